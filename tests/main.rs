@@ -1,5 +1,6 @@
 //! End-to-end tests: the engine with real parties, and the binary as a user runs it.
 
+mod api;
 mod command;
 mod differential;
 mod docs;

@@ -131,7 +131,10 @@ pub struct ReadArgs {
 impl ReadArgs {
     pub fn options(&self) -> ReadOptions {
         let ReadArgs { encoding, separator, decimal_mark, date_order, ref sheet } = *self;
-        ReadOptions { encoding, separator, decimal_mark, date_order, sheet: sheet.clone() }
+        let mut options = ReadOptions::default();
+        (options.encoding, options.separator, options.sheet) = (encoding, separator, sheet.clone());
+        (options.decimal_mark, options.date_order) = (decimal_mark, date_order);
+        options
     }
 }
 

@@ -37,7 +37,7 @@ impl Progress {
                 self.bar.set_message(orq_catalog::escape_controls(&path.to_string_lossy()).into_owned());
                 self.draw("{spinner} reading {wide_msg}", path.metadata().is_ok_and(|file| file.len() > 20 << 20));
             }
-            Event::Progress { done, total } => {
+            Event::Progress { done, total, .. } => {
                 self.bar.set_length(STEPS);
                 self.bar.set_position((done / total * STEPS as f64) as u64);
                 self.draw("{spinner} computing {wide_bar} {percent:>3}% {elapsed}", false);

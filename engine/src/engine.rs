@@ -4,16 +4,22 @@ mod federated;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use orq_catalog::{Schema, SqlError, TableData};
+use orq_ingest::Report;
 use orq_owner::Holding;
 use orq_planner::{Context, Plan, Prepared, Script, Statement, TableRead, TableSize, prepare_under};
 use orq_runtime::{Stopwatch, collect, failed_checks, measured, pieces, repeated_key, with_context};
 
+use crate::options::Listener;
 use crate::owners::{Owners, Stamp};
 use crate::parties::Parties;
-use crate::{Answer, Error, ErrorKind, Event, Explanation, Options, Report, Result, Scheme, Stats, Value};
+use crate::session::{Sealed, filled};
+use crate::{
+    Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, Result, Rows, Scheme, Session,
+    SqlType, Stats, Table, Value, describe,
+};
 
 /// Owners, parties and an analyst in one process. Shares and permutations last from one statement to the next.
 pub struct Engine {
@@ -38,19 +44,6 @@ struct Held {
     is_ready: bool,
     /// At the owners: the parts with the columns that are still to be shared.
     parts: Vec<Arc<TableData>>,
-}
-
-type OnEvent = Box<dyn FnMut(Event) + Send>;
-
-#[derive(Default)]
-struct Listener(Mutex<Option<OnEvent>>);
-
-impl Listener {
-    fn tell(&self, event: Event) {
-        if let Some(listener) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            listener(event);
-        }
-    }
 }
 
 /// One statement that is not a setting.
@@ -89,9 +82,16 @@ impl Engine {
     }
 
     /// Sets an owner's part of a table, in place of any earlier one. The rows are checked against the schema.
-    pub fn add_rows(&mut self, table: &str, owner: &str, rows: &[Vec<Value>]) -> Result<()> {
+    pub fn add(&mut self, table: &str, owner: &str, rows: Rows<'_>) -> Result<()> {
         let table = self.owners.find(table)?;
-        self.owners.give(table, owner, TableData::from_rows(&self.owners.schema.tables[table], rows)?)
+        let data = rows.read(&self.owners.schema, table, &self.owners.options, &self.listener)?;
+        self.owners.give(table, owner, data);
+        Ok(())
+    }
+
+    /// Short for [`add`](Engine::add) with [`Rows::Values`].
+    pub fn add_rows(&mut self, table: &str, owner: &str, rows: &[Vec<Value>]) -> Result<()> {
+        self.add(table, owner, Rows::Values(rows))
     }
 
     /// Makes [`explain`](Engine::explain) take the table to have this many rows.
@@ -105,25 +105,22 @@ impl Engine {
 
     /// Has `listener` called with notes and progress, from any thread.
     pub fn on_event(&mut self, listener: impl FnMut(Event) + Send + 'static) {
-        self.listener = Listener(Mutex::new(Some(Box::new(listener))));
+        self.listener.set(Box::new(listener));
     }
 
     /// Runs the statements in order, and gives an answer for each query.
     pub fn run(&mut self, sql: &str) -> Result<Vec<Answer>> {
-        let mut answers = Vec::new();
-        self.run_each(sql, |answer| {
-            answers.push(answer);
-            Ok::<(), Error>(())
-        })?;
-        Ok(answers)
+        self.run_with(sql, &[])
     }
 
     /// Hands over each answer as soon as it is ready. All statements and files are checked before the first runs.
+    #[doc(hidden)]
     pub fn run_each<E: From<Error>>(
         &mut self,
         sql: &str,
         mut take: impl FnMut(Answer) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
+        self.parties.canceller.reset();
         let (script, schema) =
             (Script::parse(sql).map_err(|error| Error::in_sql(&error, sql))?, self.owners.schema.clone());
         let (tasks, options) = self.tasks(&schema, &script).map_err(|error| Error::in_sql(&error, sql))?;
@@ -135,6 +132,7 @@ impl Engine {
         let online =
             if self.is_federated { Some(self.open_parts(&wanted)?) } else { self.read(wanted).map(|()| None)? };
         for task in &tasks {
+            self.parties.canceller.check()?;
             let answer = match (task.runs, &online) {
                 (true, Some(online)) => self.federated_answer(task, sql, online)?,
                 (true, None) => self.answer(task, sql)?,
@@ -159,6 +157,7 @@ impl Engine {
     }
 
     /// Lists the faults of a file as a part of `table`, and sends nothing.
+    #[doc(hidden)]
     pub fn validate(&self, table: &str, path: impl AsRef<Path>) -> Result<(Report, Vec<String>)> {
         let (schema, table) = (&self.owners.schema, self.owners.find(table)?);
         if orq_database::is_source(path.as_ref()) {
@@ -218,6 +217,7 @@ impl Engine {
     /// Has the owners read the columns that the parties lack.
     fn read(&mut self, wanted: Vec<TableRead>) -> Result<()> {
         for TableRead { table, columns } in wanted {
+            self.parties.canceller.check()?;
             let stamp = self.owners.stamp(table)?;
             let held = self.tables.get(&table).filter(|held| held.stamp == stamp && held.is_ready);
             if held.is_some_and(|held| held.shared.is_superset(&columns)) {
@@ -338,5 +338,33 @@ impl Engine {
             held.is_ready = true;
         });
         Ok(check)
+    }
+}
+
+impl Sealed for Engine {}
+
+impl Session for Engine {
+    fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
+        self.run_each(&filled(sql, parameters)?, take)
+    }
+
+    fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
+        self.explain(&filled(sql, parameters)?)
+    }
+
+    fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
+        describe::statements(&self.owners.schema, sql, types)
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        describe::tables(&self.owners.schema)
+    }
+
+    fn canceller(&self) -> Canceller {
+        self.parties.canceller.clone()
+    }
+
+    fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
+        self.listener.set(listener);
     }
 }

@@ -16,16 +16,31 @@
 
 #![warn(missing_docs)]
 
+mod cancel;
+mod client;
+mod describe;
 mod engine;
 mod options;
 mod owners;
 mod parties;
+mod rows;
+mod session;
 
+pub use cancel::Canceller;
+pub use client::{Client, PartyStatus, Status, Upload, UploadMode, UploadOptions};
+pub use describe::{Description, StatementKind, Table, TableColumn};
 pub use engine::Engine;
 pub use options::{Event, Options};
-pub use orq_catalog::{Decimal, SqlType, Value};
+pub use orq_catalog::{Decimal, ParseDecimalError, SqlType, Value};
 pub use orq_cost::Network;
-pub use orq_ingest::{ReadOptions, Report};
+pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;
 pub use orq_planner::{Explanation, Rule, SortChoice};
 pub use orq_runtime::{Answer, Column, Error, ErrorKind, Result, Revealed, Stats};
+pub use rows::Rows;
+pub use session::Session;
+
+/// Locks `mutex` even after a panic in a caller's function.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,10 +1,11 @@
 //! What an embedding program chooses, and what it is told.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
-use crate::{Network, ReadOptions, Rule, Scheme, SortChoice};
+use crate::{Network, ReadOptions, Rule, Scheme, SortChoice, lock};
 
-/// How an [`Engine`](crate::Engine) works. Start from the default, and change its fields.
+/// How a [`Session`](crate::Session) works. Start from the default, and change its fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -48,6 +49,7 @@ pub enum Event {
     /// A remark for the user, such as how a file was read.
     Note(String),
     /// An owner begins to read a file.
+    #[non_exhaustive]
     Reading {
         /// The table that the file is a part of.
         table: String,
@@ -55,10 +57,37 @@ pub enum Event {
         path: PathBuf,
     },
     /// The parties have advanced.
+    #[non_exhaustive]
     Progress {
         /// The predicted seconds of the steps that are done.
         done: f64,
         /// The predicted seconds of all steps.
         total: f64,
     },
+    /// An upload to a federation has advanced.
+    #[non_exhaustive]
+    Sent {
+        /// The bytes that have left.
+        done: u64,
+        /// The bytes of the whole upload.
+        total: u64,
+    },
+}
+
+pub(crate) type OnEvent = Box<dyn FnMut(Event) + Send>;
+
+/// Clones tell the same function.
+#[derive(Clone, Default)]
+pub(crate) struct Listener(Arc<Mutex<Option<OnEvent>>>);
+
+impl Listener {
+    pub fn set(&self, listener: OnEvent) {
+        *lock(&self.0) = Some(listener);
+    }
+
+    pub fn tell(&self, event: Event) {
+        if let Some(listener) = &mut *lock(&self.0) {
+            listener(event);
+        }
+    }
 }

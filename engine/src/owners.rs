@@ -11,7 +11,6 @@ use orq_ingest::find_parts;
 use orq_owner::{Holding, count_part};
 use orq_planner::TableRead;
 use orq_policy::{Governance, Owner, Policy};
-use orq_runtime::failed_checks;
 
 use crate::{Error, ErrorKind, Event, ReadOptions, Result};
 
@@ -82,13 +81,11 @@ impl Owners {
     }
 
     /// Sets an owner's part of a table.
-    pub fn give(&mut self, table: usize, owner: &str, data: TableData) -> Result<()> {
-        self.check(table, &data)?;
+    pub fn give(&mut self, table: usize, owner: &str, data: Arc<TableData>) {
         let given = &mut self.given[table];
         given.parts.retain(|(name, _)| name != owner);
-        given.parts.push((owner.to_owned(), Arc::new(data)));
+        given.parts.push((owner.to_owned(), data));
         given.changes += 1;
-        Ok(())
     }
 
     pub fn assume(&mut self, table: usize, rows: usize) {
@@ -162,10 +159,5 @@ impl Owners {
             }
         }
         Ok(all)
-    }
-
-    fn check(&self, table: usize, data: &TableData) -> Result<()> {
-        let failure = failed_checks(&self.schema, table, data, 1)?.pop();
-        failure.map_or(Ok(()), |(_, message)| Err(Error::new(ErrorKind::Invalid, message)))
     }
 }

@@ -13,7 +13,7 @@ use orq_net::{Mesh, Stream, StreamId};
 use orq_planner::Plan;
 use orq_runtime::{Execution, MemoryStore, Piece, Watcher, execute, share};
 
-use crate::{Error, ErrorKind, Event, Result, Scheme, Stats};
+use crate::{Canceller, Error, ErrorKind, Event, Result, Scheme, Stats};
 
 /// The rows of all the permutations that the parties keep. Those used longest ago go first.
 const MAX_STORED_ROWS: usize = 1 << 26;
@@ -23,6 +23,7 @@ pub(crate) struct Parties {
     /// The parties', the dealer's, and last that of the owners and the analyst. Linked when first needed.
     pub meshes: Vec<Mesh>,
     pub observers: BTreeMap<usize, Observer>,
+    pub canceller: Canceller,
     stores: Vec<MemoryStore>,
     /// The permutations that every party holds, each with the last job that used it.
     stored: BTreeMap<Fingerprint, u64>,
@@ -68,7 +69,8 @@ impl Watcher for Job<'_> {
 impl Parties {
     pub fn new(scheme: Scheme) -> Parties {
         let stores = (0..scheme.parties()).map(|_| MemoryStore::default()).collect();
-        Parties { scheme, meshes: Vec::new(), observers: BTreeMap::new(), stores, stored: BTreeMap::new(), jobs: 0 }
+        let (meshes, observers, stored) = Default::default();
+        Parties { scheme, meshes, observers, canceller: Canceller::new(), stores, stored, jobs: 0 }
     }
 
     pub fn has_stored(&self, name: &Fingerprint) -> bool {
@@ -96,7 +98,7 @@ impl Parties {
         self.jobs += 1;
         let (number, failure, meshes, member) = (self.jobs, Mutex::new(None), &self.meshes, &member);
         let job = |me: usize| Job { mesh: &meshes[me], number, failure: &failure, tell: (me == 0).then_some(tell) };
-        let mut stores = self.stores.iter_mut();
+        let (_armed, mut stores) = (self.canceller.arm(meshes, number), self.stores.iter_mut());
         let outcome = thread::scope(|scope| {
             let spawn = |(job, store): (Job<'_>, _)| job.attempt(|job| member(job, store));
             let roles = (0..members).map(|me| (job(me), stores.next()));
@@ -107,7 +109,8 @@ impl Parties {
         });
         meshes.iter().for_each(|mesh| mesh.finish(number));
         let failure = failure.into_inner().unwrap_or_else(PoisonError::into_inner);
-        outcome.ok_or_else(|| failure.unwrap_or_else(|| Error::new(ErrorKind::Failed, "a member stopped")))
+        let stopped = || Error::new(ErrorKind::Failed, "a member stopped");
+        outcome.ok_or_else(|| self.canceller.cause(failure.unwrap_or_else(stopped)))
     }
 
     /// The owners send these pieces of their parts.

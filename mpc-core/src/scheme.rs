@@ -16,9 +16,12 @@ use crate::rep4::{Rep4, Rep4Costs};
 use crate::two::TwoCosts;
 use crate::{Bits, Counters, Error, Layout, Protocol, Result, dealer, rep3, rep4, two};
 
+/// A protocol. It parses from `rep3`, `rep4`, `two`, or such as `dealer:5`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Scheme {
     /// One party that sees everything: for tests, and for an owner's work on its own rows.
+    #[doc(hidden)]
     Clear,
     /// Three parties, secret against one that follows the protocol.
     #[default]
@@ -29,7 +32,10 @@ pub enum Scheme {
     Two,
     /// Parties and a dealer, secret against all parties but one if they follow the protocol and the dealer helps none.
     #[non_exhaustive]
-    Dealer { parties: u8 },
+    Dealer {
+        /// From 2 to 8.
+        parties: u8,
+    },
 }
 
 const DEALER_PARTIES: RangeInclusive<usize> = 2..=8;
@@ -58,6 +64,7 @@ impl Scheme {
         }
     }
 
+    /// One of [`NAMES`](Scheme::NAMES).
     pub fn name(self) -> &'static str {
         match self {
             Scheme::Clear => "clear",
@@ -94,6 +101,7 @@ impl Scheme {
         self == Scheme::Rep4
     }
 
+    #[doc(hidden)]
     pub fn layout(self, party: usize) -> Layout {
         let public = self.held(party).position(|component| component == 0);
         Layout::new(self.held(party).count() as u8, public.map(|slot| slot as u8))
@@ -109,6 +117,7 @@ impl Scheme {
         steps.map(move |step| (party + step) % self.parties())
     }
 
+    #[doc(hidden)]
     pub fn cost_model(self) -> Box<dyn CostModel> {
         match self {
             Scheme::Clear => Box::new(ClearCosts),
@@ -120,6 +129,7 @@ impl Scheme {
     }
 
     /// Agrees on fresh keys. The protocol and its forks use the stream's lane and all higher ones.
+    #[doc(hidden)]
     pub fn start(self, stream: Stream) -> Result<Box<dyn Protocol>> {
         if stream.me() >= self.parties() {
             return Err(Error::Misuse("this member is not a party"));
@@ -134,6 +144,7 @@ impl Scheme {
     }
 
     /// The dealer's side of one [`start`](Scheme::start). Returns when party 0 has dropped its protocol and all forks.
+    #[doc(hidden)]
     pub fn deal(self, stream: Stream) -> Result<Counters> {
         if self.dealer() != Some(stream.me()) {
             return Err(Error::Misuse("this member is not a dealer"));
@@ -142,6 +153,7 @@ impl Scheme {
     }
 
     /// Adds the cost of [`start`](Scheme::start).
+    #[doc(hidden)]
     pub fn charge_start(self, tally: &mut Tally) {
         match self {
             Scheme::Clear => {}
@@ -153,6 +165,7 @@ impl Scheme {
     }
 
     /// The analyst's side of [`Protocol::deliver`]: the words of planes with these numbers of rows.
+    #[doc(hidden)]
     pub fn collect(self, stream: &mut Stream, rows: &[usize]) -> Result<Vec<Vec<u64>>> {
         let length = rows.iter().map(|rows| rows.div_ceil(8)).sum();
         let sum = if self == Scheme::Rep4 {

@@ -20,6 +20,7 @@ mod bind;
 mod context;
 mod explain;
 pub mod limits;
+mod literal;
 mod logical;
 mod lower;
 mod placement;
@@ -34,6 +35,7 @@ mod value;
 pub use argument::{Argument, Arguments};
 pub use context::{Context, Options, SortChoice, TableSize};
 pub use explain::{Explanation, Measured};
+pub use literal::{count_parameters, literal, quoted, with_literals};
 pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
 pub use lower::{Delivery, Fault, Layout, ResultColumn};
 pub use placement::{

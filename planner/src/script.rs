@@ -1,9 +1,9 @@
 //! The statements that an analyst may write.
 
-use orq_catalog::{SqlError, excerpt, parse_sql, with_deep_stack};
+use orq_catalog::{Schema, SqlError, SqlType, excerpt, parse_sql, with_deep_stack};
 use sqlparser::ast::{self, Spanned};
 
-use crate::bind::{object_name, read_only};
+use crate::bind::{describe_query, object_name, read_only};
 use crate::{Arguments, Options};
 
 const MAX_JOIN_ROWS: &str = "max_join_rows";
@@ -64,6 +64,18 @@ impl Query {
     pub fn with_arguments(mut self, arguments: Arguments) -> Query {
         self.arguments = arguments;
         self
+    }
+
+    /// The names and types of its result. `parameters` has the type of `$1` and on where that is known, and gets those
+    /// that their places show, unless they are text.
+    pub fn describe(
+        &self,
+        schema: &Schema,
+        parameters: &mut [Option<SqlType>],
+    ) -> Result<Vec<(String, SqlType)>, SqlError> {
+        with_deep_stack(|| {
+            Ok(describe_query(schema, self, parameters)?.into_iter().map(|it| (it.name, it.ty)).collect())
+        })
     }
 
     /// The query in a standard spelling, without comments.

@@ -5,7 +5,7 @@ use orq_catalog::{Schema, SqlError, Table, with_deep_stack};
 use crate::logical::{Names, Query};
 use crate::plan::{build, plan_query};
 use crate::rules::{Rules, rewrite};
-use crate::{Context, Ending, Options, Plan, Rule, Script, Statement};
+use crate::{Context, Ending, Options, Plan, Rule, Script, Statement, quoted};
 
 /// For an owner, on its own rows: a result with each row in its place, and a column for each general `CHECK`.
 pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Result<Plan, SqlError> {
@@ -49,7 +49,6 @@ pub fn plan_index(schema: &Schema, index: usize, context: &Context<'_>) -> Resul
 }
 
 fn join(left: &Table, ours: &[usize], right: &Table, theirs: &[usize]) -> String {
-    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let equal = |(&a, &b): (&usize, &usize)| {
         format!("a.{} = b.{}", quoted(&left.columns[a].name), quoted(&right.columns[b].name))
     };

@@ -64,7 +64,7 @@ fn cell(value: &Value) -> Cell {
         Value::Number(number) => Cell::Real(number.to_string().parse().unwrap()),
         Value::Date(days) => Cell::Integer(i64::from(*days)),
         Value::Timestamp(micros) => Cell::Integer(*micros),
-        Value::Text(text) => Cell::Text(text.clone()),
+        text => Cell::Text(text.to_string()),
     }
 }
 

@@ -8,24 +8,43 @@ use num_bigint::{BigInt, Sign};
 /// The most digits, and the largest exponent, in a written number.
 const MAX_DIGITS: usize = 1000;
 
-/// `units / 10^scale`. Equality compares both fields, so 1.0 and 1.00 differ.
+/// An exact number of any size: `units / 10^scale`. It parses from text and displays with all its digits.
+///
+/// Equality compares the scales too, so 1.0 and 1.00 differ.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Decimal {
+    #[doc(hidden)]
     pub units: BigInt,
+    /// The digits after the point.
     pub scale: u32,
 }
 
+/// Why there is no [`Decimal`] for some text or a float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ParseDecimalError {
+    /// The text is no number, or the float is not finite.
     #[error("not a number")]
     Malformed,
+    /// It has too many digits.
     #[error("a number's digits and its exponent have a limit of {MAX_DIGITS}")]
     TooLong,
 }
 
 impl Decimal {
+    /// The number `units / 10^scale`, from units of any integer type.
     pub fn new(units: impl Into<BigInt>, scale: u32) -> Self {
         Self { units: units.into(), scale }
+    }
+
+    /// The digits as a whole number, without the point, if that fits.
+    pub fn to_units(&self) -> Option<i128> {
+        i128::try_from(&self.units).ok()
+    }
+
+    /// The nearest float.
+    pub fn to_f64(&self) -> f64 {
+        self.to_string().parse().unwrap_or(f64::NAN)
     }
 
     /// The same number at another scale, unless that would drop a digit.

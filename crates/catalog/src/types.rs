@@ -11,30 +11,46 @@ use crate::limits::{MAX_PRECISION, MAX_TEXT_BYTES};
 pub const DOUBLE_SCALE: u32 = 12;
 const DOUBLE_WHOLE_DIGITS: u32 = 15;
 
+/// The type of a column. It displays as SQL writes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum SqlType {
+    /// `BOOLEAN`.
     Boolean,
+    /// `SMALLINT`, of 16 bits.
     SmallInt,
+    /// `INTEGER`, of 32 bits.
     Integer,
+    /// `BIGINT`, of 64 bits.
     BigInt,
+    /// `DECIMAL(precision, scale)`.
     Decimal {
+        /// All digits, at most 38.
         precision: u32,
+        /// The digits after the point.
         scale: u32,
     },
     /// A result past 38 digits. No stored column has this type.
     Numeric {
+        /// The digits after the point.
         scale: u32,
     },
+    /// `REAL` and `DOUBLE PRECISION`, held in fixed point.
     Double,
+    /// `DATE`.
     Date,
+    /// `TIMESTAMP`, in microseconds and without a zone.
     Timestamp,
+    /// `VARCHAR`, `CHAR` and `TEXT`.
     Text {
+        /// The most bytes of UTF-8.
         max_bytes: u32,
     },
 }
 
 impl SqlType {
     /// `text_bytes` is the size of text whose type states none.
+    #[doc(hidden)]
     pub fn from_ast(ast: &DataType, text_bytes: u32) -> Result<SqlType, String> {
         use DataType as T;
         use TimezoneInfo::{Tz, WithTimeZone};
@@ -94,7 +110,7 @@ impl SqlType {
         }
     }
 
-    /// A unit is `10^-scale`.
+    /// The digits after the point. A unit is `10^-scale`.
     pub fn scale(self) -> u32 {
         match self {
             Self::Decimal { scale, .. } | Self::Numeric { scale } => scale,
@@ -104,6 +120,7 @@ impl SqlType {
     }
 
     /// The least and greatest count of units; `None` for text. `Numeric` has no bound, and gives all of `i128`.
+    #[doc(hidden)]
     pub fn unit_range(self) -> Option<(i128, i128)> {
         let symmetric = |high: i128| (-high, high);
         let day = i128::from(MICROS_PER_DAY);
@@ -121,10 +138,12 @@ impl SqlType {
         })
     }
 
+    /// Whether its values are numbers.
     pub fn is_numeric(self) -> bool {
         !matches!(self, Self::Boolean | Self::Date | Self::Timestamp | Self::Text { .. })
     }
 
+    /// Whether its values are text.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Text { .. })
     }

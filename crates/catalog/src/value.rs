@@ -7,20 +7,27 @@ use num_bigint::BigInt;
 use crate::calendar::{write_date, write_timestamp};
 use crate::{Decimal, SqlType};
 
+/// One cell of a row. It displays as the command line prints it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Value {
+    /// SQL's NULL.
     Null,
+    /// True or false.
     Boolean(bool),
+    /// A number of any type, exactly.
     Number(Decimal),
     /// Days since 1970-01-01.
     Date(i32),
     /// Microseconds since 1970-01-01 00:00.
     Timestamp(i64),
+    /// Text without NUL.
     Text(String),
 }
 
 impl Value {
     /// The value that `units` counts. Text has no units, and a date past the calendar no value: both give NULL.
+    #[doc(hidden)]
     pub fn from_units(ty: SqlType, units: BigInt) -> Value {
         let in_calendar = || {
             let (low, high) = ty.unit_range()?;
@@ -36,6 +43,7 @@ impl Value {
         }
     }
 
+    /// Whether it is NULL.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::Tally;
 
-/// The delay and bandwidth between parties.
+/// The delay and bandwidth between parties. It parses from `lan`, `wan`, or such as `20ms,100Mbit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Network {
     delay_micros: u64,
@@ -18,15 +18,18 @@ impl Network {
     /// 20 ms one way, and 100 Mbit/s.
     pub const WAN: Network = Network { delay_micros: 20_000, kilobits_per_second: 100_000 };
 
+    #[doc(hidden)]
     pub fn seconds_per_round(self) -> f64 {
         self.delay_micros as f64 / 1e6
     }
 
+    #[doc(hidden)]
     pub fn seconds_per_byte(self) -> f64 {
         8.0 / (self.kilobits_per_second as f64 * 1e3)
     }
 
     /// The time that the tallied work takes when each party has a processor of its own.
+    #[doc(hidden)]
     pub fn seconds(self, tally: &Tally) -> f64 {
         let busiest = tally.bytes.iter().copied().max().unwrap_or(0);
         tally.rounds() as f64 * self.seconds_per_round() + busiest as f64 * self.seconds_per_byte() + tally.work / 1e9

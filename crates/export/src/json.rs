@@ -32,8 +32,8 @@ fn value(out: &mut String, value: &Value) {
     match value {
         Value::Null => out.push_str("null"),
         Value::Boolean(_) | Value::Number(_) => out.push_str(&value.to_string()),
-        Value::Date(_) | Value::Timestamp(_) => string(out, &value.to_string()),
         Value::Text(text) => string(out, text),
+        _ => string(out, &value.to_string()),
     }
 }
 

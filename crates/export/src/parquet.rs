@@ -105,7 +105,7 @@ fn typed(ty: SqlType, values: &[&Value]) -> Option<Stored> {
                 _ => None,
             })
         }
-        SqlType::Text { .. } => None,
+        _ => None,
     }
 }
 

@@ -71,6 +71,6 @@ fn serial(value: &Value) -> Option<f64> {
         Value::Date(days) => (i64::from(*days) >= FIRST_DAY).then(|| f64::from(*days) + EPOCH),
         Value::Timestamp(micros) => (*micros >= FIRST_DAY * MICROS_PER_DAY && micros % 1000 == 0)
             .then(|| (micros / 1000) as f64 / (MICROS_PER_DAY / 1000) as f64 + EPOCH),
-        Value::Null | Value::Boolean(_) | Value::Text(_) => None,
+        _ => None,
     }
 }

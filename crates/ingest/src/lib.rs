@@ -20,6 +20,6 @@ mod spelling;
 
 pub use error::IngestError;
 pub use infer::{Proposal, infer};
-pub use load::{MAX_LISTED_FAULTS, Report, count_rows, read, validate};
+pub use load::{MAX_LISTED_FAULTS, Report, count_rows, read, read_parquet, validate};
 pub use options::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use parts::{Part, find_parts};

@@ -38,7 +38,26 @@ pub fn read(
     keep: &[bool],
     options: &ReadOptions,
 ) -> Result<(TableData, Vec<String>), IngestError> {
-    let Report { faults, notes, mut data, .. } = load(path, table, keep, options, true)?;
+    read_source(Source::open(path, options)?, table, keep, options)
+}
+
+/// Like [`read`] with all columns, for the bytes of a Parquet file.
+pub fn read_parquet(
+    bytes: Vec<u8>,
+    table: &Table,
+    options: &ReadOptions,
+) -> Result<(TableData, Vec<String>), IngestError> {
+    let source = Source::of_parquet(bytes, &format!("table {}", table.name));
+    read_source(source, table, &vec![true; table.columns.len()], options)
+}
+
+fn read_source(
+    source: Source,
+    table: &Table,
+    keep: &[bool],
+    options: &ReadOptions,
+) -> Result<(TableData, Vec<String>), IngestError> {
+    let Report { faults, notes, mut data, .. } = load(source, table, keep, options, true)?;
     if let Some(first) = faults.into_iter().next() {
         return Err(first);
     }
@@ -50,7 +69,7 @@ pub fn read(
 
 /// Lists a file's faults. It fails only if the file cannot be opened or has no header that fits.
 pub fn validate(path: &Path, table: &Table, options: &ReadOptions) -> Result<Report, IngestError> {
-    load(path, table, &[], options, false)
+    load(Source::open(path, options)?, table, &[], options, false)
 }
 
 /// The number of rows that [`read`] would give. No value is parsed.
@@ -73,8 +92,13 @@ fn is_wanted(table: &Table, keep: &[bool], position: usize) -> bool {
 }
 
 /// A `hasty` load stops at the first fault.
-fn load(path: &Path, table: &Table, keep: &[bool], options: &ReadOptions, hasty: bool) -> Result<Report, IngestError> {
-    let mut source = Source::open(path, options)?;
+fn load(
+    mut source: Source,
+    table: &Table,
+    keep: &[bool],
+    options: &ReadOptions,
+    hasty: bool,
+) -> Result<Report, IngestError> {
     let layout = Layout::find(&mut source, table, options)?;
     let place = source.place.clone();
     let mut conventions = Conventions::new(options, &place);

@@ -2,32 +2,48 @@
 
 use std::str::FromStr;
 
+/// What is stated of files that do not show it. Start from the default, and change its fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ReadOptions {
+    /// Of a text file.
     pub encoding: Option<TextEncoding>,
+    /// Between the fields of a text file.
     pub separator: Option<Separator>,
+    /// In numbers that are written as text.
     pub decimal_mark: Option<DecimalMark>,
+    /// In dates that are written as text.
     pub date_order: Option<DateOrder>,
+    /// The name of the sheet in a workbook.
     pub sheet: Option<String>,
 }
 
+/// A character encoding. It parses from a name such as `windows-1252`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TextEncoding(pub(crate) &'static encoding_rs::Encoding);
 
-/// One ASCII character, which is neither a letter, a digit, a quote nor a line end.
+/// One ASCII character, which is neither a letter, a digit, a quote nor a line end. It parses from itself, or
+/// from a name such as `tab`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Separator(pub(crate) u8);
 
+/// What stands before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DecimalMark {
+    /// As in 1.5.
     Point,
+    /// As in 1,5.
     Comma,
 }
 
 /// The order in a date such as 03/04/2024. One that starts with its year needs none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DateOrder {
+    /// The third of April.
     DayFirst,
+    /// The fourth of March.
     MonthFirst,
 }
 

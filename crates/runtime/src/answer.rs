@@ -5,21 +5,35 @@ use orq_planner::{Explanation, Plan};
 
 use crate::Stats;
 
+/// One column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
+    /// Two columns may have the same.
     pub name: String,
+    /// It follows from the schema and the SQL alone.
     pub ty: SqlType,
 }
 
+/// The result of one query, and what it took.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Answer {
+    /// In the order of the select list.
     pub columns: Vec<Column>,
+    /// Each has a value for each column.
     pub rows: Vec<Vec<Value>>,
+    /// Time, traffic and leaks.
     pub stats: Stats,
     /// For `EXPLAIN`, whose rows are the lines of its text.
     pub explanation: Option<Explanation>,
+}
+
+impl Column {
+    #[doc(hidden)]
+    pub fn new(name: String, ty: SqlType) -> Column {
+        Column { name, ty }
+    }
 }
 
 impl Answer {

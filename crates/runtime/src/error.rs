@@ -6,6 +6,7 @@ use orq_catalog::{DataError, SqlError};
 use orq_ingest::IngestError;
 use orq_net::NetError;
 
+/// A value, or why there is none.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A message for the user, with the kind of fault that it tells.
@@ -15,6 +16,7 @@ pub struct Error {
     message: String,
 }
 
+/// What a caller may tell errors apart by. Their messages may change between releases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -26,13 +28,15 @@ pub enum ErrorKind {
     Refused,
     /// A party was caught cheating. Do not retry.
     Cheating,
+    /// The caller stopped it.
+    Cancelled,
 }
 
 impl ErrorKind {
     /// The status with which the command line exits.
     pub fn exit_status(self) -> u8 {
         match self {
-            ErrorKind::Failed => 1,
+            ErrorKind::Failed | ErrorKind::Cancelled => 1,
             ErrorKind::Invalid => 2,
             ErrorKind::Refused => 3,
             ErrorKind::Cheating => 4,
@@ -41,6 +45,7 @@ impl ErrorKind {
 }
 
 impl Error {
+    /// An error of the caller's own, such as a callback returns.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         Error { kind, message: message.into() }
     }
@@ -51,6 +56,7 @@ impl Error {
         Error::new(if error.limit { ErrorKind::Refused } else { ErrorKind::Invalid }, error.render(source))
     }
 
+    /// The kind of fault.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -64,24 +70,28 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<orq_mpc::Error> for Error {
     fn from(error: orq_mpc::Error) -> Error {
         Error::new(if error.is_cheating() { ErrorKind::Cheating } else { ErrorKind::Failed }, error.to_string())
     }
 }
 
+#[doc(hidden)]
 impl From<NetError> for Error {
     fn from(error: NetError) -> Error {
         orq_mpc::Error::from(error).into()
     }
 }
 
+#[doc(hidden)]
 impl From<IngestError> for Error {
     fn from(error: IngestError) -> Error {
         Error::new(ErrorKind::Invalid, error.to_string())
     }
 }
 
+#[doc(hidden)]
 impl From<DataError> for Error {
     fn from(error: DataError) -> Error {
         Error::new(ErrorKind::Invalid, error.0)

@@ -14,12 +14,15 @@ use serde_json::json;
 pub struct Stats {
     /// The rows of the tables that it reads, with padding.
     pub input_rows: u64,
+    /// On the clock.
     pub seconds: f64,
     /// Of all parties together.
     pub cpu_seconds: f64,
     /// The longest chain of messages that wait on each other.
     pub rounds: u64,
+    /// Each on one bit of one row.
     pub and_gates: u64,
+    /// Of arithmetic shares.
     pub multiplications: u64,
     /// For each party, and then the dealer if there is one. With framing, without TLS.
     pub bytes_sent: Vec<u64>,
@@ -29,14 +32,18 @@ pub struct Stats {
     pub revealed: Vec<Revealed>,
 }
 
+/// A leak that the owners allowed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Revealed {
+    /// Its name in a policy, such as `join_size`.
     pub what: String,
+    /// The members who learned it.
     pub to: Vec<String>,
 }
 
 impl Stats {
-    /// One line, with no newline.
+    /// The line that `--stats` writes, with no newline.
     pub fn to_json(&self) -> String {
         let revealed = Vec::from_iter(self.revealed.iter().map(|leak| json!({ "what": leak.what, "to": leak.to })));
         let line = json!({

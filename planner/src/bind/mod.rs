@@ -29,11 +29,15 @@ use sqlparser::ast::{self, Spanned};
 
 use crate::Arguments;
 use crate::logical::{Names, Output, Query, Selection};
+use parameter::Hole;
 use scope::{Level, Source};
+use types::Type;
 
 struct Binder<'a> {
     schema: &'a Schema,
     arguments: Option<&'a Arguments>,
+    /// For `$1` and on, in a query that is only described.
+    holes: &'a [Hole],
     names: Names,
     /// The enclosing queries, outermost first.
     levels: Vec<Level>,
@@ -45,13 +49,36 @@ struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     fn new(schema: &'a Schema) -> Binder<'a> {
-        let (levels, common_tables, open_views) = Default::default();
-        Binder { schema, arguments: None, names: Names::default(), levels, common_tables, open_views, tables_read: 0 }
+        let (names, levels, common_tables, open_views) = Default::default();
+        Binder { schema, arguments: None, holes: &[], names, levels, common_tables, open_views, tables_read: 0 }
     }
 }
 
 pub fn bind_query(schema: &Schema, query: &crate::Query) -> Result<Query, SqlError> {
-    let mut binder = Binder { arguments: Some(&query.arguments), ..Binder::new(schema) };
+    bind_with(schema, query, &[])
+}
+
+/// The result's columns. `parameters` has the type of `$1` and on where that is known, and gets those that show.
+pub fn describe_query(
+    schema: &Schema,
+    query: &crate::Query,
+    parameters: &mut [Option<SqlType>],
+) -> Result<Vec<Output>, SqlError> {
+    let attempt = |text| {
+        let hole = |ty: &Option<SqlType>| Hole { ty: Rc::new(ty.map(Type::from).into()), text };
+        let holes = Vec::from_iter(parameters.iter().map(hole));
+        bind_with(schema, query, &holes).map(|bound| (bound.outputs, holes))
+    };
+    // Some functions need their text to be a unit of time.
+    let (outputs, holes) = attempt("1").or_else(|first| attempt("day").map_err(|_| first))?;
+    for (parameter, hole) in parameters.iter_mut().zip(holes) {
+        *parameter = parameter.or(hole.ty.get().map(Type::shown).filter(|ty| !ty.is_text()));
+    }
+    Ok(outputs)
+}
+
+fn bind_with(schema: &Schema, query: &crate::Query, holes: &[Hole]) -> Result<Query, SqlError> {
+    let mut binder = Binder { arguments: Some(&query.arguments), holes, ..Binder::new(schema) };
     let (Source { plan, fields }, selection) = binder.query(query.tree())?;
     let mut outputs = Vec::new();
     for field in fields {

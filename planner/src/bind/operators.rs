@@ -164,7 +164,7 @@ pub fn signless(ty: Type) -> Type {
 pub fn cast(value: Typed, to: SqlType) -> Result<Typed, SqlError> {
     let target = Type::from(to);
     let literal = value.as_text_constant().is_some();
-    let value = if literal { Typed::new(value.expr, Type::Unknown) } else { value }.resolve(target)?;
+    let value = if literal { Typed { ty: Type::Unknown, ..value } } else { value }.resolve(target)?;
     let from_text = |func: TextFunc| value.expr.apply(Func::Text(func));
     let expr = match (value.ty, target) {
         (_, Type::Text { bytes: characters }) => {

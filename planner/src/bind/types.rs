@@ -4,6 +4,7 @@ use num_bigint::BigInt;
 use orq_catalog::{DOUBLE_SCALE, Decimal, MAX_PRECISION, MICROS_PER_DAY, SqlError, SqlType, excerpt};
 
 use super::interval::parse_interval;
+use super::parameter::Hole;
 use crate::logical::{Constant, Expr, Func, Rounding, power_of_ten};
 
 /// A computed `DOUBLE PRECISION` above ten to this power is NULL, so that a product of two stays within a ring.
@@ -129,6 +130,7 @@ impl From<SqlType> for Type {
             SqlType::Date => Type::Date,
             SqlType::Timestamp => Type::Timestamp,
             SqlType::Text { max_bytes } => Type::Text { bytes: max_bytes },
+            other => unreachable!("the binder lacks the catalog's type {other}"),
         }
     }
 }
@@ -147,15 +149,17 @@ impl std::fmt::Display for Type {
 pub struct Typed {
     pub expr: Expr,
     pub ty: Type,
+    /// Set on a parameter that has no type yet.
+    pub hole: Option<Hole>,
 }
 
 impl Typed {
     pub fn new(expr: impl Into<Expr>, ty: Type) -> Typed {
-        Typed { expr: expr.into(), ty }
+        Typed { expr: expr.into(), ty, hole: None }
     }
 
     pub fn boolean(expr: Expr) -> Typed {
-        Typed { expr, ty: Type::Boolean }
+        Typed::new(expr, Type::Boolean)
     }
 
     pub fn null() -> Typed {
@@ -220,6 +224,9 @@ impl Typed {
 
     /// Gives a literal of unknown type the type that `like` has. Any other value stays as it is.
     pub fn resolve(self, like: Type) -> Result<Typed, SqlError> {
+        if let Some(hole) = &self.hole {
+            return hole.fill(like);
+        }
         let Some(text) = self.as_text_constant().filter(|_| self.ty == Type::Unknown) else {
             let ty = if self.ty == Type::Unknown { like } else { self.ty };
             return Ok(Typed::new(self.expr, if ty == Type::Unknown { Type::Text { bytes: 0 } } else { ty }));

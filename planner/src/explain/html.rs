@@ -18,6 +18,7 @@ impl Explanation {
     }
 
     /// One page for several plans.
+    #[doc(hidden)]
     pub fn page(plans: &[Explanation]) -> String {
         let mut out = String::from("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">");
         out += "<meta name=\"viewport\" content=\"width=device-width\"><title>Query plan</title>\n<style>\n";

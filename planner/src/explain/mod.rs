@@ -171,8 +171,14 @@ impl Explanation {
         self.cost.mean_bytes()
     }
 
+    /// The longest chain of messages that wait on each other.
     pub fn rounds(&self) -> u64 {
         self.cost.rounds()
+    }
+
+    /// The predicted AND gates, each on one bit of one row.
+    pub fn and_gates(&self) -> u64 {
+        self.cost.and_gates
     }
 
     /// The rules that changed the plan.

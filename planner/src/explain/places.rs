@@ -13,7 +13,6 @@ impl Explanation {
     }
 
     /// The most bytes that a party holds at once.
-    #[doc(hidden)]
     pub fn memory(&self) -> u64 {
         self.memory
     }

@@ -21,20 +21,24 @@ use crate::logical::Query;
 
 macro_rules! rules {
     ($($variant:ident $name:literal $summary:literal,)*) => {
-        /// An optimisation that can be turned off without changing any answer.
+        /// An optimisation that can be turned off without changing any answer. Rules come and go between releases, so
+        /// they are known by name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Rule {
-            $(#[doc = $summary] $variant,)*
+            $(#[doc(hidden)] $variant,)*
         }
 
         impl Rule {
+            /// Every rule of this release.
             pub const ALL: &[Rule] = &[$(Rule::$variant,)*];
 
+            /// What it parses from. Names may change between releases.
             pub fn name(self) -> &'static str {
                 match self { $(Rule::$variant => $name,)* }
             }
 
+            /// What it does, in a sentence.
             pub fn summary(self) -> &'static str {
                 match self { $(Rule::$variant => $summary,)* }
             }

@@ -2,6 +2,7 @@
 
 mod describe;
 mod input;
+mod interrupt;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use std::time::Instant;
 
 use clap::{ArgGroup, Args, ValueEnum};
 use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema, excerpt};
-use orq_engine::Engine;
+use orq_engine::{Engine, Session};
 use orq_party::Client;
 
 use self::input::{Entry, Input};
@@ -78,6 +79,7 @@ pub fn main(args: ShellArgs) -> Result {
         (None, Some(schema), Some(data)) => {
             let mut engine = SchemaArgs { schema, text_bytes: args.text_bytes }.engine(options, &args.read)?;
             engine.use_folder(crate::run::folder(data)?);
+            is_interactive.then(|| interrupt::cancel_on_ctrl_c(engine.canceller())).transpose()?;
             let progress = Progress::watching(&mut engine);
             Source::Files(Box::new(engine), progress)
         }

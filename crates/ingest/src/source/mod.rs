@@ -13,6 +13,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
+use bytes::Bytes;
 use encoding_rs::Encoding;
 
 use crate::error::Place;
@@ -36,6 +37,7 @@ enum Format {
     Text(&'static Encoding),
     Workbook(Box<xlsx::Workbook>),
     Parquet,
+    ParquetInMemory(Bytes),
 }
 
 pub(crate) struct Source {
@@ -76,10 +78,16 @@ impl Source {
         Ok(Self { path: path.to_owned(), format, place })
     }
 
+    /// The bytes of a Parquet file, which messages call `name`.
+    pub fn of_parquet(bytes: Vec<u8>, name: &str) -> Self {
+        let place = Place { unit: "row", ..Place::new(Path::new(name)) };
+        Self { path: PathBuf::new(), format: Format::ParquetInMemory(bytes.into()), place }
+    }
+
     /// The readings that the options leave open, the most usual first.
     pub fn readings(&self, options: &ReadOptions) -> Result<Vec<Reading>, IngestError> {
         let separators = match (&self.format, extension(&self.path).as_str(), options.separator) {
-            (Format::Parquet, ..) => return Ok(vec![Reading::Parquet]),
+            (Format::Parquet | Format::ParquetInMemory(_), ..) => return Ok(vec![Reading::Parquet]),
             (Format::Workbook(book), ..) => return book.sheets(options.sheet.as_deref(), &self.place),
             (_, "tbl", _) => return Ok(vec![Reading::Tbl]),
             (_, _, Some(stated)) => return Ok(vec![Reading::Separated(stated)]),
@@ -113,6 +121,7 @@ impl Source {
                 let separator = if let Reading::Separated(separator) = reading { Some(separator.0) } else { None };
                 delimited::scan(decode::Decoded::new(open()?, encoding), separator, place, on_record)
             }
+            (Format::ParquetInMemory(bytes), _) => contain(place, || parquet::scan(bytes.clone(), place, on_record)),
             _ => contain(place, || parquet::scan(open()?, place, on_record)),
         }
     }

@@ -1,14 +1,12 @@
 //! A Parquet file's flat columns, decoded in batches and handed on a row at a time.
 
-use std::fs::File;
-
 use num_bigint::BigInt;
 use orq_catalog::Decimal;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::OnRecord;
@@ -30,15 +28,19 @@ enum Meaning {
     Unsupported,
 }
 
-pub(super) fn scan(file: File, place: &Place, on_record: OnRecord<'_>) -> Result<(), IngestError> {
+pub(super) fn scan(
+    file: impl ChunkReader + 'static,
+    place: &Place,
+    on_record: OnRecord<'_>,
+) -> Result<(), IngestError> {
     stream(file, on_record).map_err(|why| place.unreadable(why))
 }
 
-pub(super) fn rows(file: File) -> Result<usize> {
+pub(super) fn rows(file: impl ChunkReader + 'static) -> Result<usize> {
     Ok(usize::try_from(SerializedFileReader::new(file)?.metadata().file_metadata().num_rows())?)
 }
 
-fn stream(file: File, on_record: OnRecord<'_>) -> Result<()> {
+fn stream(file: impl ChunkReader + 'static, on_record: OnRecord<'_>) -> Result<()> {
     let reader = SerializedFileReader::new(file)?;
     let columns = reader.metadata().file_metadata().schema_descr().columns();
     let header = Record::of_names(columns.iter().map(|column| column.path().string()));

@@ -62,6 +62,7 @@ impl<'a> Call<'a> {
         request: Request,
     ) -> Result<Call<'a>> {
         combine(channels.iter().filter_map(|it| it.as_ref().err().cloned()).collect()).map_or(Ok(()), Err)?;
+        client.check_cancelled()?;
         let (envelope, (sender, arrivals)) = (Envelope { nonce: Id::random(), request }, sync_channel(16));
         let job = JobId::of("job", &(client.home.name(), envelope.nonce));
         let mut call = Call { client, job, lines: Vec::new(), arrivals };
@@ -93,9 +94,8 @@ impl<'a> Call<'a> {
                 return Err(self.failure(Error::failed("a party ended the job early")));
             } else if self.lines.iter().all(|line| !line.replies.is_empty()) {
                 break;
-            } else if self.client.interrupted.swap(false, SeqCst) {
-                return Err(Error::failed("cancelled"));
             }
+            self.client.check_cancelled()?;
             self.wait();
         }
         let federation = &self.client.home.federation;

@@ -32,6 +32,8 @@ pub struct Client {
     pub options: Options,
     listener: Box<dyn Fn(Event) + Send + Sync>,
     interrupted: Arc<AtomicBool>,
+    /// While this is set, requests stop and none begins.
+    pub stop: Arc<AtomicBool>,
 }
 
 /// Something to show while a request is under way.
@@ -70,7 +72,14 @@ pub struct PartyStatus {
 impl Client {
     pub fn new(home: Home) -> Result<Client> {
         let (home, runtime, listener) = (Arc::new(home), link::runtime()?, Box::new(|_| {}));
-        Ok(Client { home, runtime, options: Options::default(), listener, interrupted: Arc::default() })
+        Ok(Client {
+            home,
+            runtime,
+            options: Options::default(),
+            listener,
+            interrupted: Arc::default(),
+            stop: Arc::default(),
+        })
     }
 
     pub fn home(&self) -> &Home {
@@ -91,6 +100,11 @@ impl Client {
                 interrupted.store(true, SeqCst);
             }
         });
+    }
+
+    fn check_cancelled(&self) -> Result {
+        let is_cancelled = self.interrupted.swap(false, SeqCst) || self.stop.load(SeqCst);
+        if is_cancelled { Err(Error::failed("cancelled")) } else { Ok(()) }
     }
 
     /// Has the parties settle any interrupted change and compare their tables. With `verify` they test every checksum.

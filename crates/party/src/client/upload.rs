@@ -45,6 +45,7 @@ impl Client {
                 share(scheme, data, piece, rows)?.into_iter().map(SharedInput::into_bytes).collect();
             // A chunk for each party in turn keeps all links busy.
             for start in (0..shares.iter().map(Vec::len).max().unwrap_or(0)).step_by(CHUNK) {
+                self.check_cancelled()?;
                 for (party, bytes) in shares.iter().enumerate().filter(|(_, bytes)| start < bytes.len()) {
                     let chunk = bytes[start..bytes.len().min(start + CHUNK)].to_vec();
                     done += chunk.len() as u64;

@@ -1,0 +1,237 @@
+//! An owner or an analyst of a federation whose parties are other processes.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use orq_catalog::Schema;
+use orq_party::{Home, JobState};
+
+use crate::options::Listener;
+use crate::session::{Sealed, filled};
+use crate::{
+    Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, ReadOptions, Result, Rows, Scheme,
+    Session, SqlType, Table, Value, describe,
+};
+
+/// A member of a federation. As an analyst it is a [`Session`], and as an owner it [uploads](Client::upload).
+///
+/// It connects to the parties for each request, so it outlasts their restarts.
+pub struct Client {
+    inner: orq_party::Client,
+    read: ReadOptions,
+    listener: Listener,
+    canceller: Canceller,
+}
+
+/// How rows are uploaded. Start from the default, and change its fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UploadOptions {
+    /// What becomes of this owner's earlier rows.
+    pub mode: UploadMode,
+    /// Fills the upload with dummies up to this many rows, so that nobody learns the true count.
+    pub pad: Option<usize>,
+}
+
+/// What becomes of the rows that an owner has in the table already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UploadMode {
+    /// There must be none.
+    #[default]
+    First,
+    /// They are deleted.
+    Replace,
+    /// They stay.
+    Append,
+}
+
+/// How a federation stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// In the federation's order.
+    pub parties: Vec<PartyStatus>,
+    /// Empty unless all parties agree on them.
+    pub uploads: Vec<Upload>,
+    /// Such as that a certificate soon expires.
+    pub warnings: Vec<String>,
+    /// Why the federation cannot serve, if it cannot.
+    pub failure: Option<Error>,
+}
+
+/// How one party stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartyStatus {
+    /// Its name as a member.
+    pub name: String,
+    /// Whether it answered with the right certificate.
+    pub is_reachable: bool,
+}
+
+/// Rows that the parties hold of one owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Upload {
+    /// The table that they are a part of.
+    pub table: String,
+    /// The member who sent them.
+    pub owner: String,
+    /// With dummies.
+    pub rows: usize,
+    /// Whether some may be dummies.
+    pub is_padded: bool,
+    /// Whether the rows stay with the owner's agent, and are not counted here.
+    pub is_live: bool,
+    /// When they were uploaded.
+    pub time: SystemTime,
+}
+
+/// Lets a federation's errors and a caller's pass the same way.
+struct Fault(Error);
+
+impl From<orq_party::Error> for Fault {
+    fn from(error: orq_party::Error) -> Fault {
+        let kinds = [ErrorKind::Invalid, ErrorKind::Refused, ErrorKind::Cheating];
+        let kind = kinds.into_iter().find(|kind| kind.exit_status() == error.exit_status());
+        Fault(Error::new(kind.unwrap_or(ErrorKind::Failed), error.to_string()))
+    }
+}
+
+fn converted(error: orq_party::Error) -> Error {
+    Fault::from(error).0
+}
+
+fn event_of(event: orq_party::Event) -> Option<Event> {
+    match event {
+        orq_party::Event::Note(text) => Some(Event::Note(text)),
+        orq_party::Event::Progress(state @ JobState::Queued { .. }) => Some(Event::Note(state.to_string())),
+        orq_party::Event::Progress(JobState::Running { done, total, .. }) => Some(Event::Progress { done, total }),
+        orq_party::Event::Sent { done, total } => Some(Event::Sent { done, total }),
+        _ => None,
+    }
+}
+
+impl Client {
+    /// Reads a member's home: its key and its `federation.toml`.
+    ///
+    /// Of the options, `network`, `sort`, `disabled` and `read` are a member's to choose. The federation settles the
+    /// others, so to ask for another protocol or a policy is an error.
+    pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
+        let home = Home::open(home.as_ref()).map_err(converted)?;
+        let (Options { protocol, network, sort, disabled, read, policy, .. }, runs) =
+            (options, home.federation().scheme());
+        if protocol != Scheme::default() && protocol != runs {
+            return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
+        } else if policy.is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
+        }
+        let (mut inner, listener, canceller) =
+            (orq_party::Client::new(home).map_err(converted)?, Listener::default(), Canceller::new());
+        inner.options = orq_planner::Options { network, sort, disabled, max_join_rows: None };
+        inner.stop = canceller.is_set.clone();
+        let told = listener.clone();
+        inner.on_event(move |event| event_of(event).into_iter().for_each(|event| told.tell(event)));
+        Ok(Client { inner, read, listener, canceller })
+    }
+
+    /// This member's name.
+    pub fn name(&self) -> &str {
+        &self.inner.home().member().name
+    }
+
+    /// Has `listener` called with notes and progress, from any thread.
+    pub fn on_event(&mut self, listener: impl FnMut(Event) + Send + 'static) {
+        self.listener.set(Box::new(listener));
+    }
+
+    /// Checks the rows and shares them as this owner's part of the table, all or nothing. Gives this owner's rows in
+    /// the table afterwards, with dummies.
+    ///
+    /// An upload that fails or is cancelled after its last byte may still take place: [`status`](Client::status) tells.
+    pub fn upload(&mut self, table: &str, rows: Rows<'_>, options: UploadOptions) -> Result<usize> {
+        let mode = match options.mode {
+            UploadMode::First => orq_party::UploadMode::First,
+            UploadMode::Replace => orq_party::UploadMode::Replace,
+            UploadMode::Append => orq_party::UploadMode::Append,
+        };
+        self.request(|client| {
+            let table = client.inner.home().federation().table(table)?;
+            let data = rows.read(client.schema(), table, &client.read, &client.listener).map_err(Fault)?;
+            Ok(client.inner.upload(table, &data, mode, options.pad)?)
+        })
+    }
+
+    /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
+    pub fn withdraw(&mut self, table: &str) -> Result<usize> {
+        self.request(|client| Ok(client.inner.withdraw(table)?))
+    }
+
+    /// Has the parties settle any interrupted change, and compare their tables.
+    pub fn status(&mut self) -> Status {
+        self.canceller.reset();
+        let status = self.inner.status(false);
+        let party = |it: orq_party::PartyStatus| PartyStatus { name: it.name, is_reachable: it.is_reachable };
+        let upload = |it: orq_party::UploadInfo| Upload {
+            table: it.table,
+            owner: it.owner,
+            rows: it.rows,
+            is_padded: it.padded,
+            is_live: it.live,
+            time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it.time)).unwrap_or(SystemTime::UNIX_EPOCH),
+        };
+        Status {
+            parties: status.parties.into_iter().map(party).collect(),
+            uploads: status.uploads.into_iter().map(upload).collect(),
+            warnings: status.warnings,
+            failure: status.failure.map(|error| self.canceller.cause(converted(error))),
+        }
+    }
+
+    /// For this workspace's own crates.
+    #[doc(hidden)]
+    pub fn inner(&self) -> &orq_party::Client {
+        self.canceller.reset();
+        &self.inner
+    }
+
+    fn schema(&self) -> &Schema {
+        self.inner.home().federation().schema()
+    }
+
+    fn request<T>(&mut self, work: impl FnOnce(&mut Client) -> std::result::Result<T, Fault>) -> Result<T> {
+        self.canceller.reset();
+        work(self).map_err(|Fault(error)| self.canceller.cause(error))
+    }
+}
+
+impl Sealed for Client {}
+
+impl Session for Client {
+    fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
+        let sql = filled(sql, parameters)?;
+        self.request(|client| client.inner.run_each(&sql, |answer| take(answer).map_err(Fault)))
+    }
+
+    fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
+        let sql = filled(sql, parameters)?;
+        self.request(|client| Ok(client.inner.explain(&sql)?))
+    }
+
+    fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
+        describe::statements(self.schema(), sql, types)
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        describe::tables(self.schema())
+    }
+
+    fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
+        self.listener.set(listener);
+    }
+}

@@ -1,0 +1,48 @@
+//! The Rust API as a member of a federation.
+
+use std::sync::mpsc::channel;
+
+use orq_engine::ErrorKind::{Cancelled, Failed, Invalid, Refused};
+use orq_engine::{Client, Event, Options, Rows, Scheme, Session, UploadMode, UploadOptions};
+
+use super::cluster::{Cluster, JOIN, TOTAL};
+use crate::api::{fails, rows};
+use crate::support::options;
+
+#[test]
+fn a_program_uploads_queries_and_cancels() {
+    let mut cluster = Cluster::loaded();
+    let open = |member: &str, options| Client::open(cluster.path(&format!("f/{member}")), options);
+    fails(open("study", options(Scheme::Rep4)), Invalid, "runs rep3");
+    fails(open("nobody", Options::default()), Invalid, "no member's home");
+    let (mut north, mut study) =
+        (open("north", Options::default()).unwrap(), open("study", Options::default()).unwrap());
+    assert_eq!((study.name(), study.tables().len()), ("study", 2));
+    assert_eq!(rows(study.run_with(&format!("{JOIN} WHERE name <> $1"), &["A'n".into()])), "3,60");
+    assert!(study.explain(JOIN).unwrap()[0].bytes() > 0.0);
+    fails(north.run(TOTAL), Refused, "north");
+
+    let (more, mut upload) = ([vec![2.into(), 5.into()]], UploadOptions::default());
+    fails(north.upload("claims", Rows::Values(&more), upload.clone()), Invalid, "replace");
+    (upload.mode, upload.pad) = (UploadMode::Append, Some(100_000));
+    let canceller = north.canceller();
+    north.on_event(move |event| _ = matches!(event, Event::Sent { .. }).then(|| canceller.cancel()));
+    fails(north.upload("claims", Rows::Values(&more), upload.clone()), Cancelled, "cancelled");
+    north.on_event(drop);
+    assert_eq!(north.upload("claims", Rows::Values(&more), upload), Ok(100_002));
+
+    let ((running, runs), canceller) = (channel(), study.canceller());
+    study.on_event(move |event| _ = matches!(event, Event::Progress { .. }).then(|| running.send(())));
+    let other = std::thread::spawn(move || runs.recv().map(|()| canceller.cancel()));
+    let slow = "SELECT count(DISTINCT person * cost), count(DISTINCT person - cost) FROM claims; SELECT 1";
+    fails(study.run(slow), Cancelled, "cancelled");
+    other.join().unwrap().unwrap();
+    assert_eq!(north.withdraw("claims"), Ok(100_002));
+    assert_eq!(rows(study.run(TOTAL)), "2,70");
+
+    let status = study.status();
+    assert_eq!((status.failure, status.uploads.len()), (None, 3));
+    cluster.kill("party1");
+    assert_eq!(Vec::from_iter(study.status().parties.iter().map(|it| it.is_reachable)), [true, false, true]);
+    fails(study.run(TOTAL), Failed, "party1");
+}
