@@ -8,9 +8,8 @@ use orq_engine::{Engine, Options};
 use orq_ingest::MAX_LISTED_FAULTS;
 
 use crate::failure::{Failure, Result};
-use crate::options::{ReadArgs, SchemaArgs, table_named};
+use crate::options::{ReadArgs, SchemaArgs, folder, table_named};
 use crate::output::{counted, note, print};
-use crate::run::folder;
 
 #[derive(Args)]
 pub struct InferArgs {

@@ -5,14 +5,18 @@ mod demo;
 mod failure;
 mod federation;
 mod files;
+mod gateway;
+#[cfg(test)]
+mod manual;
 mod options;
 mod output;
 mod progress;
 mod run;
+mod source;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,6 +41,8 @@ enum Command {
     Explain(run::ExplainArgs),
     #[command(flatten)]
     Federation(federation::Command),
+    /// Serve PostgreSQL's clients on this machine, from a federation or from files
+    Gateway(gateway::GatewayArgs),
     /// Propose a CREATE TABLE for a file
     Infer(files::InferArgs),
     /// Check files against the schema and list their faults, sending nothing
@@ -52,6 +58,11 @@ enum Command {
     Federated(bench::federated::Command),
     /// List the planner's rules, by the names that --disable takes
     Rules,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -66,10 +77,19 @@ fn main() -> ExitCode {
         Command::Workloads(command) => bench::workloads::main(command),
         Command::Federated(command) => bench::federated::main(command),
         Command::Rules => run::rules(),
+        Command::Gateway(args) => gateway::main(args),
+        Command::Completions { shell } => completions(shell),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     if failure.status != 0 {
         output::tell(format_args!("error: {}", failure.message));
     }
     ExitCode::from(failure.status)
+}
+
+fn completions(shell: clap_complete::Shell) -> failure::Result {
+    // The generator panics if it cannot write, so it does not get standard output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    output::print(&String::from_utf8_lossy(&script))
 }

@@ -55,6 +55,20 @@ impl SchemaArgs {
     }
 }
 
+#[derive(Args)]
+pub struct PolicyArgs {
+    /// The owners' rules, for an analyst named `analyst`. Without them any query runs, and nothing else is revealed
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+}
+
+impl PolicyArgs {
+    pub fn added_to(&self, mut options: Options) -> Result<Options> {
+        options.policy = self.policy.as_deref().map(read_sql).transpose()?;
+        Ok(options)
+    }
+}
+
 /// What an analyst may choose.
 #[derive(Args)]
 #[command(next_help_heading = "Planning")]
@@ -62,7 +76,7 @@ pub struct PlanArgs {
     /// What the planner optimises for: lan, wan, or a one-way delay and a rate such as 20ms,100Mbit
     #[arg(long, value_name = "PROFILE", default_value = "lan")]
     pub network: Network,
-    /// auto, quick, radix or network. With the last two, traffic follows from public facts alone, byte for byte
+    /// How rows are sorted: auto, quick, radix or network. With the last two, traffic follows from public facts alone, byte for byte
     #[arg(long, value_name = "ALGORITHM", default_value = "auto")]
     pub sort: SortChoice,
     /// Turn planner rules off; `orq-sql rules` lists them
@@ -74,7 +88,7 @@ pub struct PlanArgs {
 #[command(next_help_heading = "Protocol")]
 pub struct ProtocolArgs {
     #[arg(long, value_name = "NAME", default_value = Scheme::default().name())]
-    #[arg(help = format!("One of {}", Scheme::NAMES.join(", ")))]
+    #[arg(help = format!("The protocol that the parties run: {}", Scheme::NAMES.join(", ")))]
     protocol: String,
     /// How many parties compute under the dealer protocol, from 2 to 8
     #[arg(long, value_name = "N")]
@@ -111,16 +125,16 @@ impl EngineArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Reading files (each is taken from the file when it leaves one reading)")]
 pub struct ReadArgs {
-    /// utf-8, utf-16le, windows-1252, shift_jis, ...
+    /// The text's encoding, such as utf-8, utf-16le, windows-1252 or shift_jis
     #[arg(long, value_name = "NAME")]
     encoding: Option<TextEncoding>,
-    /// comma, semicolon, tab, bar, space or one punctuation character
+    /// What separates fields: comma, semicolon, tab, bar, space or one punctuation character
     #[arg(long, value_name = "NAME")]
     separator: Option<Separator>,
-    /// point or comma
+    /// What comes before a fraction: point or comma
     #[arg(long, value_name = "MARK")]
     decimal_mark: Option<DecimalMark>,
-    /// dmy or mdy, for dates such as 03/04/2024
+    /// How a date such as 03/04/2024 is read: dmy or mdy
     #[arg(long, value_name = "ORDER")]
     date_order: Option<DateOrder>,
     /// The sheet of a workbook
@@ -161,6 +175,14 @@ pub fn read_sql(path: &Path) -> Result<String> {
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     };
     text.ok_or_else(|| Failure::invalid(format!("{name} is not text in UTF-8: save it in that encoding")))
+}
+
+pub fn folder(path: &Path) -> Result<&Path> {
+    match path.is_dir() {
+        true => Ok(path),
+        false if path.exists() => Err(Failure::invalid(format!("--data needs a folder: {} is a file", path.display()))),
+        false => Err(Failure::invalid(format!("there is no folder {}", path.display()))),
+    }
 }
 
 /// The table of this name, whatever its case if that leaves one.

@@ -1,28 +1,14 @@
 //! `run`, `explain` and `rules`: all parties inside this process.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use orq_engine::{Explanation, Options, Rule};
+use orq_engine::{Explanation, Rule};
 
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, ReadArgs, SchemaArgs, SqlArgs, read_sql};
+use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, SqlArgs, folder};
 use crate::output::{OutputArgs, Printer, print};
 use crate::progress::Progress;
-
-#[derive(Args)]
-struct PolicyArgs {
-    /// The owners' rules, for an analyst named `analyst`. Without them any query runs, and nothing else is revealed
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
-}
-
-impl PolicyArgs {
-    fn added_to(&self, mut options: Options) -> Result<Options> {
-        options.policy = self.policy.as_deref().map(read_sql).transpose()?;
-        Ok(options)
-    }
-}
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -130,14 +116,6 @@ fn explain_here(args: &ExplainArgs, schema: &SchemaArgs, sql: &str) -> Result<Ve
 pub fn rules() -> Result {
     let width = Rule::ALL.iter().map(|rule| rule.name().len()).max().unwrap_or(0);
     print(&String::from_iter(Rule::ALL.iter().map(|rule| format!("{:width$}  {}\n", rule.name(), rule.summary()))))
-}
-
-pub fn folder(path: &Path) -> Result<&Path> {
-    match path.is_dir() {
-        true => Ok(path),
-        false if path.exists() => Err(Failure::invalid(format!("--data needs a folder: {} is a file", path.display()))),
-        false => Err(Failure::invalid(format!("there is no folder {}", path.display()))),
-    }
 }
 
 fn table_rows(text: &str) -> std::result::Result<(String, usize), String> {

@@ -61,7 +61,7 @@ impl Outcome {
 }
 
 /// Ten free ports in a row, below those that the system hands out.
-fn free_ports() -> u16 {
+pub fn free_ports() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let next = || 10_000 + ((std::process::id() % 900) as u16 * 37 + TAKEN.fetch_add(1, Ordering::SeqCst)) % 900 * 10;
     let is_free = |&base: &u16| (base..base + 10).all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());

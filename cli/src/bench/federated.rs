@@ -94,7 +94,7 @@ fn bench(args: &BenchArgs) -> Result {
     let scratch =
         tempfile::tempdir().map_err(|why| Failure::failed(format!("cannot make a folder for data: {why}")))?;
     let data = match &args.data {
-        Some(data) => crate::run::folder(data)?,
+        Some(data) => crate::options::folder(data)?,
         None => generate(scratch.path(), args.size.rows).map(|()| scratch.path())?,
     };
     let mut rows = Vec::new();

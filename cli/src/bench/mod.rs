@@ -75,7 +75,7 @@ fn bench(benchmark: &dyn Benchmark, args: &BenchArgs) -> Result {
     let scratch =
         tempfile::tempdir().map_err(|why| Failure::failed(format!("cannot make a folder for data: {why}")))?;
     let data = match &args.data {
-        Some(data) => crate::run::folder(data)?,
+        Some(data) => crate::options::folder(data)?,
         None => benchmark.generate(scratch.path()).map(|()| scratch.path()).map_err(Failure::failed)?,
     };
     let (mut measured, mut wrong) = (Vec::new(), Vec::new());

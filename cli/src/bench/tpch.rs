@@ -16,7 +16,7 @@ pub enum Command {
     Gen {
         /// The folder; it is made if need be
         dir: PathBuf,
-        /// csv or tbl
+        /// How the tables are written: csv or tbl
         #[arg(long, default_value = "csv")]
         format: Format,
         #[command(flatten)]

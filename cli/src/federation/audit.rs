@@ -15,6 +15,7 @@ use crate::output::{counted, print, tell};
 pub struct AuditArgs {
     #[command(flatten)]
     home: HomeArgs,
+    /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
 }

@@ -60,7 +60,7 @@ pub enum Command {
     Cancel(status::CancelArgs),
     /// Tell whether all parties are up and agree, and what they hold
     Status(status::StatusArgs),
-    /// A SQL prompt, on a federation or on files
+    /// Open a SQL prompt, on a federation or on files
     Shell(shell::ShellArgs),
 }
 

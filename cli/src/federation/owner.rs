@@ -15,6 +15,7 @@ use crate::output::{counted, note, tell};
 
 #[derive(Args)]
 pub struct UploadArgs {
+    /// A table of the schema
     table: String,
     /// A .csv, .tsv, .tbl, .parquet, .xlsx, .sqlite or .source file
     file: PathBuf,
@@ -56,6 +57,7 @@ pub fn upload(args: UploadArgs) -> Result {
 
 #[derive(Args)]
 pub struct WithdrawArgs {
+    /// A table of the schema
     table: String,
     #[command(flatten)]
     home: HomeArgs,

@@ -16,6 +16,7 @@ use crate::output::{print, tell};
 pub enum Command {
     /// Sign this owner's policy, and put it in the place of its earlier one at all parties
     Set {
+        /// The rules, in TOML
         file: PathBuf,
         #[command(flatten)]
         home: HomeArgs,

@@ -31,6 +31,7 @@ pub enum Command {
     List {
         #[command(flatten)]
         home: HomeArgs,
+        /// How it is printed
         #[arg(long, value_enum, default_value = "table")]
         format: Format,
     },

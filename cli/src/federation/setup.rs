@@ -17,8 +17,10 @@ pub struct InitArgs {
     folder: PathBuf,
     #[command(flatten)]
     schema: SchemaArgs,
+    /// The members who upload rows
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', required = true)]
     owners: Vec<String>,
+    /// The members who ask
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', required = true)]
     analysts: Vec<String>,
     /// The port of party0. The others follow it
@@ -76,6 +78,7 @@ pub fn keygen(args: KeygenArgs) -> Result {
 pub enum FileCommand {
     /// Begin a federation.toml, with no members yet
     New {
+        /// The federation.toml to make
         file: PathBuf,
         #[command(flatten)]
         schema: SchemaArgs,
@@ -84,6 +87,7 @@ pub enum FileCommand {
     },
     /// Add the member that a certificate names, or give it this certificate
     Add {
+        /// The federation.toml
         file: PathBuf,
         /// The certificate.pem that the member's keygen made
         certificate: PathBuf,
@@ -95,11 +99,24 @@ pub enum FileCommand {
         address: Option<String>,
     },
     /// Remove a member
-    Remove { file: PathBuf, name: String },
+    Remove {
+        /// The federation.toml
+        file: PathBuf,
+        /// The member
+        name: String,
+    },
     /// Replace the schema, such as to add a table
-    Schema { file: PathBuf, schema: PathBuf },
+    Schema {
+        /// The federation.toml
+        file: PathBuf,
+        /// The whole new schema
+        schema: PathBuf,
+    },
     /// List the members, and print the fingerprint that all should compare
-    Show { file: PathBuf },
+    Show {
+        /// The federation.toml
+        file: PathBuf,
+    },
 }
 
 pub fn file(command: FileCommand) -> Result {

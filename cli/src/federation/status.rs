@@ -24,6 +24,7 @@ pub struct StatusArgs {
     /// Also have the parties read all their shares and test the checksums
     #[arg(long)]
     verify: bool,
+    /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
 }
@@ -76,6 +77,7 @@ pub fn time(seconds: u64) -> String {
 pub struct JobsArgs {
     #[command(flatten)]
     home: HomeArgs,
+    /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
 }

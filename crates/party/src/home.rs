@@ -96,13 +96,20 @@ impl Home {
     }
 }
 
+/// Refuses a secret file that other users have access to.
+pub fn check_private(path: &Path) -> Result<()> {
+    match files::is_exposed(path) {
+        true => Err(Error::invalid(format!("other users have access to {0}: run `chmod 600 {0}`", path.display()))),
+        false => Ok(()),
+    }
+}
+
 /// `None` if there is no such file, or it is not the key of `member`.
 fn load_key(path: &Path, member: &Member) -> Result<Option<Identity>> {
     if !path.exists() {
         return Ok(None);
-    } else if files::is_exposed(path) {
-        return Err(Error::invalid(format!("other users have access to {0}: run `chmod 600 {0}`", path.display())));
     }
+    check_private(path)?;
     let key = Zeroizing::new(fs::read_to_string(path).map_err(Error::of_file("read", path))?);
     Ok(Identity::from_pem(&key, member.certificate.clone()).ok())
 }

@@ -33,7 +33,7 @@ pub use config::{Draft, Federation, Member, Role};
 pub use consent::{Approval, Decision, Deed, InstalledPolicy, Paper, Proposal, ProposalId, Ruling, Signed};
 use error::Kind;
 pub use error::{Error, Result};
-pub use home::{Home, Trial};
+pub use home::{Home, Trial, check_private};
 pub use id::JobId;
 pub use server::{Server, Settings};
 pub use wire::{Holdings, JobInfo, JobState, UploadInfo, UploadMode};

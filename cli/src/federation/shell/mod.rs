@@ -5,11 +5,10 @@ mod input;
 mod interrupt;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::{ArgGroup, Args, ValueEnum};
-use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema, excerpt};
+use clap::{Args, ValueEnum};
+use orq_catalog::{Schema, excerpt};
 use orq_engine::{Engine, Session};
 use orq_party::Client;
 
@@ -17,9 +16,10 @@ use self::input::{Entry, Input};
 use super::analyst_client;
 use super::bar::Bar;
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, ReadArgs, SchemaArgs, read_sql};
+use crate::options::read_sql;
 use crate::output::{Format, OutputArgs, Printer, print, tell};
 use crate::progress::Progress;
+use crate::source::SourceArgs;
 
 const HELP: &str = "\
 End a statement with a semicolon. EXPLAIN shows a query's plan, and EXPLAIN ANALYZE runs it too.
@@ -31,29 +31,12 @@ End a statement with a semicolon. EXPLAIN shows a query's plan, and EXPLAIN ANAL
 ";
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("source").required(true))]
 pub struct ShellArgs {
-    /// An analyst's home in a federation
-    #[arg(long, value_name = "DIR", group = "source")]
-    #[arg(conflicts_with_all = ["schema", "text_bytes", "ProtocolArgs", "ReadArgs"])]
-    home: Option<PathBuf>,
-    /// A folder of files, as for `run`
-    #[arg(long, value_name = "DIR", group = "source", requires = "schema")]
-    data: Option<PathBuf>,
-    /// The schema of those files
-    #[arg(long, value_name = "FILE")]
-    schema: Option<PathBuf>,
-    /// The size of a TEXT column, in bytes
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_TEXT_BYTES)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_TEXT_BYTES)))]
-    text_bytes: u32,
     /// How results are printed
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    engine: EngineArgs,
-    #[command(flatten)]
-    read: ReadArgs,
+    source: SourceArgs,
 }
 
 enum Source {
@@ -68,26 +51,24 @@ struct Shell {
 }
 
 pub fn main(args: ShellArgs) -> Result {
-    let (options, is_interactive) = (args.engine.options()?, std::io::stdin().is_terminal());
-    let source = match (&args.home, args.schema, &args.data) {
-        (Some(home), ..) => {
-            let mut client = analyst_client(home, &args.engine.plan)?;
+    let is_interactive = std::io::stdin().is_terminal();
+    let source = match args.source.home() {
+        Some(home) => {
+            let mut client = analyst_client(home, &args.source.engine.plan)?;
             is_interactive.then(|| client.catch_interrupts());
             let bar = Bar::watching(&mut client);
             Source::Federation(Box::new(client), bar)
         }
-        (None, Some(schema), Some(data)) => {
-            let mut engine = SchemaArgs { schema, text_bytes: args.text_bytes }.engine(options, &args.read)?;
-            engine.use_folder(crate::run::folder(data)?);
+        None => {
+            let mut engine = args.source.local()?;
             is_interactive.then(|| interrupt::cancel_on_ctrl_c(engine.canceller())).transpose()?;
             let progress = Progress::watching(&mut engine);
             Source::Files(Box::new(engine), progress)
         }
-        _ => return Err(Failure::invalid("pass --home, or --schema and --data")),
     };
     let output = OutputArgs { format: args.format, output: None, raw: false, stats: None };
     let mut shell = Shell { source, output, timing: is_interactive };
-    let history = args.home.map(|home| home.join("history"));
+    let history = args.source.home().map(|home| home.join("history"));
     let history = history.or_else(|| Some(std::env::home_dir()?.join(".orq_sql_history")));
     let mut input = Input::new(shell.schema(), history.filter(|_| is_interactive))?;
     if is_interactive {

@@ -1,0 +1,72 @@
+//! `gateway`: a server for PostgreSQL's clients.
+
+use std::env::VarError;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use orq_engine::{Client, Session};
+use orq_gateway::{Gateway, Source};
+
+use crate::failure::{Failure, Result};
+use crate::options::read_sql;
+use crate::output::{print, tell};
+use crate::source::SourceArgs;
+
+const PASSWORD_VARIABLE: &str = "ORQ_SQL_PASSWORD";
+/// A federation's parties run queries side by side, as far as their memory allows.
+const QUERIES_AT_ONCE: usize = 8;
+
+#[derive(Args)]
+pub struct GatewayArgs {
+    /// The port on 127.0.0.1; 0 is any free one
+    #[arg(long, value_name = "N", default_value_t = 5433)]
+    port: u16,
+    /// Read the password from this file, and not from ORQ_SQL_PASSWORD. With neither, one is made up and printed
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+pub fn main(args: GatewayArgs) -> Result {
+    let given = given_password(args.password_file.as_deref())?;
+    let password = given.clone().map_or_else(orq_gateway::random_password, Ok).map_err(Failure::failed)?;
+    let gateway = Gateway::bind(args.port, &password, source(&args.source)?)?;
+    if given.is_none() {
+        tell(format_args!("password: {password}"));
+    }
+    print(&format!("postgresql://analyst@{}/orq\n", gateway.address().map_err(Failure::failed)?))?;
+    Err(gateway.serve().into())
+}
+
+fn source(args: &SourceArgs) -> Result<Source> {
+    let Some(home) = args.home() else {
+        // One engine runs all queries, so that each finds the shares and permutations of those before it.
+        let (describer, engine) = (args.local()?, args.local()?);
+        return Ok(Source {
+            schema: engine.schema().clone(),
+            describer: Box::new(describer),
+            runners: vec![Box::new(engine)],
+        });
+    };
+    let open = || Ok::<_, Failure>(Client::open(home, args.engine.options()?)?);
+    let (describer, runners) = (open()?, (0..QUERIES_AT_ONCE).map(|_| Ok(Box::new(open()?) as Box<dyn Session>)));
+    let schema = describer.inner().home().federation().schema().clone();
+    Ok(Source { schema, describer: Box::new(describer), runners: runners.collect::<Result<_>>()? })
+}
+
+fn given_password(file: Option<&Path>) -> Result<Option<String>> {
+    let (password, place) = match (file, std::env::var(PASSWORD_VARIABLE)) {
+        (Some(file), _) => {
+            let text = read_sql(file)?;
+            orq_party::check_private(file)?;
+            (text.trim_end_matches(['\r', '\n']).to_owned(), file.display().to_string())
+        }
+        (None, Err(VarError::NotPresent)) => return Ok(None),
+        (None, value) => (value.unwrap_or_default(), PASSWORD_VARIABLE.to_owned()),
+    };
+    match password.is_empty() || password.contains(char::is_control) {
+        true => Err(Failure::invalid(format!("{place} must hold a password: one line of text"))),
+        false => Ok(Some(password)),
+    }
+}

@@ -1,0 +1,92 @@
+//! What a caller says before it is trusted: a request to cancel, or the proof of the password.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use pgwire::api::auth::Password;
+use pgwire::api::auth::sasl::scram::{ScramServerAuth, gen_salted_password};
+use pgwire::messages::cancel::CancelRequest;
+use pgwire::messages::response::{GssEncResponse, SslResponse};
+use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, Startup};
+use pgwire::messages::{
+    PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion, SslNegotiationMetaMessage,
+};
+
+use crate::fault::{Fault, PROTOCOL_VIOLATION, Result};
+use crate::wire::Wire;
+
+const MECHANISM: &str = "SCRAM-SHA-256";
+const ITERATIONS: usize = 4096;
+
+pub enum Caller {
+    /// It has proved the password, and sent these parameters.
+    Client(BTreeMap<String, String>),
+    Canceller(CancelRequest),
+}
+
+/// 128 bits from the operating system, in hexadecimal.
+pub fn random_password() -> io::Result<String> {
+    Ok(format!("{:032x}", u128::from_be_bytes(random()?)))
+}
+
+pub fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(|error| io::Error::other(error.to_string()))
+}
+
+pub fn salted(password: &str) -> io::Result<Password> {
+    let salt = random::<16>()?;
+    Ok(Password::new(Some(salt.into()), gen_salted_password(password, &salt, ITERATIONS)))
+}
+
+pub fn greet(wire: &mut Wire, password: &Password) -> Result<Caller> {
+    use SslNegotiationMetaMessage::{PostgresGss, PostgresSsl};
+    // A caller may ask for each kind of encryption once, and pgwire takes a turn to see that it asks for no more.
+    for _ in 0..4 {
+        match wire.receive()? {
+            Request::SslNegotiation(PostgresSsl(_)) => wire.send(Reply::SslResponse(SslResponse::Refuse))?,
+            Request::SslNegotiation(PostgresGss(_)) => wire.send(Reply::GssEncResponse(GssEncResponse::Refuse))?,
+            Request::SslNegotiation(_) => wire.context.awaiting_frontend_ssl = false,
+            Request::CancelRequest(request) => return Ok(Caller::Canceller(request)),
+            Request::Startup(startup) => {
+                wire.context.awaiting_frontend_startup = false;
+                settle_version(wire, &startup)?;
+                check_password(wire, password)?;
+                return Ok(Caller::Client(startup.parameters));
+            }
+            _ => break,
+        }
+    }
+    Err(Fault::fatal(PROTOCOL_VIOLATION, "expected a startup message"))
+}
+
+fn settle_version(wire: &mut Wire, startup: &Startup) -> Result {
+    let extensions = Vec::from_iter(startup.parameters.keys().filter(|name| name.starts_with("_pq_.")).cloned());
+    if startup.protocol_number_minor == 0 && extensions.is_empty() {
+        return Ok(());
+    }
+    let version = ProtocolVersion::PROTOCOL3_0.into();
+    wire.send(Reply::NegotiateProtocolVersion(NegotiateProtocolVersion::new(version, extensions)))
+}
+
+fn check_password(wire: &mut Wire, password: &Password) -> Result {
+    let mut scram = ScramServerAuth::new();
+    scram.set_iterations(ITERATIONS);
+    let first = ask(wire, Authentication::SASL(vec![MECHANISM.to_owned()]))?.into_sasl_initial_response()?;
+    let Some(first) = first.data.filter(|_| first.auth_method == MECHANISM) else {
+        return Err(Fault::fatal("28000", format!("the gateway takes only {MECHANISM}")));
+    };
+    let (challenge, scram) = scram.on_client_first_message(&first, password.clone())?;
+    let proof = ask(wire, Authentication::SASLContinue(challenge.into()))?.into_sasl_response()?;
+    let signature = scram.on_client_final_message(&proof.data);
+    let signature = signature.map_err(|_| Fault::fatal("28P01", "password authentication failed"))?;
+    wire.send(Reply::Authentication(Authentication::SASLFinal(signature.into())))
+}
+
+fn ask(wire: &mut Wire, question: Authentication) -> Result<PasswordMessageFamily> {
+    wire.send(Reply::Authentication(question))?;
+    match wire.receive()? {
+        Request::PasswordMessageFamily(answer) => Ok(answer),
+        _ => Err(Fault::fatal(PROTOCOL_VIOLATION, "expected the proof of the password")),
+    }
+}
