@@ -25,4 +25,20 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
     assert_eq!(outcome.out, "");
     outcome.fails(4, "caught cheating");
     assert_eq!(cluster.row("SELECT count(name) FROM people"), "2");
+    #[cfg(feature = "postgresql")]
+    a_gateway_stops_serving(cluster);
+}
+
+/// This needs `psql`, as the other tests of that feature do.
+#[cfg(feature = "postgresql")]
+fn a_gateway_stops_serving(mut cluster: Cluster) {
+    let (port, mut gateway) = (cluster.port + 9, cluster.command("gateway --home f/study --port"));
+    gateway.arg(port.to_string()).env("ORQ_SQL_PASSWORD", "secret");
+    cluster.start_as("gateway", gateway);
+    super::cluster::eventually("psql has heard of the cheat", || {
+        let mut psql = std::process::Command::new("psql");
+        let said = psql.args(["-X", &format!("postgresql://study:secret@127.0.0.1:{port}"), "-c", TOTAL]).output();
+        String::from_utf8_lossy(&said.unwrap().stderr).contains("caught cheating")
+    });
+    assert_eq!(cluster.processes.get_mut("gateway").unwrap().wait().unwrap().code(), Some(4));
 }

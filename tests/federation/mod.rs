@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod cheat;
 mod client;
 pub mod cluster;
 mod consent;
