@@ -76,7 +76,8 @@ pub struct PlanArgs {
     /// What the planner optimises for: lan, wan, or a one-way delay and a rate such as 20ms,100Mbit
     #[arg(long, value_name = "PROFILE", default_value = "lan")]
     pub network: Network,
-    /// How rows are sorted: auto, quick, radix or network. With the last two, traffic follows from public facts alone, byte for byte
+    /// How rows are sorted: auto, quick, radix or network. With the last two, traffic follows from public facts alone,
+    /// byte for byte
     #[arg(long, value_name = "ALGORITHM", default_value = "auto")]
     pub sort: SortChoice,
     /// Turn planner rules off; `orq-sql rules` lists them

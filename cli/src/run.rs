@@ -14,7 +14,8 @@ use crate::progress::Progress;
 pub struct RunArgs {
     #[command(flatten)]
     sql: SqlArgs,
-    /// A folder with TABLE.csv, or TABLE/OWNER.csv for each owner; also .tsv, .tbl, .parquet, .xlsx, .sqlite and .source
+    /// A folder with TABLE.csv, or TABLE/OWNER.csv for each owner; also .tsv, .tbl, .parquet, .xlsx, .sqlite
+    /// and .source
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     #[command(flatten)]

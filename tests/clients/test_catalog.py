@@ -128,6 +128,12 @@ def test_psycopg_looks_types_up(connection):
             [("small", 1, 1), ("big", 2, 1)],
         ),
         (
+            "SELECT (pair).x, (pair).n FROM (SELECT information_schema._pg_expandarray(indkey) AS pair"
+            " FROM pg_index JOIN pg_constraint ON conindid = indexrelid WHERE contype = 'f') pairs",
+            [],
+            [(1, 1)],
+        ),
+        (
             "SELECT tablename FROM pg_tables WHERE tablename = ANY(%s) UNION SELECT viewname FROM pg_views"
             " ORDER BY 1 LIMIT 2 OFFSET %s",
             [["many", "Odd Names", 'a"b'], 1],

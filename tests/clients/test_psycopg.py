@@ -51,6 +51,28 @@ def test_text_takes_the_type_of_its_place(connection):
 def test_a_whole_decimal_or_float_is_divided_exactly(connection):
     quotients = [one(connection, "SELECT count(*) / %s FROM staff", by) for by in [2, Decimal(2), 2.0]]
     assert quotients == [3, 3.5, 3.5]
+    assert one(connection, "SELECT 1 / %s", 4e6) == 2.5e-7
+    assert one(connection, "SELECT percentile_cont(%s) WITHIN GROUP (ORDER BY id) FROM staff", 0.25) == 2.5
+    assert one(connection, "SELECT count(*) FROM staff WHERE pay BETWEEN %s AND %s", 1e-20, 1e30) == 6
+
+
+@pytest.mark.parametrize(
+    ("condition", "items", "count"),
+    [
+        ("id = ANY(%t)", [1, 2, None, 99], 2),
+        ("id <> ALL(%b)", [1, 2], 5),
+        ("id = ANY(%s)", [], 0),
+        ("id <> ALL(%s)", None, 0),
+        ("role = ANY(%s)", ["clerk", 'a "b", c', "'); --"], 2),
+        ("role LIKE ANY ( %b::text[] )", ["%er"], 4),
+        ("pay = ANY(%s)", [Decimal("2900.5"), Decimal("3100.000000000000000000001")], 1),
+        ("hired = ANY(%b)", [date(2020, 2, 29)], 1),
+    ],
+)
+def test_a_list_stands_in_any_and_all(connection, condition, items, count):
+    assert (
+        one(connection, f"SELECT count(*) FROM staff WHERE id > %s AND {condition} AND id < %s", 0, items, 8) == count
+    )
 
 
 @pytest.mark.parametrize("text", ["' OR '1'='1", "'); SELECT pay FROM staff; --", "\\' OR true --", "$1", "{0}", "''"])
@@ -108,6 +130,7 @@ def test_a_pipeline_skips_what_follows_an_error(connection):
         ("SELECT * FROM teams WHERE id = %s", ["one"], "22P02", None),
         ("SELECT %s", [float("nan")], "22P03", None),
         ("SELECT %s", [datetime(2024, 1, 1, tzinfo=timezone.utc)], "0A000", None),
+        ("SELECT %s", [[1]], "42804", None),
         ("SELECT %s; SELECT 2", [1], "42601", None),
         ("SELECT relnam FROM pg_class", None, "42703", 8),
         ("SELECT * FROM pg_class, staff", None, "42P01", 25),

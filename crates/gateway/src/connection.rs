@@ -12,6 +12,7 @@ use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus,
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
 
 use crate::catalog::{Catalog, Identity};
+use crate::decode::Parameter;
 use crate::execute::Portal;
 use crate::fault::{Fault, PROTOCOL_VIOLATION, Result, SYNTAX};
 use crate::pool::Pool;
@@ -152,7 +153,9 @@ impl Connection<'_> {
             .zip(Formats::new(bind.result_column_format_codes, statement.fields.len()));
         let (formats, results) = formats.ok_or_else(|| Fault::new(PROTOCOL_VIOLATION, "bad format codes"))?;
         let values = bind.parameters.iter().zip(&statement.parameters).enumerate().map(|(place, (bytes, ty))| {
-            bytes.as_ref().map_or(Ok(Value::Null), |bytes| decode::parameter(bytes, *ty, formats.is_binary(place)))
+            bytes.as_ref().map_or(Ok(Parameter::One(Value::Null)), |bytes| {
+                decode::parameter(bytes, *ty, formats.is_binary(place))
+            })
         });
         let values = values.collect::<Result<_>>()?;
         self.open_portal(bind.portal_name.unwrap_or_default(), Portal::new(statement, values, results))?;

@@ -1,4 +1,4 @@
-//! Parameters from PostgreSQL's text and binary formats. An array becomes the text of a JSON list.
+//! Parameters from PostgreSQL's text and binary formats.
 
 use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, excerpt, parse_date, parse_timestamp};
 use serde_json::Value as Json;
@@ -6,38 +6,68 @@ use serde_json::Value as Json;
 use crate::fault::{Fault, Result};
 use crate::types::*;
 
-pub fn parameter(bytes: &[u8], ty: Type, is_binary: bool) -> Result<Value> {
-    let name = || ty.spelled(-1);
+#[derive(Clone, Debug)]
+pub enum Parameter {
+    One(Value),
+    List(Vec<Value>),
+}
+
+impl Parameter {
+    pub fn values(&self) -> &[Value] {
+        match self {
+            Parameter::One(value) => std::slice::from_ref(value),
+            Parameter::List(items) => items,
+        }
+    }
+
+    /// As the catalog holds it: a list is the text of its JSON.
+    pub fn flattened(&self) -> Value {
+        let json = |item: &Value| match item {
+            Value::Null => Json::Null,
+            Value::Boolean(truth) => u8::from(*truth).into(),
+            Value::Number(number) => number.to_string().parse().unwrap_or_default(),
+            other => other.to_string().into(),
+        };
+        match self {
+            Parameter::One(value) => value.clone(),
+            Parameter::List(items) => Json::from_iter(items.iter().map(json)).to_string().into(),
+        }
+    }
+}
+
+pub fn parameter(bytes: &[u8], ty: Type, is_binary: bool) -> Result<Parameter> {
+    let (name, element) = (|| ty.spelled(-1), ty.element());
     if is_binary && !ty.is_text() {
-        return binary(bytes, ty).ok_or_else(|| Fault::new("22P03", format!("a binary parameter is no {}", name())));
+        let decoded = element.map_or_else(|| binary(bytes, ty).map(Parameter::One), |element| array(bytes, element));
+        return decoded.ok_or_else(|| Fault::new("22P03", format!("a binary parameter is no {}", name())));
     }
     let written = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let written = written.ok_or_else(|| Fault::new("22021", "a parameter is not UTF-8 without NUL"))?;
-    text(written, ty)
-        .ok_or_else(|| Fault::new("22P02", format!("the parameter `{}` is no {}", excerpt(written), name())))
+    let decoded = match element {
+        None => text(written, ty).map(Parameter::One),
+        Some(element) => {
+            let spaced = || Some(written.split_whitespace().map(|item| Some(item.to_owned())).collect());
+            let items = if ty.first_index() == 0 { spaced() } else { array_items(written) };
+            let value = |item: Option<String>| item.map_or(Some(Value::Null), |item| text(&item, element));
+            items.and_then(|items| items.into_iter().map(value).collect()).map(Parameter::List)
+        }
+    };
+    decoded.ok_or_else(|| Fault::new("22P02", format!("the parameter `{}` is no {}", excerpt(written), name())))
 }
 
-pub fn text(written: &str, ty: Type) -> Option<Value> {
-    Some(match ty {
-        BOOL => Value::Boolean(truth(written)?),
+fn text(written: &str, ty: Type) -> Option<Value> {
+    match ty {
+        BOOL => truth(written).map(Value::Boolean),
         // A driver may not know that the column has no time of day.
-        DATE => return parse_date(without_zone(written)).map(Value::Date).or_else(|| text(written, TIMESTAMP)),
-        TIMESTAMP => Value::Timestamp(parse_timestamp(without_zone(written))?),
-        _ if ty.is_whole() => written.trim().parse::<i64>().ok()?.into(),
-        _ if ty.is_fractional() => Value::Number(written.parse().ok()?),
-        _ if ty.first_index() == 0 => list(written.split_whitespace().map(|item| text(item, INT8))),
-        _ => match ty.element() {
-            Some(element) => {
-                let items = array_items(written)?.into_iter();
-                list(items.map(|item| item.map_or(Some(Value::Null), |item| text(&item, element))))
-            }
-            None => written.into(),
-        },
-    })
-    .filter(|value| !value.is_null())
+        DATE => parse_date(without_zone(written)).map(Value::Date).or_else(|| text(written, TIMESTAMP)),
+        TIMESTAMP => parse_timestamp(without_zone(written)).map(Value::Timestamp),
+        _ if ty.is_whole() => written.trim().parse::<i64>().ok().map(Value::from),
+        _ if ty.is_fractional() => written.parse().ok().map(Value::Number),
+        _ => Some(written.into()),
+    }
 }
 
-pub fn truth(written: &str) -> Option<bool> {
+fn truth(written: &str) -> Option<bool> {
     match &*written.trim().to_ascii_lowercase() {
         "t" | "true" | "y" | "yes" | "on" | "1" => Some(true),
         "f" | "false" | "n" | "no" | "off" | "0" => Some(false),
@@ -77,17 +107,6 @@ fn array_items(written: &str) -> Option<Vec<Option<String>>> {
     (!is_quoted && item.is_empty()).then_some(items)
 }
 
-/// NULL if an item is faulty.
-fn list(items: impl Iterator<Item = Option<Value>>) -> Value {
-    let json = |item: Value| match item {
-        Value::Null => Some(Json::Null),
-        Value::Boolean(truth) => Some(u8::from(truth).into()),
-        Value::Number(number) => number.to_string().parse().ok(),
-        other => Some(other.to_string().into()),
-    };
-    items.map(|item| json(item?)).collect::<Option<Json>>().map(|list| list.to_string()).into()
-}
-
 fn binary(bytes: &[u8], ty: Type) -> Option<Value> {
     let in_calendar = |ty: SqlType, units: i128| Some(Value::from_units(ty, units.into()));
     match ty {
@@ -107,7 +126,7 @@ fn binary(bytes: &[u8], ty: Type) -> Option<Value> {
             let micros = i64::from_be_bytes(bytes.try_into().ok()?);
             in_calendar(SqlType::Timestamp, i128::from(micros) + i128::from(i64::from(EPOCH_DAYS) * MICROS_PER_DAY))
         }
-        _ => array(bytes, ty.element()?),
+        _ => None,
     }
     .filter(|value| !value.is_null())
 }
@@ -124,7 +143,7 @@ fn numeric(bytes: &[u8]) -> Option<Decimal> {
     format!("{sign}0{digits}e{exponent}").parse::<Decimal>().ok()?.rescale(scale as u32)
 }
 
-fn array(mut bytes: &[u8], element: Type) -> Option<Value> {
+fn array(mut bytes: &[u8], element: Type) -> Option<Parameter> {
     let word = |bytes: &mut &[u8]| Some(i32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?));
     let [dimensions, _has_nulls, _element] = [word(&mut bytes)?, word(&mut bytes)?, word(&mut bytes)?];
     let [count, _first_index] = match dimensions {
@@ -132,11 +151,11 @@ fn array(mut bytes: &[u8], element: Type) -> Option<Value> {
         1 => [word(&mut bytes)?, word(&mut bytes)?],
         _ => return None,
     };
-    let items = list((0..count).map(|_| match usize::try_from(word(&mut bytes)?) {
-        Ok(length) => parameter(bytes.split_off(..length)?, element, true).ok(),
+    let items = (0..count).map(|_| match usize::try_from(word(&mut bytes)?) {
+        Ok(length) => parameter(bytes.split_off(..length)?, element, true).ok().map(|item| item.flattened()),
         Err(_) => Some(Value::Null),
-    }));
-    bytes.is_empty().then_some(items)
+    });
+    items.collect::<Option<_>>().filter(|_| bytes.is_empty()).map(Parameter::List)
 }
 
 #[cfg(test)]
@@ -167,7 +186,9 @@ mod tests {
             for (length, byte) in (0..30).flat_map(|length| [0, 1, b'{', 0x7f, 0xff].map(|byte| (length, byte))) {
                 for is_binary in [false, true] {
                     let decoded = parameter(&vec![byte; length], ty, is_binary);
-                    assert!(decoded.map_or_else(|fault| fault.code.starts_with("22"), |value| !value.is_null()));
+                    assert!(
+                        decoded.map_or_else(|fault| fault.code.starts_with("22"), |value| !value.flattened().is_null())
+                    );
                 }
             }
         }

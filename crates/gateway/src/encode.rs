@@ -139,8 +139,8 @@ mod tests {
             (INT2_VECTOR, "[3,1]".into()),
         ];
         for (ty, value) in cases {
-            assert_eq!(parameter(text(&value, ty).as_bytes(), ty, false).unwrap(), value);
-            assert_eq!(parameter(&binary(&value, ty).unwrap(), ty, true).unwrap(), value);
+            assert_eq!(parameter(text(&value, ty).as_bytes(), ty, false).unwrap().flattened(), value);
+            assert_eq!(parameter(&binary(&value, ty).unwrap(), ty, true).unwrap().flattened(), value);
         }
     }
 

@@ -7,14 +7,14 @@ use orq_engine::{Event, Value};
 use pgwire::messages::PgWireBackendMessage as Reply;
 use pgwire::messages::extendedquery::PortalSuspended;
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
-use sqlparser::tokenizer::Location;
 
 use crate::command::{Changes, Command};
 use crate::connection::Connection;
+use crate::decode::Parameter;
 use crate::fault::{Fault, INTERNAL, NOT_SUPPORTED, Result};
+use crate::mentions;
 use crate::settings::{self, MAX_JOIN_ROWS};
 use crate::statement::{Action, Statement};
-use crate::types::Type;
 use crate::watch::{TICK, Watch};
 use crate::wire::Formats;
 
@@ -25,13 +25,13 @@ pub struct Portal {
     pub formats: Formats,
     /// It outlasts its transaction.
     pub is_held: bool,
-    values: Vec<Value>,
+    values: Vec<Parameter>,
     /// Once it has run: its tag, and the rows that are still to be sent.
     outcome: Option<(&'static str, VecDeque<Vec<Value>>)>,
 }
 
 impl Portal {
-    pub fn new(statement: Rc<Statement>, values: Vec<Value>, formats: Formats) -> Portal {
+    pub fn new(statement: Rc<Statement>, values: Vec<Parameter>, formats: Formats) -> Portal {
         Portal { statement, formats, is_held: false, values, outcome: None }
     }
 }
@@ -78,13 +78,17 @@ impl Connection<'_> {
         Ok((tag, taken))
     }
 
-    fn run(&mut self, statement: &Statement, values: Vec<Value>) -> Result<(&'static str, Rows)> {
+    fn run(&mut self, statement: &Statement, values: Vec<Parameter>) -> Result<(&'static str, Rows)> {
         Ok(match &statement.action {
-            Action::Query { is_explained, takes } => {
-                let values = Vec::from_iter(values.into_iter().zip(&statement.parameters).take(*takes).map(as_literal));
-                (if *is_explained { "EXPLAIN" } else { "SELECT" }, self.query(statement.piece.text(), &values)?)
+            Action::Query { is_explained, mentions } => {
+                let text = statement.piece.text();
+                let (sql, values) = mentions::to_run(text, mentions, &values, &statement.parameters);
+                let rows = self.query(&sql, &values).map_err(|fault| fault.in_place_of(&sql, text))?;
+                (if *is_explained { "EXPLAIN" } else { "SELECT" }, rows)
             }
-            Action::Lookup(sql) => ("SELECT", self.look_up(sql, statement, &values)?),
+            Action::Lookup(sql) => {
+                ("SELECT", self.look_up(sql, statement, &Vec::from_iter(values.iter().map(Parameter::flattened)))?)
+            }
             Action::Declare { cursor, is_held, query } => {
                 let portal = Portal::new(query.clone(), values, Formats::default());
                 self.open_portal(cursor.clone(), Portal { is_held: *is_held, ..portal })?;
@@ -119,9 +123,7 @@ impl Connection<'_> {
                 None => watch.check()?,
             }
         };
-        // The engine's places count the values in, which the client's text does not have.
-        let answer = answer.map_err(|fault| if values.is_empty() { fault } else { fault.at(Location::empty()) })?;
-        answer.map(|answer| answer.rows).ok_or_else(|| Fault::new(INTERNAL, "the query gave no answer"))
+        answer?.map(|answer| answer.rows).ok_or_else(|| Fault::new(INTERNAL, "the query gave no answer"))
     }
 
     fn look_up(&mut self, sql: &str, statement: &Statement, values: &[Value]) -> Result<Rows> {
@@ -185,13 +187,5 @@ impl Connection<'_> {
             Command::Ignored(_) | Command::Commit | Command::Rollback | Command::Declare { .. } => {}
         }
         Ok(Rows::new())
-    }
-}
-
-/// The engine types a parameter as it would a literal, so a whole `numeric` needs a point to be divided exactly.
-fn as_literal((value, ty): (Value, &Type)) -> Value {
-    match value {
-        Value::Number(number) if ty.is_fractional() && number.scale == 0 => Value::Number(number.round(1)),
-        other => other,
     }
 }

@@ -71,6 +71,11 @@ impl Fault {
         Fault { place: Some(place).filter(|place| place.line > 0), ..self }
     }
 
+    /// A place in rewritten SQL says nothing of what the client wrote.
+    pub fn in_place_of(self, rewritten: &str, written: &str) -> Fault {
+        Fault { place: self.place.filter(|_| rewritten == written), ..self }
+    }
+
     /// Turns the place in a statement that begins at byte `start` of `source` into a position.
     pub fn within(mut self, source: &str, start: usize) -> Fault {
         if let Some(Location { line, column }) = self.place.take() {

@@ -13,6 +13,7 @@ mod encode;
 mod execute;
 mod fault;
 mod login;
+mod mentions;
 mod pool;
 mod script;
 mod server;

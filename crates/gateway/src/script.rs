@@ -55,6 +55,11 @@ impl Piece {
         self.tokens.first().map_or(self.end, |(_, byte)| *byte)
     }
 
+    /// The byte of [`text`](Piece::text) at which a token begins.
+    pub fn offset(&self, token: usize) -> usize {
+        self.tokens[token].1 - self.start()
+    }
+
     pub fn tokens(&self) -> impl Iterator<Item = &Token> + Clone {
         self.tokens.iter().map(|(token, _)| token)
     }

@@ -8,6 +8,7 @@ use crate::catalog;
 use crate::command::Command;
 use crate::connection::Connection;
 use crate::fault::{Fault, NOT_SUPPORTED, Result, SYNTAX};
+use crate::mentions::{self, Mention};
 use crate::script::Piece;
 use crate::types::*;
 
@@ -29,10 +30,9 @@ pub enum Action {
     },
     /// In SQLite's SQL.
     Lookup(String),
-    /// It takes so many of the parameters: a client may declare more.
     Query {
         is_explained: bool,
-        takes: usize,
+        mentions: Vec<Mention>,
     },
 }
 
@@ -82,18 +82,27 @@ impl Connection<'_> {
     }
 
     fn resolve_query(&self, statement: &mut Statement) -> Result {
-        let types: Vec<_> = statement.parameters.iter().copied().map(engine_type).collect::<Result<_>>()?;
-        let description = self.pool.describe(statement.piece.text(), &types)?;
-        statement.parameters.resize(types.len().max(description.parameters.len()), UNKNOWN);
-        for (ty, inferred) in statement.parameters.iter_mut().zip(&description.parameters) {
-            *ty = ty.or(Type::of(*inferred));
+        let (mentions, text) = (mentions::find(&statement.piece), statement.piece.text());
+        let parameters = &mut statement.parameters;
+        parameters.resize(mentions.iter().fold(parameters.len(), |count, it| count.max(it.place + 1)), UNKNOWN);
+        let types: Vec<_> =
+            parameters.iter().map(|ty| engine_type(ty.element().unwrap_or(*ty))).collect::<Result<_>>()?;
+        let sql = mentions::to_describe(text, &mentions);
+        let description = self.pool.describe(&sql, &types).map_err(|fault| fault.in_place_of(&sql, text))?;
+        for Mention { place, list, .. } in &mentions {
+            let inferred = description.parameters.get(*place).map_or(TEXT, |ty| Type::of(*ty));
+            parameters[*place] = parameters[*place].or(if list.is_some() { inferred.array() } else { inferred });
+            if parameters[*place].element().is_some() != list.is_some() {
+                let message = format!("${} must be a list directly inside ANY or ALL, and nowhere else", place + 1);
+                return Err(Fault::new("42804", message));
+            }
         }
         let is_explained = description.kind == StatementKind::Explain;
         // A parameter's value may widen a column.
         let has_widths = statement.parameters.is_empty() && !is_explained;
         let fields = description.columns.iter().map(|column| Field::of(&column.name, column.ty));
         statement.fields = fields.map(|it| if has_widths { it } else { Field { modifier: -1, ..it } }).collect();
-        statement.action = Action::Query { is_explained, takes: description.parameters.len() };
+        statement.action = Action::Query { is_explained, mentions };
         Ok(())
     }
 }
@@ -110,7 +119,7 @@ fn engine_type(ty: Type) -> Result<Option<SqlType>> {
         TIMESTAMP => SqlType::Timestamp,
         _ if ty.is_text() => return Ok(None),
         _ => {
-            let hint = "a parameter is a boolean, a number, text, a date or a timestamp without a zone";
+            let hint = "a parameter is a boolean, a number, text, a date, a timestamp without a zone, or a list";
             return Err(
                 Fault::new(NOT_SUPPORTED, format!("a parameter of type id {} is not supported", ty.0)).hint(hint)
             );

@@ -16,7 +16,7 @@ pub struct Entry {
 }
 
 macro_rules! types {
-    ($($constant:ident = $id:literal $array:literal $name:literal $spelling:literal $size:literal $category:literal,)*) => {
+    ($($constant:ident = $id:tt $array:tt $name:tt $spelling:tt $size:literal $category:tt,)*) => {
         $(pub const $constant: Type = Type($id);)*
         pub const ALL: &[Entry] = &[$(Entry {
             ty: $constant, array: Type($array), name: $name, spelling: $spelling, size: $size, category: $category,

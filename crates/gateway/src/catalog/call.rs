@@ -28,7 +28,8 @@ const OF_CATALOG: &[Entry] = &[
         "current_setting",
         &[TEXT, BOOL],
         TEXT,
-        "coalesce((SELECT setting FROM pg_settings WHERE name = lower({0})), iif({1}, NULL, fail('there is no setting ' || {0})))",
+        "coalesce((SELECT setting FROM pg_settings WHERE name = lower({0})), iif({1}, NULL, fail('there is no \
+         setting ' || {0})))",
     ),
     (
         "current_setting",
@@ -46,7 +47,8 @@ const OF_CATALOG: &[Entry] = &[
         "pg_get_indexdef",
         &[REGCLASS, INT4],
         TEXT,
-        "coalesce((SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = {0} AND attnum = {1}), (SELECT _definition FROM pg_class WHERE oid = {0}))",
+        "coalesce((SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = {0} AND attnum = {1}), (SELECT \
+         _definition FROM pg_class WHERE oid = {0}))",
     ),
     ("pg_get_indexdef pg_get_viewdef", &[REGCLASS], TEXT, "(SELECT _definition FROM pg_class WHERE oid = {0})"),
     ("pg_table_is_visible", &[OID], BOOL, "(SELECT relnamespace <> 13000 FROM pg_class WHERE oid = {0})"),
@@ -187,6 +189,10 @@ impl Translator<'_> {
             }
             ("generate_subscripts", [array, _]) => {
                 Typed::new(format!("series({}, {})", array.ty.first_index(), last_index(array)), INT4.array())
+            }
+            ("_pg_expandarray", [array]) => {
+                let pairs = "json_group_array(json_object('x', value, 'n', key + 1))";
+                Typed::new(format!("(SELECT {pairs} FROM json_each({}))", array.sql), JSON.array())
             }
             ("pg_partition_ancestors", [_]) => Typed::new("'[]'", REGCLASS.array()),
             _ => return None,

@@ -6,8 +6,14 @@ UPDATE pg_class SET relchecks = (SELECT count(*) FROM pg_constraint WHERE conrel
 UPDATE pg_class SET relhastriggers = 1
 WHERE oid IN (SELECT conrelid FROM pg_constraint WHERE contype = 'f' UNION SELECT confrelid FROM pg_constraint);
 
+UPDATE pg_constraint SET conindid = coalesce(
+  (SELECT indexrelid FROM pg_index WHERE indrelid = confrelid AND indisunique
+   AND NOT EXISTS (SELECT 1 FROM json_each(indkey) WHERE value NOT IN (SELECT value FROM json_each(confkey)))), 0)
+WHERE contype = 'f';
+
 CREATE TEMP VIEW relations AS
-SELECT c.*, datname, nspname, rolname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, pg_database, pg_roles;
+SELECT c.*, datname, nspname, rolname
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, pg_database, pg_roles;
 
 INSERT INTO pg_tables SELECT nspname, relname, rolname, NULL, relhasindex FROM relations WHERE relkind = 'r';
 INSERT INTO pg_views SELECT nspname, relname, rolname, _definition FROM relations WHERE relkind = 'v';
@@ -46,7 +52,8 @@ JOIN pg_attribute ON attrelid = r.oid AND attnum = value WHERE contype <> 'c';
 
 INSERT INTO "information_schema.constraint_column_usage"
 SELECT datname, nspname, conname, datname, nspname, relname, attname
-FROM pg_constraint, json_each(coalesce(confkey, conkey)) JOIN relations r ON r.oid = iif(contype = 'f', confrelid, conrelid)
+FROM pg_constraint, json_each(coalesce(confkey, conkey))
+JOIN relations r ON r.oid = iif(contype = 'f', confrelid, conrelid)
 JOIN pg_attribute ON attrelid = r.oid AND attnum = value;
 
 DROP VIEW relations;

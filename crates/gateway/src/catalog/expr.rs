@@ -206,8 +206,12 @@ impl Translator<'_> {
         Ok(Typed::new(format!("{sql} ELSE {last} END)"), ty.or(TEXT)))
     }
 
-    /// `None` unless it is one index after a name or an expression.
+    /// `None` unless it is one index after a name or an expression, or a field of what `_pg_expandarray` gives.
     fn subscript(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<Option<Typed>> {
+        if let [AccessExpr::Dot(Expr::Identifier(field))] = chain {
+            let Typed { sql, ty, .. } = self.expr(root)?;
+            return Ok((ty == JSON).then(|| Typed::new(format!("({sql} ->> {})", literal(&normalize(field))), INT4)));
+        }
         let [path @ .., AccessExpr::Subscript(Subscript::Index { index })] = chain else { return Ok(None) };
         let list = match (root, path) {
             (_, []) => self.expr(root)?,

@@ -59,7 +59,8 @@ pub fn last_name(name: &ObjectName) -> String {
 /// Empty if there is no such table.
 pub fn stored_fields(database: &Connection, table: &str) -> Result<Vec<Field>> {
     let mut columns = database.prepare_cached(
-        "SELECT c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.name = ? AND c.name NOT GLOB '_*'",
+        "SELECT c.name, c.type FROM sqlite_schema t, pragma_table_info(t.name) c \
+         WHERE t.name = ? AND c.name NOT GLOB '_*'",
     )?;
     let fields = columns.query_map([table], |row| {
         Ok(Field::new(&row.get::<_, String>(0)?, Type::named(&row.get::<_, String>(1)?).unwrap_or(TEXT)))

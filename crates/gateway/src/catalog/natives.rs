@@ -28,7 +28,7 @@ const NATIVES: &[(&str, i32, Native)] = &[
     ("to_text", 2, |call| Ok(encode::text(&text(call, 0).into(), Type(call.get(1)?)).into())),
     ("from_text", 2, |call| {
         let parsed = decode::parameter(text(call, 0).as_bytes(), Type(call.get(1)?), false);
-        parsed.map(|value| stored(&value)).map_err(|it| fault(it.message.replacen("the parameter ", "", 1)))
+        parsed.map(|value| stored(&value.flattened())).map_err(|it| fault(it.message.replacen("the parameter ", "", 1)))
     }),
     ("matches", 3, |call| {
         let ignores_case = call.get(2)?;

@@ -76,7 +76,8 @@ CREATE TABLE "information_schema.constraint_column_usage" (
 CREATE TABLE pg_attrdef (oid oid, adrelid oid, adnum int2, adbin text);
 CREATE TABLE pg_auth_members (roleid oid, member oid, grantor oid, admin_option bool);
 CREATE TABLE pg_collation (oid oid, collname text, collnamespace oid, collencoding int4);
-CREATE TABLE pg_depend (classid oid, objid oid, objsubid int4, refclassid oid, refobjid oid, refobjsubid int4, deptype char);
+CREATE TABLE pg_depend (
+  classid oid, objid oid, objsubid int4, refclassid oid, refobjid oid, refobjsubid int4, deptype char);
 CREATE TABLE pg_description (objoid oid, classoid oid, objsubid int4, description text);
 CREATE TABLE pg_enum (oid oid, enumtypid oid, enumsortorder float4, enumlabel text);
 CREATE TABLE pg_extension (oid oid, extname text, extnamespace oid, extversion text);
