@@ -180,11 +180,41 @@ fn the_analyst_gets_the_same_bits_for_the_same_result() {
         [town.into(), if town < 5 { "a" } else { "secret" }.into(), Value::Null, 1.into()]
     };
     for sql in [
-        "SELECT town, CASE WHEN town < 5 THEN name END FROM people WHERE town < 10 ORDER BY town",
-        "SELECT town, count(*), avg(town), 7 / (town - 3) FROM people WHERE town < 10 GROUP BY town ORDER BY 1 DESC",
+        "SELECT town, CASE WHEN town < 5 THEN name END FROM people WHERE town < 10 ORDER BY town LIMIT 150",
+        "SELECT town, count(*), avg(town), 7 / (town - 3) FROM people WHERE town < 10 GROUP BY town ORDER BY 1 DESC LIMIT 150",
+        "SELECT town * 0, town / 2, -town, CAST(town * 100 AS DECIMAL(2)) FROM people WHERE town < 10 ORDER BY town + id * 0",
     ] {
         let [first, second] = [first, second].map(|data| record(sql, SortChoice::Auto, data));
         assert_eq!((first.rows.len(), &first.rows), (10, &second.rows));
         assert_eq!(first.delivered(), second.delivered(), "{sql}");
     }
+}
+
+/// The two sets of data give the same result, and differ in what a step that loses something was given.
+#[test]
+fn the_analyst_gets_no_operand_that_the_result_does_not_determine() {
+    let first: Data = |row| [(200 + row % 2 * 2).into(), "a".into(), 4.into(), 1.into()];
+    let second: Data = |row| [201.into(), "A".into(), if row < 100 { 4.into() } else { Value::Null }, 1.into()];
+    for sql in [
+        "SELECT avg(person) + 1 FROM visits",
+        "SELECT DATE '2000-01-01' + max(town) * 100000 FROM people",
+        "SELECT 2 * sum(person) / count(person), count(*) FROM visits",
+        "SELECT max(town) * 0, max(town) / 100, max(town) / 10000000.0, round(max(town), -1) + 1 FROM people",
+        "SELECT CAST(max(town) AS DECIMAL(2)), upper(max(name)) || '!', NOT max(town) > 5 FROM people",
+        "SELECT CAST(max(town) AS DOUBLE PRECISION) * 1e-15, max(town) - min(town) + 2 * min(town) FROM people",
+    ] {
+        let [first, second] = [first, second].map(|data| record(sql, SortChoice::Auto, data));
+        assert_eq!((&first.rows, first.delivered()), (&second.rows, second.delivered()), "{sql}");
+    }
+}
+
+#[test]
+fn rows_that_the_analyst_sorts_leave_shuffled_and_valid_ones_first() {
+    let sql = "SELECT id FROM people WHERE town < 3 ORDER BY id";
+    let [first, second] = [(); 2].map(|()| record(sql, SortChoice::Radix, MIXED));
+    assert_eq!(first.rows, Vec::from_iter((0..ROWS).filter(|id| id % 9 < 3).map(|id| [id.into()])));
+    let [first, second] = [first, second].map(|run| run.delivered());
+    let valid = Vec::from_iter((0..ROWS as usize).map(|row| first[row / 8] >> (row % 8) & 1 == 1));
+    assert_eq!(valid, Vec::from_iter((0..ROWS).map(|row| row < 68)));
+    assert_ne!(first, second);
 }

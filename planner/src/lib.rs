@@ -37,9 +37,10 @@ pub use context::{Context, Options, SortChoice, TableSize};
 pub use explain::{Explanation, Measured};
 pub use literal::{count_parameters, literal, quoted, with_literals};
 pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
-pub use lower::{Delivery, Fault, Layout, ResultColumn};
+pub use lower::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
 pub use placement::{
-    AgentSort, Disclosure, Grouping, Joint, LivePart, Local, Match, Members, Placement, Purpose, Stage, Work, planes_of,
+    AgentSort, Disclosure, Equality, Grouping, Joint, LivePart, Local, Match, Members, Placement, Publish, Purpose,
+    Role, Side, Stage, Work, planes_of,
 };
 pub use plan::{Plan, Prepared, TableRead, check_schema, prepare, prepare_under};
 pub use policy::Verdict;

@@ -157,6 +157,20 @@ fn random_queries_under_each_consent() {
     });
 }
 
+/// Some columns are public and others not, so that filters and keys of both kinds meet.
+#[test]
+fn random_queries_with_public_columns() {
+    agree_on_random_queries(4000..4024, |seed| {
+        let (mut options, all) = (options(Scheme::Rep3), r#""a.*", "b.*", "c.*""#);
+        let public =
+            [all, r#""a.*", "b.*""#, r#""b.*""#, r#""a.id", "a.tag", "b.id", "b.tag", "c.tag""#][seed as usize % 4];
+        (options.federated, options.policy) = (true, Some(grant(all) + &relax("values", public, r#""*""#)));
+        options.network = "0ms,1Mbit".parse().unwrap();
+        options.disabled.extend((seed % 3 == 0).then_some(Rule::AlignPublicKeys));
+        options
+    });
+}
+
 #[test]
 fn workloads() {
     let tables = Vec::from_iter(orq_workloads::tables(600).into_iter().map(|table| (table.name, table.collect())));

@@ -120,3 +120,65 @@ fn collisions_of_live_keys_are_capped() {
     outcomes.next().unwrap().fails(2, "must be unique");
     outcomes.find(|it| it.status != Some(2)).unwrap().fails(3, "max_key_collisions");
 }
+
+#[test]
+fn a_padded_agent_shows_the_same_whatever_it_holds() {
+    let mut cluster = Cluster::made(SCHEMA, "rep3");
+    cluster.start();
+    cluster.write("people.csv", "id,name\n0,Ann\n2,Bo\n");
+    cluster.write("more.csv", "id,name\n3,Cy\n");
+    cluster.write("claims.csv", "person,cost\n0,5\n3,7\n9,1\n");
+    let refused = |options: &str, why: &str| {
+        cluster.call(&format!("owner --home f/north {options} claims=claims.csv")).fails(2, why);
+    };
+    refused("--pad claims=2", "claims has 3 rows, which is more than --pad claims=2");
+    refused("--pad people=9", "must name a table that this agent serves");
+    refused("--pace 0", "expected seconds");
+    let options = "--pad claims=40 --pad people=20 --pace 0.001 --log debug claims=claims.csv people=people.csv";
+    cluster.start_agent("north", options);
+    cluster.start_agent("south", "people=more.csv");
+
+    let queries = [TOTAL, JOIN, "SELECT count(*), min(id) FROM people", "SELECT cost FROM claims WHERE person = 3"];
+    let run = || {
+        queries.map(|sql| {
+            let (row, stats) = cluster.measured(&format!("--sort radix {sql}"));
+            (row, ["input_rows", "sharing_bytes", "and_gates"].map(|figure| stats[figure].clone()))
+        })
+    };
+    // The first query of a table also counts the bytes that listed its parts.
+    cluster.row(JOIN);
+    let few = run();
+    assert_eq!(few.each_ref().map(|(row, _)| &**row), ["3,13", "2,12", "3,0", "7"]);
+    assert_eq!(few[0].1[0], 40);
+    cluster.write("people.csv", &lines("id,name", (4..24).map(|id| format!("{id},Di"))));
+    cluster.write("claims.csv", &lines("person,cost", (0..40).map(|id| format!("{id},2"))));
+    let many = run();
+    assert_eq!(many.each_ref().map(|(row, _)| &**row), ["40,80", "21,42", "21,3", "2"]);
+    assert_eq!(few.map(|(_, figures)| figures), many.map(|(_, figures)| figures));
+
+    // Reading, the local step and sharing are each held, and so is a failure.
+    let held = || cluster.log("north").matches("a step is held").count();
+    let before = held();
+    cluster.row(TOTAL);
+    assert_eq!(held(), before + 3);
+    cluster.write("claims.csv", &lines("person,cost", (0..4321).map(|id| format!("{id},2"))));
+    let refused = cluster.query(TOTAL);
+    assert!(!refused.err.contains("4321") && cluster.log("north").contains("4321 rows") && held() == before + 4);
+    refused.fails(1, "north: its agent has failed");
+}
+
+#[test]
+fn published_keys_are_on_record() {
+    let mut cluster = Cluster::made(SCHEMA, "rep3");
+    cluster.start();
+    cluster.write("people.csv", &lines("id,name", (0..300).map(|id| format!("{id},n{}", id % 3))));
+    cluster.write("claims.csv", &lines("person,cost", (100..500).map(|id| format!("{id},2"))));
+    cluster.write("public.toml", &(grant(TABLES) + &relax("values", r#""claims.person""#, r#""*""#)));
+    cluster.start_agent("north", "--policy public.toml --pad people=400 people=people.csv");
+    cluster.start_agent("south", "--policy public.toml claims=claims.csv");
+    let (row, stats) = cluster.measured(JOIN);
+    let everyone = ["north", "party0", "party1", "party2", "south", "study"];
+    assert_eq!((&*row, &stats["revealed"]), ("200,400", &json!([{ "what": "values", "to": everyone }])));
+    let audit = cluster.call("audit --home f/south").ok();
+    assert!(audit.contains("the keys of a join, in the rows that pass public filters, from claims.person"), "{audit}");
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use orq_engine::{Engine, Scheme, SortChoice, Value};
+use orq_engine::{Engine, Rule, Scheme, SortChoice, Value};
 use orq_mpc::Reason;
 use orq_net::{Tapped, memory_with_tap};
 
@@ -43,6 +43,8 @@ fn run_under(protocol: Scheme, sql: &str, rules: &str, data: Data) -> Run {
     let mut options = options(protocol);
     (options.federated, options.sort, options.network) = (true, SortChoice::Radix, "0ms,1Mbit".parse().unwrap());
     options.policy = Some(grant(r#""people.*", "cards.*""#) + rules);
+    // A size pays here by shrinking the parties' last sort, and a match must not give way to predicate transfer.
+    options.disabled = vec![Rule::AnalystFinishes, Rule::PredicateTransfer];
     let mut engine = Engine::new(SCHEMA, options).unwrap();
     let row = |row: i64| {
         let [age, town, holder, score] = data(row).map(Value::from);

@@ -3,8 +3,15 @@
 mod databases;
 mod leaks;
 mod placement;
+mod rules;
 #[cfg(all(unix, feature = "postgresql", feature = "mysql"))]
 mod servers;
+
+/// The rules that fire only when owners are online.
+pub const RULES: [orq_engine::Rule; 4] = {
+    use orq_engine::Rule::{AlignPublicKeys, PredicateTransfer, PublicFilters, RankKeys};
+    [RankKeys, PublicFilters, AlignPublicKeys, PredicateTransfer]
+};
 
 /// Every use of the columns, which are written as in a policy's list.
 pub fn grant(columns: &str) -> String {

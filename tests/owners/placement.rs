@@ -70,6 +70,14 @@ fn explain_names_who_runs_each_step() {
 }
 
 #[test]
+fn the_analyst_sorts_what_online_owners_give() {
+    let sql = "SELECT id, -price AS less FROM sales WHERE id < 3 ORDER BY id DESC";
+    let mut engine = engine(2000, None, &[("sales", "north"), ("sales", "south")]);
+    assert!(engine.explain(sql).unwrap()[0].text().contains("the analyst sorts"));
+    assert_eq!(engine.run(sql).unwrap()[0].rows, [2, 2, 1, 1, 0, 0].map(|id| [id.into(), (-2).into()]));
+}
+
+#[test]
 fn keys_are_checked_across_owners() {
     let error = engine(10, None, &[("items", "north"), ("items", "south")]).run("SELECT count(*) FROM items");
     assert!(error.unwrap_err().to_string().contains("must be unique"));

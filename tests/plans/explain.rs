@@ -41,7 +41,7 @@ fn a_slow_link_gets_fewer_rounds_for_more_bytes() {
     let [lan, wan] = ["lan", "wan"].map(|network| {
         let mut options = rep3();
         options.network = network.parse().unwrap();
-        explain(SCHEMA, &[("sales", 50_000)], options, "SELECT price FROM sales ORDER BY price")
+        explain(SCHEMA, &[("sales", 50_000)], options, "SELECT day FROM sales ORDER BY price")
     });
     assert!(wan.rounds() * 3 < lan.rounds() && wan.bytes() > lan.bytes(), "{}{}", lan.text(), wan.text());
 }

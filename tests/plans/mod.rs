@@ -1,5 +1,6 @@
 //! What the planner chooses, and that its prices are true.
 
+mod analyst;
 mod costs;
 mod explain;
 mod protocols;

@@ -5,6 +5,11 @@ use orq_engine::{Options, Rule, Scheme, SortChoice};
 use super::{SCHEMA, SIZES, explain, filled, rep3};
 use crate::support::options;
 
+/// The others have their examples with the owners' tests.
+fn rules() -> impl Iterator<Item = Rule> {
+    Rule::ALL.iter().copied().filter(|rule| !crate::owners::RULES.contains(rule))
+}
+
 /// A query where the rule fires, and a like one where it does not.
 fn examples(rule: Rule) -> [&'static str; 2] {
     match rule {
@@ -100,6 +105,10 @@ fn examples(rule: Rule) -> [&'static str; 2] {
         ],
         Rule::DualSharing => ["SELECT sum(price) FROM sales", "SELECT count(*) FROM people WHERE tier = 'gold'"],
         Rule::ShallowCircuits => ["SELECT name < 'shop 3' FROM shops", "SELECT price < buyer FROM sales"],
+        Rule::AnalystFinishes => [
+            "SELECT shop, sum(price) / 7.0 FROM sales GROUP BY shop ORDER BY 2",
+            "SELECT shop, avg(price) FROM sales GROUP BY shop ORDER BY max(day)",
+        ],
         rule => panic!("{} needs examples", rule.name()),
     }
 }
@@ -114,7 +123,7 @@ fn for_rule(rule: Rule, mut options: Options, is_on: bool) -> Options {
 #[test]
 fn each_rule_fires_only_where_it_applies() {
     let mut faults = Vec::new();
-    for &rule in Rule::ALL {
+    for rule in rules() {
         for (sql, wanted) in examples(rule).into_iter().zip([true, false]) {
             if explain(SCHEMA, &SIZES, for_rule(rule, rep3(), true), sql).rules().contains(&rule) != wanted {
                 faults.push(format!("{} must fire: {wanted}, in {sql}", rule.name()));
@@ -129,7 +138,7 @@ fn no_rule_makes_its_example_slower() {
     // Small enough that all pairs stay within their limit.
     let sizes =
         SIZES.map(|(table, rows)| (table, (rows / 100).max(30).min(if table == "sales" { 4000 } else { rows })));
-    for &rule in Rule::ALL {
+    for rule in rules() {
         let [with, without] =
             [true, false].map(|on| explain(SCHEMA, &sizes, for_rule(rule, rep3(), on), examples(rule)[0]));
         assert!(!without.rules().contains(&rule), "{}", rule.name());
@@ -139,7 +148,7 @@ fn no_rule_makes_its_example_slower() {
 
 #[test]
 fn no_rule_changes_its_examples_answer() {
-    for &rule in Rule::ALL {
+    for rule in rules() {
         let [with, without] = [true, false].map(|is_on| {
             let answers = filled(40, for_rule(rule, options(Scheme::Clear), is_on)).run(examples(rule)[0]).unwrap();
             let mut rows = Vec::from_iter(answers[0].rows.iter().map(|row| format!("{row:?}")));

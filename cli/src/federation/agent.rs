@@ -1,6 +1,7 @@
 //! `owner`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use orq_party::{AgentSettings, UploadMode};
@@ -8,7 +9,7 @@ use tracing::Level;
 
 use super::HomeArgs;
 use crate::failure::{Failure, Result};
-use crate::options::{ReadArgs, read_sql};
+use crate::options::{ReadArgs, read_sql, row_count};
 
 #[derive(Args)]
 pub struct AgentArgs {
@@ -27,6 +28,12 @@ pub struct AgentArgs {
     /// Keep the rows that this owner has uploaded to these tables
     #[arg(long)]
     append: bool,
+    /// Fill this table up to so many rows with dummies in every query, so that nobody learns the true count
+    #[arg(long, value_name = "TABLE=ROWS", value_parser = padding)]
+    pad: Vec<(String, usize)>,
+    /// Hold each step until it has taken a whole number of these, so that its time tells less of the rows
+    #[arg(long, value_name = "SECONDS", value_parser = period)]
+    pace: Option<Duration>,
     /// The least that is logged, as lines of JSON on standard error: warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log: Level,
@@ -38,6 +45,16 @@ fn source(text: &str) -> std::result::Result<(String, PathBuf), &'static str> {
     text.split_once('=').map(|(table, file)| (table.into(), file.into())).ok_or("expected TABLE=FILE")
 }
 
+fn padding(text: &str) -> std::result::Result<(String, usize), String> {
+    let (table, rows) = text.split_once('=').ok_or("expected TABLE=ROWS")?;
+    Ok((table.into(), row_count(rows)?))
+}
+
+fn period(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0.001 to 3600")
+}
+
 pub fn main(args: AgentArgs) -> Result {
     let (client, mut settings) = (args.home.client()?, AgentSettings::default());
     for (table, file) in args.sources {
@@ -45,6 +62,13 @@ pub fn main(args: AgentArgs) -> Result {
             return Err(Failure::invalid(format!("{table} is named twice, but an owner serves one part of a table")));
         }
     }
+    for (table, rows) in args.pad {
+        let place = client.home().federation().table(&table)?;
+        if !settings.sources.contains_key(&place) || settings.pad.insert(place, rows).is_some() {
+            return Err(Failure::invalid(format!("--pad {table} must name a table that this agent serves, once")));
+        }
+    }
+    settings.pace = args.pace;
     (settings.read, settings.policy) = (args.read.options(), args.policy.as_deref().map(read_sql).transpose()?);
     settings.uploads = args.replace.then_some(UploadMode::Replace).or(args.append.then_some(UploadMode::Append));
     super::serve::start_log(args.log);

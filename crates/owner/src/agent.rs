@@ -6,15 +6,14 @@ use std::sync::Arc;
 use orq_catalog::TableData;
 use orq_cost::bits_for;
 use orq_mpc::{Scheme, SharedInput, planes_from_rows};
-use orq_planner::{AgentSort, Joint, Local, Match, Placement, Stage};
+use orq_planner::{AgentSort, Joint, Local, Match, Placement, Publish, Stage};
 use orq_runtime::{Result, share};
-use rayon::prelude::*;
 
-use crate::held::Register;
+use crate::held::{Register, Supply};
 use crate::holding::{Holdings, part_of};
-use crate::links::{COURIER, Links, agreed, encode_sizes, receive_sizes};
-use crate::rows::{Plane, Rows, words};
-use crate::{failed, local, matching, random_bytes, stream_of, unplanned};
+use crate::links::{Links, agreed, encode_sizes, receive_sizes, receive_vouched};
+use crate::rows::{Rows, planes_in, stable_order};
+use crate::{Pace, failed, local, matching, publishing, random_bytes, stream_of, unplanned};
 
 pub struct Agent<'a, 'p> {
     pub scheme: Scheme,
@@ -24,6 +23,7 @@ pub struct Agent<'a, 'p> {
     pub tables: &'a Holdings,
     /// To each party.
     pub links: &'a mut dyn Links,
+    pub pace: Pace,
 }
 
 /// Calls `act` for each stage in turn, and hears the sizes that it opens. Gives the last stage.
@@ -60,83 +60,126 @@ struct Run<'a, 'p> {
     placement: &'a Placement<'p>,
     me: usize,
     tables: &'a Holdings,
-    /// Its rows of derived tables.
-    made: BTreeMap<usize, Rows>,
+    pace: Pace,
+    /// Its rows of derived tables, by table, part and side.
+    made: BTreeMap<(usize, usize, usize), Rows>,
 }
 
 impl Agent<'_, '_> {
     pub fn run(self) -> Result<()> {
-        let Agent { scheme, placement, me, tables, links } = self;
-        let mut run = Run { scheme, placement, me, tables, made: BTreeMap::new() };
-        let act = |stage: &Stage, register: &Register, links: &mut dyn Links| {
-            let made = match stage {
-                Stage::Local(step) => run.local(step, links)?,
-                Stage::Match(step) => run.matched(step, links)?,
-                Stage::Joint(joint) => return run.joint(joint, register, links),
-            };
-            run.made.extend(made.map(|rows| (register.next(), rows)));
-            Ok(())
+        let Agent { scheme, placement, me, tables, links, pace } = self;
+        let mut run = Run { scheme, placement, me, tables, pace, made: BTreeMap::new() };
+        let act = |stage: &Stage, register: &Register, links: &mut dyn Links| match stage {
+            Stage::Local(step) => run.local(step, register.next(), links),
+            Stage::Match(step) => run.matched(step, register.next(), links),
+            Stage::Publish(step) => run.publish(step, register.next(), links),
+            Stage::Joint(joint) => run.joint(joint, register, links),
         };
         each_stage(scheme, placement, links, act).map(drop)
     }
 }
 
 impl Run<'_, '_> {
-    fn announce(&self, rows: usize, links: &mut dyn Links) -> Result<usize> {
-        (0..self.scheme.parties()).try_for_each(|party| links.send(party, encode_sizes(&[rows]))).map(|()| rows)
+    fn announce(&self, sizes: &[usize], links: &mut dyn Links) -> Result<()> {
+        (0..self.scheme.parties()).try_for_each(|party| links.send(party, encode_sizes(sizes)))
     }
 
-    fn local(&self, step: &Local, links: &mut dyn Links) -> Result<Option<Rows>> {
-        let Some(part) = step.parts.iter().find(|part| part.agent == self.me) else { return Ok(None) };
-        let rows = local::compute(self.placement.schema(), &step.work, self.tables)?;
-        if step.disclosure.is_none() && rows.count == part.rows {
-            return Ok(Some(rows));
+    fn local(&mut self, step: &Local, table: usize, links: &mut dyn Links) -> Result<()> {
+        let Some(part) = step.parts.iter().position(|part| part.agent == self.me) else { return Ok(()) };
+        let rows = self.pace.hold(|| {
+            let (rows, bound) =
+                (local::compute(self.placement.schema(), &step.work, self.tables)?, step.parts[part].rows);
+            if step.disclosure.is_none() && rows.count == bound {
+                return Ok(rows);
+            }
+            let valid = rows.valid();
+            rows.picked(&valid, if step.disclosure.is_some() { valid.len() } else { bound })
+        })?;
+        if step.disclosure.is_some() {
+            self.announce(&[rows.count], links)?;
         }
-        let valid = rows.valid();
-        let count = if step.disclosure.is_some() { self.announce(valid.len(), links)? } else { part.rows };
-        rows.picked(&valid, count).map(Some)
+        self.made.insert((table, part, 0), rows);
+        Ok(())
     }
 
-    fn matched(&self, step: &Match, links: &mut dyn Links) -> Result<Option<Rows>> {
-        let Some(side) = step.sides.iter().position(|(part, _)| part.agent == self.me) else { return Ok(None) };
-        let rows = local::compute(self.placement.schema(), &step.sides[side].1, self.tables)?;
-        let picks = matching::pairs(step, side, &rows, links, self.scheme.parties())?;
-        rows.picked(&picks, step.padded_to.map_or_else(|| self.announce(picks.len(), links), Ok)?).map(Some)
+    fn matched(&mut self, step: &Match, table: usize, links: &mut dyn Links) -> Result<()> {
+        let Some(side) = step.sides.iter().position(|(part, _)| part.agent == self.me) else { return Ok(()) };
+        let compute = || local::compute(self.placement.schema(), &step.sides[side].1, self.tables);
+        let rows = matching::joined((step, side), compute, (links, self.scheme.parties()), self.pace)?;
+        if step.padded_to.is_none() {
+            self.announce(&[rows.count], links)?;
+        }
+        self.made.insert((table, 0, side), rows);
+        Ok(())
+    }
+
+    fn publish(&mut self, step: &Publish, table: usize, links: &mut dyn Links) -> Result<()> {
+        if !step.agents().contains(&self.me) {
+            return Ok(());
+        }
+        let own = self.pace.hold(|| {
+            let mut own = publishing::Parts::new();
+            for (at, side) in step.sides.iter().enumerate() {
+                let Some(part) = side.parts.iter().position(|part| part.agent == self.me) else { continue };
+                let rows = local::compute(self.placement.schema(), &side.work, self.tables)?;
+                own.insert((at, part), publishing::in_key_order(side, &rows)?);
+            }
+            Result::Ok(own)
+        })?;
+        let others = publishing::exchange(step, &own, links, self.scheme.parties())?;
+        let (sizes, kept) = self.pace.hold(move || publishing::keep(step, &own, &others))?;
+        let place = |side, part| if step.joined.is_some() { (table, part, side) } else { (table + side, part, 0) };
+        self.made.extend(kept.into_iter().map(|((side, part), rows)| (place(side, part), rows)));
+        self.announce(&sizes, links)
     }
 
     fn joint(&self, joint: &Joint, register: &Register, links: &mut dyn Links) -> Result<()> {
         let mut supplies = register.supplies(joint);
         supplies.retain(|supply| supply.from.agent == self.me);
-        let tables = BTreeSet::from_iter(supplies.iter().map(|it| it.table).filter(|it| !self.made.contains_key(it)));
-        let read = |table| Ok((table, part_of(self.tables, table)?.rows(&[])?));
-        let stored: BTreeMap<usize, Arc<TableData>> = tables.into_iter().map(read).collect::<Result<_>>()?;
-        for supply in supplies {
-            let inputs = match (self.made.get(&supply.table), stored.get(&supply.table)) {
-                (Some(rows), _) => rows.share(self.scheme, supply.own_piece),
-                (_, Some(data)) if data.rows == supply.from.rows => share(self.scheme, data, supply.piece, data.rows)?,
-                _ => return Err(failed("an owner's rows have changed during the query")),
-            };
-            send_shares(inputs, links)?;
+        if self.pace.0.is_none() {
+            self.supply(&supplies, &mut |inputs| send_shares(inputs, links))?;
+        } else if !supplies.is_empty() {
+            // The gaps between pieces would show their times, so all are made first.
+            let mut all = Vec::new();
+            self.pace.hold(|| {
+                self.supply(&supplies, &mut |inputs| {
+                    all.push(inputs);
+                    Ok(())
+                })
+            })?;
+            all.into_iter().try_for_each(|inputs| send_shares(inputs, links))?;
         }
         joint.sorts.iter().filter(|sort| sort.agent == self.me).try_for_each(|sort| self.sort(sort, links))
+    }
+
+    /// Gives `take` the parties' shares of each piece in turn.
+    fn supply(&self, supplies: &[Supply], take: &mut dyn FnMut(Vec<SharedInput>) -> Result<()>) -> Result<()> {
+        let first_made = self.placement.schema().tables.len();
+        let tables = BTreeSet::from_iter(supplies.iter().map(|it| it.table).filter(|&table| table < first_made));
+        let read = |table| Ok((table, part_of(self.tables, table)?.rows(&[])?));
+        let stored: BTreeMap<usize, Arc<TableData>> = tables.into_iter().map(read).collect::<Result<_>>()?;
+        for &Supply { table, part, side, piece, own_piece, from, .. } in supplies {
+            take(match (self.made.get(&(table, part, side)), stored.get(&table)) {
+                (Some(rows), _) => rows.share(self.scheme, own_piece),
+                (_, Some(data)) if data.rows == from.rows || (from.padded && data.rows < from.rows) => {
+                    share(self.scheme, data, piece, from.rows)?
+                }
+                _ => return Err(failed("an owner's rows have changed during the query")),
+            })?;
+        }
+        Ok(())
     }
 
     /// Learns the key under a mask of its own, and shares the rows in the key's stable order.
     fn sort(&self, sort: &AgentSort, links: &mut dyn Links) -> Result<()> {
         let (rows, width) = (sort.key.delivery.rows(), sort.key.delivery.planes.len());
-        let (mut random, length) = (stream_of(&random_bytes()?, "mask"), rows.div_ceil(8));
-        let mut mask = vec![0; width * length];
-        random.fill(&mut mask);
-        send_shares(self.scheme.share_planes(rows, &planes_in(&mask, length)), links)?;
-        let mut key = links.receive(COURIER, mask.len())?;
-        for party in (0..self.scheme.parties()).filter(|&party| party != COURIER) {
-            if blake3::hash(&key) != links.receive(party, blake3::OUT_LEN)?[..] {
-                return Err(failed("the parties differ on the key of a sort"));
-            }
-        }
+        let mut mask = vec![0; width * rows.div_ceil(8)];
+        stream_of(&random_bytes()?, "mask").fill(&mut mask);
+        send_shares(self.scheme.share_planes(rows, &planes_in(&mask, rows)), links)?;
+        let mut key = receive_vouched(links, self.scheme.parties(), mask.len())?;
         crate::links::xor_into(&mut key, &mask);
-        let order: Vec<u8> =
-            stable_order(&planes_in(&key, length), rows).into_iter().flat_map(u32::to_le_bytes).collect();
+        let order = self.pace.hold(|| stable_order(&planes_in(&key, rows), rows));
+        let order: Vec<u8> = order.into_iter().flat_map(u32::to_le_bytes).collect();
         let sources = planes_from_rows(&order, size_of::<u32>(), rows);
         send_shares(self.scheme.share_planes(rows, &sources[..bits_for(rows) as usize]), links)
     }
@@ -144,23 +187,4 @@ impl Run<'_, '_> {
 
 fn send_shares(inputs: Vec<SharedInput>, links: &mut dyn Links) -> Result<()> {
     inputs.into_iter().enumerate().try_for_each(|(party, input)| links.send(party, input.into_bytes()))
-}
-
-/// The planes of `length` bytes each.
-fn planes_in(bytes: &[u8], length: usize) -> Vec<Plane> {
-    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-    bytes.chunks(length).map(|plane| plane.chunks(8).map(word).collect()).collect()
-}
-
-/// The rows by the key that the planes spell, lowest first, with ties in their own order.
-fn stable_order(key: &[Plane], rows: usize) -> Vec<u32> {
-    const DIGIT: usize = 96;
-    let mut order: Vec<u32> = (0..rows as u32).collect();
-    for digit in key.chunks(DIGIT) {
-        let digits = words(digit, rows);
-        let mut placed = Vec::from_iter(order.iter().zip(0..).map(|(&row, place)| digits[row as usize] << 32 | place));
-        placed.par_sort_unstable();
-        order = placed.into_iter().map(|placed| order[placed as u32 as usize]).collect();
-    }
-    order
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use orq_catalog::Table;
 use orq_circuit::Fingerprint;
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
-use orq_planner::{Joint, LivePart, Placement, Purpose, Stage};
+use orq_planner::{Joint, LivePart, Placement, Publish, Purpose, Stage};
 use orq_runtime::{Piece, Result, Store};
 
 use crate::failed;
@@ -15,8 +15,9 @@ use crate::failed;
 struct Entry {
     definition: Table,
     parts: Vec<LivePart>,
-    /// For two owners' join: the agent that holds the columns past this many.
-    second: Option<(usize, usize)>,
+    /// For a join that owners have formed, each side: how many columns the sides before it have, and its agent in each
+    /// part.
+    sides: Vec<(usize, Vec<usize>)>,
 }
 
 /// All tables so far, which every member keeps alike.
@@ -27,6 +28,7 @@ pub(crate) struct Supply {
     pub table: usize,
     /// Among the parts that agents hold.
     pub part: usize,
+    pub side: usize,
     pub piece: Piece,
     /// The same piece, by the agent's own columns.
     pub own_piece: Piece,
@@ -39,7 +41,7 @@ impl Register {
         let entry = |(table, parts): (&Table, &Vec<LivePart>)| Entry {
             definition: table.clone(),
             parts: parts.clone(),
-            second: None,
+            sides: Vec::new(),
         };
         Register(placement.schema().tables.iter().zip(placement.members().parts).map(entry).collect())
     }
@@ -49,41 +51,58 @@ impl Register {
         self.0.len()
     }
 
-    /// Adds the table that a stage has made, if it makes one, with the sizes that it opened.
+    /// Adds the tables that a stage has made, with the sizes that it opened.
     pub fn add(&mut self, stage: &Stage, opened: &[usize]) {
-        let (definition, mut parts, second) = match stage {
-            Stage::Local(local) => (local.work.definition(), local.parts.clone(), None),
+        let (first, part) = (self.next(), |agent, rows| LivePart { agent, rows, padded: false });
+        let mut add =
+            |definition: &Table, parts, sides| self.0.push(Entry { definition: definition.clone(), parts, sides });
+        match stage {
+            Stage::Local(local) => add(local.work.definition(), local.parts.clone(), Vec::new()),
             Stage::Match(step) => {
                 let [(first, work), (second, _)] = &step.sides;
-                let part = LivePart { agent: first.agent, rows: step.padded_to.unwrap_or(0) };
-                (&step.definition, vec![part], Some((work.definition().columns.len() - 1, second.agent)))
+                let sides = vec![(0, vec![first.agent]), (work.definition().columns.len() - 1, vec![second.agent])];
+                add(&step.definition, vec![part(first.agent, step.padded_to.unwrap_or(0))], sides);
             }
-            Stage::Joint(Joint { purpose: Purpose::Keep(definition, _), .. }) => (definition, Vec::new(), None),
-            Stage::Joint(_) => return,
-        };
-        parts.iter_mut().zip(opened).for_each(|(part, &rows)| part.rows = rows);
-        self.0.push(Entry { definition: definition.clone(), parts, second });
+            Stage::Publish(step @ Publish { joined: Some(definition), .. }) => {
+                let (blocks, mut before, mut sides) = (step.blocks(), 0, Vec::<(usize, Vec<usize>)>::new());
+                for (at, side) in step.sides.iter().enumerate() {
+                    sides.push((before, blocks.iter().map(|parts| side.parts[parts[at]].agent).collect()));
+                    before += side.work.definition().columns.len() - 1;
+                }
+                add(definition, sides[0].1.iter().map(|&agent| part(agent, 0)).collect(), sides);
+            }
+            Stage::Publish(step) => {
+                step.sides.iter().for_each(|side| add(side.work.definition(), side.parts.clone(), Vec::new()));
+            }
+            Stage::Joint(Joint { purpose: Purpose::Keep(definition, _), .. }) => {
+                add(definition, Vec::new(), Vec::new())
+            }
+            Stage::Joint(_) => {}
+        }
+        let parts = self.0[first..].iter_mut().flat_map(|entry| &mut entry.parts);
+        parts.zip(opened).for_each(|(part, &rows)| part.rows = rows);
     }
 
     /// What agents share for a stage, in the order in which they do.
     pub fn supplies(&self, stage: &Joint) -> Vec<Supply> {
         let read = BTreeSet::from_iter(stage.inputs().iter().map(|it| (it.table as usize, Piece::holding(it.part).0)));
         let mut supplies = Vec::new();
-        // No part that an agent holds is padded, so none has a piece that says so.
-        for (table, piece) in read.into_iter().filter(|(_, piece)| *piece != Piece::Valid) {
-            let Entry { definition, parts, second } = &self.0[table];
+        for (table, piece) in read {
+            let Entry { definition, parts, sides } = &self.0[table];
             let (column, remake): (usize, fn(usize) -> Piece) = match piece {
                 Piece::Codes(column) => (column, Piece::Codes),
                 Piece::Nulls(column) => (column, Piece::Nulls),
                 Piece::Numbers(column) => (column, Piece::Numbers),
-                Piece::Valid => continue,
+                Piece::Valid => (0, |_| Piece::Valid),
             };
-            for (part, &from) in parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
-                let (own_piece, from) = match *second {
-                    Some((first, agent)) if column > first => (remake(column - first), LivePart { agent, ..from }),
-                    _ => (piece, from),
+            let side = sides.iter().rposition(|(before, _)| *before < column).unwrap_or(0);
+            let has_piece = |part: &LivePart| part.rows > 0 && (part.padded || piece != Piece::Valid);
+            for (part, &from) in parts.iter().enumerate().filter(|(_, part)| has_piece(part)) {
+                let (own_piece, from) = match sides.get(side) {
+                    Some((before, agents)) => (remake(column - before), LivePart { agent: agents[part], ..from }),
+                    None => (piece, from),
                 };
-                supplies.push(Supply { table, part, piece, own_piece, from, form: piece.form(definition) });
+                supplies.push(Supply { table, part, side, piece, own_piece, from, form: piece.form(definition) });
             }
         }
         supplies
@@ -121,9 +140,12 @@ impl<'a> Held<'a> {
 
 impl Store for Held<'_> {
     fn parts(&self, table: usize) -> Vec<(usize, bool)> {
-        let live = self.register.0[table].parts.iter().map(|part| part.rows);
-        let rest = live.chain(self.kept.get(&table).map(|(rows, _)| *rows));
-        self.uploads(table).into_iter().chain(rest.map(|rows| (rows, false))).collect()
+        let live = self.register.0[table].parts.iter().map(|part| (part.rows, part.padded));
+        self.uploads(table)
+            .into_iter()
+            .chain(live)
+            .chain(self.kept.get(&table).map(|(rows, _)| (*rows, false)))
+            .collect()
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {

@@ -42,6 +42,23 @@ pub(crate) fn agreed<T: PartialEq>(
     last.ok_or_else(|| failed("members differ on what a step has opened"))
 }
 
+/// What goes by way of this party: the message with the courier, and its hash with the others.
+pub(crate) fn vouch(party: usize, message: &[u8]) -> Vec<u8> {
+    if party == COURIER { message.to_vec() } else { blake3::hash(message).as_bytes().to_vec() }
+}
+
+/// The courier's message, if all other parties [`vouch`] for it.
+pub(crate) fn receive_vouched(links: &mut dyn Links, parties: usize, length: usize) -> Result<Vec<u8>> {
+    let message = links.receive(COURIER, length)?;
+    let hash = blake3::hash(&message);
+    for party in (0..parties).filter(|&party| party != COURIER) {
+        if hash != links.receive(party, blake3::OUT_LEN)?[..] {
+            return Err(failed("the parties differ on the keys that they pass on"));
+        }
+    }
+    Ok(message)
+}
+
 pub(crate) fn xor_into(target: &mut [u8], other: &[u8]) {
     target.iter_mut().zip(other).for_each(|(byte, mask)| *byte ^= mask);
 }

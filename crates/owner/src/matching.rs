@@ -10,13 +10,13 @@ use std::collections::{HashMap, HashSet};
 use curve25519_dalek::ristretto::CompressedRistretto;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use orq_planner::Match;
-use orq_runtime::{Error, ErrorKind, Result};
+use orq_runtime::Result;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use crate::links::{Links, swap};
 use crate::rows::{Rows, is_set};
-use crate::{failed, random_bytes, stream_of};
+use crate::{Pace, failed, random_bytes, stream_of, too_many_rows};
 
 const TAG_BYTES: usize = 16;
 const POINT_BYTES: usize = 32;
@@ -106,38 +106,52 @@ impl Exchange<'_> {
     }
 }
 
-/// For each row of the join, this side's row in it.
-pub(crate) fn pairs(step: &Match, side: usize, rows: &Rows, links: &mut dyn Links, parties: usize) -> Result<Vec<u32>> {
-    let (mut digests, groups): (Vec<Digest>, Vec<Vec<u32>>) = by_key(rows, step.keys).into_iter().unzip();
-    let (padded, mut dummies) = (step.sides[side].0.rows, stream_of(&random_bytes()?, "dummies"));
+/// The digests of the rows' keys and then dummies up to `padded`, and the rows of each key.
+fn padded_keys(rows: &Rows, keys: usize, padded: usize) -> Result<(Vec<Digest>, Vec<Vec<u32>>)> {
+    let (mut digests, groups): (Vec<Digest>, Vec<Vec<u32>>) = by_key(rows, keys).into_iter().unzip();
     if digests.len() > padded {
         return Err(failed("an owner's step gave more rows than its public bound"));
     }
+    let mut dummies = stream_of(&random_bytes()?, "dummies");
     digests.resize(padded, Digest::default());
     digests[groups.len()..].iter_mut().for_each(|digest| dummies.fill(digest));
+    Ok((digests, groups))
+}
 
+/// For each row of the join, this side's row in it, out of those that `compute` gives.
+pub(crate) fn joined(
+    (step, side): (&Match, usize),
+    compute: impl FnOnce() -> Result<Rows>,
+    (links, parties): (&mut dyn Links, usize),
+    pace: Pace,
+) -> Result<Rows> {
+    let ((digests, groups), rows) =
+        pace.hold(|| compute().and_then(|rows| Ok((padded_keys(&rows, step.keys, step.sides[side].0.rows)?, rows))))?;
     let lengths: Vec<usize> = lengths(step).into_iter().rev().map(|lengths| lengths[1 - side]).collect();
     let (counts_length, mut exchange) = (lengths[0], Exchange { links, parties, lengths });
     let (ours, theirs) = if step.is_blind { exchange.blind_tags(&digests) } else { exchange.open_tags(&digests) }?;
-    let theirs: HashSet<Tag> = theirs.into_iter().collect();
-    let mut common: Vec<(Tag, Vec<u32>)> =
-        ours.into_iter().zip(groups).filter(|(tag, _)| theirs.contains(tag)).collect();
-    common.sort_unstable();
-    let mut counts: Vec<u8> = common.iter().flat_map(|(_, rows)| (rows.len() as u32).to_le_bytes()).collect();
-    counts.resize(counts_length, 0);
+    let (common, counts) = pace.hold(|| {
+        let theirs: HashSet<Tag> = theirs.into_iter().collect();
+        let mut common: Vec<(Tag, Vec<u32>)> =
+            ours.into_iter().zip(groups).filter(|(tag, _)| theirs.contains(tag)).collect();
+        common.sort_unstable();
+        let mut counts: Vec<u8> = common.iter().flat_map(|(_, rows)| (rows.len() as u32).to_le_bytes()).collect();
+        counts.resize(counts_length, 0);
+        (common, counts)
+    });
     let counts = exchange.swap(counts)?;
-    let counts = || counts.as_chunks().0.iter().map(|count| u32::from_le_bytes(*count) as usize).zip(&common);
-
-    if counts().map(|(theirs, (_, ours))| theirs as u128 * ours.len() as u128).sum::<u128>() > step.limit as u128 {
-        let message = format!("a join has more than {} rows: allow more with SET max_join_rows = N", step.limit);
-        return Err(Error::new(ErrorKind::Refused, message));
-    }
-    let mut picks = Vec::new();
-    for (theirs, (_, ours)) in counts() {
-        match side {
-            0 => picks.extend(ours.iter().flat_map(|&row| std::iter::repeat_n(row, theirs))),
-            _ => (0..theirs).for_each(|_| picks.extend(ours)),
+    pace.hold(move || {
+        let counts = || counts.as_chunks().0.iter().map(|count| u32::from_le_bytes(*count) as usize).zip(&common);
+        if counts().map(|(theirs, (_, ours))| theirs as u128 * ours.len() as u128).sum::<u128>() > step.limit as u128 {
+            return Err(too_many_rows(step.limit));
         }
-    }
-    Ok(picks)
+        let mut picks = Vec::new();
+        for (theirs, (_, ours)) in counts() {
+            match side {
+                0 => picks.extend(ours.iter().flat_map(|&row| std::iter::repeat_n(row, theirs))),
+                _ => (0..theirs).for_each(|_| picks.extend(ours)),
+            }
+        }
+        rows.picked(&picks, step.padded_to.unwrap_or(picks.len()))
+    })
 }

@@ -11,9 +11,9 @@ use orq_planner::{AgentSort, Disclosure, Joint, Placement, Plan, Purpose, Stage,
 use orq_runtime::{Error, ErrorKind, Execution, Piece, Result, Store, Watcher, evaluate, execute, repeated_key};
 
 use crate::held::{Held, Register};
-use crate::links::{COURIER, Links, agreed, carry, encode_sizes, receive_sizes};
-use crate::rows::set_rows;
-use crate::{failed, matching, unplanned};
+use crate::links::{Links, agreed, carry, encode_sizes, receive_sizes, vouch};
+use crate::rows::{bytes_of, set_rows};
+use crate::{failed, matching, publishing, unplanned};
 
 pub struct Party<'a, 'p> {
     pub scheme: Scheme,
@@ -76,6 +76,11 @@ impl Party<'_, '_> {
                     if !bounds.is_empty() {
                         sizes = agreed(agents, |agent| receive_sizes(self.links, agent, &bounds))?;
                     }
+                }
+                Stage::Publish(step) => {
+                    (self.record)(&step.disclosure);
+                    publishing::relay(step, self.peers.me(), self.links)?;
+                    sizes = agreed(step.agents(), |agent| receive_sizes(self.links, agent, &bounds))?;
                 }
                 Stage::Joint(joint) => {
                     if joint.plan.explanation.memory() > self.memory_limit {
@@ -153,12 +158,7 @@ impl Party<'_, '_> {
         let mut masked = self.planes(sort.agent, rows, key.len())?;
         masked.iter_mut().zip(key).for_each(|(mask, plane)| mask.xor_assign(&plane));
         let opened = self.open(protocol, sort.disclosure.as_ref(), &masked)?;
-        let bytes =
-            |plane: &Vec<u64>| Vec::from_iter(plane.iter().flat_map(|word| word.to_le_bytes()).take(rows.div_ceil(8)));
-        let message: Vec<u8> = opened.iter().flat_map(bytes).collect();
-        // The others vouch for the courier's copy.
-        let is_courier = self.peers.me() == COURIER;
-        self.links.send(sort.agent, if is_courier { message } else { blake3::hash(&message).as_bytes().to_vec() })?;
+        self.links.send(sort.agent, vouch(self.peers.me(), &bytes_of(&opened, rows)))?;
         let sources = self.planes(sort.agent, rows, bits_for(rows) as usize)?;
         held.permutations().insert(sort.name, Arc::new(permutation_from_sources(protocol, &sources)?));
         Ok(())

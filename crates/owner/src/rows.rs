@@ -12,6 +12,9 @@ use crate::failed;
 
 pub(crate) type Plane = Vec<u64>;
 
+/// Where it is picked, there is a dummy.
+pub(crate) const NO_ROW: u32 = u32::MAX;
+
 pub(crate) fn is_set(plane: &[u64], row: usize) -> bool {
     plane[row / 64] >> (row % 64) & 1 == 1
 }
@@ -33,6 +36,30 @@ pub(crate) fn words(planes: &[Plane], rows: usize) -> Vec<u128> {
         }
     });
     words
+}
+
+/// Planes of so many rows as they are sent, each in whole bytes.
+pub(crate) fn bytes_of(planes: &[Plane], rows: usize) -> Vec<u8> {
+    planes.iter().flat_map(|plane| plane.iter().flat_map(|word| word.to_le_bytes()).take(rows.div_ceil(8))).collect()
+}
+
+/// Undoes [`bytes_of`].
+pub(crate) fn planes_in(bytes: &[u8], rows: usize) -> Vec<Plane> {
+    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    bytes.chunks(rows.div_ceil(8).max(1)).map(|plane| plane.chunks(8).map(word).collect()).collect()
+}
+
+/// The rows by the key that the planes spell, lowest first, with ties in their own order.
+pub(crate) fn stable_order(key: &[Plane], rows: usize) -> Vec<u32> {
+    const DIGIT: usize = 96;
+    let mut order: Vec<u32> = (0..rows as u32).collect();
+    for digit in key.chunks(DIGIT) {
+        let digits = words(digit, rows);
+        let mut placed = Vec::from_iter(order.iter().zip(0..).map(|(&row, place)| digits[row as usize] << 32 | place));
+        placed.par_sort_unstable();
+        order = placed.into_iter().map(|placed| order[placed as u32 as usize]).collect();
+    }
+    order
 }
 
 /// The planes are those of [`planes_of`]. All bits of a row that is not valid are zero.
@@ -62,8 +89,8 @@ impl Rows {
             return Err(failed("an owner's step gave more rows than its public bound"));
         }
         let pick = |plane: &Plane| {
-            let word =
-                |rows: &[u32]| rows.iter().rfold(0, |word, &row| word << 1 | u64::from(is_set(plane, row as usize)));
+            let bit = |row: u32| u64::from(row != NO_ROW && is_set(plane, row as usize));
+            let word = |rows: &[u32]| rows.iter().rfold(0, |word, &row| word << 1 | bit(row));
             let mut picked: Plane = rows.chunks(64).map(word).collect();
             picked.resize(count.div_ceil(64), 0);
             picked
@@ -78,6 +105,16 @@ impl Rows {
 
     pub fn nulls(&self, column: usize) -> &Plane {
         &self.planes[planes_of(&self.definition, column).0]
+    }
+
+    /// The NULLs and the codes of the first columns. Under a NULL, where a code may be anything, it is zero.
+    pub fn key_planes(&self, keys: usize) -> Vec<Plane> {
+        let planes = |column: usize| {
+            let nulls = self.nulls(column);
+            let masked = |codes: &Plane| codes.iter().zip(nulls).map(|(code, null)| code & !null).collect();
+            [vec![nulls.clone()], self.codes(column).iter().map(masked).collect()].concat()
+        };
+        (1..=keys).flat_map(planes).collect()
     }
 
     /// A numeric column's units. Under a NULL they are anything.

@@ -20,7 +20,14 @@ pub(crate) struct Presence {
 pub(crate) struct Part {
     pub table: usize,
     pub agent: usize,
+    pub count: Count,
+}
+
+/// What an agent says of the size of a part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Count {
     pub rows: u32,
+    pub padded: bool,
 }
 
 /// What each party first tells an agent. The agent answers with the rows of its parts, and is then told those of all.
@@ -52,9 +59,9 @@ impl Basis {
         let Presence { agents, parts, onlookers } =
             self.presence.as_ref().filter(|_| self.tables.len() == tables.len()).ok_or_else(misfit)?;
         let (mut whole, mut live) = (self.clone(), vec![Vec::new(); tables.len()]);
-        for &Part { table, agent, rows } in parts {
+        for &Part { table, agent, count: Count { rows, padded } } in parts {
             let size = whole.tables.get_mut(table).filter(|_| agent < agents.len()).ok_or_else(misfit)?;
-            size.rows = size.rows.saturating_add(rows);
+            (size.rows, size.padded) = (size.rows.saturating_add(rows), size.padded || padded);
             if size.rows as usize > orq_cost::MAX_ROWS {
                 return Err(Error::refused(format!(
                     "{} has more than {} rows",
@@ -62,7 +69,7 @@ impl Basis {
                     orq_cost::MAX_ROWS
                 )));
             }
-            live[table].push(LivePart { agent, rows: rows as usize });
+            live[table].push(LivePart { agent, rows: rows as usize, padded });
         }
         let members = Members { agents, parts: &live, onlookers, clear: &*Scheme::Clear.cost_model() };
         whole.plan(scheme, options, |context| {

@@ -2,17 +2,9 @@
 
 use orq_catalog::{Schema, Table, TableData, Value, excerpt};
 use orq_mpc::Scheme;
-use orq_net::StreamId;
 use orq_planner::{Options, TableSize, plan_checks};
 
-use crate::{Error, ErrorKind, MemoryStore, Result, Watcher, collect, execute, pieces, share, with_context};
-
-/// One party's lanes never wait on each other.
-struct Unwatched;
-
-impl Watcher for Unwatched {
-    fn failed(&self, _: &Error) {}
-}
+use crate::{Error, ErrorKind, Result, collect, in_the_clear, with_context};
 
 /// At the owner, in the clear: a message for each of the first `most` rows that fail a general `CHECK`, with the row.
 pub fn failed_checks(schema: &Schema, index: usize, data: &TableData, most: usize) -> Result<Vec<(usize, String)>> {
@@ -20,17 +12,11 @@ pub fn failed_checks(schema: &Schema, index: usize, data: &TableData, most: usiz
     if table.checks.is_empty() || data.rows == 0 {
         return Ok(Vec::new());
     }
-    let (scheme, mut store) = (Scheme::Clear, MemoryStore::default());
-    store.reset(index, [data.rows]);
-    for piece in pieces(table, table.checks.iter().flat_map(|check| check.columns.iter().copied()), false) {
-        share(scheme, data, piece, data.rows)?.into_iter().for_each(|input| store.insert(index, 0, piece, input));
-    }
+    let scheme = Scheme::Clear;
     let sizes = vec![TableSize { rows: data.rows, ..TableSize::default() }; schema.tables.len()];
     let plan = with_context(scheme, &Options::default(), &sizes, &|_| false, |it| plan_checks(schema, index, it));
     let plan = plan.map_err(|error| Error::new(ErrorKind::Invalid, format!("a CHECK of {}: {error}", table.name)))?;
-    let (meshes, id) = (orq_net::memory(2), StreamId { job: 1, shard: 0, lane: 0 });
-    execute(&plan, &mut *scheme.start(meshes[0].stream(id))?, &store, 1, &Unwatched)?;
-    let verdicts = collect(scheme, &plan.delivery, &mut meshes[1].stream(id))?;
+    let verdicts = in_the_clear(&plan, [(index, data)], |stream| collect(scheme, &plan.delivery, stream))?;
 
     let failure = |(row, verdicts): (usize, &Vec<Value>)| {
         let check = &table.checks[verdicts.iter().position(|verdict| *verdict == Value::Boolean(false))?];

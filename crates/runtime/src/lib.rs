@@ -6,6 +6,7 @@
 mod answer;
 mod batch;
 mod checks;
+mod clear;
 mod error;
 mod execute;
 mod local;
@@ -17,6 +18,7 @@ mod values;
 
 pub use answer::{Answer, Column};
 pub use checks::{failed_checks, repeated_key};
+pub use clear::in_the_clear;
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Execution, Watcher, evaluate, execute};
 pub use pieces::{Piece, pieces, share};

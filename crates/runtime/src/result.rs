@@ -1,12 +1,14 @@
 //! The analyst's reading of the delivered planes.
 
+use std::cmp::Ordering;
+
 use num_bigint::{BigInt, Sign};
-use orq_catalog::Value;
+use orq_catalog::{TableData, Value};
 use orq_mpc::Scheme;
 use orq_net::Stream;
-use orq_planner::{Delivery, Layout, ResultColumn};
+use orq_planner::{Delivery, FinalKey, Formulas, Layout, Options, ResultColumn, TableSize};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, in_the_clear, with_context};
 
 /// Receives the parties' shares of a result and reads its rows. A fault that only the analyst may see is the error.
 pub fn collect(scheme: Scheme, delivery: &Delivery, stream: &mut Stream) -> Result<Vec<Vec<Value>>> {
@@ -19,29 +21,71 @@ pub fn collect(scheme: Scheme, delivery: &Delivery, stream: &mut Stream) -> Resu
     if let Some(fault) = delivery.faults.iter().find(|fault| is_set(&planes[fault.plane], 0)) {
         return Err(Error::new(if fault.is_limit { ErrorKind::Refused } else { ErrorKind::Invalid }, &fault.message));
     }
-    let read =
-        |row: usize| delivery.columns.iter().map(|column| value(column, &planes[column.planes.clone()], row)).collect();
-    (0..delivery.rows()).filter(|&row| is_set(&planes[0], row)).map(read).collect()
+    let valid = Vec::from_iter((0..delivery.rows()).filter(|&row| is_set(&planes[0], row)));
+    let computed = match &delivery.finish.formulas {
+        Some(formulas) if !valid.is_empty() => compute(formulas, &planes, &valid)?,
+        _ => vec![Vec::new(); valid.len()],
+    };
+    let order = &delivery.finish.order;
+    let read = |(row, computed): (usize, Vec<Value>)| {
+        let cell = |column| value(column, (&planes, &computed), row);
+        let keys: Vec<Value> = order.iter().map(|key| cell(&key.column)).collect::<Result<_>>()?;
+        Ok((keys, delivery.columns.iter().map(cell).collect::<Result<_>>()?))
+    };
+    let mut rows: Vec<(Vec<Value>, Vec<Value>)> = valid.into_iter().zip(computed).map(read).collect::<Result<_>>()?;
+    rows.sort_by(|(a, _), (b, _)| {
+        let mut orders = order.iter().zip(a.iter().zip(b)).map(|(key, (a, b))| compare(key, a, b));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    });
+    Ok(rows.into_iter().map(|(_, row)| row).collect())
+}
+
+/// The formulas' values in these rows, by the circuits that the parties would have used.
+fn compute(formulas: &Formulas, planes: &[Vec<u64>], rows: &[usize]) -> Result<Vec<Vec<Value>>> {
+    let operands = |&row: &usize| formulas.operands.iter().map(|column| value(column, (planes, &[]), row)).collect();
+    let operands: Vec<Vec<Value>> = rows.iter().map(operands).collect::<Result<_>>()?;
+    let data = TableData::from_rows(&formulas.table, operands).map_err(|_| damaged())?;
+    let sizes = [TableSize { rows: data.rows, ..TableSize::default() }];
+    let plan = with_context(Scheme::Clear, &Options::default(), &sizes, &|_| false, |context| formulas.plan(context));
+    let plan = plan.map_err(|error| Error::in_sql(&error, ""))?;
+    in_the_clear(&plan, [(0, &data)], |stream| collect(Scheme::Clear, &plan.delivery, stream))
+}
+
+/// A key's numbers all have one scale, and its dates are numbers.
+fn compare(key: &FinalKey, a: &Value, b: &Value) -> Ordering {
+    let order = match (a, b) {
+        (Value::Number(a), Value::Number(b)) => a.units.cmp(&b.units),
+        (Value::Text(a), Value::Text(b)) => a.cmp(b),
+        (Value::Boolean(a), Value::Boolean(b)) => a.cmp(b),
+        _ if key.nulls_first => return b.is_null().cmp(&a.is_null()),
+        _ => return a.is_null().cmp(&b.is_null()),
+    };
+    if key.descending { order.reverse() } else { order }
+}
+
+fn damaged() -> Error {
+    Error::new(ErrorKind::Failed, "the parties' shares of the result do not fit together")
 }
 
 fn is_set(plane: &[u64], row: usize) -> bool {
     plane.get(row / 64).is_some_and(|word| word >> (row % 64) & 1 == 1)
 }
 
-fn value(column: &ResultColumn, planes: &[Vec<u64>], row: usize) -> Result<Value> {
-    if is_set(&planes[0], row) {
+fn value(column: &ResultColumn, (planes, computed): (&[Vec<u64>], &[Value]), row: usize) -> Result<Value> {
+    let planes = &planes[column.planes.clone()];
+    if planes.first().is_some_and(|nulls| is_set(nulls, row)) {
         return Ok(Value::Null);
     }
     let byte =
         |planes: &[Vec<u64>]| planes.iter().rev().fold(0, |byte, plane| byte << 1 | u8::from(is_set(plane, row)));
-    let bytes: Vec<u8> = planes[1..].chunks(8).map(byte).collect();
+    let bytes: Vec<u8> = planes.get(1..).unwrap_or_default().chunks(8).map(byte).collect();
     let word = || BigInt::from_bytes_le(Sign::Plus, &bytes);
     Ok(match &column.layout {
         Layout::Text => Value::Text(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()),
         Layout::Units { offset, factor } => Value::from_units(column.ty, (offset + word()) * factor),
         Layout::Listed(list) => {
-            let damaged = || Error::new(ErrorKind::Failed, "the parties' shares of the result do not fit together");
             usize::try_from(word()).ok().and_then(|place| list.get(place)).cloned().ok_or_else(damaged)?
         }
+        Layout::Computed(place) => computed.get(*place).cloned().ok_or_else(damaged)?,
     })
 }

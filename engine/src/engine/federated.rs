@@ -31,8 +31,11 @@ fn placed<T>(
     let tables = task.prepared.schema().tables.len();
     let (mut parts, mut sizes) = (vec![Vec::new(); tables], vec![TableSize::default(); tables]);
     for (&table, owners) in held {
-        let part =
-            |(owner, rows): &(String, usize)| LivePart { agent: agents.partition_point(|it| it < owner), rows: *rows };
+        let part = |(owner, rows): &(String, usize)| LivePart {
+            agent: agents.partition_point(|it| it < owner),
+            rows: *rows,
+            padded: false,
+        };
         parts[table] = owners.iter().map(part).collect();
         sizes[table].rows = owners.iter().map(|(_, rows)| rows).sum();
     }

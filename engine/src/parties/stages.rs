@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use orq_net::{Mesh, Stream, StreamId};
-use orq_owner::{Agent, Holdings, Links, Party, follow};
+use orq_owner::{Agent, Holdings, Links, Pace, Party, follow};
 use orq_planner::{Disclosure, Placement, Stage};
 use orq_runtime::{Execution, MemoryStore, collect};
 
@@ -102,7 +102,8 @@ impl Parties {
             let links = |follower: usize| ToParties(stream(&mesh, job.number, AMONG_PARTIES + 1 + follower));
             let agent = |(me, tables): (usize, &Holdings)| {
                 let links = &mut links(me);
-                job.attempt(|_| Agent { scheme, placement, me, tables, links }.run()).map(|()| links.0.bytes_sent())
+                job.attempt(|_| Agent { scheme, placement, me, tables, links, pace: Pace::default() }.run())
+                    .map(|()| links.0.bytes_sent())
             };
             let analyst = |_: &Job<'_>| {
                 let last = follow(scheme, placement, &mut links(tables.len()))?;

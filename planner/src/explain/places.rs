@@ -66,6 +66,16 @@ impl Explanation {
         self.disclosures.splice(0..0, earlier.disclosures.iter().cloned());
     }
 
+    /// Names a method of the root.
+    pub(crate) fn note(&mut self, method: &str) {
+        self.operators.last_mut().into_iter().for_each(|root| root.methods.push(method.to_owned()));
+    }
+
+    /// Adds rules that changed the plan before it was lowered.
+    pub(crate) fn count_rules(&mut self, rules: &[crate::Rule]) {
+        self.rules.extend(rules);
+    }
+
     pub(crate) fn note_agent_sort(&mut self, operator: usize, rows: usize, agent: &str) {
         let operator = operator.min(self.operators.len() - 1);
         let (methods, stored) = (&mut self.operators[operator].methods, format!("stored permutation of {rows} rows"));

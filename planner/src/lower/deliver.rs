@@ -9,9 +9,10 @@ use num_bigint::BigInt;
 use orq_catalog::{SqlType, Value};
 use orq_circuit::{Bit, NodeId, Vector};
 
+use super::analyst_finishes::{Division, Finish, own_type};
 use super::relation::Relation;
 use super::{Demand, Lowering, Result};
-use crate::logical::{ColumnSet, Constant, Expr, Output, Plan, Rounding, Selection, columns_of, power_of_ten};
+use crate::logical::{ColumnSet, Constant, Expr, Output, Plan, Selection, columns_of, power_of_ten};
 use crate::rules::Rule;
 use crate::value::{Column, Data};
 
@@ -24,6 +25,8 @@ pub enum Layout {
     Text,
     /// A place in a list.
     Listed(Arc<[Value]>),
+    /// It has no planes, and is this one of the analyst's [`Formulas`](super::Formulas).
+    Computed(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +55,7 @@ pub struct Delivery {
     pub planes: Vec<(Bit, usize)>,
     pub columns: Vec<ResultColumn>,
     pub faults: Vec<Fault>,
+    pub finish: Finish,
 }
 
 impl Delivery {
@@ -106,9 +110,9 @@ impl Lowering<'_> {
         let detail = selection.as_ref().map(|selection| self.describe_selection(selection)).unwrap_or_default();
         let mut delivery = Delivery::default();
         self.operator("Result", detail, &[input.operator], |this| {
-            let (mut rows, mut exprs) = (input, exprs);
+            let (mut rows, mut exprs, mut division) = (input, exprs, Division::default());
             if !waits {
-                exprs = this.columns_for(&mut rows, &exprs)?.into_iter().map(Expr::from).collect();
+                (exprs, division) = this.divide(&mut rows, (&exprs, outputs), selection.as_mut())?;
             }
             if let Some(selection) = &selection {
                 let keys;
@@ -116,30 +120,35 @@ impl Lowering<'_> {
                 let sorted_by = |part: &Expr| keys.iter().find(|(key, _)| key == part).map(|(_, id)| Expr::from(*id));
                 exprs = exprs.iter().map(|expr| expr.replace(&mut |part| sorted_by(part))).collect();
             }
+            if waits {
+                (exprs, division) = this.divide(&mut rows, (&exprs, outputs), Some(&mut Selection::default()))?;
+            }
             let columns = this.evaluate_all(&rows, &exprs)?;
-            delivery = this.encode_result(&rows, outputs, &columns);
+            delivery = this.encode_result(&rows, (outputs, &division), columns)?;
             Ok(rows.keeping(&columns_of(&exprs).into_iter().collect::<ColumnSet>()))
         })?;
         Ok(delivery)
     }
 
-    fn encode_result(&mut self, relation: &Relation, outputs: &[Output], columns: &[Column]) -> Delivery {
+    fn encode_result(
+        &mut self,
+        relation: &Relation,
+        (outputs, division): (&[Output], &Division),
+        columns: Vec<Column>,
+    ) -> Result<Delivery> {
         let (graph, rows) = (self.graph, relation.rows);
         let failed = graph.any(self.faults.iter().map(|&(_, failed)| failed));
         let valid = graph.and_not(relation.valid, graph.take(failed, orq_cost::Pattern::Repeat { times: rows }));
         let mut delivery = Delivery { planes: vec![(valid, rows)], ..Delivery::default() };
-        for (output, column) in outputs.iter().zip(columns) {
-            let (layout, word) = self.layout(column, output.ty);
+        let mut sent = Vec::new();
+        for column in columns {
+            let (_, word) = self.layout(&column, own_type(&column));
             let (start, shown) = (delivery.planes.len(), graph.and_not(valid, column.null));
             delivery.planes.push((graph.xor(valid, shown), rows));
             delivery.planes.extend(word.into_iter().map(|bit| (graph.and(bit, shown), rows)));
-            delivery.columns.push(ResultColumn {
-                name: output.name.clone(),
-                ty: output.ty,
-                layout,
-                planes: start..delivery.planes.len(),
-            });
+            sent.push((column, start..delivery.planes.len()));
         }
+        (delivery.columns, delivery.finish) = self.finish(division, outputs, &sent)?;
         // Only the first fault is told: later ones may have been computed from its garbage.
         let mut earlier = Bit::ZERO;
         for (error, failed) in std::mem::take(&mut self.faults) {
@@ -151,21 +160,19 @@ impl Lowering<'_> {
             delivery.planes.push((graph.and_not(failed, earlier), 1));
             earlier = graph.or(earlier, failed);
         }
-        delivery
+        Ok(delivery)
     }
 
-    fn layout(&self, column: &Column, ty: SqlType) -> (Layout, Vec<Bit>) {
+    /// The type has at least the column's digits after the point.
+    pub(super) fn layout(&self, column: &Column, ty: SqlType) -> (Layout, Vec<Bit>) {
         let graph = self.graph;
-        if let Data::Coded(dictionary, code) = &column.data
-            && column.scale() <= ty.scale()
-        {
+        if let Data::Coded(dictionary, code) = &column.data {
             return (Layout::Listed(dictionary.iter().map(|entry| value_of(entry, ty)).collect()), code.clone());
         }
         // A rank would tell of rows that the result does not have, so it becomes its text.
         match column.decoded(graph) {
             Data::Text(text) => (Layout::Text, text.planes()),
             Data::Number(number) => {
-                let number = number.round(graph, ty.scale() as i32, Rounding::Nearest);
                 let (int, factor) = (number.int(graph), power_of_ten(ty.scale() - number.scale));
                 (Layout::Units { offset: int.offset().clone(), factor }, int.bits().to_vec())
             }

@@ -57,7 +57,7 @@ impl Derived {
 
     /// The pairs of rows of two tables that agree in their `keys`.
     pub fn joined([left, right]: [&Derived; 2], keys: [&[ColumnId]; 2], names: &mut Names) -> Derived {
-        let mut all = Derived { all_valid: false, ..left.clone() };
+        let mut all = Derived { all_valid: false, bound: left.bound.saturating_mul(right.bound), ..left.clone() };
         all.definition.columns.extend_from_slice(&right.definition.columns[1..]);
         all.traits.extend_from_slice(&right.traits);
         // A row may now be there several times.
@@ -72,7 +72,7 @@ impl Derived {
     }
 }
 
-fn stored(name: String, column: &Column, graph: &orq_circuit::Graph) -> Result<orq_catalog::Column> {
+pub(super) fn stored(name: String, column: &Column, graph: &orq_circuit::Graph) -> Result<orq_catalog::Column> {
     let units = |units: &BigInt| {
         i128::try_from(units).map_err(|_| SqlError::limit(format!("{name} is too wide to pass between stages")))
     };

@@ -4,6 +4,7 @@
 //! its inputs.
 
 mod aggregate;
+mod analyst_finishes;
 mod band_join;
 mod block;
 mod common_subplans;
@@ -48,6 +49,7 @@ use orq_catalog::{Schema, SqlError};
 use orq_circuit::{Bit, Graph, Order};
 use orq_cost::MAX_ROWS;
 
+pub use analyst_finishes::{FinalKey, Finish, Formulas};
 pub use deliver::{Delivery, Fault, Layout, ResultColumn};
 pub use derived::Derived;
 pub use prices::Prices;
@@ -96,6 +98,7 @@ pub struct Lowering<'a> {
     pub reusable: Vec<Order>,
     /// The schema's last tables, which earlier stages of the query have made.
     pub derived: &'a [Derived],
+    pub has_owners_online: bool,
     /// Whether an online member may sort by this key in the clear.
     pub has_sorter: &'a dyn Fn(&orq_circuit::Nodes, &[Bit]) -> bool,
 }
@@ -124,6 +127,7 @@ impl<'a> Lowering<'a> {
             operators: Vec::new(),
             reusable: Vec::new(),
             derived: &[],
+            has_owners_online: false,
             has_sorter: &|_, _| false,
         }
     }

@@ -19,10 +19,17 @@ struct Partial {
 }
 
 impl Cutter<'_> {
-    pub fn aggregate(&mut self, input: Plan, mut keys: Keys, mut aggregates: Aggregates) -> Plan {
+    pub fn aggregate(&mut self, input: Plan, mut keys: Keys, aggregates: Aggregates) -> Plan {
         let whole = input.clone().aggregate(keys.clone(), aggregates.clone());
-        let lineage = self.lineage(&whole);
         let mut block = self.block(input);
+        let rankings = self.rank_keys(&mut block, &mut keys);
+        let groups = self.grouped(&whole, block, keys, aggregates);
+        rankings.into_iter().fold(groups, |groups, ranking| self.fetch_keys(groups, ranking))
+    }
+
+    /// `whole` is the grouping as the query has it.
+    fn grouped(&mut self, whole: &Plan, mut block: Block, mut keys: Keys, mut aggregates: Aggregates) -> Plan {
+        let lineage = self.lineage(whole);
         for item in 0..block.items.len() {
             self.aggregate_first(&mut block, item, &mut keys, &mut aggregates);
         }
@@ -37,7 +44,7 @@ impl Cutter<'_> {
         };
         let about = "how many groups there are, and the rows of each in the order of their keys";
         let disclosure = self.size_permit(Leak::GroupSizes, &lineage, about).filter(|_| {
-            !keys.is_empty() && aggregates.iter().all(is_plain) && self.choose(Kind::GroupSizes, [&whole], false)
+            !keys.is_empty() && aggregates.iter().all(is_plain) && self.choose(Kind::GroupSizes, [whole], false)
         });
         if disclosure.is_none() {
             return input.aggregate(keys, aggregates);

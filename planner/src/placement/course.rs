@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use orq_catalog::{Schema, SqlError};
 use orq_circuit::{Input, Part};
-use orq_cost::{INPUT_RING_BITS, Operation, Tally};
+use orq_cost::{INPUT_RING_BITS, MAX_ROWS, Operation, Tally};
 
 use super::cut::{Action, Step, Task};
 use super::joint::Builder;
@@ -16,15 +16,15 @@ use crate::explain::Explanation;
 use crate::limits::MAX_PAIRS;
 use crate::logical::{self, Names};
 use crate::lower::{Delivery, Derived, Lowering};
-use crate::rules::Rules;
+use crate::rules::{Rule, Rules};
 use crate::{Context, Ending, TableSize};
 
 /// Before it is opened, a size is taken to be this part of its bound.
-const GUESSED_PART: usize = 4;
+pub(super) const GUESSED_PART: usize = 4;
 
 /// The nanoseconds that matching takes for a row of either side: with two multiplications on the curve, and without.
 const BLIND_WORK: f64 = 55_000.0;
-const OPEN_WORK: f64 = 300.0;
+pub(super) const OPEN_WORK: f64 = 300.0;
 
 /// A query as steps and the rest.
 #[derive(Clone)]
@@ -32,12 +32,14 @@ pub(super) struct Cut {
     /// The tables whose keys are first checked across their parts.
     pub checks: Vec<usize>,
     pub steps: Vec<Step>,
+    /// Those that shaped the steps.
+    pub rules: Vec<Rule>,
     pub rest: logical::Query,
 }
 
 pub(super) struct Course<'a> {
     holders: Holders<'a>,
-    context: Context<'a>,
+    pub context: Context<'a>,
     cut: Cut,
     /// These three grow with each derived table.
     schema: Schema,
@@ -46,7 +48,9 @@ pub(super) struct Course<'a> {
     /// How each derived table is made, until a plan reads it.
     earlier: Vec<Option<Explanation>>,
     checked: Vec<Explanation>,
-    names: Names,
+    pub names: Names,
+    /// If the last stage made several tables, how many of the sizes that it opens are of each.
+    pub opening: Vec<usize>,
     planned: usize,
     /// The time of the work and the messages that are not the parties'.
     pub agent_seconds: f64,
@@ -64,6 +68,7 @@ impl Stage {
             Stage::Local(Local { parts, disclosure: Some(_), .. }) => parts.iter().map(|part| part.rows).collect(),
             Stage::Match(Match { padded_to: None, limit, .. }) => vec![*limit],
             Stage::Joint(Joint { plan, purpose: Purpose::Keep(..), .. }) => vec![plan.delivery.rows()],
+            Stage::Publish(publish) => publish.bounds(),
             Stage::Local(_) | Stage::Match(_) | Stage::Joint(_) => Vec::new(),
         }
     }
@@ -73,6 +78,7 @@ impl Stage {
             Stage::Match(Match { padded_to: None, sides, limit, .. }) => {
                 vec![sides[0].0.rows.max(sides[1].0.rows).min(*limit)]
             }
+            Stage::Publish(publish) => publish.guesses(),
             _ => self.opens().into_iter().map(|rows| rows.div_ceil(GUESSED_PART)).collect(),
         }
     }
@@ -92,6 +98,7 @@ impl<'a> Course<'a> {
             earlier,
             checked,
             names,
+            opening: Vec::new(),
             planned: 0,
             agent_seconds: 0.0,
         }
@@ -103,8 +110,14 @@ impl<'a> Course<'a> {
 
     /// `opened` are the sizes that the stage before has opened.
     pub fn next(&mut self, opened: &[usize]) -> Result<Stage, SqlError> {
-        if let Some(last) = self.sizes.last_mut().filter(|_| !opened.is_empty()) {
-            last.rows = opened.iter().sum();
+        let mut counts = std::mem::take(&mut self.opening);
+        counts.extend((counts.is_empty() && !opened.is_empty()).then_some(opened.len()));
+        let (first, mut opened) = (self.sizes.len() - counts.len(), opened.iter());
+        for (size, count) in self.sizes[first..].iter_mut().zip(counts) {
+            size.rows = opened.by_ref().take(count).sum();
+            if size.rows > MAX_ROWS {
+                return Err(SqlError::limit(format!("a step has {} rows, over the limit of {MAX_ROWS}", size.rows)));
+            }
         }
         self.planned += 1;
         if let Some(&table) = self.cut.checks.get(self.planned - 1) {
@@ -120,17 +133,20 @@ impl<'a> Course<'a> {
             (Action::Match { sides, keys, is_blind, is_padded }, Some(disclosure)) => {
                 self.matched(&sides, keys, (is_blind, is_padded), disclosure)
             }
+            (Action::Publish { shares, is_aligned }, Some(disclosure)) => {
+                self.published(&shares, is_aligned, disclosure)
+            }
             (Action::Trim { plan, columns }, Some(disclosure)) => {
                 self.kept(|lowering| lowering.shuffled_rows(plan.clone(), &columns), disclosure)
             }
             (Action::Groups { plan, keys, aggregates }, Some(disclosure)) => {
                 self.kept(|lowering| lowering.grouped_rows(plan.clone(), &keys, &aggregates), disclosure)
             }
-            (_, None) => Err(SqlError::new("a step would show something without consent")),
+            (_, None) | (Action::Published, _) => Err(SqlError::new("a step would show something without consent")),
         }
     }
 
-    fn add_table(&mut self, mut derived: Derived, rows: usize, explanation: Explanation) {
+    pub fn add_table(&mut self, mut derived: Derived, rows: usize, explanation: Explanation) {
         derived.definition.name = format!("step {}", self.derived.len() + 1);
         self.schema.tables.push(derived.definition.clone());
         self.sizes.push(TableSize { rows, ..TableSize::default() });
@@ -139,7 +155,7 @@ impl<'a> Course<'a> {
     }
 
     /// The task, each owner's padded rows, and how one of them does it.
-    fn work(&mut self, task: &Task) -> Result<(Work, Vec<LivePart>, Explanation), SqlError> {
+    pub fn work(&mut self, task: &Task) -> Result<(Work, Vec<LivePart>, Explanation), SqlError> {
         let Holders { members, schema, tables, .. } = self.holders;
         let (max_join_rows, names) = (self.context.options.max_join_rows, self.names.clone());
         // What holds for any subset of all rows holds for each owner's.
@@ -157,14 +173,14 @@ impl<'a> Course<'a> {
         derived.all_valid = true;
         let mut work = Work { plan: task.plan.clone(), names, derived, max_join_rows };
         let (mut parts, mut slowest) = (Vec::new(), None::<Explanation>);
-        for LivePart { agent, rows: own } in task.runners(&self.holders) {
-            let mut rows: Vec<usize> = tables.iter().map(|table| table.rows).collect();
+        for LivePart { agent, rows, padded } in task.runners(&self.holders) {
+            let mut own = tables.to_vec();
             if let Site::Parts(table) = task.site {
-                rows[table] = own;
+                own[table] = TableSize { rows, padded, version: 0 };
             }
-            let (plan, (rows, all_valid)) = work.bounded_plan(schema, &rows, members.clear)?;
+            let (plan, (rows, all_valid)) = work.bounded_plan(schema, &own, members.clear)?;
             work.derived.all_valid &= all_valid;
-            parts.push(LivePart { agent, rows });
+            parts.push(LivePart { agent, rows, padded: false });
             slowest = slowest.filter(|it| it.seconds() >= plan.explanation.seconds()).or(Some(plan.explanation));
         }
         let slowest = slowest.ok_or_else(|| SqlError::new("a local step has no owner"))?;
@@ -248,6 +264,7 @@ impl<'a> Course<'a> {
             plan.explanation.count_stage(earlier);
         }
         plan.explanation.count_tally(self.context.start);
+        plan.explanation.count_rules(&self.cut.rules);
         Ok(Stage::Joint(Joint { sorts, plan, purpose: Purpose::Result }))
     }
 

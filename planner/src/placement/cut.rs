@@ -6,9 +6,11 @@ use orq_policy::Leak;
 
 use super::lineage::{Lineage, PADDING};
 use super::members::{Disclosure, Holders, LivePart};
+use super::public::Share;
 use super::site::{Hoister, Site};
 use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, Names, Plan, columns_of};
 use crate::rules::pre_aggregate::Aggregates;
+use crate::rules::{Rule, Rules};
 
 /// What owners compute on their own rows.
 #[derive(Clone, Debug)]
@@ -31,6 +33,13 @@ pub(super) enum Action {
         is_blind: bool,
         is_padded: bool,
     },
+    /// Owners publish their keys. Unless their rows are aligned, each makes a table of its own.
+    Publish {
+        shares: Vec<Share>,
+        is_aligned: bool,
+    },
+    /// A further table of the publication before it.
+    Published,
     Trim {
         plan: Plan,
         columns: Vec<ColumnId>,
@@ -61,12 +70,17 @@ pub(super) struct Choice {
 /// In the order in which the search tries them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
+    AlignPublicKeys,
+    LookUpPublicKeys,
     PartialAggregate,
     OpenMatch,
     BlindMatch,
+    Transfer,
     RowCounts,
+    PublicFilters,
     JoinSize,
     GroupSizes,
+    RankKeys,
     LocalJoins,
     LocalExpressions,
     LocalWork,
@@ -81,6 +95,7 @@ impl Choice {
 pub(super) struct Cutter<'a> {
     pub holders: Holders<'a>,
     pub names: Names,
+    pub rules: Rules,
     pub reversed: &'a BTreeSet<Choice>,
     pub offered: BTreeSet<Choice>,
     pub steps: Vec<Step>,
@@ -113,6 +128,11 @@ impl Cutter<'_> {
         let is_reversed = self.reversed.contains(&choice);
         self.offered.insert(choice);
         usual != is_reversed
+    }
+
+    /// Whether to use a rule for these relations, which the search does where that pays.
+    pub fn takes<'p>(&mut self, rule: Rule, kind: Kind, plans: impl IntoIterator<Item = &'p Plan>) -> bool {
+        self.rules.allows(rule) && self.choose(kind, plans, false) && self.rules.fire(rule)
     }
 
     pub fn allows(&self, kind: Kind) -> bool {
@@ -172,6 +192,7 @@ impl Cutter<'_> {
     fn place_inputs(&mut self, mut plan: Plan, reads: &mut [Expr]) -> Plan {
         let mut own: Vec<Expr> = plan.exprs_mut().into_iter().map(|expr| expr.clone()).collect();
         let (count, is_full) = (own.len(), matches!(plan, Plan::Join { kind: JoinKind::Full, .. }));
+        let mut transfer = self.transfer_to_the_right(&mut plan);
         for (side, input) in plan.inputs_mut().into_iter().enumerate() {
             // An expression on a side that may be all NULLs must wait for those NULLs.
             let keeps_rows = side == 0 && !is_full;
@@ -179,12 +200,17 @@ impl Cutter<'_> {
                 true => own.extend_from_slice(reads),
                 false => own.extend(columns_of(&*reads).into_iter().map(Expr::from)),
             }
-            *input = self.place(std::mem::take(input), &mut own);
+            match &mut transfer {
+                Some(publication) => self.add_share(publication, &mut own),
+                None => *input = self.place(std::mem::take(input), &mut own),
+            }
             let later = own.split_off(count);
             if keeps_rows {
                 reads.clone_from_slice(&later);
             }
         }
+        let published = transfer.map(|publication| self.publish(publication, false)).unwrap_or_default();
+        plan.inputs_mut().into_iter().zip(published).for_each(|(input, published)| *input = published);
         plan.exprs_mut().into_iter().zip(own).for_each(|(expr, placed)| *expr = placed);
         plan
     }
@@ -211,21 +237,25 @@ impl Cutter<'_> {
     }
 
     /// Leaves the plan to its owners.
-    pub fn local(&mut self, plan: Plan, site: Site, reads: &mut [Expr], is_partial: bool) -> Plan {
+    pub fn local(&mut self, mut plan: Plan, site: Site, reads: &mut [Expr], is_partial: bool) -> Plan {
         if !self.allows(Kind::LocalWork) {
             return plan;
         }
         let disclosure =
             self.size_permit(Leak::RowCounts, &self.lineage(&plan), "how many rows an owner's step leaves");
         let disclosure = disclosure.filter(|_| self.choose(Kind::RowCounts, [&plan], false));
-        let plan = self.extended(plan, reads);
+        let public = if disclosure.is_none() { self.public_filters(&mut plan) } else { None };
+        let (disclosure, later) = public.map_or((disclosure, Vec::new()), |(it, later)| (Some(it), later));
+        let mut all = [&*reads, &[Expr::all(later)]].concat();
+        let plan = self.extended(plan, &mut all);
         if matches!(plan, Plan::Scan { .. }) {
             return plan;
         }
         self.offered.insert(Choice::everywhere(Kind::LocalWork));
-        let (columns, lineage) = (read_of(reads, &plan), self.lineage(&plan));
+        reads.clone_from_slice(&all[..reads.len()]);
+        let (columns, lineage) = (read_of(&all, &plan), self.lineage(&plan));
         let action = Action::Local(self.task(plan, site, columns.clone(), is_partial));
-        self.step(Step { action, columns, lineage, disclosure })
+        self.step(Step { action, columns, lineage, disclosure }).filter(all.pop())
     }
 }
 
@@ -233,7 +263,7 @@ impl Task {
     /// Who runs it, each with its rows of the table that they hold in parts.
     pub fn runners(&self, holders: &Holders<'_>) -> Vec<LivePart> {
         match self.site {
-            Site::Agent(agent) => vec![LivePart { agent, rows: 0 }],
+            Site::Agent(agent) => vec![LivePart { agent, rows: 0, padded: false }],
             Site::Parts(table) => holders.live(table),
             Site::Public | Site::Parties => Vec::new(),
         }

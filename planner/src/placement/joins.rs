@@ -96,6 +96,7 @@ impl Cutter<'_> {
         let whole = Block { items: block.items.clone(), conditions: block.conditions.clone() }.into_plan();
         let disclosure = self.size_permit(Leak::JoinSize, &self.lineage(&whole), "how many rows a join has");
         let disclosure = disclosure.filter(|_| is_join && self.choose(Kind::JoinSize, [&whole], false));
+        self.use_public_keys(&mut block, reads);
         let mut tried = 0;
         while let Some(&pair) = block.linked().get(tried) {
             tried = if self.matched(&mut block, pair, reads) { 0 } else { tried + 1 };

@@ -22,6 +22,8 @@ pub struct Members<'a> {
 pub struct LivePart {
     pub agent: usize,
     pub rows: usize,
+    /// Whether the owner has fewer rows, and fills them up with dummies.
+    pub padded: bool,
 }
 
 /// Something that members learn beyond public facts and the result.

@@ -1,8 +1,9 @@
 //! Leaves work to owners that are online, and takes the leaks that they allow, where that is cheaper.
 //!
 //! 1. `site` finds who can compute each relation alone, and `lineage` which stored columns each value depends on.
-//! 2. `cut`, with `joins` and `aggregates`, turns the logical plan into steps that each make a derived table. Where it
-//!    has a choice, it names it. A leak is offered only if every owner of every column behind it allows it.
+//! 2. `cut`, with `joins`, `aggregates`, `rank_keys` and `public`, turns the logical plan into steps that each make a
+//!    derived table. Where it has a choice, it names it. A leak is offered only if every owner of every column behind it
+//!    allows it.
 //! 3. `course` plans those steps as [`Stage`]s, with the same lowering and prices as any plan. `joint` hands sorts to
 //!    the agents that may know their keys.
 //! 4. The search here reverses one choice at a time, and keeps what is cheaper. It guesses the sizes that are not yet
@@ -15,7 +16,10 @@ mod joins;
 mod joint;
 mod lineage;
 mod members;
+mod public;
+mod publish;
 mod pushdown;
+mod rank_keys;
 mod site;
 mod stage;
 
@@ -26,9 +30,10 @@ use orq_catalog::{Schema, SqlError, with_deep_stack};
 
 pub use members::{Disclosure, LivePart, Members};
 pub use pushdown::Grouping;
-pub use stage::{AgentSort, Joint, Local, Match, Purpose, Stage, Work, planes_of};
+pub use stage::{AgentSort, Equality, Joint, Local, Match, Publish, Purpose, Role, Side, Stage, Work, planes_of};
 
 use crate::logical::{self, Expr, Selection};
+use crate::rules::Rules;
 use crate::{Context, Explanation, Prepared};
 use course::{Course, Cut};
 use cut::{Choice, Cutter, Kind};
@@ -70,7 +75,9 @@ impl<'a> Search<'a> {
     fn cut(&mut self, reversed: &BTreeSet<Choice>) -> Cut {
         let mut rest = self.query.clone();
         let (names, mut plan) = (std::mem::take(&mut rest.names), std::mem::take(&mut rest.plan));
-        let mut cutter = Cutter { holders: self.holders, names, reversed, offered: BTreeSet::new(), steps: Vec::new() };
+        let rules = Rules::without(&self.context.options.disabled);
+        let mut cutter =
+            Cutter { holders: self.holders, names, rules, reversed, offered: BTreeSet::new(), steps: Vec::new() };
         if cutter.allows(Kind::LocalWork) {
             plan = plan.rewrite(&mut into_unions);
         }
@@ -89,7 +96,7 @@ impl<'a> Search<'a> {
         exprs.iter_mut().zip(reads).for_each(|(expr, placed)| **expr = placed);
         self.offered.extend(cutter.offered);
         rest.names = cutter.names;
-        Cut { checks: self.checks.clone(), steps: cutter.steps, rest }
+        Cut { checks: self.checks.clone(), steps: cutter.steps, rules: cutter.rules.fired(), rest }
     }
 
     fn trial(&mut self, reversed: &BTreeSet<Choice>) -> Result<Trial<'a>, SqlError> {

@@ -18,6 +18,7 @@ use crate::{Context, Ending, Options, Plan, SortChoice, TableRead, TableSize};
 pub enum Stage {
     Local(Local),
     Match(Match),
+    Publish(Publish),
     Joint(Joint),
 }
 
@@ -46,6 +47,47 @@ pub struct Match {
     /// The most rows that it may have.
     pub limit: usize,
     pub disclosure: Disclosure,
+}
+
+/// Owners publish keys, and each keeps those of its rows that a join on them needs.
+#[derive(Debug)]
+pub struct Publish {
+    /// Each is joined with some before it. The secret ones come last.
+    pub sides: Vec<Side>,
+    /// With it, the rows of the join make this one table of all sides' columns, in [`blocks`](Publish::blocks). Without,
+    /// each side makes a table of its rows that have a match.
+    pub joined: Option<Table>,
+    /// The most rows that the join of the public sides may have, if it is formed.
+    pub limit: usize,
+    pub(super) guess: usize,
+    pub disclosure: Disclosure,
+}
+
+#[derive(Debug)]
+pub struct Side {
+    pub work: Work,
+    pub parts: Vec<LivePart>,
+    /// How many of its columns, after the first, are keys.
+    pub keys: usize,
+    pub role: Role,
+    pub on: Vec<Equality>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Public,
+    /// It publishes its keys, and keeps its rows with no match too.
+    Whole,
+    /// It publishes nothing, and gives its one row or a dummy for each row of the public sides' join.
+    Secret,
+}
+
+/// A key `column` of one side equals the `other` of an earlier `side`.
+#[derive(Clone, Copy, Debug)]
+pub struct Equality {
+    pub column: usize,
+    pub side: usize,
+    pub other: usize,
 }
 
 /// The parties run a plan, once agents have done the sorts that they may.
@@ -140,19 +182,19 @@ impl Work {
 
     /// The plan on tables with these rows. It delivers every row in its place, in the planes of [`planes_of`].
     pub fn plan(&self, schema: &Schema, rows: &[usize], clear: &dyn CostModel) -> Result<Plan, SqlError> {
-        with_deep_stack(|| Ok(self.bounded_plan(schema, rows, clear)?.0))
+        let tables: Vec<TableSize> = rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }).collect();
+        with_deep_stack(|| Ok(self.bounded_plan(schema, &tables, clear)?.0))
     }
 
     /// Also gives a bound on the valid rows, and whether all rows are valid.
     pub(super) fn bounded_plan(
         &self,
         schema: &Schema,
-        rows: &[usize],
+        tables: &[TableSize],
         clear: &dyn CostModel,
     ) -> Result<(Plan, (usize, bool)), SqlError> {
-        let tables: Vec<TableSize> = rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }).collect();
         let bound = std::cell::Cell::new((0, false));
-        let plan = alone(clear, &tables, self.max_join_rows, |context| {
+        let plan = alone(clear, tables, self.max_join_rows, |context| {
             crate::plan::build(schema, context, &Rules::default(), self.names.clone(), Ending::Deliver, |lowering| {
                 let (delivery, own) = lowering.own_rows(self.plan.clone(), &self.derived)?;
                 bound.set((own.bound, own.all_valid));

@@ -74,6 +74,11 @@ rules! {
     RankText "rank-text" "Text from a small table travels as its rank.",
     DualSharing "dual-sharing" "Sums and products use the arithmetic shares that owners send beside the bits.",
     ShallowCircuits "shallow-circuits" "Circuits on few rows spend more gates for fewer rounds.",
+    AnalystFinishes "analyst-finishes" "The analyst does the last sort, and steps that can be undone from the result.",
+    RankKeys "rank-keys" "An online owner's group keys travel as one rank, and are fetched last.",
+    PublicFilters "public-filters" "Online owners drop the rows that fail filters on public columns.",
+    AlignPublicKeys "align-public-keys" "Online owners put their rows side by side for a join on public keys.",
+    PredicateTransfer "predicate-transfer" "Online owners drop the rows whose public keys have no match along a chain of joins.",
 }
 
 impl std::str::FromStr for Rule {

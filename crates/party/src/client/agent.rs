@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use orq_catalog::TableData;
 use orq_ingest::ReadOptions;
-use orq_owner::{Agent, Holding, Holdings, count_part};
+use orq_owner::{Agent, Holding, Holdings, Pace, count_part};
 use orq_planner::TableRead;
 use serde::de::DeserializeOwned;
 
 use super::Client;
 use crate::link::{Channel, Lane, Lines, dial};
-use crate::presence::Brief;
+use crate::presence::{Brief, Count};
 use crate::wire::Purpose;
 use crate::{Error, JobId, Kind, Result, UploadMode, consent};
 
@@ -35,6 +35,21 @@ pub struct AgentSettings {
     pub policy: Option<String>,
     /// What becomes of rows that the owner has uploaded to those tables, if it has any.
     pub uploads: Option<UploadMode>,
+    /// The rows up to which it fills a table with dummies, by the table's place.
+    pub pad: BTreeMap<usize, usize>,
+    /// Each piece of work on its rows seems to take a whole number of these.
+    pub pace: Option<Duration>,
+}
+
+impl AgentSettings {
+    /// What the others are told of a part with so many rows.
+    fn count(&self, (table, name): (usize, &str), rows: usize) -> Result<Count> {
+        let pad = self.pad.get(&table).copied();
+        if let Some(pad) = pad.filter(|&pad| rows > pad) {
+            return Err(Error::invalid(format!("{name} has {rows} rows, which is more than --pad {name}={pad}")));
+        }
+        Ok(Count { rows: u32::try_from(pad.unwrap_or(rows)).unwrap_or(u32::MAX), padded: pad.is_some() })
+    }
 }
 
 impl Client {
@@ -44,6 +59,7 @@ impl Client {
         for (&table, path) in &settings.sources {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let (part, notes) = Holding::open(path, (schema, &read), &settings.read, true)?;
+            settings.count((table, &schema.tables[table].name), part.count())?;
             tracing::info!(table = schema.tables[table].name, rows = part.count(), ?notes, "checked");
         }
         let busy = AtomicUsize::new(0);
@@ -147,7 +163,7 @@ impl Client {
         let prepared = prepared.map_err(|error| Error::of_sql(&error, &question.sql))?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = query.text(), runs, "allowed");
 
-        let (mut holdings, mut counts) = (Holdings::new(), Vec::new());
+        let (mut holdings, mut counts, pace) = (Holdings::new(), Vec::new(), Pace(settings.pace));
         for &table in &tables {
             let read = prepared.reads.iter().find(|read| read.table == table);
             let mut read =
@@ -160,20 +176,24 @@ impl Client {
                 ))
             })?;
             read.columns.extend(definition.keys.iter().flatten());
-            let rows = match runs {
-                true => {
-                    let (part, _) = Holding::open(path, (schema, &read), &settings.read, true)?;
-                    holdings.entry(table).or_insert(Arc::new(part)).count()
-                }
-                false => count_part(path, definition, &settings.read)?,
-            };
-            counts.push(u32::try_from(rows).unwrap_or(u32::MAX));
+            let count = pace.hold(|| {
+                let rows = match runs {
+                    true => {
+                        let (part, _) = Holding::open(path, (schema, &read), &settings.read, true)?;
+                        holdings.entry(table).or_insert(Arc::new(part)).count()
+                    }
+                    false => count_part(path, definition, &settings.read)?,
+                };
+                settings.count((table, &definition.name), rows)
+            });
+            // Only a refusal is passed on, and none may tell of the rows.
+            counts.push(count.map_err(Error::failed)?);
         }
         channels
             .iter()
             .try_for_each(|channel| counts.iter().try_for_each(|rows| channel.send(Lane::Requests, rows)))?;
-        presence.parts.iter_mut().zip(unanimous::<Vec<u32>>(channels)?).for_each(|(part, rows)| part.rows = rows);
-        if !presence.parts_of(me).map(|part| part.rows).eq(counts) {
+        presence.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?).for_each(|(part, it)| part.count = it);
+        if !presence.parts_of(me).map(|part| part.count).eq(counts) {
             return Err(Error::failed("the parties have changed this owner's count of rows"));
         } else if !runs {
             return Ok(());
@@ -182,7 +202,7 @@ impl Client {
         basis.place(federation.scheme, (&prepared, &options, &question.sql), |placement| {
             placement.explanation.disclosures().iter().for_each(|it| tracing::info!(%ticket, "will reveal {it}"));
             let links = &mut Lines::new(channels, Lane::Requests);
-            Ok(Agent { scheme: federation.scheme, placement, me, tables: &holdings, links }.run()?)
+            Ok(Agent { scheme: federation.scheme, placement, me, tables: &holdings, links, pace }.run()?)
         })
     }
 }

@@ -13,7 +13,7 @@ use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::basis::{Basis, Question};
 use crate::link::{Channel, Lane};
-use crate::presence::{Brief, Part, Presence};
+use crate::presence::{Brief, Count, Part, Presence};
 use crate::{Error, JobId, Result, lock};
 
 /// If the query reads a live part, puts the agents and their rows into the basis, and gives the channel to each.
@@ -40,7 +40,7 @@ pub(super) fn summon(
         let absent = || {
             Error::failed(format!("{owner} keeps its rows of {name} itself, and its `orq-sql owner` is not running"))
         };
-        Ok(Part { table, agent: agents.iter().position(|it| it == owner).ok_or_else(absent)?, rows: 0 })
+        Ok(Part { table, agent: agents.iter().position(|it| it == owner).ok_or_else(absent)?, count: Count::default() })
     };
     let parts = live.iter().map(part).collect::<Result<_>>()?;
     let members = (0..federation.scheme.members()).map(|member| federation.name(member).into());
@@ -55,11 +55,11 @@ pub(super) fn summon(
         Brief { question: question.clone(), runs, basis: Basis { presence: Some(presence.clone()), ..basis.clone() } };
     channels.iter().try_for_each(|channel| channel.send(Lane::Replies, &brief))?;
     for (agent, channel) in channels.iter().enumerate() {
-        presence.parts_of(agent).try_for_each(|part| channel.receive(Lane::Requests).map(|rows| part.rows = rows))?;
+        presence.parts_of(agent).try_for_each(|part| channel.receive(Lane::Requests).map(|it| part.count = it))?;
     }
     meeting.agree("the agents' rows", &presence)?;
-    let rows = Vec::from_iter(presence.parts.iter().map(|part| part.rows));
-    channels.iter().try_for_each(|channel| channel.send(Lane::Replies, &rows))?;
+    let counts = Vec::from_iter(presence.parts.iter().map(|part| part.count));
+    channels.iter().try_for_each(|channel| channel.send(Lane::Replies, &counts))?;
     basis.presence = Some(presence);
     Ok(channels)
 }

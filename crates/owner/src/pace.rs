@@ -1,0 +1,43 @@
+//! Hides how long an agent's work on its rows takes.
+
+use std::time::{Duration, Instant};
+
+/// With a period, each piece of work whose time depends on the rows seems to take a whole number of periods.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace(pub Option<Duration>);
+
+/// The periods that work of this length takes, and the time that is left of the last. None takes no period.
+fn rounded_up(taken: Duration, period: Duration) -> (u128, Duration) {
+    let (taken, period) = (taken.as_nanos(), period.as_nanos().max(1));
+    (taken / period + 1, Duration::from_nanos((period - taken % period) as u64))
+}
+
+impl Pace {
+    /// Does the work, and waits for the end of its last period. A failure waits too. The work must not talk to a peer,
+    /// who could then choose where a period ends.
+    pub fn hold<T>(self, work: impl FnOnce() -> T) -> T {
+        let (start, done) = (Instant::now(), work());
+        if let Some(period) = self.0 {
+            let (periods, rest) = rounded_up(start.elapsed(), period);
+            match periods {
+                1 => tracing::debug!("a step is held"),
+                _ => tracing::warn!(periods, "a step is held past one period of --pace, which the parties can see"),
+            }
+            std::thread::sleep(rest);
+        }
+        done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_ends_with_a_period() {
+        let millis = Duration::from_millis;
+        for (taken, periods) in [(0, 1), (1, 1), (249, 1), (250, 2), (251, 2), (1999, 8)] {
+            assert_eq!(rounded_up(millis(taken), millis(250)), (periods, millis(periods as u64 * 250 - taken)));
+        }
+    }
+}
