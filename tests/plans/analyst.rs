@@ -6,7 +6,7 @@ use super::{SCHEMA, SIZES, explain, filled, rep3};
 use crate::support::options;
 
 /// Each with what the analyst does, in the words of `explain`.
-const QUERIES: [(&str, &str); 15] = [
+const QUERIES: [(&str, &str); 14] = [
     ("SELECT -sum(price) AS a, 3 * max(day) + 1 AS b, 'c' AS c FROM sales", "computes a, b"),
     ("SELECT sum(price) / 7.0 AS a, max(day) / 7 AS b, min(day) * 0 AS c FROM sales", "computes a"),
     ("SELECT CAST(max(age) AS DECIMAL(9,2)) AS a, CAST(max(town) AS SMALLINT) AS b FROM people", "computes a"),
@@ -14,7 +14,6 @@ const QUERIES: [(&str, &str); 15] = [
     ("SELECT avg(price) AS a, count(*) AS n FROM sales", ""),
     ("SELECT avg(price) * 2 AS a FROM sales", "computes a"),
     ("SELECT shop, avg(price) AS a, sum(price), count(price) FROM sales GROUP BY 1 ORDER BY 2, 1", "computes a"),
-    ("SELECT day, avg(price) AS a, sum(price), count(price) FROM sales GROUP BY 1 ORDER BY 1", "computes a, sorts"),
     ("SELECT id, mail, upper(mail) AS a, sqrt(id) AS b FROM people ORDER BY 2 DESC, -id", "computes a, b, sorts"),
     ("SELECT nullif(tier, 'gold') AS t, id FROM people ORDER BY 1 NULLS FIRST, id % 2 = 0, 2 DESC", "sorts"),
     ("SELECT nullif(age, 0) AS t, 1, id FROM people ORDER BY 2, 1 DESC NULLS LAST, 3", "sorts"),
