@@ -30,6 +30,7 @@ mod rules;
 mod schedule;
 mod script;
 mod upkeep;
+mod user;
 mod value;
 
 pub use argument::{Argument, Arguments};
@@ -48,3 +49,4 @@ pub use rules::Rule;
 pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
 pub use script::{Query, Script, Setting, Statement};
 pub use upkeep::{plan_checks, plan_index, plan_key_check};
+pub use user::{Function, Functions, circuit};

@@ -4,7 +4,7 @@ use orq_catalog::{Schema, SqlError, SqlType, excerpt, parse_sql, with_deep_stack
 use sqlparser::ast::{self, Spanned};
 
 use crate::bind::{describe_query, object_name, read_only};
-use crate::{Arguments, Options};
+use crate::{Arguments, Functions, Options};
 
 const MAX_JOIN_ROWS: &str = "max_join_rows";
 
@@ -29,6 +29,7 @@ pub enum Statement {
 pub struct Query {
     tree: Vec<ast::Query>,
     pub(crate) arguments: Arguments,
+    pub(crate) functions: Functions,
 }
 
 /// A change to the options of the statements that follow.
@@ -46,6 +47,16 @@ impl Script {
             }
             Ok(Script { statements })
         })
+    }
+
+    /// Lets its queries call these functions.
+    pub fn with_functions(mut self, functions: &Functions) -> Script {
+        for statement in &mut self.statements {
+            if let Statement::Query(query) | Statement::Explain { query, .. } = statement {
+                query.functions = functions.clone();
+            }
+        }
+        self
     }
 }
 
@@ -93,7 +104,11 @@ impl Drop for Query {
 
 fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
     match parsed {
-        ast::Statement::Query(query) => Ok(Statement::Query(Query { tree: vec![*query], arguments: Arguments::new() })),
+        ast::Statement::Query(query) => Ok(Statement::Query(Query {
+            tree: vec![*query],
+            arguments: Arguments::new(),
+            functions: Functions::default(),
+        })),
         ast::Statement::Explain { analyze, statement: inner, options, format, .. } => {
             let analyze = options.iter().flatten().try_fold(analyze, asks_to_analyze)?;
             match statement(*inner)? {

@@ -8,6 +8,7 @@ use super::operators::QUOTIENT_DIGITS;
 use super::scalar::unknown;
 use super::types::{Type, Typed};
 use crate::logical::{Aggregate, Expr, Func, Reducer};
+use crate::user::Function;
 
 pub const NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop stddev \
     stddev_samp stddev_pop covar_pop covar_samp corr regr_count regr_avgx regr_avgy regr_sxx regr_syy regr_sxy \
@@ -23,6 +24,8 @@ pub fn is_aggregate(name: &str) -> bool {
 /// One call of an aggregate function, in a group or over a window.
 pub struct Call<'a> {
     pub name: &'a str,
+    /// A program's own aggregate, with its place.
+    pub user: Option<(usize, &'a Function)>,
     /// None for `count(*)`.
     pub args: Vec<Typed>,
     pub distinct: bool,
@@ -45,7 +48,7 @@ fn root(a: &Expr, scale: u32) -> Expr {
 
 impl Call<'_> {
     /// Reduces `argument` over the rows where no argument of the call is NULL.
-    fn reduce(&mut self, reducer: Reducer, argument: Expr) -> Expr {
+    pub fn reduce(&mut self, reducer: Reducer, argument: Expr) -> Expr {
         let implied = reducer != Reducer::Count && self.args.len() == 1;
         let present = self.args.iter().filter(|_| !implied).map(|arg| arg.expr.is_present());
         let mut aggregate = Aggregate::of(reducer, argument).filtered(Expr::all(present.chain([self.filter.clone()])));
@@ -89,6 +92,9 @@ impl Call<'_> {
     }
 
     pub fn bind(mut self) -> Result<Typed, SqlError> {
+        if let Some((place, function)) = self.user {
+            return super::user::aggregate(place, function, self);
+        }
         let first = self.args.first().cloned().unwrap_or_else(Typed::null);
         Ok(match (self.name, self.args.len()) {
             ("count", 0 | 1) | ("regr_count", 2) => Typed::new(self.count(), Type::BIGINT),

@@ -6,8 +6,9 @@ use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, Fun
 use super::aggregate::{Call, is_aggregate};
 use super::scope::defined;
 use super::types::{Type, Typed};
-use super::{Binder, object_name, scalar, unsupported, window};
+use super::{Binder, object_name, scalar, unsupported, user, window};
 use crate::logical::Expr;
+use crate::user::{Function, Kind};
 
 /// A call's parts, before they are bound.
 pub struct Parts<'a> {
@@ -60,7 +61,17 @@ pub fn fields(expr: &ast::Expr) -> Vec<&ast::Expr> {
     }
 }
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
+    /// A program's own function with its place. A view means the same to everyone, so it sees none.
+    fn user_function(&self, name: &str) -> Option<(usize, &'a Function)> {
+        let functions = self.functions.filter(|_| self.open_views.is_empty())?;
+        functions.find(name).map(|place| (place, functions.get(place)))
+    }
+
+    pub(super) fn user_aggregate(&self, name: &str) -> Option<(usize, &'a Function)> {
+        self.user_function(name).filter(|(_, function)| function.kind == Kind::Aggregate)
+    }
+
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Typed, SqlError> {
         let parts = Parts::of(function)?;
         let name = parts.name.as_str();
@@ -71,11 +82,15 @@ impl Binder<'_> {
                 Err(unsupported(format!("WITHIN GROUP on {name}")))
             }
             Some(over) => self.window_call(&parts, over, skips_nulls),
-            None if is_aggregate(name) => self.aggregate_call(&parts),
+            None if is_aggregate(name) || self.user_aggregate(name).is_some() => self.aggregate_call(&parts),
             None if window::is_window(name) => Err(SqlError::new(format!("{name} needs an OVER clause"))),
             None if name == "grouping" && !modified => self.grouping(&parts.args),
             None => {
-                let value = scalar::call(name, self.exprs(parts.args.iter().copied())?)?;
+                let args = self.exprs(parts.args.iter().copied())?;
+                let value = match self.user_function(name) {
+                    Some((place, function)) => user::scalar(place, function, &args)?,
+                    None => scalar::call(name, args)?,
+                };
                 if modified { Err(SqlError::new(format!("{name} is not an aggregate"))) } else { Ok(value) }
             }
         }
@@ -87,7 +102,7 @@ impl Binder<'_> {
 
     fn aggregate_call(&mut self, parts: &Parts<'_>) -> Result<Typed, SqlError> {
         let mentions: Vec<usize> = self.levels.iter().map(|level| level.mentions.len()).collect();
-        let subqueries = self.level().subqueries.len();
+        let (subqueries, user) = (self.level().subqueries.len(), self.user_aggregate(&parts.name));
         let plain = self.level().plain.replace("the argument of an aggregate");
         let row = match parts.args[..] {
             [only] if parts.name == "count" => Some(fields(only)).filter(|row| row.len() > 1),
@@ -119,7 +134,7 @@ impl Binder<'_> {
             names.note_call(&column, &parts.name, &present);
             column
         };
-        let call = Call { name: &parts.name, args, distinct: parts.distinct, filter, column: &mut column };
+        let call = Call { name: &parts.name, user, args, distinct: parts.distinct, filter, column: &mut column };
         if row.is_some() { Ok(call.count_rows()) } else { call.bind() }
     }
 

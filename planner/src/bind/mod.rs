@@ -19,6 +19,7 @@ mod series;
 mod subquery;
 mod text;
 mod types;
+mod user;
 mod window;
 
 use std::fmt::Display;
@@ -27,15 +28,17 @@ use std::rc::Rc;
 use orq_catalog::{Schema, SqlError, SqlType, excerpt, normalize};
 use sqlparser::ast::{self, Spanned};
 
-use crate::Arguments;
 use crate::logical::{Names, Output, Query, Selection};
+use crate::{Arguments, Functions};
 use parameter::Hole;
+pub use scalar::is_built_in;
 use scope::{Level, Source};
 use types::Type;
 
 struct Binder<'a> {
     schema: &'a Schema,
     arguments: Option<&'a Arguments>,
+    functions: Option<&'a Functions>,
     /// For `$1` and on, in a query that is only described.
     holes: &'a [Hole],
     names: Names,
@@ -50,7 +53,17 @@ struct Binder<'a> {
 impl<'a> Binder<'a> {
     fn new(schema: &'a Schema) -> Binder<'a> {
         let (names, levels, common_tables, open_views) = Default::default();
-        Binder { schema, arguments: None, holes: &[], names, levels, common_tables, open_views, tables_read: 0 }
+        Binder {
+            schema,
+            arguments: None,
+            functions: None,
+            holes: &[],
+            names,
+            levels,
+            common_tables,
+            open_views,
+            tables_read: 0,
+        }
     }
 }
 
@@ -78,7 +91,9 @@ pub fn describe_query(
 }
 
 fn bind_with(schema: &Schema, query: &crate::Query, holes: &[Hole]) -> Result<Query, SqlError> {
-    let mut binder = Binder { arguments: Some(&query.arguments), holes, ..Binder::new(schema) };
+    let (arguments, functions) = (Some(&query.arguments), Some(&query.functions));
+    let mut binder = Binder { arguments, functions, holes, ..Binder::new(schema) };
+    binder.names.functions = query.functions.clone();
     let (Source { plan, fields }, selection) = binder.query(query.tree())?;
     let mut outputs = Vec::new();
     for field in fields {

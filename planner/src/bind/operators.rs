@@ -212,7 +212,7 @@ pub fn cast(value: Typed, to: SqlType) -> Result<Typed, SqlError> {
     Ok(Typed::new(expr, target))
 }
 
-fn fitted(number: &Expr, to: SqlType) -> Expr {
+pub fn fitted(number: &Expr, to: SqlType) -> Expr {
     let most = power_of_ten(76);
     let (low, high) = to.unit_range().map_or((-&most, most), |(low, high)| (BigInt::from(low), BigInt::from(high)));
     let rounded = number.apply(Func::Round { digits: to.scale() as i32, how: Rounding::Nearest });

@@ -263,9 +263,17 @@ fn bucket(args: &[Expr], count_type: Type) -> Typed {
     )
 }
 
-pub fn unknown(name: &str, count: usize) -> SqlError {
+fn known_names() -> Vec<&'static str> {
     let lists = [OTHER_NAMES, aggregate::NAMES, window::NAMES].into_iter().flat_map(str::split_whitespace);
-    let known: Vec<&str> = lists.chain(MATH.map(|(name, _)| name)).collect();
+    lists.chain(MATH.map(|(name, _)| name)).collect()
+}
+
+pub fn is_built_in(name: &str) -> bool {
+    known_names().contains(&name) || ["row", "grouping", "cast", "extract", "position"].contains(&name)
+}
+
+pub fn unknown(name: &str, count: usize) -> SqlError {
+    let known = known_names();
     if known.contains(&name) {
         return SqlError::new(format!("{name} does not take {count} argument{}", if count == 1 { "" } else { "s" }));
     }

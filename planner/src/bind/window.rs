@@ -60,9 +60,10 @@ impl Binder<'_> {
         if parts.is_ordered_set() || parts.distinct || (skips_nulls && !matches!(name, "first_value" | "last_value")) {
             return Err(unsupported(format!("this form of {name} over a window")));
         }
-        if is_aggregate(name) {
+        let user = self.user_aggregate(name);
+        if is_aggregate(name) || user.is_some() {
             let mut column = |aggregate| self.framed(&over, aggregate, over.frame.clone());
-            return Call { name, args, distinct: false, filter, column: &mut column }.bind();
+            return Call { name, user, args, distinct: false, filter, column: &mut column }.bind();
         }
         if parts.filter.is_some() {
             return Err(SqlError::new(format!("FILTER needs an aggregate, which {name} is not")));

@@ -109,6 +109,9 @@ pub enum Func {
     MakeDate,
 
     Text(TextFunc),
+
+    /// A program's own, by its place in [`Names::functions`](super::Names::functions).
+    User(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

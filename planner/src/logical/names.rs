@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use orq_catalog::{Decimal, Schema, SqlType, Value, escape_controls};
 
 use super::{Aggregate, ColumnId, Constant, Expr, Func, Reducer};
+use crate::Functions;
 
 /// Descriptions stop at about this many characters.
 const MAX_DESCRIPTION: usize = 120;
@@ -18,6 +19,7 @@ pub struct Names {
     dates: BTreeMap<(usize, usize), SqlType>,
     /// For an aggregate's column, each SQL function that is made of it, and the condition that its arguments are not NULL.
     calls: BTreeMap<ColumnId, Vec<(String, Expr)>>,
+    pub functions: Functions,
 }
 
 impl Names {
@@ -102,6 +104,9 @@ impl Names {
             }
             Reducer::Count => "count".to_owned(),
             Reducer::Only => self.describe(&aggregate.argument),
+            Reducer::User(place) => {
+                format!("{}({distinct}{})", self.functions.get(place).name, self.describe(&aggregate.argument))
+            }
             reducer => {
                 format!("{}({distinct}{})", format!("{reducer:?}").to_lowercase(), self.describe(&aggregate.argument))
             }
@@ -145,7 +150,7 @@ impl Names {
         }
         let brackets = binding == 0 || binding < context;
         if binding == 0 {
-            out.push_str(&function_name(func));
+            out.push_str(&function_name(func, &self.functions));
         }
         out.push_str(if brackets { "(" } else { "" });
         for (index, arg) in args.iter().enumerate() {
@@ -156,8 +161,9 @@ impl Names {
     }
 }
 
-fn function_name(func: Func) -> String {
+fn function_name(func: Func, functions: &Functions) -> String {
     let name = match func {
+        Func::User(place) => return functions.get(place).name.clone(),
         Func::Text(func) => format!("{func:?}"),
         Func::Math(func) => format!("{func:?}"),
         Func::Extract(field) => format!("{field:?}"),

@@ -105,7 +105,10 @@ impl Lowering<'_> {
                         SqlError::new("a subquery used as a value gave more than one row"),
                     );
                 }
-                value::apply(self.graph, func, &args)?
+                match func {
+                    Func::User(place) => self.names.functions.get(place).apply(self.graph, &args)?,
+                    _ => value::apply(self.graph, func, &args)?,
+                }
             }
         };
         if !expr.may_fail() {

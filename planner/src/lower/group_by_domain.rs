@@ -144,7 +144,12 @@ impl Lowering<'_> {
                 (0..groups[0].word.len()).map(|bit| stack(graph, groups.iter().map(|group| group.word[bit]))).collect();
             let present = stack(graph, groups.iter().map(|group| group.present));
             let present = if codes.is_empty() { present } else { graph.or(reduction.counts_always(), present) };
-            Partial { present, word, sum: stack(graph, groups.iter().map(|group| group.sum)), choice: groups[0].choice }
+            Partial {
+                present,
+                word,
+                sum: stack(graph, groups.iter().map(|group| group.sum)),
+                choice: groups[0].choice.clone(),
+            }
         };
         let valid = stack(graph, selectors.iter().map(|&selector| graph.any_row(selector, rows)));
         (

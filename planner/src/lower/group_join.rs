@@ -6,7 +6,7 @@ use orq_circuit::{Bit, Int};
 use super::band_join::Band;
 use super::condition::{Condition, Key, by_side};
 use super::matcher::{Cargo, Link, Matcher};
-use super::partial::{Choice, Partial, Reduction};
+use super::partial::{Partial, Reduction};
 use super::relation::Relation;
 use super::{Lowering, Result};
 use crate::limits::MAX_PAIRS;
@@ -24,7 +24,9 @@ pub enum Shape {
 }
 
 pub fn cargo_of(aggregates: &[(ColumnId, Aggregate)]) -> Cargo {
-    let extreme = aggregates.iter().any(|(_, aggregate)| matches!(aggregate.reducer, Reducer::Min | Reducer::Max));
+    let extreme = aggregates
+        .iter()
+        .any(|(_, aggregate)| matches!(aggregate.reducer, Reducer::Min | Reducer::Max | Reducer::User(_)));
     if extreme { Cargo::Extremes } else { Cargo::Sums }
 }
 
@@ -228,7 +230,7 @@ impl Lowering<'_> {
         };
         let result = difference(&|sends| reduction.start(graph, sends));
         // Trees and scans keep track of whether there was a row. A running sum does not, so the rows are counted.
-        if result.choice == Choice::Greatest || matches!(matchers, [Matcher { link: Link::Everything, .. }]) {
+        if result.choice.needs_scan() || matches!(matchers, [Matcher { link: Link::Everything, .. }]) {
             return result;
         }
         let count = difference(&|sends| Partial::of_sum(graph.compose(&[graph.and(sends, reduction.counts)]))).sum;

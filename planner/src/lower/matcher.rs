@@ -110,7 +110,7 @@ impl Matcher {
             Link::Spread(alignment) => {
                 partial.map(|bit| alignment.spread(graph, bit), |num| alignment.spread(graph, num))
             }
-            Link::Collect(alignment) if partial.choice == Choice::Greatest => alignment.scan_points(graph, partial),
+            Link::Collect(alignment) if partial.choice.needs_scan() => alignment.scan_points(graph, partial),
             Link::Collect(alignment) => {
                 let keep = Keep::Ends { count: alignment.brackets };
                 partial
@@ -153,7 +153,7 @@ pub enum Cargo {
     /// About this many planes, from at most one sender.
     Planes(usize),
     Sums,
-    /// Minima and maxima too.
+    /// Minima, maxima and a program's own aggregates too.
     Extremes,
 }
 

@@ -1,5 +1,7 @@
 //! Aggregates as associative operations, and the two ways to run one over many rows: a tree and a scan.
 
+use std::rc::Rc;
+
 use num_bigint::BigInt;
 use orq_circuit::{Bit, Graph, Num, Vector};
 use orq_cost::Pattern;
@@ -7,26 +9,34 @@ use orq_cost::Pattern;
 use super::relation::Relation;
 use super::{Lowering, Result};
 use crate::logical::{Aggregate, Reducer};
+use crate::user::Combiner;
 use crate::value::{Column, Data, Movement, Number, Range};
 
 /// How the words of two partial aggregates combine. Their sums always add.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Choice {
     Greatest,
     First,
     Last,
     /// XOR.
     Parity,
+    /// By a program's own circuit.
+    User(Rc<Combiner>),
 }
 
 impl Choice {
     /// The same choice when the rows are read backwards.
-    pub fn reversed(self) -> Choice {
+    pub fn reversed(&self) -> Choice {
         match self {
             Choice::First => Choice::Last,
             Choice::Last => Choice::First,
-            other => other,
+            other => other.clone(),
         }
+    }
+
+    /// Whether no running sum can stand in for it.
+    pub fn needs_scan(&self) -> bool {
+        matches!(self, Choice::Greatest | Choice::User(_))
     }
 }
 
@@ -53,7 +63,7 @@ impl Partial {
     /// Applies the same change to each of its vectors.
     pub fn map(&self, bits: impl Fn(Bit) -> Bit, numbers: impl Fn(Num) -> Num) -> Partial {
         let word = self.word.iter().map(|&bit| bits(bit)).collect();
-        Partial { present: bits(self.present), word, sum: numbers(self.sum), choice: self.choice }
+        Partial { present: bits(self.present), word, sum: numbers(self.sum), choice: self.choice.clone() }
     }
 
     pub fn moved(&self, graph: &Graph, movement: Movement) -> Partial {
@@ -79,27 +89,33 @@ impl Partial {
 
     /// Over no rows where `keep` is not set.
     pub fn masked(&self, graph: &Graph, keep: Bit) -> Partial {
-        let word = self.word.iter().map(|&bit| if self.choice == Choice::Parity { graph.and(bit, keep) } else { bit });
+        let word =
+            self.word.iter().map(|&bit| if matches!(self.choice, Choice::Parity) { graph.and(bit, keep) } else { bit });
         let (present, sum) = (graph.and(self.present, keep), self.sum.masked(graph, keep));
-        Partial { present, word: word.collect(), sum, choice: self.choice }
+        Partial { present, word: word.collect(), sum, choice: self.choice.clone() }
     }
 
     /// The aggregate over these rows and then `later`'s.
     pub fn then(&self, graph: &Graph, later: &Partial) -> Partial {
         let with_presence = |partial: &Partial| [&partial.word[..], &[partial.present]].concat();
-        let word = match self.choice {
+        let word = match &self.choice {
             Choice::Parity => self.word.iter().zip(&later.word).map(|(&a, &b)| graph.xor(a, b)).collect(),
             Choice::First => graph.mux_words(self.present, &self.word, &later.word),
             Choice::Last => graph.mux_words(later.present, &later.word, &self.word),
             Choice::Greatest => {
                 graph.mux_words(graph.less_words(&with_presence(self), &with_presence(later)), &later.word, &self.word)
             }
+            Choice::User(combiner) => {
+                let either = graph.mux_words(self.present, &self.word, &later.word);
+                let both = combiner.combine(graph, &self.word, &later.word);
+                graph.mux_words(graph.and(self.present, later.present), &both, &either)
+            }
         };
         Partial {
             present: graph.or(self.present, later.present),
             word,
             sum: graph.add(self.sum, later.sum),
-            choice: self.choice,
+            choice: self.choice.clone(),
         }
     }
 
@@ -137,7 +153,7 @@ impl Partial {
             present: graph.interleave(even.present, odd.present, rows),
             word: even.word.iter().zip(&odd.word).map(|(&even, &odd)| graph.interleave(even, odd, rows)).collect(),
             sum: graph.interleave(even.sum, odd.sum, rows),
-            choice: self.choice,
+            choice: self.choice.clone(),
         }
     }
 
@@ -160,6 +176,7 @@ pub struct Reduction {
     /// The rows that count, if they are valid.
     pub counts: Bit,
     call: crate::logical::Expr,
+    combiner: Option<Rc<Combiner>>,
 }
 
 impl Lowering<'_> {
@@ -169,7 +186,13 @@ impl Lowering<'_> {
         let argument = self.evaluate(&counted, &aggregate.argument)?;
         let skips_nulls = !matches!(aggregate.reducer, Reducer::Only | Reducer::First | Reducer::Last);
         let counts = if skips_nulls { self.graph.and_not(passes, argument.null) } else { passes };
-        Ok(Reduction { reducer: aggregate.reducer, argument, counts, call: aggregate.argument.clone() })
+        let combiner = match aggregate.reducer {
+            Reducer::User(place) => {
+                Some(Rc::new(Combiner::new(self.graph, self.names.functions.get(place), &argument)?))
+            }
+            _ => None,
+        };
+        Ok(Reduction { reducer: aggregate.reducer, argument, counts, call: aggregate.argument.clone(), combiner })
     }
 
     /// The aggregate's column, from a partial over at most `terms` rows. If no row is in two of the results,
@@ -198,7 +221,8 @@ impl Reduction {
 
     /// The bits that its partials have over `terms` rows.
     pub fn width(&self, terms: usize) -> usize {
-        self.argument.width() + if self.is_sum() { orq_cost::bits_for(terms + 1) as usize } else { 1 }
+        self.combiner.as_ref().map_or(self.argument.width(), |combiner| combiner.width())
+            + if self.is_sum() { orq_cost::bits_for(terms + 1) as usize } else { 1 }
     }
 
     /// Each row's own partial, where `valid` is set.
@@ -209,6 +233,13 @@ impl Reduction {
                 present,
                 ..Partial::of_sum(self.argument.number(graph).num(graph).masked(graph, present))
             };
+        } else if let Some(combiner) = &self.combiner {
+            return Partial::of_word(
+                graph,
+                present,
+                combiner.start(graph, &self.argument),
+                Choice::User(combiner.clone()),
+            );
         }
         let word = self.argument.word(graph).into_iter().map(|bit| graph.not_if(bit, self.reducer == Reducer::Min));
         match self.reducer {
@@ -227,10 +258,12 @@ impl Reduction {
 
     fn finish(&self, graph: &Graph, partial: &Partial, terms: usize, all_terms: Option<usize>) -> Column {
         let absent = graph.not(partial.present);
-        if !self.is_sum() {
+        if let Some(combiner) = &self.combiner {
+            return Column::new(combiner.finish(graph, &partial.word), absent);
+        } else if !self.is_sum() {
             let mut word: Vec<Bit> =
                 partial.word.iter().map(|&bit| graph.not_if(bit, self.reducer == Reducer::Min)).collect();
-            let null = if partial.choice == Choice::Greatest { Bit::ZERO } else { word.pop().unwrap_or(Bit::ZERO) };
+            let null = if partial.choice.needs_scan() { Bit::ZERO } else { word.pop().unwrap_or(Bit::ZERO) };
             return self.argument.with_word(graph, word, graph.or(null, absent));
         }
         let term = self.argument.number(graph);

@@ -108,6 +108,12 @@ impl Walk<'_> {
                     None => bend(expr, inputs),
                 }
             }
+            // It may hold a CASE on any argument.
+            Func::User(_) => {
+                let value = bend(expr, self.traces_of(args));
+                self.filter_on(&value);
+                Trace { has_chosen: true, ..value }
+            }
             Func::And
             | Func::Or
             | Func::Not
@@ -222,6 +228,14 @@ impl Walk<'_> {
     pub(super) fn pass(&mut self, operation: Operation, expr: &Expr) {
         let flows = self.trace(expr).flows;
         flows.iter().filter(|flow| flow.form == Form::Row).for_each(|flow| self.judge.note(flow.column, operation));
+    }
+
+    /// A program's own aggregate reads the value. It could be any aggregate, or pass one row's value on.
+    pub(super) fn use_in_every_way(&mut self, value: &Trace) {
+        self.show(value);
+        for flow in value.flows.iter().filter(|flow| flow.is_value()) {
+            Use::ALL.iter().for_each(|&used| self.judge.demand(flow.column, used));
+        }
     }
 
     /// An aggregate reads the value. `uses` are those of which one must be granted.

@@ -7,6 +7,8 @@ use super::trace::{Flow, Form, Trace};
 use super::{Rows, Walk};
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, columns_of};
 
+pub(super) const USER_AGGREGATE: &str = "a user-defined aggregate could single out one person";
+
 /// The rows that some aggregates are taken over.
 struct Groups<'a> {
     rows: &'a Rows,
@@ -130,6 +132,14 @@ impl Walk<'_> {
             Reducer::Count => Use::Count,
             Reducer::Min => Use::Min,
             Reducer::Max => Use::Max,
+            Reducer::User(_) => {
+                let read = [&call.argument].into_iter().chain(&call.distinct).chain(&present);
+                let mut value = Trace::of(read.map(|expr| self.trace(expr))).bent();
+                self.use_in_every_way(&value);
+                self.forbid(&groups.rows.people, USER_AGGREGATE);
+                value.flows.extend(groups.per.iter().cloned());
+                return Trace { can_weigh: true, has_chosen: true, ..value };
+            }
             Reducer::Only | Reducer::First | Reducer::Last => {
                 let value = self.trace(&call.argument);
                 return Trace { can_weigh: value.can_weigh && groups.are_several, part: None, ..value };

@@ -174,6 +174,10 @@ impl Walk<'_> {
                     read.iter().for_each(|expr| self.pass(Operation::Window, expr));
                     let value = Trace::of(read.iter().map(|expr| self.trace(expr)));
                     self.show(&value);
+                    if matches!(aggregate.reducer, crate::logical::Reducer::User(_)) {
+                        self.use_in_every_way(&value);
+                        self.forbid(&rows.people, super::grouping::USER_AGGREGATE);
+                    }
                     Trace::of([value.bent(), rank.clone()])
                 }
             };

@@ -74,7 +74,7 @@ impl<'a> Splitter<'a> {
                 return Some(result.filtered(some));
             }
             _ if !aggregate.distinct.is_empty() => return None,
-            reducer @ (Reducer::Min | Reducer::Max) if aggregate.argument.within(self.inner) => {
+            reducer @ (Reducer::Min | Reducer::Max | Reducer::User(_)) if aggregate.argument.within(self.inner) => {
                 self.partial(reducer, aggregate.argument.clone(), &guard)
             }
             reducer @ (Reducer::Sum | Reducer::Count) => self.sum(reducer, &aggregate.argument, &guard)?,

@@ -81,7 +81,7 @@ fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
 }
 
 /// On two's complements that are wide enough for both.
-fn bitwise(graph: &Graph, func: Func, a: &Int, b: &Int) -> Int {
+pub fn bitwise(graph: &Graph, func: Func, a: &Int, b: &Int) -> Int {
     let sign = a.magnitude().max(b.magnitude()).bits() as usize;
     let [a, b] = [a, b].map(|int| int.word(graph, &BigInt::ZERO, sign + 1));
     let combine = |(a, b)| match func {
@@ -176,6 +176,7 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             return Ok((scaled(days, 0), fault));
         }
         Func::Text(func) => return on_text(graph, func, args),
+        Func::User(_) => unreachable!("lowering builds a program's functions"),
         Func::And | Func::Or | Func::IsNull | Func::IsTrue | Func::Same | Func::Case => {
             unreachable!("{func:?} takes NULL")
         }

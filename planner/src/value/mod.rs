@@ -6,7 +6,7 @@ mod number;
 mod unify;
 
 pub use column::{Column, Data, Movement, Ranks};
-pub use functions::apply;
+pub use functions::{apply, bitwise};
 pub use number::{Number, Range};
 pub use unify::{concat, select, words};
 

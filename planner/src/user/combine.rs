@@ -1,0 +1,117 @@
+//! A program's aggregate as an operation on words, for trees and scans.
+//!
+//! A word is a value and a bit that tells that some step did not fit. In a column, that state is a value outside
+//! the type's range and not NULL, so that it lasts when partial aggregates are aggregated again. The binder turns it
+//! into NULL at the very end.
+
+use num_bigint::BigInt;
+use orq_catalog::{SqlError, Value};
+use orq_circuit::{Bit, Graph, Input, Int, Part};
+
+use super::{Function, data, units};
+use crate::value::{Column, Data, Range};
+
+/// A range that still grows after this many steps is taken to reach its type's end.
+const PATIENT_STEPS: usize = 2;
+
+/// Values on which the laws are tried.
+const SAMPLES: [[i32; 3]; 8] =
+    [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
+
+#[derive(Debug)]
+pub(crate) struct Combiner {
+    function: Function,
+    /// Holds the argument, and is closed under the function as far as its results fit.
+    range: Range,
+}
+
+fn width((low, high): &Range) -> usize {
+    (high - low).bits() as usize
+}
+
+fn int_of(bits: &[Bit], (low, high): &Range) -> Int {
+    Int::new(low.clone(), bits.to_vec()).within(low, high)
+}
+
+impl Combiner {
+    pub fn new(graph: &Graph, function: &Function, argument: &Column) -> Result<Combiner, SqlError> {
+        let (int, (least, most)) = (units(graph, argument, function.result), function.range());
+        let clamped = |end: &BigInt| end.clamp(&least, &most).clone();
+        let mut range = (clamped(int.low()), clamped(int.high()));
+        for step in 0.. {
+            let scratch = Graph::new(0, 1);
+            let any = |column: u32| {
+                let plane = |bit: usize| {
+                    scratch.input_bit(Input { table: 0, part: Part::Plane { column, bit: bit as u32 } }, 1)
+                };
+                int_of(&Vec::from_iter((0..width(&range)).map(plane)), &range)
+            };
+            let (result, _) = function.build(&scratch, vec![any(0), any(1)])?;
+            let (low, high) = (clamped(result.low()), clamped(result.high()));
+            if range.0 <= low && high <= range.1 {
+                break;
+            }
+            if low < range.0 {
+                range.0 = if step < PATIENT_STEPS { low } else { least.clone() };
+            }
+            if high > range.1 {
+                range.1 = if step < PATIENT_STEPS { high } else { most.clone() };
+            }
+        }
+        Ok(Combiner { function: function.clone(), range })
+    }
+
+    pub fn width(&self) -> usize {
+        width(&self.range) + 1
+    }
+
+    fn word(&self, graph: &Graph, int: &Int, overflowed: Bit) -> Vec<Bit> {
+        [int.word(graph, &self.range.0, width(&self.range)), vec![overflowed]].concat()
+    }
+
+    fn parts(&self, word: &[Bit]) -> (Int, Bit) {
+        (int_of(&word[..word.len() - 1], &self.range), word[word.len() - 1])
+    }
+
+    pub fn start(&self, graph: &Graph, argument: &Column) -> Vec<Bit> {
+        let int = units(graph, argument, self.function.result);
+        let (least, most) = self.function.range();
+        self.word(graph, &int, graph.not(int.between(graph, &least, &most)))
+    }
+
+    pub fn combine(&self, graph: &Graph, a: &[Bit], b: &[Bit]) -> Vec<Bit> {
+        let ((a, a_overflowed), (b, b_overflowed)) = (self.parts(a), self.parts(b));
+        // It has been built on this range before. What can still fail is the limit on gates, which refuses the query.
+        let (int, overflowed) = self.function.build(graph, vec![a, b]).unwrap_or((Int::constant(0), Bit::ONE));
+        self.word(graph, &int, graph.any([a_overflowed, b_overflowed, overflowed]))
+    }
+
+    pub fn finish(&self, graph: &Graph, word: &[Bit]) -> Data {
+        let (int, overflowed) = self.parts(word);
+        let beyond = Int::constant(self.function.range().1 + 1);
+        data(graph, Int::select(graph, overflowed, &beyond, &int), self.function.result)
+    }
+}
+
+/// Where the laws fail, a result would tell of the order of the owners' rows.
+pub(super) fn check_laws(function: &Function) -> Result<(), SqlError> {
+    let (graph, (_, most)) = (Graph::new(0, 1), function.range());
+    let combine = |a: Option<Int>, b: Option<Int>| {
+        let (int, overflowed) = function.build(&graph, vec![a?, b?]).ok()?;
+        (overflowed == Bit::ZERO).then_some(int)
+    };
+    for sample in SAMPLES.into_iter().filter(|sample| sample.iter().all(|&it| BigInt::from(it) <= most)) {
+        let [a, b, c] = sample.map(|value| move || Some(Int::constant(value)));
+        let laws = [
+            ("commutative", combine(a(), b()), combine(b(), a())),
+            ("associative", combine(combine(a(), b()), c()), combine(a(), combine(b(), c()))),
+        ];
+        for (law, one, other) in laws {
+            if one.zip(other).is_some_and(|(one, other)| one.as_constant() != other.as_constant()) {
+                let [a, b, c] = sample.map(|units| Value::from_units(function.result, units.into()));
+                return Err(SqlError::new(format!("the aggregate {} is not {law} on {a}, {b} and {c}", function.name)));
+            }
+        }
+    }
+    Ok(())
+}
