@@ -117,23 +117,24 @@ impl Client {
     /// Reads a member's home: its key and its `federation.toml`.
     ///
     /// Of the options, `network`, `sort`, `disabled` and `read` are a member's to choose. The federation settles the
-    /// others, so to ask for another protocol or a policy is an error.
+    /// others, so to ask for another protocol, a policy or functions is an error.
     pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
         let home = Home::open(home.as_ref()).map_err(converted)?;
-        let (Options { protocol, network, sort, disabled, read, policy, .. }, runs) =
-            (options, home.federation().scheme());
+        let (protocol, runs) = (options.protocol, home.federation().scheme());
         if protocol != Scheme::default() && protocol != runs {
             return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
-        } else if policy.is_some() {
+        } else if options.policy.is_some() {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
+        } else if !options.functions.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "a federation's parties have no user-defined functions"));
         }
         let (mut inner, listener, canceller) =
             (orq_party::Client::new(home).map_err(converted)?, Listener::default(), Canceller::new());
-        inner.options = orq_planner::Options { network, sort, disabled, max_join_rows: None };
+        inner.options = options.for_planner();
         inner.stop = canceller.is_set.clone();
         let told = listener.clone();
         inner.on_event(move |event| event_of(event).into_iter().for_each(|event| told.tell(event)));
-        Ok(Client { inner, read, listener, canceller })
+        Ok(Client { inner, read: options.read, listener, canceller })
     }
 
     /// This member's name.
@@ -220,7 +221,7 @@ impl Session for Client {
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
-        describe::statements(self.schema(), sql, types)
+        describe::statements(self.schema(), &Default::default(), sql, types)
     }
 
     fn tables(&self) -> Vec<Table> {

@@ -1,8 +1,9 @@
 //! What follows from the schema and the SQL alone.
 
 use orq_catalog::{MAX_TEXT_BYTES, Schema, SqlError};
-use orq_planner::{Script, Statement, count_parameters, quoted};
+use orq_planner::{Functions, Statement, count_parameters, quoted};
 
+use crate::script::parse;
 use crate::{Column, Error, Result, SqlType};
 
 const TEXT: SqlType = SqlType::Text { max_bytes: MAX_TEXT_BYTES };
@@ -57,9 +58,14 @@ pub struct TableColumn {
     pub is_nullable: bool,
 }
 
-pub(crate) fn statements(schema: &Schema, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
+pub(crate) fn statements(
+    schema: &Schema,
+    functions: &Functions,
+    sql: &str,
+    types: &[Option<SqlType>],
+) -> Result<Vec<Description>> {
     let in_sql = |error: SqlError| Error::in_sql(&error, sql);
-    let script = Script::parse(sql).map_err(in_sql)?;
+    let script = parse(sql, functions)?;
     let describe = |(statement, count): (&Statement, usize)| {
         let mut parameters = Vec::from_iter((0..count).map(|place| types.get(place).copied().flatten()));
         let (kind, columns) = match statement {
@@ -88,7 +94,9 @@ pub(crate) fn tables(schema: &Schema) -> Vec<Table> {
     });
     let views = schema.views.iter().map(|view| {
         // Each view was checked with the schema.
-        let described = statements(schema, &format!("SELECT * FROM {}", quoted(&view.name)), &[]).unwrap_or_default();
+        let described =
+            statements(schema, &Functions::default(), &format!("SELECT * FROM {}", quoted(&view.name)), &[])
+                .unwrap_or_default();
         let columns = described.into_iter().flat_map(|it| it.columns);
         let columns = columns.map(|it| TableColumn { name: it.name, ty: it.ty, is_nullable: true });
         Table { name: view.name.clone(), is_view: true, columns: columns.collect(), keys: Vec::new() }

@@ -6,15 +6,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use orq_catalog::{Schema, SqlError, TableData};
+use orq_catalog::{Schema, TableData};
 use orq_ingest::Report;
 use orq_owner::Holding;
-use orq_planner::{Context, Plan, Prepared, Script, Statement, TableRead, TableSize, prepare_under};
+use orq_planner::{Context, Functions, Plan, TableRead, TableSize};
 use orq_runtime::{Stopwatch, collect, failed_checks, measured, pieces, repeated_key, with_context};
 
 use crate::options::Listener;
-use crate::owners::{Owners, Stamp};
+use crate::owners::{Owners, Stamp, find_table};
 use crate::parties::Parties;
+use crate::script::{Task, parse, tasks};
 use crate::session::{Sealed, filled};
 use crate::{
     Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, Result, Rows, Scheme, Session,
@@ -26,6 +27,7 @@ pub struct Engine {
     scheme: Scheme,
     is_federated: bool,
     options: orq_planner::Options,
+    functions: Functions,
     owners: Owners,
     parties: Parties,
     tables: BTreeMap<usize, Held>,
@@ -46,26 +48,18 @@ struct Held {
     parts: Vec<Arc<TableData>>,
 }
 
-/// One statement that is not a setting.
-struct Task<'a> {
-    prepared: Prepared<'a>,
-    options: orq_planner::Options,
-    explains: bool,
-    runs: bool,
-}
-
 impl Engine {
     /// An engine for the tables and views that `schema` defines in SQL. They are all empty.
     pub fn new(schema: &str, options: Options) -> Result<Engine> {
-        let parsed = Schema::parse(schema, options.text_bytes);
-        let checked = parsed.and_then(|parsed| orq_planner::check_schema(&parsed).map(|()| parsed));
-        let Options { protocol, network, sort, disabled, read, policy, .. } = options;
-        let mut owners = Owners::new(checked.map_err(|error| Error::in_sql(&error, schema))?, read);
+        let ((schema, functions), planning) = (options.checked(schema)?, options.for_planner());
+        let Options { protocol, read, policy, .. } = options;
+        let mut owners = Owners::new(schema, read);
         policy.map_or(Ok(()), |text| owners.adopt(&text))?;
         Ok(Engine {
             scheme: protocol,
             is_federated: options.federated,
-            options: orq_planner::Options { network, sort, disabled, max_join_rows: None },
+            options: planning,
+            functions,
             owners,
             parties: Parties::new(protocol),
             tables: BTreeMap::new(),
@@ -83,7 +77,7 @@ impl Engine {
 
     /// Sets an owner's part of a table, in place of any earlier one. The rows are checked against the schema.
     pub fn add(&mut self, table: &str, owner: &str, rows: Rows<'_>) -> Result<()> {
-        let table = self.owners.find(table)?;
+        let table = find_table(&self.owners.schema, table)?;
         let data = rows.read(&self.owners.schema, table, &self.owners.options, &self.listener)?;
         self.owners.give(table, owner, data);
         Ok(())
@@ -100,7 +94,7 @@ impl Engine {
             let message = format!("{rows} rows are over the limit of {} for a table", orq_cost::MAX_ROWS);
             return Err(Error::new(ErrorKind::Refused, message));
         }
-        self.owners.find(table).map(|table| self.owners.assume(table, rows))
+        find_table(&self.owners.schema, table).map(|table| self.owners.assume(table, rows))
     }
 
     /// Has `listener` called with notes and progress, from any thread.
@@ -121,9 +115,8 @@ impl Engine {
         mut take: impl FnMut(Answer) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         self.parties.canceller.reset();
-        let (script, schema) =
-            (Script::parse(sql).map_err(|error| Error::in_sql(&error, sql))?, self.owners.schema.clone());
-        let (tasks, options) = self.tasks(&schema, &script).map_err(|error| Error::in_sql(&error, sql))?;
+        let (script, schema) = (parse(sql, &self.functions)?, self.owners.schema.clone());
+        let (tasks, options) = tasks(&schema, (&script, sql), &self.options, self.owners.governance())?;
         let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
         for read in tasks.iter().filter(|task| task.runs).flat_map(|task| &task.prepared.reads) {
             wanted.entry(read.table).or_default().extend(&read.columns);
@@ -147,8 +140,8 @@ impl Engine {
 
     /// What each query would cost and reveal if it ran next. It counts rows, and reads no value.
     pub fn explain(&mut self, sql: &str) -> Result<Vec<Explanation>> {
-        let script = Script::parse(sql).map_err(|error| Error::in_sql(&error, sql))?;
-        let (tasks, _) = self.tasks(&self.owners.schema, &script).map_err(|error| Error::in_sql(&error, sql))?;
+        let script = parse(sql, &self.functions)?;
+        let (tasks, _) = tasks(&self.owners.schema, (&script, sql), &self.options, self.owners.governance())?;
         if tasks.iter().any(|task| task.explains && task.runs) {
             let answers = self.run(sql)?.into_iter();
             return Ok(answers.filter_map(|answer| answer.explanation).collect());
@@ -159,7 +152,7 @@ impl Engine {
     /// Lists the faults of a file as a part of `table`, and sends nothing.
     #[doc(hidden)]
     pub fn validate(&self, table: &str, path: impl AsRef<Path>) -> Result<(Report, Vec<String>)> {
-        let (schema, table) = (&self.owners.schema, self.owners.find(table)?);
+        let (schema, table) = (&self.owners.schema, find_table(&self.owners.schema, table)?);
         if orq_database::is_source(path.as_ref()) {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let rows = Holding::open(path.as_ref(), (schema, &read), &self.owners.options, true)?.0.count();
@@ -186,28 +179,6 @@ impl Engine {
     #[doc(hidden)]
     pub fn observe(&mut self, party: usize, observer: orq_mpc::Observer) {
         self.parties.observers.insert(party, observer);
-    }
-
-    /// The script's queries, and the options that its settings leave.
-    fn tasks<'a>(
-        &self,
-        schema: &'a Schema,
-        script: &'a Script,
-    ) -> std::result::Result<(Vec<Task<'a>>, orq_planner::Options), SqlError> {
-        let (mut tasks, mut options) = (Vec::new(), self.options.clone());
-        for statement in &script.statements {
-            let (query, explains, runs) = match statement {
-                Statement::Query(query) => (query, false, true),
-                Statement::Explain { query, analyze } => (query, true, *analyze),
-                Statement::Set(setting) => {
-                    setting.apply(&mut options);
-                    continue;
-                }
-            };
-            let prepared = prepare_under(schema, query, &options, self.owners.governance())?;
-            tasks.push(Task { prepared, options: options.clone(), explains, runs });
-        }
-        Ok((tasks, options))
     }
 
     fn key_columns(&self, table: usize) -> impl Iterator<Item = usize> {
@@ -353,7 +324,7 @@ impl Session for Engine {
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
-        describe::statements(&self.owners.schema, sql, types)
+        describe::statements(&self.owners.schema, &self.functions, sql, types)
     }
 
     fn tables(&self) -> Vec<Table> {

@@ -1,7 +1,13 @@
 //! Answers SQL over several owners' tables under secure multi-party computation.
 //!
-//! An [`Engine`] plays every role inside one process: the owners, who check and share their rows; the parties, each on
-//! its own threads with only its own shares, linked by mutual TLS; and the analyst, who alone sees a result.
+//! A [`Session`] runs, explains and describes SQL, tells its progress and can be cancelled. There are three:
+//!
+//! - An [`Engine`] plays every role inside one process: the owners, who check and share their rows; the parties, each
+//!   on its own threads with only its own shares, linked by mutual TLS; and the analyst, who alone sees a result.
+//! - A [`Client`] is an owner or an analyst of a federation of `orq-sql party` processes.
+//! - A [`Member`](member::Member) is one party, owner or analyst inside your program, over that program's own links.
+//!
+//! [`dataflow`] builds queries step by step, and a [`Function`] adds a function or an aggregate of your own.
 //!
 //! ```
 //! use orq_engine::{Engine, Options, Value};
@@ -13,17 +19,23 @@
 //! assert_eq!(answers[0].rows, [[Value::from(160_000)]]);
 //! # Ok::<(), orq_engine::Error>(())
 //! ```
+//!
+//! What this crate documents is the stable API. Its hidden items, and the workspace's other crates, may change in any
+//! release. So may the wording of errors and the layout of plans.
 
 #![warn(missing_docs)]
 
 mod cancel;
 mod client;
+pub mod dataflow;
 mod describe;
 mod engine;
+pub mod member;
 mod options;
 mod owners;
 mod parties;
 mod rows;
+mod script;
 mod session;
 
 pub use cancel::Canceller;
@@ -35,10 +47,21 @@ pub use orq_catalog::{Decimal, ParseDecimalError, SqlType, Value};
 pub use orq_cost::Network;
 pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;
-pub use orq_planner::{Explanation, Rule, SortChoice};
+pub use orq_planner::{Explanation, Function, Rule, SortChoice};
 pub use orq_runtime::{Answer, Column, Error, ErrorKind, Result, Revealed, Stats};
 pub use rows::Rows;
 pub use session::Session;
+
+pub mod circuit {
+    //! What a [`Function`](crate::Function) is written on. Each value stands for all rows at once, and each operation
+    //! adds gates to the query's circuit. Operations on constants, and bits that a range settles, add none.
+
+    pub use orq_planner::circuit::{Bit, Circuit, Int, Nullable, Operand};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;
 
 /// Locks `mutex` even after a panic in a caller's function.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use crate::{Network, ReadOptions, Rule, Scheme, SortChoice, lock};
+use orq_catalog::Schema;
+use orq_planner::Functions;
+
+use crate::{Error, Function, Network, ReadOptions, Result, Rule, Scheme, SortChoice, lock};
 
 /// How a [`Session`](crate::Session) works. Start from the default, and change its fields.
 #[derive(Clone, Debug)]
@@ -25,6 +28,8 @@ pub struct Options {
     pub policy: Option<String>,
     /// Whether the owners stay online and compute on their own rows.
     pub federated: bool,
+    /// Functions and aggregates of your own, which queries may call.
+    pub functions: Vec<Function>,
 }
 
 impl Default for Options {
@@ -38,7 +43,27 @@ impl Default for Options {
             read: ReadOptions::default(),
             policy: None,
             federated: false,
+            functions: Vec::new(),
         }
+    }
+}
+
+impl Options {
+    pub(crate) fn for_planner(&self) -> orq_planner::Options {
+        orq_planner::Options {
+            network: self.network,
+            sort: self.sort,
+            disabled: self.disabled.clone(),
+            max_join_rows: None,
+        }
+    }
+
+    /// The schema that `sql` defines, and the functions.
+    pub(crate) fn checked(&self, sql: &str) -> Result<(Schema, Functions)> {
+        let in_sql = |error| Error::in_sql(&error, sql);
+        let schema = Schema::parse(sql, self.text_bytes).map_err(in_sql)?;
+        orq_planner::check_schema(&schema).map_err(in_sql)?;
+        Ok((schema, Functions::new(self.functions.clone()).map_err(in_sql)?))
     }
 }
 

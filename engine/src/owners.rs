@@ -46,9 +46,7 @@ impl Owners {
 
     /// Gives every owner this policy.
     pub fn adopt(&mut self, text: &str) -> Result<()> {
-        let policy = Policy::parse(text, &self.schema);
-        let policy = policy.map_err(|fault| Error::new(ErrorKind::Invalid, format!("in the policy, {fault}")))?;
-        self.policy = Some(Arc::new(policy));
+        self.policy = Some(parse_policy(text, &self.schema)?);
         Ok(())
     }
 
@@ -68,16 +66,6 @@ impl Owners {
         let given = self.given[table].parts.iter().map(|(owner, _)| owner.clone());
         let owners: Vec<String> = files.into_iter().map(|part| part.owner).chain(given).collect();
         if owners.is_empty() { vec![name.clone()] } else { owners }
-    }
-
-    /// The place of a table, named as in the schema or as SQL without quotes would.
-    pub fn find(&self, name: &str) -> Result<usize> {
-        let found = self.schema.table(name).or_else(|| self.schema.table(&name.to_ascii_lowercase()));
-        found.map(|(index, _)| index).ok_or_else(|| {
-            let near = closest(name, self.schema.tables.iter().map(|table| table.name.as_str()));
-            let hint = near.map(|near| format!("; the nearest name is {near}")).unwrap_or_default();
-            Error::new(ErrorKind::Invalid, format!("the schema has no table {}{hint}", excerpt(name)))
-        })
     }
 
     /// Sets an owner's part of a table.
@@ -160,4 +148,20 @@ impl Owners {
         }
         Ok(all)
     }
+}
+
+/// The place of a table, named as in the schema or as SQL without quotes would.
+pub(crate) fn find_table(schema: &Schema, name: &str) -> Result<usize> {
+    let found = schema.table(name).or_else(|| schema.table(&name.to_ascii_lowercase()));
+    found.map(|(index, _)| index).ok_or_else(|| {
+        let near = closest(name, schema.tables.iter().map(|table| table.name.as_str()));
+        let hint = near.map(|near| format!("; the nearest name is {near}")).unwrap_or_default();
+        Error::new(ErrorKind::Invalid, format!("the schema has no table {}{hint}", excerpt(name)))
+    })
+}
+
+pub(crate) fn parse_policy(text: &str, schema: &Schema) -> Result<Arc<Policy>> {
+    Policy::parse(text, schema)
+        .map(Arc::new)
+        .map_err(|fault| Error::new(ErrorKind::Invalid, format!("in the policy, {fault}")))
 }

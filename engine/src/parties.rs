@@ -16,7 +16,7 @@ use orq_runtime::{Execution, MemoryStore, Piece, Watcher, execute, share};
 use crate::{Canceller, Error, ErrorKind, Event, Result, Scheme, Stats};
 
 /// The rows of all the permutations that the parties keep. Those used longest ago go first.
-const MAX_STORED_ROWS: usize = 1 << 26;
+pub(crate) const MAX_STORED_ROWS: usize = 1 << 26;
 
 pub(crate) struct Parties {
     scheme: Scheme,

@@ -7,7 +7,8 @@ use crate::{Answer, Canceller, Description, Error, Event, Explanation, Result, S
 /// Keeps other crates from implementing [`Session`], so that it can grow.
 pub trait Sealed {}
 
-/// Runs SQL: on the parties of an [`Engine`](crate::Engine), or on a federation through a [`Client`](crate::Client).
+/// Runs SQL: on the parties of an [`Engine`](crate::Engine), on a federation through a [`Client`](crate::Client), or as a
+/// [`Member`](crate::member::Member) with its peers.
 ///
 /// Calls block, so async code makes them on a thread that may. A `SET` holds for the rest of the session, once its
 /// script has run to the end.

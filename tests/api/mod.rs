@@ -1,5 +1,8 @@
 //! The Rust API, as a program that embeds it uses it.
 
+mod dataflow;
+mod functions;
+mod member;
 mod session;
 
 use orq_engine::{Answer, Engine, Error, ErrorKind, Result, Scheme, Value};
@@ -38,6 +41,13 @@ fn engine() -> Engine {
 /// Such as "1,Ann 2,NULL".
 fn shown(answer: &Answer) -> String {
     Vec::from_iter(answer.rows.iter().map(|row| Vec::from_iter(row.iter().map(Value::to_string)).join(","))).join(" ")
+}
+
+/// The same, whatever the order of the rows.
+fn sorted(rows: &str) -> Vec<&str> {
+    let mut rows = Vec::from_iter(rows.split(' '));
+    rows.sort();
+    rows
 }
 
 #[track_caller]

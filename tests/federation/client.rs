@@ -3,6 +3,7 @@
 use std::sync::mpsc::channel;
 
 use orq_engine::ErrorKind::{Cancelled, Failed, Invalid, Refused};
+use orq_engine::dataflow::{col, table};
 use orq_engine::{Client, Event, Options, Rows, Scheme, Session, UploadMode, UploadOptions};
 
 use super::cluster::{Cluster, JOIN, TOTAL};
@@ -19,6 +20,8 @@ fn a_program_uploads_queries_and_cancels() {
         (open("north", Options::default()).unwrap(), open("study", Options::default()).unwrap());
     assert_eq!((study.name(), study.tables().len()), ("study", 2));
     assert_eq!(rows(study.run_with(&format!("{JOIN} WHERE name <> $1"), &["A'n".into()])), "3,60");
+    let frame = table("claims").filter(col("cost").gt(15)).aggregate([], [col("cost").sum()]);
+    assert_eq!(rows(study.run(&frame.sql().unwrap())), "90");
     assert!(study.explain(JOIN).unwrap()[0].bytes() > 0.0);
     fails(north.run(TOTAL), Refused, "north");
 

@@ -7,7 +7,8 @@ use orq_owner::{Holding, Holdings};
 use orq_planner::{Explanation, LivePart, Members, Placement, TableRead, TableSize};
 use orq_runtime::{Stopwatch, measured, with_context};
 
-use super::{Engine, Task};
+use super::Engine;
+use crate::script::Task;
 use crate::{Answer, Error, ErrorKind, Event, Result, Scheme, Stats};
 
 /// For each table that a query reads, each owner's name and rows.
