@@ -54,6 +54,7 @@ fn holds_last(scheme: Scheme, party: usize) -> bool {
     scheme.held(party).any(|component| component + 1 == scheme.parties())
 }
 
+#[doc(hidden)]
 impl Scheme {
     /// Shares bit planes of `rows` rows, 64 a word. Gives one input for each party.
     pub fn share_planes(self, rows: usize, planes: &[Vec<u64>]) -> Vec<SharedInput> {

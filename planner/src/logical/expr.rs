@@ -100,7 +100,7 @@ pub enum Func {
 
     /// The timestamp at which a date begins.
     Midnight,
-    /// Months and microseconds as one number: the length with months of thirty days, times [`MONTHS_RADIX`], plus the
+    /// Months and microseconds as one number: the length with months of thirty days, times `MONTHS_RADIX`, plus the
     /// months.
     Interval,
     Extract(calendar::Field),
@@ -110,7 +110,7 @@ pub enum Func {
 
     Text(TextFunc),
 
-    /// A program's own, by its place in [`Names::functions`](super::Names::functions).
+    /// A program's own, by its place in `Names::functions`.
     User(usize),
 }
 

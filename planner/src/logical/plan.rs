@@ -15,7 +15,7 @@ pub enum Reducer {
     /// The value in a frame's first row, NULL or not.
     First,
     Last,
-    /// A program's own, by its place in [`Names::functions`](super::Names::functions). NULL over no values.
+    /// A program's own, by its place in `Names::functions`. NULL over no values.
     User(usize),
 }
 
