@@ -210,3 +210,12 @@ fn no_function_gets_round_a_grant() {
     fails(protected.run("SELECT my_sum(x) FROM c"), Refused, "user-defined aggregate");
     fails(protected.run("SELECT sum(cubed(x)) FROM c"), Refused, "single out one person");
 }
+
+#[test]
+fn the_analyst_computes_a_function_of_other_outputs() {
+    let sql = "SELECT id, age, sums(id, age), under_null(age), cubed(id) FROM p ORDER BY id";
+    let mut finishing = engine(Scheme::Rep3, |_| {});
+    assert!(finishing.explain(sql).unwrap()[0].text().contains("the analyst computes sums, under_null, cubed"));
+    let mut plain = engine(Scheme::Rep3, |options| options.disabled = vec![Rule::AnalystFinishes]);
+    assert_eq!(finishing.run(sql).unwrap()[0].rows, plain.run(sql).unwrap()[0].rows);
+}

@@ -272,6 +272,7 @@ impl Lowering<'_> {
         let order = division.order.iter().map(key).collect();
 
         let (ids, mut names) = (columns_of(division.computed()), Names::default());
+        names.functions = self.names.functions.clone();
         division.sent.iter().for_each(|(expr, _)| _ = names.fresh(self.names.describe(expr)));
         let (mut stored_columns, mut operands) = (Vec::new(), Vec::new());
         for &id in &ids {
