@@ -5,7 +5,7 @@ use orq_runtime::{Error, ErrorKind, Result};
 use crate::dialect::{Dialect, Kind};
 
 /// Takes each value of a row as the bytes of its text.
-pub(crate) type OnRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<()>;
+pub type OnRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<()>;
 
 /// An open, read-only transaction that sees one state of the database.
 pub(crate) trait Connection: Send {
@@ -16,6 +16,11 @@ pub(crate) trait Connection: Send {
 
     /// Every parameter is bound as text.
     fn query(&mut self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()>;
+
+    /// Whether the engine's own checks of all rows have run where the rows are. A fault is an error.
+    fn check_in_place(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub(crate) fn failed(why: impl std::fmt::Display) -> Error {

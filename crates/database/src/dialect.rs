@@ -5,6 +5,8 @@
 
 use orq_catalog::{Column, MICROS_PER_DAY, SqlType};
 
+use crate::spark;
+
 /// MySQL groups longer texts by their starts alone.
 const MAX_MYSQL_TEXT: u32 = 1024;
 /// The decimal digits that a float is sure to keep.
@@ -16,6 +18,7 @@ pub(crate) enum Dialect {
     Sqlite,
     Postgres,
     MySql,
+    Spark,
 }
 
 /// The type of a column in the database.
@@ -24,6 +27,8 @@ pub(crate) enum Dialect {
 pub(crate) enum Kind {
     /// An integer or a decimal.
     Exact,
+    /// A decimal with so many fractional digits.
+    Scaled(u32),
     Boolean,
     Date,
     Timestamp,
@@ -45,7 +50,7 @@ pub(crate) struct Spelled {
 
 impl Dialect {
     pub fn quoted(self, name: &str) -> String {
-        let quote = if self == Dialect::MySql { "`" } else { "\"" };
+        let quote = if matches!(self, Dialect::MySql | Dialect::Spark) { "`" } else { "\"" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
@@ -60,7 +65,21 @@ impl Dialect {
             Dialect::Sqlite => format!("CAST({sql} AS INTEGER)"),
             Dialect::Postgres => format!("CAST({sql} AS numeric)"),
             Dialect::MySql => format!("CAST({sql} AS DECIMAL(65, 0))"),
+            Dialect::Spark => format!("CAST({sql} AS {})", spark::WIDE),
         }
+    }
+
+    /// The [`parameter`](Dialect::parameter) that has these digits, as a number.
+    pub fn literal(self, parameter: &str, digits: &str) -> String {
+        match self {
+            Dialect::Spark if digits.parse::<i64>().is_ok() => format!("CAST({parameter} AS {})", spark::NARROW),
+            _ => self.whole(parameter),
+        }
+    }
+
+    /// An operand of a step whose result has up to so many bits.
+    pub fn widened(self, sql: &str, bits: u64) -> String {
+        if self == Dialect::Spark && bits > spark::NARROW_BITS { self.whole(sql) } else { sql.into() }
     }
 
     /// The bits of the greatest magnitude that [`whole`](Dialect::whole) numbers compute with exactly.
@@ -69,6 +88,7 @@ impl Dialect {
             Dialect::Sqlite => 63,
             Dialect::Postgres => 1000,
             Dialect::MySql => 210,
+            Dialect::Spark => 126,
         }
     }
 
@@ -78,6 +98,7 @@ impl Dialect {
             Dialect::Sqlite => format!("(CAST({sql} AS TEXT) COLLATE BINARY)"),
             Dialect::Postgres => format!("(CAST({sql} AS text) COLLATE \"C\")"),
             Dialect::MySql => format!("CAST(CONVERT({sql} USING utf8mb4) AS BINARY)"),
+            Dialect::Spark => format!("CAST({sql} AS BINARY)"),
         }
     }
 
@@ -89,18 +110,23 @@ impl Dialect {
             }
             Dialect::Postgres => format!("octet_length({text}) <= {max_bytes}"),
             Dialect::MySql => format!("length({text}) <= {max_bytes} AND instr({text}, x'00') = 0"),
+            Dialect::Spark => format!("length({text}) <= {max_bytes} AND NOT contains({text}, x'00')"),
         }
     }
 
     /// A condition as 0, 1 or NULL.
     pub fn bit(self, condition: &str) -> String {
-        if self == Dialect::Postgres { format!("CAST({condition} AS integer)") } else { condition.into() }
+        match self {
+            Dialect::Postgres => format!("CAST({condition} AS integer)"),
+            Dialect::Spark => format!("CAST({condition} AS {})", spark::NARROW),
+            Dialect::Sqlite | Dialect::MySql => condition.into(),
+        }
     }
 
     /// An output as the connection reads it.
     pub fn output(self, sql: &str, kind: Kind) -> String {
         match (self, kind) {
-            (Dialect::Sqlite, _) | (Dialect::MySql, Kind::Text) => sql.into(),
+            (Dialect::Sqlite | Dialect::Spark, _) | (Dialect::MySql, Kind::Text) => sql.into(),
             (Dialect::Postgres, Kind::Zoned) => format!("CAST({sql} AT TIME ZONE 'UTC' AS text)"),
             (Dialect::Postgres, _) => format!("CAST({sql} AS text)"),
             (Dialect::MySql, _) => format!("CAST({sql} AS CHAR)"),
@@ -115,6 +141,7 @@ impl Dialect {
         let days = || format!("CAST({name} AS date) - DATE '1970-01-01'");
         let (value, is_exact) = match (self, column.ty, kind) {
             (_, SqlType::Double, _) | (MySql, SqlType::Text { max_bytes: MAX_MYSQL_TEXT.. }, _) => return None,
+            (Dialect::Spark, ..) => return spark::spelled(name, kind, column),
             (_, SqlType::Text { .. }, Kind::Text) => (self.bytes(name), always()),
             (Sqlite, SqlType::Text { .. }, Kind::Any) => (self.bytes(name), format!("typeof({name}) = 'text'")),
             (Sqlite, SqlType::Date, Kind::Any) => (

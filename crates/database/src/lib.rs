@@ -1,8 +1,9 @@
 //! Reads an owner's table from its database, and has the database do what it does exactly as the engine would.
 //!
-//! A `source` file says where the table is. A [`Snapshot`] of it is one read-only transaction. It first has the
+//! A `source` file says where the table is, or a [`Frame`] of Spark holds it.
+//! A [`Snapshot`] of it is one read-only transaction. It first has the
 //! database test every row against the schema. If all pass, filters and groupings are pushed into the database:
-//! `dialect` spells each column as whole units or as bytes, which all three compute with alike, and `render` spells
+//! `dialect` spells each column as whole units or as bytes, which all of them compute with alike, and `render` spells
 //! expressions over those. Otherwise all rows are fetched and checked here, which finds the one at fault.
 
 mod connection;
@@ -14,7 +15,10 @@ mod postgresql;
 mod render;
 mod snapshot;
 mod source;
+mod spark;
 mod sqlite;
 
+pub use connection::OnRow;
 pub use snapshot::Snapshot;
 pub use source::is_source;
+pub use spark::Frame;

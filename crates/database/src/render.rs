@@ -62,7 +62,7 @@ impl Renderer<'_> {
     }
 
     fn whole(&mut self, units: &dyn ToString) -> String {
-        self.dialect.whole(&self.bind(units))
+        self.dialect.literal(&self.bind(units), &units.to_string())
     }
 
     fn text(&mut self, text: &str) -> String {
@@ -88,6 +88,11 @@ impl Renderer<'_> {
     /// A number that the database computes, unless it might not do so exactly.
     fn number(&self, sql: String, scale: u32, most: BigInt) -> Option<Term> {
         (most.bits() <= self.dialect.exact_bits()).then_some(Term { sql, ty: Type::Number { scale, most } })
+    }
+
+    fn arithmetic(&self, operands: &[String], operator: &str, scale: u32, most: BigInt) -> Option<Term> {
+        let operands = Vec::from_iter(operands.iter().map(|sql| self.dialect.widened(sql, most.bits())));
+        self.number(format!("({})", operands.join(operator)), scale, most)
     }
 
     fn column(&self, place: usize) -> Option<Term> {
@@ -125,8 +130,8 @@ impl Renderer<'_> {
                 && *scale < finest
             {
                 let factor = BigInt::from(10).pow(finest - scale);
-                let sql = format!("({} * {})", term.sql, self.constant(&Constant::Number(factor.clone(), 0))?.sql);
-                term = self.number(sql, finest, most * factor)?;
+                let operands = [term.sql, self.constant(&Constant::Number(factor.clone(), 0))?.sql];
+                term = self.arithmetic(&operands, " * ", finest, most * factor)?;
             }
             common = match (common, term.ty) {
                 (Type::Null, ty) | (ty, Type::Null) => ty,
@@ -168,14 +173,14 @@ impl Renderer<'_> {
             (Func::Less, [a, b]) => truth(self.alike(&[a, b])?.0.join(" < ")),
             (Func::Add | Func::Subtract, [a, b]) => {
                 let (terms, Type::Number { scale, most }) = self.alike(&[a, b])? else { return None };
-                self.number(format!("({})", terms.join(if func == Func::Add { " + " } else { " - " })), scale, most * 2)
+                self.arithmetic(&terms, if func == Func::Add { " + " } else { " - " }, scale, most * 2)
             }
             (Func::Multiply, [a, b]) => {
                 let (a, b) = (self.term(a)?, self.term(b)?);
                 let (Type::Number { scale, most }, Type::Number { scale: more, most: factor }) = (a.ty, b.ty) else {
                     return None;
                 };
-                self.number(format!("({} * {})", a.sql, b.sql), scale + more, most * factor)
+                self.arithmetic(&[a.sql, b.sql], " * ", scale + more, most * factor)
             }
             (Func::Coalesce, [_, _, ..]) => {
                 let (terms, ty) = self.alike(&Vec::from_iter(args))?;
@@ -209,9 +214,14 @@ impl Renderer<'_> {
         match (aggregate.reducer, ty) {
             (Reducer::Min, ty) => Some(Term { sql: format!("min({sql})"), ty }),
             (Reducer::Max, ty) => Some(Term { sql: format!("max({sql})"), ty }),
-            (Reducer::Sum, Type::Number { scale, most }) => self.number(format!("sum({sql})"), scale, most * self.rows),
-            (Reducer::Count, Type::Number { scale, most }) => {
-                self.number(format!("coalesce(sum({sql}), 0)"), scale, most * self.rows)
+            (reducer @ (Reducer::Sum | Reducer::Count), Type::Number { scale, most }) => {
+                let most = most * self.rows;
+                let sum = format!("sum({})", self.dialect.widened(&sql, most.bits()));
+                self.number(
+                    if matches!(reducer, Reducer::Sum) { sum } else { format!("coalesce({sum}, 0)") },
+                    scale,
+                    most,
+                )
             }
             _ => None,
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use orq_catalog::{
     ColumnData, Decimal, Misfit, Origin, SqlType, Table, TableData, Value, closest, excerpt, parse_timestamp,
@@ -13,6 +14,7 @@ use crate::connection::{Connection, failed, invalid};
 use crate::dialect::{Dialect, Kind, Spelled};
 use crate::render::{Renderer, Term, Type};
 use crate::source::Source;
+use crate::spark::Frame;
 
 /// These are below each database's limits for one statement.
 const MAX_PARAMETERS: usize = 10_000;
@@ -57,21 +59,43 @@ impl Snapshot {
             if names.iter().any(|name| name.contains('\0')) {
                 return Err(invalid("a name holds a NUL character"));
             }
-            let mut connection = source.connect()?;
-            let dialect = connection.dialect();
-            let from = Vec::from_iter(names.iter().map(|name| dialect.quoted(name))).join(".");
-            let all = connection.columns(&format!("SELECT * FROM {from}"))?;
-            let constrained = table.keys.iter().chain(table.checks.iter().map(|check| &check.columns)).flatten();
-            let column = |&place: &usize| {
-                find(&all, &table.columns[place].name).map(|(name, kind)| (place, (dialect.quoted(name), *kind)))
-            };
-            let stored = columns.iter().chain(constrained).map(column).collect::<Result<_>>()?;
-            let (place, table) = (place.clone(), table.clone());
-            let mut snapshot = Snapshot { place, connection, table, from, stored, surveyed: None, rows: 0 };
-            snapshot.rows = snapshot.count(&format!("SELECT {} FROM {}", snapshot.counted("*"), snapshot.from), &[])?;
-            Ok((snapshot, source.push != Some(false)))
+            let connection = source.connect()?;
+            let from = Vec::from_iter(names.iter().map(|name| connection.dialect().quoted(name))).join(".");
+            Ok((Snapshot::begin(connection, (place.clone(), from), table, columns)?, source.push != Some(false)))
         };
         open().map_err(|error| located(&place, error))
+    }
+
+    /// Like [`open`](Snapshot::open), for a table that a Spark cluster holds.
+    pub fn of_frame(frame: Arc<dyn Frame>, table: &Table, columns: &BTreeSet<usize>) -> Result<Snapshot> {
+        let (place, from) = (format!("the DataFrame of {}", table.name), Dialect::Spark.quoted(frame.view()));
+        Snapshot::begin(Box::new(frame), (place.clone(), from), table, columns).map_err(|error| located(&place, error))
+    }
+
+    /// Has the cluster test all columns against the schema, and counts the rows. None is fetched.
+    pub fn check_frame(frame: Arc<dyn Frame>, table: &Table) -> Result<usize> {
+        let mut snapshot = Snapshot::of_frame(frame, table, &(0..table.columns.len()).collect())?;
+        if !snapshot.survey()? {
+            snapshot.check_in_place()?;
+        }
+        Ok(snapshot.rows)
+    }
+
+    fn begin(
+        mut connection: Box<dyn Connection>,
+        (place, from): (String, String),
+        table: &Table,
+        columns: &BTreeSet<usize>,
+    ) -> Result<Snapshot> {
+        let (dialect, all) = (connection.dialect(), connection.columns(&format!("SELECT * FROM {from}"))?);
+        let constrained = table.keys.iter().chain(table.checks.iter().map(|check| &check.columns)).flatten();
+        let column = |&place: &usize| {
+            find(&all, &table.columns[place].name).map(|(name, kind)| (place, (dialect.quoted(name), *kind)))
+        };
+        let stored = columns.iter().chain(constrained).map(column).collect::<Result<_>>()?;
+        let mut snapshot = Snapshot { place, connection, table: table.clone(), from, stored, surveyed: None, rows: 0 };
+        snapshot.rows = snapshot.count(&format!("SELECT {} FROM {}", snapshot.counted("*"), snapshot.from), &[])?;
+        Ok(snapshot)
     }
 
     pub fn rows(&self) -> usize {
@@ -98,15 +122,28 @@ impl Snapshot {
     /// Has the database test all rows against the schema, whatever a query will keep of them. Only if that succeeds do
     /// [`fetch`](Snapshot::fetch) and [`grouped`](Snapshot::grouped) leave work to it.
     pub fn survey(&mut self) -> Result<bool> {
-        let (dialect, table, from) = (self.dialect(), self.table.clone(), self.from.clone());
+        let (dialect, table) = (self.dialect(), &self.table);
         let spell = |(&place, (name, kind)): (&usize, &(String, Kind))| {
             Some((place, dialect.spelled(name, *kind, &table.columns[place])?))
         };
         let columns: Option<BTreeMap<usize, Spelled>> = self.stored.iter().map(spell).collect();
-        let Some(columns) = columns.filter(|it| table.checks.is_empty() && it.len() <= MAX_TERMS) else {
+        let Some(columns) = columns.filter(|it| it.len() <= MAX_TERMS) else { return Ok(false) };
+        let has_checks = !table.checks.is_empty();
+        if has_checks && !self.check_in_place()? {
             return Ok(false);
-        };
-        let mut renderer = Renderer { dialect, table: &table, rows: self.rows, columns: &columns, values: Vec::new() };
+        } else if self.passes(&columns)? {
+            self.surveyed = Some(columns);
+        } else if !has_checks {
+            // This names the fault without fetching the rows.
+            self.check_in_place()?;
+        }
+        Ok(self.surveyed.is_some())
+    }
+
+    /// Whether the database finds every value allowed, and no key repeated.
+    fn passes(&mut self, columns: &BTreeMap<usize, Spelled>) -> Result<bool> {
+        let (dialect, table, from) = (self.dialect(), self.table.clone(), self.from.clone());
+        let mut renderer = Renderer { dialect, table: &table, rows: self.rows, columns, values: Vec::new() };
         let mut tests = vec!["1 = 1".to_owned()];
         for (&place, (name, _)) in &self.stored {
             let allowed = renderer.is_allowed(place);
@@ -132,8 +169,11 @@ impl Snapshot {
                 return Ok(false);
             }
         }
-        self.surveyed = Some(columns);
         Ok(true)
+    }
+
+    fn check_in_place(&mut self) -> Result<bool> {
+        self.connection.check_in_place().map_err(|error| located(&self.place, error))
     }
 
     /// The checked rows, without some or all of those that fail a condition. The table's general `CHECK`s are left to

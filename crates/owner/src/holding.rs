@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use orq_catalog::{Schema, Table, TableData};
-use orq_database::{Snapshot, is_source};
+use orq_database::{Frame, Snapshot, is_source};
 use orq_ingest::ReadOptions;
 use orq_planner::{Expr, Grouping, TableRead};
 use orq_runtime::{Error, ErrorKind, Result, failed_checks};
@@ -51,9 +51,22 @@ impl Holding {
             let keep = Vec::from_iter((0..table.columns.len()).map(|place| read.columns.contains(&place)));
             orq_ingest::read(path, table, &keep, options)?
         };
-        match failed_checks(schema, read.table, &data, 1)?.pop() {
+        Ok((Holding::checked(data, schema, read.table)?, notes))
+    }
+
+    /// Checks a part that a Spark cluster holds. Its rows stay there if the cluster can work on them.
+    pub fn of_frame(frame: Arc<dyn Frame>, (schema, read): (&Schema, &TableRead)) -> Result<Holding> {
+        let mut snapshot = Snapshot::of_frame(frame, &schema.tables[read.table], &read.columns)?;
+        match snapshot.survey()? {
+            true => Ok(Holding::Database(Box::new(snapshot.into()))),
+            false => Holding::checked(snapshot.fetch(&[])?, schema, read.table),
+        }
+    }
+
+    fn checked(data: TableData, schema: &Schema, table: usize) -> Result<Holding> {
+        match failed_checks(schema, table, &data, 1)?.pop() {
             Some((_, message)) => Err(Error::new(ErrorKind::Invalid, message)),
-            None => Ok((Holding::Rows(Arc::new(data)), notes)),
+            None => Ok(Holding::Rows(Arc::new(data))),
         }
     }
 

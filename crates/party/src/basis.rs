@@ -91,12 +91,23 @@ pub(crate) struct Size {
 
 impl Basis {
     pub(crate) fn plan<T>(&self, scheme: Scheme, options: &Options, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        let size = |it: &Size| TableSize {
-            rows: it.rows as usize,
+        self.plan_with(self.tables.iter().map(|size| size.rows.into()), scheme, options, plan)
+    }
+
+    /// As if the tables had these rows.
+    pub(crate) fn plan_with<T>(
+        &self,
+        rows: impl IntoIterator<Item = u64>,
+        scheme: Scheme,
+        options: &Options,
+        plan: impl FnOnce(&Context<'_>) -> T,
+    ) -> T {
+        let size = |(it, rows): (&Size, u64)| TableSize {
+            rows: rows as usize,
             padded: it.padded,
             version: u128::from_le_bytes(it.version.0),
         };
-        let tables: Vec<TableSize> = self.tables.iter().map(size).collect();
+        let tables: Vec<TableSize> = self.tables.iter().zip(rows).map(size).collect();
         with_context(scheme, options, &tables, &|name| self.stored.contains(&Hex(name.0)), plan)
     }
 

@@ -14,6 +14,8 @@ pub(crate) type Digest = Hex<32>;
 pub(crate) type Id = Hex<16>;
 /// Names a job at all parties.
 pub type JobId = Hex<8>;
+/// Names one sending of a block of an upload.
+pub type AttemptId = Hex<16>;
 
 impl<const N: usize> Hex<N> {
     pub(crate) const ZERO: Self = Hex([0; N]);

@@ -28,13 +28,13 @@ mod units;
 mod wire;
 
 pub use audit::{Act, Audit, Audited, Ending, Entry};
-pub use client::{AgentSettings, Client, Event, PartyStatus, Review, Status};
+pub use client::{AgentSettings, Blocks, Client, Deputy, Event, PartyStatus, Review, Status};
 pub use config::{Draft, Federation, Member, Role};
 pub use consent::{Approval, Decision, Deed, InstalledPolicy, Paper, Proposal, ProposalId, Ruling, Signed};
 use error::Kind;
 pub use error::{Error, Result};
 pub use home::{Home, Trial, check_private};
-pub use id::JobId;
+pub use id::{AttemptId, JobId};
 pub use server::{Server, Settings};
 pub use wire::{Holdings, JobInfo, JobState, UploadInfo, UploadMode};
 

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::basis::{Basis, Question};
 use crate::{Error, Result};
 
+/// Of a table with live parts. Only what their owners share must keep the parties' own limit.
+const MAX_LIVE_ROWS: u64 = 1 << 40;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Presence {
     /// The owners of live parts, and the trusted members whose agents are running.
@@ -26,7 +29,7 @@ pub(crate) struct Part {
 /// What an agent says of the size of a part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Count {
-    pub rows: u32,
+    pub rows: u64,
     pub padded: bool,
 }
 
@@ -59,20 +62,17 @@ impl Basis {
         let Presence { agents, parts, onlookers } =
             self.presence.as_ref().filter(|_| self.tables.len() == tables.len()).ok_or_else(misfit)?;
         let (mut whole, mut live) = (self.clone(), vec![Vec::new(); tables.len()]);
+        let mut totals = Vec::from_iter(self.tables.iter().map(|size| u64::from(size.rows)));
         for &Part { table, agent, count: Count { rows, padded } } in parts {
             let size = whole.tables.get_mut(table).filter(|_| agent < agents.len()).ok_or_else(misfit)?;
-            (size.rows, size.padded) = (size.rows.saturating_add(rows), size.padded || padded);
-            if size.rows as usize > orq_cost::MAX_ROWS {
-                return Err(Error::refused(format!(
-                    "{} has more than {} rows",
-                    tables[table].name,
-                    orq_cost::MAX_ROWS
-                )));
+            (totals[table], size.padded) = (totals[table].saturating_add(rows), size.padded || padded);
+            if totals[table] > MAX_LIVE_ROWS {
+                return Err(Error::refused(format!("{} has more than {MAX_LIVE_ROWS} rows", tables[table].name)));
             }
             live[table].push(LivePart { agent, rows: rows as usize, padded });
         }
         let members = Members { agents, parts: &live, onlookers, clear: &*Scheme::Clear.cost_model() };
-        whole.plan(scheme, options, |context| {
+        whole.plan_with(totals, scheme, options, |context| {
             then(&prepared.place(context, &members).map_err(|error| Error::of_sql(&error, sql))?)
         })
     }

@@ -5,7 +5,6 @@ mod tests;
 
 use std::fmt;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::basis::{Basis, Question};
@@ -29,7 +28,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// Refuses trailing bytes.
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
 }
 
@@ -78,8 +77,16 @@ pub(crate) struct Envelope {
 pub(crate) enum Request {
     /// Answered by `Basis`, and then as the manner says.
     Query(Question, Manner),
-    /// Answered by `Ready`. The shares follow, and are answered by `Changed`.
+    /// Answered by `Ready`. The shares follow, and are answered by `Changed`. For an upload in blocks, the id of one
+    /// attempt at each block takes their place.
     Upload(Offer),
+    /// The one request of a deputy. Answered by `Ready`. The shares follow, and are answered by `Kept`.
+    Block {
+        /// For whom the deputy believes that it works.
+        owner: String,
+        block: usize,
+        attempt: Id,
+    },
     /// Answered by `Changed`.
     Withdraw {
         table: String,
@@ -123,6 +130,15 @@ pub(crate) struct Offer {
     pub padded: bool,
     /// The rows stay with the owner's agent.
     pub live: bool,
+    pub spread: Option<Spread>,
+}
+
+/// How an upload comes in blocks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Spread {
+    pub blocks: usize,
+    /// Of the deputies who send them, in PEM form.
+    pub certificate: String,
 }
 
 /// What becomes of the rows that the owner has in the table already.
@@ -140,7 +156,7 @@ impl Request {
         match self {
             Request::Query(..) => Some((Role::Analyst, "ask queries")),
             Request::Fetch(_) => Some((Role::Analyst, "fetch results")),
-            Request::Upload(_) => Some((Role::Owner, "upload rows")),
+            Request::Upload(_) | Request::Block { .. } => Some((Role::Owner, "upload rows")),
             Request::Withdraw { .. } => Some((Role::Owner, "withdraw rows")),
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
             Request::Propose(_) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
@@ -155,6 +171,7 @@ impl Request {
             Request::Query(_, Manner::Explain) => "explain",
             Request::Query(..) => "query",
             Request::Upload(_) => "upload",
+            Request::Block { .. } => "block",
             Request::Withdraw { .. } => "withdraw",
             Request::Status { .. } => "status",
             Request::Jobs => "jobs",
@@ -179,6 +196,7 @@ pub(crate) enum Reply {
     /// The share of the result follows, on a lane of its own.
     Answered(Report),
     Ready,
+    Kept,
     /// The owner now has this many rows in the table, and had that many.
     Changed {
         rows: usize,

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
 use orq_catalog::TableData;
+use orq_database::{Frame, Snapshot};
 use orq_ingest::ReadOptions;
 use orq_owner::{Agent, Holding, Holdings, Pace, count_part};
 use orq_planner::TableRead;
 use serde::de::DeserializeOwned;
 
-use super::Client;
-use crate::link::{Channel, Lane, Lines, dial};
+use super::{Client, Event};
+use crate::link::{Channel, Lane, Lines, POLL, dial};
 use crate::presence::{Brief, Count};
 use crate::wire::Purpose;
 use crate::{Error, JobId, Kind, Result, UploadMode, consent};
@@ -30,6 +32,8 @@ const MAX_QUERIES: usize = 16;
 pub struct AgentSettings {
     /// The file of each table that it serves, by the table's place in the schema.
     pub sources: BTreeMap<usize, PathBuf>,
+    /// The same for the tables that a Spark cluster holds.
+    pub frames: BTreeMap<usize, Arc<dyn Frame>>,
     pub read: ReadOptions,
     /// It installs this policy, and works under no other.
     pub policy: Option<String>,
@@ -41,19 +45,30 @@ pub struct AgentSettings {
     pub pace: Option<Duration>,
 }
 
+enum Source<'a> {
+    File(&'a Path),
+    Frame(Arc<dyn Frame>),
+}
+
 impl AgentSettings {
+    fn source(&self, table: usize) -> Option<Source<'_>> {
+        let file = self.sources.get(&table).map(|path| Source::File(path));
+        file.or_else(|| self.frames.get(&table).cloned().map(Source::Frame))
+    }
+
     /// What the others are told of a part with so many rows.
     fn count(&self, (table, name): (usize, &str), rows: usize) -> Result<Count> {
         let pad = self.pad.get(&table).copied();
         if let Some(pad) = pad.filter(|&pad| rows > pad) {
             return Err(Error::invalid(format!("{name} has {rows} rows, which is more than --pad {name}={pad}")));
         }
-        Ok(Count { rows: u32::try_from(pad.unwrap_or(rows)).unwrap_or(u32::MAX), padded: pad.is_some() })
+        Ok(Count { rows: pad.unwrap_or(rows) as u64, padded: pad.is_some() })
     }
 }
 
 impl Client {
-    /// Serves for ever. It returns only if a source is faulty from the start, or the parties refuse this member.
+    /// Serves until [`stop`](Client::stop) is set. It fails only if a source is faulty from the start, or the
+    /// parties refuse this member.
     pub fn serve(&self, settings: &AgentSettings) -> Result {
         let (schema, mut is_enrolled, mut last) = (&self.home.federation.schema, false, None);
         for (&table, path) in &settings.sources {
@@ -62,24 +77,34 @@ impl Client {
             settings.count((table, &schema.tables[table].name), part.count())?;
             tracing::info!(table = schema.tables[table].name, rows = part.count(), ?notes, "checked");
         }
+        for (&table, frame) in &settings.frames {
+            let rows = Snapshot::check_frame(frame.clone(), &schema.tables[table])?;
+            settings.count((table, &schema.tables[table].name), rows)?;
+            tracing::info!(table = schema.tables[table].name, rows, "checked");
+        }
         let busy = AtomicUsize::new(0);
         thread::scope(|scope| {
-            loop {
+            while !self.stop.load(SeqCst) {
                 let enrolled = if is_enrolled { Ok(()) } else { self.enrol(settings) };
                 is_enrolled = enrolled.is_ok();
                 let Err(error) = enrolled.and_then(|()| self.channel(0, Purpose::Agent)).and_then(|line| {
                     tracing::info!(member = self.home.name(), "standing by");
                     last = None;
-                    loop {
-                        let (ticket, busy) = (line.receive(Lane::Replies)?, &busy);
-                        let attend = move || {
-                            self.attend(ticket, settings, busy.fetch_add(1, SeqCst) < MAX_QUERIES);
-                            busy.fetch_sub(1, SeqCst);
-                        };
-                        thread::Builder::new().spawn_scoped(scope, attend).map_err(Error::failed)?;
-                    }
+                    (self.listener)(Event::StandingBy);
+                    self.until_stopped(std::slice::from_ref(&line), || {
+                        loop {
+                            let (ticket, busy) = (line.receive(Lane::Replies)?, &busy);
+                            let attend = move || {
+                                self.attend(ticket, settings, busy.fetch_add(1, SeqCst) < MAX_QUERIES);
+                                busy.fetch_sub(1, SeqCst);
+                            };
+                            thread::Builder::new().spawn_scoped(scope, attend).map_err(Error::failed)?;
+                        }
+                    })
                 }) as Result<std::convert::Infallible>;
-                if error.kind != Kind::Failed && !is_enrolled {
+                if self.stop.load(SeqCst) {
+                    break;
+                } else if error.kind != Kind::Failed && !is_enrolled {
                     return Err(error);
                 } else if last.as_ref() != Some(&error) {
                     tracing::warn!(%error, "queries cannot reach this agent; dialling again");
@@ -87,6 +112,7 @@ impl Client {
                 last = Some(error);
                 thread::sleep(REDIAL);
             }
+            Ok(())
         })
     }
 
@@ -99,7 +125,7 @@ impl Client {
         {
             self.set_policy(text)?;
         }
-        for &place in settings.sources.keys() {
+        for &place in settings.sources.keys().chain(settings.frames.keys()) {
             let table = &self.home.federation.schema.tables[place];
             let own = Vec::from_iter(status.uploads.iter().filter(|it| it.owner == me && it.table == table.name));
             let is_replacing = settings.uploads == Some(UploadMode::Replace) && own.iter().any(|it| !it.live);
@@ -109,6 +135,22 @@ impl Client {
             }
         }
         Ok(())
+    }
+
+    /// Does `work`, and hangs up on the channels if the agent is stopped meanwhile.
+    fn until_stopped<T>(&self, channels: &[Channel], work: impl FnOnce() -> Result<T>) -> Result<T> {
+        thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            let watch = move || {
+                while done.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+                    if self.stop.load(SeqCst) {
+                        return channels.iter().for_each(|it| it.hang_up(&Error::failed("its agent is stopping")));
+                    }
+                }
+            };
+            thread::Builder::new().spawn_scoped(scope, watch).map_err(Error::failed)?;
+            work()
+        })
     }
 
     fn channel(&self, party: usize, purpose: Purpose) -> Result<Channel> {
@@ -125,7 +167,7 @@ impl Client {
                 Error::refused(format!("{} is at work on {MAX_QUERIES} queries, which is the limit", self.home.name()))
             };
             has_room.then_some(()).ok_or_else(full)?;
-            self.take_part(ticket, settings, &channels)
+            self.until_stopped(&channels, || self.take_part(ticket, settings, &channels))
         }));
         match outcome.unwrap_or_else(|_| Err(Error::failed("an internal fault stopped the agent's work"))) {
             Ok(()) => tracing::info!(%ticket, "done"),
@@ -141,7 +183,10 @@ impl Client {
             }
         }
         // A party takes a link that closes before it has read everything for a fault.
-        channels.iter().for_each(|channel| _ = channel.receive_at_most(Lane::Replies, 0));
+        _ = self.until_stopped(&channels, || {
+            channels.iter().for_each(|channel| _ = channel.receive_at_most(Lane::Replies, 0));
+            Ok(())
+        });
     }
 
     fn take_part(&self, ticket: JobId, settings: &AgentSettings, channels: &[Channel]) -> Result {
@@ -169,20 +214,20 @@ impl Client {
             let mut read =
                 read.ok_or_else(|| Error::failed("the parties ask for a table that the query does not read"))?.clone();
             let definition = &schema.tables[table];
-            let path = settings.sources.get(&table).ok_or_else(|| {
+            read.columns.extend(definition.keys.iter().flatten());
+            let source = settings.source(table).ok_or_else(|| {
                 Error::refused(format!(
                     "the agent of {name} does not serve {} now: name it, or withdraw it",
                     definition.name
                 ))
             })?;
-            read.columns.extend(definition.keys.iter().flatten());
             let count = pace.hold(|| {
-                let rows = match runs {
-                    true => {
-                        let (part, _) = Holding::open(path, (schema, &read), &settings.read, true)?;
-                        holdings.entry(table).or_insert(Arc::new(part)).count()
-                    }
-                    false => count_part(path, definition, &settings.read)?,
+                let mut hold = |part| holdings.entry(table).or_insert(Arc::new(part)).count();
+                let rows = match source {
+                    Source::File(path) if runs => hold(Holding::open(path, (schema, &read), &settings.read, true)?.0),
+                    Source::File(path) => count_part(path, definition, &settings.read)?,
+                    Source::Frame(frame) if runs => hold(Holding::of_frame(frame, (schema, &read))?),
+                    Source::Frame(frame) => Snapshot::of_frame(frame, definition, &read.columns)?.rows(),
                 };
                 settings.count((table, &definition.name), rows)
             });

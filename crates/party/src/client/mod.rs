@@ -2,6 +2,7 @@
 
 mod agent;
 mod audit;
+mod blocks;
 mod call;
 mod consent;
 mod query;
@@ -19,6 +20,7 @@ use orq_planner::Options;
 use tokio::runtime::Runtime;
 
 pub use self::agent::AgentSettings;
+pub use self::blocks::{Blocks, Deputy};
 use self::call::Call;
 pub use self::review::Review;
 use crate::link;
@@ -41,6 +43,8 @@ pub struct Client {
 #[non_exhaustive]
 pub enum Event {
     Note(String),
+    /// The parties have listed an agent's tables, and taken its line.
+    StandingBy,
     /// How far the parties are.
     Progress(JobState),
     /// This many of an upload's bytes have left, of that many.

@@ -1,6 +1,6 @@
 //! An owner's requests.
 
-use orq_catalog::TableData;
+use orq_catalog::{Table, TableData};
 use orq_mpc::SharedInput;
 use orq_runtime::{failed_checks, pieces, share};
 
@@ -24,7 +24,7 @@ impl Client {
         (mode, live): (UploadMode, bool),
         pad: Option<usize>,
     ) -> Result<usize> {
-        let (scheme, schema) = (self.home.federation.scheme, &self.home.federation.schema);
+        let schema = &self.home.federation.schema;
         if let Some((_, message)) = failed_checks(schema, table, data, 1)?.pop() {
             return Err(Error::invalid(message));
         }
@@ -32,11 +32,22 @@ impl Client {
         if rows < data.rows {
             return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
         }
-        let offer = Offer { table: table.name.clone(), mode, rows, padded: pad.is_some(), live };
-        let pieces = pieces(table, 0..table.columns.len(), offer.padded);
+        let offer = Offer { table: table.name.clone(), mode, rows, padded: pad.is_some(), live, spread: None };
         let mut call = Call::open(self, Request::Upload(offer))?;
-        call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
+        self.send_shares(&mut call, (table, pad.is_some()), data, rows)?;
+        self.await_change(&mut call).map(|(rows, _)| rows)
+    }
 
+    /// Once all parties are ready, sends each its shares of `data`, with dummies up to `rows`.
+    pub(super) fn send_shares(
+        &self,
+        call: &mut Call<'_>,
+        (table, padded): (&Table, bool),
+        data: &TableData,
+        rows: usize,
+    ) -> Result {
+        let (scheme, pieces) = (self.home.federation.scheme, pieces(table, 0..table.columns.len(), padded));
+        call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
         let lengths =
             |form| (0..scheme.parties()).filter_map(move |party| SharedInput::byte_length(scheme, party, rows, form));
         let (mut done, total) = (0, pieces.iter().flat_map(|piece| lengths(piece.form(table))).sum::<usize>() as u64);
@@ -56,7 +67,7 @@ impl Client {
                 (self.listener)(Event::Sent { done, total });
             }
         }
-        self.await_change(&mut call).map(|(rows, _)| rows)
+        Ok(())
     }
 
     /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
@@ -66,7 +77,7 @@ impl Client {
     }
 
     /// The owner's rows after and before.
-    fn await_change(&self, call: &mut Call<'_>) -> Result<(usize, usize)> {
+    pub(super) fn await_change(&self, call: &mut Call<'_>) -> Result<(usize, usize)> {
         let changed =
             |reply: &Reply| if let Reply::Changed { rows, before } = *reply { Some((rows, before)) } else { None };
         let error = match call.gather(|reply| changed(&reply)) {

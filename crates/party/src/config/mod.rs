@@ -57,11 +57,12 @@ struct File {
 
 impl Federation {
     pub fn read(path: &Path) -> Result<Federation> {
-        let parse = |text: String| {
-            let federation = Federation::parse(&text)?;
-            federation.check_complete().map(|()| federation)
-        };
-        parse(read_text(path)?).map_err(|error| within(path, error))
+        Federation::from_text(&read_text(path)?).map_err(|error| within(path, error))
+    }
+
+    pub(crate) fn from_text(text: &str) -> Result<Federation> {
+        let federation = Federation::parse(text)?;
+        federation.check_complete().map(|()| federation)
     }
 
     /// Checks all but that no party is missing.
@@ -116,6 +117,10 @@ impl Federation {
 
     pub fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    pub fn schema_sql(&self) -> &str {
+        &self.schema_sql
     }
 
     pub(crate) fn schema_digest(&self) -> crate::id::Digest {

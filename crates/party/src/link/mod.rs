@@ -53,13 +53,27 @@ async fn call(home: &Home, transport: impl Transport, peer: usize, purpose: Purp
     greeting::call(&mut connection, home, peer, purpose).await.map(|()| connection)
 }
 
-/// Finds out which member is calling, and why. The caller then waits for an [`answer`].
-pub(crate) async fn receive(home: &Home, transport: impl Transport) -> Result<(usize, Purpose, Connection)> {
+/// A member, or someone whom it has made its deputy.
+pub(crate) struct Caller {
+    pub member: usize,
+    /// A place among the deputies.
+    pub deputy: Option<usize>,
+}
+
+/// Finds out who is calling, and why. The caller then waits for an [`answer`]. Each deputy comes with its member.
+pub(crate) async fn receive(
+    home: &Home,
+    transport: impl Transport,
+    deputies: &[(usize, &Certificate)],
+) -> Result<(Caller, Purpose, Connection)> {
     let members = &home.federation.members;
-    let pinned: Vec<Certificate> = members.iter().map(|member| member.certificate.clone()).collect();
+    let known = members.iter().map(|member| &member.certificate).chain(deputies.iter().map(|(_, it)| *it));
+    let pinned: Vec<Certificate> = known.cloned().collect();
     let handshake = accept(transport, &home.identity, &pinned).await;
-    let (caller, mut connection) = handshake.map_err(|error| answerers_view(home, error))?;
-    let (us, them) = (home.name(), &members[caller].name);
+    let (place, mut connection) = handshake.map_err(|error| answerers_view(home, error))?;
+    let deputy = place.checked_sub(members.len());
+    let caller = Caller { member: deputy.map_or(place, |deputy| deputies[deputy].0), deputy };
+    let (us, them) = (home.name(), &members[caller.member].name);
     let hello = greeting::hear(&mut connection, us, them).await.and_then(|Hello { terms, purpose }| {
         let is_between_servers =
             !matches!(purpose, Purpose::Request | Purpose::Relay | Purpose::Agent | Purpose::Attend(_));
@@ -97,6 +111,9 @@ fn callers_view(home: &Home, peer: usize, error: HandshakeError) -> Error {
             format!("the certificate of {name} expired on {}", units::date(shown.expires()))
         }
         HandshakeError::WithoutKey(_) => format!("{there} shows the right certificate, but does not hold its key"),
+        HandshakeError::WeAreUnknown if *home.identity.certificate() != home.member().certificate => {
+            format!("{name} takes no blocks of this upload, which has ended")
+        }
         HandshakeError::WeAreUnknown => {
             format!("{name} does not know the certificate of {me}: its {FILE_NAME} lists none for {me}, or another")
         }

@@ -42,10 +42,10 @@ pub(super) fn status(session: &Session<'_>, verify: bool) -> Result {
 
 fn read_everything(session: &Session<'_>, snapshot: &Snapshot) -> Result {
     for (place, table) in session.federation.schema.tables.iter().enumerate() {
-        for upload in snapshot.tables.manifest.uploads(&table.name) {
-            for piece in pieces(table, 0..table.columns.len(), upload.padded) {
+        for part in snapshot.tables.manifest.parts(&table.name) {
+            for piece in pieces(table, 0..table.columns.len(), part.upload.padded) {
                 session.job.check()?;
-                read_upload(session, snapshot, (place, upload), piece)?;
+                read_upload(session, snapshot, (place, part), piece)?;
             }
         }
     }

@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::blocks::Staging;
 use super::{Node, meeting, relay, session};
 use crate::link::{self, Channel, POLL, answer};
 use crate::wire::Purpose;
@@ -72,18 +73,29 @@ impl Reception {
     /// Returns once the caller is known. Another task then serves it.
     pub(super) async fn greet(self: Arc<Self>, transport: impl Transport, from: String) {
         let (home, federation) = (&self.node.home, &self.node.home.federation);
-        match timeout(federation.timeout, link::receive(home, transport)).await {
-            Ok(Ok((caller, purpose, connection))) => drop(tokio::spawn(async move {
-                self.serve(caller, purpose, connection).await.inspect_err(|error| self.log(&from, error))
-            })),
+        let stagings = lock(&self.node.stagings).clone();
+        let deputies = Vec::from_iter(stagings.iter().map(|staging| (staging.owner, &staging.certificate)));
+        match timeout(federation.timeout, link::receive(home, transport, &deputies)).await {
+            Ok(Ok((caller, purpose, connection))) => {
+                let caller = (caller.member, caller.deputy.map(|deputy| stagings[deputy].clone()));
+                tokio::spawn(async move {
+                    self.serve(caller, purpose, connection).await.inspect_err(|error| self.log(&from, error))
+                });
+            }
             Ok(Err(error)) => self.log(&from, &error),
             Err(_) => self.log(&from, &federation.timed_out("a caller has not said who it is")),
         }
     }
 
-    async fn serve(&self, caller: usize, purpose: Purpose, mut connection: Connection) -> Result {
+    /// A deputy calls in the name of its member, for one upload.
+    async fn serve(
+        &self,
+        (caller, deputy_for): (usize, Option<Arc<Staging>>),
+        purpose: Purpose,
+        mut connection: Connection,
+    ) -> Result {
         let (node, patience) = (self.node.clone(), self.node.home.federation.timeout);
-        let permit = self.admit(caller, purpose);
+        let permit = self.admit(caller, deputy_for.is_some(), purpose);
         if let (Ok(_), Purpose::Relay) = (&permit, purpose) {
             return relay::pass_on(&node, connection).await;
         }
@@ -92,7 +104,7 @@ impl Reception {
         match purpose {
             Purpose::Request => {
                 let channel = Channel::new(&node.home, (caller, connection), &node.runtime, Some(permit));
-                spawn(move || session::serve(&node, caller, channel))?;
+                spawn(move || session::serve(&node, caller, deputy_for.as_deref(), channel))?;
             }
             Purpose::Standby => {
                 tracing::info!(party = node.home.federation.name(caller), "passing callers on to a party");
@@ -115,11 +127,12 @@ impl Reception {
         Ok(())
     }
 
-    fn admit(&self, caller: usize, purpose: Purpose) -> Result<OwnedSemaphorePermit> {
+    fn admit(&self, caller: usize, is_deputy: bool, purpose: Purpose) -> Result<OwnedSemaphorePermit> {
         let (home, federation) = (&self.node.home, &self.node.home.federation);
         let (member, me) = (&federation.members[caller], home.name());
         let is_relay = home.me == federation.relay();
         let (allowed, as_party) = match purpose {
+            _ if is_deputy && !matches!(purpose, Purpose::Request | Purpose::Relay) => (false, false),
             Purpose::Agent if lock(&self.node.agents).get(&member.name).is_some_and(|line| line.check().is_ok()) => {
                 return Err(Error::failed(format!("another agent of {} is running", member.name)));
             }

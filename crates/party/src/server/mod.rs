@@ -3,6 +3,7 @@
 mod admission;
 mod agents;
 mod audit;
+mod blocks;
 mod change;
 mod consent;
 mod gate;
@@ -31,6 +32,7 @@ use tokio::sync::Notify;
 
 pub use settings::Settings;
 
+use self::blocks::Staging;
 use self::gate::Gate;
 use self::job::Jobs;
 use self::rendezvous::Rendezvous;
@@ -64,6 +66,8 @@ struct Node {
     when_idle: fn(),
     /// At the leader: the line to each member's agent.
     agents: Mutex<BTreeMap<String, Channel>>,
+    /// The uploads that take blocks now.
+    stagings: Mutex<Vec<Arc<Staging>>>,
     /// `None` at the dealer.
     party: Option<Party>,
 }
@@ -109,6 +113,7 @@ impl Server {
             ended: Notify::new(),
             when_idle: settings.when_idle,
             agents: Mutex::default(),
+            stagings: Mutex::default(),
             party,
         };
         Ok(Server { node: Arc::new(node), listener, runtime })

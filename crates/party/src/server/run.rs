@@ -12,7 +12,7 @@ use super::meeting::Meeting;
 use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::id::Hex;
-use crate::store::{Folder, StoredPermutation, Upload};
+use crate::store::{Folder, Part, StoredPermutation};
 use crate::wire::Effort;
 use crate::{Error, JobState, Result, lock};
 
@@ -57,12 +57,12 @@ pub(super) fn read_piece(
 pub(super) fn read_upload(
     session: &Session<'_>,
     snapshot: &Snapshot,
-    (table, upload): (usize, &Upload),
+    (table, Part { upload, folder: id, rows }): (usize, Part<'_>),
     piece: Piece,
 ) -> Result<SharedInput> {
-    let folder = snapshot.tables.folders.get(&upload.id);
-    let folder = folder.ok_or_else(|| Error::failed(format!("store/uploads/{} is missing", upload.id)));
-    folder.and_then(|folder| read_piece(session, folder, (table, upload.rows), piece)).map_err(|error| {
+    let folder = snapshot.tables.folders.get(&id);
+    let folder = folder.ok_or_else(|| Error::failed(format!("store/uploads/{id} is missing")));
+    folder.and_then(|folder| read_piece(session, folder, (table, rows), piece)).map_err(|error| {
         let (owner, table) = (&upload.owner, &session.federation.schema.tables[table].name);
         Error::failed(format!("{error}: restore it, or have {owner} upload {table} again with --replace"))
     })
@@ -89,8 +89,8 @@ impl<'a> Run<'a> {
         &self.session.federation.schema.tables[table].name
     }
 
-    fn uploads(&self, table: usize) -> &[Upload] {
-        self.snapshot.tables.manifest.uploads(self.name(table))
+    fn uploaded(&self, table: usize) -> impl Iterator<Item = Part<'_>> {
+        self.snapshot.tables.manifest.parts(self.name(table))
     }
 }
 
@@ -100,11 +100,12 @@ fn failed(error: Error) -> orq_runtime::Error {
 
 impl Store for Run<'_> {
     fn parts(&self, table: usize) -> Vec<(usize, bool)> {
-        self.uploads(table).iter().map(|upload| (upload.rows, upload.padded)).collect()
+        self.uploaded(table).map(|part| (part.rows, part.upload.padded)).collect()
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> orq_runtime::Result<Arc<SharedInput>> {
-        read_upload(self.session, self.snapshot, (table, &self.uploads(table)[part]), piece)
+        let part = self.uploaded(table).nth(part).ok_or_else(|| Error::failed("a part of a table is missing"));
+        part.and_then(|part| read_upload(self.session, self.snapshot, (table, part), piece))
             .map(Arc::new)
             .map_err(failed)
     }

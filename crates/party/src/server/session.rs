@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Instant;
 
+use super::blocks::{self, Staging};
 use super::job::Job;
 use super::{Node, Party, audit, change, consent, inquiry, query, upload};
 use crate::link::{Channel, Lane, POLL};
@@ -33,17 +34,27 @@ impl Session<'_> {
         _ = self.replies.send((reply, share));
     }
 
-    fn dispatch(&self, request: Request) -> Result {
+    fn dispatch(&self, request: Request, deputy_for: Option<&Staging>) -> Result {
         if let Some((role, deed)) = request.needs().filter(|(role, _)| !self.caller.has(*role)) {
             let (name, roles) = (&self.caller.name, self.caller.role_names());
             return Err(Error::refused(format!(
                 "{name} may not {deed}: that needs the role {role}, and it has {roles}"
             )));
         }
+        if let Some(staging) = deputy_for {
+            return match request {
+                // Parties see the certificate. One that named it in an upload of its own would be sent another's rows.
+                Request::Block { owner, block, attempt } if owner == self.caller.name => {
+                    blocks::receive(self, staging, block, attempt)
+                }
+                _ => Err(Error::refused("a deputy may only send the blocks of its own owner's upload")),
+            };
+        }
         match request {
             Request::Query(question, manner) => query::ask(self, question, manner),
             Request::Fetch(job) => query::fetch(self, job),
             Request::Upload(offer) => upload::receive(self, &offer),
+            Request::Block { .. } => Err(Error::refused("only a deputy may send a block")),
             Request::Withdraw { table } => change::withdraw(self, &table),
             Request::Status { verify } => inquiry::status(self, verify),
             Request::Docket => consent::view(self),
@@ -57,7 +68,8 @@ impl Session<'_> {
     }
 }
 
-pub(super) fn serve(node: &Node, caller: usize, channel: Channel) {
+pub(super) fn serve(node: &Node, caller: usize, deputy_for: Option<&Staging>, channel: Channel) {
+    let Ok(_visit) = deputy_for.map(|staging| staging.visit(&channel)).transpose() else { return };
     let caller = &node.home.federation.members[caller];
     let (Some(party), Ok(Envelope { nonce, request })) = (&node.party, channel.receive(Lane::Requests)) else { return };
     let (id, name, started) = (JobId::of("job", &(&caller.name, nonce)), request.name(), Instant::now());
@@ -70,7 +82,7 @@ pub(super) fn serve(node: &Node, caller: usize, channel: Channel) {
         let (replies, outgoing) = mpsc::channel();
         let session = Session { node, party, federation, caller, job, channel, entry: Mutex::default(), replies };
         let work = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| session.dispatch(request)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| session.dispatch(request, deputy_for)));
             let outcome = outcome.unwrap_or_else(|_| Err(Error::failed("an internal fault stopped the job")));
             let outcome = outcome.map_err(|error| job.fail(error));
             if let Err(error) = audit::end(&session, outcome.as_ref().err()) {

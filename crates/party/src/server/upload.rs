@@ -1,5 +1,7 @@
 //! Receives an owner's shares, checks them against the other parties' and the other owners', and commits them.
 
+use std::sync::Arc;
+
 use orq_catalog::Table;
 use orq_mpc::{InputCheck, SharedInput};
 use orq_planner::{Options, plan_key_check};
@@ -10,15 +12,25 @@ use super::meeting::Meeting;
 use super::run::{read_piece, run};
 use super::session::Session;
 use super::snapshot::Snapshot;
-use super::{audit, index};
+use super::{audit, blocks, index};
 use crate::basis::piece_bytes;
+use crate::id::Id;
 use crate::link::Lane;
 use crate::store::{Folder, Manifest, StoredPermutation, Upload};
 use crate::wire::{CHUNK, Offer, Reply};
 use crate::{Act, Error, Result, UploadMode, lock};
 
-/// Every upload is in the manifest and is opened by every query of its table.
+/// Every upload, or each of its blocks, is in the manifest and is opened by every query of its table.
 const UPLOADS_PER_OWNER: usize = 1000;
+
+/// The shares of an upload, or of one attempt at a block, on disk.
+pub(super) struct Received {
+    id: Id,
+    folder: Arc<Folder>,
+    rows: usize,
+    /// What they took on the wire.
+    bytes: u64,
+}
 
 #[derive(Clone, Copy)]
 struct Incoming<'a> {
@@ -41,6 +53,29 @@ pub(super) fn receive(session: &Session<'_>, offer: &Offer) -> Result {
     index::after_reply(session, &meeting, reply)
 }
 
+/// Asks the caller for its shares of so many rows of a table, and writes them into a new folder.
+pub(super) fn write_part(
+    session: &Session<'_>,
+    (table, padded): (usize, bool),
+    id: Id,
+    rows: usize,
+) -> Result<Received> {
+    let Session { federation, node, channel, .. } = session;
+    let (table, folder, mut bytes) = (&federation.schema.tables[table], session.party.store.new_upload(id)?, 0);
+    session.reply(Reply::Ready);
+    for piece in pieces(table, 0..table.columns.len(), padded) {
+        let length = SharedInput::byte_length(federation.scheme, node.home.me, rows, piece.form(table));
+        let length = length.ok_or_else(|| Error::refused("the upload is too large"))?;
+        let mut file = folder.file(&piece.name()).create()?;
+        for chunk in (0..length).step_by(CHUNK).map(|start| CHUNK.min(length - start)) {
+            file.write(&channel.receive_exactly(Lane::Requests, chunk)?)?;
+            bytes += orq_net::framed_length(chunk);
+        }
+        file.finish()?;
+    }
+    folder.sync().map(|()| Received { id, folder, rows, bytes })
+}
+
 impl Incoming<'_> {
     fn store(&self) -> Result<Reply> {
         let Incoming { session, meeting, offer, table, owner, .. } = *self;
@@ -54,15 +89,17 @@ impl Incoming<'_> {
         let largest = pieces.iter().map(|piece| piece_bytes(offer.rows, piece.form(table))).max().unwrap_or(0);
         basis.within_limit(largest, "one column of this upload")?;
 
-        let folder = session.party.store.new_upload(id)?;
-        session.reply(Reply::Ready);
-        let bytes = pieces.iter().map(|&piece| self.write_piece(&folder, piece)).sum::<Result<u64>>()?;
-        folder.sync()?;
+        let parts = match &offer.spread {
+            Some(spread) => blocks::gather(session, (id, self.place), offer, spread)?,
+            None => vec![write_part(session, (self.place, offer.padded), id, offer.rows)?],
+        };
+        let (folders, bytes) =
+            (Vec::from_iter(parts.iter().map(|it| it.id)), parts.iter().map(|it| it.bytes).sum::<u64>());
         // Until the owner has served every party, it could keep one waiting that holds a lock.
-        meeting.barrier()?;
+        meeting.agree("the parts of the upload", &folders)?;
         if session.federation.scheme.catches_cheats() {
             let _memory = meeting.enter(&session.party.memory, largest, basis.memory_limit.0)?;
-            self.compare_shares(&folder, &pieces)?;
+            self.compare_shares(&parts, &pieces)?;
         }
 
         let change = Change::begin(session, meeting)?;
@@ -77,12 +114,13 @@ impl Incoming<'_> {
             padded: offer.padded,
             live: offer.live,
             time: change.snapshot.time,
+            blocks: if offer.spread.is_some() { folders } else { Vec::new() },
         };
         let mut next = change.edited(|manifest| {
             manifest.remove(|name, it| offer.mode == UploadMode::Replace && name == table.name && it.owner == owner);
             manifest.add(table, upload);
         });
-        next.folders.insert(id, folder);
+        next.folders.extend(parts.into_iter().map(|part| (part.id, part.folder)));
         let (collision, built) = self.check_keys(&change.snapshot.with(next.clone()))?;
         if let Some(collision) = collision {
             return Err(self.count_collision(change, collision)?);
@@ -101,6 +139,8 @@ impl Incoming<'_> {
         let staying = others.iter().chain(own.iter().filter(|_| offer.mode == UploadMode::Append));
         let collisions = manifest.key_collisions.get(owner).copied().unwrap_or(0);
         let has_agent = own.iter().any(|upload| upload.live);
+        let kept = own.iter().filter(|_| offer.mode == UploadMode::Append).map(|it| it.parts().len()).sum::<usize>();
+        let added = offer.spread.as_ref().map_or(1, |spread| spread.blocks);
         if offer.live && (offer.rows > 0 || offer.padded || (has_agent && offer.mode != UploadMode::Replace)) {
             Err(Error::invalid(format!("{owner} may have one live part in {name}, with no uploaded rows in it")))
         } else if offer.mode == UploadMode::First && has_agent {
@@ -108,9 +148,10 @@ impl Incoming<'_> {
         } else if offer.mode == UploadMode::First && !own.is_empty() {
             let rows = rows_of(manifest, name, owner);
             Err(Error::invalid(format!("{owner} has {rows} rows in {name} already: pass --replace or --append")))
-        } else if offer.mode == UploadMode::Append && own.len() >= UPLOADS_PER_OWNER {
+        } else if kept.saturating_add(added) > UPLOADS_PER_OWNER {
             Err(Error::refused(format!(
-                "{owner} has {UPLOADS_PER_OWNER} uploads in {name}, which is the limit: send them as one, with --replace"
+                "{owner} would pass the limit of {UPLOADS_PER_OWNER} uploads and blocks in {name}: send them as one, \
+                 with --replace"
             )))
         } else if staying.map(|it| it.rows).sum::<usize>().saturating_add(offer.rows) > orq_cost::MAX_ROWS {
             Err(Error::refused(format!("{name} would pass the limit of {} rows", orq_cost::MAX_ROWS)))
@@ -130,24 +171,13 @@ impl Incoming<'_> {
             && manifest.uploads(&self.table.name).iter().any(|upload| upload.owner != self.owner)
     }
 
-    /// Gives the bytes that it took on the wire.
-    fn write_piece(&self, folder: &Folder, piece: Piece) -> Result<u64> {
-        let Session { federation, node, channel, .. } = self.session;
-        let length = SharedInput::byte_length(federation.scheme, node.home.me, self.offer.rows, piece.form(self.table));
-        let length = length.ok_or_else(|| Error::refused("the upload is too large"))?;
-        let (mut file, mut bytes) = (folder.file(&piece.name()).create()?, 0);
-        for chunk in (0..length).step_by(CHUNK).map(|start| CHUNK.min(length - start)) {
-            file.write(&channel.receive_exactly(Lane::Requests, chunk)?)?;
-            bytes += orq_net::framed_length(chunk);
-        }
-        file.finish().map(|()| bytes)
-    }
-
     /// Otherwise an owner could have an honest party taken for a cheat.
-    fn compare_shares(&self, folder: &Folder, pieces: &[Piece]) -> Result {
+    fn compare_shares(&self, parts: &[Received], pieces: &[Piece]) -> Result {
         let mut check = InputCheck::new(self.session.federation.scheme, self.session.node.home.me);
-        for &piece in pieces {
-            check.add(&read_piece(self.session, folder, (self.place, self.offer.rows), piece)?);
+        for part in parts {
+            for &piece in pieces {
+                check.add(&read_piece(self.session, &part.folder, (self.place, part.rows), piece)?);
+            }
         }
         check.finish(&mut self.meeting.control()).map_err(|error| self.meeting.fail(error))
     }

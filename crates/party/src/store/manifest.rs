@@ -45,6 +45,30 @@ pub(crate) struct Upload {
     pub live: bool,
     /// In seconds since 1970.
     pub time: u64,
+    /// The folder of each block, if it came in blocks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<Id>,
+}
+
+/// The rows of an upload that one folder holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub upload: &'a Upload,
+    pub folder: Id,
+    pub rows: usize,
+}
+
+/// The size of one of the `blocks` blocks of an upload. Stores depend on it, so it must not change.
+pub(crate) fn block_rows(rows: usize, blocks: usize, block: usize) -> usize {
+    rows / blocks + usize::from(block < rows % blocks)
+}
+
+impl Upload {
+    pub(crate) fn parts(&self) -> impl ExactSizeIterator<Item = Part<'_>> {
+        let folders = if self.blocks.is_empty() { std::slice::from_ref(&self.id) } else { &self.blocks };
+        let part = |(block, &folder)| Part { upload: self, folder, rows: block_rows(self.rows, folders.len(), block) };
+        folders.iter().enumerate().map(part)
+    }
 }
 
 impl Manifest {
@@ -59,6 +83,14 @@ impl Manifest {
 
     pub(crate) fn uploads(&self, table: &str) -> &[Upload] {
         self.tables.get(table).map_or(&[], |contents| &contents.uploads)
+    }
+
+    pub(crate) fn parts(&self, table: &str) -> impl Iterator<Item = Part<'_>> {
+        self.uploads(table).iter().flat_map(Upload::parts)
+    }
+
+    pub(super) fn folders(&self) -> impl Iterator<Item = Id> {
+        self.all_uploads().flat_map(|(_, upload)| upload.parts()).map(|part| part.folder)
     }
 
     pub(crate) fn all_uploads(&self) -> impl Iterator<Item = (&str, &Upload)> {

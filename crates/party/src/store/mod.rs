@@ -6,7 +6,7 @@
 //! | `manifest` | the uploads of each table, the owners' policies and the proposals |
 //! | `audit.log` | who asked what, and how it ended |
 //! | `pending` | the next manifest, while a change is being committed |
-//! | `uploads/ID/` | one upload's shares, a file for each column and form |
+//! | `uploads/ID/` | the shares of an upload or of one of its blocks, a file for each column and form |
 //! | `permutations/NAME-ID/` | one stored permutation |
 //! | `results/JOB/` | this party's share of a detached query's result |
 //!
@@ -22,7 +22,7 @@ mod sealed;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -31,7 +31,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use folder::Folder;
-pub(crate) use manifest::{Manifest, Upload};
+pub(crate) use manifest::{Manifest, Part, Upload, block_rows};
 pub(crate) use permutations::{Permutations, StoredPermutation};
 pub(crate) use results::Results;
 pub(crate) use sealed::Sealed;
@@ -138,10 +138,10 @@ impl Store {
     pub(crate) fn prepare(&self, next: &Tables) -> Result {
         let mut state = lock(&self.state);
         self.pending.write_json(&*next.manifest)?;
-        for (_, upload) in next.manifest.all_uploads() {
-            if let Some(folder) = next.folders.get(&upload.id) {
+        for id in next.manifest.folders() {
+            if let Some(folder) = next.folders.get(&id) {
                 folder.keep();
-                state.folders.insert(upload.id, folder.clone());
+                state.folders.insert(id, folder.clone());
             }
         }
         state.pending = Some(Manifest::clone(&next.manifest));
@@ -179,7 +179,7 @@ impl Store {
     /// Lets go of whatever the manifests no longer list.
     fn sweep(&self, state: &mut State) {
         let manifests = [Some(&*state.head), state.pending.as_ref()];
-        let listed: Vec<Id> = manifests.iter().flatten().flat_map(|it| it.all_uploads()).map(|(_, it)| it.id).collect();
+        let listed: HashSet<Id> = manifests.into_iter().flatten().flat_map(Manifest::folders).collect();
         state.folders.extract_if(|id, _| !listed.contains(id)).for_each(|(_, folder)| folder.release());
         self.permutations.add(Vec::new(), &state.head);
     }

@@ -16,7 +16,9 @@ fn decode_as_everything(bytes: &[u8]) {
 
 fn samples() -> [Vec<u8>; 3] {
     let question = Question::new("SET max_join_rows = 5; SELECT 1", 1, &orq_planner::Options::default());
-    let offer = Offer { table: "claims".into(), mode: UploadMode::Append, rows: 70_000, padded: true, live: false };
+    let spread = Some(Spread { blocks: 3, certificate: String::new() });
+    let offer =
+        Offer { table: "claims".into(), mode: UploadMode::Append, rows: 70_000, padded: true, live: false, spread };
     let envelope = |request| encode(&Envelope { nonce: Id::ZERO, request });
     let failure = encode(&Reply::Failed(Error::refused("no").told_by("party0")));
     [envelope(Request::Query(question, Manner::Detached)), envelope(Request::Upload(offer)), failure]
