@@ -1,1 +1,27 @@
-//! The native part of the Python package.
+//! The native part of the Python package, which `python/orq_sql` wraps.
+//!
+//! Every call that may take long releases the interpreter. The Python side makes it on a thread of its own, so that the
+//! caller's thread stays free for Ctrl-C. Tables come in as the bytes of a Parquet file, and never touch a disk.
+
+mod deputy;
+mod failure;
+mod frame;
+mod log;
+mod owner;
+mod session;
+mod values;
+
+use pyo3::prelude::*;
+
+/// It serves this library alone, and does not take the place of the process's `malloc`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<owner::Owner>()?;
+    module.add_class::<deputy::Checker>()?;
+    module.add_function(wrap_pyfunction!(deputy::send_block, module)?)
+}

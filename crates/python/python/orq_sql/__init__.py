@@ -1,0 +1,30 @@
+"""SQL over several organisations' private tables, under secure multi-party computation.
+
+`run`, `explain` and `Engine` play every role inside this process. `Client` is a member of a federation, and
+`orq_sql.spark` serves owners whose rows are in Spark.
+"""
+
+from ._errors import CheatingError, Error, FailedError, InvalidError, RefusedError
+from ._native import VERSION as _VERSION
+from ._results import Column, Leak, Plan, Result, Stats, Upload
+from ._sessions import Client, Engine, explain, run
+
+__version__: str = _VERSION
+
+__all__ = [
+    "CheatingError",
+    "Client",
+    "Column",
+    "Engine",
+    "Error",
+    "FailedError",
+    "InvalidError",
+    "Leak",
+    "Plan",
+    "RefusedError",
+    "Result",
+    "Stats",
+    "Upload",
+    "explain",
+    "run",
+]

@@ -1,0 +1,137 @@
+"""Parties inside this process, and a member of a federation."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from . import _native
+from ._calls import LOG, Calls, Progress
+from ._errors import InvalidError
+from ._inputs import Mode, StrPath, Table, Value, count_of, parameters_of, rows_of, text_of
+from ._results import Plan, Result, Upload, figures_of
+
+T = TypeVar("T")
+Data: TypeAlias = StrPath | Mapping[str, Table | Mapping[str, Table]] | None
+
+
+class _Session:
+    _calls: Calls
+    _native: _native.Session
+
+    def _call(self, work: Callable[[], T], progress: Progress | None = None) -> T:
+        return self._calls.make(work, self._native.cancel, progress)
+
+    def _run(self, sql: str, parameters: Sequence[Value], progress: Progress | None) -> Result:
+        values = parameters_of(parameters)
+        return Result(self._call(lambda: self._native.run(sql, values), progress))
+
+    def explain(self, sql: str, parameters: Sequence[Value] = ()) -> Plan:
+        """What the last query would cost and reveal if it ran next. No value is read."""
+        values = parameters_of(parameters)
+        text, figures = self._call(lambda: self._native.explain(sql, values))
+        return Plan(**figures_of(Plan, figures), text=text)
+
+
+class Engine(_Session):
+    """Owners, parties and an analyst inside this process. Shares and sorts last from one query to the next.
+
+    `schema` and `policy` are texts, or `Path`s of files. `data` is a folder as `--data` takes it, or a dictionary that
+    has for each table its rows, or a dictionary of each owner's rows. The other options are those of `orq-sql run`.
+    """
+
+    def __init__(
+        self,
+        schema: StrPath,
+        data: Data = None,
+        *,
+        protocol: str = "rep3",
+        network: str = "lan",
+        sort: str = "auto",
+        policy: StrPath | None = None,
+        federated: bool = False,
+    ) -> None:
+        folder, tables = (None, data) if isinstance(data, Mapping) else (data, {})
+        if folder is not None and not isinstance(folder, str | os.PathLike):
+            raise TypeError('data is a folder or a dictionary of tables, such as {"staff": frame}')
+        if folder is not None and not os.path.isdir(folder):
+            raise InvalidError(f"{os.fspath(folder)} is no folder")
+        owners = (None if policy is None else text_of(policy), federated)
+        self._calls = Calls()
+        self._native = _native.Session.engine(
+            text_of(schema), folder, (protocol, network, sort), owners, self._calls.hear
+        )
+        for table, parts in tables.items():
+            for owner, rows in parts.items() if isinstance(parts, Mapping) else [(table, parts)]:
+                self.add(table, rows, owner=owner)
+
+    def add(self, table: str, rows: Table, *, owner: str | None = None) -> None:
+        """Checks the rows and sets them as an owner's part of the table. The owner's default name is the table's."""
+        data = rows_of(rows)
+        self._call(lambda: self._native.add(table, table if owner is None else owner, data))
+
+    def run(self, sql: str, parameters: Sequence[Value] = (), *, progress: Progress | None = None) -> Result:
+        """Runs the statements, and gives the last result. `progress` is called with the fraction that is done."""
+        return self._run(sql, parameters, progress)
+
+
+class Client(_Session):
+    """An analyst or an owner of a federation, by its home. It connects to the parties for each request."""
+
+    def __init__(self, home: StrPath, *, network: str = "lan", sort: str = "auto") -> None:
+        self._calls = Calls()
+        self._native = _native.Session.client(home, network, sort, self._calls.hear)
+
+    def query(self, sql: str, parameters: Sequence[Value] = (), *, progress: Progress | None = None) -> Result:
+        """Runs the statements, and gives the last result. `progress` is called with the fraction that is done."""
+        return self._run(sql, parameters, progress)
+
+    def upload(
+        self, table: str, rows: Table, *, mode: Mode = None, pad: int | None = None, progress: Progress | None = None
+    ) -> int:
+        """Checks the rows and shares them as this owner's part of the table, all or nothing.
+
+        Over earlier rows it needs a `mode`. `pad` adds dummies up to that many rows. Gives this owner's rows in the
+        table afterwards, with dummies.
+        """
+        data, total = rows_of(rows), None if pad is None else count_of(pad, "pad")
+        return self._call(lambda: self._native.upload(table, data, mode, total), progress)
+
+    def withdraw(self, table: str) -> int:
+        """Deletes this owner's part of the table, and gives its rows, with dummies."""
+        return self._call(lambda: self._native.withdraw(table))
+
+    def status(self) -> list[Upload]:
+        """What the parties hold. It raises an error unless all are up and agree."""
+        warnings, uploads = self._call(self._native.status)
+        for warning in warnings:
+            LOG.warning(warning)
+        return [Upload(*upload) for upload in uploads]
+
+
+def run(
+    sql: str,
+    parameters: Sequence[Value] = (),
+    *,
+    schema: StrPath,
+    data: Data = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Runs SQL on a new `Engine`, which takes the `options`."""
+    return Engine(schema, data, **options).run(sql, parameters, progress=progress)
+
+
+def explain(
+    sql: str,
+    parameters: Sequence[Value] = (),
+    *,
+    schema: StrPath,
+    data: Data = None,
+    rows: Mapping[str, int] | None = None,
+    **options: Any,
+) -> Plan:
+    """Explains SQL on a new `Engine`, which takes the `options`. `rows` has the sizes of tables without data."""
+    engine = Engine(schema, data, **options)
+    for table, count in (rows or {}).items():
+        engine._native.assume_rows(table, count_of(count, f"the rows of {table}"))
+    return engine.explain(sql, parameters)

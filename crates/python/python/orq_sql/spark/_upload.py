@@ -1,0 +1,120 @@
+"""An upload that the executors share and send.
+
+The parties see how large each block is, and Spark's partitions may follow the data. So the rows are dealt to the
+blocks in turn, like cards: the sizes then follow from the public total, and every block has its part of the dummies.
+"""
+
+import itertools
+import queue
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from .. import _native
+from .._calls import Calls
+from .._errors import Error, FailedError, InvalidError, of_status
+from .._inputs import Mode, StrPath, count_of
+from ._rows import PLACE_BITS, Rows, Survey, cells_of, fault_of
+
+# An executor holds a few times this while it sends a block.
+BLOCK_BYTES = 32 << 20
+# A party lists up to 1,000 blocks of an owner in a table. This leaves room to append.
+MAX_DEFAULT_BLOCKS = 500
+# A party serves 64 requests of an owner at once, and each task may have a speculative twin.
+MAX_TASKS = 24
+
+_RECEIPT = pa.schema(
+    {"block": pa.int64(), "hash": pa.int64(), "attempt": pa.string(), "status": pa.int64(), "fault": pa.string()}
+)
+_CHANGED = "the DataFrame gave other rows, or other partitions, when it was read again: write it out or checkpoint it"
+
+
+def upload(
+    home: StrPath,
+    table: str,
+    frame: DataFrame,
+    *,
+    mode: Mode = None,
+    pad: int | None = None,
+    blocks: int | None = None,
+) -> int:
+    """Checks the rows and shares them as this owner's part of the table, all or nothing.
+
+    `mode` and `pad` are those of `Client.upload`. The rows are sent in so many `blocks`, which the parties see; by
+    default each has about 32 MB. Gives this owner's rows in the table afterwards, with dummies.
+    """
+    owner, calls = _native.Owner(home), Calls()
+    rows = Rows(owner, table, frame)
+    calls.make(owner.reach, owner.cancel)
+    survey = rows.survey()
+    if survey.fault:
+        raise InvalidError(f"the DataFrame of {table}: {survey.fault}")
+    count = sum(survey.counts.values())
+    total = count if pad is None else count_of(pad, "pad")
+    if total < count:
+        raise InvalidError(f"there are {count} rows, which is more than pad={total}")
+    if blocks is None:
+        blocks = min(total * rows.bytes_per_row // BLOCK_BYTES + 1, MAX_DEFAULT_BLOCKS)
+    elif blocks < 1:
+        raise InvalidError(f"blocks must be at least 1, not {blocks}")
+    blocks = min(blocks, max(total, 1))
+    outcomes: queue.SimpleQueue[list[str] | None] = queue.SimpleQueue()
+
+    def delegate(ticket: bytes) -> list[str]:
+        # The job starts on the caller's thread, which has its Spark properties and hears Ctrl-C.
+        calls.post(lambda: outcomes.put(_send(rows, survey, blocks, ticket)))
+        if (attempts := outcomes.get()) is None:
+            raise FailedError("cancelled")
+        return attempts
+
+    def cancel() -> None:
+        outcomes.put(None)
+        owner.cancel()
+
+    return calls.make(lambda: owner.upload(table, (total, pad is not None, blocks), mode, delegate), cancel)
+
+
+def _dealt(rows: Rows, survey: Survey, blocks: int) -> DataFrame:
+    """Each row with its `block`. One more row for each block, with no hash, has those sent that hold only dummies."""
+    counts = (survey.counts.get(partition, 0) for partition in range(max(survey.counts, default=0) + 1))
+    starts = ",".join(str(start % blocks) for start in itertools.accumulate(counts, initial=0))
+    start = F.get(F.split(F.lit(starts), ",").cast("array<long>"), F.shiftright("id", PLACE_BITS).cast("int"))
+    block = (F.coalesce(start, F.lit(0)) + F.col("id").bitwiseAND((1 << PLACE_BITS) - 1)) % blocks
+    spares = rows.frame.sparkSession.range(blocks, numPartitions=1).toDF("block")
+    return rows.marked().withColumn("block", block).drop("id").unionByName(spares, allowMissingColumns=True)
+
+
+def _send(rows: Rows, survey: Survey, blocks: int, ticket: bytes) -> list[str]:
+    """Gives one attempt at each block, if together they hold the rows that were checked."""
+    names = rows.names
+
+    def send(group: pa.Table) -> pa.Table:
+        block, real = group["block"][0].as_py(), group.filter(pc.is_valid(group["hash"]))
+        receipt = {"block": block, "hash": pc.sum(real["hash"], min_count=0).as_py()}
+        try:
+            receipt["attempt"] = _native.send_block(ticket, block, cells_of(real, names))
+        except FailedError:
+            # Spark tries again.
+            raise
+        except InvalidError as error:
+            receipt |= {"status": error.status, "fault": f"{_CHANGED} ({fault_of(error)})"}
+        except Error as error:
+            receipt |= {"status": error.status, "fault": str(error)}
+        return pa.Table.from_pylist([receipt], _RECEIPT)
+
+    groups = _dealt(rows, survey, blocks).repartition(min(blocks, MAX_TASKS), "block").groupBy("block")
+    job = groups.applyInArrow(send, "block long, hash long, attempt string, status long, fault string")
+    try:
+        receipts = sorted(job.collect(), key=lambda receipt: receipt["block"])
+    except Exception as error:
+        cause = re.search(r"orq_sql\.FailedError: (.*)", str(error))
+        raise FailedError(f"nothing was uploaded: {cause[1] if cause else error}") from error
+    for receipt in receipts:
+        if receipt["fault"]:
+            raise of_status(receipt["status"], receipt["fault"])
+    if [it["block"] for it in receipts] != list(range(blocks)) or sum(it["hash"] for it in receipts) != survey.hash:
+        raise InvalidError(_CHANGED)
+    return [receipt["attempt"] for receipt in receipts]

@@ -1,0 +1,162 @@
+//! An engine in this process, or a member of a federation.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use orq_engine::{Canceller, Client, Engine, Error, ErrorKind, Event, Options, Rows, UploadMode, UploadOptions};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::failure::{Failure, Result};
+use crate::values::{self, Plain};
+
+#[pyclass(frozen)]
+pub struct Session {
+    inner: Mutex<Inner>,
+    canceller: Canceller,
+}
+
+enum Inner {
+    Engine(Box<Engine>),
+    Client(Box<Client>),
+}
+
+/// An owner's rows.
+#[derive(FromPyObject)]
+enum Data {
+    Parquet(PyBackedBytes),
+    File(PathBuf),
+}
+
+impl Data {
+    fn rows(&self) -> Rows<'_> {
+        match self {
+            Data::Parquet(bytes) => Rows::Parquet(bytes.to_vec()),
+            Data::File(path) => Rows::File(path),
+        }
+    }
+}
+
+impl Inner {
+    fn session(&mut self) -> &mut dyn orq_engine::Session {
+        match self {
+            Inner::Engine(engine) => &mut **engine,
+            Inner::Client(client) => &mut **client,
+        }
+    }
+
+    fn engine(&mut self) -> orq_engine::Result<&mut Engine> {
+        let Inner::Engine(engine) = self else { return Err(Error::new(ErrorKind::Invalid, "this needs an Engine")) };
+        Ok(engine)
+    }
+
+    fn client(&mut self) -> orq_engine::Result<&mut Client> {
+        let Inner::Client(client) = self else { return Err(Error::new(ErrorKind::Invalid, "this needs a Client")) };
+        Ok(client)
+    }
+}
+
+fn options(network: &str, sort: &str) -> Result<Options> {
+    let mut options = Options::default();
+    options.network = network.parse().map_err(Failure::invalid)?;
+    options.sort = sort.parse().map_err(Failure::invalid)?;
+    Ok(options)
+}
+
+impl Session {
+    /// `listener` gets each note as a text, and progress as a fraction.
+    fn new(mut inner: Inner, listener: Py<PyAny>) -> Session {
+        inner.session().set_listener(Box::new(move |event| {
+            Python::try_attach(|py| match event {
+                Event::Note(text) => listener.call1(py, (text,)).ok(),
+                Event::Progress { done, total, .. } if total > 0.0 => listener.call1(py, (done / total,)).ok(),
+                Event::Sent { done, total, .. } if total > 0 => listener.call1(py, (done as f64 / total as f64,)).ok(),
+                _ => None,
+            });
+        }));
+        Session { canceller: inner.session().canceller(), inner: Mutex::new(inner) }
+    }
+
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Inner) -> orq_engine::Result<T> + Send,
+    ) -> Result<T> {
+        Ok(py.detach(|| work(&mut self.inner.lock().unwrap_or_else(PoisonError::into_inner)))?)
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[staticmethod]
+    fn engine(
+        schema: &str,
+        folder: Option<PathBuf>,
+        choices: (String, String, String),
+        owners: (Option<String>, bool),
+        listener: Py<PyAny>,
+    ) -> Result<Session> {
+        let (protocol, network, sort) = choices;
+        let mut options = options(&network, &sort)?;
+        options.protocol = protocol.parse().map_err(Failure::invalid)?;
+        (options.policy, options.federated) = owners;
+        let mut engine = Engine::new(schema, options)?;
+        folder.into_iter().for_each(|folder| engine.use_folder(folder));
+        Ok(Session::new(Inner::Engine(Box::new(engine)), listener))
+    }
+
+    #[staticmethod]
+    fn client(home: PathBuf, network: &str, sort: &str, listener: Py<PyAny>) -> Result<Session> {
+        Ok(Session::new(Inner::Client(Box::new(Client::open(home, options(network, sort)?)?)), listener))
+    }
+
+    fn cancel(&self) {
+        self.canceller.cancel();
+    }
+
+    /// The answer to the last query.
+    fn run<'py>(&self, py: Python<'py>, sql: &str, parameters: Vec<(String, String)>) -> Result<Option<Plain<'py>>> {
+        let (parameters, mut last) = (parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?, None);
+        self.with(py, |inner| {
+            inner.session().stream(sql, &parameters, &mut |answer| {
+                last = Some(answer);
+                Ok(())
+            })
+        })?;
+        Ok(last.map(|answer| values::plain(py, &answer)).transpose()?)
+    }
+
+    /// The plan of the last query, as text and as JSON.
+    fn explain(&self, py: Python<'_>, sql: &str, parameters: Vec<(String, String)>) -> Result<(String, String)> {
+        let parameters = parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?;
+        let last = self.with(py, |inner| inner.session().explain_with(sql, &parameters))?.pop();
+        last.map(|plan| (plan.text(), plan.json())).ok_or_else(|| Failure::invalid("there is no query to explain"))
+    }
+
+    fn add(&self, py: Python<'_>, table: &str, owner: &str, data: Data) -> Result {
+        self.with(py, |inner| inner.engine()?.add(table, owner, data.rows()))
+    }
+
+    fn assume_rows(&self, py: Python<'_>, table: &str, rows: usize) -> Result {
+        self.with(py, |inner| inner.engine()?.assume_rows(table, rows))
+    }
+
+    fn upload(&self, py: Python<'_>, table: &str, data: Data, mode: Option<&str>, pad: Option<usize>) -> Result<usize> {
+        let mut options = UploadOptions::default();
+        options.mode = crate::owner::mode(mode, [UploadMode::Replace, UploadMode::Append])?.unwrap_or_default();
+        options.pad = pad;
+        self.with(py, |inner| inner.client()?.upload(table, data.rows(), options))
+    }
+
+    fn withdraw(&self, py: Python<'_>, table: &str) -> Result<usize> {
+        self.with(py, |inner| inner.client()?.withdraw(table))
+    }
+
+    /// The warnings, and the table, owner, rows and liveness of each upload. It fails unless all parties agree.
+    #[expect(clippy::type_complexity)]
+    fn status(&self, py: Python<'_>) -> Result<(Vec<String>, Vec<(String, String, usize, bool)>)> {
+        let status = self.with(py, |inner| Ok(inner.client()?.status()))?;
+        status.failure.map_or(Ok(()), Err)?;
+        Ok((status.warnings, status.uploads.into_iter().map(|it| (it.table, it.owner, it.rows, it.is_live)).collect()))
+    }
+}

@@ -1,0 +1,216 @@
+"""Real Spark, with two executors in processes of their own."""
+
+import datetime as dt
+import os
+import random
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.sql import functions as F
+
+import orq_sql
+import orq_sql.spark
+from orq_sql.spark._agent import Frame
+
+WIDE = """CREATE TABLE t (
+  id INTEGER PRIMARY KEY, kind VARCHAR(2) CHECK (kind IN ('a', 'A', 'ä', 'a ', '''', '')), note VARCHAR(8), yes BOOLEAN,
+  big BIGINT, price DECIMAL(9,2), huge DECIMAL(28,4), day DATE, moment TIMESTAMP, instant TIMESTAMP, ratio REAL)"""
+PUSHED = [
+    "SELECT kind, count(*), sum(price), avg(price), min(note), max(note) FROM t GROUP BY kind ORDER BY kind",
+    "SELECT yes, sum(big), min(big), sum(big * price), sum(huge + id), max(huge) FROM t GROUP BY yes ORDER BY yes",
+    "SELECT min(day), max(day), min(moment), max(moment), min(instant), max(instant), count(day) FROM t",
+    """SELECT count(*) FILTER (WHERE moment = TIMESTAMP '2024-03-10 02:30:00.000001'),
+              sum(CASE WHEN note < 'a' OR note = '''\\?' THEN price - 0.005 ELSE coalesce(big, 1) END)
+       FROM t WHERE day > DATE '1500-01-01' OR kind IN ('A', 'a ')""",
+]
+FETCHED = [
+    "SELECT id, kind, note, yes, big, price, huge, day, moment, instant FROM t WHERE price > 0 ORDER BY id",
+    "SELECT id, ratio FROM t ORDER BY id",
+]
+NARROW = "CREATE TABLE t (id INTEGER PRIMARY KEY, low INTEGER CHECK (low >= 0), high INTEGER, CHECK (low <= high))"
+
+
+def wide_rows():
+    dice, cents = random.Random(1), pa.decimal128(12, 3)
+    # New York's clocks skip the first of these times, and show the second instant's twice.
+    moments = [dt.datetime(2024, 3, 10, 2, 30, 0, 1), dt.datetime(2024, 11, 3, 5, 30), dt.datetime(1969, 1, 1, 1, 1, 1)]
+    choices = {
+        "KIND": (pa.string(), ["a", "A", "ä", "a ", "'", ""]),
+        "note": (pa.string(), ["Z", "a", "é", "🙂", "\uffff", "'\\?"]),
+        "yes": (pa.bool_(), [True, False]),
+        "big": (pa.int64(), [2**63 - 1, 2**63 - 2, -(2**63), 7]),
+        "price": (cents, [Decimal("9999999.99"), Decimal("-0.01"), Decimal("0.07"), Decimal(0)]),
+        "huge": (pa.decimal128(28, 4), [Decimal("9" * 24 + ".9999"), Decimal("-0.0001")]),
+        "day": (pa.date32(), [dt.date(1, 1, 1), dt.date(1582, 10, 10), dt.date(9999, 12, 31)]),
+        "moment": (pa.timestamp("us"), moments),
+        "instant": (pa.timestamp("us", "UTC"), moments),
+        "ratio": (pa.float64(), [0.1, -1e-7, 1e14]),
+    }
+    columns = {name: pa.array(dice.choices([*values, None], k=200), ty) for name, (ty, values) in choices.items()}
+    return pa.table({"id": range(200), **columns, "unused": [[1]] * 200})
+
+
+@pytest.fixture
+def wide(spark, tmp_path):
+    rows = wide_rows()
+    pq.write_table(rows, tmp_path / "t.parquet")
+    frame = spark.read.parquet(str(tmp_path / "t.parquet"))
+    frame = frame.withColumns({name: F.collate(name, "UTF8_LCASE") for name in ("KIND", "note")})
+    return frame, orq_sql.Engine(WIDE, {"t": rows.drop_columns("unused")})
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The rows of each of an agent's jobs that came to the driver."""
+    counts, query = [], Frame.query
+
+    def counting(*args):
+        batches = list(query(*args))
+        counts.append(sum(len(batch[0]) for batch in batches))
+        return iter(batches)
+
+    monkeypatch.setattr(Frame, "query", counting)
+    return counts
+
+
+def numbers(spark, rows, partitions=3):
+    return spark.range(rows, numPartitions=partitions).selectExpr("id", "id % 7 AS low", "id + 7 AS high")
+
+
+def test_an_agent_computes_in_spark_as_the_engine_would(spark, trial, wide, fetched):
+    it, (frame, engine) = trial(WIDE), wide
+    with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+        for sql in PUSHED:
+            assert it.study.query(sql).rows == engine.run(sql).rows, sql
+        assert max(fetched) <= 7
+        for sql in FETCHED:
+            assert it.study.query(sql).rows == engine.run(sql).rows, sql
+            assert fetched[-1] == len(engine.run(sql))
+        # Without ANSI mode, an overflow would wrap around.
+        spark.conf.set("spark.sql.ansi.enabled", False)
+        try:
+            assert it.study.query(PUSHED[1]).rows == engine.run(PUSHED[1]).rows
+        finally:
+            spark.conf.unset("spark.sql.ansi.enabled")
+    assert spark.catalog.listTables() == []
+    with pytest.raises(orq_sql.FailedError, match="north"):
+        it.study.query(PUSHED[0])
+
+
+def test_an_agent_checks_rows_where_they_are(spark, trial, fetched):
+    it, frame = trial(NARROW), numbers(spark, 1000)
+    with pytest.raises(
+        orq_sql.InvalidError, match=r"DataFrame of t: CHECK \(low <= high\) fails for low = 1, high = 0"
+    ):
+        orq_sql.spark.Agent(it.home("north"), {"t": frame.withColumn("high", F.expr("if(id = 701, 0, high)"))})
+    assert it.study.status() == []
+    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pad={"t": 5000}, pace=0.01):
+        result = it.study.query("SELECT count(*), sum(low) FROM t")
+        assert result.rows == [(1000, sum(id % 7 for id in range(1000)))] and result.stats.input_rows == 5000
+    assert max(fetched) == 1
+
+
+def test_an_agent_may_hold_more_rows_than_the_parties_could(spark, trial, monkeypatch):
+    it, many, query = trial("CREATE TABLE t (low INTEGER NOT NULL)"), 2**36, Frame.query
+
+    def as_if_repeated(frame, sql, parameters):
+        # Every job here gives one row of counts and sums.
+        [batch] = query(frame, sql, parameters)
+        return iter([[[b"%d" % (int(value) * many // 8)] for [value] in batch]])
+
+    monkeypatch.setattr(Frame, "query", as_if_repeated)
+    with orq_sql.spark.Agent(it.home("north"), {"t": numbers(spark, 8)}):
+        result = it.study.query("SELECT count(*), sum(low) FROM t WHERE low > 0")
+        assert result.rows == [(6 * many // 8, 21 * many // 8)] and result.stats.sharing_bytes < 10_000
+        with pytest.raises(orq_sql.RefusedError):
+            it.study.query("SELECT low FROM t")
+
+
+def test_an_upload_has_the_rows_in_blocks_of_public_sizes(trial, wide):
+    it, (frame, engine) = trial(WIDE), wide
+    skewed = frame.where("id < 190").unionAll(frame.where("id >= 190"))
+    assert orq_sql.spark.upload(it.home("north"), "t", skewed, pad=320, blocks=5) == 320
+    assert it.study.query("SELECT * FROM t ORDER BY id").rows == engine.run("SELECT * FROM t ORDER BY id").rows
+    blocks = list(it.home("party0").glob("store/uploads/*"))
+    assert len(blocks) == 5
+    assert len({tuple(sorted((file.name, file.stat().st_size) for file in block.iterdir())) for block in blocks}) == 1
+    assert orq_sql.spark.upload(it.home("north"), "t", frame.limit(0), mode="replace", pad=3, blocks=2) == 3
+    assert it.study.query("SELECT count(*) FROM t").rows == [(0,)]
+
+
+def test_a_fault_in_any_partition_stops_an_upload_before_it_opens(spark, trial, tmp_path):
+    it, frame = trial(NARROW), numbers(spark, 1000)
+    for faulty, words in [
+        (frame.withColumn("id", F.expr("if(id = 999, '01', string(id))")), r"the key \(id\) = \(1\) must be unique"),
+        (frame.withColumn("low", F.expr("if(id = 500, -1, low)")), "t: column low: -1 fails the column's CHECK"),
+        (frame.drop("high"), "no columns named high"),
+    ]:
+        with pytest.raises(orq_sql.InvalidError, match=words):
+            orq_sql.spark.upload(it.home("north"), "t", faulty)
+    assert "upload" not in (tmp_path / "party0.log").read_text()
+
+
+def test_rows_that_change_between_readings_are_not_committed(spark, trial, eventually):
+    it = trial(NARROW)
+    fickle = F.udf(lambda: int.from_bytes(os.urandom(3), "little") + 7, "int").asNondeterministic()
+    with pytest.raises(orq_sql.InvalidError, match="other rows"):
+        orq_sql.spark.upload(it.home("north"), "t", numbers(spark, 10, 1).withColumn("high", fickle()), blocks=2)
+    eventually(lambda: it.folders() == {0}, "the blocks are gone")
+    assert it.study.status() == []
+
+
+def test_closing_an_agent_stops_its_jobs(spark, trial, eventually, tmp_path):
+    it, stall, stalled = trial("CREATE TABLE t (id BIGINT)"), tmp_path / "stall", tmp_path / "stalled"
+
+    def slow(batches):
+        while stall.exists():
+            stalled.touch()
+            time.sleep(0.1)
+        yield from batches
+
+    frame = spark.range(5, numPartitions=1).mapInArrow(slow, "id long")
+    with ThreadPoolExecutor(2) as pool, orq_sql.spark.Agent(it.home("north"), {"t": frame}) as agent:
+        stall.touch()
+        query = pool.submit(it.study.query, "SELECT sum(id) FROM t")
+        eventually(stalled.exists, "Spark is at work")
+        closing = pool.submit(agent.close)
+        try:
+            closing.result(timeout=120)
+        finally:
+            stall.unlink()
+        agent.wait()
+        with pytest.raises(orq_sql.FailedError, match="north: its agent is stopping"):
+            query.result()
+
+
+def test_the_manual_is_true(spark, run_page):
+    run_page("docs/spark.md")
+
+
+def test_an_upload_outlives_a_worker_that_is_killed(spark, trial, eventually):
+    it, rows, blocks = trial("CREATE TABLE t (id INTEGER NOT NULL, low INTEGER)"), 60_000, 20
+
+    def executor(_):
+        # A Python worker is the child of a daemon, which is the executor's.
+        return int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
+
+    executors = set(spark.sparkContext.parallelize(range(8), 8).map(executor).collect())
+    assert len(executors) == 2
+    with ThreadPoolExecutor(1) as pool:
+        upload = pool.submit(orq_sql.spark.upload, it.home("north"), "t", numbers(spark, rows, 4), blocks=blocks)
+        eventually(lambda: upload.done() or min(it.folders()) >= 3, "some blocks have come")
+        # The other executor cannot finish while a party stands still.
+        it.parties["party2"].send_signal(signal.SIGSTOP)
+        assert max(it.folders()) < blocks
+        os.kill(executors.pop(), signal.SIGKILL)
+        it.parties["party2"].send_signal(signal.SIGCONT)
+        assert upload.result() == rows
+    expected = (rows, sum(range(rows)), sum(id * id for id in range(rows)), sum(id * (id % 7) for id in range(rows)))
+    assert it.study.query("SELECT count(*), sum(id), sum(id * id), sum(id * low) FROM t").rows == [expected]
+    eventually(lambda: it.folders() == {blocks}, "only the committed attempts are left")
