@@ -28,30 +28,40 @@ impl Party {
     }
 }
 
-fn parties(rows: usize) -> Vec<Party> {
+fn parties(scheme: Scheme, rows: usize) -> Vec<Party> {
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut plane = || Vec::from_iter((0..rows.div_ceil(64)).map(|_| random.next_u64()));
-    let planes = Scheme::Rep3.share_planes(rows, &Vec::from_iter((0..KEY_BITS).map(|_| plane())));
-    let numbers = Scheme::Rep3.share_numbers((0..rows).map(|row| row as i128));
+    let planes = scheme.share_planes(rows, &Vec::from_iter((0..KEY_BITS).map(|_| plane())));
+    let numbers = scheme.share_numbers((0..rows).map(|row| row as i128));
     let start = |mesh: orq_net::Mesh| {
-        let mut protocol = Scheme::Rep3.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
+        let mut protocol = scheme.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
         let planes = (0..KEY_BITS).map(|index| planes[mesh.me()].plane(index)).collect();
         Party { order: protocol.shuffle(rows), protocol, planes, numbers: numbers[mesh.me()].numbers(64) }
     };
     std::thread::scope(|scope| {
-        let threads = Vec::from_iter(memory(3).into_iter().map(|mesh| scope.spawn(|| start(mesh))));
+        let threads = Vec::from_iter(memory(scheme.parties()).into_iter().map(|mesh| scope.spawn(|| start(mesh))));
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
 
 fn measure<T>(criterion: &mut Criterion, name: &str, rows: usize, step: impl Fn(&mut Party) -> Result<T> + Sync) {
-    let mut group = criterion.benchmark_group("rep3");
+    measure_under(criterion, Scheme::Rep3, name, rows, step);
+}
+
+fn measure_under<T>(
+    criterion: &mut Criterion,
+    scheme: Scheme,
+    name: &str,
+    rows: usize,
+    step: impl Fn(&mut Party) -> Result<T> + Sync,
+) {
+    let mut group = criterion.benchmark_group(scheme.to_string());
     group.throughput(Throughput::Elements(rows as u64)).sampling_mode(SamplingMode::Flat);
     let mut prepared = None;
     group.bench_function(name, |bencher| {
-        let parties = prepared.get_or_insert_with(|| parties(rows));
+        let parties = prepared.get_or_insert_with(|| parties(scheme, rows));
         bencher.iter_custom(|iterations| {
-            let barrier = Barrier::new(3);
+            let barrier = Barrier::new(scheme.parties());
             let run = |party: &mut Party| {
                 barrier.wait();
                 let start = Instant::now();
@@ -113,9 +123,19 @@ fn sorts(criterion: &mut Criterion) {
     }
 }
 
+/// A party with no peers has the machine to itself, so this shows how it scales with the cores that it is given.
+fn one_party(criterion: &mut Criterion) {
+    let (rows, algorithm) = (4 * ROWS, SortAlgorithm::Quick { shallow: false });
+    let shape = SortShape { rows, key_bits: KEY_BITS, limit: rows, ties: Ties::Stable, algorithm };
+    measure_under(criterion, Scheme::Clear, "sort/quick", rows, |party| {
+        let (protocol, key) = party.key();
+        sort(protocol, &shape, &key)
+    });
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
-    targets = products, moves, sorts
+    targets = products, moves, sorts, one_party
 }
 criterion_main!(benches);

@@ -1,5 +1,6 @@
 //! The `orq-sql` command: arguments, output and progress. The work is the other crates'.
 
+mod allocator;
 mod bench;
 mod demo;
 mod failure;
@@ -17,9 +18,6 @@ mod source;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXIT_STATUSES: &str = "Exit status: 0 done, 1 the run failed, 2 bad usage, SQL, schema or data, \
                              3 refused by a policy or a limit, 4 a party was caught cheating.";
@@ -66,6 +64,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::keep_freed_pages();
     let outcome = match Cli::parse().command {
         Command::Demo => demo::main(),
         Command::Run(args) => run::run(args),

@@ -38,12 +38,12 @@ impl Protocol for Clear {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        let multiply = |product: &Product| {
-            let gate = product.gate();
-            self.session.count_gate(gate);
-            cross_terms(product, gate, 1, &[Terms::Square])
-        };
-        Ok(products.iter().map(multiply).collect())
+        products.iter().for_each(|product| self.session.count_gate(product.gate()));
+        Ok(cross_terms(products, 1, &[Terms::Square]))
+    }
+
+    fn forks_freely(&self) -> bool {
+        true
     }
 
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {

@@ -21,6 +21,7 @@ mod input;
 mod input_check;
 mod permutation;
 mod prg;
+mod processor;
 mod protocol;
 mod rehearsal;
 mod rep3;

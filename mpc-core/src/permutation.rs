@@ -9,17 +9,24 @@ use rayon::prelude::*;
 
 use crate::bundle::Sign;
 use crate::prg::{Prg, SEED_BYTES, Seed, seed_from};
+use crate::processor::prefetch;
 use crate::share::word::{Word, accumulate, merge, with_word};
 use crate::{Bits, Error, Numbers, Result};
 
 /// From this many rows on, a gather is spread over threads.
 const PARALLEL_ROWS: usize = 1 << 21;
 
+/// How many rows ahead a move fetches what it will touch.
+const AHEAD: usize = 48;
+
 /// In the stored form, the flag that a seed follows the factors.
 const SEEDED: u8 = 2;
 
 /// For each row that comes out, the row that went in.
 type Factor = Vec<u32>;
+
+/// Two positions whose rows trade places.
+pub(crate) type Swap = [u32; 2];
 
 /// One party's view of a secret order of rows.
 #[derive(Clone)]
@@ -165,9 +172,20 @@ impl Permutation {
         debug_assert!(!self.inverted);
         self.network = Arc::default();
         if let Some(Some(last)) = Arc::make_mut(&mut self.factors).last_mut() {
-            *last = order.iter().map(|&row| last[row as usize]).collect();
+            let mut moved = vec![0; order.len()];
+            gather(&mut moved, last, order);
+            *last = moved;
         }
         self
+    }
+
+    /// This shuffle, then public swaps.
+    pub(crate) fn then_swap(&mut self, swaps: &[Swap]) {
+        debug_assert!(!self.inverted);
+        self.network = Arc::default();
+        if let Some(Some(last)) = Arc::make_mut(&mut self.factors).last_mut() {
+            swap_all(last, swaps);
+        }
     }
 
     /// A public order, then this shuffle.
@@ -264,7 +282,10 @@ impl Column {
 
 fn gather<W: Word>(out: &mut [W], from: &[W], factor: &[u32]) {
     let piece = |(out, factor): (&mut [W], &[u32])| {
-        out.iter_mut().zip(factor).for_each(|(x, &row)| *x = from[row as usize]);
+        for (position, (x, &row)) in out.iter_mut().zip(factor).enumerate() {
+            factor.get(position + AHEAD).inspect(|&&later| prefetch(from, later as usize));
+            *x = from[row as usize];
+        }
     };
     if out.len() < PARALLEL_ROWS {
         piece((out, factor));
@@ -274,5 +295,17 @@ fn gather<W: Word>(out: &mut [W], from: &[W], factor: &[u32]) {
 }
 
 fn scatter<W: Word>(out: &mut [W], from: &[W], factor: &[u32]) {
-    from.iter().zip(factor).for_each(|(&x, &row)| out[row as usize] = x);
+    for (position, (&x, &row)) in from.iter().zip(factor).enumerate() {
+        factor.get(position + AHEAD).inspect(|&&later| prefetch(out, later as usize));
+        out[row as usize] = x;
+    }
+}
+
+/// Exchanges these pairs of rows, one after another.
+#[inline]
+pub(crate) fn swap_all<T>(rows: &mut [T], swaps: &[Swap]) {
+    for (index, &[first, second]) in swaps.iter().enumerate() {
+        swaps.get(index + AHEAD).into_iter().flatten().for_each(|&later| prefetch(rows, later as usize));
+        rows.swap(first as usize, second as usize);
+    }
 }

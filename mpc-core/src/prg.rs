@@ -5,6 +5,7 @@ use aes::{Aes128Enc, Block};
 use bytemuck::Pod;
 use zeroize::{Zeroize, Zeroizing};
 
+use crate::processor::prefetch;
 use crate::share::wire::unpack;
 use crate::share::word::Word;
 
@@ -121,6 +122,7 @@ impl Prg {
             self.fill(partners);
             for (partner, row) in partners.iter_mut().zip(start..) {
                 *partner = self.below(*partner, row as u32 + 1);
+                prefetch(&order, *partner as usize);
             }
             // Apart from the draws, so that the cache misses overlap.
             partners.iter().zip(start..).for_each(|(&partner, row)| order.swap(row, partner as usize));

@@ -1,9 +1,11 @@
 //! The interface that operators and sorts use without knowing which protocol runs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use orq_cost::{Conversion, Gate, Keep, Route};
 
+use crate::share::Places;
 use crate::{Bits, Error, Layout, Numbers, Permutation, Result, Session, Values};
 
 #[derive(Clone, Debug)]
@@ -210,6 +212,16 @@ pub trait Protocol: Send {
     /// A batch of products in one exchange. They may differ in rows.
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>>;
 
+    /// Goes through these places in order, a round each. Where two keys differ, the answer becomes the right one's bit.
+    #[doc(hidden)]
+    fn ripple(&mut self, places: &Places, bits: Range<usize>, mut answer: Bits) -> Result<Bits> {
+        for [differs, mut change] in bits.map(|bit| places.planes(bit)) {
+            change.xor_assign(&answer);
+            answer.xor_assign(&only(self.multiply(&[Product::And(vec![(&differs, &change)])])?)?.into_bits());
+        }
+        Ok(answer)
+    }
+
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>>;
 
     /// For each number, boolean-shared summands that add up to it modulo `2^width`: `[number][summand][bit]`.
@@ -252,6 +264,12 @@ pub trait Protocol: Send {
     /// The free lanes are divided among the children and this protocol, and return when the children are joined. That
     /// allows 20 unjoined forks of two, nested or in a row. Children beyond that fail with [`Error::Misuse`].
     fn fork(&mut self, count: usize) -> Vec<Box<dyn Protocol>>;
+
+    /// Whether forks need no preparation and no checks of their own, so that a sort may use them as threads.
+    #[doc(hidden)]
+    fn forks_freely(&self) -> bool {
+        false
+    }
 
     /// The links and counters, which every protocol keeps in the same way.
     fn session(&self) -> &Session;

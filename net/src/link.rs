@@ -24,6 +24,10 @@ use crate::{NetError, StreamId, lock};
 /// After this many writes a caller leaves the rest, which may be other streams', to the connection's task.
 const WRITES_IN_A_ROW: usize = 32;
 
+/// Unused bytes at the start of a batch. Without them, the copies into and out of it move data by just a header's length
+/// within its page, which AMD's Zen 3 does thirty times slower.
+const LEAD: usize = 1024;
+
 pub(crate) struct Link {
     peer: usize,
     member: Weak<Member>,
@@ -52,7 +56,7 @@ impl Link {
     }
 
     pub(crate) fn attach(&self, wire: impl AsyncWrite + Send + 'static) {
-        lock(&self.state).writer = Some(Writer { wire: Box::pin(wire), batch: Vec::new(), written: 0 });
+        lock(&self.state).writer = Some(Writer { wire: Box::pin(wire), batch: vec![0; LEAD], written: LEAD });
     }
 
     pub(crate) fn send(&self, stream: StreamId, job: &Ending, clock: u64, message: Vec<u8>) -> Result<(), NetError> {
@@ -212,11 +216,11 @@ impl Link {
         let mut blocked = false;
         let mut writes = 0;
         while state.failure.is_none() {
-            if writer.batch.is_empty() {
+            if writer.is_idle() {
                 state.fill(&mut writer.batch);
             }
             let write_again = mem::take(&mut state.write_again);
-            let done = writer.batch.is_empty() || (blocked && !write_again);
+            let done = writer.is_idle() || (blocked && !write_again);
             let task = state.task.clone();
             if done || (writes >= WRITES_IN_A_ROW && task.is_some()) {
                 state.writer = Some(writer);
@@ -348,6 +352,10 @@ struct Writer {
 }
 
 impl Writer {
+    fn is_idle(&self) -> bool {
+        self.batch.len() == LEAD
+    }
+
     /// Writes and flushes the batch, and then empties it.
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.written < self.batch.len() {
@@ -357,8 +365,8 @@ impl Writer {
             }
         }
         ready!(self.wire.as_mut().poll_flush(context))?;
-        self.batch.clear();
-        self.written = 0;
+        self.batch.truncate(LEAD);
+        self.written = LEAD;
         Poll::Ready(Ok(()))
     }
 }

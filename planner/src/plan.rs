@@ -17,7 +17,7 @@ use crate::schedule::{Ending, Program, schedule};
 use crate::{Context, Members, Options, Placement, Query, Rule};
 
 /// The part of its rounds that a step is charged, in a first plan and in a second.
-pub(crate) const ROUND_SHARES: [f64; 2] = [1.0 / 12.0, 0.75];
+pub(crate) const ROUND_SHARES: [f64; 2] = [1.0 / 7.0, 0.75];
 const LONG_WAIT_SECONDS: f64 = 0.5;
 
 /// The columns that a query needs of one table, by their places in the schema.

@@ -63,21 +63,8 @@ pub fn start_log(level: Level) {
 
 fn serve(args: ServerArgs, mut settings: Settings) -> Result {
     start_log(args.log);
-    (settings.listen, settings.when_idle) = (args.listen, release_memory);
+    (settings.listen, settings.when_idle) = (args.listen, crate::allocator::release_memory);
     Ok(Server::start(args.home.open()?, &settings)?.serve()?)
-}
-
-/// The allocator gives freed pages back only while it is in use, so an idle party would keep its last query's peak.
-/// Each thread has pages of its own, and only this one and rayon's outlive a job.
-fn release_memory() {
-    rayon::spawn_broadcast(|_| collect());
-    collect();
-}
-
-#[expect(unsafe_code, reason = "a binding to the allocator")]
-fn collect() {
-    // SAFETY: any thread may call this at any time, and it touches only memory that has been freed.
-    unsafe { libmimalloc_sys::mi_collect(true) }
 }
 
 fn size(text: &str) -> std::result::Result<u64, String> {

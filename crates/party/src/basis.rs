@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_catalog::Schema;
 use orq_mpc::{Form, Scheme};
-use orq_planner::{Context, Options, Plan, Query, Script, Statement, TableSize};
-use orq_runtime::{Piece, with_context};
+use orq_planner::{Context, Options, Query, Script, Statement, TableSize};
+use orq_runtime::with_context;
 use serde::{Deserialize, Serialize};
 
 use crate::consent::{Invocation, Rules};
@@ -111,21 +110,7 @@ impl Basis {
         with_context(scheme, options, &tables, &|name| self.stored.contains(&Hex(name.0)), plan)
     }
 
-    /// What a party needs for `plan`, with the shares that it reads from its store. An error if that is over the limit.
-    pub(crate) fn memory(&self, schema: &Schema, plan: &Plan, what: &str) -> Result<u64> {
-        self.within_limit(plan.memory() + self.read_bytes(schema, plan), what)
-    }
-
-    /// The shares that `plan` reads from a party's store.
-    pub(crate) fn read_bytes(&self, schema: &Schema, plan: &Plan) -> u64 {
-        let pieces =
-            BTreeSet::from_iter(plan.program.inputs().map(|it| (it.table as usize, Piece::holding(it.part).0)));
-        let read = |(table, piece): (usize, Piece)| {
-            piece_bytes(self.tables[table].rows as usize, piece.form(&schema.tables[table]))
-        };
-        pieces.into_iter().map(read).sum()
-    }
-
+    /// Gives `bytes` back, unless a party's memory limit is lower.
     pub(crate) fn within_limit(&self, bytes: u64, what: &str) -> Result<u64> {
         let (limit, party) = &self.memory_limit;
         if bytes > *limit {

@@ -1,11 +1,11 @@
 //! A batch of a plan as one call of the protocol.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use orq_circuit::{Kind, Op};
 use orq_mpc::{Bits, Convert, Numbers, Product, Protocol, Result, Share, sort};
 use orq_planner::{Batch, BatchKind, Program};
+use rustc_hash::FxHashMap;
 
 use crate::values::Value;
 
@@ -14,22 +14,28 @@ struct Operands<'a> {
     op: Op,
     width: u32,
     planes: Vec<&'a Bits>,
-    numbers: Vec<Cow<'a, Numbers>>,
+    numbers: Vec<Numbers>,
 }
 
 /// The values of the batch's nodes. `args` has the arguments of one node after those of another.
 pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: &[Value]) -> Result<Vec<Value>> {
-    let mut rest = args;
+    let (mut rest, mut narrowed) = (args, FxHashMap::default());
     let operands = batch.nodes.iter().map(|&id| {
         let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
         let (op, width) = (program.nodes.get(id).op, program.width(id));
         let planes = own.iter().filter(|arg| matches!(arg, Value::Bits(_))).map(Value::bits).collect();
-        let numbers = own.iter().filter(|arg| matches!(arg, Value::Numbers(_))).map(|arg| arg.numbers(width)).collect();
+        // Many nodes may read one wide operand. They share one copy for each size of word.
+        let narrow = |(arg, value): (_, &Value)| {
+            let Value::Numbers(numbers) = value else { return None };
+            let word = width.next_power_of_two().max(32).min(numbers.width());
+            Some(narrowed.entry((arg, word)).or_insert_with(|| numbers.narrow(word)).narrow(width))
+        };
+        let numbers = program.args(id).iter().zip(own).filter_map(narrow).collect();
         Operands { op, width, planes, numbers }
     });
     let operands: Vec<Operands> = operands.collect();
     let planes = || Vec::from_iter(operands.iter().flat_map(|node| node.planes.iter().copied()));
-    let numbers = || Vec::from_iter(operands.iter().flat_map(|node| node.numbers.iter().map(|numbers| &**numbers)));
+    let numbers = || Vec::from_iter(operands.iter().flat_map(|node| &node.numbers));
     fn values<T: Into<Value>>(results: Vec<T>) -> Vec<Value> {
         results.into_iter().map(Into::into).collect()
     }

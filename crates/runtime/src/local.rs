@@ -1,6 +1,5 @@
 //! The nodes that a party computes without a message.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use ethnum::U256;
@@ -135,10 +134,7 @@ pub fn compute(program: &Program, id: NodeId, values: &[Value], layout: Layout) 
         (Op::Interleave, Kind::Bits) => Bits::interleave(bits(0), bits(1)).into(),
         (Op::Interleave, _) => Numbers::interleave(&numbers(0), &numbers(1)).into(),
         (Op::Concat, Kind::Bits) => Bits::concat(&Vec::from_iter((0..args.len()).map(bits))).into(),
-        (Op::Concat, _) => {
-            let parts: Vec<Cow<Numbers>> = (0..args.len()).map(numbers).collect();
-            Numbers::concat(&Vec::from_iter(parts.iter().map(|part| &**part))).into()
-        }
+        (Op::Concat, _) => Numbers::concat(&Vec::from_iter(&Vec::from_iter((0..args.len()).map(numbers)))).into(),
         (op, _) => unreachable!("{op:?} is not local"),
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! The planner guarantees each node's kind, so a value of another kind is a fault in this program and panics.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use orq_mpc::{Bits, Numbers, Permutation};
@@ -13,7 +12,7 @@ pub enum Value {
     #[default]
     Absent,
     Bits(Arc<Bits>),
-    Numbers(Arc<Numbers>),
+    Numbers(Numbers),
     Order(Arc<Permutation>),
     Seed(Arc<[u8; 32]>),
     /// By group and bit.
@@ -28,7 +27,7 @@ impl From<Bits> for Value {
 
 impl From<Numbers> for Value {
     fn from(numbers: Numbers) -> Value {
-        Value::Numbers(Arc::new(numbers))
+        Value::Numbers(numbers)
     }
 }
 
@@ -45,9 +44,9 @@ impl Value {
     }
 
     /// The numbers in a ring that is no wider than their own.
-    pub fn numbers(&self, width: u32) -> Cow<'_, Numbers> {
+    pub fn numbers(&self, width: u32) -> Numbers {
         let Value::Numbers(numbers) = self else { unreachable!("the node is not a number") };
-        if numbers.width() == width { Cow::Borrowed(numbers) } else { Cow::Owned(numbers.narrow(width)) }
+        numbers.narrow(width)
     }
 
     pub fn order(&self) -> &Permutation {

@@ -10,8 +10,9 @@ mod cost;
 mod decompose;
 mod pair;
 mod permute;
+mod ripple;
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use orq_cost::{Keep, Route};
 use orq_net::Stream;
@@ -22,7 +23,7 @@ use crate::bundle::by_kind;
 use crate::prg::{Prg, SEED_BYTES, fresh_seed, seed_from};
 use crate::protocol::{TOSS_BYTES, toss_by_opening};
 use crate::share::word::{Word, with_word};
-use crate::share::{Terms, cross_terms};
+use crate::share::{Places, Terms, cross_terms};
 use crate::{
     Bits, Convert, Layout, Numbers, Opened, Permutation, Product, Protocol, Reason, Result, Scheme, Session, Share,
     Values,
@@ -80,12 +81,8 @@ impl Protocol for Rep3 {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        let local = |product: &Product| {
-            let gate = product.gate();
-            self.session.count_gate(gate);
-            cross_terms(product, gate, 2, &[Terms::Both([PREVIOUS, NEXT])])
-        };
-        let mut shares: Vec<Share> = products.iter().map(local).collect();
+        products.iter().for_each(|product| self.session.count_gate(product.gate()));
+        let mut shares = cross_terms(products, 2, &[Terms::Both([PREVIOUS, NEXT])]);
         let (mut planes, mut numbers) = by_kind(&mut shares);
 
         // Planes are masked as one string, since a batch may have very many of a few rows.
@@ -104,6 +101,14 @@ impl Protocol for Rep3 {
 
         read_all(&mut planes, &mut numbers, NEXT, &self.pass_around(message)?);
         Ok(shares)
+    }
+
+    fn ripple(&mut self, places: &Places, bits: Range<usize>, answer: Bits) -> Result<Bits> {
+        self.ripple_through(places, bits, &answer)
+    }
+
+    fn forks_freely(&self) -> bool {
+        true
     }
 
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {

@@ -131,7 +131,7 @@ impl Rep4 {
 
     /// Counts no gate, so that conversions can use it.
     fn products(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        let mut shares = Vec::from_iter(products.iter().map(|it| cross_terms(it, it.gate(), SLOTS, &TERMS)));
+        let mut shares = cross_terms(products, SLOTS, &TERMS);
         let (mut planes, mut numbers) = by_kind(&mut shares);
         self.reshare(&PAIRS, &mut planes, &mut numbers)?;
         Ok(shares)

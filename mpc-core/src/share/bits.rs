@@ -5,6 +5,7 @@ use std::fmt;
 use orq_cost::Pattern;
 
 use super::Layout;
+use crate::processor::Line;
 
 /// One bit plane: row `i` is bit `i % 64` of word `i / 64`.
 #[derive(Clone)]
@@ -128,6 +129,18 @@ impl Bits {
         bits
     }
 
+    /// Takes each tile's words from `line(tile, slot)`.
+    #[inline]
+    pub(crate) fn from_lines(components: usize, rows: usize, line: impl Fn(usize, usize) -> Line) -> Bits {
+        Bits::build(components, rows, |slot, out| {
+            let (whole, rest) = out.as_chunks_mut();
+            whole.iter_mut().enumerate().for_each(|(tile, out)| *out = line(tile, slot));
+            if !rest.is_empty() {
+                rest.copy_from_slice(&line(whole.len(), slot)[..rest.len()]);
+            }
+        })
+    }
+
     pub(crate) fn components(&self) -> usize {
         self.components
     }
@@ -196,7 +209,7 @@ fn trim(words: &mut [u64], rows: usize) {
 
 /// The 64 bits from position `at` on, with zeros past the end.
 #[inline]
-fn window(words: &[u64], at: usize) -> u64 {
+pub(crate) fn window(words: &[u64], at: usize) -> u64 {
     let word = |index: usize| u128::from(words.get(index).copied().unwrap_or(0));
     ((word(at / 64) | word(at / 64 + 1) << 64) >> (at % 64)) as u64
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use ethnum::U256;
 use orq_cost::{MAX_RING_BITS, Pattern};
@@ -17,7 +18,8 @@ pub struct Numbers {
     width: u32,
     components: usize,
     /// One component after another, in the narrowest word. Bits past `width` mean nothing and are never sent.
-    storage: Vec<u64>,
+    /// A clone shares it until one of the two is written.
+    storage: Arc<Vec<u64>>,
 }
 
 impl fmt::Debug for Numbers {
@@ -57,9 +59,12 @@ impl Numbers {
         self.storage.len() * 8
     }
 
-    /// The same numbers in a ring that is no wider.
+    /// The same numbers in a ring that is no wider. This copies nothing unless a narrower word holds them.
     pub fn narrow(&self, width: u32) -> Numbers {
         assert!(width <= self.width, "a share cannot be widened locally");
+        if word_bytes(width) == word_bytes(self.width) {
+            return Numbers { width, ..self.clone() };
+        }
         let mut out = Numbers::zero(self.components, self.rows, width);
         with_word!(self.width, V => with_word!(width, W => {
             out.all_mut::<W>().iter_mut().zip(self.all::<V>()).for_each(|(x, y)| *x = y.cast())
@@ -154,7 +159,8 @@ impl Numbers {
 
     pub(crate) fn zero(components: usize, rows: usize, width: u32) -> Numbers {
         assert!((1..=MAX_RING_BITS).contains(&width), "no ring has {width} bits");
-        Numbers { rows, width, components, storage: vec![0; (components * rows * word_bytes(width)).div_ceil(8)] }
+        let storage = Arc::new(vec![0; (components * rows * word_bytes(width)).div_ceil(8)]);
+        Numbers { rows, width, components, storage }
     }
 
     /// Numbers of this width and other rows, each of whose components `fill` writes unless it is empty.
@@ -177,7 +183,7 @@ impl Numbers {
     #[inline]
     pub(crate) fn all_mut<W: Word>(&mut self) -> &mut [W] {
         debug_assert_eq!(size_of::<W>(), word_bytes(self.width));
-        &mut bytemuck::cast_slice_mut(&mut self.storage)[..self.components * self.rows]
+        &mut bytemuck::cast_slice_mut(Arc::make_mut(&mut self.storage).as_mut_slice())[..self.components * self.rows]
     }
 
     #[inline]
@@ -202,7 +208,7 @@ impl Numbers {
 
     pub(crate) fn from_limbs(limbs: Vec<u64>, width: u32) -> Numbers {
         let rows = limbs.len() / word_bytes(width).div_ceil(8);
-        let wide = Numbers { rows, width: width.max(33), components: 1, storage: limbs };
+        let wide = Numbers { rows, width: width.max(33), components: 1, storage: Arc::new(limbs) };
         if width == wide.width { wide } else { wide.narrow(width) }
     }
 

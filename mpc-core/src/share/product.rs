@@ -2,8 +2,9 @@
 //!
 //! No branch or address depends on a share.
 
-use orq_cost::Gate;
+use std::collections::BTreeMap;
 
+use super::lookup::look_up;
 use super::word::{Word, sum, with_word};
 use crate::protocol::gate_output;
 use crate::{Bits, Numbers, Product, Share};
@@ -32,29 +33,45 @@ impl Terms {
     }
 
     #[inline]
-    fn of(self, bits: &Bits) -> (&[u64], &[u64]) {
+    pub(super) fn of(self, bits: &Bits) -> (&[u64], &[u64]) {
         (bits.component(self.slots()[0]), bits.component(self.slots()[1]))
     }
 
     /// The terms that do not count are masked away.
     #[inline]
-    fn and(self) -> impl Fn((&u64, &u64), (&u64, &u64)) -> u64 {
+    pub(super) fn and(self) -> impl Fn((&u64, &u64), (&u64, &u64)) -> u64 {
         let unless = |absent: bool| u64::from(!absent).wrapping_neg();
         let (square, cross) = (unless(matches!(self, Terms::Cross(_))), unless(matches!(self, Terms::Square)));
         move |(x0, x1), (y0, y1)| x0 & y0 & square ^ (x0 & y1 ^ x1 & y0) & cross
     }
 }
 
-/// A share of `components` components, whose first ones are these `parts` of the product and whose others are zero.
-pub(crate) fn cross_terms(product: &Product, gate: Gate, components: usize, parts: &[Terms]) -> Share {
-    let (rows, width) = gate_output(gate);
+/// For each product a share of `components` components, whose first ones are these `parts` and whose others are zero.
+pub(crate) fn cross_terms(products: &[Product], components: usize, parts: &[Terms]) -> Vec<Share> {
+    let mut shares = Vec::from_iter(products.iter().map(|product| unless_lookup(product, components, parts)));
+    let mut alike: BTreeMap<Vec<*const Bits>, (&[&Bits], Vec<_>)> = BTreeMap::new();
+    for (product, share) in products.iter().zip(&mut shares) {
+        if let (Product::Lookup { selectors, table }, Share::Bits(result)) = (product, share) {
+            let key = selectors.iter().copied().map(std::ptr::from_ref).collect();
+            alike.entry(key).or_insert((selectors, Vec::new())).1.push((*table, result));
+        }
+    }
+    for (selectors, mut lookups) in alike.into_values() {
+        parts.iter().enumerate().for_each(|(slot, &terms)| look_up(selectors, &mut lookups, slot, terms));
+    }
+    shares
+}
+
+/// One product's part of [`cross_terms`], or zeros for a lookup.
+fn unless_lookup(product: &Product, components: usize, parts: &[Terms]) -> Share {
+    let (rows, width) = gate_output(product.gate());
     let Some(width) = width else {
         let mut bits = Bits::zero(components, rows);
         for (slot, &terms) in parts.iter().enumerate() {
             let out = bits.component_mut(slot);
             match product {
                 Product::And(pairs) => pairs.iter().for_each(|(x, y)| and(out, x, y, terms)),
-                Product::Lookup { selectors, table } => lookup(out, selectors, table, terms),
+                Product::Lookup { .. } => {}
                 Product::Tabulate { selectors, value } => tabulate(out, selectors, value, terms),
                 _ => unreachable!("the gate is boolean"),
             }
@@ -80,18 +97,6 @@ fn and(out: &mut [u64], x: &Bits, y: &Bits, terms: Terms) {
     let ((x0, x1), (y0, y1), and) = (terms.of(x), terms.of(y), terms.and());
     let operands = x0.iter().zip(x1).zip(y0.iter().zip(y1));
     out.iter_mut().zip(operands).for_each(|(z, (x, y))| *z ^= and(x, y));
-}
-
-fn lookup(out: &mut [u64], selectors: &[&Bits], table: &Bits, terms: Terms) {
-    let ((t0, t1), and) = (terms.of(table), terms.and());
-    for (block, out) in out.chunks_mut(BLOCK).enumerate() {
-        for (entry, selector) in selectors.iter().enumerate() {
-            let [y0, y1] = [t0, t1].map(|table| (table[entry / 64] >> (entry % 64) & 1).wrapping_neg());
-            let (x0, x1) = terms.of(selector);
-            let selector = x0[block * BLOCK..].iter().zip(&x1[block * BLOCK..]);
-            out.iter_mut().zip(selector).for_each(|(z, x)| *z ^= and(x, (&y0, &y1)));
-        }
-    }
 }
 
 fn tabulate(out: &mut [u64], selectors: &[&Bits], value: &Bits, terms: Terms) {

@@ -1,6 +1,7 @@
 //! Boolean shares held row by row, for picking rows at public positions.
 
-use super::{Bits, TILE_ROWS, Tile};
+use super::{Bits, TILE_ROWS, Tile, with_components};
+use crate::permutation::{Swap, swap_all};
 
 /// Up to 64 planes as one word for each row and component. A row's components are adjacent, so that it takes one
 /// cache miss.
@@ -27,13 +28,19 @@ impl Records {
         self.bits
     }
 
-    /// Puts row `order[i]` in position `i`.
-    pub fn reorder(&mut self, order: &[u32]) {
-        let mut words = vec![0; self.words.len()];
-        for (words, &row) in words.chunks_exact_mut(self.components).zip(order) {
-            words.iter_mut().enumerate().for_each(|(slot, word)| *word = self.word(row, slot));
-        }
-        self.words = words;
+    pub fn components(&self) -> usize {
+        self.components
+    }
+
+    /// `COMPONENTS` is their number.
+    #[inline]
+    pub fn rows<const COMPONENTS: usize>(&self) -> &[[u64; COMPONENTS]] {
+        self.words.as_chunks().0
+    }
+
+    /// Exchanges these pairs of rows, one after another.
+    pub fn swap(&mut self, swaps: &[Swap]) {
+        with_components!(self.components, C => swap_all(self.words.as_chunks_mut::<C>().0, swaps));
     }
 
     /// The planes of these rows.
@@ -41,48 +48,11 @@ impl Records {
         self.planes(rows.len(), |tile, slot, span| tile.load_rows(rows[span].iter().map(|&row| self.word(row, slot))))
     }
 
-    /// The planes of `left[i] XOR right[i]`.
-    pub fn differences(&self, left: &[u32], right: &[u32]) -> Vec<Bits> {
-        self.planes(left.len(), |tile, slot, span| {
-            let pairs = left[span.clone()].iter().zip(&right[span]);
-            tile.load_rows(pairs.map(|(&left, &right)| self.word(left, slot) ^ self.word(right, slot)));
+    /// The planes of each of these rows XOR the row that is `distance` after it.
+    pub fn differences(&self, rows: &[u32], distance: u32) -> Vec<Bits> {
+        self.planes(rows.len(), |tile, slot, span| {
+            tile.load_rows(rows[span].iter().map(|&row| self.word(row, slot) ^ self.word(row + distance, slot)));
         })
-    }
-
-    /// For each plane, `left[i] XOR right[i]` and `right[i]`. This is a sort's inner loop, so it reads each row once.
-    pub fn compared(&self, left: &[u32], right: &[u32]) -> Vec<(Bits, Bits)> {
-        let [differences, rights] = match self.components {
-            1 => self.compared_in::<1>(left, right),
-            2 => self.compared_in::<2>(left, right),
-            3 => self.compared_in::<3>(left, right),
-            _ => [self.differences(left, right), self.pick(right)],
-        };
-        differences.into_iter().zip(rights).collect()
-    }
-
-    fn compared_in<const COMPONENTS: usize>(&self, left: &[u32], right: &[u32]) -> [Vec<Bits>; 2] {
-        let records = self.words.as_chunks::<COMPONENTS>().0;
-        let mut planes = [(); 2].map(|()| Vec::from_iter((0..self.bits).map(|_| Bits::zero(COMPONENTS, left.len()))));
-        let mut tiles = [(); COMPONENTS].map(|()| [Tile::new(), Tile::new()]);
-        for (index, (left, right)) in left.chunks(TILE_ROWS).zip(right.chunks(TILE_ROWS)).enumerate() {
-            if index > 0 && left.len() < TILE_ROWS {
-                tiles.as_flattened_mut().fill(Tile::new());
-            }
-            for (row, (&left, &right)) in left.iter().zip(right).enumerate() {
-                let (left, right) = (records[left as usize], records[right as usize]);
-                for (slot, [differences, rights]) in tiles.iter_mut().enumerate() {
-                    differences.set_row(row, left[slot] ^ right[slot]);
-                    rights.set_row(row, right[slot]);
-                }
-            }
-            for (slot, tiles) in tiles.iter_mut().enumerate() {
-                for (tile, planes) in tiles.iter_mut().zip(&mut planes) {
-                    tile.transpose();
-                    tile.store_planes(planes, slot, index * TILE_ROWS);
-                }
-            }
-        }
-        planes
     }
 
     /// XORs row `i` of `planes` into each of the rows `targets(i)`.

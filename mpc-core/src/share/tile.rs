@@ -4,15 +4,19 @@ use std::ops::Range;
 
 use super::Bits;
 use super::bits::RUNS;
+use crate::processor::{Line, prefetch, with_vectors};
 
 const LANES: usize = 8;
 pub(crate) const TILE_ROWS: usize = 64 * LANES;
+
+/// A tile touches more planes than the processor can follow, so it fetches this many words ahead in each.
+const AHEAD: usize = 2 * LANES;
 
 /// Eight 64x64 bit matrices side by side. Their transposition needs no shuffle between vector lanes, and each plane
 /// gets a whole cache line at once.
 #[derive(Clone)]
 #[repr(align(64))]
-pub(crate) struct Tile([[u64; LANES]; 64]);
+pub(crate) struct Tile([Line; 64]);
 
 impl Tile {
     pub fn new() -> Tile {
@@ -39,9 +43,11 @@ impl Tile {
     pub fn store_planes(&self, planes: &mut [Bits], slot: usize, first_row: usize) {
         for (plane, line) in planes.iter_mut().zip(&self.0) {
             let words = &mut plane.component_mut(slot)[first_row / 64..];
+            prefetch(words, AHEAD);
             match words.first_chunk_mut() {
                 Some(whole) => *whole = *line,
-                None => words.copy_from_slice(&line[..words.len()]),
+                // Not one copy of either length, which would be a call.
+                None => store_last(words, line),
             }
         }
     }
@@ -51,7 +57,12 @@ impl Tile {
         *self = Tile::new();
         for (plane, line) in planes.iter().zip(&mut self.0) {
             for slot in slots.clone() {
-                line.iter_mut().zip(&plane.component(slot)[first_row / 64..]).for_each(|(x, y)| *x ^= y);
+                let words = &plane.component(slot)[first_row / 64..];
+                prefetch(words, AHEAD);
+                match words.first_chunk::<LANES>() {
+                    Some(whole) => line.iter_mut().zip(whole).for_each(|(x, y)| *x ^= y),
+                    None => line.iter_mut().zip(words).for_each(|(x, y)| *x ^= y),
+                }
             }
         }
         self.transpose();
@@ -63,20 +74,17 @@ impl Tile {
         self.0[row % 64][row / 64 % LANES]
     }
 
-    #[allow(unsafe_code)]
-    pub fn transpose(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: the function needs only AVX2, which this processor has.
-            return unsafe { self.transpose_avx2() };
-        }
-        self.transpose_portable();
+    /// After [`Tile::transpose`]: this tile's rows of each plane.
+    #[inline]
+    pub fn lines(&self) -> &[Line; 64] {
+        &self.0
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    fn transpose_avx2(&mut self) {
-        self.transpose_portable();
+    pub fn transpose(&mut self) {
+        with_vectors(
+            #[inline(always)]
+            || self.transpose_portable(),
+        );
     }
 
     /// Eklundh's method: swap the off-diagonal blocks at every scale.
@@ -102,6 +110,12 @@ impl Tile {
             }
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn store_last(words: &mut [u64], line: &Line) {
+    words.copy_from_slice(&line[..words.len()]);
 }
 
 /// Plain transposition of `rows` rows: plane `8 * j + k` is bit `k` of byte `j`.

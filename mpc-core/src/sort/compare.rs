@@ -3,115 +3,198 @@
 //! Of two different keys, the left is the smaller just if the right has a one in the highest place where they differ.
 //! For equal keys the answer is some function of the key.
 
+use std::ops::Range;
+use std::panic::resume_unwind;
+use std::thread;
+
 use orq_cost::Tally;
 
+use crate::processor::{AlignedLines, Line};
 use crate::protocol::{multiply_bits, only};
-use crate::rehearsal::{Layers, Rehearsal, TRANSPOSE_NS, need, random_access_ns};
-use crate::share::Records;
+use crate::rehearsal::{Layers, Rehearsal, TRANSPOSE_NS, need};
+use crate::share::{Places, Records, Run};
 use crate::{Bits, Product, Protocol, Result};
+
+/// Many pairs are divided among lanes, each with a thread. All parties must divide alike, whatever cores they have.
+const LANE_PAIRS: usize = 1 << 20;
+const MAX_LANES: usize = 8;
+
+/// Runs are cut to this length, so that lanes get nearly equal parts.
+const MAX_RUN: usize = 1 << 16;
 
 /// Rows to compare, by their public positions.
 #[derive(Default)]
 pub(super) struct Pairs {
-    pub left: Vec<u32>,
-    pub right: Vec<u32>,
+    pub runs: Vec<Run>,
+    pub count: usize,
 }
 
 impl Pairs {
     pub fn clear(&mut self) {
-        self.left.clear();
-        self.right.clear();
+        self.runs.clear();
+        self.count = 0;
     }
 
-    pub fn push(&mut self, left: u32, right: u32) {
-        self.left.push(left);
-        self.right.push(right);
+    #[inline]
+    pub fn push(&mut self, mut lefts: Range<usize>, right: usize) {
+        self.count += lefts.len();
+        while !lefts.is_empty() {
+            let rows = lefts.len().min(MAX_RUN);
+            self.runs.push(Run { left: lefts.start as u32, rows: rows as u32, right: right as u32 });
+            lefts.start += rows;
+        }
+    }
+
+    /// At most `parts` parts, each with its number of pairs.
+    fn divide(&self, parts: usize) -> Vec<(&[Run], usize)> {
+        let (mut divided, mut first, mut pairs) = (Vec::new(), 0, 0);
+        for (index, run) in self.runs.iter().enumerate() {
+            pairs += run.rows as usize;
+            if pairs * parts >= self.count || index + 1 == self.runs.len() {
+                divided.push((&self.runs[first..=index], pairs));
+                (first, pairs) = (index + 1, 0);
+            }
+        }
+        divided
     }
 }
 
-/// For each pair, whether the left key is the smaller. The key is not empty.
-pub(super) fn less(protocol: &mut dyn Protocol, key: &[Records], pairs: &Pairs, shallow: bool) -> Result<Bits> {
-    // Lazy, so that a ripple holds only 64 places at a time.
-    let places = key.iter().flat_map(|limb| limb.compared(&pairs.left, &pairs.right));
-    if shallow { tree(protocol, places.collect()) } else { ripple(protocol, places) }
+/// Keeps its memory from one comparison to the next.
+pub(super) struct Comparer {
+    shallow: bool,
+    lane_pairs: usize,
+    buffer: AlignedLines,
 }
 
-/// `places` gives, from the lowest up, whether the keys differ and the right key's bit.
-fn ripple(protocol: &mut dyn Protocol, mut places: impl Iterator<Item = (Bits, Bits)>) -> Result<Bits> {
-    let (_, mut answer) = places.next().expect("the key is not empty");
-    for (differs, mut change) in places {
-        change.xor_assign(&answer);
-        answer.xor_assign(&only(multiply_bits(protocol, &[Product::And(vec![(&differs, &change)])])?)?);
+impl Comparer {
+    pub fn new(shallow: bool) -> Comparer {
+        Comparer { shallow, lane_pairs: LANE_PAIRS, buffer: AlignedLines::default() }
     }
-    Ok(answer)
+
+    /// For each pair, whether the left key is the smaller. The key is not empty.
+    pub fn less(&mut self, protocol: &mut dyn Protocol, key: &[Records], pairs: &Pairs) -> Result<Bits> {
+        let (shallow, lanes) = (self.shallow, (pairs.count / self.lane_pairs).min(MAX_LANES));
+        let parts = match lanes > 1 && protocol.forks_freely() {
+            true => pairs.divide(lanes),
+            false => vec![(&pairs.runs[..], pairs.count)],
+        };
+        // The first limb is the widest.
+        let lines = |&(_, pairs): &(_, usize)| Places::lines_for(&key[0], pairs);
+        let needed: usize = parts.iter().map(lines).sum();
+        if self.buffer.lines().len() < needed {
+            // The old buffer goes first. The margin serves later levels of about the same size.
+            self.buffer = AlignedLines::default();
+            self.buffer = AlignedLines::new(needed + needed / 32);
+        }
+        if let [part] = parts[..] {
+            return less(protocol, key, part, shallow, self.buffer.lines());
+        }
+
+        let (mut forks, mut free) = (protocol.fork(parts.len()), self.buffer.lines());
+        let answers: Result<Vec<Bits>> = thread::scope(|scope| {
+            let lanes = Vec::from_iter(parts.iter().zip(&mut forks).map(|(part, fork)| {
+                let buffer = free.split_off_mut(..lines(part)).expect("the buffer has room for all parts");
+                scope.spawn(move || less(&mut **fork, key, *part, shallow, buffer))
+            }));
+            lanes.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+        });
+        protocol.join(forks);
+        Ok(Bits::concat(&Vec::from_iter(&answers?)))
+    }
 }
 
-/// A run of places. With `y` the right key, the answer is the XOR over all places `i` of `y[i] XOR y[i + 1]`, counted
-/// only if the keys are equal above `i`. A run has its part of that sum as `sum` and the ANDs in `pending`.
-struct Run {
+fn less(
+    protocol: &mut dyn Protocol,
+    key: &[Records],
+    (runs, pairs): (&[Run], usize),
+    shallow: bool,
+    buffer: &mut [Line],
+) -> Result<Bits> {
+    let (mut planes, mut answer) = (Vec::new(), None);
+    for limb in key {
+        let places = Places::load(limb, runs, pairs, buffer);
+        if shallow {
+            planes.extend((0..places.bits()).map(|bit| places.planes(bit)));
+            continue;
+        }
+        let first = usize::from(answer.is_none());
+        let so_far = answer.unwrap_or_else(|| {
+            let [_, lowest] = places.planes(0);
+            lowest
+        });
+        answer = Some(protocol.ripple(&places, first..places.bits(), so_far)?);
+    }
+    answer.map_or_else(|| tree(protocol, planes), Ok)
+}
+
+/// A span of places. With `y` the right key, the answer is the XOR over all places `i` of `y[i] XOR y[i + 1]`, counted
+/// only if the keys are equal above `i`. A span has its part of that sum as `sum` and the ANDs in `pending`.
+struct Span {
     sum: Bits,
     pending: Vec<(Bits, Bits)>,
-    /// Whether the keys are equal all along the run. The lowest run never needs it.
+    /// Whether the keys are equal all along the span. The lowest span never needs it.
     equal: Option<Bits>,
 }
 
-/// Whether the ANDs of run `index` of `count` must be taken now: it is the last run, or the lower one of a pair.
-/// Those of a higher run wait and join its pair's, which saves a quarter of the gates.
+/// Whether the ANDs of span `index` of `count` must be taken now: it is the last span, or the lower one of a pair.
+/// Those of a higher span wait and join its pair's, which saves a quarter of the gates.
 fn is_due(index: usize, count: usize) -> bool {
     count == 1 || index.is_multiple_of(2) && index + 1 < count
 }
 
-fn tree(protocol: &mut dyn Protocol, places: Vec<(Bits, Bits)>) -> Result<Bits> {
+/// `places` gives, from the lowest up, whether the keys differ and the right key's bit.
+fn tree(protocol: &mut dyn Protocol, places: Vec<[Bits; 2]>) -> Result<Bits> {
     let layout = protocol.layout();
-    let mut runs: Vec<Run> = Vec::with_capacity(places.len());
-    for (differs, bit) in places {
-        if let Some(below) = runs.last_mut() {
+    let mut spans: Vec<Span> = Vec::with_capacity(places.len());
+    for [differs, bit] in places {
+        if let Some(below) = spans.last_mut() {
             below.sum.xor_assign(&bit);
         }
-        let equal = (!runs.is_empty()).then(|| differs.not(layout));
-        runs.push(Run { sum: bit, pending: Vec::new(), equal });
+        let equal = (!spans.is_empty()).then(|| differs.not(layout));
+        spans.push(Span { sum: bit, pending: Vec::new(), equal });
     }
-    while runs.len() > 1 {
-        let count = runs.len().div_ceil(2);
-        let (mut halves, mut lower_equal) = (std::mem::take(&mut runs).into_iter(), Vec::new());
+    while spans.len() > 1 {
+        let count = spans.len().div_ceil(2);
+        let (mut halves, mut lower_equal) = (std::mem::take(&mut spans).into_iter(), Vec::new());
         while let Some(low) = halves.next() {
             let Some(mut high) = halves.next() else {
-                runs.push(low);
+                spans.push(low);
                 break;
             };
-            high.pending.push((high.equal.take().expect("only the lowest run lacks it"), low.sum));
+            high.pending.push((high.equal.take().expect("only the lowest span lacks it"), low.sum));
             lower_equal.push(low.equal);
-            runs.push(high);
+            spans.push(high);
         }
 
         let mut products = Vec::new();
-        for (index, (run, lower)) in runs.iter().zip(&lower_equal).enumerate() {
+        for (index, (span, lower)) in spans.iter().zip(&lower_equal).enumerate() {
             if is_due(index, count) {
-                products.push(Product::And(run.pending.iter().map(|(x, y)| (x, y)).collect()));
+                products.push(Product::And(span.pending.iter().map(|(x, y)| (x, y)).collect()));
             }
-            if let (Some(lower), Some((higher, _))) = (lower, run.pending.last()) {
+            if let (Some(lower), Some((higher, _))) = (lower, span.pending.last()) {
                 products.push(Product::And(vec![(higher, lower)]));
             }
         }
         let mut results = multiply_bits(protocol, &products)?.into_iter();
-        for (index, (run, lower)) in runs.iter_mut().zip(&lower_equal).enumerate() {
+        for (index, (span, lower)) in spans.iter_mut().zip(&lower_equal).enumerate() {
             if let Some(result) = is_due(index, count).then(|| results.next()).flatten() {
-                run.sum.xor_assign(&result);
-                run.pending.clear();
+                span.sum.xor_assign(&result);
+                span.pending.clear();
             }
-            run.equal = lower.as_ref().and_then(|_| results.next());
+            span.equal = lower.as_ref().and_then(|_| results.next());
         }
     }
-    Ok(only(runs)?.sum)
+    Ok(only(spans)?.sum)
 }
 
-/// Charges [`less`] on `pairs` pairs, out of `rows` keys of `bits` bits.
+/// Charges [`Comparer::less`] on `pairs` pairs, out of `rows` keys of `bits` bits.
 pub(super) fn charge(model: &dyn Rehearsal, rows: usize, bits: usize, pairs: usize, shallow: bool, tally: &mut Tally) {
     let words = pairs as f64 * (bits.div_ceil(64) * model.components()) as f64;
-    tally.work += words * (2.0 * TRANSPOSE_NS + random_access_ns(16 * rows) / 2.0);
-    let planes = if shallow { 3 * bits } else { 2 * bits.min(64) };
-    let held = (planes * pairs.div_ceil(8) + 2 * bits.div_ceil(64) * 8 * rows) * model.components();
-    need(tally, (held + 8 * pairs + 16 * rows) as u64);
+    tally.work += words * TRANSPOSE_NS * if shallow { 2.0 } else { 1.0 };
+    let planes = 2 * bits.min(64) + if shallow { 3 * bits } else { 2 };
+    let held = (planes * pairs.div_ceil(8) + bits.div_ceil(64) * 8 * rows) * model.components();
+    // With the lists of runs and of segments.
+    need(tally, (held + 12 * rows) as u64);
     layers(bits, shallow).into_iter().for_each(|layers| model.and_layers(pairs, layers, tally));
 }
 
@@ -131,4 +214,43 @@ pub(super) fn layers(bits: usize, shallow: bool) -> Vec<Layers> {
         layers.push(layer);
     }
     layers
+}
+
+#[cfg(test)]
+mod tests {
+    use orq_net::{StreamId, memory};
+
+    use super::*;
+    use crate::prg::{Prg, Seed};
+    use crate::{Reason, Scheme};
+
+    #[test]
+    fn lanes_and_runs_of_every_length_compare_alike() {
+        let (rows, bits) = (6000, 70);
+        // Distinct keys, whose ranks lie across two limbs, with noise below.
+        let mut prg = Prg::new(&Seed::default(), 0);
+        let (ranks, mut planes) = (prg.order(rows), vec![vec![0u64; rows.div_ceil(64)]; bits]);
+        planes[..57].iter_mut().for_each(|plane| prg.fill(plane));
+        for (row, place) in (0..rows).flat_map(|row| (0..13).map(move |place| (row, place))) {
+            planes[57 + place][row / 64] |= u64::from(ranks[row] >> place & 1) << (row % 64);
+        }
+        let (mut pairs, mut expected) = (Pairs::default(), Vec::new());
+        for (right, length) in [5000, 1, 511, 512, 513, 3, 1024, 0, 2500, 7].into_iter().enumerate() {
+            pairs.push(100..100 + length, right);
+            expected.extend((100..100 + length).map(|left| ranks[left] < ranks[right]));
+        }
+        let shares = Scheme::Rep3.share_planes(rows, &planes);
+        let party = |mesh: orq_net::Mesh| {
+            let mut protocol = Scheme::Rep3.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
+            let key = Records::split(&Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit))));
+            for (shallow, lane_pairs) in [(false, LANE_PAIRS), (false, 1000), (true, 3000)] {
+                let (mut comparer, before) = (Comparer { lane_pairs, ..Comparer::new(shallow) }, protocol.counters());
+                let less = comparer.less(&mut *protocol, &key, &pairs).unwrap();
+                assert!(protocol.counters().rounds - before.rounds < bits as u64, "lanes add no round");
+                let (count, words) = protocol.open(Reason::Verdict, &[&less], &[]).unwrap().planes.remove(0);
+                assert_eq!(Vec::from_iter((0..count).map(|at| words[at / 64] >> (at % 64) & 1 == 1)), expected);
+            }
+        };
+        thread::scope(|scope| memory(3).into_iter().for_each(|mesh| drop(scope.spawn(|| party(mesh)))));
+    }
 }

@@ -109,6 +109,7 @@ pub(super) fn bound(rows: usize, limit: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::permutation::swap_all;
     use crate::prg::{Prg, Seed};
     use crate::sort::compare::Pairs;
     use crate::sort::partition::Partition;
@@ -117,16 +118,18 @@ mod tests {
     fn runs(rows: usize, limit: usize) -> impl Iterator<Item = Effort> {
         let (mut prg, mut pairs) = (Prg::new(&Seed::default(), rows as u64), Pairs::default());
         std::iter::repeat_with(move || {
-            let (keys, mut partition, mut sum) = (prg.order(rows), Partition::new(rows, limit), Effort::default());
+            let (mut keys, mut partition, mut sum) = (prg.order(rows), Partition::new(rows, limit), Effort::default());
             while partition.ask(&mut pairs) {
-                let mut answers = vec![0; pairs.left.len().div_ceil(64)];
-                for (at, (&left, &right)) in pairs.left.iter().zip(&pairs.right).enumerate() {
+                let mut answers = vec![0; pairs.count.div_ceil(64)];
+                let runs = pairs.runs.iter();
+                let asked = runs.flat_map(|run| (run.left..run.left + run.rows).map(|left| (left, run.right)));
+                for (at, (left, right)) in asked.enumerate() {
                     answers[at / 64] |= u64::from(keys[left as usize] < keys[right as usize]) << (at % 64);
                 }
-                partition.learn(&answers);
-                sum = Effort { comparisons: sum.comparisons + pairs.left.len() as f64, levels: sum.levels + 1.0 };
+                partition.learn(&answers, |swaps| swap_all(&mut keys, swaps));
+                sum = Effort { comparisons: sum.comparisons + pairs.count as f64, levels: sum.levels + 1.0 };
             }
-            assert!(partition.order()[..limit].iter().zip(0..).all(|(&row, rank)| keys[row as usize] == rank));
+            assert!(keys[..limit].iter().copied().eq(0..limit as u32));
             sum
         })
     }

@@ -4,7 +4,7 @@
 
 use orq_cost::{Route, SortShape, Tally, Ties, bits_for};
 
-use super::compare::{self, Pairs};
+use super::compare::{self, Comparer, Pairs};
 use super::order::{charge_from_sources, permutation_from_sources};
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::protocol::multiply_bits;
@@ -88,20 +88,19 @@ fn exchange(
     table.extend(Records::split(&planes[riders..]));
     drop(planes);
 
-    let mut pairs = Pairs::default();
-    for layer in layers {
+    let (mut pairs, mut comparer) = (Pairs::default(), Comparer::new(shallow));
+    for Layer { bit, wanted, distance } in layers {
+        let lows = Vec::from_iter((0..rows - distance).filter(|row| row & bit == wanted).map(|row| row as u32));
         pairs.clear();
-        for low in (0..rows - layer.distance).filter(|row| row & layer.bit == layer.wanted) {
-            pairs.push((low + layer.distance) as u32, low as u32);
-        }
-        let swap = compare::less(protocol, &table[first_key..], &pairs, shallow)?;
-        let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(&pairs.left, &pairs.right)));
+        lows.iter().map(|&low| low as usize).for_each(|low| pairs.push(low + distance..low + distance + 1, low));
+        let swap = comparer.less(protocol, &table[first_key..], &pairs)?;
+        let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(&lows, distance as u32)));
         let products = Vec::from_iter(differences.iter().map(|plane| Product::And(vec![(&swap, plane)])));
         let changes = multiply_bits(protocol, &products)?;
         let mut changes = &changes[..];
         for limb in &mut table {
             let (these, rest) = changes.split_at(limb.bits());
-            limb.xor_rows(these, |pair| [pairs.left[pair] as usize, pairs.right[pair] as usize]);
+            limb.xor_rows(these, |pair| [lows[pair] as usize, lows[pair] as usize + distance]);
             changes = rest;
         }
     }

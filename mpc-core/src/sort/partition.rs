@@ -1,6 +1,13 @@
 //! The public side of quicksort: which rows to compare next, and what the answers say of their order.
 
+use std::ops::Range;
+
 use super::compare::Pairs;
+use crate::permutation::Swap;
+use crate::share::window;
+
+/// Swaps are handed over this many at a time.
+const SWAPS: usize = 1024;
 
 /// Segments of up to this many rows are finished by comparing all pairs.
 const TINY: usize = 4;
@@ -58,96 +65,139 @@ impl Segment {
     }
 }
 
+/// A segment and its next step, in few bytes: near the end there is one for every five rows.
+#[derive(Clone, Copy)]
+struct Open {
+    start: u32,
+    rows: u32,
+    sorted: u16,
+    /// [`Step::Rank`] above `sorted`, else [`Step::Split`].
+    step: u16,
+}
+
+impl Open {
+    fn new(Segment { start, rows, sorted }: Segment, (Step::Rank(step) | Step::Split(step)): Step) -> Open {
+        // A sample is far smaller than 2^16, and so is a segment of the last level.
+        Open { start: start as u32, rows: rows as u32, sorted: sorted as u16, step: step as u16 }
+    }
+
+    fn segment(self) -> Segment {
+        Segment { start: self.start as usize, rows: self.rows as usize, sorted: self.sorted.into() }
+    }
+
+    fn step(self) -> Step {
+        if self.step > self.sorted { Step::Rank(self.step.into()) } else { Step::Split(self.step.into()) }
+    }
+}
+
 pub(super) struct Partition {
-    /// The row at each position.
-    order: Vec<u32>,
+    rows: usize,
     limit: usize,
-    open: Vec<(Segment, Step)>,
+    open: Vec<Open>,
 }
 
 impl Partition {
     pub fn new(rows: usize, limit: usize) -> Partition {
-        let mut partition = Partition { order: (0..rows as u32).collect(), limit: limit.min(rows), open: Vec::new() };
+        let mut partition = Partition { rows, limit: limit.min(rows), open: Vec::new() };
         partition.reopen(Segment { start: 0, rows, sorted: 1 });
         partition
     }
 
-    pub fn order(&self) -> &[u32] {
-        &self.order
-    }
-
-    /// Gives the order so far, and from now on names each row by its present position.
-    pub fn rename(&mut self) -> Vec<u32> {
-        let positions = (0..self.order.len() as u32).collect();
-        std::mem::replace(&mut self.order, positions)
-    }
-
+    #[inline]
     fn reopen(&mut self, segment: Segment) {
         let sorted = segment.sorted.max(1);
         if sorted < segment.rows && segment.start < self.limit {
             let segment = Segment { sorted, ..segment };
-            self.open.push((segment, segment.step(self.limit - segment.start)));
+            self.open.push(Open::new(segment, segment.step(self.limit - segment.start)));
         }
     }
 
     /// Lists the comparisons of the next level, and says whether there are any.
     pub fn ask(&mut self, pairs: &mut Pairs) -> bool {
-        let unknown: usize = self.open.iter().map(|(it, _)| all_pairs(it.rows) - all_pairs(it.sorted)).sum();
-        if unknown <= last_level_pairs(self.order.len()) {
-            self.open.iter_mut().for_each(|(segment, step)| *step = Step::Rank(segment.rows));
-        }
+        let segments = self.open.iter().map(|open| open.segment());
+        let is_last =
+            segments.map(|it| all_pairs(it.rows) - all_pairs(it.sorted)).sum::<usize>() <= last_level_pairs(self.rows);
         pairs.clear();
-        for &(segment, step) in &self.open {
-            let rows = &self.order[segment.start..][..segment.rows];
-            match step {
-                Step::Rank(count) => {
-                    for new in segment.sorted..count {
-                        rows[..new].iter().for_each(|&old| pairs.push(rows[new], old));
-                    }
-                }
-                Step::Split(pivot) => {
-                    pairs.left.extend_from_slice(&rows[segment.sorted..]);
-                    pairs.right.resize(pairs.left.len(), rows[pivot]);
-                }
+        for open in &mut self.open {
+            let segment @ Segment { start, rows, sorted } = open.segment();
+            if is_last {
+                *open = Open::new(segment, Step::Rank(rows));
+            }
+            match open.step() {
+                Step::Rank(count) => (start + sorted..start + count).for_each(|new| pairs.push(start..new, new)),
+                Step::Split(pivot) => pairs.push(start + sorted..start + rows, start + pivot),
             }
         }
         !self.open.is_empty()
     }
 
-    /// Takes, for each pair that was asked, whether its left row is the smaller. Answers that contradict each other
-    /// still leave a permutation.
-    pub fn learn(&mut self, answers: &[u64]) {
-        let mut asked = 0;
-        let mut less = || {
-            asked += 1;
-            (answers[(asked - 1) / 64] >> ((asked - 1) % 64) & 1) as usize
+    /// Takes, for each pair that was asked, whether its left row is the smaller, and has `apply` move the rows to
+    /// their new positions. Answers that contradict each other still leave a permutation.
+    pub fn learn(&mut self, answers: &[u64], mut apply: impl FnMut(&[Swap])) {
+        let (mut swaps, mut asked) = (Vec::with_capacity(SWAPS), 0);
+        let mut swap = |first: usize, second: usize| {
+            swaps.push([first as u32, second as u32]);
+            if swaps.len() == SWAPS {
+                apply(&swaps);
+                swaps.clear();
+            }
         };
-        let mut greater = Vec::new();
-        for (segment, step) in std::mem::take(&mut self.open) {
-            let Segment { start, sorted, .. } = segment;
-            let rows = &mut self.order[start..][..segment.rows];
-            match step {
+        for open in std::mem::take(&mut self.open) {
+            let segment @ Segment { start, rows, sorted } = open.segment();
+            match open.step() {
                 Step::Rank(count) => {
                     for new in sorted..count {
-                        let above: usize = (0..new).map(|_| less()).sum();
-                        rows[new - above..=new].rotate_right(1);
+                        let below = count_set(answers, asked..asked + new);
+                        (start + below..start + new).rev().for_each(|row| swap(row, row + 1));
+                        asked += new;
                     }
                     self.reopen(Segment { sorted: count, ..segment });
                 }
                 Step::Split(pivot) => {
-                    greater.clear();
-                    greater.extend_from_slice(&rows[pivot..]);
-                    let (mut low, mut high) = (pivot, sorted - pivot);
-                    for position in sorted..rows.len() {
-                        let (row, is_less) = (rows[position], less());
-                        (rows[low], greater[high]) = (row, row);
-                        (low, high) = (low + is_less, high + 1 - is_less);
+                    // As in Hoare's partition, each row on the wrong side trades places with another.
+                    let (first, others) = (start + sorted, rows - sorted);
+                    let less = count_set(answers, asked..asked + others);
+                    let greater_rows = places_of(false, answers, asked..asked + less);
+                    for (left, right) in greater_rows.zip(places_of(true, answers, asked + less..asked + others)) {
+                        swap(first + (left - asked), first + (right - asked));
                     }
-                    rows[low..].copy_from_slice(&greater[..high]);
+                    // The pivot and the sample above it step over the smaller rows, and keep their order.
+                    (start + pivot..first).rev().for_each(|row| swap(row, row + less));
+                    asked += others;
+                    let low = pivot + less;
                     self.reopen(Segment { start, rows: low, sorted: pivot });
-                    self.reopen(Segment { start: start + low + 1, rows: high - 1, sorted: sorted - pivot - 1 });
+                    self.reopen(Segment { start: start + low + 1, rows: rows - low - 1, sorted: sorted - pivot - 1 });
                 }
             }
         }
+        apply(&swaps);
     }
+}
+
+/// Up to 64 bits from the start of a range that is not empty, as ones where they equal `value`.
+#[inline]
+fn leading(value: bool, words: &[u64], range: Range<usize>) -> u64 {
+    (window(words, range.start) ^ u64::from(!value).wrapping_neg()) & u64::MAX >> (64 - range.len().min(64))
+}
+
+#[inline]
+fn count_set(words: &[u64], range: Range<usize>) -> usize {
+    range.clone().step_by(64).map(|at| leading(true, words, at..range.end).count_ones() as usize).sum()
+}
+
+/// The positions in `range` whose bit is `value`.
+#[inline]
+fn places_of(value: bool, words: &[u64], range: Range<usize>) -> impl Iterator<Item = usize> {
+    let (mut word, mut next) = (0u64, range.start);
+    std::iter::from_fn(move || {
+        while word == 0 {
+            if next >= range.end {
+                return None;
+            }
+            (word, next) = (leading(value, words, next..range.end), next + 64);
+        }
+        let place = next - 64 + word.trailing_zeros() as usize;
+        word &= word - 1;
+        Some(place)
+    })
 }

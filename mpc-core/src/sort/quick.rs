@@ -7,7 +7,7 @@
 
 use orq_cost::{Route, SortShape, Tally, Ties, bits_for};
 
-use super::compare::{self, Pairs};
+use super::compare::{self, Comparer, Pairs};
 use super::effort::{self, Effort};
 use super::partition::Partition;
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
@@ -18,12 +18,7 @@ use crate::share::Records;
 use crate::{Bits, Permutation, Protocol, Reason, Result};
 
 /// For listing one pair and placing its row.
-const PAIR_NS: f64 = 10.0;
-
-/// Splits scatter a segment's keys over memory. After this many they are moved together again, until a segment has no
-/// more than [`CACHED_ROWS`].
-const SPLITS_PER_REORDER: usize = 4;
-const CACHED_ROWS: usize = 1 << 14;
+const PAIR_NS: f64 = 4.0;
 
 pub(super) fn sort(
     protocol: &mut dyn Protocol,
@@ -42,21 +37,18 @@ pub(super) fn sort(
     drop(index);
 
     let (mut partition, mut pairs) = (Partition::new(shape.rows, shape.limit), Pairs::default());
-    let (mut compared, mut segment_rows) = (0, shape.rows);
+    let mut comparer = Comparer::new(shallow);
     protocol.reserve(conjunctions(shape, shallow) * effort::bound(shape.rows, shape.limit).div_ceil(8))?;
     while partition.ask(&mut pairs) {
-        let less = compare::less(protocol, &keys, &pairs, shallow)?;
-        partition.learn(&only(protocol.open(Reason::ShuffledComparison, &[&less], &[])?.planes)?.1);
-        compared += pairs.left.len();
-        if segment_rows > CACHED_ROWS && compared >= SPLITS_PER_REORDER * shape.rows {
-            let order = partition.rename();
-            keys.iter_mut().for_each(|limb| limb.reorder(&order));
-            shuffle = shuffle.then_public(&order);
-            (compared, segment_rows) = (0, segment_rows >> SPLITS_PER_REORDER);
-        }
+        let less = comparer.less(protocol, &keys, &pairs)?;
+        // The keys move with their rows, so that the next level reads them in order.
+        partition.learn(&only(protocol.open(Reason::ShuffledComparison, &[&less], &[])?.planes)?.1, |swaps| {
+            keys.iter_mut().for_each(|limb| limb.swap(swaps));
+            shuffle.then_swap(swaps);
+        });
     }
     protocol.reserve(0)?;
-    Ok(shuffle.then_public(partition.order()))
+    Ok(shuffle)
 }
 
 /// The single ANDs of one comparison.

@@ -142,10 +142,10 @@ impl Explanation {
         self.memory = self.memory.max(earlier.memory);
     }
 
-    /// Counts what a federation adds: the trips that set a job up, and the bytes that it reads from disk.
+    /// Counts the trips by which a federation sets a job up.
     #[doc(hidden)]
-    pub fn count_job(&mut self, delays: u32, read: u64) {
-        (self.delays, self.memory) = (delays, self.memory + read);
+    pub fn count_job(&mut self, delays: u32) {
+        self.delays = delays;
     }
 
     /// Puts the figures of a run beside the predicted ones.

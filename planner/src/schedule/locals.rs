@@ -1,7 +1,8 @@
 //! The values that a party holds: when local nodes are computed, and when each value is freed.
 
 use orq_circuit::{Kind, NodeId, Nodes, Op};
-use orq_cost::CostModel;
+use orq_cost::{CostModel, INPUT_RING_BITS};
+use rustc_hash::FxHashSet;
 
 use super::Instruction;
 use super::demand::Demand;
@@ -10,6 +11,9 @@ use super::demand::Demand;
 const NODE_NS: f64 = 80.0;
 const WRITE_NS: f64 = 0.15;
 const INPUT_NS: f64 = 0.4;
+
+/// Threads, network buffers and the allocator's partly used pages add about this much to all but the smallest plans.
+const MAX_OVERHEAD: u64 = 45_000_000;
 
 pub(super) struct Holdings<'a> {
     nodes: &'a Nodes,
@@ -36,11 +40,29 @@ impl<'a> Holdings<'a> {
         let component = match (node.kind, node.op) {
             (Kind::Planes, Op::Digest { bits }) => plane * bits as usize,
             (Kind::Planes, _) => plane * width * self.model.summands(),
-            (Kind::Numbers, _) => node.rows * width.next_power_of_two().max(32) / 8,
+            (Kind::Numbers, _) => node.rows * word_bytes(width),
             (Kind::Order, _) => node.rows * 4,
             (Kind::Bits | Kind::Seed, _) => plane,
         };
         (component * self.model.components()) as u64
+    }
+
+    /// The most that a party's process grows by. It may hold all the stored shares that it reads.
+    pub fn resident(&self) -> u64 {
+        let inputs = self.nodes.ids().filter(|&id| self.demand.is_live(id)).map(|id| self.nodes.get(id));
+        let stored_bits = inputs
+            .filter(|node| matches!(node.op, Op::Input(_)))
+            .map(|node| node.rows as u64 * if node.kind == Kind::Numbers { INPUT_RING_BITS.into() } else { 1 });
+        self.peak + (6 * self.peak).min(MAX_OVERHEAD) + stored_bits.sum::<u64>() / 8
+    }
+
+    /// The copies in narrower words that these nodes need of their operands.
+    pub fn narrowed(&self, nodes: &[NodeId]) -> u64 {
+        let word = |id: NodeId| word_bytes(self.demand.width(id) as usize);
+        let reads = nodes.iter().flat_map(|&id| self.demand.args(self.nodes, id).iter().map(move |&arg| (arg, id)));
+        let copies = reads.filter(|&(arg, id)| self.nodes.get(arg).kind == Kind::Numbers && word(id) < word(arg));
+        let copies = FxHashSet::from_iter(copies.map(|(arg, id)| (arg, word(id))));
+        copies.into_iter().map(|(arg, word)| (self.nodes.get(arg).rows * word * self.model.components()) as u64).sum()
     }
 
     /// Computes a node whose interactive ancestors are all done, with the local nodes that it needs.
@@ -78,7 +100,7 @@ impl<'a> Holdings<'a> {
             Op::Pick { .. } => (self.held[id.index()], self.bytes) = (true, self.bytes + size),
             op => {
                 self.work += NODE_NS + size as f64 * if let Op::Input(_) = op { INPUT_NS } else { WRITE_NS };
-                self.take(id, 0);
+                self.take(id, if self.nodes.get(id).kind == Kind::Numbers { self.narrowed(&[id]) } else { 0 });
             }
         }
         self.release_args(id);
@@ -100,4 +122,9 @@ impl<'a> Holdings<'a> {
             }
         }
     }
+}
+
+/// The size of the machine word that holds a number of `width` bits.
+fn word_bytes(width: usize) -> usize {
+    width.next_power_of_two().max(32) / 8
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use orq_circuit::{Bit, NodeId, Nodes, Vector};
+use orq_circuit::{Bit, NodeId, Nodes, Op, Vector};
 use orq_cost::{Operation, Tally};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,9 @@ use crate::Context;
 /// batches finish one expression before they begin the next, so less is held, and that in cache.
 const FULL_BATCH_DELAYS: f64 = 64.0;
 const MIN_FULL_BATCH_BYTES: f64 = 1e6;
+
+/// Lookups in one batch read their selectors together, so a batch takes this many times more of them.
+const LOOKUPS_TOGETHER: u64 = 16;
 
 /// Batches start beside others only while their working memory is below this.
 const MAX_SIDE_BYTES: u64 = 1 << 30;
@@ -126,7 +129,8 @@ pub(super) fn lay_out(
         context.model.charge(&Operation::Deliver(outputs.iter().map(|&id| nodes.get(id).rows).collect()), &mut cost);
     }
     cost.work += holdings.work;
-    Outcome { instructions: holdings.instructions, batches, cost, memory: holdings.peak, milestones }
+    let memory = holdings.resident();
+    Outcome { instructions: holdings.instructions, batches, cost, memory, milestones }
 }
 
 impl Timeline<'_> {
@@ -198,7 +202,8 @@ impl Timeline<'_> {
         while (bits as f64) < 8.0 * full
             && let Some(Reverse(id)) = self.pools[pool].pop()
         {
-            bits += bits_sent(self.nodes, self.demand, id);
+            let together = if self.nodes.get(id).op == Op::Lookup { LOOKUPS_TOGETHER } else { 1 };
+            bits += bits_sent(self.nodes, self.demand, id).div_ceil(together);
             nodes.push(id);
         }
         (!nodes.is_empty()).then(|| self.batch(POOLED[pool], nodes))
@@ -228,7 +233,8 @@ impl Timeline<'_> {
     }
 
     fn memory_of(&self, batch: &Batch) -> u64 {
-        batch.cost.scratch + batch.nodes.iter().map(|&id| self.holdings.size(id)).sum::<u64>()
+        let results: u64 = batch.nodes.iter().map(|&id| self.holdings.size(id)).sum();
+        batch.cost.scratch + self.holdings.narrowed(&batch.nodes) + results
     }
 
     /// Computes the batch's arguments, gives it its number and charges it to `cost`.

@@ -121,7 +121,7 @@ impl Client {
         if task.runs {
             return self.receive(&mut call, (plan, input_rows), task.explains, Some(started));
         }
-        if let Err(refusal) = basis.memory(schema, &plan, "this query") {
+        if let Err(refusal) = basis.within_limit(plan.memory(), "this query") {
             (self.listener)(Event::Note(refusal.to_string()));
         }
         Ok(Answer::of_explanation(plan.explanation, Stats::default()))
@@ -140,8 +140,7 @@ impl Client {
             let mut plan = prepared.plan(context).map_err(in_sql)?;
             if advises {
                 prepared.advise(&mut plan, context);
-                let read = basis.read_bytes(schema, &plan);
-                plan.explanation.count_job(JOB_DELAYS, read);
+                plan.explanation.count_job(JOB_DELAYS);
             }
             Ok((plan, prepared.reads.iter().map(|read| u64::from(basis.tables[read.table].rows)).sum()))
         })

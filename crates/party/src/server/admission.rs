@@ -63,7 +63,7 @@ pub(super) fn admit(
         (Work::Stages(agents), None)
     } else {
         let plan = basis.plan(federation.scheme, &options, |context| prepared.plan(context)).map_err(in_sql)?;
-        let (memory, digest) = (basis.memory(&federation.schema, &plan, "this query")?, plan.digest());
+        let (memory, digest) = (basis.within_limit(plan.memory(), "this query")?, plan.digest());
         audit::will_reveal_result(session, &plan);
         (Work::Plan(Box::new(plan), memory), Some(digest))
     };

@@ -35,7 +35,7 @@ fn build(session: &Session<'_>, meeting: &Meeting<'_>, index: usize) -> Result {
     let (basis, name) = (snapshot.basis(federation), &schema.indexes[index].name);
     let plan = basis.plan(federation.scheme, &Options::default(), |context| plan_index(schema, index, context));
     let planned = plan.map_err(|error| Error::of_sql(&error, ""));
-    let (memory, plan) = match planned.and_then(|plan| Ok((basis.memory(schema, &plan, "it")?, plan))) {
+    let (memory, plan) = match planned.and_then(|plan| Ok((basis.within_limit(plan.memory(), "it")?, plan))) {
         Ok((_, plan)) if plan.program.batches.is_empty() => return Ok(()),
         Ok(planned) => planned,
         Err(error) => {

@@ -191,7 +191,7 @@ impl Incoming<'_> {
         let (basis, schema) = (next.basis(federation), &federation.schema);
         let plan = basis.plan(federation.scheme, &Options::default(), |it| plan_key_check(schema, self.place, it));
         let plan = plan.map_err(|error| Error::of_sql(&error, ""))?;
-        let memory = basis.memory(schema, &plan, "checking this upload's keys")?;
+        let memory = basis.within_limit(plan.memory(), "checking this upload's keys")?;
         meeting.agree("the check of keys", &(next.digest(), plan.digest()))?;
         // An owner who could hang up in time would learn the verdict from the clock, and not have it counted.
         session.job.shield();

@@ -1,0 +1,36 @@
+//! The process's allocator, and when it gives memory back to the system.
+
+use std::ffi::c_long;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The bindings do not name `mi_option_purge_delay`, which comes just before this one.
+const PURGE_DELAY: libmimalloc_sys::mi_option_t = libmimalloc_sys::mi_option_use_numa_nodes - 1;
+const DEFAULT_DELAY_MS: c_long = 1000;
+const DELAY_MS: c_long = 30_000;
+
+/// A large query frees and allocates gigabytes for many seconds. Pages that went back meanwhile would be zeroed again.
+/// A delay that the environment sets is kept.
+#[expect(unsafe_code, reason = "a binding to the allocator")]
+pub fn keep_freed_pages() {
+    // SAFETY: these read and write a number in a table, and `main` calls this before it starts a thread.
+    unsafe {
+        if libmimalloc_sys::mi_option_get(PURGE_DELAY) == DEFAULT_DELAY_MS {
+            libmimalloc_sys::mi_option_set(PURGE_DELAY, DELAY_MS);
+        }
+    }
+}
+
+/// The allocator gives freed pages back only while it is in use, so an idle party would keep its last query's peak.
+/// Each thread has pages of its own, and only this one and rayon's outlive a job.
+pub fn release_memory() {
+    rayon::spawn_broadcast(|_| collect());
+    collect();
+}
+
+#[expect(unsafe_code, reason = "a binding to the allocator")]
+fn collect() {
+    // SAFETY: any thread may call this at any time, and it touches only memory that has been freed.
+    unsafe { libmimalloc_sys::mi_collect(true) }
+}
