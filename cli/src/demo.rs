@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use indicatif::DecimalBytes;
 use orq_catalog::Value;
 use orq_engine::{Answer, Engine, Options};
 use orq_net::Tapped;
@@ -10,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::failure::Result;
-use crate::output::{counted, headings, print};
+use crate::output::{counted, headings, print, sized};
 
 const SCHEMA: &str = "\
 CREATE TABLE payroll (
@@ -69,7 +68,7 @@ pub fn main() -> Result {
         indented(&table),
         stats.seconds,
         counted(stats.rounds as usize, "round"),
-        DecimalBytes(stats.bytes_sent[WATCHED]),
+        sized(stats.bytes_sent[WATCHED]),
     ))?;
     print(&format!("This is what party {WATCHED} received in place of salaries:\n\n{}\n", view.describe()))?;
 
@@ -132,7 +131,7 @@ impl View {
              the bits set\n",
             hex(&self.longest_from_owners),
             hex(&self.longest_from_parties),
-            DecimalBytes(self.bytes),
+            sized(self.bytes),
             self.ones as f64 * 12.5 / self.bytes as f64,
         )
     }

@@ -129,6 +129,11 @@ pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// `12.3 MB`.
+pub fn sized(bytes: u64) -> String {
+    orq_planner::spelled_bytes(bytes as f64)
+}
+
 /// `1 row`, `12,000 rows`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count as u64), if count == 1 { "" } else { "s" })

@@ -35,6 +35,7 @@ mod value;
 
 pub use argument::{Argument, Arguments};
 pub use context::{Context, Options, SortChoice, TableSize};
+pub use explain::units::bytes as spelled_bytes;
 pub use explain::{Explanation, Measured};
 pub use literal::{count_parameters, literal, quoted, with_literals};
 pub use logical::{Aggregate, Constant, Expr, Func, Reducer};

@@ -61,10 +61,10 @@ fn a_plan_over_the_memory_limit_is_refused_or_queued() {
     cluster.start();
     let refusal = cluster.query(SLOW);
     let needed: f64 = refusal.err.split_once("needs ").unwrap().1.split_once(" MB").unwrap().0.parse().unwrap();
-    refusal.fails(3, "party2 allows 1.0 MB (its --memory-limit)");
+    refusal.fails(3, "party2 allows 1.00 MB (its --memory-limit)");
 
     cluster.kill("party2");
-    cluster.start_with("party2", &format!("--memory-limit {}MB", needed + 0.2));
+    cluster.start_with("party2", &format!("--memory-limit {}MB", needed * 1.006));
     cluster.start();
     let first = cluster.call(&format!("query --home f/study --detach {SLOW}")).ok();
     cluster.job_that_is("running");

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use orq_party::{Client, Event, JobState};
 
-use crate::output::note;
+use crate::output::{note, sized};
 
 /// A job that ends sooner shows no bar.
 const PATIENCE_SECONDS: f64 = 0.4;
@@ -30,7 +30,7 @@ impl Bar {
                 self.draw(done / total, state.to_string());
             }
             Event::Sent { done, total } => {
-                self.draw(done as f64 / total as f64, format!("sent {} of {}", HumanBytes(done), HumanBytes(total)));
+                self.draw(done as f64 / total as f64, format!("sent {} of {}", sized(done), sized(total)));
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! `status`, `jobs` and `cancel`.
 
 use clap::{Args, ValueEnum};
-use indicatif::{DecimalBytes, HumanCount};
+use indicatif::HumanCount;
 use orq_catalog::Value;
 use orq_party::{JobId, JobInfo, PartyStatus, Status, UploadInfo};
 use serde_json::json;
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::bar::Bar;
 use super::{HomeArgs, listing};
 use crate::failure::Result;
-use crate::output::{note, print, tell};
+use crate::output::{note, print, sized, tell};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -51,8 +51,8 @@ fn describe(status: &Status) -> String {
     let party = |party: &PartyStatus| {
         let state = if party.is_reachable { "up" } else { "unreachable" };
         let [jobs, memory, stored] = party.holdings.as_ref().map_or_else(Default::default, |it| {
-            let stored = format!("{} ({})", it.permutations, DecimalBytes(it.permutation_bytes));
-            [it.jobs.to_string(), DecimalBytes(it.memory_limit).to_string(), stored]
+            let stored = format!("{} ({})", it.permutations, sized(it.permutation_bytes));
+            [it.jobs.to_string(), sized(it.memory_limit), stored]
         });
         [party.name.clone(), state.into(), jobs, memory, stored]
     };

@@ -1,16 +1,10 @@
-//! Sizes and times as people read them.
+//! Times as people read them.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use orq_catalog::Value;
 
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
-
-pub(crate) fn size(bytes: u64) -> String {
-    let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
-    let fitting = units.into_iter().find(|(_, worth)| bytes as f64 >= *worth);
-    fitting.map_or_else(|| format!("{bytes} bytes"), |(unit, worth)| format!("{:.1} {unit}", bytes as f64 / worth))
-}
 
 pub(crate) fn unix_seconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())

@@ -361,7 +361,9 @@ impl JobState {
 impl fmt::Display for JobState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            JobState::Queued { bytes } => write!(f, "queued for {} of memory", crate::units::size(bytes)),
+            JobState::Queued { bytes } => {
+                write!(f, "queued for {} of memory", orq_planner::spelled_bytes(bytes as f64))
+            }
             JobState::Running { done, total, .. } => {
                 let (percent, left) = (100.0 * done / total.max(1e-9), self.seconds_left().unwrap_or(0.0));
                 write!(f, "running, {percent:.0}%, about {:.0} s left", left.ceil())

@@ -5,7 +5,7 @@ mod html;
 mod json;
 mod places;
 mod text;
-mod units;
+pub(crate) mod units;
 
 use std::collections::BTreeMap;
 

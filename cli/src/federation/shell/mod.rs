@@ -17,7 +17,7 @@ use super::analyst_client;
 use super::bar::Bar;
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
-use crate::output::{Format, OutputArgs, Printer, print, tell};
+use crate::output::{Format, OutputArgs, Printer, print, sized, tell};
 use crate::progress::Progress;
 use crate::source::SourceArgs;
 
@@ -104,7 +104,7 @@ impl Shell {
             let seconds = started.elapsed().as_secs_f64();
             printer.answer(&answer)?;
             if timing {
-                let sent = indicatif::DecimalBytes(answer.stats.bytes_sent.iter().copied().max().unwrap_or(0));
+                let sent = sized(answer.stats.bytes_sent.iter().copied().max().unwrap_or(0));
                 tell(format!("time: {seconds:.3} s, {} rounds, up to {sent} a party", answer.stats.rounds));
             }
             started = Instant::now();

@@ -1,6 +1,6 @@
 //! A connection between a caller and one party, with heartbeats and bounded messages.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use orq_net::{Connection, Mesh, NetError, StreamId, Watch};
 use serde::Serialize;
@@ -34,6 +34,8 @@ pub(crate) struct Channel {
     home: Arc<Home>,
     mesh: Mesh,
     peer: usize,
+    /// Lives while the connection holds messages, at the answering end.
+    pub(crate) life: Weak<dyn Send + Sync>,
 }
 
 impl Channel {
@@ -44,9 +46,15 @@ impl Channel {
         runtime: &Handle,
         permit: Option<Arc<dyn Send + Sync>>,
     ) -> Channel {
+        let life = permit.as_ref().map_or(Weak::<()>::new() as Weak<dyn Send + Sync>, Arc::downgrade);
         let watch = Watch { timeout: home.federation.timeout, one_stream: permit.is_some(), keep: permit };
         // A member may call its own party, so this end has a number that no member has.
-        Channel { home: home.clone(), mesh: Mesh::watched(usize::MAX, vec![(peer, connection)], runtime, watch), peer }
+        Channel {
+            home: home.clone(),
+            mesh: Mesh::watched(usize::MAX, vec![(peer, connection)], runtime, watch),
+            peer,
+            life,
+        }
     }
 
     pub(crate) fn send(&self, lane: Lane, message: &impl Serialize) -> Result {

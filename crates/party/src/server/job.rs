@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use crate::{Error, JobId, JobInfo, JobState, Kind, Result, lock, units};
 
 /// How many requests a member may have under way, detached ones included.
-const JOBS_PER_MEMBER: usize = 64;
+pub(super) const JOBS_PER_MEMBER: usize = 64;
 
 type Alarm = Box<dyn Fn(&Error) + Send>;
 
@@ -128,14 +128,14 @@ pub(super) struct Listed<'a> {
 }
 
 impl Jobs {
-    /// A job that is `limited` counts against its member's share.
-    pub(super) fn begin(&self, id: JobId, member: &str, limited: bool) -> Result<Listed<'_>> {
+    /// Refuses the job if its member has `limit` under way already.
+    pub(super) fn begin(&self, id: JobId, member: &str, limit: usize) -> Result<Listed<'_>> {
         let mut table = lock(&self.0);
         table.closed.clone().map_or(Ok(()), Err)?;
         if table.running.contains_key(&id) {
             return Err(Error::failed(format!("job {id} is running already")));
-        } else if limited && table.running.values().filter(|job| job.member == member).count() >= JOBS_PER_MEMBER {
-            return Err(Error::refused(format!("{member} has {JOBS_PER_MEMBER} jobs under way, which is the limit")));
+        } else if table.running.values().filter(|job| job.member == member).count() >= limit {
+            return Err(Error::refused(format!("{member} has {limit} jobs under way, which is the limit")));
         }
         let state = State {
             what: None,
@@ -172,5 +172,20 @@ impl Drop for Listed<'_> {
     fn drop(&mut self) {
         self.job.disarm();
         lock(&self.jobs.0).running.remove(&self.job.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_at_its_limit_waits_for_one_of_its_jobs_to_end() {
+        let jobs = Jobs::default();
+        let begin = |number: u8, member| jobs.begin(JobId::of("test", &number), member, 2);
+        let (first, _second) = (begin(1, "dealer").unwrap(), begin(2, "dealer").unwrap());
+        assert!(begin(3, "dealer").is_err() && begin(4, "study").is_ok());
+        drop(first);
+        assert!(begin(3, "dealer").is_ok());
     }
 }

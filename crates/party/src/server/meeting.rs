@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Node;
 use super::gate::{Gate, Pass};
-use super::job::Job;
+use super::job::{JOBS_PER_MEMBER, Job};
 use crate::id::Digest;
 use crate::link::dial;
 use crate::wire::{Effort, MAX_MESSAGE, Purpose, decode, encode};
@@ -208,7 +208,9 @@ pub(super) fn deal(node: &Node, id: JobId) {
         (1..federation.scheme.parties()).for_each(|party| _ = meeting.receive::<()>(party));
         Ok(())
     };
-    let outcome = node.jobs.begin(id, name, false).and_then(|it| serve(&it.job).map_err(|error| it.job.fail(error)));
+    // A leader that keeps its members to their limits brings no more than this.
+    let limit = JOBS_PER_MEMBER * federation.members.len();
+    let outcome = node.jobs.begin(id, name, limit).and_then(|it| serve(&it.job).map_err(|error| it.job.fail(error)));
     if let Err(error) = outcome {
         tracing::warn!(job = %id, status = error.exit_status(), error = super::session::loggable(&error), "job failed");
     }

@@ -20,6 +20,7 @@ mod session;
 mod settings;
 mod snapshot;
 mod stages;
+mod unread;
 mod upload;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ use self::blocks::Staging;
 use self::gate::Gate;
 use self::job::Jobs;
 use self::rendezvous::Rendezvous;
+use self::unread::Unread;
 use crate::id::Digest;
 use crate::link::{self, Channel, POLL};
 use crate::store::{Limits, Store};
@@ -76,6 +78,7 @@ struct Party {
     store: Store,
     memory_limit: u64,
     memory: Gate,
+    unread: Unread,
     /// Held while the parties compare or change their manifests, which is brief.
     manifest: Gate,
     /// Held from before a change's keys are checked until it is committed.
@@ -170,6 +173,7 @@ impl Party {
             store: Store::open(&home.path.join("store"), &home.federation, home.me, &limits)?,
             memory_limit: settings.memory_limit,
             memory: Gate::default(),
+            unread: Unread::new(settings.memory_limit),
             manifest: Gate::default(),
             changes: Gate::default(),
             indexing: Gate::default(),

@@ -28,8 +28,7 @@ pub(super) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> 
     let Some(admitted) = admit(session, &meeting, &question, manner)? else { return Ok(()) };
     if manner == Manner::Attached {
         let (report, share) = answer(session, meeting, &question, &admitted, &stopwatch)?;
-        session.reply_with(Reply::Answered(report), share);
-        return Ok(());
+        return deliver(session, report, share);
     }
 
     job.detach();
@@ -97,6 +96,12 @@ pub(super) fn fetch(session: &Session<'_>, id: JobId) -> Result {
     })?;
     let (Finished { recalled, report }, share) = kept.read()?;
     session.reply(Reply::Recalled(Box::new(recalled)));
+    deliver(session, report, share)
+}
+
+fn deliver(session: &Session<'_>, report: Report, share: Vec<Vec<u8>>) -> Result {
+    let bytes = share.iter().map(|message| message.len() as u64).sum();
+    session.party.unread.add(&session.caller.name, bytes, session.channel.life.clone())?;
     session.reply_with(Reply::Answered(report), share);
     Ok(())
 }

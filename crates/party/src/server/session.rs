@@ -74,8 +74,9 @@ pub(super) fn serve(node: &Node, caller: usize, deputy_for: Option<&Staging>, ch
     let (Some(party), Ok(Envelope { nonce, request })) = (&node.party, channel.receive(Lane::Requests)) else { return };
     let (id, name, started) = (JobId::of("job", &(&caller.name, nonce)), request.name(), Instant::now());
     // A member at its limit can still list and cancel its jobs.
-    let limited = !matches!(request, Request::Jobs | Request::Cancel(_));
-    let outcome = node.jobs.begin(id, &caller.name, limited).map(|listed| {
+    let limit =
+        if matches!(request, Request::Jobs | Request::Cancel(_)) { usize::MAX } else { super::job::JOBS_PER_MEMBER };
+    let outcome = node.jobs.begin(id, &caller.name, limit).map(|listed| {
         let (job, federation, channel) = (&*listed.job, &node.home.federation, &channel);
         let upstream = channel.clone();
         job.on_failure(move |error| upstream.abort(Lane::Requests, error));
