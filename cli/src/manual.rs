@@ -30,11 +30,11 @@ fn readings(text: &mut std::str::Chars<'_>) -> Vec<String> {
 /// Something that a placeholder could stand for.
 fn sample(word: &str) -> &str {
     match word {
-        "N" | "ROWS" => "3",
+        "N" | "ROWS" | "SECONDS" => "3",
         "JOB" | "$id" => "0123456789abcdef",
         "LEVEL" => "info",
         "SHELL" => "bash",
-        "TABLE=N,..." => "staff=3",
+        "TABLE=N,..." | "TABLE=ROWS" => "staff=3",
         _ => word.split('|').next().unwrap(),
     }
 }
@@ -44,7 +44,8 @@ fn every_command_in_the_manual_parses() {
     let mut count = 0;
     for block in blocks::all() {
         for call in block.calls("orq-sql") {
-            let synopsis = block.language.is_empty().then(|| readings(&mut call.join(" ").chars()));
+            let synopsis =
+                block.language.is_empty().then(|| readings(&mut call.join(" ").replace("]...", "]").chars()));
             let words = |reading: String| reading.split_whitespace().map(String::from).collect();
             for words in synopsis.map_or(vec![call], |readings| readings.into_iter().map(words).collect()) {
                 let words = Vec::from_iter(words.iter().filter(|word| *word != "OPTIONS").map(|word| sample(word)));
