@@ -4,6 +4,7 @@
 //! consults a time zone or a collation.
 
 use std::fmt::Debug;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use orq_catalog::{Column, Encoding, MAX_PRECISION, MICROS_PER_DAY, SqlType};
@@ -16,6 +17,8 @@ use crate::dialect::{Dialect, Kind, Spelled};
 pub(crate) const NARROW: &str = "BIGINT";
 pub(crate) const NARROW_BITS: u64 = 63;
 pub(crate) const WIDE: &str = "DECIMAL(38, 0)";
+/// Up to here, a few roundings of a float together stay far below half a unit. It is much faster than a decimal.
+const FLOAT_UNITS: i128 = 10i128.pow(14);
 
 /// A DataFrame that holds an owner's part of a table. It must have the same rows at each reading.
 pub trait Frame: Debug + Send + Sync {
@@ -80,6 +83,9 @@ pub(crate) fn spelled(name: &str, kind: Kind, column: &Column) -> Option<Spelled
         (ty, Kind::Exact | Kind::Scaled(_)) if ty.is_numeric() && scale < MAX_PRECISION => {
             let units = match scale {
                 0 => name.into(),
+                _ if is_within(&column.encoding, -FLOAT_UNITS..=FLOAT_UNITS) => {
+                    format!("rint(CAST({name} AS DOUBLE) * 1E{scale}D)")
+                }
                 _ => format!("try_multiply({name}, 1{}BD)", "0".repeat(scale as usize)),
             };
             let is_exact = match kind {
@@ -89,18 +95,19 @@ pub(crate) fn spelled(name: &str, kind: Kind, column: &Column) -> Option<Spelled
                 }
                 _ => always(),
             };
-            (format!("try_cast({units} AS {})", if is_narrow(&column.encoding) { NARROW } else { WIDE }), is_exact)
+            let is_narrow = is_within(&column.encoding, i64::MIN.into()..=i64::MAX.into());
+            (format!("try_cast({units} AS {})", if is_narrow { NARROW } else { WIDE }), is_exact)
         }
         _ => return None,
     };
     Some(Spelled { value, is_exact })
 }
 
-fn is_narrow(encoding: &Encoding) -> bool {
-    let fits = |units: &i128| i64::try_from(*units).is_ok();
+/// Whether the column allows only counts of units in this range.
+fn is_within(encoding: &Encoding, range: RangeInclusive<i128>) -> bool {
     match encoding {
-        Encoding::Range { low, high } => fits(low) && fits(high),
-        Encoding::Numbers(list) => list.iter().all(fits),
+        Encoding::Range { low, high } => range.contains(low) && range.contains(high),
+        Encoding::Numbers(list) => list.iter().all(|units| range.contains(units)),
         Encoding::Texts(_) | Encoding::Text { .. } => false,
     }
 }

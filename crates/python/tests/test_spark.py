@@ -20,7 +20,7 @@ from orq_sql.spark._agent import Frame
 
 WIDE = """CREATE TABLE t (
   id INTEGER PRIMARY KEY, kind VARCHAR(2) CHECK (kind IN ('a', 'A', 'ä', 'a ', '''', '')), note VARCHAR(8), yes BOOLEAN,
-  big BIGINT, price DECIMAL(9,2), huge DECIMAL(28,4), day DATE, moment TIMESTAMP, instant TIMESTAMP, ratio REAL)"""
+  big BIGINT, price DECIMAL(14,2), huge DECIMAL(28,4), day DATE, moment TIMESTAMP, instant TIMESTAMP, ratio REAL)"""
 PUSHED = [
     "SELECT kind, count(*), sum(price), avg(price), min(note), max(note) FROM t GROUP BY kind ORDER BY kind",
     "SELECT yes, sum(big), min(big), sum(big * price), sum(huge + id), max(huge) FROM t GROUP BY yes ORDER BY yes",
@@ -37,7 +37,7 @@ NARROW = "CREATE TABLE t (id INTEGER PRIMARY KEY, low INTEGER CHECK (low >= 0), 
 
 
 def wide_rows():
-    dice, cents = random.Random(1), pa.decimal128(12, 3)
+    dice, cents = random.Random(1), pa.decimal128(20, 3)
     # New York's clocks skip the first of these times, and show the second instant's twice.
     moments = [dt.datetime(2024, 3, 10, 2, 30, 0, 1), dt.datetime(2024, 11, 3, 5, 30), dt.datetime(1969, 1, 1, 1, 1, 1)]
     choices = {
@@ -45,7 +45,7 @@ def wide_rows():
         "note": (pa.string(), ["Z", "a", "é", "🙂", "\uffff", "'\\?"]),
         "yes": (pa.bool_(), [True, False]),
         "big": (pa.int64(), [2**63 - 1, 2**63 - 2, -(2**63), 7]),
-        "price": (cents, [Decimal("9999999.99"), Decimal("-0.01"), Decimal("0.07"), Decimal(0)]),
+        "price": (cents, [Decimal("999999999999.99"), Decimal("-0.01"), Decimal("0.07"), Decimal(0)]),
         "huge": (pa.decimal128(28, 4), [Decimal("9" * 24 + ".9999"), Decimal("-0.0001")]),
         "day": (pa.date32(), [dt.date(1, 1, 1), dt.date(1582, 10, 10), dt.date(9999, 12, 31)]),
         "moment": (pa.timestamp("us"), moments),
@@ -163,6 +163,27 @@ def test_rows_that_change_between_readings_are_not_committed(spark, trial, event
         orq_sql.spark.upload(it.home("north"), "t", numbers(spark, 10, 1).withColumn("high", fickle()), blocks=2)
     eventually(lambda: it.folders() == {0}, "the blocks are gone")
     assert it.study.status() == []
+
+
+def test_ctrl_c_ends_an_upload_at_the_parties(spark, trial, ctrl_c, eventually, tmp_path):
+    it, checked, sending = trial("CREATE TABLE t (id BIGINT)"), tmp_path / "checked", tmp_path / "sending"
+
+    def slow_the_second_time(batches):
+        if checked.exists():
+            sending.touch()
+        while checked.exists():
+            time.sleep(0.1)
+        checked.touch()
+        yield from batches
+
+    frame = spark.range(5, numPartitions=1).mapInArrow(slow_the_second_time, "id long")
+    with ctrl_c(sending.exists):
+        orq_sql.spark.upload(it.home("north"), "t", frame)
+    # PySpark's own handler of the signal does this.
+    spark.sparkContext.cancelAllJobs()
+    checked.unlink()
+    eventually(lambda: not it.jobs(), "the upload has ended")
+    assert it.study.status() == [] and it.folders() == {0}
 
 
 def test_closing_an_agent_stops_its_jobs(spark, trial, eventually, tmp_path):
