@@ -3,11 +3,9 @@
 //! Sound because the parties send only values that the result determines: each is an output, or what is left of one
 //! without steps that lose nothing. A mean is neither, so it is divided under MPC unless its sum and its count are both
 //! outputs. Rows that the analyst sorts leave as those of a query with no order do, so their ties stay shuffled.
-//! The parties never do more for it: they drop gates, and sort by fewer bits.
+//! The parties drop gates for it, and sort by the valid bit alone.
 
 use orq_catalog::{Schema, SqlError, SqlType, Table, with_deep_stack};
-use orq_circuit::Bit;
-use orq_cost::{SortAlgorithm, Ties};
 
 use super::deliver::{Layout, ResultColumn};
 use super::derived::stored;
@@ -225,23 +223,14 @@ impl Lowering<'_> {
 
     /// The division with the selection's order, if that drops no rows and follows from what is sent.
     fn with_order(&mut self, rows: &Relation, division: Division, selection: &Selection) -> Result<Option<Division>> {
-        let (mut order, mut bits) = (Vec::new(), 1);
+        let mut order = Vec::new();
         for key in &selection.order {
             let may_move = !selection.drops_rows() && rows.rows > 1 && !key.expr.may_fail();
             let Some(expr) = division.formula(&key.expr).filter(|_| may_move) else { return Ok(None) };
             let column = self.evaluate(rows, &key.expr)?;
-            bits += column.width();
             order.push((SortKey { expr, ..key.clone() }, own_type(&column)));
         }
-        Ok((self.has_owners_online || !self.adds_multiplications(rows, bits)).then_some(Division { order, ..division }))
-    }
-
-    /// Whether putting the valid rows first takes a radix sort, where the sort by so many bits takes none. It saves
-    /// bytes even so, but on uploads the rule is used only where no figure of the plan grows.
-    fn adds_multiplications(&self, rows: &Relation, bits: usize) -> bool {
-        let shape = |bits| self.prices.sort(rows.rows, bits, rows.bound.min(rows.rows), Ties::Random).0;
-        let is_radix = |bits| matches!(shape(bits).algorithm, SortAlgorithm::Radix { .. });
-        bits > 1 && rows.valid != Bit::ONE && rows.bound > 0 && is_radix(1) && !is_radix(bits)
+        Ok(Some(Division { order, ..division }))
     }
 
     /// The result's columns, and what the analyst does to get them. `sent` are the columns as they leave, each with

@@ -98,7 +98,6 @@ pub struct Lowering<'a> {
     pub reusable: Vec<Order>,
     /// The schema's last tables, which earlier stages of the query have made.
     pub derived: &'a [Derived],
-    pub has_owners_online: bool,
     /// Whether an online member may sort by this key in the clear.
     pub has_sorter: &'a dyn Fn(&orq_circuit::Nodes, &[Bit]) -> bool,
 }
@@ -127,7 +126,6 @@ impl<'a> Lowering<'a> {
             operators: Vec::new(),
             reusable: Vec::new(),
             derived: &[],
-            has_owners_online: false,
             has_sorter: &|_, _| false,
         }
     }

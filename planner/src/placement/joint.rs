@@ -57,7 +57,7 @@ impl Builder<'_> {
         let graph = Graph::new(shallow_rows(&prices, rules), context.model.summands());
         let has_sorter = |nodes: &Nodes, key: &[Bit]| self.sorter(nodes, key).is_some();
         let mut lowering = Lowering::new(&graph, self.schema, context, rules, prices, self.names.clone());
-        (lowering.derived, lowering.has_sorter, lowering.has_owners_online) = (self.derived, &has_sorter, true);
+        (lowering.derived, lowering.has_sorter) = (self.derived, &has_sorter);
         let mut delivery = lower(&mut lowering)?;
         if let Some(key) = key {
             let rows = graph.rows_of(key).unwrap_or(0);
