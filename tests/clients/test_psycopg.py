@@ -225,3 +225,18 @@ def test_a_query_can_be_cancelled_or_timed_out(gateway, connection):
             connection.execute(sql)
     connection.execute("RESET statement_timeout")
     assert one(connection, "SELECT count(*) FROM many") == 700
+
+
+@pytest.mark.parametrize(
+    ("sql", "values"),
+    [
+        (f"SELECT version(), '{'x' * 2000}' FROM generate_series(1, 99999) a, generate_series(1, 99999) b", None),
+        (f"WITH a AS (SELECT '{'x' * 500_000}') SELECT version() FROM {', '.join(['a'] * 20_000)}", None),
+        (f"SELECT count(*) FROM teams WHERE title IN ({', '.join(['%(x)s'] * 2000)})", {"x": "x" * 500_000}),
+    ],
+    ids=["rows", "named queries", "parameters"],
+)
+def test_what_would_fill_the_memory_is_refused(connection, sql, values):
+    with pytest.raises(errors.ProgramLimitExceeded):
+        connection.execute(sql, values)
+    assert one(connection, "SELECT 1") == 1

@@ -82,6 +82,7 @@ impl Connection<'_> {
         Ok(match &statement.action {
             Action::Query { is_explained, mentions } => {
                 let text = statement.piece.text();
+                mentions::check_length(mentions, &values)?;
                 let (sql, values) = mentions::to_run(text, mentions, &values, &statement.parameters);
                 let rows = self.query(&sql, &values).map_err(|fault| fault.in_place_of(&sql, text))?;
                 (if *is_explained { "EXPLAIN" } else { "SELECT" }, rows)

@@ -7,6 +7,7 @@ use orq_engine::Value;
 use sqlparser::tokenizer::Token;
 
 use crate::decode::Parameter;
+use crate::fault::{Fault, PAST_LIMIT, Result};
 use crate::script::Piece;
 use crate::types::{FLOAT4, FLOAT8, Type};
 
@@ -66,6 +67,20 @@ pub fn to_describe(text: &str, mentions: &[Mention]) -> String {
         Some(cast) => format!("ARRAY[${}{cast}]", place + 1),
         None => text[bytes.clone()].to_owned(),
     })
+}
+
+pub fn text_bytes(value: &Value) -> usize {
+    if let Value::Text(text) = value { text.len() } else { 0 }
+}
+
+/// Each mention gets a copy of its value, so the length is tested before any is made.
+pub fn check_length(mentions: &[Mention], parameters: &[Parameter]) -> Result<()> {
+    let length = |parameter: &Parameter| parameter.values().iter().map(|value| 2 + text_bytes(value)).sum::<usize>();
+    let lengths = Vec::from_iter(parameters.iter().map(length));
+    match mentions.iter().map(|mention| lengths[mention.place]).sum::<usize>() {
+        0..=orq_catalog::MAX_SQL_BYTES => Ok(()),
+        _ => Err(Fault::new(PAST_LIMIT, "with its parameters, the SQL is past the limit of its length")),
+    }
 }
 
 /// The query with its placeholders numbered anew, and their values.

@@ -6,7 +6,7 @@ use sqlparser::ast::{Ident, JoinConstraint, JoinOperator, ObjectName, TableAlias
 
 use super::cast::Typed;
 use super::query::{Relation, Translator, unsupported};
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, PAST_LIMIT, Result};
 use crate::types::{BOOL, Field, INT8, TEXT, Type};
 
 /// The columns of one `SELECT`'s tables.
@@ -172,6 +172,10 @@ impl Translator<'_> {
         let parts = Vec::from_iter(name.0.iter().filter_map(|part| part.as_ident()));
         let (last, space) = (last_name(name), parts.iter().nth_back(1).map(|space| normalize(space)));
         if let Some((_, relation)) = self.named.iter().rfind(|(named, _)| *named == last && space.is_none()) {
+            self.copied += relation.sql.len() + size_of_val(&relation.fields[..]);
+            if self.copied > 16 * orq_catalog::MAX_SQL_BYTES {
+                return Err(Fault::new(PAST_LIMIT, "this query of the catalog is too large"));
+            }
             return Ok(self.derived(relation.clone(), &last, alias));
         }
         let stored = match space.as_deref() {

@@ -22,7 +22,8 @@ use sqlparser::ast::Statement;
 use sqlparser::tokenizer::Token;
 
 use self::query::Translator;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, PAST_LIMIT, Result};
+use crate::mentions::text_bytes;
 use crate::pool::Pool;
 use crate::script::Piece;
 use crate::server::lock;
@@ -30,6 +31,10 @@ use crate::settings::Settings;
 use crate::types::{BOOL, Field, Type};
 
 const TABLES: &str = include_str!("tables.sql");
+
+/// A query can join series to any size, so its result and SQLite's own memory are bounded, and nothing spills to disk.
+const MAX_RESULT_BYTES: usize = 32 << 20;
+const LIMITS: &str = "PRAGMA temp_store = MEMORY; PRAGMA hard_heap_limit = 1073741824";
 
 /// What `set_config` was called with.
 type Change = (String, Option<String>, bool);
@@ -71,6 +76,7 @@ impl Catalog {
     pub fn new(pool: &Pool, identity: &Identity) -> Result<Catalog> {
         let catalog = Catalog { database: Connection::open_in_memory()?, changes: Arc::default() };
         natives::register(&catalog.database, catalog.changes.clone())?;
+        catalog.database.execute_batch(LIMITS)?;
         catalog.database.execute_batch(TABLES)?;
         let mut database = catalog.database;
         with_deep_stack(|| fill::all(&mut database, &pool.schema, &pool.tables, identity))?;
@@ -111,7 +117,14 @@ impl Catalog {
         let rows = statement.query_map(rusqlite::params_from_iter(used), |row| {
             fields.iter().enumerate().map(|(place, field)| Ok(value(row.get_ref(place)?, field.ty))).collect()
         })?;
-        Ok((rows.collect::<rusqlite::Result<_>>()?, std::mem::take(&mut lock(&self.changes))))
+        let mut bytes = 0;
+        let within_limit = |row: rusqlite::Result<Vec<Value>>| {
+            let row = row?;
+            bytes += size_of_val(&row[..]) + row.iter().map(text_bytes).sum::<usize>();
+            let too_large = || Fault::new(PAST_LIMIT, "this result of the catalog is too large");
+            (bytes <= MAX_RESULT_BYTES).then_some(row).ok_or_else(too_large)
+        };
+        Ok((rows.map(within_limit).collect::<Result<_>>()?, std::mem::take(&mut lock(&self.changes))))
     }
 }
 

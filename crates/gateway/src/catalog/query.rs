@@ -21,6 +21,8 @@ pub struct Translator<'a> {
     /// The innermost is last, here and below.
     pub scopes: Vec<Scope>,
     pub named: Vec<(String, Relation)>,
+    /// The bytes of the named queries that have been written out, once for each mention.
+    pub copied: usize,
     aliases: usize,
 }
 
@@ -43,7 +45,7 @@ pub fn check_length(sql: &str) -> Result {
 
 impl<'a> Translator<'a> {
     pub fn new(database: &'a Connection, parameters: &'a mut Vec<Type>) -> Translator<'a> {
-        Translator { database, parameters, scopes: Vec::new(), named: Vec::new(), aliases: 0 }
+        Translator { database, parameters, scopes: Vec::new(), named: Vec::new(), copied: 0, aliases: 0 }
     }
 
     pub fn alias(&mut self) -> String {
