@@ -82,3 +82,14 @@ fn an_edited_log_is_found() {
     }
     cluster.call("audit --home f/north").fails(1, "party2 no longer begins with the 12 lines of the last audit");
 }
+
+#[test]
+fn a_fault_in_a_result_does_not_show_in_what_the_parties_run() {
+    let cluster = Cluster::loaded();
+    let script = |most: u32| format!("SELECT (SELECT cost FROM claims WHERE cost < {most}); {TOTAL}");
+    assert!(cluster.query(&script(15)).ok().ends_with("4,100\n"));
+    let faulty = cluster.query(&script(99));
+    assert_eq!(faulty.out, "");
+    faulty.fails(2, "more than one row");
+    assert_eq!(queries(&cluster, "north").len(), 4);
+}

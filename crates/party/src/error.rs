@@ -28,11 +28,14 @@ pub struct Error {
     pub(crate) message: String,
     /// The party at which it began, if that is not the member who holds it.
     pub(crate) origin: Option<String>,
+    /// It was found in a result, so the parties must not be able to tell that it happened.
+    #[serde(skip)]
+    pub(crate) is_secret: bool,
 }
 
 impl Error {
     pub(crate) fn new(kind: Kind, message: impl Display) -> Error {
-        Error { kind, message: message.to_string(), origin: None }
+        Error { kind, message: message.to_string(), origin: None, is_secret: false }
     }
 
     pub(crate) fn failed(message: impl Display) -> Error {
@@ -64,7 +67,7 @@ impl Error {
     pub(crate) fn told_by(self, party: &str) -> Error {
         let message = self.message.lines().map(escape_controls).collect::<Vec<_>>().join("\n");
         let origin = self.origin.as_deref().unwrap_or(party);
-        Error { kind: self.kind, message, origin: Some(escape_controls(origin).into_owned()) }
+        Error { origin: Some(escape_controls(origin).into_owned()), ..Error::new(self.kind, message) }
     }
 
     /// 1 for a failed run, 2 for bad input, 3 for a refusal, 4 for cheating.

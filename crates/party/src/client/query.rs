@@ -15,7 +15,7 @@ use crate::config::parse_schema;
 use crate::id::Hex;
 use crate::link::Lane;
 use crate::wire::{Manner, Recalled, Reply, Report, Request};
-use crate::{Error, JobId, Result, consent};
+use crate::{Error, JobId, Kind, Result, consent};
 
 /// The one-way trips of a job's handshakes and agreements, as measured through a slow link.
 const JOB_DELAYS: u32 = 16;
@@ -35,21 +35,43 @@ impl Client {
     pub fn run_each<E: From<Error>>(
         &mut self,
         sql: &str,
-        mut take: impl FnMut(Answer) -> std::result::Result<(), E>,
+        take: impl FnMut(Answer) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let (tasks, options) = self.tasks(sql)?;
-        tasks.iter().try_for_each(|task| take(self.answer(task)?))?;
+        self.answer_each(&tasks, take)?;
         self.options = options;
         Ok(())
     }
 
+    /// The parties have the whole script, and would see it end early. So after a fault in a result the other
+    /// statements still run, and their answers are dropped.
+    fn answer_each<E: From<Error>>(
+        &self,
+        tasks: &[Task],
+        mut take: impl FnMut(Answer) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut fault = None;
+        for task in tasks {
+            match self.answer(task) {
+                Ok(answer) if fault.is_none() => take(answer)?,
+                Ok(_) => {}
+                Err(error) if error.is_secret => fault = fault.or(Some(error)),
+                Err(error) if error.kind == Kind::Cheating => return Err(error.into()),
+                Err(error) => return Err(fault.unwrap_or(error).into()),
+            }
+        }
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
     /// What each query would cost if it ran now, on the stored permutations. Only an `EXPLAIN ANALYZE` runs.
     pub fn explain(&self, sql: &str) -> Result<Vec<Explanation>> {
-        let explain = |task: Task| {
-            let runs = task.explains && task.runs;
-            self.answer(&Task { explains: true, runs, ..task }).map(|answer| answer.explanation).transpose()
-        };
-        self.tasks(sql)?.0.into_iter().filter_map(explain).collect()
+        let explained = |task: Task| Task { explains: true, runs: task.explains && task.runs, ..task };
+        let (tasks, mut explanations) = (Vec::from_iter(self.tasks(sql)?.0.into_iter().map(explained)), Vec::new());
+        self.answer_each(&tasks, |answer| {
+            explanations.extend(answer.explanation);
+            Ok::<(), Error>(())
+        })?;
+        Ok(explanations)
     }
 
     /// Starts each query and does not wait for it. `started` is told each job, for [`fetch`](Client::fetch).
@@ -200,7 +222,8 @@ impl Client {
             for (mesh, share) in meshes.into_iter().zip(shares) {
                 scope.spawn(move || share.into_iter().try_for_each(|message| mesh.stream(lane).send(analyst, message)));
             }
-            Ok(collect(scheme, &plan.delivery, &mut stream)?)
+            let rows = collect(scheme, &plan.delivery, &mut stream).map_err(Error::from);
+            rows.map_err(|error| Error { is_secret: error.kind != Kind::Cheating, ..error })
         })
     }
 }
