@@ -34,7 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Keys stay where they are made. Only certificates travel.
     let keys: Vec<Key> = MEMBERS.iter().map(|_| Key::generate(1)).collect::<Result<_, _>>()?;
     let roster = MEMBERS.iter().zip(&keys).fold(Roster::new("study"), |roster, ((name, pay), key)| match pay {
-        Some(_) => roster.party(name, key.certificate()),
+        Some(_) => roster.party(name, key.certificate()).owner(name),
         None => roster.guest(name, key.certificate()),
     });
 

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use orq_catalog::Schema;
 use orq_party::{Home, JobState};
 
+use crate::apart::DroppedApart;
 use crate::options::Listener;
 use crate::session::{Sealed, filled};
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 ///
 /// It connects to the parties for each request, so it outlasts their restarts.
 pub struct Client {
-    inner: orq_party::Client,
+    inner: DroppedApart<orq_party::Client>,
     read: ReadOptions,
     listener: Listener,
     canceller: Canceller,
@@ -117,7 +118,7 @@ impl Client {
     /// Reads a member's home: its key and its `federation.toml`.
     ///
     /// Of the options, `network`, `sort`, `disabled` and `read` are a member's to choose. The federation settles the
-    /// others, so to ask for another protocol, a policy or functions is an error.
+    /// others, so to ask for another protocol, a policy, functions or a memory limit is an error.
     pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
         let home = Home::open(home.as_ref()).map_err(converted)?;
         let (protocol, runs) = (options.protocol, home.federation().scheme());
@@ -127,6 +128,8 @@ impl Client {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
         } else if !options.functions.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "a federation's parties have no user-defined functions"));
+        } else if options.memory_limit.is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
         }
         let (mut inner, listener, canceller) =
             (orq_party::Client::new(home).map_err(converted)?, Listener::default(), Canceller::new());
@@ -134,7 +137,7 @@ impl Client {
         inner.stop = canceller.is_set.clone();
         let told = listener.clone();
         inner.on_event(move |event| event_of(event).into_iter().for_each(|event| told.tell(event)));
-        Ok(Client { inner, read: options.read, listener, canceller })
+        Ok(Client { inner: DroppedApart::new(inner), read: options.read, listener, canceller })
     }
 
     /// This member's name.

@@ -52,6 +52,9 @@ impl Engine {
     /// An engine for the tables and views that `schema` defines in SQL. They are all empty.
     pub fn new(schema: &str, options: Options) -> Result<Engine> {
         let ((schema, functions), planning) = (options.checked(schema)?, options.for_planner());
+        if options.memory_limit.is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "an Engine has no peers: `memory_limit` is for a Member"));
+        }
         let Options { protocol, read, policy, .. } = options;
         let mut owners = Owners::new(schema, read);
         policy.map_or(Ok(()), |text| owners.adopt(&text))?;

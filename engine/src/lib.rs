@@ -25,6 +25,7 @@
 
 #![warn(missing_docs)]
 
+mod apart;
 mod cancel;
 mod client;
 pub mod dataflow;

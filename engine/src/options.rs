@@ -24,12 +24,18 @@ pub struct Options {
     pub text_bytes: u32,
     /// What is stated of files that do not show it.
     pub read: ReadOptions,
-    /// The text of a policy file, which every owner has, for an analyst named `analyst`. Without one, any query runs.
+    /// The text of a policy file. Without one, any query runs.
+    ///
+    /// In an `Engine` every owner has it, and the analyst is named `analyst`. A `Member`'s is its own, and calls the
+    /// analyst by its name in the roster.
     pub policy: Option<String>,
     /// Whether the owners stay online and compute on their own rows.
     pub federated: bool,
     /// Functions and aggregates of your own, which queries may call.
     pub functions: Vec<Function>,
+    /// The bytes that a `Member` may need for shares, a plan and results. It refuses a query that is predicted to need
+    /// more. `None` is half of the machine's memory, or 4 GB where that is unknown.
+    pub memory_limit: Option<u64>,
 }
 
 impl Default for Options {
@@ -44,6 +50,7 @@ impl Default for Options {
             policy: None,
             federated: false,
             functions: Vec::new(),
+            memory_limit: None,
         }
     }
 }

@@ -13,6 +13,7 @@ use orq_net::{Mesh, Stream, StreamId};
 use orq_planner::Plan;
 use orq_runtime::{Execution, MemoryStore, Piece, Watcher, execute, share};
 
+use crate::apart::apart;
 use crate::{Canceller, Error, ErrorKind, Event, Result, Scheme, Stats};
 
 /// The rows of all the permutations that the parties keep. Those used longest ago go first.
@@ -93,7 +94,7 @@ impl Parties {
     ) -> Result<(Vec<M>, C)> {
         let members = self.scheme.members();
         if self.meshes.is_empty() {
-            self.meshes = orq_net::loopback(members, 1)?;
+            self.meshes = apart(|| orq_net::loopback(members, 1))?;
         }
         self.jobs += 1;
         let (number, failure, meshes, member) = (self.jobs, Mutex::new(None), &self.meshes, &member);

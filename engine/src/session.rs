@@ -10,8 +10,8 @@ pub trait Sealed {}
 /// Runs SQL: on the parties of an [`Engine`](crate::Engine), on a federation through a [`Client`](crate::Client), or as a
 /// [`Member`](crate::member::Member) with its peers.
 ///
-/// Calls block, so async code makes them on a thread that may. A `SET` holds for the rest of the session, once its
-/// script has run to the end.
+/// Calls block. They work inside an async task too, but hold up its thread. A `SET` holds for the rest of the session,
+/// once its script has run to the end.
 pub trait Session: Send + Sealed {
     /// Runs the statements in order, and gives an answer for each query.
     fn run(&mut self, sql: &str) -> Result<Vec<Answer>> {
@@ -32,7 +32,7 @@ pub trait Session: Send + Sealed {
     }
 
     /// Hands `take` each answer as soon as it is ready, and stops at its first error. All statements are checked before
-    /// the first runs.
+    /// the first runs. At a `Member`, no answer is ready before the whole script has run.
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()>;
 
     /// What each query would cost and reveal if it ran next. Only an `EXPLAIN ANALYZE` runs.

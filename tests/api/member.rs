@@ -1,14 +1,14 @@
 //! Members in programs of their own, here threads, over pipes.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Condvar, Mutex, OnceLock};
 use std::thread;
 
 use orq_engine::ErrorKind::{Cancelled, Failed, Invalid, Refused};
 use orq_engine::member::{Key, Link, Member, Roster};
 use orq_engine::{Event, Function, Options, Result, Rows, Scheme, Session, SqlType};
 
-use super::{SCHEMA, fails, rows, tables};
+use super::{SCHEMA, fails, in_a_task, rows, tables};
 use crate::support::options;
 
 const JOIN: &str = "SELECT name, total FROM people JOIN totals ON id = person ORDER BY id";
@@ -20,12 +20,27 @@ struct Group {
     keys: Vec<Key>,
     /// All that has crossed any link.
     wire: Arc<Mutex<Vec<u8>>>,
+    /// On the way from `m0` to `m3`.
+    gate: Arc<Gate>,
 }
 
-struct Tapped(io::PipeWriter, Arc<Mutex<Vec<u8>>>);
+#[derive(Default)]
+struct Gate(Mutex<bool>, Condvar);
+
+impl Gate {
+    fn shut(&self, is_shut: bool) {
+        *self.0.lock().unwrap() = is_shut;
+        self.1.notify_all();
+    }
+}
+
+struct Tapped(io::PipeWriter, Arc<Mutex<Vec<u8>>>, Option<Arc<Gate>>);
 
 impl Write for Tapped {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(Gate(is_shut, changed)) = self.2.as_deref() {
+            drop(changed.wait_while(is_shut.lock().unwrap(), |is_shut| *is_shut));
+        }
         self.0.write(bytes).inspect(|&written| self.1.lock().unwrap().extend(&bytes[..written]))
     }
 
@@ -41,14 +56,19 @@ impl Group {
             scheme,
             keys: (0..scheme.members() + 2).map(|_| Key::generate(1).unwrap()).collect(),
             wire: Arc::default(),
+            gate: Arc::default(),
         }
     }
 
+    /// The owners are the first two parties and the first guest.
     fn roster(&self, analyst: usize) -> Roster {
-        self.keys.iter().enumerate().fold(Roster::new(&format!("m{analyst}")), |roster, (me, key)| match me {
-            _ if me < self.scheme.parties() => roster.party(&format!("m{me}"), key.certificate()),
-            _ if me < self.scheme.members() => roster.dealer(&format!("m{me}"), key.certificate()),
-            _ => roster.guest(&format!("m{me}"), key.certificate()),
+        let roster = Roster::new(&format!("m{analyst}")).owner("m0").owner("m1");
+        self.keys.iter().enumerate().fold(roster.owner(&format!("m{}", self.scheme.members())), |roster, (me, key)| {
+            match me {
+                _ if me < self.scheme.parties() => roster.party(&format!("m{me}"), key.certificate()),
+                _ if me < self.scheme.members() => roster.dealer(&format!("m{me}"), key.certificate()),
+                _ => roster.guest(&format!("m{me}"), key.certificate()),
+            }
         })
     }
 
@@ -57,8 +77,9 @@ impl Group {
         let mut links = Vec::from_iter(self.keys.iter().map(|_| Vec::new()));
         for (a, b) in (0..self.scheme.parties()).flat_map(|a| (a + 1..self.keys.len()).map(move |b| (a, b))) {
             let ((from_b, to_a), (from_a, to_b)) = (io::pipe().unwrap(), io::pipe().unwrap());
-            links[a].push(Link::new(&format!("m{b}"), from_b, Tapped(to_b, self.wire.clone())));
-            links[b].push(Link::new(&format!("m{a}"), from_a, Tapped(to_a, self.wire.clone())));
+            let gate = ((a, b) == (0, 3)).then(|| self.gate.clone());
+            links[a].push(Link::new(&format!("m{b}"), from_b, Tapped(to_b, self.wire.clone(), gate)));
+            links[b].push(Link::new(&format!("m{a}"), from_a, Tapped(to_a, self.wire.clone(), None)));
         }
         thread::scope(|scope| {
             let program = &program;
@@ -154,6 +175,111 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
 }
 
 #[test]
+fn a_limit_on_a_stranger_is_refused() {
+    let group = Group::new("two");
+    let rules = [
+        "[[threshold]]\ntable = 'people'\ndistinct = 'id'\nat_least = 3",
+        "[[block]]\ncolumns = ['claims.cost']\noperations = ['max']",
+        "[[require]]\ncolumns = ['claims.cost']\nsteps = ['sum']",
+    ];
+    for rule in rules {
+        // A policy that passes gets as far as the missing links.
+        for (to, words) in [("'m3', 'analyst'", "no member analyst"), ("'m3'", "one link"), ("'*'", "one link")] {
+            let mut options = options(Scheme::Two);
+            options.policy = Some(format!("{rule}\nto = [{to}]"));
+            fails(group.join(0, 3, options, Vec::new()), Invalid, words);
+        }
+    }
+}
+
+#[test]
+fn nobody_waits_while_the_analyst_reads() {
+    let (group, all) = (Group::new("rep3"), Barrier::new(5));
+    group.each(|me, links| {
+        let (mut member, mut got) = (group.join(me, 1, Options::default(), links).unwrap(), Vec::new());
+        let outcome =
+            member.stream("SELECT sum(person) FROM claims; SELECT count(*) FROM claims", &[], &mut |answer| {
+                got.is_empty().then(|| all.wait());
+                got.push(rows(Ok(vec![answer])));
+                Ok(())
+            });
+        (me != 1).then(|| all.wait());
+        assert_eq!((outcome, got.join(" ").as_str()), (Ok(()), if me == 1 { "19 6" } else { "" }));
+    });
+}
+
+#[test]
+fn only_owners_add_rows_and_their_keys_collide_ten_times_at_most() {
+    let (group, sql) = (Group::new("rep3"), "SELECT count(*) FROM people");
+    group.each(|me, links| {
+        let mut member = group.join(me, 4, Options::default(), links).unwrap();
+        let mut probe = || member.add("people", Rows::Values(&tables()[0].1[..1]));
+        match me {
+            2 | 4 => fails(probe(), Refused, "is no owner"),
+            3 => probe().unwrap(),
+            _ => {}
+        }
+        (0..10).for_each(|_| fails(member.run(sql), Invalid, "must be unique"));
+        (me == 3).then(|| member.add("people", Rows::Values(&[])).unwrap());
+        fails(member.run(sql), Refused, "collided 10 times");
+        member.run("SELECT count(*) FROM claims").unwrap();
+    });
+}
+
+#[test]
+fn a_member_refuses_what_it_has_no_room_for() {
+    let group = Group::new("rep3");
+    let claims = Vec::from_iter((0..2000).map(|row| vec![row.into(), row.into(), 0.into()]));
+    // At a party, and at an analyst who computes nothing.
+    for (tight, sql) in
+        [(2, "SELECT count(*) FROM claims a, claims b WHERE a.cost < b.person"), (4, "SELECT 1 FROM claims")]
+    {
+        group.each(|me, links| {
+            let mut options = Options::default();
+            options.memory_limit = (me == tight).then_some(if tight == 2 { 1_000_000 } else { 100_000 });
+            let mut member = group.join(me, 4, options, links).unwrap();
+            (me == 3).then(|| member.add("claims", Rows::Values(&claims)).unwrap());
+            member.explain(sql).unwrap();
+            fails(member.run(sql), Refused, "`memory_limit` is 100000");
+            member.run("SELECT 1").unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_setting_holds_for_none_if_its_call_failed_at_one() {
+    let (group, others, late) = (Group::new("rep3"), Barrier::new(4), OnceLock::new());
+    group.each(|me, links| {
+        let mut member = group.join(me, 4, Options::default(), links).unwrap();
+        let (before, gate) = (member.explain(JOIN).unwrap()[0].text(), group.gate.clone());
+        // Once the parties compute, all that m3 still has to hear is that the script has ended.
+        member.on_event(move |event| _ = (me == 0 && matches!(event, Event::Progress { .. })).then(|| gate.shut(true)));
+        (me == 3).then(|| late.set(member.canceller()).unwrap());
+        let outcome = member.run("SET max_join_rows = 9; SELECT count(DISTINCT person) FROM claims");
+        member.on_event(drop);
+        if me == 3 {
+            group.gate.shut(false);
+            fails(outcome, Cancelled, "cancelled");
+        } else {
+            outcome.unwrap();
+            others.wait().is_leader().then(|| late.get().unwrap().cancel());
+        }
+        assert_eq!(member.explain(JOIN).unwrap()[0].text(), before);
+        let answers = member.run("SELECT count(*) FROM claims a JOIN claims b ON a.kind = b.kind");
+        (me == 4).then(|| assert_eq!(rows(answers), "14"));
+    });
+}
+
+#[test]
+fn a_member_works_inside_an_async_task() {
+    let group = Group::new("rep3");
+    group.each(|me, links| {
+        let answers = in_a_task(|| group.join(me, 4, Options::default(), links)?.run(JOIN)).unwrap();
+        (me == 4).then(|| assert_eq!(rows(Ok(answers)), JOINED));
+    });
+}
+
+#[test]
 fn members_who_do_not_fit_together_do_not_join() {
     let (group, mut other) = (Group::new("two"), Group::new("two"));
     let two = || options(Scheme::Two);
@@ -161,6 +287,11 @@ fn members_who_do_not_fit_together_do_not_join() {
     fails(Member::join(SCHEMA, two(), &group.roster(0), &other.keys[2], Vec::new()), Invalid, "this key's certificate");
     fails(Member::join(SCHEMA, two(), &group.roster(9), &group.keys[2], Vec::new()), Invalid, "analyst m9");
     fails(Member::join(SCHEMA, Options::default(), &group.roster(0), &group.keys[0], Vec::new()), Invalid, "3 parties");
+    fails(Member::join(SCHEMA, two(), &group.roster(0).owner("m9"), &group.keys[2], Vec::new()), Invalid, "owner m9");
+
+    let roster = |me| if me == 3 { group.roster(3).owner("m3") } else { group.roster(3) };
+    let outcomes = group.each(|me, links| Member::join(SCHEMA, two(), &roster(me), &group.keys[me], links).map(drop));
+    assert!(outcomes.iter().all(Result::is_err));
 
     let outcomes = group.each(|me, links| group.join(me, usize::from(me == 1), two(), links).map(drop));
     assert!(outcomes.iter().all(Result::is_err));

@@ -38,6 +38,10 @@ fn engine() -> Engine {
     engine_with(SCHEMA, &tables(), options(Scheme::Rep3))
 }
 
+fn in_a_task<T>(work: impl FnOnce() -> T) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { work() })
+}
+
 /// Such as "1,Ann 2,NULL".
 fn shown(answer: &Answer) -> String {
     Vec::from_iter(answer.rows.iter().map(|row| Vec::from_iter(row.iter().map(Value::to_string)).join(","))).join(" ")

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use orq_engine::ErrorKind::{Cancelled, Invalid};
 use orq_engine::{Engine, Event, Rows, Scheme, Session, SortChoice, SqlType, StatementKind, Value};
 
-use super::{SCHEMA, engine, fails, number, rows, tables};
+use super::{SCHEMA, engine, fails, in_a_task, number, rows, tables};
 use crate::support::{engine_with, options, orq_sql};
 
 pub const HOSTILE: [&str; 10] =
@@ -119,4 +119,19 @@ fn cancelling_stops_a_sort_at_its_next_message() {
     assert_eq!(whole, Ok(()));
     fails(outcome, Cancelled, "cancelled");
     assert!(all > 400 && sent < all / 4 + 20, "{sent} of {all}");
+}
+
+#[test]
+fn an_engine_works_inside_an_async_task() {
+    assert_eq!(rows(in_a_task(|| engine().run("SELECT sum(person) FROM claims"))), "19");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_client_works_inside_an_async_task() {
+    use crate::federation::cluster::{Cluster, TOTAL};
+
+    let cluster = Cluster::loaded();
+    let answers = in_a_task(|| orq_engine::Client::open(cluster.path("f/study"), Default::default())?.run(TOTAL));
+    assert_eq!(rows(answers), "4,100");
 }

@@ -6,24 +6,32 @@ use std::sync::Arc;
 
 use orq_catalog::{Schema, TableData};
 use orq_mpc::{Counters, InputCheck, SharedInput};
-use orq_net::{StreamId, framed_length};
+use orq_net::framed_length;
 use orq_planner::{Context, Ending, Plan, TableRead};
 use orq_policy::{Governance, Owner};
-use orq_runtime::{Stopwatch, collect, execute, measured, pieces, repeated_key, share, with_context};
+use orq_runtime::{Stopwatch, execute, pieces, repeated_key, share, with_context};
 use serde::{Deserialize, Serialize};
 
 use super::Member;
 use super::holdings::{Holdings, Part};
 use super::meeting::{Circle, Meeting, digest};
+use super::result::{self, Delivered, Unread, share_bytes};
+use super::settings::Settings;
 use crate::owners::parse_policy;
 use crate::script::{Task, parse, tasks};
-use crate::{Answer, Error, ErrorKind, Event, Result, Stats, Value};
+use crate::{Answer, Error, ErrorKind, Event, Result, Stats};
+
+/// Each collision tells an owner that another has one of its keys.
+const MAX_KEY_COLLISIONS: u32 = 10;
 
 /// What a member tells all others as a call begins.
 #[derive(Clone, Serialize, Deserialize)]
 struct Announcement {
     /// Of its [`Holdings`].
     call: u64,
+    /// The call that left its [`Settings`].
+    settled: u64,
+    collisions: u32,
     /// For each table, the rows of its part and how often that has been set.
     parts: Vec<Option<(u32, u64)>>,
     policy: Option<String>,
@@ -56,6 +64,10 @@ struct Call<'a, 'm> {
     sql: &'a str,
     own: &'a [Option<(Arc<TableData>, u64)>],
     holdings: &'a mut Holdings,
+    collisions: &'a mut u32,
+    memory_limit: u64,
+    /// What this member is to be handed.
+    unread: Vec<Unread>,
 }
 
 impl Member {
@@ -70,12 +82,9 @@ impl Member {
         self.circle.canceller.reset();
         // After a failure the parties may hold different things, so nothing is kept.
         let (mut holdings, number) = (std::mem::take(&mut self.holdings), self.calls);
-        // A fault in a result is the analyst's secret, and so is what it makes of one. The script goes on without it.
-        let mut secret = Ok(());
-        let options = Meeting::hold(&self.circle, number, |meeting| {
+        let (options, unread) = Meeting::hold(&self.circle, number, |meeting| {
             let sql = sql?;
             meeting.agree("SQL", digest(&(&sql, only_explains)))?;
-            meeting.agree("options", digest(&format!("{:?}", self.options)))?;
             let mut call = Call {
                 meeting,
                 circle: &self.circle,
@@ -83,37 +92,57 @@ impl Member {
                 sql: &sql,
                 own: &self.own,
                 holdings: &mut holdings,
+                collisions: &mut self.collisions,
+                memory_limit: self.memory_limit,
+                unread: Vec::new(),
             };
-            let (governance, script) = (call.announce(number, &self.policy)?, parse(&sql, &self.functions)?);
-            let (tasks, options) = tasks(&self.schema, (&script, &sql), &self.options, governance)?;
+            let governance = call.announce(number, &self.policy, &mut self.settings)?;
+            call.meeting.agree("options", digest(&format!("{:?}", self.settings.options())))?;
+            let script = parse(&sql, &self.functions)?;
+            let (tasks, options) = tasks(&self.schema, (&script, &sql), self.settings.options(), governance)?;
             for mut task in tasks {
                 (task.runs, task.explains) =
                     (task.runs && (task.explains || !only_explains), task.explains || only_explains);
-                if let Some(answer) = call.answer(&task, only_explains)?.filter(|_| secret.is_ok()) {
-                    secret = answer.and_then(&mut *take);
-                }
+                call.answer(&task, only_explains)?;
             }
             // Nobody returns before its peers have done their part.
-            call.meeting.agree("end of the script", [0; 32]).map(|()| options)
+            call.meeting.agree("end of the script", [0; 32]).map(|()| (options, call.unread))
         })?;
         self.holdings = Holdings { call: number, ..holdings };
         if !only_explains {
-            self.options = options;
+            self.settings.advance(number, options);
         }
-        secret
+        // From here on nothing may change what the peers see.
+        unread.into_iter().try_for_each(|unread| take(unread.read(self.circle.scheme)?))
     }
 }
 
 impl Call<'_, '_> {
-    /// Brings the holdings in line with what all members say, and gives their policies if any has one.
-    fn announce(&mut self, number: u64, policy: &Option<String>) -> Result<Option<Governance>> {
+    /// Brings the holdings and settings in line with what all members say, and gives their policies if any has one.
+    fn announce(
+        &mut self,
+        number: u64,
+        policy: &Option<String>,
+        settings: &mut Settings,
+    ) -> Result<Option<Governance>> {
         let (Circle { scheme, names, analyst, .. }, tables) = (self.circle, self.schema.tables.len());
         let size = |(data, changes): &(Arc<TableData>, u64)| (u32::try_from(data.rows).unwrap_or(u32::MAX), *changes);
         let parts = self.own.iter().map(|part| part.as_ref().map(size)).collect();
-        let own =
-            Announcement { call: self.holdings.call, parts, policy: policy.clone(), stored: self.holdings.offered() };
+        let own = Announcement {
+            call: self.holdings.call,
+            settled: settings.call(),
+            collisions: *self.collisions,
+            parts,
+            policy: policy.clone(),
+            stored: self.holdings.offered(),
+        };
         let all = self.meeting.gather(&own)?;
         self.meeting.agree("members' tables and policies", digest(&all))?;
+        settings.level_with(all.iter().map(|it| it.settled));
+        // Only parties see a verdict, and a cancel may have kept it from some of them.
+        *self.collisions = all[..scheme.parties()].iter().map(|it| it.collisions).fold(*self.collisions, u32::max);
+        let mut adders = (0..all.len()).filter(|&member| all[member].parts.iter().any(Option::is_some));
+        adders.try_for_each(|member| self.circle.check_owner(member))?;
         if let Some(member) = all.iter().position(|it| it.parts.len() != tables) {
             return Err(self.meeting.malformed(member));
         } else if all.iter().any(|it| it.call != own.call) {
@@ -150,31 +179,65 @@ impl Call<'_, '_> {
         self.meeting.agree("plan", plan.digest()).map(|()| plan)
     }
 
-    /// What this member is to be handed, if anything.
-    fn answer(&mut self, task: &Task<'_>, is_for_all: bool) -> Result<Option<Result<Answer>>> {
+    /// Refuses a plan of the task that this member has no room for. That comes before the members agree on the plan,
+    /// so no owner has begun to send.
+    fn check_memory(&self, what: &str, task: &Task<'_>, plan: &Plan) -> Result<()> {
+        let &Circle { scheme, me, analyst, .. } = self.circle;
+        let kept = self.unread.iter().filter(|it| it.delivered.is_some()).map(|it| &it.plan);
+        let coming = (me == analyst && plan.program.ending == Ending::Deliver).then_some(plan);
+        let shares = || self.holdings.memory((scheme, me), self.schema, &task.prepared.reads);
+        let needed = (kept.chain(coming).map(|plan| result::memory(scheme, plan)))
+            .chain((me < scheme.members()).then(|| plan.memory()))
+            .chain(self.circle.is_party().then(shares))
+            .fold(0, u64::saturating_add);
+        if needed > self.memory_limit {
+            let message = format!("{what} needs {needed} bytes of memory, and `memory_limit` is {}", self.memory_limit);
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        Ok(())
+    }
+
+    /// Plans the task, runs it if it is to run, and keeps what this member is to be handed.
+    fn answer(&mut self, task: &Task<'_>, is_for_all: bool) -> Result<()> {
         let (Circle { me, analyst, listener, .. }, stopwatch, mut stats) =
             (self.circle, Stopwatch::start(), Stats::default());
-        let mut plan = self.plan(task, |context| {
+        let plan = self.plan(task, |context| {
             let mut plan = task.prepared.plan(context).map_err(|error| Error::in_sql(&error, self.sql))?;
             task.explains.then(|| task.prepared.advise(&mut plan, context));
+            task.runs.then(|| self.check_memory("this query", task, &plan)).transpose()?;
             Ok(plan)
         })?;
+        let mut delivered = None;
         if task.runs {
             task.prepared.verdict.notices.iter().for_each(|notice| listener.tell(Event::Note(notice.clone())));
             task.prepared.reads.iter().try_for_each(|read| self.make_ready(read, task, &mut stats))?;
-            if let Some((efforts, rows)) = self.run(&plan, &mut stats)? {
-                stopwatch.add_to(&mut stats);
-                stats.input_rows = plan.explanation.input_rows();
-                if !task.explains {
-                    return Ok(Some(rows.map(|rows| Answer::of_query(&plan, rows, stats))));
-                }
-                let batches =
-                    Vec::from_iter(efforts.iter().take(self.circle.scheme.parties()).map(|it| &it.batches[..]));
-                plan.explanation.set_measured(measured(&stats, &batches));
-                return Ok(Some(rows.map(|_| Answer::of_explanation(plan.explanation, stats))));
-            }
+            delivered = self.run(&plan, &mut stats)?;
+            stopwatch.add_to(&mut stats);
+            stats.input_rows = plan.explanation.input_rows();
         }
-        Ok((is_for_all || me == analyst).then(|| Ok(Answer::of_explanation(plan.explanation, stats))))
+        self.unread.extend((is_for_all || me == analyst).then_some(Unread {
+            plan,
+            explains: task.explains,
+            stats,
+            delivered,
+        }));
+        Ok(())
+    }
+
+    fn plan_key_check(&self, place: usize, task: &Task<'_>) -> Result<Plan> {
+        if *self.collisions >= MAX_KEY_COLLISIONS {
+            let message = format!(
+                "the owners' keys have collided {MAX_KEY_COLLISIONS} times, and each time tells something of them: to \
+                 check those of {}, the members must join again",
+                self.schema.tables[place].name
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        self.plan(task, |context| {
+            let plan =
+                orq_planner::plan_key_check(self.schema, place, context).map_err(|error| Error::in_sql(&error, ""))?;
+            self.check_memory("checking the keys", task, &plan).map(|()| plan)
+        })
     }
 
     /// Has the columns shared that the parties lack, and the keys checked across the table's parts.
@@ -185,19 +248,17 @@ impl Call<'_, '_> {
         stats: &mut Stats,
     ) -> Result<()> {
         let (table, held) = (&self.schema.tables[place], &self.holdings.tables[place]);
-        let checks_keys = !held.are_keys_checked && held.parts.len() > 1 && !table.keys.is_empty();
-        let keys = table.keys.iter().flatten().filter(|_| checks_keys);
-        let lacking = BTreeSet::from_iter(columns.iter().chain(keys).copied().filter(|it| !held.shared.contains(it)));
+        let check = held.needs_key_check(table).then(|| self.plan_key_check(place, task)).transpose()?;
+        let lacking = held.lacking(table, columns);
         if !lacking.is_empty() {
             stats.sharing_bytes += self.share(place, &lacking)?;
         }
-        if checks_keys {
-            let plan = |context: &Context<'_>| {
-                orq_planner::plan_key_check(self.schema, place, context).map_err(|error| Error::in_sql(&error, ""))
-            };
-            let plan = self.plan(task, plan)?;
+        if let Some(plan) = check {
             let Computed { effort, verdicts, .. } = self.compute(&plan)?;
-            repeated_key(table, &verdicts).map_or(Ok(()), Err)?;
+            if let Some(collision) = repeated_key(table, &verdicts) {
+                *self.collisions += 1;
+                return Err(collision);
+            }
             self.report(effort, stats)?;
         }
         let held = &mut self.holdings.tables[place];
@@ -277,32 +338,23 @@ impl Call<'_, '_> {
         Ok(efforts)
     }
 
-    /// At the analyst, gives the efforts, and the rows or the fault that the result holds.
-    fn run(&mut self, plan: &Plan, stats: &mut Stats) -> Result<Option<(Vec<Effort>, Result<Rows>)>> {
+    /// At the analyst, gives what the parties have sent.
+    fn run(&mut self, plan: &Plan, stats: &mut Stats) -> Result<Option<Delivered>> {
         let (&Circle { scheme, me, analyst, .. }, Computed { effort, mut share, .. }) =
             (self.circle, self.compute(plan)?);
         let (efforts, mut stream) = (self.report(effort, stats)?, self.meeting.stream());
         if me != analyst {
             return Ok(self.circle.is_party().then(|| stream.send(analyst, share)).transpose().map(|_| None)?);
         }
-        // The shares are played to the protocol's collector as if the parties were sending them.
-        let (meshes, id) = (orq_net::memory(scheme.members() + 1), StreamId { job: 0, shard: 0, lane: 0 });
-        for (party, mesh) in meshes.iter().enumerate().take(scheme.parties()) {
-            let share = if party == me {
-                std::mem::take(&mut share)
-            } else {
-                stream.receive_at_most(party, share_bytes(plan))?
-            };
-            mesh.stream(id).send(scheme.members(), share)?;
-        }
-        match collect(scheme, &plan.delivery, &mut meshes[scheme.members()].stream(id)) {
-            Err(error) if matches!(error.kind(), ErrorKind::Failed | ErrorKind::Cheating) => Err(error),
-            rows => Ok(Some((efforts, rows))),
-        }
+        let share_of = |party| match party == me {
+            true => Ok(std::mem::take(&mut share)),
+            false => Ok(stream.receive_at_most(party, share_bytes(plan))?),
+        };
+        let shares = (0..scheme.parties()).map(share_of).collect::<Result<_>>()?;
+        let batches = efforts.into_iter().take(scheme.parties()).map(|it| it.batches).collect();
+        Ok(Some(Delivered { shares, batches }))
     }
 }
-
-type Rows = Vec<Vec<Value>>;
 
 #[derive(Default)]
 struct Computed {
@@ -311,9 +363,4 @@ struct Computed {
     verdicts: Vec<bool>,
     /// Of a result.
     share: Vec<u8>,
-}
-
-/// A party's share of a result is one message of this length.
-fn share_bytes(plan: &Plan) -> usize {
-    plan.delivery.secret_planes().map(|(_, rows)| rows.div_ceil(8)).sum()
 }

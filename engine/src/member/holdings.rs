@@ -2,11 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use orq_catalog::{Schema, Table};
 use orq_circuit::Fingerprint;
-use orq_planner::TableSize;
-use orq_runtime::MemoryStore;
+use orq_mpc::SharedInput;
+use orq_planner::{TableRead, TableSize};
+use orq_runtime::{MemoryStore, pieces};
 
+use crate::Scheme;
 use crate::parties::MAX_STORED_ROWS;
+
+/// About what a row of a stored permutation takes at a party.
+const STORED_ROW_BYTES: u64 = 16;
 
 #[derive(Default)]
 pub(super) struct Holdings {
@@ -36,7 +42,34 @@ pub(super) struct Part {
     pub changes: u64,
 }
 
+impl Held {
+    pub fn needs_key_check(&self, table: &Table) -> bool {
+        !self.are_keys_checked && self.parts.len() > 1 && !table.keys.is_empty()
+    }
+
+    /// The columns that must be shared before these can be read.
+    pub fn lacking(&self, table: &Table, columns: &BTreeSet<usize>) -> BTreeSet<usize> {
+        let keys = table.keys.iter().flatten().filter(|_| self.needs_key_check(table));
+        columns.iter().chain(keys).copied().filter(|it| !self.shared.contains(it)).collect()
+    }
+}
+
 impl Holdings {
+    /// The bytes that a party will hold once it has the shares for `reads`.
+    pub fn memory(&self, (scheme, party): (Scheme, usize), schema: &Schema, reads: &[TableRead]) -> u64 {
+        let stored: u64 = self.store.permutations().iter().map(|(_, rows)| *rows as u64).sum();
+        let mut bytes = stored * STORED_ROW_BYTES;
+        for (place, (held, table)) in self.tables.iter().zip(&schema.tables).enumerate() {
+            let coming = reads.iter().filter(|it| it.table == place).flat_map(|it| held.lacking(table, &it.columns));
+            for piece in pieces(table, held.shared.iter().copied().chain(coming), false) {
+                let length = |part: &Part| SharedInput::byte_length(scheme, party, part.rows, piece.form(table));
+                let lengths = held.parts.iter().map(|part| length(part).map_or(u64::MAX, |it| it as u64));
+                bytes = lengths.fold(bytes, u64::saturating_add);
+            }
+        }
+        bytes
+    }
+
     /// Forgets the shares and permutations of each table whose parts are no longer these.
     pub fn update(&mut self, call: u64, tables: Vec<Vec<Part>>) {
         self.tables.resize(tables.len(), Held::default());

@@ -1,5 +1,6 @@
 //! Who the members are.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +27,7 @@ pub struct Roster {
     parties: Vec<Seat>,
     dealers: Vec<Seat>,
     guests: Vec<Seat>,
+    owners: Vec<String>,
 }
 
 pub(super) type Seat = (String, Certificate);
@@ -77,16 +79,22 @@ impl fmt::Debug for Certificate {
 impl Roster {
     /// A roster with no members yet. The party or guest of this name alone will get results.
     pub fn new(analyst: &str) -> Roster {
-        Roster { analyst: analyst.to_owned(), parties: Vec::new(), dealers: Vec::new(), guests: Vec::new() }
+        Roster {
+            analyst: analyst.to_owned(),
+            parties: Vec::new(),
+            dealers: Vec::new(),
+            guests: Vec::new(),
+            owners: Vec::new(),
+        }
     }
 
-    /// Adds a member who computes. It may own rows and be the analyst too.
+    /// Adds a member who computes. It may be an [owner](Roster::owner) and the analyst too.
     pub fn party(mut self, name: &str, certificate: Certificate) -> Roster {
         self.parties.push((name.to_owned(), certificate));
         self
     }
 
-    /// Adds a member who holds no shares: an owner of rows, the analyst, or both.
+    /// Adds a member who holds no shares: an [owner](Roster::owner), the analyst, or both.
     pub fn guest(mut self, name: &str, certificate: Certificate) -> Roster {
         self.guests.push((name.to_owned(), certificate));
         self
@@ -98,8 +106,14 @@ impl Roster {
         self
     }
 
-    /// The members in the order of their numbers on the links, and the analyst's number.
-    pub(super) fn seats(&self, scheme: Scheme) -> Result<(Vec<Seat>, usize)> {
+    /// Lets the party or guest of this name add rows. The others trust it for them: made-up rows can fill a threshold.
+    pub fn owner(mut self, name: &str) -> Roster {
+        self.owners.push(name.to_owned());
+        self
+    }
+
+    /// The members in the order of their numbers on the links, the analyst's number, and the owners'.
+    pub(super) fn seats(&self, scheme: Scheme) -> Result<(Vec<Seat>, usize, BTreeSet<usize>)> {
         let seats = [&self.parties[..], &self.dealers, &self.guests].concat();
         let (parties, dealers) = (scheme.parties(), usize::from(scheme.dealer().is_some()));
         if parties < 2 || (self.parties.len(), self.dealers.len()) != (parties, dealers) {
@@ -111,9 +125,12 @@ impl Roster {
                 return Err(invalid(format!("the roster has the name or the certificate of {} twice", excerpt(name))));
             }
         }
-        let analyst =
-            seats.iter().position(|(name, _)| *name == self.analyst).filter(|&it| Some(it) != scheme.dealer());
-        let unlisted = || invalid(format!("the analyst {} is no party or guest of the roster", excerpt(&self.analyst)));
-        analyst.map(|analyst| (seats, analyst)).ok_or_else(unlisted)
+        let number = |role: &str, name: &String| {
+            let seat = seats.iter().position(|(other, _)| other == name).filter(|&it| Some(it) != scheme.dealer());
+            seat.ok_or_else(|| invalid(format!("the {role} {} is no party or guest of the roster", excerpt(name))))
+        };
+        let analyst = number("analyst", &self.analyst)?;
+        let owners = self.owners.iter().map(|name| number("owner", name)).collect::<Result<_>>()?;
+        Ok((seats, analyst, owners))
     }
 }

@@ -1,5 +1,6 @@
 //! One job of all members: how they compare what they know, and how it ends.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, OnceLock};
 
@@ -26,6 +27,7 @@ pub(super) struct Circle {
     pub names: Vec<String>,
     pub me: usize,
     pub analyst: usize,
+    pub owners: BTreeSet<usize>,
     /// Those that this member is linked to.
     pub peers: Vec<usize>,
     pub wires: Wires,
@@ -55,6 +57,14 @@ pub(super) fn digest(value: &impl Serialize) -> [u8; 32] {
 impl Circle {
     pub fn is_party(&self) -> bool {
         self.me < self.scheme.parties()
+    }
+
+    pub fn check_owner(&self, member: usize) -> Result<()> {
+        if self.owners.contains(&member) {
+            return Ok(());
+        }
+        let message = format!("{} is no owner in the roster, so it cannot add rows", self.names[member]);
+        Err(Error::new(ErrorKind::Refused, message))
     }
 }
 

@@ -52,7 +52,9 @@ impl<'a> Call<'a> {
             })
         };
         let calls: Vec<_> = (0..client.home.federation.scheme.parties()).map(start).collect();
-        calls.into_iter().map(|call| client.runtime.block_on(call).map_err(Error::failed).flatten()).collect()
+        // The caller's thread may be in a task of its own runtime, where `block_on` panics.
+        let wait = || calls.into_iter().map(|call| client.runtime.block_on(call).map_err(Error::failed)?).collect();
+        thread::scope(|scope| scope.spawn(wait).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// Sends nothing unless every one of `channels` is open.

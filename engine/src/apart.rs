@@ -1,0 +1,44 @@
+//! Keeps this crate's runtimes off the caller's thread. Inside a tokio task, to wait on one or to drop one panics.
+
+use std::ops::{Deref, DerefMut};
+use std::panic::resume_unwind;
+use std::thread;
+
+use tokio::runtime::Handle;
+
+/// Does `work` on a thread that belongs to no runtime, and waits for it.
+pub(crate) fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    if Handle::try_current().is_err() {
+        return work();
+    }
+    thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// A value that owns a runtime.
+pub(crate) struct DroppedApart<T: Send>(Option<T>);
+
+impl<T: Send> DroppedApart<T> {
+    pub fn new(value: T) -> DroppedApart<T> {
+        DroppedApart(Some(value))
+    }
+}
+
+impl<T: Send> Deref for DroppedApart<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only dropping takes it")
+    }
+}
+
+impl<T: Send> DerefMut for DroppedApart<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("only dropping takes it")
+    }
+}
+
+impl<T: Send> Drop for DroppedApart<T> {
+    fn drop(&mut self) {
+        apart(|| self.0 = None);
+    }
+}
