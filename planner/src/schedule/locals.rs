@@ -14,6 +14,8 @@ const INPUT_NS: f64 = 0.4;
 
 /// Threads, network buffers and the allocator's partly used pages add about this much to all but the smallest plans.
 const MAX_OVERHEAD: u64 = 45_000_000;
+/// The gaps between large blocks add one part in this many. Both are fitted to measured processes.
+const GAPS: u64 = 8;
 
 pub(super) struct Holdings<'a> {
     nodes: &'a Nodes,
@@ -47,13 +49,12 @@ impl<'a> Holdings<'a> {
         (component * self.model.components()) as u64
     }
 
-    /// The most that a party's process grows by. It may hold all the stored shares that it reads.
+    /// The most that a party's process grows by. It may hold all the stored planes that it reads.
     pub fn resident(&self) -> u64 {
-        let inputs = self.nodes.ids().filter(|&id| self.demand.is_live(id)).map(|id| self.nodes.get(id));
-        let stored_bits = inputs
-            .filter(|node| matches!(node.op, Op::Input(_)))
-            .map(|node| node.rows as u64 * if node.kind == Kind::Numbers { INPUT_RING_BITS.into() } else { 1 });
-        self.peak + (6 * self.peak).min(MAX_OVERHEAD) + stored_bits.sum::<u64>() / 8
+        let live = self.nodes.ids().filter(|&id| self.demand.is_live(id)).map(|id| self.nodes.get(id));
+        let planes = live.filter(|node| matches!((node.op, node.kind), (Op::Input(_), Kind::Bits)));
+        let stored: u64 = planes.map(|node| node.rows.div_ceil(8) as u64).sum();
+        self.peak + self.peak / GAPS + (6 * self.peak).min(MAX_OVERHEAD) + stored
     }
 
     /// The copies in narrower words that these nodes need of their operands.
@@ -100,7 +101,13 @@ impl<'a> Holdings<'a> {
             Op::Pick { .. } => (self.held[id.index()], self.bytes) = (true, self.bytes + size),
             op => {
                 self.work += NODE_NS + size as f64 * if let Op::Input(_) = op { INPUT_NS } else { WRITE_NS };
-                self.take(id, if self.nodes.get(id).kind == Kind::Numbers { self.narrowed(&[id]) } else { 0 });
+                let beside = match (self.nodes.get(id).kind, op) {
+                    // The stored form, which goes once it is expanded.
+                    (Kind::Numbers, Op::Input(_)) => self.nodes.get(id).rows as u64 * u64::from(INPUT_RING_BITS / 8),
+                    (Kind::Numbers, _) => self.narrowed(&[id]),
+                    _ => 0,
+                };
+                self.take(id, beside);
             }
         }
         self.release_args(id);
