@@ -112,7 +112,7 @@ fn cancelling_stops_a_sort_at_its_next_message() {
         let counted = sent.clone();
         let tap = move |_: orq_net::Tapped<'_>| _ = (counted.fetch_add(1, SeqCst) == last).then(|| canceller.cancel());
         engine.over(orq_net::memory_with_tap(4, Arc::new(tap)));
-        (engine.run("SELECT person FROM claims ORDER BY 1").map(drop), sent.load(SeqCst))
+        (engine.run("SELECT person FROM claims ORDER BY 1 LIMIT 999").map(drop), sent.load(SeqCst))
     };
     let (whole, all) = messages_until(usize::MAX);
     let (outcome, sent) = messages_until(all / 4);
