@@ -1,6 +1,5 @@
 //! What a party's operator chooses alone. No plan depends on it.
 
-use std::fs::read_to_string;
 use std::time::Duration;
 
 use crate::units::DAY;
@@ -26,23 +25,11 @@ impl Default for Settings {
     fn default() -> Settings {
         Settings {
             listen: None,
-            memory_limit: available_memory().map_or(4_000_000_000, |bytes| bytes / 2),
+            memory_limit: orq_runtime::default_memory_limit(),
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,
             when_idle: || {},
         }
     }
-}
-
-/// On Linux: the machine's memory, or less if this process's control group says so.
-fn available_memory() -> Option<u64> {
-    let machine = read_to_string("/proc/meminfo").ok()?;
-    let kilobytes: u64 = machine.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    let group = || {
-        let groups = read_to_string("/proc/self/cgroup").ok()?;
-        let path = groups.lines().find_map(|line| line.strip_prefix("0::"))?;
-        read_to_string(format!("/sys/fs/cgroup{path}/memory.max")).ok()?.trim().parse().ok()
-    };
-    Some(group().unwrap_or(u64::MAX).min(kilobytes * 1024))
 }
