@@ -89,21 +89,6 @@ pub struct Upload {
     pub time: SystemTime,
 }
 
-/// Lets a federation's errors and a caller's pass the same way.
-struct Fault(Error);
-
-impl From<orq_party::Error> for Fault {
-    fn from(error: orq_party::Error) -> Fault {
-        let kinds = [ErrorKind::Invalid, ErrorKind::Refused, ErrorKind::Cheating];
-        let kind = kinds.into_iter().find(|kind| kind.exit_status() == error.exit_status());
-        Fault(Error::new(kind.unwrap_or(ErrorKind::Failed), error.to_string()))
-    }
-}
-
-fn converted(error: orq_party::Error) -> Error {
-    Fault::from(error).0
-}
-
 fn event_of(event: orq_party::Event) -> Option<Event> {
     match event {
         orq_party::Event::Note(text) => Some(Event::Note(text)),
@@ -120,7 +105,7 @@ impl Client {
     /// Of the options, `network`, `sort`, `disabled` and `read` are a member's to choose. The federation settles the
     /// others, so to ask for another protocol, a policy, functions or a memory limit is an error.
     pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
-        let home = Home::open(home.as_ref()).map_err(converted)?;
+        let home = Home::open(home.as_ref())?;
         let (protocol, runs) = (options.protocol, home.federation().scheme());
         if protocol != Scheme::default() && protocol != runs {
             return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
@@ -131,8 +116,7 @@ impl Client {
         } else if options.memory_limit.is_some() {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
         }
-        let (mut inner, listener, canceller) =
-            (orq_party::Client::new(home).map_err(converted)?, Listener::default(), Canceller::new());
+        let (mut inner, listener, canceller) = (orq_party::Client::new(home)?, Listener::default(), Canceller::new());
         inner.options = options.for_planner();
         inner.stop = canceller.is_set.clone();
         let told = listener.clone();
@@ -162,14 +146,14 @@ impl Client {
         };
         self.request(|client| {
             let table = client.inner.home().federation().table(table)?;
-            let data = rows.read(client.schema(), table, &client.read, &client.listener).map_err(Fault)?;
-            Ok(client.inner.upload(table, &data, mode, options.pad)?)
+            let data = rows.read(client.schema(), table, &client.read, &client.listener)?;
+            client.inner.upload(table, &data, mode, options.pad)
         })
     }
 
     /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
     pub fn withdraw(&mut self, table: &str) -> Result<usize> {
-        self.request(|client| Ok(client.inner.withdraw(table)?))
+        self.request(|client| client.inner.withdraw(table))
     }
 
     /// Has the parties settle any interrupted change, and compare their tables.
@@ -189,7 +173,7 @@ impl Client {
             parties: status.parties.into_iter().map(party).collect(),
             uploads: status.uploads.into_iter().map(upload).collect(),
             warnings: status.warnings,
-            failure: status.failure.map(|error| self.canceller.cause(converted(error))),
+            failure: status.failure.map(|error| self.canceller.cause(error)),
         }
     }
 
@@ -204,9 +188,9 @@ impl Client {
         self.inner.home().federation().schema()
     }
 
-    fn request<T>(&mut self, work: impl FnOnce(&mut Client) -> std::result::Result<T, Fault>) -> Result<T> {
+    fn request<T>(&mut self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
         self.canceller.reset();
-        work(self).map_err(|Fault(error)| self.canceller.cause(error))
+        work(self).map_err(|error| self.canceller.cause(error))
     }
 }
 
@@ -215,12 +199,12 @@ impl Sealed for Client {}
 impl Session for Client {
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
         let sql = filled(sql, parameters)?;
-        self.request(|client| client.inner.run_each(&sql, |answer| take(answer).map_err(Fault)))
+        self.request(|client| client.inner.run_each(&sql, take))
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
         let sql = filled(sql, parameters)?;
-        self.request(|client| Ok(client.inner.explain(&sql)?))
+        self.request(|client| client.inner.explain(&sql))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {

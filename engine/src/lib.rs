@@ -44,7 +44,7 @@ pub use client::{Client, PartyStatus, Status, Upload, UploadMode, UploadOptions}
 pub use describe::{Description, StatementKind, Table, TableColumn};
 pub use engine::Engine;
 pub use options::{Event, Options};
-pub use orq_catalog::{Decimal, ParseDecimalError, SqlType, Value};
+pub use orq_catalog::{Decimal, ErrorCode, ParseDecimalError, Place, SqlType, Value};
 pub use orq_cost::Network;
 pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;

@@ -10,7 +10,7 @@ use crate::StreamId;
 
 pub(crate) const HEADER: usize = 24;
 pub(crate) const MAX_PAYLOAD: usize = 64 << 10;
-pub(crate) const MAX_REASON: usize = 1 << 10;
+pub(crate) const MAX_REASON: usize = 4 << 10;
 
 const KIND_BITS: u32 = 4;
 const CLOCK_BITS: u32 = 39;

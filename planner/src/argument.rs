@@ -48,6 +48,7 @@ fn parse_type(text: &str) -> Result<SqlType, String> {
     };
     let parsed = (text.len() <= MAX_TYPE_BYTES).then(parse).flatten();
     SqlType::from_ast(&parsed.ok_or_else(|| format!("`{}` is no type", excerpt(text)))?, MAX_TEXT_BYTES)
+        .map_err(|error| error.message)
 }
 
 fn value_of(ty: SqlType, text: &str) -> Option<Value> {

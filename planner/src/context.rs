@@ -7,7 +7,7 @@ use orq_circuit::{Fingerprint, NodeId, Nodes, Op, Order};
 use orq_cost::{CostModel, Network, Tally, Ties};
 use rustc_hash::FxHashSet;
 
-use crate::Rule;
+use crate::{Budget, Rule};
 
 /// Which sorting algorithms a plan may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,6 +73,7 @@ pub struct Context<'a> {
     /// What the protocol costs before its first operation.
     pub start: &'a Tally,
     pub options: &'a Options,
+    pub budget: &'a Budget,
     /// By place in the schema.
     pub tables: &'a [TableSize],
     /// Whether the parties hold this permutation.

@@ -17,6 +17,7 @@
 
 mod argument;
 mod bind;
+mod budget;
 mod context;
 mod explain;
 pub mod limits;
@@ -34,6 +35,7 @@ mod user;
 mod value;
 
 pub use argument::{Argument, Arguments};
+pub use budget::Budget;
 pub use context::{Context, Options, SortChoice, TableSize};
 pub use explain::units::bytes as spelled_bytes;
 pub use explain::{Explanation, Measured};

@@ -84,6 +84,7 @@ pub(crate) fn logical_query(
     governance: Option<&Governance>,
     rules: &Rules,
 ) -> Result<(logical::Query, Verdict), SqlError> {
+    query.budget.check()?;
     let bound = bind_query(schema, query)?;
     let (allowed, verdict) = match governance {
         Some(governance) => govern(bound, schema, governance)?,

@@ -1,10 +1,10 @@
 //! The statements that an analyst may write.
 
-use orq_catalog::{Schema, SqlError, SqlType, excerpt, parse_sql, with_deep_stack};
+use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, parse_sql, with_deep_stack};
 use sqlparser::ast::{self, Spanned};
 
 use crate::bind::{describe_query, object_name, read_only};
-use crate::{Arguments, Functions, Options};
+use crate::{Arguments, Budget, Functions, Options};
 
 const MAX_JOIN_ROWS: &str = "max_join_rows";
 
@@ -30,6 +30,7 @@ pub struct Query {
     tree: Vec<ast::Query>,
     pub(crate) arguments: Arguments,
     pub(crate) functions: Functions,
+    pub(crate) budget: Budget,
 }
 
 /// A change to the options of the statements that follow.
@@ -77,6 +78,12 @@ impl Query {
         self
     }
 
+    /// Bounds the work of binding it.
+    pub fn with_budget(mut self, budget: Budget) -> Query {
+        self.budget = budget;
+        self
+    }
+
     /// The names and types of its result. `parameters` has the type of `$1` and on where that is known, and gets those
     /// that their places show, unless they are text.
     pub fn describe(
@@ -108,6 +115,7 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
             tree: vec![*query],
             arguments: Arguments::new(),
             functions: Functions::default(),
+            budget: Budget::default(),
         })),
         ast::Statement::Explain { analyze, statement: inner, options, format, .. } => {
             let analyze = options.iter().flatten().try_fold(analyze, asks_to_analyze)?;
@@ -133,6 +141,7 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
 
 fn explain_option(name: &str) -> SqlError {
     SqlError::new(format!("the EXPLAIN option {} is not supported", excerpt(name)))
+        .code(ErrorCode::NotSupported)
         .help("EXPLAIN takes ANALYZE, and --format chooses the layout")
 }
 

@@ -20,7 +20,7 @@ use orq_engine::SqlType;
 use orq_party::{Client, Home};
 
 pub use self::analyst::explain;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::options::PlanArgs;
 
 #[derive(Subcommand)]
@@ -109,12 +109,6 @@ fn analyst_client(home: &Path, plan: &PlanArgs) -> Result<Client> {
     (client.options.network, client.options.sort) = (plan.network, plan.sort);
     client.options.disabled.clone_from(&plan.disable);
     Ok(client)
-}
-
-impl From<orq_party::Error> for Failure {
-    fn from(error: orq_party::Error) -> Failure {
-        Failure { status: error.exit_status(), message: error.to_string() }
-    }
 }
 
 /// Columns of text, for a person.

@@ -2,7 +2,49 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::Span;
+
+/// What went wrong, more closely than an error's kind says. Programs choose by it, and never by a message's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// Nothing more is known than the kind.
+    #[default]
+    Other,
+    /// The SQL does not parse.
+    Syntax,
+    /// No column has that name.
+    UndefinedColumn,
+    /// No table, view or alias has that name.
+    UndefinedTable,
+    /// No function or operator takes those arguments.
+    UndefinedFunction,
+    /// Several columns have that name.
+    AmbiguousColumn,
+    /// A column or an aggregate stands where the grouping does not allow it.
+    Grouping,
+    /// There is no cast between those types.
+    CannotCast,
+    /// A text does not spell a value of its type.
+    InvalidText,
+    /// A value does not fit its type.
+    OutOfRange,
+    /// A subquery that is used as a value gave several rows.
+    Cardinality,
+    /// Two owners' rows agree in a key.
+    RepeatedKey,
+    /// The statement would write.
+    ReadOnly,
+    /// The SQL is valid, but has no oblivious form here.
+    NotSupported,
+    /// A stated limit was passed.
+    Limit,
+    /// An owner's policy does not allow it.
+    Policy,
+    /// The caller stopped the planning.
+    Cancelled,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -10,17 +52,30 @@ pub struct SqlError {
     pub message: String,
     pub span: Option<Span>,
     pub help: Option<String>,
-    /// The SQL is valid, but past a stated limit.
-    pub limit: bool,
+    pub code: ErrorCode,
 }
 
 impl SqlError {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), span: None, help: None, limit: false }
+        Self { message: message.into(), span: None, help: None, code: ErrorCode::Other }
     }
 
     pub fn limit(message: impl Into<String>) -> Self {
-        Self { limit: true, ..Self::new(message) }
+        Self::new(message).code(ErrorCode::Limit)
+    }
+
+    pub fn policy(message: impl Into<String>) -> Self {
+        Self::new(message).code(ErrorCode::Policy)
+    }
+
+    pub fn code(mut self, code: ErrorCode) -> Self {
+        self.code = code;
+        self
+    }
+
+    /// Whether the SQL is valid, and a limit or a policy says no.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code, ErrorCode::Limit | ErrorCode::Policy)
     }
 
     /// The first span given is the innermost, so it stays.
@@ -34,24 +89,46 @@ impl SqlError {
         self
     }
 
+    /// Where in `source` the fault is, if it has a place.
+    pub fn place(&self, source: &str) -> Option<Place> {
+        let span = self.span?;
+        let mut lines = source.trim_start_matches('\u{feff}').lines();
+        let line = lines.nth(span.start.line.saturating_sub(1) as usize);
+        let marked = line.map(|line| underline(line, span)).unwrap_or_default();
+        Some(Place { line: span.start.line, column: span.start.column, marked })
+    }
+
     /// The message, the place in `source` with carets under it, and the help.
     pub fn render(&self, source: &str) -> String {
-        let mut out = escape_lines(&self.message);
-        if let Some(span) = self.span {
-            out += &format!("\n  at line {}, column {}", span.start.line, span.start.column);
-            let mut lines = source.trim_start_matches('\u{feff}').lines();
-            if let Some(line) = lines.nth(span.start.line.saturating_sub(1) as usize) {
-                out += &underline(line, span);
-            }
-        }
-        if let Some(help) = &self.help {
-            out += &format!("\n  help: {}", escape_lines(help));
-        }
-        out
+        render_error(&self.message, self.place(source).as_ref(), self.help.as_deref())
     }
 }
 
-fn escape_lines(text: &str) -> String {
+/// A place in SQL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The line, from 1.
+    pub line: u64,
+    /// The character in that line, from 1.
+    pub column: u64,
+    /// The text of the line with carets under it, as it is printed.
+    marked: String,
+}
+
+/// An error's parts as people read them. Whoever wrote them, they cannot steer a terminal.
+pub fn render_error(message: &str, place: Option<&Place>, help: Option<&str>) -> String {
+    let mut out = message.to_owned();
+    if let Some(place) = place {
+        out += &format!("\n  at line {}, column {}{}", place.line, place.column, place.marked);
+    }
+    if let Some(help) = help {
+        out += &format!("\n  help: {help}");
+    }
+    escape_lines(&out)
+}
+
+/// Spells out the characters that steer a terminal, except for the ends of lines.
+pub fn escape_lines(text: &str) -> String {
     text.lines().map(escape_controls).collect::<Vec<_>>().join("\n")
 }
 

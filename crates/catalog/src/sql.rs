@@ -7,8 +7,8 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-use crate::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
+use crate::{ErrorCode, SqlError};
 
 /// A name as PostgreSQL reads it: in lower case unless quoted.
 pub fn normalize(ident: &Ident) -> String {
@@ -45,7 +45,9 @@ pub(crate) fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlErro
     let dialect = PostgreSqlDialect {};
     let tokens =
         Tokenizer::new(&dialect, sql.trim_start_matches('\u{feff}')).tokenize_with_location().map_err(|error| {
-            SqlError::new(format!("syntax error: {}", error.message)).at(Span::new(error.location, error.location))
+            SqlError::new(format!("syntax error: {}", error.message))
+                .code(ErrorCode::Syntax)
+                .at(Span::new(error.location, error.location))
         })?;
     let tokens = spell_out_isnull(tokens);
     limits::check_tokens(&tokens)?;
@@ -110,5 +112,7 @@ fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> SqlError {
     };
     let text = text.replacen("Expected:", "expected", 1).replace("found: EOF", "found the end of the text");
     let text: String = text.replacen("found:", "found", 1).chars().take(300).collect();
-    SqlError::new(format!("syntax error: {text}")).at(token.map_or(Span::empty(), |token| token.span))
+    SqlError::new(format!("syntax error: {text}"))
+        .code(ErrorCode::Syntax)
+        .at(token.map_or(Span::empty(), |token| token.span))
 }

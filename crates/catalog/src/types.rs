@@ -5,6 +5,7 @@ use std::fmt;
 use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 
 use crate::calendar::{FIRST_DAY, LAST_DAY, MICROS_PER_DAY};
+use crate::error::{ErrorCode, SqlError};
 use crate::limits::{MAX_PRECISION, MAX_TEXT_BYTES};
 
 /// `REAL` and `DOUBLE PRECISION` are fixed point with this many fractional digits.
@@ -51,7 +52,7 @@ pub enum SqlType {
 impl SqlType {
     /// `text_bytes` is the size of text whose type states none.
     #[doc(hidden)]
-    pub fn from_ast(ast: &DataType, text_bytes: u32) -> Result<SqlType, String> {
+    pub fn from_ast(ast: &DataType, text_bytes: u32) -> Result<SqlType, SqlError> {
         use DataType as T;
         use TimezoneInfo::{Tz, WithTimeZone};
         Ok(match ast {
@@ -62,9 +63,11 @@ impl SqlType {
             T::Decimal(digits) | T::Numeric(digits) | T::Dec(digits) => Self::decimal(digits)?,
             T::Real | T::Float(_) | T::Float4 | T::Float8 | T::Double(_) | T::DoublePrecision => Self::Double,
             T::Date => Self::Date,
-            T::Timestamp(_, WithTimeZone | Tz) => return Err("time zones are not supported: use TIMESTAMP".into()),
+            T::Timestamp(_, WithTimeZone | Tz) => {
+                return Err(SqlError::new("time zones are not supported: use TIMESTAMP").code(ErrorCode::NotSupported));
+            }
             T::Timestamp(None | Some(6), _) | T::Datetime(None) => Self::Timestamp,
-            T::Timestamp(..) => return Err("a timestamp always holds microseconds: write TIMESTAMP".into()),
+            T::Timestamp(..) => return Err(SqlError::new("a timestamp always holds microseconds: write TIMESTAMP")),
             T::Char(length) | T::Character(length) => Self::text(length, 1)?,
             T::Varchar(length) | T::CharVarying(length) | T::CharacterVarying(length) | T::Nvarchar(length) => {
                 Self::text(length, text_bytes)?
@@ -81,32 +84,34 @@ impl SqlType {
         })
     }
 
-    fn decimal(digits: &ExactNumberInfo) -> Result<Self, String> {
+    fn decimal(digits: &ExactNumberInfo) -> Result<Self, SqlError> {
         let (precision, scale) = match *digits {
-            ExactNumberInfo::None => return Err("DECIMAL and NUMERIC need (p,s), as in DECIMAL(15,2)".into()),
+            ExactNumberInfo::None => return Err(SqlError::new("DECIMAL and NUMERIC need (p,s), as in DECIMAL(15,2)")),
             ExactNumberInfo::Precision(precision) => (precision, 0),
             ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
         };
         if precision > u64::from(MAX_PRECISION) {
-            return Err(format!("a precision of {precision} is past the limit of {MAX_PRECISION} digits"));
+            return Err(SqlError::limit(format!(
+                "a precision of {precision} is past the limit of {MAX_PRECISION} digits"
+            )));
         }
         if precision == 0 || !(0..=precision as i64).contains(&scale) {
-            return Err(format!(
+            return Err(SqlError::new(format!(
                 "DECIMAL({precision},{scale}) needs a precision of 1 or more and a scale from 0 to it"
-            ));
+            )));
         }
         Ok(Self::Decimal { precision: precision as u32, scale: scale as u32 })
     }
 
-    fn text(length: &Option<CharacterLength>, unstated: u32) -> Result<Self, String> {
+    fn text(length: &Option<CharacterLength>, unstated: u32) -> Result<Self, SqlError> {
         let bytes = match length {
             Some(CharacterLength::IntegerLength { length, .. }) => *length,
             Some(CharacterLength::Max) | None => u64::from(unstated),
         };
         match u32::try_from(bytes) {
-            Ok(0) => Err("a text type needs a length of 1 or more".into()),
+            Ok(0) => Err(SqlError::new("a text type needs a length of 1 or more")),
             Ok(max_bytes @ ..=MAX_TEXT_BYTES) => Ok(Self::Text { max_bytes }),
-            _ => Err(format!("text of {bytes} bytes is past the limit of {MAX_TEXT_BYTES}")),
+            _ => Err(SqlError::limit(format!("text of {bytes} bytes is past the limit of {MAX_TEXT_BYTES}"))),
         }
     }
 
@@ -149,12 +154,13 @@ impl SqlType {
     }
 }
 
-fn unsupported(ast: &DataType) -> String {
-    format!(
+fn unsupported(ast: &DataType) -> SqlError {
+    let message = format!(
         "the type {} is not supported; the types are BOOLEAN, SMALLINT, INTEGER, BIGINT, DECIMAL(p,s), \
          DOUBLE PRECISION, DATE, TIMESTAMP, VARCHAR(n) and TEXT",
         crate::excerpt(&ast.to_string())
-    )
+    );
+    SqlError::new(message).code(ErrorCode::NotSupported)
 }
 
 impl fmt::Display for SqlType {

@@ -5,10 +5,12 @@
 //! [`Network`] turns the tally into seconds.
 
 mod network;
+mod padding;
 mod shape;
 mod tally;
 
 pub use network::Network;
+pub use padding::padded_rows;
 pub use shape::{Conversion, Gate, Keep, Operation, Pattern, Route, SortAlgorithm, SortShape, Ties, bits_for};
 pub use tally::Tally;
 

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
-use orq_catalog::{SqlError, excerpt};
-use orq_engine::ErrorKind;
+use orq_catalog::{SqlError, escape_lines, excerpt};
+use orq_engine::{ErrorCode, ErrorKind};
 use pgwire::error::PgWireError;
 use sqlparser::tokenizer::Location;
 
@@ -18,24 +18,6 @@ pub const PAST_LIMIT: &str = "54000";
 pub const CANCELLED: &str = "57014";
 pub const INTERNAL: &str = "XX000";
 pub const CHEATING: &str = "XX001";
-
-/// The engine has one kind for all bad SQL, so its words choose the code. The first match counts.
-const INVALID: &[(&str, &str)] = &[
-    ("syntax error", SYNTAX),
-    ("there is no column", "42703"),
-    ("there is no table", "42P01"),
-    ("there is no operator", "42883"),
-    ("cannot compare", "42883"),
-    ("the function", "42883"),
-    ("cannot cast", "42846"),
-    ("is ambiguous", "42702"),
-    ("must be in the GROUP BY", "42803"),
-    ("an aggregate is not allowed", "42803"),
-    ("only queries run here", "25006"),
-    ("not supported", NOT_SUPPORTED),
-    ("' is not a", "22P02"),
-    ("more than one row", "21000"),
-];
 
 #[derive(Debug)]
 pub struct Fault {
@@ -103,36 +85,48 @@ impl Fault {
     }
 }
 
-fn code_of_invalid(message: &str) -> &'static str {
-    INVALID.iter().find(|(words, _)| message.contains(words)).map_or("42000", |(_, code)| code)
+fn sqlstate(error: &orq_engine::Error) -> &'static str {
+    match (error.code(), error.kind()) {
+        (_, ErrorKind::Cheating) => CHEATING,
+        (_, ErrorKind::Cancelled) => CANCELLED,
+        (ErrorCode::Syntax, _) => SYNTAX,
+        (ErrorCode::UndefinedColumn, _) => "42703",
+        (ErrorCode::UndefinedTable, _) => "42P01",
+        (ErrorCode::UndefinedFunction, _) => "42883",
+        (ErrorCode::AmbiguousColumn, _) => "42702",
+        (ErrorCode::Grouping, _) => "42803",
+        (ErrorCode::CannotCast, _) => "42846",
+        (ErrorCode::InvalidText, _) => "22P02",
+        (ErrorCode::OutOfRange, _) => "22003",
+        (ErrorCode::Cardinality, _) => "21000",
+        (ErrorCode::RepeatedKey, _) => "23505",
+        (ErrorCode::ReadOnly, _) => "25006",
+        (ErrorCode::NotSupported, _) => NOT_SUPPORTED,
+        (ErrorCode::Policy, _) => "42501",
+        (_, ErrorKind::Invalid) => "42000",
+        (_, ErrorKind::Refused) => PAST_LIMIT,
+        _ => "58000",
+    }
 }
 
 impl From<SqlError> for Fault {
     fn from(error: SqlError) -> Fault {
-        let code = if error.limit { PAST_LIMIT } else { code_of_invalid(&error.message) };
-        Fault { hint: error.help, place: error.span.map(|span| span.start), ..Fault::new(code, error.message) }
+        orq_engine::Error::in_sql(&error, "").into()
     }
 }
 
-/// Takes apart what [`SqlError::render`] wrote: an error from a party arrives only as that text.
 impl From<orq_engine::Error> for Fault {
     fn from(error: orq_engine::Error) -> Fault {
-        let text = error.to_string();
-        let (rest, hint) = text.split_once("\n  help: ").unzip();
-        let rest = rest.unwrap_or(&text);
-        let (message, place) = rest.split_once("\n  at line ").unwrap_or((rest, ""));
-        let code = match error.kind() {
-            ErrorKind::Invalid => code_of_invalid(message),
-            ErrorKind::Refused if message.starts_with("refused by policy") => "42501",
-            ErrorKind::Refused => PAST_LIMIT,
-            ErrorKind::Cancelled => CANCELLED,
-            ErrorKind::Cheating => CHEATING,
-            _ => "58000",
+        let code = sqlstate(&error);
+        let message = match error.origin() {
+            Some(member) if matches!(error.kind(), ErrorKind::Failed | ErrorKind::Cheating) => {
+                format!("{member}: {}", error.message())
+            }
+            _ => error.message().to_owned(),
         };
-        let place = place.lines().next().and_then(|place| place.split_once(", column "));
-        let place = place.and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
-        let fault = Fault { hint: hint.map(String::from), is_fatal: code == CHEATING, ..Fault::new(code, message) };
-        fault.at(place.unwrap_or(Location::empty()))
+        let place = error.place().map_or(Location::empty(), |place| Location::new(place.line, place.column));
+        let hint = error.help().map(escape_lines);
+        Fault { hint, is_fatal: code == CHEATING, ..Fault::new(code, escape_lines(&message)) }.at(place)
     }
 }
 

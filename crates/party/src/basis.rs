@@ -56,7 +56,7 @@ impl Question {
             disabled: self.disabled.iter().map(|rule| rule.parse().map_err(Error::invalid)).collect::<Result<_>>()?,
             max_join_rows: self.max_join_rows.map(|rows| rows.min(orq_cost::MAX_ROWS)),
         };
-        let script = Script::parse(&self.sql).map_err(|error| Error::of_sql(&error, &self.sql))?;
+        let script = Script::parse(&self.sql).map_err(|error| Error::in_sql(&error, &self.sql))?;
         let arguments = self.invocation.as_ref().map(Invocation::arguments).transpose()?.unwrap_or_default();
         match script.statements.into_iter().nth(self.statement) {
             Some(Statement::Query(query)) => Ok((query.with_arguments(arguments), false, options)),

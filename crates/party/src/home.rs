@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::config::{FILE_NAME, Terms, check_name, read_text};
 use crate::units::DAY;
-use crate::{Draft, Error, Federation, Kind, Member, Result, Role, files};
+use crate::{Draft, Error, ErrorKind, Federation, Member, Result, Role, files};
 
 const KEY: &str = "key.pem";
 /// After a renewal, the key that `federation.toml` may still pin.
@@ -138,7 +138,7 @@ fn write_key(home: &Path, name: &str, days: u32) -> Result<PathBuf> {
     let written = files::create_private_dir(home)
         .and_then(|()| files::replace(&home.join(KEY), key.as_bytes()))
         .and_then(|()| fs::write(home.join(CERTIFICATE), certificate.to_pem()));
-    written.map_err(|why| Error::of_file("write to", home)(why).with_kind(Kind::Invalid))?;
+    written.map_err(|why| Error::of_file("write to", home)(why).with_kind(ErrorKind::Invalid))?;
     Ok(home.join(CERTIFICATE))
 }
 

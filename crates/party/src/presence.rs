@@ -73,7 +73,7 @@ impl Basis {
         }
         let members = Members { agents, parts: &live, onlookers, clear: &*Scheme::Clear.cost_model() };
         whole.plan_with(totals, scheme, options, |context| {
-            then(&prepared.place(context, &members).map_err(|error| Error::of_sql(&error, sql))?)
+            then(&prepared.place(context, &members).map_err(|error| Error::in_sql(&error, sql))?)
         })
     }
 }

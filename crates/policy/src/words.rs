@@ -79,6 +79,7 @@ words! {
         JoinMatches "join_matches",
         GroupSizes "group_sizes",
         Values "values",
+        KeyCollisions "key_collisions",
     }
 }
 

@@ -30,12 +30,6 @@ impl From<orq_engine::Error> for Failure {
     }
 }
 
-impl From<orq_party::Error> for Failure {
-    fn from(error: orq_party::Error) -> Failure {
-        Failure::Status(error.exit_status(), error.to_string())
-    }
-}
-
 impl From<PyErr> for Failure {
     fn from(error: PyErr) -> Failure {
         Failure::Python(error)

@@ -1,6 +1,6 @@
 //! The constraints that an encoding does not enforce.
 
-use orq_catalog::{Schema, Table, TableData, Value, excerpt};
+use orq_catalog::{ErrorCode, Schema, Table, TableData, Value, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{Options, TableSize, plan_checks};
 
@@ -45,5 +45,5 @@ pub fn repeated_key(table: &Table, verdicts: &[bool]) -> Option<Error> {
         names.join(", "),
         table.name
     );
-    Some(Error::new(ErrorKind::Invalid, message))
+    Some(Error::invalid(message).with_code(ErrorCode::RepeatedKey))
 }

@@ -31,7 +31,7 @@ pub use store::{MemoryStore, Store};
 use orq_circuit::Fingerprint;
 use orq_cost::Tally;
 use orq_mpc::Scheme;
-use orq_planner::{Context, Options, TableSize};
+use orq_planner::{Budget, Context, Options, TableSize};
 
 /// Calls `plan` with the planner's view of a protocol and of what the parties hold.
 pub fn with_context<T>(
@@ -44,5 +44,5 @@ pub fn with_context<T>(
     let model = scheme.cost_model();
     let mut start = Tally::new(model.senders());
     scheme.charge_start(&mut start);
-    plan(&Context { model: &*model, start: &start, options, tables, stored })
+    plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), tables, stored })
 }

@@ -19,7 +19,7 @@ pub fn collect(scheme: Scheme, delivery: &Delivery, stream: &mut Stream) -> Resu
         None => received.next().unwrap_or_default(),
     }));
     if let Some(fault) = delivery.faults.iter().find(|fault| is_set(&planes[fault.plane], 0)) {
-        return Err(Error::new(if fault.is_limit { ErrorKind::Refused } else { ErrorKind::Invalid }, &fault.message));
+        return Err(Error::in_sql(&fault.error, ""));
     }
     let valid = Vec::from_iter((0..delivery.rows()).filter(|&row| is_set(&planes[0], row)));
     let computed = match &delivery.finish.formulas {

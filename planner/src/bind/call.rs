@@ -1,6 +1,6 @@
 //! Function calls: which kind each is, and the query level that an aggregate belongs to.
 
-use orq_catalog::SqlError;
+use orq_catalog::{ErrorCode, SqlError};
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::aggregate::{Call, is_aggregate};
@@ -119,7 +119,7 @@ impl<'a> Binder<'a> {
         let inner = self.level().subqueries.split_off(subqueries);
         let (level, names) = (&mut self.levels[depth], &mut self.names);
         if let Some(place) = level.plain {
-            return Err(SqlError::new(format!("an aggregate is not allowed in {place}")));
+            return Err(SqlError::new(format!("an aggregate is not allowed in {place}")).code(ErrorCode::Grouping));
         }
         level.mentions.truncate(mentions[depth]);
         level.early_subqueries.extend(inner);

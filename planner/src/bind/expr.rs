@@ -50,7 +50,7 @@ fn cast_to(value: Typed, to: &DataType) -> Result<Typed, SqlError> {
             let number = if value.ty.is_number() { value } else { cast(value, SqlType::Double)? };
             Ok(Typed::new(number.expr, Type::decimal(number.ty.whole_digits(), number.ty.scale())))
         }
-        _ => cast(value, SqlType::from_ast(to, MAX_TEXT_BYTES).map_err(SqlError::new)?),
+        _ => cast(value, SqlType::from_ast(to, MAX_TEXT_BYTES)?),
     }
 }
 

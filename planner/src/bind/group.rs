@@ -1,6 +1,6 @@
 //! `GROUP BY`, with its grouping sets.
 
-use orq_catalog::{SqlError, excerpt, normalize};
+use orq_catalog::{ErrorCode, SqlError, excerpt, normalize};
 use sqlparser::ast::{self, GroupByExpr, Spanned};
 
 use super::call::{Parts, fields};
@@ -225,7 +225,8 @@ fn scan_of(plan: &Plan, column: ColumnId) -> Option<(usize, &[(ColumnId, usize)]
 pub fn ungrouped(level: &Level, stray: ColumnId) -> SqlError {
     let mention = level.mentions.iter().find(|(expr, ..)| expr.columns().contains(&stray));
     let name = mention.map_or("a column".to_owned(), |(_, name, _)| format!("the column {}", excerpt(name)));
-    let error = SqlError::new(format!("{name} must be in the GROUP BY or inside an aggregate"));
+    let error =
+        SqlError::new(format!("{name} must be in the GROUP BY or inside an aggregate")).code(ErrorCode::Grouping);
     match mention {
         Some((_, _, span)) => error.at(*span),
         None => error,

@@ -3,7 +3,7 @@
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::Zero;
-use orq_catalog::{Decimal, MICROS_PER_DAY, SqlError, excerpt};
+use orq_catalog::{Decimal, ErrorCode, MICROS_PER_DAY, SqlError, excerpt};
 use orq_circuit::Quotient;
 
 use super::types::{Type, Typed};
@@ -63,6 +63,7 @@ pub fn parse_interval(text: &str, default_unit: Option<&str>) -> Result<Typed, S
     };
     read().ok_or_else(|| {
         SqlError::new(format!("'{}' is not an interval", excerpt(text)))
+            .code(ErrorCode::InvalidText)
             .help("write INTERVAL '3' MONTH or INTERVAL '1 year 2 days', with whole months")
     })
 }

@@ -25,7 +25,7 @@ mod window;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use orq_catalog::{Schema, SqlError, SqlType, excerpt, normalize};
+use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, normalize};
 use sqlparser::ast::{self, Spanned};
 
 use crate::logical::{Names, Output, Query, Selection};
@@ -128,12 +128,13 @@ pub fn check_view(schema: &Schema, view: &orq_catalog::View) -> Result<(), SqlEr
 }
 
 fn unsupported(what: impl Display) -> SqlError {
-    SqlError::new(format!("{what} is not supported"))
+    SqlError::new(format!("{what} is not supported")).code(ErrorCode::NotSupported)
 }
 
 pub fn read_only(statement: &str) -> SqlError {
     let verb = statement.split_whitespace().next().unwrap_or_default();
     SqlError::new(format!("{} is not supported: only queries run here", excerpt(verb)))
+        .code(ErrorCode::ReadOnly)
         .help("tables and views are defined in the schema, and rows come from their owners")
 }
 

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and casts on typed values.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, Decimal, SqlError, SqlType};
+use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, SqlError, SqlType};
 use orq_circuit::Quotient;
 use sqlparser::ast::BinaryOperator;
 
@@ -43,7 +43,8 @@ pub fn compare(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Expr, SqlError
 /// Compares two rows, field by field from the left.
 pub fn compare_rows(op: &BinaryOperator, a: &[Typed], b: &[Typed]) -> Result<Expr, SqlError> {
     if a.len() != b.len() || a.is_empty() {
-        return Err(SqlError::new(format!("cannot compare {} values with {}", a.len(), b.len())));
+        return Err(SqlError::new(format!("cannot compare {} values with {}", a.len(), b.len()))
+            .code(ErrorCode::UndefinedFunction));
     }
     let field = |op: &BinaryOperator, index: usize| compare(op, a[index].clone(), b[index].clone());
     let strict = match op {
@@ -82,7 +83,9 @@ pub fn arithmetic(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlE
         }
         _ => None,
     };
-    let result = result.ok_or_else(|| SqlError::new(format!("there is no operator {} {op} {}", a.ty, b.ty)))?;
+    let result = result.ok_or_else(|| {
+        SqlError::new(format!("there is no operator {} {op} {}", a.ty, b.ty)).code(ErrorCode::UndefinedFunction)
+    })?;
     if result.ty.scale() > MAX_SCALE {
         let message = format!("this needs over {MAX_SCALE} digits after the point, past the limit of 256 bits");
         return Err(SqlError::limit(message).help("round a part of it"));
@@ -207,7 +210,7 @@ pub fn cast(value: Typed, to: SqlType) -> Result<Typed, SqlError> {
         (Type::Timestamp, Type::Date) => day_and_time(&value).0,
         (Type::Date, Type::Timestamp) => value.expr.apply(Func::Midnight),
         (from, _) if from == target => value.expr,
-        (from, _) => return Err(SqlError::new(format!("cannot cast {from} to {to}"))),
+        (from, _) => return Err(SqlError::new(format!("cannot cast {from} to {to}")).code(ErrorCode::CannotCast)),
     };
     Ok(Typed::new(expr, target))
 }

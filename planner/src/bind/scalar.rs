@@ -1,6 +1,6 @@
 //! Scalar functions, by name.
 
-use orq_catalog::{DOUBLE_SCALE, Decimal, SqlError, SqlType, closest, excerpt};
+use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, SqlError, SqlType, closest, excerpt};
 use orq_circuit::Quotient;
 use orq_circuit::math::Function;
 use sqlparser::ast::BinaryOperator;
@@ -277,7 +277,8 @@ pub fn unknown(name: &str, count: usize) -> SqlError {
     if known.contains(&name) {
         return SqlError::new(format!("{name} does not take {count} argument{}", if count == 1 { "" } else { "s" }));
     }
-    let error = SqlError::new(format!("the function {} is not supported", excerpt(name)));
+    let error =
+        SqlError::new(format!("the function {} is not supported", excerpt(name))).code(ErrorCode::UndefinedFunction);
     match (name, closest(name, known)) {
         ("now" | "current_date" | "current_timestamp" | "localtimestamp" | "random", _) => {
             error.help("all parties must compute the same thing, so write the value as a literal")

@@ -1,6 +1,6 @@
 //! What names mean at each level of a query, and what its expressions have asked for so far.
 
-use orq_catalog::{SqlError, closest, excerpt, normalize};
+use orq_catalog::{ErrorCode, SqlError, closest, excerpt, normalize};
 use sqlparser::ast::{self, Ident, NamedWindowDefinition};
 use sqlparser::tokenizer::Span;
 
@@ -159,7 +159,8 @@ impl Binder<'_> {
                     return Ok(field.value.clone());
                 }
                 (Some(_), Some(_)) => {
-                    let error = SqlError::new(format!("the column name {} is ambiguous", excerpt(&name)));
+                    let error = SqlError::new(format!("the column name {} is ambiguous", excerpt(&name)))
+                        .code(ErrorCode::AmbiguousColumn);
                     return Err(error.at(span).help("put its table's name before it, or give one of them an alias"));
                 }
                 _ if table.is_some() && level.fields.iter().any(|field| reaches(&field)) => break,
@@ -179,7 +180,12 @@ impl Binder<'_> {
 }
 
 pub fn missing<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> SqlError {
-    let error = SqlError::new(format!("there is no {kind} {}", excerpt(name)));
+    let code = match kind {
+        "column" => ErrorCode::UndefinedColumn,
+        "table" | "table or alias" => ErrorCode::UndefinedTable,
+        _ => ErrorCode::Other,
+    };
+    let error = SqlError::new(format!("there is no {kind} {}", excerpt(name))).code(code);
     match closest(name, known) {
         Some(near) if near == near.to_lowercase() => error.help(format!("did you mean {near}?")),
         Some(near) => error.help(format!("did you mean \"{near}\"?")),

@@ -1,6 +1,6 @@
 //! One `SELECT`, clause by clause in the order that SQL evaluates them.
 
-use orq_catalog::{MAX_COLUMNS, SqlError, excerpt, normalize};
+use orq_catalog::{ErrorCode, MAX_COLUMNS, SqlError, excerpt, normalize};
 use sqlparser::ast::{self, Distinct, OrderBySort, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
 use super::group::{Grouped, GroupingSets, has_grouping_sets, ungrouped};
@@ -156,7 +156,11 @@ impl Binder<'_> {
         if let ast::Expr::Identifier(name) = expr {
             let mut named = outputs.iter().filter(|field| field.name == normalize(name)).map(|field| &field.value.expr);
             if let Some(first) = named.next() {
-                let ambiguous = || SqlError::new(format!("{clause} {name} is ambiguous")).at(name.span);
+                let ambiguous = || {
+                    SqlError::new(format!("{clause} {name} is ambiguous"))
+                        .code(ErrorCode::AmbiguousColumn)
+                        .at(name.span)
+                };
                 return if named.all(|other| other == first) { Ok(first.clone()) } else { Err(ambiguous()) };
             }
         }

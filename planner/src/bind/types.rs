@@ -1,7 +1,7 @@
 //! The types of expressions, and the conversions that SQL makes without being asked.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, Decimal, MAX_PRECISION, MICROS_PER_DAY, SqlError, SqlType, excerpt};
+use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, MAX_PRECISION, MICROS_PER_DAY, SqlError, SqlType, excerpt};
 
 use super::interval::parse_interval;
 use super::parameter::Hole;
@@ -286,7 +286,7 @@ impl Typed {
 }
 
 fn not_a(text: &str, kind: &str) -> SqlError {
-    SqlError::new(format!("'{}' is not a {kind}", excerpt(text)))
+    SqlError::new(format!("'{}' is not a {kind}", excerpt(text))).code(ErrorCode::InvalidText)
 }
 
 /// The values in one type that holds them all. `place` names what brings them together.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use num_bigint::BigInt;
-use orq_catalog::{SqlType, Value};
+use orq_catalog::{SqlError, SqlType, Value};
 use orq_circuit::{Bit, NodeId, Vector};
 
 use super::analyst_finishes::{Division, Finish, own_type};
@@ -41,9 +41,7 @@ pub struct ResultColumn {
 /// An error that only the analyst sees.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    pub message: String,
-    /// Whether a stated limit was passed, and not a rule of SQL.
-    pub is_limit: bool,
+    pub error: SqlError,
     /// The delivered plane whose one row says whether it happened.
     pub plane: usize,
 }
@@ -152,11 +150,7 @@ impl Lowering<'_> {
         // Only the first fault is told: later ones may have been computed from its garbage.
         let mut earlier = Bit::ZERO;
         for (error, failed) in std::mem::take(&mut self.faults) {
-            delivery.faults.push(Fault {
-                message: error.render(""),
-                is_limit: error.limit,
-                plane: delivery.planes.len(),
-            });
+            delivery.faults.push(Fault { error, plane: delivery.planes.len() });
             delivery.planes.push((graph.and_not(failed, earlier), 1));
             earlier = graph.or(earlier, failed);
         }

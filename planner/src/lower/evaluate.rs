@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::SqlError;
+use orq_catalog::{ErrorCode, SqlError};
 use orq_circuit::{Bit, Int};
 use orq_cost::MAX_RING_BITS;
 use rustc_hash::FxHashMap;
@@ -84,8 +84,10 @@ impl Lowering<'_> {
         let (func, args) = match expr {
             Expr::Constant(constant) => return Ok(Column::constant(self.graph, constant)),
             Expr::Column(id) => {
-                let out_of_reach =
-                    || SqlError::new(format!("using {} here is not supported", self.names.describe(expr)));
+                let out_of_reach = || {
+                    SqlError::new(format!("using {} here is not supported", self.names.describe(expr)))
+                        .code(ErrorCode::NotSupported)
+                };
                 return rows.columns.get(id).cloned().ok_or_else(out_of_reach);
             }
             Expr::Call(call) => (call.func, &call.args),
@@ -102,7 +104,7 @@ impl Lowering<'_> {
                     let counted = self.graph.and_not(self.graph.and(live, several), args[0].null);
                     self.fail_if(
                         self.graph.any_row(counted, rows.count),
-                        SqlError::new("a subquery used as a value gave more than one row"),
+                        SqlError::new("a subquery used as a value gave more than one row").code(ErrorCode::Cardinality),
                     );
                 }
                 match func {

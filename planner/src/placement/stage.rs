@@ -11,7 +11,7 @@ use super::members::{Disclosure, LivePart};
 use crate::logical::{self, Names};
 use crate::lower::{Derived, Lowering, Prices};
 use crate::rules::Rules;
-use crate::{Context, Ending, Options, Plan, SortChoice, TableRead, TableSize};
+use crate::{Budget, Context, Ending, Options, Plan, SortChoice, TableRead, TableSize};
 
 /// The tables that stages make follow those of the schema, in the order of the stages.
 #[derive(Debug)]
@@ -151,7 +151,14 @@ fn alone<T>(
 ) -> T {
     let network: Network = "0ms,1000Gbit".parse().unwrap_or_default();
     let options = Options { network, sort: SortChoice::Auto, max_join_rows, disabled: Vec::new() };
-    plan(&Context { model: clear, start: &Tally::new(1), options: &options, tables, stored: &|_| false })
+    plan(&Context {
+        model: clear,
+        start: &Tally::new(1),
+        options: &options,
+        budget: &Budget::default(),
+        tables,
+        stored: &|_| false,
+    })
 }
 
 /// The table that holds these columns of the plan's rows at an owner, and the names after it.

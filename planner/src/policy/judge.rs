@@ -29,9 +29,9 @@ impl Verdict {
     /// The last check, once it is known whether the plan can fail on a count of rows. Under a threshold it must not.
     pub(crate) fn seal(&self, mut plan: Plan) -> Result<Plan, SqlError> {
         if let (Some(notice), Some(fault)) = (self.notices.first(), plan.delivery.faults.first()) {
-            let fault = fault.message.lines().next().unwrap_or_default();
+            let fault = fault.error.message.lines().next().unwrap_or_default();
             let why = format!("this query could fail with `{fault}`, which would tell of fewer people");
-            return Err(SqlError::limit(format!("refused by policy:\n  {notice}\n  {why}"))
+            return Err(SqlError::policy(format!("refused by policy:\n  {notice}\n  {why}"))
                 .help("join and look up on declared keys, or aggregate inside the subquery"));
         }
         plan.explanation.notices.clone_from(&self.notices);
@@ -199,7 +199,7 @@ impl<'a> Judge<'a> {
             reasons.push(format!("and {more} more"));
         }
         if !reasons.is_empty() {
-            return Err(SqlError::limit(format!("refused by policy:\n  {}", reasons.join("\n  "))));
+            return Err(SqlError::policy(format!("refused by policy:\n  {}", reasons.join("\n  "))));
         }
         let thresholds = self.tables.iter().flat_map(|&table| self.thresholds(table));
         let notice = |((person, at_least), owners): ((ColumnRef, u32), Vec<&str>)| {

@@ -60,10 +60,7 @@ impl Draft {
             DataType::Timestamp(Some(_), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => Ok(SqlType::Timestamp),
             ref other => SqlType::from_ast(other, text_bytes),
         };
-        let ty = ty.map_err(|why| SqlError {
-            limit: why.contains("past the limit"),
-            ..SqlError::new(format!("column \"{name}\": {why}"))
-        })?;
+        let ty = ty.map_err(|error| SqlError { message: format!("column \"{name}\": {error}"), ..error })?;
         self.columns.push(Column { name, ty, nullable: true, encoding: Encoding::of_type(ty) });
         self.column_spans.push(column.name.span);
         Ok(())

@@ -97,7 +97,7 @@ fn faults_are_named_and_located() {
         let error = Schema::parse(sql, 64).unwrap_err();
         let shown = error.render(sql);
         assert!(
-            shown.contains(message) && shown.contains(&format!("line 1, column {column}\n")) && !error.limit,
+            shown.contains(message) && shown.contains(&format!("line 1, column {column}\n")) && !error.is_refusal(),
             "{shown}"
         );
     }
@@ -108,7 +108,7 @@ fn sizes_have_limits() {
     let wide: Vec<_> = (0..=1000).map(|number| format!("c{number} INT")).collect();
     for body in ["a VARCHAR(4097)", "a DECIMAL(39,0)", &wide.join(",")] {
         let error = Schema::parse(&format!("CREATE TABLE t ({body})"), 64).unwrap_err();
-        assert!(error.limit && error.message.contains("limit"), "{error}");
+        assert!(error.is_refusal() && error.message.contains("limit"), "{error}");
     }
 }
 

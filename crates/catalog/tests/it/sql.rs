@@ -55,7 +55,7 @@ fn what_is_past_a_limit_is_refused() {
         format!("{}SELECT 1", "EXPLAIN PREPARE a AS ".repeat(20_000)),
     ] {
         let error = parse(&sql).unwrap_err();
-        assert!(error.limit && error.message.contains("limit"), "{}: {error}", &sql[..60]);
+        assert!(error.is_refusal() && error.message.contains("limit"), "{}: {error}", &sql[..60]);
     }
 }
 

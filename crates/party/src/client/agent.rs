@@ -21,7 +21,7 @@ use super::{Client, Event};
 use crate::link::{Channel, Lane, Lines, POLL, dial};
 use crate::presence::{Brief, Count};
 use crate::wire::Purpose;
-use crate::{Error, JobId, Kind, Result, UploadMode, consent};
+use crate::{Error, ErrorKind, JobId, Result, UploadMode, consent};
 
 const REDIAL: Duration = Duration::from_millis(500);
 /// Each query holds its own copy of the rows.
@@ -104,7 +104,7 @@ impl Client {
                 }) as Result<std::convert::Infallible>;
                 if self.stop.load(SeqCst) {
                     break;
-                } else if error.kind != Kind::Failed && !is_enrolled {
+                } else if error.kind != ErrorKind::Failed && !is_enrolled {
                     return Err(error);
                 } else if last.as_ref() != Some(&error) {
                     tracing::warn!(%error, "queries cannot reach this agent; dialling again");
@@ -174,7 +174,7 @@ impl Client {
             Err(error) => {
                 tracing::warn!(%ticket, status = error.exit_status(), %error, "failed");
                 // Any other message may quote a value or name a database.
-                let told = if error.kind == Kind::Refused {
+                let told = if error.kind == ErrorKind::Refused {
                     error
                 } else {
                     Error::failed("its agent has failed, and logs why")
@@ -205,7 +205,7 @@ impl Client {
         let rules =
             rules.ok_or_else(|| Error::refused(format!("the agent of {name} has another policy than the parties")))?;
         let prepared = consent::prepare(schema, &query, &options, Some(rules));
-        let prepared = prepared.map_err(|error| Error::of_sql(&error, &question.sql))?;
+        let prepared = prepared.map_err(|error| Error::in_sql(&error, &question.sql))?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = query.text(), runs, "allowed");
 
         let (mut holdings, mut counts, pace) = (Holdings::new(), Vec::new(), Pace(settings.pace));
@@ -247,7 +247,7 @@ impl Client {
         basis.place(federation.scheme, (&prepared, &options, &question.sql), |placement| {
             placement.explanation.disclosures().iter().for_each(|it| tracing::info!(%ticket, "will reveal {it}"));
             let links = &mut Lines::new(channels, Lane::Requests);
-            Ok(Agent { scheme: federation.scheme, placement, me, tables: &holdings, links, pace }.run()?)
+            Agent { scheme: federation.scheme, placement, me, tables: &holdings, links, pace }.run()
         })
     }
 }

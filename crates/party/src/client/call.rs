@@ -152,8 +152,8 @@ impl<'a> Call<'a> {
             Ok(_) => None,
         };
         let mut accounts: Vec<(bool, Error)> = self.lines.iter().filter_map(account).collect();
-        let best = accounts.iter().map(|(is_first_hand, error)| (error.kind, *is_first_hand)).max();
-        accounts.retain(|(is_first_hand, error)| Some((error.kind, *is_first_hand)) == best);
+        let best = accounts.iter().map(|(is_first_hand, error)| (error.kind.rank(), *is_first_hand)).max();
+        accounts.retain(|(is_first_hand, error)| Some((error.kind.rank(), *is_first_hand)) == best);
         // What this member saw itself comes first.
         accounts.sort_by_key(|(_, error)| error.origin.is_some());
         combine(accounts.into_iter().map(|(_, error)| error).collect()).unwrap_or(fallback)
@@ -184,8 +184,16 @@ fn listen(line: usize, channel: &Channel, arrivals: &SyncSender<(usize, Result<R
 
 /// One error with a line for each distinct message.
 fn combine(errors: Vec<Error>) -> Option<Error> {
-    let kind = errors.iter().map(|error| error.kind).max()?;
-    let is_new = |(place, error): &(usize, &Error)| errors[..*place].iter().all(|it| it.message != error.message);
-    let lines: Vec<String> = errors.iter().enumerate().filter(is_new).map(|(_, error)| error.to_string()).collect();
+    let kind = errors.iter().map(Error::kind).max_by_key(|kind| kind.rank())?;
+    let mut distinct: Vec<Error> = Vec::new();
+    for error in errors {
+        if distinct.iter().all(|earlier| earlier.message != error.message) {
+            distinct.push(error);
+        }
+    }
+    if distinct.len() == 1 {
+        return distinct.pop().map(|error| error.with_kind(kind));
+    }
+    let lines: Vec<String> = distinct.iter().map(Error::to_string).collect();
     Some(Error::new(kind, lines.join("\n  ")))
 }

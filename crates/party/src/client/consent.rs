@@ -11,7 +11,7 @@ use super::{Client, Event};
 use crate::basis::Question;
 use crate::consent::{Template, View};
 use crate::wire::{Manner, Reply, Request};
-use crate::{Deed, Error, InstalledPolicy, JobId, Kind, Proposal, ProposalId, Result, Ruling, Signed};
+use crate::{Deed, Error, ErrorKind, InstalledPolicy, JobId, Proposal, ProposalId, Result, Ruling, Signed};
 
 impl Client {
     pub(super) fn view(&self) -> Result<View> {
@@ -89,7 +89,7 @@ impl Client {
         let mut call = Call::open(self, request)?;
         match call.gather(|reply| if let Reply::Amended(id) = reply { Some(id) } else { None }) {
             Ok(all) => call.unanimous(all, "the change"),
-            Err(error) if error.kind != Kind::Failed => Err(error),
+            Err(error) if error.kind != ErrorKind::Failed => Err(error),
             Err(error) => Err(Error::failed(format!(
                 "{error}\n  the change takes place at all parties or none: `orq-sql policy show` and `orq-sql proposal \
                  list` tell which, once all are up"

@@ -15,13 +15,16 @@ use crate::config::parse_schema;
 use crate::id::Hex;
 use crate::link::Lane;
 use crate::wire::{Manner, Recalled, Reply, Report, Request};
-use crate::{Error, JobId, Kind, Result, consent};
+use crate::{Error, ErrorKind, JobId, Result, consent};
 
 /// The one-way trips of a job's handshakes and agreements, as measured through a slow link.
 const JOB_DELAYS: u32 = 16;
 
 /// A share of a result is at most this many messages, each no longer than this many times its bits.
 const SHARE_BOUND: usize = 16;
+
+/// The origin of a fault that was found in a result, which the parties must not be able to tell.
+const IN_RESULT: &str = "the result";
 
 /// A statement that is not a setting.
 pub(super) struct Task {
@@ -55,8 +58,8 @@ impl Client {
             match self.answer(task) {
                 Ok(answer) if fault.is_none() => take(answer)?,
                 Ok(_) => {}
-                Err(error) if error.is_secret => fault = fault.or(Some(error)),
-                Err(error) if error.kind == Kind::Cheating => return Err(error.into()),
+                Err(error) if error.origin.as_deref() == Some(IN_RESULT) => fault = fault.or(Some(error)),
+                Err(error) if error.kind == ErrorKind::Cheating => return Err(error.into()),
                 Err(error) => return Err(fault.unwrap_or(error).into()),
             }
         }
@@ -109,7 +112,7 @@ impl Client {
     /// The script's queries, and the options that its settings leave.
     fn tasks(&self, sql: &str) -> Result<(Vec<Task>, Options)> {
         let (mut tasks, mut options) = (Vec::new(), self.options.clone());
-        let in_sql = |error| Error::of_sql(&error, sql);
+        let in_sql = |error| Error::in_sql(&error, sql);
         for (place, statement) in Script::parse(sql).map_err(in_sql)?.statements.iter().enumerate() {
             match statement {
                 Statement::Set(setting) => setting.apply(&mut options),
@@ -154,7 +157,7 @@ impl Client {
         if basis.tables.len() != schema.tables.len() {
             return Err(Error::failed("the parties' tables are not those of the schema"));
         }
-        let ((query, _, options), in_sql) = (question.parse()?, |error| Error::of_sql(&error, &question.sql));
+        let ((query, _, options), in_sql) = (question.parse()?, |error| Error::in_sql(&error, &question.sql));
         let prepared = consent::prepare(schema, &query, &options, basis.rules.as_ref()).map_err(in_sql)?;
         let notices = prepared.verdict.notices.iter().filter(|_| !advises);
         notices.for_each(|notice| (self.listener)(Event::Note(notice.clone())));
@@ -222,8 +225,8 @@ impl Client {
             for (mesh, share) in meshes.into_iter().zip(shares) {
                 scope.spawn(move || share.into_iter().try_for_each(|message| mesh.stream(lane).send(analyst, message)));
             }
-            let rows = collect(scheme, &plan.delivery, &mut stream).map_err(Error::from);
-            rows.map_err(|error| Error { is_secret: error.kind != Kind::Cheating, ..error })
+            let rows = collect(scheme, &plan.delivery, &mut stream);
+            rows.map_err(|error| if error.kind == ErrorKind::Cheating { error } else { error.told_by(IN_RESULT) })
         })
     }
 }

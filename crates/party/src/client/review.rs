@@ -28,7 +28,7 @@ impl Client {
     pub fn review(&self, id: ProposalId) -> Result<Review> {
         let (view, federation) = (self.view()?, &self.home.federation);
         let (proposal, schema) = (view.docket.proposal(id)?, &federation.schema);
-        let (template, in_sql) = (proposal.template(), |error| Error::of_sql(&error, &proposal.sql));
+        let (template, in_sql) = (proposal.template(), |error| Error::in_sql(&error, &proposal.sql));
         if view.basis.tables.len() != schema.tables.len() {
             return Err(Error::failed("the parties' tables are not those of the schema"));
         }

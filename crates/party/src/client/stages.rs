@@ -20,7 +20,7 @@ impl Client {
         explains: bool,
         started: Option<Instant>,
     ) -> Result<Answer> {
-        let ((query, _, options), in_sql) = (question.parse()?, |error| Error::of_sql(&error, &question.sql));
+        let ((query, _, options), in_sql) = (question.parse()?, |error| Error::in_sql(&error, &question.sql));
         let prepared = consent::prepare(schema, &query, &options, basis.rules.as_ref()).map_err(in_sql)?;
         prepared.verdict.notices.iter().filter(|_| !explains).for_each(|it| (self.listener)(Event::Note(it.clone())));
         basis.place(self.home.federation.scheme, (&prepared, &options, &question.sql), |placement| {

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::{Client, Event};
 use crate::link::Lane;
 use crate::wire::{CHUNK, Offer, Reply, Request};
-use crate::{Error, Kind, Result, UploadMode};
+use crate::{Error, ErrorKind, Result, UploadMode};
 
 impl Client {
     /// Shares `data`, which holds every column, as this owner's part of the table at that place in the schema. `pad`
@@ -82,7 +82,7 @@ impl Client {
             |reply: &Reply| if let Reply::Changed { rows, before } = *reply { Some((rows, before)) } else { None };
         let error = match call.gather(|reply| changed(&reply)) {
             Ok(all) => return call.unanimous(all, "the change"),
-            Err(error) if error.kind != Kind::Failed => return Err(error),
+            Err(error) if error.kind != ErrorKind::Failed => return Err(error),
             Err(error) => error,
         };
         // A party commits only once all have prepared, but one that may cheat is not taken at its word.

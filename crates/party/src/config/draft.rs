@@ -6,7 +6,7 @@ use orq_mpc::Scheme;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
 use super::{DEFAULT_MAX_KEY_COLLISIONS, DEFAULT_TIMEOUT_SECONDS, Federation, Member, VERSION, read_text, within};
-use crate::{Error, Kind, Result, files};
+use crate::{Error, ErrorKind, Result, files};
 
 /// A `federation.toml` that may still lack parties.
 pub struct Draft(DocumentMut);
@@ -75,7 +75,7 @@ impl Draft {
         let text = self.0.to_string();
         // A new file gets the usual mode, since it is made to be handed around.
         let written = if path.exists() { files::replace(path, text.as_bytes()) } else { std::fs::write(path, text) };
-        written.map_err(|why| Error::of_file("write", path)(why).with_kind(Kind::Invalid))
+        written.map_err(|why| Error::of_file("write", path)(why).with_kind(ErrorKind::Invalid))
     }
 
     fn entries(&mut self) -> Result<&mut ArrayOfTables> {

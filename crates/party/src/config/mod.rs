@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema, closest, excerpt};
 use orq_mpc::Scheme;
+use orq_net::NetError;
 use serde::Deserialize;
 
 pub(crate) use definition::table_digest;
@@ -20,7 +21,7 @@ pub(crate) use member::check_name;
 pub use member::{Member, Role};
 pub(crate) use terms::Terms;
 
-use crate::{Error, Kind, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) const FILE_NAME: &str = "federation.toml";
 const VERSION: u32 = 1;
@@ -158,6 +159,16 @@ impl Federation {
         Error::failed(format!("{what} for {} s (timeout_seconds in {FILE_NAME})", self.timeout.as_secs()))
     }
 
+    /// Names the members in a fault of the links, which know them by number.
+    pub(crate) fn blame(&self, error: NetError) -> Error {
+        if let NetError::Silent { peer, .. } = error {
+            return self.timed_out(format!("{} has sent nothing", self.name(peer)));
+        }
+        let mut error = Error::of_net(error, |member| self.name(member));
+        error.origin.take_if(|origin| self.member(origin).is_none());
+        error
+    }
+
     /// The party that passes callers on to one that has no address.
     pub(crate) fn relay(&self) -> usize {
         usize::from(self.members[0].address.is_none())
@@ -177,16 +188,17 @@ impl Federation {
 pub(crate) fn parse_schema(sql: &str, text_bytes: u32) -> Result<Schema> {
     let checked = Schema::parse(sql, text_bytes).and_then(|schema| orq_planner::check_schema(&schema).map(|()| schema));
     checked.map_err(|error| {
-        let error = Error::of_sql(&error, sql);
+        let error = Error::in_sql(&error, sql);
         Error::new(error.kind, format!("in the schema: {error}"))
     })
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path).map_err(Error::of_file("read", path));
-    Ok(text.map_err(|error| error.with_kind(Kind::Invalid))?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.map_err(|error| error.with_kind(ErrorKind::Invalid))?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 pub(crate) fn within(path: &Path, error: Error) -> Error {
-    Error::new(error.kind, format!("{}: {}", path.display(), error.message.trim_end()))
+    let message = format!("{}: {}", path.display(), error.message.trim_end());
+    error.with_message(message)
 }

@@ -130,7 +130,7 @@ impl Template {
             let limits = format!("{MAX_SQL_BYTES} bytes of SQL and {MAX_PARAMETERS} parameters");
             return Err(Error::refused(format!("a proposal may have up to {limits}")));
         }
-        let mut statements = Script::parse(&self.sql).map_err(|error| Error::of_sql(&error, &self.sql))?.statements;
+        let mut statements = Script::parse(&self.sql).map_err(|error| Error::in_sql(&error, &self.sql))?.statements;
         let misshapen = || Error::invalid("a proposal is one query, with any SET before it");
         let Some(Statement::Query(query)) = statements.pop() else { return Err(misshapen()) };
         let mut options = Options { max_join_rows: None, ..options.clone() };
@@ -153,7 +153,7 @@ impl Template {
         let read = |is_open| {
             let (query, options) = self.sample(is_open)?;
             let prepared =
-                orq_planner::prepare(schema, &query, &options).map_err(|it| Error::of_sql(&it, &self.sql))?;
+                orq_planner::prepare(schema, &query, &options).map_err(|it| Error::in_sql(&it, &self.sql))?;
             Ok(prepared.reads.iter().map(|read| read.table).collect())
         };
         read(true).or_else(|_: Error| read(false))

@@ -94,6 +94,6 @@ impl Channel {
     }
 
     fn blame(&self, error: NetError) -> Error {
-        Error::of_net(error, &self.home.federation)
+        self.home.federation.blame(error)
     }
 }

@@ -20,7 +20,11 @@ pub(super) async fn call(connection: &mut Connection, home: &Home, peer: usize, 
     let them = home.federation.name(peer);
     let verdict: Result = open(&bytes, home.name(), them)?;
     // A refusal names both members itself.
-    verdict.map_err(|error| Error { origin: None, ..error.told_by(them) })
+    verdict.map_err(|error| {
+        let mut error = error.told_by(them);
+        error.origin = None;
+        error
+    })
 }
 
 pub(super) async fn hear(connection: &mut Connection, us: &str, them: &str) -> Result<Hello> {

@@ -2,7 +2,6 @@
 
 use orq_net::framed_length;
 use orq_owner::Links;
-use orq_runtime::ErrorKind;
 
 use super::{Channel, Lane};
 use crate::Error;
@@ -27,7 +26,7 @@ impl<'a> Lines<'a> {
     }
 
     fn noting<T>(&mut self, outcome: crate::Result<T>) -> orq_runtime::Result<T> {
-        outcome.map_err(|error| orq_runtime::Error::new(ErrorKind::Failed, self.failure.insert(error).to_string()))
+        outcome.map_err(|error| self.failure.insert(error).clone())
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn admit(
     manner: Manner,
 ) -> Result<Option<Admitted>> {
     let federation = session.federation;
-    let in_sql = |error| Error::of_sql(&error, &question.sql);
+    let in_sql = |error| Error::in_sql(&error, &question.sql);
     let (query, _, options) = question.parse()?;
     if manner != Manner::Explain {
         session.job.list_as(orq_catalog::excerpt(&query.text()));

@@ -41,7 +41,7 @@ pub(super) fn begin(
     let holders = snapshot.tables.manifest.holders(&session.federation.schema);
     let owners = holders.into_iter().filter(|(_, held)| tables.iter().any(|table| held.contains(table)));
     let readers = Vec::from_iter(BTreeSet::from_iter(owners.map(|(owner, _)| owner).chain([member.clone()])));
-    let mut refusal = refusal.map(|error| error.message.clone());
+    let mut refusal = refusal.map(Error::to_string);
     if let Some(why) = &mut refusal {
         shorten(why);
         match &mut act {

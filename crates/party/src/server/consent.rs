@@ -119,7 +119,7 @@ pub(super) fn judge<'a>(
     let (schema, mut tables) = (&session.federation.schema, tables.to_vec());
     let rules = rules(session, snapshot, question);
     let prepared = rules.as_ref().map_err(Error::clone).and_then(|rules| {
-        prepare(schema, query, options, Some(rules)).map_err(|error| Error::of_sql(&error, &question.sql))
+        prepare(schema, query, options, Some(rules)).map_err(|error| Error::in_sql(&error, &question.sql))
     });
     let verdict = prepared.as_ref().map(|prepared| prepared.verdict.clone()).unwrap_or_default();
     tables.extend(&verdict.tables);

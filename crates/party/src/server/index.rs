@@ -7,7 +7,7 @@ use super::run::run;
 use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::wire::Reply;
-use crate::{Error, Kind, Result, lock};
+use crate::{Error, ErrorKind, Result, lock};
 
 /// Sends the last reply to a request, and goes on without its caller.
 pub(super) fn after_reply(session: &Session<'_>, meeting: &Meeting<'_>, reply: Reply) -> Result {
@@ -26,7 +26,7 @@ pub(super) fn after_reply(session: &Session<'_>, meeting: &Meeting<'_>, reply: R
         let _turn = meeting.lock(&party.indexing)?;
         (0..indexes.len()).try_for_each(|index| build(session, meeting, index))
     };
-    build_all().inspect_err(|error| _ = lock(&party.indexed).take_if(|_| error.kind == Kind::Failed))
+    build_all().inspect_err(|error| _ = lock(&party.indexed).take_if(|_| error.kind == ErrorKind::Failed))
 }
 
 fn build(session: &Session<'_>, meeting: &Meeting<'_>, index: usize) -> Result {
@@ -34,7 +34,7 @@ fn build(session: &Session<'_>, meeting: &Meeting<'_>, index: usize) -> Result {
     let snapshot = Snapshot::take(session, meeting, &Vec::from_iter(0..schema.tables.len()))?;
     let (basis, name) = (snapshot.basis(federation), &schema.indexes[index].name);
     let plan = basis.plan(federation.scheme, &Options::default(), |context| plan_index(schema, index, context));
-    let planned = plan.map_err(|error| Error::of_sql(&error, ""));
+    let planned = plan.map_err(|error| Error::in_sql(&error, ""));
     let (memory, plan) = match planned.and_then(|plan| Ok((basis.within_limit(plan.memory(), "it")?, plan))) {
         Ok((_, plan)) if plan.program.batches.is_empty() => return Ok(()),
         Ok(planned) => planned,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use crate::{Error, JobId, JobInfo, JobState, Kind, Result, lock, units};
+use crate::{Error, ErrorKind, JobId, JobInfo, JobState, Result, lock, units};
 
 /// How many requests a member may have under way, detached ones included.
 pub(super) const JOBS_PER_MEMBER: usize = 64;
@@ -35,7 +35,8 @@ impl Job {
     /// The first failure is the cause of the rest, unless one of those is a cheat.
     pub(super) fn fail(&self, error: Error) -> Error {
         let mut state = lock(&self.state);
-        let earlier = state.failure.take().filter(|first| first.kind == Kind::Cheating || error.kind != Kind::Cheating);
+        let earlier =
+            state.failure.take().filter(|first| first.kind == ErrorKind::Cheating || error.kind != ErrorKind::Cheating);
         let cause = state.failure.insert(earlier.unwrap_or(error)).clone();
         state.alarms.drain(..).for_each(|alarm| alarm(&cause));
         self.stopped.notify_one();

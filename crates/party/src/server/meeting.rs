@@ -14,7 +14,7 @@ use super::job::{JOBS_PER_MEMBER, Job};
 use crate::id::Digest;
 use crate::link::dial;
 use crate::wire::{Effort, MAX_MESSAGE, Purpose, decode, encode};
-use crate::{Error, Federation, JobId, Kind, Result};
+use crate::{Error, ErrorKind, Federation, JobId, Result};
 
 /// Takes every lock and place in a queue first, which puts jobs in one order at all parties.
 pub(super) const LEADER: usize = 0;
@@ -64,13 +64,13 @@ impl<'a> Meeting<'a> {
     }
 
     fn send(&self, to: usize, message: &impl Serialize) -> Result {
-        self.control().send(to, encode(message)).map_err(|error| Error::of_net(error, self.federation))
+        self.control().send(to, encode(message)).map_err(|error| self.federation.blame(error))
     }
 
     fn receive<T: DeserializeOwned>(&self, from: usize) -> Result<T> {
         let malformed = || NetError::Protocol { peer: from, fault: "a message is malformed".into() };
         let message = self.control().receive_at_most(from, MAX_MESSAGE);
-        message.and_then(|bytes| decode(&bytes).ok_or_else(malformed)).map_err(|it| Error::of_net(it, self.federation))
+        message.and_then(|bytes| decode(&bytes).ok_or_else(malformed)).map_err(|it| self.federation.blame(it))
     }
 
     pub(super) fn control(&self) -> Stream {
@@ -121,17 +121,17 @@ impl<'a> Meeting<'a> {
 
     fn check(&self) -> Result {
         self.job.check()?;
-        self.mesh.check(JOB).map_err(|error| Error::of_net(error, self.federation))
+        self.mesh.check(JOB).map_err(|error| self.federation.blame(error))
     }
 
     /// Tells the others of a protocol's failure. Gives its cause, with members named.
     pub(super) fn fail(&self, error: impl Into<orq_runtime::Error>) -> Error {
-        let mut error = Error::from(error.into());
+        let mut error: Error = error.into();
         for member in 0..self.federation.scheme.members() {
             error.message = error.message.replace(&format!("member {member}"), self.federation.name(member));
         }
         self.job.fail(match self.check() {
-            Err(cause) if cause.kind == Kind::Cheating || error.kind != Kind::Cheating => cause,
+            Err(cause) if cause.kind == ErrorKind::Cheating || error.kind != ErrorKind::Cheating => cause,
             _ => error,
         })
     }

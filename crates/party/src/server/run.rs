@@ -6,7 +6,7 @@ use std::time::Instant;
 use orq_circuit::Fingerprint;
 use orq_mpc::{Permutation, SharedInput};
 use orq_planner::Plan;
-use orq_runtime::{ErrorKind, Execution, Piece, Store, Watcher, execute};
+use orq_runtime::{Execution, Piece, Store, Watcher, execute};
 
 use super::meeting::Meeting;
 use super::session::Session;
@@ -94,10 +94,6 @@ impl<'a> Run<'a> {
     }
 }
 
-fn failed(error: Error) -> orq_runtime::Error {
-    orq_runtime::Error::new(ErrorKind::Failed, error.message)
-}
-
 impl Store for Run<'_> {
     fn parts(&self, table: usize) -> Vec<(usize, bool)> {
         self.uploaded(table).map(|part| (part.rows, part.upload.padded)).collect()
@@ -105,15 +101,13 @@ impl Store for Run<'_> {
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> orq_runtime::Result<Arc<SharedInput>> {
         let part = self.uploaded(table).nth(part).ok_or_else(|| Error::failed("a part of a table is missing"));
-        part.and_then(|part| read_upload(self.session, self.snapshot, (table, part), piece))
-            .map(Arc::new)
-            .map_err(failed)
+        part.and_then(|part| read_upload(self.session, self.snapshot, (table, part), piece)).map(Arc::new)
     }
 
     fn permutation(&self, name: &Fingerprint) -> orq_runtime::Result<Arc<Permutation>> {
         let stored =
             self.snapshot.permutations.get(&Hex(name.0)).ok_or_else(|| Error::failed("a permutation is missing"));
-        stored.and_then(|stored| self.session.party.store.permutations.read(stored)).map(Arc::new).map_err(failed)
+        stored.and_then(|stored| self.session.party.store.permutations.read(stored)).map(Arc::new)
     }
 
     fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {

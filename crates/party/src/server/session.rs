@@ -11,7 +11,7 @@ use super::job::Job;
 use super::{Node, Party, audit, change, consent, inquiry, query, upload};
 use crate::link::{Channel, Lane, POLL};
 use crate::wire::{Envelope, Reply, Request};
-use crate::{Error, Federation, JobId, JobState, Kind, Member, Result};
+use crate::{Error, ErrorKind, Federation, JobId, JobState, Member, Result};
 
 pub(super) struct Session<'a> {
     pub node: &'a Node,
@@ -137,5 +137,5 @@ fn attend(job: &Job, channel: &Channel, outgoing: &Receiver<(Reply, Vec<Vec<u8>>
 
 /// A message about bad or refused SQL may quote its literals, so it stays out of the log.
 pub(super) fn loggable(error: &Error) -> Option<String> {
-    matches!(error.kind, Kind::Failed | Kind::Cheating).then(|| error.to_string())
+    matches!(error.kind, ErrorKind::Failed | ErrorKind::Cheating).then(|| error.to_string())
 }

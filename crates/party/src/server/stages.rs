@@ -26,7 +26,7 @@ pub(super) fn run(
     let (federation, basis) = (session.federation, &admitted.basis);
     let (query, _, options) = question.parse()?;
     let prepared = consent::prepare(&federation.schema, &query, &options, basis.rules.as_ref());
-    let prepared = prepared.map_err(|error| Error::of_sql(&error, &question.sql))?;
+    let prepared = prepared.map_err(|error| Error::in_sql(&error, &question.sql))?;
     basis.place(federation.scheme, (&prepared, &options, &question.sql), |placement| {
         let memory = basis.within_limit(placement.explanation.memory(), "this query")?;
         meeting.agree("the stages of the query", &placement.explanation.json())?;
@@ -103,5 +103,5 @@ fn count_collision(
     let table = &session.federation.schema.tables[collision.table].name;
     tracing::warn!(job = %session.job.id, table, ?owners, "a key collided");
     // An abort must not overtake another party's commit.
-    meeting.barrier().map(|()| collision.error.into())
+    meeting.barrier().map(|()| collision.error)
 }

@@ -190,13 +190,13 @@ impl Incoming<'_> {
         }
         let (basis, schema) = (next.basis(federation), &federation.schema);
         let plan = basis.plan(federation.scheme, &Options::default(), |it| plan_key_check(schema, self.place, it));
-        let plan = plan.map_err(|error| Error::of_sql(&error, ""))?;
+        let plan = plan.map_err(|error| Error::in_sql(&error, ""))?;
         let memory = basis.within_limit(plan.memory(), "checking this upload's keys")?;
         meeting.agree("the check of keys", &(next.digest(), plan.digest()))?;
         // An owner who could hang up in time would learn the verdict from the clock, and not have it counted.
         session.job.shield();
         let outcome = run(session, meeting, next, (&plan, memory))?;
-        Ok((repeated_key(table, &outcome.execution.verdicts).map(Error::from), outcome.built))
+        Ok((repeated_key(table, &outcome.execution.verdicts), outcome.built))
     }
 
     /// Gives the error for the owner, once all parties have counted the collision.
