@@ -25,6 +25,8 @@ impl ColumnRef {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Audience {
     Everyone,
+    /// Those for whom `"*"` stood when the policy was signed. The rule names none of them.
+    Members(BTreeSet<String>),
     Only(BTreeSet<String>),
 }
 
@@ -32,24 +34,28 @@ impl Audience {
     pub const NOBODY: Audience = Audience::Only(BTreeSet::new());
 
     pub fn includes(&self, member: &str) -> bool {
-        match self {
-            Audience::Everyone => true,
-            Audience::Only(members) => members.contains(member),
-        }
+        self.listed().is_none_or(|members| members.contains(member))
     }
 
     pub fn union(self, other: &Audience) -> Audience {
-        match (self, other) {
-            (Audience::Only(ours), Audience::Only(theirs)) => Audience::Only(&ours | theirs),
+        match (self.listed(), other.listed()) {
+            (Some(ours), Some(theirs)) => Audience::Only(ours | theirs),
             _ => Audience::Everyone,
         }
     }
 
     pub fn intersection(self, other: &Audience) -> Audience {
-        match (self, other) {
-            (Audience::Only(ours), Audience::Only(theirs)) => Audience::Only(&ours & theirs),
-            (Audience::Everyone, theirs) => theirs.clone(),
-            (ours, Audience::Everyone) => ours,
+        match (self.listed(), other.listed()) {
+            (Some(ours), Some(theirs)) => Audience::Only(ours & theirs),
+            (None, _) => other.clone(),
+            (_, None) => self,
+        }
+    }
+
+    fn listed(&self) -> Option<&BTreeSet<String>> {
+        match self {
+            Audience::Everyone => None,
+            Audience::Members(members) | Audience::Only(members) => Some(members),
         }
     }
 }
