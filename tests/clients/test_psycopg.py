@@ -56,6 +56,59 @@ def test_a_whole_decimal_or_float_is_divided_exactly(connection):
     assert one(connection, "SELECT count(*) FROM staff WHERE pay BETWEEN %s AND %s", 1e-20, 1e30) == 6
 
 
+BIGINT, FLOAT, DATE, TIMESTAMP, NUMERIC, CHARACTER = 20, 701, 1082, 1114, 1700, 1042
+
+
+# Each answer is the one that PostgreSQL gives on the same rows.
+@pytest.mark.parametrize(
+    ("sql", "oid", "value", "answer"),
+    [
+        ("SELECT id FROM staff WHERE hired = $1", 0, b"2020-02-29 10:00", b"3"),
+        ("SELECT id FROM staff WHERE hired = $1", DATE, b"2020-02-29T23:00:00.000-05:00", b"3"),
+        ("SELECT id FROM staff WHERE hired = ANY($1)", 0, b'{"2020-02-29 10:00"}', b"3"),
+        ("SELECT count(*) FROM staff WHERE hired = $1", TIMESTAMP, b"2020-02-29 10:00", b"0"),
+        ("SELECT title || $1 FROM teams WHERE id = 2", NUMERIC, b"3", b"research3"),
+        ("SELECT title || $1 FROM teams WHERE id = 2", NUMERIC, b"3.50", b"research3.50"),
+        ("SELECT title || $1 FROM teams WHERE id = 2", FLOAT, b"3.0", b"research3"),
+        ("SELECT $1::int + round($1) FROM teams WHERE id = 2", FLOAT, b"2.5", b"4"),
+        ("SELECT id * $1 FROM teams WHERE id = 2", NUMERIC, b"3", b"6"),
+        ("SELECT id FROM teams WHERE title = $1", CHARACTER, b"research  ", b"2"),
+        ("SELECT sum(id * $1) / 4 = 1.5 FROM teams", BIGINT, b"1", b"t"),
+        ("SELECT coalesce($1, id) / 2 = 1.5 FROM teams WHERE id = 3", NUMERIC, None, b"t"),
+        ("SELECT coalesce($1, hired) FROM staff WHERE id = 3", TIMESTAMP, None, b"2020-02-29 00:00:00"),
+        ("SELECT id FROM teams ORDER BY id OFFSET $1 ROWS FETCH FIRST $1 ROWS ONLY", BIGINT, b"1", b"2"),
+        ("SELECT count(*) FROM (SELECT id FROM teams LIMIT $1) AS some_teams", BIGINT, None, b"3"),
+    ],
+)
+def test_a_parameter_has_its_type(connection, sql, oid, value, answer):
+    result = connection.pgconn.exec_params(sql.encode(), [value], [oid])
+    assert (result.error_message, result.ntuples, result.get_value(0, 0)) == (b"", 1, answer)
+
+
+def test_a_binary_number_keeps_its_digits(connection):
+    for number, text in [(Decimal(3), "3"), (Decimal("3.50"), "3.50"), (3.0, "3"), (3, "3")]:
+        assert one(connection, "SELECT title || %b FROM teams WHERE id = 2", number) == f"research{text}"
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SJIS"])
+def test_another_encoding_is_refused(gateway, connection, encoding):
+    for options in [{"client_encoding": encoding}, {"options": f"-c client_encoding={encoding}"}]:
+        with pytest.raises(psycopg.OperationalError, match="client_encoding must be UTF8"):
+            gateway.connect(**options)
+    with pytest.raises(errors.InvalidParameterValue):
+        connection.execute(f"SET NAMES '{encoding}'")
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "'utf-8'", "SQL_ASCII"])
+def test_sql_that_is_not_utf8_is_refused(gateway, encoding):
+    sql = """SELECT count(*) FROM "Odd Names" WHERE "order" = 'größe'"""
+    with gateway.connect(client_encoding=encoding) as connection:
+        for binary in [False, True]:
+            with pytest.raises(errors.CharacterNotInRepertoire):
+                connection.execute(sql.encode("latin-1"), binary=binary)
+        assert one(connection, sql) == 1
+
+
 @pytest.mark.parametrize(
     ("condition", "items", "count"),
     [

@@ -21,7 +21,7 @@ use crate::settings::Settings;
 use crate::statement::Statement;
 use crate::transaction::Transaction;
 use crate::types::{Type, UNKNOWN};
-use crate::wire::{Formats, Wire};
+use crate::wire::{Formats, Received, Wire};
 use crate::{decode, script};
 
 pub struct Connection<'a> {
@@ -59,13 +59,16 @@ impl Connection<'_> {
         // After an error in the extended protocol, all is skipped up to the next Sync.
         let mut is_skipping = false;
         loop {
-            let request = self.wire.receive()?;
+            let Received { request, has_bad_text } = self.wire.receive()?;
             self.ticket.is_cancelled.store(false, Ordering::Relaxed);
             let is_last = matches!(request, Request::Sync(_)) || matches!(request, Request::Query(_)) && !is_skipping;
             let outcome = match request {
                 Request::Terminate(_) => return Ok(()),
                 Request::Sync(_) => Ok(()),
                 _ if is_skipping => continue,
+                _ if has_bad_text => {
+                    Err(Fault::new("22021", "the SQL is not UTF-8, which is the only client_encoding"))
+                }
                 Request::Query(query) => self.simple_query(&query.query),
                 Request::Parse(parse) => self.parse(parse),
                 Request::Bind(bind) => self.bind(bind),

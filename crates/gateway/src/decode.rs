@@ -1,6 +1,6 @@
 //! Parameters from PostgreSQL's text and binary formats.
 
-use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, excerpt, parse_date, parse_timestamp};
+use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, excerpt, parse_timestamp};
 use serde_json::Value as Json;
 
 use crate::fault::{Fault, Result};
@@ -58,13 +58,20 @@ pub fn parameter(bytes: &[u8], ty: Type, is_binary: bool) -> Result<Parameter> {
 fn text(written: &str, ty: Type) -> Option<Value> {
     match ty {
         BOOL => truth(written).map(Value::Boolean),
-        // A driver may not know that the column has no time of day.
-        DATE => parse_date(without_zone(written)).map(Value::Date).or_else(|| text(written, TIMESTAMP)),
+        // PostgreSQL drops a date's time of day, and drivers that have one type for both rely on that.
+        DATE => parse_timestamp(without_zone(written)).map(|at| Value::Date(at.div_euclid(MICROS_PER_DAY) as i32)),
         TIMESTAMP => parse_timestamp(without_zone(written)).map(Value::Timestamp),
         _ if ty.is_whole() => written.trim().parse::<i64>().ok().map(Value::from),
-        _ if ty.is_fractional() => written.parse().ok().map(Value::Number),
+        NUMERIC => written.parse().ok().map(Value::Number),
+        FLOAT4 | FLOAT8 => written.parse().ok().map(without_trailing_zeros).map(Value::Number),
+        BPCHAR => Some(written.trim_end_matches(' ').into()),
         _ => Some(written.into()),
     }
+}
+
+/// A float has no scale, so `3.0` is the same one as `3`, also as text.
+fn without_trailing_zeros(number: Decimal) -> Decimal {
+    (0..number.scale).find_map(|scale| number.rescale(scale)).unwrap_or(number)
 }
 
 fn truth(written: &str) -> Option<bool> {

@@ -43,7 +43,7 @@ pub fn greet(wire: &mut Wire, password: &Password) -> Result<Caller> {
     use SslNegotiationMetaMessage::{PostgresGss, PostgresSsl};
     // A caller may ask for each kind of encryption once, and pgwire takes a turn to see that it asks for no more.
     for _ in 0..4 {
-        match wire.receive()? {
+        match wire.receive()?.request {
             Request::SslNegotiation(PostgresSsl(_)) => wire.send(Reply::SslResponse(SslResponse::Refuse))?,
             Request::SslNegotiation(PostgresGss(_)) => wire.send(Reply::GssEncResponse(GssEncResponse::Refuse))?,
             Request::SslNegotiation(_) => wire.context.awaiting_frontend_ssl = false,
@@ -85,7 +85,7 @@ fn check_password(wire: &mut Wire, password: &Password) -> Result {
 
 fn ask(wire: &mut Wire, question: Authentication) -> Result<PasswordMessageFamily> {
     wire.send(Reply::Authentication(question))?;
-    match wire.receive()? {
+    match wire.receive()?.request {
         Request::PasswordMessageFamily(answer) => Ok(answer),
         _ => Err(Fault::fatal(PROTOCOL_VIOLATION, "expected the proof of the password")),
     }

@@ -1,5 +1,6 @@
 //! Where a query names its parameters. The engine takes single values and types them as literals, so a list's
-//! placeholder becomes one for each item, and a float's gets a cast in a division. No value enters the text here.
+//! placeholder becomes one for each item, and a value whose literal has another type than the parameter gets a cast.
+//! No value enters the text here.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use sqlparser::tokenizer::Token;
 use crate::decode::Parameter;
 use crate::fault::{Fault, PAST_LIMIT, Result};
 use crate::script::Piece;
-use crate::types::{FLOAT4, FLOAT8, Type};
+use crate::types::{BOOL, DATE, FLOAT4, FLOAT8, INT2, INT4, INT8, NUMERIC, TIMESTAMP, Type};
 
 /// Beyond these, the engine's `DOUBLE PRECISION` would lose a float, which then stays an exact decimal.
 const DOUBLES: Range<f64> = 1e-12..1e15;
@@ -21,8 +22,12 @@ pub struct Mention {
     bytes: Range<usize>,
     /// For `ANY ($1)` and `ALL ($1::type[])`: nothing, or the cast of each item.
     pub list: Option<String>,
-    /// Only there does a decimal keep fewer digits than a float. Elsewhere a plain constant may be needed.
+    /// Only there does a decimal keep fewer digits than a float. Elsewhere it is the more exact of the two.
     is_in_division: bool,
+    /// It is rounded or cast, where half of a float goes to the even neighbour, and half of a decimal away from zero.
+    is_rounded: bool,
+    /// After `FETCH FIRST`, the parser takes no cast.
+    is_row_count: bool,
 }
 
 pub fn find(piece: &Piece) -> Vec<Mention> {
@@ -46,7 +51,10 @@ pub fn find(piece: &Piece) -> Vec<Mention> {
             _ => (own_end, None),
         };
         let is_in_division = tokens[at.saturating_sub(1)..].iter().take(3).any(|token| **token == Token::Div);
-        Some(Mention { place, bytes: start..end, list, is_in_division })
+        let is_rounded =
+            tokens.get(at + 1) == Some(&&Token::DoubleColon) || at >= 2 && matches!(&*words[at - 2], "round" | "cast");
+        let is_row_count = at >= 2 && words[at - 2] == "fetch";
+        Some(Mention { place, bytes: start..end, list, is_in_division, is_rounded, is_row_count })
     };
     (0..tokens.len()).filter_map(mention).collect()
 }
@@ -83,26 +91,44 @@ pub fn check_length(mentions: &[Mention], parameters: &[Parameter]) -> Result<()
     }
 }
 
+/// The cast that gives the value's literal the parameter's type, if it needs one. Otherwise a whole `numeric`, a sum of
+/// `bigint`s or a `coalesce` with a NULL would be divided as an integer.
+fn cast(value: &Value, ty: Type, mention: &Mention) -> &'static str {
+    let needs_float = |size: f64| {
+        let differs_from_decimal = mention.is_in_division || (mention.is_rounded && size.fract() == 0.5);
+        differs_from_decimal && (size == 0.0 || DOUBLES.contains(&size))
+    };
+    match (value, ty) {
+        _ if mention.is_row_count => "",
+        (Value::Number(number), FLOAT4 | FLOAT8) if needs_float(number.to_f64().abs()) => "::float8",
+        // A longer number is a decimal as it is written.
+        (Value::Number(number), NUMERIC | FLOAT4 | FLOAT8) if number.scale == 0 && number.units.bits() < 64 => {
+            "::numeric(19, 0)"
+        }
+        (Value::Number(_) | Value::Null, INT8) => "::bigint",
+        (Value::Null, INT2 | INT4) => "::integer",
+        (Value::Null, NUMERIC) => "::numeric(1, 0)",
+        (Value::Null, FLOAT4 | FLOAT8) => "::float8",
+        (Value::Null, BOOL) => "::boolean",
+        (Value::Null, DATE) => "::date",
+        (Value::Null, TIMESTAMP) => "::timestamp",
+        _ => "",
+    }
+}
+
 /// The query with its placeholders numbered anew, and their values.
 pub fn to_run(text: &str, mentions: &[Mention], parameters: &[Parameter], types: &[Type]) -> (String, Vec<Value>) {
     let mut values = Vec::new();
-    let sql = rewritten(text, mentions, |Mention { place, list, is_in_division, .. }| {
-        let (ty, cast) = (types[*place].element().unwrap_or(types[*place]), list.as_deref().unwrap_or_default());
-        let placeholders = parameters[*place].values().iter().map(|value| {
-            let is_double = |size: f64| matches!(ty, FLOAT4 | FLOAT8) && (size == 0.0 || DOUBLES.contains(&size));
-            let (value, own_cast) = match value {
-                Value::Number(number) if *is_in_division && is_double(number.to_f64().abs()) => {
-                    (value.clone(), "::float8")
-                }
-                // Without a point, it would be divided as an integer.
-                Value::Number(number) if ty.is_fractional() && number.scale == 0 => (number.round(1).into(), ""),
-                _ => (value.clone(), ""),
-            };
-            values.push(value);
-            format!("${}{own_cast}{cast}", values.len())
-        });
-        let placeholders = Vec::from_iter(placeholders).join(", ");
-        if list.is_some() { format!("ARRAY[{placeholders}]") } else { placeholders + " " }
+    let sql = rewritten(text, mentions, |mention| {
+        let ty = types[mention.place].element().unwrap_or(types[mention.place]);
+        let written_cast = mention.list.as_deref().unwrap_or_default();
+        let mut placeholders = Vec::new();
+        for value in parameters[mention.place].values() {
+            values.push(value.clone());
+            placeholders.push(format!("${}{}{written_cast}", values.len(), cast(value, ty, mention)));
+        }
+        let placeholders = placeholders.join(", ");
+        if mention.list.is_some() { format!("ARRAY[{placeholders}]") } else { placeholders + " " }
     });
     (sql, values)
 }

@@ -27,7 +27,7 @@ const KNOWN: &[(&str, &str, Rule, bool)] = &[
     (TIMEOUT, "0", Rule::If(|it| duration(it).is_some(), "milliseconds, or a time such as 30s"), false),
     (MESSAGES, "notice", Rule::Free, false),
     ("application_name", "", Rule::Free, true),
-    ("client_encoding", "UTF8", Rule::If(|it| ["utf8", "utf-8", "unicode", "sql_ascii"].contains(&it), "UTF8"), true),
+    ("client_encoding", "UTF8", Rule::If(is_utf8, "UTF8"), true),
     ("DateStyle", "ISO, MDY", Rule::If(|it| it.starts_with("iso"), "ISO"), true),
     ("default_table_access_method", "heap", Rule::Free, false),
     ("default_transaction_isolation", "read committed", Rule::Free, false),
@@ -65,8 +65,8 @@ impl Settings {
         let mut settings = Settings(first_values.collect());
         for (name, value) in parameters.iter().filter(|(name, _)| is_known(name)) {
             let outcome = settings.set(&name.to_lowercase(), value);
-            // A driver's own choice, such as an encoding, yields to what the gateway reports.
-            if [MAX_JOIN_ROWS, TIMEOUT].contains(&name.as_str()) {
+            // No client misreads an ISO date, so its own style may yield to the one that the gateway reports.
+            if !name.eq_ignore_ascii_case("DateStyle") {
                 outcome?;
             }
         }
@@ -126,6 +126,12 @@ impl Settings {
 
 fn is_known(name: &str) -> bool {
     KNOWN.iter().any(|known| known.0.eq_ignore_ascii_case(name))
+}
+
+/// PostgreSQL reads only the letters and digits of an encoding's name. `SQL_ASCII` asks for the server's own.
+fn is_utf8(encoding: &str) -> bool {
+    let name: String = encoding.chars().filter(char::is_ascii_alphanumeric).collect();
+    ["utf8", "unicode", "sqlascii"].contains(&name.as_str())
 }
 
 /// What to tell a client that sets a name which is not known.

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use orq_engine::Value;
 use pgwire::messages::data::{DataRow, FieldDescription, NoData, RowDescription};
+use pgwire::messages::extendedquery::MESSAGE_TYPE_BYTE_PARSE;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
+use pgwire::messages::simplequery::MESSAGE_TYPE_BYTE_QUERY;
 use pgwire::messages::{
     DecodeContext, PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion,
 };
@@ -30,6 +32,23 @@ pub struct Wire {
     deadline: Option<Instant>,
 }
 
+pub struct Received {
+    pub request: Request,
+    /// Its SQL is not UTF-8. pgwire has replaced the bytes at fault, so it would ask something else.
+    pub has_bad_text: bool,
+}
+
+/// Whether the input begins with a whole `Query` or `Parse` whose strings are not UTF-8.
+fn has_bad_text(input: &[u8]) -> bool {
+    let (strings, rest) = match input {
+        [MESSAGE_TYPE_BYTE_QUERY, rest @ ..] => (1, rest),
+        [MESSAGE_TYPE_BYTE_PARSE, rest @ ..] => (2, rest),
+        _ => return false,
+    };
+    let body = rest.first_chunk().and_then(|&length| rest.get(length.len()..u32::from_be_bytes(length) as usize));
+    body.is_some_and(|body| body.split(|&byte| byte == 0).take(strings).any(|text| str::from_utf8(text).is_err()))
+}
+
 impl Wire {
     pub fn new(stream: TcpStream) -> Wire {
         // Without it, replies are only slower.
@@ -45,10 +64,11 @@ impl Wire {
     }
 
     /// Sends what is waiting before it blocks.
-    pub fn receive(&mut self) -> Result<Request> {
+    pub fn receive(&mut self) -> Result<Received> {
         loop {
+            let has_bad_text = has_bad_text(&self.input);
             if let Some(request) = Request::decode(&mut self.input, &self.context)? {
-                return Ok(request);
+                return Ok(Received { request, has_bad_text });
             }
             let limit = if self.deadline.is_some() { MAX_LOGIN_BYTES } else { MAX_MESSAGE_BYTES };
             if self.input.len() > limit {
