@@ -43,6 +43,8 @@ const QUERIES: &str = "SELECT * FROM pay ORDER BY id;
     SELECT sum(amount), count(*) FROM pay WHERE id > 1000;
     SELECT sum(rate), count(*) FROM pay WHERE rate > 0;
     SELECT count(*) FROM pay;
+    SELECT count(*) FROM pay WHERE id NOT IN (1, NULL) OR NOT (name = 'ann' OR NULL);
+    SELECT count(*) FILTER (WHERE name > ''), count(*) FILTER (WHERE name = '\\'' OR 1 = 1 --') FROM pay;
     SELECT a.id, b.id FROM pay a JOIN pay b ON a.day = b.day WHERE a.id < 2 AND b.id > 2;";
 
 /// A data folder whose tables are in the database, each under the name that is given for it.
@@ -72,9 +74,16 @@ pub fn ask(folder: &TempDir, sql: &str) -> Result<Vec<Vec<Value>>, Error> {
     Ok(online(SCHEMA, folder.path()).run(sql)?.remove(0).rows)
 }
 
-fn stays_in_database(folder: &TempDir, columns: &[usize]) -> bool {
-    let (schema, read) =
-        (Schema::parse(SCHEMA, 64).unwrap(), TableRead { table: 0, columns: columns.iter().copied().collect() });
+/// The result's rows as text, when the schema's table `pay` has these columns and is `stored` in the database.
+pub fn answer(database: &dyn Database, stored: &str, columns: &str, sql: &str) -> Result<Vec<String>, Error> {
+    let folder = folder(database, &[("pay", stored)], "");
+    let rows = online(&format!("CREATE TABLE pay ({columns})"), folder.path()).run(sql)?.remove(0).rows;
+    Ok(rows.iter().map(|row| Vec::from_iter(row.iter().map(Value::to_string)).join(",")).collect())
+}
+
+pub fn stays_in_database(folder: &TempDir, schema: &str, columns: &[usize]) -> bool {
+    let schema = Schema::parse(schema, 64).unwrap();
+    let read = TableRead { table: 0, columns: columns.iter().copied().collect() };
     let opened = Holding::open(&folder.path().join("pay.source"), (&schema, &read), &Default::default(), true);
     matches!(opened.unwrap().0, Holding::Database(_))
 }
@@ -93,7 +102,7 @@ pub fn gives_the_answers_of_its_rows(database: &dyn Database) {
     for (sql, wanted) in QUERIES.split_terminator(';').zip(&wanted) {
         assert_eq!(ask(&pushing, sql).unwrap(), wanted.rows, "{sql}");
     }
-    assert!(stays_in_database(&pushing, &[0, 1, 2, 3, 5]) && !stays_in_database(&fetching, &[0]));
+    assert!(stays_in_database(&pushing, SCHEMA, &[0, 1, 2, 3, 5]) && !stays_in_database(&fetching, SCHEMA, &[0]));
 
     fs::write(fetching.path().join("schema.sql"), SCHEMA).unwrap();
     let args =
@@ -121,6 +130,58 @@ pub fn gives_the_answers_of_its_rows(database: &dyn Database) {
         ask(&folder(database, &[("pay", "absent")], ""), "SELECT id FROM pay").unwrap_err().kind(),
         ErrorKind::Invalid
     );
+}
+
+/// A value that a database can hold and a schema's column cannot.
+pub struct BadValue {
+    pub stored: &'static str,
+    pub declared: &'static str,
+    pub good: &'static str,
+    pub bad: &'static str,
+}
+
+const BAD_EVERYWHERE: [BadValue; 7] = [
+    BadValue { stored: "VARCHAR(9)", declared: "VARCHAR(3)", good: "'abc'", bad: "'abcd'" },
+    BadValue { stored: "VARCHAR(9)", declared: "VARCHAR(3) CHECK (v IN ('a', 'b'))", good: "'a'", bad: "'A'" },
+    BadValue { stored: "BIGINT", declared: "SMALLINT", good: "32767", bad: "32768" },
+    BadValue { stored: "DECIMAL(9,3)", declared: "INTEGER", good: "1", bad: "1.5" },
+    BadValue { stored: "INTEGER", declared: "BOOLEAN", good: "1", bad: "2" },
+    BadValue { stored: "INTEGER", declared: "INTEGER NOT NULL", good: "1", bad: "NULL" },
+    BadValue { stored: "INTEGER", declared: "INTEGER UNIQUE", good: "1", bad: "1" },
+];
+
+/// Otherwise an analyst could learn a bad row's other values from which filters fail.
+pub fn fails_whatever_the_filter(database: &dyn Database, own_cases: &[BadValue]) {
+    for (number, BadValue { stored, declared, good, bad }) in BAD_EVERYWHERE.iter().chain(own_cases).enumerate() {
+        let table = format!("bad{number}");
+        let columns = format!("id INTEGER, v {declared}");
+        database
+            .execute(&format!("CREATE TABLE {table} (id INTEGER, v {stored}); INSERT INTO {table} VALUES (1, {good})"));
+        let source = folder(database, &[("pay", &table)], "");
+        assert!(stays_in_database(&source, &format!("CREATE TABLE pay ({columns})"), &[0, 1]), "{good}");
+        database.execute(&format!("INSERT INTO {table} VALUES (2, {bad})"));
+        for sql in [
+            "SELECT v FROM pay WHERE id < 2",
+            "SELECT v FROM pay WHERE id < 3",
+            "SELECT v, count(*) FROM pay WHERE id < 2 GROUP BY v",
+        ] {
+            let error = answer(database, &table, &columns, sql).expect_err(bad);
+            assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains("row 2"), "{bad}: {error}");
+        }
+    }
+}
+
+/// `risky` is 1 where `n` is 1, and an error where `n` is 0.
+pub fn tests_only_the_rows_that_a_view_gives(database: &dyn Database, risky: &str) {
+    database.execute(&format!(
+        "CREATE TABLE base (id INTEGER, n INTEGER); INSERT INTO base VALUES (1, 1), (2, 0), (3, 1);
+         CREATE TABLE listed (id INTEGER); INSERT INTO listed VALUES (1), (3);
+         CREATE VIEW shown AS SELECT id, {risky} AS v FROM base WHERE (SELECT count(*) FROM listed WHERE listed.id = base.id) > 0"
+    ));
+    for (most, count) in [(1, "1"), (3, "2")] {
+        let sql = format!("SELECT count(*) FROM pay WHERE CASE WHEN id <= {most} THEN v END = 1");
+        assert_eq!(answer(database, "shown", "id INTEGER, v INTEGER", &sql).unwrap(), [count]);
+    }
 }
 
 pub fn agrees_on_random_queries(database: &dyn Database, seeds: Range<u64>) {
@@ -179,6 +240,17 @@ fn sqlite() {
     let database = Sqlite(folder.path().join("pay.sqlite"));
     gives_the_answers_of_its_rows(&database);
     agrees_on_random_queries(&database, 0..10);
+    fails_whatever_the_filter(
+        &database,
+        &[
+            BadValue { stored: "TEXT", declared: "VARCHAR(9)", good: "'ü'", bad: "CAST(x'4dfc' AS TEXT)" },
+            BadValue { stored: "TEXT", declared: "VARCHAR(9)", good: "'a'", bad: "CAST(x'610062' AS TEXT)" },
+            BadValue { stored: "INTEGER", declared: "INTEGER", good: "1", bad: "'one'" },
+            BadValue { stored: "REAL", declared: "DECIMAL(5,2)", good: "0.07", bad: "1e999" },
+            BadValue { stored: "TEXT", declared: "DATE", good: "'0300-03-01'", bad: "'0300-02-29'" },
+        ],
+    );
+    tests_only_the_rows_that_a_view_gives(&database, "json(CASE n WHEN 1 THEN '1' ELSE '{' END) + 0");
 
     database.execute(&format!("ALTER TABLE {STORED} RENAME TO pay; UPDATE pay SET day = '2023-02-29' WHERE id = 1"));
     assert_eq!(ask(&folder, "SELECT max(id) FROM pay").unwrap(), [[6.into()]]);
@@ -195,6 +267,7 @@ fn a_faulty_source_is_refused_without_its_password() {
         ("url = 'sqlite:x'\nversion = 2", "version 1"),
         ("url = 'sqlite:x'", "unable to open"),
         ("url = 'mysql://127.0.0.1'\npassword_env = 'ORQ_SQL_UNSET'", "ORQ_SQL_UNSET"),
+        ("url = 'sqlite:x'\ntls = 'off'", "expected `unverified` or `optional`"),
         ("", "missing field `url`"),
     ] {
         fs::write(folder.path().join("pay.source"), text).unwrap();

@@ -7,12 +7,59 @@ use crate::dialect::{Dialect, Kind};
 /// Takes each value of a row as the bytes of its text.
 pub type OnRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<()>;
 
+/// A table or view, as its source spells it.
+pub(crate) struct TableName<'a> {
+    pub schema: Option<&'a str>,
+    pub table: &'a str,
+}
+
+impl TableName<'_> {
+    pub fn quoted(&self, dialect: Dialect) -> String {
+        match self.schema {
+            Some(schema) => format!("{}.{}", dialect.quoted(schema), dialect.quoted(self.table)),
+            None => dialect.quoted(self.table),
+        }
+    }
+}
+
+/// A table or view, as its database describes it.
+pub(crate) struct Relation {
+    /// Its name in SQL.
+    pub from: String,
+    pub columns: Vec<StoredColumn>,
+    pub kind: RelationKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+pub(crate) enum RelationKind {
+    Table,
+    /// Its columns are computed, and might fail on rows that it leaves out.
+    View,
+    /// A second statement might find other rows than those that were tested, so no work is left to the database.
+    Unstable,
+}
+
+#[derive(Clone)]
+pub(crate) struct StoredColumn {
+    pub name: String,
+    /// Its name in SQL.
+    pub sql: String,
+    pub kind: Kind,
+}
+
+impl StoredColumn {
+    pub fn new(dialect: Dialect, name: &str, kind: Kind) -> StoredColumn {
+        StoredColumn { name: name.to_owned(), sql: dialect.quoted(name), kind }
+    }
+}
+
 /// An open, read-only transaction that sees one state of the database.
 pub(crate) trait Connection: Send {
     fn dialect(&self) -> Dialect;
 
-    /// The columns that the query gives. It does not run.
-    fn columns(&mut self, sql: &str) -> Result<Vec<(String, Kind)>>;
+    /// This reads no row, and works for a user who may read only some of the columns.
+    fn describe(&mut self, name: &TableName<'_>) -> Result<Relation>;
 
     /// Every parameter is bound as text.
     fn query(&mut self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()>;
@@ -29,4 +76,9 @@ pub(crate) fn failed(why: impl std::fmt::Display) -> Error {
 
 pub(crate) fn invalid(why: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, why)
+}
+
+/// `place` is the file or the DataFrame at fault.
+pub(crate) fn located(place: &str, error: Error) -> Error {
+    Error::new(error.kind(), format!("{place}: {error}"))
 }

@@ -5,7 +5,7 @@
 
 use orq_catalog::{Column, MICROS_PER_DAY, SqlType};
 
-use crate::spark;
+use crate::{spark, sqlite};
 
 /// MySQL groups longer texts by their starts alone.
 const MAX_MYSQL_TEXT: u32 = 1024;
@@ -23,7 +23,7 @@ pub(crate) enum Dialect {
 
 /// The type of a column in the database.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "postgresql"), allow(dead_code))]
+#[cfg_attr(not(all(feature = "postgresql", feature = "mysql")), allow(dead_code))]
 pub(crate) enum Kind {
     /// An integer or a decimal.
     Exact,
@@ -37,7 +37,11 @@ pub(crate) enum Kind {
     Text,
     /// Each value has its own.
     Any,
-    /// One that is only fetched, such as a float.
+    /// A float or a string of bytes in MySQL, whose cast to text drops digits and replaces bytes. It is only fetched.
+    Raw,
+    /// MySQL's `BIT`, which is fetched as the number that it spells.
+    Bits,
+    /// Any other, which is only fetched.
     Other,
 }
 
@@ -50,7 +54,7 @@ pub(crate) struct Spelled {
 
 impl Dialect {
     pub fn quoted(self, name: &str) -> String {
-        let quote = if matches!(self, Dialect::MySql | Dialect::Spark) { "`" } else { "\"" };
+        let quote = if self == Dialect::MySql { "`" } else { "\"" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
@@ -74,6 +78,29 @@ impl Dialect {
         match self {
             Dialect::Spark if digits.parse::<i64>().is_ok() => format!("CAST({parameter} AS {})", spark::NARROW),
             _ => self.whole(parameter),
+        }
+    }
+
+    /// What is bound for a text. Spark pastes parameters into the SQL, where settings change what quotes mean, so it
+    /// gets hexadecimal digits.
+    pub fn encoded(self, text: &str) -> String {
+        if self == Dialect::Spark { text.bytes().map(|byte| format!("{byte:02x}")).collect() } else { text.into() }
+    }
+
+    /// The [`parameter`](Dialect::parameter) that has an [`encoded`](Dialect::encoded) text, as that text's bytes.
+    pub fn decoded(self, parameter: &str) -> String {
+        if self == Dialect::Spark { format!("unhex({parameter})") } else { self.bytes(parameter) }
+    }
+
+    /// The rows of a view that meet a condition, which is tested only on rows that the view gives. An optimiser would
+    /// otherwise try it before the view's own filters, and so compute columns of rows that were never tested.
+    pub fn filtered_view(self, view: &str, columns: &str, condition: &str) -> String {
+        if self == Dialect::Spark {
+            // Spark moves no condition that it takes to be random. The added part is never true.
+            format!("{view} WHERE ({condition}) OR spark_partition_id() < 0")
+        } else {
+            // No condition is moved past a limit.
+            format!("(SELECT {columns} FROM {view} LIMIT {} OFFSET 0) AS fenced WHERE {condition}", i64::MAX)
         }
     }
 
@@ -126,7 +153,8 @@ impl Dialect {
     /// An output as the connection reads it.
     pub fn output(self, sql: &str, kind: Kind) -> String {
         match (self, kind) {
-            (Dialect::Sqlite | Dialect::Spark, _) | (Dialect::MySql, Kind::Text) => sql.into(),
+            (Dialect::Sqlite | Dialect::Spark, _) | (Dialect::MySql, Kind::Text | Kind::Raw) => sql.into(),
+            (Dialect::MySql, Kind::Bits) => format!("CAST(CAST({sql} AS UNSIGNED) AS CHAR)"),
             (Dialect::Postgres, Kind::Zoned) => format!("CAST({sql} AT TIME ZONE 'UTC' AS text)"),
             (Dialect::Postgres, _) => format!("CAST({sql} AS text)"),
             (Dialect::MySql, _) => format!("CAST({sql} AS CHAR)"),
@@ -139,15 +167,19 @@ impl Dialect {
         let (scale, always) = (column.ty.scale(), || "1 = 1".to_owned());
         let unit = format!("1{}", "0".repeat(scale as usize));
         let days = || format!("CAST({name} AS date) - DATE '1970-01-01'");
+        // MySQL may have stored the 30th of February, and counts it as a day of March.
+        let is_in_month = || format!("dayofmonth({name}) BETWEEN 1 AND dayofmonth(last_day({name}))");
         let (value, is_exact) = match (self, column.ty, kind) {
             (_, SqlType::Double, _) | (MySql, SqlType::Text { max_bytes: MAX_MYSQL_TEXT.. }, _) => return None,
             (Dialect::Spark, ..) => return spark::spelled(name, kind, column),
+            // MySQL's UTF-8 may hold halves of surrogate pairs, which do not survive this conversion.
+            (MySql, SqlType::Text { .. }, Kind::Text) => {
+                let converted = self.bytes(&format!("CONVERT({name} USING utf16)"));
+                (self.bytes(name), format!("{converted} = {}", self.bytes(name)))
+            }
             (_, SqlType::Text { .. }, Kind::Text) => (self.bytes(name), always()),
-            (Sqlite, SqlType::Text { .. }, Kind::Any) => (self.bytes(name), format!("typeof({name}) = 'text'")),
-            (Sqlite, SqlType::Date, Kind::Any) => (
-                self.whole(&format!("julianday({name}) - 2440587.5")),
-                format!("typeof({name}) = 'text' AND date({name}, '+0 days') = {}", self.bytes(name)),
-            ),
+            (Sqlite, SqlType::Text { .. }, Kind::Any) => (self.bytes(name), format!("{}({name})", sqlite::IS_TEXT)),
+            (Sqlite, SqlType::Date, Kind::Any) => (format!("{}({name})", sqlite::DAYS), always()),
             (Postgres, SqlType::Date, Kind::Date) => {
                 (self.whole(&format!("CASE WHEN isfinite({name}) THEN {} END", days())), always())
             }
@@ -160,11 +192,12 @@ impl Dialect {
                 )
             }
             (MySql, SqlType::Date, Kind::Date) => {
-                (self.whole(&format!("DATEDIFF({name}, DATE '1970-01-01')")), always())
+                (self.whole(&format!("DATEDIFF({name}, DATE '1970-01-01')")), is_in_month())
             }
-            (MySql, SqlType::Timestamp, Kind::Timestamp) => {
-                (self.whole(&format!("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', {name})")), always())
-            }
+            (MySql, SqlType::Timestamp, Kind::Timestamp) => (
+                self.whole(&format!("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', {name})")),
+                is_in_month(),
+            ),
             (_, SqlType::Text { .. } | SqlType::Date | SqlType::Timestamp, _) => return None,
             (Postgres, SqlType::Boolean, Kind::Boolean) => (self.bit(name), always()),
             (Postgres | MySql, _, Kind::Exact) => {

@@ -5,9 +5,13 @@
 //! database test every row against the schema. If all pass, filters and groupings are pushed into the database:
 //! `dialect` spells each column as whole units or as bytes, which all of them compute with alike, and `render` spells
 //! expressions over those. Otherwise all rows are fetched and checked here, which finds the one at fault.
+//!
+//! The analyst sees whether a query fails, so no fault may depend on its filters. A pushed statement therefore reads
+//! only the very expressions that were tested on all rows.
 
 mod connection;
 mod dialect;
+mod gather;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgresql")]
@@ -17,6 +21,8 @@ mod snapshot;
 mod source;
 mod spark;
 mod sqlite;
+#[cfg(any(feature = "postgresql", feature = "mysql"))]
+mod tls;
 
 pub use connection::OnRow;
 pub use snapshot::Snapshot;

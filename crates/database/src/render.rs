@@ -31,6 +31,19 @@ pub(crate) struct Term {
     pub ty: Type,
 }
 
+pub(crate) struct Statement<'a> {
+    pub sql: String,
+    pub parameters: Vec<&'a str>,
+}
+
+/// An output of a grouping.
+pub(crate) struct GroupedTerm {
+    /// What a subquery computes for each row.
+    pub argument: String,
+    /// What the query around it makes of that for each group.
+    pub result: Term,
+}
+
 pub(crate) struct Renderer<'a> {
     pub dialect: Dialect,
     pub table: &'a Table,
@@ -41,9 +54,10 @@ pub(crate) struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// The statement with its parameters numbered, and their values in that order.
-    pub fn finish(&self, marked: &str) -> (String, Vec<&str>) {
-        let (mut sql, mut parameters) = (String::new(), Vec::new());
+    /// Numbers the parameters.
+    pub fn finish(&self, marked: &str) -> Statement<'_> {
+        let mut sql = String::new();
+        let mut parameters = Vec::new();
         for (at, piece) in marked.split(MARK).enumerate() {
             match piece.parse().ok().filter(|_| at % 2 == 1).and_then(|place: usize| self.values.get(place)) {
                 Some(value) => {
@@ -53,7 +67,7 @@ impl Renderer<'_> {
                 None => sql += piece,
             }
         }
-        (sql, parameters)
+        Statement { sql, parameters }
     }
 
     fn bind(&mut self, value: &dyn ToString) -> String {
@@ -66,7 +80,8 @@ impl Renderer<'_> {
     }
 
     fn text(&mut self, text: &str) -> String {
-        self.dialect.bytes(&self.bind(&text))
+        let parameter = self.bind(&self.dialect.encoded(text));
+        self.dialect.decoded(&parameter)
     }
 
     /// True of the rows in which the column has a value, and one that the schema allows.
@@ -199,7 +214,7 @@ impl Renderer<'_> {
     }
 
     /// A term that can be grouped by, aggregated and fetched: a truth is a number.
-    pub fn value(&mut self, expr: &Expr) -> Option<Term> {
+    fn value(&mut self, expr: &Expr) -> Option<Term> {
         let term = self.term(expr)?;
         match term.ty {
             Type::Truth => self.number(self.dialect.bit(&term.sql), 0, 1.into()),
@@ -208,22 +223,27 @@ impl Renderer<'_> {
         }
     }
 
-    pub fn aggregate(&mut self, aggregate: &Aggregate) -> Option<Term> {
+    /// `name` is what the subquery calls the key.
+    pub fn key(&mut self, key: &Expr, name: &str) -> Option<GroupedTerm> {
+        let Term { sql, ty } = self.value(key)?;
+        Some(GroupedTerm { argument: sql, result: Term { sql: name.into(), ty } })
+    }
+
+    /// `name` is what the subquery calls the argument.
+    pub fn aggregate(&mut self, aggregate: &Aggregate, name: &str) -> Option<GroupedTerm> {
         let Term { sql, ty } = self.value(&aggregate.argument).filter(|_| aggregate.distinct.is_empty())?;
-        let sql = format!("CASE WHEN {} THEN {sql} END", self.condition(&aggregate.filter)?);
-        match (aggregate.reducer, ty) {
-            (Reducer::Min, ty) => Some(Term { sql: format!("min({sql})"), ty }),
-            (Reducer::Max, ty) => Some(Term { sql: format!("max({sql})"), ty }),
+        let argument = format!("CASE WHEN {} THEN {sql} END", self.condition(&aggregate.filter)?);
+        let result = match (aggregate.reducer, ty) {
+            (Reducer::Min, ty) => Term { sql: format!("min({name})"), ty },
+            (Reducer::Max, ty) => Term { sql: format!("max({name})"), ty },
             (reducer @ (Reducer::Sum | Reducer::Count), Type::Number { scale, most }) => {
                 let most = most * self.rows;
-                let sum = format!("sum({})", self.dialect.widened(&sql, most.bits()));
-                self.number(
-                    if matches!(reducer, Reducer::Sum) { sum } else { format!("coalesce({sum}, 0)") },
-                    scale,
-                    most,
-                )
+                let sum = format!("sum({})", self.dialect.widened(name, most.bits()));
+                let sql = if matches!(reducer, Reducer::Sum) { sum } else { format!("coalesce({sum}, 0)") };
+                self.number(sql, scale, most)?
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(GroupedTerm { argument, result })
     }
 }

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use orq_catalog::{
-    ColumnData, Decimal, Misfit, Origin, SqlType, Table, TableData, Value, closest, excerpt, parse_timestamp,
-};
+use orq_catalog::{Table, TableData, closest, excerpt};
 use orq_planner::{Expr, Grouping};
-use orq_runtime::{Error, Result};
+use orq_runtime::Result;
 
-use crate::connection::{Connection, failed, invalid};
+use crate::connection::{Connection, RelationKind, StoredColumn, TableName, failed, invalid, located};
 use crate::dialect::{Dialect, Kind, Spelled};
-use crate::render::{Renderer, Term, Type};
+use crate::gather::{Format, Output, gather};
+use crate::render::{GroupedTerm, Renderer, Statement, Type};
 use crate::source::Source;
 use crate::spark::Frame;
 
@@ -26,25 +25,22 @@ pub struct Snapshot {
     connection: Box<dyn Connection>,
     table: Table,
     from: String,
-    /// The columns that may be read, by their places in the schema, each with its quoted name.
-    stored: BTreeMap<usize, (String, Kind)>,
+    kind: RelationKind,
+    /// The columns that may be read, by their places in the schema.
+    stored: BTreeMap<usize, StoredColumn>,
     /// The same columns, once the database has found that all rows keep the schema.
     surveyed: Option<BTreeMap<usize, Spelled>>,
     rows: usize,
 }
 
-fn located(place: &str, error: Error) -> Error {
-    Error::new(error.kind(), format!("{place}: {error}"))
-}
-
 /// The stored column of this name, whatever its case if that leaves one.
-fn find<'a>(stored: &'a [(String, Kind)], name: &str) -> Result<&'a (String, Kind)> {
-    let alike = Vec::from_iter(stored.iter().filter(|(own, _)| own.to_lowercase() == name.to_lowercase()));
+fn find<'a>(stored: &'a [StoredColumn], name: &str) -> Result<&'a StoredColumn> {
+    let alike = Vec::from_iter(stored.iter().filter(|column| column.name.to_lowercase() == name.to_lowercase()));
     let only = alike.first().filter(|_| alike.len() == 1);
-    alike.iter().find(|(own, _)| own == name).or(only).copied().ok_or_else(|| {
-        let near = closest(name, stored.iter().map(|(own, _)| own.as_str()));
+    alike.iter().find(|column| column.name == name).or(only).copied().ok_or_else(|| {
+        let near = closest(name, stored.iter().map(|column| column.name.as_str()));
         let hint = near.map(|near| format!("; the nearest name is {}", excerpt(near))).unwrap_or_default();
-        invalid(format!("the table has no column {name}{hint}"))
+        invalid(format!("the table has no column {name} that can be read{hint}"))
     })
 }
 
@@ -55,21 +51,21 @@ impl Snapshot {
         let place = path.display().to_string();
         let open = || {
             let source = Source::read(path)?;
-            let names = Vec::from_iter(source.schema.iter().chain([source.table.as_ref().unwrap_or(&table.name)]));
-            if names.iter().any(|name| name.contains('\0')) {
+            let name =
+                TableName { schema: source.schema.as_deref(), table: source.table.as_ref().unwrap_or(&table.name) };
+            if name.table.contains('\0') || name.schema.is_some_and(|schema| schema.contains('\0')) {
                 return Err(invalid("a name holds a NUL character"));
             }
-            let connection = source.connect()?;
-            let from = Vec::from_iter(names.iter().map(|name| connection.dialect().quoted(name))).join(".");
-            Ok((Snapshot::begin(connection, (place.clone(), from), table, columns)?, source.push != Some(false)))
+            Ok((Snapshot::begin(source.connect()?, &place, &name, table, columns)?, source.push != Some(false)))
         };
         open().map_err(|error| located(&place, error))
     }
 
     /// Like [`open`](Snapshot::open), for a table that a Spark cluster holds.
     pub fn of_frame(frame: Arc<dyn Frame>, table: &Table, columns: &BTreeSet<usize>) -> Result<Snapshot> {
-        let (place, from) = (format!("the DataFrame of {}", table.name), Dialect::Spark.quoted(frame.view()));
-        Snapshot::begin(Box::new(frame), (place.clone(), from), table, columns).map_err(|error| located(&place, error))
+        let place = format!("the DataFrame of {}", table.name);
+        let name = TableName { schema: None, table: &table.name };
+        Snapshot::begin(Box::new(frame), &place, &name, table, columns).map_err(|error| located(&place, error))
     }
 
     /// Has the cluster test all columns against the schema, and counts the rows. None is fetched.
@@ -83,17 +79,27 @@ impl Snapshot {
 
     fn begin(
         mut connection: Box<dyn Connection>,
-        (place, from): (String, String),
+        place: &str,
+        name: &TableName<'_>,
         table: &Table,
         columns: &BTreeSet<usize>,
     ) -> Result<Snapshot> {
-        let (dialect, all) = (connection.dialect(), connection.columns(&format!("SELECT * FROM {from}"))?);
+        let relation = connection.describe(name)?;
         let constrained = table.keys.iter().chain(table.checks.iter().map(|check| &check.columns)).flatten();
-        let column = |&place: &usize| {
-            find(&all, &table.columns[place].name).map(|(name, kind)| (place, (dialect.quoted(name), *kind)))
+        let mut stored = BTreeMap::new();
+        for &column in columns.iter().chain(constrained) {
+            stored.insert(column, find(&relation.columns, &table.columns[column].name)?.clone());
+        }
+        let mut snapshot = Snapshot {
+            place: place.to_owned(),
+            connection,
+            table: table.clone(),
+            from: relation.from,
+            kind: relation.kind,
+            stored,
+            surveyed: None,
+            rows: 0,
         };
-        let stored = columns.iter().chain(constrained).map(column).collect::<Result<_>>()?;
-        let mut snapshot = Snapshot { place, connection, table: table.clone(), from, stored, surveyed: None, rows: 0 };
         snapshot.rows = snapshot.count(&format!("SELECT {} FROM {}", snapshot.counted("*"), snapshot.from), &[])?;
         Ok(snapshot)
     }
@@ -122,9 +128,12 @@ impl Snapshot {
     /// Has the database test all rows against the schema, whatever a query will keep of them. Only if that succeeds do
     /// [`fetch`](Snapshot::fetch) and [`grouped`](Snapshot::grouped) leave work to it.
     pub fn survey(&mut self) -> Result<bool> {
-        let (dialect, table) = (self.dialect(), &self.table);
-        let spell = |(&place, (name, kind)): (&usize, &(String, Kind))| {
-            Some((place, dialect.spelled(name, *kind, &table.columns[place])?))
+        if self.kind == RelationKind::Unstable {
+            return Ok(false);
+        }
+        let table = &self.table;
+        let spell = |(&place, stored): (&usize, &StoredColumn)| {
+            Some((place, self.dialect().spelled(&stored.sql, stored.kind, &table.columns[place])?))
         };
         let columns: Option<BTreeMap<usize, Spelled>> = self.stored.iter().map(spell).collect();
         let Some(columns) = columns.filter(|it| it.len() <= MAX_TERMS) else { return Ok(false) };
@@ -145,12 +154,12 @@ impl Snapshot {
         let (dialect, table, from) = (self.dialect(), self.table.clone(), self.from.clone());
         let mut renderer = Renderer { dialect, table: &table, rows: self.rows, columns, values: Vec::new() };
         let mut tests = vec!["1 = 1".to_owned()];
-        for (&place, (name, _)) in &self.stored {
+        for (&place, StoredColumn { sql: name, .. }) in &self.stored {
             let allowed = renderer.is_allowed(place);
             tests.push(if table.columns[place].nullable { format!("({name} IS NULL OR {allowed})") } else { allowed });
         }
         let passing = self.counted(&format!("CASE WHEN {} THEN 1 END", tests.join(" AND ")));
-        let (sql, parameters) = renderer.finish(&format!("SELECT {passing} FROM {from}"));
+        let Statement { sql, parameters } = renderer.finish(&format!("SELECT {passing} FROM {from}"));
         let place = self.place.clone();
         if parameters.len() > MAX_PARAMETERS
             || self.count(&sql, &parameters).map_err(|it| located(&place, it))? != self.rows
@@ -176,23 +185,48 @@ impl Snapshot {
         self.connection.check_in_place().map_err(|error| located(&self.place, error))
     }
 
+    /// What follows `FROM` for the rows that meet all conditions.
+    fn filtered(&self, conditions: &[String]) -> String {
+        let condition = conditions.join(" AND ");
+        if conditions.is_empty() {
+            self.from.clone()
+        } else if self.kind == RelationKind::Table || self.stored.is_empty() {
+            format!("{} WHERE {condition}", self.from)
+        } else {
+            let columns = Vec::from_iter(self.stored.values().map(|column| column.sql.as_str()));
+            self.dialect().filtered_view(&self.from, &columns.join(", "), &condition)
+        }
+    }
+
+    /// How the column at this place is fetched. After a survey that is as it was tested, so that it cannot fail.
+    fn output(&self, place: usize) -> Output {
+        let stored = &self.stored[&place];
+        let (sql, kind, format) = match &self.surveyed {
+            None => (&stored.sql, stored.kind, Format::Text),
+            Some(columns) if self.table.columns[place].ty.is_text() => {
+                (&columns[&place].value, Kind::Text, Format::Text)
+            }
+            Some(columns) => (&columns[&place].value, Kind::Exact, Format::ColumnUnits),
+        };
+        Output { sql: self.dialect().output(sql, kind), place, format }
+    }
+
     /// The checked rows, without some or all of those that fail a condition. The table's general `CHECK`s are left to
     /// the caller.
     pub fn fetch(&mut self, conditions: &[Expr]) -> Result<TableData> {
-        let (dialect, nothing) = (self.dialect(), BTreeMap::new());
+        let dialect = self.dialect();
+        let nothing = BTreeMap::new();
         let columns = self.surveyed.as_ref().unwrap_or(&nothing);
         let mut renderer = Renderer { dialect, table: &self.table, rows: self.rows, columns, values: Vec::new() };
         let mut pushed = Vec::new();
         for condition in conditions.iter().take(MAX_TERMS) {
             pushed.extend(renderer.condition(condition).filter(|_| renderer.values.len() <= MAX_PARAMETERS));
         }
-        let outputs = self.stored.values().map(|(name, kind)| dialect.output(name, *kind));
+        let outputs = Vec::from_iter(self.stored.keys().map(|&place| self.output(place)));
         // With no column, there are still rows.
-        let outputs = Vec::from_iter(outputs.chain(self.stored.is_empty().then(|| dialect.output("1", Kind::Exact))));
-        let (sql, parameters) =
-            renderer.finish(&format!("SELECT {} FROM {}{}", outputs.join(", "), self.from, filter(&pushed)));
-        let targets = Vec::from_iter(self.stored.keys().map(|&place| (place, None)));
-        let data = gather(&mut *self.connection, (&sql, &parameters), (&self.place, &self.table), &targets)?;
+        let list = if outputs.is_empty() { dialect.output("1", Kind::Exact) } else { select_list(&outputs) };
+        let statement = renderer.finish(&format!("SELECT {list} FROM {}", self.filtered(&pushed)));
+        let data = gather(&mut *self.connection, &statement, &outputs, &self.table, &self.place)?;
         if let Some(repeat) = data.repeated_keys(&self.table).first() {
             return Err(invalid(format!("{}: {}", data.place(repeat.row), data.describe(&self.table, repeat))));
         } else if data.rows > self.rows || (pushed.is_empty() && data.rows != self.rows) {
@@ -203,69 +237,48 @@ impl Snapshot {
 
     /// The groups, if the database can compute them as the engine would.
     pub fn grouped(&mut self, grouping: &Grouping) -> Result<Option<TableData>> {
-        let (dialect, Some(columns)) = (self.dialect(), &self.surveyed) else { return Ok(None) };
+        let dialect = self.dialect();
+        let Some(columns) = &self.surveyed else { return Ok(None) };
         let mut renderer = Renderer { dialect, table: &self.table, rows: self.rows, columns, values: Vec::new() };
-        let mut render = || {
-            let conditions: Vec<String> =
-                grouping.conditions.iter().map(|it| renderer.condition(it)).collect::<Option<_>>()?;
-            let mut terms: Vec<Term> = grouping.keys.iter().map(|key| renderer.value(key)).collect::<Option<_>>()?;
-            for aggregate in &grouping.aggregates {
-                terms.push(renderer.aggregate(aggregate)?);
-            }
-            let is_small = terms.len() + conditions.len() <= MAX_TERMS && renderer.values.len() <= MAX_PARAMETERS;
-            (is_small && !terms.is_empty()).then_some((conditions, terms))
-        };
-        let Some((conditions, terms)) = render() else { return Ok(None) };
-        let (mut inner, mut outer, mut targets) = (Vec::new(), Vec::new(), Vec::new());
-        for (Term { sql, ty }, place) in terms.into_iter().zip(1..) {
-            let scale = if let Type::Number { scale, .. } = ty { Some(scale) } else { None };
-            inner.push(format!("{sql} AS c{place}"));
-            outer.push(dialect.output(&format!("c{place}"), if scale.is_some() { Kind::Exact } else { Kind::Text }));
-            targets.push((place, scale));
+        let Some((conditions, terms)) = render_grouping(&mut renderer, grouping) else { return Ok(None) };
+        let mut arguments = Vec::new();
+        let mut outputs = Vec::new();
+        for (GroupedTerm { argument, result }, place) in terms.into_iter().zip(1..) {
+            let (kind, format) = match result.ty {
+                Type::Number { scale, .. } => (Kind::Exact, Format::Units { scale }),
+                _ => (Kind::Text, Format::Text),
+            };
+            arguments.push(format!("{argument} AS t{place}"));
+            outputs.push(Output { sql: dialect.output(&result.sql, kind), place, format });
         }
-        let by = Vec::from_iter((1..=grouping.keys.len()).map(|place| place.to_string()));
-        let by = if by.is_empty() { String::new() } else { format!(" GROUP BY {}", by.join(", ")) };
-        let inner = format!("SELECT {} FROM {}{}{by}", inner.join(", "), self.from, filter(&conditions));
-        let (sql, parameters) = renderer.finish(&format!("SELECT {} FROM ({inner}) AS grouped", outer.join(", ")));
-        gather(&mut *self.connection, (&sql, &parameters), (&self.place, &grouping.definition), &targets).map(Some)
+        let inner = format!("SELECT {} FROM {}", arguments.join(", "), self.filtered(&conditions));
+        let mut sql = format!("SELECT {} FROM ({inner}) AS terms", select_list(&outputs));
+        if !grouping.keys.is_empty() {
+            sql += &format!(" GROUP BY {}", Vec::from_iter((1..=grouping.keys.len()).map(term_name)).join(", "));
+        }
+        gather(&mut *self.connection, &renderer.finish(&sql), &outputs, &grouping.definition, &self.place).map(Some)
     }
 }
 
-fn filter(conditions: &[String]) -> String {
-    if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) }
+fn select_list(outputs: &[Output]) -> String {
+    Vec::from_iter(outputs.iter().map(|output| output.sql.as_str())).join(", ")
 }
 
-/// Runs a query into a table. Each output has its column's place, and its scale if it is in whole units.
-fn gather(
-    connection: &mut dyn Connection,
-    (sql, parameters): (&str, &[&str]),
-    (source, table): (&str, &Table),
-    targets: &[(usize, Option<u32>)],
-) -> Result<TableData> {
-    let mut columns = Vec::from_iter(targets.iter().map(|&(place, _)| ColumnData::new(&table.columns[place])));
-    let mut rows = 0;
-    let outcome = connection.query(sql, parameters, &mut |row| {
-        rows += 1;
-        columns.iter_mut().zip(targets).zip(row).try_for_each(|((column, &(_, scale)), &cell)| {
-            push(column, cell, scale)
-                .map_err(|why| invalid(format!("{source}, row {rows}, column {}: {why}", column.column().name)))
-        })
-    });
-    outcome.map_err(|error| if error.to_string().starts_with(source) { error } else { located(source, error) })?;
-    let mut data = TableData { rows, columns: vec![None; table.columns.len()], origin: Origin::new(source, "row") };
-    targets.iter().zip(columns).for_each(|(&(place, _), column)| data.columns[place] = Some(column));
-    Ok(data)
+/// A subquery names a grouping's terms, from one, because settings decide whether `GROUP BY` takes numbers and aliases.
+fn term_name(number: usize) -> String {
+    format!("terms.t{number}")
 }
 
-fn push(column: &mut ColumnData, cell: Option<&[u8]>, scale: Option<u32>) -> std::result::Result<(), Misfit> {
-    let (ty, Some(bytes)) = (column.column().ty, cell) else { return column.push_null() };
-    let text = str::from_utf8(bytes).map_err(|_| Misfit::WrongType { value: "what is not UTF-8".into(), ty })?;
-    let value = match (ty, text) {
-        (SqlType::Text { .. }, _) => return column.push_text(text),
-        (SqlType::Boolean, "1" | "true") => Some(Value::Boolean(true)),
-        (SqlType::Boolean, "0" | "false") => Some(Value::Boolean(false)),
-        (SqlType::Date | SqlType::Timestamp, _) => parse_timestamp(text).map(Value::Timestamp),
-        _ => text.parse::<Decimal>().ok().map(|it| Decimal::new(it.units, it.scale + scale.unwrap_or(0)).into()),
-    };
-    column.push_value(&value.unwrap_or_else(|| text.into()))
+/// The grouping's conditions, and its keys followed by its aggregates.
+fn render_grouping(renderer: &mut Renderer<'_>, grouping: &Grouping) -> Option<(Vec<String>, Vec<GroupedTerm>)> {
+    let conditions: Vec<String> = grouping.conditions.iter().map(|it| renderer.condition(it)).collect::<Option<_>>()?;
+    let mut terms = Vec::new();
+    for key in &grouping.keys {
+        terms.push(renderer.key(key, &term_name(terms.len() + 1))?);
+    }
+    for aggregate in &grouping.aggregates {
+        terms.push(renderer.aggregate(aggregate, &term_name(terms.len() + 1))?);
+    }
+    let is_small = terms.len() + conditions.len() <= MAX_TERMS && renderer.values.len() <= MAX_PARAMETERS;
+    (is_small && !terms.is_empty()).then_some((conditions, terms))
 }

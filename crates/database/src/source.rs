@@ -28,10 +28,19 @@ pub(crate) struct Source {
     password_env: Option<String>,
     /// The certificates that must vouch for the server.
     pub ca: Option<PathBuf>,
+    pub tls: Option<TlsWaiver>,
     pub push: Option<bool>,
     /// A file of SQLite.
     #[serde(skip)]
     file: Option<PathBuf>,
+}
+
+/// What the owner accepts in place of a verified server.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum TlsWaiver {
+    Unverified,
+    Optional,
 }
 
 impl Source {
@@ -61,8 +70,8 @@ impl Source {
             self.password_env.as_ref().map(|name| std::env::var(name).map_err(|_| unset(name))).transpose()?;
         let unbuilt = |feature| invalid(format!("this orq-sql was built without `--features {feature}`"));
         match (&self.file, self.url.split_once("://").map(|(scheme, _)| scheme), password) {
-            (Some(file), _, None) if self.ca.is_none() => crate::sqlite::connect(file),
-            (Some(_), ..) => Err(invalid("a file of SQLite takes no password_env and no ca")),
+            (Some(file), _, None) if self.ca.is_none() && self.tls.is_none() => crate::sqlite::connect(file),
+            (Some(_), ..) => Err(invalid("a file of SQLite takes no password_env, ca or tls")),
             #[cfg(feature = "postgresql")]
             (_, Some("postgresql" | "postgres"), password) => crate::postgresql::connect(self, password),
             #[cfg(feature = "mysql")]

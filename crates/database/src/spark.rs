@@ -1,7 +1,7 @@
 //! Spark SQL, whose session lives in the program that hosts the agent.
 //!
 //! Nothing here depends on a setting of that session: no step can overflow, with ANSI mode or without it, and none
-//! consults a time zone or a collation.
+//! consults a time zone or a collation. The SQL has no quoted name, no text and no ordinal.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use orq_catalog::{Column, Encoding, MAX_PRECISION, MICROS_PER_DAY, SqlType};
 use orq_runtime::Result;
 
-use crate::connection::{Connection, OnRow};
+use crate::connection::{Connection, OnRow, Relation, RelationKind, StoredColumn, TableName};
 use crate::dialect::{Dialect, Kind, Spelled};
 
 /// Several times faster than the wide type, so a number has it wherever its bounds allow.
@@ -22,7 +22,7 @@ const FLOAT_UNITS: i128 = 10i128.pow(14);
 
 /// A DataFrame that holds an owner's part of a table. It must have the same rows at each reading.
 pub trait Frame: Debug + Send + Sync {
-    /// Its name in SQL.
+    /// Its name in SQL, which needs no quotes. There its columns are called `c0`, `c1` and so on.
     fn view(&self) -> &str;
 
     /// Each column's name, and its type as Spark writes it, such as `decimal(7,2)`.
@@ -40,8 +40,12 @@ impl Connection for Arc<dyn Frame> {
         Dialect::Spark
     }
 
-    fn columns(&mut self, _: &str) -> Result<Vec<(String, Kind)>> {
-        Ok(Frame::columns(&**self).into_iter().map(|(name, ty)| (name, kind(&ty))).collect())
+    fn describe(&mut self, _: &TableName<'_>) -> Result<Relation> {
+        let mut columns = Vec::new();
+        for (place, (name, ty)) in self.columns().into_iter().enumerate() {
+            columns.push(StoredColumn { name, sql: format!("c{place}"), kind: kind(&ty) });
+        }
+        Ok(Relation { from: self.view().to_owned(), columns, kind: RelationKind::View })
     }
 
     fn query(&mut self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()> {

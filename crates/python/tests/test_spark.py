@@ -1,5 +1,6 @@
 """Real Spark, with two executors in processes of their own."""
 
+import contextlib
 import datetime as dt
 import os
 import random
@@ -33,6 +34,19 @@ FETCHED = [
     "SELECT id, kind, note, yes, big, price, huge, day, moment, instant FROM t WHERE price > 0 ORDER BY id",
     "SELECT id, ratio FROM t ORDER BY id",
 ]
+# Each of these changes what some SQL means, or how rows reach Python.
+ODD_SETTINGS = {
+    "spark.sql.ansi.enabled": False,
+    "spark.sql.caseSensitive": True,
+    "spark.sql.decimalOperations.allowPrecisionLoss": False,
+    "spark.sql.execution.arrow.useLargeVarTypes": True,
+    "spark.sql.groupByAliases": False,
+    "spark.sql.groupByOrdinal": False,
+    "spark.sql.legacy.exponentLiteralAsDecimal.enabled": True,
+    "spark.sql.parser.escapedStringLiterals": True,
+    "spark.sql.parser.quotedRegexColumnNames": True,
+    "spark.sql.timestampType": "TIMESTAMP_NTZ",
+}
 NARROW = "CREATE TABLE t (id INTEGER PRIMARY KEY, low INTEGER CHECK (low >= 0), high INTEGER, CHECK (low <= high))"
 
 
@@ -79,6 +93,17 @@ def fetched(monkeypatch):
     return counts
 
 
+@contextlib.contextmanager
+def configured(spark, settings):
+    for name, value in settings.items():
+        spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        for name in settings:
+            spark.conf.unset(name)
+
+
 def numbers(spark, rows, partitions=3):
     return spark.range(rows, numPartitions=partitions).selectExpr("id", "id % 7 AS low", "id + 7 AS high")
 
@@ -92,15 +117,42 @@ def test_an_agent_computes_in_spark_as_the_engine_would(spark, trial, wide, fetc
         for sql in FETCHED:
             assert it.study.query(sql).rows == engine.run(sql).rows, sql
             assert fetched[-1] == len(engine.run(sql))
-        # Without ANSI mode, an overflow would wrap around.
-        spark.conf.set("spark.sql.ansi.enabled", False)
-        try:
-            assert it.study.query(PUSHED[1]).rows == engine.run(PUSHED[1]).rows
-        finally:
-            spark.conf.unset("spark.sql.ansi.enabled")
+        with configured(spark, ODD_SETTINGS):
+            for sql in PUSHED:
+                assert it.study.query(sql).rows == engine.run(sql).rows, sql
     assert spark.catalog.listTables() == []
     with pytest.raises(orq_sql.FailedError, match="north"):
         it.study.query(PUSHED[0])
+
+
+def test_text_means_the_same_whatever_the_settings(spark, trial, tmp_path):
+    it = trial('CREATE TABLE t (code CHAR(5) UNIQUE, "${a.b}" VARCHAR(24))')
+    names = ["O'Neil", "\\' OR 1 = 1 --", "${env:HOME}", "a "]
+    columns = {"code": ["ab", "abc", "b", ""], "name": names}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    spark.sql(f"CREATE TABLE padded (code CHAR(5), name STRING) USING parquet LOCATION '{tmp_path / 't.parquet'}'")
+    try:
+        frame = spark.table("padded").toDF("code", "${a.b}")
+        assert frame.first().code == "ab   "
+        with configured(spark, ODD_SETTINGS):
+            orq_sql.spark.upload(it.home("south"), "t", frame.where("code = 'ab'"))
+            assert it.study.query("SELECT code FROM t").rows == [("ab",)]
+            it.south.withdraw("t")
+            with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+                assert it.study.query("SELECT count(*) FROM t WHERE code = 'ab'").rows == [(1,)]
+                counts = ", ".join(f'count(*) FILTER (WHERE "${{a.b}}" = ${place})' for place in range(1, 5))
+                assert it.study.query(f"SELECT {counts} FROM t", names).rows == [(1, 1, 1, 1)]
+    finally:
+        spark.sql("DROP TABLE padded")
+
+
+def test_a_filter_meets_only_the_rows_of_the_dataframe(spark, trial):
+    it = trial("CREATE TABLE t (id INTEGER, v INTEGER)")
+    listed = spark.createDataFrame([(1,), (3,)], "id long")
+    # The row that the join leaves out would be divided by zero.
+    frame = spark.range(1, 4).join(listed, "id").selectExpr("id", "abs(1 div (id - 2)) AS v")
+    with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+        assert it.study.query("SELECT count(*) FROM t WHERE v = 1").rows == [(2,)]
 
 
 def test_an_agent_checks_rows_where_they_are(spark, trial, fetched):

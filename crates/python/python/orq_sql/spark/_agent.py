@@ -83,10 +83,11 @@ class Frame:
 
     def __init__(self, rows: Rows) -> None:
         self._rows, self._spark = rows, rows.frame.sparkSession
-        named = rows.frame.toDF(*rows.names)
         self.view = f"orq_sql_{uuid.uuid4().hex}"
-        self.columns = [(field.name, field.dataType.simpleString()) for field in named.schema]
-        named.createTempView(self.view)
+        self.columns = [
+            (name, field.dataType.simpleString()) for name, field in zip(rows.names, rows.frame.schema, strict=True)
+        ]
+        rows.frame.createTempView(self.view)
 
     def query(self, sql: str, parameters: list[str]) -> Iterator[list[list[bytes | None]]]:
         """Batches of columns, with each value as the bytes of its text."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField
 
 from .. import _native
 from .._errors import InvalidError
@@ -22,6 +23,8 @@ _FINDINGS = pa.schema(
     {"key": pa.string(), "partition": pa.int64(), "rows": pa.int64(), "hash": pa.int64(), "fault": pa.string()}
 )
 _NO_PARTITION = -1
+# Spark shows a CHAR or VARCHAR column as a string, and keeps its type in the field's metadata.
+_DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,9 @@ class Rows:
         self._definition = owner.definition(table)
         # Plain names need no quoting, and cannot be those of the columns that jobs add.
         numbered = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
-        self.frame = numbered.select(*(F.col(f"c{_find(frame.columns, name, table)}") for name in self.names))
-        self.frame = self.frame.toDF(*(f"c{place}" for place in range(len(self.names))))
+        places = [_find(frame.columns, name, table) for name in self.names]
+        cells = [_unpadded(F.col(f"c{place}"), frame.schema[place]) for place in places]
+        self.frame = numbered.select(*cells).toDF(*(f"c{place}" for place in range(len(cells))))
 
     def marked(self) -> DataFrame:
         """With each row's `hash`, and its `id` in this reading."""
@@ -80,6 +84,12 @@ def _find(columns: list[str], name: str, table: str) -> int:
     if len(places) != 1:
         raise InvalidError(f"the DataFrame of {table} has {len(places) or 'no'} columns named {name}")
     return places[0]
+
+
+def _unpadded(column: Column, field: StructField) -> Column:
+    """Spark fills a `CHAR(n)` with spaces that its own comparisons ignore, so they are no part of the value."""
+    declared = field.metadata.get(_DECLARED_TYPE, field.dataType.simpleString())
+    return F.rtrim(column) if declared.startswith("char(") else column
 
 
 def cells_of(rows: pa.Table, names: list[str]) -> bytes:

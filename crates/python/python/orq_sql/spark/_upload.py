@@ -10,7 +10,7 @@ import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from .. import _native
@@ -26,9 +26,6 @@ MAX_DEFAULT_BLOCKS = 500
 # A party serves 64 requests of an owner at once, and each task may have a speculative twin.
 MAX_TASKS = 24
 
-_RECEIPT = pa.schema(
-    {"block": pa.int64(), "hash": pa.int64(), "attempt": pa.string(), "status": pa.int64(), "fault": pa.string()}
-)
 _CHANGED = "the DataFrame gave other rows, or other partitions, when it was read again: write it out or checkpoint it"
 
 
@@ -87,9 +84,17 @@ def _dealt(rows: Rows, survey: Survey, blocks: int) -> DataFrame:
     return rows.marked().withColumn("block", block).drop("id").unionByName(spares, allowMissingColumns=True)
 
 
+def _receipt_schema(spark: SparkSession) -> pa.Schema:
+    """Spark takes back only the kind of string that its session is set to."""
+    is_large = str(spark.conf.get("spark.sql.execution.arrow.useLargeVarTypes")).lower() == "true"
+    text = pa.large_string() if is_large else pa.string()
+    return pa.schema({"block": pa.int64(), "hash": pa.int64(), "attempt": text, "status": pa.int64(), "fault": text})
+
+
 def _send(rows: Rows, survey: Survey, blocks: int, ticket: bytes) -> list[str]:
     """Gives one attempt at each block, if together they hold the rows that were checked."""
     names = rows.names
+    schema = _receipt_schema(rows.frame.sparkSession)
 
     def send(group: pa.Table) -> pa.Table:
         block, real = group["block"][0].as_py(), group.filter(pc.is_valid(group["hash"]))
@@ -103,7 +108,7 @@ def _send(rows: Rows, survey: Survey, blocks: int, ticket: bytes) -> list[str]:
             receipt |= {"status": error.status, "fault": f"{_CHANGED} ({fault_of(error)})"}
         except Error as error:
             receipt |= {"status": error.status, "fault": str(error)}
-        return pa.Table.from_pylist([receipt], _RECEIPT)
+        return pa.Table.from_pylist([receipt], schema)
 
     groups = _dealt(rows, survey, blocks).repartition(min(blocks, MAX_TASKS), "block").groupBy("block")
     job = groups.applyInArrow(send, "block long, hash long, attempt string, status long, fault string")
