@@ -6,6 +6,7 @@ mod differential;
 mod docs;
 #[cfg(unix)]
 mod federation;
+mod limits;
 mod logic;
 mod owners;
 mod plans;

@@ -2,8 +2,11 @@
 
 use std::ffi::c_long;
 
+use mimalloc::MiMalloc;
+use orq_engine::CountingAllocator;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 
 /// The bindings do not name `mi_option_purge_delay`, which comes just before this one.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = libmimalloc_sys::mi_option_use_numa_nodes - 1;

@@ -48,7 +48,7 @@ pub use orq_catalog::{Decimal, ErrorCode, ParseDecimalError, Place, SqlType, Val
 pub use orq_cost::Network;
 pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;
-pub use orq_planner::{Explanation, Function, Rule, SortChoice};
+pub use orq_planner::{CountingAllocator, Explanation, Function, Rule, SortChoice};
 pub use orq_runtime::{Answer, Column, Error, ErrorKind, Result, Revealed, Stats};
 pub use rows::Rows;
 pub use session::Session;

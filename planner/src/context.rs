@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use orq_circuit::{Fingerprint, NodeId, Nodes, Op, Order};
-use orq_cost::{CostModel, Network, Tally, Ties};
-use rustc_hash::FxHashSet;
+use orq_circuit::{Fingerprint, Nodes, Order};
+use orq_cost::{CostModel, Network, Tally};
 
 use crate::{Budget, Rule};
 
@@ -83,27 +82,9 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// The name under which `order` can be stored, and whether it is.
     pub(crate) fn stored_name(&self, nodes: &Nodes, order: Order) -> Option<(Fingerprint, bool)> {
-        is_repeatable(nodes, order.id()).then(|| {
+        nodes.is_repeatable(order.id()).then(|| {
             let name = nodes.fingerprint(order.id(), &|table| self.tables[table as usize].version);
             (name, (self.stored)(&name))
         })
     }
-}
-
-/// Whether a later query that builds the same key finds its rows in the same places. They are not if they have been
-/// moved along a shuffle, a partial sort, or the order of a hash that is tossed anew.
-fn is_repeatable(nodes: &Nodes, sort: NodeId) -> bool {
-    let mut seen = FxHashSet::default();
-    let mut stack: Vec<(NodeId, bool)> = nodes.get(sort).args.iter().map(|&arg| (arg, false)).collect();
-    while let Some((id, orders_rows)) = stack.pop() {
-        let node = nodes.get(id);
-        let orders_rows = match node.op {
-            Op::Toss if orders_rows => return false,
-            Op::Sort(shape) if shape.ties == Ties::Random || shape.limit < shape.rows => return false,
-            Op::Sort(_) => true,
-            _ => orders_rows,
-        };
-        stack.extend(node.args.iter().map(|&arg| (arg, orders_rows)).filter(|&visit| seen.insert(visit)));
-    }
-    true
 }

@@ -42,6 +42,7 @@ pub use explain::{Explanation, Measured};
 pub use literal::{count_parameters, literal, quoted, with_literals};
 pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
 pub use lower::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
+pub use orq_meter::{CountingAllocator, Usage};
 pub use placement::{
     AgentSort, Disclosure, Equality, Grouping, Joint, LivePart, Local, Match, Members, Placement, Publish, Purpose,
     Role, Side, Stage, Work, planes_of,

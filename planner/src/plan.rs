@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_catalog::{Schema, SqlError, with_deep_stack};
+use orq_catalog::{Schema, SqlError};
 use orq_circuit::Graph;
 use orq_cost::Tally;
 use orq_policy::{Audience, ColumnRef, Governance, Leak};
@@ -14,7 +14,7 @@ use crate::lower::{Delivery, Lowering, Prices, shallow_rows};
 use crate::policy::{Verdict, govern};
 use crate::rules::{Rules, rewrite};
 use crate::schedule::{Ending, Program, schedule};
-use crate::{Context, Members, Options, Placement, Query, Rule};
+use crate::{Budget, Context, Members, Options, Placement, Query, Rule};
 
 /// The part of its rounds that a step is charged, in a first plan and in a second.
 pub(crate) const ROUND_SHARES: [f64; 2] = [1.0 / 7.0, 0.75];
@@ -50,7 +50,7 @@ pub struct Plan {
 
 /// Checks what the catalog cannot: that the views and the general `CHECK`s make sense.
 pub fn check_schema(schema: &Schema) -> Result<(), SqlError> {
-    with_deep_stack(|| {
+    Budget::default().within(|| {
         schema.views.iter().try_for_each(|view| check_view(schema, view))?;
         (0..schema.tables.len()).try_for_each(|table| crate::bind::bind_checks(schema, table).map(drop))
     })
@@ -67,7 +67,7 @@ pub fn prepare_under<'a>(
     options: &Options,
     governance: Option<Governance>,
 ) -> Result<Prepared<'a>, SqlError> {
-    with_deep_stack(|| {
+    query.budget.within(|| {
         let (rewritten, verdict) =
             logical_query(schema, query, governance.as_ref(), &Rules::without(&options.disabled))?;
         let mut reads = BTreeMap::new();
@@ -84,7 +84,6 @@ pub(crate) fn logical_query(
     governance: Option<&Governance>,
     rules: &Rules,
 ) -> Result<(logical::Query, Verdict), SqlError> {
-    query.budget.check()?;
     let bound = bind_query(schema, query)?;
     let (allowed, verdict) = match governance {
         Some(governance) => govern(bound, schema, governance)?,
@@ -114,8 +113,8 @@ impl Prepared<'_> {
     /// Adds to the plan's explanation which constraints would make it cheaper. This plans the query several times.
     pub fn advise(&self, plan: &mut Plan, context: &Context<'_>) {
         let replan = |schema: &Schema| plan_query(schema, self.query, self.governance(), context, Ending::Deliver).ok();
-        plan.explanation.advice =
-            with_deep_stack(|| advice(plan, self.schema, &self.reads, &self.query.text(), context, &replan));
+        let advise = || Ok(advice(plan, self.schema, &self.reads, &self.query.text(), context, &replan));
+        plan.explanation.advice = context.budget.within(advise).unwrap_or_default();
     }
 }
 
@@ -136,7 +135,7 @@ impl<'a> Prepared<'a> {
 
     /// Plans the query for owners that are online. The context's tables count their rows too.
     pub fn place<'b>(&'b self, context: &Context<'b>, members: &Members<'b>) -> Result<Placement<'b>, SqlError> {
-        with_deep_stack(|| {
+        context.budget.within(|| {
             let rules = Rules::without(&context.options.disabled);
             let (query, _) = logical_query(self.schema, self.query, self.governance(), &rules)?;
             Placement::new(self, query, context, members)
@@ -167,7 +166,7 @@ pub(crate) fn plan_query(
     context: &Context<'_>,
     ending: Ending,
 ) -> Result<Plan, SqlError> {
-    with_deep_stack(|| {
+    context.budget.within(|| {
         let rules = Rules::without(&context.options.disabled);
         let (logical::Query { plan, outputs, selection, names }, verdict) =
             logical_query(schema, query, governance, &rules)?;
@@ -208,8 +207,10 @@ pub(crate) fn build(
     };
     let first = with_share(ROUND_SHARES[0])?;
     let waiting = first.cost().rounds() as f64 * network.seconds_per_round();
-    let second =
-        (waiting > LONG_WAIT_SECONDS.max(first.explanation.seconds() / 2.0)).then(|| with_share(ROUND_SHARES[1]));
+    if waiting <= LONG_WAIT_SECONDS.max(first.explanation.seconds() / 2.0) {
+        return Ok(first);
+    }
+    let second = orq_meter::optional(|| with_share(ROUND_SHARES[1]));
     let faster =
         second.and_then(Result::ok).filter(|second| second.explanation.seconds() < first.explanation.seconds());
     Ok(faster.unwrap_or(first))

@@ -41,7 +41,12 @@ pub struct Setting {
 
 impl Script {
     pub fn parse(sql: &str) -> Result<Script, SqlError> {
-        with_deep_stack(|| {
+        Script::parse_within(sql, &Budget::default())
+    }
+
+    /// Refuses SQL whose syntax tree would not fit the budget's memory.
+    pub fn parse_within(sql: &str, budget: &Budget) -> Result<Script, SqlError> {
+        budget.within(|| {
             let statements: Vec<Statement> = parse_sql(sql)?.into_iter().map(statement).collect::<Result<_, _>>()?;
             if statements.is_empty() {
                 return Err(SqlError::new("there is no statement to run"));
@@ -91,9 +96,8 @@ impl Query {
         schema: &Schema,
         parameters: &mut [Option<SqlType>],
     ) -> Result<Vec<(String, SqlType)>, SqlError> {
-        with_deep_stack(|| {
-            Ok(describe_query(schema, self, parameters)?.into_iter().map(|it| (it.name, it.ty)).collect())
-        })
+        self.budget
+            .within(|| Ok(describe_query(schema, self, parameters)?.into_iter().map(|it| (it.name, it.ty)).collect()))
     }
 
     /// The query in a standard spelling, without comments.

@@ -1,6 +1,6 @@
 //! Plans that no analyst wrote: checks of constraints, and indexes.
 
-use orq_catalog::{Schema, SqlError, Table, with_deep_stack};
+use orq_catalog::{Schema, SqlError, Table};
 
 use crate::logical::{Names, Query};
 use crate::plan::{build, plan_query};
@@ -9,7 +9,7 @@ use crate::{Context, Ending, Options, Plan, Rule, Script, Statement, quoted};
 
 /// For an owner, on its own rows: a result with each row in its place, and a column for each general `CHECK`.
 pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Result<Plan, SqlError> {
-    with_deep_stack(|| {
+    context.budget.within(|| {
         // The rows are not yet known to have their keys.
         let mut unchecked = schema.clone();
         unchecked.tables[table].keys.clear();
@@ -23,7 +23,7 @@ pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Resu
 
 /// Opens to the parties one bit for each of the table's keys: whether two rows agree in it.
 pub fn plan_key_check(schema: &Schema, table: usize, context: &Context<'_>) -> Result<Plan, SqlError> {
-    with_deep_stack(|| {
+    context.budget.within(|| {
         build(schema, context, &Rules::default(), Names::default(), Ending::Verdict, |it| it.repeated_keys(table))
     })
 }

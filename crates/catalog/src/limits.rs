@@ -22,6 +22,30 @@ pub const MAX_TEXT_BYTES: u32 = 4096;
 /// Digits in a `DECIMAL`.
 pub const MAX_PRECISION: u32 = 38;
 
+/// About the bytes of syntax tree for a token, and for one that starts a statement, a query or a join.
+const TREE_BYTES_FOR_TOKEN: usize = 400;
+const TREE_BYTES_FOR_CLAUSE: usize = 4000;
+
+/// About the bytes that parsing these tokens holds. The parser cannot be stopped midway, so this is counted first.
+pub(crate) fn parsing_bytes(tokens: &[TokenWithSpan]) -> usize {
+    let mut bytes = size_of_val(tokens);
+    let mut brackets_before = 0;
+    for TokenWithSpan { token, .. } in tokens {
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        bytes += match (token, keyword) {
+            (Token::Whitespace(_), _) => continue,
+            (Token::SemiColon, _) | (_, Keyword::JOIN) => TREE_BYTES_FOR_CLAUSE,
+            // Each bracket around a query is a query too.
+            (_, Keyword::SELECT | Keyword::VALUES | Keyword::WITH | Keyword::TABLE) => {
+                (1 + brackets_before) * TREE_BYTES_FOR_CLAUSE
+            }
+            _ => TREE_BYTES_FOR_TOKEN,
+        };
+        brackets_before = if *token == Token::LParen { brackets_before + 1 } else { 0 };
+    }
+    bytes
+}
+
 /// What a token separates, from the loosest binding to the tightest.
 #[derive(Clone, Copy, PartialEq)]
 enum Tier {

@@ -42,19 +42,13 @@ pub(crate) fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlErro
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
     }
-    let dialect = PostgreSqlDialect {};
-    let tokens =
-        Tokenizer::new(&dialect, sql.trim_start_matches('\u{feff}')).tokenize_with_location().map_err(|error| {
-            SqlError::new(format!("syntax error: {}", error.message))
-                .code(ErrorCode::Syntax)
-                .at(Span::new(error.location, error.location))
-        })?;
-    let tokens = spell_out_isnull(tokens);
+    let tokens = spell_out_isnull(tokenize(sql)?);
     limits::check_tokens(&tokens)?;
+    orq_meter::hold(limits::parsing_bytes(&tokens));
     with_deep_stack(|| {
         let mut parser = Parser::new(&PostgreSqlDialect {})
             .with_recursion_limit(MAX_CHAIN + 4 * MAX_NESTING)
-            .with_tokens_with_locations(tokens.clone());
+            .with_tokens_with_locations(tokens);
         let mut statements = Vec::new();
         loop {
             while parser.consume_token(&Token::SemiColon) {}
@@ -62,16 +56,38 @@ pub(crate) fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlErro
             if first.token == Token::EOF {
                 return Ok(statements);
             }
-            let statement = parse_one(&mut parser).map_err(|error| syntax_error(error, &tokens).at(first.span))?;
+            let statement = match parse_one(&mut parser) {
+                Ok(statement) => statement,
+                Err(error) => return Err(syntax_error(error, &parser.into_tokens()).at(first.span)),
+            };
             limits::check_tree(&statement).map_err(|error| error.at(first.span))?;
             statements.push((statement, first.span));
         }
     })
 }
 
+fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
+    let mut tokens = Vec::new();
+    let mut bytes = 0;
+    let counted = |token| {
+        bytes += size_of::<TokenWithSpan>();
+        orq_meter::hold(bytes);
+        token
+    };
+    let mut tokenizer = Tokenizer::new(&PostgreSqlDialect {}, sql.trim_start_matches('\u{feff}'));
+    tokenizer.tokenize_with_location_into_buf_with_mapper(&mut tokens, counted).map_err(|error| {
+        let place = Span::new(error.location, error.location);
+        SqlError::new(format!("syntax error: {}", error.message)).code(ErrorCode::Syntax).at(place)
+    })?;
+    Ok(tokens)
+}
+
 /// The parser would take the `ISNULL` in `SELECT x ISNULL` for an alias.
 fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is_word = |token: &Token, name: &str| matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(name));
+    if !tokens.iter().any(|token| is_word(&token.token, "isnull")) {
+        return tokens;
+    }
     let (mut spelled, mut expects_name) = (Vec::with_capacity(tokens.len()), false);
     for token in tokens {
         let is_operator = is_word(&token.token, "isnull") && !expects_name;

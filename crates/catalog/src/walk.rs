@@ -28,6 +28,7 @@ pub(crate) fn walk(
 
 impl Walker<'_> {
     fn meet(&mut self, node: Node<'_>) -> ControlFlow<Box<SqlError>> {
+        orq_meter::spend(1);
         (self.on_node)(node).map_or_else(|error| ControlFlow::Break(Box::new(error)), ControlFlow::Continue)
     }
 }

@@ -11,11 +11,13 @@ mod owner;
 mod session;
 mod values;
 
+use mimalloc::MiMalloc;
+use orq_engine::CountingAllocator;
 use pyo3::prelude::*;
 
 /// It serves this library alone, and does not take the place of the process's `malloc`.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {

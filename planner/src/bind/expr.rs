@@ -1,6 +1,7 @@
 //! SQL expressions.
 
 use orq_catalog::{MAX_TEXT_BYTES, SqlError, SqlType, excerpt};
+use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, CeilFloorKind, DataType, DateTimeField, InTarget, Spanned, UnaryOperator};
 
 use super::calendar::extract;
@@ -81,6 +82,7 @@ impl Binder<'_> {
             let message = format!("written out, this expression is over the limit of {MAX_EXPRESSION_SIZE} parts");
             return Err(located(SqlError::limit(message)));
         }
+        spend(40 + bound.expr.copying_steps() + 10 * self.level().written_keys.len());
         Ok(self.as_key(bound))
     }
 

@@ -1,6 +1,7 @@
 //! The `FROM` clause: tables, views, derived tables and joins.
 
 use orq_catalog::{SqlError, excerpt, normalize};
+use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, Spanned, TableFactor};
 
 use super::operators::compare;
@@ -12,6 +13,7 @@ use crate::logical::{Expr, Func, JoinKind, Plan};
 
 /// Gives a relation's columns its alias, and the first of them new names.
 pub fn rename(mut source: Source, table: &str, columns: &[String]) -> Result<Source, SqlError> {
+    spend(source.fields.len() * (10 + table.len() / 16));
     source.fields.retain(|field| !field.merged);
     if columns.len() > source.fields.len() {
         let (table, has) = (excerpt(table), source.fields.len());
@@ -29,6 +31,7 @@ pub fn aliased(source: Source, alias: Option<&ast::TableAlias>) -> Result<Source
 }
 
 fn side_by_side(left: Vec<Field>, right: Vec<Field>) -> Result<Vec<Field>, SqlError> {
+    spend(left.iter().chain(&right).map(Field::copying_steps).sum());
     let mut tables: Vec<&String> = right.iter().filter_map(|field| field.table.as_ref()).collect();
     tables.dedup();
     if let Some(table) = left.iter().filter_map(|field| field.table.as_ref()).find(|table| tables.contains(table)) {
@@ -225,6 +228,7 @@ fn using(
 ) -> Result<Expr, SqlError> {
     let (mut merged, mut conditions) = (Vec::new(), Vec::new());
     for name in names {
+        spend(fields.len());
         let (left, right) = fields.split_at_mut(split);
         let mut pair = Vec::new();
         for side in [left, right] {

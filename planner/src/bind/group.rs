@@ -1,6 +1,7 @@
 //! `GROUP BY`, with its grouping sets.
 
 use orq_catalog::{ErrorCode, SqlError, excerpt, normalize};
+use orq_meter::spend;
 use sqlparser::ast::{self, GroupByExpr, Spanned};
 
 use super::call::{Parts, fields};
@@ -24,6 +25,7 @@ impl Grouped {
     }
 
     fn key(&self, expr: &Expr) -> Option<Expr> {
+        spend(self.0.len());
         self.0.iter().find(|(_, key)| key == expr).map(|(id, _)| (*id).into())
     }
 
@@ -76,6 +78,7 @@ impl Binder<'_> {
             if sets.len() * choices.len() > MAX_GROUPING_SETS {
                 return Err(too_many_sets());
             }
+            spend(sets.iter().chain(&choices).map(Vec::len).sum::<usize>() * choices.len());
             sets =
                 sets.iter().flat_map(|set| choices.iter().map(move |more| [set.as_slice(), more].concat())).collect();
         }
@@ -118,6 +121,7 @@ impl Binder<'_> {
             Some(index) => self.item(&items[index])?,
             None => self.expr(key)?,
         };
+        spend(self.level().keys.len());
         if let Some(known) = self.level().keys.iter().position(|known| *known == value.expr) {
             return Ok(known);
         }
@@ -165,6 +169,7 @@ impl Binder<'_> {
         let keys: Vec<(ColumnId, Expr)> = level.keys.iter().map(column).collect();
         let mut branches = Vec::new();
         for set in &sets {
+            spend(keys.len() * (keys.len() + set.len()) + 20 * level.aggregates.len());
             let chosen: Vec<(ColumnId, Expr)> =
                 (0..keys.len()).filter(|index| set.contains(index)).map(|index| keys[index].clone()).collect();
             let absent = |key: &Expr| !chosen.iter().any(|(_, present)| present == key);

@@ -48,6 +48,7 @@ struct Binder<'a> {
     common_tables: Vec<(Rc<ast::Cte>, usize)>,
     open_views: Vec<String>,
     tables_read: usize,
+    series_rows: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -63,6 +64,7 @@ impl<'a> Binder<'a> {
             common_tables,
             open_views,
             tables_read: 0,
+            series_rows: 0,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use orq_catalog::{SqlError, normalize};
+use orq_meter::spend;
 use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, Spanned};
 
 use super::scope::{Field, Level, Source, attach};
@@ -35,6 +36,7 @@ impl Binder<'_> {
             if self.common_tables[visible..].iter().any(|(other, _)| normalize(&other.alias.name) == normalize(name)) {
                 return Err(SqlError::new(format!("{name} is defined twice in this WITH")).at(name.span));
             }
+            spend(20 * (self.common_tables.len() + cte.to_string().len()));
             self.common_tables.push((Rc::new(cte.clone()), self.levels.len()));
         }
         let keys = match query.order_by.as_ref().map(|order| &order.kind) {
@@ -157,6 +159,7 @@ impl Binder<'_> {
         }
         let names = (1..=rows.first().map_or(0, Vec::len)).map(|place| format!("column{place}")).collect();
         let (fields, rows) = self.common_columns(names, rows, "VALUES").map_err(|error| error.at(values.span()))?;
+        spend(rows.iter().flatten().map(|expr| 4 * expr.copying_steps()).sum());
         let constant = |expr: &Expr| if let Expr::Constant(constant) = expr { Some(constant.clone()) } else { None };
         let constants: Option<Vec<Vec<Constant>>> = rows.iter().map(|row| row.iter().map(constant).collect()).collect();
         let plan = match constants {

@@ -1,6 +1,7 @@
 //! What names mean at each level of a query, and what its expressions have asked for so far.
 
 use orq_catalog::{ErrorCode, SqlError, closest, excerpt, normalize};
+use orq_meter::spend;
 use sqlparser::ast::{self, Ident, NamedWindowDefinition};
 use sqlparser::tokenizer::Span;
 
@@ -21,6 +22,11 @@ pub struct Field {
 impl Field {
     pub fn new(name: impl Into<String>, value: Typed) -> Field {
         Field { table: None, name: name.into(), value, merged: false }
+    }
+
+    /// The steps of planning that it takes to copy it a few times, as each join does.
+    pub fn copying_steps(&self) -> usize {
+        40 + (self.name.len() + self.table.as_ref().map_or(0, String::len)) / 8 + self.value.expr.copying_steps()
     }
 }
 
@@ -49,6 +55,7 @@ struct Window {
 
 impl Windows {
     pub fn column(&mut self, partition: &[Expr], order: &[SortKey], call: WindowCall, names: &mut Names) -> Expr {
+        spend(self.0.iter().map(|window| 20 + 2 * window.calls.len()).sum());
         // A call that reads an earlier call's column must stand above it.
         let reads = |window: &Window| match &call {
             WindowCall::Aggregate(aggregate, frame) => {
@@ -82,6 +89,7 @@ impl Windows {
 
 /// The column that holds `definition`, which is added if it is new.
 pub fn defined<T: PartialEq>(list: &mut Vec<(ColumnId, T)>, definition: T, fresh: impl FnOnce() -> ColumnId) -> Expr {
+    spend(2 * list.len());
     let index = list.iter().position(|(_, known)| *known == definition).unwrap_or_else(|| {
         list.push((fresh(), definition));
         list.len() - 1
@@ -152,6 +160,7 @@ impl Binder<'_> {
         };
         let reaches = |field: &&Field| if table.is_some() { field.table == table } else { !field.merged };
         for level in self.levels.iter_mut().rev() {
+            spend(20 + level.fields.len());
             let mut found = level.fields.iter().filter(reaches).filter(|field| field.name == name);
             match (found.next(), found.next()) {
                 (Some(field), None) => {

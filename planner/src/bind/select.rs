@@ -1,6 +1,7 @@
 //! One `SELECT`, clause by clause in the order that SQL evaluates them.
 
 use orq_catalog::{ErrorCode, MAX_COLUMNS, SqlError, excerpt, normalize};
+use orq_meter::spend;
 use sqlparser::ast::{self, Distinct, OrderBySort, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
 use super::group::{Grouped, GroupingSets, has_grouping_sets, ungrouped};
@@ -153,6 +154,7 @@ impl Binder<'_> {
 
     /// An expression that may also be the name or number of an output column.
     fn output_or_expr(&mut self, expr: &ast::Expr, outputs: &[Field], clause: &str) -> Result<Expr, SqlError> {
+        spend(10 * outputs.len());
         if let ast::Expr::Identifier(name) = expr {
             let mut named = outputs.iter().filter(|field| field.name == normalize(name)).map(|field| &field.value.expr);
             if let Some(first) = named.next() {

@@ -4,6 +4,7 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::Zero;
 use orq_catalog::{MICROS_PER_DAY, SqlError, Value};
+use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr};
 
 use super::Binder;
@@ -15,6 +16,10 @@ use crate::limits::MAX_SERIES_ROWS;
 use crate::logical::{Constant, Expr, Func, Plan, power_of_ten};
 
 pub const NAME: &str = "generate_series";
+
+/// A series is written out, and each of its rows is copied and sorted again on the way to its gates.
+const STEPS_FOR_ROW: usize = 200;
+const BYTES_FOR_ROW: usize = 2 * (size_of::<Vec<Constant>>() + size_of::<Constant>());
 
 /// Every month has this many days.
 const SHORTEST_MONTH: i64 = 28;
@@ -69,6 +74,10 @@ impl Binder<'_> {
         let Ok(rows @ ..=MAX_SERIES_ROWS) = usize::try_from(rows) else {
             return Err(SqlError::limit(format!("this series is over the limit of {MAX_SERIES_ROWS} rows")));
         };
+
+        spend(rows * STEPS_FOR_ROW);
+        self.series_rows += rows;
+        orq_meter::hold(self.series_rows * BYTES_FOR_ROW);
 
         let index = self.names.fresh(column);
         let plan = Plan::Values {

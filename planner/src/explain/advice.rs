@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use orq_catalog::{Encoding, MICROS_PER_DAY, Schema, SqlType, escape_controls};
+use orq_meter::spend;
 
 use super::{ALL_PAIRS, units};
 use crate::{Context, Plan, TableRead};
@@ -20,6 +21,8 @@ const MANY_PAIRS_BYTES: f64 = 1e5;
 /// The guesses at a column's true domain.
 const GUESSED_HIGH: i128 = 1_000_000;
 const GUESSED_TEXTS: usize = 32;
+/// Nobody would write a longer list into a `CHECK`.
+const MAX_GUESSED_TEXTS: usize = 256;
 /// 1950-01-01 and 2049-12-31.
 const GUESSED_DAYS: (i128, i128) = (-7305, 29219);
 
@@ -71,7 +74,8 @@ pub(crate) fn advice(
     let searches = 2 + SEARCH_BUDGET.unbounded_shr(scans as u32);
     trials.truncate((NODE_BUDGET / plan.program.nodes.count()).min(searches).min(MAX_TRIALS));
     let saving = |trial: Trial| {
-        let saved = 1.0 - replan(&trial.applied(schema))?.cost().mean_bytes() / plan.cost().mean_bytes().max(1.0);
+        let changed = orq_meter::optional(|| replan(&trial.applied(schema)))??;
+        let saved = 1.0 - changed.cost().mean_bytes() / plan.cost().mean_bytes().max(1.0);
         (saved >= WORTH_TELLING).then_some((saved, trial))
     };
     let mut savings: Vec<(f64, Trial)> = trials.into_iter().filter_map(saving).collect();
@@ -88,6 +92,7 @@ fn trials(schema: &Schema, reads: &[TableRead], joins: &str, sql: &str) -> Vec<T
     let is_name = |word: &str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
     let equalities = words.windows(3).filter(|it| it[1] == "=" && is_name(it[0]) && is_name(it[2]));
     let joined: BTreeSet<&str> = equalities.flatten().copied().collect();
+    let texts = guessed_texts(sql);
     let mut trials = Vec::new();
     for (table, column) in reads.iter().flat_map(|read| read.columns.iter().map(|&column| (read.table, column))) {
         let (keys, own) = (&schema.tables[table].keys, &schema.tables[table].columns[column]);
@@ -99,7 +104,8 @@ fn trials(schema: &Schema, reads: &[TableRead], joins: &str, sql: &str) -> Vec<T
         if own.nullable {
             add(Change::NotNull, format!("NOT NULL for {}", own.name));
         }
-        let narrower = guessed_domain(own.ty, sql).filter(|(guess, _)| guess.width() < own.encoding.width());
+        let narrower =
+            guessed_domain(own.ty, texts.as_deref()).filter(|(guess, _)| guess.width() < own.encoding.width());
         if let Some((guess, condition)) = narrower.filter(|_| own.encoding == Encoding::of_type(own.ty)) {
             add(Change::Domain(guess), format!("CHECK ({} {condition})", own.name));
         }
@@ -107,7 +113,17 @@ fn trials(schema: &Schema, reads: &[TableRead], joins: &str, sql: &str) -> Vec<T
     trials
 }
 
-fn guessed_domain(ty: SqlType, sql: &str) -> Option<(Encoding, String)> {
+/// A list without the query's own texts would make its conditions constant, and look better than it is.
+fn guessed_texts(sql: &str) -> Option<Vec<String>> {
+    let mut texts: BTreeSet<String> = sql.split('\'').skip(1).step_by(2).map(str::to_owned).collect();
+    if sql.contains("LIKE") || texts.len() > MAX_GUESSED_TEXTS {
+        return None;
+    }
+    texts.extend((texts.len()..GUESSED_TEXTS).map(|index| index.to_string()));
+    Some(texts.into_iter().collect())
+}
+
+fn guessed_domain(ty: SqlType, texts: Option<&[String]>) -> Option<(Encoding, String)> {
     let century = |unit: i128| {
         let range = Encoding::Range { low: GUESSED_DAYS.0 * unit, high: GUESSED_DAYS.1 * unit };
         Some((range, "BETWEEN '1950-01-01' AND '2049-12-31'".to_owned()))
@@ -115,12 +131,10 @@ fn guessed_domain(ty: SqlType, sql: &str) -> Option<(Encoding, String)> {
     match ty {
         SqlType::Date => century(1),
         SqlType::Timestamp => century(MICROS_PER_DAY.into()),
-        // A list without the query's own texts would make its conditions constant, and look better than it is.
-        SqlType::Text { .. } if !sql.contains("LIKE") => {
-            let mut texts: BTreeSet<String> = sql.split('\'').skip(1).step_by(2).map(str::to_owned).collect();
-            texts.extend((texts.len()..GUESSED_TEXTS).map(|index| index.to_string()));
-            let wording = format!("IN (...a list of {} values)", texts.len());
-            Some((Encoding::Texts(texts.into_iter().collect()), wording))
+        SqlType::Text { .. } => {
+            let texts = texts?;
+            spend(texts.iter().map(|text| 10 + text.len() / 16).sum());
+            Some((Encoding::Texts(texts.to_vec()), format!("IN (...a list of {} values)", texts.len())))
         }
         _ if ty.is_numeric() => {
             let high = GUESSED_HIGH.checked_mul(10i128.checked_pow(ty.scale())?)?;

@@ -10,6 +10,7 @@ pub(crate) mod units;
 use std::collections::BTreeMap;
 
 use orq_cost::{Network, Tally};
+use orq_meter::spend;
 
 pub(crate) use advice::advice;
 
@@ -17,6 +18,9 @@ use crate::{BatchKind, Program, Rule};
 
 /// The method of a join that found no better one.
 pub(crate) const ALL_PAIRS: &str = "all pairs";
+
+/// The steps of planning that are counted for printing one level of indentation.
+const STEPS_FOR_INDENT: usize = 50;
 
 /// A plan as people and programs read it. Its layout may change between releases.
 #[derive(Clone, Debug)]
@@ -82,8 +86,20 @@ impl Operator {
     }
 }
 
+/// The depths of all operators added up, which is what a printed tree grows with.
+fn indentation(operators: &[Operator]) -> usize {
+    let mut depths = vec![0; operators.len()];
+    for (place, operator) in operators.iter().enumerate().rev() {
+        for &input in &operator.inputs {
+            depths[input] = depths[place] + 1;
+        }
+    }
+    depths.iter().sum()
+}
+
 impl Explanation {
     pub(crate) fn new(mut operators: Vec<Operator>, program: &Program, rules: Vec<Rule>, network: Network) -> Self {
+        spend(STEPS_FOR_INDENT * indentation(&operators));
         let (mut shares, root) = (Vec::new(), operators.len() - 1);
         let owner = |node: orq_circuit::Node<'_>| root.min(node.owner as usize);
         for batch in &program.batches {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use num_bigint::BigInt;
 use orq_catalog::Decimal;
 use orq_circuit::{Quotient, calendar, math};
+use orq_meter::spend;
 use rustc_hash::FxBuildHasher;
 
 /// Names one column for the whole of a query.
@@ -28,7 +29,18 @@ pub enum Constant {
     Text(String),
 }
 
+impl Constant {
+    /// The steps of planning that it takes to copy, hash or compare it.
+    pub fn copying_steps(&self) -> usize {
+        match self {
+            Constant::Text(text) => 8 + text.len() / 16,
+            _ => 8,
+        }
+    }
+}
+
 pub fn power_of_ten(exponent: u32) -> BigInt {
+    spend(8 + exponent as usize);
     BigInt::from(10).pow(exponent)
 }
 
@@ -157,6 +169,7 @@ pub struct Call {
 
 impl PartialEq for Call {
     fn eq(&self, other: &Call) -> bool {
+        spend(1);
         self.hash == other.hash && self.func == other.func && self.args == other.args
     }
 }
@@ -194,10 +207,12 @@ impl Expr {
 
     /// A call, simplified where that needs no knowledge of the columns.
     pub fn call(func: Func, args: impl Into<Vec<Expr>>) -> Expr {
+        spend(10);
         super::simplify::simplified(func, args.into())
     }
 
     pub(super) fn plain_call(func: Func, args: Vec<Expr>) -> Expr {
+        spend(20 + args.iter().map(Expr::copying_steps).sum::<usize>());
         let size = args.iter().fold(1usize, |size, arg| size.saturating_add(arg.size()));
         let may_fail = func == Func::Single || args.iter().any(Expr::may_fail);
         Expr::Call(Arc::new(Call { hash: FxBuildHasher.hash_one((func, &args)), size, may_fail, func, args }))
@@ -237,6 +252,7 @@ impl Expr {
     }
 
     pub fn as_call(&self) -> Option<(Func, &[Expr])> {
+        spend(1);
         match self {
             Expr::Call(call) => Some((call.func, &call.args)),
             _ => None,
@@ -262,6 +278,11 @@ impl Expr {
         if let Expr::Call(call) = self { call.size } else { 1 }
     }
 
+    /// The steps of planning that it takes to copy, hash or compare it. A call is shared and not copied.
+    pub fn copying_steps(&self) -> usize {
+        if let Expr::Constant(constant) = self { constant.copying_steps() } else { 4 }
+    }
+
     /// Whether evaluating it on a row can fail the query, so that it must not move below a filter.
     pub fn may_fail(&self) -> bool {
         matches!(self, Expr::Call(call) if call.may_fail)
@@ -277,6 +298,7 @@ impl Expr {
     }
 
     pub fn collect_columns(&self, into: &mut ColumnSet) {
+        spend(2);
         match self {
             Expr::Column(column) => drop(into.insert(*column)),
             Expr::Constant(_) => {}
@@ -290,6 +312,7 @@ impl Expr {
 
     /// Whether every column that it reads passes the test.
     pub fn only(&self, test: &impl Fn(ColumnId) -> bool) -> bool {
+        spend(2);
         match self {
             Expr::Column(column) => test(*column),
             Expr::Constant(_) => true,
@@ -311,6 +334,7 @@ impl Expr {
 
     /// Replaces the largest parts for which `replacement` has something.
     pub fn replace(&self, replacement: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
+        spend(self.copying_steps());
         if let Some(replaced) = replacement(self) {
             return replaced;
         }
@@ -322,6 +346,7 @@ impl Expr {
     pub fn substitute(&self, definitions: &[(ColumnId, Expr)]) -> Expr {
         self.replace(&mut |part| {
             let column = part.as_column()?;
+            spend(definitions.len() / 4);
             definitions.iter().find(|(id, _)| *id == column).map(|(_, definition)| definition.clone())
         })
     }

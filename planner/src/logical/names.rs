@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use orq_catalog::{Decimal, Schema, SqlType, Value, escape_controls};
+use orq_meter::spend;
 
 use super::{Aggregate, ColumnId, Constant, Expr, Func, Reducer};
 use crate::Functions;
@@ -24,7 +25,9 @@ pub struct Names {
 
 impl Names {
     pub fn fresh(&mut self, name: impl Into<String>) -> ColumnId {
-        self.names.push(name.into());
+        let name = name.into();
+        spend(30 + name.len() / 16);
+        self.names.push(name);
         self.sources.push(None);
         ColumnId(self.names.len() as u32 - 1)
     }
@@ -137,6 +140,7 @@ impl Names {
             _ => (", ", 0, args),
         };
         // A comparison reads best with its constant last.
+        spend(40 + args.iter().map(Expr::copying_steps).sum::<usize>());
         let (mut operator, mut args) = (operator, args.to_vec());
         if binding == 3 && args.first().is_some_and(Expr::is_constant) {
             args.reverse();
@@ -173,6 +177,7 @@ fn function_name(func: Func, functions: &Functions) -> String {
 }
 
 fn literal(constant: &Constant) -> String {
+    spend(10 * constant.copying_steps());
     match constant {
         Constant::Null => "NULL".to_owned(),
         Constant::Boolean(value) => value.to_string(),

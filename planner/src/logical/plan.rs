@@ -1,5 +1,7 @@
 //! Relational operators.
 
+use orq_meter::spend;
+
 use super::{ColumnId, ColumnSet, Constant, Expr, Func, Selection, columns_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -230,6 +232,7 @@ impl Plan {
     }
 
     pub fn inputs(&self) -> Vec<&Plan> {
+        spend(8);
         match self {
             Plan::Scan { .. } | Plan::Values { .. } => Vec::new(),
             Plan::Filter { input, .. }
@@ -243,6 +246,7 @@ impl Plan {
     }
 
     pub fn inputs_mut(&mut self) -> Vec<&mut Plan> {
+        spend(8);
         match self {
             Plan::Scan { .. } | Plan::Values { .. } => Vec::new(),
             Plan::Filter { input, .. }
@@ -311,18 +315,36 @@ impl Plan {
     }
 
     pub fn outputs(&self) -> ColumnSet {
-        let (mut columns, own): (ColumnSet, Vec<ColumnId>) = match self {
-            Plan::Scan { columns, .. } => return ids(columns).collect(),
-            Plan::Values { columns, .. } | Plan::Union { columns, .. } => return columns.iter().copied().collect(),
-            Plan::Aggregate { keys, aggregates, .. } => return ids(keys).chain(ids(aggregates)).collect(),
-            Plan::Filter { input, .. } | Plan::Limit { input, .. } => return input.outputs(),
-            Plan::Extend { input, columns } => (input.outputs(), ids(columns).collect()),
-            Plan::Join { left, right, .. } => (left.outputs(), right.outputs().into_iter().collect()),
-            Plan::GroupJoin { left, aggregates, .. } => (left.outputs(), ids(aggregates).collect()),
-            Plan::Window { input, calls, .. } => (input.outputs(), ids(calls).collect()),
-        };
-        columns.extend(own);
-        columns
+        let mut columns = Vec::new();
+        self.gather_outputs(&mut columns);
+        spend(10 + 2 * columns.len());
+        columns.into_iter().collect()
+    }
+
+    fn gather_outputs(&self, into: &mut Vec<ColumnId>) {
+        spend(2);
+        match self {
+            Plan::Scan { columns, .. } => into.extend(ids(columns)),
+            Plan::Values { columns, .. } | Plan::Union { columns, .. } => into.extend(columns),
+            Plan::Aggregate { keys, aggregates, .. } => into.extend(ids(keys).chain(ids(aggregates))),
+            Plan::Filter { input, .. } | Plan::Limit { input, .. } => input.gather_outputs(into),
+            Plan::Extend { input, columns } => {
+                input.gather_outputs(into);
+                into.extend(ids(columns));
+            }
+            Plan::Join { left, right, .. } => {
+                left.gather_outputs(into);
+                right.gather_outputs(into);
+            }
+            Plan::GroupJoin { left, aggregates, .. } => {
+                left.gather_outputs(into);
+                into.extend(ids(aggregates));
+            }
+            Plan::Window { input, calls, .. } => {
+                input.gather_outputs(into);
+                into.extend(ids(calls));
+            }
+        }
     }
 
     /// The columns that the plan reads from an enclosing query.

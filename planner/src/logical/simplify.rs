@@ -2,6 +2,7 @@
 
 use num_traits::Zero;
 use orq_circuit::Quotient;
+use orq_meter::spend;
 use rustc_hash::FxHashSet;
 
 use super::{Constant, Expr, Func, power_of_ten};
@@ -41,6 +42,7 @@ fn connective(func: Func, args: Vec<Expr>) -> Expr {
     let mut seen = FxHashSet::default();
     let mut terms: Vec<Expr> =
         args.iter().flat_map(|arg| arg.terms(func)).filter(|term| seen.insert(term.clone())).collect();
+    spend(terms.iter().chain(&args).map(Expr::copying_steps).sum());
     match terms.len() {
         _ if terms.contains(&decisive) => decisive,
         0 => boolean(func == Func::And),

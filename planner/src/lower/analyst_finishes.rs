@@ -5,7 +5,7 @@
 //! outputs. Rows that the analyst sorts leave as those of a query with no order do, so their ties stay shuffled.
 //! The parties drop gates for it, and sort by the valid bit alone.
 
-use orq_catalog::{Schema, SqlError, SqlType, Table, with_deep_stack};
+use orq_catalog::{Schema, SqlError, SqlType, Table};
 
 use super::deliver::{Layout, ResultColumn};
 use super::derived::stored;
@@ -47,7 +47,7 @@ impl Formulas {
     pub fn plan(&self, context: &Context<'_>) -> std::result::Result<Plan, SqlError> {
         let (views, indexes, text_bytes) = Default::default();
         let (schema, query) = (Schema { tables: vec![self.table.clone()], views, indexes, text_bytes }, &self.query);
-        with_deep_stack(|| {
+        context.budget.within(|| {
             crate::plan::build(&schema, context, &Rules::default(), query.names.clone(), Ending::Deliver, |lowering| {
                 lowering.deliver(query.plan.clone(), &query.outputs, None)
             })

@@ -3,6 +3,8 @@
 //! A pseudo-column stands for the row itself, so a key is whatever determines that. Dependencies outlive the columns
 //! that they name: one that nothing reads can still link two others.
 
+use orq_meter::spend;
+
 use crate::logical::{ColumnId, ColumnSet};
 
 #[derive(Clone, Debug)]
@@ -41,27 +43,42 @@ impl Dependencies {
 
     /// Takes on those of a relation whose rows are now part of these rows.
     pub fn absorb(&mut self, other: &Dependencies) {
+        spend(20 * other.all.len());
         self.all.extend(other.all.iter().cloned());
         self.domains.extend(&other.domains);
         self.add([self.row], [other.row]);
     }
 
     pub fn closure(&self, known: &[ColumnId], never_null: &dyn Fn(ColumnId) -> bool) -> ColumnSet {
-        let mut known: ColumnSet = known.iter().copied().collect();
-        let mut waiting: Vec<&Dependency> =
-            self.all.iter().filter(|it| it.unless_null.iter().all(|&column| never_null(column))).collect();
-        loop {
-            let before = waiting.len();
-            waiting.retain(|dependency| {
-                let applies = dependency.from.iter().all(|column| known.contains(column));
-                if applies {
-                    known.extend(&dependency.to);
-                }
-                !applies
-            });
-            if waiting.len() == before {
-                return known;
+        let holding = self.all.iter().filter(|it| it.unless_null.iter().all(|&column| never_null(column)));
+        let holding: Vec<&Dependency> = holding.collect();
+        let mut found = known.to_vec();
+        // Each dependency counts the columns that it waits for, so a long chain takes one pass.
+        let mut missing = Vec::new();
+        let mut waiting: Vec<(ColumnId, usize)> = Vec::new();
+        for (place, dependency) in holding.iter().enumerate() {
+            missing.push(dependency.from.len());
+            waiting.extend(dependency.from.iter().map(|&column| (column, place)));
+            if dependency.from.is_empty() {
+                found.extend(&dependency.to);
             }
         }
+        spend(20 + self.all.len() + 10 * (waiting.len() + known.len()));
+        waiting.sort_unstable();
+
+        let mut closure = ColumnSet::new();
+        while let Some(column) = found.pop() {
+            if !closure.insert(column) {
+                continue;
+            }
+            let first = waiting.partition_point(|&(awaited, _)| awaited < column);
+            for &(_, place) in waiting[first..].iter().take_while(|&&(awaited, _)| awaited == column) {
+                missing[place] -= 1;
+                if missing[place] == 0 {
+                    found.extend(&holding[place].to);
+                }
+            }
+        }
+        closure
     }
 }

@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use orq_catalog::{ErrorCode, SqlError};
 use orq_circuit::{Bit, Int};
 use orq_cost::MAX_RING_BITS;
+use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
 use super::relation::Relation;
 use super::{Lowering, Result};
-use crate::limits::MAX_GATES;
 use crate::logical::{ColumnId, Constant, Expr, Func};
 use crate::value::{self, Column, Data};
 
 /// An expression of one coded column is evaluated for each entry while that takes no more steps than this.
 const MAX_TABULATED_STEPS: usize = 200_000;
+
+/// An equality with a constant is not tabulated over more entries than this.
+const LONG_DICTIONARY: usize = 256;
 
 /// The columns of some rows, and what has been computed from them.
 struct Rows<'a> {
@@ -81,6 +84,7 @@ impl Lowering<'_> {
 
     /// `live` marks the rows on which a failure counts.
     fn evaluate_on(&mut self, rows: &mut Rows<'_>, expr: &Expr, live: Bit) -> Result<Column> {
+        spend(30);
         let (func, args) = match expr {
             Expr::Constant(constant) => return Ok(Column::constant(self.graph, constant)),
             Expr::Column(id) => {
@@ -156,6 +160,10 @@ impl Lowering<'_> {
             return Ok(None);
         };
         let Data::Coded(dictionary, code) = &column.data else { return Ok(None) };
+        // A table for each item of a long `IN` would go through the whole dictionary each time.
+        if dictionary.len() > LONG_DICTIONARY && matches!(expr.as_call(), Some((Func::Equal, [_, Expr::Constant(_)]))) {
+            return Ok(None);
+        }
         if dictionary.len().saturating_mul(expr.size()) > MAX_TABULATED_STEPS {
             return Ok(None);
         }
@@ -182,9 +190,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn check_width(&self, column: &Column, expr: &Expr) -> Result<()> {
-        if self.graph.nodes().count() > MAX_GATES {
-            return Err(SqlError::limit(format!("the query is over the limit of {MAX_GATES} gates for each row")));
-        }
+        spend(column.copying_steps());
         let bits = match &column.data {
             Data::Number(number) => number.ring_bits(),
             Data::Coded(entries, _) => entries

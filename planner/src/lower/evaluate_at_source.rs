@@ -3,6 +3,8 @@
 //!
 //! Sound because an inner join only copies rows, and an expression that cannot fail gives the same value on each copy.
 
+use orq_meter::spend;
+
 use super::relation::Relation;
 use super::{Demand, Lowering, Result};
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, Names};
@@ -22,6 +24,7 @@ impl Hoister<'_> {
     fn hoist(&mut self, expr: &Expr) -> Expr {
         let Some((func, args)) = expr.as_call() else { return expr.clone() };
         if let Some(table) = self.table_of(expr) {
+            spend(self.computed[table].len());
             let known = self.computed[table].iter().find(|(_, known)| known == expr).map(|(id, _)| *id);
             return Expr::from(known.unwrap_or_else(|| {
                 let id = self.names.holding(expr);

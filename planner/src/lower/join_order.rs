@@ -7,6 +7,7 @@
 
 use std::rc::Rc;
 
+use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
 use super::block::{Block, split_over};
@@ -21,8 +22,10 @@ use crate::rules::Rule;
 /// Sets of tables and of classes are bit masks. A larger block is joined as it was written.
 const MAX_SEARCHED: usize = 64;
 const MAX_EXHAUSTIVE_TABLES: usize = 13;
-/// The exhaustive search gives way to the greedy one after this many steps.
-const MAX_STEPS: usize = 300_000;
+/// The exhaustive search gives way to the greedy one after this many candidates.
+const MAX_CANDIDATES: usize = 300_000;
+/// The steps of planning that it takes to price one candidate.
+const STEPS_FOR_CANDIDATE: usize = 60;
 const PLANS_KEPT: usize = 3;
 /// A key of more classes than this is not taken apart.
 const MAX_KEY_CLASSES: u32 = 6;
@@ -86,7 +89,7 @@ struct Search<'a, 'b> {
     conditions: Vec<u64>,
     summaries: FxHashMap<u64, Summary>,
     aligned: FxHashMap<(u64, u64, u64), bool>,
-    steps: usize,
+    candidates: usize,
 }
 
 fn members(mask: u64) -> impl Iterator<Item = usize> {
@@ -150,7 +153,8 @@ impl<'a, 'b> Search<'a, 'b> {
         };
         let (classes, conditions) = (classes.collect(), block.conditions.iter().map(reading).collect());
         let (keys, summaries, aligned) = Default::default();
-        let mut search = Search { lowering, block, demand, classes, keys, conditions, summaries, aligned, steps: 0 };
+        let mut search =
+            Search { lowering, block, demand, classes, keys, conditions, summaries, aligned, candidates: 0 };
         search.keys = (0..block.tables.len()).map(|table| search.keys_of(table)).collect();
         search
     }
@@ -174,7 +178,7 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     fn columns_of(&self, tables: u64) -> ColumnSet {
-        members(tables).flat_map(|table| self.block.tables[table].columns.keys().copied()).collect()
+        members(tables).flat_map(|table| self.block.tables[table].ids()).collect()
     }
 
     fn summary(&mut self, tables: u64) -> Summary {
@@ -232,6 +236,7 @@ impl<'a, 'b> Search<'a, 'b> {
                 return direct.copied();
             }
         }
+        spend(plan.tables.count_ones().pow(2) as usize / 2);
         let (mut known, mut found) = (classes, 0);
         while let Some(table) =
             members(plan.tables & !found).find(|&table| self.keys[table].iter().any(|key| key & !known == 0))
@@ -281,7 +286,8 @@ impl<'a, 'b> Search<'a, 'b> {
 
     /// The best way to join `right` to the rows of `left`.
     fn step(&mut self, left: &Candidate, right: &Candidate) -> Candidate {
-        self.steps += 1;
+        spend(STEPS_FOR_CANDIDATE + self.conditions.len());
+        self.candidates += 1;
         let (lowering, tables, rows) = (self.lowering, left.tables | right.tables, [left.rows, right.rows]);
         let (ours, theirs) = (self.summary(left.tables), self.summary(right.tables));
         let shared = ours.classes & theirs.classes;
@@ -395,6 +401,7 @@ impl<'a, 'b> Search<'a, 'b> {
         let mut best: Vec<Vec<Candidate>> = vec![Vec::new(); 1 << singles.len()];
         let mut components = Vec::new();
         for tables in 1..best.len() as u64 {
+            spend(1 << tables.count_ones());
             let mut plans =
                 if tables.is_power_of_two() { singles[tables.trailing_zeros() as usize].clone() } else { Vec::new() };
             for part in subsets(tables).filter(|&part| part < tables ^ part) {
@@ -403,7 +410,7 @@ impl<'a, 'b> Search<'a, 'b> {
                     self.add_joins(left, right, &mut plans);
                 }
             }
-            if self.steps > MAX_STEPS {
+            if self.candidates > MAX_CANDIDATES {
                 return None;
             }
             best[tables as usize] = self.pruned(plans);

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use orq_cost::{Conversion, CostModel, Gate, Keep, Network, Operation, Route, SortAlgorithm, SortShape, Tally, Ties};
+use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
 use crate::{Context, SortChoice};
@@ -100,6 +101,7 @@ impl<'a> Prices<'a> {
     }
 
     fn cheapest(&self, shape: SortShape, algorithms: &[SortAlgorithm]) -> PricedSort {
+        spend(algorithms.len() * (200 + shape.key_bits));
         let priced = |&algorithm: &SortAlgorithm| {
             let shape = SortShape { algorithm, ..shape };
             let tally = self.model.price(&Operation::Sort(shape));

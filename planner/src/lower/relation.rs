@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use orq_circuit::{Bit, Graph};
+use orq_meter::spend;
 
 use super::Lowering;
 use super::dependencies::Dependencies;
@@ -40,15 +41,18 @@ impl Lowering<'_> {
 impl Relation {
     /// Adds a column about which nothing is known but that each row has one value in it.
     pub fn add(&mut self, id: ColumnId, column: Column) {
+        spend(column.copying_steps());
         self.facts.add([self.facts.row], [id]);
         self.columns.insert(id, column);
     }
 
     pub fn ids(&self) -> ColumnSet {
+        spend(10 + 2 * self.columns.len());
         self.columns.keys().copied().collect()
     }
 
     pub fn keeping(mut self, wanted: &ColumnSet) -> Relation {
+        spend(10 * self.columns.len());
         self.columns.retain(|id, _| wanted.contains(id));
         self
     }
@@ -75,8 +79,13 @@ impl Relation {
         if self.is_unique(keys, present) {
             return self.bound.min(1);
         }
-        let completes = |&&(id, _): &&(ColumnId, usize)| self.is_unique(&[keys, &[id]].concat(), present);
-        self.facts.domains.iter().filter(completes).map(|&(_, size)| size).fold(self.bound, usize::min)
+        let mut most = self.bound;
+        for &(id, size) in &self.facts.domains {
+            if size < most && self.is_unique(&[keys, &[id]].concat(), present) {
+                most = size;
+            }
+        }
+        most
     }
 
     /// The relation with its rows moved, of which there are then `rows`.

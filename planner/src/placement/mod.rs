@@ -26,7 +26,7 @@ mod stage;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use orq_catalog::{Schema, SqlError, with_deep_stack};
+use orq_catalog::{Schema, SqlError};
 
 pub use members::{Disclosure, LivePart, Members};
 pub use pushdown::Grouping;
@@ -118,8 +118,8 @@ impl<'a> Search<'a> {
         while let Some(choice) = self.offered.difference(&tried).next().cloned().filter(|_| tried.len() < MAX_TRIALS) {
             tried.insert(choice.clone());
             reversed.insert(choice.clone());
-            match self.trial(&reversed) {
-                Ok(trial) if best.as_ref().ok().is_none_or(|best| trial.seconds < WORTHWHILE * best.seconds) => {
+            match orq_meter::optional(|| self.trial(&reversed)) {
+                Some(Ok(trial)) if best.as_ref().ok().is_none_or(|best| trial.seconds < WORTHWHILE * best.seconds) => {
                     best = Ok(trial);
                 }
                 _ => drop(reversed.remove(&choice)),
@@ -169,7 +169,8 @@ impl<'a> Placement<'a> {
     pub fn stage(&self, index: usize, opened: &[usize]) -> Result<Arc<Stage>, SqlError> {
         let (course, stages) = &mut *self.planned.lock().unwrap_or_else(PoisonError::into_inner);
         if index == stages.len() {
-            stages.push(Arc::new(with_deep_stack(|| course.next(opened))?));
+            let budget = course.context.budget;
+            stages.push(Arc::new(budget.within(|| course.next(opened))?));
         }
         stages.get(index).cloned().ok_or_else(|| SqlError::new("a stage was asked for out of turn"))
     }

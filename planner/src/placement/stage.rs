@@ -190,7 +190,7 @@ impl Work {
     /// The plan on tables with these rows. It delivers every row in its place, in the planes of [`planes_of`].
     pub fn plan(&self, schema: &Schema, rows: &[usize], clear: &dyn CostModel) -> Result<Plan, SqlError> {
         let tables: Vec<TableSize> = rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }).collect();
-        with_deep_stack(|| Ok(self.bounded_plan(schema, &tables, clear)?.0))
+        Budget::default().within(|| Ok(self.bounded_plan(schema, &tables, clear)?.0))
     }
 
     /// Also gives a bound on the valid rows, and whether all rows are valid.

@@ -3,6 +3,8 @@
 //! Sound because an extension, a group join and a window keep their input's rows exactly, and a grouping's rows
 //! depend on its keys alone.
 
+use orq_meter::spend;
+
 use super::{Rule, Rules};
 use crate::logical::{ColumnId, ColumnSet, Plan};
 
@@ -34,6 +36,7 @@ fn prune(mut plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
         Plan::GroupJoin { left, aggregates, .. } if aggregates.is_empty() => return prune(*left, wanted, rules),
         _ => {}
     }
+    spend(6 * wanted.len());
     let mut needed = plan.reads();
     if !matches!(plan, Plan::Aggregate { .. } | Plan::Union { .. }) {
         needed.extend(wanted);

@@ -2,6 +2,8 @@
 //!
 //! Sound because AND distributes over OR in three-valued logic too.
 
+use orq_meter::spend;
+
 use super::{Rule, Rules};
 use crate::logical::{Expr, Func, Plan};
 
@@ -17,6 +19,7 @@ pub fn apply(plan: Plan, rules: &Rules) -> Plan {
 fn factor(condition: &Expr, rules: &Rules) -> Vec<Expr> {
     let branches: Vec<Vec<Expr>> = condition.terms(Func::Or).iter().map(|branch| branch.terms(Func::And)).collect();
     let mut common = branches.first().cloned().unwrap_or_default();
+    spend(common.len() * branches.iter().map(Vec::len).sum::<usize>());
     common.retain(|term| branches.iter().all(|branch| branch.contains(term)));
     if branches.len() < 2 || common.is_empty() || !rules.fire(Rule::FactorOr) {
         return vec![condition.clone()];

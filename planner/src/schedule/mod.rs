@@ -146,7 +146,7 @@ impl Hasher for Digest {
 }
 
 pub(crate) fn schedule(
-    nodes: Nodes,
+    mut nodes: Nodes,
     mut outputs: Vec<NodeId>,
     ending: Ending,
     reusable: &[Order],
@@ -158,6 +158,7 @@ pub(crate) fn schedule(
             names.extend(context.stored_name(&nodes, order).map(|name| (order.id(), name)));
         }
     }
+    nodes.forget_hashes();
     let mut roots = outputs.clone();
     if ending == Ending::Store {
         outputs.clear();

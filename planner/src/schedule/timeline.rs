@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use orq_circuit::{Bit, NodeId, Nodes, Op, Vector};
 use orq_cost::{Operation, Tally};
+use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
 use super::batch::{bits_sent, kind_of, move_groups, operation};
@@ -24,6 +25,15 @@ const LOOKUPS_TOGETHER: u64 = 16;
 
 /// Batches start beside others only while their working memory is below this.
 const MAX_SIDE_BYTES: u64 = 1 << 30;
+
+/// The steps of planning that it takes to schedule a node, to follow an argument, and to price a batch.
+const STEPS_FOR_NODE: usize = 40;
+const STEPS_FOR_ARGUMENT: usize = 4;
+const STEPS_FOR_BATCH: usize = 300;
+
+/// The bytes that the rehearsal's tables take for each node, needed or not, and that a batch takes.
+const BYTES_FOR_NODE: usize = 20;
+const BYTES_FOR_BATCH: usize = 2 * size_of::<Batch>();
 
 pub(super) struct Outcome {
     pub instructions: Vec<Instruction>,
@@ -87,6 +97,8 @@ struct Timeline<'a> {
     batches: Vec<Batch>,
     cost: Tally,
     milestones: Vec<f64>,
+    /// The memory that the rehearsal itself takes, without its batches.
+    planning_bytes: usize,
 }
 
 const POOLED: [BatchKind; 3] = [BatchKind::Gates, BatchKind::Convert, BatchKind::Decompose];
@@ -98,6 +110,21 @@ pub(super) fn lay_out(
     ending: Ending,
     context: &Context,
 ) -> Outcome {
+    let mut live = 0;
+    let mut arguments = 0;
+    for id in nodes.ids().filter(|&id| demand.is_live(id)) {
+        live += 1;
+        arguments += demand.args(nodes, id).len();
+    }
+    // Most nodes are computed by one instruction and freed by another.
+    let instructions = 2 * live;
+    let planning_bytes = nodes.bytes()
+        + nodes.count() * BYTES_FOR_NODE
+        + arguments * size_of::<NodeId>()
+        + instructions * size_of::<Instruction>();
+    spend(nodes.count() + live * STEPS_FOR_NODE + arguments * STEPS_FOR_ARGUMENT);
+    orq_meter::hold(planning_bytes);
+
     let readers = Readers::new(nodes, demand);
     let mut reads: Vec<u32> = nodes.ids().map(|id| readers.of(id).len() as u32).collect();
     outputs.iter().for_each(|output| reads[output.index()] += 1);
@@ -119,7 +146,9 @@ pub(super) fn lay_out(
         batches: Vec::new(),
         cost: context.start.clone(),
         milestones: Vec::new(),
+        planning_bytes,
     };
+    timeline.holdings.instructions.reserve_exact(instructions);
     timeline.make_ready(nodes.ids().filter(|&id| demand.is_live(id) && demand.args(nodes, id).is_empty()).collect());
     while timeline.step() {}
 
@@ -190,6 +219,8 @@ impl Timeline<'_> {
     }
 
     fn batch(&self, kind: BatchKind, nodes: Vec<NodeId>) -> Batch {
+        spend(STEPS_FOR_BATCH + nodes.len());
+        orq_meter::hold(self.planning_bytes + self.batches.len() * BYTES_FOR_BATCH);
         let cost = self.context.model.price(&operation(self.nodes, self.demand, kind, &nodes));
         Batch { kind, nodes, cost }
     }

@@ -6,7 +6,6 @@ use std::ops;
 use num_bigint::BigInt;
 use orq_circuit::{Graph, Quotient};
 
-use crate::limits::MAX_GATES;
 use crate::logical::Func;
 use crate::value::bitwise;
 
@@ -34,8 +33,6 @@ impl Workspace<'_> {
         let result = body(circuit, &Vec::from_iter(arguments.into_iter().map(|word| circuit.make(|_| word))));
         if workspace.is_too_wide.get() {
             return Err(format!("has a step that is over the limit of {MAX_BITS} bits"));
-        } else if graph.nodes().count() > MAX_GATES {
-            return Err(format!("takes the query over the limit of {MAX_GATES} gates for each row"));
         }
         Ok((result.value.word(), result.is_null.plane))
     }
@@ -121,8 +118,7 @@ impl<'c> Circuit<'c> {
     /// Past a limit nothing more is built, and the query is refused once the function returns.
     fn make(self, build: impl FnOnce(&Graph) -> Word) -> Int<'c> {
         let Workspace { graph, words, is_too_wide } = self.0;
-        let has_failed = is_too_wide.get() || graph.nodes().count() > MAX_GATES;
-        let word = if has_failed { Word::constant(0) } else { build(graph) };
+        let word = if is_too_wide.get() { Word::constant(0) } else { build(graph) };
         is_too_wide.update(|before| before || word.magnitude().bits() > MAX_BITS.into());
         words.borrow_mut().push(word);
         Int { circuit: self, place: words.borrow().len() - 1 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use num_bigint::BigInt;
 use orq_circuit::{Bit, Graph, Int, Num, Order, Text, Vector};
 use orq_cost::{Keep, Pattern, Route, bits_for};
+use orq_meter::spend;
 
 use super::Number;
 use crate::logical::{Constant, power_of_ten};
@@ -65,6 +66,8 @@ fn units_at(constant: &Constant, scale: u32) -> BigInt {
 
 /// The constants that are not NULL, with all numbers at one scale so that they sort by value.
 pub(super) fn at_one_scale<'a>(constants: impl Iterator<Item = &'a Constant> + Clone) -> Vec<Constant> {
+    // Its callers go on to sort them.
+    spend(constants.clone().map(|it| 8 * it.copying_steps()).sum());
     let scale =
         constants.clone().map(|it| if let Constant::Number(_, scale) = it { *scale } else { 0 }).max().unwrap_or(0);
     let rescaled = |it: &Constant| {
@@ -104,7 +107,8 @@ impl Column {
             None => return Column::NULL,
             Some(Constant::Boolean(_)) => Data::Boolean(test(&|it| *it == Constant::Boolean(true))),
             Some(_) => {
-                let code = |bit: u32| test(&|it| dictionary.binary_search(it).is_ok_and(|index| index >> bit & 1 == 1));
+                let places: Vec<usize> = constants.iter().map(|it| dictionary.binary_search(it).unwrap_or(0)).collect();
+                let code = |bit: u32| plane(&places.iter().map(|place| place >> bit & 1 == 1).collect::<Vec<_>>());
                 Data::Coded(dictionary.clone(), (0..bits_for(dictionary.len())).map(code).collect())
             }
         };
@@ -140,12 +144,34 @@ impl Column {
         if let Data::Boolean(value) = self.data { graph.and_not(graph.not(value), self.null) } else { Bit::ZERO }
     }
 
+    /// Where a coded column equals a constant, found from its code alone. There is no answer for other data, or for
+    /// a number of another scale.
+    pub(super) fn has_entry(&self, graph: &Graph, wanted: &Column) -> Option<Bit> {
+        let Data::Coded(dictionary, code) = &self.data else { return None };
+        let wanted = wanted.as_constant()?;
+        match (dictionary.first()?, &wanted) {
+            (Constant::Text(_), Constant::Text(_)) => {}
+            (Constant::Number(_, ours), Constant::Number(_, theirs)) if ours == theirs => {}
+            _ => return None,
+        }
+        let Ok(place) = dictionary.binary_search(&wanted) else { return Some(Bit::ZERO) };
+        Some(graph.equal_words(code, &Graph::constant_word(&place.into(), bits_for(dictionary.len()) as usize)))
+    }
+
     /// The data with its codes looked up.
     pub fn decoded(&self, graph: &Graph) -> Data {
         match &self.data {
             Data::Coded(dictionary, code) => {
+                // A run of consecutive numbers, such as a series, is its own code.
+                if let [Constant::Number(low, scale), .., Constant::Number(high, _)] = &dictionary[..]
+                    && high - low == BigInt::from(dictionary.len() - 1)
+                {
+                    let int = Int::new(low.clone(), code.clone()).within(low, high);
+                    return Data::Number(Number::from_int(int, *scale));
+                }
                 let selectors = graph.one_hot(code, dictionary.len());
                 let plane = |test: &dyn Fn(&Constant) -> bool| {
+                    spend(2 + dictionary.len());
                     let chosen = selectors.iter().zip(dictionary.iter()).filter(|(_, entry)| test(entry));
                     if dictionary.iter().all(test) { Bit::ONE } else { graph.parity(chosen.map(|(&bit, _)| bit)) }
                 };
@@ -233,6 +259,12 @@ impl Column {
         word.chain([graph.not_if(self.null, nulls_first)]).filter(|bit| bit.as_constant().is_none()).collect()
     }
 
+    /// The steps of planning that it takes to copy it, or to read through its list.
+    pub fn copying_steps(&self) -> usize {
+        let entries = if let Data::Coded(dictionary, _) = &self.data { dictionary.len() } else { 0 };
+        20 + self.width() / 8 + entries / 4
+    }
+
     /// The planes that moving it takes, about.
     pub fn width(&self) -> usize {
         let data = match &self.data {
@@ -270,6 +302,7 @@ impl Column {
         bits: &dyn Fn(Bit) -> Bit,
         numbers: Option<&dyn Fn(Num) -> Num>,
     ) -> Column {
+        spend(self.copying_steps());
         let bits = |bit: Bit| if bit.as_constant().is_some() { bit } else { bits(bit) };
         let null = bits(self.null);
         match &self.data {

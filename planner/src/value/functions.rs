@@ -57,6 +57,9 @@ pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlEr
 
 fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
     let equal = func == Func::Equal;
+    if equal && let Some(found) = a.has_entry(graph, b) {
+        return found;
+    }
     match (&a.data, &b.data) {
         (Data::Number(_), _) | (_, Data::Number(_)) => {
             let (a, b) = (a.number(graph), b.number(graph));

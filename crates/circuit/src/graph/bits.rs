@@ -1,5 +1,7 @@
 //! Gates on planes. XOR and NOT are free; each AND costs a bit for each row.
 
+use orq_meter::spend;
+
 use super::{Bit, Graph, Kind, NodeId, Op, Vector};
 
 impl Graph {
@@ -43,6 +45,7 @@ impl Graph {
 
     /// The AND of `a <= b`, if it needs no gate.
     fn free_and(&self, a: Bit, b: Bit) -> Option<Bit> {
+        spend(1);
         let absorbs = || {
             let nodes = self.nodes();
             let node = nodes.get(b.0);
@@ -148,6 +151,7 @@ impl Graph {
         let (mut words, mut rows, mut ones) = (Vec::new(), 0, 0);
         for value in values {
             if rows % 64 == 0 {
+                spend(64);
                 words.push(0);
             }
             words[rows / 64] |= u64::from(value) << (rows % 64);

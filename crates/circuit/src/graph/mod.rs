@@ -1,6 +1,7 @@
 //! The builder of a graph, which keeps one copy of each node.
 
 mod bits;
+mod fingerprint;
 mod node;
 mod numbers;
 mod rows;
@@ -10,12 +11,20 @@ use std::cell::{Cell, Ref, RefCell};
 use std::hash::BuildHasher;
 
 use num_bigint::BigInt;
+use orq_meter::spend;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub use node::{Fingerprint, Input, Kind, Node, NodeId, Nodes, Op, Part};
+pub use fingerprint::Fingerprint;
+use node::Shape;
+pub use node::{Input, Kind, Node, NodeId, Nodes, Op, Part};
 pub use rows::Vector;
 
 const UNCLAIMED: u32 = u32::MAX;
+
+/// The steps of planning that it takes to look for a node, to add one, and to look for an integer.
+const STEPS_TO_FIND: usize = 8;
+const STEPS_TO_ADD: usize = 16;
+const STEPS_FOR_INTEGER: usize = 20;
 
 /// One secret bit for each row. The two constants fit any number of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,7 +61,8 @@ impl Order {
 /// A graph under construction. Its methods take `&self` so that calls can nest.
 pub struct Graph {
     nodes: RefCell<Nodes>,
-    by_hash: RefCell<FxHashMap<u64, NodeId>>,
+    by_hash: RefCell<FxHashMap<u32, NodeId>>,
+    shapes: RefCell<FxHashMap<Shape, u32>>,
     integers: RefCell<FxHashMap<BigInt, u32>>,
     planes: RefCell<FxHashMap<Vec<u64>, u32>>,
     owner: Cell<u32>,
@@ -69,6 +79,7 @@ impl Graph {
         let graph = Graph {
             nodes: RefCell::default(),
             by_hash: RefCell::default(),
+            shapes: RefCell::default(),
             integers: RefCell::default(),
             planes: RefCell::default(),
             owner: Cell::new(0),
@@ -128,9 +139,11 @@ impl Graph {
     }
 
     fn node(&self, op: Op, kind: Kind, rows: usize, args: &[NodeId]) -> NodeId {
-        let (mut nodes, mut by_hash) = (self.nodes.borrow_mut(), self.by_hash.borrow_mut());
-        let mut hash = FxBuildHasher.hash_one((op, rows, args));
+        let mut nodes = self.nodes.borrow_mut();
+        let mut by_hash = self.by_hash.borrow_mut();
+        let mut hash = FxBuildHasher.hash_one((op, rows, args)) as u32;
         while let Some(&id) = by_hash.get(&hash) {
+            spend(STEPS_TO_FIND + args.len());
             let known = nodes.get(id);
             let is_shared = id.index() >= self.shared_from.get() || matches!(op, Op::Constant(_) | Op::Integer(_));
             if is_shared && known.op == op && known.rows == rows && known.args == args {
@@ -141,8 +154,14 @@ impl Graph {
             }
             hash = hash.wrapping_add(1);
         }
-        let id = nodes.push(Node { op, kind, rows, owner: self.owner.get(), args });
+        spend(STEPS_TO_FIND + STEPS_TO_ADD + args.len());
+        let mut shapes = self.shapes.borrow_mut();
+        let shape = *shapes.entry(Shape { op, kind, rows }).or_insert_with_key(|&shape| nodes.push_shape(shape));
+        let id = nodes.push(shape, self.owner.get(), args);
         by_hash.insert(hash, id);
+        let indexes = by_hash.capacity() * size_of::<(u32, NodeId)>() + shapes.capacity() * size_of::<(Shape, u32)>();
+        orq_meter::hold_gates(nodes.count());
+        orq_meter::hold(nodes.bytes() + nodes.constant_bytes() + indexes);
         id
     }
 
@@ -157,7 +176,9 @@ impl Graph {
         self.nodes.borrow().get(id).rows
     }
 
+    /// Every gate looks at its operands, so this also counts the work on constants, which makes no node.
     fn op(&self, id: NodeId) -> Op {
+        spend(1);
         self.nodes.borrow().get(id).op
     }
 
@@ -166,6 +187,7 @@ impl Graph {
     }
 
     fn intern_integer(&self, value: BigInt) -> u32 {
+        spend(STEPS_FOR_INTEGER + value.bits() as usize / 64);
         *self.integers.borrow_mut().entry(value).or_insert_with_key(|value| self.nodes.borrow_mut().push_integer(value))
     }
 

@@ -1,8 +1,11 @@
 //! The nodes of a graph, as the scheduler and the engine read them.
 
+use std::sync::Mutex;
+
 use num_bigint::BigInt;
-use orq_cost::{Keep, Pattern, Route, SortAlgorithm, SortShape};
-use rustc_hash::FxHashMap;
+use orq_cost::{Keep, Pattern, Route, SortShape, Ties};
+
+use super::fingerprint::KnownHashes;
 
 /// A node's place in its graph. Arguments come before the nodes that read them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,7 +43,7 @@ pub enum Part {
 }
 
 /// What a node holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Bits,
     Numbers,
@@ -118,15 +121,27 @@ pub struct Node<'a> {
     pub args: &'a [NodeId],
 }
 
-/// Names what a node computes, whatever graph it stands in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Fingerprint(pub [u8; 32]);
+/// What many nodes have in common. It is kept once, so that a node takes few bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    pub op: Op,
+    pub kind: Kind,
+    pub rows: usize,
+}
+
+/// What may differ in a node from one run on the same tables to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Chance {
+    None,
+    /// Its values depend on a coin toss.
+    Values,
+    /// Its rows may be in other places.
+    Places,
+}
 
 #[derive(Debug)]
 struct Entry {
-    op: Op,
-    kind: Kind,
-    rows: usize,
+    shape: u32,
     owner: u32,
     args: std::ops::Range<u32>,
 }
@@ -134,9 +149,14 @@ struct Entry {
 #[derive(Debug, Default)]
 pub struct Nodes {
     entries: Vec<Entry>,
+    chances: Vec<Chance>,
+    shapes: Vec<Shape>,
     args: Vec<NodeId>,
     integers: Vec<BigInt>,
     planes: Vec<Vec<u64>>,
+    /// The bytes of the integers and the planes.
+    constant_bytes: usize,
+    pub(super) hashes: Mutex<KnownHashes>,
 }
 
 impl Nodes {
@@ -148,8 +168,10 @@ impl Nodes {
         (0..self.entries.len() as u32).map(NodeId)
     }
 
+    #[inline]
     pub fn get(&self, id: NodeId) -> Node<'_> {
-        let Entry { op, kind, rows, owner, ref args } = self.entries[id.index()];
+        let Entry { shape, owner, ref args } = self.entries[id.index()];
+        let Shape { op, kind, rows } = self.shapes[shape as usize];
         Node { op, kind, rows, owner, args: &self.args[args.start as usize..args.end as usize] }
     }
 
@@ -161,47 +183,45 @@ impl Nodes {
         &self.planes[index as usize]
     }
 
-    /// A hash of everything that `root` is computed from. `version` names the contents of a table.
-    pub fn fingerprint(&self, root: NodeId, version: &dyn Fn(u32) -> u128) -> Fingerprint {
-        let mut known: FxHashMap<NodeId, blake3::Hash> = FxHashMap::default();
-        let mut stack = vec![root];
-        while let Some(&id) = stack.last() {
-            let node = self.get(id);
-            let waiting = stack.len();
-            stack.extend(node.args.iter().filter(|arg| !known.contains_key(arg)));
-            if stack.len() > waiting {
-                continue;
-            }
-            stack.pop();
-            let name = match node.op {
-                Op::Integer(index) => format!("Integer {}", self.integer(index)),
-                Op::Scale(index) => format!("Scale {}", self.integer(index)),
-                Op::Shift(index) => format!("Shift {}", self.integer(index)),
-                Op::Public(index) => format!("Public {:?}", self.plane(index)),
-                Op::Input(input) => format!("Input {} {:?}", version(input.table), input),
-                Op::Sort(SortShape { algorithm: SortAlgorithm::Merge { .. }, .. }) => "Merge".to_owned(),
-                // Every other algorithm gives the same order.
-                Op::Sort(shape) => format!("Sort {} {:?}", shape.limit, shape.ties),
-                op => format!("{op:?}"),
-            };
-            let mut args: Vec<[u8; 32]> = node.args.iter().map(|arg| *known[arg].as_bytes()).collect();
-            // The builder orders the operands of these by id, which differs from query to query.
-            if args.len() == 2 && matches!(node.op, Op::Xor | Op::And | Op::Add | Op::Multiply | Op::Dot) {
-                args.sort_unstable();
-            }
-            let mut hasher = blake3::Hasher::new();
-            hasher.update(format!("{name} {};", node.rows).as_bytes()).update(args.as_flattened());
-            known.insert(id, hasher.finalize());
-        }
-        Fingerprint(*known[&root].as_bytes())
+    /// Whether a later query that builds the key of this sort finds its rows in the same places. They are not if they
+    /// have been moved along a shuffle, a partial sort, or the order of a hash that is tossed anew.
+    pub fn is_repeatable(&self, sort: NodeId) -> bool {
+        self.chance_in(self.get(sort).args) < Chance::Places
     }
 
-    pub(super) fn push(&mut self, node: Node<'_>) -> NodeId {
+    /// About the memory that the nodes take.
+    pub fn bytes(&self) -> usize {
+        self.entries.capacity() * (size_of::<Entry>() + size_of::<Chance>())
+            + self.args.capacity() * size_of::<NodeId>()
+            + self.shapes.capacity() * size_of::<Shape>()
+            + self.constant_bytes
+    }
+
+    pub(super) fn constant_bytes(&self) -> usize {
+        self.constant_bytes
+    }
+
+    fn chance_in(&self, args: &[NodeId]) -> Chance {
+        args.iter().map(|arg| self.chances[arg.index()]).max().unwrap_or(Chance::None)
+    }
+
+    pub(super) fn push(&mut self, shape: u32, owner: u32, args: &[NodeId]) -> NodeId {
+        let inherited = self.chance_in(args);
+        self.chances.push(match self.shapes[shape as usize].op {
+            Op::Toss => Chance::Values,
+            Op::Sort(sort) if sort.ties == Ties::Random || sort.limit < sort.rows => Chance::Places,
+            Op::Sort(_) if inherited == Chance::Values => Chance::Places,
+            _ => inherited,
+        });
         let start = self.args.len() as u32;
-        self.args.extend(node.args);
-        let Node { op, kind, rows, owner, .. } = node;
-        self.entries.push(Entry { op, kind, rows, owner, args: start..self.args.len() as u32 });
+        self.args.extend(args);
+        self.entries.push(Entry { shape, owner, args: start..self.args.len() as u32 });
         NodeId(self.entries.len() as u32 - 1)
+    }
+
+    pub(super) fn push_shape(&mut self, shape: Shape) -> u32 {
+        self.shapes.push(shape);
+        self.shapes.len() as u32 - 1
     }
 
     pub(super) fn set_owner(&mut self, id: NodeId, owner: u32) {
@@ -209,11 +229,13 @@ impl Nodes {
     }
 
     pub(super) fn push_integer(&mut self, value: &BigInt) -> u32 {
+        self.constant_bytes += size_of::<BigInt>() + value.bits().div_ceil(8) as usize;
         self.integers.push(value.clone());
         self.integers.len() as u32 - 1
     }
 
     pub(super) fn push_plane(&mut self, words: &[u64]) -> u32 {
+        self.constant_bytes += size_of::<Vec<u64>>() + size_of_val(words);
         self.planes.push(words.to_vec());
         self.planes.len() as u32 - 1
     }

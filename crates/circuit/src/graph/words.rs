@@ -1,6 +1,7 @@
 //! Circuits on unsigned words: lists of planes, lowest first. A shorter word is taken to have zeros on top.
 
 use num_bigint::BigInt;
+use orq_meter::spend;
 
 use super::{Bit, Graph};
 
@@ -18,6 +19,7 @@ fn pairs<'a>(a: &'a [Bit], b: &'a [Bit]) -> impl Iterator<Item = (Bit, Bit)> + '
 impl Graph {
     /// The lowest `width` bits of `value`, in two's complement.
     pub fn constant_word(value: &BigInt, width: usize) -> Vec<Bit> {
+        spend(width);
         (0..width as u64).map(|index| Bit::constant(value.bit(index))).collect()
     }
 
@@ -109,6 +111,7 @@ impl Graph {
 
     /// For each value below `size`, whether `word` is that value. At most one is set, whatever the word holds.
     pub fn one_hot(&self, word: &[Bit], size: usize) -> Vec<Bit> {
+        spend(size);
         let mut selectors = match word {
             [] => vec![Bit::ONE],
             [bit] => vec![self.not(*bit), *bit],
@@ -132,6 +135,7 @@ impl Graph {
 
     /// `entries[word]`. A word past the last entry gives any bit.
     pub fn table(&self, word: &[Bit], entries: &[bool]) -> Bit {
+        spend(1 + entries.len() / 8);
         let Some((&top, rest)) = word.split_last().filter(|_| entries.iter().any(|&entry| entry != entries[0])) else {
             return Bit::constant(entries.first() == Some(&true));
         };

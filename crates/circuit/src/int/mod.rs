@@ -5,6 +5,7 @@ mod sum;
 
 use num_bigint::BigInt;
 use num_traits::{One, Signed, Zero};
+use orq_meter::spend;
 
 pub use divide::Quotient;
 pub use sum::WeightedSum;
@@ -30,12 +31,14 @@ pub struct Int {
 
 impl Int {
     pub fn constant(value: impl Into<BigInt>) -> Int {
+        spend(10);
         let value = value.into();
         Int { offset: value.clone(), bits: Vec::new(), low: value.clone(), high: value }
     }
 
     /// `offset` plus the word `bits`, lowest first.
     pub fn new(offset: BigInt, mut bits: Vec<Bit>) -> Int {
+        spend(30 + 2 * bits.len());
         while bits.last() == Some(&Bit::ZERO) {
             bits.pop();
         }

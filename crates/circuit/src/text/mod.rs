@@ -9,6 +9,8 @@ mod flags;
 mod like;
 mod search;
 
+use orq_meter::spend;
+
 use crate::math::integers::at_most;
 use crate::{Bit, Graph, Int};
 
@@ -55,10 +57,12 @@ fn overlay(graph: &Graph, bytes: &mut [Byte], literal: &[u8], condition: Bit) {
 impl Text {
     /// The same text in every row. A NUL ends it.
     pub fn constant(text: &str) -> Text {
+        spend(text.len());
         Text { bytes: text.bytes().take_while(|&byte| byte != 0).map(constant_byte).collect() }
     }
 
     pub fn as_constant(&self) -> Option<String> {
+        spend(self.max_bytes());
         let value = |byte: &Byte| byte.iter().try_rfold(0, |high, bit| Some(high << 1 | u8::from(bit.as_constant()?)));
         let mut bytes = self.bytes.iter().map(value).collect::<Option<Vec<u8>>>()?;
         bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
@@ -67,11 +71,13 @@ impl Text {
 
     /// Plane `8 * j + k` is bit `k` of byte `j`.
     pub fn from_planes(planes: &[Bit]) -> Text {
+        spend(planes.len() / 4);
         let byte = |planes: &[Bit]| std::array::from_fn(|bit| planes.get(bit).copied().unwrap_or(Bit::ZERO));
         Text { bytes: planes.chunks(8).map(byte).collect() }
     }
 
     pub fn planes(&self) -> Vec<Bit> {
+        spend(self.max_bytes());
         self.bytes.as_flattened().to_vec()
     }
 
@@ -86,6 +92,7 @@ impl Text {
 
     /// An unsigned word, lowest first, whose order among texts of equal [`max_bytes`](Text::max_bytes) is theirs.
     pub fn key(&self) -> Vec<Bit> {
+        spend(self.max_bytes());
         self.bytes.iter().rev().flatten().copied().collect()
     }
 
@@ -122,10 +129,12 @@ impl Text {
     }
 
     fn byte(&self, index: usize) -> &Byte {
+        spend(1);
         self.bytes.get(index).unwrap_or(&NUL)
     }
 
     fn resized(&self, bytes: usize) -> Text {
+        spend(bytes);
         Text { bytes: (0..bytes).map(|index| *self.byte(index)).collect() }
     }
 

@@ -3,6 +3,8 @@
 //! Two occurrences of a literal start at least its period apart. So among that many neighbouring starts a few bits of
 //! the text single out the only candidate (the duels of Vishkin, 1985), and only that candidate is compared in full.
 
+use orq_meter::spend;
+
 use super::{Byte, Text, constant_byte, flags, is_continuation, is_present};
 use crate::math::integers::{assume, clamp};
 use crate::{Bit, Graph, Int};
@@ -155,6 +157,7 @@ impl Text {
     }
 
     fn possible_starts(&self, literal: &[u8], allowed: &[Bit]) -> Vec<usize> {
+        spend(self.max_bytes() + literal.len());
         (0..(self.max_bytes() + 1).saturating_sub(literal.len())).filter(|&at| allowed[at] != Bit::ZERO).collect()
     }
 
@@ -185,6 +188,7 @@ impl Text {
         if first == last || rows == Bit::ZERO {
             return chosen.push((first, rows));
         }
+        spend(4 * starts.len() * (first + literal.len() - last));
         // All the starts expect something of the planes where the first and the last overlap, and those two disagree.
         let expects = |start: usize, plane: usize| literal[plane / 8 - start] >> (plane % 8) & 1 == 1;
         let imbalance =
