@@ -12,3 +12,4 @@ CREATE TABLE staff (
   hired  DATE NOT NULL,
   remote BOOLEAN
 );
+GRANT INSERT ON staff TO north, south;

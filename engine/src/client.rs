@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use orq_catalog::Schema;
-use orq_party::{Home, JobState};
+use orq_party::{Home, JobState, Padding};
 
 use crate::apart::DroppedApart;
 use crate::options::Listener;
@@ -30,8 +30,11 @@ pub struct Client {
 pub struct UploadOptions {
     /// What becomes of this owner's earlier rows.
     pub mode: UploadMode,
-    /// Fills the upload with dummies up to this many rows, so that nobody learns the true count.
+    /// Fills the upload with dummies up to this many rows. Without it, an upload outside a trial is filled to at least
+    /// 256 rows, and then by at most 7%.
     pub pad: Option<usize>,
+    /// Adds no dummies, so that the true count becomes public.
+    pub no_pad: bool,
 }
 
 /// What becomes of the rows that an owner has in the table already.
@@ -147,7 +150,7 @@ impl Client {
         self.request(|client| {
             let table = client.inner.home().federation().table(table)?;
             let data = rows.read(client.schema(), table, &client.read, &client.listener)?;
-            client.inner.upload(table, &data, mode, options.pad)
+            client.inner.upload(table, &data, mode, Padding::of(options.pad, options.no_pad)?)
         })
     }
 

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 pub const SCHEMA: &str = "CREATE TABLE people (id INTEGER PRIMARY KEY, name VARCHAR(8));\n\
                           CREATE TABLE claims (person INTEGER NOT NULL REFERENCES people, cost INTEGER NOT NULL);\n";
+pub const GRANTS: &str = "GRANT INSERT ON people, claims TO north, south;\n";
 pub const TOTAL: &str = "SELECT count(*), sum(cost) FROM claims";
 pub const JOIN: &str = "SELECT count(*), sum(cost) FROM people JOIN claims ON id = person";
 /// After [`Cluster::make_slow`], this runs for far longer than any test waits for it.
@@ -151,6 +152,22 @@ impl Cluster {
         self.edit("f/study/federation.toml", from, to);
         self.distribute("f/study/federation.toml");
         self
+    }
+
+    pub fn without_trial(self) -> Cluster {
+        self.setting("trial = true", "")
+    }
+
+    /// The JSON between the header and the checksum of a party's manifest.
+    pub fn manifest(&self, party: &str) -> Value {
+        let bytes = fs::read(self.path(&format!("f/{party}/store/manifest"))).unwrap();
+        serde_json::from_slice(&bytes[8..bytes.len() - 32]).unwrap()
+    }
+
+    pub fn write_manifest(&self, party: &str, manifest: &Value) {
+        let mut bytes = [&b"ORQS\x01\0\0\0"[..], manifest.to_string().as_bytes()].concat();
+        bytes.extend(blake3::hash(&[b"manifest\0", &bytes[..]].concat()).as_bytes());
+        fs::write(self.path(&format!("f/{party}/store/manifest")), bytes).unwrap();
     }
 
     pub fn edit(&self, relative: &str, from: &str, to: &str) {

@@ -5,9 +5,11 @@ use std::fs;
 
 use orq_party::{Approval, Client, Deed, Home, Ruling};
 
-use super::cluster::{Cluster, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
+use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
 
 pub const SUMS: &str = "[[grant]]\ncolumns = ['claims.cost']\nto = ['study']\nuses = ['sum']\n";
+pub const OPEN: &str = "[[grant]]\ncolumns = ['*']\nto = ['*']\n\
+                        uses = ['select', 'filter', 'join', 'group', 'order', 'count', 'sum', 'avg', 'min', 'max']\n";
 const THREE_PEOPLE: &str = "[[threshold]]\ntable = 'claims'\ndistinct = 'person'\nat_least = 3\n";
 const DEAREST: &str = "SELECT max(cost) FROM claims";
 
@@ -18,15 +20,15 @@ pub fn set_policy(cluster: &Cluster, owner: &str, text: &str) -> Outcome {
 
 /// No trial, and both owners have this policy.
 pub fn governed(policy: &str) -> Cluster {
-    let cluster = Cluster::made(SCHEMA, "rep3");
-    cluster.edit("f/study/federation.toml", "trial = true", "");
-    cluster.distribute("f/study/federation.toml");
-    let cluster = cluster.load();
-    ["north", "south"].iter().for_each(|owner| _ = set_policy(&cluster, owner, policy).ok());
-    cluster
+    let mut cluster = Cluster::made(&format!("{SCHEMA}{GRANTS}"), "rep3").without_trial();
+    cluster.start();
+    for owner in ["north", "south"] {
+        set_policy(&cluster, owner, policy).ok();
+    }
+    cluster.load()
 }
 
-fn change_schema(cluster: &mut Cluster, schema: &str) {
+pub fn change_schema(cluster: &mut Cluster, schema: &str) {
     fs::write(cluster.path("schema.sql"), schema).unwrap();
     cluster.call("federation schema f/study/federation.toml schema.sql").ok();
     cluster.distribute("f/study/federation.toml");
@@ -176,6 +178,36 @@ fn a_changed_client_gets_no_further() {
 
     change_schema(&mut cluster, &format!("{SCHEMA}CREATE VIEW dear AS SELECT * FROM claims;"));
     run(&cluster, &format!("{id} --param least=1")).fails(3, "the schema has changed");
+}
+
+#[test]
+fn papers_that_an_owner_sends_at_once_all_take_effect() {
+    let cluster = governed("");
+    let ids = [TOTAL, DEAREST, "SELECT min(cost) FROM claims"].map(|sql| propose(&cluster, sql));
+    for id in &ids {
+        approve(&cluster, &["north"], id, "");
+    }
+    fs::write(cluster.path("policy.toml"), SUMS).unwrap();
+    let mut racing =
+        Vec::from_iter(ids.iter().map(|id| cluster.spawn(&format!("proposal revoke --home f/north {id}"))));
+    racing.push(cluster.spawn("policy set --home f/north policy.toml"));
+    for child in racing {
+        Outcome::of(child).ok();
+    }
+    assert_eq!(cluster.call("proposal list --home f/north").ok().matches("north: revoked").count(), 3);
+    assert!(cluster.call("policy show --home f/study north").ok().contains(SUMS));
+}
+
+#[test]
+fn a_new_grant_to_insert_keeps_rows_sorts_and_approvals() {
+    let mut cluster = governed("");
+    let id = propose(&cluster, JOIN);
+    approve(&cluster, &["north", "south"], &id, "--runs 2");
+    assert_eq!(run(&cluster, &id).ok(), "count,sum\n3,60\n");
+    let sorts = cluster.list("f/party1/store/permutations");
+    change_schema(&mut cluster, &format!("{SCHEMA}GRANT INSERT ON claims TO PUBLIC;"));
+    assert!(!sorts.is_empty() && sorts == cluster.list("f/party1/store/permutations"));
+    assert_eq!(run(&cluster, &id).ok(), "count,sum\n3,60\n");
 }
 
 #[test]

@@ -15,3 +15,5 @@ mod shell;
 #[cfg(target_os = "linux")]
 mod soak;
 mod store;
+mod uploads;
+mod wildcards;

@@ -50,7 +50,7 @@ fn under_rep4_an_upload_whose_copies_differ_is_not_committed() {
     let outcome = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, detour)).await.unwrap();
         fs::write(cluster.path("one.csv"), "person,cost\n1,1\n").unwrap();
-        let upload = cluster.spawn("upload --home f/north --replace --pad 80000 claims one.csv");
+        let upload = cluster.spawn("upload --home f/north --append --pad 80000 claims one.csv");
         let socket = listener.accept().await.unwrap().0;
         let (_, owner) = accept(socket, &party0, &[north.certificate().clone()]).await.unwrap();
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();

@@ -25,7 +25,7 @@ fn forward(from: u16, to: u16) {
 
 #[test]
 fn members_join_with_certificates_alone_and_one_party_only_dials_out() {
-    let mut cluster = Cluster::bare(SCHEMA);
+    let mut cluster = Cluster::bare(&format!("{SCHEMA}GRANT INSERT ON claims TO north;"));
     let port = cluster.port;
     cluster.call("federation new all.toml --schema schema.sql").ok();
     cluster.call("federation new all.toml --schema schema.sql").fails(2, "exists already");
@@ -47,9 +47,8 @@ fn members_join_with_certificates_alone_and_one_party_only_dials_out() {
     cluster.start();
     let shown = cluster.call("federation show all.toml").ok();
     assert!(cluster.call("status --home f/north").ok().contains(shown.lines().last().unwrap()), "{shown}");
-    cluster.upload("north --pad 200000", "claims", "1,10\n3,20").ok();
-    cluster.query(TOTAL).fails(3, "north has set no policy");
     super::consent::set_policy(&cluster, "north", super::consent::SUMS).ok();
+    cluster.upload("north --pad 200000", "claims", "1,10\n3,20").ok();
     assert_eq!(cluster.row(TOTAL), "2,30");
 
     cluster.kill("party1");
@@ -97,6 +96,23 @@ fn a_new_member_table_or_certificate_loses_no_rows() {
     ["party0", "party1", "party2"].iter().for_each(|name| cluster.start_with(name, "--discard-unlisted"));
     cluster.start();
     assert_eq!((cluster.row(TOTAL), cluster.row("SELECT count(*) FROM people")), ("3,31".into(), "0".into()));
+    let log = cluster.call("audit --home f/north").ok();
+    assert!(log.contains("the parties: the deletion of rows") && log.contains("2 rows of north in people"), "{log}");
+    assert_eq!(cluster.list("f/party1/store/uploads").len(), 3);
+}
+
+#[test]
+fn a_party_with_a_stale_copy_discards_nothing_by_itself() {
+    let mut cluster = Cluster::loaded();
+    cluster.call("federation remove f/party1/federation.toml south").ok();
+    cluster.kill("party1");
+    cluster.start_with("party1", "--discard-unlisted");
+    eventually("the parties differ", || cluster.query(TOTAL).err.contains("has member south"));
+    cluster.kill("party1");
+    cluster.distribute("f/party0/federation.toml");
+    cluster.start();
+    assert_eq!(cluster.row(TOTAL), "4,100");
+    cluster.call("status --home f/study --verify").ok();
 }
 
 #[test]

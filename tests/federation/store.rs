@@ -32,7 +32,7 @@ fn an_owner_replaces_appends_pads_and_withdraws_its_own_part() {
     assert!(PARTIES.iter().all(|party| cluster.list(&format!("f/{party}/store/uploads")).len() == 3));
     cluster.call("withdraw --home f/south claims").fails(2, "south has no rows in claims");
     assert_eq!(cluster.row(TOTAL), "1,7");
-    cluster.upload("north --replace", "claims", "").ok();
+    cluster.call("withdraw --home f/north claims").ok();
     assert_eq!(cluster.row(TOTAL), "0,");
 }
 
@@ -109,6 +109,46 @@ fn a_damaged_or_lost_store_gives_no_answer() {
     fs::remove_dir_all(cluster.path("f/party1/store")).unwrap();
     cluster.start_with("party1", "");
     eventually("the loss is told", || cluster.query(TOTAL).err.contains("party1 is at change 0"));
+}
+
+#[test]
+fn what_a_party_cannot_read_at_start_up_is_kept() {
+    let mut cluster = Cluster::loaded();
+    let job = cluster.call(&format!("query --home f/study --detach {TOTAL}")).ok();
+    cluster.job_that_is("done");
+    let fetch = format!("fetch --home f/study --format csv {job}");
+    cluster.call(&fetch).ok();
+    cluster.kill("party1");
+    let record = cluster.path(&format!("f/party1/store/results/{}/record", job.trim()));
+    fs::rename(&record, cluster.path("record")).unwrap();
+    fs::create_dir(&record).unwrap();
+    cluster.start();
+    assert_ne!(cluster.call(&fetch).status, Some(0));
+    fs::remove_dir(&record).unwrap();
+    fs::rename(cluster.path("record"), &record).unwrap();
+    assert_eq!(cluster.call(&fetch).ok(), "count,sum\n4,100\n");
+
+    // A file on a volume that is not mounted is not taken for one that was never written.
+    cluster.kill("party1");
+    let pending = cluster.path("f/party1/store/pending");
+    std::os::unix::fs::symlink(cluster.path("unmounted/pending"), &pending).unwrap();
+    cluster.call("party --home f/party1").fails(1, "cannot read f/party1/store/pending");
+}
+
+#[test]
+fn an_old_manifest_at_one_party_deletes_no_newer_upload() {
+    let mut cluster = Cluster::loaded();
+    let old = cluster.manifest("party1");
+    cluster.upload("north --append", "claims", "1,1").ok();
+    let new = cluster.manifest("party1");
+    cluster.kill("party1");
+    cluster.write_manifest("party1", &old);
+    cluster.start_with("party1", "");
+    eventually("the parties disagree", || cluster.query(TOTAL).err.contains("the parties' stores disagree"));
+    cluster.kill("party1");
+    cluster.write_manifest("party1", &new);
+    cluster.start();
+    assert_eq!(cluster.row(TOTAL), "5,101");
 }
 
 fn with_many_rows(schema: &str) -> Cluster {

@@ -57,6 +57,14 @@ fn describe(audited: &Audited, parties: usize) -> String {
         }
         Act::Deletion { id } => format!("the deletion of proposal {id}"),
         Act::Paper(signed) => paper(signed),
+        Act::Discard { uploads } => {
+            facts.extend(uploads.iter().map(|upload| ("rows", upload.clone())));
+            "the deletion of rows that federation.toml has no place for".into()
+        }
+        Act::Upgrade { policies } => {
+            facts.push(("owners", policies.join(", ")));
+            "an upgrade, after which * in their policies covers no later member or column".into()
+        }
     };
     facts.extend(endings(audited));
     if audited.parties.len() < parties {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use orq_owner::Holding;
-use orq_party::UploadMode;
+use orq_party::{Padding, UploadMode};
 use orq_planner::TableRead;
 
 use super::HomeArgs;
@@ -27,9 +27,12 @@ pub struct UploadArgs {
     /// Add these rows to this owner's earlier ones
     #[arg(long)]
     append: bool,
-    /// Fill up to this many rows with dummies, so that nobody learns the true count
+    /// Fill up to this many rows with dummies [default: outside a trial, to at least 256 and then by at most 7%]
     #[arg(long, value_name = "ROWS", value_parser = row_count)]
     pad: Option<usize>,
+    /// Add no dummies, so that the true count becomes public
+    #[arg(long, conflicts_with = "pad")]
+    no_pad: bool,
     #[command(flatten)]
     read: ReadArgs,
 }
@@ -49,7 +52,7 @@ pub fn upload(args: UploadArgs) -> Result {
         (_, true) => UploadMode::Append,
         _ => UploadMode::First,
     };
-    let rows = bar.after(client.upload(place, &data, mode, args.pad))?;
+    let rows = bar.after(client.upload(place, &data, mode, Padding::of(args.pad, args.no_pad)?))?;
     let (sent, owner) = (counted(data.rows, "row"), &client.home().member().name);
     tell(format!("uploaded {sent}; the parties count {} of {owner} in {}", counted(rows, "row"), table.name));
     Ok(())

@@ -53,7 +53,14 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
         return Err(Failure::invalid(format!("there is no owner {}", orq_catalog::excerpt(wanted))));
     }
     let describe = |owner: &String| match policies.get(owner) {
-        Some(it) => format!("# policy {} of {owner}, set at {} UTC\n{}", it.serial, time(it.time), it.text),
+        Some(policy) => {
+            let mut heading = format!("# policy {} of {owner}, set at {} UTC", policy.serial, time(policy.time));
+            let uncovered = policy.uncovered(federation);
+            if !uncovered.is_empty() {
+                heading += &format!("\n# its * does not cover what came later: {}", uncovered.join(", "));
+            }
+            format!("{heading}\n{}", policy.text)
+        }
         None if federation.is_trial() => format!("# {owner} has no policy, so in this trial it allows any query"),
         None => format!("# {owner} has no policy, so it grants nothing"),
     };

@@ -34,7 +34,7 @@ pub struct PartyArgs {
     /// How long the result of a detached query is kept
     #[arg(long, value_name = "DAYS", default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     keep_results: u16,
-    /// Delete the rows whose table or owner federation.toml has dropped or changed
+    /// Agree to delete the rows whose table or owner federation.toml has dropped or changed. All parties must
     #[arg(long)]
     discard_unlisted: bool,
 }

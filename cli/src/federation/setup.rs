@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use orq_party::{Draft, Home, Member, Role, Trial};
+use orq_catalog::{escape_controls, excerpt};
+use orq_party::{Draft, Federation, Home, Member, Role, Trial};
 
 use super::listing;
 use crate::failure::{Failure, Result};
@@ -159,7 +160,36 @@ fn save(draft: &Draft, file: &Path) -> Result {
 fn print_fingerprint(draft: &Draft) -> Result {
     match draft.check()? {
         (_, Some(missing)) => note(format!("not complete yet: {missing}")),
-        (federation, None) => print(&format!("fingerprint {}\n", federation.fingerprint()))?,
+        (federation, None) => {
+            note_missing_grants(&federation);
+            print(&format!("fingerprint {}\n", federation.fingerprint()))?;
+        }
+    }
+    Ok(())
+}
+
+fn note_missing_grants(federation: &Federation) {
+    let tables = federation.schema().tables.iter();
+    let closed = Vec::from_iter(tables.filter(|table| table.inserters.is_empty()).map(|table| &*table.name));
+    if !closed.is_empty() && !federation.is_trial() {
+        let names = excerpt(&closed.join(", "));
+        note(format!("nobody may upload to {names} until the schema has a line `GRANT INSERT ON table TO owner;`"));
+    }
+}
+
+/// Says who may upload to each table, with a note on any name that is no owner's.
+fn print_grants(federation: &Federation) -> Result {
+    let owners = Vec::from_iter(federation.members().iter().filter(|it| it.has(Role::Owner)).map(|it| &*it.name));
+    for table in federation.schema().tables.iter().filter(|table| !table.inserters.is_empty()) {
+        let name = escape_controls(&table.name);
+        let granted = Vec::from_iter(owners.iter().copied().filter(|owner| table.may_insert(owner))).join(", ");
+        print(&format!(
+            "may upload to {name}: {}\n",
+            if table.inserters.is_public { "every owner" } else { &granted }
+        ))?;
+        for stranger in table.inserters.named_except(owners.iter().copied()) {
+            note(format!("the schema grants INSERT on {name} to {}, who is no owner", excerpt(stranger)));
+        }
     }
     Ok(())
 }
@@ -171,9 +201,11 @@ fn show(draft: &Draft, file: &Path) -> Result {
     };
     let tables: Vec<&str> = federation.schema().tables.iter().map(|table| &*table.name).collect();
     print(&listing(["member", "roles", "address", "certificate", "until"], federation.members().iter().map(row)))?;
-    print(&format!("protocol {}\ntables {}\n", federation.scheme(), orq_catalog::escape_controls(&tables.join(", "))))?;
+    print(&format!("protocol {}\ntables {}\n", federation.scheme(), escape_controls(&tables.join(", "))))?;
     if federation.is_trial() {
         print("trial: an owner without a policy allows any query\n")?;
+    } else {
+        print_grants(&federation)?;
     }
     print_fingerprint(draft)
 }

@@ -27,7 +27,7 @@ mod units;
 mod wire;
 
 pub use audit::{Act, Audit, Audited, Ending, Entry};
-pub use client::{AgentSettings, Blocks, Client, Deputy, Event, PartyStatus, Review, Status};
+pub use client::{AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, Review, Status};
 pub use config::{Draft, Federation, Member, Role};
 pub use consent::{Approval, Decision, Deed, InstalledPolicy, Paper, Proposal, ProposalId, Ruling, Signed};
 pub use home::{Home, Trial, check_private};

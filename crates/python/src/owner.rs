@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use orq_catalog::Column;
-use orq_party::{AgentSettings, Blocks, Client, Event, Home, UploadMode};
+use orq_party::{AgentSettings, Blocks, Client, Event, Home, Padding, UploadMode};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -67,6 +67,18 @@ impl Owner {
     /// Fails unless all parties are up, and agree.
     fn reach(&self, py: Python<'_>) -> Result {
         py.detach(|| self.client.status(false).failure).map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// The count with dummies that stands for so many rows, if there are to be any.
+    fn padded_rows(&self, rows: usize, pad: Option<usize>, no_pad: bool) -> Result<Option<usize>> {
+        Ok(Padding::of(pad, no_pad)?.total(rows, self.client.home().federation().is_trial()))
+    }
+
+    /// Fails if an upload of so many real rows would only erase earlier ones.
+    fn check_erasure(&self, py: Python<'_>, table: &str, rows: usize, mode: Option<&str>) -> Result {
+        let table = self.client.home().federation().table(table)?;
+        let mode = self::mode(mode, MODES)?.unwrap_or(UploadMode::First);
+        Ok(py.detach(|| self.client.check_erasure(table, rows, mode))?)
     }
 
     /// `delegate` gets the ticket, and gives the id of one attempt at each block.

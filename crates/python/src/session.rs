@@ -141,10 +141,19 @@ impl Session {
         self.with(py, |inner| inner.engine()?.assume_rows(table, rows))
     }
 
-    fn upload(&self, py: Python<'_>, table: &str, data: Data, mode: Option<&str>, pad: Option<usize>) -> Result<usize> {
+    fn upload(
+        &self,
+        py: Python<'_>,
+        table: &str,
+        data: Data,
+        mode: Option<&str>,
+        pad: Option<usize>,
+        no_pad: bool,
+    ) -> Result<usize> {
         let mut options = UploadOptions::default();
         options.mode = crate::owner::mode(mode, [UploadMode::Replace, UploadMode::Append])?.unwrap_or_default();
         options.pad = pad;
+        options.no_pad = no_pad;
         self.with(py, |inner| inner.client()?.upload(table, data.rows(), options))
     }
 

@@ -60,6 +60,16 @@ class Trial:
                     self.parties[home.name] = subprocess.Popen([BINARY, "party", "--home", home], stderr=log)
         wait_until(lambda: self.call("status", "--home", self.home("study"), check=False).returncode == 0, "all are up")
 
+    def leave_trial(self, policy):
+        """Restarts the parties outside a trial, with this policy of north."""
+        self.kill()
+        for file in self.folder.glob("*/federation.toml"):
+            file.write_text(file.read_text().replace("trial = true", ""))
+        self.north, self.south, self.study = (orq_sql.Client(self.home(it)) for it in ("north", "south", "study"))
+        self.start()
+        (self.folder / "policy.toml").write_text(policy)
+        self.call("policy", "set", "--home", self.home("north"), self.folder / "policy.toml")
+
     def kill(self, *names):
         for name in names or list(self.parties):
             party = self.parties.pop(name)

@@ -30,6 +30,19 @@ def test_owners_upload_and_an_analyst_asks(trial):
     assert it.north.withdraw("t") == 3 and it.study.query(TOTAL).rows == [(1, 5)]
 
 
+def test_outside_a_trial_an_upload_needs_a_grant_and_is_padded(trial):
+    it, rows = trial(SCHEMA + "; GRANT INSERT ON t TO north"), pa.table({"id": [1], "cost": [1]})
+    it.leave_trial("require_approval = true")
+    assert it.north.upload("t", rows) == 256
+    assert it.north.upload("t", rows, mode="replace", no_pad=True) == 1
+    with pytest.raises(orq_sql.InvalidError, match="exclude each other"):
+        it.north.upload("t", rows, mode="replace", pad=5, no_pad=True)
+    with pytest.raises(orq_sql.InvalidError, match="withdraw"):
+        it.north.upload("t", rows.slice(0, 0), mode="replace")
+    with pytest.raises(orq_sql.RefusedError, match="GRANT INSERT ON t TO south"):
+        it.south.upload("t", rows)
+
+
 def test_roles_and_faults_have_their_exceptions(trial, tmp_path):
     it = trial(SCHEMA)
     with pytest.raises(orq_sql.RefusedError, match="analyst"):

@@ -192,8 +192,17 @@ def test_an_upload_has_the_rows_in_blocks_of_public_sizes(trial, wide):
     blocks = list(it.home("party0").glob("store/uploads/*"))
     assert len(blocks) == 5
     assert len({tuple(sorted((file.name, file.stat().st_size) for file in block.iterdir())) for block in blocks}) == 1
+    with pytest.raises(orq_sql.InvalidError, match="withdraw"):
+        orq_sql.spark.upload(it.home("north"), "t", frame.limit(0), mode="replace", pad=3)
+    it.north.withdraw("t")
     assert orq_sql.spark.upload(it.home("north"), "t", frame.limit(0), mode="replace", pad=3, blocks=2) == 3
     assert it.study.query("SELECT count(*) FROM t").rows == [(0,)]
+
+
+def test_outside_a_trial_an_upload_is_padded(trial, wide):
+    it, (frame, _) = trial(WIDE + "; GRANT INSERT ON t TO north"), wide
+    it.leave_trial("require_approval = true")
+    assert orq_sql.spark.upload(it.home("north"), "t", frame.where("id < 5")) == 256
 
 
 def test_a_fault_in_any_partition_stops_an_upload_before_it_opens(spark, trial, tmp_path):

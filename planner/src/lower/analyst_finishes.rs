@@ -269,8 +269,8 @@ impl Lowering<'_> {
             operands.push(read(&column.name, column.ty, &id.into()));
             stored_columns.push(column);
         }
-        let (name, keys, checks, foreign_keys) = Default::default();
-        let table = Table { name, columns: stored_columns, keys, checks, foreign_keys };
+        let (name, keys, checks, foreign_keys, inserters) = Default::default();
+        let table = Table { name, columns: stored_columns, keys, checks, foreign_keys, inserters };
         let plan = logical::Plan::Scan { table: 0, columns: ids.into_iter().zip(0..).collect() };
         let query = logical::Query { plan, outputs: computed, selection: Selection::default(), names };
         let formulas = (!query.outputs.is_empty()).then(|| Box::new(Formulas { table, operands, query }));

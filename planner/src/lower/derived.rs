@@ -153,8 +153,8 @@ impl Lowering<'_> {
             ));
         }
         let valid = stored("valid".to_owned(), &Column::boolean(relation.valid), self.graph)?;
-        let (keys, checks, foreign_keys) = Default::default();
-        let mut definition = Table { name: String::new(), columns: vec![valid], keys, checks, foreign_keys };
+        let (keys, checks, foreign_keys, inserters) = Default::default();
+        let mut definition = Table { name: String::new(), columns: vec![valid], keys, checks, foreign_keys, inserters };
         let mut traits = Vec::new();
         for &id in columns {
             let column = &relation.columns[&id];

@@ -1,13 +1,15 @@
-//! The public schema: tables, their constraints, views and indexes.
+//! The public schema: tables, their constraints, views, indexes and grants.
 
 mod allowed;
 mod domain;
+mod grant;
 mod literal;
 mod statements;
 mod table;
 
 use sqlparser::ast::{Expr, Query};
 
+pub use self::grant::Inserters;
 use crate::{Column, SqlError, with_deep_stack};
 
 /// The size of `TEXT`, unless it is set.
@@ -30,6 +32,8 @@ pub struct Table {
     pub keys: Vec<Vec<usize>>,
     pub checks: Vec<Check>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// Who may add rows. No share, plan or approval depends on it.
+    pub inserters: Inserters,
 }
 
 /// A conjunct of a `CHECK` that the encodings do not enforce. A row passes unless it is false.

@@ -7,7 +7,7 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::Span;
 
 use super::table::{Draft, unknown};
-use super::{ForeignKey, Index, Schema, View};
+use super::{ForeignKey, Index, Schema, View, grant};
 use crate::sql::parse_located;
 use crate::walk::{Node, walk};
 use crate::{SqlError, excerpt, normalize};
@@ -51,10 +51,19 @@ impl Reader {
                     self.drafts[table].constrain(constraint)?;
                 }
             }
+            Statement::Grant(grant) => {
+                for name in grant::tables_of(&grant)? {
+                    let table = self.table(name)?;
+                    for grantee in &grant.grantees {
+                        self.drafts[table].inserters.add(grantee)?;
+                    }
+                }
+            }
             Statement::Comment { .. } => {}
             other => {
                 let message = format!("a schema cannot hold this statement: {}", excerpt(&other.to_string()));
-                let help = "a schema has CREATE TABLE, CREATE VIEW, CREATE INDEX and ALTER TABLE ... ADD CONSTRAINT";
+                let help = "a schema has CREATE TABLE, CREATE VIEW, CREATE INDEX, ALTER TABLE ... ADD CONSTRAINT and \
+                            GRANT INSERT";
                 return Err(SqlError::new(message).at(span).help(help));
             }
         }

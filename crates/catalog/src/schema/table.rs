@@ -8,7 +8,7 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Span;
 
-use super::{Check, ForeignKey, Table, domain};
+use super::{Check, ForeignKey, Inserters, Table, domain};
 use crate::walk::{Node, walk};
 use crate::{Column, Encoding, MAX_COLUMNS, SqlError, SqlType, closest, excerpt, normalize};
 
@@ -19,6 +19,7 @@ pub(super) struct Draft {
     pub columns: Vec<Column>,
     pub primary_key: Option<Vec<usize>>,
     pub references: Vec<(Vec<usize>, ForeignKeyConstraint)>,
+    pub inserters: Inserters,
     column_spans: Vec<Span>,
     unique: Vec<Vec<usize>>,
     conjuncts: Vec<Check>,
@@ -184,7 +185,7 @@ impl Draft {
         let mut seen = BTreeSet::new();
         let keys = self.primary_key.iter().chain(&self.unique);
         let keys = keys.filter(|key| seen.insert(key.iter().collect::<BTreeSet<_>>())).cloned().collect();
-        Ok(Table { name: self.name.clone(), columns, keys, checks, foreign_keys })
+        Ok(Table { name: self.name.clone(), columns, keys, checks, foreign_keys, inserters: self.inserters.clone() })
     }
 }
 

@@ -91,6 +91,11 @@ fn faults_are_named_and_located() {
         ("CREATE TABLE t (a INT REFERENCES u)", "no table named \"u\"", 34),
         ("CREATE TABLE t (a INT PRIMARY KEY, b TEXT REFERENCES t)", "cannot refer", 54),
         ("CREATE VIEW v AS SELECT * FROM v", "earlier view", 32),
+        ("CREATE TABLE t (a INT); GRANT SELECT ON t TO x", "only INSERT", 25),
+        ("CREATE TABLE t (a INT); GRANT INSERT (a) ON t TO x", "only INSERT", 25),
+        ("CREATE TABLE t (a INT); GRANT INSERT ON t TO x WITH GRANT OPTION", "only INSERT", 25),
+        ("CREATE TABLE t (a INT); GRANT INSERT ON t TO GROUP x", "no owner's name", 25),
+        ("CREATE TABLE t (a INT); GRANT INSERT ON u TO x", "no table named", 41),
         ("  DROP TABLE t", "DROP TABLE", 3),
         ("CREATE TABLE t (a INT,, b INT)", "syntax error", 23),
     ] {
@@ -100,6 +105,25 @@ fn faults_are_named_and_located() {
             shown.contains(message) && shown.contains(&format!("line 1, column {column}\n")) && !error.is_refusal(),
             "{shown}"
         );
+    }
+}
+
+#[test]
+fn grants_say_who_may_insert() {
+    let tables = r#"CREATE TABLE a (x INT); CREATE TABLE b (x INT); CREATE TABLE "C c" (x INT);"#;
+    let grants = r#"GRANT INSERT ON a TO North, "south-2"; GRANT INSERT ON TABLE a, b TO east;
+                    GRANT INSERT ON b TO PUBLIC;"#;
+    let schema = Schema::parse(&format!("{tables}{grants}"), 64).unwrap();
+    let allowed = |owner| Vec::from_iter(schema.tables.iter().map(|table| table.may_insert(owner)));
+    assert_eq!(allowed("North"), [true, true, false]);
+    assert_eq!(allowed("west"), [false, true, false]);
+    assert_eq!(schema.tables[0].inserters.named_except(["North"]), ["east", "south-2"]);
+
+    // The line that a refusal suggests grants to that owner alone, whatever its name.
+    for owner in ["north", "South-2", "public", "user", "select"] {
+        let line = schema.tables[2].grant_statement(owner);
+        let granted = Schema::parse(&format!("{tables}{line}"), 64).unwrap();
+        assert!(granted.tables[2].may_insert(owner) && !granted.tables[2].may_insert("west"), "{line}");
     }
 }
 

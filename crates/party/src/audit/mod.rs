@@ -80,6 +80,14 @@ pub enum Act {
         id: ProposalId,
     },
     Paper(Signed),
+    /// The parties deleted uploads for which `federation.toml` has no place.
+    Discard {
+        uploads: Vec<String>,
+    },
+    /// The parties fixed what `*` stands for in the policies that these owners signed under the first release.
+    Upgrade {
+        policies: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,7 +46,8 @@ struct Ticket<'a> {
 
 impl Client {
     /// Opens an upload, has `delegate` pass its ticket to [`Deputy`]s, and commits the attempt that it gives for each
-    /// block. The caller vouches that no key is in two blocks. Gives the owner's rows in the table afterwards.
+    /// block. The caller vouches that no key is in two blocks, and has passed the true count to
+    /// [`check_erasure`](Client::check_erasure). Gives the owner's rows in the table afterwards.
     pub fn upload_blocks<E: From<Error>>(
         &self,
         blocks: Blocks,

@@ -9,7 +9,7 @@ use super::call::Call;
 use super::query::Task;
 use super::{Client, Event};
 use crate::basis::Question;
-use crate::consent::{Template, View};
+use crate::consent::{Scope, Template, View, allows_everyone};
 use crate::wire::{Manner, Reply, Request};
 use crate::{Deed, Error, ErrorKind, InstalledPolicy, JobId, Proposal, ProposalId, Result, Ruling, Signed};
 
@@ -52,21 +52,56 @@ impl Client {
             }
             (self.listener)(Event::Note(fault));
         }
-        let signed = self.sign(Deed::Policy { text: text.into() })?;
-        self.submit(&signed).and_then(|()| Ok(signed.unchecked()?.serial))
+        let view = self.view()?;
+        let unknown = Vec::from_iter(view.members.difference(&federation.member_names()).cloned());
+        if !unknown.is_empty() && allows_everyone(&policy) {
+            let names = orq_catalog::excerpt(&unknown.join(", "));
+            (self.listener)(Event::Note(format!(
+                "\"*\" also covers {names}, whom only the parties' federation.toml lists"
+            )));
+        }
+        self.enact(&Deed::Policy { text: text.into() }, view)
     }
 
     /// Signs this owner's ruling on a proposal, which takes the place of its earlier one.
     pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result {
-        let docket = self.view()?.docket;
-        let proposal = docket.proposal(id)?;
+        let view = self.view()?;
+        let proposal = view.docket.proposal(id)?;
         let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst: proposal.analyst.clone(), ruling };
-        self.submit(&Signed::by(&self.home, docket.next_serial(self.home.name()), deed)?)
+        self.enact(&deed, view).map(drop)
+    }
+
+    /// Signs and submits the deed, and gives its paper's number. If another paper of this owner takes that number
+    /// first, the deed is signed again with the next.
+    fn enact(&self, deed: &Deed, mut view: View) -> Result<u64> {
+        loop {
+            let signed = self.sign_after(deed.clone(), &view)?;
+            let paper = signed.unchecked()?;
+            let refusal = match self.submit(&signed) {
+                Ok(()) => return Ok(paper.serial),
+                Err(error) if error.kind == ErrorKind::Refused => error,
+                Err(error) => return Err(error),
+            };
+            view.docket = self.view()?.docket;
+            if view.docket.holds(&paper) {
+                return Ok(paper.serial);
+            } else if view.docket.next_serial(&paper.owner) <= paper.serial {
+                return Err(refusal);
+            }
+        }
     }
 
     /// Makes the deed this owner's next paper. Nothing changes until that is submitted.
     pub fn sign(&self, deed: Deed) -> Result<Signed> {
-        Signed::by(&self.home, self.view()?.docket.next_serial(self.home.name()), deed)
+        self.sign_after(deed, &self.view()?)
+    }
+
+    fn sign_after(&self, deed: Deed, view: &View) -> Result<Signed> {
+        let scope = match &deed {
+            Deed::Policy { text } => Some(Scope::of(text, &self.home.federation.schema, view.members.clone())),
+            Deed::Ruling { .. } => None,
+        };
+        Signed::by(&self.home, view.docket.next_serial(self.home.name()), deed, scope)
     }
 
     pub fn submit(&self, signed: &Signed) -> Result {

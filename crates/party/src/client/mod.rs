@@ -23,6 +23,7 @@ pub use self::agent::AgentSettings;
 pub use self::blocks::{Blocks, Deputy};
 use self::call::Call;
 pub use self::review::Review;
+pub use self::upload::Padding;
 use crate::link;
 use crate::wire::{Reply, Request};
 use crate::{Error, Holdings, Home, JobId, JobInfo, JobState, Result, UploadInfo};

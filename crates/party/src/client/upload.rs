@@ -10,11 +10,65 @@ use crate::link::Lane;
 use crate::wire::{CHUNK, Offer, Reply, Request};
 use crate::{Error, ErrorKind, Result, UploadMode};
 
+/// How many dummies hide the number of an owner's rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Padding {
+    /// Outside a trial, the rows are filled up to a count that many true counts share. A trial has no dummies.
+    #[default]
+    Default,
+    /// The true count becomes public.
+    Off,
+    /// The rows are filled up to this many.
+    To(usize),
+}
+
+impl Padding {
+    /// The padding that the options `pad` and `no_pad` ask for.
+    pub fn of(pad: Option<usize>, no_pad: bool) -> Result<Padding> {
+        match (pad, no_pad) {
+            (None, false) => Ok(Padding::Default),
+            (None, true) => Ok(Padding::Off),
+            (Some(rows), false) => Ok(Padding::To(rows)),
+            (Some(_), true) => Err(Error::invalid("pad and no_pad exclude each other")),
+        }
+    }
+
+    /// The count with dummies that stands for so many rows, or `None` if there are no dummies.
+    pub fn total(self, rows: usize, is_trial: bool) -> Option<usize> {
+        match self {
+            Padding::Default if is_trial => None,
+            Padding::Default => Some(orq_cost::padded_rows(rows)),
+            Padding::Off => None,
+            Padding::To(total) => Some(total),
+        }
+    }
+}
+
 impl Client {
-    /// Shares `data`, which holds every column, as this owner's part of the table at that place in the schema. `pad`
-    /// fills it with dummies up to that many rows. Gives the owner's rows in the table afterwards, with dummies.
-    pub fn upload(&self, table: usize, data: &TableData, mode: UploadMode, pad: Option<usize>) -> Result<usize> {
-        self.offer(table, data, (mode, false), pad)
+    /// Shares `data`, which holds every column, as this owner's part of the table at that place in the schema. Gives
+    /// the owner's rows in the table afterwards, with dummies.
+    pub fn upload(&self, table: usize, data: &TableData, mode: UploadMode, padding: Padding) -> Result<usize> {
+        self.check_erasure(table, data.rows, mode)?;
+        self.offer(table, data, (mode, false), padding.total(data.rows, self.home.federation.is_trial))
+    }
+
+    /// Refuses to put no rows in the place of earlier ones, which is more often a failed export than a wish. Dummies
+    /// hide from the parties that an upload is empty, so the client checks this. `rows` is the true count.
+    pub fn check_erasure(&self, table: usize, rows: usize, mode: UploadMode) -> Result {
+        if mode != UploadMode::Replace {
+            return Ok(());
+        }
+        // The parties are asked whatever the count, or the question itself would tell them.
+        let status = self.status(false);
+        status.failure.map_or(Ok(()), Err)?;
+        let owner = self.home.name();
+        let table = &self.home.federation.schema.tables[table].name;
+        let mut own = status.uploads.iter().filter(|upload| upload.owner == owner && upload.table == *table);
+        if rows > 0 || !own.any(|upload| upload.rows > 0 || upload.live) {
+            return Ok(());
+        }
+        let message = format!("this upload has no rows, and would erase those that {owner} has in {table}");
+        Err(Error::invalid(message).with_help("to delete them, run `orq-sql withdraw`"))
     }
 
     pub(super) fn offer(

@@ -7,6 +7,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -144,6 +145,10 @@ impl Federation {
 
     pub(crate) fn member(&self, name: &str) -> Option<usize> {
         self.members.iter().position(|member| member.name == name)
+    }
+
+    pub(crate) fn member_names(&self) -> BTreeSet<String> {
+        self.members.iter().map(|member| member.name.clone()).collect()
     }
 
     pub(crate) fn name(&self, member: usize) -> &str {

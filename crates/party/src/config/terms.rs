@@ -16,6 +16,7 @@ pub(crate) struct Terms {
     /// The parties in their order, and the dealer.
     servers: Vec<String>,
     schema: BTreeMap<String, Digest>,
+    /// The members, and which of them may insert into each table. The parties alone enforce these.
     members: BTreeMap<String, Digest>,
 }
 
@@ -31,15 +32,20 @@ impl Terms {
         let entry = |it: &Member| {
             (format!("member {}", it.name), Digest::of("member", &(&it.roles, &it.address, it.certificate.der())))
         };
+        let granted = federation.schema.tables.iter().filter(|table| !table.inserters.is_empty());
+        let grants = granted.map(|table| {
+            let digest = Digest::of("grant", &(table.inserters.is_public, &table.inserters.named));
+            (format!("GRANT INSERT ON {}", table.name), digest)
+        });
         Terms {
             settings: settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             servers: federation.members.iter().take(federation.scheme.members()).map(|it| it.name.clone()).collect(),
             schema: object_digests(&federation.schema),
-            members: federation.members.iter().map(entry).collect(),
+            members: federation.members.iter().map(entry).chain(grants).collect(),
         }
     }
 
-    /// What keeps `us` and `them` from working together. Only parties need the same list of all members, so that an
+    /// What keeps `us` and `them` from working together. Only parties need the same members and grants, so that an
     /// owner or analyst can join without every other's copy changing.
     pub(crate) fn difference(&self, theirs: &Terms, us: &str, them: &str, with_members: bool) -> Option<String> {
         let setting = ["protocol"].into_iter().chain(self.settings.keys().map(String::as_str)).find_map(|key| {

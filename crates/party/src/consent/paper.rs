@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProposalId, Ruling};
+use super::{ProposalId, Ruling, Scope};
 use crate::id::{Digest, Hex};
 use crate::{Error, Federation, Home, Member, Result};
 
 const VERSION: u32 = 1;
 const PURPOSE: &str = "owner's paper";
-const MAX_BYTES: usize = 512 << 10;
+/// The longest policy as JSON, and the names of all columns.
+const MAX_BYTES: usize = (512 << 10) + orq_catalog::MAX_SQL_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
@@ -31,6 +32,9 @@ pub struct Paper {
     /// An owner numbers its papers from 1.
     pub serial: u64,
     pub deed: Deed,
+    /// For a policy, this is what its `*` stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) scope: Option<Scope>,
 }
 
 /// A [`Paper`] as JSON, with its owner's signature of those very bytes.
@@ -46,9 +50,9 @@ fn parties(federation: &Federation) -> Digest {
 }
 
 impl Signed {
-    pub(crate) fn by(home: &Home, serial: u64, deed: Deed) -> Result<Signed> {
+    pub(crate) fn by(home: &Home, serial: u64, deed: Deed, scope: Option<Scope>) -> Result<Signed> {
         let owner = home.name().to_owned();
-        let paper = Paper { version: VERSION, parties: parties(&home.federation), owner, serial, deed };
+        let paper = Paper { version: VERSION, parties: parties(&home.federation), owner, serial, deed, scope };
         let text = serde_json::to_string(&paper).map_err(Error::failed)?;
         let signature = home.identity.sign(PURPOSE, text.as_bytes()).map_err(Error::failed)?;
         let signature = signature.try_into().map_err(|_| Error::failed("the key is not an Ed25519 key"))?;

@@ -93,7 +93,7 @@ impl Rules {
     pub(crate) fn as_governance(&self, schema: &Schema) -> Governance {
         let owner = |(name, say): (&String, &Say)| {
             // A policy that no longer fits the schema may have had thresholds, so no approval stands in for it.
-            let (policy, approves) = match say.policy.as_ref().map(|policy| Policy::parse(&policy.text, schema)) {
+            let (policy, approves) = match say.policy.as_ref().map(|policy| policy.parse(schema, self.is_trial)) {
                 None => (Policy::default(), self.is_trial || say.approval.is_some()),
                 Some(Ok(policy)) => (policy, say.approval.is_some()),
                 Some(Err(_)) => (Policy::default(), false),
@@ -115,6 +115,15 @@ impl Rules {
                     format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}")
                 }),
             });
+            let analysts = BTreeSet::from_iter((!self.is_trial).then(|| self.analyst.clone()));
+            let later = say.policy.as_ref().map(|it| it.uncovered_among(schema, tables, &analysts)).unwrap_or_default();
+            if !later.is_empty() {
+                remarks.push(format!(
+                    "a * in the policy of {owner} does not cover {}, which came later, until it runs `orq-sql policy \
+                     set` again",
+                    orq_catalog::excerpt(&later.join(", "))
+                ));
+            }
         }
         remarks
     }

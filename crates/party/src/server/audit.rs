@@ -48,6 +48,7 @@ pub(super) fn begin(
             Act::Query { sql, .. } | Act::Proposal { sql, .. } => shorten(sql),
             Act::Paper(signed) => shorten(&mut signed.text),
             Act::Upload { .. } | Act::Withdrawal { .. } | Act::Deletion { .. } => {}
+            Act::Discard { .. } | Act::Upgrade { .. } => {}
         }
     }
     let entry = Entry { job: session.job.id, time: snapshot.time, member, act, refusal };

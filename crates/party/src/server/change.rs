@@ -28,21 +28,31 @@ impl<'a> Change<'a> {
 
     /// The tables as they would be after `edit`.
     pub(super) fn edited(&self, edit: impl FnOnce(&mut Manifest)) -> Tables {
-        let mut tables = self.snapshot.tables.clone();
-        let manifest = Arc::make_mut(&mut tables.manifest);
-        edit(manifest);
-        (manifest.changes, manifest.last_change) = (manifest.changes + 1, self.snapshot.id);
-        tables
+        edited(&self.snapshot, edit)
     }
 
     /// After an error the change may yet take place. The next snapshot settles that, alike at all parties.
     pub(super) fn commit(self, next: &Tables) -> Result {
-        let (party, meeting) = (self.session.party, self.meeting);
-        let _manifest = meeting.lock(&party.manifest)?;
-        party.store.prepare(next)?;
-        meeting.agree("the change", &next.manifest.digest())?;
-        party.store.commit()
+        let _manifest = self.meeting.lock(&self.session.party.manifest)?;
+        commit_everywhere(self.session, self.meeting, next)
     }
+}
+
+/// The tables that follow those of `snapshot` by one change.
+pub(super) fn edited(snapshot: &Snapshot, edit: impl FnOnce(&mut Manifest)) -> Tables {
+    let mut tables = snapshot.tables.clone();
+    let manifest = Arc::make_mut(&mut tables.manifest);
+    edit(manifest);
+    manifest.changes += 1;
+    manifest.last_change = snapshot.id;
+    tables
+}
+
+/// The two-phase commit. The caller holds the manifest's lock.
+pub(super) fn commit_everywhere(session: &Session<'_>, meeting: &Meeting<'_>, next: &Tables) -> Result {
+    session.party.store.prepare(next)?;
+    meeting.agree("the change", &next.manifest.digest())?;
+    session.party.store.commit()
 }
 
 /// The owner's rows in a table, with dummies.
@@ -64,6 +74,7 @@ pub(super) fn withdraw(session: &Session<'_>, table: &str) -> Result {
     }
     audit::begin((session, &meeting, &change.snapshot), &[place], Act::Withdrawal { table: table.clone() }, None)?;
     change.commit(&next)?;
+    session.node.consent_changed();
     audit::end(session, None)?;
     // The shares are deleted once nothing holds them, which should be before the owner is told.
     drop(next);

@@ -24,7 +24,8 @@ pub(super) fn view(session: &Session<'_>) -> Result {
     let (mut docket, holders) = (manifest.docket.clone(), manifest.holders(&federation.schema));
     let sees_all = caller.has(Role::Owner) || caller.has(Role::Party);
     docket.proposals.retain(|_, proposal| sees_all || proposal.analyst == caller.name);
-    session.reply_at_length(&View { docket, holders, basis: snapshot.basis(federation), time: snapshot.time });
+    let members = federation.member_names();
+    session.reply_at_length(&View { docket, holders, members, basis: snapshot.basis(federation), time: snapshot.time });
     Ok(())
 }
 
@@ -39,6 +40,7 @@ fn amend(session: &Session<'_>, edit: impl FnOnce(&mut Docket, &Snapshot) -> (Ac
     outcome?;
     let next = change.edited(|manifest| manifest.docket = docket);
     change.commit(&next)?;
+    session.node.consent_changed();
     audit::end(session, None)?;
     session.reply(Reply::Amended(id));
     Ok(())

@@ -10,8 +10,10 @@ mod gate;
 mod index;
 mod inquiry;
 mod job;
+mod keys;
 mod listener;
 mod meeting;
+mod migration;
 mod query;
 mod relay;
 mod rendezvous;
@@ -36,6 +38,7 @@ pub use settings::Settings;
 use self::blocks::Staging;
 use self::gate::Gate;
 use self::job::Jobs;
+use self::keys::Comparisons;
 use self::rendezvous::Rendezvous;
 use self::unread::Unread;
 use crate::id::Digest;
@@ -81,8 +84,11 @@ struct Party {
     unread: Unread,
     /// Held while the parties compare or change their manifests, which is brief.
     manifest: Gate,
-    /// Held from before a change's keys are checked until it is committed.
+    /// Held from a change's snapshot until it is committed. Nothing is computed meanwhile, so this is brief too.
     changes: Gate,
+    /// For each table, this is held from before an upload's keys are checked until it is committed.
+    uploads: Vec<Gate>,
+    comparisons: Comparisons,
     indexing: Gate,
     /// The manifest for which indexes were last built.
     indexed: Mutex<Option<Digest>>,
@@ -162,6 +168,20 @@ impl Server {
     }
 }
 
+impl Node {
+    /// Stops what the owners no longer allow. It follows each committed change to their papers or their rows, before
+    /// the member who asked for that change is told.
+    fn consent_changed(&self) {
+        let Some(party) = &self.party else { return };
+        let manifest = party.store.tables().manifest;
+        for (job, refusal) in party.comparisons.lapsed(&self.home.federation, &manifest) {
+            if let Some(job) = self.jobs.get(job) {
+                job.fail(refusal);
+            }
+        }
+    }
+}
+
 impl Party {
     fn open(home: &Home, settings: &Settings) -> Result<Party> {
         let limits = Limits {
@@ -176,6 +196,8 @@ impl Party {
             unread: Unread::new(settings.memory_limit),
             manifest: Gate::default(),
             changes: Gate::default(),
+            uploads: home.federation.schema.tables.iter().map(|_| Gate::default()).collect(),
+            comparisons: Comparisons::default(),
             indexing: Gate::default(),
             indexed: Mutex::default(),
             uncounted: Mutex::default(),

@@ -15,7 +15,7 @@ pub struct Settings {
     pub permutation_disk: u64,
     /// How long the result of a detached query waits to be fetched.
     pub keep_results: Duration,
-    /// Delete the uploads whose table or owner `federation.toml` no longer has, rather than refuse to start.
+    /// Agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than refuse to start.
     pub discard_unlisted: bool,
     /// Called on the network's thread soon after the last job has ended, such as to give freed memory back.
     pub when_idle: fn(),

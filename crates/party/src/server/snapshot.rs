@@ -38,7 +38,7 @@ impl Snapshot {
     /// With the stored permutations that follow from `tables` alone.
     pub(super) fn take(session: &Session<'_>, meeting: &Meeting<'_>, tables: &[usize]) -> Result<Snapshot> {
         // While every party holds the lock, none is in the middle of a commit.
-        let _manifest = meeting.lock(&session.party.manifest)?;
+        let manifest_lock = meeting.lock(&session.party.manifest)?;
         let (store, federation) = (&session.party.store, session.federation);
         let held = store.permutations.over(|name| tables.iter().any(|&it| federation.schema.tables[it].name == name));
         let (manifest, pending) = (store.tables().manifest, store.pending());
@@ -67,14 +67,20 @@ impl Snapshot {
         twins.for_each(|twin| store.permutations.forget(&twin));
         let mut times: Vec<u64> = all.iter().map(|party| party.time).collect();
         times.sort_unstable();
+        store.results.set_clocks(&times);
         let limits = all.iter().enumerate().map(|(party, it)| (it.memory_limit, federation.name(party).to_owned()));
-        Ok(Snapshot {
+        let snapshot = Snapshot {
             id: Id::of("snapshot", &Vec::from_iter(all.iter().map(|party| party.nonce))),
             time: times[times.len() / 2],
             tables: store.tables(),
             permutations,
             memory_limit: limits.min().unwrap_or_default(),
-        })
+        };
+        if super::migration::migrate(session, meeting, &snapshot)? {
+            drop((snapshot, manifest_lock));
+            return Snapshot::take(session, meeting, tables);
+        }
+        Ok(snapshot)
     }
 
     /// As it would be if the parties held these tables.

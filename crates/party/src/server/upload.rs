@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use orq_catalog::Table;
 use orq_mpc::{InputCheck, SharedInput};
-use orq_planner::{Options, plan_key_check};
-use orq_runtime::{Piece, pieces, repeated_key};
+use orq_runtime::{Piece, pieces};
 
-use super::change::{Change, rows_of};
+use super::change::{Change, edited, rows_of};
+use super::keys::{Checker, Comparison, Finding, repeated_key};
 use super::meeting::Meeting;
-use super::run::{read_piece, run};
+use super::run::read_piece;
 use super::session::Session;
 use super::snapshot::Snapshot;
 use super::{audit, blocks, index};
 use crate::basis::piece_bytes;
 use crate::id::Id;
 use crate::link::Lane;
-use crate::store::{Folder, Manifest, StoredPermutation, Upload};
+use crate::store::{Folder, Manifest, Tables, Upload};
 use crate::wire::{CHUNK, Offer, Reply};
 use crate::{Act, Error, Result, UploadMode, lock};
 
@@ -93,8 +93,7 @@ impl Incoming<'_> {
             Some(spread) => blocks::gather(session, (id, self.place), offer, spread)?,
             None => vec![write_part(session, (self.place, offer.padded), id, offer.rows)?],
         };
-        let (folders, bytes) =
-            (Vec::from_iter(parts.iter().map(|it| it.id)), parts.iter().map(|it| it.bytes).sum::<u64>());
+        let folders = Vec::from_iter(parts.iter().map(|part| part.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         meeting.agree("the parts of the upload", &folders)?;
         if session.federation.scheme.catches_cheats() {
@@ -102,39 +101,77 @@ impl Incoming<'_> {
             self.compare_shares(&parts, &pieces)?;
         }
 
-        let change = Change::begin(session, meeting)?;
-        self.check_allowed(&change.snapshot.tables.manifest)?;
+        self.check_and_commit(id, &parts)
+    }
+
+    /// Only other uploads to this table wait for the checks of keys. Policies and withdrawals go ahead meanwhile, so
+    /// what the checks stood on is tested again before anything is committed or told.
+    fn check_and_commit(&self, id: Id, parts: &[Received]) -> Result<Reply> {
+        let Incoming { session, meeting, offer, place, table, owner } = *self;
+        let _turn = meeting.lock(&session.party.uploads[place])?;
+        let snapshot = Snapshot::take(session, meeting, &[])?;
+        self.check_allowed(&snapshot.tables.manifest)?;
         let act = Act::Upload { table: table.name.clone(), rows: offer.rows };
-        audit::begin((session, meeting, &change.snapshot), &[self.place], act, None)?;
-        let before = rows_of(&change.snapshot.tables.manifest, &table.name, owner);
+        audit::begin((session, meeting, &snapshot), &[place], act, None)?;
+
         let upload = Upload {
             id,
             owner: owner.into(),
             rows: offer.rows,
             padded: offer.padded,
             live: offer.live,
-            time: change.snapshot.time,
-            blocks: if offer.spread.is_some() { folders } else { Vec::new() },
+            time: snapshot.time,
+            blocks: if offer.spread.is_some() { parts.iter().map(|part| part.id).collect() } else { Vec::new() },
         };
-        let mut next = change.edited(|manifest| {
-            manifest.remove(|name, it| offer.mode == UploadMode::Replace && name == table.name && it.owner == owner);
-            manifest.add(table, upload);
-        });
-        next.folders.extend(parts.into_iter().map(|part| (part.id, part.folder)));
-        let (collision, built) = self.check_keys(&change.snapshot.with(next.clone()))?;
-        if let Some(collision) = collision {
-            return Err(self.count_collision(change, collision)?);
+        let comparison = self.comparison(&snapshot.tables.manifest);
+        let with_upload = |base: &Snapshot| -> Tables {
+            let mut next = edited(base, |manifest| {
+                if offer.mode == UploadMode::Replace {
+                    manifest.remove(|name, earlier| name == table.name && earlier.owner == owner);
+                }
+                manifest.add(table, upload.clone(), comparison.unverified_keys(table));
+            });
+            next.folders.extend(parts.iter().map(|part| (part.id, part.folder.clone())));
+            next
+        };
+        let had_doubts = (0..table.keys.len()).any(|key| !snapshot.tables.manifest.is_key_verified(&table.name, key));
+        let checked = snapshot.with(with_upload(&snapshot));
+        let checker = Checker { session, meeting, next: &checked, comparison: &comparison };
+        let own = if offer.rows > 0 { checker.check_own_rows()? } else { Finding::default() };
+        if let Some(key) = own.repeated {
+            let repeat = repeated_key(table, key, &format!("this upload has a value that {owner} uploaded before"));
+            return Err(repeat.with_help("leave those rows out, or send all rows with --replace"));
         }
+        let shared = checker.compare_owners()?;
+        // The shares that this upload replaces are deleted once nothing holds them.
+        drop((snapshot, checked));
+
+        let change = Change::begin(session, meeting)?;
+        comparison.check_still_allowed(session.federation, &change.snapshot.tables.manifest)?;
+        if let Some(key) = shared.repeated {
+            return Err(self.count_collision(change, key, had_doubts)?);
+        }
+        let before = rows_of(&change.snapshot.tables.manifest, &table.name, owner);
+        let next = with_upload(&change.snapshot);
         change.commit(&next)?;
+        session.node.consent_changed();
         audit::end(session, None)?;
-        session.party.store.publish(built);
-        let mut uncounted = lock(&session.party.uncounted);
-        *uncounted.entry(self.place).or_default() += bytes;
+        session.party.store.publish(own.built.into_iter().chain(shared.built).collect());
+        let bytes: u64 = parts.iter().map(|part| part.bytes).sum();
+        *lock(&session.party.uncounted).entry(place).or_default() += bytes;
         Ok(Reply::Changed { rows: rows_of(&next.manifest, &table.name, owner), before })
+    }
+
+    fn comparison(&self, manifest: &Manifest) -> Comparison {
+        match self.offer.rows {
+            0 => Comparison::none(self.place, self.owner),
+            _ => Comparison::allowed(self.session.federation, manifest, self.place, self.owner),
+        }
     }
 
     fn check_allowed(&self, manifest: &Manifest) -> Result {
         let (Incoming { offer, owner, .. }, name) = (*self, &self.table.name);
+        manifest.docket.check_may_insert(self.session.federation, owner, self.table)?;
         let (own, others): (Vec<_>, Vec<_>) = manifest.uploads(name).iter().partition(|upload| upload.owner == owner);
         let staying = others.iter().chain(own.iter().filter(|_| offer.mode == UploadMode::Append));
         let collisions = manifest.key_collisions.get(owner).copied().unwrap_or(0);
@@ -155,7 +192,7 @@ impl Incoming<'_> {
             )))
         } else if staying.map(|it| it.rows).sum::<usize>().saturating_add(offer.rows) > orq_cost::MAX_ROWS {
             Err(Error::refused(format!("{name} would pass the limit of {} rows", orq_cost::MAX_ROWS)))
-        } else if self.meets_others(manifest) && collisions >= self.session.federation.max_key_collisions {
+        } else if collisions >= self.session.federation.max_key_collisions && self.comparison(manifest).reveals() {
             Err(Error::refused(format!(
                 "{collisions} uploads of {owner} have had a key in common with rows in the table, and each tells \
                  something of those: the members must raise max_key_collisions in federation.toml to allow more"
@@ -163,12 +200,6 @@ impl Incoming<'_> {
         } else {
             Ok(())
         }
-    }
-
-    /// Whether the check of keys would tell this owner something of another's rows.
-    fn meets_others(&self, manifest: &Manifest) -> bool {
-        !self.table.keys.is_empty()
-            && manifest.uploads(&self.table.name).iter().any(|upload| upload.owner != self.owner)
     }
 
     /// Otherwise an owner could have an honest party taken for a cheat.
@@ -182,35 +213,21 @@ impl Incoming<'_> {
         check.finish(&mut self.meeting.control()).map_err(|error| self.meeting.fail(error))
     }
 
-    /// The owner has checked the keys within its upload. This checks them across uploads, under MPC.
-    fn check_keys(&self, next: &Snapshot) -> Result<(Option<Error>, Vec<StoredPermutation>)> {
-        let (Incoming { session, meeting, table, .. }, federation) = (*self, self.session.federation);
-        if table.keys.is_empty() || self.offer.live || next.tables.manifest.uploads(&table.name).len() < 2 {
-            return Ok((None, Vec::new()));
-        }
-        let (basis, schema) = (next.basis(federation), &federation.schema);
-        let plan = basis.plan(federation.scheme, &Options::default(), |it| plan_key_check(schema, self.place, it));
-        let plan = plan.map_err(|error| Error::in_sql(&error, ""))?;
-        let memory = basis.within_limit(plan.memory(), "checking this upload's keys")?;
-        meeting.agree("the check of keys", &(next.digest(), plan.digest()))?;
-        // An owner who could hang up in time would learn the verdict from the clock, and not have it counted.
-        session.job.shield();
-        let outcome = run(session, meeting, next, (&plan, memory))?;
-        Ok((repeated_key(table, &outcome.execution.verdicts), outcome.built))
-    }
-
     /// Gives the error for the owner, once all parties have counted the collision.
-    fn count_collision(&self, change: Change<'_>, mut collision: Error) -> Result<Error> {
+    fn count_collision(&self, change: Change<'_>, key: usize, had_doubts: bool) -> Result<Error> {
         let Incoming { session, meeting, table, owner, .. } = *self;
-        if self.meets_others(&change.snapshot.tables.manifest) {
-            let next = change.edited(|manifest| *manifest.key_collisions.entry(owner.into()).or_default() += 1);
-            change.commit(&next)?;
-            let (count, limit) = (next.manifest.key_collisions[owner], session.federation.max_key_collisions);
-            tracing::warn!(job = %session.job.id, table = table.name, owner, count, limit, "a key collided");
-            collision.message += &format!("\n  this is collision {count} of the {limit} that {owner} is allowed");
-            // An abort must not overtake another party's commit.
-            meeting.barrier()?;
-        }
-        Ok(collision)
+        let next = change.edited(|manifest| *manifest.key_collisions.entry(owner.into()).or_default() += 1);
+        change.commit(&next)?;
+        let count = next.manifest.key_collisions[owner];
+        let limit = session.federation.max_key_collisions;
+        tracing::warn!(job = %session.job.id, table = table.name, owner, count, limit, "a key collided");
+        // An abort must not overtake another party's commit.
+        meeting.barrier()?;
+        let doubt = if had_doubts { ", perhaps from earlier uploads that were not compared" } else { "" };
+        let how = format!(
+            "two owners have a value in common{doubt}; which one stays secret\n  this is collision {count} of the \
+             {limit} that {owner} is allowed"
+        );
+        Ok(repeated_key(table, key, &how))
     }
 }

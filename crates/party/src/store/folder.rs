@@ -17,7 +17,7 @@ impl Folder {
     /// An empty folder, which goes again unless it is kept.
     pub(super) fn create(parent: &Sealed, name: &str) -> Result<Folder> {
         let place = parent.child(name);
-        if place.path.exists() {
+        if place.exists()? {
             return Err(Error::failed(format!("{} exists already", place.path.display())));
         }
         files::create_private_dir(&place.path).map_err(Error::of_file("create", &place.path))?;
@@ -26,9 +26,9 @@ impl Folder {
 
     /// The folders that `parent` holds, each with its name. They stay unless they are released.
     pub(super) fn list(parent: &Sealed) -> Result<Vec<(String, Folder)>> {
-        let entries = files::create_private_dir(&parent.path).and_then(|()| fs::read_dir(&parent.path));
-        let entries = entries.map_err(Error::of_file("read", &parent.path))?;
-        let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let entries = files::create_private_dir(&parent.path).and_then(|()| fs::read_dir(&parent.path)?.collect());
+        let entries: Vec<fs::DirEntry> = entries.map_err(Error::of_file("read", &parent.path))?;
+        let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
         Ok(names.map(|name| (name.clone(), Folder { place: parent.child(&name), kept: true.into() })).collect())
     }
 

@@ -25,7 +25,7 @@ impl Log {
     /// A broken chain is continued, not mended: it is for the owners' audits to find.
     pub(super) fn open(path: &Path) -> Result<Log> {
         let open = || {
-            if !path.exists() {
+            if !files::exists(path)? {
                 files::create_private(path).and_then(|_| files::sync_parent(path))?;
             }
             let mut tail = Tail { file: OpenOptions::new().append(true).open(path)?, hash: Digest::ZERO, bytes: 0 };

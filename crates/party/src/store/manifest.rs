@@ -1,6 +1,7 @@
 //! Which uploads make up each table. All parties hold the same manifest, and it is public.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,9 @@ pub(crate) struct Contents {
     /// Of the table as the schema had it when the rows were shared.
     pub definition: Digest,
     pub uploads: Vec<Upload>,
+    /// The places among the table's keys of those in which two owners' uploads may agree, since nobody compared them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unverified_keys: BTreeSet<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +62,19 @@ pub(crate) struct Part<'a> {
     pub rows: usize,
 }
 
+/// An upload that `federation.toml` has no place for.
+pub(crate) struct Unlisted<'a> {
+    table: &'a str,
+    pub upload: &'a Upload,
+    reason: &'static str,
+}
+
+impl fmt::Display for Unlisted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows of {} in {}, but {}", self.upload.rows, self.upload.owner, self.table, self.reason)
+    }
+}
+
 /// The size of one of the `blocks` blocks of an upload. Stores depend on it, so it must not change.
 pub(crate) fn block_rows(rows: usize, blocks: usize, block: usize) -> usize {
     rows / blocks + usize::from(block < rows % blocks)
@@ -68,6 +85,16 @@ impl Upload {
         let folders = if self.blocks.is_empty() { std::slice::from_ref(&self.id) } else { &self.blocks };
         let part = |(block, &folder)| Part { upload: self, folder, rows: block_rows(self.rows, folders.len(), block) };
         folders.iter().enumerate().map(part)
+    }
+}
+
+impl Contents {
+    /// Each owner's own uploads are always checked, so only the rows of two owners can leave a key in doubt.
+    fn verify_keys_of_lone_owner(&mut self) {
+        let stored = self.uploads.iter().filter(|upload| upload.rows > 0);
+        if BTreeSet::from_iter(stored.map(|upload| &upload.owner)).len() < 2 {
+            self.unverified_keys.clear();
+        }
     }
 }
 
@@ -83,6 +110,20 @@ impl Manifest {
 
     pub(crate) fn uploads(&self, table: &str) -> &[Upload] {
         self.tables.get(table).map_or(&[], |contents| &contents.uploads)
+    }
+
+    /// The uploads of which the parties hold any row, real or dummy.
+    pub(crate) fn stored_uploads(&self, table: &str) -> impl Iterator<Item = &Upload> {
+        self.uploads(table).iter().filter(|upload| upload.rows > 0)
+    }
+
+    /// Whether no two rows of the table agree in the key at this place of its `keys`, by the checks made at upload.
+    /// Nobody has compared an agent's rows with the table's other parts.
+    pub(crate) fn is_key_verified(&self, table: &str, key: usize) -> bool {
+        let Some(contents) = self.tables.get(table) else { return true };
+        let live = contents.uploads.iter().filter(|upload| upload.live).count();
+        let has_unseen_rows = live > 0 && live + self.stored_uploads(table).count() > 1;
+        !has_unseen_rows && !contents.unverified_keys.contains(&key)
     }
 
     pub(crate) fn parts(&self, table: &str) -> impl Iterator<Item = Part<'_>> {
@@ -110,9 +151,17 @@ impl Manifest {
         Id::of("version", &(table, self.uploads(table).iter().map(|upload| upload.id).collect::<Vec<_>>()))
     }
 
-    pub(crate) fn add(&mut self, table: &orq_catalog::Table, upload: Upload) {
-        let empty = || Contents { definition: table_digest(table), uploads: Vec::new() };
-        self.tables.entry(table.name.clone()).or_insert_with(empty).uploads.push(upload);
+    /// `unverified_keys` are those in which the upload's rows were not compared with all other owners'.
+    pub(crate) fn add(&mut self, table: &orq_catalog::Table, upload: Upload, unverified_keys: BTreeSet<usize>) {
+        let empty =
+            || Contents { definition: table_digest(table), uploads: Vec::new(), unverified_keys: BTreeSet::new() };
+        let contents = self.tables.entry(table.name.clone()).or_insert_with(empty);
+        // A comparison covers all of the table's rows, so it settles earlier doubts too.
+        if upload.rows > 0 {
+            contents.unverified_keys = unverified_keys;
+        }
+        contents.uploads.push(upload);
+        contents.verify_keys_of_lone_owner();
     }
 
     /// Gives the number of uploads that went.
@@ -120,22 +169,29 @@ impl Manifest {
         let before = self.all_uploads().count();
         self.tables.retain(|name, contents| {
             contents.uploads.retain(|upload| !unwanted(name, upload));
+            contents.verify_keys_of_lone_owner();
             !contents.uploads.is_empty()
         });
         before - self.all_uploads().count()
     }
 
-    /// The uploads that `federation` has no place for, each with the reason.
-    pub(super) fn unlisted(&self, federation: &Federation) -> Vec<(Id, String)> {
-        let reason = |table: &str, owner: &str| match federation.schema.table(table) {
-            None => Some("the schema no longer has that table"),
-            Some((_, now)) if table_digest(now) != self.tables[table].definition => Some("its definition has changed"),
-            _ if federation.member(owner).is_some_and(|it| federation.members[it].has(Role::Owner)) => None,
-            _ => Some("that member is no longer an owner"),
-        };
-        let unlisted = |(table, Upload { id, owner, rows, .. }): (&str, &Upload)| {
-            Some((*id, format!("{rows} rows of {owner} in {table}, but {}", reason(table, owner)?)))
-        };
-        self.all_uploads().filter_map(unlisted).collect()
+    /// The uploads that `federation` has no place for.
+    pub(crate) fn unlisted(&self, federation: &Federation) -> Vec<Unlisted<'_>> {
+        let mut unlisted = Vec::new();
+        for (table, contents) in &self.tables {
+            let misfit = match federation.schema.table(table) {
+                None => Some("the schema no longer has that table"),
+                Some((_, now)) if table_digest(now) != contents.definition => Some("its definition has changed"),
+                Some(_) => None,
+            };
+            for upload in &contents.uploads {
+                let is_owner =
+                    federation.member(&upload.owner).is_some_and(|it| federation.members[it].has(Role::Owner));
+                if let Some(reason) = misfit.or((!is_owner).then_some("that member is no longer an owner")) {
+                    unlisted.push(Unlisted { table, upload, reason });
+                }
+            }
+        }
+        unlisted
     }
 }

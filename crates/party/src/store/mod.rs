@@ -66,7 +66,7 @@ pub(crate) struct Tables {
 pub(crate) struct Limits {
     pub permutation_bytes: u64,
     pub result_life: Duration,
-    /// Delete the uploads that `federation.toml` has no place for, rather than fail.
+    /// Open a store with uploads that `federation.toml` has no place for, so that the parties can delete them together.
     pub discard_unlisted: bool,
 }
 
@@ -83,11 +83,11 @@ impl Store {
         let (pending, uploads) = (manifest.stand_in("pending"), Sealed::new(root, "uploads"));
         let wanted = Seat { protocol: federation.scheme.to_string(), party };
         let folders = Folder::list(&uploads)?;
-        if !manifest.path.exists() && folders.is_empty() {
+        if !manifest.exists()? && folders.is_empty() {
             manifest.write_json(&Manifest::empty())?;
         }
-        let mut head: Manifest = manifest.read_json()?;
-        let mut next: Option<Manifest> = pending.path.exists().then(|| pending.read_json()).transpose()?;
+        let head: Manifest = manifest.read_json()?;
+        let next: Option<Manifest> = if pending.exists()? { Some(pending.read_json()?) } else { None };
         if head.tables.is_empty() && next.is_none() {
             seat.write_json(&wanted)?;
         }
@@ -102,8 +102,10 @@ impl Store {
                 wanted.protocol
             )));
         }
-        for (listed, file) in [(Some(&mut head), &manifest), (next.as_mut(), &pending)] {
-            listed.map_or(Ok(()), |listed| drop_unlisted(listed, file, federation, limits.discard_unlisted))?;
+        if !limits.discard_unlisted {
+            for listed in [&head].into_iter().chain(&next) {
+                refuse_unlisted(listed, federation)?;
+            }
         }
         let folders = folders.into_iter().filter_map(|(name, folder)| Some((name.parse().ok()?, Arc::new(folder))));
         let store = Store {
@@ -116,7 +118,7 @@ impl Store {
             uploads,
             _lock: file_lock,
         };
-        store.sweep(&mut lock(&store.state));
+        store.publish(Vec::new());
         Ok(store)
     }
 
@@ -176,6 +178,12 @@ impl Store {
         self.permutations.add(built, &state.head);
     }
 
+    /// Deletes the shares of uploads that a crash cut short. This waits until the parties have agreed on the manifest:
+    /// one that was restored from an old backup does not list the newer uploads either.
+    pub(crate) fn delete_leftovers(&self) {
+        self.sweep(&mut lock(&self.state));
+    }
+
     /// Lets go of whatever the manifests no longer list.
     fn sweep(&self, state: &mut State) {
         let manifests = [Some(&*state.head), state.pending.as_ref()];
@@ -195,18 +203,13 @@ fn lock_folder(root: &Path) -> Result<File> {
     }
 }
 
-fn drop_unlisted(manifest: &mut Manifest, file: &Sealed, federation: &Federation, allowed: bool) -> Result {
-    let (ids, reasons): (Vec<Id>, Vec<String>) = manifest.unlisted(federation).into_iter().unzip();
-    if ids.is_empty() {
+fn refuse_unlisted(manifest: &Manifest, federation: &Federation) -> Result {
+    let unlisted = Vec::from_iter(manifest.unlisted(federation).iter().map(ToString::to_string));
+    if unlisted.is_empty() {
         return Ok(());
-    } else if !allowed {
-        return Err(Error::invalid(format!(
-            "the store holds {}\n  help: go back to the earlier federation.toml and withdraw those rows, or start every \
-             party once with --discard-unlisted to delete them",
-            reasons.join("; and ")
-        )));
     }
-    reasons.iter().for_each(|reason| tracing::warn!(reason, "discarding an upload"));
-    manifest.remove(|_, upload| ids.contains(&upload.id));
-    file.write_json(manifest)
+    Err(Error::invalid(format!("the store holds {}", unlisted.join("; and "))).with_help(
+        "go back to the earlier federation.toml and withdraw those rows, or start every party with --discard-unlisted \
+         and run `orq-sql status` to delete them",
+    ))
 }

@@ -54,6 +54,7 @@ impl Permutations {
         for (_, folder) in Folder::list(&parent)? {
             match folder.file(LABEL).read_json::<Label>() {
                 Ok(label) if label.release == RELEASE => entries.push(Arc::new(StoredPermutation { label, folder })),
+                // One that cannot be read goes too, since nothing would delete it when its rows are withdrawn.
                 _ => folder.release(),
             }
         }

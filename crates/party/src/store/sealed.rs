@@ -43,6 +43,10 @@ impl Sealed {
         Sealed { path: self.path.with_file_name(name), name: self.name.clone() }
     }
 
+    pub(super) fn exists(&self) -> Result<bool> {
+        files::exists(&self.path).map_err(Error::of_file("read", &self.path))
+    }
+
     fn checksum(&self) -> blake3::Hasher {
         let mut checksum = blake3::Hasher::new();
         checksum.update(self.name.as_bytes()).update(&[0]);

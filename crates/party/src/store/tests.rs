@@ -9,9 +9,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Limits, Manifest, Sealed, Store};
-use crate::Draft;
+use super::{Limits, Manifest, Results, Sealed, Store};
 use crate::units::DAY;
+use crate::{Draft, Error, JobId, JobInfo, JobState};
 
 fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
@@ -69,6 +69,34 @@ proptest! {
         changed[at] = byte;
         let same = serde_json::from_slice(&changed).is_ok_and(|read: Manifest| read == Manifest::empty());
         prop_assert_eq!(same, changed == whole);
+    }
+}
+
+#[test]
+fn a_result_expires_by_no_single_clock() {
+    const NOW: u64 = 1_800_000_000;
+    const LATER: u64 = NOW + 2 * DAY.as_secs();
+    for parties in 2..=4 {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Results::open(Sealed::new(folder.path(), "results"), DAY).unwrap();
+        let clocks_with = |odd: u64, others: u64| {
+            let mut times = vec![others; parties - 1];
+            times.push(odd);
+            times.sort_unstable();
+            times
+        };
+        let info =
+            JobInfo { id: JobId::ZERO, member: "study".into(), what: "".into(), started: 0, state: JobState::Done };
+        let results = open();
+        results.set_clocks(&clocks_with(0, NOW));
+        results.keep(info, Err(Error::failed("it failed")), &[]).unwrap();
+
+        let results = open();
+        assert_eq!(results.list().len(), 1);
+        results.set_clocks(&clocks_with(LATER, NOW));
+        assert_eq!(results.list().len(), 1);
+        results.set_clocks(&clocks_with(LATER, LATER));
+        assert!(results.list().is_empty() && open().list().is_empty());
     }
 }
 

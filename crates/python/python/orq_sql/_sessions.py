@@ -86,15 +86,23 @@ class Client(_Session):
         return self._run(sql, parameters, progress)
 
     def upload(
-        self, table: str, rows: Table, *, mode: Mode = None, pad: int | None = None, progress: Progress | None = None
+        self,
+        table: str,
+        rows: Table,
+        *,
+        mode: Mode = None,
+        pad: int | None = None,
+        no_pad: bool = False,
+        progress: Progress | None = None,
     ) -> int:
         """Checks the rows and shares them as this owner's part of the table, all or nothing.
 
-        Over earlier rows it needs a `mode`. `pad` adds dummies up to that many rows. Gives this owner's rows in the
-        table afterwards, with dummies.
+        Over earlier rows it needs a `mode`. Outside a trial, dummies fill it to at least 256 rows and then by at most
+        7%. `pad` fills it to that many rows instead, and `no_pad` makes the true count public. Gives this owner's rows
+        in the table afterwards, with dummies.
         """
         data, total = rows_of(rows), None if pad is None else count_of(pad, "pad")
-        return self._call(lambda: self._native.upload(table, data, mode, total), progress)
+        return self._call(lambda: self._native.upload(table, data, mode, total, no_pad), progress)
 
     def withdraw(self, table: str) -> int:
         """Deletes this owner's part of the table, and gives its rows, with dummies."""

@@ -36,12 +36,13 @@ def upload(
     *,
     mode: Mode = None,
     pad: int | None = None,
+    no_pad: bool = False,
     blocks: int | None = None,
 ) -> int:
     """Checks the rows and shares them as this owner's part of the table, all or nothing.
 
-    `mode` and `pad` are those of `Client.upload`. The rows are sent in so many `blocks`, which the parties see; by
-    default each has about 32 MB. Gives this owner's rows in the table afterwards, with dummies.
+    `mode`, `pad` and `no_pad` are those of `Client.upload`. The rows are sent in so many `blocks`, which the parties
+    see; by default each has about 32 MB. Gives this owner's rows in the table afterwards, with dummies.
     """
     owner, calls = _native.Owner(home), Calls()
     rows = Rows(owner, table, frame)
@@ -50,7 +51,9 @@ def upload(
     if survey.fault:
         raise InvalidError(f"the DataFrame of {table}: {survey.fault}")
     count = sum(survey.counts.values())
-    total = count if pad is None else count_of(pad, "pad")
+    calls.make(lambda: owner.check_erasure(table, count, mode), owner.cancel)
+    padded = owner.padded_rows(count, None if pad is None else count_of(pad, "pad"), no_pad)
+    total = count if padded is None else padded
     if total < count:
         raise InvalidError(f"there are {count} rows, which is more than pad={total}")
     if blocks is None:
@@ -71,7 +74,7 @@ def upload(
         outcomes.put(None)
         owner.cancel()
 
-    return calls.make(lambda: owner.upload(table, (total, pad is not None, blocks), mode, delegate), cancel)
+    return calls.make(lambda: owner.upload(table, (total, padded is not None, blocks), mode, delegate), cancel)
 
 
 def _dealt(rows: Rows, survey: Survey, blocks: int) -> DataFrame:
