@@ -1,16 +1,16 @@
-//! The `sqllogictest` files in `slt/`, in the clear and among three parties.
+//! The `sqllogictest` files in `slt/`, in the clear, among three parties, and with owners online.
 //!
 //! `CREATE` extends the schema, and `INSERT INTO t VALUES ...` gives owners rows. An empty text shows as `(empty)`.
 
 use std::path::PathBuf;
 
-use orq_engine::{Engine, Error, Scheme, Value};
+use orq_engine::{Engine, Error, Options, Rule, Scheme, Value};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
 use crate::support::{engine_with, options, root};
 
 struct Database {
-    protocol: Scheme,
+    options: Options,
     schema: String,
     tables: Vec<(String, Vec<Vec<Value>>)>,
     engine: Option<Engine>,
@@ -33,7 +33,7 @@ impl DB for Database {
             self.engine = None;
             return Ok(DBOutput::StatementComplete(0));
         }
-        let engine = self.engine.get_or_insert_with(|| engine_with(&self.schema, &self.tables, options(self.protocol)));
+        let engine = self.engine.get_or_insert_with(|| engine_with(&self.schema, &self.tables, self.options.clone()));
         let Some(answer) = engine.run(sql)?.pop() else { return Ok(DBOutput::StatementComplete(0)) };
         let rows = answer.rows.iter().map(|row| row.iter().map(shown).collect()).collect();
         Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; answer.columns.len()], rows })
@@ -49,11 +49,13 @@ fn shown(value: &Value) -> String {
     }
 }
 
-fn run_files(protocol: Scheme) {
+fn run_files(options: &Options) {
     let files: Vec<PathBuf> = root().join("tests/slt").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());
     let run = |file: &PathBuf| {
-        let connect = || async { Ok(Database { protocol, schema: String::new(), tables: Vec::new(), engine: None }) };
+        let connect = || async {
+            Ok(Database { options: options.clone(), schema: String::new(), tables: Vec::new(), engine: None })
+        };
         Runner::new(connect).run_file(file).err().map(|error| error.to_string())
     };
     let faults = Vec::from_iter(files.iter().filter_map(run));
@@ -62,10 +64,24 @@ fn run_files(protocol: Scheme) {
 
 #[test]
 fn in_the_clear() {
-    run_files(Scheme::Clear);
+    run_files(&options(Scheme::Clear));
 }
 
 #[test]
 fn among_three_parties() {
-    run_files(Scheme::Rep3);
+    run_files(&options(Scheme::Rep3));
+}
+
+#[test]
+fn with_owners_online() {
+    let mut options = options(Scheme::Clear);
+    options.federated = true;
+    run_files(&options);
+}
+
+#[test]
+fn without_any_rule() {
+    let mut options = options(Scheme::Clear);
+    options.disabled = Rule::ALL.to_vec();
+    run_files(&options);
 }

@@ -37,6 +37,7 @@ struct Transcript {
     /// What party 0 saw opened, as bytes.
     openings: Vec<(Reason, Vec<u8>)>,
     rows: Vec<Vec<Value>>,
+    error: Option<String>,
 }
 
 fn record(sql: &str, sort: SortChoice, data: Data) -> Transcript {
@@ -44,6 +45,12 @@ fn record(sql: &str, sort: SortChoice, data: Data) -> Transcript {
 }
 
 fn record_under(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Transcript {
+    let transcript = record_even_if_it_fails(scheme, sql, sort, data);
+    assert_eq!(transcript.error, None, "{sql}");
+    transcript
+}
+
+fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Transcript {
     let (people, visits) = (0..ROWS)
         .map(|row| {
             let [town, name, person, fee] = data(row);
@@ -70,8 +77,12 @@ fn record_under(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Tran
         observed.lock().unwrap().openings.push((reason, format!("{:?} {numbers:?}", opened.planes).into_bytes()));
     };
     engine.observe(0, Arc::new(observer));
-    let rows = engine.run(sql).unwrap().remove(0).rows;
-    Transcript { rows, ..std::mem::take(&mut *transcript.lock().unwrap()) }
+    let outcome = engine.run(sql);
+    let transcript = std::mem::take(&mut *transcript.lock().unwrap());
+    match outcome {
+        Ok(mut answers) => Transcript { rows: answers.remove(0).rows, ..transcript },
+        Err(error) => Transcript { error: Some(error.to_string()), ..transcript },
+    }
 }
 
 impl Transcript {
@@ -182,7 +193,7 @@ fn the_analyst_gets_the_same_bits_for_the_same_result() {
     for sql in [
         "SELECT town, CASE WHEN town < 5 THEN name END FROM people WHERE town < 10 ORDER BY town LIMIT 150",
         "SELECT town, count(*), avg(town), 7 / (town - 3) FROM people WHERE town < 10 GROUP BY town ORDER BY 1 DESC LIMIT 150",
-        "SELECT town * 0, town / 2, -town, CAST(town * 100 AS DECIMAL(2)) FROM people WHERE town < 10 ORDER BY town + id * 0",
+        "SELECT town * 0, town / 2, -town, TRY_CAST(town * 100 AS DECIMAL(2)) FROM people WHERE town < 10 ORDER BY town + id * 0",
     ] {
         let [first, second] = [first, second].map(|data| record(sql, SortChoice::Auto, data));
         assert_eq!((first.rows.len(), &first.rows), (10, &second.rows));
@@ -197,15 +208,26 @@ fn the_analyst_gets_no_operand_that_the_result_does_not_determine() {
     let second: Data = |row| [201.into(), "A".into(), if row < 100 { 4.into() } else { Value::Null }, 1.into()];
     for sql in [
         "SELECT avg(person) + 1 FROM visits",
-        "SELECT DATE '2000-01-01' + max(town) * 100000 FROM people",
+        "SELECT TRY_CAST(DATE '2000-01-01' + max(town) * 100000 AS DATE) FROM people",
         "SELECT 2 * sum(person) / count(person), count(*) FROM visits",
         "SELECT max(town) * 0, max(town) / 100, max(town) / 10000000.0, round(max(town), -1) + 1 FROM people",
-        "SELECT CAST(max(town) AS DECIMAL(2)), upper(max(name)) || '!', NOT max(town) > 5 FROM people",
+        "SELECT TRY_CAST(max(town) AS DECIMAL(2)), upper(max(name)) || '!', NOT max(town) > 5 FROM people",
         "SELECT CAST(max(town) AS DOUBLE PRECISION) * 1e-15, max(town) - min(town) + 2 * min(town) FROM people",
     ] {
         let [first, second] = [first, second].map(|data| record(sql, SortChoice::Auto, data));
         assert_eq!((&first.rows, first.delivered()), (&second.rows, second.delivered()), "{sql}");
     }
+}
+
+#[test]
+fn a_cast_that_fails_shows_the_parties_nothing_and_the_analyst_one_bit() {
+    let sql = "SELECT id, name, CAST(town AS DECIMAL(1)) FROM people ORDER BY id";
+    let one_fails: Data = |row| [if row == 7 { 10 } else { row % 9 }.into(), "secret".into(), 0.into(), 0.into()];
+    let [failed, passed] =
+        [one_fails, MIXED].map(|data| record_even_if_it_fails(Scheme::Rep3, sql, SortChoice::Radix, data));
+    assert!(failed.error.as_ref().is_some_and(|error| error.contains("CAST of town")) && passed.error.is_none());
+    assert_eq!(failed.sizes(), passed.sizes());
+    assert_eq!(failed.delivered().iter().map(|byte| byte.count_ones()).sum::<u32>(), 1);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The same queries here and in SQLite. `ORQ_SEEDS=1000..5000` tries other and more random ones.
 
 pub mod author;
+mod faults;
 
 use std::ops::Range;
 

@@ -12,7 +12,7 @@ const QUERIES: [(&str, &str); 14] = [
     ("SELECT CAST(max(age) AS DECIMAL(9,2)) AS a, CAST(max(town) AS SMALLINT) AS b FROM people", "computes a"),
     ("SELECT CAST(max(age) AS TEXT) || ' years' AS a, upper(max(mail)) AS b FROM people", "computes a"),
     ("SELECT avg(price) AS a, count(*) AS n FROM sales", ""),
-    ("SELECT avg(price) * 2 AS a FROM sales", "computes a"),
+    ("SELECT avg(price) * 2 AS a, round(avg(day), 2) * 2 AS b FROM sales", "computes b"),
     ("SELECT shop, avg(price) AS a, sum(price), count(price) FROM sales GROUP BY 1 ORDER BY 2, 1", "computes a, sorts"),
     ("SELECT id, mail, upper(mail) AS a, sqrt(id) AS b FROM people ORDER BY 2 DESC, -id", "computes a, b, sorts"),
     ("SELECT nullif(tier, 'gold') AS t, id FROM people ORDER BY 1 NULLS FIRST, id % 2 = 0, 2 DESC", "sorts"),

@@ -3,6 +3,7 @@
 mod analyst;
 mod costs;
 mod explain;
+mod faults;
 mod protocols;
 mod rules;
 mod tpch;

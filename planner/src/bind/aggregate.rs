@@ -6,8 +6,9 @@ use orq_circuit::Quotient;
 use super::interval::{interval, months_and_micros, scale_interval};
 use super::operators::QUOTIENT_DIGITS;
 use super::scalar::unknown;
+use super::steps::{in_double_range, within_double};
 use super::types::{Type, Typed};
-use crate::logical::{Aggregate, Expr, Func, Reducer};
+use crate::logical::{Aggregate, Expr, Func, Reducer, Statistic};
 use crate::user::Function;
 
 pub const NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop stddev \
@@ -67,7 +68,7 @@ impl Call<'_> {
     }
 
     fn mean(&mut self, argument: &Expr, scale: u32) -> Expr {
-        self.sum(argument).with(Func::Average { scale }, &self.count())
+        self.sum(argument).with(Func::Average { scale, how: Quotient::Rounded }, &self.count())
     }
 
     /// The count times the sum of the products of deviations from the mean. It is exact.
@@ -78,7 +79,15 @@ impl Call<'_> {
     fn covariance(&mut self, a: &Expr, b: &Expr, scale: u32) -> Expr {
         let count = self.count();
         let freedom = count.with(Func::Subtract, &Expr::integer(i32::from(!self.name.ends_with("_pop"))));
-        divide(&self.spread(a, b), &times(&count, &freedom), scale)
+        let covariance = divide(&self.spread(a, b), &times(&count, &freedom), scale);
+        Expr::call(Func::Statistic(Statistic::Covariance), [covariance, self.sum(a), self.sum(b)])
+    }
+
+    fn slope(&mut self, y: &Expr, x: &Expr, scale: u32) -> Expr {
+        let slope = divide(&self.spread(x, y), &self.spread(x, x), scale);
+        let slope = Expr::call(Func::Statistic(Statistic::Slope), [slope, self.sum(x), self.sum(y)]);
+        // Only the binder knows how small a slope is, so the circuit is told of a range even where the test is needless.
+        within_double(Func::Within, in_double_range(slope))
     }
 
     fn number(&self, index: usize) -> Result<Typed, SqlError> {
@@ -160,9 +169,9 @@ impl Call<'_> {
             "regr_sxx" => divide(&xx, &count, DOUBLE_SCALE),
             "regr_syy" => divide(&yy, &count, DOUBLE_SCALE),
             "regr_sxy" => divide(&xy, &count, DOUBLE_SCALE),
-            "regr_slope" => Typed::bounded(divide(&xy, &xx, DOUBLE_SCALE)),
+            "regr_slope" => self.slope(y, x, DOUBLE_SCALE),
             "regr_intercept" => {
-                let slope = Typed::bounded(divide(&xy, &xx, WORKING_SCALE));
+                let slope = self.slope(y, x, WORKING_SCALE);
                 divide(&self.sum(y).with(Func::Subtract, &times(&slope, &self.sum(x))), &count, DOUBLE_SCALE)
             }
             "regr_r2" => {

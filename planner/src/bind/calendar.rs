@@ -9,6 +9,7 @@ use super::interval::{
     months_and_micros, scale_interval, unit,
 };
 use super::operators::comparable;
+use super::steps::{at_any_distance, in_calendar};
 use super::types::{Type, Typed};
 use crate::logical::{Expr, Func, Rounding, TextFunc};
 
@@ -75,6 +76,10 @@ pub fn truncate(name: &str, value: Typed) -> Result<Typed, SqlError> {
     let days = day_and_time(&value).0;
     let expr = match (calendar_field(&name), unit(&name)) {
         (Some(Field::Day), _) => days.apply(Func::Midnight),
+        // The first decade began before the calendar.
+        (Some(Field::Decade), _) => {
+            in_calendar(days.apply(Func::Truncate(Field::Decade)).apply(Func::Midnight), Type::Timestamp).expr
+        }
         (Some(field), Some(_)) => days.apply(Func::Truncate(field)).apply(Func::Midnight),
         (None, Some((0, micros))) => {
             floor_divide(&as_micros(&value), micros).0.with(Func::Multiply, &Expr::integer(micros))
@@ -90,8 +95,9 @@ pub fn bin(stride: &Typed, moment: &Typed, origin: &Typed) -> Result<Typed, SqlE
     let Some(micros @ 1..) = micros.filter(|_| stride.ty == Type::INTERVAL) else {
         return Err(SqlError::new("date_bin needs a constant interval above zero, without months"));
     };
-    let past = floor_divide(&as_micros(moment).with(Func::Subtract, &as_micros(origin)), micros).1;
-    Ok(Typed::new(as_micros(moment).with(Func::Subtract, &past), Type::Timestamp))
+    let strides = floor_divide(&as_micros(moment).with(Func::Subtract, &as_micros(origin)), micros).0;
+    let start = strides.with(Func::Multiply, &Expr::integer(micros)).with(Func::Add, &as_micros(origin));
+    Ok(in_calendar(start, Type::Timestamp))
 }
 
 /// `age`: whole months, and the rest. A month that is borrowed from is as long as the earlier moment's.
@@ -144,7 +150,7 @@ pub fn from_text(text: &Expr) -> (Expr, Expr) {
     let time = time_of_day(number(2, 2, 0), number(5, 2, 0), second);
     let days = cut(&text, 1, 10).apply(Func::Text(TextFunc::ToDate));
     (
-        Expr::when(Expr::any([is_like(""), has_time.clone()]), days, Expr::NULL),
+        Expr::when(Expr::any([is_like(""), Expr::all([has_time.clone(), time.is_present()])]), days, Expr::NULL),
         Expr::when(has_time, time, Expr::integer(0)),
     )
 }
@@ -155,7 +161,8 @@ pub fn overlaps(a: Vec<Typed>, b: Vec<Typed>) -> Result<Expr, SqlError> {
         let [start, end] = <[Typed; 2]>::try_from(period).map_err(|_| SqlError::new("OVERLAPS needs two pairs"))?;
         let start = start.expect(Type::Timestamp, "OVERLAPS")?;
         let end = add_or_subtract(Func::Add, &start, &end).filter(|_| end.ty.is_interval()).unwrap_or(end);
-        let (start, end) = (as_micros(&start), as_micros(&end.expect(Type::Timestamp, "OVERLAPS")?));
+        let start = as_micros(&at_any_distance(&start));
+        let end = as_micros(&at_any_distance(&end.expect(Type::Timestamp, "OVERLAPS")?));
         // With one end NULL, the other is the start.
         let first = start.with(Func::Least, &end);
         let last =

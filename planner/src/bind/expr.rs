@@ -1,14 +1,14 @@
 //! SQL expressions.
 
-use orq_catalog::{MAX_TEXT_BYTES, SqlError, SqlType, excerpt};
+use orq_catalog::{MAX_TEXT_BYTES, SqlError, excerpt};
 use orq_meter::spend;
-use sqlparser::ast::{self, BinaryOperator, CeilFloorKind, DataType, DateTimeField, InTarget, Spanned, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, InTarget, Spanned, UnaryOperator};
 
 use super::calendar::extract;
 use super::call::fields;
-use super::format::to_text;
+use super::cast::{Misfit, cast_to};
 use super::interval::parse_interval;
-use super::operators::{arithmetic, bitwise, cast, comparable, compare, compare_rows, is_comparison, negate};
+use super::operators::{arithmetic, bitwise, comparable, compare, compare_rows, is_comparison, negate};
 use super::scalar::{self, TEXT};
 use super::text::concatenate;
 use super::types::{Type, Typed, unify};
@@ -41,17 +41,22 @@ fn literal(value: &ast::Value) -> Result<Typed, SqlError> {
     }
 }
 
-fn cast_to(value: Typed, to: &DataType) -> Result<Typed, SqlError> {
-    use ast::ExactNumberInfo::None as Bare;
-    match to {
-        DataType::Interval { .. } => value.expect(Type::INTERVAL, "this CAST"),
-        DataType::Text | DataType::Varchar(None) | DataType::CharacterVarying(None) => to_text(value),
-        DataType::Numeric(Bare) | DataType::Decimal(Bare) | DataType::Dec(Bare) => {
-            let value = value.resolve(Type::Double)?;
-            let number = if value.ty.is_number() { value } else { cast(value, SqlType::Double)? };
-            Ok(Typed::new(number.expr, Type::decimal(number.ty.whole_digits(), number.ty.scale())))
-        }
-        _ => cast(value, SqlType::from_ast(to, MAX_TEXT_BYTES)?),
+fn is_power(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => is_power(expr),
+        _ => matches!(expr, ast::Expr::BinaryOp { op: BinaryOperator::PGExp, .. }),
+    }
+}
+
+/// Whether the text ends in the operand of a prefix that the parser applies before arithmetic, and PostgreSQL after.
+fn ends_in_loose_prefix(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::UnaryOp {
+            op: UnaryOperator::BitwiseNot | UnaryOperator::PGAbs | UnaryOperator::PGSquareRoot,
+            ..
+        } => true,
+        ast::Expr::UnaryOp { expr: last, .. } | ast::Expr::BinaryOp { right: last, .. } => ends_in_loose_prefix(last),
+        _ => false,
     }
 }
 
@@ -111,8 +116,14 @@ impl Binder<'_> {
             E::Nested(inner) => self.expr(inner)?,
             E::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => self.parameter(name)?,
             E::Value(value) => literal(&value.value)?,
-            E::TypedString(typed) => cast_to(literal(&typed.value.value)?, &typed.data_type)?,
-            E::Cast { expr, data_type, format: None, .. } => cast_to(self.expr(expr)?, data_type)?,
+            E::TypedString(typed) => cast_to(literal(&typed.value.value)?, &typed.data_type, Misfit::Fails)?,
+            E::Cast { kind, expr, data_type, format: None, .. } => {
+                let misfit = match kind {
+                    CastKind::Cast | CastKind::DoubleColon => Misfit::Fails,
+                    CastKind::TryCast | CastKind::SafeCast => Misfit::IsNull,
+                };
+                cast_to(self.expr(expr)?, data_type, misfit)?
+            }
             E::Interval(interval) if interval.last_field.is_none() => {
                 let unit = interval.leading_field.as_ref().map(|field| field.to_string().to_lowercase());
                 let value = self.expr(&interval.value)?;
@@ -142,7 +153,14 @@ impl Binder<'_> {
                 negate_if(Expr::all(same.collect::<Result<Vec<_>, _>>()?), matches!(expr, E::IsDistinctFrom(..)))
             }
             E::UnaryOp { op: UnaryOperator::Not, expr } => negate_if(self.condition(expr, "NOT")?, true),
-            E::UnaryOp { op: UnaryOperator::Minus, expr } => negate(self.expr(expr)?)?,
+            _ if is_power(expr) => self.power(expr)?,
+            E::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
+                // The least BIGINT is one only with its sign.
+                E::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), .. }) => {
+                    Typed::number(&format!("-{text}"))?
+                }
+                _ => negate(self.expr(expr)?)?,
+            },
             E::UnaryOp { op: UnaryOperator::Plus, expr } => self.expr(expr)?.expect(Type::Double, "a plus sign")?,
             E::UnaryOp { op: UnaryOperator::BitwiseNot, expr } => {
                 let value = self.expr(expr)?.expect(Type::INTEGER, "the operator ~")?;
@@ -188,8 +206,16 @@ impl Binder<'_> {
                 self.function_of("floor", &[expr])?
             }
             E::Position { expr, r#in } => self.function_of("strpos", &[r#in, expr])?,
-            E::Substring { expr, substring_from, substring_for, .. } => {
+            E::Substring { expr, substring_from, substring_for, shorthand, .. } => {
                 let from = substring_from.as_ref().map_or(Ok(Typed::integer(1)), |from| self.expr(from))?;
+                if from.ty == Type::Unknown
+                    && from.hole.is_none()
+                    && from.expr != Expr::NULL
+                    && substring_for.is_none()
+                    && !shorthand
+                {
+                    return Err(unsupported("substring with a regular expression").help("write a place without quotes"));
+                }
                 let args = [vec![self.expr(expr)?, from], self.exprs(substring_for.as_deref())?];
                 scalar::call("substring", args.concat())?
             }
@@ -215,10 +241,15 @@ impl Binder<'_> {
     fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Typed, SqlError> {
         use BinaryOperator as B;
         Ok(match op {
+            B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo if ends_in_loose_prefix(left) => {
+                return Err(SqlError::new(format!(
+                    "it is unclear whether ~, @ or |/ applies before this {op}, or after it"
+                ))
+                .help("write brackets"));
+            }
             B::And => Typed::boolean(Expr::all([self.condition(left, "AND")?, self.condition(right, "AND")?])),
             B::Or => Typed::boolean(Expr::any([self.condition(left, "OR")?, self.condition(right, "OR")?])),
             B::StringConcat => concatenate(self.expr(left)?, self.expr(right)?)?,
-            B::PGExp => self.function_of("power", &[left, right])?,
             B::PGStartsWith => self.function_of("starts_with", &[left, right])?,
             B::PGLikeMatch | B::PGILikeMatch | B::PGNotLikeMatch | B::PGNotILikeMatch => {
                 let matches = self.like(left, right, None, matches!(op, B::PGILikeMatch | B::PGNotILikeMatch))?;
@@ -241,6 +272,33 @@ impl Binder<'_> {
             }
             _ => return Err(unsupported(format!("the operator {op}"))),
         })
+    }
+
+    /// A chain of `^`, from the left. The parser applies a minus sign after it, and PostgreSQL before.
+    fn power(&mut self, chain: &ast::Expr) -> Result<Typed, SqlError> {
+        let mut operands = Vec::new();
+        self.add_operands(chain, &mut operands)?;
+        let mut result = operands.remove(0);
+        for exponent in operands {
+            result = self.as_key(scalar::call("power", vec![result, exponent])?);
+        }
+        Ok(result)
+    }
+
+    fn add_operands(&mut self, chain: &ast::Expr, operands: &mut Vec<Typed>) -> Result<(), SqlError> {
+        match chain {
+            ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } => {
+                self.add_operands(left, operands)?;
+                self.add_operands(right, operands)?;
+            }
+            ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } if is_power(expr) => {
+                let first = operands.len();
+                self.add_operands(expr, operands)?;
+                operands[first] = negate(operands[first].clone())?;
+            }
+            operand => operands.push(self.expr(operand)?),
+        }
+        Ok(())
     }
 
     fn any(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Expr, SqlError> {

@@ -139,9 +139,9 @@ impl Binder<'_> {
     }
 
     /// Turns the chosen fields into columns of their own, computed here and no later.
-    pub(super) fn materialized(&mut self, mut source: Source, chosen: impl Fn(&Expr) -> bool) -> Source {
+    pub(super) fn materialized(&mut self, mut source: Source, mut chosen: impl FnMut(&Field) -> bool) -> Source {
         let mut columns = Vec::new();
-        for field in source.fields.iter_mut().filter(|field| chosen(&field.value.expr)) {
+        for field in source.fields.iter_mut().filter(|field| chosen(field)) {
             let id = self.names.fresh(&field.name);
             columns.push((id, std::mem::replace(&mut field.value.expr, id.into())));
         }
@@ -151,7 +151,7 @@ impl Binder<'_> {
     /// A side whose columns must all read as NULL where it has no row.
     fn nullable(&mut self, source: Source) -> Source {
         let outputs = source.plan.outputs();
-        self.materialized(source, |expr| expr.with_nulls(&outputs) != Expr::NULL)
+        self.materialized(source, |field| field.value.expr.with_nulls(&outputs) != Expr::NULL)
     }
 
     fn join(&mut self, left: Source, right: Source, operator: &JoinOperator) -> Result<Source, SqlError> {

@@ -5,12 +5,12 @@ use orq_meter::spend;
 use sqlparser::ast::{self, GroupByExpr, Spanned};
 
 use super::call::{Parts, fields};
-use super::scope::{Level, attach};
+use super::scope::{Level, Source, attach};
 use super::select::{Item, position};
 use super::types::Typed;
 use super::{Binder, unsupported};
 use crate::limits::{MAX_GROUPING_SETS, MAX_OPERATORS};
-use crate::logical::{ColumnId, Expr, Plan};
+use crate::logical::{ColumnId, ColumnSet, Expr, Plan};
 
 /// Sets of keys, each key by its place in the level's list.
 pub type GroupingSets = Vec<Vec<usize>>;
@@ -72,6 +72,7 @@ impl Binder<'_> {
             GroupByExpr::Expressions(exprs, modifiers) if modifiers.is_empty() => exprs,
             _ => return Err(unsupported("this form of GROUP BY").at(group_by.span())),
         };
+        self.level().has_sets = has_grouping_sets(group_by);
         let mut sets = if exprs.is_empty() { Vec::new() } else { vec![Vec::new()] };
         for expr in exprs {
             let choices = self.choices(expr, items)?;
@@ -122,9 +123,16 @@ impl Binder<'_> {
             None => self.expr(key)?,
         };
         spend(self.level().keys.len());
+        let item =
+            if self.level().has_sets { alias.or_else(|| self.item_written_as(key, &value.expr, items)) } else { None };
         if let Some(known) = self.level().keys.iter().position(|known| *known == value.expr) {
-            return Ok(known);
+            let other = self.level().key_items[known];
+            return Ok(match item {
+                Some(item) if other.is_some_and(|other| other != item) => self.copied_key(item, value.expr),
+                _ => known,
+            });
         }
+        self.level().key_items.push(item);
         if value.expr.as_call().is_some() && !value.expr.is_constant() {
             let id = self.names.holding(&value.expr);
             self.level().computed_keys.push((id, value.expr.clone()));
@@ -135,6 +143,43 @@ impl Binder<'_> {
             .written_keys
             .extend(written.filter(|_| level.subqueries.len() > subqueries).map(|it| (it.clone(), value)));
         Ok(level.keys.len() - 1)
+    }
+
+    /// The first item of the select list that is written as the key is, or names the same column.
+    fn item_written_as(&mut self, key: &ast::Expr, value: &Expr, items: &[Item<'_>]) -> Option<usize> {
+        spend(items.len());
+        items.iter().position(|item| match item.written() {
+            None | Some(ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) => {
+                self.item(item).is_ok_and(|own| own.expr == *value)
+            }
+            Some(written) => written == key,
+        })
+    }
+
+    /// The key for an item whose value is already the key of another. A grouping set may have one without the other.
+    fn copied_key(&mut self, item: usize, value: Expr) -> usize {
+        if let Some(known) = self.level().key_items.iter().position(|known| *known == Some(item)) {
+            return known;
+        }
+        let copy = self.names.holding(&value);
+        let level = self.level();
+        level.copied_items.insert(item, (copy, value));
+        level.key_items.push(Some(item));
+        level.keys.push(copy.into());
+        level.keys.len() - 1
+    }
+
+    /// Gives each of the level's fields a column of its own, so that a key that some sets leave out is not mistaken
+    /// for an equal expression elsewhere.
+    pub(super) fn with_distinct_fields(&mut self, plan: Plan) -> Plan {
+        let fields = std::mem::take(&mut self.level().fields);
+        let mut seen = ColumnSet::new();
+        let source = self.materialized(Source { plan, fields }, |field| match field.value.expr.as_column() {
+            Some(column) => !field.merged && !seen.insert(column),
+            None => true,
+        });
+        self.level().fields = source.fields;
+        source.plan
     }
 
     /// The value as a column of the groups, if it is a computed key of a query that is past its grouping.

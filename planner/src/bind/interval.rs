@@ -6,8 +6,9 @@ use num_traits::Zero;
 use orq_catalog::{Decimal, ErrorCode, MICROS_PER_DAY, SqlError, excerpt};
 use orq_circuit::Quotient;
 
+use super::steps::{at_any_distance, in_calendar};
 use super::types::{Type, Typed};
-use crate::logical::{Expr, Func, MONTHS_RADIX, Rounding};
+use crate::logical::{Expr, Func, MONTHS_RADIX, Rounding, Step};
 
 pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
@@ -73,13 +74,17 @@ pub fn interval(months: Expr, micros: Expr) -> Typed {
         return Typed::new(micros, Type::INTERVAL);
     }
     let most = MONTHS_RADIX / 2 - 1;
-    let months = Expr::call(Func::Within, [months, Expr::integer(-most), Expr::integer(most)]);
+    let months = Expr::call(Func::Fit(Step::Interval), [months, Expr::integer(-most), Expr::integer(most)]);
     Typed::new(months.with(Func::Interval, &micros), Type::Interval { months: true })
 }
 
 pub fn months_and_micros(interval: &Typed) -> (Expr, Expr) {
     match interval.expr.as_call() {
-        Some((Func::Interval, [months, micros])) => (months.clone(), micros.clone()),
+        // The months have a limit only where they share one number with the rest.
+        Some((Func::Interval, [months, micros])) => match months.as_call() {
+            Some((Func::Fit(Step::Interval), [months, ..])) => (months.clone(), micros.clone()),
+            _ => (months.clone(), micros.clone()),
+        },
         _ if interval.ty != (Type::Interval { months: true }) => (Expr::integer(0), interval.expr.clone()),
         _ => {
             let half = Expr::integer(MONTHS_RADIX / 2);
@@ -137,12 +142,14 @@ pub fn as_micros(moment: &Typed) -> Expr {
 
 /// `a + b` or `a - b` where a date, timestamp or interval takes part.
 pub fn add_or_subtract(func: Func, a: &Typed, b: &Typed) -> Option<Typed> {
+    let a = &at_any_distance(a);
+    let b = &at_any_distance(b);
     Some(match (a.ty, func, b.ty) {
         (Type::Integer { .. }, Func::Add, Type::Date)
         | (Type::Interval { .. }, Func::Add, Type::Date | Type::Timestamp) => {
             return add_or_subtract(func, b, a);
         }
-        (Type::Date, _, Type::Integer { .. }) => Typed::new(a.expr.with(func, &b.expr), Type::Date),
+        (Type::Date, _, Type::Integer { .. }) => in_calendar(a.expr.with(func, &b.expr), Type::Date),
         (Type::Date, Func::Subtract, Type::Date) => Typed::new(a.expr.with(func, &b.expr), Type::INTEGER),
         (Type::Date | Type::Timestamp, Func::Subtract, Type::Date | Type::Timestamp) => {
             Typed::new(combine_micros(func, &as_micros(a), &as_micros(b)), Type::INTERVAL)
@@ -155,7 +162,7 @@ pub fn add_or_subtract(func: Func, a: &Typed, b: &Typed) -> Option<Typed> {
                 let days = days.with(Func::AddMonths, &Expr::integer(0).with(func, &months));
                 moment = days.apply(Func::Midnight).with(Func::Add, &time);
             }
-            Typed::new(combine_micros(func, &moment, &micros), Type::Timestamp)
+            in_calendar(combine_micros(func, &moment, &micros), Type::Timestamp)
         }
         (Type::Interval { .. }, _, Type::Interval { .. }) => {
             let ((a_months, a_micros), (b_months, b_micros)) = (months_and_micros(a), months_and_micros(b));

@@ -3,19 +3,24 @@
 mod aggregate;
 mod calendar;
 mod call;
+mod cast;
 mod expr;
 mod format;
 mod from;
 mod group;
 mod interval;
 mod operators;
+mod order;
 mod parameter;
 mod percentile;
 mod query;
+mod quotients;
+mod safe_steps;
 mod scalar;
 mod scope;
 mod select;
 mod series;
+mod steps;
 mod subquery;
 mod text;
 mod types;
@@ -70,7 +75,15 @@ impl<'a> Binder<'a> {
 }
 
 pub fn bind_query(schema: &Schema, query: &crate::Query) -> Result<Query, SqlError> {
-    bind_with(schema, query, &[])
+    Ok(finished(bind_with(schema, query, &[])?, schema))
+}
+
+/// Settles what only the whole query shows.
+fn finished(mut query: Query, schema: &Schema) -> Query {
+    query.plan = order::without_marks(query.plan);
+    quotients::keep_enough_digits(&mut query, schema);
+    safe_steps::remove_tests(&mut query, schema);
+    query
 }
 
 /// The result's columns. `parameters` has the type of `$1` and on where that is known, and gets those that show.
@@ -119,7 +132,9 @@ pub fn bind_checks(schema: &Schema, table: usize) -> Result<Query, SqlError> {
         }
         outputs.push(Output { name: check.expr.to_string(), ty: SqlType::Boolean, expr });
     }
-    Ok(Query { plan, outputs, selection: Selection::default(), names: binder.names })
+    let mut query = finished(Query { plan, outputs, selection: Selection::default(), names: binder.names }, schema);
+    crate::rules::faults::fail_conditions(&mut query)?;
+    Ok(query)
 }
 
 /// Checks that a view's query makes sense.

@@ -1,18 +1,17 @@
-//! Arithmetic, comparisons and casts on typed values.
+//! Arithmetic and comparisons on typed values.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, SqlError, SqlType};
+use orq_catalog::{DOUBLE_SCALE, ErrorCode, SqlError};
 use orq_circuit::Quotient;
 use sqlparser::ast::BinaryOperator;
 
-use super::calendar;
-use super::format::to_text;
-use super::interval::{add_or_subtract, day_and_time, length, scale_interval};
+use super::interval::{add_or_subtract, length, scale_interval};
+use super::steps::{at_any_distance, in_double_range};
 use super::types::{Type, Typed, unify};
 use crate::limits::MAX_SCALE;
-use crate::logical::{Expr, Func, Rounding, TextFunc, power_of_ten};
+use crate::logical::{Expr, Func};
 
-/// How many more digits after the point a quotient has than its dividend.
+/// How many more digits after the point the type of a quotient has than that of its dividend.
 pub const QUOTIENT_DIGITS: u32 = 6;
 
 pub fn is_comparison(op: &BinaryOperator) -> bool {
@@ -22,7 +21,7 @@ pub fn is_comparison(op: &BinaryOperator) -> bool {
 
 /// Two values in one type, for a comparison.
 pub fn comparable(a: Typed, b: Typed) -> Result<(Expr, Expr), SqlError> {
-    let (mut both, ty) = unify(vec![a, b], "a comparison")?;
+    let (mut both, ty) = unify(vec![at_any_distance(&a), at_any_distance(&b)], "a comparison")?;
     let mut next = || if ty.is_interval() { length(&Typed::new(both.remove(0), ty)) } else { both.remove(0) };
     Ok((next(), next()))
 }
@@ -118,6 +117,7 @@ fn numeric(op: &BinaryOperator, a: &Typed, b: &Typed) -> Option<Typed> {
     let expr = a.expr.with(func, &b.expr);
     Some(match integers {
         Some(_) => Typed::new(expr, Type::Integer { bits: bits.min(4000), big }),
+        None if double && *op == BinaryOperator::Divide => Typed::new(in_double_range(expr), Type::Double),
         None if double => Typed::double(expr),
         None => Typed::new(expr, Type::decimal(digits, scale)),
     })
@@ -161,63 +161,4 @@ pub fn signless(ty: Type) -> Type {
         Type::Integer { bits, big } => Type::Integer { bits: bits + 1, big },
         _ => ty,
     }
-}
-
-/// `CAST`. A value that does not fit becomes NULL.
-pub fn cast(value: Typed, to: SqlType) -> Result<Typed, SqlError> {
-    let target = Type::from(to);
-    let literal = value.as_text_constant().is_some();
-    let value = if literal { Typed { ty: Type::Unknown, ..value } } else { value }.resolve(target)?;
-    let from_text = |func: TextFunc| value.expr.apply(Func::Text(func));
-    let expr = match (value.ty, target) {
-        (_, Type::Text { bytes: characters }) => {
-            let text = to_text(value)?;
-            return Ok(match text.ty {
-                Type::Text { bytes } if bytes > characters => Typed::new(
-                    text.expr.with(Func::Text(TextFunc::Left), &Expr::integer(characters)),
-                    Type::Text { bytes: bytes.min(characters.saturating_mul(4)) },
-                ),
-                _ => text,
-            });
-        }
-        (from, Type::Double) if from.is_number() => return Ok(Typed::double(value.expr)),
-        (Type::Double, Type::Integer { .. }) => {
-            fitted(&value.expr.apply(Func::Round { digits: 0, how: Rounding::NearestEven }), to)
-        }
-        (from, _) if from.is_number() && target.is_number() => fitted(&value.expr, to),
-        (Type::Text { .. }, _) if target.is_number() => {
-            let (scale, point) = (target.scale(), !target.is_integer());
-            fitted(&from_text(TextFunc::ToNumber { scale, digits: target.whole_digits() + scale, point }), to)
-        }
-        (Type::Text { .. }, Type::Date) => calendar::from_text(&value.expr).0,
-        (Type::Text { .. }, Type::Timestamp) => {
-            let (days, time) = calendar::from_text(&value.expr);
-            days.apply(Func::Midnight).with(Func::Add, &time)
-        }
-        (Type::Text { .. }, Type::Boolean) => {
-            let trim = Func::Text(TextFunc::Trim { leading: true, trailing: true });
-            let word = from_text(TextFunc::Lower).with(trim, &Expr::text(" "));
-            let among = |words: [&str; 6]| Expr::any(words.map(|text| word.with(Func::Equal, &Expr::text(text))));
-            let otherwise = Expr::when(among(["f", "false", "n", "no", "off", "0"]), Expr::FALSE, Expr::NULL);
-            Expr::when(among(["t", "true", "y", "yes", "on", "1"]), Expr::TRUE, otherwise)
-        }
-        (Type::Boolean, Type::Integer { .. }) => Expr::when(
-            value.expr.is_present(),
-            Expr::when(value.expr.clone(), Expr::integer(1), Expr::integer(0)),
-            Expr::NULL,
-        ),
-        (Type::Integer { .. }, Type::Boolean) => value.expr.with(Func::Equal, &Expr::integer(0)).negated(),
-        (Type::Timestamp, Type::Date) => day_and_time(&value).0,
-        (Type::Date, Type::Timestamp) => value.expr.apply(Func::Midnight),
-        (from, _) if from == target => value.expr,
-        (from, _) => return Err(SqlError::new(format!("cannot cast {from} to {to}")).code(ErrorCode::CannotCast)),
-    };
-    Ok(Typed::new(expr, target))
-}
-
-pub fn fitted(number: &Expr, to: SqlType) -> Expr {
-    let most = power_of_ten(76);
-    let (low, high) = to.unit_range().map_or((-&most, most), |(low, high)| (BigInt::from(low), BigInt::from(high)));
-    let rounded = number.apply(Func::Round { digits: to.scale() as i32, how: Rounding::Nearest });
-    Expr::call(Func::Within, [rounded, Decimal::new(low, to.scale()).into(), Decimal::new(high, to.scale()).into()])
 }

@@ -6,6 +6,7 @@ use orq_catalog::{SqlError, normalize};
 use orq_meter::spend;
 use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, Spanned};
 
+use super::order::{continued, one_after_another, order_of, selected};
 use super::scope::{Field, Level, Source, attach};
 use super::types::{Typed, unify};
 use super::{Binder, unsupported};
@@ -49,13 +50,14 @@ impl Binder<'_> {
             SetExpr::Query(inner) if keys.is_empty() => {
                 let (mut source, selection) = self.query(inner)?;
                 let order = selection.order.clone();
-                source.plan = limited(source.plan, selection);
+                source.plan = selected(source.plan, selection);
                 Ordered { source, order }
             }
             body => {
                 let Source { plan, fields } = self.body(body)?;
                 let level = Level::over(fields.clone(), "this ORDER BY");
                 let (order, level) = self.inside(level, |binder| binder.order(keys, &fields))?;
+                let order = continued(order, order_of(&plan));
                 Ordered { source: Source { plan: attach(plan, level.subqueries), fields }, order }
             }
         };
@@ -100,26 +102,29 @@ impl Binder<'_> {
             .map_err(|_| SqlError::new(format!("{clause} cannot be negative")).at(expr.span()))
     }
 
-    /// A query as a table: its order matters only to its limit, and its literals have types.
+    /// A query as a table, whose literals have types.
     pub(super) fn derived(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
-        let mut source = self.unordered(query)?;
+        let mut source = self.nested(query)?;
         for field in &mut source.fields {
             if field.value.expr != Expr::NULL {
                 field.value = field.value.clone().resolved()?;
             }
         }
-        Ok(self.materialized(source, |expr| expr.size() > MAX_INLINED_SIZE))
+        Ok(self.materialized(source, |field| field.value.expr.size() > MAX_INLINED_SIZE))
     }
 
-    fn unordered(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
+    fn nested(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
         let (source, selection) = self.query(query)?;
-        Ok(Source { plan: limited(source.plan, selection), fields: source.fields })
+        Ok(Source { plan: selected(source.plan, selection), fields: source.fields })
     }
 
     fn body(&mut self, body: &SetExpr) -> Result<Source, SqlError> {
         match body {
-            SetExpr::Select(select) => Ok(self.select(select, &[])?.source),
-            SetExpr::Query(query) => self.unordered(query),
+            SetExpr::Select(select) => {
+                let Ordered { source, order } = self.select(select, &[])?;
+                Ok(Source { plan: selected(source.plan, Selection { order, ..Selection::default() }), ..source })
+            }
+            SetExpr::Query(query) => self.nested(query),
             SetExpr::Values(values) => self.values(values),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
                 self.count_table()?;
@@ -185,9 +190,11 @@ impl Binder<'_> {
         let (mut fields, rows) = self.common_columns(names, rows, &op.to_string())?;
         let mut inputs: Vec<(Plan, Vec<Expr>)> = sides.into_iter().map(|side| side.plan).zip(rows).collect();
         let mut columns = ids(&fields);
+        if op == SetOperator::Union && all {
+            return Ok(Source { plan: one_after_another(columns, inputs, &mut self.names), fields });
+        }
         if op == SetOperator::Union {
-            let source = Source { plan: Plan::Union { columns, inputs }, fields };
-            return if all { Ok(source) } else { self.distinct(source, &mut []) };
+            return self.distinct(Source { plan: Plan::Union { columns, inputs }, fields }, &mut []);
         }
         if all {
             // Numbering the copies of each row turns bags into sets.
@@ -216,8 +223,4 @@ impl Binder<'_> {
 
 fn ids(fields: &[Field]) -> Vec<ColumnId> {
     fields.iter().filter_map(|field| field.value.expr.as_column()).collect()
-}
-
-fn limited(plan: Plan, selection: Selection) -> Plan {
-    if selection.drops_rows() { Plan::Limit { input: Box::new(plan), selection } } else { plan }
 }

@@ -6,14 +6,16 @@ use orq_circuit::math::Function;
 use sqlparser::ast::BinaryOperator;
 
 use super::calendar::{self, extract, truncate};
+use super::cast::{Misfit, cast};
 use super::format::to_char;
 use super::interval::SECOND;
-use super::operators::{arithmetic, cast, compare, signless};
+use super::operators::{arithmetic, compare, signless};
+use super::steps::in_calendar;
 use super::text::{self, join_texts};
 use super::types::{Type, Typed, unify};
 use super::{aggregate, window};
 use crate::limits::MAX_SCALE;
-use crate::logical::{Expr, Func, Rounding, TextFunc};
+use crate::logical::{Expr, Func, Rounding, Step, TextFunc};
 
 pub const TEXT: Type = Type::Text { bytes: 0 };
 
@@ -73,7 +75,13 @@ impl Arguments<'_> {
     }
 
     fn math(&self, func: Func) -> Result<Typed, SqlError> {
-        Ok(Typed::new(Expr::call(func, self.exprs(&[Type::Double; 2])?), Type::Double))
+        let args = self.exprs(&[Type::Double; 2])?;
+        let result = Expr::call(func, args.clone());
+        let expr = match may_pass_the_range(func, &args) {
+            Some(operand) => result.with(Func::Checked(Step::Range(SqlType::Double)), &operand),
+            None => result,
+        };
+        Ok(Typed::new(expr, Type::Double))
     }
 
     fn round(&self, how: Rounding) -> Result<Typed, SqlError> {
@@ -112,7 +120,7 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
         ("power" | "pow", 2, _) => args.math(Func::Power),
         ("atan2", 2, _) => args.math(Func::Atan2),
         ("log", 2, _) => args.math(Func::Log),
-        ("pi", 0, _) => Ok(Typed::new(Decimal::new(3_141_592_653_590_i64, DOUBLE_SCALE), Type::Double)),
+        ("pi", 0, _) => Ok(Typed::double(Decimal::new(314_159_265_358_979_323_846_i128, 20).into())),
         ("sind" | "cosd" | "tand", 1, _) => {
             let radians = Decimal::new(17_453_292_519_943_295_769_237_i128, 24).into();
             let angle = args.get(0, Type::Double)?.expr.with(Func::Multiply, &radians);
@@ -156,6 +164,14 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
         ("nullif", 2, _) => {
             let first = value(0).resolve(value(1).ty)?;
             let equal = compare(&BinaryOperator::Eq, first.clone(), value(1))?;
+            // As in PostgreSQL, the result has the kind of number in which the two are compared.
+            let first = match (first.ty, value(1).ty) {
+                (Type::Integer { .. }, Type::Decimal { .. }) => {
+                    Typed::new(first.expr, Type::decimal(first.ty.whole_digits(), 0))
+                }
+                (Type::Integer { .. } | Type::Decimal { .. }, Type::Double) => Typed::double(first.expr),
+                _ => first,
+            };
             Ok(Typed::new(Expr::when(equal, Expr::NULL, first.expr), first.ty))
         }
 
@@ -217,15 +233,30 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
         }
         ("to_timestamp", 1, _) => {
             let micros = args.get(0, Type::Double)?.expr.with(Func::Multiply, &Expr::integer(SECOND));
-            Ok(Typed::new(micros.apply(Func::Round { digits: 0, how: Rounding::Nearest }), Type::Timestamp))
+            Ok(in_calendar(micros.apply(Func::Round { digits: 0, how: Rounding::Nearest }), Type::Timestamp))
         }
-        ("date", 1, _) => cast(value(0), SqlType::Date),
+        ("date", 1, _) => cast(value(0), SqlType::Date, Misfit::Fails),
         ("to_char", 2, _) => to_char(&args.get(0, Type::Timestamp)?, args.constant_text(1)?),
         ("age", 2, _) => calendar::age(args.get(0, Type::Timestamp)?, args.get(1, Type::Timestamp)?),
         ("date_bin", 3, _) => {
             calendar::bin(&args.get(0, Type::INTERVAL)?, &args.get(1, Type::Timestamp)?, &args.get(2, Type::Timestamp)?)
         }
         (_, count, _) => Err(unknown(name, count)),
+    }
+}
+
+/// For a function that can pass the range of a `DOUBLE PRECISION`, a value that is NULL outside its domain.
+fn may_pass_the_range(func: Func, args: &[Expr]) -> Option<Expr> {
+    use Function::{Cbrt, Cosh, Degrees, Exp, Radians, Sinh};
+    match (func, args) {
+        (Func::Math(Exp | Sinh | Cosh | Degrees | Radians | Cbrt), [x]) => Some(x.clone()),
+        (Func::Power, [base, exponent]) => {
+            let zero = Expr::integer(0);
+            let is_whole = exponent.with(Func::Remainder, &Expr::integer(1)).with(Func::Equal, &zero);
+            let below_zero = Expr::all([base.with(Func::Less, &zero), is_whole]);
+            Some(Expr::when(Expr::any([base.is_positive(), below_zero]), exponent.clone(), Expr::NULL))
+        }
+        _ => None,
     }
 }
 

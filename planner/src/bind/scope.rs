@@ -1,5 +1,7 @@
 //! What names mean at each level of a query, and what its expressions have asked for so far.
 
+use std::collections::BTreeMap;
+
 use orq_catalog::{ErrorCode, SqlError, closest, excerpt, normalize};
 use orq_meter::spend;
 use sqlparser::ast::{self, Ident, NamedWindowDefinition};
@@ -7,7 +9,7 @@ use sqlparser::tokenizer::Span;
 
 use super::Binder;
 use super::types::Typed;
-use crate::logical::{Aggregate, ColumnId, Expr, Names, Plan, SortKey, WindowCall};
+use crate::logical::{Aggregate, Bound, ColumnId, Expr, Names, Plan, SortKey, WindowCall};
 
 /// A column as a query sees it. A derived table's column is its expression, so no operator stands in a rule's way.
 #[derive(Clone, Debug)]
@@ -79,6 +81,27 @@ impl Windows {
         defined(&mut self.0[index].calls, call, || names.fresh(name))
     }
 
+    /// Has the calls that ask for no order, but depend on one, take the rows in the order in which they come.
+    pub fn inherit(&mut self, order: &[SortKey]) {
+        for mut window in std::mem::take(&mut self.0) {
+            if !window.order.is_empty() || order.is_empty() {
+                self.0.push(window);
+                continue;
+            }
+            let mut calls = Vec::from_iter(window.calls.extract_if(.., |(_, call)| call.depends_on_ties()));
+            for (_, call) in &mut calls {
+                if let WindowCall::Aggregate(_, frame) = call {
+                    // With no order of their own, all rows are peers.
+                    for end in [&mut frame.start, &mut frame.end].into_iter().filter(|end| **end == Bound::Peers) {
+                        *end = Bound::Unbounded;
+                    }
+                }
+            }
+            let ordered = Window { partition: window.partition.clone(), order: order.to_vec(), calls };
+            self.0.extend([window, ordered].into_iter().filter(|window| !window.calls.is_empty()));
+        }
+    }
+
     /// Stacks the windows on `plan`, each partitioned by `outer` first, with `change` applied to their expressions.
     pub fn attach(&self, plan: Plan, outer: &[Expr], change: &mut dyn FnMut(&Expr) -> Expr) -> Plan {
         self.0.iter().fold(plan, |plan, it| {
@@ -111,6 +134,11 @@ pub struct Level {
     /// The groups' columns that hold computed keys. They stand in as soon as such an expression is bound, since the
     /// one around it may be simplified until the key cannot be found in it.
     pub computed_keys: Vec<(ColumnId, Expr)>,
+    pub has_sets: bool,
+    /// With grouping sets, the item of the select list that each key stands for, if it has one.
+    pub key_items: Vec<Option<usize>>,
+    /// Items that repeat another's value but are a key of their own, each with the column that holds the copy.
+    pub copied_items: BTreeMap<usize, (ColumnId, Expr)>,
     /// Keys with subqueries, which binding again would make into other ones.
     pub written_keys: Vec<(ast::Expr, Typed)>,
     pub aggregates: Vec<(ColumnId, Aggregate)>,

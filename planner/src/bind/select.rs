@@ -5,6 +5,7 @@ use orq_meter::spend;
 use sqlparser::ast::{self, Distinct, OrderBySort, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
 use super::group::{Grouped, GroupingSets, has_grouping_sets, ungrouped};
+use super::order::{continued, order_of};
 use super::query::Ordered;
 use super::scope::{Field, Level, Source, Subquery, attach, missing};
 use super::types::{Type, Typed};
@@ -184,17 +185,20 @@ impl Binder<'_> {
         if foreign || lists != [0; 4] || !select.sort_by.is_empty() {
             return Err(unsupported("a clause of this SELECT").at(select.select_token.0.span));
         }
-        let mut source = self.tables(&select.from)?;
-        if has_grouping_sets(&select.group_by) {
-            // A key that some sets leave out must not be mistaken for an equal expression elsewhere.
-            source = self.materialized(source, |_| true);
-        }
+        let source = self.tables(&select.from)?;
+        let inherited = order_of(&source.plan);
         let level = Level { named_windows: select.named_window.clone(), ..Level::over(source.fields, "WHERE") };
         let (clauses, mut level) = self.inside(level, |binder| binder.clauses(select, order, source.plan))?;
         let Clauses { input, sets, mut fields, having, qualify, mut order, distinct_on } = clauses;
 
         let ungrouped_columns = input.outputs();
         let groups = !sets.is_empty() || !level.aggregates.is_empty() || having.is_some();
+        if !groups {
+            level.windows.inherit(&inherited);
+        }
+        if !groups && select.distinct != Some(Distinct::Distinct) {
+            order = continued(order, inherited);
+        }
         let (mut plan, grouped) =
             if groups { self.group(input, &mut level, sets)? } else { (input, Grouped::default()) };
         let after_grouping = |plan: Plan, subqueries: Vec<Subquery>| {
@@ -239,11 +243,15 @@ impl Binder<'_> {
 
     fn clauses(&mut self, select: &ast::Select, order: &[ast::OrderByExpr], input: Plan) -> Result<Clauses, SqlError> {
         let condition = select.selection.as_ref().map(|condition| self.condition(condition, "WHERE")).transpose()?;
-        let input = attach(input, std::mem::take(&mut self.level().subqueries)).filter(condition);
+        let mut input = attach(input, std::mem::take(&mut self.level().subqueries)).filter(condition);
+        if has_grouping_sets(&select.group_by) {
+            input = self.with_distinct_fields(input);
+        }
         let items = items(&select.projection, &self.level().fields)?;
         self.level().plain = Some("GROUP BY");
         let sets = self.grouping_sets(&select.group_by, &items)?;
-        let input = attach(input, std::mem::take(&mut self.level().subqueries));
+        let copies = self.level().copied_items.values().cloned().collect();
+        let input = attach(input, std::mem::take(&mut self.level().subqueries)).extend(copies);
         self.level().mentions.clear();
         self.level().plain = None;
 
@@ -251,8 +259,14 @@ impl Binder<'_> {
         let having = select.having.as_ref().map(|condition| self.condition(condition, "HAVING")).transpose()?;
         let having = having.map(|condition| (condition, std::mem::take(&mut self.level().subqueries)));
         self.level().inside_window = false;
-        let fields: Vec<Field> =
-            items.iter().map(|item| Ok(Field::new(&item.name, self.item(item)?))).collect::<Result<_, SqlError>>()?;
+        let mut fields = Vec::new();
+        for (place, item) in items.iter().enumerate() {
+            let mut value = self.item(item)?;
+            if let Some((copy, _)) = self.level().copied_items.get(&place) {
+                value.expr = (*copy).into();
+            }
+            fields.push(Field::new(&item.name, value));
+        }
         let qualify = select.qualify.as_ref().map(|condition| self.condition(condition, "QUALIFY")).transpose()?;
         let order = self.order(order, &fields)?;
         let on = if let Some(Distinct::On(keys)) = &select.distinct { keys.as_slice() } else { &[] };

@@ -89,10 +89,12 @@ fn some_null(a: &[Typed], b: &[Typed]) -> Expr {
     Expr::any(a.iter().chain(b).map(|value| value.expr.apply(Func::IsNull)))
 }
 
-fn has_at_most_one_row(plan: &Plan) -> bool {
+pub fn has_at_most_one_row(plan: &Plan) -> bool {
     match plan {
         Plan::Aggregate { keys, .. } => keys.is_empty(),
-        Plan::Limit { selection, .. } => selection.count.is_some_and(|count| count <= 1),
+        Plan::Limit { input, selection } => {
+            selection.count.is_some_and(|count| count <= 1) || has_at_most_one_row(input)
+        }
         Plan::Values { rows, .. } => rows.len() <= 1,
         Plan::Filter { input, .. } | Plan::Extend { input, .. } | Plan::GroupJoin { left: input, .. } => {
             has_at_most_one_row(input)

@@ -5,10 +5,8 @@ use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, MAX_PRECISION, MICROS_PER_DA
 
 use super::interval::parse_interval;
 use super::parameter::Hole;
-use crate::logical::{Constant, Expr, Func, Rounding, power_of_ten};
-
-/// A computed `DOUBLE PRECISION` above ten to this power is NULL, so that a product of two stays within a ring.
-const DOUBLE_DIGITS: u32 = 24;
+use super::steps::in_double_range;
+use crate::logical::{Constant, DOUBLE_DIGITS, Expr, Func, Rounding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -167,14 +165,14 @@ impl Typed {
     }
 
     pub fn integer(value: impl Into<BigInt>) -> Typed {
-        let value = value.into();
-        let bits = value.bits() as u32 + 1;
+        let value: BigInt = value.into();
+        let bits = value.clone().max(-&value - 1).bits() as u32 + 1;
         Typed::new(Expr::integer(value), Type::Integer { bits: bits.max(32), big: bits > 32 })
     }
 
     pub fn number(text: &str) -> Result<Typed, SqlError> {
         let number: Decimal = text.trim().replace('_', "").parse().map_err(|_| not_a(text, "number"))?;
-        if number.units.bits() < 64 && !text.contains(['.', 'e', 'E']) {
+        if i64::try_from(&number.units).is_ok() && !text.contains(['.', 'e', 'E']) {
             return Ok(Typed::integer(number.units));
         }
         let digits = number.units.magnitude().to_string().len() as u32;
@@ -185,13 +183,7 @@ impl Typed {
     /// A value that may have more digits than a `DOUBLE PRECISION` keeps.
     pub fn double(expr: Expr) -> Typed {
         let rounded = expr.apply(Func::Round { digits: DOUBLE_SCALE as i32, how: Rounding::Nearest });
-        Typed::new(Typed::bounded(rounded), Type::Double)
-    }
-
-    /// The number, or NULL if it is too large for a `DOUBLE PRECISION`.
-    pub fn bounded(expr: Expr) -> Expr {
-        let most = power_of_ten(DOUBLE_DIGITS);
-        Expr::call(Func::Within, [expr, Expr::integer(-&most), Expr::integer(most)])
+        Typed::new(in_double_range(rounded), Type::Double)
     }
 
     pub fn timestamp(micros: i64) -> Typed {

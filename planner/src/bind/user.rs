@@ -3,7 +3,7 @@
 use orq_catalog::{SqlError, SqlType};
 
 use super::aggregate::Call;
-use super::operators::{cast, fitted};
+use super::cast::{Misfit, cast, fitted};
 use super::types::Typed;
 use crate::logical::{Expr, Func, Reducer, Rounding};
 use crate::user::{Function, Kind};
@@ -22,8 +22,9 @@ pub fn scalar(place: usize, function: &Function, args: &[Typed]) -> Result<Typed
     let converted = |(arg, &ty): (Typed, &SqlType)| match ty {
         // A computed one may be larger than a stored one.
         SqlType::Double => Ok(fitted(&arg.expr, ty)),
-        _ if arg.ty == ty.into() => Ok(arg.expr),
-        _ => cast(arg, ty).map(|arg| arg.expr),
+        // A quotient may have more digits than its type.
+        _ if arg.ty == ty.into() && ty.scale() == 0 => Ok(arg.expr),
+        _ => cast(arg, ty, Misfit::IsNull).map(|arg| arg.expr),
     };
     let mut args: Vec<Expr> =
         arguments(function, args)?.into_iter().zip(&function.arguments).map(converted).collect::<Result<_, _>>()?;
@@ -40,9 +41,9 @@ pub fn aggregate(place: usize, function: &Function, mut call: Call<'_>) -> Resul
     let (ty, value) = (function.result, arguments(function, &call.args)?.remove(0));
     // A number that does not fit must not become a NULL, which would be skipped.
     let argument = match ty.is_numeric() {
-        true if value.ty.scale() <= ty.scale() => value.expr,
+        true if value.ty.scale() == 0 => value.expr,
         true => value.expr.apply(Func::Round { digits: ty.scale() as i32, how: Rounding::Nearest }),
-        false => cast(value, ty)?.expr,
+        false => cast(value, ty, Misfit::IsNull)?.expr,
     };
     let result = call.reduce(Reducer::User(place), argument);
     Ok(Typed::new(if ty == SqlType::Boolean { result } else { fitted(&result, ty) }, ty.into()))

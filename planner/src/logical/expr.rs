@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use num_bigint::BigInt;
-use orq_catalog::Decimal;
+use orq_catalog::{Decimal, SqlType};
 use orq_circuit::{Quotient, calendar, math};
 use orq_meter::spend;
 use rustc_hash::FxBuildHasher;
@@ -18,6 +18,9 @@ pub type ColumnSet = BTreeSet<ColumnId>;
 
 /// An interval has fewer than half as many months, in either direction.
 pub const MONTHS_RADIX: i64 = 1 << 20;
+
+/// A computed `DOUBLE PRECISION` is at most ten to this power, so that a product of two stays within a ring.
+pub const DOUBLE_DIGITS: u32 = 24;
 
 /// Dates, timestamps and intervals are numbers: days, or microseconds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -54,6 +57,22 @@ pub enum Rounding {
     TowardZero,
 }
 
+/// A step that a value can make fail, as its error names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    Cast(SqlType),
+    /// Arithmetic or a function, whose result must lie in the range of this type.
+    Range(SqlType),
+    /// An interval's months must fit beside its length.
+    Interval,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Statistic {
+    Covariance,
+    Slope,
+}
+
 /// Unless it says otherwise, a function is NULL when an argument is, and when it has no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Func {
@@ -73,6 +92,15 @@ pub enum Func {
     Least,
     /// The second argument. The query fails if the first, a count of rows, is above one.
     Single,
+    /// [`Func::Within`], but the step fails where that makes a NULL.
+    Fit(Step),
+    /// The first argument. The step fails where that is NULL and the second, its operand, is not.
+    Checked(Step),
+    /// The second argument. Where the first is true, the query fails with the error at this place in `Names::errors`.
+    Raise(usize),
+    /// The first argument, which is this statistic of the values whose sums are the other two. It only tells the
+    /// binder how large the number can be, and no bound query holds it.
+    Statistic(Statistic),
 
     Add,
     Subtract,
@@ -90,6 +118,7 @@ pub enum Func {
     /// A sum divided by its count.
     Average {
         scale: u32,
+        how: Quotient,
     },
     Round {
         digits: i32,
@@ -124,6 +153,13 @@ pub enum Func {
 
     /// A program's own, by its place in `Names::functions`.
     User(usize),
+}
+
+impl Func {
+    /// Whether a value can make it fail. In a bound query, the types and `CHECK`s do not rule that out.
+    pub fn is_fallible(self) -> bool {
+        matches!(self, Func::Fit(_) | Func::Checked(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -163,6 +199,7 @@ pub struct Call {
     hash: u64,
     size: usize,
     may_fail: bool,
+    has_fallible_step: bool,
     pub func: Func,
     pub args: Vec<Expr>,
 }
@@ -214,8 +251,10 @@ impl Expr {
     pub(super) fn plain_call(func: Func, args: Vec<Expr>) -> Expr {
         spend(20 + args.iter().map(Expr::copying_steps).sum::<usize>());
         let size = args.iter().fold(1usize, |size, arg| size.saturating_add(arg.size()));
-        let may_fail = func == Func::Single || args.iter().any(Expr::may_fail);
-        Expr::Call(Arc::new(Call { hash: FxBuildHasher.hash_one((func, &args)), size, may_fail, func, args }))
+        let may_fail = matches!(func, Func::Single | Func::Raise(_)) || args.iter().any(Expr::may_fail);
+        let has_fallible_step = func.is_fallible() || args.iter().any(Expr::has_fallible_step);
+        let hash = FxBuildHasher.hash_one((func, &args));
+        Expr::Call(Arc::new(Call { hash, size, may_fail, has_fallible_step, func, args }))
     }
 
     pub fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
@@ -288,6 +327,11 @@ impl Expr {
         matches!(self, Expr::Call(call) if call.may_fail)
     }
 
+    /// Whether it has a step that [`Func::is_fallible`]. Such a step may move, since its error is raised later.
+    pub fn has_fallible_step(&self) -> bool {
+        matches!(self, Expr::Call(call) if call.has_fallible_step)
+    }
+
     /// The terms of an `AND` or `OR`, or else the expression alone.
     pub fn terms(&self, connective: Func) -> Vec<Expr> {
         match self.as_call() {
@@ -338,9 +382,14 @@ impl Expr {
         if let Some(replaced) = replacement(self) {
             return replaced;
         }
+        self.map_args(&mut |arg| arg.replace(replacement))
+    }
+
+    /// The same call on changed arguments.
+    pub fn map_args(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Expr {
         let Some((func, args)) = self.as_call() else { return self.clone() };
-        let replaced: Vec<Expr> = args.iter().map(|arg| arg.replace(replacement)).collect();
-        if replaced == args { self.clone() } else { Expr::call(func, replaced) }
+        let changed: Vec<Expr> = args.iter().map(change).collect();
+        if changed == args { self.clone() } else { Expr::call(func, changed) }
     }
 
     pub fn substitute(&self, definitions: &[(ColumnId, Expr)]) -> Expr {

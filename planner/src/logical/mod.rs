@@ -1,13 +1,20 @@
 //! What a query means, with no word of how it is computed.
 
+mod bounds;
 mod expr;
 mod names;
 mod plan;
+mod range;
 mod simplify;
 
-pub use expr::{ColumnId, ColumnSet, Constant, Expr, Func, MONTHS_RADIX, Rounding, TextFunc, columns_of, power_of_ten};
+pub use bounds::Bounds;
+pub use expr::{
+    ColumnId, ColumnSet, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Rounding, Statistic, Step, TextFunc,
+    columns_of, power_of_ten,
+};
 pub use names::Names;
 pub use plan::{Aggregate, Bound, Frame, JoinKind, Plan, Reducer, SortKey, WindowCall};
+pub use range::Range;
 
 use orq_catalog::SqlType;
 
@@ -43,6 +50,16 @@ pub struct Query {
 }
 
 impl Query {
+    /// Changes each expression, wherever it stands.
+    pub(crate) fn change_exprs(&mut self, change: &mut dyn FnMut(&Expr) -> Expr) {
+        self.plan = std::mem::take(&mut self.plan).rewrite(&mut |plan| plan.map_exprs(change));
+        let outputs = self.outputs.iter_mut().map(|output| &mut output.expr);
+        let keys = self.selection.order.iter_mut().map(|key| &mut key.expr);
+        for expr in outputs.chain(keys).chain(self.names.exprs_mut()) {
+            *expr = change(expr);
+        }
+    }
+
     /// The columns that the result and its order read.
     pub(crate) fn wanted(&self) -> ColumnSet {
         let outputs = self.outputs.iter().map(|output| &output.expr);

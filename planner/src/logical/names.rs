@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::{Decimal, Schema, SqlType, Value, escape_controls};
+use orq_catalog::{Decimal, ErrorCode, Schema, SqlError, SqlType, Value, escape_controls};
 use orq_meter::spend;
 
-use super::{Aggregate, ColumnId, Constant, Expr, Func, Reducer};
+use super::{Aggregate, ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Reducer, Step};
 use crate::Functions;
 
 /// Descriptions stop at about this many characters.
 const MAX_DESCRIPTION: usize = 120;
+
+/// An error names at most this many columns.
+const MAX_NAMED_COLUMNS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -21,6 +24,8 @@ pub struct Names {
     /// For an aggregate's column, each SQL function that is made of it, and the condition that its arguments are not NULL.
     calls: BTreeMap<ColumnId, Vec<(String, Expr)>>,
     pub functions: Functions,
+    /// What the analyst is told if a step fails.
+    pub errors: Vec<SqlError>,
 }
 
 impl Names {
@@ -57,6 +62,50 @@ impl Names {
 
     pub fn calls(&self, column: ColumnId) -> &[(String, Expr)] {
         self.calls.get(&column).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.calls.values_mut().flatten().map(|(_, present)| present)
+    }
+
+    /// A step that can fail, such as "the CAST of pay to SMALLINT".
+    pub fn describe_step(&self, step: Step, operand: &Expr) -> String {
+        let columns = Vec::from_iter(operand.columns().into_iter().map(Expr::from));
+        let source = match columns.len() {
+            0 => "a constant".to_owned(),
+            1..=MAX_NAMED_COLUMNS => self.describe_all(&columns, ", "),
+            _ => self.describe_all(&columns[..MAX_NAMED_COLUMNS], ", ") + " and more",
+        };
+        match step {
+            Step::Cast(ty) if columns.len() > 1 => format!("the CAST to {ty} of a value from {source}"),
+            Step::Cast(ty) => format!("the CAST of {source} to {ty}"),
+            Step::Range(ty) => format!("a {ty} that is computed from {source}"),
+            Step::Interval => format!("an INTERVAL that is computed from {source}"),
+        }
+    }
+
+    /// The place in `errors` of the one for this step.
+    pub fn error_of(&mut self, step: Step, operand: &Expr) -> usize {
+        let what = self.describe_step(step, operand);
+        let try_cast = |ty: &dyn std::fmt::Display| {
+            format!("write it in TRY_CAST(... AS {ty}) to get NULL for such values, or filter them out")
+        };
+        let error = match step {
+            Step::Cast(_) => SqlError::new(format!("{what} met a value that does not fit"))
+                .help("write TRY_CAST in place of CAST to get NULL for such values, or filter them out"),
+            Step::Range(SqlType::Double) => SqlError::new(format!("{what} is out of range, past 10^{DOUBLE_DIGITS}"))
+                .help(try_cast(&SqlType::Double)),
+            Step::Range(ty) => {
+                SqlError::new(format!("{what} is out of range, past the years 1 to 9999")).help(try_cast(&ty))
+            }
+            Step::Interval => SqlError::new(format!("{what} is out of range, past {} months", MONTHS_RADIX / 2 - 1))
+                .help(try_cast(&"INTERVAL")),
+        };
+        let error = error.code(ErrorCode::OutOfRange);
+        self.errors.iter().position(|known| *known == error).unwrap_or_else(|| {
+            self.errors.push(error);
+            self.errors.len() - 1
+        })
     }
 
     pub fn source(&self, column: ColumnId) -> Option<(usize, usize)> {
@@ -136,7 +185,9 @@ impl Names {
             (Func::Subtract, _) => (" - ", 4, args),
             (Func::Multiply, _) => (" * ", 5, args),
             (Func::Divide { .. } | Func::Average { .. }, _) => (" / ", 5, args),
-            (Func::Midnight, _) => return self.write(&args[0], context, out),
+            (Func::Midnight | Func::Fit(_) | Func::Checked(_) | Func::Statistic(_), _) => {
+                return self.write(&args[0], context, out);
+            }
             _ => (", ", 0, args),
         };
         // A comparison reads best with its constant last.

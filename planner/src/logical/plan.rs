@@ -112,6 +112,12 @@ impl Frame {
             .filter_map(|end| if let Bound::Value(value) = end { Some(value) } else { None })
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        [&mut self.start, &mut self.end]
+            .into_iter()
+            .filter_map(|end| if let Bound::Value(value) = end { Some(value) } else { None })
+    }
+
     pub fn reaches_values(&self) -> bool {
         self.values().next().is_some()
     }
@@ -123,6 +129,20 @@ pub enum WindowCall {
     Rank,
     DenseRank,
     Aggregate(Aggregate, Frame),
+}
+
+impl WindowCall {
+    /// Whether its value depends on the order of rows that tie.
+    pub fn depends_on_ties(&self) -> bool {
+        match self {
+            WindowCall::RowNumber => true,
+            WindowCall::Rank | WindowCall::DenseRank => false,
+            WindowCall::Aggregate(aggregate, Frame { start, end }) => {
+                matches!(aggregate.reducer, Reducer::First | Reducer::Last)
+                    || [start, end].iter().any(|it| matches!(it, Bound::Rows(_)))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -231,6 +251,18 @@ impl Plan {
         Plan::Window { input: Box::new(self), partition, order, calls }
     }
 
+    /// Takes a tree of inner joins apart.
+    pub fn flatten(self, tables: &mut Vec<Plan>, conditions: &mut Vec<Expr>) {
+        match self {
+            Plan::Join { kind: JoinKind::Inner, left, right, on } => {
+                left.flatten(tables, conditions);
+                right.flatten(tables, conditions);
+                conditions.extend(on);
+            }
+            table => tables.push(table),
+        }
+    }
+
     pub fn inputs(&self) -> Vec<&Plan> {
         spend(8);
         match self {
@@ -289,11 +321,8 @@ impl Plan {
                 let mut exprs: Vec<&mut Expr> =
                     partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr)).collect();
                 for (_, call) in calls {
-                    if let WindowCall::Aggregate(aggregate, Frame { start, end }) = call {
-                        exprs.extend(aggregate_exprs(aggregate));
-                        for bound in [start, end] {
-                            exprs.extend(if let Bound::Value(expr) = bound { Some(expr) } else { None });
-                        }
+                    if let WindowCall::Aggregate(aggregate, frame) = call {
+                        exprs.extend(aggregate_exprs(aggregate).chain(frame.values_mut()));
                     }
                 }
                 exprs

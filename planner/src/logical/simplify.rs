@@ -1,11 +1,11 @@
 //! Identities that hold in three-valued logic, applied as each call is made.
 
-use num_traits::Zero;
+use num_traits::{Signed, Zero};
 use orq_circuit::Quotient;
 use orq_meter::spend;
 use rustc_hash::FxHashSet;
 
-use super::{Constant, Expr, Func, power_of_ten};
+use super::{Constant, Expr, Func, Step, power_of_ten};
 
 /// Larger constants are left to the planner's limit on widths.
 const MAX_FOLDED_BITS: u64 = 512;
@@ -20,14 +20,19 @@ pub(super) fn simplified(func: Func, args: Vec<Expr>) -> Expr {
         (Func::Same, [Expr::Constant(Constant::Null), other] | [other, Expr::Constant(Constant::Null)]) => {
             Some(other.apply(Func::IsNull))
         }
-        (Func::IsTrue | Func::Same | Func::Greatest | Func::Least | Func::Single, _) => None,
+        (Func::Raise(_), [Expr::Constant(_), value]) if args[0] != Expr::TRUE => Some(value.clone()),
+        (Func::Checked(_), [result, Expr::Constant(Constant::Null)]) => Some(result.clone()),
+        (Func::IsTrue | Func::Same | Func::Greatest | Func::Least, _) => None,
+        (Func::Single | Func::Raise(_) | Func::Checked(_), _) => None,
         _ if args.contains(&Expr::NULL) => Some(Expr::NULL),
         (Func::Not, [arg]) => not(arg),
         (Func::Equal | Func::Less, [a, b]) => compare(func, a, b),
         (Func::Add | Func::Subtract | Func::Multiply, [a, b]) => arithmetic(func, a, b),
         (Func::Divide { scale: 0, how: Quotient::Truncated } | Func::Remainder, [a, b]) => divide(func, a, b),
-        (Func::Round { digits: 0.., .. }, [value]) => value.as_integer().map(|_| value.clone()),
-        (Func::Within, [value, low, high]) => within(value, low, high),
+        (Func::Round { digits, .. }, [value @ Expr::Constant(Constant::Number(_, scale))]) => {
+            (i64::from(*scale) <= i64::from(digits)).then(|| value.clone())
+        }
+        (Func::Within | Func::Fit(_), [value, low, high]) => within(value, low, high),
         _ => None,
     };
     simpler.unwrap_or_else(|| Expr::plain_call(func, args))
@@ -68,7 +73,11 @@ fn is_null(arg: &Expr) -> Option<Expr> {
         return Some(boolean(*constant == Constant::Null));
     }
     match arg.as_call()? {
-        (Func::IsNull | Func::IsTrue | Func::Same, _) if !arg.may_fail() => Some(Expr::FALSE),
+        (Func::IsNull | Func::IsTrue | Func::Same, _) if !arg.may_fail() && !arg.has_fallible_step() => {
+            Some(Expr::FALSE)
+        }
+        (Func::Fit(Step::Interval), [months, ..]) => Some(months.apply(Func::IsNull)),
+        (Func::Interval, args) => Some(Expr::any(args.iter().map(|arg| arg.apply(Func::IsNull)))),
         (Func::Add | Func::Subtract | Func::Multiply | Func::Equal | Func::Less | Func::Not | Func::Midnight, args) => {
             Some(Expr::any(args.iter().map(|arg| arg.apply(Func::IsNull))))
         }
@@ -120,7 +129,11 @@ fn divide(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
 }
 
 fn within(value: &Expr, low: &Expr, high: &Expr) -> Option<Expr> {
-    (low.as_integer()?..=high.as_integer()?).contains(&value.as_integer()?).then(|| value.clone())
+    let is_at_most = |a: &Expr, b: &Expr| match arithmetic(Func::Subtract, b, a) {
+        Some(Expr::Constant(Constant::Number(difference, _))) => !difference.is_negative(),
+        _ => false,
+    };
+    (is_at_most(low, value) && is_at_most(value, high)).then(|| value.clone())
 }
 
 fn arithmetic(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {

@@ -39,17 +39,6 @@ struct Part {
     classes: BTreeMap<usize, ColumnId>,
 }
 
-fn flatten(plan: Plan, tables: &mut Vec<Plan>, conditions: &mut Vec<Expr>) {
-    match plan {
-        Plan::Join { kind: JoinKind::Inner, left, right, on } => {
-            flatten(*left, tables, conditions);
-            flatten(*right, tables, conditions);
-            conditions.extend(on);
-        }
-        table => tables.push(table),
-    }
-}
-
 /// Splits the aggregates over the first of the `candidates` for the reduced side's columns that allows it.
 pub fn split_over(
     candidates: [&ColumnSet; 2],
@@ -66,7 +55,7 @@ pub fn split_over(
 impl Lowering<'_> {
     pub(super) fn block(&mut self, plan: Plan, demand: &mut Demand) -> Result<Relation> {
         let (mut plans, mut conditions) = (Vec::new(), Vec::new());
-        flatten(plan, &mut plans, &mut conditions);
+        plan.flatten(&mut plans, &mut conditions);
         let needed: ColumnSet = demand.columns().union(&columns_of(&conditions)).copied().collect();
         let tables = plans.into_iter().map(|plan| self.lower(plan, &needed)).collect::<Result<_>>()?;
         let tables = self.evaluate_at_source(tables, &mut conditions, demand)?;

@@ -90,7 +90,9 @@ impl Lowering<'_> {
         self.largest_table = largest_table(&plan, &|table| self.context.tables[table].rows);
         let mut exprs: Vec<Expr> = outputs.iter().map(|output| output.expr.clone()).collect();
         let mut selection = selection.cloned();
-        let waits = selection.as_ref().is_some_and(Selection::drops_rows) && self.rules.allows(Rule::LateFetch);
+        // An output must not fail on a row that the limit drops.
+        let is_late = self.rules.allows(Rule::LateFetch) || exprs.iter().any(Expr::may_fail);
+        let waits = selection.as_ref().is_some_and(Selection::drops_rows) && is_late;
         let early = if waits { columns_of(&exprs).into_iter().map(Expr::from).collect() } else { exprs.clone() };
         let keys = selection.iter().flat_map(|it| &it.order).map(|key| key.expr.clone());
         let mut demand = Demand { exprs: keys.chain(early).collect(), aggregates: None };

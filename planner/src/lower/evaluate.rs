@@ -111,6 +111,10 @@ impl Lowering<'_> {
                         SqlError::new("a subquery used as a value gave more than one row").code(ErrorCode::Cardinality),
                     );
                 }
+                if let Func::Raise(error) = func {
+                    let failed = self.graph.and(live, args[0].is_true(self.graph));
+                    self.fail_if(self.graph.any_row(failed, rows.count), self.names.errors[error].clone());
+                }
                 match func {
                     Func::User(place) => self.names.functions.get(place).apply(self.graph, &args)?,
                     _ => value::apply(self.graph, func, &args)?,

@@ -177,6 +177,13 @@ impl<'a> Lowering<'a> {
             Plan::Values { columns, rows } => {
                 self.operator("Values", String::new(), &[], |this| Ok(this.values(&columns, &rows)))
             }
+            Plan::Filter { input, conditions } if conditions.iter().any(Expr::may_fail) => {
+                // These must stay above the joins, but their parts that cannot fail need not.
+                let columns = wanted.iter().map(|&column| Expr::from(column));
+                let mut inner = Demand { exprs: conditions.iter().cloned().chain(columns).collect(), aggregates: None };
+                let input = self.lower_for(*input, &mut inner)?;
+                self.filter_operator(input, &inner.exprs[..conditions.len()], &wanted)
+            }
             Plan::Filter { input, conditions } => {
                 let input = self.lower(*input, &needed)?;
                 self.filter_operator(input, &conditions, &wanted)

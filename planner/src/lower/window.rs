@@ -7,7 +7,7 @@ use orq_cost::{Keep, Pattern, Route, Ties};
 use super::partial::Partial;
 use super::relation::Relation;
 use super::{Lowering, Result};
-use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, Reducer, SortKey, WindowCall};
+use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, SortKey, WindowCall};
 use crate::value::{Column, Data, Movement, Number};
 
 /// Sorted rows cut into runs, read in one direction.
@@ -57,17 +57,6 @@ impl Runs<'_> {
     }
 }
 
-fn depends_on_ties(call: &WindowCall) -> bool {
-    match call {
-        WindowCall::RowNumber => true,
-        WindowCall::Rank | WindowCall::DenseRank => false,
-        WindowCall::Aggregate(aggregate, Frame { start, end }) => {
-            matches!(aggregate.reducer, Reducer::First | Reducer::Last)
-                || [start, end].iter().any(|it| matches!(it, Bound::Rows(_)))
-        }
-    }
-}
-
 impl Lowering<'_> {
     pub(super) fn window(
         &mut self,
@@ -87,7 +76,7 @@ impl Lowering<'_> {
         let word = [&order_word[..], &group_word].concat();
         // Ties must not show the order of the owners' files.
         let may_tie = !input.is_unique(&[&keys[..], &order_keys].concat(), &[]);
-        let sort = if may_tie && calls.iter().any(|(_, call)| depends_on_ties(call)) {
+        let sort = if may_tie && calls.iter().any(|(_, call)| call.depends_on_ties()) {
             self.sort(&word, rows, rows, Ties::Random)?
         } else {
             self.gathering_sort(&word, rows)?

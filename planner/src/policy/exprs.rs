@@ -63,8 +63,8 @@ impl Walk<'_> {
         };
         let args = call.args.as_slice();
         match call.func {
-            Func::Midnight => self.trace(&args[0]),
-            Func::Single => {
+            Func::Midnight | Func::Checked(_) | Func::Statistic(_) => self.trace(&args[0]),
+            Func::Single | Func::Raise(_) => {
                 self.test(&args[0]);
                 self.trace(&args[1])
             }
@@ -92,7 +92,7 @@ impl Walk<'_> {
                 value if survives_rounding(value.size.grain, digits) => value,
                 value => bend(expr, vec![value]),
             },
-            Func::Within => match self.trace(&args[0]) {
+            Func::Within | Func::Fit(_) => match self.trace(&args[0]) {
                 value if lies_within(&value, &args[1..]) => value,
                 value => bend(expr, vec![value]),
             },

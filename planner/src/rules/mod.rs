@@ -6,6 +6,7 @@
 mod decorrelate;
 pub(crate) mod eager_projection;
 mod factor_or;
+pub(crate) mod faults;
 mod filter_pushdown;
 mod fuse_group_join;
 pub(crate) mod pre_aggregate;
@@ -123,13 +124,16 @@ impl Rules {
 }
 
 pub(crate) fn rewrite(mut query: Query, rules: &Rules) -> Result<Query, SqlError> {
-    let (wanted, names) = (query.wanted(), &mut query.names);
     // Pruning first spares the later passes the subqueries that only NULL handling asked for.
+    let wanted = query.wanted();
     let mut plan = eager_projection::apply(query.plan, &wanted, rules);
     plan = factor_or::apply(plan, rules);
-    plan = decorrelate::apply(plan, names, rules)?;
-    plan = filter_pushdown::apply(plan, rules);
-    plan = pre_aggregate::apply_to_outer_joins(plan, names, rules);
+    plan = decorrelate::apply(plan, &mut query.names, rules)?;
+    query.plan = filter_pushdown::apply(plan, rules);
+    // From here on, rules may evaluate a step on rows that the query does not ask it for.
+    faults::apply(&mut query)?;
+    let wanted = query.wanted();
+    plan = pre_aggregate::apply_to_outer_joins(query.plan, &mut query.names, rules);
     plan = subquery_pushdown::apply(plan, rules);
     plan = filter_pushdown::apply(plan, rules);
     query.plan = eager_projection::apply(plan, &wanted, rules);

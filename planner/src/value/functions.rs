@@ -3,7 +3,7 @@
 use num_bigint::BigInt;
 use num_integer::Integer;
 use orq_catalog::{DOUBLE_SCALE, MICROS_PER_DAY, SqlError};
-use orq_circuit::{Bit, Graph, Int, Quotient, Text, calendar, math};
+use orq_circuit::{Bit, Graph, Int, Text, calendar, math};
 
 use super::{Column, Data, Number, select, words};
 use crate::limits::MAX_COMPUTED_TEXT;
@@ -46,7 +46,8 @@ pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlEr
             let chosen = select(graph, graph.or(first.null, beaten), &rest, first);
             Column::new(chosen.data, graph.and(first.null, rest.null))
         }),
-        Func::Single => args[1].clone(),
+        Func::Single | Func::Raise(_) => args[1].clone(),
+        Func::Checked(_) | Func::Statistic(_) => args[0].clone(),
         _ if args.iter().any(|arg| arg.null == Bit::ONE) => Column::NULL,
         _ => {
             let (data, fault) = strict(graph, func, args)?;
@@ -120,14 +121,13 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
         }
         Func::FloorDivide => scaled(int(0).floor_divide(graph, &constant(1)), 0),
         Func::FloorRest => scaled(int(0).floor_divide_with_rest(graph, &constant(1)).1, 0),
-        Func::Divide { scale, .. } | Func::Average { scale } => {
-            let how = if let Func::Divide { how, .. } = func { how } else { Quotient::Rounded };
+        Func::Divide { scale, how } | Func::Average { scale, how } => {
             let (quotient, by_zero) =
                 number(0).divide(graph, &number(1), scale, how, matches!(func, Func::Average { .. }));
             return Ok((Data::Number(quotient), by_zero));
         }
         Func::Round { digits, how } => Data::Number(number(0).round(graph, digits, how)),
-        Func::Within => {
+        Func::Within | Func::Fit(_) => {
             let value = number(0);
             let in_units =
                 |index: usize| (constant(index) * power_of_ten(value.scale), power_of_ten(number(index).scale));
@@ -184,6 +184,7 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             unreachable!("{func:?} takes NULL")
         }
         Func::Coalesce | Func::Greatest | Func::Least | Func::Single => unreachable!("{func:?} takes NULL"),
+        Func::Raise(_) | Func::Checked(_) | Func::Statistic(_) => unreachable!("{func:?} takes NULL"),
     };
     Ok((data, Bit::ZERO))
 }

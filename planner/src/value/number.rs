@@ -1,6 +1,7 @@
 //! Exact decimals, held as bits, in a ring, or both.
 
 use num_bigint::BigInt;
+use num_integer::Integer;
 use num_traits::{One, Signed, Zero};
 use orq_circuit::{Bit, Graph, Int, Num, Quotient};
 
@@ -205,9 +206,10 @@ impl Number {
         let wanted = scale + divisor.scale;
         let dividend = self.int_at(graph, wanted.max(self.scale));
         let by = divisor.int_at(graph, divisor.scale + self.scale.saturating_sub(wanted));
-        let mean = self.terms.as_ref().filter(|_| is_mean && scale >= self.scale).map(|(low, high)| {
-            let unit = power_of_ten(scale - self.scale);
-            (low * &unit, high * unit)
+        let mean = self.terms.as_ref().filter(|_| is_mean).map(|(low, high)| {
+            let up = power_of_ten(scale);
+            let down = power_of_ten(self.scale);
+            ((low * &up).div_floor(&down), (high * up).div_ceil(&down))
         });
         let bound = mean.as_ref().map(|(low, high)| low.abs().max(high.abs()));
         let mut quotient = dividend.divide(graph, &by, how, bound.as_ref());

@@ -18,6 +18,9 @@ pub enum Quotient {
     Truncated,
     /// To the nearest, and half away from zero.
     Rounded,
+    /// To the odd one of its two neighbours, unless it is exact. It then compares with every even number as the true
+    /// quotient does.
+    Odd,
 }
 
 impl Int {
@@ -74,6 +77,13 @@ impl Int {
                 let bound = bound.map(|bound| bound * 2 + 1);
                 let twice = dividend.times(graph, &BigInt::from(2)).divide_unsigned(graph, &by, bound.as_ref()).0;
                 twice.plus(&BigInt::one()).shift_right(graph, 1)
+            }
+            Quotient::Odd => {
+                let (quotient, rest) = dividend.divide_unsigned(graph, &by, bound);
+                let mut word = quotient.word_above(graph, &BigInt::zero());
+                word.resize(word.len().max(1), Bit::ZERO);
+                word[0] = graph.or(word[0], graph.not(rest.is_zero(graph)));
+                Int::unsigned(word).within(&quotient.low, &(&quotient.high | BigInt::one()))
             }
         };
         magnitude.negate_if(graph, graph.xor(self.is_negative(graph), divisor.is_negative(graph)))

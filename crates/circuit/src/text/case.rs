@@ -1,31 +1,100 @@
-//! Upper and lower case, for the letters whose other case has as many bytes.
+//! Upper and lower case, by Unicode's mapping of one character to one.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use super::cast::is_digit;
 use super::search::byte_is;
-use super::{Byte, Text, is_continuation};
+use super::{Byte, MAX_CHARACTER_BYTES, Text, is_continuation};
 use crate::{Bit, Graph};
 
-/// Latin-1 with Latin Extended-A, and Greek with Cyrillic.
-const TWO_BYTE_LETTERS: [RangeInclusive<char>; 2] = ['\u{80}'..='\u{17f}', '\u{370}'..='\u{4ff}'];
 /// The bit in which the cases of an ASCII letter differ.
 const CASE_BIT: usize = 5;
+/// The bits of a later byte of a character that tell it from others.
+const PAYLOAD_BITS: usize = 6;
+/// No later character has a case.
+const LAST_LETTER: char = '\u{1ffff}';
 
-/// The one character of `mapping`, if it is one that the circuits put for `character`.
-fn simple(character: char, mut mapping: impl ExactSizeIterator<Item = char>) -> char {
-    let covered = character.is_ascii() || TWO_BYTE_LETTERS.iter().any(|block| block.contains(&character));
-    let mapped = if covered && mapping.len() == 1 { mapping.next() } else { None };
-    mapped.filter(|mapped| mapped.len_utf8() == character.len_utf8()).unwrap_or(character)
+/// After a byte's own planes comes one that says whether the byte has become a gap.
+const GAP: usize = 8;
+
+/// What a mapping does to the letters past ASCII, by all their bytes but the last.
+type Changes = BTreeMap<Vec<u8>, Flips>;
+
+/// For each byte of a letter and each plane, the payloads of the last bytes for which it flips, as a set of bits.
+type Flips = [[u64; GAP + 1]; MAX_CHARACTER_BYTES];
+
+static TO_LOWER: LazyLock<Changes> = LazyLock::new(|| changes('\u{80}'..=LAST_LETTER, lower_character));
+static TO_UPPER: LazyLock<Changes> = LazyLock::new(|| changes('\u{80}'..=LAST_LETTER, upper_character));
+
+/// The only letters past ASCII whose lower case is in it: a dotted I and the sign for kelvin.
+const LOWER_IN_ASCII: [char; 2] = ['\u{130}', '\u{212a}'];
+
+/// A text has a fixed room, so a letter stays as it is if its other case has more bytes.
+fn unless_longer(character: char, mapped: Option<char>) -> char {
+    mapped.filter(|mapped| mapped.len_utf8() <= character.len_utf8()).unwrap_or(character)
 }
 
 pub(super) fn lower_character(character: char) -> char {
-    simple(character, character.to_lowercase())
+    // Only the dotted I becomes two characters, of which the second is its dot.
+    unless_longer(character, character.to_lowercase().next())
 }
 
 fn upper_character(character: char) -> char {
-    simple(character, character.to_uppercase())
+    let mut upper = character.to_uppercase();
+    let mapped = match character {
+        _ if upper.len() == 1 => upper.next(),
+        // A Greek letter with an iota below it has a capital that keeps the iota there.
+        '\u{1f80}'..='\u{1ff3}' => (character..'\u{2000}').skip(1).find(|&it| lower_character(it) == character),
+        _ => None,
+    };
+    unless_longer(character, mapped)
+}
+
+fn changes(letters: impl Iterator<Item = char>, map: fn(char) -> char) -> Changes {
+    let mut changes = Changes::new();
+    for letter in letters.filter(|&letter| map(letter) != letter) {
+        let old = String::from(letter).into_bytes();
+        let mut new = [0; MAX_CHARACTER_BYTES];
+        map(letter).encode_utf8(&mut new);
+        let last = old.len() - 1;
+        let flips = changes.entry(old[..last].to_vec()).or_default();
+        for offset in 0..old.len() {
+            let flipped = u64::from(old[offset] ^ new[offset]) | u64::from(new[offset] == 0) << GAP;
+            for (plane, payloads) in flips[offset].iter_mut().enumerate() {
+                *payloads |= (flipped >> plane & 1) << payload(old[last]);
+            }
+        }
+    }
+    changes
+}
+
+fn payload(byte: u8) -> usize {
+    usize::from(byte) % (1 << PAYLOAD_BITS)
+}
+
+/// Tests the payload of one byte.
+struct Payload {
+    is: Vec<Bit>,
+    /// Whether it is this value, or a lower one that is as odd.
+    reaches: Vec<Bit>,
+}
+
+impl Payload {
+    fn of(graph: &Graph, byte: &Byte) -> Payload {
+        let is = graph.one_hot(&byte[..PAYLOAD_BITS], 1 << PAYLOAD_BITS);
+        let mut reaches = is.clone();
+        for value in 2..reaches.len() {
+            reaches[value] = graph.xor(reaches[value], reaches[value - 2]);
+        }
+        Payload { is, reaches }
+    }
+
+    /// Letters of one case come in runs, or take turns with the other case, so a set has few edges.
+    fn is_among(&self, graph: &Graph, set: u64) -> Bit {
+        let edges = set ^ set >> 2;
+        graph.parity((0..self.reaches.len()).filter(|value| edges >> value & 1 == 1).map(|value| self.reaches[value]))
+    }
 }
 
 /// Whether the byte is an ASCII letter, in lower case or else in upper.
@@ -37,78 +106,101 @@ fn is_letter(graph: &Graph, byte: &Byte, lower: bool) -> Bit {
     graph.all([graph.not(byte[7]), byte[6], graph.not_if(byte[CASE_BIT], !lower), in_alphabet])
 }
 
-/// For each run of 16 code points in which `map` changes any, the bits that it flips in each.
-fn flips(map: fn(char) -> char) -> BTreeMap<usize, [usize; 16]> {
-    let mut runs: BTreeMap<usize, [usize; 16]> = BTreeMap::new();
-    for letter in TWO_BYTE_LETTERS.into_iter().flatten().filter(|&letter| map(letter) != letter) {
-        runs.entry(letter as usize / 16).or_default()[letter as usize % 16] = letter as usize ^ map(letter) as usize;
+/// A text whose letters have been mapped where they stand. One that got shorter is followed by gaps.
+struct Mapped {
+    bytes: Vec<Byte>,
+    gaps: Vec<Bit>,
+}
+
+impl Mapped {
+    fn closed_up(self, graph: &Graph) -> Text {
+        let text = Text { bytes: self.bytes };
+        if self.gaps.iter().all(|&gap| gap == Bit::ZERO) { text } else { text.without_gaps(graph, &self.gaps) }
     }
-    runs
 }
 
 impl Text {
-    /// Maps ASCII, U+0080 to U+017F (Latin-1, Latin Extended-A) and U+0370 to U+04FF (Greek, Cyrillic). A letter whose
-    /// other case is several characters or has another length, such as `İ`, `ı`, `ſ` or `ß`, stays as it is.
+    /// A letter whose other case is several characters or has more bytes, such as `ß` or `ɐ`, stays as it is.
     pub fn lower(&self, graph: &Graph) -> Text {
-        self.map_letters(graph, lower_character, false)
+        match self.as_constant() {
+            Some(constant) => Text::constant(&String::from_iter(constant.chars().map(lower_character))),
+            None => self.map_letters(graph, &TO_LOWER, false).closed_up(graph),
+        }
     }
 
     /// Covers the same letters as [`lower`](Text::lower).
     pub fn upper(&self, graph: &Graph) -> Text {
-        self.map_letters(graph, upper_character, true)
+        match self.as_constant() {
+            Some(constant) => Text::constant(&String::from_iter(constant.chars().map(upper_character))),
+            None => self.map_letters(graph, &TO_UPPER, true).closed_up(graph),
+        }
     }
 
     /// Upper case at the start of each word, and lower case elsewhere. Past ASCII, only the signs of Latin-1 below
     /// U+00C0 and those from U+2000 to U+2FFF part words.
     pub fn initcap(&self, graph: &Graph) -> Text {
-        let (upper, lower) = (self.upper(graph), self.lower(graph));
+        let upper = self.map_letters(graph, &TO_UPPER, true);
+        let mut mapped = self.map_letters(graph, &TO_LOWER, false);
         let is = |at: usize, back: usize, lead| at.checked_sub(back).map(|at| byte_is(graph, &self.bytes[at], lead));
         // Whether a character that ends at this byte is part of a word.
         let in_word = |at: usize| {
+            let byte = &self.bytes[at];
             let sign = graph.any([is(at, 1, 0xc2), is(at, 2, 0xe2)].into_iter().flatten());
-            let ascii = graph.xor(is_letter(graph, &lower.bytes[at], true), is_digit(graph, &self.bytes[at]));
-            graph.xor(ascii, graph.and_not(self.bytes[at][7], sign))
+            let ascii = [is_letter(graph, byte, true), is_letter(graph, byte, false), is_digit(graph, byte)];
+            graph.xor(graph.parity(ascii), graph.and_not(byte[7], sign))
         };
-        let follows_word = |at: usize, back: usize| at.checked_sub(back).map_or(Bit::ZERO, in_word);
-        let byte = |at: usize| {
-            let inside = graph.mux(is_continuation(graph, &self.bytes[at]), follows_word(at, 2), follows_word(at, 1));
-            std::array::from_fn(|bit| graph.mux(inside, lower.bytes[at][bit], upper.bytes[at][bit]))
-        };
-        Text { bytes: (0..lower.max_bytes()).map(byte).collect() }
+        let follows_word = Vec::from_iter((0..self.max_bytes()).map(|at| at.checked_sub(1).map_or(Bit::ZERO, in_word)));
+        for at in 0..self.max_bytes() {
+            // The last byte up to this one that starts a character decides.
+            let mut inside = Bit::ZERO;
+            let earliest = at.saturating_sub(MAX_CHARACTER_BYTES - 1);
+            for (byte, &follows) in self.bytes[earliest..=at].iter().zip(&follows_word[earliest..]) {
+                inside = graph.mux(is_continuation(graph, byte), inside, follows);
+            }
+            mapped.bytes[at] =
+                std::array::from_fn(|bit| graph.mux(inside, mapped.bytes[at][bit], upper.bytes[at][bit]));
+            mapped.gaps[at] = graph.mux(inside, mapped.gaps[at], upper.gaps[at]);
+        }
+        mapped.closed_up(graph)
     }
 
-    pub(super) fn lower_ascii(&self, graph: &Graph) -> Text {
-        self.flip_ascii(graph, false)
+    /// Lower case for just those letters that could then match a pattern of ASCII.
+    pub(super) fn lower_for_ascii(&self, graph: &Graph, pattern: &str) -> Text {
+        let pattern = pattern.to_ascii_lowercase();
+        let letters = LOWER_IN_ASCII.into_iter().filter(|&letter| pattern.contains(lower_character(letter)));
+        self.map_letters(graph, &changes(letters, lower_character), false).closed_up(graph)
     }
 
-    fn flip_ascii(&self, graph: &Graph, from_lower: bool) -> Text {
-        let mut flipped = self.clone();
-        for byte in &mut flipped.bytes {
+    fn map_letters(&self, graph: &Graph, changes: &Changes, from_lower: bool) -> Mapped {
+        let mut mapped = Mapped { bytes: self.bytes.clone(), gaps: vec![Bit::ZERO; self.max_bytes()] };
+        for byte in &mut mapped.bytes {
             byte[CASE_BIT] = graph.xor(byte[CASE_BIT], is_letter(graph, byte, from_lower));
         }
-        flipped
-    }
-
-    fn map_letters(&self, graph: &Graph, map: fn(char) -> char, from_lower: bool) -> Text {
-        if let Some(constant) = self.as_constant() {
-            return Text::constant(&constant.chars().map(map).collect::<String>());
+        if changes.is_empty() {
+            return mapped;
         }
-        let (mut mapped, runs) = (self.flip_ascii(graph, from_lower), flips(map));
-        for (at, pair) in self.bytes.windows(2).enumerate() {
-            // The bytes 110xxxxx 10yyyyyy hold the code point xxxxxyyyyyy.
-            let (lead, tail) = (pair[0], pair[1]);
-            let is_lead = graph.all([lead[7], lead[6], graph.not(lead[5])]);
-            let columns = graph.one_hot(&tail[..4], 16);
-            let middles = graph.one_hot(&[tail[4], tail[5], lead[0], lead[1]], 16);
-            let tops: Vec<Bit> = graph.one_hot(&lead[2..5], 8).into_iter().map(|top| graph.and(top, is_lead)).collect();
-            for bit in 0..11 {
-                let flip = graph.and_sum(runs.iter().map(|(run, flips)| {
-                    let flipped = (0..16).filter(|&column| flips[column] >> bit & 1 == 1);
-                    (graph.and(tops[run / 16], middles[run % 16]), graph.parity(flipped.map(|column| columns[column])))
-                }));
-                let plane = if bit < 6 { &mut mapped.bytes[at + 1][bit] } else { &mut mapped.bytes[at][bit - 6] };
-                *plane = graph.xor(*plane, flip);
+        let payloads = Vec::from_iter(self.bytes.iter().map(|byte| Payload::of(graph, byte)));
+        // For each plane of each byte, pairs of conditions that flip it where both hold.
+        let mut flips: Vec<[Vec<(Bit, Bit)>; GAP + 1]> = vec![Default::default(); self.max_bytes()];
+        for start in 0..self.max_bytes() {
+            for (prefix, sets) in changes.iter().filter(|(prefix, _)| start + prefix.len() < self.max_bytes()) {
+                let mut has_prefix = graph.and(self.bytes[start][7], self.bytes[start][6]);
+                for (own, &byte) in payloads[start..].iter().zip(prefix) {
+                    has_prefix = graph.and(has_prefix, own.is[payload(byte)]);
+                }
+                let last = &payloads[start + prefix.len()];
+                for (of_byte, sets) in flips[start..].iter_mut().zip(sets) {
+                    for (pairs, &set) in of_byte.iter_mut().zip(sets).filter(|(_, set)| **set != 0) {
+                        pairs.push((has_prefix, last.is_among(graph, set)));
+                    }
+                }
             }
+        }
+        for (at, [planes @ .., gap]) in flips.into_iter().enumerate() {
+            for (plane, pairs) in mapped.bytes[at].iter_mut().zip(planes) {
+                *plane = graph.xor(*plane, graph.and_sum(pairs));
+            }
+            mapped.gaps[at] = graph.and_sum(gap);
         }
         mapped
     }

@@ -145,6 +145,11 @@ impl Text {
         Text::from_planes(&shift_down(graph, &self.planes(), count, 8)).compact()
     }
 
+    /// Without the marked bytes, which are zero.
+    pub(super) fn without_gaps(&self, graph: &Graph, gaps: &[Bit]) -> Text {
+        Text { bytes: make_room(graph, &self.bytes, gaps, 1, 0).0 }.compact()
+    }
+
     /// The first bytes, as far as their flags are set.
     fn keeping(&self, graph: &Graph, kept: &[Bit]) -> Text {
         Text { bytes: self.bytes.iter().zip(kept).map(|(byte, &keep)| masked(graph, byte, keep)).collect() }.compact()

@@ -69,7 +69,7 @@ impl Text {
                 *literal = literal.chars().map(super::case::lower_character).collect();
             }
         }
-        let lowered = if constant.is_ascii() { self.lower_ascii(graph) } else { self.lower(graph) };
+        let lowered = if constant.is_ascii() { self.lower_for_ascii(graph, &constant) } else { self.lower(graph) };
         Ok(lowered.like_pieces(graph, &pieces))
     }
 

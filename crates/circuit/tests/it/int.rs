@@ -51,6 +51,7 @@ proptest! {
             (x.divide(g, &y, Quotient::Truncated, None), a / b),
             (x.divide(g, &y, Quotient::Rounded, None), rounded),
             (x.divide(g, &y, Quotient::Rounded, Some(&((a / b).abs() + 1).into())), rounded),
+            (x.divide(g, &y, Quotient::Odd, None), ((a / b).abs() | i128::from(a % b != 0)) * (a * b).signum()),
             (x.remainder(g, &y), a % b),
             (floor, a.div_euclid(b.abs())),
             (rest, a.rem_euclid(b.abs())),

@@ -182,7 +182,8 @@ proptest! {
 
 #[test]
 fn case_mapping() {
-    let every: String = ('\u{1}'..'\u{540}').chain(['Ⅷ', 'ẞ', '𐐀']).collect();
+    let has_case = |letter: &char| !letter.to_lowercase().eq(letter.to_uppercase());
+    let every: String = ('\u{1}'..'\u{180}').chain(('\u{180}'..=char::MAX).filter(has_case)).collect();
     for letters in characters(&every).chunks(64).map(String::from_iter) {
         let bench = Bench::new(false);
         let (g, secret, plain) = (&bench.graph, bench.text(&letters, 1), Text::constant(&letters));
@@ -190,9 +191,9 @@ fn case_mapping() {
         assert_eq!(Some(bench.read_text(&secret.upper(g))), plain.upper(g).as_constant());
     }
     let bench = Bench::new(false);
-    let mixed = bench.text("Az@[`{ Éÿ×ß Łž İıſ Ωςά Жёґ Ⅷ", 0);
-    assert_eq!(bench.read_text(&mixed.lower(&bench.graph)), "az@[`{ éÿ×ß łž İıſ ωςά жёґ Ⅷ");
-    assert_eq!(bench.read_text(&mixed.upper(&bench.graph)), "AZ@[`{ ÉŸ×ß ŁŽ İıſ ΩΣΆ ЖЁҐ Ⅷ");
+    let mixed = bench.text("Az@[`{ Éÿ×ß Łž İıſ Ωςά Жёґ Ⅷ Șț Ệữ ẞᾳ 𐐀", 0);
+    assert_eq!(bench.read_text(&mixed.lower(&bench.graph)), "az@[`{ éÿ×ß łž iıſ ωςά жёґ ⅷ șț ệữ ßᾳ 𐐨");
+    assert_eq!(bench.read_text(&mixed.upper(&bench.graph)), "AZ@[`{ ÉŸ×ß ŁŽ İIS ΩΣΆ ЖЁҐ Ⅷ ȘȚ ỆỮ ẞᾼ 𐐀");
 }
 
 #[test]

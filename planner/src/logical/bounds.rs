@@ -1,0 +1,334 @@
+//! The values that a number can take, by the types and `CHECK`s alone. No size of a table and no filter counts.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use num_bigint::BigInt;
+use num_traits::Signed;
+use orq_catalog::{Column, DOUBLE_SCALE, Encoding, MICROS_PER_DAY, Schema, SqlType};
+use orq_circuit::calendar::{self, Field};
+use orq_circuit::math::Function;
+use orq_circuit::{Graph, Int};
+use orq_cost::MAX_ROWS;
+use orq_meter::spend;
+use rustc_hash::FxHashMap;
+
+use super::{
+    Aggregate, ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Plan, Range, Reducer, Statistic, TextFunc,
+    WindowCall, power_of_ten,
+};
+use crate::limits::MAX_COMPUTED_TEXT;
+
+/// The ranges of a plan's columns, and so of expressions on them.
+#[derive(Default)]
+pub struct Bounds {
+    columns: BTreeMap<ColumnId, Range>,
+    known: RefCell<FxHashMap<Expr, Option<Range>>>,
+}
+
+impl Bounds {
+    pub fn of_plan(plan: &Plan, schema: &Schema) -> Bounds {
+        let mut bounds = Bounds::default();
+        bounds.add_columns(plan, schema);
+        bounds
+    }
+
+    /// There is no range for what is not a number, date or interval, nor for a number too large to be computed.
+    pub fn of(&self, expr: &Expr) -> Option<Range> {
+        let (func, args) = match expr {
+            Expr::Column(column) => return self.columns.get(column).cloned(),
+            Expr::Constant(constant) => return of_constant(constant),
+            Expr::Call(call) => (call.func, &call.args),
+        };
+        if let Some(range) = self.known.borrow().get(expr) {
+            return range.clone();
+        }
+        spend(200);
+        let mut range = self.of_call(func, args).filter(Range::is_computable);
+        if let Some(range) = range.as_mut().filter(|_| !matches!(func, Func::Average { .. })) {
+            range.counts_rows = args.iter().filter_map(|arg| self.of(arg)).any(|arg| arg.counts_rows);
+        }
+        self.known.borrow_mut().insert(expr.clone(), range.clone());
+        range
+    }
+
+    /// The range of a mathematical function before it is held to that of a `DOUBLE PRECISION`.
+    pub fn of_unlimited(&self, func: Func, args: &[Expr]) -> Option<Range> {
+        let x = self.of(args.first()?)?;
+        let size = x.whole_magnitude();
+        let most = match func {
+            Func::Math(Function::Exp) => return Some(Range::whole(0, exponential(&x.ceiling())?).inexact()),
+            Func::Math(Function::Sinh | Function::Cosh) => exponential(&size)?,
+            Func::Math(Function::Cbrt) => size.cbrt() + 1,
+            Func::Math(Function::Sqrt) => size.sqrt() + 1,
+            Func::Math(Function::Degrees) => size * 58,
+            Func::Math(Function::Radians) => size / 57 + 1,
+            Func::Math(Function::Ln | Function::Log10) => binary_logarithm(&x) * 7 / 10 + 1,
+            Func::Math(Function::Log2) => binary_logarithm(&x),
+            Func::Math(Function::Sin | Function::Cos | Function::Tanh) => 1.into(),
+            Func::Math(Function::Asin | Function::Acos | Function::Atan) | Func::Atan2 => 4.into(),
+            Func::Power => power(&x, &self.of(&args[1])?)?,
+            // The logarithm of a base other than one is at least half a unit of that base from zero.
+            Func::Log => power_of_ten(x.scale) * 2 * binary_logarithm(&self.of(&args[1])?),
+            _ => return None,
+        };
+        let mut range = Range::whole(-&most, most).inexact();
+        range.counts_rows = args.iter().filter_map(|arg| self.of(arg)).any(|arg| arg.counts_rows);
+        Some(range)
+    }
+
+    fn add_columns(&mut self, plan: &Plan, schema: &Schema) {
+        for input in plan.inputs() {
+            self.add_columns(input, schema);
+        }
+        match plan {
+            Plan::Scan { table, columns } => {
+                for &(id, place) in columns {
+                    self.define(id, of_stored(&schema.tables[*table].columns[place]));
+                }
+            }
+            Plan::Values { columns, rows } => {
+                for (place, &id) in columns.iter().enumerate() {
+                    let values = rows.iter().map(|row| &row[place]).filter(|value| **value != Constant::Null);
+                    self.define(id, Range::around(values.map(of_constant)));
+                }
+            }
+            Plan::Extend { columns, .. } => {
+                for (id, expr) in columns {
+                    self.define(*id, self.of(expr));
+                }
+            }
+            Plan::GroupJoin { aggregates, .. } => self.add_aggregates(aggregates),
+            Plan::Aggregate { keys, aggregates, .. } => {
+                for (id, key) in keys {
+                    self.define(*id, self.of(key));
+                }
+                self.add_aggregates(aggregates);
+            }
+            Plan::Window { calls, .. } => {
+                for (id, call) in calls {
+                    let range = match call {
+                        WindowCall::Aggregate(aggregate, _) => self.of_aggregate(aggregate),
+                        _ => Some(Range::whole(1, MAX_ROWS)),
+                    };
+                    self.define(*id, range);
+                }
+            }
+            Plan::Union { columns, inputs } => {
+                for (place, &id) in columns.iter().enumerate() {
+                    self.define(id, self.of_any(inputs.iter().map(|(_, exprs)| &exprs[place])));
+                }
+            }
+            Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}
+        }
+    }
+
+    fn add_aggregates(&mut self, aggregates: &[(ColumnId, Aggregate)]) {
+        for (id, aggregate) in aggregates {
+            self.define(*id, self.of_aggregate(aggregate));
+        }
+    }
+
+    fn define(&mut self, id: ColumnId, range: Option<Range>) {
+        match range {
+            Some(range) => self.columns.insert(id, range),
+            None => self.columns.remove(&id),
+        };
+    }
+
+    fn of_aggregate(&self, aggregate: &Aggregate) -> Option<Range> {
+        let argument = self.of(&aggregate.argument)?;
+        match aggregate.reducer {
+            Reducer::Sum | Reducer::Count => Some(argument.summed()),
+            Reducer::Min | Reducer::Max | Reducer::Only | Reducer::First | Reducer::Last => Some(argument),
+            Reducer::User(_) => None,
+        }
+    }
+
+    fn of_any<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<Range> {
+        Range::around(exprs.into_iter().filter(|expr| **expr != Expr::NULL).map(|expr| self.of(expr)))
+    }
+
+    fn of_call(&self, func: Func, args: &[Expr]) -> Option<Range> {
+        let arg = |index: usize| self.of(&args[index]);
+        Some(match func {
+            Func::Case => {
+                let (branches, default) = args.as_chunks::<2>();
+                self.of_any(branches.iter().map(|[_, result]| result).chain(default))?
+            }
+            Func::Coalesce => self.of_any(args)?,
+            Func::Greatest | Func::Least => self.of_extreme(func, args)?,
+            Func::Single | Func::Raise(_) => arg(1)?,
+            Func::Checked(_) => arg(0)?,
+
+            Func::Add => arg(0)?.plus(&arg(1)?),
+            Func::Subtract => arg(0)?.plus(&arg(1)?.negated()),
+            Func::Multiply if args[0] == args[1] => arg(0)?.abs().times(&arg(0)?.abs()),
+            Func::Multiply => arg(0)?.times(&arg(1)?),
+            Func::Abs => arg(0)?.abs(),
+            Func::Remainder => arg(0)?.remainder(&arg(1)?),
+            Func::FloorDivide => arg(0)?.floor_divided(args[1].as_integer()?),
+            Func::FloorRest => Range::whole(0, args[1].as_integer()? - 1),
+            Func::Divide { scale, .. } => arg(0)?.divided(&arg(1)?, scale),
+            Func::Average { scale, .. } => arg(0)?.averaged(&arg(1)?, scale),
+            Func::Round { digits, .. } => arg(0)?.rounded(digits),
+            Func::Within | Func::Fit(_) => {
+                let allowed = Range::around([arg(1), arg(2)])?;
+                match arg(0) {
+                    Some(value) => value.cut_to(&allowed),
+                    None => Range::new(allowed.low, allowed.high, allowed.scale),
+                }
+            }
+            Func::SquareRoot { scale } => arg(0)?.square_root(scale),
+            Func::Math(_) | Func::Power | Func::Atan2 | Func::Log => {
+                let most = power_of_ten(DOUBLE_DIGITS);
+                let double = Range::whole(-&most, most).inexact();
+                self.of_unlimited(func, args).map_or(double.clone(), |range| range.cut_to(&double))
+            }
+            Func::Correlation => Range::whole(-1, 1).inexact(),
+            Func::Statistic(statistic) => self.of_statistic(statistic, args).or_else(|| arg(0))?,
+            Func::BitAnd | Func::BitOr | Func::BitXor => of_bitwise(func, &arg(0)?, &arg(1)?),
+
+            Func::Midnight => arg(0)?.times(&Range::constant(MICROS_PER_DAY)),
+            Func::Interval => {
+                let months = arg(0)?.times(&Range::constant(30 * MICROS_PER_DAY * MONTHS_RADIX + 1));
+                months.plus(&arg(1)?.times(&Range::constant(MONTHS_RADIX)))
+            }
+            Func::Extract(Field::Millennium | Field::Century | Field::Decade | Field::Year | Field::IsoYear)
+            | Func::Truncate(_) => of_rising(func, &arg(0)?)?,
+            Func::Extract(Field::Quarter | Field::Month) => Range::whole(1, 12),
+            Func::Extract(Field::DayOfYear) => Range::whole(1, 366),
+            Func::Extract(Field::Week | Field::Day | Field::DayOfWeek | Field::IsoDayOfWeek) => Range::whole(0, 53),
+            Func::AddMonths => {
+                let (days, months) = (arg(0)?, arg(1)?);
+                let graph = Graph::new(0, 1);
+                let later = |days: BigInt, months: BigInt| {
+                    calendar::add_months(&graph, &Int::constant(days), &Int::constant(months)).low().clone()
+                };
+                Range::whole(later(days.low, months.low), later(days.high, months.high))
+            }
+            Func::MakeDate | Func::Text(TextFunc::ToDate) => {
+                let (first, last) = SqlType::Date.unit_range()?;
+                Range::whole(first, last)
+            }
+            Func::Text(TextFunc::Length | TextFunc::OctetLength | TextFunc::Position) => {
+                Range::whole(0, MAX_COMPUTED_TEXT + 1)
+            }
+            Func::Text(TextFunc::ToNumber { scale, digits, .. }) => {
+                let most = power_of_ten(digits) - 1;
+                Range::new(-&most, most, scale)
+            }
+            Func::And | Func::Or | Func::Not | Func::IsNull | Func::IsTrue | Func::Equal | Func::Less | Func::Same => {
+                return None;
+            }
+            Func::Text(_) | Func::User(_) => return None,
+        })
+    }
+
+    /// `greatest` and `least` pass over NULLs, so only an argument that is never NULL bounds them.
+    fn of_extreme(&self, func: Func, args: &[Expr]) -> Option<Range> {
+        let mut range = self.of_any(args)?;
+        for bound in args.iter().filter(|arg| is_never_null(arg)) {
+            let bound = self.of(bound)?.at_scale(range.scale);
+            if func == Func::Greatest {
+                range.low = range.low.max(bound.low);
+            } else {
+                range.high = range.high.min(bound.high);
+            }
+        }
+        Some(range)
+    }
+
+    fn of_statistic(&self, statistic: Statistic, args: &[Expr]) -> Option<Range> {
+        let scale = self.of(&args[0])?.scale;
+        let x = self.of(&args[1])?.terms?.differences();
+        let y = self.of(&args[2])?.terms?.differences();
+        Some(match statistic {
+            Statistic::Covariance => x.times(&y).mean(scale),
+            // A slope is a weighted mean of the slopes between pairs of points.
+            Statistic::Slope => y.divided(&x, scale).mean(scale),
+        })
+    }
+}
+
+fn of_constant(constant: &Constant) -> Option<Range> {
+    match constant {
+        Constant::Number(units, scale) => Some(Range::new(units.clone(), units.clone(), *scale)),
+        Constant::Null => Some(Range::constant(0)),
+        Constant::Boolean(_) | Constant::Text(_) => None,
+    }
+}
+
+fn of_stored(column: &Column) -> Option<Range> {
+    let (low, high) = match &column.encoding {
+        Encoding::Range { low, high } => (*low, *high),
+        Encoding::Numbers(list) => (*list.first()?, *list.last()?),
+        Encoding::Texts(_) | Encoding::Text { .. } => return None,
+    };
+    Some(Range::new(low.into(), high.into(), column.ty.scale()))
+}
+
+fn is_never_null(expr: &Expr) -> bool {
+    match expr.as_call() {
+        None => matches!(expr, Expr::Constant(Constant::Number(..))),
+        Some((Func::Greatest | Func::Least | Func::Coalesce, args)) => args.iter().any(is_never_null),
+        Some((Func::Add | Func::Subtract | Func::Multiply | Func::Round { .. }, args))
+        | Some((Func::Midnight | Func::AddMonths | Func::Fit(_), args)) => args.iter().all(is_never_null),
+        Some(_) => false,
+    }
+}
+
+/// A function of the calendar that never falls has its ends where its argument has.
+fn of_rising(func: Func, days: &Range) -> Option<Range> {
+    let graph = Graph::new(0, 1);
+    let at = |day: &BigInt| {
+        let day = Int::constant(day.clone());
+        let value = match func {
+            Func::Extract(field) => calendar::extract(&graph, field, &day),
+            Func::Truncate(field) => calendar::truncate(&graph, field, &day)?,
+            _ => return None,
+        };
+        Some(value.low().clone())
+    };
+    Some(Range::whole(at(&days.low)?, at(&days.high)?))
+}
+
+fn of_bitwise(func: Func, a: &Range, b: &Range) -> Range {
+    let natural = [a, b].into_iter().filter(|range| !range.low.is_negative());
+    if let Some(mask) = natural.map(|range| &range.high).min().filter(|_| func == Func::BitAnd) {
+        return Range::whole(0, mask.clone());
+    }
+    let ends = [-&a.low - 1, a.high.clone(), -&b.low - 1, b.high.clone()];
+    let beyond: BigInt = BigInt::from(1) << ends.iter().max().map_or(0, BigInt::bits);
+    Range::whole(-&beyond, beyond - 1)
+}
+
+/// A bound on the size of the logarithm to the base two.
+fn binary_logarithm(x: &Range) -> BigInt {
+    x.whole_magnitude().max(power_of_ten(x.scale)).bits().into()
+}
+
+/// A bound on `e^x`, unless that is far past a `DOUBLE PRECISION`.
+fn exponential(x: &BigInt) -> Option<BigInt> {
+    let x = u32::try_from(x.max(&BigInt::ZERO)).ok().filter(|&x| x <= 4 * DOUBLE_DIGITS)?;
+    Some(BigInt::from(272).pow(x) / BigInt::from(100).pow(x) + 1)
+}
+
+/// A bound on the size of `base^exponent`, unless that is far past a `DOUBLE PRECISION`.
+fn power(base: &Range, exponent: &Range) -> Option<BigInt> {
+    // The exponent is rounded away from zero to quarters.
+    const PARTS: u32 = 4;
+    let quarters = exponent.times(&Range::constant(PARTS));
+    let reciprocal = Range::constant(1).divided(base, DOUBLE_SCALE);
+    let mut most = BigInt::from(1);
+    for (size, quarters) in [(base.abs(), quarters.ceiling()), (reciprocal.abs(), quarters.negated().ceiling())] {
+        if quarters.is_positive() && size.ceiling() > BigInt::from(1) {
+            let size = size.rounded(3).at_scale(3);
+            let quarters = u32::try_from(quarters).ok().filter(|&it| u64::from(it) * size.high.bits() < 1 << 16)?;
+            spend(10 * quarters as usize * size.bits() as usize);
+            let raised = size.high.pow(quarters) / power_of_ten(3 * quarters) + 1_u8;
+            most = most.max(raised.nth_root(PARTS) + 1);
+        }
+    }
+    Some(most)
+}
