@@ -136,7 +136,8 @@ fn what_cannot_be_meant_is_an_error() {
 #[test]
 fn a_frame_is_held_to_the_policy() {
     let mut options = options(Scheme::Clear);
-    options.policy = Some("[[grant]]\ncolumns = ['claims.cost']\nto = ['analyst']\nuses = ['sum']".into());
+    options.policy =
+        Some("[[grant]]\ncolumns = ['claims.cost']\nto = ['analyst']\nuses = ['sum']\nexact = true".into());
     let mut engine = engine_with(SCHEMA, &tables(), options);
     let mut run = |frame: Frame| engine.run(&frame.aggregate([], [col("cost").sum()]).sql().unwrap());
     assert_eq!(rows(run(table("claims"))), "38.75");

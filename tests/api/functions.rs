@@ -123,7 +123,7 @@ fn a_function_computes_what_sql_does() {
         ("bits(x, id - 5)", "(x & (id - 5)) + (x | 5) * 3 + (x # ~(id - 5)) * 7 + (x << 3) + ((id - 5) >> 2)"),
         ("tests(x, id - 5)", "CASE WHEN x + id IS NOT NULL THEN (x < id - 5 AND x <> 0) <> (x > 4 OR id < 5) END"),
         ("low_bits(x)", "(x & 3) + 4"),
-        ("cubed(x)", "(x * x * x)::smallint"),
+        ("cubed(x)", "TRY_CAST(x * x * x AS SMALLINT)"),
         ("cubed(x * 10000)", "CASE WHEN x = 0 THEN 0 END"),
         ("thousandths(cost) + thousandths(kind) + thousandths('0.0005')", "(cost + kind) * 1000 + 1"),
         ("doubled(cost) + doubled(x)", "2 * (cost + x)"),
@@ -180,7 +180,8 @@ fn a_faulty_function_or_call_is_refused() {
 #[test]
 fn no_function_gets_round_a_grant() {
     let grant = |columns: &str, uses: &str| {
-        format!("[[grant]]\ncolumns = ['{columns}']\nto = ['analyst']\nuses = {:?}\n", Vec::from_iter(uses.split(' ')))
+        let uses = Vec::from_iter(uses.split(' '));
+        format!("[[grant]]\ncolumns = ['{columns}']\nto = ['analyst']\nuses = {uses:?}\nexact = true\n")
     };
     let under = |policy: String| engine(Scheme::Clear, |options| options.policy = Some(policy));
     let all = "select filter join group order count sum avg min max";
@@ -202,13 +203,18 @@ fn no_function_gets_round_a_grant() {
     under(grant("c.x", "sum filter")).run("SELECT sum(cubed(x)) FROM c").unwrap();
     for lacking in all.split(' ') {
         let others = Vec::from_iter(all.split(' ').filter(|used| *used != lacking)).join(" ");
-        fails(under(grant("c.x", &others)).run("SELECT my_max(x) FROM c"), Refused, lacking);
+        // The other column is not selected, so `select` on this one stands in for no use.
+        let mut engine = under(grant("c.x", &others) + &grant("c.kind", "group"));
+        fails(engine.run("SELECT my_max(x) FROM c GROUP BY kind"), Refused, &format!("no grant to {lacking}"));
     }
     under(grant("c.x", all)).run("SELECT my_max(x) FROM c").unwrap();
 
     let mut protected = under(grant("c.*", all) + "[[threshold]]\ntable = 'c'\ndistinct = 'id'\nat_least = 3");
     fails(protected.run("SELECT my_sum(x) FROM c"), Refused, "user-defined aggregate");
-    fails(protected.run("SELECT sum(cubed(x)) FROM c"), Refused, "single out one person");
+    assert_eq!(
+        rows(protected.run("SELECT sum(cubed(x)) FROM c")),
+        rows(under(grant("c.x", all)).run("SELECT sum(cubed(x)) FROM c"))
+    );
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn sorts_are_kept_until_an_owner_changes_its_rows() {
 fn a_failed_call_fails_at_all_and_they_go_on() {
     let group = Group::new("rep3");
     let policy = "# a telling remark\n[[grant]]\ncolumns = ['people.*', 'claims.*']\nto = ['m4']\n\
-                  uses = ['select', 'join', 'group', 'order', 'sum', 'count']";
+                  uses = ['select']\n[[block]]\ncolumns = ['claims.cost']\noperations = ['max']";
     group.each(|me, links| {
         let (mut options, step) = (Options::default(), if me == 2 { 2 } else { 1 });
         options.functions = vec![Function::scalar("f", [SqlType::BigInt], SqlType::Boolean, move |_, [a]| a >> step)];

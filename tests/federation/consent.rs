@@ -7,7 +7,7 @@ use orq_party::{Approval, Client, Deed, Home, Ruling};
 
 use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
 
-pub const SUMS: &str = "[[grant]]\ncolumns = ['claims.cost']\nto = ['study']\nuses = ['sum']\n";
+pub const SUMS: &str = "[[grant]]\ncolumns = ['claims.cost']\nto = ['study']\nuses = ['sum']\nexact = true\n";
 pub const OPEN: &str = "[[grant]]\ncolumns = ['*']\nto = ['*']\n\
                         uses = ['select', 'filter', 'join', 'group', 'order', 'count', 'sum', 'avg', 'min', 'max']\n";
 const THREE_PEOPLE: &str = "[[threshold]]\ntable = 'claims'\ndistinct = 'person'\nat_least = 3\n";

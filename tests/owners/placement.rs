@@ -85,7 +85,7 @@ fn keys_are_checked_across_owners() {
 
 #[test]
 fn policies_bind_owners_that_are_online() {
-    let threshold = "[[threshold]]\ntable = \"sales\"\ndistinct = \"id\"\nat_least = 3\n";
+    let threshold = "exact = true\n[[threshold]]\ntable = \"sales\"\ndistinct = \"id\"\nat_least = 3\n";
     let mut engine = engine(10, Some(grant(r#""sales.*""#) + threshold), &[("sales", "north"), ("sales", "south")]);
     // Both owners have the same three people in the first two shops, and the same two in the others.
     let answers = engine.run("SELECT shop, count(*) FROM sales GROUP BY shop ORDER BY shop").unwrap();

@@ -26,7 +26,7 @@ fn a_use_follows_its_column() {
         ("cost", "filter", "SELECT sum(abs(cost - 107)) FROM claims"),
         ("cost", "filter", "SELECT sum(cost & 1) FROM claims"),
         ("cost", "filter", "SELECT sum(round(cost * 0.01)) FROM claims"),
-        ("cost", "filter", "SELECT sum(CAST(cost * 300 AS SMALLINT)) FROM claims"),
+        ("cost", "filter", "SELECT sum(TRY_CAST(cost * 300 AS SMALLINT)) FROM claims"),
         ("cost", "filter", "SELECT variance(cost * cost) FROM claims"),
         ("patient", "filter", "SELECT sum(cost) FROM people JOIN claims ON patient = id + 7"),
         ("patient", "filter", "SELECT sum(cost) FROM claims JOIN generate_series(7, 9) g (x) ON patient = x"),
@@ -82,7 +82,7 @@ fn a_block_outweighs_a_grant() {
         ("limit", "SELECT cost FROM claims LIMIT 3"),
         ("union", "SELECT cost FROM claims UNION ALL SELECT age FROM people"),
     ] {
-        assert_refused(&mut engine, sql, &format!("owner north blocks {operation}, by the [[block]] at line 1"));
+        assert_refused(&mut engine, sql, &format!("owners north, south block {operation}, by the [[block]] at line 1"));
     }
 }
 

@@ -1,10 +1,15 @@
 //! The owners' rules: what they refuse, what they withhold, and how a federation keeps them.
 
+mod generated;
 mod grants;
+mod staff;
+mod steps;
 mod thresholds;
 mod ungranted;
+mod ways;
 
 use orq_engine::{Engine, ErrorKind, Scheme, SortChoice, Value};
+use orq_policy::Use;
 
 use crate::support::{engine_with, options};
 
@@ -14,8 +19,24 @@ const SCHEMA: &str = "CREATE TABLE people (id INTEGER PRIMARY KEY, name VARCHAR(
 const JOINED: &str = "FROM people JOIN claims ON id = patient";
 
 fn grant(columns: &str, uses: &str) -> String {
+    inexact_grant(columns, uses) + "exact = true\n"
+}
+
+fn inexact_grant(columns: &str, uses: &str) -> String {
     let list = |words: &str| format!("{:?}", Vec::from_iter(words.split_whitespace()));
     format!("[[grant]]\ncolumns = {}\nto = ['analyst']\nuses = {}\n", list(columns), list(uses))
+}
+
+fn all_uses() -> String {
+    Vec::from_iter(Use::ALL.iter().map(|used| used.name())).join(" ")
+}
+
+fn every_use() -> String {
+    grant("*", &all_uses())
+}
+
+fn threshold(table: &str, person: &str, at_least: usize) -> String {
+    format!("[[threshold]]\ntable = '{table}'\ndistinct = '{person}'\nat_least = {at_least}\n")
 }
 
 fn study_grants() -> String {
@@ -43,9 +64,17 @@ fn study(protocol: Scheme, policy: Option<&str>) -> Engine {
 /// The rows in a fixed order.
 fn rows(engine: &mut Engine, sql: &str) -> Vec<String> {
     let answer = engine.run(sql).unwrap_or_else(|error| panic!("{sql}: {error}")).remove(0);
-    let mut rows = Vec::from_iter(answer.rows.iter().map(|row| format!("{row:?}")));
+    let cell = |value: &Value| if *value == Value::Null { "NULL".to_owned() } else { value.to_string() };
+    let mut rows = Vec::from_iter(answer.rows.iter().map(|row| Vec::from_iter(row.iter().map(cell)).join(" ")));
     rows.sort();
     rows
+}
+
+/// The engine holds the tables of `staff`, and answers as it would without a policy.
+fn assert_usual(engine: &mut Engine, sql: &str) {
+    let usual = rows(&mut staff::staff(None), sql);
+    assert!(!usual.is_empty(), "{sql}");
+    assert_eq!(rows(engine, sql), usual, "{sql}");
 }
 
 fn assert_refused(engine: &mut Engine, sql: &str, wanted: &str) {

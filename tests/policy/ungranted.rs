@@ -6,19 +6,19 @@ use std::sync::Arc;
 use orq_catalog::{Decimal, Schema};
 use orq_engine::{ErrorKind, Scheme, Value};
 use orq_planner::{Script, Statement, prepare_under};
-use orq_policy::{ColumnRef, Governance, Owner, Policy, Use};
+use orq_policy::{ColumnRef, Governance, Owner, Policy};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{grant, rows};
+use super::{all_uses, every_use, grant, rows, threshold};
 use crate::differential::Table;
 use crate::differential::author::Author;
 use crate::support::{engine_with, options};
 
 fn granting(columns: &BTreeSet<ColumnRef>, schema: &Schema) -> String {
     let names = Vec::from_iter(columns.iter().map(|column| column.name(schema)));
-    grant(&names.join(" "), &Vec::from_iter(Use::ALL.iter().map(|used| used.name())).join(" "))
+    grant(&names.join(" "), &all_uses())
 }
 
 fn allows(policy: &str, schema: &Schema, sql: &str) -> bool {
@@ -74,12 +74,10 @@ fn changing_ungranted_columns_changes_no_answer() {
     assert!(telling >= seeds.count() / 3, "only {telling} queries had rows and changed columns");
 }
 
-/// No table has that many people, however its rows are joined, repeated or united.
+/// No table has that many people or keys, however its rows are joined, repeated or united.
 #[test]
 fn no_query_shows_a_row_of_too_few_people() {
-    let threshold = |table| format!("[[threshold]]\ntable = '{table}'\ndistinct = 'id'\nat_least = 31\n");
-    let uses = Vec::from_iter(Use::ALL.iter().map(|used| used.name())).join(" ");
-    let policy = grant("*", &uses) + &["a", "b", "c"].map(threshold).concat();
+    let policy = every_use() + &["a", "b", "c"].map(|table| threshold(table, "id", 100)).concat();
     let (seeds, mut allowed, mut faults) = ((0..150).chain([454, 469, 494, 672, 996, 1083, 1215, 1223]), 0, Vec::new());
     for seed in seeds.clone() {
         let mut author = Author::new(seed);
@@ -91,7 +89,7 @@ fn no_query_shows_a_row_of_too_few_people() {
         };
         let emptied = Vec::from_iter(tables.iter().map(|(name, _)| (*name, Vec::new())));
         match answer(&tables) {
-            // A total over groups that were all withheld is that over no rows.
+            // A row of withheld cells is there whatever the tables hold.
             Ok(rows) if rows.is_empty() || answer(&emptied).is_ok_and(|blank| blank == rows) => allowed += 1,
             Err(error) if error.kind() == ErrorKind::Refused && !error.to_string().contains("cannot be followed") => {}
             other => faults.push(format!("seed {seed}: {sql}: {other:?}")),

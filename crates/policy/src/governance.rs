@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{Audience, ColumnRef, Leak, Policy};
+use crate::{Audience, ColumnRef, Consent, Leak, Operation, Policy, Threshold, Use};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Governance {
@@ -26,11 +26,28 @@ impl Owner {
     pub fn new(name: impl Into<String>, tables: BTreeSet<usize>, policy: Arc<Policy>) -> Owner {
         Owner { name: name.into(), tables, policy, approves: false, waives_thresholds: false }
     }
+
+    /// Its thresholds on the table that hold for this query.
+    pub fn thresholds(&self, analyst: &str, table: usize) -> impl Iterator<Item = &Threshold> {
+        let holds = move |rule: &&Threshold| rule.person.table == table && rule.to.includes(analyst);
+        self.policy.thresholds.iter().filter(holds).filter(|_| !self.waives_thresholds)
+    }
 }
 
 impl Governance {
     pub fn owners_of(&self, table: usize) -> impl Iterator<Item = &Owner> {
         self.owners.iter().filter(move |owner| owner.tables.contains(&table))
+    }
+
+    /// Whether every owner of the table lets the analyst select these of its columns, by a grant or an approval.
+    pub fn may_select(&self, table: usize, columns: &[usize]) -> bool {
+        let allows = |owner: &Owner, column: ColumnRef| {
+            let policy = &owner.policy;
+            let is_granted = policy.consent(&self.analyst, column, Use::Select) != Consent::Refused;
+            let is_blocked = policy.block(&self.analyst, column, Operation::Use(Use::Select)).is_some();
+            (owner.approves || (is_granted && !policy.require_approval)) && !is_blocked
+        };
+        self.owners_of(table).all(|owner| columns.iter().all(|&column| allows(owner, ColumnRef { table, column })))
     }
 
     /// Who may learn `leak` of something that depends on all these columns: those whom every owner of every one allows.

@@ -9,7 +9,7 @@ mod policy;
 mod words;
 
 pub use governance::{Governance, Owner};
-pub use policy::{Audience, Block, ColumnRef, Grant, Policy, Relaxation, Requirement, Threshold};
+pub use policy::{Audience, Block, ColumnRef, Consent, Grant, Person, Policy, Relaxation, Requirement, Threshold};
 pub use words::{Leak, Operation, Step, Use};
 
 /// A fault in a policy, told for the user.

@@ -8,7 +8,7 @@ use orq_catalog::{Schema, closest, escape_controls, excerpt};
 use toml_edit::{Document, Item, Table};
 
 use crate::words::Word;
-use crate::{Audience, Block, ColumnRef, Grant, Policy, PolicyError, Relaxation, Requirement, Threshold};
+use crate::{Audience, Block, ColumnRef, Grant, Person, Policy, PolicyError, Relaxation, Requirement, Threshold};
 
 const VERSION: i64 = 1;
 const MAX_BYTES: usize = 256 << 10;
@@ -27,12 +27,11 @@ pub(crate) fn policy(text: &str, schema: &Schema) -> Result<Policy> {
         return Err(file.fault(version, format!("this release reads policies of version {VERSION}")));
     }
     file.allow(&["version", "require_approval", "grant", "block", "require", "threshold", "relax"])?;
-    let flag = |item: &Item| item.as_bool().ok_or_else(|| file.fault(item, "require_approval is true or false"));
     Ok(Policy {
-        require_approval: file.table.get("require_approval").map_or(Ok(false), flag)?,
-        grants: file.rules("grant", &["columns", "to", "uses"], |rule| {
+        require_approval: file.flag("require_approval")?,
+        grants: file.rules("grant", &["columns", "to", "uses", "exact"], |rule| {
             let uses = rule.words("uses")?.into_iter().collect();
-            Ok(Grant { columns: rule.columns()?, to: rule.audience()?, uses })
+            Ok(Grant { columns: rule.columns()?, to: rule.audience()?, uses, is_exact: rule.flag("exact")? })
         })?,
         blocks: file.rules("block", &["columns", "to", "operations"], |rule| {
             let operations = rule.words("operations")?.into_iter().collect();
@@ -55,7 +54,13 @@ pub(crate) fn policy(text: &str, schema: &Schema) -> Result<Policy> {
 
 fn threshold(rule: &Section<'_>) -> Result<Threshold> {
     let table = rule.find_table(rule.item("table")?, rule.text_of("table")?)?;
-    let person = rule.find_column(rule.item("distinct")?, table, rule.text_of("distinct")?)?;
+    let item = rule.item("distinct")?;
+    let names = if item.is_array() { rule.list("distinct")?.1 } else { vec![rule.text_of("distinct")?] };
+    let mut columns = BTreeSet::new();
+    for name in names {
+        columns.insert(rule.find_column(item, table, name)?.column);
+    }
+    let person = Person { table, columns };
     let item = rule.item("at_least")?;
     let at_least = item.as_integer().and_then(|number| u32::try_from(number).ok()).filter(|&number| number > 0);
     let at_least = at_least.ok_or_else(|| rule.fault(item, "at_least is a whole number of people, from 1"))?;
@@ -109,6 +114,12 @@ impl<'a> Section<'a> {
 
     fn item(&self, key: &str) -> Result<&'a Item> {
         self.table.get(key).ok_or_else(|| fault(self.text, self.table.span(), format!("{} needs `{key}`", self.name)))
+    }
+
+    /// A key that is false unless it is given.
+    fn flag(&self, key: &str) -> Result<bool> {
+        let Some(item) = self.table.get(key) else { return Ok(false) };
+        item.as_bool().ok_or_else(|| self.fault(item, format!("{key} is true or false")))
     }
 
     fn text_of(&self, key: &str) -> Result<&'a str> {

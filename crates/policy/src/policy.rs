@@ -65,6 +65,17 @@ pub struct Grant {
     pub columns: BTreeSet<ColumnRef>,
     pub to: Audience,
     pub uses: BTreeSet<Use>,
+    /// The owner trusts these members not to probe, so they get exact answers without an approval.
+    pub is_exact: bool,
+}
+
+/// What an owner's grants say of a use, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Consent {
+    Refused,
+    /// It is granted, which alone releases no exact answer.
+    Granted,
+    Exact,
 }
 
 /// Operations that are refused whatever is granted or approved.
@@ -86,10 +97,29 @@ pub struct Requirement {
     pub line: usize,
 }
 
-/// Each aggregate over the table of `person` must stand on so many distinct values of it.
+/// The columns of a table whose values together name a person.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Person {
+    pub table: usize,
+    pub columns: BTreeSet<usize>,
+}
+
+impl Person {
+    /// Such as `claims.patient`, or `staff (office, number)`.
+    pub fn name(&self, schema: &Schema) -> String {
+        let table = &schema.tables[self.table];
+        let columns: Vec<&str> = self.columns.iter().map(|&column| &*table.columns[column].name).collect();
+        match columns[..] {
+            [column] => format!("{}.{column}", table.name),
+            _ => format!("{} ({})", table.name, columns.join(", ")),
+        }
+    }
+}
+
+/// Each aggregate over the table of `person` must stand on so many distinct people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Threshold {
-    pub person: ColumnRef,
+    pub person: Person,
     pub at_least: u32,
     pub to: Audience,
 }
@@ -120,18 +150,26 @@ impl Policy {
         crate::parse::policy(text, schema)
     }
 
-    /// Whether `member` may use the column so.
-    pub fn grants(&self, member: &str, column: ColumnRef, used: Use) -> bool {
-        self.grants_to(member).any(|grant| grant.uses.contains(&used) && grant.columns.contains(&column))
+    /// How far the grants let `member` use the column so.
+    pub fn consent(&self, member: &str, column: ColumnRef, used: Use) -> Consent {
+        self.best_grant(member, |grant| grant.uses.contains(&used) && grant.columns.contains(&column))
     }
 
-    /// Whether `member` has any grant on the table, which lets it count rows.
-    pub fn grants_rows(&self, member: &str, table: usize) -> bool {
-        self.grants_to(member).any(|grant| grant.columns.iter().any(|column| column.table == table))
+    /// How far the grants let `member` count the table's rows, for which any grant on it will do.
+    pub fn consent_to_rows(&self, member: &str, table: usize) -> Consent {
+        self.best_grant(member, |grant| grant.columns.iter().any(|column| column.table == table))
     }
 
-    fn grants_to(&self, member: &str) -> impl Iterator<Item = &Grant> {
-        self.grants.iter().filter(move |grant| grant.to.includes(member))
+    fn best_grant(&self, member: &str, fits: impl Fn(&Grant) -> bool) -> Consent {
+        let grants = self.grants.iter().filter(|grant| grant.to.includes(member) && fits(grant));
+        let consents = grants.map(|grant| if grant.is_exact { Consent::Exact } else { Consent::Granted });
+        consents.max().unwrap_or(Consent::Refused)
+    }
+
+    /// The first rule that refuses `member` this operation on the column.
+    pub fn block(&self, member: &str, column: ColumnRef, operation: Operation) -> Option<&Block> {
+        let mut rules = self.blocks.iter().filter(|rule| rule.to.includes(member));
+        rules.find(|rule| rule.columns.contains(&column) && rule.operations.contains(&operation))
     }
 
     /// Who may learn this of the column, by the rules that name this very leak.

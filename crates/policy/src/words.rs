@@ -49,6 +49,8 @@ words! {
         Avg "avg",
         Min "min",
         Max "max",
+        /// A median or any other percentile.
+        Median "median",
     }
 }
 
@@ -61,7 +63,7 @@ words! {
         Join "join",
         /// They become the keys of groups.
         Group "group",
-        /// Any of the five below.
+        /// Any of the five below, or a median.
         Aggregate "aggregate",
         Count "count",
         Sum "sum",

@@ -29,17 +29,23 @@ pub fn bind(
     let value = Expr::when(filter, key.expr, Expr::NULL);
     let key = SortKey { expr: value.clone(), descending: key.descending, nulls_first: false };
     let count = WindowCall::Aggregate(Aggregate::count().filtered(value.is_present()), Frame::PARTITION);
+    let present = value.is_present();
     let (windows, aggregates) = (&mut level.early_windows, &mut level.aggregates);
     let (count, order) = if name == "mode" {
         let frequency = windows.column(std::slice::from_ref(&value), &[], count, names);
+        names.note_call(&frequency, name, &present);
         (Expr::NULL, vec![SortKey { expr: frequency, descending: true, nulls_first: false }, key])
     } else {
         (windows.column(&[], std::slice::from_ref(&key), count, names), vec![key])
     };
     let number = windows.column(&[], &order, WindowCall::RowNumber, names);
+    names.note_call(&count, name, &present);
+    names.note_call(&number, name, &present);
     let mut at = |place: Expr, argument: &Expr| {
         let aggregate = Aggregate::of(Reducer::Max, argument.clone()).filtered(number.with(Func::Equal, &place));
-        defined(aggregates, aggregate, || names.fresh(name))
+        let column = defined(aggregates, aggregate, || names.fresh(name));
+        names.note_call(&column, name, &present);
+        column
     };
     let (one, rounded) = (Expr::integer(1), |value: &Expr, how| value.apply(Func::Round { digits: 0, how }));
     match name {

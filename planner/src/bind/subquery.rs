@@ -8,6 +8,7 @@ use super::operators::{compare, compare_rows};
 use super::scope::{Source, Subquery};
 use super::types::Typed;
 use crate::logical::{Aggregate, Expr, Func, Plan, Reducer};
+use crate::policy::NULL_CHECK;
 
 fn values(source: &Source) -> Vec<Typed> {
     source.fields.iter().map(|field| field.value.clone()).collect()
@@ -58,15 +59,26 @@ impl Binder<'_> {
         let source = self.derived(query)?;
         let (theirs, plan) = (values(&source), source.plan);
         let test = compare_rows(op, row, &theirs)?;
+        let looks_up = matches!(op, BinaryOperator::Eq) && !test.within(&plan.outputs());
         // The row may hold aggregates of the enclosing query, which the test then reads like any outer column.
         let ([mine], [theirs]) = (row, theirs.as_slice()) else {
-            let unknown = self.has_rows(plan.clone().filter([test.apply(Func::IsNull), some_null(row, &theirs)]));
+            let undecided = plan.clone().filter([test.apply(Func::IsNull), some_null(row, &theirs)]);
+            let count = self.over_subquery(undecided, vec![Aggregate::count()]).remove(0);
+            if looks_up {
+                self.names.note_call(&count, NULL_CHECK, &Expr::TRUE);
+            }
+            let unknown = count.is_positive();
             return Ok(Expr::any([self.has_rows(plan.filter([test])), Expr::all([unknown, Expr::NULL])]));
         };
         let extreme = |reducer| Aggregate::of(reducer, theirs.expr.clone());
         let nulls = Aggregate::count().filtered(theirs.expr.apply(Func::IsNull));
         let aggregates = vec![Aggregate::count(), nulls, extreme(Reducer::Min), extreme(Reducer::Max)];
         let columns = self.over_subquery(plan.clone(), aggregates);
+        if looks_up {
+            for count in &columns[..2] {
+                self.names.note_call(count, NULL_CHECK, &Expr::TRUE);
+            }
+        }
         let against = |index: usize| {
             Ok::<_, SqlError>(
                 compare(op, mine.clone(), Typed::new(columns[index].clone(), theirs.ty))?.apply(Func::IsTrue),

@@ -1,90 +1,67 @@
 //! The owners' rules, applied to the bound plan before any rewrite can hide a use.
 //!
-//! One walk from the scans to the result does two things. Each column gets a `Trace` of the stored columns that it was
-//! made from, and every place that reads one asks the `Judge` for the use that it makes of them. Each relation gets
-//! `Witness`es, which name the people that its rows are about, and each grouping over them gains a count of those people
-//! and a filter on it. That filter is an ordinary one: it changes secret valid bits, so no party learns what it withheld.
-//!
-//! The matches on operators, functions and reducers have no default arm: a new one does not compile until its use is
-//! decided here.
+//! `uses` finds what the query does with each stored column, and the [`PolicyChecker`] holds that against every owner's
+//! policy. `thresholds` rewrites the plan so that it withholds what stands on too few people.
 
-mod exprs;
-mod grouping;
-mod judge;
-mod operators;
-mod people;
-mod repeats;
-mod trace;
+mod checker;
+mod refusal;
+mod thresholds;
+mod uses;
+mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use orq_catalog::{Schema, SqlError};
-use orq_policy::{Governance, Operation};
+use orq_policy::Governance;
 
-pub use judge::Verdict;
+pub use verdict::Verdict;
 
-use crate::logical::{ColumnId, ColumnSet, Names, Query};
+use crate::logical::{Aggregate, ColumnId, Names, Plan, Query};
 use crate::rules::{Rules, eager_projection};
-use judge::Judge;
-use people::Witness;
-use repeats::{Part, Ties};
-use trace::Trace;
+use checker::PolicyChecker;
 
-struct Walk<'a> {
-    schema: &'a Schema,
-    names: &'a mut Names,
-    judge: Judge<'a>,
-    /// The branches of grouping sets reuse ids, so an entry holds only until the next branch is walked.
-    traces: BTreeMap<ColumnId, Trace>,
-    /// The columns of enclosing queries, which stand still while a subquery runs.
-    outer: ColumnSet,
-    /// Whether a grouping or a subquery's aggregate lies between here and the result.
-    is_aggregated_later: bool,
-    ties: Ties,
-}
-
-/// What is known of a relation's rows.
-#[derive(Clone, Default)]
-struct Rows {
-    /// They are stored rows, or made of them without grouping.
-    are_stored: bool,
-    /// They are all the rows of some tables.
-    are_whole: bool,
-    /// Some were singled out by their place, in an order that no owner granted.
-    are_picked: bool,
-    /// The analyst may have chosen how often each appears.
-    are_repeated: bool,
-    parts: Vec<Part>,
-    people: Vec<Witness>,
-}
+/// The name under which the binder notes the counts that tell whether an `IN` that looks up a row's values is NULL.
+pub(crate) const NULL_CHECK: &str = "null check";
 
 /// Refuses the query, or gives it back with its thresholds in place.
 pub(crate) fn govern(mut query: Query, schema: &Schema, governance: &Governance) -> Result<(Query, Verdict), SqlError> {
-    // What nothing reads is no use. It goes for good, whatever rules are off, so that just what was judged runs.
+    // What nothing reads is no use. It goes for good, whatever rules are off, so that just what was checked runs.
     let wanted = query.wanted();
-    query.plan = eager_projection::apply(query.plan, &wanted, &Rules::default());
-    let Query { plan, outputs, selection, names } = &mut query;
-    let mut walk = Walk {
-        schema,
-        names,
-        judge: Judge::new(schema, governance),
-        traces: BTreeMap::new(),
-        outer: ColumnSet::new(),
-        is_aggregated_later: false,
-        ties: Ties::default(),
-    };
-    let rows = walk.plan(plan);
-    for output in outputs.iter() {
-        let trace = walk.trace(&output.expr);
-        walk.show(&trace);
+    query.plan = eager_projection::apply(query.plan, &wanted, &Rules::default()).rewrite(&mut without_idle_limit);
+
+    let mut checker = PolicyChecker::new(schema, governance, query.plan.tables());
+    let enforced = thresholds::enforce(query.clone(), schema, &mut checker);
+    uses::report(&mut query, schema, &enforced.personal, &mut checker);
+    let verdict = checker.verdict()?;
+    Ok((enforced.query, verdict))
+}
+
+/// The `LIMIT 1` that people write in an `EXISTS` changes nothing, and singles no row out.
+fn without_idle_limit(mut plan: Plan) -> Plan {
+    if let Plan::GroupJoin { right, aggregates, .. } = &mut plan
+        && aggregates.iter().all(|(_, call)| *call == Aggregate::count())
+        && let Plan::Limit { input, selection } = &mut **right
+        && selection.offset == 0
+        && selection.count != Some(0)
+    {
+        **right = std::mem::take(input);
     }
-    // The analyst could sort by what is shown without anyone's help.
-    let hidden = selection.order.iter().filter(|key| outputs.iter().all(|output| output.expr != key.expr));
-    hidden.for_each(|key| _ = walk.order_by(&key.expr));
-    if selection.drops_rows() {
-        wanted.iter().for_each(|&column| walk.pass(Operation::Limit, &column.into()));
+    plan
+}
+
+impl Plan {
+    /// The tables that the plan reads, by their places in the schema.
+    fn tables(&self) -> BTreeSet<usize> {
+        match self {
+            Plan::Scan { table, .. } => [*table].into(),
+            _ => self.inputs().into_iter().flat_map(Plan::tables).collect(),
+        }
     }
-    walk.forbid(&rows.people, "the result has rows about single people; aggregate them, or use DISTINCT");
-    let verdict = walk.judge.verdict()?;
-    Ok((query, verdict))
+}
+
+/// Whether the column is a part of a median, a percentile or a mode. The binder writes those as windows that number
+/// each group's values, under aggregates that pick by number.
+fn is_ordered_set(names: &Names, column: ColumnId) -> bool {
+    let is_one = |name: &str| matches!(name, "median" | "percentile_cont" | "percentile_disc" | "mode");
+    names.calls(column).iter().any(|(name, _)| is_one(name))
 }

@@ -10,7 +10,7 @@ pub(crate) mod faults;
 mod filter_pushdown;
 mod fuse_group_join;
 pub(crate) mod pre_aggregate;
-mod pull_up_correlation;
+pub(crate) mod pull_up_correlation;
 mod subquery_pushdown;
 
 use std::cell::RefCell;

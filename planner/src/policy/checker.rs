@@ -1,0 +1,318 @@
+//! Collects what a query does, and holds it against every owner's policy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orq_catalog::{Schema, SqlError};
+use orq_policy::{ColumnRef, Consent, Governance, Operation, Owner, Person, Requirement, Step, Use};
+
+use super::Verdict;
+use super::refusal::{Reason, notice, refusal};
+
+type Uses = BTreeMap<ColumnRef, BTreeSet<Use>>;
+
+/// How far a value has come through one rule of required steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Progress {
+    rule: usize,
+    passed: usize,
+}
+
+/// The ways in which an owner releases an exact answer over one of its tables, in the order that they are tried.
+enum Way {
+    Approval,
+    /// The analyst could as well select the columns and compute the answer itself.
+    OpenColumns,
+    ExactGrants,
+}
+
+pub(super) struct PolicyChecker<'a> {
+    schema: &'a Schema,
+    governance: &'a Governance,
+    /// The rules of required steps that bind this analyst.
+    requirements: Vec<(&'a Owner, &'a Requirement)>,
+    tables: BTreeSet<usize>,
+    /// The tables whose rows are counted without naming a column.
+    counted: BTreeSet<usize>,
+    operations: BTreeSet<(ColumnRef, Operation)>,
+    null_tests: BTreeSet<ColumnRef>,
+    /// The columns that are shown before they have passed their required steps.
+    early: BTreeSet<(ColumnRef, Progress)>,
+    /// The thresholds that cannot hold, each with the cause.
+    unprotected: BTreeSet<(Person, String)>,
+    lost: Option<String>,
+}
+
+impl<'a> PolicyChecker<'a> {
+    pub fn new(schema: &'a Schema, governance: &'a Governance, tables: BTreeSet<usize>) -> PolicyChecker<'a> {
+        let mut requirements = Vec::new();
+        for owner in governance.owners.iter().filter(|owner| !owner.approves) {
+            let rules = owner.policy.requirements.iter().filter(|rule| rule.to.includes(&governance.analyst));
+            requirements.extend(rules.map(|rule| (owner, rule)));
+        }
+        PolicyChecker {
+            schema,
+            governance,
+            requirements,
+            tables,
+            counted: BTreeSet::new(),
+            operations: BTreeSet::new(),
+            null_tests: BTreeSet::new(),
+            early: BTreeSet::new(),
+            unprotected: BTreeSet::new(),
+            lost: None,
+        }
+    }
+
+    pub fn note(&mut self, column: ColumnRef, operation: Operation) {
+        self.operations.insert((column, operation));
+    }
+
+    pub fn demand(&mut self, column: ColumnRef, used: Use) {
+        self.note(column, Operation::Use(used));
+    }
+
+    /// The query does `used`, which a grant of `instead` also allows.
+    pub fn demand_either(&mut self, column: ColumnRef, used: Use, instead: Use) {
+        let is_blocked = self.is_blocked(column, used) || self.is_blocked(column, instead);
+        let is_better = !is_blocked && self.consent(column, instead) > self.consent(column, used);
+        self.demand(column, if is_better { instead } else { used });
+    }
+
+    pub fn count_rows(&mut self, tables: &BTreeSet<usize>) {
+        self.counted.extend(tables);
+    }
+
+    /// Outer joins and `NOT IN` test their keys for NULL. On any other column that is a filter.
+    pub fn test_for_null(&mut self, column: ColumnRef) {
+        self.null_tests.insert(column);
+    }
+
+    pub fn lose_track(&mut self, name: String) {
+        self.lost = Some(name);
+    }
+
+    /// Whether this use would stand in the way of no exact answer.
+    pub fn allows(&self, column: ColumnRef, used: Use) -> bool {
+        let allows =
+            |owner: &Owner| self.consent_of(owner, column, used) == Consent::Exact || self.is_open(owner, column);
+        self.governance.owners_of(column.table).all(allows) && !self.is_blocked(column, used)
+    }
+
+    /// The least that any owner of the column gives.
+    fn consent(&self, column: ColumnRef, used: Use) -> Consent {
+        let owners = self.governance.owners_of(column.table);
+        owners.map(|owner| self.consent_of(owner, column, used)).min().unwrap_or(Consent::Exact)
+    }
+
+    fn consent_of(&self, owner: &Owner, column: ColumnRef, used: Use) -> Consent {
+        if owner.approves { Consent::Exact } else { owner.policy.consent(&self.governance.analyst, column, used) }
+    }
+
+    fn is_blocked(&self, column: ColumnRef, used: Use) -> bool {
+        let analyst = &self.governance.analyst;
+        let mut owners = self.governance.owners_of(column.table);
+        owners.any(|owner| owner.policy.block(analyst, column, Operation::Use(used)).is_some())
+    }
+
+    /// Whether the owner lets the analyst read the column's values as they are.
+    fn is_open(&self, owner: &Owner, column: ColumnRef) -> bool {
+        let analyst = &self.governance.analyst;
+        let policy = &owner.policy;
+        let needs_steps = |rule: &Requirement| rule.to.includes(analyst) && rule.columns.contains(&column);
+        policy.consent(analyst, column, Use::Select) != Consent::Refused
+            && policy.block(analyst, column, Operation::Use(Use::Select)).is_none()
+            && !policy.requirements.iter().any(needs_steps)
+            && owner.thresholds(analyst, column.table).next().is_none()
+    }
+
+    pub fn owners(&self, tables: &BTreeSet<usize>) -> BTreeSet<&'a str> {
+        tables.iter().flat_map(|&table| self.governance.owners_of(table)).map(|owner| &*owner.name).collect()
+    }
+
+    pub fn has_requirements(&self) -> bool {
+        !self.requirements.is_empty()
+    }
+
+    /// The rules of required steps that bind the column, with no step passed.
+    pub fn required_of(&self, column: ColumnRef) -> Vec<Progress> {
+        let mut owed = Vec::new();
+        for (rule, (owner, requirement)) in self.requirements.iter().enumerate() {
+            if owner.tables.contains(&column.table) && requirement.columns.contains(&column) {
+                owed.push(Progress { rule, passed: 0 });
+            }
+        }
+        owed
+    }
+
+    pub fn pass_step(&self, owed: &mut Vec<Progress>, step: Step) {
+        self.advance(owed, step, |_| true);
+    }
+
+    /// A union counts if it has several owners' rows, and all the tables that the rule names.
+    pub fn pass_union(&self, owed: &mut Vec<Progress>, tables: &BTreeSet<usize>) {
+        let has_all = |rule: &Requirement| rule.columns.iter().all(|column| tables.contains(&column.table));
+        self.advance(owed, Step::Union, |rule| has_all(rule) && self.owners(tables).len() > 1);
+    }
+
+    fn advance(&self, owed: &mut Vec<Progress>, taken: Step, counts: impl Fn(&Requirement) -> bool) {
+        owed.retain_mut(|progress| {
+            let (_, rule) = self.requirements[progress.rule];
+            if rule.steps[progress.passed].is_met_by(taken) && counts(rule) {
+                progress.passed += 1;
+            }
+            progress.passed < rule.steps.len()
+        });
+    }
+
+    /// The column has reached a place where it must owe no step.
+    pub fn settle(&mut self, column: ColumnRef, owed: &[Progress]) {
+        self.early.extend(owed.iter().map(|&progress| (column, progress)));
+    }
+
+    /// Each way of naming people in the tables that are read, with the largest threshold on it.
+    pub fn thresholds(&self) -> BTreeMap<Person, u32> {
+        self.threshold_owners().into_keys().collect()
+    }
+
+    /// The thresholds in rising order, each with the owners that have set it.
+    fn threshold_owners(&self) -> BTreeMap<(Person, u32), BTreeSet<&'a str>> {
+        let mut thresholds: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+        for &table in &self.tables {
+            for owner in self.governance.owners_of(table) {
+                for rule in owner.thresholds(&self.governance.analyst, table) {
+                    thresholds.entry((rule.person.clone(), rule.at_least)).or_default().insert(&owner.name);
+                }
+            }
+        }
+        thresholds
+    }
+
+    /// The query does something under which the threshold on these people would not hold.
+    pub fn forbid(&mut self, person: &Person, why: &str) {
+        self.unprotected.insert((person.clone(), why.to_owned()));
+    }
+
+    /// An error tells of one row, so no threshold holds in a query with a step that could fail.
+    pub fn could_fail(&mut self, step: &str) {
+        let why = format!(
+            "{step} could fail, which would tell of one row; use TRY_CAST, or bound the value with least and greatest"
+        );
+        if let Some(person) = self.thresholds().keys().next() {
+            self.forbid(person, &why);
+        }
+    }
+
+    pub fn verdict(mut self) -> Result<Verdict, SqlError> {
+        for column in std::mem::take(&mut self.null_tests) {
+            if !self.operations.contains(&(column, Operation::Use(Use::Join))) {
+                self.demand(column, Use::Filter);
+            }
+        }
+        let mut uses = Uses::new();
+        for &(column, operation) in &self.operations {
+            if let Operation::Use(used) = operation {
+                uses.entry(column).or_default().insert(used);
+            }
+        }
+        let mut reasons: BTreeMap<Reason<'_>, BTreeSet<&str>> = BTreeMap::new();
+        for (reason, owner) in self.missing_consent(&uses).into_iter().chain(self.broken_rules()) {
+            reasons.entry(reason).or_default().insert(owner);
+        }
+        if let Some(name) = &self.lost {
+            reasons.insert(Reason::Lost(name), BTreeSet::new());
+        }
+        if !reasons.is_empty() {
+            return Err(refusal(self.schema, &self.governance.analyst, &reasons));
+        }
+        let mut notices = Vec::new();
+        for ((person, at_least), owners) in self.threshold_owners() {
+            notices.push(notice(self.schema, &person, at_least, &owners));
+        }
+        Ok(Verdict { tables: self.tables, uses, notices })
+    }
+
+    fn way(&self, owner: &Owner, table: usize, uses: &Uses) -> Option<Way> {
+        if owner.approves {
+            return Some(Way::Approval);
+        }
+        if owner.policy.require_approval {
+            return None;
+        }
+        let columns = || (0..self.schema.tables[table].columns.len()).map(|column| ColumnRef { table, column });
+        let is_open = |column: ColumnRef| self.is_open(owner, column);
+        if columns().any(is_open) && uses.keys().copied().all(is_open) {
+            return Some(Way::OpenColumns);
+        }
+        let is_exact = |column: ColumnRef, used: Use| self.consent_of(owner, column, used) == Consent::Exact;
+        let are_exact = uses.iter().all(|(&column, uses)| uses.iter().all(|&used| is_exact(column, used)));
+        let rows = owner.policy.consent_to_rows(&self.governance.analyst, table);
+        (are_exact && rows == Consent::Exact).then_some(Way::ExactGrants)
+    }
+
+    /// What each owner that releases no answer has left out.
+    fn missing_consent(&self, all_uses: &Uses) -> Vec<(Reason<'_>, &'a str)> {
+        let mut reasons = Vec::new();
+        for &table in &self.tables {
+            let mut uses = all_uses.clone();
+            uses.retain(|column, _| column.table == table);
+            for owner in self.governance.owners_of(table) {
+                if self.way(owner, table, &uses).is_none() {
+                    reasons.extend(self.gaps(owner, table, &uses).into_iter().map(|reason| (reason, &*owner.name)));
+                }
+            }
+        }
+        reasons
+    }
+
+    fn gaps(&self, owner: &Owner, table: usize, uses: &Uses) -> Vec<Reason<'_>> {
+        if owner.policy.require_approval {
+            return vec![Reason::NeedsApproval { table }];
+        }
+        if uses.is_empty() {
+            let consent = owner.policy.consent_to_rows(&self.governance.analyst, table);
+            return vec![Reason::Rows { consent, table }];
+        }
+        let mut gaps = Vec::new();
+        for (&column, uses) in uses {
+            for consent in [Consent::Refused, Consent::Granted] {
+                let lacking = uses.iter().copied().filter(|&used| self.consent_of(owner, column, used) == consent);
+                let uses = Vec::from_iter(lacking);
+                if !uses.is_empty() {
+                    gaps.push(Reason::Uses { consent, column, uses });
+                }
+            }
+        }
+        gaps
+    }
+
+    fn broken_rules(&self) -> Vec<(Reason<'_>, &'a str)> {
+        let analyst = &self.governance.analyst;
+        let mut reasons = Vec::new();
+        for &(column, operation) in &self.operations {
+            for owner in self.governance.owners_of(column.table) {
+                if let Some(rule) = owner.policy.block(analyst, column, operation) {
+                    reasons.push((Reason::Blocked { column, operation, line: rule.line }, &*owner.name));
+                }
+            }
+        }
+        for &table in &self.counted {
+            for owner in self.governance.owners_of(table) {
+                let mut columns =
+                    (0..self.schema.tables[table].columns.len()).map(|column| ColumnRef { table, column });
+                if let Some(rule) = columns.find_map(|it| owner.policy.block(analyst, it, Operation::Use(Use::Count))) {
+                    reasons.push((Reason::BlockedCount { table, line: rule.line }, &*owner.name));
+                }
+            }
+        }
+        for &(column, Progress { rule, passed }) in &self.early {
+            let (owner, rule) = self.requirements[rule];
+            reasons.push((Reason::Early { column, steps: &rule.steps, passed, line: rule.line }, &*owner.name));
+        }
+        for (person, why) in &self.unprotected {
+            for ((_, _), owners) in self.threshold_owners().into_iter().filter(|((other, _), _)| other == person) {
+                reasons.extend(owners.into_iter().map(|owner| (Reason::Unprotected { person, why }, owner)));
+            }
+        }
+        reasons
+    }
+}

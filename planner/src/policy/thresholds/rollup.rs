@@ -1,0 +1,103 @@
+//! Grouping sets. A subtotal less the cells under it is a cell too, and must not stand on a few people.
+
+use super::grouping::{Aggregates, Keys, Members};
+use super::tally::{Output, Tally};
+use super::unit::PrivacyUnit;
+use super::{Enforcer, Relation, untrue};
+use crate::logical::{ColumnId, Expr, Names, Plan};
+use crate::policy::is_ordered_set;
+
+/// One grouping set.
+struct Level {
+    input: Plan,
+    keys: Keys,
+    aggregates: Aggregates,
+    /// What it gives for each column of the union.
+    exprs: Vec<Expr>,
+}
+
+/// The binder writes grouping sets as a union of groupings, which alone have columns in common with their union.
+pub(super) fn are_grouping_sets(columns: &[ColumnId], inputs: &[(Plan, Vec<Expr>)]) -> bool {
+    let shares_a_column = |input: &Plan| input.outputs().iter().any(|column| columns.contains(column));
+    inputs.iter().all(|(input, _)| matches!(input, Plan::Aggregate { .. }))
+        && inputs.iter().any(|(input, _)| shares_a_column(input))
+}
+
+impl Enforcer<'_, '_> {
+    pub(super) fn grouping_sets(&mut self, columns: Vec<ColumnId>, inputs: Vec<(Plan, Vec<Expr>)>) -> Relation {
+        let mut levels = Vec::new();
+        for (input, exprs) in inputs.iter().cloned() {
+            let Plan::Aggregate { input, keys, aggregates } = input else { unreachable!("the caller has matched it") };
+            levels.push(Level { input: *input, keys, aggregates, exprs });
+        }
+        levels.sort_by_key(|level| std::cmp::Reverse(level.keys.len()));
+        let are_nested = levels.windows(2).all(|pair| pair[1].keys.iter().all(|key| pair[0].keys.contains(key)));
+        if are_nested {
+            return self.rollup(columns, levels);
+        }
+        let relation = self.union(columns, inputs);
+        for unit in &relation.units {
+            let why = "grouping sets that are not nested in each other, as in CUBE, can be subtracted down to one \
+                       person; use ROLLUP, or ask for an approval that waives the threshold";
+            self.checker.forbid(&unit.person, why);
+        }
+        relation
+    }
+
+    /// Decides on the rows, from the finest level up, so that each row knows whether a cell above it is shown.
+    fn rollup(&mut self, columns: Vec<ColumnId>, mut levels: Vec<Level>) -> Relation {
+        // The finest level reads all the columns that any does.
+        let source = std::mem::take(source_of(&mut levels[0].input, &self.names.borrow()));
+        let source = self.aggregated(|enforcer| enforcer.relation(source));
+        let (mut rows, members) = self.members(source, levels[0].keys.iter().map(|(_, key)| key));
+        let mut covered = vec![Expr::FALSE; levels[0].aggregates.len()];
+        let mut branches = Vec::new();
+        for mut level in levels {
+            let keys = self.masked(&level.keys);
+            let partition = keys.iter().map(|(_, key)| key.clone()).collect();
+            let mut window = Tally::new(self.names, rows, partition, Output::Windows);
+            let certain = members.has_certain_group(&mut window);
+            let mut cells = Vec::new();
+            for (place, covered) in covered.iter_mut().enumerate() {
+                let cell = self.subtotal(&mut window, &members, &level, place, covered);
+                *covered = Expr::any([covered.clone(), Expr::all([certain.clone(), cell.clone()])]);
+                cells.push(cell);
+            }
+            rows = window.into_window();
+
+            *source_of(&mut level.input, &self.names.borrow()) = rows.clone();
+            let mut groups = self.tally(level.input, &keys, level.aggregates.clone());
+            let mut lift = |condition: &Expr| if *condition == Expr::TRUE { Expr::TRUE } else { groups.any(condition) };
+            let certain = lift(&certain);
+            let cells = cells.iter().map(lift).collect();
+            self.define_groups(&level.keys, &certain, &level.aggregates, cells);
+            let plan = groups.rows.aggregate(keys, groups.aggregates);
+            branches.push(self.branch(Relation { plan, certain, units: Vec::new() }, level.exprs));
+        }
+        Relation { units: Vec::from_iter(PrivacyUnit::of_groups(&members.units)), ..self.unite(columns, branches) }
+    }
+
+    /// The condition under which a level's aggregate is shown. `covered` is true on the rows of finer cells that are.
+    fn subtotal(
+        &mut self,
+        tally: &mut Tally<'_>,
+        members: &Members,
+        level: &Level,
+        place: usize,
+        covered: &Expr,
+    ) -> Expr {
+        let (id, call) = &level.aggregates[place];
+        let cell = self.cell(tally, members, *id, call);
+        let counted = self.counted_rows(*id, call).filter(|_| *covered != Expr::FALSE && !members.units.is_empty());
+        let Some(counted) = counted else { return cell };
+        let rest = Expr::all([counted, untrue(covered)]);
+        Expr::all([cell, Expr::any([tally.any(&rest).negated(), tally.enough(&members.units, &rest)])])
+    }
+}
+
+/// What a level groups, below the windows that number its values for medians.
+fn source_of<'a>(plan: &'a mut Plan, names: &Names) -> &'a mut Plan {
+    let is_numbering =
+        matches!(plan, Plan::Window { calls, .. } if calls.iter().all(|(id, _)| is_ordered_set(names, *id)));
+    if is_numbering { source_of(plan.inputs_mut().remove(0), names) } else { plan }
+}

@@ -1,0 +1,220 @@
+//! The hidden aggregates that count the people of each group, and the conditions that are made of them.
+
+use std::cell::RefCell;
+
+use super::many_to_many::JoinGraph;
+use super::unit::{PrivacyUnit, Size, Source};
+use crate::logical::{Aggregate, ColumnId, Expr, Frame, Func, Names, Plan, Reducer, SortKey, WindowCall};
+
+/// Where the counts of a group end up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    /// In the one row of a group that has rows.
+    Groups,
+    /// In a row that is there even for no rows: that of a total, or of a subquery.
+    Totals,
+    /// In each of the group's own rows.
+    Windows,
+}
+
+/// Gathers aggregates over the groups of some rows.
+pub(super) struct Tally<'a> {
+    names: &'a RefCell<Names>,
+    output: Output,
+    keys: Vec<Expr>,
+    pub rows: Plan,
+    pub aggregates: Vec<(ColumnId, Aggregate)>,
+    /// The join below, if its keys repeat on both sides.
+    pub join: Option<JoinGraph>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(names: &'a RefCell<Names>, rows: Plan, keys: Vec<Expr>, output: Output) -> Tally<'a> {
+        Tally { names, output, keys, rows, aggregates: Vec::new(), join: None }
+    }
+
+    /// The rows, each with the aggregates of its group.
+    pub fn into_window(self) -> Plan {
+        if self.aggregates.is_empty() {
+            return self.rows;
+        }
+        let calls = self.aggregates.into_iter().map(|(id, call)| (id, WindowCall::Aggregate(call, Frame::PARTITION)));
+        self.rows.window(self.keys, Vec::new(), calls.collect())
+    }
+
+    fn add(&mut self, aggregate: Aggregate) -> Expr {
+        orq_meter::spend(self.aggregates.len());
+        if let Some((id, _)) = self.aggregates.iter().find(|(_, known)| *known == aggregate) {
+            return (*id).into();
+        }
+        let id = self.names.borrow_mut().aggregating(&aggregate);
+        self.aggregates.push((id, aggregate));
+        id.into()
+    }
+
+    /// Whether the condition is true of some row of the group.
+    pub fn any(&mut self, condition: &Expr) -> Expr {
+        let condition = condition.as_condition();
+        if condition == Expr::FALSE || (condition == Expr::TRUE && self.output != Output::Totals) {
+            return condition;
+        }
+        self.add(Aggregate::count().filtered(condition)).is_positive()
+    }
+
+    fn greatest(&mut self, value: &Expr, rows: &Expr) -> Expr {
+        self.add(Aggregate::of(Reducer::Max, value.clone()).filtered(rows.clone()))
+    }
+
+    /// The sum of `weight` over one of the `rows` for each identity, or a lower bound on it.
+    pub fn distinct(&mut self, weight: &Expr, identity: &[Expr], rows: &Expr) -> Expr {
+        let sum = Aggregate::of(Reducer::Count, weight.clone()).filtered(rows.clone());
+        if self.output == Output::Windows {
+            let partition = [&self.keys, identity].concat();
+            let first = is_first(&mut self.rows, self.names, partition, rows, &[]);
+            return self.add(sum.filtered(first));
+        }
+        let sum = Aggregate { distinct: identity.to_vec(), ..sum };
+        match self.join.as_mut().and_then(|join| join.lower_bounds(&mut self.rows, self.names, &sum)) {
+            Some(bounds) => greatest_of(bounds.into_iter().map(|bound| self.add(bound)).collect()),
+            None => self.add(sum),
+        }
+    }
+
+    /// Whether the group's `rows` meet the unit's threshold.
+    fn has_enough(&mut self, unit: &PrivacyUnit, rows: &Expr) -> Expr {
+        let one = Expr::integer(1);
+        let mut people = Expr::integer(0);
+        let mut ways = Vec::new();
+        for source in &unit.sources {
+            let rows = Expr::all([source.counts.clone(), rows.clone()]);
+            match &source.size {
+                Size::Enough => ways.push(self.any(&rows)),
+                Size::One => people = people.with(Func::Add, &self.distinct(&one, &source.identity, &rows)),
+                Size::Crowd { own, all, sample } => {
+                    let mut bounds = vec![self.distinct(own, &source.identity, &rows)];
+                    if let Some(sample) = sample {
+                        let sampled = Expr::all([rows.clone(), sample.is_present()]);
+                        bounds.push(self.distinct(&one, std::slice::from_ref(sample), &sampled));
+                    }
+                    if own != all {
+                        bounds.push(self.greatest(all, &rows));
+                    }
+                    people = people.with(Func::Add, &greatest_of(bounds));
+                }
+            }
+        }
+        ways.push(unit.is_met_by(&people));
+        Expr::any(ways)
+    }
+
+    /// Whether the group's `rows` meet the thresholds of all the units. A branch of a union may have no rows there, as
+    /// long as some unit has enough people.
+    pub fn enough(&mut self, units: &[PrivacyUnit], rows: &Expr) -> Expr {
+        let mut conditions = Vec::new();
+        let mut some = Vec::new();
+        for unit in units {
+            let has_enough = self.has_enough(unit, rows);
+            some.push(has_enough.clone());
+            conditions.push(match &unit.branch {
+                None => has_enough,
+                Some(branch) => Expr::any([self.any(&Expr::all([branch.clone(), rows.clone()])).negated(), has_enough]),
+            });
+        }
+        if !units.is_empty() && units.iter().all(|unit| unit.branch.is_some()) {
+            conditions.push(Expr::any(some));
+        }
+        Expr::all(conditions)
+    }
+
+    /// The unit on the row of a group that has at most one of its people.
+    pub fn carry(&mut self, unit: &PrivacyUnit, certain: &Expr) -> PrivacyUnit {
+        let mut carried = unit.clone();
+        for source in &mut carried.sources {
+            let rows = Expr::all([source.counts.clone(), certain.clone()]);
+            for part in &mut source.identity {
+                *part = self.greatest(part, &rows);
+            }
+            source.counts = Expr::all(source.identity.iter().map(Expr::is_present));
+        }
+        carried.branch = unit.branch.as_ref().map(|branch| self.any(branch));
+        carried
+    }
+
+    /// The unit on the row of a group that has several of its people. `identity` tells the groups apart, and
+    /// `is_unique` says whether no two rows agree in some values.
+    pub fn summarise(
+        &mut self,
+        unit: &PrivacyUnit,
+        certain: &Expr,
+        identity: &[Expr],
+        is_unique: impl Fn(&[Expr]) -> bool,
+    ) -> PrivacyUnit {
+        let mut sources = Vec::new();
+        for source in &unit.sources {
+            let rows = Expr::all([source.counts.clone(), certain.clone()]);
+            sources.push(match source.size {
+                Size::Enough => Source::enough(self.any(&rows)),
+                Size::One | Size::Crowd { .. } => {
+                    let size = self.crowd(source, &rows, is_unique(&source.identity));
+                    Source { counts: self.any(&Expr::TRUE), identity: identity.to_vec(), size }
+                }
+            });
+        }
+        let branch = unit.branch.as_ref().map(|branch| self.any(branch));
+        unit.with_sources(sources, branch)
+    }
+
+    /// Each person counts as the own of just one group: the one with the least keys.
+    fn crowd(&mut self, source: &Source, rows: &Expr, is_unique: bool) -> Size {
+        let (weight, largest, sample) = match &source.size {
+            Size::Crowd { own, all, sample } => (own.clone(), Some(all).filter(|all| *all != own), sample.as_ref()),
+            _ => (Expr::integer(1), None, source.identity.first().filter(|_| source.identity.len() == 1 && !is_unique)),
+        };
+        let sum = Aggregate::of(Reducer::Count, weight).filtered(rows.clone());
+        let mut first = Expr::TRUE;
+        let mut first_in_group = Expr::TRUE;
+        if !is_unique {
+            first = is_first(&mut self.rows, self.names, source.identity.clone(), rows, &self.keys);
+            first_in_group =
+                is_first(&mut self.rows, self.names, [&source.identity[..], &self.keys].concat(), rows, &[]);
+        }
+        let own = self.add(sum.clone().filtered(first));
+        let mut bounds = vec![self.add(sum.filtered(first_in_group))];
+        bounds.extend(largest.map(|largest| self.greatest(largest, rows)));
+        Size::Crowd { own, all: greatest_of(bounds), sample: sample.map(|sample| self.greatest(sample, rows)) }
+    }
+}
+
+fn greatest_of(mut values: Vec<Expr>) -> Expr {
+    if values.len() == 1 { values.remove(0) } else { Expr::call(Func::Greatest, values) }
+}
+
+/// Numbers the plan's rows. Of those where `rows` is true, the result is true on the first in each partition. It is
+/// true, too, where an outer join has no row of the plan.
+pub(super) fn is_first(
+    plan: &mut Plan,
+    names: &RefCell<Names>,
+    mut partition: Vec<Expr>,
+    rows: &Expr,
+    order: &[Expr],
+) -> Expr {
+    partition.push(rows.apply(Func::IsTrue));
+    partition.retain(|key| !key.is_constant());
+    let order = order.iter().filter(|key| !partition.contains(key));
+    let order: Vec<SortKey> = order.cloned().map(SortKey::ascending).collect();
+    let number = numbered(plan, &partition, &order).unwrap_or_else(|| {
+        let number = names.borrow_mut().fresh("row_number");
+        *plan = std::mem::take(plan).window(partition, order, vec![(number, WindowCall::RowNumber)]);
+        number
+    });
+    super::untrue(&Expr::integer(1).with(Func::Less, &number.into()))
+}
+
+/// The column that numbers the rows in this way already.
+fn numbered(plan: &Plan, wanted_partition: &[Expr], wanted_order: &[SortKey]) -> Option<ColumnId> {
+    let Plan::Window { input, partition, order, calls } = plan else { return None };
+    match calls[..] {
+        [(number, WindowCall::RowNumber)] if partition == wanted_partition && order == wanted_order => Some(number),
+        _ => numbered(input, wanted_partition, wanted_order),
+    }
+}

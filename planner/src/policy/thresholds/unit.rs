@@ -1,0 +1,183 @@
+//! Whose rows these are.
+//!
+//! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
+//! that add nothing.
+
+use orq_policy::Person;
+
+use super::{exprs_of, untrue};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func};
+
+/// Follows the people of one scan of a table that has a threshold.
+#[derive(Clone, Debug)]
+pub(super) struct PrivacyUnit {
+    pub person: Person,
+    pub at_least: u32,
+    /// The people of some rows are those of all the sources, added up.
+    pub sources: Vec<Source>,
+    /// For a branch of a union, true on its rows. A group may well have none of them.
+    pub branch: Option<Expr>,
+    /// The lists of values that decide who a row's person is, beginning with the person's own columns. Each value is
+    /// given by all the columns that equal it. There are none if a row may have several people.
+    determinants: Vec<Vec<ColumnSet>>,
+}
+
+/// One way in which rows stand for people.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    /// True on the rows that do.
+    pub counts: Expr,
+    /// Rows that agree in these stand for the same people.
+    pub identity: Vec<Expr>,
+    pub size: Size,
+}
+
+/// How many people one row stands for.
+#[derive(Clone, Debug)]
+pub(super) enum Size {
+    One,
+    /// The matches of a key. A person may be in several crowds, so these give lower bounds on the people of many.
+    Crowd {
+        /// How many of its people count here and in no crowd of another identity.
+        own: Expr,
+        /// How many people it has.
+        all: Expr,
+        /// One of its people, where `own` may be less than `all`.
+        sample: Option<Expr>,
+    },
+    /// A group that has met the threshold, if its row is certain.
+    Enough,
+}
+
+impl Source {
+    /// Each value of these columns is one person, and NULL is nobody.
+    fn named(identity: &[ColumnId]) -> Source {
+        let identity = exprs_of(identity);
+        Source { counts: Expr::all(identity.iter().map(Expr::is_present)), identity, size: Size::One }
+    }
+
+    pub fn enough(counts: Expr) -> Source {
+        Source { counts, identity: Vec::new(), size: Size::Enough }
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        let mut exprs = vec![&mut self.counts];
+        exprs.extend(&mut self.identity);
+        if let Size::Crowd { own, all, sample } = &mut self.size {
+            exprs.extend([own, all]);
+            exprs.extend(sample);
+        }
+        exprs
+    }
+}
+
+impl PrivacyUnit {
+    pub fn new(person: Person, at_least: u32, identity: &[ColumnId]) -> PrivacyUnit {
+        let determinants = vec![identity.iter().map(|&column| [column].into()).collect()];
+        PrivacyUnit { person, at_least, sources: vec![Source::named(identity)], branch: None, determinants }
+    }
+
+    /// The unit of groups that were held against these units' thresholds.
+    pub fn of_groups(checked: &[PrivacyUnit]) -> Option<PrivacyUnit> {
+        let strictest = checked.iter().max_by_key(|unit| unit.at_least)?;
+        Some(strictest.with_sources(vec![Source::enough(Expr::TRUE)], None))
+    }
+
+    /// The same unit on rows that each stand for several people.
+    pub fn with_sources(&self, sources: Vec<Source>, branch: Option<Expr>) -> PrivacyUnit {
+        PrivacyUnit { person: self.person.clone(), at_least: self.at_least, sources, branch, determinants: Vec::new() }
+    }
+
+    pub fn is_of_single_people(&self) -> bool {
+        self.sources.iter().all(|source| matches!(source.size, Size::One))
+    }
+
+    pub fn is_of_groups(&self) -> bool {
+        !self.sources.is_empty() && self.sources.iter().all(|source| matches!(source.size, Size::Enough))
+    }
+
+    /// The condition under which one row by itself meets the threshold.
+    pub fn has_enough_in_row(&self) -> Expr {
+        let mut ways = Vec::from_iter(self.branch.as_ref().map(untrue));
+        for source in &self.sources {
+            ways.push(match &source.size {
+                Size::One => Expr::FALSE,
+                Size::Crowd { all, .. } => Expr::all([source.counts.clone(), self.is_met_by(all)]),
+                Size::Enough => source.counts.clone(),
+            });
+        }
+        Expr::any(ways)
+    }
+
+    pub fn is_met_by(&self, people: &Expr) -> Expr {
+        people.with(Func::Less, &Expr::integer(self.at_least)).negated()
+    }
+
+    /// Whether rows that agree in these columns have at most one person.
+    pub fn is_fixed_by(&self, columns: &ColumnSet) -> bool {
+        self.determinant_among(columns).is_some()
+    }
+
+    pub fn determinant_among(&self, columns: &ColumnSet) -> Option<Vec<ColumnId>> {
+        self.determinants.iter().find_map(|determinant| among(determinant, columns))
+    }
+
+    /// No two of the scan's rows agree in these columns.
+    pub fn learn_key(&mut self, key: &ColumnSet) {
+        self.determinants.push(key.iter().map(|&column| [column].into()).collect());
+    }
+
+    /// The column `id` holds `expr` wherever there is a person.
+    pub fn learn_alias(&mut self, id: ColumnId, expr: &Expr) {
+        let Some(column) = expr.as_column() else { return };
+        for aliases in self.determinants.iter_mut().flatten().filter(|aliases| aliases.contains(&column)) {
+            aliases.insert(id);
+        }
+    }
+
+    /// The conditions hold wherever there is a person.
+    pub fn learn(&mut self, conditions: &[Expr]) {
+        for condition in conditions {
+            if let Some((Func::Equal, [a @ Expr::Column(left), b @ Expr::Column(right)])) = condition.as_call() {
+                self.learn_alias(*left, b);
+                self.learn_alias(*right, a);
+            }
+            // A source that no row can have need not be counted.
+            let contrary = condition.negated();
+            self.sources.retain(|source| !source.counts.terms(Func::And).contains(&contrary));
+        }
+    }
+
+    /// The unit has a part only in the rows where the condition is true.
+    pub fn confine(&mut self, condition: &Expr) {
+        for expr in self.sources.iter_mut().map(|source| &mut source.counts).chain(&mut self.branch) {
+            *expr = Expr::all([condition.clone(), expr.clone()]);
+        }
+    }
+
+    /// If rows look up the person by some of these `stored` columns, has those name the person, with a match or without.
+    pub fn name_by(&mut self, stored: &ColumnSet) -> bool {
+        let Some(identity) = self.determinants.first().and_then(|person| among(person, stored)) else { return false };
+        self.sources = vec![Source::named(&identity)];
+        // Other aliases are NULL where there is no match.
+        self.determinants.truncate(1);
+        for aliases in &mut self.determinants[0] {
+            aliases.retain(|column| stored.contains(column));
+        }
+        true
+    }
+
+    /// That a key has no match is a fact about somebody too. So where `matched` is false, each key counts as a person.
+    pub fn count_unmatched(&mut self, keys: &[ColumnId], matched: &Expr) {
+        if !keys.is_empty() {
+            let named = Source::named(keys);
+            self.sources.push(Source { counts: Expr::all([matched.negated(), named.counts.clone()]), ..named });
+            self.determinants.clear();
+        }
+    }
+}
+
+/// One of `columns` for each value of the determinant, if there is one for all.
+fn among(determinant: &[ColumnSet], columns: &ColumnSet) -> Option<Vec<ColumnId>> {
+    determinant.iter().map(|aliases| aliases.intersection(columns).next().copied()).collect()
+}

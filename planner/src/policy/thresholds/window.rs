@@ -1,0 +1,83 @@
+//! Windows and limits, whose outcome for one row depends on the others.
+
+use super::tally::{Output, Tally};
+use super::unit::PrivacyUnit;
+use super::{Enforcer, Relation, untrue};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, Selection, SortKey, WindowCall};
+use crate::policy::is_ordered_set;
+
+type Calls = Vec<(ColumnId, WindowCall)>;
+
+impl Enforcer<'_, '_> {
+    pub(super) fn window(&mut self, input: Plan, partition: Vec<Expr>, order: Vec<SortKey>, calls: Calls) -> Relation {
+        let input = self.relation(input);
+        if calls.iter().all(|(id, _)| is_ordered_set(&self.names.borrow(), *id)) {
+            // Only the aggregates of a median read these, and they are held against the threshold.
+            return Relation { plan: input.plan.window(partition, order, calls), ..input };
+        }
+        let fixed: ColumnSet = partition.iter().filter_map(Expr::as_column).chain(self.outer.clone()).collect();
+        for unit in input.units.iter().filter(|unit| !unit.is_of_groups() && !unit.is_fixed_by(&fixed)) {
+            let why = "a window carries values from one person's rows to another's; partition it by the person, or \
+                       aggregate first";
+            self.checker.forbid(&unit.person, why);
+        }
+        self.over_partitions(input, partition, order, calls)
+    }
+
+    /// A window's values are shown in the partitions whose rows are all certain, and in a known order. The true place of
+    /// a row among withheld ones would tell of them, and its place without them would be false.
+    fn over_partitions(
+        &mut self,
+        input: Relation,
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+        mut calls: Calls,
+    ) -> Relation {
+        let (rows, members) = self.members(input, partition.iter());
+        let certain = Expr::all([members.certain, self.shown_of(order.iter().map(|key| &key.expr))]);
+        let groups: Vec<PrivacyUnit> = members.units.iter().filter(|unit| unit.is_of_groups()).cloned().collect();
+        let mut tally = Tally::new(self.names, rows, partition.clone(), Output::Windows);
+        let has_doubt = tally.any(&untrue(&certain));
+        let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), tally.enough(&groups, &Expr::TRUE)]);
+
+        let mut added = Calls::new();
+        for (id, call) in &calls {
+            let mut shown = vec![is_known.clone()];
+            if let WindowCall::Aggregate(aggregate, frame) = call {
+                if matches!(aggregate.reducer, Reducer::User(_)) {
+                    self.forbid_user_aggregate(&members.units);
+                }
+                shown.push(self.shown_of(frame.values()));
+                let is_withheld = untrue(&self.shown_of(aggregate.exprs()));
+                if is_withheld != Expr::FALSE {
+                    let withheld = self.names.borrow_mut().fresh("withheld");
+                    added.push((
+                        withheld,
+                        WindowCall::Aggregate(Aggregate::count().filtered(is_withheld), frame.clone()),
+                    ));
+                    shown.push(Expr::from(withheld).is_positive().negated());
+                }
+            }
+            self.define(*id, Expr::all(shown), false);
+        }
+        calls.extend(added);
+        Relation { plan: tally.into_window().window(partition, order, calls), certain, units: members.units }
+    }
+
+    pub(super) fn limit(&mut self, input: Plan, selection: Selection) -> Relation {
+        let input = self.relation(input);
+        let is_ordered = self.shown_of(selection.order.iter().map(|key| &key.expr)) == Expr::TRUE;
+        if input.certain == Expr::TRUE && is_ordered {
+            return Relation { plan: Plan::Limit { input: Box::new(input.plan), selection }, ..input };
+        }
+        // As a filter on row numbers, it keeps all the rows where withheld ones have a say in which are chosen.
+        let number = self.names.borrow_mut().fresh("row_number");
+        let is_after = |rows: usize| Expr::integer(rows).with(Func::Less, &number.into());
+        let mut conditions = vec![is_after(selection.offset)];
+        conditions.extend(selection.count.map(|count| is_after(selection.offset.saturating_add(count)).negated()));
+        let mut numbered =
+            self.over_partitions(input, Vec::new(), selection.order, vec![(number, WindowCall::RowNumber)]);
+        let conditions = self.restrict(&mut numbered.certain, &mut numbered.units, &conditions);
+        Relation { plan: numbered.plan.filter(conditions), ..numbered }
+    }
+}

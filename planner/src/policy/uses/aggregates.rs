@@ -1,0 +1,209 @@
+//! Aggregates: where values stop being those of single rows, unless the query has arranged that they still are.
+
+use orq_policy::{Step, Use};
+
+use super::lineage::{Flow, Form, Lineage, Trend};
+use super::{Rows, UseFinder};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, columns_of};
+use crate::policy::{NULL_CHECK, is_ordered_set};
+
+/// The use that an aggregate makes of its argument, and another whose grant allows it too.
+#[derive(Clone, Copy)]
+struct Measure {
+    used: Use,
+    instead: Use,
+}
+
+impl Measure {
+    fn only(used: Use) -> Measure {
+        Measure { used, instead: used }
+    }
+
+    /// That of a part of the SQL function `name`, where the part by itself would be a use of `own`.
+    fn of(name: &str, own: Use) -> Measure {
+        match (name, own) {
+            ("median" | "percentile_cont" | "percentile_disc" | "mode", _) => {
+                Measure { used: Use::Median, instead: Use::Select }
+            }
+            (_, Use::Min | Use::Max) | ("count" | "regr_count" | "sum" | NULL_CHECK, _) => Measure::only(own),
+            ("avg", _) => Measure::only(Use::Avg),
+            // A variance or a regression is made of sums up to the square.
+            _ => Measure { used: Use::Sum, instead: Use::Avg },
+        }
+    }
+
+    fn step(self) -> Step {
+        match self.used {
+            Use::Count => Step::Count,
+            Use::Sum => Step::Sum,
+            Use::Avg => Step::Avg,
+            Use::Min => Step::Min,
+            Use::Max => Step::Max,
+            Use::Median | Use::Select | Use::Filter | Use::Join | Use::Group | Use::Order => Step::Aggregate,
+        }
+    }
+}
+
+impl UseFinder<'_, '_> {
+    pub(super) fn grouping(&mut self, plan: &mut Plan) -> Rows {
+        let outer = if self.outer.is_empty() { ColumnSet::new() } else { plan.outer_columns() };
+        let Plan::Aggregate { input, keys, aggregates } = plan else { unreachable!("the caller has matched it") };
+        let rows = self.plan(input);
+        let mut defined = Vec::new();
+        for (id, key) in keys.iter() {
+            defined.push((*id, self.group_by(key, aggregates.is_empty())));
+        }
+        let per = self.ungranted_keys(&outer);
+        for (id, call) in aggregates.iter() {
+            defined.push((*id, self.aggregate(*id, call, &rows, &per)));
+        }
+        let are_personal = defined.iter().any(|(id, _)| self.personal.contains(id));
+        self.lineages.extend(defined);
+        Rows { are_stored: are_personal, are_picked: are_personal && rows.are_picked, are_whole: false, ..rows }
+    }
+
+    pub(super) fn subquery(&mut self, plan: &mut Plan) -> Rows {
+        let Plan::GroupJoin { left, right, on, aggregates } = plan else { unreachable!("the caller has matched it") };
+        let mut rows = Rows { are_whole: false, ..self.plan(left) };
+        let mut outer = right.outer_columns();
+        let read = columns_of(on.iter().chain(aggregates.iter().flat_map(|(_, call)| call.exprs())));
+        outer.extend(read.difference(&right.outputs()));
+
+        let inner = self.beside(left, |finder| {
+            let mut inner = finder.plan(right);
+            finder.restrict(&mut inner, on);
+            inner
+        });
+        rows.are_picked |= inner.are_picked;
+        if inner.are_stored {
+            rows.tables.extend(&inner.tables);
+        }
+        let per = self.ungranted_keys(&outer);
+        for (id, call) in aggregates.iter() {
+            // These counts only say whether there is a match, as a join would.
+            let per = if call.reducer == Reducer::Count { &[] } else { per.as_slice() };
+            let value = self.aggregate(*id, call, &inner, per);
+            self.lineages.insert(*id, value);
+        }
+        rows
+    }
+
+    /// Aggregating for each value of these columns is grouping by them. Gives the flows for which that is not granted.
+    fn ungranted_keys(&mut self, columns: &ColumnSet) -> Vec<Flow> {
+        let keys = Lineage::of(columns.iter().map(|&column| self.lineage(&column.into())));
+        let hidden = keys.flows.into_iter().filter(|flow| !matches!(flow.form, Form::Key | Form::Total));
+        let ungranted = hidden.filter(|flow| !self.checker.allows(flow.column, Use::Group));
+        ungranted.map(|flow| Flow { form: Form::Per, owed: Vec::new(), ..flow }).collect()
+    }
+
+    /// `per` has the columns of an enclosing query that choose the rows, where grouping by them is not granted.
+    fn aggregate(&mut self, id: ColumnId, call: &Aggregate, rows: &Rows, per: &[Flow]) -> Lineage {
+        let asked = self.names.calls(id);
+        let is_implied = |term: &Expr| asked.iter().any(|(_, present)| present.terms(Func::And).contains(term));
+        // The filter of an ordered set picks by number, and the analyst's own stands in its argument.
+        let present = if is_ordered_set(self.names, id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
+        let argument = self.lineage(&call.argument);
+        let compared = Lineage::of(self.lineages_of(&call.distinct));
+        let required = Lineage::of(self.lineages_of(&present));
+        let mut value =
+            Lineage { trend: argument.trend, ..Lineage::of([argument.clone(), compared.clone(), required]) };
+        let own = match call.reducer {
+            Reducer::Sum => Use::Sum,
+            Reducer::Count => Use::Count,
+            Reducer::Min => Use::Min,
+            Reducer::Max => Use::Max,
+            Reducer::User(_) => {
+                self.use_in_every_way(&value);
+                value.flows.extend(per.iter().cloned());
+                return Lineage { has_chosen: true, trend: Trend::Unknown, ..value.arbitrary() };
+            }
+            Reducer::Only | Reducer::First | Reducer::Last => return argument,
+        };
+        // Dropping repeats compares rows with each other.
+        for flow in compared.values().filter(|flow| compared.can_probe(flow)) {
+            self.checker.demand(flow.column, Use::Filter);
+        }
+        let mut measures: Vec<Measure> = asked.iter().map(|(name, _)| Measure::of(name, own)).collect();
+        let counts = asked.iter().any(|(name, _)| name == "count" || name == "regr_count");
+        if (counts && value.values().next().is_none()) || (own == Use::Sum && argument.is_written()) {
+            self.checker.count_rows(&rows.tables);
+        }
+        if asked.iter().any(|(name, _)| name == "mode") {
+            // A mode is the key of the largest group, and the least or greatest value where none repeats.
+            measures.push(Measure { used: Use::Group, instead: Use::Select });
+        }
+        if measures.is_empty() {
+            measures.push(Measure::only(own));
+        }
+        for &measure in &measures {
+            self.measure(&value, measure, rows.are_picked);
+        }
+
+        if self.personal.contains(&id) || !per.is_empty() {
+            if own == Use::Count {
+                value = value.map(|flow| flow.form = Form::Total);
+            }
+            value.flows.extend(per.iter().cloned());
+            return Lineage { has_total: true, ..value };
+        }
+        let mut total = Lineage { has_total: true, ..Lineage::default() };
+        for measure in measures {
+            for flow in &value.flows {
+                let mut flow = Flow { form: Form::Total, ..flow.clone() };
+                self.checker.pass_step(&mut flow.owed, measure.step());
+                if !flow.owed.is_empty() {
+                    total.flows.insert(flow);
+                }
+            }
+        }
+        total
+    }
+
+    /// Tests the terms of an aggregate's filter, except those that only need an argument to be present. Gives those
+    /// arguments.
+    pub(super) fn tested(&mut self, filter: &Expr, is_implied: impl Fn(&Expr) -> bool) -> Vec<Expr> {
+        let mut present = Vec::new();
+        for term in filter.terms(Func::And) {
+            match term.negated().as_call() {
+                Some((Func::IsNull, [argument])) if is_implied(&term) => present.push(argument.clone()),
+                _ => self.test(&term),
+            }
+        }
+        present
+    }
+
+    /// An aggregate reads the value.
+    fn measure(&mut self, value: &Lineage, measure: Measure, are_picked: bool) {
+        let picks_one = !matches!(measure.used, Use::Count | Use::Sum | Use::Avg);
+        let free_degree = match value.trend {
+            _ if !picks_one => 2,
+            // The same step could be taken on the aggregate of the column itself.
+            Trend::Rising | Trend::Falling => Flow::ARBITRARY,
+            Trend::Unknown => 1,
+        };
+        for flow in value.values() {
+            self.checker.demand_either(flow.column, measure.used, measure.instead);
+            if matches!(measure.used, Use::Min | Use::Max) && value.trend != Trend::Rising {
+                self.checker.demand(flow.column, Use::Min);
+                self.checker.demand(flow.column, Use::Max);
+            }
+            if flow.degree > free_degree {
+                self.checker.demand(flow.column, Use::Filter);
+            }
+            if are_picked && flow.form == Form::Row {
+                self.checker.demand_either(flow.column, Use::Order, Use::Select);
+            }
+        }
+    }
+
+    /// A program's own aggregate reads the value. It could be any aggregate, or pass one row's value on.
+    pub(super) fn use_in_every_way(&mut self, value: &Lineage) {
+        self.show(value);
+        for flow in value.values() {
+            for &used in Use::ALL {
+                let instead = if used == Use::Median { Use::Select } else { used };
+                self.checker.demand_either(flow.column, used, instead);
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! What a value was made from.
+
+use std::collections::BTreeSet;
+
+use orq_policy::ColumnRef;
+
+use crate::policy::checker::Progress;
+
+/// How much of a stored column a value still tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Form {
+    /// The value of one row, or an aggregate that may have been taken over one.
+    Row,
+    /// The key of a group, which may be shown.
+    Key,
+    /// A row's place in the column's order.
+    Rank,
+    /// A subquery's aggregate for each value of the column: a grouping in all but name.
+    Per,
+    /// An aggregate, which is free but for the steps that it still owes.
+    Total,
+}
+
+/// One way in which a stored column reaches a value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Flow {
+    pub column: ColumnRef,
+    /// The number of the scan that read it.
+    pub scan: usize,
+    pub form: Form,
+    /// The power that it was raised to, up to [`Flow::ARBITRARY`].
+    pub degree: u8,
+    /// The rules of required steps that it has not met yet.
+    pub owed: Vec<Progress>,
+}
+
+impl Flow {
+    /// The degree after any step but exact adding and multiplying. Such steps can be built into a test for any value.
+    pub const ARBITRARY: u8 = 3;
+
+    pub fn is_value(&self) -> bool {
+        matches!(self.form, Form::Row | Form::Key)
+    }
+}
+
+/// How a value moves when the one stored value that it is made from rises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Trend {
+    Rising,
+    Falling,
+    #[default]
+    Unknown,
+}
+
+impl Trend {
+    /// The trend after a further step.
+    pub fn then(self, step: Trend) -> Trend {
+        match (self, step) {
+            (Trend::Unknown, _) | (_, Trend::Unknown) => Trend::Unknown,
+            _ if self == step => Trend::Rising,
+            _ => Trend::Falling,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lineage {
+    pub flows: BTreeSet<Flow>,
+    /// Each value is one that an owner stored, or NULL. The analyst has chosen none.
+    pub is_stored: bool,
+    /// On some rows it may be a value written in the query, so comparing rows is comparing with that value.
+    pub has_chosen: bool,
+    /// An aggregate went into it. One that owes no step leaves no flow.
+    pub has_total: bool,
+    pub trend: Trend,
+}
+
+impl Lineage {
+    /// A value that is computed from these.
+    pub fn of(inputs: impl IntoIterator<Item = Lineage>) -> Lineage {
+        let mut merged = Lineage::default();
+        for input in inputs {
+            merged.flows.extend(input.flows);
+            merged.has_chosen |= input.has_chosen;
+            merged.has_total |= input.has_total;
+        }
+        merged
+    }
+
+    /// A value that is one of these.
+    pub fn either(inputs: Vec<Lineage>) -> Lineage {
+        let choices = inputs.iter().filter(|input| !input.is_null()).count();
+        let has_chosen = inputs.iter().any(|input| input.has_chosen || (choices > 1 && !input.is_stored));
+        let all_rise = inputs.iter().all(|input| input.is_null() || input.trend == Trend::Rising);
+        let trend = if all_rise { Trend::Rising } else { Trend::Unknown };
+        Lineage { has_chosen, trend, ..Lineage::of(inputs) }
+    }
+
+    pub fn product(a: Lineage, b: Lineage) -> Lineage {
+        let raised = a.map(|flow| {
+            let others = b.flows.iter().filter(|other| other.is_value() && other.column == flow.column);
+            let more = others.map(|other| other.degree).max().unwrap_or(0);
+            flow.degree = Flow::ARBITRARY.min(flow.degree + more);
+        });
+        Lineage::of([raised, b])
+    }
+
+    /// Of all constants, NULL alone counts as stored.
+    fn is_null(&self) -> bool {
+        self.is_stored && self.flows.is_empty()
+    }
+
+    /// Whether it is made of values that the query spells out, and of nothing else.
+    pub fn is_written(&self) -> bool {
+        self.flows.is_empty() && !self.has_total
+    }
+
+    /// Whether telling its rows apart can test a stored value against one that the analyst picked.
+    pub fn can_probe(&self, flow: &Flow) -> bool {
+        self.has_chosen || flow.degree > 1
+    }
+
+    pub fn map(mut self, mut change: impl FnMut(&mut Flow)) -> Lineage {
+        for mut flow in std::mem::take(&mut self.flows) {
+            change(&mut flow);
+            self.flows.insert(flow);
+        }
+        self
+    }
+
+    pub fn arbitrary(self) -> Lineage {
+        self.map(|flow| flow.degree = Flow::ARBITRARY)
+    }
+
+    /// The flows that still carry stored values.
+    pub fn values(&self) -> impl Iterator<Item = &Flow> {
+        self.flows.iter().filter(|flow| flow.is_value())
+    }
+
+    pub fn scans(&self) -> BTreeSet<usize> {
+        self.flows.iter().map(|flow| flow.scan).collect()
+    }
+
+    pub fn tables(&self) -> BTreeSet<usize> {
+        self.flows.iter().map(|flow| flow.column.table).collect()
+    }
+}

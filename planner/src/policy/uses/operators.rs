@@ -1,0 +1,246 @@
+//! The uses that each operator makes, and what it does to what is known of rows.
+
+use std::collections::BTreeSet;
+
+use orq_policy::{ColumnRef, Operation, Step, Use};
+
+use super::lineage::{Flow, Form, Lineage, Trend};
+use super::{Rows, UseFinder};
+use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, JoinKind, Plan, Reducer, SortKey, WindowCall};
+use crate::policy::is_ordered_set;
+
+impl UseFinder<'_, '_> {
+    pub(super) fn plan(&mut self, plan: &mut Plan) -> Rows {
+        match plan {
+            Plan::Scan { table, columns } => self.scan(*table, columns),
+            Plan::Values { columns, rows } => {
+                for (place, &id) in columns.iter().enumerate() {
+                    let has_chosen = rows.iter().any(|row| row[place] != rows[0][place]);
+                    self.lineages.insert(id, Lineage { has_chosen, ..Lineage::default() });
+                }
+                Rows::default()
+            }
+            Plan::Filter { input, conditions } => {
+                let mut rows = self.plan(input);
+                self.restrict(&mut rows, conditions);
+                rows
+            }
+            Plan::Extend { input, columns } => {
+                let rows = self.plan(input);
+                for (id, expr) in columns {
+                    let value = self.lineage(expr);
+                    self.lineages.insert(*id, value);
+                }
+                rows
+            }
+            Plan::Join { kind, left, right, on } => self.join(*kind, left, right, on),
+            Plan::GroupJoin { .. } => self.subquery(plan),
+            Plan::Aggregate { .. } => self.grouping(plan),
+            Plan::Window { input, partition, order, calls } => {
+                let rows = self.plan(input);
+                self.window(rows, partition, order, calls)
+            }
+            Plan::Limit { input, selection } => {
+                let rows = self.plan(input);
+                for column in input.outputs() {
+                    self.pass(Operation::Limit, &column.into());
+                }
+                let is_ordered = !self.ranking(&selection.order).flows.is_empty();
+                Rows { are_picked: rows.are_picked || (rows.are_stored && !is_ordered), are_whole: false, ..rows }
+            }
+            Plan::Union { columns, inputs } => self.union(columns, inputs),
+        }
+    }
+
+    fn scan(&mut self, table: usize, columns: &[(ColumnId, usize)]) -> Rows {
+        self.scans += 1;
+        for &(id, place) in columns {
+            let column = ColumnRef { table, column: place };
+            let mut owed = self.checker.required_of(column);
+            // A table with several owners is already their union.
+            self.checker.pass_union(&mut owed, &[table].into());
+            let flows = [Flow { column, scan: self.scans, form: Form::Row, degree: 1, owed }].into();
+            self.lineages.insert(id, Lineage { flows, is_stored: true, trend: Trend::Rising, ..Lineage::default() });
+        }
+        Rows { are_stored: true, are_whole: true, are_picked: false, tables: [table].into() }
+    }
+
+    /// Only the rows that meet all the conditions remain.
+    pub(super) fn restrict(&mut self, rows: &mut Rows, conditions: &[Expr]) {
+        rows.are_whole &= conditions.is_empty();
+        for condition in conditions {
+            self.condition(condition, true);
+            if let Some((Func::Equal, [a, b])) = condition.as_call() {
+                self.pass_join(a, b);
+            }
+        }
+    }
+
+    /// An equality with another owner's column is the required step `join` for the rows on both sides.
+    fn pass_join(&mut self, a: &Expr, b: &Expr) {
+        if !self.checker.has_requirements() || !a.avoids(&self.outer) || !b.avoids(&self.outer) {
+            return;
+        }
+        let a = self.lineage(a);
+        let b = self.lineage(b);
+        if !a.is_stored || !b.is_stored || self.checker.owners(&a.tables()) == self.checker.owners(&b.tables()) {
+            return;
+        }
+        let scans = &a.scans() | &b.scans();
+        for value in self.lineages.values_mut() {
+            *value = std::mem::take(value).map(|flow| {
+                if scans.contains(&flow.scan) {
+                    self.checker.pass_step(&mut flow.owed, Step::Join);
+                }
+            });
+        }
+    }
+
+    /// Walks a plan that may read the columns of `left`.
+    pub(super) fn beside<T>(&mut self, left: &Plan, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.outer.clone();
+        self.outer.extend(left.outputs());
+        let outcome = walk(self);
+        self.outer = outer;
+        outcome
+    }
+
+    fn join(&mut self, kind: JoinKind, left: &mut Plan, right: &mut Plan, on: &[Expr]) -> Rows {
+        let ours = self.plan(left);
+        let theirs = self.beside(left, |finder| finder.plan(right));
+        let mut rows = together(vec![ours, theirs]);
+        if kind == JoinKind::Inner {
+            self.restrict(&mut rows, on);
+        } else {
+            // Rows stay whatever the condition says, so it is no required step.
+            for condition in on {
+                self.condition(condition, true);
+            }
+        }
+        rows
+    }
+
+    /// The lineage of a row's place in this order. It has no flows if no stored value decides that place.
+    fn ranking(&mut self, order: &[SortKey]) -> Lineage {
+        let mut keys = Lineage::of(order.iter().map(|key| self.order_by(&key.expr)));
+        keys.flows.retain(|flow| matches!(flow.form, Form::Row | Form::Rank));
+        keys.map(|flow| {
+            flow.form = Form::Rank;
+            flow.owed.clear();
+        })
+    }
+
+    fn window(&mut self, rows: Rows, partition: &[Expr], order: &[SortKey], calls: &[(ColumnId, WindowCall)]) -> Rows {
+        if calls.iter().all(|(id, _)| is_ordered_set(self.names, *id)) {
+            // The aggregates above make the uses of a median, and nothing else can read these columns.
+            self.lineages.extend(calls.iter().map(|(id, _)| (*id, Lineage::default())));
+            return rows;
+        }
+        for key in partition.iter().chain(order.iter().map(|key| &key.expr)) {
+            self.pass(Operation::Window, key);
+        }
+        for key in partition {
+            self.group_by(key, false);
+        }
+        let rank = self.ranking(order);
+        let mut goes_by_place = false;
+        for (id, call) in calls {
+            let value = match call {
+                WindowCall::RowNumber => {
+                    goes_by_place = true;
+                    rank.clone()
+                }
+                WindowCall::Rank | WindowCall::DenseRank => rank.clone(),
+                WindowCall::Aggregate(aggregate, frame) => {
+                    goes_by_place |= [&frame.start, &frame.end].into_iter().any(|bound| match bound {
+                        Bound::Rows(_) => true,
+                        Bound::Unbounded | Bound::Peers | Bound::Value(_) => false,
+                    });
+                    Lineage::of([self.over_frame(aggregate, frame, &rows), rank.clone()])
+                }
+            };
+            self.lineages.insert(*id, value);
+        }
+        Rows { are_picked: rows.are_picked || (rows.are_stored && goes_by_place && rank.flows.is_empty()), ..rows }
+    }
+
+    fn over_frame(&mut self, aggregate: &Aggregate, frame: &Frame, rows: &Rows) -> Lineage {
+        // A frame that reaches a distance measures the sort key.
+        let reach = Lineage::of(self.lineages_of(frame.values()));
+        for flow in reach.flows.iter().filter(|flow| flow.form == Form::Row) {
+            self.checker.demand_either(flow.column, Use::Filter, Use::Select);
+        }
+        let mut read = self.tested(&aggregate.filter, |_| true);
+        read.push(aggregate.argument.clone());
+        read.extend(aggregate.distinct.iter().cloned());
+        for expr in &read {
+            self.pass(Operation::Window, expr);
+        }
+        // A frame can be one row, so its aggregate tells what the argument does.
+        let value = Lineage::of(self.lineages_of(&read));
+        self.show(&value);
+        match aggregate.reducer {
+            Reducer::User(_) => self.use_in_every_way(&value),
+            Reducer::Count | Reducer::Sum if value.is_written() => self.checker.count_rows(&rows.tables),
+            Reducer::Count | Reducer::Sum | Reducer::Min | Reducer::Max => {}
+            Reducer::Only | Reducer::First | Reducer::Last => {}
+        }
+        value.arbitrary()
+    }
+
+    fn union(&mut self, columns: &[ColumnId], inputs: &mut [(Plan, Vec<Expr>)]) -> Rows {
+        let mut branches = Vec::new();
+        let mut values = vec![Vec::new(); columns.len()];
+        let mut tables = BTreeSet::new();
+        let mut are_whole = true;
+        for (input, exprs) in inputs {
+            let rows = self.plan(input);
+            let read = input.tables();
+            are_whole &= rows.are_whole && read.is_disjoint(&tables);
+            tables.extend(read);
+            for (column, expr) in values.iter_mut().zip(exprs.iter()) {
+                self.pass(Operation::Union, expr);
+                let value = self.lineage(expr);
+                are_whole &= value.is_stored && *expr != Expr::NULL;
+                column.push(value);
+            }
+            branches.push(rows);
+        }
+        for (&id, column) in columns.iter().zip(values) {
+            let is_stored = column.iter().all(|value| value.is_stored);
+            let value = Lineage { is_stored, ..Lineage::either(column) };
+            let mixed = if are_whole { value.tables() } else { BTreeSet::new() };
+            self.lineages.insert(id, value.map(|flow| self.checker.pass_union(&mut flow.owed, &mixed)));
+        }
+        Rows { are_whole, ..together(branches) }
+    }
+
+    /// The key of a grouping or a window. With `only_drops_repeats`, it shows no more than a `select` would.
+    pub(super) fn group_by(&mut self, key: &Expr, only_drops_repeats: bool) -> Lineage {
+        let value = self.lineage(key);
+        for flow in &value.flows {
+            match flow.form {
+                Form::Row if only_drops_repeats => self.checker.demand_either(flow.column, Use::Group, Use::Select),
+                Form::Row | Form::Rank | Form::Per => self.checker.demand(flow.column, Use::Group),
+                Form::Total => self.checker.settle(flow.column, &flow.owed),
+                Form::Key => {}
+            }
+        }
+        value.map(|flow| {
+            if flow.form == Form::Row {
+                flow.form = Form::Key;
+                self.checker.pass_step(&mut flow.owed, Step::Group);
+            }
+        })
+    }
+}
+
+fn together(inputs: Vec<Rows>) -> Rows {
+    let mut all = Rows::default();
+    for rows in inputs {
+        all.are_stored |= rows.are_stored;
+        all.are_picked |= rows.are_picked;
+        all.tables.extend(rows.tables);
+    }
+    all
+}
