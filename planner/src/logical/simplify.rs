@@ -5,7 +5,7 @@ use orq_circuit::Quotient;
 use orq_meter::spend;
 use rustc_hash::FxHashSet;
 
-use super::{Constant, Expr, Func, Step, power_of_ten};
+use super::{Constant, Expr, Func, Step, TextFunc, power_of_ten};
 
 /// Larger constants are left to the planner's limit on widths.
 const MAX_FOLDED_BITS: u64 = 512;
@@ -26,6 +26,13 @@ pub(super) fn simplified(func: Func, args: Vec<Expr>) -> Expr {
         (Func::Single | Func::Raise(_) | Func::Checked(_), _) => None,
         _ if args.contains(&Expr::NULL) => Some(Expr::NULL),
         (Func::Not, [arg]) => not(arg),
+        (Func::Equal, [text, Expr::Constant(Constant::Text(word))]) if !word.contains(['%', '_']) => {
+            caseless_match(text, word, None)
+        }
+        (
+            Func::Text(TextFunc::Like { escape, ignore_case: false }),
+            [text, Expr::Constant(Constant::Text(pattern))],
+        ) => caseless_match(text, pattern, escape),
         (Func::Equal | Func::Less, [a, b]) => compare(func, a, b),
         (Func::Add | Func::Subtract | Func::Multiply, [a, b]) => arithmetic(func, a, b),
         (Func::Divide { scale: 0, how: Quotient::Truncated } | Func::Remainder, [a, b]) => divide(func, a, b),
@@ -121,6 +128,14 @@ fn compare(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
             Some(boolean(if func == Func::Equal { a == b } else { a < b }))
         }
     }
+}
+
+/// `lower(x) LIKE 'abc'` as `x ILIKE 'abc'`, which need not map the letters that no ASCII pattern can match.
+fn caseless_match(text: &Expr, pattern: &str, escape: Option<char>) -> Option<Expr> {
+    let (Func::Text(TextFunc::Lower), [original]) = text.as_call()? else { return None };
+    let is_lower_ascii = pattern.chars().all(|character| character.is_ascii() && !character.is_ascii_uppercase());
+    let like = Func::Text(TextFunc::Like { escape, ignore_case: true });
+    is_lower_ascii.then(|| original.with(like, &Expr::text(pattern)))
 }
 
 fn divide(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
