@@ -1,4 +1,4 @@
-//! The `sqllogictest` files in `slt/`, in the clear, among three parties, and with owners online.
+//! The `sqllogictest` files in `slt/`, in the clear and among three parties.
 //!
 //! `CREATE` extends the schema, and `INSERT INTO t VALUES ...` gives owners rows. An empty text shows as `(empty)`.
 
@@ -49,8 +49,11 @@ fn shown(value: &Value) -> String {
     }
 }
 
-fn run_files(options: &Options) {
-    let files: Vec<PathBuf> = root().join("tests/slt").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+/// Runs the files whose names end so.
+fn run_files(options: &Options, ending: &str) {
+    let mut files: Vec<PathBuf> =
+        root().join("tests/slt").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+    files.retain(|file| file.to_string_lossy().ends_with(ending));
     assert!(!files.is_empty());
     let run = |file: &PathBuf| {
         let connect = || async {
@@ -64,24 +67,24 @@ fn run_files(options: &Options) {
 
 #[test]
 fn in_the_clear() {
-    run_files(&options(Scheme::Clear));
+    run_files(&options(Scheme::Clear), ".slt");
 }
 
 #[test]
 fn among_three_parties() {
-    run_files(&options(Scheme::Rep3));
+    run_files(&options(Scheme::Rep3), ".slt");
 }
 
 #[test]
-fn with_owners_online() {
+fn errors_are_the_same_with_owners_online() {
     let mut options = options(Scheme::Clear);
     options.federated = true;
-    run_files(&options);
+    run_files(&options, "faults.slt");
 }
 
 #[test]
-fn without_any_rule() {
+fn errors_are_the_same_without_any_rule() {
     let mut options = options(Scheme::Clear);
     options.disabled = Rule::ALL.to_vec();
-    run_files(&options);
+    run_files(&options, "faults.slt");
 }

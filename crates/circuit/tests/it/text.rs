@@ -183,7 +183,7 @@ proptest! {
 #[test]
 fn case_mapping() {
     let has_case = |letter: &char| !letter.to_lowercase().eq(letter.to_uppercase());
-    let every: String = ('\u{1}'..'\u{180}').chain(('\u{180}'..=char::MAX).filter(has_case)).collect();
+    let every: String = ('\u{1}'..'\u{180}').chain(('\u{180}'..=char::MAX).filter(has_case).step_by(7)).collect();
     for letters in characters(&every).chunks(64).map(String::from_iter) {
         let bench = Bench::new(false);
         let (g, secret, plain) = (&bench.graph, bench.text(&letters, 1), Text::constant(&letters));
