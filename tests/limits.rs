@@ -5,10 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, ErrorCode, Schema, SqlError};
-use orq_cost::Tally;
-use orq_engine::{Scheme, Value};
+use orq_engine::{Scheme, SqlType, Value};
 use orq_planner::limits::{MAX_GATES, MAX_STEPS};
-use orq_planner::{Budget, Context, Options, Plan, Script, Statement, TableSize, Usage, prepare};
+use orq_planner::{
+    Bound, Budget, Function, Functions, Options, PlanningInputs, QueryPlan, Script, Statement, TableSize, Usage,
+};
 
 use crate::support::{engine_with, options};
 
@@ -27,27 +28,17 @@ impl Case {
         Case { schema: SCHEMA.to_owned(), rows: vec![2], sql: sql.to_owned(), options: Options::default() }
     }
 
-    fn plan(&self, budget: &Budget) -> Result<Plan, SqlError> {
-        self.plan_asking_store(budget, &|| {})
+    fn plan(&self, budget: &Budget) -> Result<QueryPlan, SqlError> {
+        self.plan_with(budget, &Functions::default())
     }
 
-    /// Calls `asked` whenever the planner looks for a stored sort, which is in the midst of its work.
-    fn plan_asking_store(&self, budget: &Budget, asked: &(dyn Fn() + Sync)) -> Result<Plan, SqlError> {
-        let schema = Schema::parse(&self.schema, DEFAULT_TEXT_BYTES).unwrap();
-        let Statement::Query(query) = Script::parse_within(&self.sql, budget)?.statements.remove(0) else {
-            panic!("not a query");
-        };
-        let query = query.with_budget(budget.clone());
-        let tables = Vec::from_iter(self.rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }));
-        let model = Scheme::Rep3.cost_model();
-        let start = Tally::new(model.senders());
-        let stored = |_: &_| {
-            asked();
-            false
-        };
-        let context =
-            Context { model: &*model, start: &start, options: &self.options, budget, tables: &tables, stored: &stored };
-        prepare(&schema, &query, &self.options)?.plan(&context)
+    fn plan_with(&self, budget: &Budget, functions: &Functions) -> Result<QueryPlan, SqlError> {
+        let schema = Arc::new(Schema::parse(&self.schema, DEFAULT_TEXT_BYTES).unwrap());
+        let mut script = Script::parse_within(&self.sql, budget)?.with_functions(functions);
+        let Statement::Query(query) = script.statements.remove(0) else { panic!("not a query") };
+        let prepared = Bound::new(&schema, query.with_budget(budget.clone()))?.prepare(&self.options, None)?;
+        let sizes = Vec::from_iter(self.rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }));
+        Arc::new(prepared).plan(orq_runtime::costs_of(Scheme::Rep3), PlanningInputs::new(sizes))
     }
 
     fn usage(&self) -> Usage {
@@ -147,7 +138,13 @@ fn planning_stops_soon_after_it_is_cancelled() {
     let case = Case::small(&join_chain(70));
     let cancelled = Arc::new(AtomicBool::new(false));
     let budget = Budget::new(u64::MAX, cancelled.clone());
-    let error = case.plan_asking_store(&budget, &|| cancelled.store(true, Relaxed)).unwrap_err();
+    // The planner calls a function when it turns that into gates, which is in the midst of its work.
+    let stop = Function::scalar("stop", [SqlType::BigInt], SqlType::BigInt, move |_, [value]| {
+        cancelled.store(true, Relaxed);
+        value
+    });
+    let stopping = Case::small(&format!("{} WHERE stop(t0.a) = 1", case.sql));
+    let error = stopping.plan_with(&budget, &Functions::new(vec![stop]).unwrap()).err().unwrap();
     assert_eq!(error.code, ErrorCode::Cancelled);
     assert!(budget.usage().gates < case.usage().gates / 4, "{:?}", budget.usage());
 }

@@ -91,7 +91,12 @@ impl Transcript {
     }
 
     fn received_by(&self, member: usize) -> impl Iterator<Item = &Vec<u8>> {
-        self.messages.iter().filter(move |((_, to, _), _)| *to == member).flat_map(|(_, messages)| messages)
+        self.shares().filter(move |((_, to, _), _)| *to == member).flat_map(|(_, messages)| messages)
+    }
+
+    /// All but the first lane, on which the members compare public facts and tell their figures.
+    fn shares(&self) -> impl Iterator<Item = (&(usize, usize, StreamId), &Vec<Vec<u8>>)> {
+        self.messages.iter().filter(|((_, _, stream), _)| (stream.shard, stream.lane) != (0, 0))
     }
 
     /// Every bit that the analyst can put together.
@@ -144,7 +149,7 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
         });
         assert!(equal == mixed, "{scheme}");
         let mut pieces = Vec::new();
-        for (&(from, to, _), messages) in runs[..2].iter().flat_map(|run| &run.messages) {
+        for (&(from, to, _), messages) in runs[..2].iter().flat_map(Transcript::shares) {
             let sent = messages.iter().filter(|_| to < scheme.parties()).flat_map(|it| it.as_chunks::<64>().0);
             pieces.extend(sent.map(|piece| (from, to, piece)));
         }

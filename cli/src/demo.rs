@@ -97,7 +97,8 @@ fn study(payrolls: &[Vec<Vec<Value>>]) -> Result<(Answer, View)> {
     let (parties, view) = (options.protocol.members(), Arc::new(Mutex::new(View::default())));
     let tapped = view.clone();
     let tap = move |sent: Tapped<'_>| {
-        if sent.to == WATCHED {
+        // The first lane has the members' public announcements, which hold no share.
+        if sent.to == WATCHED && (sent.stream.shard, sent.stream.lane) != (0, 0) {
             tapped.lock().unwrap_or_else(PoisonError::into_inner).record(sent.from < parties, sent.message);
         }
     };

@@ -85,6 +85,16 @@ pub struct PlanArgs {
     pub disable: Vec<Rule>,
 }
 
+impl PlanArgs {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.network = self.network;
+        options.sort = self.sort;
+        options.disabled.clone_from(&self.disable);
+        options
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Protocol")]
 pub struct ProtocolArgs {
@@ -111,14 +121,17 @@ pub struct EngineArgs {
     /// The owners stay online and compute on their own rows
     #[arg(long, help_heading = "Planning")]
     federated: bool,
+    /// What planning and all parties of this process may need together, such as 16GB [default: the machine's memory]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Planning")]
+    memory_limit: Option<u64>,
 }
 
 impl EngineArgs {
     pub fn options(&self) -> Result<Options> {
-        let mut options = Options::default();
-        (options.protocol, options.federated) = (self.protocol.scheme()?, self.federated);
-        (options.network, options.sort, options.disabled) =
-            (self.plan.network, self.plan.sort, self.plan.disable.clone());
+        let mut options = self.plan.options();
+        options.protocol = self.protocol.scheme()?;
+        options.federated = self.federated;
+        options.memory_limit = self.memory_limit;
         Ok(options)
     }
 }
@@ -203,4 +216,27 @@ pub fn row_count(text: &str) -> std::result::Result<usize, String> {
     whole
         .and_then(|whole| whole.units.try_into().ok())
         .ok_or_else(|| "expected a count such as 5000, 5k or 1.5M".into())
+}
+
+/// A number of bytes, such as `500MB` or `1.5GiB`.
+pub fn size(text: &str) -> std::result::Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let (prefix, base) = unit.strip_suffix("ib").map_or((unit.trim_end_matches('b'), 1000f64), |it| (it, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    let bytes = bytes.filter(|bytes| (0.0..1e18).contains(bytes));
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| "expected a size such as 500MB, 16GB or 1.5GiB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_are_read_with_their_units() {
+        for (text, bytes) in [("0", 0), ("12b", 12), ("500 MB", 500_000_000), ("16g", 16_000_000_000), ("1.5KiB", 1536)]
+        {
+            assert_eq!(super::size(text), Ok(bytes));
+        }
+        assert!(["", "GB", "-1GB", "5 bytes", "1,5GB", "nan"].iter().all(|text| super::size(text).is_err()));
+    }
 }

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use orq_engine::{Engine, Event};
+use orq_engine::{Answer, Error, ErrorKind, Event, Session};
 
+use crate::failure::Result;
 use crate::output::note;
 
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -23,10 +24,10 @@ impl Progress {
         Progress { bar: ProgressBar::hidden(), started: Instant::now() }
     }
 
-    pub fn watching(engine: &mut Engine) -> Progress {
+    pub fn watching(session: &mut dyn Session) -> Progress {
         let progress = Progress::new();
         let watcher = progress.clone();
-        engine.on_event(move |event| watcher.show(event));
+        session.set_listener(Box::new(move |event| watcher.show(event)));
         progress
     }
 
@@ -40,7 +41,7 @@ impl Progress {
             Event::Progress { done, total, .. } => {
                 self.bar.set_length(STEPS);
                 self.bar.set_position((done / total * STEPS as f64) as u64);
-                self.draw("{spinner} computing {wide_bar} {percent:>3}% {elapsed}", false);
+                self.draw("{spinner} computing {wide_bar} {percent:>3}% {elapsed}, about {eta} left", false);
             }
             _ => {}
         }
@@ -56,6 +57,25 @@ impl Progress {
                 self.bar.enable_steady_tick(TICK);
             }
         }
+    }
+
+    /// Runs a script, and has `show` print each answer while the bar is off the screen.
+    pub fn stream(&self, session: &mut dyn Session, sql: &str, mut show: impl FnMut(Answer) -> Result) -> Result {
+        let mut shown = Ok(());
+        let outcome = session.stream(sql, &[], &mut |answer| {
+            self.clear();
+            shown = show(answer);
+            if shown.is_ok() { Ok(()) } else { Err(Error::new(ErrorKind::Cancelled, "an answer could not be shown")) }
+        });
+        self.clear();
+        shown?;
+        Ok(outcome?)
+    }
+
+    /// Takes the bar off the screen before `outcome` is shown.
+    pub fn after<T>(&self, outcome: T) -> T {
+        self.clear();
+        outcome
     }
 
     /// Takes the bar off the screen, until the next event.

@@ -39,13 +39,7 @@ pub fn run(args: RunArgs) -> Result {
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
     engine.use_folder(folder(&args.data)?);
-    let progress = Progress::watching(&mut engine);
-    let outcome = engine.run_each(&sql, |answer| {
-        progress.clear();
-        printer.answer(&answer)
-    });
-    progress.clear();
-    outcome
+    Progress::watching(&mut engine).stream(&mut engine, &sql, |answer| printer.answer(&answer))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,7 +62,7 @@ pub struct ExplainArgs {
     rows: Vec<(String, usize)>,
     /// An analyst's home: plan for that federation's tables and the permutations that its parties hold
     #[arg(long, value_name = "DIR", group = "sizes")]
-    #[arg(conflicts_with_all = ["data", "rows", "schema", "text_bytes", "policy", "ProtocolArgs", "ReadArgs"])]
+    #[arg(conflicts_with_all = ["data", "rows", "schema", "text_bytes", "policy", "memory_limit", "ProtocolArgs", "ReadArgs"])]
     home: Option<PathBuf>,
     #[command(flatten)]
     schema: Option<SchemaArgs>,
@@ -108,10 +102,7 @@ fn explain_here(args: &ExplainArgs, schema: &SchemaArgs, sql: &str) -> Result<Ve
     for (table, rows) in &args.rows {
         engine.assume_rows(table, *rows)?;
     }
-    let progress = Progress::watching(&mut engine);
-    let explanations = engine.explain(sql);
-    progress.clear();
-    Ok(explanations?)
+    Ok(Progress::watching(&mut engine).after(engine.explain(sql))?)
 }
 
 pub fn rules() -> Result {

@@ -6,10 +6,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use orq_net::Mesh;
+use orq_planner::Budget;
 
 use crate::{Error, ErrorKind, Result, lock};
 
-const REASON: &str = "cancelled";
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "cancelled")
+}
 
 /// Stops the call that its session is in. Clones do the same, from any thread.
 #[derive(Clone)]
@@ -26,12 +29,14 @@ pub(crate) struct Armed<'a>(&'a Canceller);
 
 impl Canceller {
     /// Makes the call that is under way fail with [`ErrorKind::Cancelled`], unless it finishes first. Parties stop at
-    /// their next message, also inside a sort; a file that is being read or a plan that is being made is finished
-    /// first. The session stays usable. Between calls this does nothing.
+    /// their next message, also inside a sort; a file that is being read is finished first.
+    /// The session stays usable. Between calls this does nothing.
     pub fn cancel(&self) {
         self.is_set.store(true, SeqCst);
         if let Some(Job(number, meshes)) = &*lock(&self.job) {
-            meshes.iter().for_each(|mesh| mesh.abort(*number, REASON));
+            for mesh in meshes {
+                mesh.abort(*number, &cancelled().to_anonymous_reason());
+            }
         }
     }
 
@@ -45,7 +50,12 @@ impl Canceller {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.is_set.load(SeqCst) { Err(Error::new(ErrorKind::Cancelled, REASON)) } else { Ok(()) }
+        if self.is_set.load(SeqCst) { Err(cancelled()) } else { Ok(()) }
+    }
+
+    /// The bounds on planning in a call that this stops.
+    pub(crate) fn budget(&self, memory_limit: u64) -> Budget {
+        Budget::new(memory_limit, self.is_set.clone())
     }
 
     pub(crate) fn arm(&self, meshes: &[Mesh], job: u64) -> Armed<'_> {

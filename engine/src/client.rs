@@ -8,7 +8,7 @@ use orq_party::{Home, JobState, Padding};
 
 use crate::apart::DroppedApart;
 use crate::options::Listener;
-use crate::session::{Sealed, filled};
+use crate::session::{Sealed, explanations, filled};
 use crate::{
     Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, ReadOptions, Result, Rows, Scheme,
     Session, SqlType, Table, Value, describe,
@@ -202,12 +202,12 @@ impl Sealed for Client {}
 impl Session for Client {
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
         let sql = filled(sql, parameters)?;
-        self.request(|client| client.inner.run_each(&sql, take))
+        self.request(|client| client.inner.run_script(&sql, false, take))
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
         let sql = filled(sql, parameters)?;
-        self.request(|client| client.inner.explain(&sql))
+        explanations(|take| self.request(|client| client.inner.run_script(&sql, true, take)))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {

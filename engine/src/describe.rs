@@ -1,9 +1,8 @@
 //! What follows from the schema and the SQL alone.
 
 use orq_catalog::{MAX_TEXT_BYTES, Schema, SqlError};
-use orq_planner::{Functions, Statement, count_parameters, quoted};
+use orq_planner::{Functions, Script, Statement, count_parameters, quoted};
 
-use crate::script::parse;
 use crate::{Column, Error, Result, SqlType};
 
 const TEXT: SqlType = SqlType::Text { max_bytes: MAX_TEXT_BYTES };
@@ -65,7 +64,7 @@ pub(crate) fn statements(
     types: &[Option<SqlType>],
 ) -> Result<Vec<Description>> {
     let in_sql = |error: SqlError| Error::in_sql(&error, sql);
-    let script = parse(sql, functions)?;
+    let script = Script::parse(sql).map_err(|error| Error::in_sql(&error, sql))?.with_functions(functions);
     let describe = |(statement, count): (&Statement, usize)| {
         let mut parameters = Vec::from_iter((0..count).map(|place| types.get(place).copied().flatten()));
         let (kind, columns) = match statement {

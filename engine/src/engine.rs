@@ -1,74 +1,82 @@
-//! Statements from their text to their answers.
-
-mod federated;
+//! All members of a trial in one process.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 
 use orq_catalog::{Schema, TableData};
 use orq_ingest::Report;
+use orq_mpc::Observer;
+use orq_net::Mesh;
 use orq_owner::Holding;
-use orq_planner::{Context, Functions, Plan, TableRead, TableSize};
-use orq_runtime::{Stopwatch, collect, failed_checks, measured, pieces, repeated_key, with_context};
+use orq_planner::{Functions, Prepared, QueryPlan, TableRead};
+use orq_query::{Answers, Source, Task, Unread, parse_script};
+use orq_runtime::{Stopwatch, default_memory_limit, failed_checks};
 
+use crate::apart::apart;
+use crate::node::{Ledger, Membership, Node, Offer, OwnParts, Part, check_memory};
 use crate::options::Listener;
-use crate::owners::{Owners, Stamp, find_table};
-use crate::parties::Parties;
-use crate::script::{Task, parse, tasks};
-use crate::session::{Sealed, filled};
+use crate::owners::{Owners, find_table, parse_policy};
+use crate::session::{Sealed, explanations, filled};
 use crate::{
-    Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, Result, Rows, Scheme, Session,
-    SqlType, Stats, Table, Value, describe,
+    Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, Result, Rows, Session, SqlType,
+    Stats, Table, Value, describe,
 };
+
+/// The one analyst, as a policy names it.
+const ANALYST: &str = "analyst";
 
 /// Owners, parties and an analyst in one process. Shares and permutations last from one statement to the next.
 pub struct Engine {
-    scheme: Scheme,
-    is_federated: bool,
+    membership: Arc<Membership>,
     options: orq_planner::Options,
     functions: Functions,
+    policy: Option<String>,
+    memory_limit: u64,
     owners: Owners,
-    parties: Parties,
-    tables: BTreeMap<usize, Held>,
-    versions: u128,
-    /// What has been done since the last answer.
-    uncounted: Stats,
+    /// The parties, the dealer, and last the node of the owners and the analyst. They are linked when first needed.
+    nodes: Vec<Node>,
+    observers: BTreeMap<usize, Observer>,
+    jobs: u64,
     listener: Listener,
-}
-
-/// A table that the parties know of.
-struct Held {
-    stamp: Stamp,
-    size: TableSize,
-    shared: BTreeSet<usize>,
-    /// Whether its keys have been checked across its parts.
-    is_ready: bool,
-    /// At the owners: the parts with the columns that are still to be shared.
-    parts: Vec<Arc<TableData>>,
+    canceller: Canceller,
 }
 
 impl Engine {
     /// An engine for the tables and views that `schema` defines in SQL. They are all empty.
     pub fn new(schema: &str, options: Options) -> Result<Engine> {
-        let ((schema, functions), planning) = (options.checked(schema)?, options.for_planner());
-        if options.memory_limit.is_some() {
-            return Err(Error::new(ErrorKind::Invalid, "an Engine has no peers: `memory_limit` is for a Member"));
+        let (schema, functions) = options.checked(schema)?;
+        if let Some(text) = &options.policy {
+            parse_policy(text, &schema)?;
         }
-        let Options { protocol, read, policy, .. } = options;
-        let mut owners = Owners::new(schema, read);
-        policy.map_or(Ok(()), |text| owners.adopt(&text))?;
-        Ok(Engine {
-            scheme: protocol,
+        let scheme = options.protocol;
+        let mut names = Vec::from_iter((0..scheme.parties()).map(|party| format!("party{party}")));
+        names.extend(scheme.dealer().map(|_| "dealer".to_owned()));
+        names.push(ANALYST.to_owned());
+        let analyst = scheme.members();
+        let membership = Membership {
+            scheme,
+            schema: schema.clone(),
+            names,
+            analyst,
+            owners: BTreeSet::from([analyst]),
+            is_trial: true,
             is_federated: options.federated,
-            options: planning,
+        };
+        Ok(Engine {
+            membership: Arc::new(membership),
+            options: options.for_planner(),
             functions,
-            owners,
-            parties: Parties::new(protocol),
-            tables: BTreeMap::new(),
-            versions: 0,
-            uncounted: Stats::default(),
+            policy: options.policy,
+            // A party's default leaves half to other programs, and here all parties share the machine.
+            memory_limit: options.memory_limit.unwrap_or_else(|| default_memory_limit().saturating_mul(2)),
+            owners: Owners::new(schema, options.read),
+            nodes: Vec::new(),
+            observers: BTreeMap::new(),
+            jobs: 0,
             listener: Listener::default(),
+            canceller: Canceller::new(),
         })
     }
 
@@ -80,8 +88,8 @@ impl Engine {
 
     /// Sets an owner's part of a table, in place of any earlier one. The rows are checked against the schema.
     pub fn add(&mut self, table: &str, owner: &str, rows: Rows<'_>) -> Result<()> {
-        let table = find_table(&self.owners.schema, table)?;
-        let data = rows.read(&self.owners.schema, table, &self.owners.options, &self.listener)?;
+        let table = find_table(self.schema(), table)?;
+        let data = rows.read(self.schema(), table, &self.owners.options, &self.listener)?;
         self.owners.give(table, owner, data);
         Ok(())
     }
@@ -94,10 +102,12 @@ impl Engine {
     /// Makes [`explain`](Engine::explain) take the table to have this many rows.
     pub fn assume_rows(&mut self, table: &str, rows: usize) -> Result<()> {
         if rows > orq_cost::MAX_ROWS {
-            let message = format!("{rows} rows are over the limit of {} for a table", orq_cost::MAX_ROWS);
-            return Err(Error::new(ErrorKind::Refused, message));
+            return Err(Error::refused(format!(
+                "{rows} rows are over the limit of {} for a table",
+                orq_cost::MAX_ROWS
+            )));
         }
-        find_table(&self.owners.schema, table).map(|table| self.owners.assume(table, rows))
+        find_table(self.schema(), table).map(|table| self.owners.assume(table, rows))
     }
 
     /// Has `listener` called with notes and progress, from any thread.
@@ -110,52 +120,16 @@ impl Engine {
         self.run_with(sql, &[])
     }
 
-    /// Hands over each answer as soon as it is ready. All statements and files are checked before the first runs.
-    #[doc(hidden)]
-    pub fn run_each<E: From<Error>>(
-        &mut self,
-        sql: &str,
-        mut take: impl FnMut(Answer) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        self.parties.canceller.reset();
-        let (script, schema) = (parse(sql, &self.functions)?, self.owners.schema.clone());
-        let (tasks, options) = tasks(&schema, (&script, sql), &self.options, self.owners.governance())?;
-        let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
-        for read in tasks.iter().filter(|task| task.runs).flat_map(|task| &task.prepared.reads) {
-            wanted.entry(read.table).or_default().extend(&read.columns);
-        }
-        let wanted = Vec::from_iter(wanted.into_iter().map(|(table, columns)| TableRead { table, columns }));
-        let online =
-            if self.is_federated { Some(self.open_parts(&wanted)?) } else { self.read(wanted).map(|()| None)? };
-        for task in &tasks {
-            self.parties.canceller.check()?;
-            let answer = match (task.runs, &online) {
-                (true, Some(online)) => self.federated_answer(task, sql, online)?,
-                (true, None) => self.answer(task, sql)?,
-                (false, _) => Answer::of_explanation(self.explanation(task, sql)?, Stats::default()),
-            };
-            take(answer)?;
-        }
-        self.tables.values_mut().for_each(|held| held.parts.clear());
-        self.options = options;
-        Ok(())
-    }
-
     /// What each query would cost and reveal if it ran next. It counts rows, and reads no value.
     pub fn explain(&mut self, sql: &str) -> Result<Vec<Explanation>> {
-        let script = parse(sql, &self.functions)?;
-        let (tasks, _) = tasks(&self.owners.schema, (&script, sql), &self.options, self.owners.governance())?;
-        if tasks.iter().any(|task| task.explains && task.runs) {
-            let answers = self.run(sql)?.into_iter();
-            return Ok(answers.filter_map(|answer| answer.explanation).collect());
-        }
-        tasks.iter().map(|task| self.explanation(task, sql)).collect()
+        self.explain_with(sql, &[])
     }
 
     /// Lists the faults of a file as a part of `table`, and sends nothing.
     #[doc(hidden)]
     pub fn validate(&self, table: &str, path: impl AsRef<Path>) -> Result<(Report, Vec<String>)> {
-        let (schema, table) = (&self.owners.schema, find_table(&self.owners.schema, table)?);
+        let schema = self.schema();
+        let table = find_table(schema, table)?;
         if orq_database::is_source(path.as_ref()) {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let rows = Holding::open(path.as_ref(), (schema, &read), &self.owners.options, true)?.0.count();
@@ -169,149 +143,168 @@ impl Engine {
 
     #[doc(hidden)]
     pub fn schema(&self) -> &Schema {
-        &self.owners.schema
+        &self.membership.schema
     }
 
     /// Uses these links: the parties', the dealer's, and last those of the owners and the analyst.
     #[doc(hidden)]
-    pub fn over(&mut self, meshes: Vec<orq_net::Mesh>) {
-        self.parties.meshes = meshes;
+    pub fn over(&mut self, meshes: Vec<Mesh>) {
+        // The whole plan is checked against the limit beforehand, but a stage's size may be known only as it runs.
+        let node = |(me, mesh)| Node::new(self.membership.clone(), me, mesh, self.memory_limit);
+        self.nodes = meshes.into_iter().enumerate().map(node).collect();
     }
 
     /// Reports what is opened to one party.
     #[doc(hidden)]
-    pub fn observe(&mut self, party: usize, observer: orq_mpc::Observer) {
-        self.parties.observers.insert(party, observer);
+    pub fn observe(&mut self, party: usize, observer: Observer) {
+        self.observers.insert(party, observer);
     }
 
-    fn key_columns(&self, table: usize) -> impl Iterator<Item = usize> {
-        self.owners.schema.tables[table].keys.iter().flatten().copied()
-    }
-
-    /// Has the owners read the columns that the parties lack.
-    fn read(&mut self, wanted: Vec<TableRead>) -> Result<()> {
-        for TableRead { table, columns } in wanted {
-            self.parties.canceller.check()?;
-            let stamp = self.owners.stamp(table)?;
-            let held = self.tables.get(&table).filter(|held| held.stamp == stamp && held.is_ready);
-            if held.is_some_and(|held| held.shared.is_superset(&columns)) {
-                continue;
-            }
-            let is_known = held.is_some();
-            let parts = self.owners.open(&[TableRead { table, columns }], false, &|event| self.listener.tell(event))?;
-            let parts: Vec<_> = parts.iter().flatten().map(|part| part.rows(&[])).collect::<Result<_>>()?;
-            match self.tables.get_mut(&table).filter(|_| is_known) {
-                Some(held) => held.parts = parts,
-                None => {
-                    let rows: Vec<usize> = parts.iter().map(|part| part.rows).collect();
-                    self.parties.reset(table, &rows);
-                    self.versions += 1;
-                    let size = TableSize { rows: rows.iter().sum(), padded: false, version: self.versions };
-                    self.tables.insert(table, Held { stamp, size, shared: BTreeSet::new(), is_ready: false, parts });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn sizes(&self) -> Vec<TableSize> {
-        let size = |table: usize| self.tables.get(&table).map(|held| held.size).unwrap_or_default();
-        (0..self.owners.schema.tables.len()).map(size).collect()
-    }
-
-    fn plan<T>(&self, options: &orq_planner::Options, sizes: &[TableSize], plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        with_context(self.scheme, options, sizes, &|name| self.parties.has_stored(name), plan)
-    }
-
-    /// The plan that checks a table's keys across its parts, if that is needed.
-    fn key_check(&self, table: usize, parts: usize, task: &Task<'_>, sizes: &[TableSize]) -> Result<Option<Plan>> {
-        let schema = &self.owners.schema;
-        let plan = || self.plan(&task.options, sizes, |context| orq_planner::plan_key_check(schema, table, context));
-        let is_needed = parts > 1 && !schema.tables[table].keys.is_empty();
-        is_needed.then(plan).transpose().map_err(|error| Error::in_sql(&error, ""))
-    }
-
-    fn explanation(&self, task: &Task<'_>, sql: &str) -> Result<Explanation> {
-        if self.is_federated {
-            return self.federated_explanation(task, sql);
-        }
-        let (mut sizes, mut unchecked) = (self.sizes(), Vec::new());
-        for &TableRead { table, .. } in &task.prepared.reads {
-            let is_current = |held: &Held| held.is_ready && self.owners.stamp(table).is_ok_and(|it| it == held.stamp);
-            if self.owners.is_assumed(table) || !self.tables.get(&table).is_some_and(is_current) {
-                let parts = self.owners.count(table)?;
-                sizes[table] = TableSize { rows: parts.iter().sum(), ..TableSize::default() };
-                unchecked.push((table, parts.len()));
-            }
-        }
-        let mut plan = self.plan(&task.options, &sizes, |context| {
-            let mut plan = task.prepared.plan(context).map_err(|error| Error::in_sql(&error, sql))?;
-            task.prepared.advise(&mut plan, context);
-            Ok::<Plan, Error>(plan)
-        })?;
-        for (table, parts) in unchecked {
-            self.key_check(table, parts, task, &sizes)?.inspect(|it| plan.explanation.count_earlier(&it.explanation));
-        }
-        Ok(plan.explanation)
-    }
-
-    fn answer(&mut self, task: &Task<'_>, sql: &str) -> Result<Answer> {
-        // Planning comes first, so that a refused query sends nothing.
-        let (sizes, planning) = (self.sizes(), Stopwatch::start());
-        let mut plan = self.plan(&task.options, &sizes, |context| {
-            let mut plan = task.prepared.plan(context).map_err(|error| Error::in_sql(&error, sql))?;
-            task.explains.then(|| task.prepared.advise(&mut plan, context));
-            Ok::<Plan, Error>(plan)
-        })?;
-        planning.add_to(&mut self.uncounted);
-        task.prepared.verdict.notices.iter().for_each(|notice| self.listener.tell(Event::Note(notice.clone())));
-        for read in &task.prepared.reads {
-            self.share(read, task, &sizes)?.inspect(|check| plan.explanation.count_earlier(&check.explanation));
-        }
-
-        let (scheme, listener, running) = (self.scheme, &self.listener, Stopwatch::start());
-        // A fault in the result is the analyst's secret, so it does not abort the job.
-        let analyst = |stream: &mut _| match collect(scheme, &plan.delivery, stream) {
-            Err(error) if matches!(error.kind(), ErrorKind::Failed | ErrorKind::Cheating) => Err(error),
-            rows => Ok(rows),
+    /// All statements and files are checked before the first runs.
+    fn run_script(&mut self, sql: &str, only_explains: bool, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+        self.canceller.reset();
+        let membership = self.membership.clone();
+        let budget = self.canceller.budget(self.memory_limit);
+        let source = Source {
+            scheme: membership.scheme,
+            schema: &membership.schema,
+            functions: &self.functions,
+            budget: &budget,
         };
-        let (executions, rows) =
-            self.parties.run(&plan, &mut self.uncounted, &|event| listener.tell(event), analyst)?;
-        running.add_to(&mut self.uncounted);
-        let mut stats = std::mem::take(&mut self.uncounted);
-        stats.input_rows = task.prepared.reads.iter().map(|read| sizes[read.table].rows as u64).sum();
-        if !task.explains {
-            return Ok(Answer::of_query(&plan, rows?, stats));
+        let (mut tasks, options) = parse_script(sql, source, &self.options)?;
+        self.owners.look_for_changes();
+        let governance = self.ledger_with(self.owners.parts())?.governance(&membership)?;
+        let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
+        for task in &mut tasks {
+            if only_explains {
+                task.mode = task.mode.explained();
+            }
+            let prepared = task.prepare(governance.clone())?;
+            for read in prepared.reads.iter().filter(|_| task.mode.runs()) {
+                wanted.entry(read.table).or_default().extend(&read.columns);
+            }
         }
-        rows?;
-        plan.explanation.set_measured(measured(&stats, &Vec::from_iter(executions.iter().map(|it| &it.batches[..]))));
-        Ok(Answer::of_explanation(plan.explanation, stats))
+        let own = self.open(wanted)?;
+
+        let mut answers = Answers::new(take);
+        let outcome = tasks.into_iter().try_for_each(|task| {
+            self.canceller.check()?;
+            let prepared = task.prepare(governance.clone())?;
+            answers.add(if task.mode.runs() {
+                self.answer(&task, &prepared, &own)?
+            } else {
+                self.explanation(&task, &prepared)?
+            })
+        });
+        if outcome.is_ok() && !only_explains {
+            self.options = options;
+        }
+        answers.finish(outcome)
     }
 
-    /// Shares the columns that the parties lack. Gives the check of keys that ran, if one did.
-    fn share(&mut self, read: &TableRead, task: &Task<'_>, sizes: &[TableSize]) -> Result<Option<Plan>> {
-        let (index, Some(held)) = (read.table, self.tables.get(&read.table)) else { return Ok(None) };
-        let check = if held.is_ready { None } else { self.key_check(index, held.parts.len(), task, sizes)? };
-        let keys = self.key_columns(index).filter(|_| check.is_some());
-        let columns: BTreeSet<usize> =
-            read.columns.iter().copied().chain(keys).filter(|it| !held.shared.contains(it)).collect();
-        let table = &self.owners.schema.tables[index];
-        if !columns.is_empty() {
-            let pieces = pieces(table, columns.iter().copied(), false);
-            self.parties.share((index, table), &held.parts, &pieces, &mut self.uncounted)?;
+    /// Has the owners read what they must share or work on.
+    fn open(&mut self, wanted: BTreeMap<usize, BTreeSet<usize>>) -> Result<OwnParts> {
+        let ledger = self.ledger_with(self.owners.parts())?;
+        let mut reads = Vec::new();
+        for (table, mut columns) in wanted {
+            // The parties check keys across the parts.
+            if self.owners.has_several_parts(table) {
+                columns.extend(self.schema().tables[table].keys.iter().flatten());
+            }
+            if !ledger.has_shared(table, &columns) {
+                reads.push(TableRead { table, columns });
+            }
         }
-        if let Some(plan) = &check {
-            let (listener, checking) = (&self.listener, Stopwatch::start());
-            let (parties, ()) =
-                self.parties.run(plan, &mut self.uncounted, &|event| listener.tell(event), |_| Ok(()))?;
-            checking.add_to(&mut self.uncounted);
-            repeated_key(table, &parties[0].verdicts).map_or(Ok(()), Err)?;
+        self.canceller.check()?;
+        self.owners.open(&reads, self.membership.is_federated, &|event| self.listener.tell(event))
+    }
+
+    fn offers(&self, parts: Vec<Part>) -> Vec<Offer> {
+        let mut offers = vec![Offer::default(); self.membership.analyst];
+        offers.push(Offer { parts, policy: self.policy.clone() });
+        offers
+    }
+
+    /// The ledger as it will be once the owners have announced these parts.
+    fn ledger_with(&self, parts: Vec<Part>) -> Result<Ledger> {
+        let mut ledger = self.nodes.last().map(|node| node.ledger.clone()).unwrap_or_default();
+        ledger.update(&self.membership, self.offers(parts))?;
+        Ok(ledger)
+    }
+
+    fn explanation(&self, task: &Task, prepared: &Arc<Prepared>) -> Result<Unread> {
+        let ledger = self.ledger_with(self.owners.counted_parts(&prepared.reads)?)?;
+        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
+        Ok(Unread::new(task, plan, None))
+    }
+
+    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, own: &OwnParts) -> Result<Unread> {
+        // Planning comes first, so that a refused query sends nothing. The nodes then find the plan made.
+        let stopwatch = Stopwatch::start();
+        let ledger = self.ledger_with(self.owners.parts())?;
+        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
+        self.check_memory(&ledger, &plan)?;
+        let mut planning = Stats::default();
+        stopwatch.add_to(&mut planning);
+
+        let mut unread = self.job(task, own)?;
+        // Each party has timed the whole process.
+        unread.stats.cpu_seconds /= self.membership.scheme.parties() as f64;
+        unread.stats.cpu_seconds += planning.cpu_seconds;
+        unread.stats.seconds += planning.seconds;
+        Ok(unread)
+    }
+
+    fn check_memory(&self, ledger: &Ledger, plan: &QueryPlan) -> Result {
+        let needs = (0..self.membership.names.len()).map(|member| ledger.memory(&self.membership, member, plan));
+        check_memory(needs.fold(0, u64::saturating_add), self.memory_limit)
+    }
+
+    /// Runs the task at every node. This thread plays the owners and the analyst.
+    fn job(&mut self, task: &Task, own: &OwnParts) -> Result<Unread> {
+        let analyst = self.membership.analyst;
+        if self.nodes.is_empty() {
+            self.over(apart(|| orq_net::loopback(analyst, 1))?);
         }
-        self.tables.entry(index).and_modify(|held| {
-            held.shared.extend(columns);
-            held.is_ready = true;
+        for node in &mut self.nodes {
+            node.observer = self.observers.get(&node.me).cloned();
+            if node.me == 0 || node.me == analyst {
+                node.listener = self.listener.clone();
+            }
+        }
+        self.jobs += 1;
+        let job = self.jobs;
+        let before = self.nodes[analyst].ledger.clone();
+        let offers = self.offers(self.owners.parts());
+        let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
+        let armed = self.canceller.arm(&meshes, job);
+        let take_part = |node: &mut Node, own: &OwnParts| {
+            node.job(job, |node, group| {
+                node.announce(group, offers[node.me].clone())?;
+                node.answer(group, task, own, 0)
+            })
+        };
+        let (others, client) = self.nodes.split_at_mut(analyst);
+        let (answer, mut failures) = thread::scope(|scope| {
+            let threads =
+                Vec::from_iter(others.iter_mut().map(|node| scope.spawn(|| take_part(node, &OwnParts::new()).err())));
+            let answer = take_part(&mut client[0], own);
+            let panicked = |_| Some(Error::failed("a member met an internal fault"));
+            (answer, Vec::from_iter(threads.into_iter().filter_map(|thread| thread.join().unwrap_or_else(panicked))))
         });
-        Ok(check)
+        drop(armed);
+        match answer {
+            Ok(unread) if failures.is_empty() => return Ok(unread),
+            Ok(_) => {}
+            Err(error) => failures.insert(0, error),
+        }
+        // Some nodes may have got further than others.
+        for node in &mut self.nodes {
+            node.ledger = before.clone();
+        }
+        // A cheat comes first, and then what a member found out for itself.
+        failures.sort_by_key(|error| (error.kind() != ErrorKind::Cheating, error.origin().is_some()));
+        Err(self.canceller.cause(failures.swap_remove(0)))
     }
 }
 
@@ -319,23 +312,23 @@ impl Sealed for Engine {}
 
 impl Session for Engine {
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
-        self.run_each(&filled(sql, parameters)?, take)
+        self.run_script(&filled(sql, parameters)?, false, take)
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
-        self.explain(&filled(sql, parameters)?)
+        explanations(|take| self.run_script(&filled(sql, parameters)?, true, take))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
-        describe::statements(&self.owners.schema, &self.functions, sql, types)
+        describe::statements(self.schema(), &self.functions, sql, types)
     }
 
     fn tables(&self) -> Vec<Table> {
-        describe::tables(&self.owners.schema)
+        describe::tables(self.schema())
     }
 
     fn canceller(&self) -> Canceller {
-        self.parties.canceller.clone()
+        self.canceller.clone()
     }
 
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {

@@ -32,11 +32,10 @@ pub mod dataflow;
 mod describe;
 mod engine;
 pub mod member;
+mod node;
 mod options;
 mod owners;
-mod parties;
 mod rows;
-mod script;
 mod session;
 
 pub use cancel::Canceller;

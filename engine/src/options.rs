@@ -33,8 +33,9 @@ pub struct Options {
     pub federated: bool,
     /// Functions and aggregates of your own, which queries may call.
     pub functions: Vec<Function>,
-    /// The bytes that a `Member` may need for shares, a plan and results. It refuses a query that is predicted to need
-    /// more. `None` is half of the machine's memory, or 4 GB where that is unknown.
+    /// The bytes that planning, shares, a running plan and results may take: those of one `Member`, or of all parties of
+    /// an `Engine` together. A query that is predicted to need more is refused. `None` is half of the memory that the
+    /// machine and its control groups allow for a `Member`, and all of it for an `Engine`.
     pub memory_limit: Option<u64>,
 }
 
@@ -66,11 +67,11 @@ impl Options {
     }
 
     /// The schema that `sql` defines, and the functions.
-    pub(crate) fn checked(&self, sql: &str) -> Result<(Schema, Functions)> {
+    pub(crate) fn checked(&self, sql: &str) -> Result<(Arc<Schema>, Functions)> {
         let in_sql = |error| Error::in_sql(&error, sql);
         let schema = Schema::parse(sql, self.text_bytes).map_err(in_sql)?;
         orq_planner::check_schema(&schema).map_err(in_sql)?;
-        Ok((schema, Functions::new(self.functions.clone()).map_err(in_sql)?))
+        Ok((Arc::new(schema), Functions::new(self.functions.clone()).map_err(in_sql)?))
     }
 }
 

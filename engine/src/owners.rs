@@ -1,6 +1,5 @@
-//! The owners' side: where each table's rows are, and reading and checking them.
+//! The owners of an [`Engine`](crate::Engine): where each table's rows are, and reading and checking them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -10,144 +9,192 @@ use orq_catalog::{Schema, TableData, closest, excerpt};
 use orq_ingest::find_parts;
 use orq_owner::{Holding, count_part};
 use orq_planner::TableRead;
-use orq_policy::{Governance, Owner, Policy};
+use orq_policy::Policy;
 
+use crate::node::{OwnParts, Part};
 use crate::{Error, ErrorKind, Event, ReadOptions, Result};
 
-/// The one analyst, as a policy names it.
-const ANALYST: &str = "analyst";
-
-/// Tells whether a table's rows may have changed since they were read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Stamp {
-    Given(u64),
-    Files(Vec<(PathBuf, Option<(u64, SystemTime)>)>),
+/// An owner's file, as it was when last looked at.
+#[derive(Clone, PartialEq, Eq)]
+struct File {
+    owner: String,
+    path: PathBuf,
+    /// Its length and the time of its last change.
+    state: Option<(u64, SystemTime)>,
 }
 
 #[derive(Clone, Default)]
-struct Given {
-    parts: Vec<(String, Arc<TableData>)>,
-    changes: u64,
+struct Table {
+    given: Vec<(String, Arc<TableData>)>,
+    /// The folder's files count only while no rows are given.
+    files: Vec<File>,
+    /// Why the folder has no files for this table.
+    unfound: Option<Error>,
+    /// The rows of each part, once the owners have read them.
+    rows: Option<Vec<usize>>,
+    version: u64,
     assumed_rows: Option<usize>,
 }
 
 pub(crate) struct Owners {
-    pub schema: Schema,
+    schema: Arc<Schema>,
     pub folder: Option<PathBuf>,
     pub options: ReadOptions,
-    given: Vec<Given>,
-    policy: Option<Arc<Policy>>,
+    tables: Vec<Table>,
+}
+
+impl Table {
+    fn changed(&mut self) {
+        self.rows = None;
+        self.version += 1;
+    }
+
+    fn files(&self) -> Result<&[File]> {
+        self.unfound.clone().map_or(Ok(&self.files), Err)
+    }
 }
 
 impl Owners {
-    pub fn new(schema: Schema, options: ReadOptions) -> Owners {
-        Owners { given: vec![Given::default(); schema.tables.len()], schema, folder: None, options, policy: None }
-    }
-
-    /// Gives every owner this policy.
-    pub fn adopt(&mut self, text: &str) -> Result<()> {
-        self.policy = Some(parse_policy(text, &self.schema)?);
-        Ok(())
-    }
-
-    pub fn governance(&self) -> Option<Governance> {
-        let (policy, mut tables) = (self.policy.as_ref()?, BTreeMap::<String, BTreeSet<usize>>::new());
-        for table in 0..self.schema.tables.len() {
-            self.names(table).into_iter().for_each(|name| _ = tables.entry(name).or_default().insert(table));
-        }
-        let owners = tables.into_iter().map(|(name, tables)| Owner::new(name, tables, policy.clone()));
-        Some(Governance { analyst: ANALYST.to_owned(), owners: owners.collect() })
-    }
-
-    /// Who owns the table. Where no part shows that, it is an owner named like the table.
-    pub fn names(&self, table: usize) -> Vec<String> {
-        let name = &self.schema.tables[table].name;
-        let files = self.folder_of(table).and_then(|folder| find_parts(folder, name).ok()).unwrap_or_default();
-        let given = self.given[table].parts.iter().map(|(owner, _)| owner.clone());
-        let owners: Vec<String> = files.into_iter().map(|part| part.owner).chain(given).collect();
-        if owners.is_empty() { vec![name.clone()] } else { owners }
+    pub fn new(schema: Arc<Schema>, options: ReadOptions) -> Owners {
+        Owners { tables: vec![Table::default(); schema.tables.len()], schema, folder: None, options }
     }
 
     /// Sets an owner's part of a table.
     pub fn give(&mut self, table: usize, owner: &str, data: Arc<TableData>) {
-        let given = &mut self.given[table];
-        given.parts.retain(|(name, _)| name != owner);
-        given.parts.push((owner.to_owned(), data));
-        given.changes += 1;
+        let table = &mut self.tables[table];
+        table.given.retain(|(name, _)| name != owner);
+        table.given.push((owner.to_owned(), data));
+        table.changed();
     }
 
     pub fn assume(&mut self, table: usize, rows: usize) {
-        self.given[table].assumed_rows = Some(rows);
+        self.tables[table].assumed_rows = Some(rows);
     }
 
-    pub fn is_assumed(&self, table: usize) -> bool {
-        self.given[table].assumed_rows.is_some()
-    }
-
-    /// The folder that the table's rows come from, unless some were given.
-    fn folder_of(&self, table: usize) -> Option<&Path> {
-        self.folder.as_deref().filter(|_| self.given[table].parts.is_empty())
-    }
-
-    fn files(&self, table: usize) -> Result<Option<Vec<PathBuf>>> {
-        let parts = self.folder_of(table).map(|folder| find_parts(folder, &self.schema.tables[table].name));
-        Ok(parts.transpose()?.map(|parts| parts.into_iter().map(|part| part.path).collect()))
-    }
-
-    pub fn stamp(&self, table: usize) -> Result<Stamp> {
-        let state = |path: PathBuf| {
-            let state = path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+    /// Finds each table's files, and notes which of them have changed.
+    pub fn look_for_changes(&mut self) {
+        for (table, definition) in self.tables.iter_mut().zip(&self.schema.tables) {
+            let folder = self.folder.as_deref().filter(|_| table.given.is_empty());
+            let found = folder.map_or(Ok(Vec::new()), |folder| files_of(folder, &definition.name));
+            table.unfound = found.as_ref().err().cloned();
+            let files = found.unwrap_or_default();
             // A database does not tell whether its rows have changed.
-            let state = if orq_database::is_source(&path) { Some((0, SystemTime::now())) } else { state };
-            (path, state)
-        };
-        let of_files = |files: Vec<PathBuf>| Stamp::Files(files.into_iter().map(state).collect());
-        Ok(self.files(table)?.map_or(Stamp::Given(self.given[table].changes), of_files))
-    }
-
-    /// The rows of each part. No value is read.
-    pub fn count(&self, table: usize) -> Result<Vec<usize>> {
-        let (given, definition) = (&self.given[table], &self.schema.tables[table]);
-        if let Some(rows) = given.assumed_rows {
-            return Ok(vec![rows]);
-        }
-        match self.files(table)? {
-            Some(files) => files.iter().map(|path| count_part(path, definition, &self.options)).collect(),
-            None if given.parts.is_empty() && self.given.iter().any(|other| other.assumed_rows.is_some()) => {
-                Err(Error::new(ErrorKind::Invalid, format!("no row count is given for the table {}", definition.name)))
+            if files != table.files || files.iter().any(|file| orq_database::is_source(&file.path)) {
+                table.files = files;
+                table.changed();
             }
-            None => Ok(given.parts.iter().map(|(_, data)| data.rows).collect()),
         }
     }
 
-    /// For each table, each part, checked, with at least the columns that are read. Owners read side by side.
-    pub fn open(&self, wanted: &[TableRead], may_push: bool, tell: &dyn Fn(Event)) -> Result<Vec<Vec<Arc<Holding>>>> {
-        let (mut all, mut files) = (Vec::new(), Vec::new());
-        for (at, read) in wanted.iter().enumerate() {
-            let (definition, given) = (&self.schema.tables[read.table], &self.given[read.table].parts);
-            all.push(Vec::from_iter(given.iter().map(|(_, data)| Arc::new(Holding::Rows(data.clone())))));
-            let paths = self.files(read.table)?.unwrap_or_default();
-            // The parties check keys across the parts.
-            let keys = definition.keys.iter().flatten().filter(|_| paths.len() > 1);
-            let read = TableRead { table: read.table, columns: read.columns.iter().chain(keys).copied().collect() };
-            files.extend(paths.into_iter().map(|path| (at, read.clone(), path)));
+    /// Who owns the table. Where no part shows that, it is an owner named like the table.
+    fn names(&self, place: usize) -> Vec<String> {
+        let table = &self.tables[place];
+        let mut names = Vec::from_iter(table.files.iter().map(|file| file.owner.clone()));
+        names.extend(table.given.iter().map(|(owner, _)| owner.clone()));
+        if names.is_empty() {
+            names.push(self.schema.tables[place].name.clone());
+        }
+        names
+    }
+
+    pub fn has_several_parts(&self, table: usize) -> bool {
+        self.names(table).len() > 1
+    }
+
+    /// The parts of all tables. Those that no statement has read yet show no rows.
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for (place, table) in self.tables.iter().enumerate() {
+            for (at, owner) in self.names(place).into_iter().enumerate() {
+                let rows = table.rows.as_ref().and_then(|rows| rows.get(at)).map_or(0, |&rows| rows as u64);
+                parts.push(Part { table: place, owner, rows, padded: false, version: table.version });
+            }
+        }
+        parts
+    }
+
+    /// The same, with the rows of these tables counted or assumed. No value is read.
+    pub fn counted_parts(&self, reads: &[TableRead]) -> Result<Vec<Part>> {
+        let mut parts = self.parts();
+        for read in reads {
+            let counts = self.count(read.table)?;
+            for (part, rows) in parts.iter_mut().filter(|part| part.table == read.table).zip(counts) {
+                part.rows = rows as u64;
+            }
+        }
+        Ok(parts)
+    }
+
+    fn count(&self, place: usize) -> Result<Vec<usize>> {
+        let table = &self.tables[place];
+        let definition = &self.schema.tables[place];
+        if let Some(all) = table.assumed_rows {
+            // An assumed count is spread evenly over the table's owners.
+            let owners = self.names(place).len();
+            return Ok((0..owners).map(|owner| (all + owner) / owners).collect());
+        } else if let Some(rows) = &table.rows {
+            return Ok(rows.clone());
+        }
+        let files = table.files()?;
+        if files.is_empty() && table.given.is_empty() && self.tables.iter().any(|other| other.assumed_rows.is_some()) {
+            return Err(Error::invalid(format!("no row count is given for the table {}", definition.name)));
+        }
+        let counted = files.iter().map(|file| count_part(&file.path, definition, &self.options));
+        counted.chain(table.given.iter().map(|(_, data)| Ok(data.rows))).collect()
+    }
+
+    /// Each part of these tables, checked, with at least the columns that are read. Owners read side by side.
+    pub fn open(&mut self, reads: &[TableRead], may_push: bool, tell: &dyn Fn(Event)) -> Result<OwnParts> {
+        let mut parts = OwnParts::new();
+        let mut files = Vec::new();
+        for read in reads {
+            let table = &self.tables[read.table];
+            let definition = &self.schema.tables[read.table];
+            files.extend(table.files()?.iter().map(|file| (read, file)));
+            for (owner, data) in &table.given {
+                parts.insert((read.table, owner.clone()), Arc::new(Holding::Rows(data.clone())));
+            }
+            if table.files.is_empty() && table.given.is_empty() {
+                let empty = Holding::Rows(Arc::new(TableData::empty(definition)));
+                parts.insert((read.table, definition.name.clone()), Arc::new(empty));
+            }
         }
         for batch in files.chunks(thread::available_parallelism().map_or(1, usize::from)) {
             let opened = thread::scope(|scope| {
-                let threads = Vec::from_iter(batch.iter().map(|(_, read, path)| {
-                    tell(Event::Reading { table: self.schema.tables[read.table].name.clone(), path: path.clone() });
-                    scope.spawn(move || Holding::open(path, (&self.schema, read), &self.options, may_push))
-                }));
+                let mut threads = Vec::new();
+                for &(read, file) in batch {
+                    tell(Event::Reading {
+                        table: self.schema.tables[read.table].name.clone(),
+                        path: file.path.clone(),
+                    });
+                    let Owners { schema, options, .. } = &*self;
+                    threads.push(scope.spawn(move || Holding::open(&file.path, (schema, read), options, may_push)));
+                }
                 Vec::from_iter(threads.into_iter().map(|thread| thread.join()))
             });
-            for ((at, ..), outcome) in batch.iter().zip(opened) {
+            for ((read, file), outcome) in batch.iter().zip(opened) {
                 let (part, notes) = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                notes.into_iter().map(Event::Note).for_each(tell);
-                all[*at].push(Arc::new(part));
+                for note in notes {
+                    tell(Event::Note(note));
+                }
+                parts.insert((read.table, file.owner.clone()), Arc::new(part));
             }
         }
-        Ok(all)
+        for read in reads {
+            let count = |owner: String| parts.get(&(read.table, owner)).map_or(0, |part| part.count());
+            self.tables[read.table].rows = Some(self.names(read.table).into_iter().map(count).collect());
+        }
+        Ok(parts)
     }
+}
+
+fn files_of(folder: &Path, table: &str) -> Result<Vec<File>> {
+    let mut files = Vec::new();
+    for part in find_parts(folder, table)? {
+        let state = part.path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+        files.push(File { owner: part.owner, path: part.path, state });
+    }
+    Ok(files)
 }
 
 /// The place of a table, named as in the schema or as SQL without quotes would.

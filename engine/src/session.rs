@@ -65,3 +65,15 @@ pub(crate) fn filled<'a>(sql: &'a str, parameters: &[Value]) -> Result<Cow<'a, s
     }
     orq_planner::with_literals(sql, parameters).map(Cow::Owned).map_err(|error| Error::in_sql(&error, sql))
 }
+
+/// The explanations among the answers that `stream` hands out.
+pub(crate) fn explanations(
+    stream: impl FnOnce(&mut dyn FnMut(Answer) -> Result<()>) -> Result<()>,
+) -> Result<Vec<Explanation>> {
+    let mut explanations = Vec::new();
+    stream(&mut |answer| {
+        explanations.extend(answer.explanation);
+        Ok(())
+    })?;
+    Ok(explanations)
+}

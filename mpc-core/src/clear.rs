@@ -1,7 +1,6 @@
 //! The one-party protocol, whose shares are the values. It counts gates like the others, and sends only the result.
 
 use orq_cost::{CostModel, Keep, Operation, Route, Tally};
-use orq_net::Stream;
 
 use crate::bundle::Outline;
 use crate::permutation::Column;
@@ -19,8 +18,8 @@ pub(crate) struct Clear {
 }
 
 impl Clear {
-    pub fn start(stream: Stream) -> Clear {
-        Clear { session: Session::new(stream), prg: Prg::new(&fresh_seed(), 0) }
+    pub fn start(session: Session) -> Clear {
+        Clear { session, prg: Prg::new(&fresh_seed(), 0) }
     }
 }
 
@@ -96,8 +95,8 @@ impl Protocol for Clear {
         Ok(seed)
     }
 
-    fn deliver(&mut self, analyst: usize, planes: &[&Bits]) -> Result<()> {
-        self.session.deliver(analyst, Vec::from_iter(planes.iter().map(|plane| plane.bytes(0))).concat())
+    fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8> {
+        self.session.hand_over(Vec::from_iter(planes.iter().map(|plane| plane.bytes(0))).concat())
     }
 
     fn open(&mut self, reason: Reason, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened> {

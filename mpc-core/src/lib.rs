@@ -41,4 +41,4 @@ pub use protocol::{Convert, Counters, Observer, Opened, Product, Protocol, Reaso
 pub use scheme::Scheme;
 pub use session::Session;
 pub use share::{Bits, Layout, Numbers, Values, planes_from_rows};
-pub use sort::{compose, permutation_from_sources, sort};
+pub use sort::{compose, permutation_after_shuffle, permutation_from_sources, sort};

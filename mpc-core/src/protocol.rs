@@ -246,8 +246,8 @@ pub trait Protocol: Send {
     /// A public random seed that no party could choose.
     fn toss(&mut self) -> Result<[u8; 32]>;
 
-    /// Sends planes to the analyst under fresh masks, for [`Scheme::collect`](crate::Scheme::collect).
-    fn deliver(&mut self, analyst: usize, planes: &[&Bits]) -> Result<()>;
+    /// This party's share of the planes under fresh masks, for [`Scheme::reconstruct`](crate::Scheme::reconstruct).
+    fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8>;
 
     /// The only way in which the parties learn a value.
     fn open(&mut self, reason: Reason, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened>;

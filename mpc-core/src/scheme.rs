@@ -135,12 +135,18 @@ impl Scheme {
             return Err(Error::Misuse("this member is not a party"));
         }
         Ok(match self {
-            Scheme::Clear => Box::new(Clear::start(stream)),
+            Scheme::Clear => Box::new(Clear::start(crate::Session::new(stream))),
             Scheme::Rep3 => Box::new(Rep3::start(stream)?),
             Scheme::Rep4 => Box::new(Rep4::start(stream)?),
             Scheme::Two => Box::new(two::start(stream)?),
             Scheme::Dealer { .. } => Box::new(Dealt::start(stream, self.parties())?),
         })
+    }
+
+    /// The protocol of a member who computes on its own rows, and so needs no links.
+    #[doc(hidden)]
+    pub fn start_alone() -> Box<dyn Protocol> {
+        Box::new(Clear::start(crate::Session::alone()))
     }
 
     /// The dealer's side of one [`start`](Scheme::start). Returns when party 0 has dropped its protocol and all forks.
@@ -164,15 +170,25 @@ impl Scheme {
         }
     }
 
-    /// The analyst's side of [`Protocol::deliver`]: the words of planes with these numbers of rows.
+    /// The words of planes with these numbers of rows, from each party's [`Protocol::result_share`].
     #[doc(hidden)]
-    pub fn collect(self, stream: &mut Stream, rows: &[usize]) -> Result<Vec<Vec<u64>>> {
+    pub fn reconstruct(self, shares: &[Vec<u8>], rows: &[usize]) -> Result<Vec<Vec<u64>>> {
         let length = rows.iter().map(|rows| rows.div_ceil(8)).sum();
+        if shares.len() != self.parties() {
+            return Err(Error::Misuse("a result needs one share of each party"));
+        }
+        if let Some(peer) = shares.iter().position(|share| share.len() != length) {
+            let fault = "its share of the result has the wrong length".into();
+            let error = Error::from(orq_net::NetError::Protocol { peer, fault });
+            return Err(if self == Scheme::Rep4 { error.blamed() } else { error });
+        }
         let sum = if self == Scheme::Rep4 {
-            rep4::collect(stream, length)?
+            rep4::reconstruct(shares, length)?
         } else {
             let mut sum = vec![0; length];
-            (0..self.parties()).try_for_each(|party| stream.receive(party, length).map(|part| xor(&mut sum, &part)))?;
+            for share in shares {
+                xor(&mut sum, share);
+            }
             sum
         };
         let (planes, _) = Bundle { planes: sum, ..Bundle::default() }.unpack(rows.iter().copied());

@@ -16,8 +16,10 @@ pub struct Session {
     lanes: Range<u64>,
     /// The lanes that are lent to forks, from the highest down, each with whether its fork has been joined.
     lent: Vec<(Range<u64>, bool)>,
-    /// The clock of the last message to the analyst.
+    /// The clock that the last share of a result will have when it reaches the analyst.
     delivered: u64,
+    /// The bytes that the shares of results will take on the wire.
+    result_bytes: u64,
     and_gates: u64,
     multiplications: u64,
     pub(crate) observer: Option<Observer>,
@@ -30,8 +32,22 @@ impl Session {
         Session::on(Some(stream), lanes, None)
     }
 
+    /// The session of a party that has no peers.
+    pub(crate) fn alone() -> Session {
+        Session::on(None, 0..1 << 32, None)
+    }
+
     fn on(stream: Option<Stream>, lanes: Range<u64>, observer: Option<Observer>) -> Session {
-        Session { stream, lanes, lent: Vec::new(), delivered: 0, and_gates: 0, multiplications: 0, observer }
+        Session {
+            stream,
+            lanes,
+            lent: Vec::new(),
+            delivered: 0,
+            result_bytes: 0,
+            and_gates: 0,
+            multiplications: 0,
+            observer,
+        }
     }
 
     pub(crate) fn stream(&mut self) -> Result<&mut Stream> {
@@ -58,10 +74,11 @@ impl Session {
         Ok(if length == 0 { Vec::new() } else { self.stream()?.receive(from, length)? })
     }
 
-    /// Sent even if it is empty, since the analyst waits for the parties to finish.
-    pub(crate) fn deliver(&mut self, analyst: usize, message: Vec<u8>) -> Result<()> {
-        self.delivered = self.stream()?.clock() + 1;
-        Ok(self.stream()?.send(analyst, message)?)
+    /// Counts a result's share as sent. The caller takes it to the analyst, now or later.
+    pub(crate) fn hand_over(&mut self, share: Vec<u8>) -> Vec<u8> {
+        self.delivered = self.stream.as_ref().map_or(0, Stream::clock) + 1;
+        self.result_bytes += orq_net::framed_length(share.len());
+        share
     }
 
     pub(crate) fn count_gate(&mut self, gate: Gate) {
@@ -102,6 +119,7 @@ impl Session {
             stream.absorb(sibling);
         }
         self.delivered = self.delivered.max(child.delivered);
+        self.result_bytes += child.result_bytes;
         self.and_gates += child.and_gates;
         self.multiplications += child.multiplications;
         // A lane can serve again: its links keep their order, and the next fork has other keys.
@@ -115,6 +133,11 @@ impl Session {
     pub(crate) fn counters(&self) -> Counters {
         let (bytes_sent, clock) = self.stream.as_ref().map_or((0, 0), |stream| (stream.bytes_sent(), stream.clock()));
         let Session { and_gates, multiplications, .. } = *self;
-        Counters { bytes_sent, rounds: clock.max(self.delivered), and_gates, multiplications }
+        Counters {
+            bytes_sent: bytes_sent + self.result_bytes,
+            rounds: clock.max(self.delivered),
+            and_gates,
+            multiplications,
+        }
     }
 }

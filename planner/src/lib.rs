@@ -2,24 +2,25 @@
 //!
 //! Follow `SELECT sum(total) FROM orders JOIN people ON buyer = id WHERE age > 30`:
 //!
-//! 1. [`Script::parse`] gives the statement, and `bind` resolves its names and types into a `logical` plan.
-//!    Where owners have rules, `policy` refuses that plan or adds their thresholds to it.
-//! 2. `rules` rewrite that without sizes: the filter moves to `people`, and unread columns go. [`prepare`] stops here,
-//!    and tells which columns are needed.
-//! 3. [`Prepared::plan`] now has row counts. `lower` picks the join order and each operator's algorithm by price, and
-//!    writes them into one graph of gates, with SQL's types and NULLs supplied by `value`.
-//! 4. `schedule` gives each number its ring, batches the gates into a [`Program`] and rehearses that on the protocol's
+//! 1. [`Script::parse`] gives the statement, and [`Bound::new`] resolves its names and types into a `logical` plan.
+//! 2. In [`Bound::prepare`], `policy` refuses that plan or adds the owners' thresholds to it. Then `rules` rewrite it
+//!    without sizes: the filter moves to `people`, and unread columns go.
+//! 3. [`Prepared::plan`] has the [`PlanningInputs`], such as row counts. `placement` cuts the query into the stages of a
+//!    [`QueryPlan`]. An ordinary query has one. Checks of keys and the work of owners that are online add others.
+//! 4. For each stage, `lower` picks the join order and each operator's algorithm by price, and writes them into one
+//!    graph of gates, with SQL's types and NULLs supplied by `value`.
+//! 5. `schedule` gives each number its ring, batches the gates into a [`Program`] and rehearses that on the protocol's
 //!    cost model. `explain` tells the outcome.
 //!
-//! When owners are online, [`Prepared::place`] takes the place of step 3: `placement` cuts the query into stages first.
-//!
-//! Planning is deterministic, since each party plans for itself and they compare [`Plan::digest`].
+//! Planning is deterministic, since each member plans for itself and they compare [`QueryPlan::digest`].
 
 mod argument;
 mod bind;
 mod budget;
 mod context;
 mod explain;
+mod inputs;
+mod keys;
 pub mod limits;
 mod literal;
 mod logical;
@@ -27,6 +28,7 @@ mod lower;
 mod placement;
 mod plan;
 mod policy;
+mod prepare;
 mod rules;
 mod schedule;
 mod script;
@@ -39,18 +41,20 @@ pub use budget::Budget;
 pub use context::{Context, Options, SortChoice, TableSize};
 pub use explain::units::bytes as spelled_bytes;
 pub use explain::{Explanation, Measured};
+pub use inputs::{Costs, OnlineOwners, PlanningInputs, UnverifiedKey};
 pub use literal::{count_parameters, literal, quoted, with_literals};
 pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
 pub use lower::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
 pub use orq_meter::{CountingAllocator, Usage};
 pub use placement::{
-    AgentSort, Disclosure, Equality, Grouping, Joint, LivePart, Local, Match, Members, Placement, Publish, Purpose,
-    Role, Side, Stage, Work, planes_of,
+    AgentSort, Disclosure, Equality, Grouping, Joint, LivePart, Local, Match, Publish, Purpose, QueryPlan, Role, Side,
+    Stage, Work, planes_of,
 };
-pub use plan::{Plan, Prepared, TableRead, check_schema, prepare, prepare_under};
+pub use plan::Plan;
 pub use policy::Verdict;
+pub use prepare::{Bound, Prepared, TableRead, check_schema};
 pub use rules::Rule;
 pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
-pub use script::{Query, Script, Setting, Statement};
+pub use script::{Location, Query, Script, Setting, Statement};
 pub use upkeep::{plan_checks, plan_index, plan_key_check};
 pub use user::{Function, Functions, circuit};

@@ -1,44 +1,21 @@
-//! From a parsed query to its plan.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Builds one plan: lowers it to gates, schedules those and explains them.
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::Graph;
+use orq_circuit::{Bit, Fingerprint, Graph, Nodes, Order};
 use orq_cost::Tally;
-use orq_policy::{Audience, ColumnRef, Governance, Leak};
 
-use crate::bind::{bind_query, check_view};
-use crate::explain::{Explanation, advice};
-use crate::logical::{self, Names};
-use crate::lower::{Delivery, Lowering, Prices, shallow_rows};
-use crate::policy::{Verdict, govern};
-use crate::rules::{Rules, rewrite};
+use crate::explain::Explanation;
+use crate::logical::Names;
+use crate::lower::{Delivery, Derived, FullSort, Lowering, Prices, shallow_rows};
+use crate::rules::Rules;
 use crate::schedule::{Ending, Program, schedule};
-use crate::{Budget, Context, Members, Options, Placement, Query, Rule};
+use crate::{Context, Rule};
 
 /// The part of its rounds that a step is charged, in a first plan and in a second.
-pub(crate) const ROUND_SHARES: [f64; 2] = [1.0 / 7.0, 0.75];
+const ROUND_SHARES: [f64; 2] = [1.0 / 7.0, 0.75];
 const LONG_WAIT_SECONDS: f64 = 0.5;
 
-/// The columns that a query needs of one table, by their places in the schema.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TableRead {
-    pub table: usize,
-    pub columns: BTreeSet<usize>,
-}
-
-/// A query that makes sense over a schema.
-#[derive(Debug)]
-pub struct Prepared<'a> {
-    schema: &'a Schema,
-    query: &'a Query,
-    governance: Option<Governance>,
-    /// Empty without a policy.
-    pub verdict: Verdict,
-    /// In the order of the schema.
-    pub reads: Vec<TableRead>,
-}
-
+/// What the parties compute together without a pause: one stage of a query, or a check.
 #[derive(Debug)]
 pub struct Plan {
     /// What each party runs.
@@ -46,101 +23,6 @@ pub struct Plan {
     /// How the analyst reads what the parties send.
     pub delivery: Delivery,
     pub explanation: Explanation,
-}
-
-/// Checks what the catalog cannot: that the views and the general `CHECK`s make sense.
-pub fn check_schema(schema: &Schema) -> Result<(), SqlError> {
-    Budget::default().within(|| {
-        schema.views.iter().try_for_each(|view| check_view(schema, view))?;
-        (0..schema.tables.len()).try_for_each(|table| crate::bind::bind_checks(schema, table).map(drop))
-    })
-}
-
-pub fn prepare<'a>(schema: &'a Schema, query: &'a Query, options: &Options) -> Result<Prepared<'a>, SqlError> {
-    prepare_under(schema, query, options, None)
-}
-
-/// Refuses a query that the owners' policies do not allow. Its plans will enforce their thresholds.
-pub fn prepare_under<'a>(
-    schema: &'a Schema,
-    query: &'a Query,
-    options: &Options,
-    governance: Option<Governance>,
-) -> Result<Prepared<'a>, SqlError> {
-    query.budget.within(|| {
-        let (rewritten, verdict) =
-            logical_query(schema, query, governance.as_ref(), &Rules::without(&options.disabled))?;
-        let mut reads = BTreeMap::new();
-        gather_reads(&rewritten.plan, &mut reads);
-        let reads = reads.into_iter().map(|(table, columns)| TableRead { table, columns }).collect();
-        Ok(Prepared { schema, query, governance, verdict, reads })
-    })
-}
-
-/// The query as it is lowered: bound, judged, given its thresholds and rewritten.
-pub(crate) fn logical_query(
-    schema: &Schema,
-    query: &Query,
-    governance: Option<&Governance>,
-    rules: &Rules,
-) -> Result<(logical::Query, Verdict), SqlError> {
-    let bound = bind_query(schema, query)?;
-    let (allowed, verdict) = match governance {
-        Some(governance) => govern(bound, schema, governance)?,
-        None => (bound, Verdict::default()),
-    };
-    Ok((rewrite(allowed, rules)?, verdict))
-}
-
-pub(crate) fn gather_reads(plan: &logical::Plan, reads: &mut BTreeMap<usize, BTreeSet<usize>>) {
-    if let logical::Plan::Scan { table, columns } = plan {
-        reads.entry(*table).or_default().extend(columns.iter().map(|(_, place)| *place));
-    }
-    plan.inputs().into_iter().for_each(|input| gather_reads(input, reads));
-}
-
-impl Prepared<'_> {
-    pub fn governance(&self) -> Option<&Governance> {
-        self.governance.as_ref()
-    }
-
-    pub fn plan(&self, context: &Context<'_>) -> Result<Plan, SqlError> {
-        let mut plan = plan_query(self.schema, self.query, self.governance(), context, Ending::Deliver)?;
-        plan.explanation.input_rows = self.reads.iter().map(|read| context.tables[read.table].rows as u64).sum();
-        Ok(plan)
-    }
-
-    /// Adds to the plan's explanation which constraints would make it cheaper. This plans the query several times.
-    pub fn advise(&self, plan: &mut Plan, context: &Context<'_>) {
-        let replan = |schema: &Schema| plan_query(schema, self.query, self.governance(), context, Ending::Deliver).ok();
-        let advise = || Ok(advice(plan, self.schema, &self.reads, &self.query.text(), context, &replan));
-        plan.explanation.advice = context.budget.within(advise).unwrap_or_default();
-    }
-}
-
-impl<'a> Prepared<'a> {
-    pub fn schema(&self) -> &'a Schema {
-        self.schema
-    }
-
-    /// The members whom an owner trusts by name with values that the query reads.
-    pub fn trusted(&self) -> BTreeSet<&str> {
-        let is_read =
-            |it: &ColumnRef| self.reads.iter().any(|read| read.table == it.table && read.columns.contains(&it.column));
-        let rules = self.governance.iter().flat_map(|it| &it.owners).flat_map(|owner| &owner.policy.relaxations);
-        let rules = rules.filter(|rule| rule.reveal == Leak::Values && rule.columns.iter().any(is_read));
-        let named = rules.filter_map(|rule| if let Audience::Only(members) = &rule.to { Some(members) } else { None });
-        named.flatten().map(String::as_str).collect()
-    }
-
-    /// Plans the query for owners that are online. The context's tables count their rows too.
-    pub fn place<'b>(&'b self, context: &Context<'b>, members: &Members<'b>) -> Result<Placement<'b>, SqlError> {
-        context.budget.within(|| {
-            let rules = Rules::without(&context.options.disabled);
-            let (query, _) = logical_query(self.schema, self.query, self.governance(), &rules)?;
-            Placement::new(self, query, context, members)
-        })
-    }
 }
 
 impl Plan {
@@ -153,34 +35,124 @@ impl Plan {
         self.program.memory
     }
 
-    /// Equal at all parties exactly if they are about to do the same.
+    /// The digest is equal at all parties exactly if they are about to do the same.
     pub fn digest(&self) -> [u8; 32] {
         self.program.digest()
     }
+
+    /// The permutations that the plan loads or leaves in the store, each with its rows.
+    pub fn kept_permutations(&self) -> Vec<(Fingerprint, usize)> {
+        let named = |id| Some((self.program.stored_name(id)?, self.program.nodes.get(id).rows));
+        self.program.live_nodes().filter_map(named).collect()
+    }
+
+    /// The length of a party's share of the result.
+    pub fn share_bytes(&self) -> usize {
+        self.delivery.secret_planes().map(|(_, rows)| rows.div_ceil(8)).sum()
+    }
 }
 
-pub(crate) fn plan_query(
-    schema: &Schema,
-    query: &Query,
-    governance: Option<&Governance>,
-    context: &Context<'_>,
-    ending: Ending,
-) -> Result<Plan, SqlError> {
-    context.budget.within(|| {
-        let rules = Rules::without(&context.options.disabled);
-        let (logical::Query { plan, outputs, selection, names }, verdict) =
-            logical_query(schema, query, governance, &rules)?;
-        let built = build(schema, context, &rules, names, ending, |lowering| {
-            lowering.deliver(plan.clone(), &outputs, Some(&selection))
-        });
-        verdict.seal(built?)
-    })
+/// What lowering gives.
+pub(crate) struct Lowered {
+    pub delivery: Delivery,
+    /// The table that the delivered rows make, if a later stage reads them.
+    pub table: Option<Derived>,
 }
 
-/// Lowers with `lower`, then schedules and explains what that made.
-///
-/// How far a step's rounds hide behind those of others is known only once all are scheduled. So where rounds take
-/// long, the query is planned again with rounds dearer, and the faster plan wins.
+impl From<Delivery> for Lowered {
+    fn from(delivery: Delivery) -> Lowered {
+        Lowered { delivery, table: None }
+    }
+}
+
+/// Writes a plan's operators. Each call with the same prices gives the same graph.
+pub(crate) type Lower<'a> = dyn Fn(&mut Lowering<'_>) -> Result<Lowered, SqlError> + 'a;
+
+pub(crate) struct Builder<'a> {
+    /// The schema ends with the `derived` tables.
+    pub schema: &'a Schema,
+    pub derived: &'a [Derived],
+    pub context: &'a Context<'a>,
+    pub rules: &'a Rules,
+    pub names: &'a Names,
+    /// Whether an online member may sort by this key in the clear.
+    pub has_sorter: &'a dyn Fn(&Nodes, &[Bit]) -> bool,
+    pub lower: &'a Lower<'a>,
+}
+
+/// Which of the plans that one lowering allows is wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub ending: Ending,
+    pub round_share: f64,
+    /// With a key, the plan computes just that.
+    pub key: Option<&'a [Bit]>,
+    /// These permutations exist by the time that the plan runs.
+    pub given: &'a [Fingerprint],
+    /// Agents do these sorts.
+    pub agent_sorts: &'a [Order],
+}
+
+pub(crate) struct Built {
+    pub plan: Plan,
+    pub table: Option<Derived>,
+    pub sorts: Vec<FullSort>,
+    pub names: Names,
+    pub target: Target<'static>,
+}
+
+impl Builder<'_> {
+    /// How far a step's rounds hide behind those of others is known only once all are scheduled. So where rounds take
+    /// long, the plan is built again with rounds dearer, and the faster one wins.
+    pub fn fastest(&self, ending: Ending) -> Result<Built, SqlError> {
+        let [hidden, exposed] =
+            ROUND_SHARES.map(|round_share| Target { ending, round_share, key: None, given: &[], agent_sorts: &[] });
+        let first = self.build(hidden)?;
+        let seconds = first.plan.explanation.seconds();
+        let waiting = first.plan.cost().rounds() as f64 * self.context.options.network.seconds_per_round();
+        if waiting > LONG_WAIT_SECONDS.max(seconds / 2.0)
+            && let Some(Ok(second)) = orq_meter::optional(|| self.build(exposed))
+            && second.plan.explanation.seconds() < seconds
+        {
+            return Ok(second);
+        }
+        Ok(first)
+    }
+
+    pub fn build(&self, target: Target<'_>) -> Result<Built, SqlError> {
+        let context = self.context;
+        let rules = self.rules.clone();
+        let prices = Prices::new(context, target.round_share);
+        let graph = Graph::new(shallow_rows(&prices, &rules), context.model.summands());
+        let mut lowering = Lowering::new(&graph, self.schema, context, &rules, prices, self.names.clone());
+        lowering.derived = self.derived;
+        lowering.has_sorter = self.has_sorter;
+        let Lowered { mut delivery, table } = (self.lower)(&mut lowering)?;
+        if let Some(key) = target.key {
+            let rows = graph.rows_of(key).unwrap_or(0);
+            delivery = Delivery { planes: key.iter().map(|&bit| (bit, rows)).collect(), ..Delivery::default() };
+        }
+        let sorts = lowering.full_sorts();
+        let names = lowering.take_names();
+        let reusable = [&lowering.reusable, target.agent_sorts].concat();
+        let operators = std::mem::take(&mut lowering.operators);
+        drop(lowering);
+        if graph.chose_shallow() {
+            rules.fire(Rule::ShallowCircuits);
+        }
+
+        let outputs = delivery.secret_planes().map(|(id, _)| id).collect();
+        let stored = |name: &Fingerprint| target.given.contains(name) || (context.stored)(name);
+        let with_given = Context { stored: &stored, ..*context };
+        let program = schedule(graph.into_nodes(), outputs, target.ending, &reusable, &with_given)?;
+        let explanation = Explanation::new(operators, &program, rules.fired(), context.options.network);
+        let Target { ending, round_share, .. } = target;
+        let target = Target { ending, round_share, key: None, given: &[], agent_sorts: &[] };
+        Ok(Built { plan: Plan { program, delivery, explanation }, table, sorts, names, target })
+    }
+}
+
+/// Builds a plan that is no stage of a query.
 pub(crate) fn build(
     schema: &Schema,
     context: &Context<'_>,
@@ -189,29 +161,8 @@ pub(crate) fn build(
     ending: Ending,
     lower: impl Fn(&mut Lowering<'_>) -> Result<Delivery, SqlError>,
 ) -> Result<Plan, SqlError> {
-    let network = context.options.network;
-    let with_share = |round_share: f64| {
-        let (prices, rules) = (Prices::new(context, round_share), rules.clone());
-        let graph = Graph::new(shallow_rows(&prices, &rules), context.model.summands());
-        let mut lowering = Lowering::new(&graph, schema, context, &rules, prices, names.clone());
-        let delivery = lower(&mut lowering)?;
-        let (operators, reusable) = (std::mem::take(&mut lowering.operators), std::mem::take(&mut lowering.reusable));
-        drop(lowering);
-        if graph.chose_shallow() {
-            rules.fire(Rule::ShallowCircuits);
-        }
-        let outputs = delivery.secret_planes().map(|(id, _)| id).collect();
-        let program = schedule(graph.into_nodes(), outputs, ending, &reusable, context)?;
-        let explanation = Explanation::new(operators, &program, rules.fired(), network);
-        Ok::<Plan, SqlError>(Plan { program, delivery, explanation })
-    };
-    let first = with_share(ROUND_SHARES[0])?;
-    let waiting = first.cost().rounds() as f64 * network.seconds_per_round();
-    if waiting <= LONG_WAIT_SECONDS.max(first.explanation.seconds() / 2.0) {
-        return Ok(first);
-    }
-    let second = orq_meter::optional(|| with_share(ROUND_SHARES[1]));
-    let faster =
-        second.and_then(Result::ok).filter(|second| second.explanation.seconds() < first.explanation.seconds());
-    Ok(faster.unwrap_or(first))
+    let lower = |lowering: &mut Lowering<'_>| lower(lowering).map(Lowered::from);
+    let builder =
+        Builder { schema, derived: &[], context, rules, names: &names, has_sorter: &|_, _| false, lower: &lower };
+    Ok(builder.fastest(ending)?.plan)
 }

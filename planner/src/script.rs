@@ -1,7 +1,8 @@
 //! The statements that an analyst may write.
 
-use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, parse_sql, with_deep_stack};
+use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, parse_located, with_deep_stack};
 use sqlparser::ast::{self, Spanned};
+pub use sqlparser::tokenizer::Location;
 
 use crate::bind::{describe_query, object_name, read_only};
 use crate::{Arguments, Budget, Functions, Options};
@@ -11,6 +12,8 @@ const MAX_JOIN_ROWS: &str = "max_join_rows";
 #[derive(Debug)]
 pub struct Script {
     pub statements: Vec<Statement>,
+    /// Where each statement begins.
+    pub starts: Vec<Location>,
 }
 
 #[derive(Debug)]
@@ -47,11 +50,16 @@ impl Script {
     /// Refuses SQL whose syntax tree would not fit the budget's memory.
     pub fn parse_within(sql: &str, budget: &Budget) -> Result<Script, SqlError> {
         budget.within(|| {
-            let statements: Vec<Statement> = parse_sql(sql)?.into_iter().map(statement).collect::<Result<_, _>>()?;
+            let mut statements = Vec::new();
+            let mut starts = Vec::new();
+            for (parsed, first_word) in parse_located(sql)? {
+                statements.push(statement(parsed)?);
+                starts.push(first_word.start);
+            }
             if statements.is_empty() {
                 return Err(SqlError::new("there is no statement to run"));
             }
-            Ok(Script { statements })
+            Ok(Script { statements, starts })
         })
     }
 

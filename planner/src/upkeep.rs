@@ -3,7 +3,7 @@
 use orq_catalog::{Schema, SqlError, Table};
 
 use crate::logical::{Names, Query};
-use crate::plan::{build, plan_query};
+use crate::plan::build;
 use crate::rules::{Rules, rewrite};
 use crate::{Context, Ending, Options, Plan, Rule, Script, Statement, quoted};
 
@@ -41,9 +41,13 @@ pub fn plan_index(schema: &Schema, index: usize, context: &Context<'_>) -> Resul
     }
     let options = Options { disabled: vec![Rule::LookupJoin], ..context.options.clone() };
     match &Script::parse(&queries.join(" UNION ALL "))?.statements[..] {
-        [Statement::Query(query)] => {
-            plan_query(schema, query, None, &Context { options: &options, ..*context }, Ending::Store)
-        }
+        [Statement::Query(query)] => context.budget.within(|| {
+            let rules = Rules::without(&options.disabled);
+            let Query { plan, outputs, selection, names } = rewrite(crate::bind::bind_query(schema, query)?, &rules)?;
+            build(schema, &Context { options: &options, ..*context }, &rules, names, Ending::Store, |lowering| {
+                lowering.deliver(plan.clone(), &outputs, Some(&selection))
+            })
+        }),
         _ => Err(SqlError::new(format!("the index {} cannot be built", index.name))),
     }
 }

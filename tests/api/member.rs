@@ -15,7 +15,7 @@ const JOIN: &str = "SELECT name, total FROM people JOIN totals ON id = person OR
 const JOINED: &str = "Ann,14.75 O'Neil,NULL NULL,23.00";
 
 /// Members `m0`, `m1`, ...: the parties, the dealer, and two guests.
-struct Group {
+pub struct Group {
     scheme: Scheme,
     keys: Vec<Key>,
     /// All that has crossed any link.
@@ -50,7 +50,7 @@ impl Write for Tapped {
 }
 
 impl Group {
-    fn new(protocol: &str) -> Group {
+    pub fn new(protocol: &str) -> Group {
         let scheme: Scheme = protocol.parse().unwrap();
         Group {
             scheme,
@@ -73,7 +73,7 @@ impl Group {
     }
 
     /// Runs `program` for each member, with its links.
-    fn each<T: Send>(&self, program: impl Fn(usize, Vec<Link>) -> T + Sync) -> Vec<T> {
+    pub fn each<T: Send>(&self, program: impl Fn(usize, Vec<Link>) -> T + Sync) -> Vec<T> {
         let mut links = Vec::from_iter(self.keys.iter().map(|_| Vec::new()));
         for (a, b) in (0..self.scheme.parties()).flat_map(|a| (a + 1..self.keys.len()).map(move |b| (a, b))) {
             let ((from_b, to_a), (from_a, to_b)) = (io::pipe().unwrap(), io::pipe().unwrap());
@@ -91,7 +91,7 @@ impl Group {
     }
 
     /// Party 0 and the first guest have half of each table.
-    fn join(&self, me: usize, analyst: usize, options: Options, links: Vec<Link>) -> Result<Member> {
+    pub fn join(&self, me: usize, analyst: usize, options: Options, links: Vec<Link>) -> Result<Member> {
         let mut member = Member::join(SCHEMA, options, &self.roster(analyst), &self.keys[me], links)?;
         for (table, rows) in tables().iter().filter(|_| me == 0 || me == self.scheme.members()) {
             member.add(table, Rows::Values(rows.chunks(rows.len() / 2).nth(usize::from(me > 0)).unwrap()))?;
@@ -148,7 +148,7 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
         let mut member = group.join(me, 4, options, links).unwrap();
         fails(member.run(if me == 4 { "SELECT name FROM people" } else { JOIN }), Invalid, "differ on the SQL");
         fails(member.run_with("SELECT $1", &vec![1.into(); if me == 3 { 2 } else { 1 }]), Invalid, "takes 1 parameter");
-        fails(member.run("SELECT f(sum(person)) FROM claims"), Invalid, "differ on the plan");
+        fails(member.run("SELECT f(sum(person)) FROM claims"), Invalid, "differ on the query or its plan");
         fails(member.run("SELECT max(cost) FROM claims"), Refused, "m3");
 
         let canceller = member.canceller();
@@ -166,8 +166,10 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
         }
 
         (me == 1).then(|| member.add("people", Rows::Values(&tables()[0].1[..1])).unwrap());
-        fails(member.run(JOIN), Invalid, "must be unique");
-        // All know of that failure before one leaves.
+        match member.run(JOIN) {
+            outcome if me == 4 => fails(outcome, Invalid, "must be unique"),
+            outcome => assert!(outcome.unwrap().is_empty()),
+        }
         member.run("SELECT 1").unwrap();
         (me != 3).then(|| fails(member.run(JOIN), Failed, "lost the link to m3"));
     });
@@ -209,20 +211,17 @@ fn nobody_waits_while_the_analyst_reads() {
 }
 
 #[test]
-fn only_owners_add_rows_and_their_keys_collide_ten_times_at_most() {
-    let (group, sql) = (Group::new("rep3"), "SELECT count(*) FROM people");
+fn only_owners_add_rows_and_nobody_learns_how_many() {
+    let group = Group::new("rep3");
     group.each(|me, links| {
         let mut member = group.join(me, 4, Options::default(), links).unwrap();
-        let mut probe = || member.add("people", Rows::Values(&tables()[0].1[..1]));
-        match me {
-            2 | 4 => fails(probe(), Refused, "is no owner"),
-            3 => probe().unwrap(),
-            _ => {}
+        if me == 2 || me == 4 {
+            fails(member.add("people", Rows::Values(&[])), Refused, "is no owner");
         }
-        (0..10).for_each(|_| fails(member.run(sql), Invalid, "must be unique"));
-        (me == 3).then(|| member.add("people", Rows::Values(&[])).unwrap());
-        fails(member.run(sql), Refused, "collided 10 times");
-        member.run("SELECT count(*) FROM claims").unwrap();
+        let answers = member.run("SELECT count(*) FROM people").unwrap();
+        if me == 4 {
+            assert_eq!((answers[0].stats.input_rows, rows(Ok(answers))), (512, "4".into()));
+        }
     });
 }
 
@@ -240,7 +239,7 @@ fn a_member_refuses_what_it_has_no_room_for() {
             let mut member = group.join(me, 4, options, links).unwrap();
             (me == 3).then(|| member.add("claims", Rows::Values(&claims)).unwrap());
             member.explain(sql).unwrap();
-            fails(member.run(sql), Refused, "`memory_limit` is 100000");
+            fails(member.run(sql), Refused, if tight == 2 { "the limit is 1.00 MB" } else { "the limit is 100 kB" });
             member.run("SELECT 1").unwrap();
         });
     }

@@ -2,6 +2,8 @@
 
 mod dataflow;
 mod functions;
+mod keys;
+mod lifecycle;
 mod member;
 mod session;
 

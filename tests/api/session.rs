@@ -135,3 +135,14 @@ fn a_client_works_inside_an_async_task() {
     let answers = in_a_task(|| orq_engine::Client::open(cluster.path("f/study"), Default::default())?.run(TOTAL));
     assert_eq!(rows(answers), "4,100");
 }
+
+#[test]
+fn an_engine_refuses_a_plan_that_cannot_fit() {
+    let mut options = options(Scheme::Rep3);
+    options.memory_limit = Some(50_000_000);
+    let claims = Vec::from_iter((0..3000).map(|row| vec![row.into(), row.into(), 0.into()]));
+    let mut engine = engine_with(SCHEMA, &[("claims", claims)], options);
+    let pairs = "SELECT a.cost, b.cost FROM claims a, claims b WHERE a.cost < b.person";
+    fails(engine.run(pairs), orq_engine::ErrorKind::Refused, "the limit is 50.0 MB");
+    assert_eq!(rows(engine.run("SELECT count(*) FROM claims")), "3000");
+}

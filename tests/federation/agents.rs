@@ -5,16 +5,17 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, JOIN, SCHEMA, TOTAL, eventually};
+use super::consent::{approve, governed, propose, run, set_policy};
 use crate::owners::{grant, relax};
 
 const TABLES: &str = r#""people.*", "claims.*""#;
 
 impl Cluster {
-    fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: &str) {
         fs::write(self.path(name), text).unwrap();
     }
 
-    fn start_agent(&mut self, member: &str, options: &str) {
+    pub fn start_agent(&mut self, member: &str, options: &str) {
         _ = fs::remove_file(self.path(&format!("{member}.log")));
         self.start_as(member, self.command(&format!("owner --home f/{member} {options}")));
         eventually("the agent stands by", || self.log(member).contains("standing by"));
@@ -133,7 +134,7 @@ fn a_padded_agent_shows_the_same_whatever_it_holds() {
     };
     refused("--pad claims=2", "claims has 3 rows, which is more than --pad claims=2");
     refused("--pad people=9", "must name a table that this agent serves");
-    refused("--pace 0", "expected seconds");
+    refused("--pace soon", "expected seconds");
     let options = "--pad claims=40 --pad people=20 --pace 0.001 --log debug claims=claims.csv people=people.csv";
     cluster.start_agent("north", options);
     cluster.start_agent("south", "people=more.csv");
@@ -181,4 +182,49 @@ fn published_keys_are_on_record() {
     assert_eq!((&*row, &stats["revealed"]), ("200,400", &json!([{ "what": "values", "to": everyone }])));
     let audit = cluster.call("audit --home f/south").ok();
     assert!(audit.contains("the keys of a join, in the rows that pass public filters, from claims.person"), "{audit}");
+}
+
+#[test]
+fn outside_a_trial_an_agent_pads_and_paces_and_each_look_at_it_is_logged() {
+    let mut cluster = governed(&grant(TABLES));
+    cluster.write("claims.csv", "person,cost\n1,5\n");
+    cluster.start_agent("north", "--replace --log debug claims=claims.csv");
+    let explained = || cluster.call(&format!("explain --home f/study {TOTAL}")).ok();
+    let before = explained();
+    cluster.write("claims.csv", "person,cost\n1,5\n2,6\n");
+    assert_eq!(explained(), before);
+    let audit = cluster.call("audit --home f/north").ok();
+    assert_eq!(audit.matches("study: an explanation, for which agents told their row counts").count(), 2, "{audit}");
+    let (row, stats) = cluster.measured(TOTAL);
+    assert_eq!((&*row, &stats["input_rows"]), ("4,81", &json!(512)));
+    assert!(cluster.log("north").contains("a step is held"));
+}
+
+#[test]
+fn an_approval_binds_the_leaks_that_it_showed() {
+    let mut cluster = Cluster::made(SCHEMA, "rep3");
+    cluster.start();
+    cluster.write("people.csv", &lines("id,name", (0..300).map(|id| format!("{id},n{}", id % 3))));
+    cluster.write("claims.csv", &lines("person,cost", (0..600).map(|id| format!("{id},2"))));
+    cluster.start_agent("north", "--pace 0 people=people.csv");
+    cluster.start_agent("south", "--pace 0 claims=claims.csv");
+    let trust = |text: &str| ["north", "south"].map(|owner| set_policy(&cluster, owner, text).ok());
+    trust("require_approval = true");
+    let id = propose(&cluster, JOIN);
+    let shown = |cluster: &Cluster| cluster.call(&format!("proposal show --home f/north {id}")).ok();
+    assert!(!shown(&cluster).contains("values to"));
+    approve(&cluster, &["north", "south"], &id, "");
+
+    // The notary comes after the approval, and learns nothing until the owners approve again.
+    trust(&relax("values", r#""people.id", "claims.person""#, r#""audit""#));
+    assert!(shown(&cluster).contains("May also reveal\n  values to audit"), "{}", shown(&cluster));
+    cluster.start_agent("audit", "--pace 0");
+    let revealed = || {
+        _ = fs::remove_file(cluster.path("stats"));
+        assert!(run(&cluster, &format!("{id} --stats stats --network 0ms,1Mbit")).ok().ends_with("300,600\n"));
+        serde_json::from_slice::<Value>(&fs::read(cluster.path("stats")).unwrap()).unwrap()["revealed"].clone()
+    };
+    assert_eq!(revealed(), json!([]));
+    approve(&cluster, &["north", "south"], &id, "");
+    assert_eq!(revealed(), json!([{ "what": "values", "to": ["audit"] }]));
 }

@@ -93,3 +93,13 @@ fn a_fault_in_a_result_does_not_show_in_what_the_parties_run() {
     faulty.fails(2, "more than one row");
     assert_eq!(queries(&cluster, "north").len(), 4);
 }
+
+#[test]
+fn a_script_is_logged_once() {
+    let cluster = governed(SUMS);
+    let script = format!("{TOTAL};\nSET max_join_rows = 9; {TOTAL}; {TOTAL} -- the end");
+    cluster.query(&script).ok();
+    let logged =
+        Vec::from_iter(queries(&cluster, "north").into_iter().map(|entry| entry["act"]["query"]["sql"].clone()));
+    assert_eq!((logged.len(), String::from_iter(logged.iter().filter_map(Value::as_str))), (3, script));
+}

@@ -236,3 +236,26 @@ fn a_forged_or_replayed_paper_changes_nothing() {
     cluster.start_with("party1", "");
     eventually("the parties disagree", || cluster.query(DEAREST).err.contains("the parties' stores disagree"));
 }
+
+#[test]
+fn many_policies_of_the_largest_size_do_not_stop_queries() {
+    let mut cluster = Cluster::bare(SCHEMA);
+    let owners = Vec::from_iter((0..14).map(|owner| format!("owner{owner}")));
+    let members = format!("--owners {} --analysts study", owners.join(","));
+    cluster.call(&format!("init f --schema schema.sql {members} --base-port {}", cluster.port)).ok();
+    cluster.start();
+    let policy = format!("{SUMS}# {}", "x".repeat((256 << 10) - SUMS.len() - 2));
+    for owner in &owners {
+        set_policy(&cluster, owner, &policy).ok();
+        cluster.upload(owner, "claims", "1,2").ok();
+    }
+    assert_eq!(cluster.row(TOTAL), "14,28");
+}
+
+#[test]
+fn a_note_names_granted_owners_without_rows() {
+    let cluster = governed(SUMS);
+    assert!(!cluster.query(TOTAL).err.contains("no rows"));
+    cluster.call("withdraw --home f/south claims").ok();
+    assert!(cluster.query(TOTAL).err.contains("claims has no rows from south"));
+}

@@ -14,6 +14,7 @@ mod setup;
 mod shell;
 #[cfg(target_os = "linux")]
 mod soak;
+mod standing;
 mod store;
 mod uploads;
 mod wildcards;

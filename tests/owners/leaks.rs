@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use orq_engine::{Engine, Rule, Scheme, SortChoice, Value};
-use orq_mpc::Reason;
+use orq_mpc::{Form, Reason, SharedInput};
 use orq_net::{Tapped, memory_with_tap};
 
 use super::{grant, relax};
@@ -207,4 +207,73 @@ fn every_protocol_takes_the_leaks() {
             assert!(run.rows == wanted && run.revealed.concat().starts_with(leak), "{leak} under {protocol}");
         }
     }
+}
+
+/// The planes of which an agent has sent each of the three parties these bytes.
+fn unshared(sent: &BTreeMap<usize, Vec<u8>>, rows: usize, planes: usize) -> Vec<Vec<u64>> {
+    let scheme = Scheme::Rep3;
+    let share_of = |mesh: orq_net::Mesh| {
+        let input = SharedInput::from_bytes(scheme, mesh.me(), rows, Form::Planes(planes), sent[&mesh.me()].clone());
+        let planes = Vec::from_iter((0..planes).map(|place| input.as_ref().unwrap().plane(place)));
+        let mut protocol = scheme.start(mesh.stream(orq_net::StreamId { job: 0, shard: 0, lane: 0 })).unwrap();
+        protocol.result_share(&Vec::from_iter(&planes))
+    };
+    let meshes = orq_net::memory(3);
+    let shares = std::thread::scope(|scope| {
+        let threads = Vec::from_iter(meshes.iter().map(|mesh| scope.spawn(|| share_of(mesh.clone()))));
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+    });
+    scheme.reconstruct(&shares, &vec![rows; planes]).unwrap()
+}
+
+/// A file may be sorted by a column that nobody was trusted with.
+#[test]
+fn a_trusted_member_sees_the_keys_in_a_fresh_order() {
+    let seen_by_notary = || {
+        let mut options = options(Scheme::Rep3);
+        options.federated = true;
+        options.network = "0ms,1Mbit".parse().unwrap();
+        options.policy = Some(grant(r#""people.*", "cards.*""#) + &relax("values", KEYS, r#""notary""#));
+        let mut engine = Engine::new(SCHEMA, options).unwrap();
+        engine
+            .add_rows("people", "office", &Vec::from_iter((0..ROWS).map(|id| vec![id.into(), 1.into(), 1.into()])))
+            .unwrap();
+        engine.add_rows("cards", "bank", &Vec::from_iter((0..ROWS).map(|id| vec![(id / 2).into(), 2.into()]))).unwrap();
+        // The notary is the second agent by name, and its first message to each party is a share of its mask.
+        let masks = Arc::new(Mutex::new(BTreeMap::new()));
+        let tapped = masks.clone();
+        let tap = move |it: Tapped<'_>| {
+            if (it.from, it.stream.shard, it.stream.lane) == (3, 0, 3) {
+                tapped.lock().unwrap().entry(it.to).or_insert_with(|| it.message.clone());
+            }
+        };
+        engine.over(memory_with_tap(4, Arc::new(tap)));
+        let masked = Arc::new(Mutex::new(None));
+        let observed = masked.clone();
+        let observer = move |reason, opened: &orq_mpc::Opened| {
+            if reason == Reason::AllowedLeak {
+                observed.lock().unwrap().get_or_insert_with(|| opened.planes.clone());
+            }
+        };
+        engine.observe(0, Arc::new(observer));
+        assert_eq!(engine.run(JOIN).unwrap()[0].rows, [[ROWS.into(), Value::from(2 * ROWS)]]);
+
+        let mut planes = masked.lock().unwrap().take().unwrap();
+        let rows = planes[0].0;
+        let mask = unshared(&masks.lock().unwrap(), rows, planes.len());
+        for ((_, words), mask) in planes.iter_mut().zip(mask) {
+            for (word, mask) in words.iter_mut().zip(mask) {
+                *word ^= mask;
+            }
+        }
+        let key = |row: usize| Vec::from_iter(planes.iter().map(|(_, words)| words[row / 64] >> (row % 64) & 1));
+        Vec::from_iter((0..rows).map(key))
+    };
+    let mut first = seen_by_notary();
+    let mut second = seen_by_notary();
+    let in_same_place = first.iter().zip(&second).filter(|(a, b)| a == b).count();
+    assert!(in_same_place * 10 < first.len(), "{in_same_place} of {} keys kept their places", first.len());
+    first.sort();
+    second.sort();
+    assert!(first == second, "the test has not unmasked the keys");
 }

@@ -85,7 +85,9 @@ fn run(sql: &str, setting: Setting<'_>) -> Run {
     let mut sizes =
         Vec::from_iter(messages.iter().map(|(link, all)| (link.0, link.1, all.iter().map(Vec::len).collect())));
     sizes.sort();
-    let told = messages.iter().filter(|((from, to, stream), _)| (*from, *to) == (0, members) && stream.shard > 0);
+    let told = messages
+        .iter()
+        .filter(|((from, to, stream), _)| (*from, *to) == (0, members) && stream.shard == 0 && stream.lane > 1);
     Run {
         rows: answer.rows,
         rules: plan.rules().to_vec(),

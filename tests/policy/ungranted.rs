@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use orq_catalog::{Decimal, Schema};
 use orq_engine::{ErrorKind, Scheme, Value};
-use orq_planner::{Script, Statement, prepare_under};
+use orq_planner::{Bound, Script, Statement};
 use orq_policy::{ColumnRef, Governance, Owner, Policy};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -25,8 +25,10 @@ fn allows(policy: &str, schema: &Schema, sql: &str) -> bool {
     let owner =
         Owner::new("north", (0..schema.tables.len()).collect(), Arc::new(Policy::parse(policy, schema).unwrap()));
     let governance = Governance { analyst: "analyst".into(), owners: vec![owner] };
-    let Statement::Query(query) = &Script::parse(sql).unwrap().statements[0] else { panic!("{sql}") };
-    prepare_under(schema, query, &Default::default(), Some(governance)).is_ok()
+    let Statement::Query(query) = Script::parse(sql).unwrap().statements.remove(0) else { panic!("{sql}") };
+    Bound::new(&Arc::new(schema.clone()), query)
+        .and_then(|bound| bound.prepare(&Default::default(), Some(governance)))
+        .is_ok()
 }
 
 /// Other values that keep the author's constraints.

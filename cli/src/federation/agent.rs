@@ -31,7 +31,11 @@ pub struct AgentArgs {
     /// Fill this table up to so many rows with dummies in every query, so that nobody learns the true count
     #[arg(long, value_name = "TABLE=ROWS", value_parser = padding)]
     pad: Vec<(String, usize)>,
-    /// Hold each step until it has taken a whole number of these, so that its time tells less of the rows
+    /// Show the true row counts of the tables that --pad does not name. Outside a trial they are padded otherwise
+    #[arg(long)]
+    no_pad: bool,
+    /// Hold each step until it has taken a whole number of these, so that its time tells less of the rows. 0 turns
+    /// that off [default: 0.1, and 2 more for each million rows]
     #[arg(long, value_name = "SECONDS", value_parser = period)]
     pace: Option<Duration>,
     /// The least that is logged, as lines of JSON on standard error: warn, info or debug
@@ -51,8 +55,8 @@ fn padding(text: &str) -> std::result::Result<(String, usize), String> {
 }
 
 fn period(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0.001 to 3600")
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0 to 3600")
 }
 
 pub fn main(args: AgentArgs) -> Result {
@@ -68,6 +72,7 @@ pub fn main(args: AgentArgs) -> Result {
             return Err(Failure::invalid(format!("--pad {table} must name a table that this agent serves, once")));
         }
     }
+    settings.no_pad = args.no_pad;
     settings.pace = args.pace;
     (settings.read, settings.policy) = (args.read.options(), args.policy.as_deref().map(read_sql).transpose()?);
     settings.uploads = args.replace.then_some(UploadMode::Replace).or(args.append.then_some(UploadMode::Append));

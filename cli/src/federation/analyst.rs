@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use clap::Args;
-use orq_engine::Explanation;
+use orq_engine::{Client, Explanation, Options, Session};
 use orq_party::JobId;
 
-use super::bar::Bar;
 use super::{HomeArgs, analyst_client};
 use crate::failure::Result;
 use crate::options::{PlanArgs, SqlArgs};
 use crate::output::{OutputArgs, Printer, note, print};
+use crate::progress::Progress;
 
 #[derive(Args)]
 pub struct QueryArgs {
@@ -30,9 +30,9 @@ pub struct QueryArgs {
 pub fn query(args: QueryArgs) -> Result {
     let sql = args.sql.read()?;
     let mut client = analyst_client(&args.home.home, &args.plan)?;
-    let bar = Bar::watching(&mut client);
+    let progress = Progress::watching(&mut client);
     if args.detach {
-        return client.detach(&sql, |job| {
+        return client.inner().detach(&sql, |job| {
             note(format!("get the result with: orq-sql fetch --home {} {job}", args.home.home.display()));
             print(&format!("{job}\n"))
         });
@@ -40,7 +40,7 @@ pub fn query(args: QueryArgs) -> Result {
     args.output.spare(args.sql.file)?;
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
-    bar.after(client.run_each(&sql, |answer| printer.answer(&bar.after(answer))))
+    progress.stream(&mut client, &sql, |answer| printer.answer(&answer))
 }
 
 #[derive(Args)]
@@ -54,12 +54,13 @@ pub struct FetchArgs {
 }
 
 pub fn fetch(args: FetchArgs) -> Result {
-    let (mut client, mut printer) = (args.home.client()?, Printer::new(&args.output)?);
-    let bar = Bar::watching(&mut client);
-    printer.answer(&bar.after(client.fetch(args.job))?)
+    let mut client = Client::open(&args.home.home, Options::default())?;
+    let mut printer = Printer::new(&args.output)?;
+    let progress = Progress::watching(&mut client);
+    printer.answer(&progress.after(client.inner().fetch(args.job))?)
 }
 
 pub fn explain(home: &Path, plan: &PlanArgs, sql: &str) -> Result<Vec<Explanation>> {
     let mut client = analyst_client(home, plan)?;
-    Ok(Bar::watching(&mut client).after(client.explain(sql))?)
+    Ok(Progress::watching(&mut client).after(client.explain(sql))?)
 }

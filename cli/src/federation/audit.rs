@@ -39,14 +39,18 @@ fn describe(audited: &Audited, parties: usize) -> String {
         Vec::from_iter(all.iter().map(|(name, value)| form(name, value))).join("; ")
     };
     let what = match &entry.act {
-        Act::Query { sql, statement, proposal, values, under, uses, thresholds } => {
+        Act::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained } => {
             facts.push(("SQL", sql.clone()));
             facts.extend((*statement > 1).then(|| ("statement", statement.to_string())));
             facts.push(("values", pairs(values, |name, value| format!("${name} = {value:?}"))));
             facts.push(("under", pairs(under, |owner, ground| format!("{owner}: {ground}"))));
             facts.extend(uses.iter().map(|(column, uses)| ("uses", format!("{column}: {}", uses.join(", ")))));
             facts.extend(thresholds.iter().map(|notice| ("policy", notice.clone())));
-            proposal.map_or("a query".into(), |id| format!("a run of proposal {id}"))
+            match (proposal, only_explained) {
+                (_, true) => "an explanation, for which agents told their row counts".into(),
+                (Some(id), false) => format!("a run of proposal {id}"),
+                (None, false) => "a query".into(),
+            }
         }
         Act::Upload { table, rows } => format!("an upload of {} to {table}", counted(*rows, "row")),
         Act::Withdrawal { table } => format!("a withdrawal from {table}"),

@@ -104,11 +104,8 @@ impl HomeArgs {
 }
 
 /// A client with the options that an analyst has chosen.
-fn analyst_client(home: &Path, plan: &PlanArgs) -> Result<Client> {
-    let mut client = Client::new(Home::open(home)?)?;
-    (client.options.network, client.options.sort) = (plan.network, plan.sort);
-    client.options.disabled.clone_from(&plan.disable);
-    Ok(client)
+fn analyst_client(home: &Path, plan: &PlanArgs) -> Result<orq_engine::Client> {
+    Ok(orq_engine::Client::open(home, plan.options())?)
 }
 
 /// Columns of text, for a person.

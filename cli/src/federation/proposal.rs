@@ -8,12 +8,12 @@ use orq_catalog::{MICROS_PER_DAY, excerpt, parse_date, parse_timestamp};
 use orq_party::{Approval, Proposal, ProposalId, Review, Ruling};
 use serde_json::json;
 
-use super::bar::Bar;
 use super::status::{Format, time};
 use super::{HomeArgs, analyst_client, as_lines, listing};
 use crate::failure::{Failure, Result};
 use crate::options::{PlanArgs, SqlArgs};
 use crate::output::{OutputArgs, Printer, note, print, tell};
+use crate::progress::Progress;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -142,21 +142,27 @@ pub fn main(command: Command) -> Result {
 }
 
 fn rule(Chosen { id, home }: &Chosen, ruling: Ruling, deed: &str) -> Result {
-    home.client()?.rule(*id, ruling)?;
+    let leaks = home.client()?.rule(*id, ruling)?;
     tell(format!("{deed} proposal {id}"));
+    for leak in leaks {
+        note(format!("a run may reveal {leak}"));
+    }
     Ok(())
 }
 
 fn run(RunArgs { chosen: Chosen { id, home }, param, explain, detach, output, plan }: RunArgs) -> Result {
-    let (values, mut client) = (by_name(param)?, analyst_client(&home.home, &plan)?);
-    let (bar, proposal) = (Bar::watching(&mut client), client.proposal(id)?);
+    let values = by_name(param)?;
+    let mut session = analyst_client(&home.home, &plan)?;
+    let progress = Progress::watching(&mut session);
+    let client = session.inner();
+    let proposal = client.proposal(id)?;
     if detach {
         let job = client.detach_proposal(&proposal, values)?;
         note(format!("get the result with: orq-sql fetch --home {} {job}", home.home.display()));
         return print(&format!("{job}\n"));
     }
     let mut printer = Printer::new(&output)?;
-    printer.answer(&bar.after(client.run_proposal(&proposal, values, explain))?)
+    printer.answer(&progress.after(client.run_proposal(&proposal, values, explain))?)
 }
 
 fn list(home: &HomeArgs, format: Format) -> Result {
@@ -174,7 +180,7 @@ fn list(home: &HomeArgs, format: Format) -> Result {
     print(&listing(["proposal", "analyst", "SQL", "rulings"], proposals.iter().flat_map(rows)))
 }
 
-fn describe(Review { proposal, owners, uses, result, explanation, remarks, .. }: &Review) -> String {
+fn describe(Review { proposal, owners, uses, result, leaks, explanation, remarks, .. }: &Review) -> String {
     let mut text = format!("Proposal {} of {}, made at {} UTC\n", proposal.id, proposal.analyst, time(proposal.time));
     let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
@@ -185,6 +191,7 @@ fn describe(Review { proposal, owners, uses, result, explanation, remarks, .. }:
     section("Parameters", proposal.parameters.iter().map(|(name, ty)| format!("${name} {ty}")).collect());
     section("Uses", uses.iter().map(|(column, uses)| format!("{column}: {}", uses.join(", "))).collect());
     section("Result", result.clone());
+    section("May also reveal", leaks.iter().cloned().collect());
     section("Owners", owners.iter().map(|(owner, stand)| format!("{owner}: {stand}")).collect());
     let title = if proposal.parameters.is_empty() { "Plan" } else { "Plan, with sample values" };
     section(title, explanation.iter().map(|explanation| explanation.text()).collect());

@@ -8,6 +8,7 @@ use tracing::Level;
 
 use super::HomeArgs;
 use crate::failure::{Failure, Result};
+use crate::options::size;
 
 #[derive(Args)]
 pub struct ServerArgs {
@@ -65,26 +66,4 @@ fn serve(args: ServerArgs, mut settings: Settings) -> Result {
     start_log(args.log);
     (settings.listen, settings.when_idle) = (args.listen, crate::allocator::release_memory);
     Ok(Server::start(args.home.open()?, &settings)?.serve()?)
-}
-
-fn size(text: &str) -> std::result::Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let (prefix, base) = unit.strip_suffix("ib").map_or((unit.trim_end_matches('b'), 1000f64), |it| (it, 1024.0));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
-    let bytes = bytes.filter(|bytes| (0.0..1e18).contains(bytes));
-    bytes.map(|bytes| bytes as u64).ok_or_else(|| "expected a size such as 500MB, 16GB or 1.5GiB".into())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_are_read_with_their_units() {
-        for (text, bytes) in [("0", 0), ("12b", 12), ("500 MB", 500_000_000), ("16g", 16_000_000_000), ("1.5KiB", 1536)]
-        {
-            assert_eq!(super::size(text), Ok(bytes));
-        }
-        assert!(["", "GB", "-1GB", "5 bytes", "1,5GB", "nan"].iter().all(|text| super::size(text).is_err()));
-    }
 }

@@ -28,7 +28,7 @@ pub use limits::{
     MAX_CHAIN, MAX_COLUMNS, MAX_NESTED_TOKENS, MAX_NESTING, MAX_PRECISION, MAX_SQL_BYTES, MAX_TEXT_BYTES,
 };
 pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, Schema, Table, View};
-pub use sql::{normalize, parse_sql, with_deep_stack};
+pub use sql::{normalize, parse_located, parse_sql, with_deep_stack};
 pub use table_data::{DataError, Origin, RepeatedKey, TableData};
 pub use types::{DOUBLE_SCALE, SqlType};
 pub use value::Value;

@@ -38,7 +38,7 @@ pub fn parse_sql(sql: &str) -> Result<Vec<Statement>, SqlError> {
 }
 
 /// Each statement with the span of its first word.
-pub(crate) fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
+pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orq_catalog::TableData;
 use orq_cost::bits_for;
 use orq_mpc::{Scheme, SharedInput, planes_from_rows};
-use orq_planner::{AgentSort, Joint, Local, Match, Placement, Publish, Stage};
+use orq_planner::{AgentSort, Joint, Local, Match, Publish, QueryPlan, Stage};
 use orq_runtime::{Result, share};
 
 use crate::held::{Register, Supply};
@@ -15,10 +15,13 @@ use crate::links::{Links, agreed, encode_sizes, receive_sizes, receive_vouched};
 use crate::rows::{Rows, planes_in, stable_order};
 use crate::{Pace, failed, local, matching, publishing, random_bytes, stream_of, unplanned};
 
-pub struct Agent<'a, 'p> {
+/// The random planes below a shuffled key, which order its ties.
+const TIE_PLANES: usize = 96;
+
+pub struct Agent<'a> {
     pub scheme: Scheme,
-    pub placement: &'a Placement<'p>,
-    /// Its place among the placement's agents.
+    pub plan: &'a QueryPlan,
+    /// Its place among the plan's agents.
     pub me: usize,
     pub tables: &'a Holdings,
     /// To each party.
@@ -26,38 +29,10 @@ pub struct Agent<'a, 'p> {
     pub pace: Pace,
 }
 
-/// Calls `act` for each stage in turn, and hears the sizes that it opens. Gives the last stage.
-fn each_stage(
-    scheme: Scheme,
-    placement: &Placement<'_>,
-    links: &mut dyn Links,
-    mut act: impl FnMut(&Stage, &Register, &mut dyn Links) -> Result<()>,
-) -> Result<Arc<Stage>> {
-    let (mut register, mut opened, mut index) = (Register::new(placement), Vec::new(), 0);
-    loop {
-        let stage = placement.stage(index, &opened).map_err(unplanned)?;
-        act(&stage, &register, links)?;
-        if stage.result().is_some() {
-            return Ok(stage);
-        }
-        opened = stage.opens();
-        if !opened.is_empty() {
-            opened = agreed(0..scheme.parties(), |party| receive_sizes(links, party, &opened))?;
-        }
-        register.add(&stage, &opened);
-        index += 1;
-    }
-}
-
-/// Follows the stages with no part in them, as an analyst does. Gives the last, whose plan delivers the result.
-pub fn follow(scheme: Scheme, placement: &Placement<'_>, links: &mut dyn Links) -> Result<Arc<Stage>> {
-    each_stage(scheme, placement, links, |_, _, _| Ok(()))
-}
-
 /// What an agent has while a query runs.
-struct Run<'a, 'p> {
+struct Run<'a> {
     scheme: Scheme,
-    placement: &'a Placement<'p>,
+    plan: &'a QueryPlan,
     me: usize,
     tables: &'a Holdings,
     pace: Pace,
@@ -65,21 +40,34 @@ struct Run<'a, 'p> {
     made: BTreeMap<(usize, usize, usize), Rows>,
 }
 
-impl Agent<'_, '_> {
+impl Agent<'_> {
     pub fn run(self) -> Result<()> {
-        let Agent { scheme, placement, me, tables, links, pace } = self;
-        let mut run = Run { scheme, placement, me, tables, pace, made: BTreeMap::new() };
-        let act = |stage: &Stage, register: &Register, links: &mut dyn Links| match stage {
-            Stage::Local(step) => run.local(step, register.next(), links),
-            Stage::Match(step) => run.matched(step, register.next(), links),
-            Stage::Publish(step) => run.publish(step, register.next(), links),
-            Stage::Joint(joint) => run.joint(joint, register, links),
-        };
-        each_stage(scheme, placement, links, act).map(drop)
+        let Agent { scheme, plan, me, tables, links, pace } = self;
+        let mut run = Run { scheme, plan, me, tables, pace, made: BTreeMap::new() };
+        let mut register = Register::new(plan);
+        let mut opened = Vec::new();
+        for index in 0.. {
+            let stage = plan.stage(index, &opened).map_err(unplanned)?;
+            match &*stage {
+                Stage::Local(step) => run.local(step, register.next(), links)?,
+                Stage::Match(step) => run.matched(step, register.next(), links)?,
+                Stage::Publish(step) => run.publish(step, register.next(), links)?,
+                Stage::Joint(joint) => run.joint(joint, &register, links)?,
+            }
+            if stage.result().is_some() {
+                break;
+            }
+            opened = stage.opens();
+            if !opened.is_empty() {
+                opened = agreed(0..scheme.parties(), |party| receive_sizes(links, party, &opened))?;
+            }
+            register.add(&stage, &opened);
+        }
+        Ok(())
     }
 }
 
-impl Run<'_, '_> {
+impl Run<'_> {
     fn announce(&self, sizes: &[usize], links: &mut dyn Links) -> Result<()> {
         (0..self.scheme.parties()).try_for_each(|party| links.send(party, encode_sizes(sizes)))
     }
@@ -87,8 +75,7 @@ impl Run<'_, '_> {
     fn local(&mut self, step: &Local, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(part) = step.parts.iter().position(|part| part.agent == self.me) else { return Ok(()) };
         let rows = self.pace.hold(|| {
-            let (rows, bound) =
-                (local::compute(self.placement.schema(), &step.work, self.tables)?, step.parts[part].rows);
+            let (rows, bound) = (local::compute(self.plan.schema(), &step.work, self.tables)?, step.parts[part].rows);
             if step.disclosure.is_none() && rows.count == bound {
                 return Ok(rows);
             }
@@ -104,7 +91,7 @@ impl Run<'_, '_> {
 
     fn matched(&mut self, step: &Match, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(side) = step.sides.iter().position(|(part, _)| part.agent == self.me) else { return Ok(()) };
-        let compute = || local::compute(self.placement.schema(), &step.sides[side].1, self.tables);
+        let compute = || local::compute(self.plan.schema(), &step.sides[side].1, self.tables);
         let rows = matching::joined((step, side), compute, (links, self.scheme.parties()), self.pace)?;
         if step.padded_to.is_none() {
             self.announce(&[rows.count], links)?;
@@ -121,7 +108,7 @@ impl Run<'_, '_> {
             let mut own = publishing::Parts::new();
             for (at, side) in step.sides.iter().enumerate() {
                 let Some(part) = side.parts.iter().position(|part| part.agent == self.me) else { continue };
-                let rows = local::compute(self.placement.schema(), &side.work, self.tables)?;
+                let rows = local::compute(self.plan.schema(), &side.work, self.tables)?;
                 own.insert((at, part), publishing::in_key_order(side, &rows)?);
             }
             Result::Ok(own)
@@ -154,7 +141,7 @@ impl Run<'_, '_> {
 
     /// Gives `take` the parties' shares of each piece in turn.
     fn supply(&self, supplies: &[Supply], take: &mut dyn FnMut(Vec<SharedInput>) -> Result<()>) -> Result<()> {
-        let first_made = self.placement.schema().tables.len();
+        let first_made = self.plan.schema().tables.len();
         let tables = BTreeSet::from_iter(supplies.iter().map(|it| it.table).filter(|&table| table < first_made));
         let read = |table| Ok((table, part_of(self.tables, table)?.rows(&[])?));
         let stored: BTreeMap<usize, Arc<TableData>> = tables.into_iter().map(read).collect::<Result<_>>()?;
@@ -170,14 +157,20 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    /// Learns the key under a mask of its own, and shares the rows in the key's stable order.
+    /// Learns the key under a mask of its own, and shares the rows in the key's order.
     fn sort(&self, sort: &AgentSort, links: &mut dyn Links) -> Result<()> {
-        let (rows, width) = (sort.key.delivery.rows(), sort.key.delivery.planes.len());
+        let (rows, width) = (sort.key.delivery.rows(), sort.shown_planes());
         let mut mask = vec![0; width * rows.div_ceil(8)];
         stream_of(&random_bytes()?, "mask").fill(&mut mask);
         send_shares(self.scheme.share_planes(rows, &planes_in(&mask, rows)), links)?;
         let mut key = receive_vouched(links, self.scheme.parties(), mask.len())?;
         crate::links::xor_into(&mut key, &mask);
+        if sort.shuffled_blocks.is_some() {
+            // The parties open this order. Equal keys that kept their places would show that they are equal.
+            let mut ties = vec![0; TIE_PLANES * rows.div_ceil(8)];
+            stream_of(&random_bytes()?, "ties").fill(&mut ties);
+            key.splice(0..0, ties);
+        }
         let order = self.pace.hold(|| stable_order(&planes_in(&key, rows), rows));
         let order: Vec<u8> = order.into_iter().flat_map(u32::to_le_bytes).collect();
         let sources = planes_from_rows(&order, size_of::<u32>(), rows);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use orq_catalog::Table;
 use orq_circuit::Fingerprint;
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
-use orq_planner::{Joint, LivePart, Placement, Publish, Purpose, Stage};
+use orq_planner::{Joint, LivePart, Publish, Purpose, QueryPlan, Stage};
 use orq_runtime::{Piece, Result, Store};
 
 use crate::failed;
@@ -37,13 +37,13 @@ pub(crate) struct Supply {
 }
 
 impl Register {
-    pub fn new(placement: &Placement<'_>) -> Register {
+    pub fn new(plan: &QueryPlan) -> Register {
         let entry = |(table, parts): (&Table, &Vec<LivePart>)| Entry {
             definition: table.clone(),
             parts: parts.clone(),
             sides: Vec::new(),
         };
-        Register(placement.schema().tables.iter().zip(placement.members().parts).map(entry).collect())
+        Register(plan.schema().tables.iter().zip(&plan.inputs().online.parts).map(entry).collect())
     }
 
     /// The place of the table that the next stage makes.

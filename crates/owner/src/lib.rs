@@ -1,6 +1,6 @@
 //! Runs a query in stages, with owners that stay online and compute on their own rows.
 //!
-//! Every member follows the same [`Placement`](orq_planner::Placement), which it has planned for itself. An [`Agent`]
+//! Every member follows the same [`QueryPlan`](orq_planner::QueryPlan), which it has planned for itself. An [`Agent`]
 //! runs its local steps in the clear (`local`) on its [`Holding`]s, matches keys with another owner (`matching`) or shows
 //! them to all (`publishing`), sorts for the parties, and shares just the vectors that a joint plan reads. Its [`Pace`]
 //! hides how long that takes. A [`Party`] holds those for the one query (`held`), and runs
@@ -17,7 +17,7 @@ mod party;
 mod publishing;
 mod rows;
 
-pub use agent::{Agent, follow};
+pub use agent::Agent;
 pub use holding::{Holding, Holdings, count_part};
 pub use links::Links;
 pub use pace::Pace;

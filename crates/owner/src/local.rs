@@ -34,12 +34,6 @@ pub(crate) fn compute(schema: &Schema, work: &Work, tables: &Holdings) -> Result
     held.iter().for_each(|(table, data)| sizes[*table] = data.rows);
     // A refusal is passed on to the analyst, and this one could quote a secret count of rows.
     let plan = work.plan(&schema, &sizes, &*scheme.cost_model()).map_err(|error| failed(&error.to_string()))?;
-    let lengths: Vec<usize> = plan.delivery.secret_planes().map(|(_, rows)| rows).collect();
-    let held = held.iter().map(|(table, data)| (*table, &**data));
-    let mut computed = in_the_clear(&plan, held, |stream| Ok(scheme.collect(stream, &lengths)?))?.into_iter();
-    let planes = plan.delivery.planes.iter().map(|&(bit, rows)| match bit.as_constant() {
-        Some(value) => vec![if value { u64::MAX } else { 0 }; rows.div_ceil(64)],
-        None => computed.next().unwrap_or_default(),
-    });
-    Ok(Rows::new(work.definition(), plan.delivery.rows(), planes.collect()))
+    let planes = in_the_clear(&plan, held.iter().map(|(table, data)| (*table, &**data)))?;
+    Ok(Rows::new(work.definition(), plan.delivery.rows(), planes))
 }

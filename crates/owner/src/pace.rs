@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+const LEAST_PERIOD: Duration = Duration::from_millis(100);
+const MICROSECONDS_PER_ROW: u64 = 2;
+
 /// With a period, each piece of work whose time depends on the rows seems to take a whole number of periods.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace(pub Option<Duration>);
@@ -13,6 +16,12 @@ fn rounded_up(taken: Duration, period: Duration) -> (u128, Duration) {
 }
 
 impl Pace {
+    /// A period in which a step on so many rows usually ends. It follows from the count that the parties are shown, so
+    /// it tells them nothing more.
+    pub fn default_period(shown_rows: u64) -> Duration {
+        LEAST_PERIOD + Duration::from_micros(shown_rows.saturating_mul(MICROSECONDS_PER_ROW))
+    }
+
     /// Does the work, and waits for the end of its last period. A failure waits too. The work must not talk to a peer,
     /// who could then choose where a period ends.
     pub fn hold<T>(self, work: impl FnOnce() -> T) -> T {

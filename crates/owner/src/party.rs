@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orq_catalog::Table;
-use orq_cost::bits_for;
-use orq_mpc::{Bits, Form, InputCheck, Protocol, Reason, Scheme, SharedInput, permutation_from_sources};
+use orq_cost::{Keep, Route, bits_for};
+use orq_mpc::{
+    Bits, Form, InputCheck, Protocol, Reason, Scheme, SharedInput, permutation_after_shuffle, permutation_from_sources,
+};
 use orq_net::Stream;
-use orq_planner::{AgentSort, Disclosure, Joint, Placement, Plan, Purpose, Stage, planes_of};
-use orq_runtime::{Error, ErrorKind, Execution, Piece, Result, Store, Watcher, evaluate, execute, repeated_key};
+use orq_planner::{AgentSort, Disclosure, Joint, Plan, Purpose, QueryPlan, Stage, planes_of};
+use orq_runtime::{Error, ErrorKind, Execution, Piece, Result, Store, Watcher, evaluate, execute};
 
 use crate::held::{Held, Register};
 use crate::links::{Links, agreed, carry, encode_sizes, receive_sizes, vouch};
 use crate::rows::{bytes_of, set_rows};
 use crate::{failed, matching, publishing, unplanned};
 
-pub struct Party<'a, 'p> {
+pub struct Party<'a> {
     pub scheme: Scheme,
-    pub placement: &'a Placement<'p>,
-    /// To each agent, and then to any others who follow the stages.
+    pub plan: &'a QueryPlan,
+    /// To each agent.
     pub links: &'a mut dyn Links,
-    /// How many of those peers are told the sizes that stages open.
-    pub followers: usize,
     /// To the other parties, beside the protocol's streams.
     pub peers: &'a mut Stream,
     /// A stage that needs more bytes, once its sizes are known, is refused.
@@ -47,18 +47,17 @@ pub struct Collision {
     pub error: Error,
 }
 
-impl Party<'_, '_> {
-    /// Runs all stages, and delivers the result to the protocol's member `analyst`.
+impl Party<'_> {
+    /// Runs all stages, up to this party's share of the result.
     pub fn run(
         &mut self,
         protocol: &mut dyn Protocol,
         store: &dyn Store,
-        analyst: usize,
     ) -> Result<std::result::Result<Outcome, Collision>> {
-        let (mut held, mut opened) = (Held::new(store, Register::new(self.placement)), Vec::<Vec<usize>>::new());
+        let (mut held, mut opened) = (Held::new(store, Register::new(self.plan)), Vec::<Vec<usize>>::new());
         loop {
             let before = opened.last().map_or(&[][..], Vec::as_slice);
-            let stage = self.placement.stage(opened.len(), before).map_err(unplanned)?;
+            let stage = self.plan.stage(opened.len(), before).map_err(unplanned)?;
             let (bounds, mut sizes) = (stage.opens(), Vec::new());
             match &*stage {
                 Stage::Local(local) => {
@@ -90,13 +89,13 @@ impl Party<'_, '_> {
                     self.prepare(joint, protocol, &mut held)?;
                     match &joint.purpose {
                         Purpose::Result => {
-                            let execution = execute(&joint.plan, protocol, &held, analyst, self.watcher)?;
+                            let execution = execute(&joint.plan, protocol, &held, self.watcher)?;
                             return Ok(Ok(Outcome { last: stage.clone(), execution, opened }));
                         }
-                        Purpose::Keys(table) => {
-                            let verdicts = execute(&joint.plan, protocol, &held, analyst, self.watcher)?.verdicts;
-                            if let Some(error) = repeated_key(&self.placement.schema().tables[*table], &verdicts) {
-                                return Ok(Err(Collision { table: *table, error }));
+                        Purpose::Key(key) => {
+                            if execute(&joint.plan, protocol, &held, self.watcher)?.verdicts.contains(&true) {
+                                let error = unplanned(key.collision(self.plan.schema()));
+                                return Ok(Err(Collision { table: key.table, error }));
                             }
                         }
                         Purpose::Keep(definition, disclosure) => {
@@ -106,7 +105,8 @@ impl Party<'_, '_> {
                 }
             }
             if !sizes.is_empty() {
-                (0..self.followers).try_for_each(|peer| self.links.send(peer, encode_sizes(&sizes)))?;
+                (0..self.plan.inputs().online.agents.len())
+                    .try_for_each(|agent| self.links.send(agent, encode_sizes(&sizes)))?;
             }
             held.register.add(&stage, &sizes);
             opened.push(sizes);
@@ -121,8 +121,12 @@ impl Party<'_, '_> {
             let bytes = self.links.receive(agent, SharedInput::byte_length(scheme, me, rows, form).unwrap_or(0))?;
             inputs.push(SharedInput::from_bytes(scheme, me, rows, form, bytes)?);
         }
-        inputs.iter().for_each(|input| check.add(input));
-        check.finish(self.peers)?;
+        if !inputs.is_empty() {
+            for input in &inputs {
+                check.add(input);
+            }
+            check.finish(self.peers)?;
+        }
         Ok(inputs)
     }
 
@@ -154,13 +158,24 @@ impl Party<'_, '_> {
 
     /// Opens the key under a mask that only the agent knows, and makes a permutation of the order that it shares.
     fn sort(&mut self, sort: &AgentSort, protocol: &mut dyn Protocol, held: &Held<'_>) -> Result<()> {
-        let (rows, key) = (sort.key.delivery.rows(), evaluate(&sort.key, protocol, held, self.watcher)?);
+        let rows = sort.key.delivery.rows();
+        let mut key = evaluate(&sort.key, protocol, held, self.watcher)?;
+        let mut shuffle = None;
+        if let Some(blocks) = &sort.shuffled_blocks {
+            key.splice(0..0, block_numbers(protocol, blocks));
+            let by = shuffle.insert(protocol.shuffle(rows));
+            key = protocol.permute(by, Route::Forward, Keep::all(rows), &Vec::from_iter(&key), &[])?.0;
+        }
         let mut masked = self.planes(sort.agent, rows, key.len())?;
         masked.iter_mut().zip(key).for_each(|(mask, plane)| mask.xor_assign(&plane));
         let opened = self.open(protocol, sort.disclosure.as_ref(), &masked)?;
         self.links.send(sort.agent, vouch(self.peers.me(), &bytes_of(&opened, rows)))?;
         let sources = self.planes(sort.agent, rows, bits_for(rows) as usize)?;
-        held.permutations().insert(sort.name, Arc::new(permutation_from_sources(protocol, &sources)?));
+        let permutation = match shuffle {
+            Some(shuffle) => permutation_after_shuffle(protocol, shuffle, &sources)?,
+            None => permutation_from_sources(protocol, &sources)?,
+        };
+        held.permutations().insert(sort.name, Arc::new(permutation));
         Ok(())
     }
 
@@ -186,4 +201,17 @@ impl Party<'_, '_> {
         held.kept.insert(held.register.next(), (valid.len(), pieces));
         Ok(valid.len())
     }
+}
+
+/// The public planes that give each row the number of its block.
+fn block_numbers(protocol: &dyn Protocol, blocks: &[usize]) -> Vec<Bits> {
+    let rows: usize = blocks.iter().sum();
+    let mut planes = vec![vec![0u64; rows.div_ceil(64)]; AgentSort::block_bits(blocks)];
+    let numbers = blocks.iter().enumerate().flat_map(|(block, &length)| std::iter::repeat_n(block, length));
+    for (row, block) in numbers.enumerate() {
+        for (bit, plane) in planes.iter_mut().enumerate() {
+            plane[row / 64] |= (block as u64 >> bit & 1) << (row % 64);
+        }
+    }
+    planes.iter().map(|words| Bits::public(protocol.layout(), rows, words)).collect()
 }

@@ -1,9 +1,15 @@
 //! The public facts from which the parties and the analyst each make the same plan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use orq_catalog::Schema;
+use orq_circuit::Fingerprint;
 use orq_mpc::{Form, Scheme};
-use orq_planner::{Context, Options, Query, Script, Statement, TableSize};
+use orq_planner::{
+    Budget, Context, Options, PlanningInputs, Query, QueryPlan, Script, Statement, TableSize, UnverifiedKey,
+};
+use orq_query::{Mode, Source, Task};
 use orq_runtime::with_context;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +18,7 @@ use crate::id::{Digest, Hex, Id};
 use crate::presence::Presence;
 use crate::{Error, Proposal, Result};
 
-/// One statement of a script, with the options that hold for it.
+/// One query, with the options that hold for it. `sql` may have settings before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub sql: String,
@@ -48,15 +54,31 @@ impl Question {
         Ok(Question { invocation: Some(invocation), ..Question::new(&proposal.sql, statement, &options) })
     }
 
-    /// The query, whether it stood under `EXPLAIN`, and its options.
-    pub(crate) fn parse(&self) -> Result<(Query, bool, Options)> {
-        let options = Options {
+    pub(crate) fn options(&self) -> Result<Options> {
+        Ok(Options {
             network: self.network.parse().map_err(Error::invalid)?,
             sort: self.sort.parse().map_err(Error::invalid)?,
             disabled: self.disabled.iter().map(|rule| rule.parse().map_err(Error::invalid)).collect::<Result<_>>()?,
             max_join_rows: self.max_join_rows.map(|rows| rows.min(orq_cost::MAX_ROWS)),
+        })
+    }
+
+    /// Binds the query. Unless it `runs`, it is only explained.
+    pub(crate) fn task(&self, scheme: Scheme, schema: &Arc<Schema>, budget: &Budget, runs: bool) -> Result<Task> {
+        let (query, explains, options) = self.parse(budget)?;
+        let mode = match (runs, explains) {
+            (false, _) => Mode::Explain,
+            (true, false) => Mode::Run,
+            (true, true) => Mode::Analyze,
         };
-        let script = Script::parse(&self.sql).map_err(|error| Error::in_sql(&error, &self.sql))?;
+        let source = Source { scheme, schema, functions: &Default::default(), budget };
+        Task::new(source, self.sql.as_str().into(), query, mode, options)
+    }
+
+    /// The query, whether it stood under `EXPLAIN`, and its options.
+    fn parse(&self, budget: &Budget) -> Result<(Query, bool, Options)> {
+        let options = self.options()?;
+        let script = Script::parse_within(&self.sql, budget).map_err(|error| Error::in_sql(&error, &self.sql))?;
         let arguments = self.invocation.as_ref().map(Invocation::arguments).transpose()?.unwrap_or_default();
         match script.statements.into_iter().nth(self.statement) {
             Some(Statement::Query(query)) => Ok((query.with_arguments(arguments), false, options)),
@@ -79,6 +101,21 @@ pub(crate) struct Basis {
     pub rules: Option<Rules>,
     /// For a query that reads live parts. `tables` does not count their rows.
     pub presence: Option<Presence>,
+    /// For a query, the keys of its tables that two owners may have in common.
+    #[serde(default)]
+    pub unverified_keys: Vec<KeyInDoubt>,
+    /// For each table of a query, the owners that are granted `INSERT` by name and have no rows there.
+    #[serde(default)]
+    pub absent_owners: BTreeMap<usize, Vec<String>>,
+}
+
+/// An [`UnverifiedKey`], by its place among its table's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KeyInDoubt {
+    pub table: usize,
+    pub key: usize,
+    pub may_reveal_collision: bool,
+    pub analyst_may_upload: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,25 +126,44 @@ pub(crate) struct Size {
 }
 
 impl Basis {
+    /// For a plan that no analyst wrote.
     pub(crate) fn plan<T>(&self, scheme: Scheme, options: &Options, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        self.plan_with(self.tables.iter().map(|size| size.rows.into()), scheme, options, plan)
+        with_context(scheme, options, &self.sizes(), &|name| self.stored.contains(&Hex(name.0)), plan)
     }
 
-    /// As if the tables had these rows.
-    pub(crate) fn plan_with<T>(
-        &self,
-        rows: impl IntoIterator<Item = u64>,
-        scheme: Scheme,
-        options: &Options,
-        plan: impl FnOnce(&Context<'_>) -> T,
-    ) -> T {
-        let size = |(it, rows): (&Size, u64)| TableSize {
-            rows: rows as usize,
-            padded: it.padded,
-            version: u128::from_le_bytes(it.version.0),
+    fn sizes(&self) -> Vec<TableSize> {
+        let size = |size: &Size| TableSize {
+            rows: size.rows as usize,
+            padded: size.padded,
+            version: u128::from_le_bytes(size.version.0),
         };
-        let tables: Vec<TableSize> = self.tables.iter().zip(rows).map(size).collect();
-        with_context(scheme, options, &tables, &|name| self.stored.contains(&Hex(name.0)), plan)
+        self.tables.iter().map(size).collect()
+    }
+
+    /// The basis as the planner takes it. It may be the parties' word, so it is checked against the schema.
+    pub(crate) fn inputs(&self, schema: &Schema) -> Result<PlanningInputs> {
+        if self.tables.len() != schema.tables.len() {
+            return Err(misfit());
+        }
+        let mut inputs = PlanningInputs::new(self.sizes());
+        inputs.stored = self.stored.iter().map(|name| Fingerprint(name.0)).collect();
+        for (&table, owners) in &self.absent_owners {
+            inputs.absent_owners.get_mut(table).ok_or_else(misfit)?.clone_from(owners);
+        }
+        for &KeyInDoubt { table, key, may_reveal_collision, analyst_may_upload } in &self.unverified_keys {
+            let columns = schema.tables.get(table).and_then(|table| table.keys.get(key)).ok_or_else(misfit)?.clone();
+            inputs.unverified_keys.push(UnverifiedKey { table, columns, may_reveal_collision, analyst_may_upload });
+        }
+        if let Some(presence) = &self.presence {
+            presence.add_to(&mut inputs, schema)?;
+        }
+        Ok(inputs)
+    }
+
+    /// Holds the task against the owners' rules, and plans it as the parties do.
+    pub(crate) fn plan_task(&self, task: &Task) -> Result<Arc<QueryPlan>> {
+        let prepared = self.rules.as_ref().map_or_else(|| task.prepare(None), |rules| rules.prepare(task))?;
+        task.plan(&prepared, self.inputs(task.schema())?)
     }
 
     /// Gives `bytes` back, unless a party's memory limit is lower.
@@ -122,6 +178,10 @@ impl Basis {
         }
         Ok(bytes)
     }
+}
+
+pub(crate) fn misfit() -> Error {
+    Error::failed("the parties' tables are not those of the schema")
 }
 
 /// At a party that holds more of it than seeds.

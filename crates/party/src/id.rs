@@ -1,73 +1,10 @@
-//! Random names and hashes.
+//! The kinds of random names.
 
-use std::fmt;
-use std::str::FromStr;
+pub(crate) use orq_query::{Digest, Hex};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-/// Bytes that people read as hexadecimal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Hex<const N: usize>(pub(crate) [u8; N]);
-
-pub(crate) type Digest = Hex<32>;
 /// Names an upload, a change or a stored permutation.
 pub(crate) type Id = Hex<16>;
 /// Names a job at all parties.
 pub type JobId = Hex<8>;
 /// Names one sending of a block of an upload.
 pub type AttemptId = Hex<16>;
-
-impl<const N: usize> Hex<N> {
-    pub(crate) const ZERO: Self = Hex([0; N]);
-
-    pub(crate) fn random() -> Self {
-        let mut bytes = [0; N];
-        getrandom::fill(&mut bytes).expect("the operating system gives randomness");
-        Hex(bytes)
-    }
-
-    /// The hash of `value`. Different purposes give unrelated hashes.
-    pub(crate) fn of(purpose: &str, value: &impl Serialize) -> Self {
-        let mut bytes = [0; N];
-        blake3::Hasher::new().update(&crate::wire::encode(&(purpose, value))).finalize_xof().fill(&mut bytes);
-        Hex(bytes)
-    }
-}
-
-impl<const N: usize> fmt::Display for Hex<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
-    }
-}
-
-impl<const N: usize> fmt::Debug for Hex<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl<const N: usize> FromStr for Hex<N> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let digits: Option<Vec<u8>> = text.chars().map(|digit| Some(digit.to_digit(16)? as u8)).collect();
-        let digits = digits.filter(|digits| digits.len() == 2 * N);
-        let digits = digits.ok_or_else(|| format!("expected {} hexadecimal digits", 2 * N))?;
-        Ok(Hex(std::array::from_fn(|at| digits[2 * at] << 4 | digits[2 * at + 1])))
-    }
-}
-
-impl<const N: usize> Serialize for Hex<N> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { to.collect_str(self) } else { to.serialize_bytes(&self.0) }
-    }
-}
-
-impl<'de, const N: usize> Deserialize<'de> for Hex<N> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        if from.is_human_readable() {
-            return String::deserialize(from)?.parse().map_err(de::Error::custom);
-        }
-        <&[u8]>::deserialize(from)?.try_into().map(Hex).map_err(de::Error::custom)
-    }
-}

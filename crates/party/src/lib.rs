@@ -6,10 +6,10 @@
 //! 2. Each party's [`Server`] checks the caller's role and opens a `meeting`: links to the other parties that serve
 //!    this job alone. So a job's end frees all that it held, and a party that comes back needs no reconnecting.
 //! 3. The parties agree on a `snapshot` of their `store`s, which also settles a change that a crash left in doubt.
-//! 4. In `admission` each holds the SQL against the owners' `consent`, writes it in its `audit` log and plans it. They
-//!    compare one hash. The plan waits for memory, and runs.
-//! 5. Each party sends the analyst its share of the result, or keeps it for a later fetch. The analyst has made the
-//!    same plan, which tells it how to read the shares.
+//! 4. Each follows the lifecycle of `orq_query`, with a `host` that has the owners' `consent`, the `audit` log, the
+//!    agents and the party's memory.
+//! 5. Each party sends the analyst its share of the result, or keeps it for a later fetch. It first checks that the
+//!    owners' consent is still `standing`.
 
 mod audit;
 mod basis;

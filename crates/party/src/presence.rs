@@ -1,11 +1,16 @@
 //! The agents that take part in a query, and the rows that they hold. Like the rest of a basis, this is public.
 
-use orq_mpc::Scheme;
-use orq_planner::{LivePart, Members, Options, Placement, Prepared};
+use std::collections::BTreeSet;
+
+use orq_catalog::Schema;
+use orq_planner::{LivePart, PlanningInputs};
 use serde::{Deserialize, Serialize};
 
-use crate::basis::{Basis, Question};
-use crate::{Error, Result};
+use crate::basis::{Basis, Question, misfit};
+use crate::{Error, Federation, Result};
+
+/// Each part that an agent holds, as its table's place in the schema and its owner.
+pub(crate) type LiveParts = BTreeSet<(usize, String)>;
 
 /// Of a table with live parts. Only what their owners share must keep the parties' own limit.
 const MAX_LIVE_ROWS: u64 = 1 << 40;
@@ -17,6 +22,9 @@ pub(crate) struct Presence {
     pub parts: Vec<Part>,
     /// The parties, the dealer and the analyst.
     pub onlookers: Vec<String>,
+    /// Under approvals, the only disclosures that the query may make.
+    #[serde(default)]
+    pub approved: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,36 +52,49 @@ pub(crate) struct Brief {
 }
 
 impl Presence {
+    /// The presence of these agents, with no rows counted yet. Every owner of a live part must be among them.
+    pub(crate) fn new(
+        federation: &Federation,
+        analyst: &str,
+        live: &LiveParts,
+        agents: Vec<String>,
+    ) -> Result<Presence> {
+        let mut parts = Vec::new();
+        for (table, owner) in live {
+            let Some(agent) = agents.iter().position(|agent| agent == owner) else {
+                let name = &federation.schema.tables[*table].name;
+                return Err(Error::failed(format!(
+                    "{owner} keeps its rows of {name} itself, and its `orq-sql owner` is not running"
+                )));
+            };
+            parts.push(Part { table: *table, agent, count: Count::default() });
+        }
+        let members = (0..federation.scheme.members()).map(|member| federation.name(member));
+        let onlookers = members.chain([analyst]).map(String::from).collect();
+        Ok(Presence { agents, parts, onlookers, approved: None })
+    }
+
     pub(crate) fn parts_of(&mut self, agent: usize) -> impl Iterator<Item = &mut Part> {
         self.parts.iter_mut().filter(move |part| part.agent == agent)
     }
-}
 
-impl Basis {
-    /// Cuts the query into stages, and calls `then` with them. `sql` is for messages.
-    pub(crate) fn place<T>(
-        &self,
-        scheme: Scheme,
-        (prepared, options, sql): (&Prepared<'_>, &Options, &str),
-        then: impl FnOnce(&Placement<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (tables, misfit) =
-            (&prepared.schema().tables, || Error::failed("the parties' tables are not those of the schema"));
-        let Presence { agents, parts, onlookers } =
-            self.presence.as_ref().filter(|_| self.tables.len() == tables.len()).ok_or_else(misfit)?;
-        let (mut whole, mut live) = (self.clone(), vec![Vec::new(); tables.len()]);
-        let mut totals = Vec::from_iter(self.tables.iter().map(|size| u64::from(size.rows)));
-        for &Part { table, agent, count: Count { rows, padded } } in parts {
-            let size = whole.tables.get_mut(table).filter(|_| agent < agents.len()).ok_or_else(misfit)?;
-            (totals[table], size.padded) = (totals[table].saturating_add(rows), size.padded || padded);
-            if totals[table] > MAX_LIVE_ROWS {
-                return Err(Error::refused(format!("{} has more than {MAX_LIVE_ROWS} rows", tables[table].name)));
+    pub(crate) fn add_to(&self, inputs: &mut PlanningInputs, schema: &Schema) -> Result {
+        for &Part { table, agent, count: Count { rows, padded } } in &self.parts {
+            let size = inputs.sizes.get_mut(table).filter(|_| agent < self.agents.len()).ok_or_else(misfit)?;
+            let total = rows.saturating_add(size.rows as u64);
+            if total > MAX_LIVE_ROWS {
+                return Err(Error::refused(format!(
+                    "{} has more than {MAX_LIVE_ROWS} rows",
+                    schema.tables[table].name
+                )));
             }
-            live[table].push(LivePart { agent, rows: rows as usize, padded });
+            size.rows = total as usize;
+            size.padded |= padded;
+            inputs.online.parts[table].push(LivePart { agent, rows: rows as usize, padded });
         }
-        let members = Members { agents, parts: &live, onlookers, clear: &*Scheme::Clear.cost_model() };
-        whole.plan_with(totals, scheme, options, |context| {
-            then(&prepared.place(context, &members).map_err(|error| Error::in_sql(&error, sql))?)
-        })
+        inputs.online.agents.clone_from(&self.agents);
+        inputs.online.onlookers.clone_from(&self.onlookers);
+        inputs.online.approved.clone_from(&self.approved);
+        Ok(())
     }
 }

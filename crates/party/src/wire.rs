@@ -5,12 +5,14 @@ mod tests;
 
 use std::fmt;
 
+use orq_query::Report;
+pub(crate) use orq_query::{decode, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::basis::{Basis, Question};
 use crate::config::Terms;
 use crate::consent::Template;
-use crate::id::{Digest, Id};
+use crate::id::Id;
 use crate::{Error, JobId, ProposalId, Role, Signed};
 
 pub(crate) const VERSION: u32 = 1;
@@ -18,19 +20,12 @@ pub(crate) const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// The longest message of this module: the longest script and schema, and some room.
 pub(crate) const MAX_MESSAGE: usize = 2 * orq_catalog::MAX_SQL_BYTES + (1 << 20);
+/// The longest message that a party sends to an analyst or an agent. It may hold the policies of all owners.
+pub(crate) const MAX_REPLY: usize = 1 << 30;
 /// Shares of an upload travel in messages of this length.
 pub(crate) const CHUNK: usize = 1 << 20;
 /// How many permutations a party stores, and so how many a message lists.
 pub(crate) const MAX_PERMUTATIONS: usize = 1024;
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("every sequence knows its length")
-}
-
-/// Refuses trailing bytes.
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
-    postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
-}
 
 /// The first message each way. Its layout never changes, so that any two releases can name each other.
 #[derive(Debug, Serialize, Deserialize)]
@@ -226,53 +221,6 @@ pub(crate) struct Recalled {
     pub schema_sql: String,
     pub text_bytes: u32,
     pub basis: Basis,
-}
-
-/// One party's account of a query.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub plan: Digest,
-    /// How many messages its share of the result has.
-    pub messages: usize,
-    pub effort: Effort,
-    pub dealer: Option<Effort>,
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub sharing_bytes: u64,
-    pub batches: Vec<(u64, f64)>,
-    pub staged: Staged,
-}
-
-/// What came before the last stage of a query with agents.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Staged {
-    /// The sizes that each stage opened.
-    pub opened: Vec<Vec<usize>>,
-    /// Each leak, and who learned it.
-    pub revealed: Vec<(String, Vec<String>)>,
-    /// The bytes that came from agents.
-    pub received: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Effort {
-    pub bytes_sent: u64,
-    pub rounds: u64,
-    pub and_gates: u64,
-    pub multiplications: u64,
-}
-
-impl From<orq_mpc::Counters> for Effort {
-    fn from(it: orq_mpc::Counters) -> Effort {
-        let orq_mpc::Counters { bytes_sent, rounds, and_gates, multiplications, .. } = it;
-        Effort { bytes_sent, rounds, and_gates, multiplications }
-    }
-}
-
-impl From<Effort> for orq_mpc::Counters {
-    fn from(Effort { bytes_sent, rounds, and_gates, multiplications }: Effort) -> orq_mpc::Counters {
-        orq_mpc::Counters { bytes_sent, rounds, and_gates, multiplications }
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

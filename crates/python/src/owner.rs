@@ -103,6 +103,7 @@ impl Owner {
     }
 
     /// Serves the tables until it is cancelled.
+    #[expect(clippy::too_many_arguments, reason = "they are the arguments of the Python class")]
     fn serve(
         &self,
         py: Python<'_>,
@@ -110,12 +111,14 @@ impl Owner {
         policy: Option<String>,
         mode: Option<&str>,
         pad: BTreeMap<String, usize>,
+        no_pad: bool,
         pace: Option<f64>,
     ) -> Result {
         let mut settings = AgentSettings::default();
-        if pace.is_some_and(|seconds| !(0.001..=3600.0).contains(&seconds)) {
-            return Err(Failure::invalid("pace must be from 0.001 to 3600 seconds"));
+        if pace.is_some_and(|seconds| !(0.0..=3600.0).contains(&seconds)) {
+            return Err(Failure::invalid("pace must be from 0 to 3600 seconds"));
         }
+        settings.no_pad = no_pad;
         settings.pace = pace.map(Duration::from_secs_f64);
         (settings.policy, settings.uploads) = (policy, self::mode(mode, MODES)?);
         for (table, frame) in frames {

@@ -4,7 +4,7 @@ use orq_catalog::{ErrorCode, Schema, Table, TableData, Value, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{Options, TableSize, plan_checks};
 
-use crate::{Error, ErrorKind, Result, collect, in_the_clear, with_context};
+use crate::{Error, ErrorKind, Result, in_the_clear, read_rows, with_context};
 
 /// At the owner, in the clear: a message for each of the first `most` rows that fail a general `CHECK`, with the row.
 pub fn failed_checks(schema: &Schema, index: usize, data: &TableData, most: usize) -> Result<Vec<(usize, String)>> {
@@ -16,7 +16,7 @@ pub fn failed_checks(schema: &Schema, index: usize, data: &TableData, most: usiz
     let sizes = vec![TableSize { rows: data.rows, ..TableSize::default() }; schema.tables.len()];
     let plan = with_context(scheme, &Options::default(), &sizes, &|_| false, |it| plan_checks(schema, index, it));
     let plan = plan.map_err(|error| Error::new(ErrorKind::Invalid, format!("a CHECK of {}: {error}", table.name)))?;
-    let verdicts = in_the_clear(&plan, [(index, data)], |stream| collect(scheme, &plan.delivery, stream))?;
+    let verdicts = read_rows(&plan.delivery, &in_the_clear(&plan, [(index, data)])?)?;
 
     let failure = |(row, verdicts): (usize, &Vec<Value>)| {
         let check = &table.checks[verdicts.iter().position(|verdict| *verdict == Value::Boolean(false))?];

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use orq_catalog::TableData;
 use orq_mpc::Scheme;
-use orq_net::{Stream, StreamId};
 use orq_planner::Plan;
 
-use crate::{Error, MemoryStore, Piece, Result, Watcher, execute, share};
+use crate::{Error, MemoryStore, Piece, Result, Watcher, execute, reconstruct, share};
 
 /// One party's lanes never wait on each other.
 struct Unwatched;
@@ -16,21 +15,19 @@ impl Watcher for Unwatched {
     fn failed(&self, _: &Error) {}
 }
 
-/// Runs the plan on these tables, each with its place in the schema. `read` takes its delivery from the stream.
-pub fn in_the_clear<'a, T>(
+/// Runs the plan on these tables, each with its place in the schema. Gives the words of the planes of its delivery.
+pub fn in_the_clear<'a>(
     plan: &Plan,
     tables: impl IntoIterator<Item = (usize, &'a TableData)>,
-    read: impl FnOnce(&mut Stream) -> Result<T>,
-) -> Result<T> {
+) -> Result<Vec<Vec<u64>>> {
     let pieces = BTreeSet::from_iter(plan.program.inputs().map(|it| (it.table as usize, Piece::holding(it.part).0)));
     let (scheme, mut store) = (Scheme::Clear, MemoryStore::default());
     for (table, data) in tables {
-        store.reset(table, [data.rows]);
+        store.reset(table, [(data.rows, false)]);
         for &(_, piece) in pieces.iter().filter(|(own, _)| *own == table) {
             share(scheme, data, piece, data.rows)?.into_iter().for_each(|input| store.insert(table, 0, piece, input));
         }
     }
-    let (meshes, id) = (orq_net::memory(2), StreamId { job: 1, shard: 0, lane: 0 });
-    execute(plan, &mut *scheme.start(meshes[0].stream(id))?, &store, 1, &Unwatched)?;
-    read(&mut meshes[1].stream(id))
+    let execution = execute(plan, &mut *Scheme::start_alone(), &store, &Unwatched)?;
+    reconstruct(scheme, &plan.delivery, &[execution.share])
 }

@@ -179,9 +179,14 @@ impl Error {
 
     /// The reason with which the member `me` aborts a job. It is short, so the place and the help stay behind.
     pub fn to_reason(&self, me: &str) -> String {
+        self.clone().told_by(me).to_anonymous_reason()
+    }
+
+    /// The same, where those who hear it take its sender for its origin unless it names one.
+    pub fn to_anonymous_reason(&self) -> String {
         let message: String = escape_lines(&self.message).chars().take(REASON_CHARS).collect();
-        let brief = Error { code: self.code, ..Error::new(self.kind, message) };
-        serde_json::to_string(&brief.told_by(self.origin().unwrap_or(me))).unwrap_or_default()
+        let brief = Error { code: self.code, origin: self.origin.clone(), ..Error::new(self.kind, message) };
+        serde_json::to_string(&brief).unwrap_or_default()
     }
 
     /// A fault of the links, with the `name` of each member that they know by number.

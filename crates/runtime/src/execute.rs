@@ -34,20 +34,22 @@ pub struct Execution {
     pub batches: Vec<(u64, f64)>,
     /// For a check of keys, whether each key repeats.
     pub verdicts: Vec<bool>,
+    /// For a plan that has a result, this party's share of it.
+    pub share: Vec<u8>,
 }
 
-/// Runs the plan, and sends its result to the member `analyst` on the protocol's own lane.
+/// Runs the plan to its ending.
 pub fn execute(
     plan: &Plan,
     protocol: &mut dyn Protocol,
     store: &dyn Store,
-    analyst: usize,
     watcher: &dyn Watcher,
 ) -> Result<Execution> {
     with_outputs(plan, protocol, store, watcher, |protocol, outputs, batches| {
         let mut verdicts = Vec::new();
+        let mut share = Vec::new();
         match plan.program.ending {
-            Ending::Deliver => protocol.deliver(analyst, outputs)?,
+            Ending::Deliver => share = protocol.result_share(outputs),
             Ending::Verdict => {
                 let mut opened = protocol.open(Reason::Verdict, outputs, &[])?.planes.into_iter();
                 let mut next = || opened.next().is_some_and(|(_, words)| words[0] & 1 == 1);
@@ -56,7 +58,7 @@ pub fn execute(
             }
             Ending::Store => {}
         }
-        Ok(Execution { batches, verdicts })
+        Ok(Execution { batches, verdicts, share })
     })
 }
 

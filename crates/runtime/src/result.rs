@@ -5,30 +5,37 @@ use std::cmp::Ordering;
 use num_bigint::{BigInt, Sign};
 use orq_catalog::{TableData, Value};
 use orq_mpc::Scheme;
-use orq_net::Stream;
 use orq_planner::{Delivery, FinalKey, Formulas, Layout, Options, ResultColumn, TableSize};
 
 use crate::{Error, ErrorKind, Result, in_the_clear, with_context};
 
-/// Receives the parties' shares of a result and reads its rows. A fault that only the analyst may see is the error.
-pub fn collect(scheme: Scheme, delivery: &Delivery, stream: &mut Stream) -> Result<Vec<Vec<Value>>> {
+/// The words of each delivered plane, from every party's share of a result.
+pub fn reconstruct(scheme: Scheme, delivery: &Delivery, shares: &[Vec<u8>]) -> Result<Vec<Vec<u64>>> {
     let rows: Vec<usize> = delivery.secret_planes().map(|(_, rows)| rows).collect();
-    let mut received = scheme.collect(stream, &rows)?.into_iter();
-    let planes = Vec::from_iter(delivery.planes.iter().map(|&(bit, rows)| match bit.as_constant() {
-        Some(value) => vec![if value { u64::MAX } else { 0 }; rows.div_ceil(64)],
-        None => received.next().unwrap_or_default(),
-    }));
+    let mut secret = scheme.reconstruct(shares, &rows)?.into_iter();
+    let mut planes = Vec::new();
+    for &(bit, rows) in &delivery.planes {
+        planes.push(match bit.as_constant() {
+            Some(value) => vec![if value { u64::MAX } else { 0 }; rows.div_ceil(64)],
+            None => secret.next().unwrap_or_default(),
+        });
+    }
+    Ok(planes)
+}
+
+/// The rows that the delivered planes spell. A fault that only the analyst may see is the error.
+pub fn read_rows(delivery: &Delivery, planes: &[Vec<u64>]) -> Result<Vec<Vec<Value>>> {
     if let Some(fault) = delivery.faults.iter().find(|fault| is_set(&planes[fault.plane], 0)) {
         return Err(Error::in_sql(&fault.error, ""));
     }
     let valid = Vec::from_iter((0..delivery.rows()).filter(|&row| is_set(&planes[0], row)));
     let computed = match &delivery.finish.formulas {
-        Some(formulas) if !valid.is_empty() => compute(formulas, &planes, &valid)?,
+        Some(formulas) if !valid.is_empty() => compute(formulas, planes, &valid)?,
         _ => vec![Vec::new(); valid.len()],
     };
     let order = &delivery.finish.order;
     let read = |(row, computed): (usize, Vec<Value>)| {
-        let cell = |column| value(column, (&planes, &computed), row);
+        let cell = |column| value(column, (planes, &computed), row);
         let keys: Vec<Value> = order.iter().map(|key| cell(&key.column)).collect::<Result<_>>()?;
         Ok((keys, delivery.columns.iter().map(cell).collect::<Result<_>>()?))
     };
@@ -48,7 +55,7 @@ fn compute(formulas: &Formulas, planes: &[Vec<u64>], rows: &[usize]) -> Result<V
     let sizes = [TableSize { rows: data.rows, ..TableSize::default() }];
     let plan = with_context(Scheme::Clear, &Options::default(), &sizes, &|_| false, |context| formulas.plan(context));
     let plan = plan.map_err(|error| Error::in_sql(&error, ""))?;
-    in_the_clear(&plan, [(0, &data)], |stream| collect(Scheme::Clear, &plan.delivery, stream))
+    read_rows(&plan.delivery, &in_the_clear(&plan, [(0, &data)])?)
 }
 
 /// A key's numbers all have one scale, and its dates are numbers.

@@ -28,7 +28,7 @@ pub trait Store: Sync {
     fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>);
 }
 
-/// A store for parties that live no longer than their process. Its parts are not padded.
+/// A store for parties that live no longer than their process.
 #[derive(Default)]
 pub struct MemoryStore {
     tables: BTreeMap<usize, Vec<Part>>,
@@ -37,6 +37,7 @@ pub struct MemoryStore {
 
 struct Part {
     rows: usize,
+    padded: bool,
     pieces: BTreeMap<Piece, Arc<SharedInput>>,
 }
 
@@ -50,9 +51,10 @@ fn missing(what: &str) -> Error {
 }
 
 impl MemoryStore {
-    /// Makes the table one of parts with these rows and no pieces yet.
-    pub fn reset(&mut self, table: usize, parts: impl IntoIterator<Item = usize>) {
-        self.tables.insert(table, parts.into_iter().map(|rows| Part { rows, pieces: BTreeMap::new() }).collect());
+    /// Makes the table one of parts with these rows, padded or not, and no pieces yet.
+    pub fn reset(&mut self, table: usize, parts: impl IntoIterator<Item = (usize, bool)>) {
+        let empty = |(rows, padded)| Part { rows, padded, pieces: BTreeMap::new() };
+        self.tables.insert(table, parts.into_iter().map(empty).collect());
         self.kept().retain(|_, kept| !kept.tables.contains(&table));
     }
 
@@ -60,11 +62,6 @@ impl MemoryStore {
         if let Some(part) = self.tables.get_mut(&table).and_then(|parts| parts.get_mut(part)) {
             part.pieces.insert(piece, Arc::new(input));
         }
-    }
-
-    /// The stored permutations, each with its rows.
-    pub fn permutations(&self) -> Vec<(Fingerprint, usize)> {
-        self.kept().iter().map(|(name, kept)| (*name, kept.permutation.rows())).collect()
     }
 
     pub fn keep_only(&self, wanted: impl Fn(&Fingerprint) -> bool) {
@@ -78,7 +75,7 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn parts(&self, table: usize) -> Vec<(usize, bool)> {
-        self.tables.get(&table).into_iter().flatten().map(|part| (part.rows, false)).collect()
+        self.tables.get(&table).into_iter().flatten().map(|part| (part.rows, part.padded)).collect()
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {

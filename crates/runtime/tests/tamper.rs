@@ -7,8 +7,10 @@ use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, TableData, Value};
 use orq_circuit::Fingerprint;
 use orq_mpc::{Permutation, Scheme, SharedInput};
 use orq_net::{Mesh, StreamId, Tapped, memory_with_tap};
-use orq_planner::{BatchKind, Options, Plan, Script, SortChoice, Statement, TableSize, prepare};
-use orq_runtime::{Error, MemoryStore, Piece, Result, Store, Watcher, collect, execute, pieces, share, with_context};
+use orq_planner::{BatchKind, Bound, Options, Plan, PlanningInputs, Script, SortChoice, Stage, Statement, TableSize};
+use orq_runtime::{
+    Error, MemoryStore, Piece, Result, Store, Watcher, costs_of, execute, pieces, read_rows, reconstruct, share,
+};
 
 const SCHEME: Scheme = Scheme::Rep4;
 const PARTIES: usize = 4;
@@ -99,7 +101,7 @@ impl Federation {
             Vec::from_iter((0..ROWS).map(|row| vec![format!("n{}", row % 2).into(), (row % 3 + row % 2).into()]));
         let data = TableData::from_rows(&schema.tables[0], &rows).unwrap();
         let mut stores = Vec::from_iter((0..PARTIES).map(|_| MemoryStore::default()));
-        stores.iter_mut().for_each(|store| store.reset(0, [data.rows]));
+        stores.iter_mut().for_each(|store| store.reset(0, [(data.rows, false)]));
         for piece in pieces(&schema.tables[0], 0..2, false) {
             let inputs = share(SCHEME, &data, piece, data.rows).unwrap();
             stores.iter_mut().zip(inputs).for_each(|(store, input)| store.insert(0, 0, piece, input));
@@ -108,12 +110,15 @@ impl Federation {
     }
 
     fn plan(&self, sql: &str, sort: SortChoice) -> Plan {
-        let (script, options) = (Script::parse(sql).unwrap(), Options { sort, ..Options::default() });
-        let Statement::Query(query) = &script.statements[0] else { panic!("{sql} is no query") };
-        let sizes = [TableSize { rows: ROWS as usize, ..TableSize::default() }];
-        let stored = |name: &Fingerprint| self.stores[0].permutation(name).is_ok();
-        let prepared = prepare(&self.schema, query, &options).unwrap();
-        with_context(SCHEME, &options, &sizes, &stored, |context| prepared.plan(context)).unwrap()
+        let Statement::Query(query) = Script::parse(sql).unwrap().statements.remove(0) else { panic!("{sql}") };
+        let bound = Bound::new(&Arc::new(self.schema.clone()), query).unwrap();
+        let prepared = Arc::new(bound.prepare(&Options { sort, ..Options::default() }, None).unwrap());
+        let plan = |inputs| prepared.plan(costs_of(SCHEME), inputs).unwrap().stage(0, &[]).unwrap();
+        let mut inputs = PlanningInputs::new(vec![TableSize { rows: ROWS as usize, ..TableSize::default() }]);
+        let kept = plan(inputs.clone()).result().unwrap().kept_permutations().into_iter().map(|(name, _)| name);
+        inputs.stored = kept.filter(|name| self.stores[0].permutation(name).is_ok()).collect();
+        let Ok(Stage::Joint(joint)) = Arc::try_unwrap(plan(inputs)) else { panic!("{sql}") };
+        joint.plan
     }
 
     /// What the analyst gets, and the lengths of the messages.
@@ -135,11 +140,18 @@ impl Federation {
             for (mesh, store) in meshes.iter().zip(&self.stores) {
                 let party = Party { mesh, store, cheat };
                 scope.spawn(move || match SCHEME.start(mesh.stream(STREAM)) {
-                    Ok(mut protocol) => drop(execute(plan, &mut *protocol, &party, ANALYST, &party)),
+                    Ok(mut protocol) => {
+                        if let Ok(execution) = execute(plan, &mut *protocol, &party, &party) {
+                            _ = mesh.stream(STREAM).send(ANALYST, execution.share);
+                        }
+                    }
                     Err(error) => party.failed(&error.into()),
                 });
             }
-            collect(SCHEME, &plan.delivery, &mut meshes[ANALYST].stream(STREAM))
+            let receive = |party| meshes[ANALYST].stream(STREAM).receive_at_most(party, usize::MAX);
+            let shares = (0..PARTIES).map(receive).collect::<std::result::Result<Vec<_>, _>>();
+            let shares = shares.map_err(|error| Error::of_net(error, |_| "a party"))?;
+            read_rows(&plan.delivery, &reconstruct(SCHEME, &plan.delivery, &shares)?)
         });
         (rows, std::mem::take(&mut lengths.lock().unwrap()))
     }
@@ -195,8 +207,8 @@ fn a_changed_share_or_permutation_is_caught_and_leaves_the_others_intact() {
     let hashed = federation.plan(HASHED, SortChoice::Quick);
     let (sums, counts) = (numbers(HASHED_ROWS), numbers(INDEXED_ROWS));
     assert_eq!(federation.run(&federation.plan(INDEXED, SortChoice::Quick), None).0.unwrap(), counts);
-    assert!(!federation.stores[0].permutations().is_empty());
     let warm = federation.plan(INDEXED, SortChoice::Quick);
+    assert!(warm.program.loaded().next().is_some());
     // The party that sits out the first step of a move does not use its shares.
     for piece in [Piece::Codes(0), Piece::Numbers(1)] {
         let caught = (0..PARTIES).filter(|&party| federation.catches(&hashed, Cheat::Share { party, piece }, &sums));

@@ -94,10 +94,7 @@ type Keep = Arc<dyn Send + Sync>;
 /// A member's links, once it knows who is at their ends.
 pub(super) struct Wires {
     pub mesh: Mesh,
-    /// A member inside this process, numbered after all others, to which a party delivers its share of a result. So
-    /// the analyst can be a party too.
-    pub outbox: Mesh,
-    /// Dropped after the meshes.
+    /// It is dropped after the mesh.
     _carrier: Carrier,
 }
 
@@ -143,15 +140,13 @@ impl Wires {
                 &handle,
             );
         }
-        let (near, far) = tokio::io::duplex(CHUNK);
-        let mut sockets: Vec<(usize, Socket)> = vec![(seats.len(), Box::new(near))];
+        let mut sockets: Vec<(usize, Socket)> = Vec::new();
         while let Some(outcome) = handle.block_on(handshakes.join_next()) {
             let (peer, connection) = outcome.map_err(|why| Error::new(ErrorKind::Failed, why.to_string()))?;
             let refused = |why| Error::new(ErrorKind::Failed, format!("cannot link to {}: {why}", seats[peer].0));
             sockets.push((peer, Box::new(connection.map_err(refused)?)));
         }
         let watch = Watch { timeout: PATIENCE, one_stream: false, keep: Some(keep) };
-        let outbox = Mesh::watched(seats.len(), vec![(me, far)], &handle, watch.clone());
-        Ok(Wires { mesh: Mesh::watched(me, sockets, &handle, watch), outbox, _carrier: carrier })
+        Ok(Wires { mesh: Mesh::watched(me, sockets, &handle, watch), _carrier: carrier })
     }
 }

@@ -4,37 +4,34 @@
 //! open a [`Link`] to their peers in any way that they like, and [join](Member::join). Then each owner
 //! [adds](Member::add) its rows, and all run the same SQL. Follow a call:
 //!
-//! 1. Each member tells the others a hash of the SQL, how many rows it has in each table, and its policy.
+//! 1. Each member tells the others a hash of the SQL, its padded row count in each table, and its policy.
 //! 2. Each holds the SQL against all policies and plans it. They compare a hash of the plan.
 //! 3. Only then do the owners share the columns that the parties lack.
 //! 4. The parties run the plan, and send their shares of the result to the analyst.
 //! 5. When the whole script has run, and nobody waits for it any more, the analyst reads the results.
 
-mod call;
-mod holdings;
 mod keys;
 mod link;
-mod meeting;
-mod result;
 mod settings;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use orq_catalog::{Schema, TableData, excerpt};
+use orq_catalog::excerpt;
+use orq_owner::Holding;
 use orq_planner::Functions;
 use orq_policy::{Audience, Policy};
+use orq_query::{Answers, Source, Unread, parse_script};
 
-use self::holdings::Holdings;
 use self::keys::Seat;
 pub use self::keys::{Certificate, Key, Roster};
 pub use self::link::Link;
 use self::link::Wires;
-use self::meeting::{Circle, Meeting, digest};
 use self::settings::Settings;
 use crate::apart::apart;
-use crate::options::Listener;
+use crate::node::{Membership, Node, Offer, OwnParts, Part, PeerGroup};
 use crate::owners::{find_table, parse_policy};
-use crate::session::{Sealed, filled};
+use crate::session::{Sealed, explanations, filled};
 use crate::{
     Answer, Canceller, Description, Error, ErrorKind, Event, Explanation, Options, ReadOptions, Result, Rows, Session,
     SqlType, Table, Value, describe,
@@ -51,19 +48,19 @@ use crate::{
 /// bound, or an error of its own in `stream`, fails only the analyst's call. The peers do see when it next calls or
 /// leaves, which can tell them how long it took over the results.
 pub struct Member {
-    circle: Circle,
-    schema: Arc<Schema>,
+    node: Node,
     functions: Functions,
     settings: Settings,
-    memory_limit: u64,
     read: ReadOptions,
-    policy: Option<String>,
-    /// For each table, this member's part and how often that has been set.
-    own: Vec<Option<(Arc<TableData>, u64)>>,
-    holdings: Holdings,
+    /// What this member tells the others of its parts and its policy.
+    offer: Offer,
+    own: OwnParts,
+    /// Counts the changes to its parts.
+    changes: u64,
     calls: u64,
-    /// The checks of keys that have failed. It outlasts the holdings.
-    collisions: u32,
+    canceller: Canceller,
+    /// The links close when they are dropped, after the node.
+    _wires: Wires,
 }
 
 fn invalid(message: impl Into<String>) -> Error {
@@ -90,15 +87,28 @@ impl Member {
     /// member's policy binds the tables that it has rows in; without one, it allows whatever it runs. `federated` is
     /// not offered.
     pub fn join(schema: &str, options: Options, roster: &Roster, key: &Key, links: Vec<Link>) -> Result<Member> {
-        let ((parsed, functions), scheme) = (options.checked(schema)?, options.protocol);
+        let (parsed, functions) = options.checked(schema)?;
+        let scheme = options.protocol;
         let (seats, analyst, owners) = roster.seats(scheme)?;
         let me = seats.iter().position(|(_, certificate)| *certificate == key.certificate());
         let me = me.ok_or_else(|| invalid("the roster does not have this key's certificate"))?;
-        options.policy.iter().try_for_each(|text| check_names(&*parse_policy(text, &parsed)?, &seats))?;
+        if let Some(text) = &options.policy {
+            check_names(&*parse_policy(text, &parsed)?, &seats)?;
+        }
         if options.federated {
             return Err(invalid("members share whole columns: `federated` is for an Engine"));
         }
-        let peers = Vec::from_iter((0..seats.len()).filter(|&peer| peer != me && peer.min(me) < scheme.parties()));
+        let names = seats.iter().map(|(name, _)| name.clone()).collect();
+        let membership = Arc::new(Membership {
+            scheme,
+            schema: parsed,
+            names,
+            analyst,
+            owners,
+            is_trial: false,
+            is_federated: false,
+        });
+        let peers = membership.peers_of(me);
         let peer_of = |link: &Link| peers.iter().copied().find(|&peer| seats[peer].0 == link.peer);
         let mut given = Vec::from_iter(links.iter().map(peer_of));
         given.sort();
@@ -109,51 +119,125 @@ impl Member {
         let links = links.into_iter().filter_map(|link| Some((peer_of(&link)?, link))).collect();
         let wires = apart(|| Wires::connect(me, key, &seats, links))?;
 
-        let names = seats.iter().map(|(name, _)| name.clone()).collect();
-        let (listener, canceller) = (Listener::default(), Canceller::new());
-        let circle = Circle { scheme, names, me, analyst, owners, peers, wires, listener, canceller };
-        let roster = Vec::from_iter(seats.iter().map(|(name, certificate)| (name, certificate.0.der())));
-        Meeting::hold(&circle, 0, |meeting| {
-            meeting.agree("release of orq-engine", digest(&env!("CARGO_PKG_VERSION")))?;
-            meeting.agree("protocol or roster", digest(&(scheme.to_string(), roster, analyst, &circle.owners)))?;
-            meeting.agree("schema", digest(&(Vec::from_iter(schema.trim().lines()), options.text_bytes)))
-        })?;
-        let (own, settings) = (vec![None; parsed.tables.len()], Settings::new(options.for_planner()));
-        let memory_limit = options.memory_limit.unwrap_or_else(|| orq_party::Settings::default().memory_limit);
-        let (schema, holdings, Options { read, policy, .. }) = (Arc::new(parsed), Holdings::default(), options);
-        Ok(Member {
-            circle,
-            schema,
+        let memory_limit = options.memory_limit.unwrap_or_else(orq_runtime::default_memory_limit);
+        let mut member = Member {
+            node: Node::new(membership.clone(), me, wires.mesh.clone(), memory_limit),
             functions,
-            settings,
-            memory_limit,
-            read,
-            policy,
-            own,
-            holdings,
+            settings: Settings::new(options.for_planner()),
+            read: options.read,
+            offer: Offer { parts: Vec::new(), policy: options.policy },
+            own: OwnParts::new(),
+            changes: 0,
             calls: 0,
-            collisions: 0,
-        })
+            canceller: Canceller::new(),
+            _wires: wires,
+        };
+        let roster = Vec::from_iter(seats.iter().map(|(name, certificate)| (name, certificate.0.der())));
+        let outcome = member.node.job(0, |_, group| {
+            group.agree_on("the release of orq-engine", &env!("CARGO_PKG_VERSION"))?;
+            group.agree_on("the protocol or roster", &(scheme.to_string(), roster, analyst, &membership.owners))?;
+            group.agree_on("the schema", &(Vec::from_iter(schema.trim().lines()), options.text_bytes))
+        });
+        outcome.map_err(naming_origin)?;
+        Ok(member)
     }
 
     /// Sets this member's part of a table, in place of any earlier one. The rows are checked now, and are shared when a
-    /// query needs them. All members learn how many there are. Only an [owner](Roster::owner) may add rows.
+    /// query needs them. They are padded with dummies, and all members learn the padded count. Only an
+    /// [owner](Roster::owner) may add rows.
     pub fn add(&mut self, table: &str, rows: Rows<'_>) -> Result<()> {
-        self.circle.check_owner(self.circle.me)?;
-        let table = find_table(&self.schema, table)?;
-        let data = rows.read(&self.schema, table, &self.read, &self.circle.listener)?;
-        self.own[table] = Some((data, self.own[table].as_ref().map_or(0, |(_, changes)| changes + 1)));
+        let membership = &self.node.membership;
+        membership.check_owner(self.node.me)?;
+        let table = find_table(&membership.schema, table)?;
+        let data = rows.read(&membership.schema, table, &self.read, &self.node.listener)?;
+        let owner = self.name().to_owned();
+        self.changes += 1;
+        let rows = orq_cost::padded_rows(data.rows) as u64;
+        self.offer.parts.retain(|part| part.table != table);
+        self.offer.parts.push(Part { table, owner: owner.clone(), rows, padded: true, version: self.changes });
+        self.own.insert((table, owner), Arc::new(Holding::Rows(data)));
         Ok(())
     }
 
     /// This member's name in the roster.
     pub fn name(&self) -> &str {
-        &self.circle.names[self.circle.me]
+        &self.node.membership.names[self.node.me]
     }
 
     /// Has `listener` called with notes and, at a party, progress, from any thread.
     pub fn on_event(&mut self, listener: impl FnMut(Event) + Send + 'static) {
-        self.circle.listener.set(Box::new(listener));
+        self.node.listener.set(Box::new(listener));
+    }
+
+    /// Where it `only_explains`, every member is handed the explanations.
+    fn call(
+        &mut self,
+        sql: Result<Cow<'_, str>>,
+        only_explains: bool,
+        take: &mut dyn FnMut(Answer) -> Result,
+    ) -> Result {
+        self.calls += 1;
+        self.canceller.reset();
+        let budget = self.canceller.budget(self.node.memory_limit);
+        let armed = self.canceller.arm(std::slice::from_ref(&self.node.mesh), self.calls);
+        let outcome = self.node.job(self.calls, |node, group| {
+            let sql = sql?;
+            group.agree_on("the SQL", &(&sql, only_explains))?;
+            node.announce(group, self.offer.clone())?;
+            agree_on_settings(group, &mut self.settings)?;
+            let membership = node.membership.clone();
+            let source = Source {
+                scheme: membership.scheme,
+                schema: &membership.schema,
+                functions: &self.functions,
+                budget: &budget,
+            };
+            let (mut tasks, options) = parse_script(&sql, source, self.settings.options())?;
+            let governance = node.ledger.governance(&membership)?;
+            for task in &mut tasks {
+                task.prepare(governance.clone())?;
+                if only_explains {
+                    task.mode = task.mode.explained();
+                }
+            }
+            let mut unread: Vec<Unread> = Vec::new();
+            for task in tasks {
+                let answer = node.answer(group, &task, &self.own, unread.iter().map(Unread::memory).sum())?;
+                if only_explains || node.me == membership.analyst {
+                    unread.push(answer);
+                }
+            }
+            // Nobody returns before its peers have done their part.
+            group.agree_on("the end of the script", &())?;
+            Ok((options, unread))
+        });
+        drop(armed);
+        let (options, unread) = outcome.map_err(naming_origin)?;
+        if !only_explains {
+            self.settings.advance(self.calls, options);
+        }
+        // From here on nothing may change what the peers see.
+        let mut answers = Answers::new(take);
+        let outcome = unread.into_iter().try_for_each(|unread| answers.add(unread));
+        answers.finish(outcome)
+    }
+}
+
+fn agree_on_settings(group: &PeerGroup, settings: &mut Settings) -> Result {
+    settings.level_with(group.gather(&settings.call())?.into_iter());
+    let orq_planner::Options { network, sort, max_join_rows, disabled } = settings.options();
+    let disabled = Vec::from_iter(disabled.iter().map(|rule| rule.name()));
+    group.agree_on("the options", &(network.to_string(), sort.to_string(), max_join_rows, disabled))
+}
+
+/// Members have limits and options of their own, so a refusal names who made it.
+fn naming_origin(error: Error) -> Error {
+    match error.origin() {
+        Some(origin) if !matches!(error.kind(), ErrorKind::Failed | ErrorKind::Cheating) => {
+            let message = format!("{origin}: {}", error.message());
+            error.with_message(message)
+        }
+        _ => error,
     }
 }
 
@@ -165,27 +249,22 @@ impl Session for Member {
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
-        let mut explanations = Vec::new();
-        self.call(filled(sql, parameters), true, &mut |answer| {
-            explanations.extend(answer.explanation);
-            Ok(())
-        })?;
-        Ok(explanations)
+        explanations(|take| self.call(filled(sql, parameters), true, take))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
-        describe::statements(&self.schema, &self.functions, sql, types)
+        describe::statements(&self.node.membership.schema, &self.functions, sql, types)
     }
 
     fn tables(&self) -> Vec<Table> {
-        describe::tables(&self.schema)
+        describe::tables(&self.node.membership.schema)
     }
 
     fn canceller(&self) -> Canceller {
-        self.circle.canceller.clone()
+        self.canceller.clone()
     }
 
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
-        self.circle.listener.set(listener);
+        self.node.listener.set(listener);
     }
 }

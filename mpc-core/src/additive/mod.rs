@@ -134,10 +134,10 @@ impl<S: Source> Protocol for Additive<S> {
         Ok(seed)
     }
 
-    fn deliver(&mut self, analyst: usize, planes: &[&Bits]) -> Result<()> {
+    fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8> {
         let mut share = Bundle::of(planes, &[] as &[&Numbers], 0..1);
         self.peers.add_zero(&mut share);
-        self.peers.session.deliver(analyst, share.planes)
+        self.peers.session.hand_over(share.planes)
     }
 
     fn open(&mut self, reason: Reason, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened> {

@@ -144,10 +144,10 @@ impl Protocol for Rep3 {
         toss_by_opening(self, &random)
     }
 
-    fn deliver(&mut self, analyst: usize, planes: &[&Bits]) -> Result<()> {
+    fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8> {
         let mut message = Vec::from_iter(planes.iter().map(|plane| plane.bytes(PREVIOUS))).concat();
         self.mask(&mut message);
-        self.session.deliver(analyst, message)
+        self.session.hand_over(message)
     }
 
     /// The component that a party receives follows from the value and its own two, so it needs no mask.

@@ -26,7 +26,6 @@ mod tests;
 use std::ops::Range;
 
 use orq_cost::{Keep, Route};
-use orq_net::Stream;
 
 pub(crate) use cost::{Rep4Costs, charge_start};
 use relay::Relay;
@@ -195,10 +194,10 @@ impl Protocol for Rep4 {
     }
 
     /// Both parties of a half send the sum of their common components, under a mask that the other half takes off.
-    fn deliver(&mut self, analyst: usize, planes: &[&Bits]) -> Result<()> {
+    fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8> {
         let mut half = Bundle::of(planes, &[] as &[&Numbers], self.common_slots());
         half.mask(Sign::Plus, &mut self.common);
-        self.session.deliver(analyst, half.planes)
+        self.session.hand_over(half.planes)
     }
 
     /// A party gets here only if all that it was sent has been verified, so it opens the right value or nothing.
@@ -235,15 +234,13 @@ impl Protocol for Rep4 {
 }
 
 /// The analyst's side of a delivery. A correct party is in each half, so equal copies are right.
-pub(crate) fn collect(stream: &mut Stream, length: usize) -> Result<Vec<u8>> {
+pub(crate) fn reconstruct(shares: &[Vec<u8>], length: usize) -> Result<Vec<u8>> {
     let mut sum = vec![0; length];
     for &Relay { from: [first, second], .. } in HALVES {
-        let mut receive = |party| stream.receive(party, length).map_err(|error| Error::from(error).blamed());
-        let (half, copy) = (receive(first)?, receive(second)?);
-        if !relay::same(&half, &copy) {
+        if !relay::same(&shares[first], &shares[second]) {
             return Err(Error::Cheating(format!("parties {first} and {second} sent different shares of the result")));
         }
-        xor(&mut sum, &half);
+        xor(&mut sum, &shares[first]);
     }
     Ok(sum)
 }

@@ -113,7 +113,8 @@ impl Run {
         let planes = summarise(&mut *forks[0], &swept[0], &sums[0].add(&x))?;
         protocol.join(forks);
         protocol.toss()?;
-        protocol.deliver(ANALYST, &Vec::from_iter(&planes))
+        let share = protocol.result_share(&Vec::from_iter(&planes));
+        Ok(mesh.stream(STREAM).send(ANALYST, share)?)
     }
 
     fn play(self) -> Outcome {
@@ -138,7 +139,9 @@ impl Run {
             |mesh: &Mesh| self.party(mesh, &uploads).inspect_err(|error| mesh.abort(STREAM.job, &error.to_string()));
         let (answer, parties) = std::thread::scope(|scope| {
             let threads = Vec::from_iter(meshes[..PARTIES].iter().map(|mesh| scope.spawn(|| party(mesh))));
-            let answer = Scheme::Rep4.collect(&mut meshes[ANALYST].stream(STREAM), &[ROWS, 1, 1, 1]);
+            let receive = |party| Ok(meshes[ANALYST].stream(STREAM).receive_at_most(party, usize::MAX)?);
+            let shares: Result<Vec<_>> = (0..PARTIES).map(receive).collect();
+            let answer = shares.and_then(|shares| Scheme::Rep4.reconstruct(&shares, &[ROWS, 1, 1, 1]));
             (answer, threads.into_iter().map(|thread| thread.join().unwrap()).collect())
         });
         Outcome { transcript: transcript.lock().unwrap().clone(), parties, answer }

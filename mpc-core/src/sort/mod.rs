@@ -10,7 +10,7 @@ mod radix;
 
 use orq_cost::{Keep, Operation, Route, SortAlgorithm, SortShape, Tally, Ties, bits_for};
 
-pub use order::{compose, permutation_from_sources};
+pub use order::{compose, permutation_after_shuffle, permutation_from_sources};
 
 use crate::rehearsal::{Rehearsal, random_access_ns};
 use crate::{Bits, Error, Layout, Numbers, Permutation, Protocol, Result};

@@ -32,17 +32,42 @@ pub fn compose(protocol: &mut dyn Protocol, first: &Permutation, then: &Permutat
 ///
 /// The numbers are opened in a random order, so they must be each row's once.
 pub fn permutation_from_sources(protocol: &mut dyn Protocol, sources: &[Bits]) -> Result<Permutation> {
+    let shuffle = protocol.shuffle(numbered_rows(sources)?);
+    let shuffled = move_planes(protocol, &shuffle, Route::Backward, sources)?;
+    Ok(shuffle.after_public(&open_order(protocol, &shuffled)?))
+}
+
+/// The permutation that moves rows along `shuffle`, and then takes row `sources[i]` of those to position `i`.
+///
+/// The numbers are opened as they are. So they must sort rows that this fresh shuffle has moved, with equal rows in a
+/// random order.
+pub fn permutation_after_shuffle(
+    protocol: &mut dyn Protocol,
+    shuffle: Permutation,
+    sources: &[Bits],
+) -> Result<Permutation> {
+    if numbered_rows(sources)? != shuffle.rows() {
+        return Err(Error::Misuse("the shuffle and the order differ in rows"));
+    }
+    Ok(shuffle.then_public(&open_order(protocol, sources)?))
+}
+
+fn numbered_rows(sources: &[Bits]) -> Result<usize> {
     let rows = sources.first().map_or(0, Bits::rows);
     if rows < 2 || sources.len() != bits_for(rows) as usize {
         return Err(Error::Misuse("the planes do not number two rows or more"));
     }
-    let shuffle = protocol.shuffle(rows);
-    let shuffled = move_planes(protocol, &shuffle, Route::Backward, sources)?;
-    let opened = protocol.open(Reason::ShuffledPermutation, &Vec::from_iter(&shuffled), &[])?;
+    Ok(rows)
+}
+
+/// Opens row numbers that a fresh shuffle hides, and checks that they are each row's once.
+fn open_order(protocol: &mut dyn Protocol, shuffled: &[Bits]) -> Result<Vec<u32>> {
+    let rows = numbered_rows(shuffled)?;
+    let opened = protocol.open(Reason::ShuffledPermutation, &Vec::from_iter(shuffled), &[])?;
     let planes = Vec::from_iter(opened.planes.iter().map(|(_, words)| Bits::public(Layout::WHOLE, rows, words)));
     let order = Values(Numbers::from_planes(&Vec::from_iter(&planes), 0..1, bits_for(rows))).positions();
     invert(&order)?;
-    Ok(shuffle.after_public(&order))
+    Ok(order)
 }
 
 pub(super) fn charge_from_sources(model: &dyn Rehearsal, rows: usize, tally: &mut Tally) {

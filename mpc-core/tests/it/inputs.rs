@@ -38,12 +38,12 @@ proptest! {
     fn planes_reach_the_analyst(scheme in any_scheme(), seed: u64, rows in any_rows(), count in 0..5usize) {
         let planes = Vec::from_iter(Random::new(seed).planes(count, rows).iter().map(|plane| to_words(plane)));
         let sent = Vec::from_iter(scheme.share_planes(rows, &planes).into_iter().map(SharedInput::into_bytes));
-        let (analyst, meshes) = (scheme.members(), memory(scheme.members() + 1));
-        let (_, counters) = run_on(scheme, &meshes, |me, protocol| {
+        let meshes = memory(scheme.members());
+        let (shares, counters) = run_on(scheme, &meshes, |me, protocol| {
             let input = SharedInput::from_bytes(scheme, me, rows, Form::Planes(count), sent[me].clone()).unwrap();
-            protocol.deliver(analyst, &refs(&Vec::from_iter((0..count).map(|index| input.plane(index))))).unwrap();
+            protocol.result_share(&refs(&Vec::from_iter((0..count).map(|index| input.plane(index)))))
         });
-        prop_assert_eq!(&scheme.collect(&mut meshes[analyst].stream(STREAM), &vec![rows; count]).unwrap(), &planes);
+        prop_assert_eq!(&scheme.reconstruct(&shares, &vec![rows; count]).unwrap(), &planes);
         prop_assert_eq!(counters, predicted(&price(scheme, &[Operation::Deliver(vec![rows; count])])));
     }
 

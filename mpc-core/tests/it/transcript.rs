@@ -30,9 +30,10 @@ pub fn record(scheme: Scheme, party: impl Fn(usize, &mut dyn Protocol) + Sync) -
 }
 
 /// Every operation that opens nothing, twice over and again in forks, on the same operands and permutation.
-fn exercise(scheme: Scheme, protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) {
+fn exercise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Vec<Vec<u8>> {
     let by = protocol.identity(ROWS);
-    let everything = |protocol: &mut dyn Protocol| {
+    let mut shares = Vec::new();
+    let mut everything = |protocol: &mut dyn Protocol| {
         let first = |count| Pattern::Stride { start: 0, step: 1, count };
         // Many sums make a long message, however few rows each has.
         let (table, few_bits, few) = (bit.take(first(2)), &bit.take(first(32)), &x.take(first(32)));
@@ -53,7 +54,7 @@ fn exercise(scheme: Scheme, protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers
             protocol.permute(&by, route, Keep::all(ROWS), &[bit; 3], &[x]).unwrap();
             protocol.permute(&by, route, Keep::Ends { count: 512 }, &[bit], &[]).unwrap();
         }
-        protocol.deliver(scheme.members(), &[bit]).unwrap();
+        shares.push(protocol.result_share(&[bit]));
     };
     for _ in 0..2 {
         everything(protocol);
@@ -61,18 +62,26 @@ fn exercise(scheme: Scheme, protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers
         everything(&mut *children[0]);
         protocol.join(children);
     }
+    shares
+}
+
+/// The messages of [`exercise`], with the shares of results as the analyst would get them.
+fn record_exercise(scheme: Scheme, operands: impl Fn(usize, &dyn Protocol) -> (Bits, Numbers) + Sync) -> Transcript {
+    let results = Mutex::new(Transcript::new());
+    let mut transcript = record(scheme, |me, protocol| {
+        let (bit, x) = operands(me, protocol);
+        let shares = exercise(protocol, &bit, &x);
+        results.lock().unwrap().insert((me, scheme.members(), 0), shares);
+    });
+    transcript.extend(results.into_inner().unwrap());
+    transcript
 }
 
 /// With every component zero, the messages are the bare masks.
 fn transcript_of_zeros(scheme: Scheme) -> Transcript {
-    record(scheme, |_, protocol| {
+    record_exercise(scheme, |_, protocol| {
         let layout = protocol.layout();
-        exercise(
-            scheme,
-            protocol,
-            &Bits::constant(layout, ROWS, false),
-            &Numbers::constant(layout, ROWS, WIDTH, U256::ZERO),
-        );
+        (Bits::constant(layout, ROWS, false), Numbers::constant(layout, ROWS, WIDTH, U256::ZERO))
     })
 }
 
@@ -89,7 +98,7 @@ fn check_sizes(scheme: Scheme) {
     let mut random = Random::new(1);
     let bits = share_planes(scheme, &random.planes(1, ROWS));
     let numbers = share_numbers(scheme, &random.numbers(ROWS, WIDTH), WIDTH);
-    let transcript = record(scheme, |me, protocol| exercise(scheme, protocol, &bits[me][0], &numbers[me]));
+    let transcript = record_exercise(scheme, |me, _| (bits[me][0].clone(), numbers[me].clone()));
     assert_eq!(sizes(&transcript), sizes(&transcript_of_zeros(scheme)));
 
     for algorithm in [ALGORITHMS[3], ALGORITHMS[6]] {

@@ -45,7 +45,7 @@ pub(crate) fn advice(
     reads: &[TableRead],
     sql: &str,
     context: &Context<'_>,
-    replan: &dyn Fn(&Schema) -> Option<Plan>,
+    bytes_under: &dyn Fn(Schema) -> Option<f64>,
 ) -> Vec<String> {
     let explanation = &plan.explanation;
     let pairs = explanation.operators.iter().filter(|operator| {
@@ -74,8 +74,7 @@ pub(crate) fn advice(
     let searches = 2 + SEARCH_BUDGET.unbounded_shr(scans as u32);
     trials.truncate((NODE_BUDGET / plan.program.nodes.count()).min(searches).min(MAX_TRIALS));
     let saving = |trial: Trial| {
-        let changed = orq_meter::optional(|| replan(&trial.applied(schema)))??;
-        let saved = 1.0 - changed.cost().mean_bytes() / plan.cost().mean_bytes().max(1.0);
+        let saved = 1.0 - orq_meter::optional(|| bytes_under(trial.applied(schema)))?? / explanation.bytes().max(1.0);
         (saved >= WORTH_TELLING).then_some((saved, trial))
     };
     let mut savings: Vec<(f64, Trial)> = trials.into_iter().filter_map(saving).collect();

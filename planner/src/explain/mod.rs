@@ -21,6 +21,8 @@ pub(crate) const ALL_PAIRS: &str = "all pairs";
 
 /// The steps of planning that are counted for printing one level of indentation.
 const STEPS_FOR_INDENT: usize = 50;
+/// The operator that finds whether a key repeats.
+pub(crate) const KEY_CHECK: &str = "Key check";
 
 /// A plan as people and programs read it. Its layout may change between releases.
 #[derive(Clone, Debug)]
@@ -150,12 +152,21 @@ impl Explanation {
     }
 
     /// Counts work that the parties do first, such as checking keys.
-    #[doc(hidden)]
-    pub fn count_earlier(&mut self, earlier: &Explanation) {
+    pub(crate) fn count_earlier(&mut self, earlier: &Explanation) {
         let rounds = self.cost.rounds() + earlier.cost.rounds();
         self.cost.merge(&earlier.cost);
         self.cost.clocks.fill(rounds);
         self.memory = self.memory.max(earlier.memory);
+    }
+
+    #[doc(hidden)]
+    pub fn set_advice(&mut self, advice: Vec<String>) {
+        self.advice = advice;
+    }
+
+    #[doc(hidden)]
+    pub fn set_input_rows(&mut self, rows: u64) {
+        self.input_rows = rows;
     }
 
     /// Counts the trips by which a federation sets a job up.

@@ -73,7 +73,15 @@ impl Explanation {
 
     /// Adds rules that changed the plan before it was lowered.
     pub(crate) fn count_rules(&mut self, rules: &[crate::Rule]) {
-        self.rules.extend(rules);
+        let has_fired = |rule: &crate::Rule| self.rules.contains(rule) || rules.contains(rule);
+        self.rules = crate::Rule::ALL.iter().copied().filter(has_fired).collect();
+    }
+
+    /// Shows the checks of keys, which no operator reads, below the root.
+    pub(crate) fn show_key_checks(&mut self) {
+        let root = self.operators.len() - 1;
+        let checks = Vec::from_iter((0..root).filter(|&place| self.operators[place].name == super::KEY_CHECK));
+        self.operators[root].inputs.extend(checks);
     }
 
     pub(crate) fn note_agent_sort(&mut self, operator: usize, rows: usize, agent: &str) {

@@ -19,7 +19,7 @@ pub use range::Range;
 use orq_catalog::SqlType;
 
 /// One column of a result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub name: String,
     pub ty: SqlType,
@@ -27,7 +27,7 @@ pub struct Output {
 }
 
 /// Which of a relation's rows are wanted, and in what order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub order: Vec<SortKey>,
     pub offset: usize,
@@ -58,6 +58,10 @@ impl Query {
         for expr in outputs.chain(keys).chain(self.names.exprs_mut()) {
             *expr = change(expr);
         }
+    }
+
+    pub fn computes_same_as(&self, other: &Query) -> bool {
+        self.plan == other.plan && self.outputs == other.outputs && self.selection == other.selection
     }
 
     /// The columns that the result and its order read.

@@ -153,7 +153,7 @@ pub enum JoinKind {
 }
 
 /// Until the query is decorrelated, the right side of a join may read the left side's columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
     /// Each column with its place in the table.
     Scan {

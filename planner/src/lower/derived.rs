@@ -3,7 +3,7 @@
 
 use num_bigint::BigInt;
 use orq_catalog::{Encoding, SqlError, SqlType, Table};
-use orq_circuit::{Bit, Order};
+use orq_circuit::Bit;
 use orq_cost::{Keep, Route, Ties};
 
 use super::dependencies::Dependencies;
@@ -109,7 +109,7 @@ impl Lowering<'_> {
     }
 
     /// The stable sorts of all rows so far.
-    pub fn full_sorts(&self) -> Vec<(Vec<Bit>, Order)> {
+    pub fn full_sorts(&self) -> Vec<super::FullSort> {
         self.sorts.clone()
     }
 

@@ -6,7 +6,7 @@
 
 use num_bigint::BigInt;
 use orq_circuit::{Bit, Graph, Order, Vector};
-use orq_cost::{Keep, Route, Ties};
+use orq_cost::{Keep, Route};
 
 use super::band_join::{Band, BandWords};
 use super::condition::Key;
@@ -224,11 +224,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn align(&mut self, brackets: &Side, points: &Side, band: Option<&BandWords>) -> Result<Alignment> {
-        let rows = 2 * brackets.rows + points.rows;
         self.note(if band.is_some() { "band alignment" } else { "alignment" });
         let key = self.alignment_word(brackets, points, band);
         let merged = if band.is_none() { self.merged_order(brackets, points, &key)? } else { None };
-        let order = merged.map_or_else(|| self.sort(&key, rows, rows, Ties::Stable), Ok)?;
+        let order = merged.map_or_else(|| self.sort_blocks(&key, &[brackets.rows, points.rows, brackets.rows]), Ok)?;
         self.reusable.push(order);
         Ok(Alignment { order, brackets: brackets.rows, points: points.rows })
     }

@@ -4,7 +4,7 @@
 //! before closers, which is all that a sweep asks of the order.
 
 use orq_circuit::{Bit, Order};
-use orq_cost::{Pattern, Ties, bits_for};
+use orq_cost::{Pattern, bits_for};
 
 use super::matcher::Side;
 use super::order::secret_planes;
@@ -39,12 +39,12 @@ impl Lowering<'_> {
         }
 
         let both_ends = |plane: Bit| graph.concat(&[0, few + many].map(|start| (graph.slice(plane, start, few), few)));
-        let own = own.map_or_else(|| self.sort(&own_key, many, many, Ties::Stable), Ok)?;
+        let own = own.map_or_else(|| self.sort_blocks(&own_key, &[many]), Ok)?;
         let twice: Vec<Bit> = match brackets_have_sorter {
             true => brackets.word.iter().map(|&plane| graph.concat(&[(plane, few); 2])).collect(),
             false => key.iter().map(|&plane| both_ends(plane)).collect(),
         };
-        let of_brackets = self.sort(&twice, 2 * few, 2 * few, Ties::Stable)?;
+        let of_brackets = self.sort_blocks(&twice, &[few, few])?;
         let in_runs = |plane: Bit| {
             let falling = graph.take(graph.forward(of_brackets, both_ends(plane)), Pattern::Reverse);
             graph.concat(&[(falling, 2 * few), (graph.forward(own, graph.slice(plane, few, many)), many)])

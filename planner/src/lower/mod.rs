@@ -52,6 +52,7 @@ use orq_cost::MAX_ROWS;
 pub use analyst_finishes::{FinalKey, Finish, Formulas};
 pub use deliver::{Delivery, Fault, Layout, ResultColumn};
 pub use derived::Derived;
+pub use order::FullSort;
 pub use prices::Prices;
 pub use shallow_circuits::shallow_rows;
 
@@ -90,7 +91,7 @@ pub struct Lowering<'a> {
     largest_table: usize,
     scanned: BTreeSet<usize>,
     /// Each stable sort with its key, for reuse.
-    sorts: Vec<(Vec<Bit>, Order)>,
+    sorts: Vec<FullSort>,
     faults: Vec<(SqlError, Bit)>,
     current: usize,
     pub operators: Vec<Operator>,

@@ -9,7 +9,26 @@ pub fn secret_planes(word: &[Bit]) -> Vec<Bit> {
     word.iter().copied().filter(|bit| bit.as_constant().is_none()).collect()
 }
 
+/// A stable sort of all rows.
+#[derive(Clone)]
+pub struct FullSort {
+    pub key: Vec<Bit>,
+    pub order: Order,
+    /// The lengths of consecutive blocks of rows, if equal keys need only keep the order of their blocks.
+    pub blocks: Option<Vec<usize>>,
+}
+
 impl Lowering<'_> {
+    /// The order of `word`, for a caller that asks no more of equal words than that they come block by block.
+    pub(super) fn sort_blocks(&mut self, word: &[Bit], blocks: &[usize]) -> Result<Order> {
+        let rows = blocks.iter().sum();
+        let order = self.sort(word, rows, rows, Ties::Stable)?;
+        if let Some(sort) = self.sorts.last_mut() {
+            sort.blocks = Some(blocks.to_vec());
+        }
+        Ok(order)
+    }
+
     /// The order of `word`, in which at least the first `limit` rows are in their places.
     pub(super) fn sort(&mut self, word: &[Bit], rows: usize, limit: usize, ties: Ties) -> Result<Order> {
         let (key, rows) = (secret_planes(word), within_row_limit(rows as u128)?);
@@ -27,7 +46,7 @@ impl Lowering<'_> {
             bits => self.note(format!("{method} of {rows} rows by {bits} bit{}", if bits == 1 { "" } else { "s" })),
         }
         if limit >= rows && ties == Ties::Stable {
-            self.sorts.push((key, order));
+            self.sorts.push(FullSort { key, order, blocks: None });
         }
         Ok(order)
     }

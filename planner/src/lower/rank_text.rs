@@ -5,7 +5,6 @@
 use std::rc::Rc;
 
 use orq_circuit::{Bit, Text};
-use orq_cost::Ties;
 
 use super::partial::{Choice, Partial};
 use super::relation::Relation;
@@ -32,7 +31,7 @@ impl Lowering<'_> {
                 continue;
             }
             self.note("text by rank");
-            let order = self.sort(&text.key(), rows, rows, Ties::Stable)?;
+            let order = self.sort_blocks(&text.key(), &[rows])?;
             self.reusable.push(order);
             let sorted: Vec<Bit> = text.planes().into_iter().map(|plane| graph.forward(order, plane)).collect();
             let places =

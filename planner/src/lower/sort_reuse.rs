@@ -4,7 +4,6 @@
 //! same rows with the same keys, a row's matches are just its own run.
 
 use orq_circuit::{Bit, Order};
-use orq_cost::Ties;
 
 use super::matcher::{Link, Side};
 use super::order::secret_planes;
@@ -15,13 +14,13 @@ impl Lowering<'_> {
     /// Some order in which rows with equal words are adjacent. A sort by a longer key that starts with it will do.
     pub(super) fn gathering_sort(&mut self, word: &[Bit], rows: usize) -> Result<Order> {
         let key = secret_planes(word);
-        self.longer_sort(&key).map_or_else(|| self.sort(&key, rows, rows, Ties::Stable), Ok)
+        self.longer_sort(&key).map_or_else(|| self.sort_blocks(&key, &[rows]), Ok)
     }
 
     /// An earlier sort whose key has these planes on top.
     pub(super) fn longer_sort(&self, key: &[Bit]) -> Option<Order> {
-        let earlier = self.sorts.iter().find(|(longer, _)| !key.is_empty() && longer.ends_with(key));
-        earlier.map(|&(_, order)| order).filter(|_| self.rules.fire(Rule::SortReuse))
+        let earlier = self.sorts.iter().find(|sort| !key.is_empty() && sort.key.ends_with(key));
+        earlier.map(|sort| sort.order).filter(|_| self.rules.fire(Rule::SortReuse))
     }
 
     pub(super) fn self_link(&mut self, [receiver, sender]: &[Side; 2]) -> Result<Option<Link>> {

@@ -5,7 +5,7 @@
 //! keys must be unique among all rows, valid or not, so they are a table's own and it has no padding.
 
 use orq_circuit::{Graph, Input, Op, Order, Part, Vector};
-use orq_cost::{Keep, Route, Ties};
+use orq_cost::{Keep, Route};
 
 use super::matcher::{Cargo, Link, Matcher, Side};
 use super::partial::Partial;
@@ -63,7 +63,7 @@ impl Lowering<'_> {
             .zip(&receiver.word)
             .map(|(&a, &b)| graph.concat(&[(a, sender.rows), (b, receiver.rows)]));
         let word = self.shortened(&Vec::from_iter(both), rows);
-        let order = self.sort(&word, rows, rows, Ties::Stable)?;
+        let order = self.sort_blocks(&word, &[sender.rows, receiver.rows])?;
         self.reusable.push(order);
         let receivers = Keep::Span { start: sender.rows, count: receiver.rows };
         let is_alone = graph.route(order, Route::Backward, receivers, self.run_starts(order, &word, rows));

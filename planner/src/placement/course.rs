@@ -7,15 +7,17 @@ use orq_circuit::{Input, Part};
 use orq_cost::{INPUT_RING_BITS, MAX_ROWS, Operation, Tally};
 
 use super::cut::{Action, Step, Task};
-use super::joint::Builder;
+use super::joint::Sorters;
 use super::lineage::{PADDING, Sources};
 use super::members::{Disclosure, Holders, LivePart};
 use super::site::Site;
 use super::stage::{Joint, Local, Match, Purpose, Stage, Work, derive_alone};
 use crate::explain::Explanation;
+use crate::keys::KeyChecks;
 use crate::limits::MAX_PAIRS;
 use crate::logical::{self, Names};
 use crate::lower::{Delivery, Derived, Lowering};
+use crate::plan::{Builder, Built, Lower, Lowered};
 use crate::rules::{Rule, Rules};
 use crate::{Context, Ending, TableSize};
 
@@ -29,8 +31,7 @@ pub(super) const OPEN_WORK: f64 = 300.0;
 /// A query as steps and the rest.
 #[derive(Clone)]
 pub(super) struct Cut {
-    /// The tables whose keys are first checked across their parts.
-    pub checks: Vec<usize>,
+    pub checks: KeyChecks,
     pub steps: Vec<Step>,
     /// Those that shaped the steps.
     pub rules: Vec<Rule>,
@@ -38,9 +39,14 @@ pub(super) struct Cut {
 }
 
 pub(super) struct Course<'a> {
-    holders: Holders<'a>,
+    pub holders: Holders<'a>,
     pub context: Context<'a>,
-    cut: Cut,
+    pub state: &'a mut Progress,
+}
+
+/// How far the stages of a cut have been planned.
+pub(super) struct Progress {
+    pub cut: Cut,
     /// These three grow with each derived table.
     schema: Schema,
     sizes: Vec<TableSize>,
@@ -84,48 +90,43 @@ impl Stage {
     }
 }
 
-impl<'a> Course<'a> {
-    pub fn new(holders: Holders<'a>, context: Context<'a>, cut: Cut) -> Course<'a> {
-        let (schema, sizes, names) = (holders.schema.clone(), context.tables.to_vec(), cut.rest.names.clone());
-        let (derived, earlier, checked) = Default::default();
-        Course {
-            holders,
-            context,
-            cut,
-            schema,
-            sizes,
-            derived,
-            earlier,
-            checked,
-            names,
+impl Progress {
+    pub fn new(holders: Holders<'_>, cut: Cut) -> Progress {
+        Progress {
+            schema: holders.schema.clone(),
+            sizes: holders.tables.to_vec(),
+            derived: Vec::new(),
+            earlier: Vec::new(),
+            checked: Vec::new(),
+            names: cut.rest.names.clone(),
             opening: Vec::new(),
             planned: 0,
             agent_seconds: 0.0,
+            cut,
         }
     }
+}
 
-    pub fn into_cut(self) -> Cut {
-        self.cut
-    }
-
+impl Course<'_> {
     /// `opened` are the sizes that the stage before has opened.
     pub fn next(&mut self, opened: &[usize]) -> Result<Stage, SqlError> {
-        let mut counts = std::mem::take(&mut self.opening);
+        let mut counts = std::mem::take(&mut self.state.opening);
         counts.extend((counts.is_empty() && !opened.is_empty()).then_some(opened.len()));
-        let (first, mut opened) = (self.sizes.len() - counts.len(), opened.iter());
-        for (size, count) in self.sizes[first..].iter_mut().zip(counts) {
+        let (first, mut opened) = (self.state.sizes.len() - counts.len(), opened.iter());
+        for (size, count) in self.state.sizes[first..].iter_mut().zip(counts) {
             size.rows = opened.by_ref().take(count).sum();
             if size.rows > MAX_ROWS {
                 return Err(SqlError::limit(format!("a step has {} rows, over the limit of {MAX_ROWS}", size.rows)));
             }
         }
-        self.planned += 1;
-        if let Some(&table) = self.cut.checks.get(self.planned - 1) {
-            let (sorts, plan) = self.joint(&mut |lowering| lowering.repeated_keys(table), Ending::Verdict)?;
-            self.checked.push(plan.explanation.clone());
-            return Ok(Stage::Joint(Joint { sorts, plan, purpose: Purpose::Keys(table) }));
+        self.state.planned += 1;
+        if let Some(key) = self.state.cut.checks.opened.get(self.state.planned - 1).cloned() {
+            let (sorts, built) =
+                self.joint(&|lowering| lowering.repeated_key(&key).map(Lowered::from), Ending::Verdict)?;
+            self.state.checked.push(built.plan.explanation.clone());
+            return Ok(Stage::Joint(Joint { sorts, plan: built.plan, purpose: Purpose::Key(key) }));
         }
-        let Some(Step { action, disclosure, .. }) = self.cut.steps.get(self.derived.len()).cloned() else {
+        let Some(Step { action, disclosure, .. }) = self.state.cut.steps.get(self.state.derived.len()).cloned() else {
             return self.result();
         };
         match (action, disclosure) {
@@ -147,26 +148,25 @@ impl<'a> Course<'a> {
     }
 
     pub fn add_table(&mut self, mut derived: Derived, rows: usize, explanation: Explanation) {
-        derived.definition.name = format!("step {}", self.derived.len() + 1);
-        self.schema.tables.push(derived.definition.clone());
-        self.sizes.push(TableSize { rows, ..TableSize::default() });
-        self.derived.push(derived);
-        self.earlier.push(Some(explanation));
+        derived.definition.name = format!("step {}", self.state.derived.len() + 1);
+        self.state.schema.tables.push(derived.definition.clone());
+        self.state.sizes.push(TableSize { rows, ..TableSize::default() });
+        self.state.derived.push(derived);
+        self.state.earlier.push(Some(explanation));
     }
 
     /// The task, each owner's padded rows, and how one of them does it.
     pub fn work(&mut self, task: &Task) -> Result<(Work, Vec<LivePart>, Explanation), SqlError> {
-        let Holders { members, schema, tables, .. } = self.holders;
-        let (max_join_rows, names) = (self.context.options.max_join_rows, self.names.clone());
+        let Holders { members, clear, schema, tables, .. } = self.holders;
+        let (max_join_rows, names) = (self.context.options.max_join_rows, self.state.names.clone());
         // What holds for any subset of all rows holds for each owner's.
         let mut any_subset = tables.to_vec();
         if let Site::Parts(table) = task.site {
             any_subset[table].padded = true;
         }
         let whole = (task.plan.clone(), &task.columns[..]);
-        let (mut derived, after) =
-            derive_alone((schema, &any_subset), members.clear, max_join_rows, names.clone(), whole)?;
-        self.names = after;
+        let (mut derived, after) = derive_alone((schema, &any_subset), clear, max_join_rows, names.clone(), whole)?;
+        self.state.names = after;
         if task.is_partial && matches!(task.site, Site::Parts(_)) {
             derived.forget_keys();
         }
@@ -178,13 +178,13 @@ impl<'a> Course<'a> {
             if let Site::Parts(table) = task.site {
                 own[table] = TableSize { rows, padded, version: 0 };
             }
-            let (plan, (rows, all_valid)) = work.bounded_plan(schema, &own, members.clear)?;
+            let (plan, (rows, all_valid)) = work.bounded_plan(schema, &own, clear)?;
             work.derived.all_valid &= all_valid;
             parts.push(LivePart { agent, rows, padded: false });
             slowest = slowest.filter(|it| it.seconds() >= plan.explanation.seconds()).or(Some(plan.explanation));
         }
         let slowest = slowest.ok_or_else(|| SqlError::new("a local step has no owner"))?;
-        self.agent_seconds += slowest.seconds();
+        self.state.agent_seconds += slowest.seconds();
         let place = Vec::from_iter(parts.iter().map(|part| members.agents[part.agent].as_str())).join(", ");
         Ok((work, parts, slowest.done_at(place, self.context.model.senders())))
     }
@@ -214,7 +214,7 @@ impl<'a> Course<'a> {
             return Err(SqlError::new("a join whose size stays hidden needs a key on one side"));
         }
         let limit = bound.unwrap_or(self.context.options.max_join_rows.unwrap_or(MAX_PAIRS));
-        let mut derived = Derived::joined([&left.derived, &right.derived], ids, &mut self.names);
+        let mut derived = Derived::joined([&left.derived, &right.derived], ids, &mut self.state.names);
         derived.all_valid = !is_padded;
         let (definition, all) = (derived.definition.clone(), (rows[0] + rows[1]) as f64);
 
@@ -222,7 +222,7 @@ impl<'a> Course<'a> {
         let mut relayed = Tally::new(self.context.model.senders());
         relayed.bytes[0] = all as u64 * if is_blind { 48 } else { 16 } + 8 * rows[0].min(rows[1]) as u64;
         relayed.clocks.fill(if is_blind { 6 } else { 4 });
-        self.agent_seconds += all * if is_blind { BLIND_WORK } else { OPEN_WORK } / 1e9;
+        self.state.agent_seconds += all * if is_blind { BLIND_WORK } else { OPEN_WORK } / 1e9;
         let method = if is_blind { "private set intersection" } else { "keys in the open" };
         let mut explanation = ours.matched_with(theirs, method, limit);
         explanation.count_tally(&relayed);
@@ -237,13 +237,11 @@ impl<'a> Course<'a> {
         lower: impl Fn(&mut Lowering<'_>) -> Result<(Delivery, Derived), SqlError>,
         disclosure: Disclosure,
     ) -> Result<Stage, SqlError> {
-        let mut table = None;
-        let mut rows = |lowering: &mut Lowering<'_>| {
+        let rows = |lowering: &mut Lowering<'_>| {
             let (delivery, derived) = lower(lowering)?;
-            table = Some(derived);
-            Ok(delivery)
+            Ok(Lowered { delivery, table: Some(derived) })
         };
-        let (sorts, mut plan) = self.joint(&mut rows, Ending::Deliver)?;
+        let (sorts, Built { mut plan, table, .. }) = self.joint(&rows, Ending::Deliver)?;
         let derived = table.ok_or_else(|| SqlError::new("a stage made no table"))?;
         // Of the planes that were priced as sent, only the first is.
         let unsent = plan.delivery.planes.iter().skip(1).filter(|(bit, _)| bit.as_constant().is_none());
@@ -255,58 +253,75 @@ impl<'a> Course<'a> {
     }
 
     fn result(&mut self) -> Result<Stage, SqlError> {
-        let logical::Query { plan, outputs, selection, .. } = self.cut.rest.clone();
-        let mut deliver = |lowering: &mut Lowering<'_>| lowering.deliver(plan.clone(), &outputs, Some(&selection));
-        let (sorts, plan) = self.joint(&mut deliver, Ending::Deliver)?;
-        let mut plan = self.holders.verdict.seal(plan)?;
+        let logical::Query { plan, outputs, selection, .. } = self.state.cut.rest.clone();
+        let guarded = self.state.cut.checks.guarded.clone();
+        let deliver = |lowering: &mut Lowering<'_>| {
+            guarded.iter().try_for_each(|key| lowering.guard_key(key))?;
+            lowering.deliver(plan.clone(), &outputs, Some(&selection)).map(Lowered::from)
+        };
+        let (sorts, built) = self.joint(&deliver, Ending::Deliver)?;
+        let mut plan = self.holders.verdict.seal(built.plan)?;
+        plan.explanation.show_key_checks();
         // A table that no plan scans has been made all the same.
-        for earlier in self.earlier.iter().flatten().chain(&self.checked) {
+        for earlier in self.state.earlier.iter().flatten().chain(&self.state.checked) {
             plan.explanation.count_stage(earlier);
         }
-        plan.explanation.count_tally(self.context.start);
-        plan.explanation.count_rules(&self.cut.rules);
+        if !self.is_only_stage() {
+            plan.explanation.count_tally(self.context.start);
+        }
+        plan.explanation.count_rules(&self.state.cut.rules);
         Ok(Stage::Joint(Joint { sorts, plan, purpose: Purpose::Result }))
     }
 
-    fn joint(
-        &mut self,
-        lower: &mut dyn FnMut(&mut Lowering<'_>) -> Result<Delivery, SqlError>,
-        ending: Ending,
-    ) -> Result<(Vec<super::AgentSort>, crate::Plan), SqlError> {
+    /// Whether the parties run one plan, and nothing comes before it.
+    fn is_only_stage(&self) -> bool {
+        self.holders.members.agents.is_empty() && self.state.cut.checks.opened.is_empty()
+    }
+
+    fn joint(&mut self, lower: &Lower<'_>, ending: Ending) -> Result<(Vec<super::AgentSort>, Built), SqlError> {
         let (first_derived, rules) = (self.holders.schema.tables.len(), Rules::without(&self.context.options.disabled));
         let sources = |Input { table, part }: Input| -> Sources {
             let column = match part {
                 Part::Valid => PADDING,
                 Part::Null { column } | Part::Plane { column, .. } | Part::Number { column } => column as usize,
             };
-            let Some(step) = (table as usize).checked_sub(first_derived).map(|step| &self.cut.steps[step]) else {
+            let Some(step) = (table as usize).checked_sub(first_derived).map(|step| &self.state.cut.steps[step]) else {
                 return [(table as usize, column)].into();
             };
             let id = column.checked_sub(1).and_then(|place| step.columns.get(place)).map(|&id| id.into());
             step.lineage.behind(&id)
         };
         // One protocol serves all stages, so its start is counted once.
-        let start = Tally::new(self.context.model.senders());
-        let context = Context { tables: &self.sizes, start: &start, ..self.context };
-        let (holders, schema, derived, names) = (self.holders, &self.schema, &self.derived[..], &self.names);
-        let builder = Builder { holders, schema, derived, context: &context, rules: &rules, names, sources: &sources };
-        let (sorts, mut plan, names) = builder.plans(lower, ending)?;
-        self.names = names;
-        for (table, earlier) in self.schema.tables[first_derived..].iter().zip(&mut self.earlier) {
+        let started = Tally::new(self.context.model.senders());
+        let start = if self.is_only_stage() { self.context.start } else { &started };
+        let sorters = Sorters { holders: self.holders, sources: &sources };
+        let builder = Builder {
+            schema: &self.state.schema,
+            derived: &self.state.derived,
+            context: &Context { tables: &self.state.sizes, start, ..self.context },
+            rules: &rules,
+            names: &self.state.names,
+            has_sorter: &|nodes, key| sorters.sorter(nodes, key).is_some(),
+            lower,
+        };
+        let (sorts, mut built) = sorters.plans(&builder, ending)?;
+        self.state.names = std::mem::take(&mut built.names);
+        let plan = &mut built.plan;
+        for (table, earlier) in self.state.schema.tables[first_derived..].iter().zip(&mut self.state.earlier) {
             earlier.take_if(|earlier| plan.explanation.graft(&table.name, earlier));
         }
-        let inputs = sorts.iter().map(|sort| &sort.key).chain([&plan]).flat_map(|plan| plan.program.inputs());
+        let inputs = sorts.iter().map(|sort| &sort.key).chain([&*plan]).flat_map(|plan| plan.program.inputs());
         let bits: f64 = BTreeSet::from_iter(inputs).into_iter().map(|input| self.shared_bits(input)).sum();
         plan.explanation.hold((bits / 8.0) as u64 / self.context.model.components() as u64);
-        self.agent_seconds += bits / 8.0 * self.context.options.network.seconds_per_byte();
-        Ok((sorts, plan))
+        self.state.agent_seconds += bits / 8.0 * self.context.options.network.seconds_per_byte();
+        Ok((sorts, built))
     }
 
     /// About what agents send of one vector.
     fn shared_bits(&self, input: Input) -> f64 {
-        let (table, parts) = (input.table as usize, self.holders.members.parts);
+        let (table, parts) = (input.table as usize, &self.holders.members.parts);
         let rows = match table.checked_sub(parts.len()) {
-            Some(step) => self.sizes[table].rows * usize::from(self.derived[step].from_owners),
+            Some(step) => self.state.sizes[table].rows * usize::from(self.state.derived[step].from_owners),
             None => parts[table].iter().map(|part| part.rows).sum(),
         };
         let width = if matches!(input.part, Part::Number { .. }) { INPUT_RING_BITS } else { 1 };

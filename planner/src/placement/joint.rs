@@ -3,9 +3,12 @@
 //! An agent may sort if it could compute the key itself, which leaks nothing, or if every column that the key depends
 //! on may be shown to it. The second gives Conclave's hybrid join and hybrid aggregation. The key is read off the
 //! graph of gates, so nothing that it depends on can be overlooked.
+//!
+//! Others' keys are shuffled before an agent sees them, since a row's place in its owner's file can tell of columns that
+//! were never shown. Equal keys then come out in a random order, which only some sorts can bear.
 
-use orq_catalog::{Schema, SqlError};
-use orq_circuit::{Bit, Fingerprint, Graph, Input, NodeId, Nodes, Op, Order, Vector};
+use orq_catalog::SqlError;
+use orq_circuit::{Bit, Input, NodeId, Nodes, Op, Order, Vector};
 use orq_cost::{Keep, Operation, Route, Tally, bits_for};
 use orq_policy::Leak;
 use rustc_hash::FxHashSet;
@@ -13,12 +16,9 @@ use rustc_hash::FxHashSet;
 use super::lineage::Sources;
 use super::members::{Disclosure, Holders};
 use super::stage::AgentSort;
-use crate::explain::Explanation;
-use crate::logical::Names;
-use crate::lower::{Delivery, Derived, Lowering, Prices, shallow_rows};
-use crate::rules::Rules;
-use crate::schedule::schedule;
-use crate::{BatchKind, Context, Ending, Plan};
+use crate::lower::FullSort;
+use crate::plan::{Builder, Built, Target};
+use crate::{Batch, BatchKind, Context, Ending};
 
 /// Each takes one more pass of the planner.
 const MAX_AGENT_SORTS: usize = 8;
@@ -27,127 +27,144 @@ const MAX_AGENT_SORTS: usize = 8;
 const AGENT_ROUNDS: u64 = 3;
 const AGENT_WORK: f64 = 150.0;
 
-type Lower<'a> = dyn FnMut(&mut Lowering<'_>) -> Result<Delivery, SqlError> + 'a;
-
-pub(super) struct Builder<'a> {
+/// Finds who may sort by a key.
+pub(super) struct Sorters<'a> {
     pub holders: Holders<'a>,
-    /// With the derived tables.
-    pub schema: &'a Schema,
-    pub derived: &'a [Derived],
-    pub context: &'a Context<'a>,
-    pub rules: &'a Rules,
-    pub names: &'a Names,
+    /// The stored columns behind an input of the stage.
     pub sources: &'a dyn Fn(Input) -> Sources,
 }
 
-/// A plan, its full sorts with their keys, and the names after lowering.
-type Built = (Plan, Vec<(Vec<Bit>, Order)>, Names);
+pub(super) struct Sorter {
+    agent: usize,
+    /// There is none if the agent knows the key already.
+    disclosure: Option<Disclosure>,
+}
 
-impl Builder<'_> {
-    /// Lowers the stage, always to the same graph. With a `key`, the plan computes just that. The permutations in
-    /// `given` exist by the time that it runs, and `extra` are the sorts that agents do.
-    fn build(
-        &self,
-        lower: &mut Lower<'_>,
-        (key, ending): (Option<&[Bit]>, Ending),
-        (given, extra): (&[Fingerprint], &[Order]),
-    ) -> Result<Built, SqlError> {
-        let (context, rules) = (self.context, self.rules);
-        let prices = Prices::new(context, crate::plan::ROUND_SHARES[0]);
-        let graph = Graph::new(shallow_rows(&prices, rules), context.model.summands());
-        let has_sorter = |nodes: &Nodes, key: &[Bit]| self.sorter(nodes, key).is_some();
-        let mut lowering = Lowering::new(&graph, self.schema, context, rules, prices, self.names.clone());
-        (lowering.derived, lowering.has_sorter) = (self.derived, &has_sorter);
-        let mut delivery = lower(&mut lowering)?;
-        if let Some(key) = key {
-            let rows = graph.rows_of(key).unwrap_or(0);
-            delivery = Delivery { planes: key.iter().map(|&bit| (bit, rows)).collect(), ..Delivery::default() };
-        }
-        let (sorts, names, reusable) =
-            (lowering.full_sorts(), lowering.take_names(), [&lowering.reusable, extra].concat());
-        let operators = std::mem::take(&mut lowering.operators);
-        drop(lowering);
-        let outputs = delivery.secret_planes().map(|(id, _)| id).collect();
-        let stored = |name: &Fingerprint| given.contains(name) || (context.stored)(name);
-        let program =
-            schedule(graph.into_nodes(), outputs, ending, &reusable, &Context { stored: &stored, ..*context })?;
-        let explanation = Explanation::new(operators, &program, rules.fired(), context.options.network);
-        Ok((Plan { program, delivery, explanation }, sorts, names))
-    }
+/// What an agent's sort adds to the explanation.
+struct Note {
+    cost: Tally,
+    operator: usize,
+    rows: usize,
+}
 
-    /// The stage's plan, the sorts before it, and the names after it. The plan's explanation counts those sorts.
-    pub fn plans(&self, lower: &mut Lower<'_>, ending: Ending) -> Result<(Vec<AgentSort>, Plan, Names), SqlError> {
-        let (plain, candidates, names) = self.build(lower, (None, ending), (&[], &[]))?;
-        let (program, network) = (&plain.program, self.context.options.network);
-        let (mut sorts, mut given, mut orders, mut costs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (key, order) in candidates {
-            let is_own_batch = |batch: &&crate::Batch| batch.kind == BatchKind::Sort && batch.nodes == [order.id()];
-            let Some(batch) = program.batches.iter().find(is_own_batch) else { continue };
-            let (rows, saved) = (program.nodes.get(order.id()).rows, network.seconds(&batch.cost));
-            let cost = self.agent_cost(rows, key.len());
-            let is_new = !orders.contains(&order) && sorts.len() < MAX_AGENT_SORTS;
-            if !is_new || rows < 2 || key.is_empty() || network.seconds(&cost) >= saved {
+impl Sorters<'_> {
+    /// The stage's plan and the sorts before it. The plan's explanation counts those sorts.
+    pub fn plans(&self, builder: &Builder<'_>, ending: Ending) -> Result<(Vec<AgentSort>, Built), SqlError> {
+        let plain = builder.fastest(ending)?;
+        let program = &plain.plan.program;
+        let network = builder.context.options.network;
+        let mut sorts = Vec::new();
+        let mut notes = Vec::new();
+        let mut given = Vec::new();
+        let mut orders = Vec::new();
+        for FullSort { key, order, .. } in &plain.sorts {
+            let node = program.nodes.get(order.id());
+            if orders.contains(order) || sorts.len() == MAX_AGENT_SORTS || node.rows < 2 || key.is_empty() {
                 continue;
             }
-            let Some((agent, disclosure)) = self.sorter(&program.nodes, &key) else { continue };
-            let Some((name, _)) = self.context.stored_name(&program.nodes, order) else { continue };
-            let (key_plan, ..) = self.build(lower, (Some(&key), Ending::Deliver), (&given, &orders))?;
+            let Some(Sorter { agent, disclosure }) = self.sorter(&program.nodes, key) else { continue };
+            let is_own_batch = |batch: &&Batch| batch.kind == BatchKind::Sort && batch.nodes == [order.id()];
+            let Some(batch) = program.batches.iter().find(is_own_batch) else { continue };
+            let Some((name, _)) = builder.context.stored_name(&program.nodes, *order) else { continue };
+            let blocks = if disclosure.is_some() { common_blocks(&plain.sorts, *order) } else { None };
+            if disclosure.is_some() && blocks.is_none() {
+                continue;
+            }
+            let saved = network.seconds(&batch.cost);
+            let cost = agent_cost(builder.context, node.rows, key.len(), blocks.as_deref());
+            if network.seconds(&cost) >= saved {
+                continue;
+            }
+            let target =
+                Target { ending: Ending::Deliver, key: Some(key), given: &given, agent_sorts: &orders, ..plain.target };
+            let key_plan = builder.build(target)?.plan;
             // The stage computes the key again, except for the permutations that are kept.
-            let is_kept = |it: &&crate::Batch| key_plan.program.stored_name(it.nodes[0]).is_some();
+            let is_kept = |batch: &&Batch| key_plan.program.stored_name(batch.nodes[0]).is_some();
             let kept: f64 = key_plan.program.batches.iter().filter(is_kept).map(|it| network.seconds(&it.cost)).sum();
             if network.seconds(&cost) + key_plan.explanation.seconds() - kept < saved {
-                given.extend(key_plan.program.live_nodes().filter_map(|id| key_plan.program.stored_name(id)));
+                given.extend(key_plan.kept_permutations().into_iter().map(|(name, _)| name));
                 given.push(name);
-                orders.push(order);
-                costs.push((cost, program.nodes.get(order.id()).owner as usize, rows));
-                sorts.push(AgentSort { key: key_plan, agent, name, disclosure });
+                orders.push(*order);
+                notes.push(Note { cost, operator: node.owner as usize, rows: node.rows });
+                sorts.push(AgentSort { key: key_plan, agent, name, disclosure, shuffled_blocks: blocks });
             }
         }
-        let mut plan = if sorts.is_empty() { plain } else { self.build(lower, (None, ending), (&given, &orders))?.0 };
-        for (sort, (cost, operator, rows)) in sorts.iter().zip(costs) {
-            plan.explanation.count_earlier(&sort.key.explanation);
-            plan.explanation.count_tally(&cost);
-            plan.explanation.note_agent_sort(operator, rows, &self.holders.members.agents[sort.agent]);
-            plan.explanation.disclose(sort.disclosure.clone());
+        if sorts.is_empty() {
+            return Ok((sorts, plain));
         }
-        Ok((sorts, plan, names))
-    }
-
-    /// After the masked key is opened: passing it on, and turning the shared order into a permutation.
-    fn agent_cost(&self, rows: usize, key_bits: usize) -> Tally {
-        let (model, planes) = (self.context.model, bits_for(rows) as usize);
-        let mut cost = model.price(&Operation::Move {
-            rows,
-            route: Route::Backward,
-            keep: Keep::all(rows),
-            planes,
-            widths: Vec::new(),
-        });
-        model.charge(&Operation::Deliver(vec![rows; planes]), &mut cost);
-        cost.bytes[0] += (key_bits * rows.div_ceil(8)) as u64;
-        let rounds = cost.rounds() + AGENT_ROUNDS;
-        cost.clocks.fill(rounds);
-        cost.work += rows as f64 * AGENT_WORK;
-        cost
+        let mut built = builder.build(Target { given: &given, agent_sorts: &orders, ..plain.target })?;
+        let explanation = &mut built.plan.explanation;
+        for (sort, note) in sorts.iter().zip(notes) {
+            explanation.count_earlier(&sort.key.explanation);
+            explanation.count_tally(&note.cost);
+            explanation.note_agent_sort(note.operator, note.rows, &self.holders.members.agents[sort.agent]);
+            explanation.disclose(sort.disclosure.clone());
+        }
+        Ok((sorts, built))
     }
 
     /// The agent that may see this key and learns least by it.
-    fn sorter(&self, nodes: &Nodes, key: &[Bit]) -> Option<(usize, Option<Disclosure>)> {
+    pub fn sorter(&self, nodes: &Nodes, key: &[Bit]) -> Option<Sorter> {
+        let agents = &self.holders.members.agents;
+        if agents.is_empty() {
+            return None;
+        }
         let mut stack: Vec<NodeId> = key.iter().map(|bit| bit.id()).collect();
-        let (mut seen, mut sources) = (FxHashSet::default(), Sources::new());
+        let mut seen = FxHashSet::default();
+        let mut sources = Sources::new();
+        let mut is_transient = false;
         while let Some(node) = stack.pop().map(|id| nodes.get(id)) {
             if let Op::Input(input) = node.op {
                 sources.extend((self.sources)(input));
+                is_transient |= self.holders.is_transient(input.table as usize);
             }
             stack.extend(node.args.iter().filter(|&&arg| seen.insert(arg)));
         }
-        let offer = |(agent, name): (usize, &String)| {
+        let mut offers = Vec::new();
+        for (agent, name) in agents.iter().enumerate() {
             let foreign = self.holders.foreign(&sources, name);
-            let permit =
-                || self.holders.permit(Leak::Values, &foreign, std::slice::from_ref(name), "the key of a sort");
-            Some((foreign.len(), agent, if foreign.is_empty() { None } else { Some(permit()?) }))
-        };
-        let offers = self.holders.members.agents.iter().enumerate().filter_map(offer);
-        offers.min_by_key(|(learned, ..)| *learned).map(|(_, agent, disclosure)| (agent, disclosure))
+            if foreign.is_empty() {
+                return Some(Sorter { agent, disclosure: None });
+            }
+            // Sorts of uploaded rows are stored with those that follow from them, so their ties must be repeatable.
+            if is_transient
+                && let Some(disclosure) =
+                    self.holders.permit(Leak::Values, &foreign, std::slice::from_ref(name), "the key of a sort")
+            {
+                offers.push((foreign.len(), Sorter { agent, disclosure: Some(disclosure) }));
+            }
+        }
+        offers.into_iter().min_by_key(|(learned, _)| *learned).map(|(_, sorter)| sorter)
     }
+}
+
+/// The blocks within which every user of this order lets equal keys change places, if there are such.
+fn common_blocks(sorts: &[FullSort], order: Order) -> Option<Vec<usize>> {
+    let mut common: Option<&Vec<usize>> = None;
+    for sort in sorts.iter().filter(|sort| sort.order == order) {
+        let blocks = sort.blocks.as_ref()?;
+        match common {
+            Some(earlier) if blocks.len() == 1 || blocks == earlier => {}
+            Some(earlier) if earlier.len() > 1 => return None,
+            _ => common = Some(blocks),
+        }
+    }
+    common.cloned()
+}
+
+/// The cost besides computing and opening the masked key: one shuffle, passing the key on, and opening the order.
+fn agent_cost(context: &Context<'_>, rows: usize, key_bits: usize, shuffled_blocks: Option<&[usize]>) -> Tally {
+    let order_bits = bits_for(rows) as usize;
+    let (route, planes) = match shuffled_blocks {
+        Some(blocks) => (Route::Forward, key_bits + AgentSort::block_bits(blocks)),
+        None => (Route::Backward, order_bits),
+    };
+    let mut cost =
+        context.model.price(&Operation::Move { rows, route, keep: Keep::all(rows), planes, widths: Vec::new() });
+    context.model.charge(&Operation::Deliver(vec![rows; order_bits]), &mut cost);
+    cost.bytes[0] += (key_bits * rows.div_ceil(8)) as u64;
+    let rounds = cost.rounds() + AGENT_ROUNDS;
+    cost.clocks.fill(rounds);
+    cost.work += rows as f64 * AGENT_WORK;
+    cost
 }

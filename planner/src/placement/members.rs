@@ -1,24 +1,15 @@
 //! Who is online with which rows, and who may learn what.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use orq_cost::CostModel;
 use orq_policy::{ColumnRef, Governance, Leak};
 
 use super::lineage::{PADDING, Sources};
+use crate::OnlineOwners;
 
-/// The public facts about the members that a placement follows from.
-#[derive(Clone, Copy)]
-pub struct Members<'a> {
-    /// The members that are online to work in the clear: owners, and others that a policy trusts.
-    pub agents: &'a [String],
-    /// For each table of the schema, the parts that agents hold. The parties hold its other rows.
-    pub parts: &'a [Vec<LivePart>],
-    /// All others who learn the sizes that a query opens: the parties, a dealer and the analyst.
-    pub onlookers: &'a [String],
-    /// What an agent's work costs.
-    pub clear: &'a (dyn CostModel + 'a),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LivePart {
     pub agent: usize,
     pub rows: usize,
@@ -41,9 +32,9 @@ impl std::fmt::Display for Disclosure {
     }
 }
 
-impl Members<'_> {
+impl OnlineOwners {
     pub(super) fn everyone(&self) -> Vec<String> {
-        let mut names = [self.agents, self.onlookers].concat();
+        let mut names = [&self.agents[..], &self.onlookers].concat();
         names.sort();
         names.dedup();
         names
@@ -53,12 +44,16 @@ impl Members<'_> {
 /// The members, with the tables and what their owners allow.
 #[derive(Clone, Copy)]
 pub(super) struct Holders<'a> {
-    pub members: Members<'a>,
+    pub members: &'a OnlineOwners,
+    /// What an agent's work costs.
+    pub clear: &'a (dyn CostModel + 'a),
     pub schema: &'a orq_catalog::Schema,
     pub tables: &'a [crate::TableSize],
     /// Without it, no leak is allowed.
     pub consent: Option<&'a Governance>,
     pub verdict: &'a crate::Verdict,
+    /// Every disclosure that has been permitted, whether or not the plan makes it.
+    pub permitted: &'a RefCell<BTreeSet<String>>,
 }
 
 impl Holders<'_> {
@@ -89,7 +84,21 @@ impl Holders<'_> {
             let table = &self.schema.tables[table];
             table.columns.get(column).map(|column| format!("{}.{}", table.name, column.name))
         };
-        let about = || format!("{about}, from {}", Vec::from_iter(sources.iter().filter_map(name)).join(", "));
-        (!sources.is_empty() && to.iter().all(allows)).then(|| Disclosure { what, to: to.to_vec(), about: about() })
+        if sources.is_empty() || !to.iter().all(allows) {
+            return None;
+        }
+        let about = format!("{about}, from {}", Vec::from_iter(sources.iter().filter_map(name)).join(", "));
+        let disclosure = Disclosure { what, to: to.to_vec(), about };
+        let printed = disclosure.to_string();
+        if self.members.approved.as_ref().is_some_and(|approved| !approved.contains(&printed)) {
+            return None;
+        }
+        self.permitted.borrow_mut().insert(printed);
+        Some(disclosure)
+    }
+
+    /// Whether the table's rows last only as long as the query: agents hold some, or an earlier stage made it.
+    pub fn is_transient(&self, table: usize) -> bool {
+        self.members.parts.get(table).is_none_or(|parts| !parts.is_empty())
     }
 }

@@ -40,7 +40,7 @@ impl Course<'_> {
             relayed.bytes[0] += (side.key_planes() * side.rows().div_ceil(8) * (agents - 1)) as u64;
         }
         relayed.clocks.fill(ROUNDS);
-        self.agent_seconds += publish.sides.iter().map(Side::rows).sum::<usize>() as f64 * OPEN_WORK / 1e9;
+        self.state.agent_seconds += publish.sides.iter().map(Side::rows).sum::<usize>() as f64 * OPEN_WORK / 1e9;
         explanations[0].count_tally(&relayed);
         explanations[0].disclose(Some(disclosure));
 
@@ -51,7 +51,7 @@ impl Course<'_> {
                 derived.all_valid = true;
                 self.add_table(derived, side.rows(), explanation);
             }
-            self.opening = publish.sides.iter().map(|side| side.parts.len()).collect();
+            self.state.opening = publish.sides.iter().map(|side| side.parts.len()).collect();
             return Ok(Stage::Publish(publish));
         }
         let (derived, bound) = self.joined(shares, &publish.sides)?;
@@ -86,7 +86,7 @@ impl Course<'_> {
                 let bounds = [bound.filter(|_| is_unique), joined.is_unique(&theirs).then(|| side.rows())];
                 bound = bounds.into_iter().flatten().min();
             }
-            joined = Derived::joined([&joined, &side.work.derived], [&theirs, &ours], &mut self.names);
+            joined = Derived::joined([&joined, &side.work.derived], [&theirs, &ours], &mut self.state.names);
         }
         joined.all_valid = true;
         Ok((joined, bound))

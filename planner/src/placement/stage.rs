@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use orq_catalog::{Schema, SqlError, Table, with_deep_stack};
+use orq_catalog::{Schema, SqlError, Table};
 use orq_circuit::{Fingerprint, Input};
 use orq_cost::{CostModel, Network, Tally};
 
@@ -11,7 +11,7 @@ use super::members::{Disclosure, LivePart};
 use crate::logical::{self, Names};
 use crate::lower::{Derived, Lowering, Prices};
 use crate::rules::Rules;
-use crate::{Budget, Context, Ending, Options, Plan, SortChoice, TableRead, TableSize};
+use crate::{Budget, Context, Ending, Options, Plan, SortChoice, TableRead, TableSize, UnverifiedKey};
 
 /// The tables that stages make follow those of the schema, in the order of the stages.
 #[derive(Debug)]
@@ -100,8 +100,8 @@ pub struct Joint {
 
 #[derive(Debug)]
 pub enum Purpose {
-    /// The verdict on this table's keys.
-    Keys(usize),
+    /// The verdict on this key.
+    Key(UnverifiedKey),
     /// The first plane is opened, and the rows where it is set become a table.
     Keep(Table, Disclosure),
     Result,
@@ -115,6 +115,52 @@ pub struct AgentSort {
     pub agent: usize,
     pub name: Fingerprint,
     pub disclosure: Option<Disclosure>,
+    /// If the agent does not know the key, it gets the rows shuffled. Each then bears the number of its block, as the
+    /// key's lowest planes. These are the blocks' lengths.
+    pub shuffled_blocks: Option<Vec<usize>>,
+}
+
+impl AgentSort {
+    /// The planes that number these blocks.
+    pub fn block_bits(blocks: &[usize]) -> usize {
+        blocks.len().next_power_of_two().ilog2() as usize
+    }
+
+    /// The planes that the agent is shown.
+    pub fn shown_planes(&self) -> usize {
+        self.key.delivery.planes.len() + self.shuffled_blocks.as_deref().map_or(0, AgentSort::block_bits)
+    }
+}
+
+impl Stage {
+    /// Adds what the members must agree on to a digest.
+    pub(super) fn digest_into(&self, hasher: &mut blake3::Hasher) {
+        let mut add = |fact: &dyn std::fmt::Debug| _ = hasher.update(format!("{fact:?};").as_bytes());
+        match self {
+            Stage::Local(step) => add(&(&step.work.plan, &step.parts, &step.disclosure)),
+            Stage::Match(step) => {
+                for (part, work) in &step.sides {
+                    add(&(part, &work.plan));
+                }
+                add(&(step.keys, step.is_blind, step.padded_to, step.limit, &step.disclosure));
+            }
+            Stage::Publish(step) => {
+                for side in &step.sides {
+                    add(&(&side.work.plan, &side.parts, side.keys, side.role, &side.on));
+                }
+                add(&(step.joined.is_some(), step.limit, &step.disclosure));
+            }
+            Stage::Joint(joint) => {
+                for sort in &joint.sorts {
+                    add(&(sort.key.digest(), sort.agent, &sort.disclosure, &sort.shuffled_blocks));
+                }
+                if let Purpose::Keep(_, disclosure) = &joint.purpose {
+                    add(disclosure);
+                }
+                add(&joint.plan.digest());
+            }
+        }
+    }
 }
 
 impl Joint {
@@ -182,9 +228,7 @@ impl Work {
     }
 
     pub fn reads(&self) -> Vec<TableRead> {
-        let mut reads = Default::default();
-        with_deep_stack(|| crate::plan::gather_reads(&self.plan, &mut reads));
-        reads.into_iter().map(|(table, columns)| TableRead { table, columns }).collect()
+        crate::prepare::reads_of(&self.plan)
     }
 
     /// The plan on tables with these rows. It delivers every row in its place, in the planes of [`planes_of`].

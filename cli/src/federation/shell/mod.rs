@@ -9,12 +9,10 @@ use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use orq_catalog::{Schema, excerpt};
-use orq_engine::{Engine, Session};
-use orq_party::Client;
+use orq_engine::Session;
 
 use self::input::{Entry, Input};
 use super::analyst_client;
-use super::bar::Bar;
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
 use crate::output::{Format, OutputArgs, Printer, print, sized, tell};
@@ -39,38 +37,35 @@ pub struct ShellArgs {
     source: SourceArgs,
 }
 
-enum Source {
-    Federation(Box<Client>, Bar),
-    Files(Box<Engine>, Progress),
-}
-
 struct Shell {
-    source: Source,
+    session: Box<dyn Session>,
+    schema: Schema,
+    progress: Progress,
     output: OutputArgs,
     timing: bool,
 }
 
 pub fn main(args: ShellArgs) -> Result {
     let is_interactive = std::io::stdin().is_terminal();
-    let source = match args.source.home() {
+    let (schema, mut session): (Schema, Box<dyn Session>) = match args.source.home() {
         Some(home) => {
-            let mut client = analyst_client(home, &args.source.engine.plan)?;
-            is_interactive.then(|| client.catch_interrupts());
-            let bar = Bar::watching(&mut client);
-            Source::Federation(Box::new(client), bar)
+            let client = analyst_client(home, &args.source.engine.plan)?;
+            (client.inner().home().federation().schema().clone(), Box::new(client))
         }
         None => {
-            let mut engine = args.source.local()?;
-            is_interactive.then(|| interrupt::cancel_on_ctrl_c(engine.canceller())).transpose()?;
-            let progress = Progress::watching(&mut engine);
-            Source::Files(Box::new(engine), progress)
+            let engine = args.source.local()?;
+            (engine.schema().clone(), Box::new(engine))
         }
     };
+    if is_interactive {
+        interrupt::cancel_on_ctrl_c(session.canceller())?;
+    }
+    let progress = Progress::watching(&mut *session);
     let output = OutputArgs { format: args.format, output: None, raw: false, stats: None };
-    let mut shell = Shell { source, output, timing: is_interactive };
+    let mut shell = Shell { session, schema, progress, output, timing: is_interactive };
     let history = args.source.home().map(|home| home.join("history"));
     let history = history.or_else(|| Some(std::env::home_dir()?.join(".orq_sql_history")));
-    let mut input = Input::new(shell.schema(), history.filter(|_| is_interactive))?;
+    let mut input = Input::new(&shell.schema, history.filter(|_| is_interactive))?;
     if is_interactive {
         tell("Type \\? for help, and \\q to leave.");
     }
@@ -91,16 +86,9 @@ pub fn main(args: ShellArgs) -> Result {
 }
 
 impl Shell {
-    fn schema(&self) -> &Schema {
-        match &self.source {
-            Source::Federation(client, _) => client.home().federation().schema(),
-            Source::Files(engine, _) => engine.schema(),
-        }
-    }
-
     fn run(&mut self, sql: &str) -> Result {
         let (mut printer, mut started, timing) = (Printer::new(&self.output)?, Instant::now(), self.timing);
-        let mut show = |answer: orq_engine::Answer| -> Result {
+        let show = |answer: orq_engine::Answer| -> Result {
             let seconds = started.elapsed().as_secs_f64();
             printer.answer(&answer)?;
             if timing {
@@ -110,24 +98,14 @@ impl Shell {
             started = Instant::now();
             Ok(())
         };
-        match &mut self.source {
-            Source::Federation(client, bar) => bar.after(client.run_each(sql, |answer| show(bar.after(answer)))),
-            Source::Files(engine, progress) => {
-                let outcome = engine.run_each(sql, |answer| {
-                    progress.clear();
-                    show(answer)
-                });
-                progress.clear();
-                outcome
-            }
-        }
+        self.progress.stream(&mut *self.session, sql, show)
     }
 
     fn command(&mut self, name: &str, argument: &str) -> Result {
         match (name, argument) {
             ("?" | "h" | "help", _) => print(HELP)?,
-            ("d" | "dt", "") => print(&describe::all(self.schema()))?,
-            ("d" | "dt", name) => print(&describe::one(self.schema(), name)?)?,
+            ("d" | "dt", "") => print(&describe::all(&self.schema))?,
+            ("d" | "dt", name) => print(&describe::one(&self.schema, name)?)?,
             ("timing", "" | "on" | "off") => {
                 self.timing = if argument.is_empty() { !self.timing } else { argument == "on" };
                 tell(if self.timing { "timing is on" } else { "timing is off" });

@@ -51,9 +51,9 @@ pub struct Entry {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     Query {
-        /// The whole script.
+        /// The query, with the settings since the one before it. The first release logged the whole script.
         sql: String,
-        /// Counted from 1.
+        /// The query's place in `sql`, counted from 1.
         statement: usize,
         proposal: Option<ProposalId>,
         values: BTreeMap<String, String>,
@@ -62,6 +62,9 @@ pub enum Act {
         /// By column.
         uses: BTreeMap<String, Vec<String>>,
         thresholds: Vec<String>,
+        /// Nothing ran, but owners' agents were asked for their row counts.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        only_explained: bool,
     },
     Upload {
         table: String,

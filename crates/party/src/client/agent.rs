@@ -21,7 +21,7 @@ use super::{Client, Event};
 use crate::link::{Channel, Lane, Lines, POLL, dial};
 use crate::presence::{Brief, Count};
 use crate::wire::Purpose;
-use crate::{Error, ErrorKind, JobId, Result, UploadMode, consent};
+use crate::{Error, ErrorKind, Federation, JobId, Padding, Result, UploadMode};
 
 const REDIAL: Duration = Duration::from_millis(500);
 /// Each query holds its own copy of the rows.
@@ -41,7 +41,10 @@ pub struct AgentSettings {
     pub uploads: Option<UploadMode>,
     /// The rows up to which it fills a table with dummies, by the table's place.
     pub pad: BTreeMap<usize, usize>,
-    /// Each piece of work on its rows seems to take a whole number of these.
+    /// The tables that `pad` does not name show their true row counts, also outside a trial.
+    pub no_pad: bool,
+    /// Each piece of work on its rows seems to take a whole number of these. Zero hides no time, and `None` is a period
+    /// that suits the rows that the agent starts with.
     pub pace: Option<Duration>,
 }
 
@@ -57,12 +60,14 @@ impl AgentSettings {
     }
 
     /// What the others are told of a part with so many rows.
-    fn count(&self, (table, name): (usize, &str), rows: usize) -> Result<Count> {
+    fn count(&self, federation: &Federation, table: usize, rows: usize) -> Result<Count> {
         let pad = self.pad.get(&table).copied();
         if let Some(pad) = pad.filter(|&pad| rows > pad) {
+            let name = &federation.schema.tables[table].name;
             return Err(Error::invalid(format!("{name} has {rows} rows, which is more than --pad {name}={pad}")));
         }
-        Ok(Count { rows: pad.unwrap_or(rows) as u64, padded: pad.is_some() })
+        let total = Padding::of(pad, self.no_pad && pad.is_none())?.total(rows, federation.is_trial);
+        Ok(Count { rows: total.unwrap_or(rows) as u64, padded: total.is_some() })
     }
 }
 
@@ -70,18 +75,24 @@ impl Client {
     /// Serves until [`stop`](Client::stop) is set. It fails only if a source is faulty from the start, or the
     /// parties refuse this member.
     pub fn serve(&self, settings: &AgentSettings) -> Result {
-        let (schema, mut is_enrolled, mut last) = (&self.home.federation.schema, false, None);
+        let federation = &self.home.federation;
+        let schema = &federation.schema;
+        let mut is_enrolled = false;
+        let mut last = None;
+        let mut shown_rows = 0;
         for (&table, path) in &settings.sources {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let (part, notes) = Holding::open(path, (schema, &read), &settings.read, true)?;
-            settings.count((table, &schema.tables[table].name), part.count())?;
+            shown_rows += settings.count(federation, table, part.count())?.rows;
             tracing::info!(table = schema.tables[table].name, rows = part.count(), ?notes, "checked");
         }
         for (&table, frame) in &settings.frames {
             let rows = Snapshot::check_frame(frame.clone(), &schema.tables[table])?;
-            settings.count((table, &schema.tables[table].name), rows)?;
+            shown_rows += settings.count(federation, table, rows)?.rows;
             tracing::info!(table = schema.tables[table].name, rows, "checked");
         }
+        let period = settings.pace.unwrap_or_else(|| Pace::default_period(shown_rows));
+        let settings = &AgentSettings { pace: Some(period).filter(|period| !period.is_zero()), ..settings.clone() };
         let busy = AtomicUsize::new(0);
         thread::scope(|scope| {
             while !self.stop.load(SeqCst) {
@@ -192,7 +203,8 @@ impl Client {
     fn take_part(&self, ticket: JobId, settings: &AgentSettings, channels: &[Channel]) -> Result {
         let (federation, name) = (&self.home.federation, self.home.name());
         let Brief { question, runs, mut basis } = unanimous(channels)?;
-        let (schema, (query, _, options)) = (&federation.schema, question.parse()?);
+        let schema = &federation.schema;
+        let task = self.task_of(&question, runs)?;
         let mut presence = basis.presence.take().ok_or_else(|| Error::failed("the parties name no agents"))?;
         let me = presence
             .agents
@@ -204,9 +216,8 @@ impl Client {
             basis.rules.as_ref().filter(|rules| rules.binds(federation, (name, &tables), settings.policy.as_deref()));
         let rules =
             rules.ok_or_else(|| Error::refused(format!("the agent of {name} has another policy than the parties")))?;
-        let prepared = consent::prepare(schema, &query, &options, Some(rules));
-        let prepared = prepared.map_err(|error| Error::in_sql(&error, &question.sql))?;
-        tracing::info!(%ticket, analyst = rules.analyst(), sql = query.text(), runs, "allowed");
+        let prepared = rules.prepare(&task)?;
+        tracing::info!(%ticket, analyst = rules.analyst(), sql = task.text(), runs, "allowed");
 
         let (mut holdings, mut counts, pace) = (Holdings::new(), Vec::new(), Pace(settings.pace));
         for &table in &tables {
@@ -229,7 +240,7 @@ impl Client {
                     Source::Frame(frame) if runs => hold(Holding::of_frame(frame, (schema, &read))?),
                     Source::Frame(frame) => Snapshot::of_frame(frame, definition, &read.columns)?.rows(),
                 };
-                settings.count((table, &definition.name), rows)
+                settings.count(federation, table, rows)
             });
             // Only a refusal is passed on, and none may tell of the rows.
             counts.push(count.map_err(Error::failed)?);
@@ -244,11 +255,12 @@ impl Client {
             return Ok(());
         }
         basis.presence = Some(presence);
-        basis.place(federation.scheme, (&prepared, &options, &question.sql), |placement| {
-            placement.explanation.disclosures().iter().for_each(|it| tracing::info!(%ticket, "will reveal {it}"));
-            let links = &mut Lines::new(channels, Lane::Requests);
-            Agent { scheme: federation.scheme, placement, me, tables: &holdings, links, pace }.run()
-        })
+        let plan = task.plan(&prepared, basis.inputs(schema)?)?;
+        for disclosure in plan.explanation.disclosures() {
+            tracing::info!(%ticket, "will reveal {disclosure}");
+        }
+        let links = &mut Lines::new(channels, Lane::Requests);
+        Agent { scheme: federation.scheme, plan: &plan, me, tables: &holdings, links, pace }.run()
     }
 }
 

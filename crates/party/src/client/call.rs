@@ -1,7 +1,6 @@
 //! One request, and the parties' replies to it.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -43,7 +42,6 @@ impl<'a> Call<'a> {
 
     /// Dials all parties at once.
     pub(super) fn dial(client: &Client) -> Vec<Result<(usize, Channel)>> {
-        client.interrupted.store(false, SeqCst);
         let start = |party| {
             let (home, runtime) = (client.home.clone(), client.runtime.handle().clone());
             client.runtime.spawn(async move {

@@ -1,16 +1,15 @@
 //! Policies, proposals and the rulings on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orq_policy::{Audience, Policy};
 use orq_runtime::Answer;
 
 use super::call::Call;
-use super::query::Task;
 use super::{Client, Event};
 use crate::basis::Question;
 use crate::consent::{Scope, Template, View, allows_everyone};
-use crate::wire::{Manner, Reply, Request};
+use crate::wire::{Reply, Request};
 use crate::{Deed, Error, ErrorKind, InstalledPolicy, JobId, Proposal, ProposalId, Result, Ruling, Signed};
 
 impl Client {
@@ -63,12 +62,16 @@ impl Client {
         self.enact(&Deed::Policy { text: text.into() }, view)
     }
 
-    /// Signs this owner's ruling on a proposal, which takes the place of its earlier one.
-    pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result {
+    /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Gives the disclosures that an
+    /// approval binds: those of the proposal's [`review`](Client::review).
+    pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result<BTreeSet<String>> {
         let view = self.view()?;
         let proposal = view.docket.proposal(id)?;
-        let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst: proposal.analyst.clone(), ruling };
-        self.enact(&deed, view).map(drop)
+        let leaks = if let Ruling::Approved(_) = ruling { self.review_in(&view, id)?.leaks } else { BTreeSet::new() };
+        let analyst = proposal.analyst.clone();
+        let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
+        self.enact(&deed, view)?;
+        Ok(leaks)
     }
 
     /// Signs and submits the deed, and gives its paper's number. If another paper of this owner takes that number
@@ -139,17 +142,19 @@ impl Client {
         values: BTreeMap<String, String>,
         explains: bool,
     ) -> Result<Answer> {
-        self.answer(&Task { question: self.invoke(proposal, values)?, explains, runs: !explains })
+        let question = Question::of_proposal(proposal, values, &self.options)?;
+        self.answer(&self.task_of(&question, !explains)?, &question)?.read()
     }
 
     /// Like [`detach`](Client::detach).
     pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
-        let (mut call, _) = self.ask(&self.invoke(proposal, values)?, Manner::Detached)?;
-        call.gather(|reply| matches!(reply, Reply::Detached).then_some(())).map(|_| call.job)
+        let question = Question::of_proposal(proposal, values, &self.options)?;
+        self.task_of(&question, true)?;
+        self.start(&question)
     }
 
-    fn invoke(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<Question> {
-        let question = Question::of_proposal(proposal, values, &self.options)?;
-        question.parse().map(|_| question)
+    pub(super) fn task_of(&self, question: &Question, runs: bool) -> Result<orq_query::Task> {
+        let federation = &self.home.federation;
+        question.task(federation.scheme, &federation.schema, &self.budget(), runs)
     }
 }

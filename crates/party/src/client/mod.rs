@@ -7,16 +7,14 @@ mod call;
 mod consent;
 mod query;
 mod review;
-mod stages;
 mod upload;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
-use orq_planner::Options;
+use orq_planner::{Budget, Options};
 use tokio::runtime::Runtime;
 
 pub use self::agent::AgentSettings;
@@ -34,7 +32,6 @@ pub struct Client {
     /// What the analyst chooses of plans. A `SET` changes it.
     pub options: Options,
     listener: Box<dyn Fn(Event) + Send + Sync>,
-    interrupted: Arc<AtomicBool>,
     /// While this is set, requests stop and none begins.
     pub stop: Arc<AtomicBool>,
 }
@@ -77,14 +74,7 @@ pub struct PartyStatus {
 impl Client {
     pub fn new(home: Home) -> Result<Client> {
         let (home, runtime, listener) = (Arc::new(home), link::runtime()?, Box::new(|_| {}));
-        Ok(Client {
-            home,
-            runtime,
-            options: Options::default(),
-            listener,
-            interrupted: Arc::default(),
-            stop: Arc::default(),
-        })
+        Ok(Client { home, runtime, options: Options::default(), listener, stop: Arc::default() })
     }
 
     pub fn home(&self) -> &Home {
@@ -95,21 +85,13 @@ impl Client {
         self.listener = Box::new(listener);
     }
 
-    /// From now on Ctrl-C stops the request that is under way, and not the process.
-    pub fn catch_interrupts(&self) {
-        // The first poll installs the handler. It must be in place before a line editor saves and restores it.
-        _ = self.runtime.block_on(async { tokio::time::timeout(Duration::ZERO, tokio::signal::ctrl_c()).await });
-        let interrupted = self.interrupted.clone();
-        self.runtime.spawn(async move {
-            while tokio::signal::ctrl_c().await.is_ok() {
-                interrupted.store(true, SeqCst);
-            }
-        });
+    fn check_cancelled(&self) -> Result {
+        if self.stop.load(SeqCst) { Err(Error::failed("cancelled")) } else { Ok(()) }
     }
 
-    fn check_cancelled(&self) -> Result {
-        let is_cancelled = self.interrupted.swap(false, SeqCst) || self.stop.load(SeqCst);
-        if is_cancelled { Err(Error::failed("cancelled")) } else { Ok(()) }
+    /// The bounds on this member's own planning.
+    fn budget(&self) -> Budget {
+        Budget::new(orq_runtime::default_memory_limit(), self.stop.clone())
     }
 
     /// Has the parties settle any interrupted change and compare their tables. With `verify` they test every checksum.

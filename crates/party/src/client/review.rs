@@ -1,13 +1,19 @@
 //! What an owner reads before it rules on a proposal. Its own client works this out, from the SQL.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use orq_planner::{Explanation, Plan, Verdict, prepare_under};
+use orq_planner::{Bound, Explanation, Prepared, QueryPlan, Verdict};
 use orq_policy::Governance;
 
 use super::Client;
-use crate::consent::Rules;
+use crate::basis::{Basis, misfit};
+use crate::consent::{Rules, View};
+use crate::presence::{Count, Presence};
 use crate::{Error, Proposal, ProposalId, Result};
+
+/// A review asks no agent for its row count, and prices each live part at this many rows.
+const ASSUMED_LIVE_ROWS: u64 = 100_000;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -19,6 +25,8 @@ pub struct Review {
     pub uses: BTreeMap<String, Vec<String>>,
     /// The names of the result's columns.
     pub result: Vec<String>,
+    /// What members may learn besides the result. An approval allows a run these disclosures and no others.
+    pub leaks: BTreeSet<String>,
     /// Its plan and price if all approve, with no stored permutation. `None` if no approval can allow it.
     pub explanation: Option<Explanation>,
     pub remarks: Vec<String>,
@@ -26,11 +34,32 @@ pub struct Review {
 
 impl Client {
     pub fn review(&self, id: ProposalId) -> Result<Review> {
-        let (view, federation) = (self.view()?, &self.home.federation);
+        self.review_in(&self.view()?, id)
+    }
+
+    /// The basis of a query if every agent that it could use were running.
+    fn with_all_agents(&self, view: &View, prepared: &Prepared, analyst: &str) -> Result<Basis> {
+        let mut live = view.live_parts.clone();
+        live.retain(|(table, _)| prepared.reads.iter().any(|read| read.table == *table));
+        if live.is_empty() {
+            return Ok(view.basis.clone());
+        }
+        let mut agents = prepared.trusted();
+        agents.extend(live.iter().map(|(_, owner)| owner.as_str()));
+        let agents = agents.into_iter().map(String::from).collect();
+        let mut presence = Presence::new(&self.home.federation, analyst, &live, agents)?;
+        for part in &mut presence.parts {
+            part.count = Count { rows: ASSUMED_LIVE_ROWS, padded: !self.home.federation.is_trial };
+        }
+        Ok(Basis { presence: Some(presence), ..view.basis.clone() })
+    }
+
+    pub(super) fn review_in(&self, view: &View, id: ProposalId) -> Result<Review> {
+        let federation = &self.home.federation;
         let (proposal, schema) = (view.docket.proposal(id)?, &federation.schema);
         let (template, in_sql) = (proposal.template(), |error| Error::in_sql(&error, &proposal.sql));
         if view.basis.tables.len() != schema.tables.len() {
-            return Err(Error::failed("the parties' tables are not those of the schema"));
+            return Err(misfit());
         }
         let (tables, mut remarks) = (template.tables(schema)?, Vec::new());
         let standing = (&view.docket, &view.holders, federation.is_trial);
@@ -45,14 +74,17 @@ impl Client {
             }
             rules.as_governance(schema)
         };
-        let judge = |governance: Governance, is_open: bool| -> Result<Verdict> {
+        let prepare = |governance: Governance, is_open: bool| -> Result<Prepared> {
             let (query, options) = template.sample(is_open)?;
-            Ok(prepare_under(schema, &query, &options, Some(governance)).map_err(in_sql)?.verdict)
+            let bound = Bound::new(schema, query.with_budget(self.budget())).map_err(in_sql)?;
+            bound.prepare(&options, Some(governance)).map_err(in_sql)
         };
-        let price = |governance: Governance| -> Result<Plan> {
-            let (query, options) = template.sample(false)?;
-            let prepared = prepare_under(schema, &query, &options, Some(governance)).map_err(in_sql)?;
-            view.basis.plan(federation.scheme, &options, |context| prepared.plan(context)).map_err(in_sql)
+        let judge =
+            |governance: Governance, is_open: bool| -> Result<Verdict> { Ok(prepare(governance, is_open)?.verdict) };
+        let price = |governance: Governance| -> Result<QueryPlan> {
+            let prepared = Arc::new(prepare(governance, false)?);
+            let inputs = self.with_all_agents(view, &prepared, &proposal.analyst)?.inputs(schema)?;
+            prepared.plan(orq_runtime::costs_of(federation.scheme), inputs).map_err(in_sql)
         };
 
         if proposal.schema != federation.schema_digest() {
@@ -79,8 +111,15 @@ impl Client {
             None => "has not decided".into(),
         };
         let owners = rules.over(&tables).map(|(owner, _)| (owner.clone(), stand(owner))).collect();
-        let result = plan.iter().flat_map(|plan| &plan.delivery.columns).map(|column| column.name.clone()).collect();
-        let explanation = plan.ok().map(|plan| plan.explanation);
-        Ok(Review { proposal: proposal.clone(), owners, uses, result, explanation, remarks })
+        let plan = plan.ok();
+        if plan.as_ref().is_some_and(|plan| !plan.inputs().online.agents.is_empty()) {
+            remarks
+                .push(format!("the plan takes every agent to be running, with {ASSUMED_LIVE_ROWS} rows in each part"));
+        }
+        let columns = plan.iter().filter_map(QueryPlan::guessed_result).flat_map(|result| &result.delivery.columns);
+        let result = columns.map(|column| column.name.clone()).collect();
+        let leaks = plan.as_ref().map(|plan| plan.permitted.clone()).unwrap_or_default();
+        let explanation = plan.map(|plan| plan.explanation);
+        Ok(Review { proposal: proposal.clone(), owners, uses, result, leaks, explanation, remarks })
     }
 }

@@ -9,6 +9,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema, closest, excerpt};
@@ -32,7 +33,7 @@ const DEFAULT_MAX_KEY_COLLISIONS: u32 = 10;
 #[derive(Debug)]
 pub struct Federation {
     pub(crate) scheme: Scheme,
-    pub(crate) schema: Schema,
+    pub(crate) schema: Arc<Schema>,
     pub(crate) schema_sql: String,
     /// The parties in their order, then the dealer, then the others.
     pub(crate) members: Vec<Member>,
@@ -190,8 +191,9 @@ impl Federation {
     }
 }
 
-pub(crate) fn parse_schema(sql: &str, text_bytes: u32) -> Result<Schema> {
-    let checked = Schema::parse(sql, text_bytes).and_then(|schema| orq_planner::check_schema(&schema).map(|()| schema));
+pub(crate) fn parse_schema(sql: &str, text_bytes: u32) -> Result<Arc<Schema>> {
+    let checked =
+        Schema::parse(sql, text_bytes).and_then(|schema| orq_planner::check_schema(&schema).map(|()| Arc::new(schema)));
     checked.map_err(|error| {
         let error = Error::in_sql(&error, sql);
         Error::new(error.kind, format!("in the schema: {error}"))

@@ -18,10 +18,11 @@ use serde::{Deserialize, Serialize};
 pub use paper::{Deed, Paper, Signed};
 pub use proposal::{Approval, Decision, Proposal, ProposalId, Ruling};
 pub(crate) use proposal::{Invocation, Template};
-pub(crate) use rules::{Holders, Rules, prepare};
+pub(crate) use rules::{Holders, Rules};
 pub(crate) use scope::{Scope, allows_everyone};
 
 use crate::basis::Basis;
+use crate::presence::LiveParts;
 use crate::{Error, Federation, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +78,7 @@ impl InstalledPolicy {
 pub(crate) struct View {
     pub docket: Docket,
     pub holders: Holders,
+    pub live_parts: LiveParts,
     /// The parties list these, and an owner's copy of `federation.toml` may lack some.
     pub members: BTreeSet<String>,
     pub basis: Basis,
@@ -136,12 +138,15 @@ impl Docket {
                 let scope = Some(present.intersection(signed));
                 self.policies.insert(owner.clone(), InstalledPolicy { serial: due, time, text: text.clone(), scope });
             }
-            Deed::Ruling { proposal: id, digest, analyst, ruling } => {
+            Deed::Ruling { proposal: id, digest, analyst, ruling, leaks } => {
                 let mut proposal = self.proposal(*id)?.clone();
                 if proposal.digest() != *digest || proposal.analyst != *analyst {
                     return Err(Error::refused(format!("{owner} has signed another text than that of proposal {id}")));
                 }
-                proposal.decide(owner, Decision { serial: due, time, ruling: ruling.clone(), runs_used: 0 })?;
+                proposal.decide(
+                    owner,
+                    Decision { serial: due, time, ruling: ruling.clone(), runs_used: 0, leaks: leaks.clone() },
+                )?;
                 self.proposals.insert(*id, proposal);
             }
         }

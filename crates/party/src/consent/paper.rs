@@ -1,5 +1,7 @@
 //! What an owner signs.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ProposalId, Ruling, Scope};
@@ -18,7 +20,15 @@ pub enum Deed {
     /// Takes the place of the owner's earlier policy.
     Policy { text: String },
     /// `digest` is that of the proposal as the owner saw it.
-    Ruling { proposal: ProposalId, digest: Digest, analyst: String, ruling: Ruling },
+    Ruling {
+        proposal: ProposalId,
+        digest: Digest,
+        analyst: String,
+        ruling: Ruling,
+        /// For an approval, the disclosures that the owner was shown. A run makes no others.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        leaks: BTreeSet<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

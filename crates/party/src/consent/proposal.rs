@@ -1,9 +1,10 @@
 //! A query or a template that an analyst asks leave to run, and what each owner has said to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use orq_catalog::{Schema, excerpt};
-use orq_planner::{Argument, Arguments, Options, Query, Script, Statement};
+use orq_planner::{Argument, Arguments, Bound, Options, Query, Script, Statement};
 use serde::{Deserialize, Serialize};
 
 use crate::id::{Digest, Hex};
@@ -43,6 +44,9 @@ pub struct Decision {
     pub time: u64,
     pub ruling: Ruling,
     pub runs_used: u32,
+    /// The only disclosures that an approved run may make.
+    #[serde(default)]
+    pub leaks: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,12 +153,13 @@ impl Template {
     }
 
     /// The tables that it reads. Fails if it is no valid query.
-    pub(crate) fn tables(&self, schema: &Schema) -> Result<Vec<usize>> {
+    pub(crate) fn tables(&self, schema: &Arc<Schema>) -> Result<Vec<usize>> {
         let read = |is_open| {
             let (query, options) = self.sample(is_open)?;
-            let prepared =
-                orq_planner::prepare(schema, &query, &options).map_err(|it| Error::in_sql(&it, &self.sql))?;
-            Ok(prepared.reads.iter().map(|read| read.table).collect())
+            let in_sql = |error| Error::in_sql(&error, &self.sql);
+            let bound = Bound::new(schema, query).map_err(in_sql)?;
+            bound.prepare(&options, None).map_err(in_sql)?;
+            Ok(bound.tables)
         };
         read(true).or_else(|_: Error| read(false))
     }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_catalog::{Schema, SqlError};
-use orq_planner::{Options, Prepared, Query, prepare_under};
+use orq_catalog::{ErrorCode, Schema};
+use orq_planner::Prepared;
 use orq_policy::{Governance, Owner, Policy};
+use orq_query::Task;
 use serde::{Deserialize, Serialize};
 
-use super::{Docket, InstalledPolicy, Proposal};
+use super::{Docket, InstalledPolicy, Proposal, ProposalId, Ruling};
+use crate::{Error, Result};
 
 /// Each owner that has rows, with the places of its tables in the schema.
 pub(crate) type Holders = BTreeMap<String, BTreeSet<usize>>;
@@ -28,6 +30,9 @@ pub(crate) struct Say {
     /// The number of the paper by which it approves this run.
     pub approval: Option<u64>,
     pub waives_thresholds: bool,
+    /// The disclosures that its approval has bound.
+    #[serde(default)]
+    leaks: BTreeSet<String>,
     /// Why it does not approve, if the query is a proposal.
     objection: Option<String>,
 }
@@ -49,11 +54,65 @@ impl Rules {
                 policy: docket.policies.get(owner).cloned(),
                 approval: approval.and(decision).map(|decision| decision.serial),
                 waives_thresholds: approval.is_some_and(|approval| approval.waives_thresholds),
+                leaks: approval.and(decision).map(|decision| decision.leaks.clone()).unwrap_or_default(),
                 objection: (proposal.is_some() && approval.is_none()).then(objection),
             };
             (owner.clone(), say)
         };
         Rules { analyst: analyst.into(), is_trial, owners: holders.iter().map(say).collect() }
+    }
+
+    /// The rules for the same run as they are now. An approval stands until it is taken back, since the run has begun.
+    pub(crate) fn renewed(&self, docket: &Docket, proposal: Option<ProposalId>) -> Rules {
+        let proposal = proposal.and_then(|id| docket.proposals.get(&id));
+        let mut renewed = self.clone();
+        for (owner, say) in &mut renewed.owners {
+            say.policy = docket.policies.get(owner).cloned();
+            if say.approval.is_none() {
+                continue;
+            }
+            let decision = proposal.and_then(|proposal| proposal.decisions.get(owner));
+            match decision.map(|decision| (&decision.ruling, &decision.leaks)) {
+                Some((Ruling::Approved(approval), leaks)) => {
+                    say.waives_thresholds &= approval.waives_thresholds;
+                    say.leaks.retain(|leak| leaks.contains(leak));
+                }
+                _ => {
+                    say.approval = None;
+                    say.waives_thresholds = false;
+                    say.objection = Some("its approval no longer stands".into());
+                }
+            }
+        }
+        renewed
+    }
+
+    /// The disclosures that every approving owner of these tables was shown, or `None` if no owner's approval counts.
+    pub(crate) fn approved_leaks(&self, tables: &[usize]) -> Option<BTreeSet<String>> {
+        let approvers = self.over(tables).filter(|(_, say)| say.approval.is_some());
+        approvers.map(|(_, say)| say.leaks.clone()).reduce(|common, leaks| &common & &leaks)
+    }
+
+    /// Holds the task against the rules.
+    pub(crate) fn prepare(&self, task: &Task) -> Result<Arc<Prepared>> {
+        task.prepare(self.governance(task.schema())).map_err(|error| self.with_remarks(error, task))
+    }
+
+    /// Adds to a policy's refusal where the owners stand.
+    pub(crate) fn with_remarks(&self, mut error: Error, task: &Task) -> Error {
+        if error.code() != ErrorCode::Policy {
+            return error;
+        }
+        for remark in self.remarks(task.schema(), task.tables()) {
+            error.message += &format!("\n  {remark}");
+        }
+        let is_proposed = self.owners.values().any(|say| say.approval.is_some() || say.objection.is_some());
+        if is_proposed {
+            return error;
+        }
+        let proposing = "`orq-sql proposal new` asks the owners to approve a query";
+        let help = error.help().map_or(proposing.into(), |help| format!("{help}\n  help: {proposing}"));
+        error.with_help(help)
     }
 
     /// Those of the owners of these tables.
@@ -85,7 +144,7 @@ impl Rules {
     }
 
     /// `None` where no owner has any rule.
-    fn governance(&self, schema: &Schema) -> Option<Governance> {
+    pub(crate) fn governance(&self, schema: &Schema) -> Option<Governance> {
         let is_open = |say: &Say| self.is_trial && say.policy.is_none();
         (!self.owners.values().all(is_open)).then(|| self.as_governance(schema))
     }
@@ -127,22 +186,4 @@ impl Rules {
         }
         remarks
     }
-}
-
-/// Binds the query and holds it against the rules.
-pub(crate) fn prepare<'a>(
-    schema: &'a Schema,
-    query: &'a Query,
-    options: &Options,
-    rules: Option<&Rules>,
-) -> Result<Prepared<'a>, SqlError> {
-    prepare_under(schema, query, options, rules.and_then(|rules| rules.governance(schema))).map_err(|mut refusal| {
-        let (Some(rules), Ok(free)) = (rules, orq_planner::prepare(schema, query, options)) else { return refusal };
-        let tables = Vec::from_iter(free.reads.iter().map(|read| read.table));
-        rules.remarks(schema, &tables).iter().for_each(|remark| refusal.message += &format!("\n  {remark}"));
-        match rules.owners.values().all(|say| say.approval.is_none() && say.objection.is_none()) {
-            true => refusal.help("`orq-sql proposal new` asks the owners to approve a query"),
-            false => refusal,
-        }
-    })
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
-use crate::wire::{MAX_MESSAGE, decode, encode};
+use crate::wire::{MAX_MESSAGE, MAX_REPLY, decode, encode};
 use crate::{Error, Home, Result};
 
 /// Each direction is a job of the mesh, so that a party can stop an upload and still say why.
@@ -67,7 +67,8 @@ impl Channel {
 
     pub(crate) fn receive<T: DeserializeOwned>(&self, lane: Lane) -> Result<T> {
         let fault = || self.blame(NetError::Protocol { peer: self.peer, fault: "a message is malformed".into() });
-        decode(&self.receive_at_most(lane, MAX_MESSAGE)?).ok_or_else(fault)
+        let limit = if matches!(lane, Lane::Replies) { MAX_REPLY } else { MAX_MESSAGE };
+        decode(&self.receive_at_most(lane, limit)?).ok_or_else(fault)
     }
 
     pub(crate) fn receive_at_most(&self, lane: Lane, limit: usize) -> Result<Vec<u8>> {

@@ -75,6 +75,7 @@ pub(super) fn withdraw(session: &Session<'_>, table: &str) -> Result {
     audit::begin((session, &meeting, &change.snapshot), &[place], Act::Withdrawal { table: table.clone() }, None)?;
     change.commit(&next)?;
     session.node.consent_changed();
+    super::standing::delete_results_of_withdrawn_rows(session, &next.manifest);
     audit::end(session, None)?;
     // The shares are deleted once nothing holds them, which should be before the owner is told.
     drop(next);

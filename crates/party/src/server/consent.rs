@@ -1,6 +1,7 @@
 //! Owners' papers and analysts' proposals, and their hold on a query.
 
-use orq_planner::{Options, Prepared, Query};
+use orq_planner::Verdict;
+use orq_query::Task;
 
 use super::audit;
 use super::change::Change;
@@ -9,7 +10,7 @@ use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::audit::Act;
 use crate::basis::Question;
-use crate::consent::{Deed, Docket, Rules, Template, View, prepare};
+use crate::consent::{Deed, Docket, Rules, Template, View};
 use crate::wire::Reply;
 use crate::{Error, Proposal, ProposalId, Result, Role, Signed};
 
@@ -25,7 +26,15 @@ pub(super) fn view(session: &Session<'_>) -> Result {
     let sees_all = caller.has(Role::Owner) || caller.has(Role::Party);
     docket.proposals.retain(|_, proposal| sees_all || proposal.analyst == caller.name);
     let members = federation.member_names();
-    session.reply_at_length(&View { docket, holders, members, basis: snapshot.basis(federation), time: snapshot.time });
+    let live_parts = manifest.live_parts(&federation.schema, 0..federation.schema.tables.len());
+    session.reply_at_length(&View {
+        docket,
+        holders,
+        live_parts,
+        members,
+        basis: snapshot.basis(federation),
+        time: snapshot.time,
+    });
     Ok(())
 }
 
@@ -101,7 +110,7 @@ pub(super) fn rules(session: &Session<'_>, snapshot: &Snapshot, question: &Quest
         let (id, proposal) = (invocation.proposal, own_proposal(session, &manifest.docket, invocation.proposal)?);
         if proposal.schema != federation.schema_digest() {
             Err(Error::refused(format!("the schema has changed since proposal {id} was made: propose it again")))
-        } else if Question::of_proposal(proposal, invocation.values.clone(), &question.parse()?.2)? != *question {
+        } else if Question::of_proposal(proposal, invocation.values.clone(), &question.options()?)? != *question {
             Err(Error::refused(format!("this is not the query of proposal {id}")))
         } else {
             Ok(proposal)
@@ -111,32 +120,27 @@ pub(super) fn rules(session: &Session<'_>, snapshot: &Snapshot, question: &Quest
     Ok(Rules::of(standing, &session.caller.name, proposal.transpose()?, snapshot.time))
 }
 
-/// Holds a query against the rules, and logs it whatever the verdict. `tables` are those that it would read without rules.
-pub(super) fn judge<'a>(
-    (session, meeting, snapshot): (&Session<'a>, &Meeting<'_>, &Snapshot),
+/// The entry that logs a query, and the tables whose owners may read it. A refused query has an empty verdict.
+pub(super) fn query_entry(
+    task: &Task,
     question: &Question,
-    (query, options): (&'a Query, &Options),
-    tables: &[usize],
-) -> Result<(Rules, Prepared<'a>)> {
-    let (schema, mut tables) = (&session.federation.schema, tables.to_vec());
-    let rules = rules(session, snapshot, question);
-    let prepared = rules.as_ref().map_err(Error::clone).and_then(|rules| {
-        prepare(schema, query, options, Some(rules)).map_err(|error| Error::in_sql(&error, &question.sql))
-    });
-    let verdict = prepared.as_ref().map(|prepared| prepared.verdict.clone()).unwrap_or_default();
-    tables.extend(&verdict.tables);
-    let under = rules.iter().flat_map(|it| it.over(&tables).map(|(owner, say)| (owner.clone(), it.ground(say))));
+    rules: Option<&Rules>,
+    verdict: Verdict,
+) -> (Act, Vec<usize>) {
+    let tables = Vec::from_iter(task.tables().iter().chain(&verdict.tables).copied());
+    let under =
+        rules.iter().flat_map(|rules| rules.over(&tables).map(|(owner, say)| (owner.clone(), rules.ground(say))));
     let act = Act::Query {
         sql: question.sql.clone(),
         statement: question.statement + 1,
         proposal: question.invocation.as_ref().map(|it| it.proposal),
         values: question.invocation.as_ref().map(|it| it.values.clone()).unwrap_or_default(),
         under: under.collect(),
-        uses: verdict.uses_by_name(schema),
+        uses: verdict.uses_by_name(task.schema()),
         thresholds: verdict.notices,
+        only_explained: !task.mode.runs(),
     };
-    audit::begin((session, meeting, snapshot), &tables, act, prepared.as_ref().err())?;
-    Ok((rules?, prepared?))
+    (act, tables)
 }
 
 /// Counts the run against each approval that it stands on, before it starts: a run that is cut short counts too.

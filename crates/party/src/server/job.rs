@@ -1,10 +1,14 @@
 //! The requests that are being served, and how to stop one.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
+use orq_planner::Budget;
 use tokio::sync::Notify;
 
+use crate::wire::Recalled;
 use crate::{Error, ErrorKind, JobId, JobInfo, JobState, Result, lock, units};
 
 /// How many requests a member may have under way, detached ones included.
@@ -18,6 +22,8 @@ pub(super) struct Job {
     started: u64,
     state: Mutex<State>,
     stopped: Notify,
+    /// This is set when the job fails, which stops its planning.
+    has_failed: Arc<AtomicBool>,
 }
 
 struct State {
@@ -27,6 +33,8 @@ struct State {
     detached: bool,
     shielded: bool,
     failure: Option<Error>,
+    /// For a query that has been allowed, this is what it was judged by.
+    query: Option<Arc<Recalled>>,
     /// Each wakes calls that may be blocked on a link.
     alarms: Vec<Alarm>,
 }
@@ -39,6 +47,7 @@ impl Job {
             state.failure.take().filter(|first| first.kind == ErrorKind::Cheating || error.kind != ErrorKind::Cheating);
         let cause = state.failure.insert(earlier.unwrap_or(error)).clone();
         state.alarms.drain(..).for_each(|alarm| alarm(&cause));
+        self.has_failed.store(true, SeqCst);
         self.stopped.notify_one();
         cause
     }
@@ -87,6 +96,19 @@ impl Job {
 
     pub(super) fn is_shielded(&self) -> bool {
         lock(&self.state).shielded
+    }
+
+    /// The bounds on this job's planning.
+    pub(super) fn budget(&self, memory_limit: u64) -> Budget {
+        Budget::new(memory_limit, self.has_failed.clone())
+    }
+
+    pub(super) fn set_query(&self, query: Arc<Recalled>) {
+        lock(&self.state).query = Some(query);
+    }
+
+    pub(super) fn query(&self) -> Option<Arc<Recalled>> {
+        lock(&self.state).query.clone()
     }
 
     pub(super) fn list_as(&self, what: String) {
@@ -144,9 +166,17 @@ impl Jobs {
             detached: false,
             shielded: false,
             failure: None,
+            query: None,
             alarms: vec![],
         };
-        let job = Job { id, member: member.into(), started: units::now(), state: state.into(), stopped: Notify::new() };
+        let job = Job {
+            id,
+            member: member.into(),
+            started: units::now(),
+            state: state.into(),
+            stopped: Notify::new(),
+            has_failed: Arc::default(),
+        };
         Ok(Listed { jobs: self, job: table.running.entry(id).or_insert(Arc::new(job)).clone() })
     }
 

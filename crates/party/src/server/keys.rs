@@ -171,7 +171,7 @@ impl Checker<'_> {
     fn find_repeat(&self, snapshot: &Snapshot, keys: Vec<usize>) -> Result<Finding> {
         let federation = self.session.federation;
         let place = self.comparison.table;
-        let mut schema = federation.schema.clone();
+        let mut schema = federation.schema().clone();
         schema.tables[place].keys = keys.iter().map(|&key| self.table().keys[key].clone()).collect();
 
         let basis = snapshot.basis(federation);

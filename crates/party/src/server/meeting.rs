@@ -1,19 +1,17 @@
 //! The links among the parties and the dealer for one job, and the few steps by which the parties keep in line.
 
-use std::thread::{self, JoinHandle};
-
 use orq_mpc::Protocol;
 use orq_net::{Connection, Mesh, NetError, Stream, StreamId, Watch};
+use orq_query::{Computed, Metrics, Peers};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Node;
 use super::gate::{Gate, Pass};
 use super::job::{JOBS_PER_MEMBER, Job};
 use crate::id::Digest;
 use crate::link::dial;
-use crate::wire::{Effort, MAX_MESSAGE, Purpose, decode, encode};
+use crate::wire::{MAX_MESSAGE, Purpose, decode, encode};
 use crate::{Error, ErrorKind, Federation, JobId, Result};
 
 /// Takes every lock and place in a queue first, which puts jobs in one order at all parties.
@@ -28,12 +26,7 @@ pub(super) struct Meeting<'a> {
     pub federation: &'a Federation,
     job: &'a Job,
     mesh: Mesh,
-    /// Stands in for the analyst, so that a result's share can be sent on or kept.
-    sink: Option<Mesh>,
 }
-
-trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
 
 impl<'a> Meeting<'a> {
     pub(super) fn open(node: &'a Node, job: &'a Job) -> Result<Meeting<'a>> {
@@ -44,15 +37,11 @@ impl<'a> Meeting<'a> {
                 error = job.failure() => Err(error),
             }
         });
-        let mut wires = Vec::from_iter(linked?.into_iter().map(|(peer, it)| (peer, Box::new(it) as Box<dyn Wire>)));
-        let (analyst, (near, far)) = (federation.scheme.members(), tokio::io::duplex(1 << 18));
-        wires.push((analyst, Box::new(near)));
         let watch = Watch { timeout: federation.timeout, one_stream: false, keep: None };
-        let sink = Mesh::watched(analyst, vec![(me, far)], &node.runtime, watch.clone());
-        let mesh = Mesh::watched(me, wires, &node.runtime, watch);
+        let mesh = Mesh::watched(me, linked?, &node.runtime, watch);
         let (aborting, name) = (mesh.clone(), node.home.name().to_owned());
         job.on_failure(move |error| aborting.abort(JOB, &error.to_reason(&name)));
-        Ok(Meeting { federation, job, mesh, sink: Some(sink) })
+        Ok(Meeting { federation, job, mesh })
     }
 
     fn others(&self) -> impl Iterator<Item = usize> {
@@ -136,35 +125,35 @@ impl<'a> Meeting<'a> {
         })
     }
 
-    /// Runs `work` on a fresh protocol. Gives this party's effort too, and at the leader the dealer's.
-    pub(super) fn compute<T>(
-        &self,
-        work: impl FnOnce(&mut dyn Protocol) -> orq_runtime::Result<T>,
-    ) -> Result<(T, Effort, Option<Effort>)> {
+    /// Leaves after a job that went well. A meeting that is only dropped stays open until its job has failed or ended.
+    pub(super) fn close(&self) {
+        self.job.disarm();
+    }
+}
+
+impl Peers for Meeting<'_> {
+    fn agree(&self, what: &str, digest: Digest) -> Result {
+        Meeting::agree(self, what, &digest)
+    }
+
+    fn control(&self) -> Stream {
+        Meeting::control(self)
+    }
+
+    fn compute<T>(&self, work: impl FnOnce(&mut dyn Protocol) -> Result<T>) -> Result<Computed<T>> {
         let scheme = self.federation.scheme;
         let dealer = scheme.dealer().filter(|_| self.is_leader());
-        dealer.map(|dealer| self.send(dealer, &())).transpose()?;
+        if let Some(dealer) = dealer {
+            self.send(dealer, &())?;
+        }
         let mut protocol = scheme.start(self.mesh.stream(COMPUTATION)).map_err(|error| self.fail(error))?;
         let outcome = work(&mut *protocol).map_err(|error| self.fail(error))?;
-        let effort = protocol.counters().into();
+        let metrics = protocol.counters().into();
         // The dealer stops when the protocol is dropped.
         drop(protocol);
-        let dealers = dealer.map(|dealer| self.receive(dealer)).transpose()?;
+        let dealer = dealer.map(|dealer| self.receive(dealer)).transpose()?;
         self.barrier()?;
-        Ok((outcome, effort, dealers))
-    }
-
-    /// Gathers what protocols deliver to the analyst. The thread ends when the meeting has closed.
-    pub(super) fn record(&mut self) -> Result<JoinHandle<Vec<Vec<u8>>>> {
-        let (me, sink) = (self.mesh.me(), self.sink.take().ok_or_else(|| Error::failed("a job has two results"))?);
-        let mut stream = sink.stream(COMPUTATION);
-        let record = move || std::iter::from_fn(|| stream.receive_at_most(me, usize::MAX).ok()).collect();
-        thread::Builder::new().spawn(record).map_err(|why| Error::failed(format!("cannot start a thread: {why}")))
-    }
-
-    /// Leaves after a job that went well. A meeting that is only dropped stays open until its job has failed or ended.
-    pub(super) fn close(self) {
-        self.job.disarm();
+        Ok(Computed { outcome, metrics, dealer })
     }
 }
 
@@ -201,7 +190,7 @@ pub(super) fn deal(node: &Node, id: JobId) {
         let meeting = Meeting::open(node, job)?;
         while meeting.receive::<()>(LEADER).is_ok() {
             let counters = federation.scheme.deal(meeting.mesh.stream(COMPUTATION)).map_err(|it| meeting.fail(it))?;
-            meeting.send(LEADER, &Effort::from(counters))?;
+            meeting.send(LEADER, &Metrics::from(counters))?;
             tracing::info!(job = %id, bytes_sent = counters.bytes_sent, "dealt");
         }
         // The others may still be at work, and take a closed link for a fault.

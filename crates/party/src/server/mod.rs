@@ -1,12 +1,12 @@
 //! A party's or the dealer's process. Tokio answers calls and moves bytes, and each request has its own threads.
 
-mod admission;
 mod agents;
 mod audit;
 mod blocks;
 mod change;
 mod consent;
 mod gate;
+mod host;
 mod index;
 mod inquiry;
 mod job;
@@ -21,7 +21,7 @@ mod run;
 mod session;
 mod settings;
 mod snapshot;
-mod stages;
+mod standing;
 mod unread;
 mod upload;
 
@@ -174,6 +174,7 @@ impl Node {
     fn consent_changed(&self) {
         let Some(party) = &self.party else { return };
         let manifest = party.store.tables().manifest;
+        standing::stop_lapsed_queries(self, &manifest);
         for (job, refusal) in party.comparisons.lapsed(&self.home.federation, &manifest) {
             if let Some(job) = self.jobs.get(job) {
                 job.fail(refusal);

@@ -1,22 +1,24 @@
 //! An analyst's requests: a query, and the fetch of a detached one.
 
-use orq_runtime::{Stats, Stopwatch};
+use orq_query::{Admitted, Report, Resources, Task};
 
-use super::admission::{Admitted, Work, admit};
+use super::audit;
+use super::host::ServerHost;
 use super::meeting::Meeting;
-use super::run::run;
+use super::run::Run;
 use super::session::Session;
+use super::standing::{self, Phase};
 use crate::basis::Question;
-use crate::id::Hex;
-use crate::link::POLL;
-use crate::wire::{Effort, Finished, Manner, Recalled, Reply, Report};
+use crate::link::{Lane, Lines, POLL};
+use crate::wire::{Finished, Manner, Recalled, Reply};
 use crate::{Error, JobId, JobInfo, JobState, Result, lock};
 
 /// How many results of one analyst a party keeps.
 const KEPT_RESULTS: usize = 100;
 
 pub(super) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> Result {
-    let (job, results, stopwatch) = (session.job, &session.party.store.results, Stopwatch::start());
+    let Session { federation, job, party, .. } = *session;
+    let results = &party.store.results;
     let meeting = Meeting::open(session.node, job)?;
     let kept = || results.list().iter().filter(|kept| kept.info.member == job.member).count();
     if manner == Manner::Detached && kept() >= KEPT_RESULTS {
@@ -25,59 +27,71 @@ pub(super) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> 
             job.member
         )));
     }
-    let Some(admitted) = admit(session, &meeting, &question, manner)? else { return Ok(()) };
+    let runs = manner != Manner::Explain;
+    let budget = job.budget(party.memory_limit);
+    let task = question.task(federation.scheme, &federation.schema, &budget, runs)?;
+    if runs {
+        job.list_as(orq_catalog::excerpt(&task.text()));
+    }
+    let mut host = ServerHost::new(session, &meeting, &question, manner, &task)?;
+    if !runs {
+        // The analyst makes the plan from the basis that it has been sent.
+        return orq_query::judge(&task, &mut host).map(drop);
+    }
+    let admitted = orq_query::admit(&task, &meeting, &mut host)?;
     if manner == Manner::Attached {
-        let (report, share) = answer(session, meeting, &question, &admitted, &stopwatch)?;
-        return deliver(session, report, share);
+        let (report, share) = answer(&task, &admitted, &host)?;
+        return deliver(session, &host.recalled(), report, share);
     }
 
     job.detach();
     session.reply(Reply::Detached);
-    let (federation, info) = (session.federation, job.info().ok_or_else(|| Error::failed("the job is not listed"))?);
-    let (schema_sql, text_bytes) = (federation.schema_sql.clone(), federation.schema.text_bytes);
-    let recalled = Recalled { question: question.clone(), schema_sql, text_bytes, basis: admitted.basis.clone() };
-    let outcome = answer(session, meeting, &question, &admitted, &stopwatch).and_then(|(report, share)| {
-        results.keep(JobInfo { state: JobState::Done, ..info.clone() }, Ok(Finished { recalled, report }), &share)
-    });
-    let outcome = outcome.map_err(|error| job.fail(error));
-    outcome.inspect_err(|error| _ = results.keep(JobInfo { state: JobState::Failed, ..info }, Err(error.clone()), &[]))
+    let info = job.info().ok_or_else(|| Error::failed("the job is not listed"))?;
+    let (report, share) = match answer(&task, &admitted, &host) {
+        Ok(answer) => answer,
+        Err(error) => {
+            let cause = job.fail(error);
+            _ = results.keep(JobInfo { state: JobState::Failed, ..info }, Err(cause.clone()), &[]);
+            return Err(cause);
+        }
+    };
+    results.keep(
+        JobInfo { state: JobState::Done, ..info },
+        Ok(Finished { recalled: host.recalled(), report }),
+        &share,
+    )?;
+    // A withdrawal that came while the result was written has failed the job, and has not seen the result.
+    if let Err(error) = job.check()
+        && error.kind() == crate::ErrorKind::Refused
+    {
+        results.remove(job.id);
+        return Err(error);
+    }
+    Ok(())
 }
 
-fn answer(
-    session: &Session<'_>,
-    mut meeting: Meeting<'_>,
-    question: &Question,
-    admitted @ Admitted { work, snapshot, tables, .. }: &Admitted,
-    stopwatch: &Stopwatch,
-) -> Result<(Report, Vec<Vec<u8>>)> {
-    let recording = meeting.record()?;
-    let ((outcome, plan, staged), memory, permutations) = match work {
-        Work::Plan(plan, memory) => {
-            let outcome = run(session, &meeting, snapshot, (plan, *memory))?;
-            ((outcome, Hex(plan.digest()), Default::default()), Some(*memory), Some(plan.program.loaded().count()))
-        }
-        Work::Stages(agents) => (super::stages::run((session, &meeting), question, admitted, agents)?, None, None),
-    };
+fn answer(task: &Task, admitted: &Admitted, host: &ServerHost<'_>) -> Result<(Report, Vec<u8>)> {
+    let ServerHost { session, meeting, .. } = *host;
+    let plan = admitted.plan();
+    let run = Run::new(session, meeting, &host.snapshot);
+    let resources = Resources { store: &run, agents: &mut Lines::new(&host.agents, Lane::Replies), watcher: &run };
+    let outcome = orq_query::run(task, admitted, meeting, host, resources);
+    host.count_collision()?;
+    let (mut report, share) = outcome?;
     meeting.close();
-    let share = recording.join().map_err(|_| Error::failed("the share of the result was lost"))?;
-    super::audit::end(session, None)?;
-    session.party.store.publish(outcome.built);
-    let mut times = Stats::default();
-    stopwatch.add_to(&mut times);
-    let effort @ Effort { bytes_sent, rounds, .. } = outcome.effort;
+    if let Some(result) = plan.guessed_result() {
+        audit::will_reveal_result(session, result);
+    }
+    session.job.check()?;
+    audit::end(session, None)?;
+    session.party.store.publish(run.into_built());
+
+    let orq_query::Metrics { bytes_sent, rounds, .. } = report.metrics;
+    let memory = plan.explanation.memory();
+    let permutations = plan.guessed_result().map(|result| result.program.loaded().count());
     tracing::info!(job = %session.job.id, bytes_sent, rounds, memory, permutations, "computed");
     let mut uncounted = lock(&session.party.uncounted);
-    let report = Report {
-        plan,
-        messages: share.len(),
-        effort,
-        dealer: outcome.dealer,
-        seconds: times.seconds,
-        cpu_seconds: times.cpu_seconds,
-        sharing_bytes: tables.iter().filter_map(|table| uncounted.remove(table)).sum::<u64>() + staged.received,
-        batches: outcome.execution.batches,
-        staged,
-    };
+    report.sharing_bytes += plan.reads.iter().filter_map(|read| uncounted.remove(&read.table)).sum::<u64>();
     Ok((report, share))
 }
 
@@ -93,15 +107,18 @@ pub(super) fn fetch(session: &Session<'_>, id: JobId) -> Result {
     let kept = kept.ok_or_else(|| {
         let me = session.node.home.name();
         Error::invalid(format!("{me} has no result {id} of {caller}: `orq-sql jobs` lists those that can be fetched"))
+            .with_help("a result is deleted when it expires, and when an owner withdraws rows that it was made from")
     })?;
-    let (Finished { recalled, report }, share) = kept.read()?;
-    session.reply(Reply::Recalled(Box::new(recalled)));
-    deliver(session, report, share)
+    let Finished { recalled, report } = kept.finished()?;
+    let share = kept.share()?;
+    session.reply(Reply::Recalled(Box::new(recalled.clone())));
+    deliver(session, &recalled, report, share)
 }
 
-fn deliver(session: &Session<'_>, report: Report, share: Vec<Vec<u8>>) -> Result {
-    let bytes = share.iter().map(|message| message.len() as u64).sum();
-    session.party.unread.add(&session.caller.name, bytes, session.channel.life.clone())?;
-    session.reply_with(Reply::Answered(report), share);
+/// The one way by which a result leaves a party.
+fn deliver(session: &Session<'_>, query: &Recalled, report: Report, share: Vec<u8>) -> Result {
+    standing::check(session.federation, &session.party.store.tables().manifest, query, Phase::Computed)?;
+    session.party.unread.add(&session.caller.name, share.len() as u64, session.channel.life.clone())?;
+    session.reply_with(Reply::Answered(report), vec![share]);
     Ok(())
 }

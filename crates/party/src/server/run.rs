@@ -6,6 +6,7 @@ use std::time::Instant;
 use orq_circuit::Fingerprint;
 use orq_mpc::{Permutation, SharedInput};
 use orq_planner::Plan;
+use orq_query::Peers;
 use orq_runtime::{Execution, Piece, Store, Watcher, execute};
 
 use super::meeting::Meeting;
@@ -13,17 +14,15 @@ use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::id::Hex;
 use crate::store::{Folder, Part, StoredPermutation};
-use crate::wire::Effort;
 use crate::{Error, JobState, Result, lock};
 
 pub(super) struct Outcome {
     pub execution: Execution,
-    pub effort: Effort,
-    pub dealer: Option<Effort>,
     /// On disk, and not yet published.
     pub built: Vec<StoredPermutation>,
 }
 
+/// Runs a plan that no analyst wrote, such as an index.
 pub(super) fn run(
     session: &Session<'_>,
     meeting: &Meeting<'_>,
@@ -35,9 +34,8 @@ pub(super) fn run(
     let _memory = meeting.enter(&session.party.memory, memory, snapshot.basis(federation).memory_limit.0)?;
     let run = Run::new(session, meeting, snapshot);
     run.progress(0.0, plan.explanation.seconds());
-    let analyst = federation.scheme.members();
-    let (execution, effort, dealer) = meeting.compute(|protocol| execute(plan, protocol, &run, analyst, &run))?;
-    Ok(Outcome { execution, effort, dealer, built: run.into_built() })
+    let execution = meeting.compute(|protocol| execute(plan, protocol, &run, &run))?.outcome;
+    Ok(Outcome { execution, built: run.into_built() })
 }
 
 /// Reads one piece of an upload, and tests its checksum.

@@ -55,6 +55,7 @@ impl Snapshot {
         if pending.is_some() {
             let commits = pending == Some(settled);
             if commits { store.commit() } else { store.discard_pending() }?;
+            session.node.consent_changed();
             tracing::info!(committed = commits, "settled an interrupted change");
         }
 
@@ -104,6 +105,8 @@ impl Snapshot {
             memory_limit: self.memory_limit.clone(),
             rules: None,
             presence: None,
+            unverified_keys: Vec::new(),
+            absent_owners: BTreeMap::new(),
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::table_digest;
 use crate::consent::{Docket, Holders};
 use crate::id::{Digest, Id};
+use crate::presence::LiveParts;
 use crate::{Federation, Role};
 
 /// A field that a release does not know could be a rule that it would not keep, so it refuses the store.
@@ -144,6 +145,16 @@ impl Manifest {
             holders.entry(upload.owner.clone()).or_default().extend(schema.table(table).map(|(place, _)| place));
         }
         holders
+    }
+
+    /// The parts of these tables that agents hold.
+    pub(crate) fn live_parts(&self, schema: &orq_catalog::Schema, tables: impl Iterator<Item = usize>) -> LiveParts {
+        let mut parts = LiveParts::new();
+        for table in tables {
+            let live = self.uploads(&schema.tables[table].name).iter().filter(|upload| upload.live);
+            parts.extend(live.map(|upload| (table, upload.owner.clone())));
+        }
+        parts
     }
 
     /// Changes whenever the table's rows do.

@@ -13,6 +13,7 @@ use crate::wire::Finished;
 use crate::{JobId, JobInfo, Result, lock, units};
 
 const RECORD: &str = "record";
+const SHARE: &str = "0";
 
 pub(crate) struct Results {
     parent: Sealed,
@@ -73,9 +74,11 @@ impl Results {
         lock(&self.state).clocks = Some(Clocks { earlier, later, read_at: Instant::now() });
     }
 
-    pub(crate) fn keep(&self, info: JobInfo, outcome: Result<Finished>, share: &[Vec<u8>]) -> Result {
+    pub(crate) fn keep(&self, info: JobInfo, outcome: Result<Finished>, share: &[u8]) -> Result {
         let folder = Folder::create(&self.parent, &info.id.to_string())?;
-        share.iter().enumerate().try_for_each(|(place, message)| folder.file(&place.to_string()).write(message))?;
+        if outcome.is_ok() {
+            folder.file(SHARE).write(share)?;
+        }
         let clocks = lock(&self.state).clocks;
         let ended = clocks.map_or_else(units::now, |clocks| clocks.advanced(clocks.later));
         let record = Record { info, ended, outcome };
@@ -135,9 +138,11 @@ impl Clocks {
 
 impl Kept {
     /// The error is the query's own, if it failed.
-    pub(crate) fn read(&self) -> Result<(Finished, Vec<Vec<u8>>)> {
-        let finished = self.folder.file(RECORD).read_json::<Record>()?.outcome?;
-        let share = (0..finished.report.messages).map(|place| self.folder.file(&place.to_string()).read());
-        share.collect::<Result<_>>().map(|share| (finished, share))
+    pub(crate) fn finished(&self) -> Result<Finished> {
+        self.folder.file(RECORD).read_json::<Record>()?.outcome
+    }
+
+    pub(crate) fn share(&self) -> Result<Vec<u8>> {
+        self.folder.file(SHARE).read()
     }
 }

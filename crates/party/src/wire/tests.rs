@@ -10,7 +10,8 @@ use super::*;
 fn decode_as_everything(bytes: &[u8]) {
     _ = (decode::<Greeting>(bytes), decode::<Hello>(bytes), decode::<Reply>(bytes), decode::<crate::Result>(bytes));
     if let Some(Envelope { request: Request::Query(question, _), .. }) = decode(bytes) {
-        _ = question.parse();
+        let schema = crate::config::parse_schema("CREATE TABLE t (a INTEGER)", 8).unwrap();
+        _ = question.task(orq_mpc::Scheme::Rep3, &schema, &Default::default(), true);
     }
 }
 

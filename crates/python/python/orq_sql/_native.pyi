@@ -43,7 +43,13 @@ class Owner:
         self, table: str, blocks: tuple[int, bool, int], mode: str | None, delegate: Callable[[bytes], list[str]]
     ) -> int: ...
     def serve(
-        self, frames: dict[str, Any], policy: str | None, mode: str | None, pad: dict[str, int], pace: float | None
+        self,
+        frames: dict[str, Any],
+        policy: str | None,
+        mode: str | None,
+        pad: dict[str, int],
+        no_pad: bool,
+        pace: float | None,
     ) -> None: ...
     def has_started(self) -> bool: ...
     def cancel(self) -> None: ...

@@ -22,7 +22,7 @@ class Agent:
     """Serves DataFrames as this owner's parts of tables, from threads of its own, until it is closed.
 
     It returns once it has checked the rows and the parties have listed them. `policy` is a text, or the `Path` of a
-    file. With `mode`, `pad` (rows by table) and `pace` (seconds), it works as the options of `orq-sql owner` do. Its
+    file. With `mode`, `pad` (rows by table), `no_pad` and `pace` (seconds), it works as `orq-sql owner` does. Its
     log is the logger `orq_sql`.
     """
 
@@ -35,6 +35,7 @@ class Agent:
         mode: Mode = None,
         pad: Mapping[str, int] | None = None,
         pace: float | None = None,
+        no_pad: bool = False,
     ) -> None:
         self._owner = owner = _native.Owner(home)
         text = None if policy is None else text_of(policy)
@@ -42,7 +43,7 @@ class Agent:
         parts = {table: Rows(owner, table, frame) for table, frame in tables.items()}
         Calls().make(owner.reach, owner.cancel)
         self._frames = {table: Frame(rows) for table, rows in parts.items()}
-        self._serving = start(lambda: owner.serve(self._frames, text, mode, totals, pace))
+        self._serving = start(lambda: owner.serve(self._frames, text, mode, totals, no_pad, pace))
         try:
             while not owner.has_started():
                 self._watch()

@@ -1,0 +1,107 @@
+//! How owners' rows reach the parties: as columns that the parties keep, or through agents for one query.
+
+use std::thread;
+
+use orq_mpc::{InputCheck, SharedInput};
+use orq_net::{Stream, framed_length};
+use orq_owner::{Agent, Holdings, Links, Pace};
+use orq_planner::QueryPlan;
+use orq_query::Peers;
+use orq_runtime::{Watcher, share};
+
+use super::ledger::Load;
+use super::{Node, OwnParts, PeerGroup};
+use crate::{Error, Result};
+
+impl Node {
+    /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that came to this party.
+    pub(super) fn load(&mut self, group: &PeerGroup, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
+        let scheme = self.membership.scheme;
+        let is_party = self.membership.is_party(self.me);
+        let loads = self.ledger.loads(&self.membership, plan);
+        let mut stream = group.shares();
+        let mut check = InputCheck::new(scheme, self.me);
+        let mut received = 0;
+        for &Load { member, part, place, piece } in &loads {
+            let mut mine = None;
+            if member == self.me {
+                let holding = own.get(&(part.table, part.owner.clone()));
+                let data = holding.ok_or_else(|| Error::failed("an owner has not opened its table"))?.rows(&[])?;
+                for (party, input) in share(scheme, &data, piece, part.rows())?.into_iter().enumerate() {
+                    if party == self.me {
+                        mine = Some(input);
+                    } else {
+                        stream.send(party, input.into_bytes())?;
+                    }
+                }
+            } else if is_party {
+                let form = piece.form(&self.membership.schema.tables[part.table]);
+                let length = SharedInput::byte_length(scheme, self.me, part.rows(), form).unwrap_or(0);
+                received += framed_length(length);
+                mine =
+                    Some(SharedInput::from_bytes(scheme, self.me, part.rows(), form, stream.receive(member, length)?)?);
+            }
+            if let Some(input) = mine {
+                check.add(&input);
+                self.store.insert(part.table, place, piece, input);
+            }
+        }
+        if is_party && !loads.is_empty() {
+            check.finish(&mut group.control())?;
+        }
+        Ok(received)
+    }
+
+    /// Plays every agent of the plan, each on a thread of its own.
+    pub(super) fn play_agents(&self, group: &PeerGroup, plan: &QueryPlan, own: &OwnParts) -> Result {
+        let scheme = self.membership.scheme;
+        let play = |me: usize, name: &String| {
+            let parts = own.iter().filter(|((_, owner), _)| owner == name);
+            let tables = Holdings::from_iter(parts.map(|((table, _), holding)| (*table, holding.clone())));
+            let links = &mut ToParties(group.agent(me));
+            // The others must hear of a panic too, or they would wait for ever.
+            let agent = std::panic::AssertUnwindSafe(|| {
+                Agent { scheme, plan, me, tables: &tables, links, pace: Pace::default() }.run()
+            });
+            let outcome = std::panic::catch_unwind(agent)
+                .unwrap_or_else(|_| Err(Error::failed("an owner met an internal fault")));
+            if let Err(error) = &outcome {
+                group.failed(error);
+            }
+            outcome
+        };
+        thread::scope(|scope| {
+            let agents = plan.inputs().online.agents.iter().enumerate();
+            let threads = Vec::from_iter(agents.map(|(me, name)| scope.spawn(move || play(me, name))));
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
+        })
+    }
+}
+
+/// A party's streams to the agents, which all run at one node.
+pub(super) struct ToAgents {
+    pub streams: Vec<Stream>,
+    pub node: usize,
+}
+
+impl Links for ToAgents {
+    fn send(&mut self, peer: usize, message: Vec<u8>) -> Result {
+        Ok(self.streams[peer].send(self.node, message)?)
+    }
+
+    fn receive(&mut self, peer: usize, length: usize) -> Result<Vec<u8>> {
+        Ok(self.streams[peer].receive(self.node, length)?)
+    }
+}
+
+struct ToParties(Stream);
+
+impl Links for ToParties {
+    fn send(&mut self, peer: usize, message: Vec<u8>) -> Result {
+        Ok(self.0.send(peer, message)?)
+    }
+
+    fn receive(&mut self, peer: usize, length: usize) -> Result<Vec<u8>> {
+        Ok(self.0.receive(peer, length)?)
+    }
+}
