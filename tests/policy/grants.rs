@@ -53,6 +53,40 @@ fn an_order_is_no_way_to_measure() {
 }
 
 #[test]
+fn one_tables_order_picks_no_rows_of_another() {
+    let policy = grant("claims.cost", "sum") + &grant("people.age", "order");
+    let mut engine = study(Scheme::Clear, Some(&(policy + &grant("people.id claims.patient", "join"))));
+    // The youngest has the claims 0, 18, 36 and 54.
+    let youngest = format!("SELECT sum(cost) FROM (SELECT cost {JOINED} ORDER BY age LIMIT 4) t");
+    assert_eq!(rows(&mut engine, &youngest), ["508"]);
+    for picked in [
+        "(SELECT cost FROM claims, people ORDER BY age LIMIT 1) t",
+        "(SELECT cost, row_number() OVER (ORDER BY age) AS n FROM claims, people) t WHERE n = 1",
+    ] {
+        let sql = format!("SELECT sum(cost) FROM {picked}");
+        assert_refused(&mut engine, &sql, "claims.cost: analyst has no grant to order");
+    }
+}
+
+#[test]
+fn a_column_that_may_be_selected_is_no_key_for_others() {
+    let policy = grant("claims.cost", "sum") + &grant("claims.patient people.id", "select join");
+    let mut engine = study(Scheme::Clear, Some(&policy));
+    assert_eq!(rows(&mut engine, "SELECT DISTINCT patient FROM claims ORDER BY patient").len(), 19);
+    // All that is read of `people` may be selected, so its owners ask for no more.
+    assert_eq!(rows(&mut engine, "SELECT (SELECT sum(cost) FROM claims WHERE patient = id) FROM people").len(), 20);
+    let joined = |patients: &str| format!("SELECT sum(cost) FROM claims JOIN ({patients}) d (p) ON patient = p");
+    for sql in [
+        "SELECT (SELECT sum(cost) FROM claims b WHERE b.patient = a.patient) FROM claims a",
+        &(joined("SELECT DISTINCT patient FROM claims") + " GROUP BY p"),
+    ] {
+        assert_refused(&mut engine, sql, "claims.patient: analyst has no grant to group");
+    }
+    let one = joined("SELECT DISTINCT patient FROM claims LIMIT 1");
+    assert_refused(&mut engine, &one, "claims.cost: analyst has no grant to order");
+}
+
+#[test]
 fn what_is_granted_has_its_usual_answer() {
     let (mut governed, mut free) = (study(Scheme::Clear, Some(&study_grants())), study(Scheme::Clear, None));
     for sql in [

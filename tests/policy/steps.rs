@@ -3,6 +3,9 @@
 use super::staff::staff;
 use super::{assert_refused, assert_usual, every_use, grant, rows, threshold};
 
+/// Zero and one, neither of which is written as a value.
+const SWITCH: &str = "(SELECT row_number() OVER () - 1 AS k FROM (VALUES (1), (1)) v (x)) s";
+
 #[test]
 fn only_exact_arithmetic_is_free_under_a_sum() {
     let mut engine = staff(Some(&grant("staff.pay staff.cents staff.bonus", "sum avg")));
@@ -27,6 +30,40 @@ fn only_exact_arithmetic_is_free_under_a_sum() {
         let wanted = format!("staff.{column}: analyst has no grant to filter");
         assert_refused(&mut engine, &format!("SELECT sum({argument}) FROM staff"), &wanted);
     }
+}
+
+#[test]
+fn dropping_repeats_is_no_way_to_test_a_value() {
+    let policy = grant("staff.pay staff.office", "sum count") + &grant("members.card", "sum filter");
+    let mut engine = staff(Some(&policy));
+    assert_usual(&mut engine, "SELECT sum(DISTINCT pay), count(DISTINCT 2 * pay + 1) FROM staff");
+    for sql in [
+        &format!("SELECT sum(DISTINCT pay * k + 5000 * (1 - k)) FROM staff, {SWITCH}"),
+        "SELECT count(DISTINCT pay * office + 5000 * (1 - office)) FROM staff",
+        "SELECT count(DISTINCT a.pay - 2 * b.pay) FROM staff a, staff b",
+        "SELECT sum(DISTINCT x) FROM (SELECT pay x FROM staff UNION ALL SELECT card FROM members WHERE card = 7) t",
+    ] {
+        assert_refused(&mut engine, sql, "staff.pay: analyst has no grant to filter");
+    }
+}
+
+#[test]
+fn a_computed_switch_sorts_no_constant_among_the_values() {
+    let mut engine = staff(Some(&grant("staff.pay staff.bonus", "order")));
+    assert_usual(&mut engine, "SELECT 1 FROM staff ORDER BY pay + bonus");
+    for switch in [SWITCH, "(SELECT max(x) AS k FROM (VALUES (0), (1)) v (x) GROUP BY x) s"] {
+        let sql = format!("SELECT k FROM staff, {switch} ORDER BY pay * k + 5000 * (1 - k)");
+        assert_refused(&mut engine, &sql, "staff.pay: analyst has no grant to filter");
+    }
+}
+
+#[test]
+fn one_persons_average_is_no_way_to_round() {
+    let policy = grant("staff.pay", "sum avg") + &grant("staff.id", "group") + &threshold("staff", "id", 5);
+    let mut engine = staff(Some(&policy));
+    assert_usual(&mut engine, "SELECT avg(a) FROM (SELECT avg(pay) AS a FROM staff GROUP BY id) t");
+    let thirds = "SELECT avg(pay * w) AS a FROM staff, (VALUES (1), (0), (0)) v (w) GROUP BY id";
+    assert_refused(&mut engine, &format!("SELECT sum(a) FROM ({thirds}) t"), "no grant to filter");
 }
 
 #[test]

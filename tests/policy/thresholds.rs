@@ -175,9 +175,14 @@ fn a_subtotal_does_not_give_away_what_is_withheld_under_it() {
 fn what_is_computed_from_a_withheld_cell_tells_nothing_of_it() {
     let head = "sum(pay) FILTER (WHERE role = 'head')";
     let ruler = "generate_series(1000, 99000, 1000) g (x)";
+    let cell = format!("(SELECT {head} AS t FROM staff) s");
+    let united = "(SELECT pay FROM staff GROUP BY pay HAVING count(*) > 0 UNION ALL SELECT NULL) u";
     let cases: &[(&str, &[&str])] = &[
         (&format!("SELECT count(*) FROM staff HAVING {head} > 5000"), &[]),
         (&format!("SELECT office FROM staff GROUP BY office ORDER BY {head} LIMIT 1"), &[]),
+        (&format!("SELECT sum(0 * CASE WHEN t > 5000 THEN 1 END) FROM {cell}"), &["NULL"]),
+        (&format!("SELECT sum(0) FILTER (WHERE t > 5000) FROM {cell}"), &["NULL"]),
+        (&format!("SELECT sum(0) FROM {cell} WHERE t > 5000"), &["NULL"]),
         ("SELECT role FROM staff GROUP BY role ORDER BY sum(pay) DESC LIMIT 1", &["analyst"]),
         (
             &format!("SELECT role, rank() OVER (ORDER BY total), sum(n) OVER () FROM {ROLES}"),
@@ -194,6 +199,8 @@ fn what_is_computed_from_a_withheld_cell_tells_nothing_of_it() {
             &[],
         ),
         (&format!("SELECT x FROM {ruler} EXCEPT SELECT pay FROM staff"), &[]),
+        (&format!("SELECT x FROM {ruler} LEFT JOIN {united} ON pay = x"), &[]),
+        (&format!("SELECT x FROM {ruler} WHERE NOT EXISTS (SELECT 1 FROM {united} WHERE pay = x)"), &[]),
         (&format!("SELECT x FROM {ruler} LEFT JOIN staff ON pay = x WHERE pay IS NULL GROUP BY x"), &[]),
         ("SELECT count(*) WHERE 1 NOT IN (SELECT NULL::INTEGER FROM staff WHERE pay > 5000)", &["NULL"]),
         ("SELECT count(*) WHERE NULL::INTEGER > ALL (SELECT id FROM staff WHERE pay > 5000)", &["NULL"]),
@@ -227,6 +234,32 @@ fn what_stands_on_enough_people_has_its_usual_answer() {
     ] {
         assert_usual(&mut engine, sql);
     }
+}
+
+#[test]
+fn no_match_in_a_union_tells_of_each_branch() {
+    let mut engine = staff(Some(&(every_use() + &threshold("staff", "id", 5))));
+    let matches = "FROM (SELECT id FROM staff UNION ALL SELECT NULL) u WHERE u.id = m.id";
+    assert_shown(
+        &mut engine,
+        &[
+            (&format!("SELECT count(*) FROM members m WHERE NOT EXISTS (SELECT 1 {matches})"), &["20"]),
+            (&format!("SELECT m.id FROM members m, staff WHERE NOT EXISTS (SELECT 1 {matches}) GROUP BY 1"), &[]),
+            (&format!("SELECT m.id FROM members m, staff WHERE (SELECT count(*) {matches}) = 0 GROUP BY 1"), &[]),
+        ],
+    );
+}
+
+#[test]
+fn rows_that_a_shown_total_has_filtered_can_be_joined() {
+    let mut engine = staff(Some(&(every_use() + &threshold("staff", "id", 5))));
+    let joined = "FROM members m LEFT JOIN (SELECT * FROM buyers WHERE card < (SELECT avg(id) FROM staff)) b";
+    // The average is 20.5, which leaves the buyers 0 to 17 with the cards 12 to 20.
+    let unmatched = format!("SELECT count(*) {joined} ON b.id = m.id WHERE b.id IS NULL");
+    let cards = format!("SELECT m.card {joined} ON b.card = m.card WHERE b.id > 9");
+    let others = format!("SELECT count(*) FROM members WHERE id NOT IN ({cards})");
+    assert_eq!(rows(&mut engine, &unmatched), ["42"]);
+    assert_eq!(rows(&mut engine, &others), ["56"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use orq_policy::{ColumnRef, Consent, Governance, Operation, Owner, Person, Requi
 
 use super::Verdict;
 use super::refusal::{Reason, notice, refusal};
+use crate::logical::Plan;
 
 type Uses = BTreeMap<ColumnRef, BTreeSet<Use>>;
 
@@ -31,6 +32,7 @@ pub(super) struct PolicyChecker<'a> {
     /// The rules of required steps that bind this analyst.
     requirements: Vec<(&'a Owner, &'a Requirement)>,
     tables: BTreeSet<usize>,
+    scanned: BTreeSet<ColumnRef>,
     /// The tables whose rows are counted without naming a column.
     counted: BTreeSet<usize>,
     operations: BTreeSet<(ColumnRef, Operation)>,
@@ -43,7 +45,7 @@ pub(super) struct PolicyChecker<'a> {
 }
 
 impl<'a> PolicyChecker<'a> {
-    pub fn new(schema: &'a Schema, governance: &'a Governance, tables: BTreeSet<usize>) -> PolicyChecker<'a> {
+    pub fn new(schema: &'a Schema, governance: &'a Governance, plan: &Plan) -> PolicyChecker<'a> {
         let mut requirements = Vec::new();
         for owner in governance.owners.iter().filter(|owner| !owner.approves) {
             let rules = owner.policy.requirements.iter().filter(|rule| rule.to.includes(&governance.analyst));
@@ -53,7 +55,8 @@ impl<'a> PolicyChecker<'a> {
             schema,
             governance,
             requirements,
-            tables,
+            tables: plan.tables(),
+            scanned: plan.scanned_columns(),
             counted: BTreeSet::new(),
             operations: BTreeSet::new(),
             null_tests: BTreeSet::new(),
@@ -91,11 +94,22 @@ impl<'a> PolicyChecker<'a> {
         self.lost = Some(name);
     }
 
-    /// Whether this use would stand in the way of no exact answer.
+    /// Whether this use would stand in the way of no exact answer. A grant of `select` stands in for it only if all
+    /// that is read of the table may be selected.
     pub fn allows(&self, column: ColumnRef, used: Use) -> bool {
-        let allows =
-            |owner: &Owner| self.consent_of(owner, column, used) == Consent::Exact || self.is_open(owner, column);
+        let allows = |owner: &Owner| {
+            let mut read = self.scanned.iter().filter(|other| other.table == column.table);
+            self.consent_of(owner, column, used) == Consent::Exact || read.all(|&other| self.is_open(owner, other))
+        };
         self.governance.owners_of(column.table).all(allows) && !self.is_blocked(column, used)
+    }
+
+    /// Whether the query has so far made a use of the table that can single out its rows.
+    pub fn tells_rows_apart(&self, table: usize) -> bool {
+        self.operations.iter().any(|&(column, operation)| {
+            column.table == table
+                && matches!(operation, Operation::Use(Use::Filter | Use::Join | Use::Group | Use::Order))
+        })
     }
 
     /// The least that any owner of the column gives.

@@ -12,7 +12,7 @@ mod verdict;
 use std::collections::BTreeSet;
 
 use orq_catalog::{Schema, SqlError};
-use orq_policy::Governance;
+use orq_policy::{ColumnRef, Governance};
 
 pub use verdict::Verdict;
 
@@ -29,7 +29,7 @@ pub(crate) fn govern(mut query: Query, schema: &Schema, governance: &Governance)
     let wanted = query.wanted();
     query.plan = eager_projection::apply(query.plan, &wanted, &Rules::default()).rewrite(&mut without_idle_limit);
 
-    let mut checker = PolicyChecker::new(schema, governance, query.plan.tables());
+    let mut checker = PolicyChecker::new(schema, governance, &query.plan);
     let enforced = thresholds::enforce(query.clone(), schema, &mut checker);
     uses::report(&mut query, schema, &enforced.personal, &mut checker);
     let verdict = checker.verdict()?;
@@ -55,6 +55,15 @@ impl Plan {
         match self {
             Plan::Scan { table, .. } => [*table].into(),
             _ => self.inputs().into_iter().flat_map(Plan::tables).collect(),
+        }
+    }
+
+    fn scanned_columns(&self) -> BTreeSet<ColumnRef> {
+        match self {
+            Plan::Scan { table, columns } => {
+                columns.iter().map(|&(_, column)| ColumnRef { table: *table, column }).collect()
+            }
+            _ => self.inputs().into_iter().flat_map(Plan::scanned_columns).collect(),
         }
     }
 }

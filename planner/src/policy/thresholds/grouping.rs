@@ -129,7 +129,12 @@ impl<'a> Enforcer<'a, '_> {
         let Some(counted) = self.counted_rows(id, call) else {
             return Expr::all([are_all_placed, self.is_true_value(tally, &members.certain, call, &call.filter)]);
         };
-        let is_true = self.is_true_value(tally, &members.certain, call, &counted);
+        // A zero adds nothing to a sum, but it decides whether the sum is NULL.
+        let read = match call.reducer {
+            Reducer::Sum => Expr::all([call.filter.clone(), call.argument.is_present()]),
+            _ => counted.clone(),
+        };
+        let is_true = self.is_true_value(tally, &members.certain, call, &read);
         Expr::all([are_all_placed, is_true, tally.enough(&members.units, &counted)])
     }
 

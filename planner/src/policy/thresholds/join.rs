@@ -68,15 +68,20 @@ impl Enforcer<'_, '_> {
     }
 
     /// Each left row is there once whatever it finds, so it stays. No group and a small one must look alike, so the
-    /// cells of both are withheld.
+    /// cells of both are withheld. That a row of nobody's is missing is no secret.
     fn look_up_groups(&mut self, left: Relation, mut right: Relation, on: &[Expr]) -> Relation {
         let columns = right.plan.outputs();
-        let mut conditions = vec![self.mark(&mut right.plan), right.certain, self.shown_of(on)];
+        let has_right = self.mark(&mut right.plan);
+        let is_decided = self.shown_of(on);
+        let is_absence_shown = right.units.is_empty() && is_decided == Expr::TRUE;
+        let is_absent = if is_absence_shown { has_right.negated() } else { Expr::FALSE };
+        let mut conditions = vec![has_right, right.certain, is_decided];
         conditions.extend(right.units.iter().map(PrivacyUnit::has_enough_in_row));
         let is_found = Expr::all(conditions);
         for column in columns {
             self.head_counts.remove(&column);
-            self.shown.insert(column, Expr::all([is_found.clone(), self.shown_of([&column.into()])]));
+            let shown = Expr::all([is_found.clone(), self.shown_of([&column.into()])]);
+            self.shown.insert(column, Expr::any([is_absent.clone(), shown]));
         }
         Relation { plan: left.plan.join(JoinKind::Left, right.plan, on.to_vec()), ..left }
     }

@@ -112,7 +112,12 @@ impl Enforcer<'_, '_> {
     fn relation(&mut self, plan: Plan) -> Relation {
         match plan {
             Plan::Scan { table, columns } => self.scan(table, columns),
-            Plan::Values { .. } => Relation { plan, certain: Expr::TRUE, units: Vec::new() },
+            Plan::Values { columns, rows } => {
+                for &id in &columns {
+                    self.define(id, Expr::TRUE, false);
+                }
+                Relation { plan: Plan::Values { columns, rows }, certain: Expr::TRUE, units: Vec::new() }
+            }
             Plan::Filter { input, conditions } => {
                 let mut relation = self.relation(*input);
                 let conditions = self.restrict(&mut relation.certain, &mut relation.units, &conditions);
@@ -158,7 +163,9 @@ impl Enforcer<'_, '_> {
             named.push(PrivacyUnit::new(person.clone(), at_least, &identity));
         }
         columns.sort_by_key(|(_, place)| *place);
-        self.stored.extend(columns.iter().map(|(id, _)| *id));
+        for &(id, _) in &columns {
+            self.define(id, Expr::TRUE, true);
+        }
         let plan = Plan::Scan { table, columns };
         for key in self.keys_of(&plan).into_iter().filter(|key| self.are_never_null(key)) {
             for unit in &mut named {

@@ -136,7 +136,11 @@ impl<'a> Tally<'a> {
             }
             source.counts = Expr::all(source.identity.iter().map(Expr::is_present));
         }
-        carried.branch = unit.branch.as_ref().map(|branch| self.any(branch));
+        carried.branch = match &unit.branch {
+            Some(branch) if self.output != Output::Totals => Some(self.any(branch)),
+            // A total for one person also tells in which branches of a union that person is missing.
+            _ => None,
+        };
         carried
     }
 
@@ -160,7 +164,8 @@ impl<'a> Tally<'a> {
                 }
             });
         }
-        let branch = unit.branch.as_ref().map(|branch| self.any(branch));
+        // A key that has no match tells of every branch of a union.
+        let branch = unit.branch.as_ref().map(|branch| Expr::any([self.any(branch), self.any(&Expr::TRUE).negated()]));
         unit.with_sources(sources, branch)
     }
 

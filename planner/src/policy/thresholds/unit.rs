@@ -15,7 +15,7 @@ pub(super) struct PrivacyUnit {
     pub at_least: u32,
     /// The people of some rows are those of all the sources, added up.
     pub sources: Vec<Source>,
-    /// For a branch of a union, true on its rows. A group may well have none of them.
+    /// For a branch of a union, true on the rows that tell of it. A group may well have none of them.
     pub branch: Option<Expr>,
     /// The lists of values that decide who a row's person is, beginning with the person's own columns. Each value is
     /// given by all the columns that equal it. There are none if a row may have several people.
@@ -148,10 +148,14 @@ impl PrivacyUnit {
         }
     }
 
-    /// The unit has a part only in the rows where the condition is true.
-    pub fn confine(&mut self, condition: &Expr) {
-        for expr in self.sources.iter_mut().map(|source| &mut source.counts).chain(&mut self.branch) {
-            *expr = Expr::all([condition.clone(), expr.clone()]);
+    /// The unit has people only in the rows of an outer join that are `matched`. The others tell of every branch of a
+    /// union, by having no match in any.
+    pub fn confine(&mut self, matched: &Expr) {
+        for source in &mut self.sources {
+            source.counts = Expr::all([matched.clone(), source.counts.clone()]);
+        }
+        if let Some(branch) = &mut self.branch {
+            *branch = Expr::any([matched.negated(), branch.clone()]);
         }
     }
 

@@ -53,13 +53,14 @@ impl UseFinder<'_, '_> {
         for (id, key) in keys.iter() {
             defined.push((*id, self.group_by(key, aggregates.is_empty())));
         }
+        let has_row_values = defined.iter().any(|(_, key)| key.flows.iter().any(|flow| flow.form == Form::Row));
         let per = self.ungranted_keys(&outer);
         for (id, call) in aggregates.iter() {
             defined.push((*id, self.aggregate(*id, call, &rows, &per)));
         }
-        let are_personal = defined.iter().any(|(id, _)| self.personal.contains(id));
+        let are_stored = has_row_values || defined.iter().any(|(id, _)| self.personal.contains(id));
         self.lineages.extend(defined);
-        Rows { are_stored: are_personal, are_picked: are_personal && rows.are_picked, are_whole: false, ..rows }
+        Rows { are_stored, are_picked: are_stored && rows.are_picked, are_whole: false, ..rows }
     }
 
     pub(super) fn subquery(&mut self, plan: &mut Plan) -> Rows {
@@ -103,7 +104,8 @@ impl UseFinder<'_, '_> {
         // The filter of an ordered set picks by number, and the analyst's own stands in its argument.
         let present = if is_ordered_set(self.names, id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
         let argument = self.lineage(&call.argument);
-        let compared = Lineage::of(self.lineages_of(&call.distinct));
+        let fields = self.lineages_of(&call.distinct);
+        let compared = Lineage::of(fields.clone());
         let required = Lineage::of(self.lineages_of(&present));
         let mut value =
             Lineage { trend: argument.trend, ..Lineage::of([argument.clone(), compared.clone(), required]) };
@@ -119,9 +121,14 @@ impl UseFinder<'_, '_> {
             }
             Reducer::Only | Reducer::First | Reducer::Last => return argument,
         };
-        // Dropping repeats compares rows with each other.
-        for flow in compared.values().filter(|flow| compared.can_probe(flow)) {
-            self.checker.demand(flow.column, Use::Filter);
+        // Dropping repeats compares rows with each other, and a sum then tells which values were equal.
+        for field in &fields {
+            for flow in field.values() {
+                let meets_others = own == Use::Sum && field.values().any(|other| other.column != flow.column);
+                if field.is_mixed() || compared.can_probe(flow) || meets_others {
+                    self.checker.demand(flow.column, Use::Filter);
+                }
+            }
         }
         let mut measures: Vec<Measure> = asked.iter().map(|(name, _)| Measure::of(name, own)).collect();
         let counts = asked.iter().any(|(name, _)| name == "count" || name == "regr_count");

@@ -39,8 +39,15 @@ impl UseFinder<'_, '_> {
                 results.extend(self.lineages_of(default));
                 Lineage::either(results)
             }
-            // Only the binder writes an average, for a sum and its own count.
-            Func::Add | Func::Subtract | Func::Average { .. } => self.step(func, args, Lineage::of),
+            Func::Add | Func::Subtract => self.step(func, args, Lineage::of),
+            // Only the binder writes an average, for a sum and its own count. One person's average of a value and some
+            // zeros is that value divided and rounded.
+            Func::Average { .. } => {
+                let parts = self.lineages_of(args);
+                let is_mixed = parts[0].is_mixed();
+                let value = Lineage::of(parts);
+                if is_mixed { value.arbitrary() } else { value }
+            }
             Func::Multiply => {
                 self.step(func, args, |factors| factors.into_iter().reduce(Lineage::product).unwrap_or_default())
             }
@@ -107,7 +114,11 @@ impl UseFinder<'_, '_> {
             [place] => inputs[place].trend.then(self.trend_in(func, args, place)),
             _ => Trend::Unknown,
         };
-        Lineage { trend, ..combine(inputs) }
+        // What varies without a stored value in it, such as a row number, can switch between a value and a constant.
+        let is_switched = varying.len() > 1 && varying.iter().any(|&place| inputs[place].values().next().is_none());
+        let value = combine(inputs);
+        let has_chosen = value.has_chosen || is_switched;
+        Lineage { has_chosen, trend, ..value }
     }
 
     /// How a call moves with its argument at `place`, when the others are constants. A call that is NULL for some
@@ -115,7 +126,7 @@ impl UseFinder<'_, '_> {
     fn trend_in(&self, func: Func, args: &[Expr], place: usize) -> Trend {
         match (func, place) {
             (Func::Add | Func::Least | Func::Greatest | Func::Round { .. } | Func::FloorDivide, _)
-            | (Func::Subtract | Func::Average { .. } | Func::AddMonths | Func::Truncate(_), 0)
+            | (Func::Subtract | Func::AddMonths | Func::Truncate(_), 0)
             | (Func::Extract(Field::Year | Field::IsoYear | Field::Decade | Field::Century | Field::Millennium), _)
             | (Func::Less, 1) => Trend::Rising,
             (Func::Subtract | Func::Less | Func::Not, _) => Trend::Falling,

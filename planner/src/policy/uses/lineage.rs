@@ -68,7 +68,7 @@ pub(super) struct Lineage {
     pub flows: BTreeSet<Flow>,
     /// Each value is one that an owner stored, or NULL. The analyst has chosen none.
     pub is_stored: bool,
-    /// On some rows it may be a value written in the query, so comparing rows is comparing with that value.
+    /// On some rows it may be a value that the analyst chose, so comparing rows is comparing with that value.
     pub has_chosen: bool,
     /// An aggregate went into it. One that owes no step leaves no flow.
     pub has_total: bool,
@@ -118,6 +118,11 @@ impl Lineage {
     /// Whether telling its rows apart can test a stored value against one that the analyst picked.
     pub fn can_probe(&self, flow: &Flow) -> bool {
         self.has_chosen || flow.degree > 1
+    }
+
+    /// Whether it may be more than one stored value that was shifted or scaled alike on all rows.
+    pub fn is_mixed(&self) -> bool {
+        self.has_chosen || self.trend == Trend::Unknown
     }
 
     pub fn map(mut self, mut change: impl FnMut(&mut Flow)) -> Lineage {

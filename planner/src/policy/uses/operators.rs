@@ -45,8 +45,9 @@ impl UseFinder<'_, '_> {
                 for column in input.outputs() {
                     self.pass(Operation::Limit, &column.into());
                 }
-                let is_ordered = !self.ranking(&selection.order).flows.is_empty();
-                Rows { are_picked: rows.are_picked || (rows.are_stored && !is_ordered), are_whole: false, ..rows }
+                let rank = self.ranking(&selection.order);
+                let are_picked = rows.are_picked || self.is_blind(&rows, &rank);
+                Rows { are_picked, are_whole: false, ..rows }
             }
             Plan::Union { columns, inputs } => self.union(columns, inputs),
         }
@@ -130,6 +131,13 @@ impl UseFinder<'_, '_> {
         })
     }
 
+    /// Whether a place in this order singles out stored rows by no granted use. One table's order is no reason to pick
+    /// the rows of another that is only crossed or united with it.
+    fn is_blind(&self, rows: &Rows, rank: &Lineage) -> bool {
+        let has_loose_table = rows.tables.iter().any(|&table| !self.checker.tells_rows_apart(table));
+        rows.are_stored && (rank.flows.is_empty() || has_loose_table)
+    }
+
     fn window(&mut self, rows: Rows, partition: &[Expr], order: &[SortKey], calls: &[(ColumnId, WindowCall)]) -> Rows {
         if calls.iter().all(|(id, _)| is_ordered_set(self.names, *id)) {
             // The aggregates above make the uses of a median, and nothing else can read these columns.
@@ -161,7 +169,8 @@ impl UseFinder<'_, '_> {
             };
             self.lineages.insert(*id, value);
         }
-        Rows { are_picked: rows.are_picked || (rows.are_stored && goes_by_place && rank.flows.is_empty()), ..rows }
+        let are_picked = rows.are_picked || (goes_by_place && self.is_blind(&rows, &rank));
+        Rows { are_picked, ..rows }
     }
 
     fn over_frame(&mut self, aggregate: &Aggregate, frame: &Frame, rows: &Rows) -> Lineage {
@@ -228,7 +237,13 @@ impl UseFinder<'_, '_> {
         }
         value.map(|flow| {
             if flow.form == Form::Row {
-                flow.form = Form::Key;
+                // What only a grant of `select` lets through is no key that other values may be grouped by.
+                let is_only_selected = only_drops_repeats
+                    && self.checker.allows(flow.column, Use::Select)
+                    && !self.checker.allows(flow.column, Use::Group);
+                if !is_only_selected {
+                    flow.form = Form::Key;
+                }
                 self.checker.pass_step(&mut flow.owed, Step::Group);
             }
         })
