@@ -274,7 +274,7 @@ impl Engine {
         }
         self.jobs += 1;
         let job = self.jobs;
-        let before = self.nodes[analyst].ledger.clone();
+        let mut before = self.nodes[analyst].ledger.clone();
         let offers = self.offers(self.owners.parts());
         let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
         let armed = self.canceller.arm(&meshes, job);
@@ -298,7 +298,10 @@ impl Engine {
             Ok(_) => {}
             Err(error) => failures.insert(0, error),
         }
-        // Some nodes may have got further than others.
+        // Some nodes may have got further than others, and have made room among their permutations.
+        if self.nodes.iter().any(|node| !node.ledger.stores_all_of(&before)) {
+            before.forget_permutations();
+        }
         for node in &mut self.nodes {
             node.ledger = before.clone();
         }

@@ -228,7 +228,10 @@ impl Link {
                 return task.filter(|_| !done).map_or((), Waker::wake);
             }
             release(state);
-            let progress = writer.poll(&mut Context::from_waker(task.as_ref().unwrap_or(Waker::noop())));
+            // The caller may be inside a task of its own runtime. When that task's budget is spent, tokio would put the
+            // write off until the task yields, which a caller that waits for a reply never does.
+            let write = tokio::task::unconstrained(std::future::poll_fn(|context| writer.poll(context)));
+            let progress = std::pin::pin!(write).poll(&mut Context::from_waker(task.as_ref().unwrap_or(Waker::noop())));
             if let Poll::Ready(Err(error)) = progress {
                 return self.lose(error);
             }

@@ -114,5 +114,6 @@ fn refuse_probe(prepared: &Prepared, key: &UnverifiedKey) -> Result<(), SqlError
         "refused by policy:\n  this query relies on {key}, and fails if two owners share a value of it\n  {analyst} may \
          upload to that table, so this is a `select` use of the key"
     ))
-    .help("the owners may grant `select` on the key, approve the query, or allow `key_collisions` in a [[relax]]"))
+    .help("the owners may grant `select` on the key or approve the query, with no threshold on the table; or they may allow \
+         `key_collisions` in a [[relax]], so that uploads are compared"))
 }

@@ -80,7 +80,9 @@ fn with_consent_or_in_a_trial_the_parties_check_the_key_first() {
 
 #[test]
 fn an_analyst_who_may_upload_needs_select_on_the_key() {
-    let policy = "[[grant]]\ncolumns = ['*']\nto = ['*']\nuses = ['count', 'group', 'max']\nexact = true";
+    // The threshold keeps the grant of select from showing one person's key.
+    let policy = "[[grant]]\ncolumns = ['*']\nto = ['*']\nuses = ['select', 'count', 'group', 'max']\nexact = true\n\
+                  [[threshold]]\ntable = 'people'\ndistinct = 'born'\nat_least = 2";
     let relying = "SELECT count(DISTINCT id) FROM people";
     // Member 1 is an owner in the roster, and member 4 is none.
     for analyst in [1, 4] {

@@ -49,8 +49,7 @@ fn exercise(session: &mut dyn Session, is_analyst: bool) {
     expect(session.run(&format!("{SELF_JOIN}; RESET max_join_rows")), &["5"]);
 
     // A query that is too large is refused before it runs, and the session goes on.
-    let pairs =
-        "SELECT count(DISTINCT a * b + person) FROM claims, generate_series(1, 50000) a, generate_series(1, 50000) b";
+    let pairs = "SELECT count(DISTINCT a * b * c + person) FROM claims, generate_series(1, 2000) a, generate_series(1, 2000) b, generate_series(1, 2000) c";
     fails(session.run(pairs), Refused, "limit");
     let answers =
         session.run("EXPLAIN SELECT max(cost) FROM claims; EXPLAIN ANALYZE SELECT max(cost) FROM claims").unwrap();

@@ -211,13 +211,12 @@ fn an_approval_binds_the_leaks_that_it_showed() {
     let trust = |text: &str| ["north", "south"].map(|owner| set_policy(&cluster, owner, text).ok());
     trust("require_approval = true");
     let id = propose(&cluster, JOIN);
-    let shown = |cluster: &Cluster| cluster.call(&format!("proposal show --home f/north {id}")).ok();
-    assert!(!shown(&cluster).contains("values to"));
+    let shown = |cluster: &Cluster, owner: &str| cluster.call(&format!("proposal show --home f/{owner} {id}")).ok();
+    assert!(!shown(&cluster, "north").contains("values to"));
     approve(&cluster, &["north", "south"], &id, "");
 
-    // The notary comes after the approval, and learns nothing until the owners approve again.
+    // The notary comes after the approval, and learns nothing until the owners have seen that and approved again.
     trust(&relax("values", r#""people.id", "claims.person""#, r#""audit""#));
-    assert!(shown(&cluster).contains("May also reveal\n  values to audit"), "{}", shown(&cluster));
     cluster.start_agent("audit", "--pace 0");
     let revealed = || {
         _ = fs::remove_file(cluster.path("stats"));
@@ -225,6 +224,11 @@ fn an_approval_binds_the_leaks_that_it_showed() {
         serde_json::from_slice::<Value>(&fs::read(cluster.path("stats")).unwrap()).unwrap()["revealed"].clone()
     };
     assert_eq!(revealed(), json!([]));
+    approve(&cluster, &["north", "south"], &id, "");
+    assert_eq!(revealed(), json!([]));
+    for owner in ["north", "south"] {
+        assert!(shown(&cluster, owner).contains("May also reveal\n  values to audit"), "{}", shown(&cluster, owner));
+    }
     approve(&cluster, &["north", "south"], &id, "");
     assert_eq!(revealed(), json!([{ "what": "values", "to": ["audit"] }]));
 }

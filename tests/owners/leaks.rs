@@ -57,7 +57,10 @@ fn run_under(protocol: Scheme, sql: &str, rules: &str, data: Data) -> Run {
     let (sizes, opened) = (Arc::new(Mutex::new(BTreeMap::<_, Vec<_>>::new())), Arc::new(Mutex::new(Vec::new())));
     let (tapped, observed) = (sizes.clone(), opened.clone());
     let tap = move |it: Tapped<'_>| {
-        tapped.lock().unwrap().entry((it.from, it.to, it.stream)).or_default().push(it.message.len());
+        // The first lane carries the policy's text, which differs between the runs that are compared.
+        if (it.stream.shard, it.stream.lane) != (0, 0) {
+            tapped.lock().unwrap().entry((it.from, it.to, it.stream)).or_default().push(it.message.len());
+        }
     };
     engine.over(memory_with_tap(protocol.members() + 1, Arc::new(tap)));
     let observer = move |reason, opened: &orq_mpc::Opened| {

@@ -142,7 +142,9 @@ pub fn main(command: Command) -> Result {
 }
 
 fn rule(Chosen { id, home }: &Chosen, ruling: Ruling, deed: &str) -> Result {
-    let leaks = home.client()?.rule(*id, ruling)?;
+    let mut client = home.client()?;
+    super::bar::Bar::watching(&mut client);
+    let leaks = client.rule(*id, ruling)?;
     tell(format!("{deed} proposal {id}"));
     for leak in leaks {
         note(format!("a run may reveal {leak}"));

@@ -29,6 +29,8 @@ pub struct Party<'a> {
     pub watcher: &'a dyn Watcher,
     /// Told of each disclosure before it happens, so that a query that then fails has it on record too.
     pub record: &'a mut dyn FnMut(&Disclosure),
+    /// This is called once the first stages have checked the keys, and found no collision.
+    pub keys_verified: &'a dyn Fn(),
 }
 
 #[derive(Debug)]
@@ -56,6 +58,9 @@ impl Party<'_> {
     ) -> Result<std::result::Result<Outcome, Collision>> {
         let (mut held, mut opened) = (Held::new(store, Register::new(self.plan)), Vec::<Vec<usize>>::new());
         loop {
+            if opened.len() == self.plan.checked_keys().len() {
+                (self.keys_verified)();
+            }
             let before = opened.last().map_or(&[][..], Vec::as_slice);
             let stage = self.plan.stage(opened.len(), before).map_err(unplanned)?;
             let (bounds, mut sizes) = (stage.opens(), Vec::new());

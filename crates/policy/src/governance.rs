@@ -39,13 +39,17 @@ impl Governance {
         self.owners.iter().filter(move |owner| owner.tables.contains(&table))
     }
 
-    /// Whether every owner of the table lets the analyst select these of its columns, by a grant or an approval.
+    /// Whether every owner of the table lets the analyst see single values of these columns, by a grant or an approval.
     pub fn may_select(&self, table: usize, columns: &[usize]) -> bool {
+        let analyst = &self.analyst;
         let allows = |owner: &Owner, column: ColumnRef| {
             let policy = &owner.policy;
-            let is_granted = policy.consent(&self.analyst, column, Use::Select) != Consent::Refused;
-            let is_blocked = policy.block(&self.analyst, column, Operation::Use(Use::Select)).is_some();
-            (owner.approves || (is_granted && !policy.require_approval)) && !is_blocked
+            let needs_steps =
+                policy.requirements.iter().any(|rule| rule.to.includes(analyst) && rule.columns.contains(&column));
+            let is_granted = policy.consent(analyst, column, Use::Select) != Consent::Refused;
+            (owner.approves || (is_granted && !needs_steps && !policy.require_approval))
+                && policy.block(analyst, column, Operation::Use(Use::Select)).is_none()
+                && owner.thresholds(analyst, table).next().is_none()
         };
         self.owners_of(table).all(|owner| columns.iter().all(|&column| allows(owner, ColumnRef { table, column })))
     }

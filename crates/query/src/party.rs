@@ -68,6 +68,9 @@ pub trait Host {
     /// Hears of a disclosure before it happens, so that a query that then fails has it on record too.
     fn disclose(&self, _disclosure: &Disclosure) {}
 
+    /// Hears that the checks of keys have found no collision.
+    fn keys_verified(&self) {}
+
     /// Hears at once that the parties have opened a collision in a key of this table.
     fn collided(&self, _table: usize) {}
 }
@@ -144,6 +147,7 @@ pub fn run(
         memory_limit: host.memory_limit(),
         watcher,
         record: &mut record,
+        keys_verified: &|| host.keys_verified(),
     };
     let Computed { outcome, mut metrics, dealer } = host.with_memory(plan.explanation.memory(), || {
         watcher.progress(0.0, plan.explanation.seconds());

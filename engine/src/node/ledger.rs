@@ -91,6 +91,14 @@ impl Ledger {
         self.stored.contains_key(&name.0)
     }
 
+    pub fn stores_all_of(&self, other: &Ledger) -> bool {
+        other.stored.keys().all(|name| self.stored.contains_key(name))
+    }
+
+    pub fn forget_permutations(&mut self) {
+        self.stored.clear();
+    }
+
     /// Takes in each member's offer. Gives the tables whose parts have changed, and whose shares are thus void.
     pub fn update(&mut self, membership: &Membership, offers: Vec<Offer>) -> Result<Vec<usize>> {
         let tables = &membership.schema.tables;

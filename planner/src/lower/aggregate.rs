@@ -108,7 +108,9 @@ impl Lowering<'_> {
     fn group_by_sorting(&mut self, input: &Relation, keys: &[ColumnId], reductions: &[Reduction]) -> Result<Groups> {
         let (graph, rows, word) = (self.graph, input.rows, self.group_word(input, keys));
         let order = self.gathering_sort(&word, rows)?;
-        self.reusable.extend((input.valid == Bit::ONE).then_some(order));
+        if self.is_unfiltered(input) {
+            self.reusable.push(order);
+        }
         let (sorted, starts) =
             (Movement::Route(order, Route::Forward, Keep::all(rows)), self.run_starts(order, &word, rows));
         let columns = keys.iter().map(|id| input.columns[id].moved(graph, sorted)).collect();

@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 use orq_catalog::{Encoding, SqlType};
-use orq_circuit::{Bit, Input, Int, Part, Text};
+use orq_circuit::{Bit, Input, Int, Op, Part, Text, Vector};
 
 use super::Lowering;
 use super::relation::Relation;
@@ -33,6 +33,13 @@ impl Lowering<'_> {
             relation.facts.domains.extend(parts().map(|(id, column)| (id, values(column))));
         }
         relation
+    }
+
+    /// Whether all rows are valid, but for an owner's padding. A sort of such rows serves queries with other filters too.
+    pub(super) fn is_unfiltered(&self, relation: &Relation) -> bool {
+        let is_padding =
+            |bit: Bit| matches!(self.graph.nodes().get(bit.id()).op, Op::Input(Input { part: Part::Valid, .. }));
+        relation.valid == Bit::ONE || is_padding(relation.valid)
     }
 
     pub(super) fn stored_column(&self, table: usize, place: usize) -> Column {

@@ -57,9 +57,11 @@ impl Sorters<'_> {
         let mut notes = Vec::new();
         let mut given = Vec::new();
         let mut orders = Vec::new();
+        // A sort that was left to the parties stays theirs, since later sorts have been planned on its ties.
+        let mut considered = FxHashSet::default();
         for FullSort { key, order, .. } in &plain.sorts {
             let node = program.nodes.get(order.id());
-            if orders.contains(order) || sorts.len() == MAX_AGENT_SORTS || node.rows < 2 || key.is_empty() {
+            if !considered.insert(order.id()) || sorts.len() == MAX_AGENT_SORTS || node.rows < 2 || key.is_empty() {
                 continue;
             }
             let Some(Sorter { agent, disclosure }) = self.sorter(&program.nodes, key) else { continue };

@@ -71,8 +71,8 @@ impl Holders<'_> {
         sources.iter().copied().filter(|&(table, _)| !is_own(table)).collect()
     }
 
-    /// The disclosure, if each of the members may learn this of each source.
-    pub fn permit(&self, what: Leak, sources: &Sources, to: &[String], about: &str) -> Option<Disclosure> {
+    /// Whether the owners' policies let each of the members learn this of each source.
+    pub fn allows(&self, what: Leak, sources: &Sources, to: &[String]) -> bool {
         let allows = |member: &String| {
             self.foreign(sources, member).into_iter().all(|(table, column)| match column {
                 // Consent on a column covers its dummy rows. Without any, nobody has agreed.
@@ -80,11 +80,16 @@ impl Holders<'_> {
                 _ => self.consent.is_some_and(|it| it.audience(what, [ColumnRef { table, column }]).includes(member)),
             })
         };
+        !sources.is_empty() && to.iter().all(allows)
+    }
+
+    /// The disclosure, if the policies allow it and no approval leaves it out.
+    pub fn permit(&self, what: Leak, sources: &Sources, to: &[String], about: &str) -> Option<Disclosure> {
         let name = |&(table, column): &(usize, usize)| {
             let table = &self.schema.tables[table];
             table.columns.get(column).map(|column| format!("{}.{}", table.name, column.name))
         };
-        if sources.is_empty() || !to.iter().all(allows) {
+        if !self.allows(what, sources, to) {
             return None;
         }
         let about = format!("{about}, from {}", Vec::from_iter(sources.iter().filter_map(name)).join(", "));

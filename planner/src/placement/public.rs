@@ -102,7 +102,7 @@ impl Cutter<'_> {
     }
 
     fn is_public(&self, plan: &Plan, expr: &Expr) -> bool {
-        self.publishing(&self.lineage(plan).behind([expr]), "").is_some()
+        self.holders.allows(Leak::Values, &self.lineage(plan).behind([expr]), &self.holders.members.everyone())
     }
 
     /// The plan with only its public filters, as far as the others can wait until its top. Those go to `later`.

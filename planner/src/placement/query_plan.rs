@@ -143,6 +143,11 @@ impl QueryPlan {
         &self.checks.opened
     }
 
+    /// The keys whose collision fails the query at the analyst.
+    pub fn guarded_keys(&self) -> &[UnverifiedKey] {
+        &self.checks.guarded
+    }
+
     /// The plan that delivers the result, with the sizes that earlier stages open guessed.
     pub fn guessed_result(&self) -> Option<&crate::Plan> {
         self.guessed_result.as_ref()?.result()

@@ -63,11 +63,20 @@ impl Client {
     }
 
     /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Gives the disclosures that an
-    /// approval binds: those of the proposal's [`review`](Client::review).
+    /// approval binds: those that this member's last [`review`](Client::review) showed, and that are still allowed.
     pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result<BTreeSet<String>> {
         let view = self.view()?;
         let proposal = view.docket.proposal(id)?;
-        let leaks = if let Ruling::Approved(_) = ruling { self.review_in(&view, id)?.leaks } else { BTreeSet::new() };
+        let mut leaks = BTreeSet::new();
+        if let Ruling::Approved(_) = ruling {
+            let allowed = self.review_in(&view, id)?.leaks;
+            leaks = &allowed & &self.shown_leaks()?.remove(&id).unwrap_or_default();
+            if leaks != allowed {
+                let note = "the owners' rules allow leaks that `orq-sql proposal show` has not shown here, and this \
+                            approval leaves them out";
+                (self.listener)(Event::Note(note.into()));
+            }
+        }
         let analyst = proposal.analyst.clone();
         let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
         self.enact(&deed, view)?;

@@ -63,7 +63,10 @@ impl Client {
         let Recalled { question, schema_sql, text_bytes, basis } = call.unanimous(all, "what was asked")?;
         let schema = parse_schema(&schema_sql, text_bytes)?;
         let task = question.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
-        self.receive(&mut call, &task, &basis)?.read()
+        let unread = self.receive(&mut call, &task, &basis)?;
+        // The parties see the call end, and must not learn from that how long the result takes to read.
+        drop(call);
+        unread.read()
     }
 
     /// The script's queries, and the options that its settings leave.

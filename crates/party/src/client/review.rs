@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_planner::{Bound, Explanation, Prepared, QueryPlan, Verdict};
-use orq_policy::Governance;
+use orq_policy::{ColumnRef, Governance};
 
 use super::Client;
 use crate::basis::{Basis, misfit};
+use crate::config::read_text;
 use crate::consent::{Rules, View};
 use crate::presence::{Count, Presence};
-use crate::{Error, Proposal, ProposalId, Result};
+use crate::{Error, Proposal, ProposalId, Result, Role, files};
+
+const SHOWN_LEAKS: &str = "reviewed.json";
 
 /// A review asks no agent for its row count, and prices each live part at this many rows.
 const ASSUMED_LIVE_ROWS: u64 = 100_000;
@@ -34,7 +37,25 @@ pub struct Review {
 
 impl Client {
     pub fn review(&self, id: ProposalId) -> Result<Review> {
-        self.review_in(&self.view()?, id)
+        let review = self.review_in(&self.view()?, id)?;
+        let mut shown = self.shown_leaks()?;
+        if shown.get(&id).unwrap_or(&BTreeSet::new()) != &review.leaks {
+            shown.insert(id, review.leaks.clone());
+            let path = self.home.path.join(SHOWN_LEAKS);
+            let json = serde_json::to_vec(&shown).map_err(Error::failed)?;
+            files::replace(&path, &json).map_err(Error::of_file("write", &path))?;
+        }
+        Ok(review)
+    }
+
+    /// For each proposal, the disclosures that this member's last review of it showed.
+    pub(super) fn shown_leaks(&self) -> Result<BTreeMap<ProposalId, BTreeSet<String>>> {
+        let path = self.home.path.join(SHOWN_LEAKS);
+        if !files::exists(&path).map_err(Error::of_file("read", &path))? {
+            return Ok(BTreeMap::new());
+        }
+        let unreadable = |_| Error::invalid(format!("cannot make sense of {}: delete it", path.display()));
+        serde_json::from_str(&read_text(&path)?).map_err(unreadable)
     }
 
     /// The basis of a query if every agent that it could use were running.
@@ -83,7 +104,12 @@ impl Client {
             |governance: Governance, is_open: bool| -> Result<Verdict> { Ok(prepare(governance, is_open)?.verdict) };
         let price = |governance: Governance| -> Result<QueryPlan> {
             let prepared = Arc::new(prepare(governance, false)?);
-            let inputs = self.with_all_agents(view, &prepared, &proposal.analyst)?.inputs(schema)?;
+            let mut inputs = self.with_all_agents(view, &prepared, &proposal.analyst)?.inputs(schema)?;
+            // This member's copy of the federation may be old, so any analyst that it does not know could be an owner.
+            let analyst = federation.member(&proposal.analyst).map(|member| &federation.members[member]);
+            for key in &mut inputs.unverified_keys {
+                key.analyst_may_upload = analyst.is_none_or(|analyst| analyst.has(Role::Owner));
+            }
             prepared.plan(orq_runtime::costs_of(federation.scheme), inputs).map_err(in_sql)
         };
 
@@ -96,7 +122,7 @@ impl Client {
             remarks.push("the uses are those of sample values: with others it may use more of what it names".into());
         }
         let is_open = for_all_values.is_ok();
-        let uses = for_all_values.or_else(|_| judge(unruled(), false))?.uses_by_name(schema);
+        let mut uses = for_all_values.or_else(|_| judge(unruled(), false))?.uses_by_name(schema);
         let plan = price(supposing(&|_| true, false)).or_else(|refusal| {
             let waived = price(supposing(&|_| true, true));
             remarks.push(match &waived {
@@ -115,6 +141,14 @@ impl Client {
         if plan.as_ref().is_some_and(|plan| !plan.inputs().online.agents.is_empty()) {
             remarks
                 .push(format!("the plan takes every agent to be running, with {ASSUMED_LIVE_ROWS} rows in each part"));
+        }
+        for key in plan.iter().flat_map(QueryPlan::guarded_keys).filter(|key| key.analyst_may_upload) {
+            for &column in &key.columns {
+                let uses = uses.entry(ColumnRef { table: key.table, column }.name(schema)).or_default();
+                uses.push(
+                    "select, since the query fails if the analyst has uploaded a key that another owner has".into(),
+                );
+            }
         }
         let columns = plan.iter().filter_map(QueryPlan::guessed_result).flat_map(|result| &result.delivery.columns);
         let result = columns.map(|column| column.name.clone()).collect();

@@ -9,7 +9,7 @@ use super::meeting::Meeting;
 use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::audit::Act;
-use crate::basis::Question;
+use crate::basis::{KeyInDoubt, Question};
 use crate::consent::{Deed, Docket, Rules, Template, View};
 use crate::wire::Reply;
 use crate::{Error, Proposal, ProposalId, Result, Role, Signed};
@@ -26,15 +26,20 @@ pub(super) fn view(session: &Session<'_>) -> Result {
     let sees_all = caller.has(Role::Owner) || caller.has(Role::Party);
     docket.proposals.retain(|_, proposal| sees_all || proposal.analyst == caller.name);
     let members = federation.member_names();
+    let mut basis = snapshot.basis(federation);
+    for (table, definition) in federation.schema.tables.iter().enumerate() {
+        for key in (0..definition.keys.len()).filter(|&key| !manifest.is_key_verified(&definition.name, key)) {
+            // A review knows who asks, and supposes that no owner lets a collision show.
+            basis.unverified_keys.push(KeyInDoubt {
+                table,
+                key,
+                may_reveal_collision: false,
+                analyst_may_upload: false,
+            });
+        }
+    }
     let live_parts = manifest.live_parts(&federation.schema, 0..federation.schema.tables.len());
-    session.reply_at_length(&View {
-        docket,
-        holders,
-        live_parts,
-        members,
-        basis: snapshot.basis(federation),
-        time: snapshot.time,
-    });
+    session.reply_at_length(&View { docket, holders, live_parts, members, basis, time: snapshot.time });
     Ok(())
 }
 

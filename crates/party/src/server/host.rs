@@ -1,6 +1,6 @@
 //! What a party's process lends to the life of one query: the owners' consent, the audit log, agents and memory.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use orq_policy::Governance;
 use orq_query::{Host, Task};
 
 use super::change::Change;
+use super::gate::Pass;
 use super::meeting::Meeting;
 use super::session::Session;
 use super::snapshot::Snapshot;
@@ -34,6 +35,10 @@ pub(super) struct ServerHost<'a> {
     pub agents: Vec<Channel>,
     /// The table in which the parties have opened a collision.
     collision: Cell<Option<usize>>,
+    /// The tables that the query names.
+    tables: &'a [usize],
+    /// While the query's keys are checked, no other check of those tables runs. So each sees the count of the last.
+    turns: RefCell<Vec<Pass<'a>>>,
 }
 
 impl<'a> ServerHost<'a> {
@@ -43,7 +48,7 @@ impl<'a> ServerHost<'a> {
         meeting: &'a Meeting<'a>,
         question: &'a Question,
         manner: Manner,
-        task: &Task,
+        task: &'a Task,
     ) -> Result<ServerHost<'a>> {
         let snapshot = Snapshot::take(session, meeting, task.tables())?;
         let basis = snapshot.basis(session.federation);
@@ -56,6 +61,8 @@ impl<'a> ServerHost<'a> {
             basis,
             agents: Vec::new(),
             collision: Cell::new(None),
+            tables: task.tables(),
+            turns: RefCell::default(),
         })
     }
 
@@ -72,12 +79,15 @@ impl<'a> ServerHost<'a> {
         uploads.iter().map(|upload| upload.owner.as_str()).collect()
     }
 
-    fn keys_in_doubt(&self, table: usize) -> Vec<KeyInDoubt> {
+    fn keys_in_doubt(&self, table: usize, prepared: &Prepared) -> Vec<KeyInDoubt> {
         let Session { federation, caller, .. } = *self.session;
         let definition = &federation.schema.tables[table];
         let owners = self.owners_of(table);
-        let mut learners = owners.clone();
-        learners.extend((0..federation.scheme.parties()).map(|party| federation.name(party)));
+        // Whoever takes part in the query, or reads of it in the audit log, sees it stop at a collision.
+        let mut learners = prepared.trusted();
+        let logged = prepared.reads.iter().map(|read| read.table).chain(self.tables.iter().copied());
+        learners.extend(logged.flat_map(|table| self.owners_of(table)));
+        learners.extend((0..federation.scheme.members()).map(|member| federation.name(member)));
         learners.insert(&caller.name);
         // Uploads are compared when they come, if their owners allow that. Only an agent's rows are compared in a query.
         let is_live = self.manifest().uploads(&definition.name).iter().any(|upload| upload.live);
@@ -119,6 +129,14 @@ impl<'a> ServerHost<'a> {
         self.meeting.barrier()
     }
 
+    /// Has every later change of consent checked against the query, and checks those since the snapshot.
+    fn watch_consent(&self) -> Result {
+        let Session { federation, job, party, .. } = *self.session;
+        let recalled = Arc::new(self.recalled());
+        job.set_query(recalled.clone());
+        standing::check(federation, &party.store.tables().manifest, &recalled, Phase::Running)
+    }
+
     /// All that the query was judged and planned by.
     pub(super) fn recalled(&self) -> Recalled {
         let federation = self.session.federation;
@@ -154,21 +172,19 @@ impl Host for ServerHost<'_> {
     }
 
     fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
-        let Session { federation, job, party, .. } = *self.session;
+        let federation = self.session.federation;
         for read in &prepared.reads {
             let absent = federation.schema.tables[read.table].inserters.named_except(self.owners_of(read.table));
             self.basis.absent_owners.insert(read.table, absent.into_iter().map(String::from).collect());
-            let doubts = self.keys_in_doubt(read.table);
+            let doubts = self.keys_in_doubt(read.table, prepared);
             self.basis.unverified_keys.extend(doubts);
         }
+        self.watch_consent()?;
         if let Some((presence, channels)) = agents::connect(self, prepared)? {
             self.basis.presence = Some(presence);
             self.agents = channels;
+            self.watch_consent()?;
         }
-        // A change that came since the snapshot has not seen this query, and every later one will.
-        let recalled = Arc::new(self.recalled());
-        job.set_query(recalled.clone());
-        standing::check(federation, &party.store.tables().manifest, &recalled, Phase::Running)?;
         self.session.reply(Reply::Basis(self.basis.clone()));
         self.basis.inputs(&federation.schema)
     }
@@ -180,8 +196,15 @@ impl Host for ServerHost<'_> {
     fn check(&mut self, plan: &QueryPlan) -> Result {
         self.basis.within_limit(plan.explanation.memory(), "this query")?;
         let limit = self.session.federation.max_key_collisions.max(1);
-        for owner in plan.checked_keys().iter().flat_map(|key| self.probers(key.table)) {
-            if self.manifest().key_collisions.get(owner) >= Some(&limit) {
+        let mut probed = BTreeSet::from_iter(plan.checked_keys().iter().map(|key| key.table));
+        probed.retain(|&table| !self.probers(table).is_empty());
+        for &table in &probed {
+            let turn = self.meeting.lock(&self.session.party.uploads[table])?;
+            self.turns.get_mut().push(turn);
+        }
+        let manifest = self.session.party.store.tables().manifest;
+        for owner in probed.into_iter().flat_map(|table| self.probers(table)) {
+            if manifest.key_collisions.get(owner) >= Some(&limit) {
                 return Err(Error::refused(format!(
                     "the rows of {owner} have had a key in common with others' {limit} times, and each time tells \
                      something of those: the members must raise max_key_collisions in federation.toml to allow more"
@@ -209,6 +232,10 @@ impl Host for ServerHost<'_> {
 
     fn disclose(&self, disclosure: &Disclosure) {
         audit::disclose(self.session, disclosure.to_string());
+    }
+
+    fn keys_verified(&self) {
+        self.turns.take();
     }
 
     fn collided(&self, table: usize) {

@@ -56,6 +56,7 @@ impl Snapshot {
             let commits = pending == Some(settled);
             if commits { store.commit() } else { store.discard_pending() }?;
             session.node.consent_changed();
+            super::standing::delete_results_of_withdrawn_rows(session, &store.tables().manifest);
             tracing::info!(committed = commits, "settled an interrupted change");
         }
 
