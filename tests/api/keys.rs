@@ -72,8 +72,10 @@ fn without_consent_an_answer_is_true_or_fails_at_the_analyst_alone() {
 #[test]
 fn with_consent_or_in_a_trial_the_parties_check_the_key_first() {
     for policy in [None, Some(format!("{OPEN}{REVEALING}"))] {
-        let (mut engine, verdicts) = engine(policy, false, 1);
-        fails(engine.run(QUERIES[0].0), Invalid, "must be unique");
+        let (mut colliding, _) = engine(policy.clone(), false, 1);
+        fails(colliding.run(QUERIES[0].0), Invalid, "must be unique");
+        let (mut distinct, verdicts) = engine(policy, false, 3);
+        assert_eq!([rows(distinct.run(QUERIES[0].0)), rows(distinct.run(QUERIES[2].0))], ["60", "3"]);
         assert_eq!(*verdicts.lock().unwrap(), 1);
     }
 }

@@ -31,7 +31,7 @@ fn a_detached_result_waits_in_shares_for_its_analyst_alone() {
     let job = cluster.call("query --home f/study --detach SELECT name FROM people WHERE id = 1").ok();
     let fetch = |cluster: &Cluster, member| cluster.call(&format!("fetch --home f/{member} --format csv {job}"));
     assert_eq!(fetch(&cluster, "study").ok(), "name\nAnn\n");
-    cluster.call("withdraw --home f/north people").ok();
+    cluster.upload("north --replace", "people", "1,Bo").ok();
     cluster.kill_all();
     cluster.start();
     assert_eq!(cluster.job_that_is("done"), job.trim());
