@@ -90,7 +90,7 @@ impl Store for Party<'_> {
 
 impl Watcher for Party<'_> {
     fn failed(&self, error: &Error) {
-        self.mesh.abort(STREAM.job, &error.to_string());
+        self.mesh.abort(STREAM.job, &error.to_anonymous_reason());
     }
 }
 

@@ -45,7 +45,7 @@ fn an_abort_fails_the_job_everywhere_and_no_other([a, b, c]: [Mesh; 3]) {
 
 fn a_reason_is_cut_and_cleaned([a, b, _c]: [Mesh; 3]) {
     a.abort(1, &format!("\x1b{}", "é".repeat(5000)));
-    let reason = format!(" {}", "é".repeat(511));
+    let reason = format!(" {}", "é".repeat(2047));
     assert_eq!(b.stream(lane(0)).receive(2, 0), Err(NetError::Aborted { job: 1, by: 0, reason }));
 }
 
