@@ -6,6 +6,7 @@ mod differential;
 mod docs;
 #[cfg(unix)]
 mod federation;
+mod imports;
 mod limits;
 mod logic;
 mod owners;

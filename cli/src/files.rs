@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use orq_catalog::{Schema, Table, escape_controls};
+use orq_catalog::{Schema, Table, Value, escape_controls, excerpt};
 use orq_engine::{Engine, Options};
-use orq_ingest::MAX_LISTED_FAULTS;
+use orq_ingest::{ColumnSummary, MAX_LISTED_FAULTS, name_of};
 
 use crate::failure::{Failure, Result};
 use crate::options::{ReadArgs, SchemaArgs, folder, table_named};
-use crate::output::{counted, note, print};
+use crate::output::{counted, note, print, tell};
 
 #[derive(Args)]
 pub struct InferArgs {
-    /// CSV, TSV, Parquet or xlsx files; each gives a table of its name
+    /// Text, Parquet or workbook files, or folders of parts; each gives a table of its name
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Add NOT NULL and CHECK bounds that the values pass. They become public with the schema
@@ -77,8 +77,8 @@ pub fn validate(args: ValidateArgs) -> Result {
 }
 
 fn table_of<'a>(schema: &'a Schema, file: &Path) -> Result<&'a Table> {
-    let names = [file.file_stem(), file.parent().and_then(Path::file_name)];
-    let named = names.into_iter().flatten().find_map(|name| table_named(schema, &name.to_string_lossy()).ok());
+    let names = [Some(name_of(file)), file.parent().map(name_of)];
+    let named = names.into_iter().flatten().find_map(|name| table_named(schema, &name).ok());
     named.or(schema.tables.first().filter(|_| schema.tables.len() == 1)).ok_or_else(|| {
         Failure::invalid(format!("no table is named like {}: put the table's name before it", file.display()))
     })
@@ -90,14 +90,37 @@ fn list_faults(engine: &Engine, table: &Table, file: &Path) -> Result<usize> {
         Ok(found) => found,
         Err(unreadable) => return print(&format!("{unreadable}\n")).map(|()| 1),
     };
-    report.notes.iter().for_each(note);
+    for text in &report.notes {
+        note(text);
+    }
     let faults = report.faults.len() + report.unlisted_faults + failed_checks.len();
     let messages = report.faults.iter().map(ToString::to_string).chain(failed_checks);
-    messages.take(MAX_LISTED_FAULTS).try_for_each(|fault| print(&format!("{fault}\n")))?;
+    for fault in messages.take(MAX_LISTED_FAULTS) {
+        print(&format!("{fault}\n"))?;
+    }
     let unlisted = match faults {
         ..=MAX_LISTED_FAULTS => String::new(),
         _ => format!(", of which {MAX_LISTED_FAULTS} are listed"),
     };
-    let (name, rows) = (escape_controls(&file.to_string_lossy()).into_owned(), counted(report.rows, "row"));
-    print(&format!("{name}: {rows}, {}{unlisted}\n", counted(faults, "fault"))).map(|()| faults)
+    let name = escape_controls(&file.to_string_lossy()).into_owned();
+    print(&format!("{name}: {}, {}{unlisted}\n", counted(report.rows, "row"), counted(faults, "fault")))?;
+    if faults == 0 {
+        for column in &report.columns {
+            tell(summary(column));
+        }
+    }
+    Ok(faults)
+}
+
+/// What was read of a column, so that its owner can see a misreading before nobody can.
+fn summary(column: &ColumnSummary) -> String {
+    let shown = |value: &Value| match value {
+        Value::Text(text) => format!("'{}'", excerpt(text)),
+        other => other.to_string(),
+    };
+    let range = match column.least {
+        Value::Null => "no values".to_owned(),
+        _ => format!("least {}, greatest {}", shown(&column.least), shown(&column.greatest)),
+    };
+    format!("  {}: {}, {range}", excerpt(&column.name), counted(column.nulls, "NULL"))
 }

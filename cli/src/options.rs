@@ -154,14 +154,20 @@ pub struct ReadArgs {
     /// The sheet of a workbook
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
+    /// A recipe for every file, in place of the NAME.toml beside each NAME.ext
+    #[arg(long, value_name = "FILE")]
+    recipe: Option<PathBuf>,
 }
 
 impl ReadArgs {
     pub fn options(&self) -> ReadOptions {
-        let ReadArgs { encoding, separator, decimal_mark, date_order, ref sheet } = *self;
         let mut options = ReadOptions::default();
-        (options.encoding, options.separator, options.sheet) = (encoding, separator, sheet.clone());
-        (options.decimal_mark, options.date_order) = (decimal_mark, date_order);
+        options.encoding = self.encoding;
+        options.separator = self.separator;
+        options.decimal_mark = self.decimal_mark;
+        options.date_order = self.date_order;
+        options.sheet.clone_from(&self.sheet);
+        options.recipe.clone_from(&self.recipe);
         options
     }
 }

@@ -12,7 +12,7 @@ use orq_net::Mesh;
 use orq_owner::Holding;
 use orq_planner::{Functions, Prepared, QueryPlan, TableRead};
 use orq_query::{Answers, Source, Task, Unread, parse_script};
-use orq_runtime::{Stopwatch, default_memory_limit, failed_checks};
+use orq_runtime::{Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
 
 use crate::apart::apart;
 use crate::node::{Ledger, Membership, Node, Offer, OwnParts, Part, check_memory};
@@ -134,9 +134,12 @@ impl Engine {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let rows = Holding::open(path.as_ref(), (schema, &read), &self.owners.options, true)?.0.count();
             let data = TableData::empty(&schema.tables[table]);
-            return Ok((Report { rows, faults: Vec::new(), unlisted_faults: 0, notes: Vec::new(), data }, Vec::new()));
+            let report =
+                Report { rows, faults: Vec::new(), unlisted_faults: 0, notes: Vec::new(), columns: Vec::new(), data };
+            return Ok((report, Vec::new()));
         }
-        let report = orq_ingest::validate(path.as_ref(), &schema.tables[table], &self.owners.options)?;
+        let report =
+            orq_ingest::validate(path.as_ref(), &schema.tables[table], &self.owners.options, evaluate_formula)?;
         let failures = failed_checks(schema, table, &report.data, usize::MAX)?;
         Ok((report, failures.into_iter().map(|(_, message)| message).collect()))
     }

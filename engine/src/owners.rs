@@ -6,7 +6,7 @@ use std::thread;
 use std::time::SystemTime;
 
 use orq_catalog::{Schema, TableData, closest, excerpt};
-use orq_ingest::find_parts;
+use orq_ingest::{files_behind, find_parts};
 use orq_owner::{Holding, count_part};
 use orq_planner::TableRead;
 use orq_policy::Policy;
@@ -19,8 +19,8 @@ use crate::{Error, ErrorKind, Event, ReadOptions, Result};
 struct File {
     owner: String,
     path: PathBuf,
-    /// Its length and the time of its last change.
-    state: Option<(u64, SystemTime)>,
+    /// For it or each of its parts, and for its recipe: the length and the time of the last change.
+    states: Vec<(PathBuf, Option<(u64, SystemTime)>)>,
 }
 
 #[derive(Clone, Default)]
@@ -75,7 +75,7 @@ impl Owners {
     pub fn look_for_changes(&mut self) {
         for (table, definition) in self.tables.iter_mut().zip(&self.schema.tables) {
             let folder = self.folder.as_deref().filter(|_| table.given.is_empty());
-            let found = folder.map_or(Ok(Vec::new()), |folder| files_of(folder, &definition.name));
+            let found = folder.map_or(Ok(Vec::new()), |folder| files_of(folder, &definition.name, &self.options));
             table.unfound = found.as_ref().err().cloned();
             let files = found.unwrap_or_default();
             // A database does not tell whether its rows have changed.
@@ -188,11 +188,15 @@ impl Owners {
     }
 }
 
-fn files_of(folder: &Path, table: &str) -> Result<Vec<File>> {
+fn files_of(folder: &Path, table: &str, options: &ReadOptions) -> Result<Vec<File>> {
     let mut files = Vec::new();
     for part in find_parts(folder, table)? {
-        let state = part.path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-        files.push(File { owner: part.owner, path: part.path, state });
+        let mut states = Vec::new();
+        for path in files_behind(&part.path, options) {
+            let state = path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+            states.push((path, state));
+        }
+        files.push(File { owner: part.owner, path: part.path, states });
     }
     Ok(files)
 }

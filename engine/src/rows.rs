@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orq_catalog::{Schema, TableData};
 use orq_owner::Holding;
 use orq_planner::TableRead;
-use orq_runtime::failed_checks;
+use orq_runtime::{evaluate_formula, failed_checks};
 
 use crate::options::Listener;
 use crate::{Error, ErrorKind, Event, ReadOptions, Result, Value};
@@ -39,7 +39,7 @@ impl Rows<'_> {
         let (data, notes) = match self {
             Rows::Values(rows) => (checked(TableData::from_rows(definition, rows)?)?, Vec::new()),
             Rows::Parquet(bytes) => {
-                let (data, notes) = orq_ingest::read_parquet(bytes, definition, options)?;
+                let (data, notes) = orq_ingest::read_parquet(bytes, definition, options, evaluate_formula)?;
                 (checked(data)?, notes)
             }
             Rows::File(path) => {

@@ -56,5 +56,5 @@ pub use prepare::{Bound, Prepared, TableRead, check_schema};
 pub use rules::Rule;
 pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
 pub use script::{Location, Query, Script, Setting, Statement};
-pub use upkeep::{plan_checks, plan_index, plan_key_check};
+pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check};
 pub use user::{Function, Functions, circuit};

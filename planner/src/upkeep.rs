@@ -21,6 +21,17 @@ pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Resu
     })
 }
 
+/// For an owner, on the rows of a schema's first table: a result with each row in its place, and the formula's value.
+pub fn plan_formula(schema: &Schema, formula: &sqlparser::ast::Expr, context: &Context<'_>) -> Result<Plan, SqlError> {
+    context.budget.within(|| {
+        let rules = Rules::default();
+        let Query { plan, outputs, names, .. } = rewrite(crate::bind::bind_formula(schema, formula)?, &rules)?;
+        build(schema, context, &rules, names, Ending::Deliver, |lowering| {
+            lowering.deliver(plan.clone(), &outputs, None)
+        })
+    })
+}
+
 /// Opens to the parties one bit for each of the table's keys: whether two rows agree in it.
 pub fn plan_key_check(schema: &Schema, table: usize, context: &Context<'_>) -> Result<Plan, SqlError> {
     context.budget.within(|| {

@@ -24,6 +24,7 @@ enum Kind {
     Schema,
     Policy,
     Source,
+    Recipe,
     /// Run by `scripts`, in the page's order.
     Script,
     /// What a script prints, or the unit that it starts.
@@ -46,6 +47,7 @@ fn kind(block: &Block) -> Option<Kind> {
         (_, "console") => Kind::Session,
         ("docs/sql.md", "sql" | "text") => Kind::Query,
         (_, "sql") => Kind::Schema,
+        ("docs/files.md", "toml") => Kind::Recipe,
         (_, "toml") => {
             if starts("url") {
                 Kind::Source
@@ -154,6 +156,19 @@ fn a_value_is_refused_in_the_words_shown() {
     let schema = blocks_of(Kind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
     let said = validated(&schema.text, "pay.csv", "id,grade,amount,paid\n1,junior,1,\n2,senior,-7000.00,\n");
     assert!(said.starts_with(&blocks_of(Kind::Refusal)[0].text), "{said}");
+}
+
+#[test]
+fn the_recipe_reads_an_export() {
+    let schema = blocks_of(Kind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("schema.sql"), schema.text).unwrap();
+    fs::write(folder.path().join("pay.toml"), &blocks_of(Kind::Recipe)[0].text).unwrap();
+    let export = "Staff no.,Level,Salary,Paid\n7,1,30000,N/A\n8,2,50000,-\nTotal,,80000,\n";
+    fs::write(folder.path().join("pay.csv"), export).unwrap();
+    let sql = "SELECT * FROM totals ORDER BY grade";
+    let outcome = orq_sql(folder.path(), &["run", "--schema", "schema.sql", "--data", ".", "--format", "csv", sql], "");
+    assert_eq!(outcome.out, "grade,total\njunior,2500.00\nsenior,4166.67\n", "{}", outcome.err);
 }
 
 #[test]

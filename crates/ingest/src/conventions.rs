@@ -3,12 +3,15 @@
 use orq_catalog::excerpt;
 
 use crate::error::Place;
-use crate::{DateOrder, DecimalMark, IngestError, ReadOptions};
+use crate::recipe::Recipe;
+use crate::{DateOrder, DecimalMark, IngestError};
 
 /// One of two ways to read a value.
 pub(crate) trait Choice: Copy + PartialEq {
     /// The first is used until the file shows otherwise.
     const BOTH: [Self; 2];
+    /// Its key in a recipe.
+    const KEY: &str;
     const FLAG: &str;
     fn flag_value(self) -> &'static str;
     fn description(self) -> &'static str;
@@ -16,6 +19,7 @@ pub(crate) trait Choice: Copy + PartialEq {
 
 impl Choice for DecimalMark {
     const BOTH: [Self; 2] = [Self::Point, Self::Comma];
+    const KEY: &str = "decimal_mark";
     const FLAG: &str = "--decimal-mark";
 
     fn flag_value(self) -> &'static str {
@@ -29,6 +33,7 @@ impl Choice for DecimalMark {
 
 impl Choice for DateOrder {
     const BOTH: [Self; 2] = [Self::DayFirst, Self::MonthFirst];
+    const KEY: &str = "date_order";
     const FLAG: &str = "--date-order";
 
     fn flag_value(self) -> &'static str {
@@ -58,11 +63,12 @@ pub(crate) struct Convention<C> {
     /// The first guess that nothing excuses.
     doubt: Option<IngestError>,
     place: Place,
+    recipe_name: String,
 }
 
 impl<C: Choice> Convention<C> {
-    fn new(stated: Option<C>, place: &Place) -> Self {
-        let because = format!("{} says", C::FLAG);
+    fn new(stated: Option<C>, place: &Place, recipe: &Recipe) -> Self {
+        let because = format!("{} or the recipe says", C::FLAG);
         Self {
             settled: stated,
             because,
@@ -70,6 +76,7 @@ impl<C: Choice> Convention<C> {
             guessed: false,
             doubt: None,
             place: place.clone(),
+            recipe_name: recipe.name.clone(),
         }
     }
 
@@ -113,13 +120,20 @@ impl<C: Choice> Convention<C> {
         Ok(value)
     }
 
-    fn guess(&mut self, seen: Sighting<'_>, is_usual: bool) {
+    /// Notes a value that was read in the first way, although it has two readings.
+    pub fn guess(&mut self, seen: Sighting<'_>, is_usual: bool) {
         self.guessed |= self.settled.is_none();
         if self.settled.is_none() && self.doubt.is_none() && !is_usual {
             let [first, second] =
                 C::BOTH.map(|way| format!("{} {} for {}", C::FLAG, way.flag_value(), way.description()));
             let value = excerpt(seen.text);
-            let message = format!("'{value}' is ambiguous, and no other value decides; pass {first}, or {second}");
+            let message = format!(
+                "'{value}' is ambiguous, and no other value decides; pass {first}, or {second}, or put a line such \
+                 as {} = \"{}\" in {}",
+                C::KEY,
+                C::BOTH[1].flag_value(),
+                self.recipe_name
+            );
             self.doubt = Some(self.place.error(message).on(seen.line).in_column(seen.column));
         }
     }
@@ -148,8 +162,17 @@ pub(crate) struct Conventions {
 }
 
 impl Conventions {
-    pub fn new(options: &ReadOptions, place: &Place) -> Self {
-        Self { mark: Convention::new(options.decimal_mark, place), order: Convention::new(options.date_order, place) }
+    pub fn new(recipe: &Recipe, place: &Place) -> Self {
+        Self {
+            mark: Convention::new(recipe.decimal_mark, place, recipe),
+            order: Convention::new(recipe.date_order, place, recipe),
+        }
+    }
+
+    /// Goes on to a file of a folder. What its earlier files have shown holds for it too.
+    pub fn enter(&mut self, place: &Place) {
+        self.mark.place = place.clone();
+        self.order.place = place.clone();
     }
 
     /// Whether a later row could still change how earlier ones read.
@@ -165,22 +188,18 @@ impl Conventions {
 
     /// Keeps what is settled for another pass.
     pub fn forget_guesses(&mut self) {
-        (self.mark.guessed, self.order.guessed) = (false, false);
+        self.mark.guessed = false;
+        self.mark.doubt = None;
+        self.order.guessed = false;
+        self.order.doubt = None;
     }
 
     pub fn ambiguities(&self) -> impl Iterator<Item = IngestError> {
         self.mark.ambiguity().into_iter().chain(self.order.ambiguity())
     }
 
-    /// `point_is_usual` leaves out the note that a plain CSV file would get.
-    pub fn notes(&self, point_is_usual: bool) -> impl Iterator<Item = String> {
-        let mark = match self.mark.settled {
-            Some(DecimalMark::Comma) => self.mark.finding(),
-            None if self.mark.guessed && self.mark.doubt.is_none() && !point_is_usual => {
-                Some("a decimal point; no value shows it, and --decimal-mark comma says otherwise".into())
-            }
-            _ => None,
-        };
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let mark = self.mark.finding().filter(|_| self.mark.settled == Some(DecimalMark::Comma));
         let mark = mark.map(|finding| format!("numbers are read with {finding}"));
         mark.into_iter().chain(self.order.finding().map(|finding| format!("dates are read with {finding}")))
     }

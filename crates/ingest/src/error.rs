@@ -7,11 +7,13 @@ use orq_catalog::{escape_controls, excerpt};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IngestError {
-    pub file: String,
+    pub file: Box<str>,
     /// From 1. In a workbook or a Parquet file it is the row.
     pub line: Option<u64>,
     pub column: Option<String>,
     pub message: String,
+    /// Lines that show the way out, such as a recipe to start from.
+    pub help: Option<Box<str>>,
     unit: &'static str,
 }
 
@@ -29,7 +31,14 @@ impl Place {
     }
 
     pub fn error(&self, message: impl ToString) -> IngestError {
-        IngestError { file: self.file.clone(), line: None, column: None, message: message.to_string(), unit: self.unit }
+        IngestError {
+            file: self.file.as_str().into(),
+            line: None,
+            column: None,
+            message: message.to_string(),
+            help: None,
+            unit: self.unit,
+        }
     }
 
     pub fn unreadable(&self, why: impl fmt::Display) -> IngestError {
@@ -39,7 +48,12 @@ impl Place {
 
 impl IngestError {
     pub(crate) fn on(self, line: u64) -> Self {
-        Self { line: Some(line), ..self }
+        // A header on line 0 is not among the file's rows.
+        Self { line: (line > 0).then_some(line), ..self }
+    }
+
+    pub(crate) fn with_help(self, help: String) -> Self {
+        Self { help: Some(help.into()), ..self }
     }
 
     pub(crate) fn in_column(self, name: &str) -> Self {

@@ -1,5 +1,6 @@
 //! What a user states when a file does not show it. Each value parses from the text of its flag.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 /// What is stated of files that do not show it. Start from the default, and change its fields.
@@ -16,6 +17,8 @@ pub struct ReadOptions {
     pub date_order: Option<DateOrder>,
     /// The name of the sheet in a workbook.
     pub sheet: Option<String>,
+    /// A recipe that is used in place of the one beside a file. What a recipe states wins over the other options.
+    pub recipe: Option<PathBuf>,
 }
 
 /// A character encoding. It parses from a name such as `windows-1252`.

@@ -8,7 +8,7 @@ use orq_catalog::{Schema, Table, TableData};
 use orq_database::{Frame, Snapshot, is_source};
 use orq_ingest::ReadOptions;
 use orq_planner::{Expr, Grouping, TableRead};
-use orq_runtime::{Error, ErrorKind, Result, failed_checks};
+use orq_runtime::{Error, ErrorKind, Result, evaluate_formula, failed_checks};
 
 /// One owner's parts, by their tables' places in the schema.
 pub type Holdings = BTreeMap<usize, Arc<Holding>>;
@@ -23,7 +23,7 @@ pub enum Holding {
 pub fn count_part(path: &Path, table: &Table, options: &ReadOptions) -> Result<usize> {
     match is_source(path) {
         true => Ok(Snapshot::open(path, table, &Default::default())?.0.rows()),
-        false => Ok(orq_ingest::count_rows(path, table, options)?),
+        false => Ok(orq_ingest::count_rows(path, table, options, evaluate_formula)?),
     }
 }
 
@@ -49,7 +49,7 @@ impl Holding {
             (snapshot.fetch(&[])?, Vec::new())
         } else {
             let keep = Vec::from_iter((0..table.columns.len()).map(|place| read.columns.contains(&place)));
-            orq_ingest::read(path, table, &keep, options)?
+            orq_ingest::read(path, table, &keep, options, evaluate_formula)?
         };
         Ok((Holding::checked(data, schema, read.table)?, notes))
     }

@@ -3,7 +3,7 @@
 use orq_catalog::{Schema, Table, TableData, Value};
 use orq_ingest::ReadOptions;
 use orq_party::Deputy;
-use orq_runtime::failed_checks;
+use orq_runtime::{evaluate_formula, failed_checks};
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Result};
@@ -16,7 +16,9 @@ pub struct Checker {
 }
 
 fn read(parquet: &[u8], table: &Table) -> Result<TableData> {
-    Ok(orq_ingest::read_parquet(parquet.to_vec(), table, &ReadOptions::default()).map_err(Failure::invalid)?.0)
+    Ok(orq_ingest::read_parquet(parquet.to_vec(), table, &ReadOptions::default(), evaluate_formula)
+        .map_err(Failure::invalid)?
+        .0)
 }
 
 #[pymethods]

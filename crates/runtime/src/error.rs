@@ -234,7 +234,7 @@ impl From<NetError> for Error {
 #[doc(hidden)]
 impl From<IngestError> for Error {
     fn from(error: IngestError) -> Error {
-        Error::new(ErrorKind::Invalid, error.to_string())
+        Error { help: error.help.as_deref().map(String::from), ..Error::invalid(error) }
     }
 }
 

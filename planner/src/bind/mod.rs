@@ -137,6 +137,16 @@ pub fn bind_checks(schema: &Schema, table: usize) -> Result<Query, SqlError> {
     Ok(query)
 }
 
+/// A query over a schema's first table, whose one output is this expression of a row.
+pub fn bind_formula(schema: &Schema, formula: &ast::Expr) -> Result<Query, SqlError> {
+    let mut binder = Binder::new(schema);
+    let Source { plan, fields } = binder.named(&schema.tables[0].name)?;
+    let (value, _) = binder.inside(Level::over(fields, "a recipe"), |it| it.expr(formula))?;
+    let value = if value.ty.is_interval() { format::to_text(value)? } else { value.resolved()? };
+    let outputs = vec![Output { name: formula.to_string(), ty: value.ty.shown(), expr: value.expr }];
+    Ok(Query { plan, outputs, selection: Selection::default(), names: binder.names })
+}
+
 /// Checks that a view's query makes sense.
 pub fn check_view(schema: &Schema, view: &orq_catalog::View) -> Result<(), SqlError> {
     let mut binder = Binder::new(schema);

@@ -25,7 +25,13 @@ fn round_trip(
     let path = folder.path().join(format!("result.{extension}"));
     let notes = write_file(&path, columns, rows, true).unwrap();
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-    let (data, _) = orq_ingest::read(&path, table, &vec![true; table.columns.len()], &ReadOptions::default()).unwrap();
+    let recipe = "null = []\ntext = 'exact'\ndecimal_mark = 'point'\nempty_rows = 'keep'";
+    std::fs::write(path.with_extension("toml"), recipe).unwrap();
+    let (data, _) =
+        orq_ingest::read(&path, table, &vec![true; table.columns.len()], &ReadOptions::default(), |_, _, _| {
+            Err("no recipe computes".into())
+        })
+        .unwrap();
     let row = |row| data.columns.iter().flatten().map(|column| column.value(row)).collect();
     ((0..data.rows).map(row).collect(), notes)
 }

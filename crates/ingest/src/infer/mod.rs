@@ -6,12 +6,15 @@ mod profile;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlType, excerpt};
+
 use self::profile::Profile;
 use crate::conventions::Choice;
-use crate::layout::{Layout, Row, RowSorter, head};
-use crate::record::Record;
-use crate::source::{Reading, Source};
-use crate::{DecimalMark, IngestError, ReadOptions, header, validate};
+use crate::layout::{Want, Wanted, column_names};
+use crate::load::{Files, validate_files};
+use crate::recipe::Recipe;
+use crate::rows::{Row, each_row};
+use crate::{DecimalMark, IngestError, ReadOptions, name_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
@@ -25,28 +28,37 @@ const BOUNDS_WARNING: &str = "the schema is public, so these bounds and NOT NULL
 
 /// The table is named like the file. With `bounds`, columns get `NOT NULL` and `CHECK`s that their values pass.
 pub fn infer(path: &Path, options: &ReadOptions, bounds: bool) -> Result<Proposal, IngestError> {
-    let mut source = Source::open(path, options)?;
-    let layout = guess_layout(&mut source, options)?;
-    let profiles = profile_columns(&mut source, &layout)?;
-    let reads_more = |mark: &DecimalMark| profiles.iter().filter(|profile| profile.is_number(*mark)).count();
-    let mark = options.decimal_mark.or(DecimalMark::BOTH.into_iter().rev().max_by_key(reads_more));
+    // The proposal is of the file's own columns, over which a recipe's SQL is written.
+    let recipe = Recipe::of_file(path, options)?.without_columns();
+    let files = Files::at(path, &recipe)?;
+    let wanted = Wanted { table: names::identifier(&name_of(path), &mut Vec::new()), columns: own_columns(&files)? };
+    let profiles = profile_columns(&files, &wanted)?;
 
     let mut lines = Vec::new();
     let mut taken = Vec::new();
-    for (field, profile) in profiles.iter().enumerate().filter(|(field, _)| !layout.header.is_blank_at(*field)) {
-        let name = names::identifier(&layout.header.spelled(field), &mut taken);
-        lines.push(format!("  {name} {}", profile.definition(&name, mark.unwrap_or(DecimalMark::Point), bounds)));
+    let mut left_out = Vec::new();
+    for (want, profile) in wanted.columns.iter().zip(&profiles.columns) {
+        if let Some(why) = profile.unheld() {
+            left_out.push(format!("column {} is left out: {why}", excerpt(&want.name)));
+            continue;
+        }
+        let name = names::identifier(&want.name, &mut taken);
+        lines.push(format!("  {name} {}", profile.definition(&name, profiles.mark, bounds)));
     }
-    let table = names::identifier(&path.file_stem().unwrap_or_default().to_string_lossy(), &mut Vec::new());
+    if lines.is_empty() {
+        left_out.insert(0, "it has no column that a table can hold".into());
+        return Err(files.place.error(left_out[..left_out.len().min(9)].join("; ")));
+    }
     let warning =
         if bounds { format!("-- Warning: {}.\n", BOUNDS_WARNING.replace("; ", ";\n-- ")) } else { String::new() };
-    let sql = format!("{warning}CREATE TABLE {table} (\n{}\n);\n", lines.join(",\n"));
+    let sql = format!("{warning}CREATE TABLE {} (\n{}\n);\n", wanted.table, lines.join(",\n"));
 
-    let schema = orq_catalog::Schema::parse(&sql, orq_catalog::DEFAULT_TEXT_BYTES);
-    let schema = schema.map_err(|why| source.place.error(format!("its header does not make a table: {why}")))?;
+    let schema = Schema::parse(&sql, DEFAULT_TEXT_BYTES);
+    let schema = schema.map_err(|why| files.place.error(format!("its header does not make a table: {why}")))?;
+    let mut notes = Vec::from_iter(left_out.iter().map(|note| format!("{}: {note}", files.place.file)));
     // Reading the file as proposed finds what its owner must still settle, such as the order in its dates.
-    let report = validate(path, &schema.tables[0], options)?;
-    let mut notes = report.notes;
+    let report = validate_files(files, &schema.tables[0], |_, _, _| Err("a proposal computes no column".into()))?;
+    notes.extend(report.notes);
     notes.extend(report.faults.iter().take(3).map(IngestError::to_string));
     notes.push(match bounds {
         true => BOUNDS_WARNING.to_owned(),
@@ -57,61 +69,50 @@ pub fn infer(path: &Path, options: &ReadOptions, bounds: bool) -> Result<Proposa
     Ok(Proposal { sql, notes })
 }
 
-fn profile_columns(source: &mut Source, layout: &Layout) -> Result<Vec<Profile>, IngestError> {
-    let mut profiles = vec![Profile::default(); layout.header.cells.len()];
-    let (mut sorter, mut malformed) = (RowSorter::new(layout), None);
-    source.scan(&layout.reading, &mut |record| {
-        match sorter.sort(record) {
-            Row::Data => profiles.iter_mut().enumerate().for_each(|(field, profile)| profile.add(record, field)),
-            Row::Skipped => {}
-            Row::Malformed(why) => malformed = Some((why, record.line)),
-        }
-        if malformed.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    malformed.map_or(Ok(profiles), |(why, line)| Err(source.place.error(why).on(line)))
-}
-
-/// With no schema to match, the separator is the one under which most rows are as wide as the header.
-fn guess_layout(source: &mut Source, options: &ReadOptions) -> Result<Layout, IngestError> {
-    let (mut candidates, mut first_fault) = (Vec::new(), None);
-    for reading in source.readings(options)? {
-        let (mut records, fault) = head(source, &reading);
-        first_fault = first_fault.or(fault);
-        records.retain(|record| !record.is_blank());
-        if let Some(at) = guess_header(&records, &reading) {
-            let width = records[at].cells.len();
-            let agreeing = records[at..].iter().filter(|record| record.cells.len() == width).count();
-            let header = match reading {
-                Reading::Tbl => Record::of_names((1..=width).map(|number| format!("column{number}"))),
-                _ => records.swap_remove(at),
-            };
-            candidates.push(((width > 1, agreeing, width), Layout::new(reading, header)));
+/// The columns of the first file that has any.
+fn own_columns(files: &Files<'_>) -> Result<Vec<Want>, IngestError> {
+    for (index, piece) in files.pieces.iter().enumerate() {
+        if let Some(mut source) = files.source(index)? {
+            let names = column_names(&mut source, &piece.constants, files.recipe)?;
+            return Ok(names.into_iter().map(|name| Want { name, is_text: false, is_from_recipe: false }).collect());
         }
     }
-    let sheets = candidates.iter().filter_map(|(_, layout)| match &layout.reading {
-        Reading::Sheet(name) => Some(name.as_str()),
-        _ => None,
-    });
-    if sheets.clone().count() > 1 {
-        return Err(source.place.error(format!("it has the sheets {}; choose with --sheet", header::list(sheets))));
-    }
-    let best = candidates.into_iter().rev().max_by_key(|(rank, _)| *rank).map(|(_, layout)| layout);
-    best.ok_or_else(|| first_fault.unwrap_or_else(|| source.place.error("the file has no header")))
+    Err(files.place.error("all its files are empty"))
 }
 
-/// The first row that is about as full as any, and does not start like data. Titles fill fewer cells.
-fn guess_header(records: &[Record], reading: &Reading) -> Option<usize> {
-    let filled = |record: &Record| (0..record.cells.len()).filter(|field| !record.is_blank_at(*field)).count();
-    let fullest = records.iter().map(filled).max()?;
-    if matches!(reading, Reading::Tbl | Reading::Parquet) {
-        return Some(0);
+/// What the values of some columns have in common.
+pub(crate) struct Profiles {
+    columns: Vec<Profile>,
+    /// The stated decimal mark, or else the one under which more columns are numbers.
+    mark: DecimalMark,
+}
+
+impl Profiles {
+    pub fn ty(&self, column: usize) -> SqlType {
+        self.columns[column].ty(self.mark)
     }
-    let could_be_header = |record: &Record| {
-        let is_value = |field| crate::spelling::number::plain(record.spelled(field).trim().as_bytes()).is_some();
-        record.misquoted.is_none() && !(record.cells.len() > 1 && (0..record.cells.len()).all(is_value))
-    };
-    let nearly_full = |record: &Record| filled(record) * 2 > fullest && filled(record) + 1 >= fullest;
-    let first =
-        |test: &dyn Fn(&Record) -> bool| records.iter().position(|record| could_be_header(record) && test(record));
-    first(&nearly_full).or_else(|| first(&|_| true))
+}
+
+/// Rows with faults are passed over here, since reading the files finds them.
+pub(crate) fn profile_columns(files: &Files<'_>, wanted: &Wanted) -> Result<Profiles, IngestError> {
+    let mut columns = vec![Profile::default(); wanted.columns.len()];
+    for index in 0..files.pieces.len() {
+        let Some((mut source, layout)) = files.open(index, wanted)? else { continue };
+        for (profile, field) in columns.iter_mut().zip(&layout.fields) {
+            if let Some(stored) = source.stored(*field) {
+                profile.add_stored(stored);
+            }
+        }
+        each_row(&mut source, &layout, files.recipe, &files.totals[index], |row, record| {
+            if let Row::Data = row {
+                for (profile, field) in columns.iter_mut().zip(&layout.fields) {
+                    profile.add(record, *field, &layout.reading, files.recipe);
+                }
+            }
+            ControlFlow::Continue(())
+        })?;
+    }
+    let numbers = |mark: &DecimalMark| columns.iter().filter(|profile| profile.is_number(*mark)).count();
+    let mark = files.recipe.decimal_mark.or(DecimalMark::BOTH.into_iter().rev().max_by_key(numbers));
+    Ok(Profiles { columns, mark: mark.unwrap_or(DecimalMark::Point) })
 }

@@ -4,7 +4,9 @@ use orq_catalog::{MAX_PRECISION, MAX_TEXT_BYTES, SqlType, Value};
 
 use crate::DecimalMark;
 use crate::conventions::Choice;
+use crate::recipe::Recipe;
 use crate::record::{Cell, Record};
+use crate::source::{Reading, Stored};
 use crate::spelling::moment::{self, Day};
 use crate::spelling::number::Number;
 use crate::spelling::{boolean, is_null};
@@ -29,6 +31,14 @@ struct Moments {
 /// Each reading is dropped at the first value that it cannot take.
 #[derive(Clone)]
 pub(super) struct Profile {
+    /// What all files so far state of the type.
+    stored: Option<Stored>,
+    /// Why no column can hold it.
+    unheld: Option<String>,
+    /// It has text in a file whose cells have types, and where a number would have been stored as one.
+    has_stored_text: bool,
+    has_other_than_text: bool,
+    has_duration: bool,
     has_value: bool,
     has_null: bool,
     has_null_word: bool,
@@ -42,6 +52,11 @@ pub(super) struct Profile {
 impl Default for Profile {
     fn default() -> Self {
         Self {
+            stored: None,
+            unheld: None,
+            has_stored_text: false,
+            has_other_than_text: false,
+            has_duration: false,
             has_value: false,
             has_null: false,
             has_null_word: false,
@@ -54,26 +69,55 @@ impl Default for Profile {
 }
 
 impl Profile {
-    pub fn add(&mut self, record: &Record, field: usize) {
-        let (cell, spelled) = (record.cell(field), record.spelled(field));
+    pub fn add_stored(&mut self, stored: Stored) {
+        if stored == Stored::Nested {
+            self.unheld = Some("it is nested".into());
+        }
+        let agrees = self.stored.as_ref().is_none_or(|earlier| *earlier == stored);
+        self.stored = Some(if agrees { stored } else { Stored::Open });
+    }
+
+    pub fn add(&mut self, record: &Record, field: usize, reading: &Reading, recipe: &Recipe) {
+        let cell = record.cell(field);
+        match cell {
+            // In a sheet it is the one cell that is in doubt, and not its column.
+            Cell::Unreadable(why) if *reading == Reading::Named && !matches!(self.stored, Some(Stored::As(_))) => {
+                self.unheld.get_or_insert_with(|| record.text(why).to_owned());
+                return;
+            }
+            Cell::Unreadable(_) => return,
+            Cell::Duration(_) => self.has_duration = true,
+            _ => {}
+        }
+        let spelled = record.spelled(field);
+        let shown = record.shown(field);
         let text = spelled.trim();
-        self.longest = self.longest.max(spelled.len());
-        if is_null(text) {
-            self.has_null |= matches!(cell, Cell::Null);
+        self.longest = self.longest.max(shown.as_ref().map_or(0, |shown| shown.len()));
+        let is_stated_null = recipe.spells_null(text);
+        if is_stated_null || is_null(text) {
+            self.has_null |= is_stated_null || matches!(cell, Cell::Null);
             self.has_null_word = true;
             return;
         }
         self.has_value = true;
+        match (cell, reading) {
+            (Cell::Text(_), Reading::Named | Reading::Sheet(_)) => self.has_stored_text = true,
+            _ => self.has_other_than_text = true,
+        }
         // Single letters and digits are more often codes.
         self.is_boolean = self.is_boolean && text.len() > 1 && !text.contains('.') && boolean(text).is_some();
         let is_written = matches!(cell, Cell::Bare(_) | Cell::Text(_));
         // A leading zero or plus belongs to a code or a phone number, and a number would lose it.
-        let is_code = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', _, _, _, _, _, _, _, ..]);
+        let is_code = shown.is_none_or(|shown| {
+            matches!(shown.trim().as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', _, _, _, _, _, _, _, ..])
+        });
         for (numbers, mark) in self.numbers.iter_mut().zip(DecimalMark::BOTH) {
             let mark = if is_written { mark } else { DecimalMark::Point };
             *numbers = numbers.filter(|_| !is_code).and_then(|numbers| Some(numbers.with(Number::parse(text, mark)?)));
         }
-        self.moments = self.moments.and_then(|moments| moments.with(text, matches!(cell, Cell::Timestamp(_))));
+        self.moments = self
+            .moments
+            .and_then(|moments| moments.with(text, matches!(cell, Cell::Timestamp(_) | Cell::FineTimestamp(_))));
     }
 
     pub fn is_number(&self, mark: DecimalMark) -> bool {
@@ -84,13 +128,38 @@ impl Profile {
         self.numbers[usize::from(mark == DecimalMark::Comma)]
     }
 
-    /// The type and constraints. Sizes and bounds are rounded outwards, so that they are no row's own value.
+    pub fn unheld(&self) -> Option<&str> {
+        self.unheld.as_deref()
+    }
+
+    /// A text's size is rounded up, so that it is no row's own.
+    pub fn ty(&self, mark: DecimalMark) -> SqlType {
+        let text =
+            SqlType::Text { max_bytes: self.longest.clamp(16, MAX_TEXT_BYTES as usize).next_power_of_two() as u32 };
+        let moment = self.moments.map(Moments::ty);
+        let is_stored_text = self.has_stored_text && !self.has_other_than_text;
+        match self.stored {
+            Some(Stored::As(ty)) => ty,
+            _ if !self.has_value => text,
+            _ if self.has_duration => SqlType::Double,
+            Some(_) if is_stored_text => text,
+            // JSON has no type for dates, and OpenDocument stores them as text.
+            _ if is_stored_text => moment.filter(|_| !self.is_number(mark)).unwrap_or(text),
+            _ if self.is_boolean => SqlType::Boolean,
+            _ => self.numbers(mark).and_then(Numbers::ty).or(moment).unwrap_or(text),
+        }
+    }
+
+    /// The type and constraints. Bounds are rounded outwards, so that they are no row's own value.
     pub fn definition(&self, name: &str, mark: DecimalMark, bounds: bool) -> String {
-        let number = || self.numbers(mark).and_then(|numbers| Some((numbers.ty()?, Some(numbers.bounds()))));
-        let moment = || self.moments.map(|moments| (moments.ty(), Some(moments.bounds())));
-        let typed = self.is_boolean.then_some((SqlType::Boolean, None)).or_else(number).or_else(moment);
-        let max_bytes = self.longest.clamp(16, MAX_TEXT_BYTES as usize).next_power_of_two() as u32;
-        let (ty, range) = typed.filter(|_| self.has_value).unwrap_or((SqlType::Text { max_bytes }, None));
+        let ty = self.ty(mark);
+        let range = match ty {
+            _ if !self.has_value => None,
+            SqlType::Date | SqlType::Timestamp => {
+                self.moments.map(|moments| Moments { has_time: ty == SqlType::Timestamp, ..moments }.bounds())
+            }
+            _ => self.numbers(mark).filter(|_| ty.is_numeric()).map(Numbers::bounds),
+        };
         let mut definition = ty.to_string();
         if bounds && self.has_value && !self.has_null && (ty.is_text() || !self.has_null_word) {
             definition += " NOT NULL";
@@ -137,7 +206,8 @@ impl Moments {
             Day::Certain(day) => day,
             Day::ByOrder { day_first, month_first } => day_first.or(month_first)?,
         };
-        let has_time = self.has_time || is_timestamp || moment.micros_of_day != 0;
+        let has_time =
+            self.has_time || is_timestamp || moment.time.micros != 0 || moment.time.offset.is_some_and(|it| it != 0);
         Some(Self { first_day: self.first_day.min(day), last_day: self.last_day.max(day), has_time })
     }
 

@@ -4,12 +4,10 @@
 use memchr::{memchr, memchr2, memchr3};
 
 use super::OnRecord;
-use super::decode::{Decoded, Supply};
+use super::text::{MAX_RECORD_BYTES, Supply, Text};
 use crate::IngestError;
 use crate::error::Place;
 use crate::record::{Cell, Extent, Record};
-
-const MAX_RECORD_BYTES: usize = 16 << 20;
 
 /// How much text a record took.
 struct Taken {
@@ -19,31 +17,33 @@ struct Taken {
 
 /// With no `separator`, the text is in the `.tbl` form.
 pub(super) fn scan(
-    mut input: Decoded,
+    mut input: Text<'_>,
     separator: Option<u8>,
     place: &Place,
     on_record: OnRecord<'_>,
 ) -> Result<(), IngestError> {
-    let (mut text, mut record, mut line) = (String::new(), Record::default(), 1);
+    let mut record = Record::default();
+    let mut line = 1;
+    let mut start = 0;
     loop {
-        let supply = input.refill(&mut text).map_err(|why| place.unreadable(why))?;
+        let (text, supply) = input.advance(start).map_err(|why| place.unreadable(why))?;
         let ended = matches!(supply, Supply::Ended);
-        let mut start = 0;
+        start = 0;
         while start < text.len() {
             record.start(line);
             let Some(taken) = cut_record(&text[start..], separator, ended, &mut record) else { break };
-            if on_record(&record).is_break() {
+            if on_record(&mut record).is_break() {
                 return Ok(());
             }
             start += taken.bytes;
             line += taken.lines;
         }
-        text.drain(..start);
+        let rest = &text[start..];
         let message = match supply {
-            Supply::Ended if text.is_empty() => return Ok(()),
+            Supply::Ended if rest.is_empty() => return Ok(()),
             Supply::Ended => format!("the quote that opens field {} is never closed", record.cells.len() + 1),
-            Supply::Malformed(complaint) => return Err(place.error(complaint).on(line + line_ends(&text))),
-            Supply::More if text.len() <= MAX_RECORD_BYTES => continue,
+            Supply::Malformed(complaint) => return Err(place.error(complaint).on(line + line_ends(rest))),
+            Supply::More if rest.len() <= MAX_RECORD_BYTES => continue,
             Supply::More => format!("the row is longer than {} MB; is a quote never closed?", MAX_RECORD_BYTES >> 20),
         };
         return Err(place.error(message).on(line));

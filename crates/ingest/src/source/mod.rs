@@ -1,26 +1,36 @@
 //! Turns a file of any format into a stream of records.
 
-mod decode;
 mod delimited;
+mod json;
+mod packing;
 mod parquet;
-mod xlsx;
+mod text;
+mod workbook;
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use bytes::Bytes;
-use encoding_rs::Encoding;
+use orq_catalog::SqlType;
+use zip::ZipArchive;
 
+use self::packing::{Limit, Packing};
+use self::parquet::Parquet;
+use self::text::Text;
+use self::workbook::Workbook;
 use crate::error::Place;
+use crate::parts::format_extension;
+use crate::recipe::Recipe;
 use crate::record::Record;
-use crate::{IngestError, ReadOptions, Separator};
+use crate::{IngestError, Separator};
 
-pub(crate) type OnRecord<'a> = &'a mut dyn FnMut(&Record) -> ControlFlow<()>;
+/// The callee may change the record, which is started afresh for the next row.
+pub(crate) type OnRecord<'a> = &'a mut dyn FnMut(&mut Record) -> ControlFlow<()>;
 
 /// One way to cut a file into records.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,105 +39,225 @@ pub(crate) enum Reading {
     /// Fields that each end in a bar, with no quoting and no header.
     Tbl,
     Sheet(String),
-    /// The first record, on row 0, holds the names.
-    Parquet,
+    /// The file names its columns apart from its rows, all of which are data.
+    Named,
+}
+
+/// What a scan must give.
+#[derive(Clone, Copy)]
+pub(crate) enum Need<'a> {
+    /// The first rows as they are stored, to find the header in.
+    Head,
+    /// All rows. Fields that are not marked here may be left NULL.
+    Fields(&'a [bool]),
+}
+
+/// The type that a file states for a column.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Stored {
+    As(SqlType),
+    /// The values decide, as for text, whose size is not stated.
+    Open,
+    Nested,
 }
 
 enum Format {
-    Text(&'static Encoding),
-    Workbook(Box<xlsx::Workbook>),
-    Parquet,
-    ParquetInMemory(Bytes),
+    Delimited { packing: Packing, extension: String },
+    Json(Packing, json::Keys),
+    Workbook(Box<Workbook>),
+    Parquet(Parquet),
 }
 
-pub(crate) struct Source {
+pub(crate) struct Source<'a> {
     path: PathBuf,
     format: Format,
+    file_bytes: u64,
+    recipe: &'a Recipe,
     pub place: Place,
 }
 
-pub(crate) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-impl Source {
-    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self, IngestError> {
+impl<'a> Source<'a> {
+    pub fn open(path: &Path, recipe: &'a Recipe) -> Result<Self, IngestError> {
         let mut place = Place::new(path);
-        if !path.metadata().map_err(|why| place.unreadable(why))?.is_file() {
-            return Err(place.error("is not a regular file; a folder or a pipe cannot be read"));
+        let metadata = path.metadata().map_err(|why| place.unreadable(why))?;
+        if !metadata.is_file() {
+            return Err(place.error("is not a regular file; a pipe cannot be read"));
         }
-        let mut head = Vec::new();
-        File::open(path).and_then(|file| file.take(512).read_to_end(&mut head)).map_err(|why| place.unreadable(why))?;
-        let format = match (extension(path).as_str(), &head[..]) {
-            (_, [0xd0, 0xcf, 0x11, 0xe0, ..]) => {
-                return Err(place.error("is an old or password-protected workbook; save it as plain xlsx or as CSV"));
-            }
-            (_, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..]) => return Err(place.error("is compressed; unpack it")),
-            (_, [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..]) => {
-                return Err(place.error("its encoding is UTF-32, which is not supported; save it as UTF-8"));
-            }
-            ("xlsx", _) | (_, [b'P', b'K', 3, 4, ..]) => {
-                Format::Workbook(Box::new(contain(&place, || xlsx::Workbook::open(path, &place))?))
-            }
-            ("parquet", _) | (_, [b'P', b'A', b'R', b'1', 0x15, ..]) => Format::Parquet,
-            _ => Format::Text(decode::detect(&head, options.encoding)),
-        };
-        if !matches!(format, Format::Text(_)) {
+        let opening = Opening { path, place: &place, limit: Limit::of_bytes(metadata.len(), recipe), recipe };
+        let format = contain(&place, || opening.format())?;
+        if matches!(format, Format::Workbook(_) | Format::Parquet(_)) {
             place.unit = "row";
         }
-        Ok(Self { path: path.to_owned(), format, place })
+        Ok(Self { path: path.to_owned(), format, file_bytes: metadata.len(), recipe, place })
     }
 
     /// The bytes of a Parquet file, which messages call `name`.
-    pub fn of_parquet(bytes: Vec<u8>, name: &str) -> Self {
+    pub fn of_parquet(bytes: Bytes, name: &str, recipe: &'a Recipe) -> Result<Self, IngestError> {
         let place = Place { unit: "row", ..Place::new(Path::new(name)) };
-        Self { path: PathBuf::new(), format: Format::ParquetInMemory(bytes.into()), place }
+        let file_bytes = bytes.len() as u64;
+        let format = Format::Parquet(contain(&place, || Parquet::open(bytes).map_err(|why| place.unreadable(why)))?);
+        Ok(Self { path: PathBuf::new(), format, file_bytes, recipe, place })
     }
 
-    /// The readings that the options leave open, the most usual first.
-    pub fn readings(&self, options: &ReadOptions) -> Result<Vec<Reading>, IngestError> {
-        let separators = match (&self.format, extension(&self.path).as_str(), options.separator) {
-            (Format::Parquet | Format::ParquetInMemory(_), ..) => return Ok(vec![Reading::Parquet]),
-            (Format::Workbook(book), ..) => return book.sheets(options.sheet.as_deref(), &self.place),
-            (_, "tbl", _) => return Ok(vec![Reading::Tbl]),
-            (_, _, Some(stated)) => return Ok(vec![Reading::Separated(stated)]),
-            (_, "tsv", None) => b"\t,;|",
-            (_, _, None) => b",;\t|",
+    /// The readings that the recipe leaves open, the most usual first.
+    pub fn readings(&self) -> Result<Vec<Reading>, IngestError> {
+        let extension = match &self.format {
+            Format::Parquet(_) | Format::Json(..) => return Ok(vec![Reading::Named]),
+            Format::Workbook(book) => return book.sheets(self.recipe, &self.place),
+            Format::Delimited { extension, .. } => extension,
+        };
+        let separators = match (extension.as_str(), self.recipe.separator) {
+            ("tbl", _) => return Ok(vec![Reading::Tbl]),
+            (_, Some(stated)) => return Ok(vec![Reading::Separated(stated)]),
+            ("tsv", None) => b"\t,;|",
+            (_, None) => b",;\t|",
         };
         Ok(separators.iter().map(|byte| Reading::Separated(Separator(*byte))).collect())
     }
 
-    /// The name of a text file's encoding, unless it is UTF-8.
-    pub fn unusual_encoding(&self) -> Option<&'static str> {
-        match self.format {
-            Format::Text(encoding) if encoding != encoding_rs::UTF_8 => Some(encoding.name()),
-            _ => None,
+    /// The header of a file that names its columns apart from its rows.
+    pub fn names(&self) -> Option<Record> {
+        match &self.format {
+            Format::Parquet(file) => Some(file.header()),
+            Format::Json(_, keys) => Some(keys.header()),
+            Format::Delimited { .. } | Format::Workbook(_) => None,
         }
     }
 
-    /// A Parquet file states its size.
-    pub fn parquet_rows(&self) -> Result<usize, IngestError> {
-        let file = File::open(&self.path).map_err(|why| self.place.unreadable(why))?;
-        contain(&self.place, || parquet::rows(file).map_err(|why| self.place.unreadable(why)))
+    /// What a Parquet file states of a field's type.
+    pub fn stored(&self, field: usize) -> Option<Stored> {
+        if let Format::Parquet(file) = &self.format { file.stored(field) } else { None }
+    }
+
+    /// A Parquet file states its number of rows.
+    pub fn stated_rows(&self) -> Option<u64> {
+        if let Format::Parquet(file) = &self.format { Some(file.rows()) } else { None }
+    }
+
+    /// Spark leaves such a file for a partition without rows.
+    pub fn is_empty_text(&self) -> bool {
+        match &self.format {
+            Format::Delimited { .. } => self.file_bytes == 0,
+            Format::Json(_, keys) => keys.header().cells.is_empty(),
+            Format::Workbook(_) | Format::Parquet(_) => false,
+        }
     }
 
     /// Streams the records from the start of the file, empty ones too.
-    pub fn scan(&mut self, reading: &Reading, on_record: OnRecord<'_>) -> Result<(), IngestError> {
-        let place = &self.place;
-        let open = || File::open(&self.path).map_err(|why| place.unreadable(why));
-        match (&mut self.format, reading) {
-            (Format::Workbook(book), Reading::Sheet(name)) => contain(place, || book.scan(name, place, on_record)),
-            (Format::Text(encoding), _) => {
+    pub fn scan(&mut self, reading: &Reading, need: Need<'_>, on_record: OnRecord<'_>) -> Result<(), IngestError> {
+        let Self { path, format, file_bytes, recipe, place } = self;
+        let limit = Limit::of_values(*file_bytes, recipe);
+        let mut unpacked = 0;
+        let mut within_limit = |record: &mut Record| {
+            unpacked += (record.text.len() + record.cells.len()) as u64;
+            if unpacked > limit.0 { ControlFlow::Break(()) } else { on_record(record) }
+        };
+        match format {
+            Format::Delimited { packing, .. } => {
                 let separator = if let Reading::Separated(separator) = reading { Some(separator.0) } else { None };
-                delimited::scan(decode::Decoded::new(open()?, encoding), separator, place, on_record)
+                let scan =
+                    |bytes: &mut dyn Read| delimited::scan(Text::new(bytes, recipe), separator, place, on_record);
+                return packing.unpack(path, scan).map_err(|why| place.unreadable(why))?;
             }
-            (Format::ParquetInMemory(bytes), _) => contain(place, || parquet::scan(bytes.clone(), place, on_record)),
-            _ => contain(place, || parquet::scan(open()?, place, on_record)),
+            Format::Json(packing, keys) => {
+                let scan = |bytes: &mut dyn Read| json::scan(Text::new(bytes, recipe), keys, place, &mut within_limit);
+                packing.unpack(path, scan).map_err(|why| place.unreadable(why))??;
+            }
+            Format::Workbook(book) => {
+                let sheet = if let Reading::Sheet(name) = reading { name.as_str() } else { "" };
+                contain(place, || {
+                    book.scan(sheet, need, recipe, &mut within_limit).map_err(|why| place.unreadable(why))
+                })?;
+            }
+            Format::Parquet(file) => {
+                let wanted = if let Need::Fields(wanted) = need { wanted } else { &[] };
+                Limit::of_bytes(*file_bytes, recipe).check(file.unpacked_bytes(wanted), place, recipe)?;
+                contain(place, || file.scan(wanted, &mut within_limit).map_err(|why| place.unreadable(why)))?;
+            }
         }
+        limit.check(unpacked, place, recipe)
     }
 }
 
-/// The Parquet and xlsx libraries panic on some damaged files. That becomes an error, and nothing is printed.
+struct Opening<'a> {
+    path: &'a Path,
+    place: &'a Place,
+    limit: Limit,
+    recipe: &'a Recipe,
+}
+
+impl Opening<'_> {
+    /// The first bytes tell a binary format, since programs give their exports any extension.
+    fn format(&self) -> Result<Format, IngestError> {
+        let Self { path, place, .. } = self;
+        let open = || File::open(path).map_err(|why| place.unreadable(why));
+        let mut head = Vec::new();
+        open()?.take(8).read_to_end(&mut head).map_err(|why| place.unreadable(why))?;
+        let extension = format_extension(path);
+        let packing = match (&head[..], extension.as_str()) {
+            ([0x1f, 0x8b, ..], _) => Packing::Gzip,
+            ([0x28, 0xb5, 0x2f, 0xfd, ..], _) => Packing::Zstandard,
+            ([b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..], _) => Packing::Bzip2,
+            ([0xfd, b'7', b'z', b'X', b'Z', ..], _) => Packing::Xz,
+            ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
+                let survey = workbook::OldSurvey::new(open()?).map_err(|why| place.unreadable(why))?;
+                self.limit.check(survey.unpacked_bytes, place, self.recipe)?;
+                let book = Workbook::old(open()?, survey, self.limit.0).map_err(|why| place.unreadable(why))?;
+                return Ok(Format::Workbook(Box::new(book)));
+            }
+            ([b'P', b'K', 3, 4, ..], _) | (_, "xlsx" | "xlsm" | "ods") => return self.archive(open()?),
+            ([b'P', b'A', b'R', b'1', 0x15, ..], _) | (_, "parquet") => {
+                return Ok(Format::Parquet(Parquet::open(open()?).map_err(|why| place.unreadable(why))?));
+            }
+            _ => Packing::None,
+        };
+        self.text(packing, extension)
+    }
+
+    fn text(&self, packing: Packing, extension: String) -> Result<Format, IngestError> {
+        let Self { path, place, limit, recipe } = *self;
+        if packing != Packing::None {
+            if matches!(extension.as_str(), "parquet" | "xlsx" | "xlsm" | "xls" | "ods") {
+                return Err(place.error("only text is read from a compressed file; unpack this one"));
+            }
+            limit.check(packing.unpacked_bytes(path, limit).map_err(|why| place.unreadable(why))?, place, recipe)?;
+        }
+        if !matches!(extension.as_str(), "jsonl" | "ndjson" | "json") {
+            return Ok(Format::Delimited { packing, extension });
+        }
+        let keys = packing.unpack(path, |bytes| json::Keys::find(Text::new(bytes, recipe), place));
+        Ok(Format::Json(packing, keys.map_err(|why| place.unreadable(why))??))
+    }
+
+    /// A workbook, or a text file in a zip archive.
+    fn archive(&self, file: File) -> Result<Format, IngestError> {
+        let Self { path, place, limit, recipe } = *self;
+        let damaged = |why| place.unreadable(format!("not a workbook or a zip archive ({why})"));
+        let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+        let mut unpacked: u64 = 0;
+        let mut files = Vec::new();
+        for index in 0..archive.len() {
+            let entry = archive.by_index_raw(index).map_err(damaged)?;
+            // The library holds each entry to the size that it declares.
+            unpacked = unpacked.saturating_add(entry.size());
+            let name = entry.enclosed_name().unwrap_or_default();
+            if entry.is_file() && !name.starts_with("__MACOSX") {
+                files.push((index, name));
+            }
+        }
+        limit.check(unpacked, place, recipe)?;
+        let has = |wanted: &str| files.iter().any(|(_, name)| name == Path::new(wanted));
+        let book = match &files[..] {
+            [(index, name)] => return self.text(Packing::Zip(*index), format_extension(name)),
+            _ if has("content.xml") => Workbook::open_document(archive),
+            _ if has("_rels/.rels") => Workbook::office(path, archive),
+            _ => return Err(place.error(format!("the archive holds {} files, and must hold one", files.len()))),
+        };
+        Ok(Format::Workbook(Box::new(book.map_err(|why| place.unreadable(why))?)))
+    }
+}
+
+/// The Parquet and workbook libraries panic on some damaged files. That becomes an error, and nothing is printed.
 fn contain<T>(place: &Place, work: impl FnOnce() -> Result<T, IngestError>) -> Result<T, IngestError> {
     thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
@@ -139,8 +269,8 @@ fn contain<T>(place: &Place, work: impl FnOnce() -> Result<T, IngestError>) -> R
             }
         }));
     });
-    QUIET.set(true);
+    let was_quiet = QUIET.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    QUIET.set(false);
+    QUIET.set(was_quiet);
     outcome.unwrap_or_else(|_| Err(place.unreadable("the file is damaged")))
 }

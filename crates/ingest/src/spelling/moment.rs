@@ -16,7 +16,17 @@ pub(crate) enum Day {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moment {
     pub day: Day,
-    pub micros_of_day: i64,
+    pub time: Time,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Time {
+    /// From the day's start, to the nearest microsecond.
+    pub micros: i64,
+    /// It was written with digits past the microsecond.
+    pub is_rounded: bool,
+    /// Microseconds ahead of UTC, if a zone is written.
+    pub offset: Option<i64>,
 }
 
 /// The rest of a sentence that starts with the value.
@@ -54,7 +64,7 @@ pub(crate) fn parse(text: &str) -> Result<Moment, Complaint> {
         _ => day(first, piece(&mut rest), piece(&mut rest))?,
     };
     let time = rest.trim_start_matches([' ', ',', 'T']);
-    Ok(Moment { day, micros_of_day: if time.is_empty() { 0 } else { time_of_day(time)? } })
+    Ok(Moment { day, time: if time.is_empty() { Time::default() } else { time_of_day(time)? } })
 }
 
 const MONTHS: [&str; 12] = [
@@ -128,25 +138,61 @@ fn days(year: &str, month_piece: &str, day: &str) -> Option<i32> {
     date_from_parts(value(year.as_bytes())?, month(month_piece)?, value(day.as_bytes())?)
 }
 
-fn time_of_day(text: &str) -> Result<i64, Complaint> {
+fn time_of_day(text: &str) -> Result<Time, Complaint> {
     let clock_end = text.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.' | ',')).unwrap_or(text.len());
     let (clock, suffix) = (&text[..clock_end], text[clock_end..].trim());
     let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, ""));
     let mut parts = clock.splitn(3, ':').map(|part| value(part.as_bytes()).filter(|number| *number < 60));
     let (Some(Some(hour)), Some(Some(minute))) = (parts.next(), parts.next()) else { return Err(BAD_TIME) };
     let second = parts.next().unwrap_or(fraction.is_empty().then_some(0)).ok_or(BAD_TIME)?;
-    let micros = match fraction.trim_end_matches('0').as_bytes() {
-        [] => 0,
-        digits if digits.len() > 6 => return Err("is finer than a microsecond, and is not rounded"),
-        digits => value(digits).ok_or(BAD_TIME)? * 10u32.pow(6 - digits.len() as u32),
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(BAD_TIME);
+    }
+    let digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(7);
+    let tenths_of_micros = digits.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+    let after = |words: [&str; 2]| {
+        let starts = |word: &&str| suffix.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+        words.into_iter().find(starts).map(|word| suffix[word.len()..].trim_start())
     };
-    let is = |words: &[&str]| words.iter().any(|word| suffix.eq_ignore_ascii_case(word));
-    let hour = match hour {
-        0..24 if is(&["", "Z", "UTC", "GMT", "+00", "+0000", "+00:00"]) => hour,
-        1..=12 if is(&["am", "a.m."]) => hour % 12,
-        1..=12 if is(&["pm", "p.m."]) => hour % 12 + 12,
-        _ if suffix.starts_with(['+', '-']) => return Err("has a time zone; save it in UTC or without a zone"),
+    let (hour, zone) = match (hour, after(["am", "a.m."]), after(["pm", "p.m."])) {
+        (1..=12, Some(zone), _) => (hour % 12, zone),
+        (1..=12, _, Some(zone)) => (hour % 12 + 12, zone),
+        (0..24, None, None) => (hour, suffix),
         _ => return Err(BAD_TIME),
     };
-    Ok(i64::from((hour * 60 + minute) * 60 + second) * 1_000_000 + i64::from(micros))
+    Ok(Time {
+        micros: i64::from((hour * 60 + minute) * 60 + second) * 1_000_000 + (tenths_of_micros + 5) / 10,
+        is_rounded: fraction.trim_end_matches('0').len() > 6,
+        offset: if zone.is_empty() { None } else { Some(offset(zone)?) },
+    })
+}
+
+/// `Z`, `UTC`, `+02`, `-0330` or `GMT+5:30`, in microseconds.
+fn offset(zone: &str) -> Result<i64, Complaint> {
+    const NAMED_ZONE: Complaint =
+        "has a time zone that is not an offset; write one such as +01:00, or save the times in UTC";
+    let zone = zone.to_ascii_uppercase();
+    let signed = ["UTC", "GMT", "Z"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(&zone).trim_start();
+    // Some programs add the zone's name, as in `+0100 CET` and `+01:00[Europe/Paris]`.
+    let signed = signed.split([' ', '[']).next().unwrap_or_default();
+    let (sign, digits) = match signed.split_at_checked(1) {
+        None if signed.is_empty() => return Ok(0),
+        Some(("+", digits)) => (1, digits),
+        Some(("-", digits)) => (-1, digits),
+        _ => return Err(NAMED_ZONE),
+    };
+    let compact = digits.split_at_checked(2).filter(|_| digits.len() == 4);
+    let (hours, minutes) = digits.split_once(':').or(compact).unwrap_or((digits, "0"));
+    match (value(hours.as_bytes()), value(minutes.as_bytes())) {
+        (Some(hours @ 0..=18), Some(minutes @ 0..60)) => Ok(sign * i64::from(hours * 60 + minutes) * 60_000_000),
+        _ => Err(NAMED_ZONE),
+    }
+}
+
+/// A time of day as text, such as `13:05:09.25`. No column has a type for it.
+pub(crate) fn clock(nanos: i64) -> String {
+    let seconds = nanos / 1_000_000_000;
+    let fraction = format!(".{:09}", nanos % 1_000_000_000);
+    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+    format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

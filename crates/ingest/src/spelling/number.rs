@@ -13,7 +13,7 @@ pub(crate) struct Number {
     /// Fractional digits as written, with trailing zeros.
     pub written_scale: u32,
     pub currency: Option<char>,
-    /// In the form that a spreadsheet gives a long number after dropping its last digits.
+    /// In the form that a spreadsheet or a float gives a long number after dropping its last digits.
     pub shortened: bool,
 }
 
@@ -59,7 +59,10 @@ impl Number {
         let written_scale = exponent.min(0).unsigned_abs();
         let mut number = Self { negative, currency, exponent, written_scale, ..Self::default() };
         number.take_digits(mantissa.bytes().filter(u8::is_ascii_digit));
-        number.shortened = exponent > 0 && number.digits > 9 && number.whole_digits() > 11 && body.contains("E+");
+        let is_scientific = mantissa.len() < body.len();
+        let lacks_digits = exponent > 0 && number.whole_digits() > 11 && body.contains('+');
+        let is_past_floats = is_scientific && whole.len() == 1 && number.whole_digits() > 16;
+        number.shortened = number.digits > 9 && (lacks_digits || is_past_floats);
         Some(number)
     }
 
@@ -83,6 +86,20 @@ impl Number {
 
     pub fn whole_digits(&self) -> u32 {
         self.digits.checked_ilog10().map_or(0, |log| (log as i32 + 1 + self.exponent).max(0) as u32)
+    }
+
+    /// Whether only a float's error parts it from a number of this scale, as with 3.3000000000000003.
+    pub fn is_noisy_at(&self, scale: u32) -> bool {
+        let excess = -(self.exponent + scale as i32);
+        let Some(unit) = u32::try_from(excess).ok().and_then(|excess| 10u128.checked_pow(excess)) else {
+            return false;
+        };
+        let error = (self.digits % unit).min(unit - self.digits % unit);
+        // A float prints all its digits, and its error is in the last of them. After a subtraction the error is far
+        // larger than that, but still a small part of the column's unit.
+        let is_in_last_digits = error <= self.digits / 10u128.pow(15) && error <= unit / 100;
+        let has_all_digits = self.digits >= 10u128.pow(12);
+        has_all_digits && self.whole_digits() + scale <= 15 && (is_in_last_digits || error <= unit / 100_000)
     }
 
     /// The count of `10^-scale`. Rounding takes halves away from zero.

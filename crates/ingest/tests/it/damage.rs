@@ -5,11 +5,12 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::typed::{parquet_bytes, workbook_bytes};
-use crate::{Sample, table};
+use crate::workbooks::{old_workbook, open_document};
+use crate::{NO_SQL, Sample, table};
 
 fn read_every_way(sample: &Sample, columns: &str) {
-    let report = orq_ingest::validate(&sample.path, &table(columns), &sample.options);
-    let read = orq_ingest::read(&sample.path, &table(columns), &[true], &sample.options);
+    let report = orq_ingest::validate(&sample.path, &table(columns), &sample.options, NO_SQL);
+    let read = orq_ingest::read(&sample.path, &table(columns), &[true], &sample.options, NO_SQL);
     assert_eq!(read.is_ok(), report.is_ok_and(|report| report.faults.is_empty()));
     let inferred = orq_ingest::infer(&sample.path, &sample.options, true);
     for error in read.err().into_iter().chain(inferred.err()) {
@@ -30,7 +31,7 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn any_bytes(bytes: Vec<u8>, extension in "csv|tsv|tbl|parquet|xlsx") {
+    fn any_bytes(bytes: Vec<u8>, extension in "csv|tsv|tbl|parquet|xlsx|jsonl") {
         read_every_way(&Sample::new(&format!("pay.{extension}"), bytes), "x INT");
     }
 
@@ -46,6 +47,12 @@ proptest! {
     fn damaged_parquet(changes in changes()) {
         let bytes = parquet_bytes::<ByteArrayType>("binary x (STRING)", &["a".into(), "bc".into(), "a".into()]);
         read_every_way(&Sample::new("pay.parquet", damaged(bytes, &changes)), "x TEXT");
+    }
+
+    #[test]
+    fn damaged_older_workbooks(changes in changes()) {
+        read_every_way(&Sample::new("pay.xls", damaged(old_workbook(&[]), &changes)), "k TEXT");
+        read_every_way(&Sample::new("pay.ods", damaged(open_document(""), &changes)), "k TEXT");
     }
 
     #[test]

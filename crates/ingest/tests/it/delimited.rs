@@ -2,7 +2,7 @@ use orq_catalog::Value;
 use orq_ingest::{MAX_LISTED_FAULTS, read, validate};
 use proptest::prelude::*;
 
-use crate::{Sample, table};
+use crate::{NO_SQL, Sample, table};
 
 const PAY: &str = "id INT PRIMARY KEY, home_town VARCHAR(12), amount DECIMAL(8,2) NOT NULL CHECK (amount > -100)";
 const CLEAN: &str = "id,home_town,amount\n1,Zürich,1234.50\n2,\"Ely, \"\"N\"\"\",-7.25\n3,,0\n";
@@ -46,9 +46,18 @@ fn other_ways_to_save_give_the_same_rows() {
 
 #[test]
 fn an_encoding_is_read_from_the_file_or_asked_for() {
-    for bytes in [utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), utf16(CLEAN, u16::to_be_bytes)] {
-        assert_eq!(Sample::csv(bytes).shown(PAY), RIGHT);
+    let marked = format!("\u{feff}{CLEAN}");
+    for bytes in [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), marked.into_bytes()] {
+        let sample = Sample::csv(bytes);
+        assert_eq!(sample.shown(PAY), RIGHT);
+        assert_eq!(sample.recipe("encoding = 'windows-1252'").shown(PAY), RIGHT);
     }
+    let unmarked = Sample::csv(utf16(CLEAN, u16::to_be_bytes));
+    unmarked.assert_refused(PAY, "encoding = ");
+    assert_eq!(unmarked.recipe("encoding = 'utf-16be'").shown(PAY), RIGHT);
+    Sample::csv(b"t\n\x81\n")
+        .recipe("encoding = 'shift_jis'")
+        .assert_refused("t TEXT", "line 2: the text is not valid");
     let legacy = Sample::csv(CLEAN.chars().map(|c| c as u8).collect::<Vec<_>>());
     legacy.assert_refused(PAY, "line 2: the text is not UTF-8");
     legacy.assert_refused(PAY, "--encoding windows-1252 this field reads 'Zürich'");
@@ -82,8 +91,7 @@ fn a_fault_has_its_file_line_and_column() {
 #[test]
 fn text_is_kept_as_written() {
     let sample = Sample::csv("a,b\n\"\",\nNULL,NULL\n x ,\"\"\n5\" pipe,\\N\n");
-    assert_eq!(sample.shown("a TEXT, b INT"), "|~ / NULL|~ /  x |~ / 5\" pipe|~");
-    assert!(sample.notes("a TEXT, b INT").contains("line 3, column a: NULL, NA and \\N are text"));
+    assert_eq!(sample.recipe("null = []").shown("a TEXT, b INT"), "|~ / NULL|~ /  x |~ / 5\" pipe|~");
     assert_eq!(Sample::csv("a_b,ab,A\n1,2,3\n").shown("ab INT, a_b INT, a INT"), "2|1|3");
 }
 
@@ -97,7 +105,8 @@ fn text_that_may_not_match_as_meant_gets_a_note() {
 
 #[test]
 fn an_empty_line_is_null_only_in_a_file_of_one_column() {
-    assert_eq!(Sample::csv("n\n1,5\n\n2\n\n").shown("n DECIMAL(3,1)"), "1.5 / ~ / 2.0 / ~");
+    assert_eq!(Sample::csv("n\n1,5\n\n2\n\n").shown("n DECIMAL(3,1)"), "1.5 / ~ / 2.0");
+    assert_eq!(Sample::csv("n\n1\n\n").recipe("empty_rows = 'keep'").shown("n INT"), "1 / ~");
     assert_eq!(Sample::csv("n;other\n1;x\n\n;y\n").shown("n INT"), "1 / ~");
     Sample::csv("t\na,b\n").assert_refused("t TEXT", "--separator");
 }
@@ -113,7 +122,7 @@ fn columns_that_are_not_kept_are_still_checked() {
     let table = table("id INT PRIMARY KEY, a INT, b INT CHECK (b % 2 = 0), c INT");
     let outcome = |content| {
         let sample = Sample::csv(content);
-        read(&sample.path, &table, &[false, true, false, false], &sample.options)
+        read(&sample.path, &table, &[false, true, false, false], &sample.options, NO_SQL)
     };
     let (data, _) = outcome("id,a,b,c\n\n1,2,4,4\n").unwrap();
     assert_eq!(data.columns.iter().map(Option::is_some).collect::<Vec<_>>(), [false, true, true, false]);
@@ -125,7 +134,7 @@ fn columns_that_are_not_kept_are_still_checked() {
 #[test]
 fn validation_lists_faults_in_order_and_counts_the_rest() {
     let sample = Sample::csv(format!("id,n\n1,1\nx,y\n1,z\n2\n{}", ",1\n".repeat(200)));
-    let report = validate(&sample.path, &table("id INT PRIMARY KEY, n INT"), &sample.options).unwrap();
+    let report = validate(&sample.path, &table("id INT PRIMARY KEY, n INT"), &sample.options, NO_SQL).unwrap();
     let places: Vec<_> =
         report.faults[..5].iter().map(|fault| (fault.line.unwrap(), fault.column.as_deref())).collect();
     assert_eq!(places, [(3, Some("id")), (3, Some("n")), (4, Some("n")), (4, None), (5, None)]);

@@ -1,6 +1,9 @@
 use orq_ingest::{Proposal, infer};
 
+use parquet::data_type::{ByteArrayType, DoubleType, Int64Type};
+
 use crate::Sample;
+use crate::typed::parquet_bytes;
 
 const STAFF: &str = "Staff list;;;;;;;\n\nID;Zip Code;Pay (€);Hired;Remote;Seen;Ratio;Select\n\
                      1;01234;1.234,50;25.03.2021;yes;2024-01-01 10:00;0,1234567891;\n\
@@ -36,4 +39,35 @@ fn what_the_file_leaves_open_is_noted() {
     assert!(
         proposal(&Sample::new("pay.tbl", "1|a|\n"), false).sql.contains("column1 INTEGER,\n  column2 VARCHAR(16)\n")
     );
+}
+
+#[test]
+fn values_never_become_names() {
+    for content in
+        ["Ann,1980-01-02,5200\nBob,1975-03-04,6100\n", "Ann,Ely\nBob,Ayr\n", "ann@example.org\nbo@example.org\n"]
+    {
+        let sample = Sample::csv(content);
+        let refusal = infer(&sample.path, &sample.options, false).unwrap_err().to_string();
+        assert!(refusal.contains("line 1: this may be no header"), "{refusal}");
+        assert!(proposal(sample.recipe("header = 0"), false).sql.contains("(\n  column1 VARCHAR(16)"));
+    }
+    assert!(proposal(Sample::csv("land,2024\nx,1\n").recipe("header = 1"), false).sql.contains("\"2024\" INTEGER"));
+    assert!(proposal(&Sample::csv("Name,Home\nAnn,Ely\n"), false).sql.contains("home VARCHAR"));
+    assert!(proposal(&Sample::csv("tag\nred\nblue;green\n"), false).sql.contains("(\n  tag VARCHAR(16)\n)"));
+}
+
+#[test]
+fn stored_types_are_kept() {
+    for (bytes, column) in [
+        (parquet_bytes::<ByteArrayType>("binary x (STRING)", &["250.10".into()]), "x VARCHAR(16)"),
+        (parquet_bytes::<DoubleType>("double x", &[9.0]), "x DOUBLE PRECISION"),
+        (parquet_bytes::<Int64Type>("int64 x", &[1]), "x BIGINT"),
+        (parquet_bytes::<Int64Type>("int64 x (DECIMAL(12,4))", &[10_000]), "x DECIMAL(12,4)"),
+    ] {
+        assert!(proposal(&Sample::new("pay.parquet", bytes), false).sql.contains(column), "{column}");
+    }
+    let lines = r#"{"code": "250.10", "tags": [1], "n": 2, "day": "2024-03-25"}"#;
+    let Proposal { sql, notes } = proposal(&Sample::new("pay.jsonl", lines), false);
+    assert_eq!(sql, "CREATE TABLE pay (\n  code VARCHAR(16),\n  n INTEGER,\n  day DATE\n);\n");
+    assert!(notes[0].contains("column tags is left out: it is nested"), "{notes:?}");
 }

@@ -1,16 +1,24 @@
 mod damage;
 mod delimited;
+mod formats;
 mod inference;
 mod parts;
+mod recipes;
+mod rows;
 mod spellings;
+mod texts;
 mod typed;
+mod workbooks;
 
 use std::path::PathBuf;
 
 use orq_catalog::{Schema, Table, Value};
-use orq_ingest::ReadOptions;
+use orq_ingest::{Evaluator, ReadOptions};
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
+
+/// The engine's evaluation lies above this crate, and is tested there.
+const NO_SQL: Evaluator = |_, _, _| Err("no SQL is evaluated here".into());
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -34,6 +42,23 @@ impl Sample {
         Self { path, options: ReadOptions::default(), _folder: folder }
     }
 
+    /// A folder of parts with these files.
+    fn folder(files: &[(&str, &[u8])]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pay.parquet");
+        for (name, content) in files {
+            std::fs::create_dir_all(path.join(name).parent().unwrap()).unwrap();
+            std::fs::write(path.join(name), content).unwrap();
+        }
+        Self { path, options: ReadOptions::default(), _folder: folder }
+    }
+
+    /// Puts this recipe beside the file, in place of any other.
+    fn recipe(&self, text: &str) -> &Self {
+        std::fs::write(self.path.with_file_name("pay.toml"), text).unwrap();
+        self
+    }
+
     fn csv(content: impl AsRef<[u8]>) -> Self {
         Self::new("pay.csv", content)
     }
@@ -47,8 +72,8 @@ impl Sample {
         let table = table(columns);
         let keep = vec![true; table.columns.len()];
         let (data, notes) =
-            orq_ingest::read(&self.path, &table, &keep, &self.options).map_err(|why| why.to_string())?;
-        assert_eq!(orq_ingest::count_rows(&self.path, &table, &self.options), Ok(data.rows));
+            orq_ingest::read(&self.path, &table, &keep, &self.options, NO_SQL).map_err(|why| why.to_string())?;
+        assert_eq!(orq_ingest::count_rows(&self.path, &table, &self.options, NO_SQL), Ok(data.rows));
         let row = |row| data.columns.iter().flatten().map(|column| column.value(row)).collect();
         Ok(((0..data.rows).map(row).collect(), notes))
     }

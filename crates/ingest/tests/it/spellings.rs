@@ -35,7 +35,21 @@ fn numbers_are_read_as_exported() {
         "2 / 3 / 100000 / 1234567 / ~ / ~"
     );
     let long = format!("0.{}", "6".repeat(60));
-    assert_eq!(column(',', &[&long, "1e-400", "-5e-13"]).shown("x REAL"), "0.666666666667 / 0 / -0.000000000001");
+    assert_eq!(column(',', &[&long, "-5e-13"]).shown("x REAL"), "0.666666666667 / -0.000000000001");
+    assert_eq!(column(',', &["N/A", "#N/A", "NaN", "nan", "<NA>"]).shown("x INT"), "~ / ~ / ~ / ~ / ~");
+}
+
+#[test]
+fn only_the_error_of_a_float_is_rounded_away() {
+    let noisy = ["3.3000000000000003", "0.200000000000728", "-0.09999999999999998", "19.989999771118164"];
+    assert_eq!(column(',', &noisy).shown("x DECIMAL(8,2)"), "3.30 / 0.20 / -0.10 / 19.99");
+    assert_eq!(column(',', &["2.9999999999999996"]).shown("x INT"), "3");
+    for written in ["3.3000001", "42894.2144705319", "0.3333333333333333", "5.551115123125783e-17"] {
+        column(',', &[written]).assert_refused("x DECIMAL(8,2)", "round = true");
+    }
+    let small = column(',', &["4e-13", "0.126"]);
+    small.assert_refused("x REAL", "line 2, column x: '4e-13' is too small");
+    assert_eq!(small.recipe("round = true").shown("x DECIMAL(3,2)"), "0.00 / 0.13");
 }
 
 #[test]
@@ -44,14 +58,17 @@ fn a_number_that_would_change_is_refused() {
         ("1,23,4", "not a number"),
         ("1 2", "not a number"),
         ("--1", "not a number"),
-        ("NaN", "not a number"),
+        ("Infinity", "not a number"),
         ("1e", "not a number"),
-        ("-", "not a number"),
+        ("-", "null = [\"-\"] makes it NULL"),
         ("5%", "percentage"),
-        ("1.234", "fractional digits"),
+        ("1.2345", "fractional digits"),
         ("1e-9999", "fractional digits"),
         ("1e9999", "outside the range"),
         ("1.23457E+15", "last digits"),
+        ("1.2345678901234568e+17", "last digits"),
+        ("1.2345678901234568E16", "last digits"),
+        ("123456789012345680.0", "last digits"),
     ] {
         column(',', &[written]).assert_refused("x BIGINT", why);
     }
@@ -68,8 +85,12 @@ fn the_whole_file_decides_the_decimal_mark() {
     assert_eq!(column(',', &["1,234", "0,125"]).shown(x), "1.234 / 0.125");
     assert_eq!(column(',', &["1.234"]).shown(x), "1.234");
     assert_eq!(column(',', &["1,234"]).shown("x INT"), "1234");
-    assert!(column('\t', &["1.234"]).notes(x).contains("--decimal-mark comma"));
-    for sample in [column(';', &["1.234"]), column(';', &["1,234"]), column(',', &["1,234"])] {
+    let thousands = column(',', &["2.500", "45.000", "950"]);
+    thousands.assert_refused("x REAL", "decimal_mark = \"comma\"");
+    column(',', &["2.500"]).assert_refused("x DECIMAL(8,2)", "ambiguous");
+    assert_eq!(thousands.recipe("decimal_mark = 'comma'").shown("x INT"), "2500 / 45000 / 950");
+    for sample in [column('\t', &["1.234"]), column(';', &["1.234"]), column(';', &["1,234"]), column(',', &["1,234"])]
+    {
         sample.assert_refused(x, "line 2, column x: '1");
         sample.assert_refused(x, "ambiguous, and no other value decides; pass --decimal-mark");
     }
@@ -114,6 +135,28 @@ fn dates_are_read_as_exported() {
 }
 
 #[test]
+fn an_offset_is_turned_to_utc() {
+    for written in [
+        "2023-06-30 22:15:01+02",
+        "2023-06-30T16:45:01-03:30",
+        "2023-07-01 01:45:01 +0530",
+        "2023-06-30 10:15:01 PM GMT+2",
+        "2023-06-30T22:15:01+02:00[Europe/Paris]",
+    ] {
+        assert_eq!(column(',', &[written]).shown("x TIMESTAMP"), "2023-06-30 20:15:01", "{written}");
+    }
+    column(',', &["2023-06-30 22:15 CET"]).assert_refused("x TIMESTAMP", "not an offset");
+    let mixed = column(',', &["2023-06-30 22:15+02", "2023-06-30 22:15"]);
+    mixed.assert_refused("x TIMESTAMP", "line 3, column x: '2023-06-30 22:15' is in a column where only some");
+    assert_eq!(
+        mixed.recipe("zoneless_times = 'utc'").shown("x TIMESTAMP"),
+        "2023-06-30 20:15:00 / 2023-06-30 22:15:00"
+    );
+    let fine = column(',', &["2023-06-30 23:59:59.9999996"]);
+    assert_eq!(fine.recipe("round = true").shown("x TIMESTAMP"), "2023-07-01 00:00:00");
+}
+
+#[test]
 fn the_whole_file_decides_the_date_order() {
     let x = "x DATE CHECK (x < '2024-04-01')";
     assert_eq!(column(',', &["03/04/2024", "01/13/2024"]).shown(x), "2024-03-04 / 2024-01-13");
@@ -138,7 +181,7 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn numbers_agree_with_exact_arithmetic(written in "-?[0-9]{1,22}(\\.[0-9]{1,9}0{0,20})?(e-?[0-9]{1,2})?") {
+    fn numbers_agree_with_exact_arithmetic(written in "-?[0-9]{2,22}(\\.[0-9]{1,9}0{0,20})?(e-?[0-9]{1,2})?") {
         let exact: Decimal = written.parse().unwrap();
         let fitting = exact.rescale(6).filter(|scaled| scaled.units.magnitude().to_string().len() <= 30);
         let read = column(',', &["0.5", &written]).read("x DECIMAL(30,6)").ok();

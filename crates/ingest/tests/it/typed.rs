@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use parquet::data_type::{ByteArrayType, DataType, DoubleType, Int32Type, Int64Type, Int96, Int96Type};
+use parquet::data_type::{
+    ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType, Int32Type, Int64Type, Int96, Int96Type,
+};
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet};
@@ -9,8 +12,12 @@ use crate::Sample;
 
 /// One optional column `x`: in each of two row groups, a NULL and then `values`.
 pub fn parquet_bytes<T: DataType>(declaration: &str, values: &[T::T]) -> Vec<u8> {
+    parquet_with::<T>(declaration, values, WriterProperties::default())
+}
+
+pub fn parquet_with<T: DataType>(declaration: &str, values: &[T::T], properties: WriterProperties) -> Vec<u8> {
     let schema = parse_message_type(&format!("message m {{ optional {declaration}; }}")).unwrap();
-    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default()).unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties)).unwrap();
     let levels: Vec<i16> = (0..=values.len()).map(|row| i16::from(row > 0)).collect();
     for _ in 0..2 {
         let mut group = writer.next_row_group().unwrap();
@@ -52,6 +59,12 @@ fn parquet_values_follow_their_logical_types() {
         (parquet::<DoubleType>("double x", 0.1), "DECIMAL(3,2)", "0.10"),
         (parquet::<ByteArrayType>("binary x (STRING)", "2024-02-29".into()), "DATE", "2024-02-29"),
         (parquet::<Int32Type>("int32 x", 7), "TEXT", "7"),
+        (parquet::<DoubleType>("double x", 0.1 + 0.2), "DECIMAL(3,2)", "0.30"),
+        (parquet::<DoubleType>("double x", f64::NAN), "REAL", "~"),
+        (parquet::<DoubleType>("double x", 10_234.0), "TEXT", "10234"),
+        (parquet::<FloatType>("float x", 19.99), "DECIMAL(4,2)", "19.99"),
+        (parquet::<Int32Type>("int32 x (TIME_MILLIS)", 47_109_250), "TEXT", "13:05:09.25"),
+        (parquet::<FixedLenByteArrayType>("fixed_len_byte_array(2) x (FLOAT16)", vec![0, 0xbe].into()), "REAL", "-1.5"),
     ] {
         assert_eq!(sample.shown(&format!("x {ty}")), format!("~ / {expected} / ~ / {expected}"));
     }
@@ -60,12 +73,14 @@ fn parquet_values_follow_their_logical_types() {
 #[test]
 fn parquet_values_are_never_bent_to_fit() {
     parquet::<DoubleType>("double x", 0.125).assert_refused("x DECIMAL(3,2)", "pay.parquet, row 2, column x: 0.125");
-    parquet::<DoubleType>("double x", f64::NAN).assert_refused("x REAL", "not a number");
+    parquet::<DoubleType>("double x", f64::INFINITY).assert_refused("x REAL", "not a number");
+    parquet::<DoubleType>("double x", 123_456_789_012_345_678.0).assert_refused("x BIGINT", "stored as a float");
+    parquet::<FloatType>("float x", 123_456_789.0).assert_refused("x TEXT", "stored as a float");
     parquet::<Int64Type>("int64 x (TIMESTAMP(NANOS,false))", 1).assert_refused("x TIMESTAMP", "microsecond");
-    parquet::<Int32Type>("int32 x (TIME_MILLIS)", 1).assert_refused("x INT", "Parquet type");
+    parquet::<Int32Type>("int32 x (TIME_MILLIS)", 1).assert_refused("x INT", "not a number");
     parquet::<Int32Type>("int32 x (DATE)", i32::MAX).assert_refused("x DATE", "outside the range");
     parquet::<Int32Type>("int32 x (DATE)", 1).assert_refused("x INT", "not a number");
-    parquet::<ByteArrayType>("binary x", vec![0xff].into()).assert_refused("x TEXT", "not UTF-8");
+    parquet::<ByteArrayType>("binary x", vec![0xff].into()).assert_refused("x TEXT", "its Parquet type is BINARY");
 }
 
 #[test]
@@ -88,7 +103,6 @@ fn a_sheet_may_have_titles_gaps_and_formulas() {
     sample.assert_refused(columns, "'2023', '2024' all have the table's columns; choose with --sheet");
     let sample = sample.with(|options| options.sheet = Some("2024".into()));
     assert_eq!(sample.shown(columns), "2024-03-25|0.30|true / 2023-12-01|2.00|~");
-    assert!(sample.notes(columns).contains("row 4, column amount: numbers are read to the 15 digits"));
     sample.with(|options| options.sheet = Some("2025".into())).assert_refused(columns, "one of its sheets: 2023, 2024");
 }
 
@@ -101,5 +115,6 @@ fn cells_without_a_sure_value_are_refused() {
     let failed = cell(|sheet| _ = sheet.write(1, 0, Formula::new("=1/0").set_result("#DIV/0!")).unwrap());
     failed.assert_refused("x TEXT", "#DIV/0!");
     let time = cell(|sheet| _ = sheet.write_with_format(1, 0, 0.5, &Format::new().set_num_format("hh:mm")).unwrap());
-    time.assert_refused("x TIMESTAMP", "no calendar date");
+    time.assert_refused("x TIMESTAMP", "'12:00:00' is not a date");
+    assert_eq!(time.shown("x TEXT"), "12:00:00");
 }

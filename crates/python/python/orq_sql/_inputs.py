@@ -58,7 +58,8 @@ def rows_of(table: Table) -> bytes | str:
 
 def parquet_of(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="none", write_statistics=False, store_schema=False)
+    # Only Arrow's own schema tells a duration from an integer.
+    pq.write_table(table, sink, compression="none", write_statistics=False, store_schema=True)
     return bytes(sink.getvalue())
 
 
