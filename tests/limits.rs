@@ -134,6 +134,14 @@ fn planning_counts_against_the_memory_limit() {
 }
 
 #[test]
+fn a_name_that_every_column_would_copy_is_short() {
+    let aliased = |bytes: usize| Case::small(&format!("SELECT id FROM t {}", "x".repeat(bytes)));
+    aliased(4096).usage();
+    let error = aliased(4097).plan(&Budget::default()).err().unwrap();
+    assert_eq!((error.code, &*error.message), (ErrorCode::Limit, "this name is past the limit of 4096 bytes"));
+}
+
+#[test]
 fn planning_stops_soon_after_it_is_cancelled() {
     let case = Case::small(&join_chain(70));
     let cancelled = Arc::new(AtomicBool::new(false));

@@ -18,7 +18,7 @@ pub const MAX_SERIES_ROWS: usize = 100_000;
 pub const MAX_PAIRS: usize = 1 << 24;
 
 /// The most nodes in a query's graph of gates.
-pub const MAX_GATES: usize = 7_000_000;
+pub const MAX_GATES: usize = 6_000_000;
 
 /// The most steps that planning a query may take. A step stands for a few nanoseconds of work.
 ///
@@ -26,7 +26,7 @@ pub const MAX_GATES: usize = 7_000_000;
 pub const MAX_STEPS: u64 = 600_000_000;
 
 /// The most bytes that planning a query may hold beside its gates, however high the memory limit is.
-pub const MAX_PLANNING_BYTES: u64 = 300_000_000;
+pub const MAX_PLANNING_BYTES: u64 = 250_000_000;
 
 /// The most digits after the point in a computed number.
 pub const MAX_SCALE: u32 = 76;

@@ -15,6 +15,8 @@ pub const MAX_NESTING: usize = 200;
 pub const MAX_NESTED_TOKENS: usize = 4_000_000;
 /// Operators applied to each other's results, as in `a + b + c`.
 pub const MAX_CHAIN: usize = 2000;
+/// Bytes in a name. A table's name is copied into each of its columns.
+const MAX_NAME_BYTES: usize = 4096;
 /// Columns in a table.
 pub const MAX_COLUMNS: usize = 1000;
 /// Bytes in a text value.
@@ -107,6 +109,9 @@ pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
         let is = |keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
         match token {
             Token::Whitespace(_) => continue,
+            Token::Word(word) if word.value.len() > MAX_NAME_BYTES => {
+                return Err(SqlError::limit(format!("this name is past the limit of {MAX_NAME_BYTES} bytes")).at(*span));
+            }
             Token::SemiColon if outer.is_empty() => level = Level::default(),
             _ if matches!(token, Token::LParen | Token::LBracket | Token::LBrace) || is(Keyword::CASE) => {
                 if *token == Token::LBracket {

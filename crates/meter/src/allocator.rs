@@ -75,9 +75,9 @@ impl Share {
         Share { allocated_before: allocated(), held: 0 }
     }
 
-    /// Publishes and returns the bytes that this thread holds now.
-    pub fn update(&mut self) -> u64 {
-        let held = (allocated() - self.allocated_before).max(0) as u64;
+    /// Publishes and returns the bytes that this thread holds now, with those on its stack.
+    pub fn update(&mut self, stack_bytes: usize) -> u64 {
+        let held = (allocated() - self.allocated_before).max(0) as u64 + stack_bytes as u64;
         SHARED_BYTES.fetch_add(held.wrapping_sub(self.held), Relaxed);
         self.held = held;
         held

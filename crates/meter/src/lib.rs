@@ -74,6 +74,8 @@ struct Meter {
     step_limit: u64,
     is_optional: bool,
     share: Share,
+    /// Where the stack stood when the work began.
+    stack_start: usize,
 }
 
 impl Meter {
@@ -102,7 +104,9 @@ pub fn measure<T>(bounds: Bounds, work: impl FnOnce() -> T) -> (Result<T, Stop>,
         return (Ok(work()), Usage::default());
     }
     let step_limit = bounds.steps;
-    METER.set(Some(Meter { bounds, usage: Usage::default(), step_limit, is_optional: false, share: Share::new() }));
+    let stack_start = stack_position();
+    let share = Share::new();
+    METER.set(Some(Meter { bounds, usage: Usage::default(), step_limit, is_optional: false, share, stack_start }));
     COUNTER.with(|counter| counter.steps.set(0));
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         check();
@@ -182,7 +186,7 @@ fn check() {
         counter.check_above_bytes.set(allocated() + BYTES_BETWEEN_CHECKS);
     });
     stop_if(|meter| {
-        let held = meter.share.update();
+        let held = meter.share.update(meter.stack_start.abs_diff(stack_position()));
         if meter.bounds.cancelled.load(Relaxed) {
             Some(Stop::Cancelled)
         } else if steps() > step_limit {
@@ -195,6 +199,12 @@ fn check() {
             None
         }
     });
+}
+
+/// The stack is memory too, and a walk over a deep expression takes much of it.
+fn stack_position() -> usize {
+    let marker = 0u8;
+    std::ptr::from_ref(&marker).addr()
 }
 
 fn steps() -> u64 {

@@ -77,6 +77,20 @@ fn memory_counts_until_it_is_freed() {
 }
 
 #[test]
+fn the_stack_counts_as_memory() {
+    fn descend(levels: usize) {
+        let frame = [0u8; 1000];
+        spend(1000);
+        if levels > 0 {
+            descend(levels - 1);
+        }
+        black_box(&frame);
+    }
+    let tight = || Bounds { steps: u64::MAX, spare_bytes: 300_000, ..bounds() };
+    assert_eq!([10, 600].map(|levels| measure(tight(), || descend(levels)).0), [Ok(()), Err(Stop::SpareBytes)]);
+}
+
+#[test]
 fn gates_bring_their_own_memory() {
     let with_gates = |gates| {
         hold_gates(gates);

@@ -342,7 +342,7 @@ impl Expr {
     }
 
     pub fn collect_columns(&self, into: &mut ColumnSet) {
-        spend(2);
+        spend(4);
         match self {
             Expr::Column(column) => drop(into.insert(*column)),
             Expr::Constant(_) => {}
@@ -356,7 +356,7 @@ impl Expr {
 
     /// Whether every column that it reads passes the test.
     pub fn only(&self, test: &impl Fn(ColumnId) -> bool) -> bool {
-        spend(2);
+        spend(4);
         match self {
             Expr::Column(column) => test(*column),
             Expr::Constant(_) => true,

@@ -54,7 +54,7 @@ fn connective(func: Func, args: Vec<Expr>) -> Expr {
     let mut seen = FxHashSet::default();
     let mut terms: Vec<Expr> =
         args.iter().flat_map(|arg| arg.terms(func)).filter(|term| seen.insert(term.clone())).collect();
-    spend(terms.iter().chain(&args).map(Expr::copying_steps).sum());
+    spend(5 * terms.iter().chain(&args).map(Expr::copying_steps).sum::<usize>());
     match terms.len() {
         _ if terms.contains(&decisive) => decisive,
         0 => boolean(func == Func::And),

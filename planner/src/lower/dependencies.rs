@@ -63,7 +63,7 @@ impl Dependencies {
                 found.extend(&dependency.to);
             }
         }
-        spend(20 + self.all.len() + 10 * (waiting.len() + known.len()));
+        spend(20 + self.all.len() + 20 * (waiting.len() + known.len()));
         waiting.sort_unstable();
 
         let mut closure = ColumnSet::new();

@@ -24,7 +24,12 @@ const UNCLAIMED: u32 = u32::MAX;
 /// The steps of planning that it takes to look for a node, to add one, and to look for an integer.
 const STEPS_TO_FIND: usize = 8;
 const STEPS_TO_ADD: usize = 16;
-const STEPS_FOR_INTEGER: usize = 20;
+const STEPS_FOR_INTEGER: usize = 40;
+
+/// A large graph does not fit the processor's caches. Looking for a node takes a step more for so many nodes, up to a
+/// limit.
+const NODES_FOR_STEP: usize = 25_000;
+const MAX_STEPS_TO_FETCH: usize = 40;
 
 /// One secret bit for each row. The two constants fit any number of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -142,8 +147,9 @@ impl Graph {
         let mut nodes = self.nodes.borrow_mut();
         let mut by_hash = self.by_hash.borrow_mut();
         let mut hash = FxBuildHasher.hash_one((op, rows, args)) as u32;
+        let steps_to_find = STEPS_TO_FIND + (nodes.count() / NODES_FOR_STEP).min(MAX_STEPS_TO_FETCH) + args.len();
         while let Some(&id) = by_hash.get(&hash) {
-            spend(STEPS_TO_FIND + args.len());
+            spend(steps_to_find);
             let known = nodes.get(id);
             let is_shared = id.index() >= self.shared_from.get() || matches!(op, Op::Constant(_) | Op::Integer(_));
             if is_shared && known.op == op && known.rows == rows && known.args == args {
@@ -154,7 +160,7 @@ impl Graph {
             }
             hash = hash.wrapping_add(1);
         }
-        spend(STEPS_TO_FIND + STEPS_TO_ADD + args.len());
+        spend(steps_to_find + STEPS_TO_ADD);
         let mut shapes = self.shapes.borrow_mut();
         let shape = *shapes.entry(Shape { op, kind, rows }).or_insert_with_key(|&shape| nodes.push_shape(shape));
         let id = nodes.push(shape, self.owner.get(), args);
@@ -178,7 +184,7 @@ impl Graph {
 
     /// Every gate looks at its operands, so this also counts the work on constants, which makes no node.
     fn op(&self, id: NodeId) -> Op {
-        spend(1);
+        spend(2);
         self.nodes.borrow().get(id).op
     }
 
