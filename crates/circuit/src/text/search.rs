@@ -9,6 +9,10 @@ use super::{Byte, Text, constant_byte, flags, is_continuation, is_present};
 use crate::math::integers::{assume, clamp};
 use crate::{Bit, Graph, Int};
 
+/// The further steps of planning for testing one byte at one start. Many patterns on one text share most of their
+/// gates, and finding those all over a large graph takes longer than the graph counts.
+const STEPS_TO_TEST_BYTE: usize = 500;
+
 /// Neighbouring starts, of which at most one begins an occurrence.
 struct Block {
     /// Each start, and whether it is the candidate.
@@ -170,6 +174,7 @@ impl Text {
             candidates.sort_unstable();
             let mut tests = Vec::new();
             for (offset, &value) in literal.iter().enumerate() {
+                spend(STEPS_TO_TEST_BYTE * candidates.len());
                 let tested =
                     |&(start, chosen): &(usize, Bit)| (chosen, byte_tests(graph, self.byte(start + offset), value));
                 let options: Vec<(Bit, [Bit; 3])> = candidates.iter().map(tested).collect();
