@@ -52,7 +52,8 @@ def own(folder: Path, owner: str, pipe: Connection) -> None:
     os.environ["SPARK_LOCAL_IP"] = LOOPBACK
     builder = SparkSession.builder.master("local[*]").config("spark.ui.enabled", False)
     spark = builder.config("spark.ui.showConsoleProgress", False).config("spark.log.level", "ERROR").getOrCreate()
-    with orq_sql.spark.Agent(folder / "trial" / owner, {"trips": spark.read.parquet(str(folder / owner))}):
+    trips = spark.read.parquet(str(folder / owner))
+    with orq_sql.spark.Agent(folder / "trial" / owner, {"trips": trips}, pace=0):
         pipe.send("ready")
         while pipe.recv():
             started, pooled = time.monotonic(), spark.read.parquet(*(str(folder / each) for each in OWNERS))

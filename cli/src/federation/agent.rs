@@ -35,7 +35,7 @@ pub struct AgentArgs {
     #[arg(long)]
     no_pad: bool,
     /// Hold each step until it has taken a whole number of these, so that its time tells less of the rows. 0 turns
-    /// that off [default: 0.1, and 2 more for each million rows]
+    /// that off [default: 0.1, and 2 more for each million rows, up to 10]
     #[arg(long, value_name = "SECONDS", value_parser = period)]
     pace: Option<Duration>,
     /// The least that is logged, as lines of JSON on standard error: warn, info or debug

@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 const LEAST_PERIOD: Duration = Duration::from_millis(100);
+/// The largest tables are in clusters, whose time does not follow from their rows.
+const GREATEST_PERIOD: Duration = Duration::from_secs(10);
 const MICROSECONDS_PER_ROW: u64 = 2;
 
 /// With a period, each piece of work whose time depends on the rows seems to take a whole number of periods.
@@ -19,7 +21,7 @@ impl Pace {
     /// A period in which a step on so many rows usually ends. It follows from the count that the parties are shown, so
     /// it tells them nothing more.
     pub fn default_period(shown_rows: u64) -> Duration {
-        LEAST_PERIOD + Duration::from_micros(shown_rows.saturating_mul(MICROSECONDS_PER_ROW))
+        GREATEST_PERIOD.min(LEAST_PERIOD + Duration::from_micros(shown_rows.saturating_mul(MICROSECONDS_PER_ROW)))
     }
 
     /// Does the work, and waits for the end of its last period. A failure waits too. The work must not talk to a peer,
@@ -41,6 +43,12 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_default_period_grows_with_the_rows_up_to_a_bound() {
+        let periods = [0, 1_000_000, u64::MAX].map(|rows| Pace::default_period(rows).as_millis());
+        assert_eq!(periods, [100, 2100, 10_000]);
+    }
 
     #[test]
     fn work_ends_with_a_period() {

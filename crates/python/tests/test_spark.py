@@ -110,7 +110,7 @@ def numbers(spark, rows, partitions=3):
 
 def test_an_agent_computes_in_spark_as_the_engine_would(spark, trial, wide, fetched):
     it, (frame, engine) = trial(WIDE), wide
-    with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
         for sql in PUSHED:
             assert it.study.query(sql).rows == engine.run(sql).rows, sql
         assert max(fetched) <= 7
@@ -138,7 +138,7 @@ def test_text_means_the_same_whatever_the_settings(spark, trial, tmp_path):
             orq_sql.spark.upload(it.home("south"), "t", frame.where("code = 'ab'"))
             assert it.study.query("SELECT code FROM t").rows == [("ab",)]
             it.south.withdraw("t")
-            with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+            with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
                 assert it.study.query("SELECT count(*) FROM t WHERE code = 'ab'").rows == [(1,)]
                 counts = ", ".join(f'count(*) FILTER (WHERE "${{a.b}}" = ${place})' for place in range(1, 5))
                 assert it.study.query(f"SELECT {counts} FROM t", names).rows == [(1, 1, 1, 1)]
@@ -151,7 +151,7 @@ def test_a_filter_meets_only_the_rows_of_the_dataframe(spark, trial):
     listed = spark.createDataFrame([(1,), (3,)], "id long")
     # The row that the join leaves out would be divided by zero.
     frame = spark.range(1, 4).join(listed, "id").selectExpr("id", "abs(1 div (id - 2)) AS v")
-    with orq_sql.spark.Agent(it.home("north"), {"t": frame}):
+    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
         assert it.study.query("SELECT count(*) FROM t WHERE v = 1").rows == [(2,)]
 
 
