@@ -177,7 +177,7 @@ def test_an_agent_may_hold_more_rows_than_the_parties_could(spark, trial, monkey
         return iter([[[b"%d" % (int(value) * many // 8)] for [value] in batch]])
 
     monkeypatch.setattr(Frame, "query", as_if_repeated)
-    with orq_sql.spark.Agent(it.home("north"), {"t": numbers(spark, 8)}):
+    with orq_sql.spark.Agent(it.home("north"), {"t": numbers(spark, 8)}, pace=0):
         result = it.study.query("SELECT count(*), sum(low) FROM t WHERE low > 0")
         assert result.rows == [(6 * many // 8, 21 * many // 8)] and result.stats.sharing_bytes < 10_000
         with pytest.raises(orq_sql.RefusedError):

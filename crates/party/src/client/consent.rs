@@ -123,7 +123,7 @@ impl Client {
     /// `parameters` has the type of each `$name` in the SQL.
     pub fn propose(&self, sql: &str, parameters: BTreeMap<String, String>) -> Result<ProposalId> {
         let template = Template { sql: sql.into(), parameters };
-        template.tables(&self.home.federation.schema)?;
+        template.tables(&self.home.federation.schema, &self.budget())?;
         self.amend(Request::Propose(template))
     }
 

@@ -82,7 +82,8 @@ impl Client {
         if view.basis.tables.len() != schema.tables.len() {
             return Err(misfit());
         }
-        let (tables, mut remarks) = (template.tables(schema)?, Vec::new());
+        let tables = template.tables(schema, &self.budget())?;
+        let mut remarks = Vec::new();
         let standing = (&view.docket, &view.holders, federation.is_trial);
         let rules = Rules::of(standing, &proposal.analyst, None, view.time);
         // The owners that `approves` picks approve, and with `waive` all waive their thresholds.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_catalog::{Schema, excerpt};
-use orq_planner::{Argument, Arguments, Bound, Options, Query, Script, Statement};
+use orq_planner::{Argument, Arguments, Bound, Budget, Options, Query, Script, Statement};
 use serde::{Deserialize, Serialize};
 
 use crate::id::{Digest, Hex};
@@ -153,11 +153,11 @@ impl Template {
     }
 
     /// The tables that it reads. Fails if it is no valid query.
-    pub(crate) fn tables(&self, schema: &Arc<Schema>) -> Result<Vec<usize>> {
+    pub(crate) fn tables(&self, schema: &Arc<Schema>, budget: &Budget) -> Result<Vec<usize>> {
         let read = |is_open| {
             let (query, options) = self.sample(is_open)?;
             let in_sql = |error| Error::in_sql(&error, &self.sql);
-            let bound = Bound::new(schema, query).map_err(in_sql)?;
+            let bound = Bound::new(schema, query.with_budget(budget.clone())).map_err(in_sql)?;
             bound.prepare(&options, None).map_err(in_sql)?;
             Ok(bound.tables)
         };

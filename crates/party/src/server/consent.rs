@@ -76,11 +76,13 @@ pub(super) fn submit(session: &Session<'_>, signed: Signed) -> Result {
 }
 
 fn tables_of(session: &Session<'_>, docket: &Docket, id: ProposalId) -> Vec<usize> {
-    docket.proposal(id).and_then(|it| it.template().tables(&session.federation.schema)).unwrap_or_default()
+    let budget = session.job.budget(session.party.memory_limit);
+    docket.proposal(id).and_then(|it| it.template().tables(&session.federation.schema, &budget)).unwrap_or_default()
 }
 
 pub(super) fn propose(session: &Session<'_>, template: Template) -> Result {
-    let (tables, analyst) = (template.tables(&session.federation.schema)?, session.caller.name.clone());
+    let tables = template.tables(&session.federation.schema, &session.job.budget(session.party.memory_limit))?;
+    let analyst = session.caller.name.clone();
     amend(session, |docket, snapshot| {
         let (id, Template { sql, parameters }) = (proposal_id(snapshot), template);
         let act = Act::Proposal { id, sql: sql.clone(), parameters: parameters.clone() };

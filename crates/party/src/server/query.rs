@@ -107,7 +107,8 @@ pub(super) fn fetch(session: &Session<'_>, id: JobId) -> Result {
     let kept = kept.ok_or_else(|| {
         let me = session.node.home.name();
         Error::invalid(format!("{me} has no result {id} of {caller}: `orq-sql jobs` lists those that can be fetched"))
-            .with_help("a result is deleted when it expires, and when an owner withdraws rows that it was made from")
+            .with_help("a result is deleted when it expires, and when an owner withdraws rows that it was made from; a party's \
+                 log tells of one that it cannot read")
     })?;
     let Finished { recalled, report } = kept.finished()?;
     let share = kept.share()?;
