@@ -61,8 +61,17 @@ def test_pandas_keeps_nulls_and_long_numbers():
     assert run(ALL, frame.set_index("id")).rows == ROWS
 
 
+def test_a_floats_error_is_rounded_away():
+    assert run("SELECT x FROM t", pd.DataFrame({"x": [0.1 + 0.2]}), "CREATE TABLE t (x DECIMAL(5,2))").rows == [
+        (Decimal("0.30"),)
+    ]
+
+
 def test_a_path_and_a_stream_of_batches_are_tables(tmp_path):
     pq.write_table(TABLE, tmp_path / "t.parquet")
+    with pytest.raises(orq_sql.InvalidError, match="may stand for a missing value"):
+        run(ALL, tmp_path / "t.parquet")
+    (tmp_path / "t.toml").write_text("null = []")
     for rows in (tmp_path / "t.parquet", str(tmp_path / "t.parquet"), TABLE.to_reader(max_chunksize=1)):
         assert run(ALL, rows).rows == ROWS
 
@@ -96,7 +105,7 @@ def test_usual_columns_are_read(sql_type, column, expected):
 @pytest.mark.parametrize(
     ("sql_type", "values", "words"),
     [
-        ("DECIMAL(5,2)", [1.0, 0.1 + 0.2], "row 2, column x.*not rounded"),
+        ("DECIMAL(5,2)", [1.0, 0.305], "row 2, column x.*not rounded"),
         ("SMALLINT", [40_000], "outside the range"),
         ("INTEGER NOT NULL", [1, None], "NOT NULL"),
         ("INTEGER UNIQUE", [1, 1], "must be unique"),
