@@ -57,6 +57,12 @@ pub fn parse_interval(text: &str, default_unit: Option<&str>) -> Result<Typed, S
         let (mut months, mut micros) = (BigInt::zero(), BigInt::zero());
         for (amount, name) in terms.first().map(|_| &terms)? {
             let (amount, (unit_months, unit_micros)): (Decimal, _) = (amount.parse().ok()?, unit(name)?);
+            // PostgreSQL cuts off what is finer than a literal's field, unless that is SECOND.
+            if let Some(field) = default_unit.and_then(unit).filter(|&field| field != (0, SECOND))
+                && ((unit_months, unit_micros) < field || amount.rescale(0).is_none())
+            {
+                return None;
+            }
             months += Decimal::new(&amount.units * unit_months, amount.scale).rescale(0)?.units;
             micros += Decimal::new(&amount.units * unit_micros, amount.scale).round(0).units;
         }
@@ -65,7 +71,7 @@ pub fn parse_interval(text: &str, default_unit: Option<&str>) -> Result<Typed, S
     read().ok_or_else(|| {
         SqlError::new(format!("'{}' is not an interval", excerpt(text)))
             .code(ErrorCode::InvalidText)
-            .help("write INTERVAL '3' MONTH or INTERVAL '1 year 2 days', with whole months")
+            .help("write INTERVAL '3' MONTH with a whole number, or INTERVAL '1 year 2.5 days' with whole months")
     })
 }
 
