@@ -226,13 +226,8 @@ pub fn row_count(text: &str) -> std::result::Result<usize, String> {
 
 /// A number of bytes, such as `500MB` or `1.5GiB`.
 pub fn size(text: &str) -> std::result::Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let (prefix, base) = unit.strip_suffix("ib").map_or((unit.trim_end_matches('b'), 1000f64), |it| (it, 1024.0));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
-    let bytes = bytes.filter(|bytes| (0.0..1e18).contains(bytes));
-    bytes.map(|bytes| bytes as u64).ok_or_else(|| "expected a size such as 500MB, 16GB or 1.5GiB".into())
+    let size = text.trim().parse::<bytesize::ByteSize>();
+    size.map(|size| size.as_u64()).map_err(|_| "expected a size such as 500MB, 16GB or 1.5GiB".into())
 }
 
 #[cfg(test)]

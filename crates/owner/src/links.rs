@@ -1,9 +1,10 @@
 //! Messages between agents and parties, and between two agents by way of the parties.
 
 use orq_runtime::Result;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use zeroize::Zeroizing;
 
-use crate::{failed, random_bytes, stream_of};
+use crate::{failed, random_bytes};
 
 const KEY_BYTES: usize = 32;
 
@@ -63,16 +64,10 @@ pub(crate) fn xor_into(target: &mut [u8], other: &[u8]) {
     target.iter_mut().zip(other).for_each(|(byte, mask)| *byte ^= mask);
 }
 
-fn apply_cipher(key: &[u8; KEY_BYTES], message: &mut [u8]) {
-    let (mut stream, mut pad) = (stream_of(key, "cipher"), [0; 4096]);
-    for chunk in message.chunks_mut(pad.len()) {
-        stream.fill(&mut pad);
-        xor_into(chunk, &pad);
-    }
-}
-
-fn seal_of(key: &[u8; KEY_BYTES], ciphertext: &[u8]) -> blake3::Hash {
-    blake3::keyed_hash(&blake3::derive_key("orq-sql 1 seal between owners", key), ciphertext)
+/// Each key seals one message, so its nonce may be a constant.
+fn cipher(key: &[u8; KEY_BYTES]) -> Result<(LessSafeKey, Nonce)> {
+    let key = UnboundKey::new(&CHACHA20_POLY1305, key).map_err(|_| failed("a key has the wrong length"))?;
+    Ok((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN])))
 }
 
 /// Swaps messages with the other agent of a match. Each is encrypted under a fresh key of which every party carries a
@@ -84,27 +79,25 @@ pub(crate) fn swap(links: &mut dyn Links, parties: usize, mut message: Vec<u8>, 
         xor_into(&mut *key, &share);
         links.send(party, share.to_vec())?;
     }
-    apply_cipher(&key, &mut message);
-    let seal = seal_of(&key, &message);
-    message.extend(seal.as_bytes());
+    let (sealing, nonce) = cipher(&key)?;
+    sealing.seal_in_place_append_tag(nonce, Aad::empty(), &mut message).map_err(|_| failed("a message is too long"))?;
     links.send(COURIER, message)?;
 
     *key = [0; KEY_BYTES];
     for party in 0..parties {
         xor_into(&mut *key, &links.receive(party, KEY_BYTES)?);
     }
-    let mut message = links.receive(COURIER, length + blake3::OUT_LEN)?;
-    let seal = message.split_off(length);
-    if seal_of(&key, &message) != seal[..] {
-        return Err(failed("a message from the other owner was changed on its way"));
-    }
-    apply_cipher(&key, &mut message);
+    let mut message = links.receive(COURIER, length + CHACHA20_POLY1305.tag_len())?;
+    let (opening, nonce) = cipher(&key)?;
+    let changed = |_| failed("a message from the other owner was changed on its way");
+    opening.open_in_place(nonce, Aad::empty(), &mut message).map_err(changed)?;
+    message.truncate(length);
     Ok(message)
 }
 
 /// A party's part in a [`swap`] between two agents, which send messages of these lengths.
 pub(crate) fn carry(links: &mut dyn Links, me: usize, agents: [usize; 2], lengths: [usize; 2]) -> Result<()> {
-    let sealed = (me == COURIER).then(|| lengths.map(|length| length + blake3::OUT_LEN));
+    let sealed = (me == COURIER).then(|| lengths.map(|length| length + CHACHA20_POLY1305.tag_len()));
     for lengths in [[KEY_BYTES; 2]].into_iter().chain(sealed) {
         let (first, second) = (links.receive(agents[0], lengths[0])?, links.receive(agents[1], lengths[1])?);
         links.send(agents[1], first)?;
