@@ -119,7 +119,9 @@ impl Client {
         } else if options.memory_limit.is_some() {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
         }
-        let (mut inner, listener, canceller) = (orq_party::Client::new(home)?, Listener::default(), Canceller::new());
+        let mut inner = orq_party::Client::new(home)?;
+        let listener = Listener::default();
+        let canceller = Canceller::new();
         inner.options = options.for_planner();
         inner.stop = canceller.is_set.clone();
         let told = listener.clone();

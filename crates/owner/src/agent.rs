@@ -75,7 +75,8 @@ impl Run<'_> {
     fn local(&mut self, step: &Local, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(part) = step.parts.iter().position(|part| part.agent == self.me) else { return Ok(()) };
         let rows = self.pace.hold(|| {
-            let (rows, bound) = (local::compute(self.plan.schema(), &step.work, self.tables)?, step.parts[part].rows);
+            let rows = local::compute(self.plan.schema(), &step.work, self.tables)?;
+            let bound = step.parts[part].rows;
             if step.disclosure.is_none() && rows.count == bound {
                 return Ok(rows);
             }
@@ -159,7 +160,8 @@ impl Run<'_> {
 
     /// Learns the key under a mask of its own, and shares the rows in the key's order.
     fn sort(&self, sort: &AgentSort, links: &mut dyn Links) -> Result<()> {
-        let (rows, width) = (sort.key.delivery.rows(), sort.shown_planes());
+        let rows = sort.key.delivery.rows();
+        let width = sort.shown_planes();
         let mut mask = vec![0; width * rows.div_ceil(8)];
         stream_of(&random_bytes()?, "mask").fill(&mut mask);
         send_shares(self.scheme.share_planes(rows, &planes_in(&mask, rows)), links)?;

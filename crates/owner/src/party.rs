@@ -56,7 +56,8 @@ impl Party<'_> {
         protocol: &mut dyn Protocol,
         store: &dyn Store,
     ) -> Result<std::result::Result<Outcome, Collision>> {
-        let (mut held, mut opened) = (Held::new(store, Register::new(self.plan)), Vec::<Vec<usize>>::new());
+        let mut held = Held::new(store, Register::new(self.plan));
+        let mut opened: Vec<Vec<usize>> = Vec::new();
         loop {
             if opened.len() == self.plan.checked_keys().len() {
                 (self.keys_verified)();

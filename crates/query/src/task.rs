@@ -27,10 +27,6 @@ impl Mode {
         self != Mode::Explain
     }
 
-    pub fn explains(self) -> bool {
-        self != Mode::Run
-    }
-
     /// The mode in a script of which only the plans are wanted.
     pub fn explained(self) -> Mode {
         if self == Mode::Analyze { Mode::Analyze } else { Mode::Explain }

@@ -148,7 +148,8 @@ impl SheetSurvey {
         // A chart in the sheet begins and ends within it.
         let mut depth = 0;
         for (kind, body) in records(stream) {
-            let (row, column) = (short(body, 0), short(body, 2));
+            let row = short(body, 0);
+            let column = short(body, 2);
             let mut note_style = |column: u32, style: u32| {
                 if let Some(Some(format)) = formats.get(style as usize) {
                     survey.padded.insert((row, column), format.clone());
