@@ -17,13 +17,18 @@ fn measure(times: u64, call: &(impl Fn(&mut Ot, &mut Stream) + Sync)) -> (Durati
     let party = |me: usize| {
         let mut stream = meshes[me].stream(StreamId { job: 1, shard: 0, lane: 0 });
         let mut ot = Ot::new(&mut stream).unwrap();
-        let (start, bytes, clock) = (Instant::now(), stream.bytes_sent(), stream.clock());
-        (0..times).for_each(|_| call(&mut ot.fork(), &mut stream));
+        let start = Instant::now();
+        let bytes = stream.bytes_sent();
+        let clock = stream.clock();
+        for _ in 0..times {
+            call(&mut ot.fork(), &mut stream);
+        }
         (start.elapsed(), stream.bytes_sent() - bytes, stream.clock() - clock)
     };
     std::thread::scope(|scope| {
         let other = scope.spawn(|| party(1));
-        let (zero, one) = (party(0), other.join().unwrap());
+        let zero = party(0);
+        let one = other.join().unwrap();
         (zero.0.max(one.0), zero.1 + one.1, zero.2.max(one.2))
     })
 }
@@ -48,7 +53,8 @@ fn benchmarks(criterion: &mut Criterion) {
         case(criterion, &format!("triples/{count}"), count, |ot, stream| drop(ot.triples(stream, count).unwrap()));
     }
 
-    let (rows, width) = (100_000, 64);
+    let rows = 100_000;
+    let width = 64;
     let words = vec![1; rows];
     for (name, product) in [
         ("multiply", Product::Multiply { width, x: &words, y: &words }),

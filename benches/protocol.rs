@@ -65,7 +65,9 @@ fn measure_under<T>(
             let run = |party: &mut Party| {
                 barrier.wait();
                 let start = Instant::now();
-                (0..iterations).for_each(|_| drop(black_box(step(party).unwrap())));
+                for _ in 0..iterations {
+                    black_box(step(party).unwrap());
+                }
                 start.elapsed()
             };
             std::thread::scope(|scope| {
@@ -125,7 +127,8 @@ fn sorts(criterion: &mut Criterion) {
 
 /// A party with no peers has the machine to itself, so this shows how it scales with the cores that it is given.
 fn one_party(criterion: &mut Criterion) {
-    let (rows, algorithm) = (4 * ROWS, SortAlgorithm::Quick { shallow: false });
+    let rows = 4 * ROWS;
+    let algorithm = SortAlgorithm::Quick { shallow: false };
     let shape = SortShape { rows, key_bits: KEY_BITS, limit: rows, ties: Ties::Stable, algorithm };
     measure_under(criterion, Scheme::Clear, "sort/quick", rows, |party| {
         let (protocol, key) = party.key();

@@ -67,7 +67,8 @@ fn each_query_gives_a_line_of_json_and_of_stats() {
 
 #[test]
 fn csv_guards_formulas_unless_raw() {
-    let (folder, sql) = (Folder::new(), "SELECT town, gross FROM pay ORDER BY id");
+    let folder = Folder::new();
+    let sql = "SELECT town, gross FROM pay ORDER BY id";
     let guarded = folder.call(&format!("{RUN} --format csv"), sql);
     assert_eq!(guarded.out, "town,gross\n'=A1,12.00\n\"\",\n");
     assert!(guarded.err.contains("--raw"));
@@ -76,7 +77,8 @@ fn csv_guards_formulas_unless_raw() {
 
 #[test]
 fn a_written_result_reads_back() {
-    let (folder, sql) = (Folder::new(), "SELECT id, nullif(town, '') AS town, net, gross, paid FROM pay ORDER BY id");
+    let folder = Folder::new();
+    let sql = "SELECT id, nullif(town, '') AS town, net, gross, paid FROM pay ORDER BY id";
     let direct = folder.output(RUN, sql);
     for extension in ["csv", "parquet", "xlsx"] {
         fs::create_dir(folder.0.path().join(extension)).unwrap();
@@ -127,7 +129,8 @@ fn faults_have_their_exit_status_and_name_their_cause() {
 
 #[test]
 fn explain_predicts_the_run_from_row_counts_alone() {
-    let (folder, sql) = (Folder::new(), "SELECT town, sum(net) FROM pay GROUP BY town");
+    let folder = Folder::new();
+    let sql = "SELECT town, sum(net) FROM pay GROUP BY town";
     let explain = |sizes: &str| -> Value {
         let args = format!("explain --schema schema.sql --sort radix --format json {sizes}");
         serde_json::from_str(&folder.output(&args, sql)).unwrap()

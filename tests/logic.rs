@@ -24,7 +24,8 @@ impl DB for Database {
         if sql.starts_with("CREATE") {
             let schema = format!("{}{sql};\n", self.schema);
             Engine::new(&schema, options(Scheme::Clear))?;
-            (self.schema, self.engine) = (schema, None);
+            self.schema = schema;
+            self.engine = None;
             return Ok(DBOutput::StatementComplete(0));
         }
         if let Some((table, values)) = sql.strip_prefix("INSERT INTO ").and_then(|rest| rest.split_once(' ')) {

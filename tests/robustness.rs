@@ -49,7 +49,9 @@ fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
     (prop::collection::vec((any::<Index>(), byte), 1..6), prop::option::weighted(0.2, any::<Index>())).prop_map(
         move |(edits, cut)| {
             let mut changed = bytes.clone();
-            edits.into_iter().for_each(|(place, byte)| changed[place.index(bytes.len())] = byte);
+            for (place, byte) in edits {
+                changed[place.index(bytes.len())] = byte;
+            }
             changed.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
             changed
         },

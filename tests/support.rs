@@ -17,7 +17,8 @@ pub fn options(protocol: Scheme) -> Options {
 /// An engine on in-memory links. Each table's rows are split between two owners. If those stay online, some tables
 /// are at one of them alone.
 pub fn engine_with(schema: &str, tables: &[(impl AsRef<str>, Vec<Vec<Value>>)], options: Options) -> Engine {
-    let (members, is_federated) = (options.protocol.members() + 1, options.federated);
+    let members = options.protocol.members() + 1;
+    let is_federated = options.federated;
     let mut engine = Engine::new(schema, options).unwrap();
     engine.over(orq_net::memory(members));
     for (place, (table, rows)) in tables.iter().enumerate() {

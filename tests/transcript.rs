@@ -61,7 +61,8 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
     options.sort = sort;
     let mut engine = engine_with(SCHEMA, &[("people", people), ("visits", visits)], options);
     let transcript = Arc::new(Mutex::new(Transcript::default()));
-    let (tapped, observed) = (transcript.clone(), transcript.clone());
+    let tapped = transcript.clone();
+    let observed = transcript.clone();
     let tap = move |sent: Tapped<'_>| {
         tapped
             .lock()
@@ -121,7 +122,9 @@ fn what_a_member_receives_never_repeats_and_looks_uniform() {
     for sql in QUERIES {
         let runs = [SortChoice::Radix, SortChoice::Quick].map(|sort| record(sql, sort, EQUAL));
         for member in 0..=ANALYST {
-            let (mut seen, mut ones, mut bits) = (HashSet::new(), 0, 0);
+            let mut seen = HashSet::new();
+            let mut ones = 0;
+            let mut bits = 0;
             for message in runs.iter().flat_map(|run| run.received_by(member)) {
                 // The last byte of a plane may be partly unused, so a piece is long enough to hold 64 random bits.
                 let pieces = message.as_chunks::<64>().0;
@@ -144,7 +147,9 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
         // Lanes that run side by side share one line to the dealer, in any order.
         let [equal, mixed] = [&runs[0], &runs[2]].map(|run| {
             let mut sizes = run.sizes();
-            sizes.iter_mut().filter(|((_, to, _), _)| Some(*to) == scheme.dealer()).for_each(|(_, it)| it.sort());
+            for (_, it) in sizes.iter_mut().filter(|((_, to, _), _)| Some(*to) == scheme.dealer()) {
+                it.sort();
+            }
             sizes
         });
         assert!(equal == mixed, "{scheme}");

@@ -61,7 +61,8 @@ pub fn main() -> Result {
     print(&format!("\nThey agree on a schema and a query:\n\n{}\n{}\n", indented(SCHEMA), indented(QUERY)))?;
 
     let (answer, view) = study(&payrolls)?;
-    let (stats, table) = (&answer.stats, orq_export::table(&headings(&answer), &answer.rows));
+    let stats = &answer.stats;
+    let table = orq_export::table(&headings(&answer), &answer.rows);
     print(&format!(
         "Each employer splits its rows into random shares. Three parties compute on those, and only the analyst can \
          put\nthe result together:\n\n{}\nThat took {:.2} seconds and {}, and each party sent about {}.\n\n",
@@ -94,7 +95,8 @@ fn payroll(seed: u64, people: usize) -> Vec<Vec<Value>> {
 
 fn study(payrolls: &[Vec<Vec<Value>>]) -> Result<(Answer, View)> {
     let options = Options::default();
-    let (parties, view) = (options.protocol.members(), Arc::new(Mutex::new(View::default())));
+    let parties = options.protocol.members();
+    let view = Arc::new(Mutex::new(View::default()));
     let tapped = view.clone();
     let tap = move |sent: Tapped<'_>| {
         // The first lane has the members' public announcements, which hold no share.

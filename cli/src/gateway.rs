@@ -42,7 +42,8 @@ pub fn main(args: GatewayArgs) -> Result {
 fn source(args: &SourceArgs) -> Result<Source> {
     let Some(home) = args.home() else {
         // One engine runs all queries, so that each finds the shares and permutations of those before it.
-        let (describer, engine) = (args.local()?, args.local()?);
+        let describer = args.local()?;
+        let engine = args.local()?;
         return Ok(Source {
             schema: engine.schema().clone(),
             describer: Box::new(describer),
@@ -50,7 +51,8 @@ fn source(args: &SourceArgs) -> Result<Source> {
         });
     };
     let open = || Ok::<_, Failure>(Client::open(home, args.engine.options()?)?);
-    let (describer, runners) = (open()?, (0..QUERIES_AT_ONCE).map(|_| Ok(Box::new(open()?) as Box<dyn Session>)));
+    let describer = open()?;
+    let runners = (0..QUERIES_AT_ONCE).map(|_| Ok(Box::new(open()?) as Box<dyn Session>));
     let schema = describer.inner().home().federation().schema().clone();
     Ok(Source { schema, describer: Box::new(describer), runners: runners.collect::<Result<_>>()? })
 }

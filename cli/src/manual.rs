@@ -9,7 +9,8 @@ use crate::Cli;
 
 /// Every reading of a synopsis with `[optional | parts]` and `(required | choices)`, up to its closing bracket.
 fn readings(text: &mut std::str::Chars<'_>) -> Vec<String> {
-    let (mut finished, mut current) = (Vec::new(), vec![String::new()]);
+    let mut finished = Vec::new();
+    let mut current = vec![String::new()];
     while let Some(c) = text.next() {
         let endings = match c {
             ']' | ')' => break,

@@ -45,8 +45,10 @@ pub struct SchemaArgs {
 
 impl SchemaArgs {
     pub fn engine(&self, mut options: Options, read: &ReadArgs) -> Result<Engine> {
-        (options.text_bytes, options.read) = (self.text_bytes, read.options());
-        let (schema, mut unruled) = (read_sql(&self.schema)?, options.clone());
+        options.text_bytes = self.text_bytes;
+        options.read = read.options();
+        let schema = read_sql(&self.schema)?;
+        let mut unruled = options.clone();
         unruled.policy = None;
         Engine::new(&schema, options).map_err(|error| match Engine::new(&schema, unruled) {
             Ok(_) => error.into(),

@@ -97,7 +97,9 @@ impl<'a> Printer<'a> {
             Format::Json => print(&orq_export::json(columns, rows)),
             Format::Csv => {
                 let (text, notes) = orq_export::csv(columns, rows, self.args.raw);
-                notes.iter().for_each(note);
+                for text in notes.iter() {
+                    note(text);
+                }
                 print(&if io::stdout().is_terminal() { orq_export::for_terminal(&text) } else { text })
             }
         }

@@ -109,7 +109,8 @@ impl Client {
     /// others, so to ask for another protocol, a policy, functions or a memory limit is an error.
     pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
         let home = Home::open(home.as_ref())?;
-        let (protocol, runs) = (options.protocol, home.federation().scheme());
+        let protocol = options.protocol;
+        let runs = home.federation().scheme();
         if protocol != Scheme::default() && protocol != runs {
             return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
         } else if options.policy.is_some() {
@@ -125,7 +126,11 @@ impl Client {
         inner.options = options.for_planner();
         inner.stop = canceller.is_set.clone();
         let told = listener.clone();
-        inner.on_event(move |event| event_of(event).into_iter().for_each(|event| told.tell(event)));
+        inner.on_event(move |event| {
+            if let Some(event) = event_of(event) {
+                told.tell(event);
+            }
+        });
         Ok(Client { inner: DroppedApart::new(inner), read: options.read, listener, canceller })
     }
 

@@ -49,7 +49,9 @@ impl Rows<'_> {
                 (part.rows(&[])?, notes)
             }
         };
-        notes.into_iter().for_each(|note| listener.tell(Event::Note(note)));
+        for note in notes {
+            listener.tell(Event::Note(note));
+        }
         Ok(data)
     }
 }

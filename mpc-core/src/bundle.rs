@@ -67,15 +67,20 @@ impl Outline {
     pub fn random(&self, prg: &mut Prg) -> Bundle {
         let mut bundle = self.zero();
         prg.fill(&mut bundle.planes);
-        bundle.columns.iter_mut().for_each(|column| column.values.draw(prg));
+        for column in bundle.columns.iter_mut() {
+            column.values.draw(prg);
+        }
         bundle
     }
 
     /// The link has checked the message's length.
     pub fn read(&self, message: &[u8]) -> Bundle {
-        let (mut bundle, (planes, mut rest)) = (self.zero(), message.split_at(self.bytes));
+        let mut bundle = self.zero();
+        let (planes, mut rest) = message.split_at(self.bytes);
         bundle.planes.copy_from_slice(planes);
-        bundle.columns.iter_mut().for_each(|column| column.values.read(0, &mut rest));
+        for column in bundle.columns.iter_mut() {
+            column.values.read(0, &mut rest);
+        }
         bundle
     }
 }
@@ -98,7 +103,9 @@ impl Bundle {
         for plane in planes {
             let start = bytes.len();
             bytes.extend_from_slice(plane.bytes(slots.start));
-            slots.clone().skip(1).for_each(|slot| xor(&mut bytes[start..], plane.bytes(slot)));
+            for slot in slots.clone().skip(1) {
+                xor(&mut bytes[start..], plane.bytes(slot));
+            }
         }
         let columns = numbers.iter().map(|numbers| Column { values: numbers.folded(slots.clone()), boolean: false });
         Bundle { planes: bytes, columns: columns.collect() }
@@ -121,7 +128,8 @@ impl Bundle {
         xor(&mut self.planes, &other.planes);
         for (Column { values, boolean }, other) in self.columns.iter_mut().zip(&other.columns) {
             with_word!(values.width(), W => {
-                let (values, others) = (values.all_mut::<W>(), other.values.component::<W>(0));
+                let values = values.all_mut::<W>();
+                let others = other.values.component::<W>(0);
                 match (*boolean, sign) {
                     (true, _) => merge(values, others, W::xor),
                     (false, Sign::Plus) => merge(values, others, W::plus),
@@ -134,13 +142,17 @@ impl Bundle {
     /// Adds what [`Outline::random`] would draw.
     pub fn mask(&mut self, sign: Sign, prg: &mut Prg) {
         prg.xor_into(&mut self.planes);
-        self.columns.iter_mut().for_each(|column| column.mask(sign, prg));
+        for column in self.columns.iter_mut() {
+            column.mask(sign, prg);
+        }
     }
 
     pub fn message(&self) -> Vec<u8> {
         let mut message = Vec::with_capacity(self.outline().length());
         message.extend_from_slice(&self.planes);
-        self.columns.iter().for_each(|column| column.values.write(0, &mut message));
+        for column in self.columns.iter() {
+            column.values.write(0, &mut message);
+        }
         message
     }
 
@@ -167,7 +179,9 @@ impl Bundle {
     /// Becomes one component of the shares that it was made of.
     pub fn store(&self, planes: &mut [&mut Bits], numbers: &mut [&mut Numbers], slot: usize) {
         let mut bytes = &self.planes[..];
-        planes.iter_mut().for_each(|plane| plane.read(slot, &mut bytes));
+        for plane in planes.iter_mut() {
+            plane.read(slot, &mut bytes);
+        }
         for (numbers, column) in numbers.iter_mut().zip(&self.columns) {
             with_word!(numbers.width(), W => numbers.component_mut::<W>(slot).copy_from_slice(column.values.component(0)));
         }
@@ -194,12 +208,15 @@ impl Bundle {
 
 #[inline]
 pub(crate) fn xor(bytes: &mut [u8], others: &[u8]) {
-    bytes.iter_mut().zip(others).for_each(|(x, y)| *x ^= y);
+    for (x, y) in bytes.iter_mut().zip(others) {
+        *x ^= y;
+    }
 }
 
 /// The boolean and the arithmetic shares of a batch.
 pub(crate) fn by_kind(shares: &mut [Share]) -> (Vec<&mut Bits>, Vec<&mut Numbers>) {
-    let (mut planes, mut numbers) = (Vec::new(), Vec::new());
+    let mut planes = Vec::new();
+    let mut numbers = Vec::new();
     for share in shares {
         match share {
             Share::Bits(share) => planes.push(share),

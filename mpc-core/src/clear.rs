@@ -24,7 +24,8 @@ impl Clear {
 }
 
 fn select(bit: &Bits, numbers: &Numbers) -> Numbers {
-    let (mut out, bit) = (numbers.clone(), bit.component(0));
+    let mut out = numbers.clone();
+    let bit = bit.component(0);
     with_word!(out.width(), W => {
         out.all_mut::<W>().iter_mut().enumerate().for_each(|(row, x)| *x = x.kept(bit[row / 64] >> (row % 64) & 1))
     });
@@ -37,7 +38,9 @@ impl Protocol for Clear {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        products.iter().for_each(|product| self.session.count_gate(product.gate()));
+        for product in products.iter() {
+            self.session.count_gate(product.gate());
+        }
         Ok(cross_terms(products, 1, &[Terms::Square]))
     }
 
@@ -74,9 +77,12 @@ impl Protocol for Clear {
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
         let legs = by.plan(&[true], route, keep, planes, numbers)?;
-        let (mut columns, mut spare) = (Column::load(planes, numbers, 0..1), None);
+        let mut columns = Column::load(planes, numbers, 0..1);
+        let mut spare = None;
         for column in &mut columns {
-            legs.iter().for_each(|&leg| column.travel(by, leg, &mut spare));
+            for &leg in legs.iter() {
+                column.travel(by, leg, &mut spare);
+            }
         }
         Ok(Column::unload(columns, keep, 1, 0))
     }

@@ -13,10 +13,13 @@ const GROUP: usize = 4;
 ///
 /// Further planes of zeros do not change the result. There is at least one plane.
 pub fn digest(seed: &[u8; 32], planes: &[&Bits], bits: usize) -> Vec<Bits> {
-    let (rows, components) = (planes[0].rows(), planes[0].components());
+    let rows = planes[0].rows();
+    let components = planes[0].components();
     assert!(planes.iter().all(|plane| plane.rows() == rows), "planes differ in rows");
     let mut matrix = vec![0u8; planes.len().div_ceil(GROUP) * bits];
-    seed.chunks(SEED_BYTES).zip(0..).for_each(|(half, nonce)| Prg::new(&seed_from(half), nonce).xor_into(&mut matrix));
+    for (half, nonce) in seed.chunks(SEED_BYTES).zip(0..) {
+        Prg::new(&seed_from(half), nonce).xor_into(&mut matrix);
+    }
 
     let mut out: Vec<Bits> = (0..bits).map(|_| Bits::zero(components, rows)).collect();
     let mut sums = [[0u64; BLOCK]; 1 << GROUP];
@@ -28,11 +31,15 @@ pub fn digest(seed: &[u8; 32], planes: &[&Bits], bits: usize) -> Vec<Bits> {
                 let plane = &group[subset.trailing_zeros() as usize].component(slot)[span.clone()];
                 let (smaller, rest) = sums.split_at_mut(subset);
                 let terms = smaller[subset & (subset - 1)].iter().zip(plane);
-                rest[0].iter_mut().zip(terms).for_each(|(sum, (x, y))| *sum = x ^ y);
+                for (sum, (x, y)) in rest[0].iter_mut().zip(terms) {
+                    *sum = x ^ y;
+                }
             }
             for (plane, &choice) in out.iter_mut().zip(choices) {
                 let sum = &sums[usize::from(choice) % (1 << group.len())];
-                plane.component_mut(slot)[span.clone()].iter_mut().zip(sum).for_each(|(x, y)| *x ^= y);
+                for (x, y) in plane.component_mut(slot)[span.clone()].iter_mut().zip(sum) {
+                    *x ^= y;
+                }
             }
         }
     }

@@ -58,11 +58,14 @@ fn holds_last(scheme: Scheme, party: usize) -> bool {
 impl Scheme {
     /// Shares bit planes of `rows` rows, 64 a word. Gives one input for each party.
     pub fn share_planes(self, rows: usize, planes: &[Vec<u64>]) -> Vec<SharedInput> {
-        let (seeds, length) = (self.fresh_seeds(), rows.div_ceil(8));
+        let seeds = self.fresh_seeds();
+        let length = rows.div_ceil(8);
         let mut last = Vec::with_capacity(planes.len() * length);
         for (index, plane) in planes.iter().enumerate() {
             last.extend_from_slice(&bytemuck::cast_slice(plane)[..length]);
-            seeds.iter().for_each(|seed| Prg::new(seed, index as u64).xor_into(&mut last[index * length..]));
+            for seed in seeds.iter() {
+                Prg::new(seed, index as u64).xor_into(&mut last[index * length..]);
+            }
         }
         self.distribute(rows, Form::Planes(planes.len()), &seeds, &last)
     }
@@ -71,7 +74,9 @@ impl Scheme {
     pub fn share_numbers(self, values: impl ExactSizeIterator<Item = i128>) -> Vec<SharedInput> {
         let seeds = self.fresh_seeds();
         let mut last: Vec<InputWord> = values.map(bytemuck::cast).collect();
-        seeds.iter().for_each(|seed| Prg::new(seed, 0).mix(&mut last, InputWord::minus));
+        for seed in seeds.iter() {
+            Prg::new(seed, 0).mix(&mut last, InputWord::minus);
+        }
         self.distribute(last.len(), Form::Numbers, &seeds, bytemuck::cast_slice(&last))
     }
 
@@ -177,15 +182,20 @@ impl SharedInput {
 fn expand<W: Word>(source: Source, out: &mut [W]) {
     match source {
         Source::Seed(seed) => {
-            let (mut prg, mut words) = (Prg::new(&seed, 0), [InputWord::default(); 256]);
+            let mut prg = Prg::new(&seed, 0);
+            let mut words = [InputWord::default(); 256];
             for piece in out.chunks_mut(words.len()) {
                 prg.fill(&mut words);
-                piece.iter_mut().zip(&words).for_each(|(x, word)| *x = word.cast());
+                for (x, word) in piece.iter_mut().zip(&words) {
+                    *x = word.cast();
+                }
             }
         }
         Source::Explicit(bytes) => {
             let words = bytes.as_chunks::<16>().0.iter().map(|word| bytemuck::cast::<_, InputWord>(*word));
-            out.iter_mut().zip(words).for_each(|(x, word)| *x = word.cast());
+            for (x, word) in out.iter_mut().zip(words) {
+                *x = word.cast();
+            }
         }
     }
 }

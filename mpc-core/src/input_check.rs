@@ -20,7 +20,9 @@ impl InputCheck {
 
     /// All parties add an upload's pieces in the same order.
     pub fn add(&mut self, input: &SharedInput) {
-        self.hashers.iter_mut().for_each(|(other, hasher)| input.hash_common(*other, hasher));
+        for (other, hasher) in self.hashers.iter_mut() {
+            input.hash_common(*other, hasher);
+        }
     }
 
     /// Compares the hashes. An upload may be used only if this succeeds at every party.

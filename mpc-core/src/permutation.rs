@@ -95,7 +95,9 @@ impl Permutation {
         bytes
             .extend([u8::from(self.inverted) | if self.seed.is_some() { SEEDED } else { 0 }, self.factors.len() as u8]);
         bytes.extend(self.factors.iter().map(|factor| u8::from(factor.is_some())));
-        self.factors.iter().flatten().for_each(|factor| bytes.extend_from_slice(bytemuck::cast_slice(factor)));
+        for factor in self.factors.iter().flatten() {
+            bytes.extend_from_slice(bytemuck::cast_slice(factor));
+        }
         bytes.extend(self.seed.iter().flat_map(|seed| **seed));
         bytes
     }
@@ -193,7 +195,9 @@ impl Permutation {
         debug_assert!(!self.inverted);
         self.network = Arc::default();
         if let Some(Some(first)) = Arc::make_mut(&mut self.factors).first_mut() {
-            first.iter_mut().for_each(|row| *row = order[*row as usize]);
+            for row in first.iter_mut() {
+                *row = order[*row as usize];
+            }
         }
         self
     }
@@ -261,11 +265,13 @@ impl Column {
 
     /// The kept rows, as component `slot` of shares that are otherwise zero.
     pub fn unload(columns: Vec<Column>, keep: Keep, components: usize, slot: usize) -> (Vec<Bits>, Vec<Numbers>) {
-        let (mut planes, mut numbers) = (Vec::new(), Vec::new());
+        let mut planes = Vec::new();
+        let mut numbers = Vec::new();
         for Column { values, boolean } in columns {
             let mut kept = Numbers::zero(if boolean { 1 } else { components }, keep.rows(), values.width());
             with_word!(values.width(), W => {
-                let (all, out) = (values.component::<W>(0), kept.component_mut::<W>(if boolean { 0 } else { slot }));
+                let all = values.component::<W>(0);
+                let out = kept.component_mut::<W>(if boolean { 0 } else { slot });
                 match keep {
                     Keep::Span { start, count } => out.copy_from_slice(&all[start..start + count]),
                     Keep::Ends { count } => {
@@ -305,7 +311,9 @@ fn scatter<W: Word>(out: &mut [W], from: &[W], factor: &[u32]) {
 #[inline]
 pub(crate) fn swap_all<T>(rows: &mut [T], swaps: &[Swap]) {
     for (index, &[first, second]) in swaps.iter().enumerate() {
-        swaps.get(index + AHEAD).into_iter().flatten().for_each(|&later| prefetch(rows, later as usize));
+        for &later in swaps.get(index + AHEAD).into_iter().flatten() {
+            prefetch(rows, later as usize);
+        }
         rows.swap(first as usize, second as usize);
     }
 }

@@ -100,7 +100,11 @@ impl Prg {
     }
 
     pub fn xor_into<T: Pod>(&mut self, out: &mut [T]) {
-        self.draw(bytemuck::cast_slice_mut(out), |out, mask| out.iter_mut().zip(mask).for_each(|(x, m)| *x ^= m));
+        self.draw(bytemuck::cast_slice_mut(out), |out, mask| {
+            for (x, m) in out.iter_mut().zip(mask) {
+                *x ^= m;
+            }
+        });
     }
 
     /// Replaces each element by `combine` of it and a random one.
@@ -109,7 +113,9 @@ impl Prg {
         let mut masks = [T::zeroed(); 128];
         for piece in out.chunks_mut(masks.len()) {
             self.fill(&mut masks[..piece.len()]);
-            piece.iter_mut().zip(&masks).for_each(|(x, &mask)| *x = combine(*x, mask));
+            for (x, &mask) in piece.iter_mut().zip(&masks) {
+                *x = combine(*x, mask);
+            }
         }
     }
 
@@ -125,7 +131,9 @@ impl Prg {
                 prefetch(&order, *partner as usize);
             }
             // Apart from the draws, so that the cache misses overlap.
-            partners.iter().zip(start..).for_each(|(&partner, row)| order.swap(row, partner as usize));
+            for (&partner, row) in partners.iter().zip(start..) {
+                order.swap(row, partner as usize);
+            }
         }
         order
     }

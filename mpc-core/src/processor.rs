@@ -73,9 +73,13 @@ impl<'a> Output<'a> {
         #[cfg(target_arch = "x86_64")]
         if self.is_streamed {
             use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
-            let (from, to) = (line.as_ptr().cast::<__m128i>(), target.as_mut_ptr().cast::<__m128i>());
-            // SAFETY: a line is four such vectors, the target is aligned, and the fence in `drop` comes before any read.
-            return (0..4).for_each(|part| unsafe { _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))) });
+            let from = line.as_ptr().cast::<__m128i>();
+            let to = target.as_mut_ptr().cast::<__m128i>();
+            for part in 0..4 {
+                // SAFETY: a line is four such vectors, the target is aligned, and `drop` has a fence before any read.
+                unsafe { _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))) };
+            }
+            return;
         }
         *target = *line;
     }
@@ -104,7 +108,9 @@ mod tests {
             let mut buffer = AlignedLines::new(count);
             let mut output = Output::new(buffer.lines());
             assert_eq!(output.is_streamed, is_streamed);
-            (0..count).rev().for_each(|index| output.write(index, &std::array::from_fn(|at| (8 * index + at) as u64)));
+            for index in (0..count).rev() {
+                output.write(index, &std::array::from_fn(|at| (8 * index + at) as u64));
+            }
             drop(output);
             assert!(buffer.lines().as_flattened().iter().copied().eq(0..8 * count as u64));
         }

@@ -63,7 +63,9 @@ impl Product<'_> {
         };
         let same_ring = |pairs: &[(&Numbers, &Numbers)]| {
             let first = pairs[0].0;
-            pairs.iter().flat_map(|(x, y)| [x, y]).for_each(|operand| first.assert_like(operand));
+            for operand in pairs.iter().flat_map(|(x, y)| [x, y]) {
+                first.assert_like(operand);
+            }
             (first.rows(), first.width())
         };
         match self {
@@ -139,7 +141,8 @@ impl Convert<'_> {
                 Conversion::Compose { rows, bits: bits.len() as u32, width }
             }
             Convert::Select(bit, numbers) | Convert::SelectTotal(bit, numbers) => {
-                let (rows, width) = (numbers.rows(), numbers.width());
+                let rows = numbers.rows();
+                let width = numbers.width();
                 assert_eq!(bit.rows(), rows, "operands differ in rows");
                 match self {
                     Convert::Select(..) => Conversion::Select { rows, width },
@@ -278,7 +281,9 @@ pub trait Protocol: Send {
 
     /// Takes back finished children, with their counters and clocks.
     fn join(&mut self, children: Vec<Box<dyn Protocol>>) {
-        children.into_iter().for_each(|child| self.session_mut().absorb(child.into_session()));
+        for child in children {
+            self.session_mut().absorb(child.into_session());
+        }
     }
 
     fn counters(&self) -> Counters {

@@ -109,7 +109,9 @@ pub(crate) fn all_links(parties: usize) -> impl Iterator<Item = (usize, usize)> 
 pub(crate) fn repeat(mut times: u64, tally: &mut Tally, step: impl Fn(&mut Tally)) {
     while times >= 4 {
         let mut twice = tally.branch();
-        (0..2).for_each(|_| step(&mut twice));
+        for _ in 0..2 {
+            step(&mut twice);
+        }
         let senders = || (0..twice.bytes.len()).filter(|&member| twice.bytes[member] > 0);
         let gains = Vec::from_iter(senders().map(|member| twice.clocks[member] - tally.clocks[member]));
         let further = if gains.windows(2).all(|pair| pair[0] == pair[1]) { times / 2 - 1 } else { 0 };
@@ -121,7 +123,9 @@ pub(crate) fn repeat(mut times: u64, tally: &mut Tally, step: impl Fn(&mut Tally
         tally.work += further as f64 * twice.work;
         times -= 2 * (further + 1);
     }
-    (0..times).for_each(|_| step(tally));
+    for _ in 0..times {
+        step(tally);
+    }
 }
 
 pub(crate) fn framed(bytes: u64) -> u64 {
@@ -175,10 +179,12 @@ pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally:
         }
         &Operation::Move { rows, route, keep, planes, ref widths } => {
             let legs = model.gathers() as f64 * if route == Route::Sweep { 2.0 } else { 1.0 };
-            let (mut all, mut widest) = (0, 0);
+            let mut all = 0;
+            let mut widest = 0;
             for bytes in column_widths(planes, widths).map(|width| rows * word_bytes(width)) {
                 tally.work += legs * (rows as f64 * random_access_ns(bytes) + bytes as f64 * ELEMENT_NS);
-                (all, widest) = (all + bytes, widest.max(bytes));
+                all += bytes;
+                widest = widest.max(bytes);
             }
             tally.work += ((rows + keep.rows()) * planes.div_ceil(64)) as f64 * TRANSPOSE_NS;
             tally.work += (planes + widths.len()) as f64 * ITEM_NS;

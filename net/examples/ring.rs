@@ -19,7 +19,8 @@ fn main() -> Result<(), NetError> {
                 parties.into_iter().map(|party| party.join().expect("a party panicked")).sum::<Result<u64, _>>()
             })?;
             let seconds = start.elapsed().as_secs_f64();
-            let (micros, rate) = (seconds * 1e6 / f64::from(rounds), sent as f64 / seconds / 1e6);
+            let micros = seconds * 1e6 / f64::from(rounds);
+            let rate = sent as f64 / seconds / 1e6;
             println!("{transport:6} {length:9} bytes {micros:9.1} µs a round {rate:7.1} MB/s, {sent} bytes in all");
         }
     }

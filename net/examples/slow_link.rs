@@ -30,7 +30,8 @@ fn main() -> io::Result<()> {
 fn carry(mut from: TcpStream, mut to: TcpStream, delay: Duration, bytes_a_second: f64) {
     let (queue, pieces) = sync_channel(PIECES_IN_FLIGHT);
     thread::spawn(move || {
-        let (mut buffer, mut free_at) = ([0; PIECE_BYTES], Instant::now());
+        let mut buffer = [0; PIECE_BYTES];
+        let mut free_at = Instant::now();
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             free_at = free_at.max(Instant::now()) + Duration::from_secs_f64(length as f64 / bytes_a_second);
             if queue.send((free_at + delay, buffer[..length].to_vec())).is_err() {

@@ -79,7 +79,8 @@ impl<'a> Frame<'a> {
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Option<(Frame<'a>, &'a [u8])>, Fault> {
         let Some((job, bytes)) = bytes.split_first_chunk() else { return Ok(None) };
         let Some((rest, bytes)) = bytes.split_first_chunk() else { return Ok(None) };
-        let (job, rest) = (u64::from_le_bytes(*job), u128::from_le_bytes(*rest));
+        let job = u64::from_le_bytes(*job);
+        let rest = u128::from_le_bytes(*rest);
         let stream = StreamId { job, shard: rest as u16, lane: (rest >> 16) as u32 };
         let kind = (rest >> 48) as u8 & ((1 << KIND_BITS) - 1);
         let clock = (rest >> (48 + KIND_BITS)) as u64 & MAX_CLOCK;

@@ -313,7 +313,8 @@ fn fail(mut state: MutexGuard<'_, State>, error: NetError) {
     state.failure.get_or_insert(error);
     state.outbox = Outbox::default();
     state.threads.wake(|_| true);
-    let (writer, task) = (state.writer.take(), state.task.take());
+    let writer = state.writer.take();
+    let task = state.task.take();
     release(state);
     drop(writer);
     if let Some(task) = task {

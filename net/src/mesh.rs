@@ -98,7 +98,9 @@ impl fmt::Debug for Mesh {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.member.links.values().for_each(|link| link.leave());
+        for link in self.member.links.values() {
+            link.leave();
+        }
     }
 }
 
@@ -115,6 +117,8 @@ impl Member {
 
     fn end(&self, job: u64, error: NetError, unsent: Unsent<'_>) {
         lock(&self.jobs).end(job, error);
-        self.links.values().for_each(|link| link.end_job(job, unsent));
+        for link in self.links.values() {
+            link.end_job(job, unsent);
+        }
     }
 }

@@ -23,7 +23,9 @@ fn lane(lane: u32) -> StreamId {
 
 fn encoded<'a>(frames: impl IntoIterator<Item = Frame<'a>>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    frames.into_iter().for_each(|frame| frame.encode(&mut bytes));
+    for frame in frames {
+        frame.encode(&mut bytes);
+    }
     bytes
 }
 
@@ -113,7 +115,9 @@ fn framed_length_is_what_the_outbox_writes() {
 fn fault<'a>(frames: impl IntoIterator<Item = Frame<'a>>) -> String {
     let meshes = memory(2);
     let link = meshes[0].link(1).unwrap();
-    frames.into_iter().for_each(|frame| _ = link.read(&encoded([frame])));
+    for frame in frames {
+        _ = link.read(&encoded([frame]));
+    }
     link.lose("no fault");
     match meshes[0].stream(lane(u32::MAX)).receive(1, 0) {
         Err(NetError::Protocol { peer: 1, fault }) => fault,
@@ -133,7 +137,8 @@ fn a_peer_that_ignores_credit_is_cut_off() {
 
 #[test]
 fn frames_that_contradict_each_other_are_faults() {
-    let (stream, long) = (lane(0), MAX_PAYLOAD + 1);
+    let stream = lane(0);
+    let long = MAX_PAYLOAD + 1;
     assert_eq!(fault([first(stream, long), first(stream, 1)]), "it began a message inside another");
     assert_eq!(
         fault([first(stream, long), Frame::More { stream, payload: &[0, 0] }]),

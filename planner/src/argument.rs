@@ -58,7 +58,8 @@ fn value_of(ty: SqlType, text: &str) -> Option<Value> {
         SqlType::Date => parse_date(text).map(Value::Date),
         SqlType::Timestamp => parse_timestamp(text).map(Value::Timestamp),
         _ => {
-            let (number, (low, high)) = (text.parse::<Decimal>().ok()?.rescale(ty.scale())?, ty.unit_range()?);
+            let number = text.parse::<Decimal>().ok()?.rescale(ty.scale())?;
+            let (low, high) = ty.unit_range()?;
             (low..=high).contains(&i128::try_from(&number.units).ok()?).then_some(Value::Number(number))
         }
     }

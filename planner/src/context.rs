@@ -43,7 +43,10 @@ impl FromStr for SortChoice {
 
 impl fmt::Display for SortChoice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        SORT_NAMES.iter().filter(|(choice, _)| choice == self).try_for_each(|(_, name)| f.write_str(name))
+        for (_, name) in SORT_NAMES.iter().filter(|(choice, _)| choice == self) {
+            f.write_str(name)?;
+        }
+        Ok(())
     }
 }
 

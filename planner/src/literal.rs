@@ -51,8 +51,12 @@ struct Mention {
 fn mentions(sql: &str) -> Vec<Mention> {
     let text = sql.trim_start_matches('\u{feff}');
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
-    let (mut characters, mut here, mut byte) = (text.chars(), Location::new(1, 1), sql.len() - text.len());
-    let (mut mentions, mut statement, mut before) = (Vec::new(), 0, &Token::SemiColon);
+    let mut characters = text.chars();
+    let mut here = Location::new(1, 1);
+    let mut byte = sql.len() - text.len();
+    let mut mentions = Vec::new();
+    let mut statement = 0;
+    let mut before = &Token::SemiColon;
     for token in tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))) {
         statement += usize::from(token.token == Token::SemiColon && *before != Token::SemiColon);
         if let Token::Placeholder(written) = &token.token
@@ -82,7 +86,9 @@ fn mentions(sql: &str) -> Vec<Mention> {
 pub fn count_parameters(sql: &str, script: &Script) -> Vec<usize> {
     let mut counts = vec![0; script.statements.len()];
     for Mention { statement, place, .. } in mentions(sql) {
-        counts.get_mut(statement).into_iter().for_each(|count| *count = (place + 1).max(*count));
+        if let Some(count) = counts.get_mut(statement) {
+            *count = (place + 1).max(*count);
+        }
     }
     counts
 }
@@ -97,7 +103,8 @@ pub fn with_literals(sql: &str, values: &[Value]) -> Result<String, SqlError> {
         let plural = if wanted == 1 { "" } else { "s" };
         return Err(SqlError::new(format!("the SQL takes {wanted} parameter{plural}, not {}", values.len())));
     }
-    let (mut written, mut from) = (String::new(), 0);
+    let mut written = String::new();
+    let mut from = 0;
     for Mention { place, bytes, is_bare, .. } in mentions {
         let value = literal(&values[place])?;
         let count = is_bare.then(|| values[place].to_string().parse::<u64>().ok()).flatten();

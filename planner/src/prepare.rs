@@ -46,8 +46,13 @@ pub struct Prepared {
 /// Checks what the catalog cannot: that the views and the general `CHECK`s make sense.
 pub fn check_schema(schema: &Schema) -> Result<(), SqlError> {
     Budget::default().within(|| {
-        schema.views.iter().try_for_each(|view| check_view(schema, view))?;
-        (0..schema.tables.len()).try_for_each(|table| bind_checks(schema, table).map(drop))
+        for view in schema.views.iter() {
+            check_view(schema, view)?;
+        }
+        for table in 0..schema.tables.len() {
+            bind_checks(schema, table).map(drop)?;
+        }
+        Ok(())
     })
 }
 

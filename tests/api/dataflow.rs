@@ -14,7 +14,8 @@ fn joined(kind: Join) -> Frame {
 
 #[test]
 fn a_frame_has_the_plan_and_the_rows_of_its_sql() {
-    let (claims, people) = (|| table("claims"), || table("people"));
+    let claims = || table("claims");
+    let people = || table("people");
     let cases = [
         (joined(Join::Inner), "SELECT * FROM people JOIN claims ON id = person"),
         (joined(Join::Left), "SELECT * FROM people LEFT JOIN claims ON id = person"),
@@ -97,12 +98,14 @@ fn a_frame_has_the_plan_and_the_rows_of_its_sql() {
         ),
         (table("totals").filter(col("person").is_in([0; 0])), "SELECT * FROM totals WHERE false"),
     ];
-    let (mut planner, mut runner) = (engine(), engine_with(SCHEMA, &tables(), options(Scheme::Clear)));
+    let mut planner = engine();
+    let mut runner = engine_with(SCHEMA, &tables(), options(Scheme::Clear));
     for (frame, sql) in cases {
         let built = frame.sql().unwrap();
         let mut plan = |sql: &str| planner.explain(sql).unwrap_or_else(|error| panic!("{sql}: {error}"))[0].text();
         assert_eq!(plan(&built), plan(sql), "{built}");
-        let (ours, theirs) = (rows(runner.run(&built)), rows(runner.run(sql)));
+        let ours = rows(runner.run(&built));
+        let theirs = rows(runner.run(sql));
         assert!(ours == theirs || (!sql.contains("ORDER BY") && sorted(&ours) == sorted(&theirs)), "{built}: {ours}");
     }
 }

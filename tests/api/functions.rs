@@ -149,7 +149,8 @@ fn explain_prices_the_gates_that_run() {
         (explanation.and_gates(), explanation.text())
     };
     let (wide, text) = gates("SELECT my_max(cubed(x)) FROM c");
-    let (plain, narrow) = (gates("SELECT my_max(x) FROM c").0, gates("SELECT my_max(kind) FROM c").0);
+    let plain = gates("SELECT my_max(x) FROM c").0;
+    let narrow = gates("SELECT my_max(kind) FROM c").0;
     assert!(text.contains("my_max(") && wide > 2 * plain && plain > 4 * narrow, "{wide} {plain} {narrow} {text}");
 }
 

@@ -76,7 +76,8 @@ impl Group {
     pub fn each<T: Send>(&self, program: impl Fn(usize, Vec<Link>) -> T + Sync) -> Vec<T> {
         let mut links = Vec::from_iter(self.keys.iter().map(|_| Vec::new()));
         for (a, b) in (0..self.scheme.parties()).flat_map(|a| (a + 1..self.keys.len()).map(move |b| (a, b))) {
-            let ((from_b, to_a), (from_a, to_b)) = (io::pipe().unwrap(), io::pipe().unwrap());
+            let (from_b, to_a) = io::pipe().unwrap();
+            let (from_a, to_b) = io::pipe().unwrap();
             let gate = ((a, b) == (0, 3)).then(|| self.gate.clone());
             links[a].push(Link::new(&format!("m{b}"), from_b, Tapped(to_b, self.wire.clone(), gate)));
             links[b].push(Link::new(&format!("m{a}"), from_a, Tapped(to_a, self.wire.clone(), None)));
@@ -123,11 +124,15 @@ fn the_analyst_alone_gets_the_answer_under_each_protocol() {
 
 #[test]
 fn sorts_are_kept_until_an_owner_changes_its_rows() {
-    let (group, sql) = (Group::new("rep3"), "SELECT count(*) FROM totals");
+    let group = Group::new("rep3");
+    let sql = "SELECT count(*) FROM totals";
     group.each(|me, links| {
         let mut member = group.join(me, 4, Options::default(), links).unwrap();
-        let (cold, warm) = (member.run(sql).unwrap(), member.run(sql).unwrap());
-        (me == 3).then(|| member.add("claims", Rows::Values(&[])).unwrap());
+        let cold = member.run(sql).unwrap();
+        let warm = member.run(sql).unwrap();
+        if me == 3 {
+            member.add("claims", Rows::Values(&[])).unwrap();
+        }
         let changed = member.run(sql);
         if me == 4 {
             assert!(warm[0].stats.and_gates < cold[0].stats.and_gates);
@@ -142,7 +147,8 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
     let policy = "# a telling remark\n[[grant]]\ncolumns = ['people.*', 'claims.*']\nto = ['m4']\n\
                   uses = ['select']\n[[block]]\ncolumns = ['claims.cost']\noperations = ['max']";
     group.each(|me, links| {
-        let (mut options, step) = (Options::default(), if me == 2 { 2 } else { 1 });
+        let mut options = Options::default();
+        let step = if me == 2 { 2 } else { 1 };
         options.functions = vec![Function::scalar("f", [SqlType::BigInt], SqlType::Boolean, move |_, [a]| a >> step)];
         options.policy = (me == 3).then(|| policy.to_owned());
         let mut member = group.join(me, 4, options, links).unwrap();
@@ -159,19 +165,25 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
         member.on_event(drop);
 
         let answers = member.run(JOIN).unwrap();
-        (me == 4).then(|| assert_eq!(rows(Ok(answers)), JOINED));
+        if me == 4 {
+            assert_eq!(rows(Ok(answers)), JOINED);
+        }
         match member.run("SELECT (SELECT person FROM claims); SELECT 1") {
             outcome if me == 4 => fails(outcome, Invalid, "more than one row"),
             outcome => assert!(outcome.unwrap().is_empty()),
         }
 
-        (me == 1).then(|| member.add("people", Rows::Values(&tables()[0].1[..1])).unwrap());
+        if me == 1 {
+            member.add("people", Rows::Values(&tables()[0].1[..1])).unwrap();
+        }
         match member.run(JOIN) {
             outcome if me == 4 => fails(outcome, Invalid, "must be unique"),
             outcome => assert!(outcome.unwrap().is_empty()),
         }
         member.run("SELECT 1").unwrap();
-        (me != 3).then(|| fails(member.run(JOIN), Failed, "lost the link to m3"));
+        if me != 3 {
+            fails(member.run(JOIN), Failed, "lost the link to m3");
+        }
     });
     assert!(!group.wire.lock().unwrap().windows(14).any(|bytes| bytes == b"telling remark"));
 }
@@ -196,16 +208,22 @@ fn a_limit_on_a_stranger_is_refused() {
 
 #[test]
 fn nobody_waits_while_the_analyst_reads() {
-    let (group, all) = (Group::new("rep3"), Barrier::new(5));
+    let group = Group::new("rep3");
+    let all = Barrier::new(5);
     group.each(|me, links| {
-        let (mut member, mut got) = (group.join(me, 1, Options::default(), links).unwrap(), Vec::new());
+        let mut member = group.join(me, 1, Options::default(), links).unwrap();
+        let mut got = Vec::new();
         let outcome =
             member.stream("SELECT sum(person) FROM claims; SELECT count(*) FROM claims", &[], &mut |answer| {
-                got.is_empty().then(|| all.wait());
+                if got.is_empty() {
+                    all.wait();
+                }
                 got.push(rows(Ok(vec![answer])));
                 Ok(())
             });
-        (me != 1).then(|| all.wait());
+        if me != 1 {
+            all.wait();
+        }
         assert_eq!((outcome, got.join(" ").as_str()), (Ok(()), if me == 1 { "19 6" } else { "" }));
     });
 }
@@ -237,7 +255,9 @@ fn a_member_refuses_what_it_has_no_room_for() {
             let mut options = Options::default();
             options.memory_limit = (me == tight).then_some(if tight == 2 { 1_000_000 } else { 100_000 });
             let mut member = group.join(me, 4, options, links).unwrap();
-            (me == 3).then(|| member.add("claims", Rows::Values(&claims)).unwrap());
+            if me == 3 {
+                member.add("claims", Rows::Values(&claims)).unwrap();
+            }
             member.explain(sql).unwrap();
             fails(member.run(sql), Refused, if tight == 2 { "the limit is 1.00 MB" } else { "the limit is 100 kB" });
             member.run("SELECT 1").unwrap();
@@ -247,13 +267,18 @@ fn a_member_refuses_what_it_has_no_room_for() {
 
 #[test]
 fn a_setting_holds_for_none_if_its_call_failed_at_one() {
-    let (group, others, late) = (Group::new("rep3"), Barrier::new(4), OnceLock::new());
+    let group = Group::new("rep3");
+    let others = Barrier::new(4);
+    let late = OnceLock::new();
     group.each(|me, links| {
         let mut member = group.join(me, 4, Options::default(), links).unwrap();
-        let (before, gate) = (member.explain(JOIN).unwrap()[0].text(), group.gate.clone());
+        let before = member.explain(JOIN).unwrap()[0].text();
+        let gate = group.gate.clone();
         // Once the parties compute, all that m3 still has to hear is that the script has ended.
         member.on_event(move |event| _ = (me == 0 && matches!(event, Event::Progress { .. })).then(|| gate.shut(true)));
-        (me == 3).then(|| late.set(member.canceller()).unwrap());
+        if me == 3 {
+            late.set(member.canceller()).unwrap();
+        }
         let outcome = member.run("SET max_join_rows = 9; SELECT count(DISTINCT person) FROM claims");
         member.on_event(drop);
         if me == 3 {
@@ -261,11 +286,15 @@ fn a_setting_holds_for_none_if_its_call_failed_at_one() {
             fails(outcome, Cancelled, "cancelled");
         } else {
             outcome.unwrap();
-            others.wait().is_leader().then(|| late.get().unwrap().cancel());
+            if others.wait().is_leader() {
+                late.get().unwrap().cancel();
+            }
         }
         assert_eq!(member.explain(JOIN).unwrap()[0].text(), before);
         let answers = member.run("SELECT count(*) FROM claims a JOIN claims b ON a.kind = b.kind");
-        (me == 4).then(|| assert_eq!(rows(answers), "14"));
+        if me == 4 {
+            assert_eq!(rows(answers), "14");
+        }
     });
 }
 
@@ -274,13 +303,16 @@ fn a_member_works_inside_an_async_task() {
     let group = Group::new("rep3");
     group.each(|me, links| {
         let answers = in_a_task(|| group.join(me, 4, Options::default(), links)?.run(JOIN)).unwrap();
-        (me == 4).then(|| assert_eq!(rows(Ok(answers)), JOINED));
+        if me == 4 {
+            assert_eq!(rows(Ok(answers)), JOINED);
+        }
     });
 }
 
 #[test]
 fn members_who_do_not_fit_together_do_not_join() {
-    let (group, mut other) = (Group::new("two"), Group::new("two"));
+    let group = Group::new("two");
+    let mut other = Group::new("two");
     let two = || options(Scheme::Two);
     fails(Member::join(SCHEMA, two(), &group.roster(0), &group.keys[2], Vec::new()), Invalid, "link to each of m0, m1");
     fails(Member::join(SCHEMA, two(), &group.roster(0), &other.keys[2], Vec::new()), Invalid, "this key's certificate");

@@ -90,8 +90,9 @@ fn a_cancelled_statement_leaves_the_engine_usable() {
         for part in [0.0, 0.5, 0.99] {
             let canceller = engine.canceller();
             engine.on_event(move |event| {
-                matches!(event, Event::Progress { done, total, .. } if done >= part * total)
-                    .then(|| canceller.cancel());
+                if matches!(event, Event::Progress { done, total, .. } if done >= part * total) {
+                    canceller.cancel();
+                }
             });
             fails(engine.run(sql), Cancelled, "cancelled");
         }
@@ -108,7 +109,8 @@ fn cancelling_stops_a_sort_at_its_next_message() {
         let mut options = options(Scheme::Rep3);
         options.sort = SortChoice::Network;
         let mut engine = engine_with(SCHEMA, &[("claims", claims.clone())], options);
-        let (canceller, sent) = (engine.canceller(), Arc::new(AtomicUsize::new(0)));
+        let canceller = engine.canceller();
+        let sent = Arc::new(AtomicUsize::new(0));
         let counted = sent.clone();
         let tap = move |_: orq_net::Tapped<'_>| _ = (counted.fetch_add(1, SeqCst) == last).then(|| canceller.cancel());
         engine.over(orq_net::memory_with_tap(4, Arc::new(tap)));

@@ -51,7 +51,8 @@ impl Author {
 
     /// A schema whose constraints differ from seed to seed, and rows that keep them.
     pub fn tables(&mut self) -> (String, Vec<Table>) {
-        let (mut schema, mut tables) = (String::new(), Vec::new());
+        let mut schema = String::new();
+        let mut tables = Vec::new();
         for name in TABLES {
             let id = self.pick(&["PRIMARY KEY", "PRIMARY KEY CHECK (id BETWEEN -2 AND 29)", "UNIQUE", "NOT NULL"]);
             let tag = self.pick(&["", "CHECK (tag BETWEEN -1 AND 4)", "NOT NULL CHECK (tag IN (-1, 0, 1, 2, 3, 4))"]);
@@ -152,7 +153,8 @@ impl Author {
 
     /// A join's condition: an equality, an inequality, a band, or two of them.
     fn link(&mut self, scope: Scope, alias: &String) -> String {
-        let (theirs, own) = (self.column(scope, &WHOLE), self.column(std::slice::from_ref(alias), &WHOLE));
+        let theirs = self.column(scope, &WHOLE);
+        let own = self.column(std::slice::from_ref(alias), &WHOLE);
         match self.below(12) {
             0 => format!("{}.word = {alias}.word", self.pick(scope)),
             1 => format!("{theirs} {} {own}", self.pick(&COMPARISONS)),
@@ -170,7 +172,8 @@ impl Author {
     }
 
     fn source(&mut self) -> (String, String) {
-        let (alias, table) = (self.alias(), self.pick(&TABLES));
+        let alias = self.alias();
+        let table = self.pick(&TABLES);
         let query = match self.below(18) {
             0 => {
                 let inner = [self.alias()];
@@ -238,7 +241,8 @@ impl Author {
         if depth == 0 || self.chance(45) {
             return self.column(scope, &NUMBERS);
         }
-        let (a, b) = (self.number(scope, depth - 1), self.number(scope, depth - 1));
+        let a = self.number(scope, depth - 1);
+        let b = self.number(scope, depth - 1);
         match self.below(8) {
             0 => format!("{}({a})", self.pick(&["abs", "round", "sign"])),
             1 => format!("coalesce({a}, {})", self.pick(&[b.as_str(), "0", "1.5"])),
@@ -272,7 +276,8 @@ impl Author {
     }
 
     fn condition(&mut self, scope: Scope, depth: usize) -> String {
-        let (op, not) = (self.pick(&COMPARISONS), self.pick(&["", "NOT "]));
+        let op = self.pick(&COMPARISONS);
+        let not = self.pick(&["", "NOT "]);
         let column = self.column(scope, &NUMBERS);
         let test = match self.below(if depth == 0 { 8 } else { 16 }) {
             0 => format!("{column} {op} {}", self.number(scope, depth.min(1))),
@@ -283,7 +288,8 @@ impl Author {
             6 => format!("{} {op} {}", self.text(scope, depth.min(1)), self.literal_text()),
             7 => format!("{} {not}LIKE '{}'", self.text(scope, 0), self.pick(&["x%", "%y", "%x%", "_", "_y%", "%"])),
             8..12 => {
-                let (a, b) = (self.condition(scope, depth - 1), self.condition(scope, depth - 1));
+                let a = self.condition(scope, depth - 1);
+                let b = self.condition(scope, depth - 1);
                 format!("{not}({a} {} {b})", self.pick(&["AND", "OR"]))
             }
             12 | 13 => format!("{not}EXISTS (SELECT 1 FROM {})", self.inner_rows(scope, depth - 1).1),
@@ -320,7 +326,8 @@ impl Author {
     }
 
     fn aggregate(&mut self, scope: Scope) -> String {
-        let (name, value) = (self.pick(&["count", "sum", "sum", "min", "max"]), self.number(scope, 1));
+        let name = self.pick(&["count", "sum", "sum", "min", "max"]);
+        let value = self.number(scope, 1);
         match self.below(10) {
             0 | 1 => "count(*)".to_owned(),
             2 => format!("{name}(DISTINCT {value})"),
@@ -340,7 +347,8 @@ impl Author {
             2 => format!("{aggregate} OVER ({by_one} {} {})", self.pick(&["RANGE", "GROUPS"]), self.frame()),
             3 => {
                 let picker = self.pick(&["first_value(?)", "last_value(?)", "nth_value(?, 2)"]).replace('?', &value);
-                let (key, frame) = (self.direction(), self.frame());
+                let key = self.direction();
+                let frame = self.frame();
                 format!(
                     "{picker} OVER ({partition} ORDER BY {value} {key} {} {frame})",
                     self.pick(&["RANGE", "GROUPS"])

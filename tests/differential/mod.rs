@@ -88,10 +88,13 @@ pub fn seeds_or(usual: Range<u64>) -> Range<u64> {
 
 fn agree_on_random_queries(seeds: Range<u64>, options: impl Fn(u64) -> Options) {
     let seeds = seeds_or(seeds);
-    let (mut faults, mut with_rows) = (Vec::new(), 0);
+    let mut faults = Vec::new();
+    let mut with_rows = 0;
     for seed in seeds.clone() {
         let mut author = Author::new(seed);
-        let ((schema, tables), query, options) = (author.tables(), author.query(), options(seed));
+        let (schema, tables) = author.tables();
+        let query = author.query();
+        let options = options(seed);
         let disabled = options.disabled.clone();
         match Pair::new(&schema, &tables, options).compare(&query) {
             Ok(rows) => with_rows += usize::from(rows > 0),
@@ -148,11 +151,13 @@ fn random_queries_under_each_consent() {
         ("values", r#""notary""#),
     ];
     agree_on_random_queries(3000..3054, |seed| {
-        let (mut options, all) = (options(Scheme::Rep3), r#""a.*", "b.*", "c.*""#);
+        let mut options = options(Scheme::Rep3);
+        let all = r#""a.*", "b.*", "c.*""#;
         let one = seed as usize % (CONSENTS.len() + 1);
         let consents = CONSENTS.get(one..=one).unwrap_or(&CONSENTS);
         let rules = String::from_iter(consents.iter().map(|(leak, to)| relax(leak, all, to)));
-        (options.federated, options.policy) = (true, Some(grant(all) + &rules));
+        options.federated = true;
+        options.policy = Some(grant(all) + &rules);
         options.network = "0ms,1Mbit".parse().unwrap();
         options
     });
@@ -162,10 +167,12 @@ fn random_queries_under_each_consent() {
 #[test]
 fn random_queries_with_public_columns() {
     agree_on_random_queries(4000..4024, |seed| {
-        let (mut options, all) = (options(Scheme::Rep3), r#""a.*", "b.*", "c.*""#);
+        let mut options = options(Scheme::Rep3);
+        let all = r#""a.*", "b.*", "c.*""#;
         let public =
             [all, r#""a.*", "b.*""#, r#""b.*""#, r#""a.id", "a.tag", "b.id", "b.tag", "c.tag""#][seed as usize % 4];
-        (options.federated, options.policy) = (true, Some(grant(all) + &relax("values", public, r#""*""#)));
+        options.federated = true;
+        options.policy = Some(grant(all) + &relax("values", public, r#""*""#));
         options.network = "0ms,1Mbit".parse().unwrap();
         options.disabled.extend((seed % 3 == 0).then_some(Rule::AlignPublicKeys));
         options

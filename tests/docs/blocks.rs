@@ -20,7 +20,9 @@ pub fn all() -> Vec<Block> {
 }
 
 fn read(page: &str, text: &str) -> Vec<Block> {
-    let (mut blocks, mut lines, mut follows_blank) = (Vec::new(), text.lines().peekable(), true);
+    let mut blocks = Vec::new();
+    let mut lines = text.lines().peekable();
+    let mut follows_blank = true;
     while let Some(line) = lines.next() {
         let (language, body) = if let Some(language) = line.trim_start().strip_prefix("```") {
             assert!(!language.is_empty(), "{page} has a fence without a language");
@@ -61,7 +63,8 @@ impl Block {
 }
 
 fn words(line: &str) -> Vec<String> {
-    let (mut words, mut quote) = (vec![String::new()], None);
+    let mut words = vec![String::new()];
+    let mut quote = None;
     for c in line.chars() {
         match (quote, c) {
             (None, '"' | '\'') => quote = Some(c),

@@ -37,11 +37,13 @@ fn texts(page: &str, kind: Kind) -> Vec<String> {
 
 /// All that it prints.
 fn run(script: &str) -> String {
-    let (folder, programs) = (TempDir::new().unwrap(), std::path::Path::new(BINARY).parent().unwrap());
+    let folder = TempDir::new().unwrap();
+    let programs = std::path::Path::new(BINARY).parent().unwrap();
     copy_folder(&root().join("examples"), &folder.path().join("examples"));
     let script = script.replace("orq-sql init ", &format!("orq-sql init --base-port {} ", free_ports()));
     let script = script.replace("--rows 1M", "--rows 100");
-    let (log, mut bash) = (File::create(folder.path().join("printed")).unwrap(), Command::new("bash"));
+    let log = File::create(folder.path().join("printed")).unwrap();
+    let mut bash = Command::new("bash");
     bash.args(["-c", &format!("{PRELUDE}{script}")]).current_dir(&folder).env("HOME", folder.path()).process_group(0);
     bash.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
     let mut group = Group(bash.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
@@ -78,7 +80,8 @@ fn the_deployment_answers_a_query() {
     };
     let unit = texts(DEPLOYMENT, Kind::PartOfScript).concat();
     let serve = unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/")).unwrap();
-    let (port, clients) = (free_ports(), ["north", "south", "study"]);
+    let port = free_ports();
+    let clients = ["north", "south", "study"];
     let parties = [("alpha", Some(port)), ("beta", Some(port + 1)), ("gamma", None)];
     let on = |member: &str, text: &str| {
         text.replace("~/orq", &format!("./{member}")).replace("/var/lib/orq-sql", &format!("./{member}"))
@@ -96,20 +99,29 @@ fn the_deployment_answers_a_query() {
         cp examples/schema.sql examples/policy.toml . && cp examples/staff/north.csv staff.csv
     "#
     .to_owned();
-    clients.iter().for_each(|name| script += &on(name, &key.replace("north", name)));
-    parties.iter().for_each(|(name, _)| script += &on(name, &party_key.replace("alpha", name)));
+    for name in clients.iter() {
+        script += &on(name, &key.replace("north", name));
+    }
+    for (name, _) in parties.iter() {
+        script += &on(name, &party_key.replace("alpha", name));
+    }
     let members = || clients.into_iter().chain(parties.map(|party| party.0));
-    members().for_each(|name| script += &format!("cp {name}/certificate.pem {name}.pem\n"));
+    for name in members() {
+        script += &format!("cp {name}/certificate.pem {name}.pem\n");
+    }
     let write = write.replace("alpha.example:7400", &format!("127.0.0.1:{port}"));
     script += &write.replace("beta.example:7400", &format!("127.0.0.1:{}", port + 1));
-    members().for_each(|name| script += &on(name, check));
+    for name in members() {
+        script += &on(name, check);
+    }
     for (name, port) in parties {
         let listen = port.map_or(String::new(), |port| format!("--listen 127.0.0.1:{port}"));
         script += &format!("serve='{}'\n{start}", on(name, &serve.replace("--listen 0.0.0.0:7400", &listen)));
     }
     script += "until orq-sql status --home north; do sleep 0.1; done\n";
-    work.lines()
-        .for_each(|line| script += &(on(if line.contains(" query ") { "study" } else { "north" }, line) + "\n"));
+    for line in work.lines() {
+        script += &(on(if line.contains(" query ") { "study" } else { "north" }, line) + "\n");
+    }
     assert!(!script.contains(".example") && !script.contains("0.0.0.0"), "{script}");
     let printed = run(&script);
     assert!(printed.contains("4 ┆  4734"), "{printed}");

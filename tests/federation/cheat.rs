@@ -16,7 +16,9 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
         // Only `claims` has such a piece.
         let Ok(mut bytes) = fs::read(&path) else { continue };
         bytes.truncate(bytes.len() - blake3::OUT_LEN);
-        bytes[HEADER..].iter_mut().for_each(|byte| *byte ^= 1);
+        for byte in bytes[HEADER..].iter_mut() {
+            *byte ^= 1;
+        }
         // A cheater mends the checksum, which is there for accidents.
         bytes.extend(blake3::hash(&[name.as_bytes(), &[0], &bytes].concat()).as_bytes());
         fs::write(&path, bytes).unwrap();

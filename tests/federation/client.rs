@@ -16,8 +16,8 @@ fn a_program_uploads_queries_and_cancels() {
     let open = |member: &str, options| Client::open(cluster.path(&format!("f/{member}")), options);
     fails(open("study", options(Scheme::Rep4)), Invalid, "runs rep3");
     fails(open("nobody", Options::default()), Invalid, "no member's home");
-    let (mut north, mut study) =
-        (open("north", Options::default()).unwrap(), open("study", Options::default()).unwrap());
+    let mut north = open("north", Options::default()).unwrap();
+    let mut study = open("study", Options::default()).unwrap();
     assert_eq!((study.name(), study.tables().len()), ("study", 2));
     assert_eq!(rows(study.run_with(&format!("{JOIN} WHERE name <> $1"), &["A'n".into()])), "3,60");
     let frame = table("claims").filter(col("cost").gt(15)).aggregate([], [col("cost").sum()]);
@@ -25,16 +25,19 @@ fn a_program_uploads_queries_and_cancels() {
     assert!(study.explain(JOIN).unwrap()[0].bytes() > 0.0);
     fails(north.run(TOTAL), Refused, "north");
 
-    let (more, mut upload) = ([vec![2.into(), 5.into()]], UploadOptions::default());
+    let more = [vec![2.into(), 5.into()]];
+    let mut upload = UploadOptions::default();
     fails(north.upload("claims", Rows::Values(&more), upload.clone()), Invalid, "replace");
-    (upload.mode, upload.pad) = (UploadMode::Append, Some(100_000));
+    upload.mode = UploadMode::Append;
+    upload.pad = Some(100_000);
     let canceller = north.canceller();
     north.on_event(move |event| _ = matches!(event, Event::Sent { .. }).then(|| canceller.cancel()));
     fails(north.upload("claims", Rows::Values(&more), upload.clone()), Cancelled, "cancelled");
     north.on_event(drop);
     assert_eq!(north.upload("claims", Rows::Values(&more), upload), Ok(100_002));
 
-    let ((running, runs), canceller) = (channel(), study.canceller());
+    let (running, runs) = channel();
+    let canceller = study.canceller();
     study.on_event(move |event| _ = matches!(event, Event::Progress { .. }).then(|| running.send(())));
     let other = std::thread::spawn(move || runs.recv().map(|()| canceller.cancel()));
     let slow = "SELECT count(DISTINCT person * cost), count(DISTINCT person - cost) FROM claims; SELECT 1";

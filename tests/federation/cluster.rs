@@ -179,9 +179,9 @@ impl Cluster {
     /// Gives every home this `federation.toml`.
     pub fn distribute(&self, relative: &str) {
         let text = fs::read(self.path(relative)).unwrap();
-        self.list("f")
-            .iter()
-            .for_each(|home| fs::write(self.path(&format!("f/{home}/federation.toml")), &text).unwrap());
+        for home in self.list("f").iter() {
+            fs::write(self.path(&format!("f/{home}/federation.toml")), &text).unwrap();
+        }
     }
 
     /// Arguments are split at spaces, until the SQL begins.
@@ -203,8 +203,8 @@ impl Cluster {
 
     /// `owner` may be followed by options.
     pub fn upload(&self, owner: &str, table: &str, rows: &str) -> Outcome {
-        let (header, file) =
-            (if table == "people" { "id,name" } else { "person,cost" }, owner.replace(' ', "") + ".csv");
+        let header = if table == "people" { "id,name" } else { "person,cost" };
+        let file = owner.replace(' ', "") + ".csv";
         fs::write(self.path(&file), format!("{header}\n{rows}\n")).unwrap();
         self.call(&format!("upload --home f/{owner} {table} {file}"))
     }
@@ -260,7 +260,9 @@ impl Cluster {
     }
 
     pub fn kill_all(&mut self) {
-        Vec::from_iter(self.processes.keys().cloned()).iter().for_each(|name| self.kill(name));
+        for name in Vec::from_iter(self.processes.keys().cloned()).iter() {
+            self.kill(name);
+        }
     }
 
     pub fn log(&self, name: &str) -> String {

@@ -157,7 +157,8 @@ fn a_changed_client_gets_no_further() {
     let mut cluster = governed("");
     let id = propose(&cluster, "--param least:INTEGER SELECT count(*) FROM claims WHERE cost > $least");
     approve(&cluster, &["north", "south"], &id, "--runs 9");
-    let (study, values) = (client(&cluster, "study"), || BTreeMap::from([("least".into(), "15".into())]));
+    let study = client(&cluster, "study");
+    let values = || BTreeMap::from([("least".into(), "15".into())]);
     let approved = study.proposal(id.parse().unwrap()).unwrap();
     assert_eq!(study.run_proposal(&approved, values(), false).unwrap().rows, [[3.into()]]);
     assert_refused(client(&cluster, "press").run_proposal(&approved, values(), false), "is that of study");
@@ -165,7 +166,9 @@ fn a_changed_client_gets_no_further() {
     changed[0].sql = "SELECT cost FROM claims WHERE cost > $least".into();
     changed[1].sql = format!("SET max_join_rows = 1; {}", approved.sql);
     changed[2].parameters.insert("least".into(), "DECIMAL(9,2)".into());
-    changed.iter().for_each(|it| assert_refused(study.run_proposal(it, values(), false), "is not the query of"));
+    for it in changed.iter() {
+        assert_refused(study.run_proposal(it, values(), false), "is not the query of");
+    }
 
     // This client judges nothing before the parties have, so each of them refused it.
     cluster.query("SELECT * FROM claims").fails(3, "no grant to select");
@@ -213,7 +216,8 @@ fn a_new_grant_to_insert_keeps_rows_sorts_and_approvals() {
 #[test]
 fn a_forged_or_replayed_paper_changes_nothing() {
     let mut cluster = governed(SUMS);
-    let (north, south) = (client(&cluster, "north"), client(&cluster, "south"));
+    let north = client(&cluster, "north");
+    let south = client(&cluster, "south");
     let generous = north.sign(Deed::Policy { text: SUMS.replace("'sum'", "'max'") }).unwrap();
     let mut altered = generous.clone();
     altered.text = generous.text.replace("max", "select");

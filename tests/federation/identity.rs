@@ -18,9 +18,12 @@ fn read(cluster: &Cluster, path: &str) -> String {
 #[test]
 fn a_copy_that_differs_is_told_in_what() {
     let cluster = Cluster::loaded();
-    let (original, port) = (read(&cluster, OURS), cluster.port);
+    let original = read(&cluster, OURS);
+    let port = cluster.port;
     let with = |edits: &[(&str, &str)]| {
-        edits.iter().for_each(|(from, to)| cluster.edit(OURS, from, to));
+        for (from, to) in edits.iter() {
+            cluster.edit(OURS, from, to);
+        }
         let outcome = cluster.query(TOTAL);
         fs::write(cluster.path(OURS), &original).unwrap();
         outcome
@@ -32,7 +35,8 @@ fn a_copy_that_differs_is_told_in_what() {
         .fails(1, "party0 has timeout_seconds = 20, and study has 9");
     with(&[("version = 1", "version = 2\nnovelty = 1")]).fails(2, "it has version 2, and this release reads version 1");
     with(&[("text_bytes", "text_byte")]).fails(2, "unknown field `text_byte`");
-    let (first, second) = (format!(":{port}\""), format!(":{}\"", port + 1));
+    let first = format!(":{port}\"");
+    let second = format!(":{}\"", port + 1);
     with(&[(&first, ":1\""), (&second, &first), (":1\"", &second)])
         .fails(1, "shows the certificate of party1: have two addresses been swapped?");
     let [north, south] = ["north", "south"].map(|name| read(&cluster, &format!("f/{name}/certificate.pem")));
@@ -87,7 +91,8 @@ fn another_release_is_named_at_both_ends() {
     let mut cluster = Cluster::made(SCHEMA, "rep3");
     cluster.start();
     cluster.kill("party2");
-    let (party2, certificate) = (cluster.identity("party2"), |name| cluster.identity(name).certificate().clone());
+    let party2 = cluster.identity("party2");
+    let certificate = |name| cluster.identity(name).certificate().clone();
     // Its length, the wire version, the release, and a body that this release need not understand.
     let greeting = b"\x09\0\0\0\x07\x059.9.9\x01?";
     tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {

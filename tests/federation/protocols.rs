@@ -44,9 +44,11 @@ fn under_rep4_an_upload_whose_copies_differ_is_not_committed() {
     /// Past the greeting and the request, and within the first frame of the plane of valid rows.
     const FLIPPED: usize = 4000;
     let cluster = Cluster::made(SCHEMA, "rep4").load();
-    let (port, detour) = (cluster.port, cluster.port + 9);
+    let port = cluster.port;
+    let detour = cluster.port + 9;
     cluster.edit("f/north/federation.toml", &format!(":{port}\""), &format!(":{detour}\""));
-    let (north, party0) = (cluster.identity("north"), cluster.identity("party0"));
+    let north = cluster.identity("north");
+    let party0 = cluster.identity("party0");
     let outcome = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, detour)).await.unwrap();
         fs::write(cluster.path("one.csv"), "person,cost\n1,1\n").unwrap();
@@ -55,7 +57,8 @@ fn under_rep4_an_upload_whose_copies_differ_is_not_committed() {
         let (_, owner) = accept(socket, &party0, &[north.certificate().clone()]).await.unwrap();
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
         let party = connect(socket, &north, party0.certificate()).await.unwrap();
-        let ((mut from_owner, mut to_owner), (mut from_party, mut to_party)) = (split(owner), split(party));
+        let (mut from_owner, mut to_owner) = split(owner);
+        let (mut from_party, mut to_party) = split(party);
         let upstream = async {
             copy(&mut (&mut from_owner).take(FLIPPED as u64), &mut to_party).await?;
             to_party.write_u8(from_owner.read_u8().await? ^ 1).await?;

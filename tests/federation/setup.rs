@@ -30,7 +30,8 @@ fn members_join_with_certificates_alone_and_one_party_only_dials_out() {
     cluster.call("federation new all.toml --schema schema.sql").ok();
     cluster.call("federation new all.toml --schema schema.sql").fails(2, "exists already");
     let address = |offset| format!("party --address 127.0.0.1:{}", port + offset);
-    let (first, second) = (address(1), address(2));
+    let first = address(1);
+    let second = address(2);
     let members =
         [("party0", "party"), ("party1", &first), ("party2", &second), ("north", "owner"), ("study", "analyst")];
     for (name, roles) in members {
@@ -93,7 +94,9 @@ fn a_new_member_table_or_certificate_loses_no_rows() {
     cluster.kill_all();
     cluster.call("party --home f/party0").fails(2, "2 rows of south in claims, but that member is no longer an owner");
     cluster.call("party --home f/party0").fails(2, "2 rows of north in people, but its definition has changed");
-    ["party0", "party1", "party2"].iter().for_each(|name| cluster.start_with(name, "--discard-unlisted"));
+    for name in ["party0", "party1", "party2"].iter() {
+        cluster.start_with(name, "--discard-unlisted");
+    }
     cluster.start();
     assert_eq!((cluster.row(TOTAL), cluster.row("SELECT count(*) FROM people")), ("3,31".into(), "0".into()));
     let log = cluster.call("audit --home f/north").ok();

@@ -77,7 +77,11 @@ fn mixed_queries_leave_memory_and_open_files_where_they_were() {
         thread::scope(|scope| {
             for (first, analyst) in ANALYSTS.into_iter().enumerate() {
                 let cluster = &cluster;
-                scope.spawn(move || (first..queries).step_by(4).for_each(|turn| ask(cluster, analyst, turn)));
+                scope.spawn(move || {
+                    for turn in (first..queries).step_by(4) {
+                        ask(cluster, analyst, turn);
+                    }
+                });
             }
         });
         eventually("all jobs have ended", || cluster.jobs("party0").is_empty());

@@ -92,7 +92,9 @@ fn a_damaged_or_lost_store_gives_no_answer() {
     cluster.call("status --home f/study --verify").ok();
     for upload in cluster.list("f/party1/store/uploads") {
         let file = cluster.path(&format!("f/party1/store/uploads/{upload}/1.numbers"));
-        file.exists().then(|| flip_a_bit(&file));
+        if file.exists() {
+            flip_a_bit(&file);
+        }
     }
     cluster.query(TOTAL).fails(1, "is damaged: restore it, or have north upload claims again");
     cluster.call("status --home f/study --verify").fails(1, "party1: f/party1/store/uploads");
@@ -203,7 +205,9 @@ fn an_index_is_built_before_any_query_asks() {
 fn the_stores_of_the_first_release_still_open() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/federation/fixture");
     let mut cluster = Cluster::made(&fs::read_to_string(fixture.join("schema.sql")).unwrap(), "rep3");
-    PARTIES.iter().for_each(|party| copy_folder(&fixture.join(party), &cluster.path(&format!("f/{party}/store"))));
+    for party in PARTIES.iter() {
+        copy_folder(&fixture.join(party), &cluster.path(&format!("f/{party}/store")));
+    }
     cluster.start();
     let rows = cluster.query("SELECT *, cost + id FROM visits ORDER BY id").ok();
     let expected =

@@ -98,7 +98,8 @@ pub fn gives_the_answers_of_its_rows(database: &dyn Database) {
     let rows =
         Engine::new(SCHEMA, options(Scheme::Clear)).unwrap().run(&format!("VALUES {ROWS}")).unwrap().remove(0).rows;
     let wanted = engine_with(SCHEMA, &[("pay", rows)], options(Scheme::Clear)).run(QUERIES).unwrap();
-    let (pushing, fetching) = (pay_folder(database, ""), pay_folder(database, "push = false"));
+    let pushing = pay_folder(database, "");
+    let fetching = pay_folder(database, "push = false");
     for (sql, wanted) in QUERIES.split_terminator(';').zip(&wanted) {
         assert_eq!(ask(&pushing, sql).unwrap(), wanted.rows, "{sql}");
     }
@@ -188,7 +189,8 @@ pub fn agrees_on_random_queries(database: &dyn Database, seeds: Range<u64>) {
     let literal = |value: &Value| if let Value::Text(text) = value { format!("'{text}'") } else { value.to_string() };
     for seed in crate::differential::seeds_or(seeds) {
         let mut author = Author::new(seed);
-        let ((schema, tables), mut statements) = (author.tables(), String::new());
+        let (schema, tables) = author.tables();
+        let mut statements = String::new();
         let stored = Vec::from_iter(tables.iter().map(|(name, _)| format!("{name}{seed}")));
         for ((_, rows), name) in tables.iter().zip(&stored) {
             let text = database.types()[0];

@@ -41,7 +41,9 @@ struct Run {
 
 fn run_under(protocol: Scheme, sql: &str, rules: &str, data: Data) -> Run {
     let mut options = options(protocol);
-    (options.federated, options.sort, options.network) = (true, SortChoice::Radix, "0ms,1Mbit".parse().unwrap());
+    options.federated = true;
+    options.sort = SortChoice::Radix;
+    options.network = "0ms,1Mbit".parse().unwrap();
     options.policy = Some(grant(r#""people.*", "cards.*""#) + rules);
     // A size pays here by shrinking the parties' last sort, and a match must not give way to predicate transfer.
     options.disabled = vec![Rule::AnalystFinishes, Rule::PredicateTransfer];
@@ -54,8 +56,10 @@ fn run_under(protocol: Scheme, sql: &str, rules: &str, data: Data) -> Run {
     engine.add_rows("people", "office", &people).unwrap();
     engine.add_rows("cards", "bank", &cards).unwrap();
 
-    let (sizes, opened) = (Arc::new(Mutex::new(BTreeMap::<_, Vec<_>>::new())), Arc::new(Mutex::new(Vec::new())));
-    let (tapped, observed) = (sizes.clone(), opened.clone());
+    let sizes = Arc::new(Mutex::new(BTreeMap::<_, Vec<_>>::new()));
+    let opened = Arc::new(Mutex::new(Vec::new()));
+    let tapped = sizes.clone();
+    let observed = opened.clone();
     let tap = move |it: Tapped<'_>| {
         // The first lane carries the policy's text, which differs between the runs that are compared.
         if (it.stream.shard, it.stream.lane) != (0, 0) {

@@ -11,7 +11,8 @@ const SCHEMA: &str =
 
 fn engine(rows: i64, policy: Option<String>, parts: &[(&str, &str)]) -> Engine {
     let mut options = options(Scheme::Rep3);
-    (options.federated, options.policy) = (true, policy);
+    options.federated = true;
+    options.policy = policy;
     let mut engine = Engine::new(SCHEMA, options).unwrap();
     engine.over(orq_net::memory(4));
     for &(table, owner) in parts {
@@ -49,7 +50,8 @@ fn an_owner_joins_its_own_tables() {
 #[test]
 fn owners_sort_their_runs_and_the_parties_merge_them() {
     let mut options = options(Scheme::Rep3);
-    (options.federated, options.sort) = (true, orq_engine::SortChoice::Network);
+    options.federated = true;
+    options.sort = orq_engine::SortChoice::Network;
     let mut engine = Engine::new(SCHEMA, options).unwrap();
     let sales = Vec::from_iter((0..600).map(|row| vec![(row * 7 % 400).into(), 1.into(), row.into()]));
     engine.add_rows("sales", "north", &sales).unwrap();
@@ -104,7 +106,8 @@ fn the_benchmark_has_the_same_answers_however_it_is_run() {
     run(&["federated", "gen", ".", "--rows", "400"]);
     let sql = String::from_iter(orq_workloads::federated::QUERIES.iter().map(|(_, sql)| *sql));
     let plain = ["run", "--schema", "schema.sql", "--data", ".", "--format", "csv", "--", &sql];
-    let (wanted, (start, end)) = (run(&plain), plain.split_at(1));
+    let wanted = run(&plain);
+    let (start, end) = plain.split_at(1);
     assert_eq!(run(&[start, &["--federated"], end].concat()), wanted);
     assert_eq!(run(&[start, &["--federated", "--policy", "consent.toml"], end].concat()), wanted);
 }

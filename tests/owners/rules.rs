@@ -44,10 +44,12 @@ struct Run {
 
 fn engine(Setting { public, disabled, secret, is_reversed, protocol }: Setting<'_>) -> Engine {
     let mut options = options(protocol);
-    (options.federated, options.sort, options.network) = (true, SortChoice::Radix, "0ms,1Mbit".parse().unwrap());
+    options.federated = true;
+    options.sort = SortChoice::Radix;
+    options.network = "0ms,1Mbit".parse().unwrap();
     let consent = if public.is_empty() { String::new() } else { relax("values", public, r#""*""#) };
-    (options.policy, options.disabled) =
-        (Some(grant(r#""towns.*", "people.*", "cards.*""#) + &consent), disabled.into());
+    options.policy = Some(grant(r#""towns.*", "people.*", "cards.*""#) + &consent);
+    options.disabled = disabled.into();
     let mut engine = Engine::new(SCHEMA, options).unwrap();
     engine.over(orq_net::memory(protocol.members() + 1));
     let mut add = |table, owner, rows: std::ops::Range<i64>, row: &dyn Fn(i64) -> Vec<Value>| {
@@ -71,14 +73,16 @@ fn engine(Setting { public, disabled, secret, is_reversed, protocol }: Setting<'
 }
 
 fn run(sql: &str, setting: Setting<'_>) -> Run {
-    let (mut engine, members) = (engine(setting), setting.protocol.members());
+    let mut engine = engine(setting);
+    let members = setting.protocol.members();
     let messages = Arc::new(Mutex::new(BTreeMap::<_, Vec<Vec<u8>>>::new()));
     let tapped = messages.clone();
     let tap = move |it: Tapped<'_>| {
         tapped.lock().unwrap().entry((it.from, it.to, it.stream)).or_default().push(it.message.clone());
     };
     engine.over(memory_with_tap(members + 1, Arc::new(tap)));
-    let (plan, answer) = (engine.explain(sql).unwrap().remove(0), engine.run(sql).unwrap().remove(0));
+    let plan = engine.explain(sql).unwrap().remove(0);
+    let answer = engine.run(sql).unwrap().remove(0);
     let json = |text: String| serde_json::from_str::<serde_json::Value>(&text).unwrap()["revealed"].clone();
     assert_eq!(json(plan.json()), json(answer.stats.to_json()), "{sql}");
     let messages = messages.lock().unwrap();
@@ -102,7 +106,8 @@ fn run(sql: &str, setting: Setting<'_>) -> Run {
 /// The rule fires, saves bytes and keeps the answer, and secret values change no message's size.
 fn pays(rule: Rule, sql: &str, setting: Setting<'_>) -> Run {
     let disabled = [setting.disabled, &[rule]].concat();
-    let (with, without) = (run(sql, setting), run(sql, Setting { disabled: &disabled, ..setting }));
+    let with = run(sql, setting);
+    let without = run(sql, Setting { disabled: &disabled, ..setting });
     assert!(with.rules.contains(&rule) && !without.rules.contains(&rule), "{sql}\n{}", with.text);
     assert!(with.bytes < without.bytes, "{} bytes for {} in {sql}\n{}", with.bytes, without.bytes, with.text);
     assert!(with.rows == without.rows && !with.rows.is_empty(), "{sql}: {:?} {:?}", with.rows, without.rows);

@@ -50,7 +50,8 @@ impl Server {
 
     /// In `words`, `@` is the server's folder.
     fn command(&self, program: impl Into<PathBuf>, words: &str) -> Command {
-        let (mut command, folder) = (Command::new(program.into()), self.folder.path().to_str().unwrap());
+        let mut command = Command::new(program.into());
+        let folder = self.folder.path().to_str().unwrap();
         command.args(words.split_whitespace().map(|word| word.replace('@', folder))).current_dir(folder);
         if self.is_root {
             command.uid(NOBODY).gid(NOBODY);

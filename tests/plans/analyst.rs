@@ -36,7 +36,8 @@ fn the_analyst_does_only_what_can_be_undone() {
 fn the_answers_are_those_of_the_parties_and_cost_no_more() {
     for (sql, _) in QUERIES {
         let [with, without] = [&[][..], &[Rule::AnalystFinishes]].map(|disabled| {
-            let (mut clear, mut secret) = (options(Scheme::Clear), rep3());
+            let mut clear = options(Scheme::Clear);
+            let mut secret = rep3();
             (clear.disabled, secret.disabled) = (disabled.to_vec(), disabled.to_vec());
             let answer = filled(40, clear).run(sql).unwrap().remove(0);
             (answer.columns, answer.rows, explain(SCHEMA, &SIZES, secret, sql).bytes())

@@ -39,7 +39,9 @@ fn check(scheme: Scheme, sort: SortChoice, queries: &[&str]) {
 
 #[test]
 fn three_parties_send_exactly_what_was_predicted() {
-    [SortChoice::Radix, SortChoice::Network].into_iter().for_each(|sort| check(Scheme::Rep3, sort, &QUERIES));
+    for sort in [SortChoice::Radix, SortChoice::Network] {
+        check(Scheme::Rep3, sort, &QUERIES);
+    }
 }
 
 #[test]

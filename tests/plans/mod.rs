@@ -28,7 +28,9 @@ const SIZES: [(&str, usize); 5] =
 
 fn explain(schema: &str, sizes: &[(&str, usize)], options: Options, sql: &str) -> Explanation {
     let mut engine = Engine::new(schema, options).unwrap();
-    sizes.iter().for_each(|&(table, rows)| engine.assume_rows(table, rows).unwrap());
+    for &(table, rows) in sizes.iter() {
+        engine.assume_rows(table, rows).unwrap();
+    }
     engine.explain(sql).unwrap_or_else(|error| panic!("{sql}: {error}")).pop().unwrap()
 }
 
@@ -37,7 +39,8 @@ fn filled(people: i64, options: Options) -> Engine {
     let rows = |count: i64, row: &dyn Fn(i64) -> Vec<Value>| Vec::from_iter((0..count).map(row));
     let text = |text: String| Value::from(text.as_str());
     let person = |id: i64| {
-        let (mail, tier) = (text(format!("{}@example.org", id % 17)), ["gold", "plain", "silver"][id as usize % 3]);
+        let mail = text(format!("{}@example.org", id % 17));
+        let tier = ["gold", "plain", "silver"][id as usize % 3];
         vec![id.into(), (id * 37 % 90).into(), mail, tier.into(), (id % 11).into()]
     };
     let sale = |at: i64| [at * at % (people + 5), at % 30, at * 7919 % 1000 - 50, at * 13 % 60].map(Value::from).into();

@@ -88,7 +88,8 @@ fn a_column_that_may_be_selected_is_no_key_for_others() {
 
 #[test]
 fn what_is_granted_has_its_usual_answer() {
-    let (mut governed, mut free) = (study(Scheme::Clear, Some(&study_grants())), study(Scheme::Clear, None));
+    let mut governed = study(Scheme::Clear, Some(&study_grants()));
+    let mut free = study(Scheme::Clear, None);
     for sql in [
         &format!("SELECT zip, round(avg(cost), 1), stddev(cost) {JOINED} GROUP BY zip ORDER BY 2 DESC, 1 LIMIT 2"),
         &format!("SELECT age / 10, sum(CASE WHEN kind = 1 THEN cost ELSE 0 END) {JOINED} GROUP BY 1"),

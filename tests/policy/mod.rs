@@ -51,7 +51,8 @@ fn study(protocol: Scheme, policy: Option<&str>) -> Engine {
     let person =
         |id: i64| vec![id.into(), (*format!("n{id}")).into(), if id < 2 { 9 } else { id % 3 }.into(), (20 + id).into()];
     let claim = |at: i64| {
-        let (patient, kind) = (at % 18, if at % 18 < 3 { 7 } else { at % 2 });
+        let patient = at % 18;
+        let kind = if at % 18 < 3 { 7 } else { at % 2 };
         vec![or_null(patient, at > 56), or_null(100 + at, patient % 3 == 1 && patient > 6), kind.into()]
     };
     let tables = [("people", (0..20).map(person).collect()), ("claims", (0..60).map(claim).collect())];

@@ -50,14 +50,18 @@ fn change(rows: &mut [Vec<Value>], column: usize, random: &mut ChaCha8Rng) {
 /// Each query gets the fewest columns under which it is allowed, so that all that the check overlooks is changed.
 #[test]
 fn changing_ungranted_columns_changes_no_answer() {
-    let (seeds, mut telling) = (0..80, 0);
+    let seeds = 0..80;
+    let mut telling = 0;
     for seed in seeds.clone() {
-        let (mut author, mut random) = (Author::new(seed), ChaCha8Rng::seed_from_u64(seed));
-        let ((schema_sql, tables), sql) = (author.tables(), author.query().sql);
+        let mut author = Author::new(seed);
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let (schema_sql, tables) = author.tables();
+        let sql = author.query().sql;
         let schema = Schema::parse(&schema_sql, 64).unwrap();
         let mut all = Vec::from_iter((0..15).map(|at| ColumnRef { table: at / 5, column: at % 5 }));
         all.shuffle(&mut random);
-        let (mut granted, mut changed) = (BTreeSet::from_iter(all.clone()), tables.clone());
+        let mut granted = BTreeSet::from_iter(all.clone());
+        let mut changed = tables.clone();
         for column in all {
             granted.remove(&column);
             if !granted.is_empty() && allows(&granting(&granted, &schema), &schema, &sql) {
@@ -80,10 +84,13 @@ fn changing_ungranted_columns_changes_no_answer() {
 #[test]
 fn no_query_shows_a_row_of_too_few_people() {
     let policy = every_use() + &["a", "b", "c"].map(|table| threshold(table, "id", 100)).concat();
-    let (seeds, mut allowed, mut faults) = ((0..150).chain([454, 469, 494, 672, 996, 1083, 1215, 1223]), 0, Vec::new());
+    let seeds = (0..150).chain([454, 469, 494, 672, 996, 1083, 1215, 1223]);
+    let mut allowed = 0;
+    let mut faults = Vec::new();
     for seed in seeds.clone() {
         let mut author = Author::new(seed);
-        let ((schema, tables), sql) = (author.tables(), author.query().sql);
+        let (schema, tables) = author.tables();
+        let sql = author.query().sql;
         let mut governed = options(Scheme::Clear);
         governed.policy = Some(policy.clone());
         let answer = |tables: &[Table]| {

@@ -85,7 +85,8 @@ fn generate(dir: &Path, rows: usize) -> Result {
 
 fn bench(args: &BenchArgs) -> Result {
     let queries = QUERIES.iter().map(|&(name, sql)| (name.to_owned(), sql.to_owned())).collect();
-    let (queries, mut options) = (chosen(queries, &args.only)?, args.engine.options()?);
+    let queries = chosen(queries, &args.only)?;
+    let mut options = args.engine.options()?;
     options.federated = true;
     if args.consent {
         options.policy = Some(CONSENT.to_owned());
@@ -103,7 +104,8 @@ fn bench(args: &BenchArgs) -> Result {
         let mut engine = Engine::new(SCHEMA, options.clone())?;
         engine.use_folder(data);
         let Some(answer) = engine.run(&sql)?.pop() else { continue };
-        let (seconds, stats) = (start.elapsed().as_secs_f64(), answer.stats);
+        let seconds = start.elapsed().as_secs_f64();
+        let stats = answer.stats;
         printer.stats(&stats.to_json())?;
         tell(format_args!("{name} took {seconds:.2} s"));
         let [after_reading, _, rounds, sent, _] = figures(&stats);

@@ -52,22 +52,28 @@ pub struct BenchArgs {
 
 /// Writes a benchmark's tables, schema and queries.
 fn generate(benchmark: &dyn Benchmark, dir: &Path) -> Result {
-    let (folder, queries) = (dir.join("queries"), benchmark.queries());
+    let folder = dir.join("queries");
+    let queries = benchmark.queries();
     let file = |name: &str| folder.join(name).with_extension("sql");
     let write = || {
         benchmark.generate(dir)?;
         std::fs::write(dir.join("schema.sql"), benchmark.schema())?;
         std::fs::create_dir_all(&folder)?;
-        queries.iter().try_for_each(|(name, sql)| std::fs::write(file(name), sql))
+        for (name, sql) in queries.iter() {
+            std::fs::write(file(name), sql)?;
+        }
+        Ok(())
     };
     write().map_err(|why| Failure::invalid(format!("cannot write into {}: {why}", dir.display())))?;
-    let (dir, first) = (dir.display(), file(&queries[0].0));
+    let dir = dir.display();
+    let first = file(&queries[0].0);
     note(format!("now try: orq-sql run --schema {dir}/schema.sql --data {dir} -f {}", first.display()));
     Ok(())
 }
 
 fn bench(benchmark: &dyn Benchmark, args: &BenchArgs) -> Result {
-    let (queries, options) = (chosen(benchmark.queries(), &args.only)?, args.engine.options()?);
+    let queries = chosen(benchmark.queries(), &args.only)?;
+    let options = args.engine.options()?;
     let mut printer = Printer::new(&args.output)?;
     if args.rules {
         return worth::print_table(benchmark, &queries, &options, &mut printer);
@@ -78,7 +84,8 @@ fn bench(benchmark: &dyn Benchmark, args: &BenchArgs) -> Result {
         Some(data) => crate::options::folder(data)?,
         None => benchmark.generate(scratch.path()).map(|()| scratch.path()).map_err(Failure::failed)?,
     };
-    let (mut measured, mut wrong) = (Vec::new(), Vec::new());
+    let mut measured = Vec::new();
+    let mut wrong = Vec::new();
     for (name, sql) in queries {
         let mut engine = Engine::new(&benchmark.schema(), options.clone())?;
         engine.use_folder(data);

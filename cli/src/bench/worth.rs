@@ -21,7 +21,9 @@ pub fn print_table(
         let mut options = options.clone();
         options.disabled.extend(without);
         let mut engine = Engine::new(&benchmark.schema(), options)?;
-        row_counts.iter().try_for_each(|(table, rows)| engine.assume_rows(table, *rows))?;
+        for (table, rows) in row_counts.iter() {
+            engine.assume_rows(table, *rows)?;
+        }
         let cost = |(_, sql): &(String, String)| match engine.explain(sql) {
             Ok(plans) => Ok(plans.last().map(|plan| [plan.bytes(), plan.rounds() as f64, plan.seconds()])),
             Err(error) if without.is_some() && error.kind() == ErrorKind::Refused => Ok(None),
@@ -32,7 +34,8 @@ pub fn print_table(
     let best = costs(None)?;
     let mut rows = Vec::new();
     for &rule in Rule::ALL {
-        let (mut ratios, mut refused) = (Vec::new(), Vec::new());
+        let mut ratios = Vec::new();
+        let mut refused = Vec::new();
         for (((name, _), with), without) in queries.iter().zip(&best).zip(costs(Some(rule))?) {
             match with.zip(without) {
                 Some((with, without)) => ratios.push((name.as_str(), [0, 1, 2].map(|at| without[at] / with[at]))),

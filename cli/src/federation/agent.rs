@@ -60,7 +60,8 @@ fn period(text: &str) -> std::result::Result<Duration, &'static str> {
 }
 
 pub fn main(args: AgentArgs) -> Result {
-    let (client, mut settings) = (args.home.client()?, AgentSettings::default());
+    let client = args.home.client()?;
+    let mut settings = AgentSettings::default();
     for (table, file) in args.sources {
         if settings.sources.insert(client.home().federation().table(&table)?, file).is_some() {
             return Err(Failure::invalid(format!("{table} is named twice, but an owner serves one part of a table")));

@@ -34,7 +34,8 @@ pub fn main(args: AuditArgs) -> Result {
 }
 
 fn describe(audited: &Audited, parties: usize) -> String {
-    let (entry, mut facts) = (&audited.entry, Vec::new());
+    let entry = &audited.entry;
+    let mut facts = Vec::new();
     let pairs = |all: &BTreeMap<String, String>, form: fn(&str, &str) -> String| {
         Vec::from_iter(all.iter().map(|(name, value)| form(name, value))).join("; ")
     };
@@ -88,7 +89,8 @@ fn paper(signed: &Signed) -> String {
     match paper.deed {
         Deed::Policy { .. } => format!("policy {}", paper.serial),
         Deed::Ruling { proposal, ruling: Ruling::Approved(it), .. } => {
-            let (runs, until) = (counted(it.runs as usize, "run"), time(it.until));
+            let runs = counted(it.runs as usize, "run");
+            let until = time(it.until);
             let waiver = if it.waives_thresholds { ", without thresholds" } else { "" };
             format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", paper.serial)
         }
@@ -109,7 +111,9 @@ fn endings(Audited { entry, endings, parties, .. }: &Audited) -> Vec<(&'static s
     for (party, Ending { error, revealed, .. }) in endings {
         let ended = error.as_deref().map_or(("ended", "done"), |error| ("failed", error));
         let all = revealed.iter().map(|what| ("revealed", what.as_str())).chain([ended]);
-        all.for_each(|account| accounts.entry(account).or_default().push(party));
+        for account in all {
+            accounts.entry(account).or_default().push(party);
+        }
     }
     let account = |((label, text), by): ((&'static str, &str), Vec<&str>)| {
         (label, if by.len() == parties.len() { text.into() } else { format!("{text} (at {})", by.join(", ")) })

@@ -46,14 +46,17 @@ pub fn upload(args: UploadArgs) -> Result {
     let read = TableRead { table: place, columns: (0..table.columns.len()).collect() };
     let (part, notes) = Holding::open(&args.file, (federation.schema(), &read), &args.read.options(), false)?;
     let data = part.rows(&[])?;
-    notes.iter().for_each(note);
+    for text in notes.iter() {
+        note(text);
+    }
     let mode = match (args.replace, args.append) {
         (true, _) => UploadMode::Replace,
         (_, true) => UploadMode::Append,
         _ => UploadMode::First,
     };
     let rows = bar.after(client.upload(place, &data, mode, Padding::of(args.pad, args.no_pad)?))?;
-    let (sent, owner) = (counted(data.rows, "row"), &client.home().member().name);
+    let sent = counted(data.rows, "row");
+    let owner = &client.home().member().name;
     tell(format!("uploaded {sent}; the parties count {} of {owner} in {}", counted(rows, "row"), table.name));
     Ok(())
 }

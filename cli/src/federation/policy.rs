@@ -33,7 +33,8 @@ pub enum Command {
 pub fn main(command: Command) -> Result {
     match command {
         Command::Set { file, home } => {
-            let (text, mut client) = (read_sql(&file)?, home.client()?);
+            let text = read_sql(&file)?;
+            let mut client = home.client()?;
             let serial = Bar::watching(&mut client).after(client.set_policy(&text)).map_err(Failure::from);
             let serial = serial.map_err(|it| if it.status == 2 { it.in_file(&file) } else { it })?;
             tell(format!("policy {serial} of {} is in force", client.home().member().name));
@@ -45,7 +46,8 @@ pub fn main(command: Command) -> Result {
 
 fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
     let client = home.client()?;
-    let (federation, policies) = (client.home().federation(), client.policies()?);
+    let federation = client.home().federation();
+    let policies = client.policies()?;
     let listed = federation.members().iter().filter(|member| member.has(Role::Owner)).map(|member| &member.name);
     let mut owners = std::collections::BTreeSet::from_iter(listed.chain(policies.keys()));
     owners.retain(|owner| wanted.is_none_or(|wanted| wanted == *owner));

@@ -64,6 +64,7 @@ pub fn start_log(level: Level) {
 
 fn serve(args: ServerArgs, mut settings: Settings) -> Result {
     start_log(args.log);
-    (settings.listen, settings.when_idle) = (args.listen, crate::allocator::release_memory);
+    settings.listen = args.listen;
+    settings.when_idle = crate::allocator::release_memory;
     Ok(Server::start(args.home.open()?, &settings)?.serve()?)
 }

@@ -129,8 +129,10 @@ pub fn file(command: FileCommand) -> Result {
             save(&Draft::new(protocol.scheme()?, &read_sql(&schema.schema)?, schema.text_bytes)?, &file)
         }
         FileCommand::Add { file, certificate, roles, address } => {
-            let (mut draft, mut member) = (Draft::read(&file)?, Member::from_certificate(&certificate)?);
-            (member.roles, member.address) = (roles.into_iter().collect(), address);
+            let mut draft = Draft::read(&file)?;
+            let mut member = Member::from_certificate(&certificate)?;
+            member.roles = roles.into_iter().collect();
+            member.address = address;
             if member.certificate.has_expired() {
                 return Err(Failure::invalid(format!("it expired on {}", member.expiry())).in_file(&certificate));
             } else if draft.set_member(&member)? {

@@ -31,13 +31,17 @@ pub struct StatusArgs {
 
 pub fn status(args: StatusArgs) -> Result {
     let client = args.home.client()?;
-    let (federation, status) = (client.home().federation(), client.status(args.verify));
-    status.warnings.iter().for_each(note);
+    let federation = client.home().federation();
+    let status = client.status(args.verify);
+    for text in status.warnings.iter() {
+        note(text);
+    }
     if args.format == Format::Json {
         let party =
             |it: &PartyStatus| json!({ "name": it.name, "reachable": it.is_reachable, "holdings": it.holdings });
         let parties: Vec<_> = status.parties.iter().map(party).collect();
-        let (fingerprint, ready) = (federation.fingerprint(), status.failure.is_none());
+        let fingerprint = federation.fingerprint();
+        let ready = status.failure.is_none();
         let line = json!({ "ready": ready, "fingerprint": fingerprint, "parties": parties, "uploads": status.uploads });
         print(&format!("{line}\n"))?;
     } else {
@@ -87,7 +91,8 @@ pub fn jobs(args: JobsArgs) -> Result {
     let jobs = Bar::watching(&mut client).after(client.jobs())?;
     if args.format == Format::Json {
         let job = |it: &JobInfo| {
-            let (state, left) = (it.state.name(), it.state.seconds_left());
+            let state = it.state.name();
+            let left = it.state.seconds_left();
             json!({ "id": it.id, "member": it.member, "started": it.started, "state": state, "seconds_left": left, "what": it.what })
         };
         return print(&format!("{}\n", json!(jobs.iter().map(job).collect::<Vec<_>>())));

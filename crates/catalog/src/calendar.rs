@@ -38,10 +38,12 @@ pub fn parse_timestamp(text: &str) -> Option<i64> {
 
 fn time_of_day(text: &str) -> Option<i64> {
     let mut parts = text.splitn(3, ':');
-    let (hour, minute) = (digits(parts.next()?, 2)?, digits(parts.next()?, 2)?);
+    let hour = digits(parts.next()?, 2)?;
+    let minute = digits(parts.next()?, 2)?;
     let seconds = parts.next().unwrap_or("0");
     let (second, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
-    let (second, fraction) = (digits(second, 2)?, fraction.trim_end_matches('0'));
+    let second = digits(second, 2)?;
+    let fraction = fraction.trim_end_matches('0');
     let micros = if fraction.is_empty() { 0 } else { digits(fraction, 6)? * 10u32.pow(6 - fraction.len() as u32) };
     (hour < 24 && minute < 60 && second < 60)
         .then(|| i64::from(hour * 3600 + minute * 60 + second) * 1_000_000 + i64::from(micros))
@@ -61,7 +63,8 @@ pub(crate) fn write_date(out: &mut fmt::Formatter<'_>, days: i32) -> fmt::Result
 pub(crate) fn write_timestamp(out: &mut fmt::Formatter<'_>, micros: i64) -> fmt::Result {
     write_date(out, micros.div_euclid(MICROS_PER_DAY) as i32)?;
     let time = micros.rem_euclid(MICROS_PER_DAY);
-    let (seconds, fraction) = (time / 1_000_000, time % 1_000_000);
+    let seconds = time / 1_000_000;
+    let fraction = time % 1_000_000;
     write!(out, " {:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
     if fraction == 0 { Ok(()) } else { out.write_str(format!(".{fraction:06}").trim_end_matches('0')) }
 }

@@ -147,7 +147,8 @@ impl ColumnData {
     /// Orders two rows by value; NULLs tie with the least value.
     #[inline]
     pub(crate) fn compare(&self, left: usize, right: usize) -> std::cmp::Ordering {
-        let (left, right) = (self.code_bytes(left), self.code_bytes(right));
+        let left = self.code_bytes(left);
+        let right = self.code_bytes(right);
         match self.column.encoding {
             Encoding::Text { .. } => left.cmp(right),
             _ => left.iter().rev().cmp(right.iter().rev()),

@@ -145,7 +145,8 @@ fn underline(line: &str, span: Span) -> String {
     let before = format!("{}{}", if from > 0 { "..." } else { "" }, piece(from, start));
     let marked = piece(start, end);
     let after = piece(end, to) + if to < line.len() { "..." } else { "" };
-    let (indent, carets) = (" ".repeat(before.chars().count()), "^".repeat(marked.chars().count().max(1)));
+    let indent = " ".repeat(before.chars().count());
+    let carets = "^".repeat(marked.chars().count().max(1));
     format!("\n  | {before}{marked}{after}\n  | {indent}{carets}")
 }
 

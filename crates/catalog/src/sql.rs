@@ -88,7 +88,8 @@ fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     if !tokens.iter().any(|token| is_word(&token.token, "isnull")) {
         return tokens;
     }
-    let (mut spelled, mut expects_name) = (Vec::with_capacity(tokens.len()), false);
+    let mut spelled = Vec::with_capacity(tokens.len());
+    let mut expects_name = false;
     for token in tokens {
         let is_operator = is_word(&token.token, "isnull") && !expects_name;
         if !matches!(token.token, Token::Whitespace(_)) {

@@ -68,7 +68,8 @@ impl TableData {
     pub fn from_rows<R: AsRef<[Value]>>(table: &Table, rows: impl IntoIterator<Item = R>) -> Result<Self, DataError> {
         let mut data = Self::empty(table);
         for row in rows {
-            let (values, wanted) = (row.as_ref(), table.columns.len());
+            let values = row.as_ref();
+            let wanted = table.columns.len();
             if values.len() != wanted {
                 return Err(DataError(format!(
                     "{}: {} values for {wanted} columns",
@@ -131,7 +132,8 @@ impl TableData {
         let columns = table.keys[repeat.key].iter().filter_map(|position| self.columns[*position].as_ref());
         let (names, values): (Vec<_>, Vec<_>) =
             columns.map(|data| (data.column().name.as_str(), excerpt(&data.value(repeat.row).to_string()))).unzip();
-        let (unit, line) = (self.origin.unit, self.origin.line(repeat.first_row));
+        let unit = self.origin.unit;
+        let line = self.origin.line(repeat.first_row);
         format!("the key ({}) = ({}) must be unique, but is also on {unit} {line}", names.join(", "), values.join(", "))
     }
 }

@@ -95,7 +95,8 @@ pub fn add_months(graph: &Graph, days: &Int, months: &Int) -> Int {
     let add = |days: &Int, months: &Int| {
         let date = civil(graph, days);
         let (years, month) = divide(graph, &plus(&date.month, -1).add(graph, months), 12);
-        let (year, month) = (date.year.add(graph, &years), plus(&month, 1));
+        let year = date.year.add(graph, &years);
+        let month = plus(&month, 1);
         let last = month_length(graph, &year, &month);
         let day = Int::select(graph, last.less(graph, &date.day), &last, &date.day);
         Civil { year, month, day }.days(graph)

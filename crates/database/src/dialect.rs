@@ -164,7 +164,8 @@ impl Dialect {
     /// The stored column `name`, if the database can compute with it as the schema's `column`.
     pub fn spelled(self, name: &str, kind: Kind, column: &Column) -> Option<Spelled> {
         use Dialect::{MySql, Postgres, Sqlite};
-        let (scale, always) = (column.ty.scale(), || "1 = 1".to_owned());
+        let scale = column.ty.scale();
+        let always = || "1 = 1".to_owned();
         let unit = format!("1{}", "0".repeat(scale as usize));
         let days = || format!("CAST({name} AS date) - DATE '1970-01-01'");
         // MySQL may have stored the 30th of February, and counts it as a day of March.

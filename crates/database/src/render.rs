@@ -86,8 +86,8 @@ impl Renderer<'_> {
 
     /// True of the rows in which the column has a value, and one that the schema allows.
     pub fn is_allowed(&mut self, place: usize) -> String {
-        let (Column { encoding, .. }, Spelled { value, is_exact }) =
-            (&self.table.columns[place], &self.columns[&place]);
+        let Column { encoding, .. } = &self.table.columns[place];
+        let Spelled { value, is_exact } = &self.columns[&place];
         let among = |list: Vec<String>| {
             if list.is_empty() { "1 = 0".into() } else { format!("{value} IN ({})", list.join(", ")) }
         };
@@ -111,7 +111,8 @@ impl Renderer<'_> {
     }
 
     fn column(&self, place: usize) -> Option<Term> {
-        let (column, value) = (self.table.columns.get(place)?, &self.columns.get(&place)?.value);
+        let column = self.table.columns.get(place)?;
+        let value = &self.columns.get(&place)?.value;
         let ends = match &column.encoding {
             _ if column.ty == SqlType::Boolean => return Some(Term { sql: format!("({value} = 1)"), ty: Type::Truth }),
             Encoding::Texts(_) | Encoding::Text { .. } => return Some(Term { sql: value.clone(), ty: Type::Text }),
@@ -139,7 +140,9 @@ impl Renderer<'_> {
         let terms: Vec<Term> = exprs.iter().map(|expr| self.term(expr)).collect::<Option<_>>()?;
         let scales =
             terms.iter().filter_map(|it| if let Type::Number { scale, .. } = it.ty { Some(scale) } else { None });
-        let (finest, mut all, mut common) = (scales.max().unwrap_or(0), Vec::new(), Type::Null);
+        let finest = scales.max().unwrap_or(0);
+        let mut all = Vec::new();
+        let mut common = Type::Null;
         for mut term in terms {
             if let Type::Number { scale, most } = &term.ty
                 && *scale < finest
@@ -191,7 +194,8 @@ impl Renderer<'_> {
                 self.arithmetic(&terms, if func == Func::Add { " + " } else { " - " }, scale, most * 2)
             }
             (Func::Multiply, [a, b]) => {
-                let (a, b) = (self.term(a)?, self.term(b)?);
+                let a = self.term(a)?;
+                let b = self.term(b)?;
                 let (Type::Number { scale, most }, Type::Number { scale: more, most: factor }) = (a.ty, b.ty) else {
                     return None;
                 };

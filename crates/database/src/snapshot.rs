@@ -151,7 +151,9 @@ impl Snapshot {
 
     /// Whether the database finds every value allowed, and no key repeated.
     fn passes(&mut self, columns: &BTreeMap<usize, Spelled>) -> Result<bool> {
-        let (dialect, table, from) = (self.dialect(), self.table.clone(), self.from.clone());
+        let dialect = self.dialect();
+        let table = self.table.clone();
+        let from = self.from.clone();
         let mut renderer = Renderer { dialect, table: &table, rows: self.rows, columns, values: Vec::new() };
         let mut tests = vec!["1 = 1".to_owned()];
         for (&place, StoredColumn { sql: name, .. }) in &self.stored {

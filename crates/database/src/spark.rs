@@ -72,7 +72,8 @@ fn kind(ty: &str) -> Kind {
 
 /// A value that is too large for these steps is NULL, which fails the survey.
 pub(crate) fn spelled(name: &str, kind: Kind, column: &Column) -> Option<Spelled> {
-    let (scale, always) = (column.ty.scale(), || "1 = 1".to_owned());
+    let scale = column.ty.scale();
+    let always = || "1 = 1".to_owned();
     let days = format!("CAST(unix_date(CAST({name} AS DATE)) AS {NARROW})");
     let (value, is_exact) = match (column.ty, kind) {
         (SqlType::Text { .. }, Kind::Text) => (Dialect::Spark.bytes(name), format!("is_valid_utf8({name})")),

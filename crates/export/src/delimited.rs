@@ -11,7 +11,8 @@ pub fn csv(columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> (String, Vec<
 
 pub(crate) fn delimited(columns: &[Heading], rows: &[Vec<Value>], separator: char, raw: bool) -> (String, Vec<String>) {
     let header: Vec<Value> = columns.iter().map(|(name, _)| name.as_str().into()).collect();
-    let (mut out, mut guarded) = (String::new(), 0);
+    let mut out = String::new();
+    let mut guarded = 0;
     for row in [&header].into_iter().chain(rows) {
         for (index, value) in row.iter().enumerate() {
             if index > 0 {

@@ -24,7 +24,9 @@ struct Stored {
 }
 
 pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, Failure> {
-    let (mut fields, mut writers, mut notes) = (Vec::<Arc<Type>>::new(), Vec::new(), Vec::new());
+    let mut fields = Vec::<Arc<Type>>::new();
+    let mut writers = Vec::new();
+    let mut notes = Vec::new();
     for (position, (name, ty)) in columns.iter().enumerate() {
         let values: Vec<&Value> = rows.iter().map(|row| &row[position]).filter(|value| !value.is_null()).collect();
         let stored = typed(*ty, &values).or_else(|| {

@@ -24,7 +24,8 @@ pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -
     let sheet = workbook.add_worksheet();
     let mut notes = BTreeSet::new();
     for (position, (name, ty)) in columns.iter().enumerate() {
-        let (column, format) = (u16::try_from(position)?, Format::new().set_num_format(number_format(*ty)));
+        let column = u16::try_from(position)?;
+        let format = Format::new().set_num_format(number_format(*ty));
         sheet.write_string_with_format(0, column, name, &Format::new().set_bold())?;
         for (row, value) in (1..).zip(rows.iter().map(|row| &row[position])) {
             match (value, serial(value)) {

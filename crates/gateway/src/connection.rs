@@ -145,7 +145,8 @@ impl Connection<'_> {
 
     fn bind(&mut self, bind: extended::Bind) -> Result {
         let statement = self.statement(&bind.statement_name.unwrap_or_default())?.clone();
-        let (given, wanted) = (bind.parameters.len(), statement.parameters.len());
+        let given = bind.parameters.len();
+        let wanted = statement.parameters.len();
         if given != wanted {
             return Err(Fault::new(
                 PROTOCOL_VIOLATION,

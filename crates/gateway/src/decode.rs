@@ -36,7 +36,8 @@ impl Parameter {
 }
 
 pub fn parameter(bytes: &[u8], ty: Type, is_binary: bool) -> Result<Parameter> {
-    let (name, element) = (|| ty.spelled(-1), ty.element());
+    let name = || ty.spelled(-1);
+    let element = ty.element();
     if is_binary && !ty.is_text() {
         let decoded = element.map_or_else(|| binary(bytes, ty).map(Parameter::One), |element| array(bytes, element));
         return decoded.ok_or_else(|| Fault::new("22P03", format!("a binary parameter is no {}", name())));
@@ -94,7 +95,10 @@ fn without_zone(written: &str) -> &str {
 /// The items of `{a,"b c",NULL}`.
 fn array_items(written: &str) -> Option<Vec<Option<String>>> {
     let inner = written.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
-    let (mut items, mut item, mut is_quoted, mut was_quoted) = (Vec::new(), String::new(), false, false);
+    let mut items = Vec::new();
+    let mut item = String::new();
+    let mut is_quoted = false;
+    let mut was_quoted = false;
     let mut chars = inner.chars().chain((!inner.is_empty()).then_some(','));
     while let Some(c) = chars.next() {
         match c {
@@ -105,7 +109,8 @@ fn array_items(written: &str) -> Option<Vec<Option<String>>> {
             ',' => {
                 let text = if was_quoted { item.as_str() } else { item.trim() };
                 items.push((was_quoted || !text.eq_ignore_ascii_case("null")).then(|| text.to_owned()));
-                (item, was_quoted) = (String::new(), false);
+                item = String::new();
+                was_quoted = false;
             }
             _ if c.is_whitespace() && (was_quoted || item.is_empty()) => {}
             _ => item.push(c),
@@ -146,7 +151,8 @@ fn numeric(bytes: &[u8]) -> Option<Decimal> {
         return None;
     }
     let digits = String::from_iter(digits.iter().map(|digit| format!("{digit:04}")));
-    let (sign, exponent) = (if sign == 0 { "" } else { "-" }, 4 * (i32::from(weight) + 1 - i32::from(count)));
+    let sign = if sign == 0 { "" } else { "-" };
+    let exponent = 4 * (i32::from(weight) + 1 - i32::from(count));
     format!("{sign}0{digits}e{exponent}").parse::<Decimal>().ok()?.rescale(scale as u32)
 }
 

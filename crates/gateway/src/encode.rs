@@ -80,7 +80,8 @@ fn numeric(number: &Decimal) -> Vec<u8> {
     let written = number.to_string();
     let unsigned = written.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
+    let before = whole.len().next_multiple_of(4);
+    let after = fraction.len().next_multiple_of(4);
     let padded = format!("{whole:0>before$}{fraction:0<after$}");
     let digit = |four: &[u8]| four.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0'));
     let digits = Vec::from_iter(padded.as_bytes().chunks(4).map(digit));

@@ -40,7 +40,8 @@ impl Connection<'_> {
     /// Sends up to `most` more rows of a portal.
     pub fn execute(&mut self, name: &str, most: Option<usize>) -> Result {
         let portal = self.portal(name)?;
-        let (statement, formats) = (portal.statement.clone(), portal.formats.clone());
+        let statement = portal.statement.clone();
+        let formats = portal.formats.clone();
         match &statement.action {
             Action::Nothing => return self.wire.send(Reply::EmptyQueryResponse(EmptyQueryResponse::new())),
             Action::Command(command) if command.ends_failure() => {}
@@ -48,7 +49,9 @@ impl Connection<'_> {
         }
         let (tag, rows) = self.advance(name, most.unwrap_or(usize::MAX))?;
         if !statement.fields.is_empty() {
-            rows.iter().try_for_each(|row| self.wire.row(row, &statement.fields, &formats))?;
+            for row in rows.iter() {
+                self.wire.row(row, &statement.fields, &formats)?;
+            }
         }
         self.wire.send(match tag {
             _ if most == Some(rows.len()) => Reply::PortalSuspended(PortalSuspended::new()),
@@ -62,7 +65,8 @@ impl Connection<'_> {
     /// Takes rows from a portal, which runs if it has not yet.
     fn advance(&mut self, name: &str, most: usize) -> Result<(&'static str, Rows)> {
         let portal = self.portal(name)?;
-        let (statement, values) = (portal.statement.clone(), portal.values.clone());
+        let statement = portal.statement.clone();
+        let values = portal.values.clone();
         let (tag, mut rows) = match portal.outcome.take() {
             Some(outcome) => outcome,
             None => {
@@ -110,7 +114,8 @@ impl Connection<'_> {
         let bound = settings.max_join_rows().map_or("DEFAULT".to_owned(), |rows| rows.to_string());
         let answer = loop {
             let outcome = self.pool.lend(TICK, |session| {
-                let (take_note, canceller) = (watch.note_taker(), session.canceller());
+                let take_note = watch.note_taker();
+                let canceller = session.canceller();
                 session.set_listener(Box::new(move |event| {
                     if let Event::Note(note) = event {
                         take_note(note);
@@ -129,7 +134,9 @@ impl Connection<'_> {
 
     fn look_up(&mut self, sql: &str, statement: &Statement, values: &[Value]) -> Result<Rows> {
         let catalog = self.catalog.as_mut().ok_or_else(|| Fault::new(INTERNAL, "the catalog is not open"))?;
-        let (settings, fields, interrupt) = (self.transaction.settings(), &statement.fields, catalog.interrupt());
+        let settings = self.transaction.settings();
+        let fields = &statement.fields;
+        let interrupt = catalog.interrupt();
         let mut watch = Watch::new(self.wire, &self.ticket.is_cancelled, settings);
         let (rows, changes) = watch.during(|| interrupt.interrupt(), || catalog.run(sql, values, fields, settings))?;
         for (name, value, is_local) in changes {

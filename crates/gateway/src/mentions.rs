@@ -31,11 +31,13 @@ pub struct Mention {
 }
 
 pub fn find(piece: &Piece) -> Vec<Mention> {
-    let (tokens, words) = (Vec::from_iter(piece.tokens()), piece.words());
+    let tokens = Vec::from_iter(piece.tokens());
+    let words = piece.words();
     let mention = |at: usize| {
         let Token::Placeholder(name) = tokens[at] else { return None };
         let place = usize::from(name.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)?;
-        let (start, own_end) = (piece.offset(at), piece.offset(at) + name.len());
+        let start = piece.offset(at);
+        let own_end = piece.offset(at) + name.len();
         let is_quantified =
             at >= 2 && matches!(&*words[at - 2], "any" | "some" | "all") && *tokens[at - 1] == Token::LParen;
         let is_of_type = |token: &&&Token| match token {
@@ -60,7 +62,8 @@ pub fn find(piece: &Piece) -> Vec<Mention> {
 }
 
 fn rewritten(text: &str, mentions: &[Mention], mut write: impl FnMut(&Mention) -> String) -> String {
-    let (mut sql, mut from) = (String::new(), 0);
+    let mut sql = String::new();
+    let mut from = 0;
     for mention in mentions {
         sql += &text[from..mention.bytes.start];
         sql += &write(mention);

@@ -29,7 +29,8 @@ pub fn split(sql: &str) -> Result<Vec<Piece>> {
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, &source).tokenize_with_location().map_err(|error| {
         Fault::new(SYNTAX, format!("syntax error: {}", error.message)).at(error.location).within(&source, 0)
     })?;
-    let (mut here, mut chars) = (Location::new(1, 1), source.chars());
+    let mut here = Location::new(1, 1);
+    let mut chars = source.chars();
     let mut byte_at = |place: Location| {
         while here < place
             && let Some(c) = chars.next()

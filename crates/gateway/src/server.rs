@@ -49,7 +49,8 @@ impl Gateway {
     /// Listens on 127.0.0.1. Port 0 is any free one.
     pub fn bind(port: u16, password: &str, source: Source) -> orq_engine::Result<Gateway> {
         let failed = |why: io::Error| Error::new(ErrorKind::Failed, format!("cannot listen on port {port}: {why}"));
-        let (pool, password) = (Pool::new(source), login::salted(password).map_err(failed)?);
+        let pool = Pool::new(source);
+        let password = login::salted(password).map_err(failed)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failed)?;
         Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, clients: Mutex::default() }) })
     }
@@ -66,7 +67,8 @@ impl Gateway {
                 match stream {
                     Ok(_) if Arc::strong_count(&self.shared) > MAX_CALLERS => {}
                     Ok(stream) => {
-                        let (shared, alarm) = (self.shared.clone(), alarm.clone());
+                        let shared = self.shared.clone();
+                        let alarm = alarm.clone();
                         // Without a thread, the caller is hung up on.
                         drop(thread().spawn(move || shared.attend(stream).map(|cheat| alarm.send(cheat))));
                     }

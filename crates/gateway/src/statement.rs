@@ -42,7 +42,9 @@ impl Connection<'_> {
         let mut statement =
             Statement { piece, action: Action::Nothing, parameters: declared.to_vec(), fields: Vec::new() };
         self.resolve(&mut statement).map_err(|fault| statement.piece.locate(fault))?;
-        statement.parameters.iter_mut().for_each(|ty| *ty = ty.or(TEXT));
+        for ty in statement.parameters.iter_mut() {
+            *ty = ty.or(TEXT);
+        }
         Ok(Rc::new(statement))
     }
 
@@ -74,7 +76,8 @@ impl Connection<'_> {
             }
             None if catalog::answers(&statement.piece, &self.pool.tables) => {
                 let (sql, fields) = self.catalog()?.translate(statement.piece.text(), &mut statement.parameters)?;
-                (statement.action, statement.fields) = (Action::Lookup(sql), fields);
+                statement.action = Action::Lookup(sql);
+                statement.fields = fields;
             }
             None => self.resolve_query(statement)?,
         }
@@ -82,7 +85,8 @@ impl Connection<'_> {
     }
 
     fn resolve_query(&self, statement: &mut Statement) -> Result {
-        let (mentions, text) = (mentions::find(&statement.piece), statement.piece.text());
+        let mentions = mentions::find(&statement.piece);
+        let text = statement.piece.text();
         let parameters = &mut statement.parameters;
         parameters.resize(mentions.iter().fold(parameters.len(), |count, it| count.max(it.place + 1)), UNKNOWN);
         let types: Vec<_> =

@@ -104,7 +104,8 @@ impl Transaction {
     pub fn roll_back_to(&mut self, name: &str) -> Result {
         let place = self.find(name)?;
         self.saved.truncate(place + 1);
-        (self.now, self.has_failed) = (self.saved[place].1.clone(), false);
+        self.now = self.saved[place].1.clone();
+        self.has_failed = false;
         Ok(())
     }
 

@@ -53,7 +53,8 @@ impl Wire {
     pub fn new(stream: TcpStream) -> Wire {
         // Without it, replies are only slower.
         let _ = stream.set_nodelay(true);
-        let (context, deadline) = (DecodeContext::new(ProtocolVersion::PROTOCOL3_0), Some(Instant::now() + LOGIN_TIME));
+        let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
+        let deadline = Some(Instant::now() + LOGIN_TIME);
         Wire { stream, input: BytesMut::new(), output: BytesMut::new(), context, deadline }
     }
 

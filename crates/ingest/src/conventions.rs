@@ -109,7 +109,8 @@ impl<C: Choice> Convention<C> {
                 self.because = format!("'{}' on {} {} shows", excerpt(seen.text), self.place.unit, seen.line);
             }
             Some(settled) if settled != shown => {
-                let (value, expected) = (excerpt(seen.text), settled.description());
+                let value = excerpt(seen.text);
+                let expected = settled.description();
                 return Err(format!(
                     "'{value}' cannot be read with {expected}, which the file has, as {}",
                     self.because

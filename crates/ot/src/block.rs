@@ -26,8 +26,11 @@ pub(crate) fn kept(block: Block, bit: Block) -> Block {
 #[inline]
 pub(crate) fn xor_into(blocks: &mut [Block], others: &[Block]) {
     // As narrower words, which the compiler puts in vector registers.
-    let (words, others): (&mut [u64], &[u64]) = (bytemuck::cast_slice_mut(blocks), bytemuck::cast_slice(others));
-    words.iter_mut().zip(others).for_each(|(word, other)| *word ^= other);
+    let words: &mut [u64] = bytemuck::cast_slice_mut(blocks);
+    let others: &[u64] = bytemuck::cast_slice(others);
+    for (word, other) in words.iter_mut().zip(others) {
+        *word ^= other;
+    }
 }
 
 pub(crate) fn to_bytes(blocks: &[Block]) -> Vec<u8> {
@@ -53,7 +56,9 @@ impl Cipher {
 
     /// The encryptions of `first`, `first + 1`, ...
     pub fn count(&self, first: u64, out: &mut [Block]) {
-        out.iter_mut().zip(first..).for_each(|(block, counter)| *block = counter.into());
+        for (block, counter) in out.iter_mut().zip(first..) {
+            *block = counter.into();
+        }
         self.0.encrypt_blocks(aes::Block::slice_as_chunks_mut(bytemuck::cast_slice_mut(out)).0);
     }
 

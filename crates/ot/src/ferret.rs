@@ -66,7 +66,8 @@ impl Iteration {
     }
 
     fn new(role: Role, inputs: Blocks, keys: &mut Keys) -> Iteration {
-        let (tree_keys, matrix) = (keys.cipher(), keys.cipher());
+        let tree_keys = keys.cipher();
+        let matrix = keys.cipher();
         Iteration { role, inputs, tree_keys, matrix, leaves: zeros(LEAVES), scratch: zeros(CHUNK), drawn: 0 }
     }
 
@@ -77,7 +78,8 @@ impl Iteration {
     /// The next outputs, of which enough are [`left`](Iteration::left).
     pub fn draw(&mut self, mut out: &mut [Block]) {
         while !out.is_empty() {
-            let (grove, first) = (self.drawn / LEAVES, self.drawn % LEAVES);
+            let grove = self.drawn / LEAVES;
+            let first = self.drawn % LEAVES;
             if first == 0 {
                 self.grow(grove);
                 self.encode(grove);
@@ -95,12 +97,14 @@ impl Iteration {
     /// `delta` in its place, so each of its levels XORs to zero.
     fn grow(&mut self, grove: usize) -> Sums {
         let ots = self.inputs[SECRET + grove * GROVE * DEPTH..].as_chunks::<GROVE>().0;
-        let (nodes, hash) = (&mut self.leaves[..], self.tree_keys.derived(grove as u64));
+        let nodes = &mut self.leaves[..];
+        let hash = self.tree_keys.derived(grove as u64);
         let offset = if let Role::Sender { delta } = &self.role { **delta } else { 0 };
         let off_choice = |ot: Block| !ot as usize & 1;
         let mut holes = [0; GROVE];
         for (tree, &ot) in ots[0].iter().enumerate() {
-            (nodes[tree], nodes[GROVE + tree]) = (ot, ot ^ offset);
+            nodes[tree] = ot;
+            nodes[GROVE + tree] = ot ^ offset;
             holes[tree] = tree + off_choice(ot) * GROVE;
         }
         let mut masked = Sums::default();
@@ -112,10 +116,14 @@ impl Iteration {
             for (left, right) in left.chunks_mut(CHUNK).zip(right.chunks_mut(CHUNK)) {
                 right.copy_from_slice(left);
                 let mixed = &mut self.scratch[..left.len()];
-                mixed.iter_mut().zip(&*left).for_each(|(mixed, &node)| *mixed = orthomorphism(node));
+                for (mixed, &node) in mixed.iter_mut().zip(&*left) {
+                    *mixed = orthomorphism(node);
+                }
                 hash.hash(mixed, left);
                 xor_into(right, left);
-                left.as_chunks::<GROVE>().0.iter().for_each(|nodes| xor_into(sums, nodes));
+                for nodes in left.as_chunks::<GROVE>().0.iter() {
+                    xor_into(sums, nodes);
+                }
             }
             if let Role::Chooser { sums: theirs } = &self.role {
                 let theirs = &theirs[(grove * (DEPTH - 1) + level - 1) * GROVE..];
@@ -128,9 +136,13 @@ impl Iteration {
                 }
             }
         }
-        nodes.iter_mut().for_each(|leaf| *leaf &= !1);
+        for leaf in nodes.iter_mut() {
+            *leaf &= !1;
+        }
         if let Role::Chooser { .. } = self.role {
-            holes.iter().for_each(|&hole| nodes[hole] |= 1);
+            for &hole in holes.iter() {
+                nodes[hole] |= 1;
+            }
         }
         masked
     }
@@ -170,14 +182,17 @@ mod tests {
         let mut inputs = zeros(INPUTS);
         Cipher::new(1).count(0, &mut inputs[SECRET..]);
         let mut iteration = Iteration::choose(inputs, &mut Keys::new(2), &vec![0; MESSAGE_BYTES]);
-        let (mut leaves, mut trees, mut places) = (zeros(LEAVES), 0, [0; 1 << DEPTH]);
+        let mut leaves = zeros(LEAVES);
+        let mut trees = 0;
+        let mut places = [0; 1 << DEPTH];
         assert_eq!((iteration.left(), SECRET), (1_228_800, 65_536));
         while iteration.left() > 0 {
             iteration.draw(&mut leaves);
             for tree in 0..GROVE {
                 let noisy = Vec::from_iter((0..places.len()).filter(|leaf| leaves[leaf * GROVE + tree] & 1 == 1));
                 assert_eq!(noisy.len(), 1);
-                (trees, places[noisy[0]]) = (trees + 1, 1);
+                trees += 1;
+                places[noisy[0]] = 1;
             }
         }
         // 2,400 uniform draws miss five of the 512 places on average.

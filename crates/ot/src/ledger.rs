@@ -63,7 +63,8 @@ impl Ledger {
 
     fn transfer<T: Copy>(&mut self, strips: Vec<Strip<T>>, tally: &mut Tally) {
         for [zero, one] in batches(strips) {
-            let (count, bytes) = (zero.count + one.count, zero.value_bytes() + one.value_bytes());
+            let count = zero.count + one.count;
+            let bytes = zero.value_bytes() + one.value_bytes();
             self.prepare([zero.count, one.count], count * (BLOCK_BYTES + 1) + bytes, tally);
             exchange([zero.flip_bytes(), one.flip_bytes()], tally);
             exchange([one.value_bytes(), zero.value_bytes()], tally);

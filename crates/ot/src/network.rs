@@ -108,9 +108,13 @@ impl Network {
         // An odd count gets a last row that stays in its place and goes through the odd half.
         let pairs = rows.div_ceil(2);
         let source = |output: usize| sources.get(output).copied().unwrap_or(rows as u32);
-        (0..2 * pairs).for_each(|output| spare[source(output) as usize] = output as u32);
+        for output in 0..2 * pairs {
+            spare[source(output) as usize] = output as u32;
+        }
         // If an output comes through the odd half, its neighbour does not, so the neighbour of that one's source does.
-        (0..2 * pairs).for_each(|output| next[output] = spare[source(output ^ 1) as usize ^ 1]);
+        for output in 0..2 * pairs {
+            next[output] = spare[source(output ^ 1) as usize ^ 1];
+        }
 
         let (evens, odds) = spare.split_at_mut(pairs);
         evens.fill(DONE);
@@ -122,11 +126,13 @@ impl Network {
             }
         }
         for (pair, (even, odd)) in evens.iter_mut().zip(odds).enumerate() {
-            let (output, input) = (*even, source(*even as usize));
+            let output = *even;
+            let input = source(*even as usize);
             // The added row has no switches. Its bits are zero, and only need a place that exists.
             set(outward, pair.min(rows / 2 - 1), output);
             set(inward, (input as usize / 2).min(rows / 2 - 1), input);
-            (*even, *odd) = (input / 2, source(output as usize ^ 1) / 2);
+            *even = input / 2;
+            *odd = source(output as usize ^ 1) / 2;
         }
 
         sources.copy_from_slice(&spare[..rows]);
@@ -168,7 +174,9 @@ mod tests {
 
     #[test]
     fn routes_every_small_order() {
-        (0..=7).for_each(|rows| check_all(&mut Vec::from_iter(0..rows), 0));
+        for rows in 0..=7 {
+            check_all(&mut Vec::from_iter(0..rows), 0);
+        }
     }
 
     #[test]

@@ -61,7 +61,8 @@ impl Ot {
             check_width(column.width)?;
             require(column.limbs.len() == rows * limbs(column.width), "a column has the wrong number of rows")?;
         }
-        let (me, bits) = (self.supplies.me, columns.iter().map(|column| column.width as usize).sum());
+        let me = self.supplies.me;
+        let bits = columns.iter().map(|column| column.width as usize).sum();
         let knower = match factor {
             Factor::Mine(network) => require(network.rows() == rows, "the network is for other rows").map(|()| me)?,
             Factor::Theirs => 1 - me,
@@ -73,7 +74,9 @@ impl Ot {
             }
             transfer::run(supplies, stream, strips, &mut Switching { factor, columns })
         })?;
-        columns.iter_mut().for_each(|column| trim(column.limbs, column.width));
+        for column in columns.iter_mut() {
+            trim(column.limbs, column.width);
+        }
         Ok(())
     }
 }
@@ -89,7 +92,9 @@ impl Job for Switching<'_, '_> {
     fn choose(&self, layer: Layer, switches: Range<usize>, choices: &mut [u8]) {
         let Factor::Mine(network) = self.factor else { unreachable!("only the knower chooses") };
         let setting = network.settings(layer);
-        choices.iter_mut().zip(switches).for_each(|(choice, switch)| *choice = setting(switch));
+        for (choice, switch) in choices.iter_mut().zip(switches) {
+            *choice = setting(switch);
+        }
     }
 
     fn apply(&mut self, layer: Layer, switches: Range<usize>, step: &mut Step, scratch: &mut [u64]) {
@@ -106,7 +111,8 @@ fn switch<const N: usize>(
     step: &mut Step,
     scratch: &mut [u64],
 ) {
-    let (sharing, rows) = (column.sharing, column.limbs.as_chunks_mut::<N>().0);
+    let sharing = column.sharing;
+    let rows = column.limbs.as_chunks_mut::<N>().0;
     let differences = &mut scratch.as_chunks_mut::<N>().0[..switches.len()];
     let pairs = switches.map(|switch| layer.rows(switch));
     for (difference, (first, second)) in differences.iter_mut().zip(pairs.clone()) {

@@ -127,7 +127,9 @@ impl Ot {
         let sums = products.iter().zip(widths.clone()).map(|(product, width)| with_limbs!(width, local_terms(product)));
         let mut job = Sums { products, sums: sums.map(Zeroizing::new).collect() };
         self.run(stream, |supplies, stream| transfer::run(supplies, stream, strips(&shapes), &mut job))?;
-        job.sums.iter_mut().zip(widths).for_each(|(sum, width)| trim(sum, width));
+        for (sum, width) in job.sums.iter_mut().zip(widths) {
+            trim(sum, width);
+        }
         Ok(job.sums.iter_mut().map(|sum| std::mem::take(&mut **sum)).collect())
     }
 }
@@ -146,11 +148,14 @@ impl Job for Sums<'_> {
             Product::Select { bits, .. } => (bits, 1, 0),
             Product::Compose { ref planes, .. } => (planes[term.shift as usize - 1], 1, 0),
         };
-        choices.iter_mut().zip(rows).for_each(|(choice, row)| *choice = bit(words, row * stride + offset));
+        for (choice, row) in choices.iter_mut().zip(rows) {
+            *choice = bit(words, row * stride + offset);
+        }
     }
 
     fn apply(&mut self, term: Term, rows: Range<usize>, step: &mut Step, scratch: &mut [u64]) {
-        let (product, sums) = (&self.products[term.product], &mut self.sums[term.product]);
+        let product = &self.products[term.product];
+        let sums = &mut self.sums[term.product];
         with_limbs!(product.shape().result().1, add_term(product, term.shift, rows, step, scratch, sums));
     }
 }

@@ -37,7 +37,8 @@ impl Refill {
         }
         // A call that passes the limit takes all its OTs from Ferret.
         let extended = if is_silent(*drawn) { 0 } else { ferret::INPUTS.next_multiple_of(softspoken::TILE) };
-        let (first, each) = (drawn.saturating_sub(PLAIN), ferret::OUTPUTS as u64);
+        let first = drawn.saturating_sub(PLAIN);
+        let each = ferret::OUTPUTS as u64;
         *drawn = PLAIN + first + count;
         Refill { extended, iterations: ((first + count).div_ceil(each) - first.div_ceil(each)) as usize }
     }

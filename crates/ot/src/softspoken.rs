@@ -65,8 +65,10 @@ impl Seeds {
 
         let mut punctured = zeros(DIGITS * SEEDS);
         for (index, (sums, key)) in sums.as_chunks::<2>().0.iter().zip(base.chosen.iter()).enumerate() {
-            let (nodes, level) = (&mut punctured[index / DIGIT_BITS * SEEDS..][..SEEDS], index % DIGIT_BITS);
-            let (bit, half) = (*delta >> index, 1 << level);
+            let nodes = &mut punctured[index / DIGIT_BITS * SEEDS..][..SEEDS];
+            let level = index % DIGIT_BITS;
+            let bit = *delta >> index;
+            let half = 1 << level;
             let [left, right] = grow(nodes, level);
             // The unknown node's children are in places 0 and `half`. This swap keeps the unknown one of them in 0.
             for place in 0..half {
@@ -85,7 +87,9 @@ impl Seeds {
         for out in out.chunks_exact_mut(TILE) {
             let mut tile = Tile::expand(&self.whole, &keys.cipher());
             let (choices, others) = tile.totals.split_at_mut(LANES);
-            others.chunks_mut(LANES).for_each(|total| xor_into(total, choices));
+            for total in others.chunks_mut(LANES) {
+                xor_into(total, choices);
+            }
             message.extend_from_slice(others);
             tile.planes[..LANES].copy_from_slice(choices);
             tile.transpose(out);
@@ -99,7 +103,9 @@ impl Seeds {
             let mut tile = Tile::expand(&self.punctured, &keys.cipher());
             for (bit, plane) in tile.planes.chunks_mut(LANES).enumerate().skip(DIGIT_BITS) {
                 let difference = &differences[(bit / DIGIT_BITS - 1) * LANES..];
-                plane.iter_mut().zip(difference).for_each(|(lane, &fix)| *lane ^= kept(fix, *self.delta >> bit));
+                for (lane, &fix) in plane.iter_mut().zip(difference) {
+                    *lane ^= kept(fix, *self.delta >> bit);
+                }
             }
             tile.planes[..LANES].fill(0);
             tile.transpose(out);
@@ -109,7 +115,8 @@ impl Seeds {
 
 /// Replaces a level's nodes by their left children and then their right ones. Gives the XOR of each side.
 fn grow(nodes: &mut [Block], level: usize) -> [Block; 2] {
-    let (half, mut sums) = (1 << level, [0; 2]);
+    let half = 1 << level;
+    let mut sums = [0; 2];
     let mut children = Zeroizing::new([0; 2]);
     for place in 0..half {
         Cipher::new(nodes[place]).count(0, &mut *children);
@@ -133,14 +140,18 @@ impl Tile {
         let [counters, streams] = &mut *scratch;
         for (digit, seeds) in seeds.chunks(SEEDS).enumerate() {
             for (counters, seed) in counters.chunks_mut(LANES).zip(seeds) {
-                counters.iter_mut().zip(0..).for_each(|(counter, lane)| *counter = seed ^ lane);
+                for (counter, lane) in counters.iter_mut().zip(0..) {
+                    *counter = seed ^ lane;
+                }
             }
             cipher.hash(counters, streams);
             // Folding the upper half onto the lower takes the highest bit out of the seeds' numbers.
             for bit in (0..DIGIT_BITS).rev() {
                 let (lower, upper) = streams[..(2 * LANES) << bit].split_at_mut(LANES << bit);
                 let plane = &mut tile.planes[(digit * DIGIT_BITS + bit) * LANES..][..LANES];
-                upper.chunks_exact(LANES).for_each(|stream| xor_into(plane, stream));
+                for stream in upper.chunks_exact(LANES) {
+                    xor_into(plane, stream);
+                }
                 xor_into(lower, upper);
             }
             tile.totals[digit * LANES..][..LANES].copy_from_slice(&streams[..LANES]);
@@ -164,7 +175,8 @@ impl Tile {
             }
         }
         for (index, block) in out.iter_mut().enumerate() {
-            let (word, row) = (index / 64, index % 64);
+            let word = index / 64;
+            let row = index % 64;
             *block = Block::from(planes[row][word]) | Block::from(planes[64 + row][word]) << 64;
         }
     }

@@ -101,7 +101,9 @@ impl Supply {
     pub fn draw(&mut self, mut out: &mut [Block]) {
         if self.iterations.is_empty() {
             let rest = self.stock.len() - out.len();
-            out.iter_mut().zip(self.stock.drain(rest..).rev()).for_each(|(out, block)| *out = block);
+            for (out, block) in out.iter_mut().zip(self.stock.drain(rest..).rev()) {
+                *out = block;
+            }
             return;
         }
         // The last iteration stays even when it is spent, so the stock is never mistaken for the extension's.
@@ -130,14 +132,17 @@ mod tests {
         let mut root = Supplies::new(stream).unwrap();
         let mut child = root.fork();
         let grandchild = child.fork();
-        let (delta, mut all) = (root.delta(), [Vec::new(), Vec::new()]);
+        let delta = root.delta();
+        let mut all = [Vec::new(), Vec::new()];
         for (mut supplies, counts) in [root, child, grandchild].into_iter().zip(DRAWS) {
             for &count in counts {
                 supplies.prepare(stream, count, count).unwrap();
                 for (supply, all) in [&mut supplies.choosing, &mut supplies.sending].into_iter().zip(&mut all) {
                     let first = all.len();
                     all.resize(first + count, 0);
-                    all[first..].chunks_mut(777).for_each(|piece| supply.draw(piece));
+                    for piece in all[first..].chunks_mut(777) {
+                        supply.draw(piece);
+                    }
                 }
             }
         }

@@ -34,20 +34,26 @@ pub(crate) fn run<J: Job>(
     strips: Vec<Strip<J::Tag>>,
     job: &mut J,
 ) -> Result<()> {
-    let (me, delta) = (supplies.me, Zeroizing::new(supplies.delta()));
+    let me = supplies.me;
+    let delta = Zeroizing::new(supplies.delta());
     let longest = strips.iter().map(|strip| strip.items.len()).max().unwrap_or(0).min(CHUNK);
     let mut pads = Pads { flipped: zeros(longest), hashes: [(); 4].map(|()| zeros(longest)) };
     let mut scratch = Zeroizing::new(vec![0; longest * MAX_LIMBS]);
-    let (mut chosen, mut sent) = (zeros(0), zeros(0));
+    let mut chosen = zeros(0);
+    let mut sent = zeros(0);
     for batches in batches(strips) {
-        let (mine, theirs) = (&batches[me], &batches[1 - me]);
+        let mine = &batches[me];
+        let theirs = &batches[1 - me];
         supplies.prepare(stream, mine.count, theirs.count)?;
-        let (chosen, sent) = (room(&mut chosen, mine.count), room(&mut sent, theirs.count));
+        let chosen = room(&mut chosen, mine.count);
+        let sent = room(&mut sent, theirs.count);
         supplies.choosing.draw(chosen);
         supplies.sending.draw(sent);
 
         let mut choices = Zeroizing::new(vec![0; mine.count]);
-        chunks(mine).for_each(|(tag, items, ots)| job.choose(tag, items, &mut choices[ots]));
+        for (tag, items, ots) in chunks(mine) {
+            job.choose(tag, items, &mut choices[ots]);
+        }
         let flips = chosen.chunks(8).zip(choices.chunks(8)).map(|(blocks, choices)| {
             blocks.iter().zip(choices).rfold(0, |flips, (&block, choice)| flips << 1 | (block as u8 ^ choice) & 1)
         });
@@ -58,7 +64,9 @@ pub(crate) fn run<J: Job>(
             for (block, ot) in sent[ots.clone()].iter_mut().zip(ots.clone()) {
                 *block ^= kept(*delta, (flips[ot / 8] >> (ot % 8)).into());
             }
-            let (blocks, keys, role) = (&sent[ots], &mut supplies.sending.keys, Role::Sender { delta: &delta });
+            let blocks = &sent[ots];
+            let keys = &mut supplies.sending.keys;
+            let role = Role::Sender { delta: &delta };
             job.apply(
                 tag,
                 items,
@@ -70,7 +78,8 @@ pub(crate) fn run<J: Job>(
         let mut message = Packed::received(exchange(stream, message.into_message(), mine.value_bytes())?);
         for (tag, items, ots) in chunks(mine) {
             let role = Role::Chooser { choices: &choices[ots.clone()] };
-            let (blocks, keys) = (&chosen[ots], &mut supplies.choosing.keys);
+            let blocks = &chosen[ots];
+            let keys = &mut supplies.choosing.keys;
             job.apply(
                 tag,
                 items,
@@ -131,7 +140,8 @@ impl Step<'_> {
     /// Each call hashes under new keys, so several columns can follow the same choices.
     pub fn multiply<const N: usize>(&mut self, sharing: Sharing, width: u32, values: &mut [[u64; N]]) {
         self.hash(width.div_ceil(Block::BITS) as usize);
-        let (widths, masks) = (limb_widths::<N>(width), masks::<N>(width));
+        let widths = limb_widths::<N>(width);
+        let masks = masks::<N>(width);
         let hashes = self.pads.hashes.each_ref().map(|hashes| &hashes[..values.len()]);
         let pad = |which: usize, item: usize| -> [u64; N] {
             std::array::from_fn(|limb| (hashes[2 * which + limb / 2][item] >> (limb % 2 * 64)) as u64)
@@ -142,7 +152,9 @@ impl Step<'_> {
             Role::Sender { .. } => {
                 for (item, value) in values.iter_mut().enumerate() {
                     let masked = sharing.plus(sharing.minus(pad(0, item), pad(1, item)), *value);
-                    (0..N).for_each(|limb| message.write(masked[limb] & masks[limb], widths[limb]));
+                    for limb in 0..N {
+                        message.write(masked[limb] & masks[limb], widths[limb]);
+                    }
                     *value = sharing.minus([0; N], pad(0, item));
                 }
             }
@@ -157,12 +169,15 @@ impl Step<'_> {
     }
 
     fn hash(&mut self, halves: usize) {
-        let (Pads { flipped, hashes }, count) = (&mut *self.pads, self.blocks.len());
+        let Pads { flipped, hashes } = &mut *self.pads;
+        let count = self.blocks.len();
         for half in 0..halves {
             let cipher = self.keys.cipher();
             cipher.hash(self.blocks, &mut hashes[half][..count]);
             if let Role::Sender { delta } = self.role {
-                flipped.iter_mut().zip(self.blocks).for_each(|(flipped, block)| *flipped = block ^ delta);
+                for (flipped, block) in flipped.iter_mut().zip(self.blocks) {
+                    *flipped = block ^ delta;
+                }
                 cipher.hash(&flipped[..count], &mut hashes[2 + half][..count]);
             }
         }

@@ -47,7 +47,8 @@ fn fill(supplies: &mut Supplies, Triples { a, b, c }: &mut Triples, first: usize
     let chunks = (first..end).step_by(CHUNK).map(|start| (start / 64, CHUNK.min(end - start)));
     let [mut blocks, mut pads] = [(); 2].map(|()| zeros(CHUNK.min(end - first)));
     for (word, count) in chunks.clone() {
-        let (blocks, pads) = (&mut blocks[..count], &mut pads[..count]);
+        let blocks = &mut blocks[..count];
+        let pads = &mut pads[..count];
         supplies.choosing.draw(blocks);
         supplies.choosing.keys.cipher().hash(blocks, pads);
         xor_lowest_bits(&mut a[word..], blocks);
@@ -55,17 +56,24 @@ fn fill(supplies: &mut Supplies, Triples { a, b, c }: &mut Triples, first: usize
     }
     let delta = Zeroizing::new(supplies.delta());
     for (word, count) in chunks {
-        let (blocks, pads) = (&mut blocks[..count], &mut pads[..count]);
+        let blocks = &mut blocks[..count];
+        let pads = &mut pads[..count];
         supplies.sending.draw(blocks);
         let cipher = supplies.sending.keys.cipher();
         cipher.hash(blocks, pads);
         xor_lowest_bits(&mut b[word..], pads);
         let words = word..word + count.div_ceil(64);
-        words.clone().for_each(|word| c[word] ^= b[word]);
-        blocks.iter_mut().for_each(|block| *block ^= *delta);
+        for word in words.clone() {
+            c[word] ^= b[word];
+        }
+        for block in blocks.iter_mut() {
+            *block ^= *delta;
+        }
         cipher.hash(blocks, pads);
         xor_lowest_bits(&mut b[word..], pads);
-        words.for_each(|word| c[word] ^= a[word] & b[word]);
+        for word in words {
+            c[word] ^= a[word] & b[word];
+        }
     }
 }
 
@@ -73,7 +81,9 @@ fn xor_lowest_bits(words: &mut [u64], blocks: &[Block]) {
     let pack =
         |blocks: &[Block]| blocks.iter().enumerate().fold(0, |word, (at, &block)| word | (block as u64 & 1) << at);
     let (whole, rest) = blocks.as_chunks::<64>();
-    words.iter_mut().zip(whole).for_each(|(word, blocks)| *word ^= pack(blocks));
+    for (word, blocks) in words.iter_mut().zip(whole) {
+        *word ^= pack(blocks);
+    }
     if !rest.is_empty() {
         words[whole.len()] ^= pack(rest);
     }

@@ -70,7 +70,8 @@ pub(crate) fn small<const N: usize>(bit: u8) -> [u64; N] {
 
 #[inline]
 pub(crate) fn shifted<const N: usize>(x: [u64; N], left: u32) -> [u64; N] {
-    let (whole, bits) = (if N == 1 { 0 } else { left as usize / 64 }, left % 64);
+    let whole = if N == 1 { 0 } else { left as usize / 64 };
+    let bits = left % 64;
     let below = |limb: usize, by: usize| limb.checked_sub(by).map_or(0, |limb| x[limb]);
     std::array::from_fn(|limb| below(limb, whole) << bits | below(limb, whole + 1) >> 1 >> (63 - bits))
 }
@@ -89,7 +90,9 @@ pub(crate) fn masks<const N: usize>(width: u32) -> [u64; N] {
 pub(crate) fn trim(numbers: &mut [u64], width: u32) {
     let masks = masks::<MAX_LIMBS>(width);
     let last = limbs(width) - 1;
-    numbers.iter_mut().enumerate().for_each(|(index, limb)| *limb &= masks[index & last]);
+    for (index, limb) in numbers.iter_mut().enumerate() {
+        *limb &= masks[index & last];
+    }
 }
 
 #[inline]

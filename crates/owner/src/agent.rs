@@ -69,7 +69,10 @@ impl Agent<'_> {
 
 impl Run<'_> {
     fn announce(&self, sizes: &[usize], links: &mut dyn Links) -> Result<()> {
-        (0..self.scheme.parties()).try_for_each(|party| links.send(party, encode_sizes(sizes)))
+        for party in 0..self.scheme.parties() {
+            links.send(party, encode_sizes(sizes))?;
+        }
+        Ok(())
     }
 
     fn local(&mut self, step: &Local, table: usize, links: &mut dyn Links) -> Result<()> {
@@ -135,9 +138,14 @@ impl Run<'_> {
                     Ok(())
                 })
             })?;
-            all.into_iter().try_for_each(|inputs| send_shares(inputs, links))?;
+            for inputs in all {
+                send_shares(inputs, links)?;
+            }
         }
-        joint.sorts.iter().filter(|sort| sort.agent == self.me).try_for_each(|sort| self.sort(sort, links))
+        for sort in joint.sorts.iter().filter(|sort| sort.agent == self.me) {
+            self.sort(sort, links)?;
+        }
+        Ok(())
     }
 
     /// Gives `take` the parties' shares of each piece in turn.
@@ -181,5 +189,8 @@ impl Run<'_> {
 }
 
 fn send_shares(inputs: Vec<SharedInput>, links: &mut dyn Links) -> Result<()> {
-    inputs.into_iter().enumerate().try_for_each(|(party, input)| links.send(party, input.into_bytes()))
+    for (party, input) in inputs.into_iter().enumerate() {
+        links.send(party, input.into_bytes())?;
+    }
+    Ok(())
 }

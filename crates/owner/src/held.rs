@@ -53,7 +53,8 @@ impl Register {
 
     /// Adds the tables that a stage has made, with the sizes that it opened.
     pub fn add(&mut self, stage: &Stage, opened: &[usize]) {
-        let (first, part) = (self.next(), |agent, rows| LivePart { agent, rows, padded: false });
+        let first = self.next();
+        let part = |agent, rows| LivePart { agent, rows, padded: false };
         let mut add =
             |definition: &Table, parts, sides| self.0.push(Entry { definition: definition.clone(), parts, sides });
         match stage {
@@ -64,7 +65,9 @@ impl Register {
                 add(&step.definition, vec![part(first.agent, step.padded_to.unwrap_or(0))], sides);
             }
             Stage::Publish(step @ Publish { joined: Some(definition), .. }) => {
-                let (blocks, mut before, mut sides) = (step.blocks(), 0, Vec::<(usize, Vec<usize>)>::new());
+                let blocks = step.blocks();
+                let mut before = 0;
+                let mut sides = Vec::<(usize, Vec<usize>)>::new();
                 for (at, side) in step.sides.iter().enumerate() {
                     sides.push((before, blocks.iter().map(|parts| side.parts[parts[at]].agent).collect()));
                     before += side.work.definition().columns.len() - 1;
@@ -72,7 +75,9 @@ impl Register {
                 add(definition, sides[0].1.iter().map(|&agent| part(agent, 0)).collect(), sides);
             }
             Stage::Publish(step) => {
-                step.sides.iter().for_each(|side| add(side.work.definition(), side.parts.clone(), Vec::new()));
+                for side in step.sides.iter() {
+                    add(side.work.definition(), side.parts.clone(), Vec::new());
+                }
             }
             Stage::Joint(Joint { purpose: Purpose::Keep(definition, _), .. }) => {
                 add(definition, Vec::new(), Vec::new())
@@ -80,7 +85,9 @@ impl Register {
             Stage::Joint(_) => {}
         }
         let parts = self.0[first..].iter_mut().flat_map(|entry| &mut entry.parts);
-        parts.zip(opened).for_each(|(part, &rows)| part.rows = rows);
+        for (part, &rows) in parts.zip(opened) {
+            part.rows = rows;
+        }
     }
 
     /// What agents share for a stage, in the order in which they do.

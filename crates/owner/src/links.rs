@@ -61,7 +61,9 @@ pub(crate) fn receive_vouched(links: &mut dyn Links, parties: usize, length: usi
 }
 
 pub(crate) fn xor_into(target: &mut [u8], other: &[u8]) {
-    target.iter_mut().zip(other).for_each(|(byte, mask)| *byte ^= mask);
+    for (byte, mask) in target.iter_mut().zip(other) {
+        *byte ^= mask;
+    }
 }
 
 /// Each key seals one message, so its nonce may be a constant.
@@ -99,7 +101,8 @@ pub(crate) fn swap(links: &mut dyn Links, parties: usize, mut message: Vec<u8>, 
 pub(crate) fn carry(links: &mut dyn Links, me: usize, agents: [usize; 2], lengths: [usize; 2]) -> Result<()> {
     let sealed = (me == COURIER).then(|| lengths.map(|length| length + CHACHA20_POLY1305.tag_len()));
     for lengths in [[KEY_BYTES; 2]].into_iter().chain(sealed) {
-        let (first, second) = (links.receive(agents[0], lengths[0])?, links.receive(agents[1], lengths[1])?);
+        let first = links.receive(agents[0], lengths[0])?;
+        let second = links.receive(agents[1], lengths[1])?;
         links.send(agents[1], first)?;
         links.send(agents[0], second)?;
     }

@@ -14,8 +14,11 @@ use crate::rows::Rows;
 
 /// The step's rows, valid or not. There may be fewer than planned, if a database has filtered or grouped them.
 pub(crate) fn compute(schema: &Schema, work: &Work, tables: &Holdings) -> Result<Rows> {
-    let (scheme, first_made) = (Scheme::Clear, schema.tables.len());
-    let (mut schema, mut work, mut held) = (Cow::Borrowed(schema), Cow::Borrowed(work), Vec::new());
+    let scheme = Scheme::Clear;
+    let first_made = schema.tables.len();
+    let mut schema = Cow::Borrowed(schema);
+    let mut work = Cow::Borrowed(work);
+    let mut held = Vec::new();
     for TableRead { table, .. } in work.reads() {
         let part = part_of(tables, table)?;
         let rows = part.count();
@@ -31,7 +34,9 @@ pub(crate) fn compute(schema: &Schema, work: &Work, tables: &Holdings) -> Result
         held.push((table, part_of(tables, table)?.rows(&work.conditions(table))?));
     }
     let mut sizes = vec![0; schema.tables.len()];
-    held.iter().for_each(|(table, data)| sizes[*table] = data.rows);
+    for (table, data) in held.iter() {
+        sizes[*table] = data.rows;
+    }
     // A refusal is passed on to the analyst, and this one could quote a secret count of rows.
     let plan = work.plan(&schema, &sizes, &*scheme.cost_model()).map_err(|error| failed(&error.to_string()))?;
     let planes = in_the_clear(&plan, held.iter().map(|(table, data)| (*table, &**data)))?;

@@ -47,8 +47,11 @@ fn tag_of(bytes: &[u8]) -> Tag {
 /// The valid rows by the digests of their keys. A key with a NULL matches nothing.
 fn by_key(rows: &Rows, keys: usize) -> HashMap<Digest, Vec<u32>> {
     let mut spelled = vec![Vec::new(); rows.count];
-    (1..=keys).for_each(|column| rows.spell(column, &mut spelled));
-    let (nulls, mut groups) = (Vec::from_iter((1..=keys).map(|column| rows.nulls(column))), HashMap::new());
+    for column in 1..=keys {
+        rows.spell(column, &mut spelled);
+    }
+    let nulls = Vec::from_iter((1..=keys).map(|column| rows.nulls(column)));
+    let mut groups = HashMap::new();
     for row in rows.valid().into_iter().filter(|&row| nulls.iter().all(|nulls| !is_set(nulls, row as usize))) {
         groups.entry(*blake3::hash(&spelled[row as usize]).as_bytes()).or_insert_with(Vec::new).push(row);
     }
@@ -101,7 +104,9 @@ impl Exchange<'_> {
         let theirs: Option<Vec<Vec<Tag>>> = received.as_chunks().0.par_chunks(BATCH).map(twice).collect();
         let theirs = theirs.ok_or_else(|| failed("the other owner sent what is no point of the curve"))?.concat();
         let mut ours = vec![Tag::default(); digests.len()];
-        sent.iter().zip(self.swap(theirs.concat())?.as_chunks().0).for_each(|((_, place), tag)| ours[*place] = *tag);
+        for ((_, place), tag) in sent.iter().zip(self.swap(theirs.concat())?.as_chunks().0) {
+            ours[*place] = *tag;
+        }
         Ok((ours, theirs))
     }
 }
@@ -114,7 +119,9 @@ fn padded_keys(rows: &Rows, keys: usize, padded: usize) -> Result<(Vec<Digest>, 
     }
     let mut dummies = stream_of(&random_bytes()?, "dummies");
     digests.resize(padded, Digest::default());
-    digests[groups.len()..].iter_mut().for_each(|digest| dummies.fill(digest));
+    for digest in digests[groups.len()..].iter_mut() {
+        dummies.fill(digest);
+    }
     Ok((digests, groups))
 }
 
@@ -128,7 +135,8 @@ pub(crate) fn joined(
     let ((digests, groups), rows) =
         pace.hold(|| compute().and_then(|rows| Ok((padded_keys(&rows, step.keys, step.sides[side].0.rows)?, rows))))?;
     let lengths: Vec<usize> = lengths(step).into_iter().rev().map(|lengths| lengths[1 - side]).collect();
-    let (counts_length, mut exchange) = (lengths[0], Exchange { links, parties, lengths });
+    let counts_length = lengths[0];
+    let mut exchange = Exchange { links, parties, lengths };
     let (ours, theirs) = if step.is_blind { exchange.blind_tags(&digests) } else { exchange.open_tags(&digests) }?;
     let (common, counts) = pace.hold(|| {
         let theirs: HashSet<Tag> = theirs.into_iter().collect();
@@ -149,7 +157,11 @@ pub(crate) fn joined(
         for (theirs, (_, ours)) in counts() {
             match side {
                 0 => picks.extend(ours.iter().flat_map(|&row| std::iter::repeat_n(row, theirs))),
-                _ => (0..theirs).for_each(|_| picks.extend(ours)),
+                _ => {
+                    for _ in 0..theirs {
+                        picks.extend(ours);
+                    }
+                }
             }
         }
         rows.picked(&picks, step.padded_to.unwrap_or(picks.len()))

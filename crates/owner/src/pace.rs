@@ -13,7 +13,8 @@ pub struct Pace(pub Option<Duration>);
 
 /// The periods that work of this length takes, and the time that is left of the last. None takes no period.
 fn rounded_up(taken: Duration, period: Duration) -> (u128, Duration) {
-    let (taken, period) = (taken.as_nanos(), period.as_nanos().max(1));
+    let taken = taken.as_nanos();
+    let period = period.as_nanos().max(1);
     (taken / period + 1, Duration::from_nanos((period - taken % period) as u64))
 }
 
@@ -27,7 +28,8 @@ impl Pace {
     /// Does the work, and waits for the end of its last period. A failure waits too. The work must not talk to a peer,
     /// who could then choose where a period ends.
     pub fn hold<T>(self, work: impl FnOnce() -> T) -> T {
-        let (start, done) = (Instant::now(), work());
+        let start = Instant::now();
+        let done = work();
         if let Some(period) = self.0 {
             let (periods, rest) = rounded_up(start.elapsed(), period);
             match periods {

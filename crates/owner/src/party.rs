@@ -64,7 +64,8 @@ impl Party<'_> {
             }
             let before = opened.last().map_or(&[][..], Vec::as_slice);
             let stage = self.plan.stage(opened.len(), before).map_err(unplanned)?;
-            let (bounds, mut sizes) = (stage.opens(), Vec::new());
+            let bounds = stage.opens();
+            let mut sizes = Vec::new();
             match &*stage {
                 Stage::Local(local) => {
                     local.disclosure.iter().for_each(&mut *self.record);
@@ -111,8 +112,9 @@ impl Party<'_> {
                 }
             }
             if !sizes.is_empty() {
-                (0..self.plan.inputs().online.agents.len())
-                    .try_for_each(|agent| self.links.send(agent, encode_sizes(&sizes)))?;
+                for agent in 0..self.plan.inputs().online.agents.len() {
+                    self.links.send(agent, encode_sizes(&sizes))?;
+                }
             }
             held.register.add(&stage, &sizes);
             opened.push(sizes);
@@ -121,8 +123,10 @@ impl Party<'_> {
 
     /// Receives an agent's shares, each of these rows and form.
     fn inputs(&mut self, wanted: impl IntoIterator<Item = (usize, usize, Form)>) -> Result<Vec<SharedInput>> {
-        let (scheme, me) = (self.scheme, self.peers.me());
-        let (mut check, mut inputs) = (InputCheck::new(scheme, me), Vec::new());
+        let scheme = self.scheme;
+        let me = self.peers.me();
+        let mut check = InputCheck::new(scheme, me);
+        let mut inputs = Vec::new();
         for (agent, rows, form) in wanted {
             let bytes = self.links.receive(agent, SharedInput::byte_length(scheme, me, rows, form).unwrap_or(0))?;
             inputs.push(SharedInput::from_bytes(scheme, me, rows, form, bytes)?);
@@ -147,7 +151,10 @@ impl Party<'_> {
         let inputs = self.inputs(supplies.iter().map(|it| (it.from.agent, it.from.rows, it.form)))?;
         held.pieces =
             supplies.iter().map(|it| (it.table, it.part, it.piece)).zip(inputs.into_iter().map(Arc::new)).collect();
-        joint.sorts.iter().try_for_each(|sort| self.sort(sort, protocol, held))
+        for sort in joint.sorts.iter() {
+            self.sort(sort, protocol, held)?;
+        }
+        Ok(())
     }
 
     /// The one place where the parties open what an owner has allowed them, or an agent through them, to learn.
@@ -173,7 +180,9 @@ impl Party<'_> {
             key = protocol.permute(by, Route::Forward, Keep::all(rows), &Vec::from_iter(&key), &[])?.0;
         }
         let mut masked = self.planes(sort.agent, rows, key.len())?;
-        masked.iter_mut().zip(key).for_each(|(mask, plane)| mask.xor_assign(&plane));
+        for (mask, plane) in masked.iter_mut().zip(key) {
+            mask.xor_assign(&plane);
+        }
         let opened = self.open(protocol, sort.disclosure.as_ref(), &masked)?;
         self.links.send(sort.agent, vouch(self.peers.me(), &bytes_of(&opened, rows)))?;
         let sources = self.planes(sort.agent, rows, bits_for(rows) as usize)?;

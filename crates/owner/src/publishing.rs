@@ -90,7 +90,8 @@ fn numbered<'a>(step: &Publish, rows_of: impl Fn((usize, usize)) -> Option<&'a R
         for part in 0..side.parts.len() {
             for (rows, (column, known)) in std::iter::repeat(rows_of((at, part))).zip((1..).zip(&mut keys.columns)) {
                 let Some(rows) = rows else { break };
-                let (mut spelled, nulls) = (vec![Vec::new(); rows.count], rows.nulls(column));
+                let mut spelled = vec![Vec::new(); rows.count];
+                let nulls = rows.nulls(column);
                 rows.spell(column, &mut spelled);
                 for (row, value) in spelled.into_iter().enumerate() {
                     let next = numbers.len() as u32;
@@ -151,10 +152,14 @@ fn against(side: (usize, &Side), keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32
 
 /// For each public side, its row in each row of their join.
 fn join(step: &Publish, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32>>> {
-    let (mut joined, public) = (vec![alive[0].clone()], step.sides.iter().filter(|it| it.role != Role::Secret).count());
+    let mut joined = vec![alive[0].clone()];
+    let public = step.sides.iter().filter(|it| it.role != Role::Secret).count();
     for side in step.sides.iter().enumerate().take(public).skip(1) {
-        let ([ours, theirs], mut by_key) = (against(side, keys, &joined), HashMap::<u32, Vec<u32>>::new());
-        alive[side.0].iter().for_each(|&row| by_key.entry(ours[row as usize]).or_default().push(row));
+        let [ours, theirs] = against(side, keys, &joined);
+        let mut by_key = HashMap::<u32, Vec<u32>>::new();
+        for &row in alive[side.0].iter() {
+            by_key.entry(ours[row as usize]).or_default().push(row);
+        }
         by_key.remove(&NULL);
         let matches = Vec::from_iter(theirs.iter().map(|key| by_key.get(key).map_or(&[][..], Vec::as_slice)));
         // In a cycle, a later side may still drop rows.
@@ -174,7 +179,9 @@ fn join(step: &Publish, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32
 /// the sides are aligned, else by their part.
 pub(crate) fn keep(step: &Publish, own: &Parts, others: &Parts) -> Result<(Vec<usize>, Parts)> {
     let keys = numbered(step, |place| own.get(&place).or(others.get(&place)));
-    let (alive, mut sizes, mut kept) = (survivors(step, &keys), Vec::new(), Parts::new());
+    let alive = survivors(step, &keys);
+    let mut sizes = Vec::new();
+    let mut kept = Parts::new();
     let mut pick = |side: usize, (part, under): (usize, usize), rows: &mut dyn Iterator<Item = u32>| -> Result<()> {
         let Some(all) = own.get(&(side, part)) else { return Ok(()) };
         let rows = Vec::from_iter(rows.map(|row| if row == NO_ROW { row } else { row - keys[side].starts[part] }));
@@ -189,10 +196,13 @@ pub(crate) fn keep(step: &Publish, own: &Parts, others: &Parts) -> Result<(Vec<u
         return Ok((sizes, kept));
     }
     let mut joined = join(step, &keys, &alive)?;
-    let (public, mut blocks) = (joined.len(), BTreeMap::<Vec<usize>, Vec<usize>>::new());
+    let public = joined.len();
+    let mut blocks = BTreeMap::<Vec<usize>, Vec<usize>>::new();
     let mut parts = vec![0; public];
     for row in 0..joined[0].len() {
-        parts.iter_mut().zip(keys.iter().zip(&joined)).for_each(|(part, (keys, rows))| *part = keys.part_of(rows[row]));
+        for (part, (keys, rows)) in parts.iter_mut().zip(keys.iter().zip(&joined)) {
+            *part = keys.part_of(rows[row]);
+        }
         match blocks.get_mut(&parts) {
             Some(rows) => rows.push(row),
             None => drop(blocks.insert(parts.clone(), vec![row])),

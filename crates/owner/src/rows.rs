@@ -73,8 +73,14 @@ impl Rows {
     /// The first plane says which rows are valid.
     pub fn new(definition: &Table, count: usize, mut planes: Vec<Plane>) -> Rows {
         if let Some((valid, rest)) = planes.split_first_mut() {
-            valid.last_mut().into_iter().for_each(|last| *last &= u64::MAX >> (count.wrapping_neg() % 64));
-            rest.iter_mut().for_each(|plane| plane.iter_mut().zip(&*valid).for_each(|(word, valid)| *word &= valid));
+            if let Some(last) = valid.last_mut() {
+                *last &= u64::MAX >> (count.wrapping_neg() % 64);
+            }
+            for plane in rest.iter_mut() {
+                for (word, valid) in plane.iter_mut().zip(&*valid) {
+                    *word &= valid;
+                }
+            }
         }
         Rows { definition: definition.clone(), count, planes }
     }
@@ -130,7 +136,8 @@ impl Rows {
 
     /// Appends to each row's key the column's value, spelled alike whatever its encoding and scale.
     pub fn spell(&self, column: usize, keys: &mut [Vec<u8>]) {
-        let (definition, codes) = (&self.definition.columns[column], self.codes(column));
+        let definition = &self.definition.columns[column];
+        let codes = self.codes(column);
         match &definition.encoding {
             Encoding::Texts(list) => {
                 for (key, code) in keys.iter_mut().zip(words(codes, self.count)) {
@@ -148,7 +155,8 @@ impl Rows {
                 for (key, mut units) in keys.iter_mut().zip(self.units(column)) {
                     let mut scale = definition.ty.scale();
                     while scale > 0 && units % 10 == 0 {
-                        (units, scale) = (units / 10, scale - 1);
+                        units /= 10;
+                        scale -= 1;
                     }
                     key.extend(units.to_le_bytes());
                     key.push(scale as u8);
@@ -156,7 +164,9 @@ impl Rows {
             }
         }
         // No text holds a NUL, so this ends one.
-        keys.iter_mut().for_each(|key| key.push(0));
+        for key in keys.iter_mut() {
+            key.push(0);
+        }
     }
 
     pub fn share(&self, scheme: Scheme, piece: Piece) -> Vec<SharedInput> {

@@ -170,7 +170,8 @@ impl Basis {
     pub(crate) fn within_limit(&self, bytes: u64, what: &str) -> Result<u64> {
         let (limit, party) = &self.memory_limit;
         if bytes > *limit {
-            let (needed, limit) = (orq_planner::spelled_bytes(bytes as f64), orq_planner::spelled_bytes(*limit as f64));
+            let needed = orq_planner::spelled_bytes(bytes as f64);
+            let limit = orq_planner::spelled_bytes(*limit as f64);
             return Err(Error::refused(format!(
                 "{what} needs {needed} of memory at each party, and {} allows {limit} (its --memory-limit)",
                 orq_catalog::excerpt(party)

@@ -30,7 +30,8 @@ pub struct Home {
 
 impl Home {
     pub fn open(path: &Path) -> Result<Home> {
-        let (shown, file) = (path.display(), path.join(FILE_NAME));
+        let shown = path.display();
+        let file = path.join(FILE_NAME);
         if !path.join(CERTIFICATE).exists() {
             return Err(Error::invalid(format!("{shown} is no member's home: `orq-sql keygen` or `init` makes one")));
         } else if !file.exists() {
@@ -115,7 +116,8 @@ fn load_key(path: &Path, member: &Member) -> Result<Option<Identity>> {
 }
 
 fn wrong_key(home: &Path, federation: &Federation, member: &Member) -> Error {
-    let (path, name) = (home.join(KEY), &member.name);
+    let path = home.join(KEY);
+    let name = &member.name;
     if let Err(unreadable) = read_text(&path).map(Zeroizing::new) {
         return unreadable;
     }
@@ -171,10 +173,16 @@ impl Trial<'_> {
                 member.address.clone_from(address);
                 draft.set_member(&member)?;
             }
-            seats.iter().try_for_each(|(name, ..)| draft.write(&folder.join(name).join(FILE_NAME)))?;
+            for (name, ..) in seats.iter() {
+                draft.write(&folder.join(name).join(FILE_NAME))?;
+            }
             Ok(draft.check()?.0)
         };
-        write().inspect_err(|_| seats.iter().for_each(|(name, ..)| _ = fs::remove_dir_all(folder.join(name))))
+        write().inspect_err(|_| {
+            for (name, ..) in seats.iter() {
+                _ = fs::remove_dir_all(folder.join(name));
+            }
+        })
     }
 
     /// A name that is given twice has both roles.

@@ -313,7 +313,8 @@ impl fmt::Display for JobState {
                 write!(f, "queued for {} of memory", orq_planner::spelled_bytes(bytes as f64))
             }
             JobState::Running { done, total, .. } => {
-                let (percent, left) = (100.0 * done / total.max(1e-9), self.seconds_left().unwrap_or(0.0));
+                let percent = 100.0 * done / total.max(1e-9);
+                let left = self.seconds_left().unwrap_or(0.0);
                 write!(f, "running, {percent:.0}%, about {:.0} s left", left.ceil())
             }
             other => f.write_str(other.name()),

@@ -178,7 +178,8 @@ impl<'a> Section<'a> {
     }
 
     fn find_table(&self, item: &Item, name: &str) -> Result<usize> {
-        let (schema, lower) = (self.schema, name.to_ascii_lowercase());
+        let schema = self.schema;
+        let lower = name.to_ascii_lowercase();
         match schema.table(name).or_else(|| schema.table(&lower)) {
             Some((table, _)) => Ok(table),
             None if schema.view(&lower).is_some() => {

@@ -17,7 +17,8 @@ type Batch = Vec<Vec<Option<PyBackedBytes>>>;
 
 impl SparkFrame {
     pub fn new(frame: Bound<'_, PyAny>) -> PyResult<SparkFrame> {
-        let (view, columns) = (frame.getattr("view")?.extract()?, frame.getattr("columns")?.extract()?);
+        let view = frame.getattr("view")?.extract()?;
+        let columns = frame.getattr("columns")?.extract()?;
         Ok(SparkFrame { frame: frame.unbind(), view, columns })
     }
 }

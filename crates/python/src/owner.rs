@@ -39,7 +39,8 @@ impl Owner {
     #[new]
     fn new(home: PathBuf) -> Result<Owner> {
         crate::log::start();
-        let (mut client, has_started) = (Client::new(Home::open(&home)?)?, Arc::new(AtomicBool::new(false)));
+        let mut client = Client::new(Home::open(&home)?)?;
+        let has_started = Arc::new(AtomicBool::new(false));
         let started = has_started.clone();
         client.on_event(move |event| match event {
             Event::StandingBy => started.store(true, SeqCst),
@@ -120,7 +121,8 @@ impl Owner {
         }
         settings.no_pad = no_pad;
         settings.pace = pace.map(Duration::from_secs_f64);
-        (settings.policy, settings.uploads) = (policy, self::mode(mode, MODES)?);
+        settings.policy = policy;
+        settings.uploads = self::mode(mode, MODES)?;
         for (table, frame) in frames {
             let place = self.client.home().federation().table(&table)?;
             if settings.frames.insert(place, Arc::new(SparkFrame::new(frame)?)).is_some() {

@@ -101,7 +101,9 @@ impl Session {
         options.protocol = protocol.parse().map_err(Failure::invalid)?;
         (options.policy, options.federated) = owners;
         let mut engine = Engine::new(schema, options)?;
-        folder.into_iter().for_each(|folder| engine.use_folder(folder));
+        for folder in folder {
+            engine.use_folder(folder);
+        }
         Ok(Session::new(Inner::Engine(Box::new(engine)), listener))
     }
 
@@ -116,7 +118,8 @@ impl Session {
 
     /// The answer to the last query.
     fn run<'py>(&self, py: Python<'py>, sql: &str, parameters: Vec<(String, String)>) -> Result<Option<Plain<'py>>> {
-        let (parameters, mut last) = (parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?, None);
+        let parameters = parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?;
+        let mut last = None;
         self.with(py, |inner| {
             inner.session().stream(sql, &parameters, &mut |answer| {
                 last = Some(answer);

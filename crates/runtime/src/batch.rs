@@ -19,10 +19,12 @@ struct Operands<'a> {
 
 /// The values of the batch's nodes. `args` has the arguments of one node after those of another.
 pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: &[Value]) -> Result<Vec<Value>> {
-    let (mut rest, mut narrowed) = (args, FxHashMap::default());
+    let mut rest = args;
+    let mut narrowed = FxHashMap::default();
     let operands = batch.nodes.iter().map(|&id| {
         let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
-        let (op, width) = (program.nodes.get(id).op, program.width(id));
+        let op = program.nodes.get(id).op;
+        let width = program.width(id);
         let planes = own.iter().filter(|arg| matches!(arg, Value::Bits(_))).map(Value::bits).collect();
         // Many nodes may read one wide operand. They share one copy for each size of word.
         let narrow = |(arg, value): (_, &Value)| {
@@ -45,7 +47,8 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
         (BatchKind::Decompose, _) => values(protocol.decompose(&numbers())?),
         (_, Op::Move(route, keep)) => {
             let (planes, numbers) = protocol.permute(args[0].order(), route, keep, &planes(), &numbers())?;
-            let (mut planes, mut numbers) = (values(planes).into_iter(), values(numbers).into_iter());
+            let mut planes = values(planes).into_iter();
+            let mut numbers = values(numbers).into_iter();
             let kinds = batch.nodes.iter().map(|&id| program.nodes.get(id).kind);
             kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
         }

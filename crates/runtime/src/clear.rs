@@ -21,11 +21,14 @@ pub fn in_the_clear<'a>(
     tables: impl IntoIterator<Item = (usize, &'a TableData)>,
 ) -> Result<Vec<Vec<u64>>> {
     let pieces = BTreeSet::from_iter(plan.program.inputs().map(|it| (it.table as usize, Piece::holding(it.part).0)));
-    let (scheme, mut store) = (Scheme::Clear, MemoryStore::default());
+    let scheme = Scheme::Clear;
+    let mut store = MemoryStore::default();
     for (table, data) in tables {
         store.reset(table, [(data.rows, false)]);
         for &(_, piece) in pieces.iter().filter(|(own, _)| *own == table) {
-            share(scheme, data, piece, data.rows)?.into_iter().for_each(|input| store.insert(table, 0, piece, input));
+            for input in share(scheme, data, piece, data.rows)? {
+                store.insert(table, 0, piece, input);
+            }
         }
     }
     let execution = execute(plan, &mut *Scheme::start_alone(), &store, &Unwatched)?;

@@ -121,7 +121,8 @@ fn internal() -> Error {
 type Done = (Vec<Value>, (u64, f64));
 
 fn timed(protocol: &mut dyn Protocol, program: &Program, index: usize, args: &[Value]) -> Result<Done> {
-    let (start, sent) = (Instant::now(), protocol.counters().bytes_sent);
+    let start = Instant::now();
+    let sent = protocol.counters().bytes_sent;
     let values = batch::run(protocol, program, &program.batches[index], args)?;
     Ok((values, (protocol.counters().bytes_sent - sent, start.elapsed().as_secs_f64())))
 }
@@ -142,7 +143,8 @@ struct Party<'scope> {
 
 impl<'scope> Party<'scope> {
     fn follow(&mut self, protocol: &mut dyn Protocol, scope: &'scope Scope<'scope, '_>) -> Result<()> {
-        let (program, watcher) = (self.program, self.watcher);
+        let program = self.program;
+        let watcher = self.watcher;
         let mut rest = &program.instructions[..];
         while let Some(instruction) = rest.first() {
             let mut taken = 1;
@@ -193,8 +195,11 @@ impl<'scope> Party<'scope> {
 
     /// Follows the first instruction, and with it those large local ones after it that are independent. Gives their count.
     fn locals(&mut self, instructions: &[Instruction]) -> Result<usize> {
-        let (program, layout) = (self.program, self.layout);
-        let (mut wave, mut freed, mut taken) = (Vec::new(), Vec::new(), 0);
+        let program = self.program;
+        let layout = self.layout;
+        let mut wave = Vec::new();
+        let mut freed = Vec::new();
+        let mut taken = 0;
         for instruction in instructions {
             let id = match *instruction {
                 Instruction::Local(id) => id,
@@ -213,7 +218,8 @@ impl<'scope> Party<'scope> {
             taken += 1;
             wave.push((id, if let Op::Input(input) = node.op { Some(self.inputs.sources(input)?) } else { None }));
         }
-        let (values, store) = (&self.values, self.store);
+        let values = &self.values;
+        let store = self.store;
         let value = |(id, sources): &(NodeId, Option<std::sync::Arc<[_]>>)| match (program.nodes.get(*id).op, sources) {
             (Op::Input(input), Some(sources)) => expand(program, *id, input, sources, layout),
             (Op::Sort(shape), _) => {
@@ -228,14 +234,18 @@ impl<'scope> Party<'scope> {
         for ((id, _), value) in wave.iter().zip(computed) {
             self.values[id.index()] = value?;
         }
-        freed.into_iter().for_each(|id| self.values[id.index()] = Value::Absent);
+        for id in freed {
+            self.values[id.index()] = Value::Absent;
+        }
         Ok(taken)
     }
 }
 
 /// The tables from which a node is computed.
 fn tables_under(program: &Program, root: NodeId) -> Vec<usize> {
-    let (mut tables, mut seen, mut stack) = (BTreeSet::new(), FxHashSet::default(), vec![root]);
+    let mut tables = BTreeSet::new();
+    let mut seen = FxHashSet::default();
+    let mut stack = vec![root];
     while let Some(node) = stack.pop().map(|id| program.nodes.get(id)) {
         if let Op::Input(input) = node.op {
             tables.insert(input.table as usize);

@@ -34,12 +34,15 @@ fn misfit() -> Error {
 impl<'a> Inputs<'a> {
     pub fn new(program: &Program, store: &'a dyn Store) -> Inputs<'a> {
         let mut reads_left = FxHashMap::default();
-        program.inputs().for_each(|it| *reads_left.entry((it.table, Piece::holding(it.part).0)).or_default() += 1);
+        for it in program.inputs() {
+            *reads_left.entry((it.table, Piece::holding(it.part).0)).or_default() += 1;
+        }
         Inputs { store, reads_left, open: FxHashMap::default() }
     }
 
     pub fn sources(&mut self, input: Input) -> Result<Arc<[Source]>> {
-        let (table, key) = (input.table as usize, (input.table, Piece::holding(input.part).0));
+        let table = input.table as usize;
+        let key = (input.table, Piece::holding(input.part).0);
         let source = |(part, (rows, padded)): (usize, (usize, bool))| match key.1 {
             Piece::Valid if !padded => Ok(Source::AllValid(rows)),
             piece => match self.store.computed(table, piece) {
@@ -94,7 +97,9 @@ pub fn expand(program: &Program, id: NodeId, input: Input, sources: &[Source], l
 /// The value modulo `2^256`.
 fn in_ring(value: &BigInt) -> U256 {
     let mut bytes = [if *value < BigInt::ZERO { 0xff } else { 0 }; 32];
-    bytes.iter_mut().zip(value.to_signed_bytes_le()).for_each(|(byte, own)| *byte = own);
+    for (byte, own) in bytes.iter_mut().zip(value.to_signed_bytes_le()) {
+        *byte = own;
+    }
     U256::from_le_bytes(bytes)
 }
 
@@ -106,9 +111,12 @@ fn row_bit(rows: usize, bit: u32) -> Vec<u64> {
 
 /// A node that is a linear function of its arguments.
 pub fn compute(program: &Program, id: NodeId, values: &[Value], layout: Layout) -> Value {
-    let (node, width, args) = (program.nodes.get(id), program.width(id), program.args(id));
+    let node = program.nodes.get(id);
+    let width = program.width(id);
+    let args = program.args(id);
     let arg = |index: usize| &values[args[index].index()];
-    let (bits, numbers) = (|index: usize| arg(index).bits(), |index: usize| arg(index).numbers(width));
+    let bits = |index: usize| arg(index).bits();
+    let numbers = |index: usize| arg(index).numbers(width);
     let integer = |index: u32| in_ring(program.nodes.integer(index));
     match (node.op, node.kind) {
         (Op::Constant(value), _) => Bits::constant(layout, node.rows, value).into(),

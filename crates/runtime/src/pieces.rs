@@ -22,7 +22,8 @@ pub enum Piece {
 pub fn pieces(table: &Table, columns: impl IntoIterator<Item = usize>, padded: bool) -> Vec<Piece> {
     let of_column = |place: usize| {
         let column = &table.columns[place];
-        let (nulls, numbers) = (column.nullable, column.has_arithmetic_form());
+        let nulls = column.nullable;
+        let numbers = column.has_arithmetic_form();
         [Some(Piece::Codes(place)), nulls.then_some(Piece::Nulls(place)), numbers.then_some(Piece::Numbers(place))]
     };
     padded.then_some(Piece::Valid).into_iter().chain(columns.into_iter().flat_map(of_column).flatten()).collect()
@@ -79,12 +80,16 @@ pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Res
             return Ok(scheme.share_numbers((0..rows).map(|row| if row < data.rows { column.units(row) } else { 0 })));
         }
     };
-    planes.iter_mut().for_each(|plane| plane.resize(rows.div_ceil(64), 0));
+    for plane in planes.iter_mut() {
+        plane.resize(rows.div_ceil(64), 0);
+    }
     Ok(scheme.share_planes(rows, &planes))
 }
 
 fn plane(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u64> {
     let mut words = vec![0; bits.len().div_ceil(64)];
-    bits.enumerate().for_each(|(row, bit)| words[row / 64] |= u64::from(bit) << (row % 64));
+    for (row, bit) in bits.enumerate() {
+        words[row / 64] |= u64::from(bit) << (row % 64);
+    }
     words
 }

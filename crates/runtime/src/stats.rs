@@ -75,14 +75,17 @@ impl Stats {
         self.and_gates += most(|member| member.and_gates);
         self.multiplications += most(|member| member.multiplications);
         self.bytes_sent.resize(members.len().max(self.bytes_sent.len()), 0);
-        self.bytes_sent.iter_mut().zip(members).for_each(|(sent, member)| *sent += member.bytes_sent);
+        for (sent, member) in self.bytes_sent.iter_mut().zip(members) {
+            *sent += member.bytes_sent;
+        }
     }
 }
 
 /// A run's figures for `EXPLAIN ANALYZE`, from each party's [`Execution::batches`](crate::Execution::batches).
 pub fn measured(stats: &Stats, parties: &[&[(u64, f64)]]) -> Measured {
     let mut total = Tally::new(stats.bytes_sent.len());
-    (total.bytes, total.and_gates) = (stats.bytes_sent.clone(), stats.and_gates);
+    total.bytes = stats.bytes_sent.clone();
+    total.and_gates = stats.and_gates;
     total.multiplications = stats.multiplications;
     total.clocks.fill(stats.rounds);
     let mut batches = vec![(0.0, 0.0); parties.iter().map(|batches| batches.len()).max().unwrap_or(0)];

@@ -65,7 +65,8 @@ impl Store for Party<'_> {
     }
 
     fn piece(&self, table: usize, part: usize, wanted: Piece) -> Result<Arc<SharedInput>> {
-        let (me, input) = (self.mesh.me(), self.store.piece(table, part, wanted)?);
+        let me = self.mesh.me();
+        let input = self.store.piece(table, part, wanted)?;
         if !matches!(self.cheat, Some(Cheat::Share { party, piece }) if (party, piece) == (me, wanted)) {
             return Ok(input);
         }
@@ -101,10 +102,14 @@ impl Federation {
             Vec::from_iter((0..ROWS).map(|row| vec![format!("n{}", row % 2).into(), (row % 3 + row % 2).into()]));
         let data = TableData::from_rows(&schema.tables[0], &rows).unwrap();
         let mut stores = Vec::from_iter((0..PARTIES).map(|_| MemoryStore::default()));
-        stores.iter_mut().for_each(|store| store.reset(0, [(data.rows, false)]));
+        for store in stores.iter_mut() {
+            store.reset(0, [(data.rows, false)]);
+        }
         for piece in pieces(&schema.tables[0], 0..2, false) {
             let inputs = share(SCHEME, &data, piece, data.rows).unwrap();
-            stores.iter_mut().zip(inputs).for_each(|(store, input)| store.insert(0, 0, piece, input));
+            for (store, input) in stores.iter_mut().zip(inputs) {
+                store.insert(0, 0, piece, input);
+            }
         }
         Federation { schema, stores }
     }
@@ -127,7 +132,8 @@ impl Federation {
         let log = lengths.clone();
         let tap = move |Tapped { from, to, stream, message }: Tapped<'_>| {
             let mut log = log.lock().unwrap();
-            let (sent, length) = (log.entry((from, to, stream.lane)).or_default(), message.len());
+            let sent = log.entry((from, to, stream.lane)).or_default();
+            let length = message.len();
             if let Some(Cheat::Message { link, index, voucher }) = cheat
                 && (link, index) == ((from, to, stream.lane), sent.len())
             {
@@ -186,9 +192,9 @@ fn each_kind_of_message_from_each_party_is_verified() {
         let mut kinds = HashMap::<_, Vec<_>>::new();
         for (&link @ (from, to, lane), lengths) in &lengths {
             let places = lengths.iter().enumerate();
-            places.for_each(|(index, length)| {
-                kinds.entry((from, to == ANALYST, lane, length)).or_default().push((link, index))
-            });
+            for (index, length) in places {
+                kinds.entry((from, to == ANALYST, lane, length)).or_default().push((link, index));
+            }
         }
         assert!(kinds.len() > 100);
         for ((from, _, _, length), places) in kinds {
@@ -205,7 +211,8 @@ fn each_kind_of_message_from_each_party_is_verified() {
 fn a_changed_share_or_permutation_is_caught_and_leaves_the_others_intact() {
     let federation = Federation::new();
     let hashed = federation.plan(HASHED, SortChoice::Quick);
-    let (sums, counts) = (numbers(HASHED_ROWS), numbers(INDEXED_ROWS));
+    let sums = numbers(HASHED_ROWS);
+    let counts = numbers(INDEXED_ROWS);
     assert_eq!(federation.run(&federation.plan(INDEXED, SortChoice::Quick), None).0.unwrap(), counts);
     let warm = federation.plan(INDEXED, SortChoice::Quick);
     assert!(warm.program.loaded().next().is_some());

@@ -62,7 +62,8 @@ impl Dice {
 
     /// A quantity, a price, a discount, a tax and a return flag.
     fn sale(&mut self) -> Vec<Value> {
-        let (quantity, price) = (self.whole(1, 50), self.hundredths(90_000, 10_500_000));
+        let quantity = self.whole(1, 50);
+        let price = self.hundredths(90_000, 10_500_000);
         vec![quantity, price, self.hundredths(0, 10), self.hundredths(0, 8), self.one_of(&["A", "N", "R"]).into()]
     }
 

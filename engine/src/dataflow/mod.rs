@@ -114,7 +114,9 @@ impl Frame {
     /// Joins these rows, on the left, with others. Write a column that both sides have with [`col_of`].
     pub fn join(self, kind: Join, right: Frame, on: Expr) -> Frame {
         self.then(|left| {
-            let (mut left, mut right, on) = (left.plain(), right.0?.plain(), on.sql?);
+            let mut left = left.plain();
+            let mut right = right.0?.plain();
+            let on = on.sql?;
             // A filter after an earlier join waits if that gives the same rows, so that both its names stay in reach.
             let may_wait = left.is_join && !matches!(kind, Join::Right | Join::Full);
             if !left.filters.is_empty() && !may_wait {
@@ -126,10 +128,8 @@ impl Frame {
             if let Some(name) = left.names.iter().find(|name| right.names.contains(name)) {
                 return Err(invalid(format!("both sides of a join are named {name}: give one an alias")));
             }
-            let (other, left) = (
-                if right.is_join { format!("({})", right.from) } else { right.from },
-                Select { order: Order::None, ..left },
-            );
+            let other = if right.is_join { format!("({})", right.from) } else { right.from };
+            let left = Select { order: Order::None, ..left };
             let word = match kind {
                 Join::Semi => return Ok(left.filtered(format!("EXISTS (SELECT 1 FROM {other} WHERE {on})"))),
                 Join::Anti => return Ok(left.filtered(format!("NOT EXISTS (SELECT 1 FROM {other} WHERE {on})"))),

@@ -115,7 +115,8 @@ impl Roster {
     /// The members in the order of their numbers on the links, the analyst's number, and the owners'.
     pub(super) fn seats(&self, scheme: Scheme) -> Result<(Vec<Seat>, usize, BTreeSet<usize>)> {
         let seats = [&self.parties[..], &self.dealers, &self.guests].concat();
-        let (parties, dealers) = (scheme.parties(), usize::from(scheme.dealer().is_some()));
+        let parties = scheme.parties();
+        let dealers = usize::from(scheme.dealer().is_some());
         if parties < 2 || (self.parties.len(), self.dealers.len()) != (parties, dealers) {
             let dealer = if dealers == 0 { "no" } else { "one" };
             return Err(invalid(format!("the roster for {scheme} needs {parties} parties and {dealer} dealer")));

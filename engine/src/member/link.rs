@@ -47,10 +47,13 @@ impl Link {
 
     /// `keep` lives until the last byte has been written.
     fn pump(self, runtime: &Handle, keep: Keep) -> io::Result<Pipe> {
-        let (Link { mut reader, mut writer, .. }, (ours, theirs)) = (self, tokio::io::duplex(CHUNK));
-        let ((mut outgoing, mut incoming), handle) = (tokio::io::split(ours), runtime.clone());
+        let Link { mut reader, mut writer, .. } = self;
+        let (ours, theirs) = tokio::io::duplex(CHUNK);
+        let (mut outgoing, mut incoming) = tokio::io::split(ours);
+        let handle = runtime.clone();
         thread::Builder::new().name("orq-link-out".into()).spawn(move || -> io::Result<()> {
-            let (_keep, mut chunk) = (keep, vec![0; HEADER + CHUNK]);
+            let _keep = keep;
+            let mut chunk = vec![0; HEADER + CHUNK];
             loop {
                 let length = handle.block_on(outgoing.read(&mut chunk[HEADER..]))?;
                 chunk[..HEADER].copy_from_slice(&(length as u32).to_le_bytes());
@@ -121,13 +124,16 @@ impl Wires {
             .enable_time()
             .build()
             .map_err(failed)?;
-        let (handle, (sender, closed)) = (runtime.handle().clone(), channel());
+        let handle = runtime.handle().clone();
+        let (sender, closed) = channel();
         // What holds `keep` is declared later, so on a failure it is dropped before the carrier waits for it.
         let carrier = Carrier { runtime: Some(runtime), closed: Mutex::new(closed) };
-        let (keep, mut handshakes): (Keep, _) = (Arc::new(sender), tokio::task::JoinSet::new());
+        let keep: Keep = Arc::new(sender);
+        let mut handshakes = tokio::task::JoinSet::new();
         for (peer, link) in links {
             let pipe = link.pump(&handle, keep.clone()).map_err(failed)?;
-            let (identity, certificate) = (key.0.clone(), seats[peer].1.0.clone());
+            let identity = key.0.clone();
+            let certificate = seats[peer].1.0.clone();
             let handshake = async move {
                 match me < peer {
                     true => accept(pipe, &identity, &[certificate]).await.map(|(_, connection)| connection),

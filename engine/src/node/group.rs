@@ -114,7 +114,9 @@ impl PeerGroup {
         let said = |member: usize| if member == self.me { Ok(own.clone()) } else { self.receive(member) };
         let all = (0..members).map(said).collect::<Result<Vec<T>>>()?;
         if self.me == 0 {
-            (parties..members).try_for_each(|other| self.send(other, &all))?;
+            for other in parties..members {
+                self.send(other, &all)?;
+            }
         }
         Ok(all)
     }

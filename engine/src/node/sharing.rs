@@ -73,7 +73,10 @@ impl Node {
         thread::scope(|scope| {
             let agents = plan.inputs().online.agents.iter().enumerate();
             let threads = Vec::from_iter(agents.map(|(me, name)| scope.spawn(move || play(me, name))));
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
+            for thread in threads {
+                thread.join().unwrap_or(Ok(()))?;
+            }
+            Ok(())
         })
     }
 }

@@ -19,7 +19,8 @@ pub(crate) struct Triples {
 
 /// The operands of all single ANDs, each padded to whole bytes.
 fn operands(products: &[Product]) -> (Vec<u8>, Vec<u8>) {
-    let (mut left, mut right) = (Vec::new(), Vec::new());
+    let mut left = Vec::new();
+    let mut right = Vec::new();
     for product in products {
         match product {
             Product::And(terms) => {
@@ -53,8 +54,16 @@ fn sum(product: &Product, ands: &mut &[u8]) -> Option<Bits> {
     let mut result = Bits::zero(1, rows);
     let out: &mut [u8] = bytemuck::cast_slice_mut(result.component_mut(0));
     match product {
-        Product::And(terms) => terms.iter().for_each(|(x, _)| xor(out, take(x))),
-        Product::Lookup { selectors, .. } => selectors.iter().for_each(|selector| xor(out, take(selector))),
+        Product::And(terms) => {
+            for (x, _) in terms.iter() {
+                xor(out, take(x));
+            }
+        }
+        Product::Lookup { selectors, .. } => {
+            for selector in selectors.iter() {
+                xor(out, take(selector));
+            }
+        }
         Product::Tabulate { selectors, .. } => {
             for (entry, selector) in selectors.iter().enumerate() {
                 // The padding is a sharing of zeros.
@@ -85,9 +94,12 @@ impl<S: Source> Additive<S> {
         let opened = self.peers.reveal(Bundle { planes: masked, ..Bundle::default() })?.planes;
         self.source.settle(&mut self.peers, &mut triples)?;
 
-        let ((d, e), Triples { a, mut c, .. }) = (opened.split_at(y.len()), triples);
+        let (d, e) = opened.split_at(y.len());
+        let Triples { a, mut c, .. } = triples;
         let terms = d.iter().zip(y).zip(e.iter().zip(a.iter()));
-        c.iter_mut().zip(terms).for_each(|(z, ((d, y), (e, a)))| *z ^= d & y ^ e & a);
+        for (z, ((d, y), (e, a))) in c.iter_mut().zip(terms) {
+            *z ^= d & y ^ e & a;
+        }
         Ok(c)
     }
 }

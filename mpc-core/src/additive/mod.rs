@@ -70,7 +70,9 @@ impl<S: Source> Protocol for Additive<S> {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        products.iter().for_each(|product| self.peers.session.count_gate(product.gate()));
+        for product in products.iter() {
+            self.peers.session.count_gate(product.gate());
+        }
         let mut planes = self.conjunctions(products)?.into_iter();
         let mut terms = self.ring(&Vec::from_iter(products.iter().flat_map(Ring::of_product)))?.into_iter();
         let result = |product: &Product| {
@@ -85,7 +87,9 @@ impl<S: Source> Protocol for Additive<S> {
     }
 
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
-        items.iter().for_each(|item| self.peers.session.count_conversion(item.conversion()));
+        for item in items.iter() {
+            self.peers.session.count_conversion(item.conversion());
+        }
         let rows = self.ring(&Vec::from_iter(items.iter().map(Ring::of_conversion)))?;
         let result = |(rows, item): (Numbers, &Convert)| match item {
             Convert::Compose { .. } | Convert::Select(..) => rows,

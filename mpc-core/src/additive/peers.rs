@@ -30,9 +30,13 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub fn start(stream: Stream, parties: usize) -> Result<Peers> {
-        let (me, mut session, mut common) = (stream.me(), Session::new(stream), fresh_seed());
+        let me = stream.me();
+        let mut session = Session::new(stream);
+        let mut common = fresh_seed();
         let mut keys = Vec::from_iter((0..parties).filter(|&other| other != me).map(|other| (other, fresh_seed())));
-        keys.iter().try_for_each(|(other, key)| session.send(*other, [&key[..], &common[..]].concat()))?;
+        for (other, key) in keys.iter() {
+            session.send(*other, [&key[..], &common[..]].concat())?;
+        }
         for (other, key) in &mut keys {
             let parts = Zeroizing::new(session.receive(*other, KEY_BYTES)?);
             xor(&mut key[..], &parts);
@@ -51,7 +55,8 @@ impl Peers {
     }
 
     pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
-        let (me, parties) = (self.me, self.parties);
+        let me = self.me;
+        let parties = self.parties;
         (1..parties).map(move |step| (me + step) % parties)
     }
 
@@ -69,23 +74,32 @@ impl Peers {
     /// Adds what each other party sends.
     pub fn gather(&mut self, sum: &mut Bundle) -> Result<()> {
         let outline = sum.outline();
-        self.others().try_for_each(|other| self.receive(other, &outline).map(|part| sum.add(Sign::Plus, &part)))
+        for other in self.others() {
+            self.receive(other, &outline).map(|part| sum.add(Sign::Plus, &part))?;
+        }
+        Ok(())
     }
 
     fn broadcast(&mut self, bundle: &Bundle) -> Result<()> {
         let messages = std::iter::repeat_n(bundle.message(), self.parties - 1);
-        self.others().zip(messages).try_for_each(|(other, message)| self.session.send(other, message))
+        for (other, message) in self.others().zip(messages) {
+            self.session.send(other, message)?;
+        }
+        Ok(())
     }
 
     /// The sum of all parties' components, each of which its party has masked afresh.
     pub fn reveal(&mut self, mut share: Bundle) -> Result<Bundle> {
-        let (outline, parties) = (share.outline(), self.parties);
+        let outline = share.outline();
+        let parties = self.parties;
         if !is_scattered(&outline, parties) {
             self.broadcast(&share)?;
             self.gather(&mut share)?;
             return Ok(share);
         }
-        self.others().try_for_each(|other| self.session.send(other, share.slice(other, parties).message()))?;
+        for other in self.others() {
+            self.session.send(other, share.slice(other, parties).message())?;
+        }
         share = share.slice(self.me, parties);
         self.gather(&mut share)?;
         self.broadcast(&share)?;

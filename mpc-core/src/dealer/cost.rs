@@ -24,7 +24,8 @@ pub(crate) fn charge_start(parties: usize, tally: &mut Tally) {
 impl DealerCosts {
     /// The request, then what the parties do meanwhile, then the answer.
     fn ask(self, demand: Demand, meanwhile: impl Fn(&mut Tally)) -> impl Fn(&mut Tally) {
-        let (dealer, answer) = (self.parties, demand.correction_bytes());
+        let dealer = self.parties;
+        let answer = demand.correction_bytes();
         let request = Request { lane: 0, label: Label::default(), demand }.encode().len();
         move |tally| {
             exchange([(0, dealer, request)], tally);
@@ -36,11 +37,14 @@ impl DealerCosts {
     }
 
     fn pass(self, rows: usize, backward: bool, columns: &Outline, tally: &mut Tally) {
-        let (chain, length) = (chain(self.parties, backward), columns.length());
+        let chain = chain(self.parties, backward);
+        let length = columns.length();
         let messages = |tally: &mut Tally| {
             exchange((1..self.parties).map(|party| (party, self.parties, SEED_BYTES)), tally);
             exchange(chain[1..].iter().map(|&party| (party, chain[0], length)), tally);
-            chain.windows(2).for_each(|pair| exchange([(pair[0], pair[1], length)], tally));
+            for pair in chain.windows(2) {
+                exchange([(pair[0], pair[1], length)], tally);
+            }
         };
         self.ask(Demand::Pass { backward, columns: columns.clone(), seed: Seed::default() }, messages)(tally);
         // The dealer expands each party's factor, and then follows it.
@@ -67,13 +71,16 @@ impl SourceCosts for DealerCosts {
     }
 
     fn reserve(self, _mean: usize, bound: usize, tally: &mut Tally) {
-        let (whole, rest) = ((bound / BLOCK_BYTES) as u64, bound % BLOCK_BYTES);
+        let whole = (bound / BLOCK_BYTES) as u64;
+        let rest = bound % BLOCK_BYTES;
         repeat(whole, tally, self.ask(Demand::Triples(BLOCK_BYTES), |_| {}));
         if rest > 0 {
             self.ask(Demand::Triples(rest), |_| {})(tally);
         }
         // Each further block is asked for in the midst of the sort, which waits for it.
-        tally.clocks.iter_mut().for_each(|clock| *clock += 2 * whole);
+        for clock in tally.clocks.iter_mut() {
+            *clock += 2 * whole;
+        }
     }
 
     fn ring(self, items: &[RingShape], tally: &mut Tally) {

@@ -138,7 +138,10 @@ impl Source for Dealt {
     }
 
     fn travel(&mut self, peers: &mut Peers, by: &Permutation, legs: &[Leg], columns: &mut Bundle) -> Result<()> {
-        legs.chunks(peers.parties + 2).try_for_each(|legs| self.pass(peers, by, legs, columns))
+        for legs in legs.chunks(peers.parties + 2) {
+            self.pass(peers, by, legs, columns)?;
+        }
+        Ok(())
     }
 
     fn fork(&mut self) -> Dealt {

@@ -24,7 +24,8 @@ fn own_factor(seed: &Seed, rows: usize) -> Vec<u32> {
 }
 
 pub(super) fn shuffle(peers: &mut Peers, rows: usize) -> Permutation {
-    let (seed, mut factors) = (fresh_seed(), vec![None; peers.parties + 2]);
+    let seed = fresh_seed();
+    let mut factors = vec![None; peers.parties + 2];
     factors[0] = Some((0..rows as u32).collect());
     factors[1 + peers.me] = Some(own_factor(&seed, rows));
     factors[1 + peers.parties] = Some(peers.common.order(rows));
@@ -38,13 +39,17 @@ pub(super) fn chain(parties: usize, backward: bool) -> Vec<usize> {
 
 fn travel(cargo: &mut Bundle, by: &Permutation, leg: Leg) {
     let mut spare = None;
-    cargo.columns.iter_mut().for_each(|column| column.travel(by, leg, &mut spare));
+    for column in cargo.columns.iter_mut() {
+        column.travel(by, leg, &mut spare);
+    }
 }
 
 impl Dealt {
     /// One way along all factors.
     pub(super) fn pass(&mut self, peers: &mut Peers, by: &Permutation, legs: &[Leg], cargo: &mut Bundle) -> Result<()> {
-        let (me, outline, backward) = (peers.me, cargo.outline(), legs[0].backward);
+        let me = peers.me;
+        let outline = cargo.outline();
+        let backward = legs[0].backward;
         let chain = chain(peers.parties, backward);
         let place = if backward { peers.parties - 1 - me } else { me };
         let demand = Demand::Pass { backward, columns: outline.clone(), seed: by.seed() };
@@ -75,15 +80,20 @@ impl Dealt {
 
 /// The dealer's answer: the sum of all masks, as they come out of the chain.
 pub(super) fn deal(keys: &[Seed], seeds: &[Seed], backward: bool, outline: &Outline) -> Vec<u8> {
-    let (chain, rows) = (chain(keys.len(), backward), outline.columns[0].0);
+    let chain = chain(keys.len(), backward);
+    let rows = outline.columns[0].0;
     let mut prgs = Vec::from_iter(keys.iter().map(|key| Prg::new(key, 0)));
     let mut masks = outline.zero();
-    chain[1..].iter().for_each(|&party| masks.mask(Sign::Plus, &mut prgs[party]));
+    for &party in chain[1..].iter() {
+        masks.mask(Sign::Plus, &mut prgs[party]);
+    }
     for &party in &chain {
         let by = Permutation::new(rows, vec![Some(own_factor(&seeds[party], rows))]);
         travel(&mut masks, &by, Leg { factor: 0, backward, after_sums: false });
         masks.mask(Sign::Plus, &mut prgs[party]);
     }
-    chain[..chain.len() - 1].iter().for_each(|&party| masks.mask(Sign::Plus, &mut prgs[party]));
+    for &party in chain[..chain.len() - 1].iter() {
+        masks.mask(Sign::Plus, &mut prgs[party]);
+    }
     masks.message()
 }

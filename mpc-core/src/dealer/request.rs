@@ -66,10 +66,14 @@ impl Request {
             }
             Demand::Pass { backward, columns, seed } => {
                 put(2 + usize::from(*backward), 1);
-                seed.iter().for_each(|&byte| put(byte.into(), 1));
+                for &byte in seed.iter() {
+                    put(byte.into(), 1);
+                }
                 put(columns.columns[0].0, 4);
                 put(columns.boolean, 4);
-                columns.columns.iter().for_each(|&(_, width)| put(width as usize, 2));
+                for &(_, width) in columns.columns.iter() {
+                    put(width as usize, 2);
+                }
             }
         }
         bytes
@@ -98,18 +102,24 @@ impl Reader<'_> {
     }
 
     fn ring_shape(&mut self) -> Option<RingShape> {
-        let (rows, width, planes, numbers) = (self.take(4)?, self.width()?, self.take(2)? as u32, self.take(1)? as u32);
+        let rows = self.take(4)?;
+        let width = self.width()?;
+        let planes = self.take(2)? as u32;
+        let numbers = self.take(1)? as u32;
         let fits = matches!((planes, numbers), (0, 2) | (1, 1) | (1.., 0)) && planes <= width;
         fits.then_some(RingShape { rows, width, planes, numbers })
     }
 
     fn request(&mut self) -> Option<Request> {
-        let (lane, label) = (self.take(4)? as u32, self.0.split_off(..size_of::<Label>())?.try_into().ok()?);
+        let lane = self.take(4)? as u32;
+        let label = self.0.split_off(..size_of::<Label>())?.try_into().ok()?;
         let demand = match self.take(1)? {
             0 => Demand::Triples(self.take(5)?),
             1 => Demand::Ring(self.all(Reader::ring_shape)?),
             kind @ (2 | 3) => {
-                let (seed, rows, boolean) = (seed_from(self.0.split_off(..SEED_BYTES)?), self.take(4)?, self.take(4)?);
+                let seed = seed_from(self.0.split_off(..SEED_BYTES)?);
+                let rows = self.take(4)?;
+                let boolean = self.take(4)?;
                 let columns = self.all(|reader| Some((rows, reader.width()?)))?;
                 Demand::Pass { backward: kind == 3, columns: Outline { bytes: 0, columns, boolean }, seed }
             }

@@ -43,7 +43,8 @@ impl Reserve {
     }
 
     pub fn draw(&mut self, dealt: &mut Dealt, peers: &mut Peers, bytes: usize) -> Result<Triples> {
-        let (mut parts, mut done) = ([(); 3].map(|()| Zeroizing::new(vec![0; bytes])), 0);
+        let mut parts = [(); 3].map(|()| Zeroizing::new(vec![0; bytes]));
+        let mut done = 0;
         while done < bytes {
             if self.block.used == self.block.bytes {
                 if self.unasked == 0 {
@@ -54,9 +55,12 @@ impl Reserve {
             }
             let Block { streams, correction, used, bytes: size } = &mut self.block;
             let end = bytes.min(done + *size - *used);
-            streams.0.iter_mut().zip(&mut parts).for_each(|(prg, part)| prg.fill(&mut part[done..end]));
+            for (prg, part) in streams.0.iter_mut().zip(&mut parts) {
+                prg.fill(&mut part[done..end]);
+            }
             xor(&mut parts[2][done..end], correction.get(*used..).unwrap_or_default());
-            (*used, done) = (*used + end - done, end);
+            *used += end - done;
+            done = end;
         }
         let [a, b, c] = parts;
         Ok(Triples { a, b, c })

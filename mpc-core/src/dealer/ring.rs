@@ -37,7 +37,8 @@ type Operands = (Vec<Bits>, Vec<Numbers>);
 
 fn by_item(bundle: Bundle, items: &[RingShape]) -> Vec<Operands> {
     let (planes, numbers) = bundle.unpack(items.iter().flat_map(|item| (0..item.planes).map(|_| item.rows)));
-    let (mut planes, mut numbers) = (planes.into_iter(), numbers.into_iter());
+    let mut planes = planes.into_iter();
+    let mut numbers = numbers.into_iter();
     let take = |item: &RingShape| {
         (planes.by_ref().take(item.planes as usize).collect(), numbers.by_ref().take(item.numbers as usize).collect())
     };
@@ -52,7 +53,9 @@ fn bits(plane: &Bits) -> impl Iterator<Item = u64> {
 /// The dealer's answer.
 pub(super) fn deal(keys: &[Seed], items: &[RingShape]) -> Vec<u8> {
     let mut masks = operand_outline(items).zero();
-    keys.iter().for_each(|key| masks.mask(Sign::Plus, &mut Prg::new(key, MASKS)));
+    for key in keys.iter() {
+        masks.mask(Sign::Plus, &mut Prg::new(key, MASKS));
+    }
     let mut prgs = Vec::from_iter(keys.iter().map(|key| Prg::new(key, DERIVED)));
     let mut message = Vec::with_capacity(items.iter().copied().map(correction_bytes).sum());
     for (&item, (planes, numbers)) in items.iter().zip(by_item(masks, items)) {
@@ -79,7 +82,9 @@ struct Derived<'a> {
 impl Derived<'_> {
     fn next<W: Word>(&mut self, rows: usize, width: u32) -> Vec<W> {
         let mut values = vec![W::zeroed(); rows];
-        self.correction.iter_mut().for_each(|correction| unpack(correction, width, &mut values));
+        for correction in self.correction.iter_mut() {
+            unpack(correction, width, &mut values);
+        }
         self.prg.mix(&mut values, W::plus);
         values
     }
@@ -121,14 +126,16 @@ pub(super) fn compute(peers: &mut Peers, key: &Seed, items: &[Ring]) -> Result<V
 fn multiply<W: Word>(out: &mut [W], y: &Numbers, opened: &[Numbers], a: &Numbers, ab: &[W]) {
     let [d, y, e, a] = [&opened[0], y, &opened[1], a].map(|numbers| numbers.component::<W>(0));
     let terms = d.iter().zip(y).zip(e.iter().zip(a));
-    out.iter_mut().zip(terms).for_each(|(z, ((d, &y), (e, &a)))| *z = d.times(y).plus(e.times(a)));
+    for (z, ((d, &y), (e, &a))) in out.iter_mut().zip(terms) {
+        *z = d.times(y).plus(e.times(a));
+    }
     merge(out, ab, W::plus);
 }
 
 /// `bit x = mx + (1 - 2m) rx`, where `rx = (x - a) r + ra`.
 fn select<W: Word>(out: &mut [W], x: &Numbers, m: &Bits, d: &Numbers, [r, ra]: [Vec<W>; 2]) {
     let terms = x.component::<W>(0).iter().zip(bits(m)).zip(d.component::<W>(0).iter().zip(r).zip(ra));
-    out.iter_mut()
-        .zip(terms)
-        .for_each(|(z, ((x, m), ((d, r), ra)))| *z = x.kept(m).plus(d.times(r).plus(ra).signed(m)));
+    for (z, ((x, m), ((d, r), ra))) in out.iter_mut().zip(terms) {
+        *z = x.kept(m).plus(d.times(r).plus(ra).signed(m));
+    }
 }

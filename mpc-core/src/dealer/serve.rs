@@ -27,7 +27,8 @@ pub(crate) fn serve(mut stream: Stream, parties: usize) -> Result<Counters> {
             return Ok(counters);
         }
         let Request { lane, label, demand } = Request::decode(&request)?;
-        let (keys, mut own) = (Vec::from_iter(keys.iter().map(|key| correlation_key(key, &label))), line.sibling(lane));
+        let keys = Vec::from_iter(keys.iter().map(|key| correlation_key(key, &label)));
+        let mut own = line.sibling(lane);
         let correction = match &demand {
             Demand::Triples(bytes) => triples(&keys, *bytes),
             Demand::Ring(items) => ring::deal(&keys, items),
@@ -53,7 +54,9 @@ fn triples(keys: &[Seed], bytes: usize) -> Vec<u8> {
             b.xor_into(&mut sums[1][..c.len()]);
             drawn.xor_into(c);
         }
-        c.iter_mut().zip(sums[0].iter().zip(&sums[1])).for_each(|(c, (a, b))| *c ^= a & b);
+        for (c, (a, b)) in c.iter_mut().zip(sums[0].iter().zip(&sums[1])) {
+            *c ^= a & b;
+        }
     }
     correction
 }

@@ -39,10 +39,13 @@ pub(super) fn dealing(index: usize, conversion: Conversion) -> (usize, usize) {
 impl Rep3 {
     pub(super) fn convert_batch(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
         let me = self.me;
-        let (mut dealers, mut results, mut dealt) = (Vec::new(), Vec::new(), [0; 3]);
+        let mut dealers = Vec::new();
+        let mut results = Vec::new();
+        let mut dealt = [0; 3];
         for (index, conversion) in items.iter().map(Convert::conversion).enumerate() {
             self.session.count_conversion(conversion);
-            let ((dealer, bytes), (rows, width)) = (dealing(index, conversion), conversion_output(conversion));
+            let (dealer, bytes) = dealing(index, conversion);
+            let (rows, width) = conversion_output(conversion);
             dealers.push(dealer);
             dealt[dealer] += bytes;
             results.push(Numbers::zero(2, rows, width));
@@ -66,19 +69,25 @@ impl Rep3 {
         }
         let message = self.session.receive(next(me), dealt[next(me)])?;
         let mut part = Part::Sent(&message);
-        dealt_by(next(me)).for_each(|index| take_part(&items[index], &mut part, &mut results[index]));
+        for index in dealt_by(next(me)) {
+            take_part(&items[index], &mut part, &mut results[index]);
+        }
         drop(message);
 
         for outsider in [previous(me), next(me)] {
             let mut message = Vec::new();
-            dealt_by(outsider).for_each(|index| self.reshare_numbers(outsider, &mut results[index], &mut message));
+            for index in dealt_by(outsider) {
+                self.reshare_numbers(outsider, &mut results[index], &mut message);
+            }
             self.session.send(outsider, message)?;
         }
         for holder in [previous(me), next(me)] {
             let message =
                 self.session.receive(holder, dealt_by(me).map(|index| results[index].packed_bytes()).sum())?;
             let mut message = &message[..];
-            dealt_by(me).for_each(|index| results[index].read(self.slot_with(holder), &mut message));
+            for index in dealt_by(me) {
+                results[index].read(self.slot_with(holder), &mut message);
+            }
         }
         Ok(results)
     }
@@ -100,13 +109,17 @@ fn spread_bits(out: &mut [u8], bit: &Bits, slots: Range<usize>, first_row: usize
 fn deal<W: Word>(item: &Convert, width: u32, prg: &mut Prg, message: &mut Vec<u8>) {
     let (bits, factor) = item.operands();
     let rows = bits[0].rows();
-    let (mut parts, mut r) = (vec![W::zeroed(); rows.min(BLOCK)], [0; BLOCK]);
+    let mut parts = vec![W::zeroed(); rows.min(BLOCK)];
+    let mut r = [0; BLOCK];
     for block in blocks(rows) {
-        let (parts, r) = (&mut parts[..block.len()], &mut r[..block.len().next_multiple_of(8)]);
+        let parts = &mut parts[..block.len()];
+        let r = &mut r[..block.len().next_multiple_of(8)];
         for (bit, place) in bits.iter().zip(0..) {
             spread_bits(r, bit, 0..2, block.start);
             prg.fill(parts);
-            parts.iter_mut().zip(&*r).for_each(|(part, &r)| *part = W::small(r.into()).minus(*part));
+            for (part, &r) in parts.iter_mut().zip(&*r) {
+                *part = W::small(r.into()).minus(*part);
+            }
             pack(parts, width - place, message);
         }
         if let Some(factor) = factor {
@@ -122,20 +135,24 @@ fn deal<W: Word>(item: &Convert, width: u32, prg: &mut Prg, message: &mut Vec<u8
 
 /// Puts this party's additive share of the result in the slot that it has in common with the dealer.
 fn take_part(item: &Convert, part: &mut Part, result: &mut Numbers) {
-    let (outer, width) = (if matches!(part, Part::Drawn(_)) { PREVIOUS } else { NEXT }, result.width());
+    let outer = if matches!(part, Part::Drawn(_)) { PREVIOUS } else { NEXT };
+    let width = result.width();
     with_word!(width, W => combine::<W>(item, part, outer, width, result.component_mut(outer)));
 }
 
 fn combine<W: Word>(item: &Convert, part: &mut Part, outer: usize, width: u32, out: &mut [W]) {
     let (bits, factor) = item.operands();
-    let (rows, inner) = (bits[0].rows(), 1 - outer);
+    let rows = bits[0].rows();
+    let inner = 1 - outer;
     // Of the terms that both parties know, only one of them counts its own.
     let leads = u64::from(outer == PREVIOUS);
     let size = rows.min(BLOCK);
-    let (mut buffer, mut m) = (vec![W::zeroed(); 2 * size], [0; BLOCK]);
+    let mut buffer = vec![W::zeroed(); 2 * size];
+    let mut m = [0; BLOCK];
     let (values, parts) = buffer.split_at_mut(size);
     for block in blocks(rows) {
-        let (values, parts) = (&mut values[..block.len()], &mut parts[..block.len()]);
+        let values = &mut values[..block.len()];
+        let parts = &mut parts[..block.len()];
         let m = &mut m[..block.len().next_multiple_of(8)];
         values.fill(W::zeroed());
         for (bit, place) in bits.iter().zip(0..) {

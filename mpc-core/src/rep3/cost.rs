@@ -29,8 +29,12 @@ fn pass_around(bytes: u64, times: u64, tally: &mut Tally) {
     for _ in skipped..times {
         exchange((0..3).map(|party| (party, previous(party), bytes as usize)), tally);
     }
-    tally.clocks.iter_mut().for_each(|clock| *clock += skipped);
-    tally.bytes.iter_mut().for_each(|sent| *sent += skipped * framed(bytes));
+    for clock in tally.clocks.iter_mut() {
+        *clock += skipped;
+    }
+    for sent in tally.bytes.iter_mut() {
+        *sent += skipped * framed(bytes);
+    }
     tally.work += skipped as f64 * (MESSAGE_NS + bytes as f64 * BYTE_NS);
 }
 
@@ -39,9 +43,11 @@ fn to_outsider(outsider: usize, bytes: usize) -> [(usize, usize, usize); 2] {
 }
 
 fn convert(items: &[Conversion], tally: &mut Tally) {
-    let (mut dealt, mut reshared) = ([0; 3], [0; 3]);
+    let mut dealt = [0; 3];
+    let mut reshared = [0; 3];
     for (index, &item) in items.iter().enumerate() {
-        let ((dealer, bytes), (rows, width)) = (dealing(index, item), conversion_output(item));
+        let (dealer, bytes) = dealing(index, item);
+        let (rows, width) = conversion_output(item);
         dealt[dealer] += bytes;
         reshared[dealer] += packed_bytes(rows, width);
     }

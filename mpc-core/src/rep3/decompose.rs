@@ -13,10 +13,13 @@ pub(super) fn dealer(index: usize, rows: usize) -> usize {
 
 impl Rep3 {
     pub(super) fn decompose_batch(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
-        let (me, mut message, mut expected) = (self.me, Vec::new(), 0);
+        let me = self.me;
+        let mut message = Vec::new();
+        let mut expected = 0;
         let mut results = Vec::with_capacity(numbers.len());
         for (index, share) in numbers.iter().enumerate() {
-            let (rows, dealer) = (share.rows(), dealer(index, share.rows()));
+            let rows = share.rows();
+            let dealer = dealer(index, share.rows());
             let zeros = || Vec::from_iter((0..share.width()).map(|_| Bits::zero(2, rows)));
             let (mut input, third) = match me {
                 _ if me == dealer => (share.folded(0..2).to_planes(0, 2, NEXT), zeros()),
@@ -45,7 +48,9 @@ impl Rep3 {
         let mut message = &message[..];
         for (index, (share, summands)) in numbers.iter().zip(&mut results).enumerate() {
             if me == next(dealer(index, share.rows())) {
-                summands[0].iter_mut().for_each(|plane| plane.read(PREVIOUS, &mut message));
+                for plane in summands[0].iter_mut() {
+                    plane.read(PREVIOUS, &mut message);
+                }
             }
         }
         Ok(results)

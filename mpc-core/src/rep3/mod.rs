@@ -51,7 +51,9 @@ pub(crate) struct Rep3 {
 
 impl Rep3 {
     pub fn start(stream: Stream) -> Result<Rep3> {
-        let (me, mut session, mine) = (stream.me(), Session::new(stream), fresh_seed());
+        let me = stream.me();
+        let mut session = Session::new(stream);
+        let mine = fresh_seed();
         session.send(previous(me), mine.to_vec())?;
         let theirs = seed_from(&zeroize::Zeroizing::new(session.receive(next(me), SEED_BYTES)?));
         Ok(Rep3 { me, session, prgs: [Prg::new(&mine, 0), Prg::new(&theirs, 0)] })
@@ -71,7 +73,9 @@ impl Rep3 {
 
     /// Adds this party's part of a fresh boolean sharing of zero.
     fn mask(&mut self, bytes: &mut [u8]) {
-        self.prgs.iter_mut().for_each(|prg| prg.xor_into(bytes));
+        for prg in self.prgs.iter_mut() {
+            prg.xor_into(bytes);
+        }
     }
 }
 
@@ -81,16 +85,22 @@ impl Protocol for Rep3 {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        products.iter().for_each(|product| self.session.count_gate(product.gate()));
+        for product in products.iter() {
+            self.session.count_gate(product.gate());
+        }
         let mut shares = cross_terms(products, 2, &[Terms::Both([PREVIOUS, NEXT])]);
         let (mut planes, mut numbers) = by_kind(&mut shares);
 
         // Planes are masked as one string, since a batch may have very many of a few rows.
         let mut message = Vec::with_capacity(packed_length(&planes, &numbers));
-        planes.iter().for_each(|plane| message.extend_from_slice(plane.bytes(PREVIOUS)));
+        for plane in planes.iter() {
+            message.extend_from_slice(plane.bytes(PREVIOUS));
+        }
         self.mask(&mut message);
         let mut masked = &message[..];
-        planes.iter_mut().for_each(|plane| plane.read(PREVIOUS, &mut masked));
+        for plane in planes.iter_mut() {
+            plane.read(PREVIOUS, &mut masked);
+        }
         for share in &mut numbers {
             with_word!(share.width(), W => {
                 self.prgs[PREVIOUS].mix(share.component_mut(PREVIOUS), W::plus);
@@ -153,8 +163,12 @@ impl Protocol for Rep3 {
     /// The component that a party receives follows from the value and its own two, so it needs no mask.
     fn open(&mut self, reason: Reason, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened> {
         let mut message = Vec::with_capacity(packed_length(planes, numbers));
-        planes.iter().for_each(|plane| message.extend_from_slice(plane.bytes(NEXT)));
-        numbers.iter().for_each(|numbers| numbers.write(NEXT, &mut message));
+        for plane in planes.iter() {
+            message.extend_from_slice(plane.bytes(NEXT));
+        }
+        for numbers in numbers.iter() {
+            numbers.write(NEXT, &mut message);
+        }
         let message = self.pass_around(message)?;
 
         let mut message = &message[..];
@@ -202,6 +216,10 @@ fn packed_length(planes: &[impl Deref<Target = Bits>], numbers: &[impl Deref<Tar
 
 /// Fills one slot of each share from such a message.
 fn read_all(planes: &mut [&mut Bits], numbers: &mut [&mut Numbers], slot: usize, mut message: &[u8]) {
-    planes.iter_mut().for_each(|plane| plane.read(slot, &mut message));
-    numbers.iter_mut().for_each(|numbers| numbers.read(slot, &mut message));
+    for plane in planes.iter_mut() {
+        plane.read(slot, &mut message);
+    }
+    for numbers in numbers.iter_mut() {
+        numbers.read(slot, &mut message);
+    }
 }

@@ -11,7 +11,8 @@ impl Rep3 {
     /// `share` has this holder's additive share in the slot that it has in common with `outsider`, and zeros in the
     /// other. Makes it a replicated share, and appends the outsider's part to `message`.
     pub(super) fn reshare_numbers(&mut self, outsider: usize, share: &mut Numbers, message: &mut Vec<u8>) {
-        let (outer, rows) = (self.slot_with(outsider), share.rows());
+        let outer = self.slot_with(outsider);
+        let rows = share.rows();
         let prg = &mut self.prgs[1 - outer];
         with_word!(share.width(), W => {
             let (previous, next) = share.all_mut::<W>().split_at_mut(rows);
@@ -29,11 +30,16 @@ impl Rep3 {
 
     /// As [`Rep3::reshare_numbers`].
     pub(super) fn reshare_bits(&mut self, outsider: usize, share: &mut Bits, message: &mut Vec<u8>) {
-        let (outer, start) = (self.slot_with(outsider), message.len());
+        let outer = self.slot_with(outsider);
+        let start = message.len();
         message.extend_from_slice(share.bytes(outer));
         let own = &mut message[start..];
         let common = &mut bytemuck::cast_slice_mut::<_, u8>(share.component_mut(1 - outer))[..own.len()];
-        let mut add = |mask: &[u8]| own.iter_mut().zip(mask).for_each(|(x, mask)| *x ^= mask);
+        let mut add = |mask: &[u8]| {
+            for (x, mask) in own.iter_mut().zip(mask) {
+                *x ^= mask;
+            }
+        };
         let prg = &mut self.prgs[1 - outer];
         prg.fill(common);
         add(common);

@@ -46,7 +46,8 @@ impl Rep3 {
         };
         let mut spare = None;
         for leg in legs {
-            let (joiner, leaver) = (idle, outsider(rows, leg.factor));
+            let joiner = idle;
+            let leaver = outsider(rows, leg.factor);
             if joiner != leaver {
                 if self.me == joiner {
                     columns = self.take_over(leaver, rows, planes.len(), &widths)?;
@@ -54,11 +55,15 @@ impl Rep3 {
                     self.hand_over(joiner, std::mem::take(&mut columns))?;
                 } else {
                     let prg = &mut self.prgs[self.slot_with(leaver)];
-                    columns.iter_mut().for_each(|column| column.mask(Sign::Minus, prg));
+                    for column in columns.iter_mut() {
+                        column.mask(Sign::Minus, prg);
+                    }
                 }
             }
             idle = leaver;
-            columns.iter_mut().for_each(|column| column.travel(by, leg, &mut spare));
+            for column in columns.iter_mut() {
+                column.travel(by, leg, &mut spare);
+            }
         }
         drop(spare);
 
@@ -67,8 +72,12 @@ impl Rep3 {
         }
         let (mut planes, mut numbers) = Column::unload(columns, keep, 2, self.slot_with(idle));
         let mut message = Vec::with_capacity(packed_length(&Vec::from_iter(&planes), &Vec::from_iter(&numbers)));
-        planes.iter_mut().for_each(|plane| self.reshare_bits(idle, plane, &mut message));
-        numbers.iter_mut().for_each(|numbers| self.reshare_numbers(idle, numbers, &mut message));
+        for plane in planes.iter_mut() {
+            self.reshare_bits(idle, plane, &mut message);
+        }
+        for numbers in numbers.iter_mut() {
+            self.reshare_numbers(idle, numbers, &mut message);
+        }
         self.session.send(idle, message)?;
         Ok((planes, numbers))
     }
@@ -90,7 +99,8 @@ impl Rep3 {
     fn receive_kept(&mut self, rows: usize, planes: usize, widths: &[u32]) -> Result<(Vec<Bits>, Vec<Numbers>)> {
         let mut planes: Vec<Bits> = (0..planes).map(|_| Bits::zero(2, rows)).collect();
         let mut numbers: Vec<Numbers> = widths.iter().map(|&width| Numbers::zero(2, rows, width)).collect();
-        let (mut plane_slots, mut number_slots) = (Vec::from_iter(&mut planes), Vec::from_iter(&mut numbers));
+        let mut plane_slots = Vec::from_iter(&mut planes);
+        let mut number_slots = Vec::from_iter(&mut numbers);
         for (slot, holder) in [(PREVIOUS, previous(self.me)), (NEXT, next(self.me))] {
             let message = self.session.receive(holder, packed_length(&plane_slots, &number_slots))?;
             read_all(&mut plane_slots, &mut number_slots, slot, &message);

@@ -18,10 +18,13 @@ impl Rep3 {
         let mut answers = vec![[Line::default(); 2]; rows.div_ceil(TILE_ROWS)];
         for slot in [PREVIOUS, NEXT] {
             let words = answers.iter_mut().flat_map(|answer| &mut answer[slot]);
-            words.zip(answer.component(slot)).for_each(|(word, given)| *word = *given);
+            for (word, given) in words.zip(answer.component(slot)) {
+                *word = *given;
+            }
         }
         // What the next party sent for one place is added on the way through the following one, which reuses its buffer.
-        let (mut message, mut block) = (vec![0; rows.div_ceil(8)], [Line::default(); BLOCK]);
+        let mut message = vec![0; rows.div_ceil(8)];
+        let mut block = [Line::default(); BLOCK];
         for bit in bits {
             self.session.count_gate(Gate::And { rows, terms: 1 });
             let pieces = answers.chunks_mut(BLOCK).zip(message.chunks_mut(size_of_val(&block)));
@@ -39,7 +42,9 @@ impl Rep3 {
                 self.mask(own);
                 message.copy_from_slice(own);
                 for (answer, line) in answers.iter_mut().zip(&block) {
-                    answer[PREVIOUS].iter_mut().zip(line).for_each(|(word, change)| *word ^= change);
+                    for (word, change) in answer[PREVIOUS].iter_mut().zip(line) {
+                        *word ^= change;
+                    }
                 }
             }
             message = self.pass_around(message)?;
@@ -56,7 +61,8 @@ impl Rep3 {
 fn step(answer: &mut [Line; 2], line: &mut Line, [differs0, right0]: [Line; 2], [differs1, right1]: [Line; 2]) {
     for word in 0..line.len() {
         answer[NEXT][word] ^= line[word];
-        let (change0, change1) = (right0[word] ^ answer[PREVIOUS][word], right1[word] ^ answer[NEXT][word]);
+        let change0 = right0[word] ^ answer[PREVIOUS][word];
+        let change1 = right1[word] ^ answer[NEXT][word];
         line[word] = differs0[word] & (change0 ^ change1) ^ differs1[word] & change0;
     }
 }

@@ -41,7 +41,9 @@ impl Slots {
         prg.fill(drawn);
         for ((rest, drawn), (x, y)) in rest.chunks_mut(64).zip(drawn.chunks(64)).zip(x.iter().zip(y)) {
             let rows = rest.iter_mut().zip(drawn).enumerate();
-            rows.for_each(|(row, (rest, &drawn))| *rest = W::small((x ^ y) >> row & 1).minus(drawn));
+            for (row, (rest, &drawn)) in rows {
+                *rest = W::small((x ^ y) >> row & 1).minus(drawn);
+            }
         }
     }
 
@@ -67,7 +69,9 @@ impl Slots {
                 part.take(width - place, &mut foreign[..count]);
                 for (slot, values) in [(self.drawn, &drawn), (self.rest, &rest), (self.foreign, &foreign)] {
                     let sums = &mut linear.component_mut::<W>(slot)[start..start + count];
-                    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.plus(value.shifted(place)));
+                    for (sum, value) in sums.iter_mut().zip(values) {
+                        *sum = sum.plus(value.shifted(place));
+                    }
                 }
                 // The party that lacks one of the two components holds the other.
                 for (partner, values) in [(self.rest, &drawn), (self.drawn, &rest)] {
@@ -88,7 +92,9 @@ fn blocks(rows: usize) -> impl Iterator<Item = (usize, usize)> {
 
 impl Rep4 {
     pub(super) fn convert_batch(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
-        items.iter().for_each(|item| self.session.count_conversion(item.conversion()));
+        for item in items.iter() {
+            self.session.count_conversion(item.conversion());
+        }
         let (linear, mut terms) = self.share_halves(items)?;
         self.reshare(CROSSING, &mut [], &mut Vec::from_iter(&mut terms))?;
         let mut results = Vec::from_iter(linear.into_iter().zip(terms).map(|(linear, terms)| linear.add(&terms)));
@@ -100,21 +106,26 @@ impl Rep4 {
         });
         let products = self.products(&Vec::from_iter(products))?;
         let selections = results.iter_mut().zip(items).filter(|(_, item)| item.operands().1.is_some());
-        selections.zip(products).for_each(|((result, _), product)| *result = Share::into_numbers(product));
+        for ((result, _), product) in selections.zip(products) {
+            *result = Share::into_numbers(product);
+        }
         Ok(results)
     }
 
     /// The first round. Gives what [`Slots::combine`] does, for each item.
     fn share_halves(&mut self, items: &[Convert]) -> Result<(Vec<Numbers>, Vec<Numbers>)> {
-        let (me, half) = (self.me, self.me / 2);
-        let (own, other): (Relay, Relay) = (HALVES[half], HALVES[1 - half]);
+        let me = self.me;
+        let half = self.me / 2;
+        let own: Relay = HALVES[half];
+        let other: Relay = HALVES[1 - half];
         let slots = Slots { drawn: self.slot(own.to), rest: self.slot(own.fourth()), foreign: self.slot(me ^ 1) };
         let width = |item: &Convert| conversion_input(item.conversion()).2;
 
         // The half's components are drawn twice, to send and to use, which spares their memory in between.
         let seed = self.prgs[slots.drawn].seed();
         let length = items.iter().map(|item| split_bytes(item.conversion())).sum();
-        let (mut messages, mut prg) = (vec![Vec::new(); HALVES.len()], Prg::new(&seed, 0));
+        let mut messages = vec![Vec::new(); HALVES.len()];
+        let mut prg = Prg::new(&seed, 0);
         messages[half].reserve_exact(length);
         for item in items {
             with_word!(width(item), W => slots.write::<W>(item.operands().0, width(item), &mut prg, &mut messages[half]));
@@ -125,7 +136,8 @@ impl Rep4 {
         let mut part = foreign.as_mut().map_or(Part::Sent(&received[1 - half]), Part::Drawn);
         let mut prg = Prg::new(&seed, 0);
         let combine = |item: &Convert| {
-            let (planes, width) = (item.operands().0, width(item));
+            let planes = item.operands().0;
+            let width = width(item);
             let (linear, terms) = with_word!(width, W => slots.combine::<W>(planes, width, &mut prg, &mut part));
             if matches!(item, Convert::Count { .. }) { (linear.total(), terms.total()) } else { (linear, terms) }
         };

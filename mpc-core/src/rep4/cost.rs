@@ -29,7 +29,8 @@ fn relay(relays: &[Relay], length: usize, tally: &mut Tally) {
 }
 
 fn convert(items: &[Conversion], tally: &mut Tally) {
-    let (mut flags, mut products) = (0, 0);
+    let mut flags = 0;
+    let mut products = 0;
     for &item in items {
         let (results, width) = conversion_output(item);
         let selects = matches!(item, Conversion::Select { .. } | Conversion::SelectTotal { .. });

@@ -22,14 +22,17 @@ pub(super) const MESSAGES: [usize; 2] = [SLOTS * SEED_BYTES, blake3::OUT_LEN];
 
 impl Rep4 {
     pub fn start(stream: Stream) -> Result<Rep4> {
-        let (me, mut session) = (stream.me(), Session::new(stream));
+        let me = stream.me();
+        let mut session = Session::new(stream);
         let others = (0..PARTIES).filter(|&other| other != me);
         let held_with = |other| (0..=COMMON).filter(move |&key| key != me && key != other);
         let joined =
             |keys: &[Seed], other| Zeroizing::new(Vec::from_iter(held_with(other).map(|key| &keys[key][..])).concat());
 
         let own = [(); COMMON + 1].map(|()| fresh_seed());
-        others.clone().try_for_each(|other| session.send(other, joined(&own, other).to_vec()))?;
+        for other in others.clone() {
+            session.send(other, joined(&own, other).to_vec())?;
+        }
         let mut hashers = own.each_ref().map(|_| Zeroizing::new(blake3::Hasher::new_derive_key("orq-mpc 1 rep4 key")));
         for party in 0..PARTIES {
             let parts = match party == me {
@@ -43,7 +46,9 @@ impl Rep4 {
         let keys = hashers.each_ref().map(|hasher| seed_from(Zeroizing::new(hasher.finalize()).as_bytes()));
 
         let hash = |other| blake3::hash(&joined(&keys, other)).as_bytes().to_vec();
-        others.clone().try_for_each(|other| session.send(other, hash(other)))?;
+        for other in others.clone() {
+            session.send(other, hash(other))?;
+        }
         for other in others {
             if !same(&session.receive(other, MESSAGES[1]).map_err(Error::blamed)?, &hash(other)) {
                 return Err(Error::Cheating(format!("parties {me} and {other} have different keys")));

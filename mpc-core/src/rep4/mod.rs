@@ -97,16 +97,19 @@ impl Rep4 {
         mut known: impl FnMut(usize) -> Bundle,
         sums: &mut [[Bundle; SLOTS]],
     ) -> Result<()> {
-        let (me, outline) = (self.me, sums[0][0].outline());
+        let me = self.me;
+        let outline = sums[0][0].outline();
         let mut messages = vec![Vec::new(); pairs.len()];
         for (index, pair) in pairs.iter().enumerate().filter(|(_, pair)| pair.to != me) {
             // The component that the receiver lacks is drawn, and it is sent the one that the fourth party lacks.
-            let (sum, drawn) = (&mut sums[index % sums.len()], self.slot(pair.to));
+            let sum = &mut sums[index % sums.len()];
+            let drawn = self.slot(pair.to);
             let Some(partner) = pair.partner(me) else {
                 sum[drawn].mask(Sign::Plus, &mut self.prgs[drawn]);
                 continue;
             };
-            let (mut rest, mask) = (known(self.slot(partner)), outline.random(&mut self.prgs[drawn]));
+            let mut rest = known(self.slot(partner));
+            let mask = outline.random(&mut self.prgs[drawn]);
             rest.add(Sign::Minus, &mask);
             sum[drawn].add(Sign::Plus, &mask);
             sum[self.slot(pair.fourth())].add(Sign::Plus, &rest);
@@ -124,7 +127,9 @@ impl Rep4 {
         let outline = Bundle::outline_of(planes, numbers);
         let mut sums = [[(); SLOTS].map(|()| outline.zero())];
         self.share_known(pairs, |slot| Bundle::of(planes, numbers, slot..slot + 1), &mut sums)?;
-        sums[0].iter().enumerate().for_each(|(slot, sum)| sum.store(planes, numbers, slot));
+        for (slot, sum) in sums[0].iter().enumerate() {
+            sum.store(planes, numbers, slot);
+        }
         Ok(())
     }
 
@@ -143,7 +148,9 @@ impl Protocol for Rep4 {
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        products.iter().for_each(|product| self.session.count_gate(product.gate()));
+        for product in products.iter() {
+            self.session.count_gate(product.gate());
+        }
         self.products(products)
     }
 
@@ -163,7 +170,9 @@ impl Protocol for Rep4 {
         let mut results = Vec::from_iter(numbers.iter().map(zeros));
         for (half, sum) in sums.iter().enumerate() {
             let mut planes = Vec::from_iter(results.iter_mut().flat_map(|summands| &mut summands[half]));
-            sum.iter().enumerate().for_each(|(slot, component)| component.store(&mut planes, &mut [], slot));
+            for (slot, component) in sum.iter().enumerate() {
+                component.store(&mut planes, &mut [], slot);
+            }
         }
         Ok(results)
     }
@@ -207,14 +216,16 @@ impl Protocol for Rep4 {
             let slot = relay.partner(self.me).map(|_| self.slot(relay.to));
             slot.map_or(Vec::new(), |slot| Bundle::of(planes, numbers, slot..slot + 1).message())
         };
-        let (outline, messages) = (value.outline(), OPENINGS.iter().map(message).collect());
+        let outline = value.outline();
+        let messages = OPENINGS.iter().map(message).collect();
         value.add(Sign::Plus, &outline.read(&self.relay(&OPENINGS, outline.length(), messages)?[self.me]));
         Ok(self.session.report(reason, value.into_opened(planes)))
     }
 
     fn fork(&mut self, count: usize) -> Vec<Box<dyn Protocol>> {
         let child = |session| {
-            let (prgs, common) = (self.prgs.each_mut().map(Prg::child), self.common.child());
+            let prgs = self.prgs.each_mut().map(Prg::child);
+            let common = self.common.child();
             Box::new(Rep4 { me: self.me, session, prgs, common }) as Box<dyn Protocol>
         };
         self.session.fork(count).into_iter().map(child).collect()

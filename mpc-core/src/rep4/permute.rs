@@ -42,7 +42,8 @@ impl Rep4 {
         planes: &[&Bits],
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let (me, rows) = (self.me, by.rows());
+        let me = self.me;
+        let rows = by.rows();
         let legs = by.plan(&self.factor_slots(rows).map(|slot| slot.is_some()), route, keep, planes, numbers)?;
         let widths = Vec::from_iter(numbers.iter().map(|numbers| numbers.width()));
 
@@ -50,7 +51,8 @@ impl Rep4 {
         let mut held: Held = std::array::from_fn(|component| {
             (me != idle && component != idle && component != me).then(|| {
                 // The component that the outsider lacks is in the slot before, and joins this one.
-                let (slot, joined) = (self.slot(component), usize::from(component == (idle + 1) % PARTIES));
+                let slot = self.slot(component);
+                let joined = usize::from(component == (idle + 1) % PARTIES);
                 Bundle { columns: Column::load(planes, numbers, slot - joined..slot + 1), ..Bundle::default() }
             })
         });
@@ -61,7 +63,9 @@ impl Rep4 {
                 self.admit(&mut held, &Outline::row_words(rows, planes.len(), &widths), idle, Some(leaver))?;
                 idle = leaver;
             }
-            held.iter_mut().flatten().flat_map(|it| &mut it.columns).for_each(|it| it.travel(by, leg, &mut spare));
+            for it in held.iter_mut().flatten().flat_map(|it| &mut it.columns) {
+                it.travel(by, leg, &mut spare);
+            }
         }
         drop(spare);
 
@@ -87,7 +91,9 @@ impl Rep4 {
             let mut rest = leaver.map_or_else(|| Some(outline.zero()), |leaver| held[leaver].take());
             for (relay, message) in relays.iter().zip(&mut messages) {
                 let mask = outline.random(&mut self.prgs[self.slot(joiner)]);
-                rest.iter_mut().for_each(|rest| rest.add(Sign::Minus, &mask));
+                for rest in rest.iter_mut() {
+                    rest.add(Sign::Minus, &mask);
+                }
                 if let Some(component) = &mut held[relay.fourth()] {
                     component.add(Sign::Plus, &mask);
                     *message = component.message();

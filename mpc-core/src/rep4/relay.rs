@@ -82,11 +82,14 @@ pub(super) fn same(first: &[u8], second: &[u8]) -> bool {
 impl Rep4 {
     /// `messages` has one for each relay that this party sends. The result has one for each that it receives, verified.
     pub(super) fn relay(&mut self, relays: &[Relay], length: usize, messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        let (me, round) = (self.me, Round { relays, length });
+        let me = self.me;
+        let round = Round { relays, length };
         let others = (1..PARTIES).map(|step| (me + step) % PARTIES);
         for to in others.clone() {
             let mut message = Vec::with_capacity(round.bytes(me, to));
-            round.duties(me, to).for_each(|duty| message.extend_from_slice(&messages[duty.relay][duty.carried]));
+            for duty in round.duties(me, to) {
+                message.extend_from_slice(&messages[duty.relay][duty.carried]);
+            }
             message.extend(round.voucher(me, to, &messages));
             self.session.send(to, message).map_err(Error::blamed)?;
         }

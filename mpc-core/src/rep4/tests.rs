@@ -86,7 +86,9 @@ impl Run {
 
     /// An upload, then every operation, with a stored permutation and a fork.
     fn party(self, mesh: &Mesh, uploads: &[Vec<SharedInput>]) -> Result<()> {
-        let (me, mut stream, mut columns) = (mesh.me(), mesh.stream(STREAM), Vec::new());
+        let me = mesh.me();
+        let mut stream = mesh.stream(STREAM);
+        let mut columns = Vec::new();
         let mut check = InputCheck::new(Scheme::Rep4, me);
         for (column, upload) in uploads.iter().enumerate() {
             let sent = self.column(me, column, false, upload[me].clone().into_bytes())?;
@@ -94,7 +96,8 @@ impl Run {
             columns.push(self.column(me, column, true, sent.into_bytes())?);
         }
         check.finish(&mut stream)?;
-        let ([a, b, c], x) = ([0, 1, 2].map(|plane| columns[0].plane(plane)), columns[1].numbers(WIDTH));
+        let [a, b, c] = [0, 1, 2].map(|plane| columns[0].plane(plane));
+        let x = columns[1].numbers(WIDTH);
 
         fix_seeds(move |key| [me as u8, key, if usize::from(key) == self.varied.0 { self.varied.1 } else { 0 }]);
         let protocol = &mut *Scheme::Rep4.start(stream)?;
@@ -221,13 +224,18 @@ fn the_party_that_speaks_last_cannot_choose_a_key() {
         std::thread::scope(|scope| {
             let start = |mesh: &Mesh| Rep4::start(mesh.stream(STREAM)).map(|mut it| *it.common.seed());
             let correct = Vec::from_iter(meshes[..3].iter().map(|mesh| scope.spawn(move || start(mesh))));
-            let (mut stream, mut sums) = (meshes[3].stream(STREAM), [[0; SEED_BYTES]; PARTIES + 1]);
+            let mut stream = meshes[3].stream(STREAM);
+            let mut sums = [[0; SEED_BYTES]; PARTIES + 1];
             let held_with = |party| (0..=PARTIES).filter(move |&key| key != 3 && key != party);
             for party in 0..3 {
                 let parts = stream.receive(party, MESSAGES[0]).unwrap();
-                held_with(party).zip(parts.chunks(SEED_BYTES)).for_each(|(key, part)| xor(&mut sums[key], part));
+                for (key, part) in held_with(party).zip(parts.chunks(SEED_BYTES)) {
+                    xor(&mut sums[key], part);
+                }
             }
-            (0..3).for_each(|party| stream.send(party, held_with(party).flat_map(|key| sums[key]).collect()).unwrap());
+            for party in 0..3 {
+                stream.send(party, held_with(party).flat_map(|key| sums[key]).collect()).unwrap();
+            }
             for party in 0..3 {
                 let hash = stream.receive(party, MESSAGES[1]).unwrap();
                 stream.send(party, hash).unwrap();

@@ -57,7 +57,9 @@ impl Bits {
 
     pub fn xor_assign(&mut self, other: &Bits) {
         assert_eq!(self.rows, other.rows, "operands differ in rows");
-        self.words.iter_mut().zip(&other.words).for_each(|(x, y)| *x ^= y);
+        for (x, y) in self.words.iter_mut().zip(&other.words) {
+            *x ^= y;
+        }
     }
 
     pub fn not(&self, layout: Layout) -> Bits {
@@ -108,7 +110,8 @@ impl Bits {
     pub fn interleave(even: &Bits, odd: &Bits) -> Bits {
         assert!(even.rows == odd.rows || even.rows == odd.rows + 1, "operands differ in rows");
         Bits::build(even.components, even.rows + odd.rows, |slot, out| {
-            let (even, odd) = (even.component(slot), odd.component(slot));
+            let even = even.component(slot);
+            let odd = odd.component(slot);
             for (index, word) in out.iter_mut().enumerate() {
                 *word = spread(window(even, index * 32)) | spread(window(odd, index * 32)) << 1;
             }
@@ -134,7 +137,9 @@ impl Bits {
     pub(crate) fn from_lines(components: usize, rows: usize, line: impl Fn(usize, usize) -> Line) -> Bits {
         Bits::build(components, rows, |slot, out| {
             let (whole, rest) = out.as_chunks_mut();
-            whole.iter_mut().enumerate().for_each(|(tile, out)| *out = line(tile, slot));
+            for (tile, out) in whole.iter_mut().enumerate() {
+                *out = line(tile, slot);
+            }
             if !rest.is_empty() {
                 rest.copy_from_slice(&line(whole.len(), slot)[..rest.len()]);
             }
@@ -183,7 +188,9 @@ impl Bits {
     pub(crate) fn folded(&self) -> Bits {
         Bits::build(1, self.rows, |_, out| {
             for slot in 0..self.components {
-                out.iter_mut().zip(self.component(slot)).for_each(|(x, y)| *x ^= y);
+                for (x, y) in out.iter_mut().zip(self.component(slot)) {
+                    *x ^= y;
+                }
             }
         })
     }
@@ -194,7 +201,9 @@ impl Bits {
 
     fn flip(&mut self, layout: Layout) {
         if let Some(slot) = layout.public() {
-            self.component_mut(slot).iter_mut().for_each(|word| *word = !*word);
+            for word in self.component_mut(slot).iter_mut() {
+                *word = !*word;
+            }
             self.trim(slot);
         }
     }
@@ -271,7 +280,8 @@ fn reverse(out: &mut [u64], from: &[u64], rows: usize) {
 fn repeat(out: &mut [u64], from: &[u64], rows: usize, times: usize) {
     for row in 0..rows {
         let copies = (from[row / 64] >> (row % 64) & 1).wrapping_neg();
-        let (first, last) = (row * times, (row + 1) * times - 1);
+        let first = row * times;
+        let last = (row + 1) * times - 1;
         // A run overwrites the rest of its last word, and the next run mends that.
         let head = u64::MAX << (first % 64);
         out[first / 64] = out[first / 64] & !head | copies & head;
@@ -281,7 +291,9 @@ fn repeat(out: &mut [u64], from: &[u64], rows: usize, times: usize) {
 
 fn tile(out: &mut [u64], from: &[u64], rows: usize, times: usize) {
     // After 64 copies the words themselves repeat.
-    (0..times.min(64)).for_each(|copy| place(out, copy * rows, from));
+    for copy in 0..times.min(64) {
+        place(out, copy * rows, from);
+    }
     let mut done = rows;
     while done < out.len() {
         let more = done.min(out.len() - done);

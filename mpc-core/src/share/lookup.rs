@@ -13,10 +13,12 @@ const BLOCK_BYTES: usize = 256 << 10;
 
 /// Writes `terms` of each table's lookup into that component of its result.
 pub(super) fn look_up(selectors: &[&Bits], lookups: &mut [(&Bits, &mut Bits)], slot: usize, terms: Terms) {
-    let (words, entries) = (selectors[0].rows().div_ceil(64), selectors.len());
+    let words = selectors[0].rows().div_ceil(64);
+    let entries = selectors.len();
     let factors = |table: &Bits| {
         let (t0, t1) = terms.of(table);
-        let (spread, and) = (|words: &[u64], at: usize| (words[at / 64] >> (at % 64) & 1).wrapping_neg(), terms.and());
+        let spread = |words: &[u64], at: usize| (words[at / 64] >> (at % 64) & 1).wrapping_neg();
+        let and = terms.and();
         // The terms are linear in the selector's two components.
         let factor = |at| [(!0, 0), (0, !0)].map(|(x0, x1)| and((&x0, &x1), (&spread(t0, at), &spread(t1, at))));
         Vec::from_iter((0..entries).map(factor))

@@ -166,7 +166,9 @@ impl Numbers {
     /// Numbers of this width and other rows, each of whose components `fill` writes unless it is empty.
     fn rebuild<W: Word>(&self, rows: usize, fill: impl Fn(usize, &mut [W])) -> Numbers {
         let mut out = Numbers::zero(self.components, rows, self.width);
-        (0..self.components).filter(|_| rows > 0).for_each(|slot| fill(slot, out.component_mut(slot)));
+        for slot in (0..self.components).filter(|_| rows > 0) {
+            fill(slot, out.component_mut(slot));
+        }
         out
     }
 
@@ -275,10 +277,26 @@ impl Numbers {
 fn take<W: Word>(out: &mut [W], from: &[W], pattern: Pattern) {
     match pattern {
         Pattern::Stride { start, step: 1, count } => out.copy_from_slice(&from[start..start + count]),
-        Pattern::Stride { start, step, .. } => out.iter_mut().zip(0..).for_each(|(x, i)| *x = from[start + i * step]),
-        Pattern::Reverse => out.iter_mut().zip(from.iter().rev()).for_each(|(x, y)| *x = *y),
-        Pattern::Repeat { times } => out.chunks_mut(times).zip(from).for_each(|(run, x)| run.fill(*x)),
-        Pattern::Tile { .. } => out.chunks_mut(from.len()).for_each(|copy| copy.copy_from_slice(from)),
+        Pattern::Stride { start, step, .. } => {
+            for (x, i) in out.iter_mut().zip(0..) {
+                *x = from[start + i * step];
+            }
+        }
+        Pattern::Reverse => {
+            for (x, y) in out.iter_mut().zip(from.iter().rev()) {
+                *x = *y;
+            }
+        }
+        Pattern::Repeat { times } => {
+            for (run, x) in out.chunks_mut(times).zip(from) {
+                run.fill(*x);
+            }
+        }
+        Pattern::Tile { .. } => {
+            for copy in out.chunks_mut(from.len()) {
+                copy.copy_from_slice(from);
+            }
+        }
     }
 }
 

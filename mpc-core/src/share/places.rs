@@ -39,7 +39,9 @@ impl<'a> Places<'a> {
 
     /// `runs` have `pairs` pairs in all. What `buffer` held does not matter.
     pub(crate) fn load(keys: &Records, runs: &[Run], pairs: usize, buffer: &'a mut [Line]) -> Places<'a> {
-        let (bits, components, lines) = (keys.bits(), keys.components(), Places::lines_for(keys, pairs));
+        let bits = keys.bits();
+        let components = keys.components();
+        let lines = Places::lines_for(keys, pairs);
         let (differences, rights) = buffer[..lines].split_at_mut(lines / 2);
         let outputs = [Output::new(differences), Output::new(rights)];
         let writer = Writer { outputs, bits, stride: stride(pairs), pivots: Vec::with_capacity(stride(pairs)) };
@@ -84,17 +86,22 @@ impl Writer<'_> {
     fn fill<const C: usize>(mut self, keys: &[[u64; C]], runs: &[Run]) -> Vec<Option<Pivot>> {
         let mut tiles = [(); 2].map(|()| [(); C].map(|()| Tile::new()));
         let set = |tiles: &mut [Tile; C], row: usize, words: [u64; C]| {
-            tiles.iter_mut().zip(words).for_each(|(tile, word)| tile.set_row(row, word));
+            for (tile, word) in tiles.iter_mut().zip(words) {
+                tile.set_row(row, word);
+            }
         };
         let mut filled = 0;
         for run in runs {
-            let (mut lefts, right) = (&keys[run.left as usize..][..run.rows as usize], keys[run.right as usize]);
+            let mut lefts = &keys[run.left as usize..][..run.rows as usize];
+            let right = keys[run.right as usize];
             let difference = |left: &[u64; C]| std::array::from_fn(|slot| left[slot] ^ right[slot]);
             while !lefts.is_empty() {
                 if filled == 0
                     && let Some((whole, rest)) = lefts.split_first_chunk::<TILE_ROWS>()
                 {
-                    whole.iter().enumerate().for_each(|(row, left)| set(&mut tiles[0], row, difference(left)));
+                    for (row, left) in whole.iter().enumerate() {
+                        set(&mut tiles[0], row, difference(left));
+                    }
                     self.store(&mut tiles[..1], Some(std::array::from_fn(|slot| right[slot.min(C - 1)])));
                     lefts = rest;
                     continue;
@@ -104,7 +111,8 @@ impl Writer<'_> {
                     set(&mut tiles[0], row, difference(left));
                     set(&mut tiles[1], row, right);
                 }
-                (lefts, filled) = (rest, (filled + these.len()) % TILE_ROWS);
+                lefts = rest;
+                filled = (filled + these.len()) % TILE_ROWS;
                 if filled == 0 {
                     self.store(&mut tiles, None);
                 }
@@ -123,7 +131,9 @@ impl Writer<'_> {
             tiles.iter_mut().for_each(Tile::transpose);
             for bit in 0..self.bits {
                 let first = (bit * self.stride + self.pivots.len()) * C;
-                tiles.iter().zip(first..).for_each(|(tile, at)| output.write(at, &tile.lines()[bit]));
+                for (tile, at) in tiles.iter().zip(first..) {
+                    output.write(at, &tile.lines()[bit]);
+                }
             }
         }
         self.pivots.push(pivot);

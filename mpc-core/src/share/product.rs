@@ -41,7 +41,8 @@ impl Terms {
     #[inline]
     pub(super) fn and(self) -> impl Fn((&u64, &u64), (&u64, &u64)) -> u64 {
         let unless = |absent: bool| u64::from(!absent).wrapping_neg();
-        let (square, cross) = (unless(matches!(self, Terms::Cross(_))), unless(matches!(self, Terms::Square)));
+        let square = unless(matches!(self, Terms::Cross(_)));
+        let cross = unless(matches!(self, Terms::Square));
         move |(x0, x1), (y0, y1)| x0 & y0 & square ^ (x0 & y1 ^ x1 & y0) & cross
     }
 }
@@ -57,7 +58,9 @@ pub(crate) fn cross_terms(products: &[Product], components: usize, parts: &[Term
         }
     }
     for (selectors, mut lookups) in alike.into_values() {
-        parts.iter().enumerate().for_each(|(slot, &terms)| look_up(selectors, &mut lookups, slot, terms));
+        for (slot, &terms) in parts.iter().enumerate() {
+            look_up(selectors, &mut lookups, slot, terms);
+        }
     }
     shares
 }
@@ -70,7 +73,11 @@ fn unless_lookup(product: &Product, components: usize, parts: &[Terms]) -> Share
         for (slot, &terms) in parts.iter().enumerate() {
             let out = bits.component_mut(slot);
             match product {
-                Product::And(pairs) => pairs.iter().for_each(|(x, y)| and(out, x, y, terms)),
+                Product::And(pairs) => {
+                    for (x, y) in pairs.iter() {
+                        and(out, x, y, terms);
+                    }
+                }
                 Product::Lookup { .. } => {}
                 Product::Tabulate { selectors, value } => tabulate(out, selectors, value, terms),
                 _ => unreachable!("the gate is boolean"),
@@ -94,13 +101,18 @@ fn unless_lookup(product: &Product, components: usize, parts: &[Terms]) -> Share
 
 #[inline]
 fn and(out: &mut [u64], x: &Bits, y: &Bits, terms: Terms) {
-    let ((x0, x1), (y0, y1), and) = (terms.of(x), terms.of(y), terms.and());
+    let (x0, x1) = terms.of(x);
+    let (y0, y1) = terms.of(y);
+    let and = terms.and();
     let operands = x0.iter().zip(x1).zip(y0.iter().zip(y1));
-    out.iter_mut().zip(operands).for_each(|(z, (x, y))| *z ^= and(x, y));
+    for (z, (x, y)) in out.iter_mut().zip(operands) {
+        *z ^= and(x, y);
+    }
 }
 
 fn tabulate(out: &mut [u64], selectors: &[&Bits], value: &Bits, terms: Terms) {
-    let ((y0, y1), and) = (terms.of(value), terms.and());
+    let (y0, y1) = terms.of(value);
+    let and = terms.and();
     for (block, (y0, y1)) in y0.chunks(BLOCK).zip(y1.chunks(BLOCK)).enumerate() {
         for (entry, selector) in selectors.iter().enumerate() {
             let (x0, x1) = terms.of(selector);

@@ -18,7 +18,8 @@ impl Records {
     }
 
     fn new(planes: &[Bits]) -> Records {
-        let (rows, components) = (planes[0].rows(), planes[0].components());
+        let rows = planes[0].rows();
+        let components = planes[0].components();
         let mut records = Records { bits: planes.len(), components, words: vec![0; rows * components] };
         records.xor_rows(planes, |row| [row]);
         records
@@ -57,7 +58,8 @@ impl Records {
 
     /// XORs row `i` of `planes` into each of the rows `targets(i)`.
     pub fn xor_rows<const N: usize>(&mut self, planes: &[Bits], targets: impl Fn(usize) -> [usize; N]) {
-        let (rows, planes) = (planes[0].rows(), Vec::from_iter(planes));
+        let rows = planes[0].rows();
+        let planes = Vec::from_iter(planes);
         let mut tile = Tile::new();
         for first in (0..rows).step_by(TILE_ROWS) {
             for slot in 0..self.components {

@@ -29,7 +29,9 @@ impl Tile {
         if words.len() < TILE_ROWS {
             *self = Tile::new();
         }
-        words.enumerate().for_each(|(row, word)| self.set_row(row, word));
+        for (row, word) in words.enumerate() {
+            self.set_row(row, word);
+        }
         self.transpose();
     }
 
@@ -60,8 +62,16 @@ impl Tile {
                 let words = &plane.component(slot)[first_row / 64..];
                 prefetch(words, AHEAD);
                 match words.first_chunk::<LANES>() {
-                    Some(whole) => line.iter_mut().zip(whole).for_each(|(x, y)| *x ^= y),
-                    None => line.iter_mut().zip(words).for_each(|(x, y)| *x ^= y),
+                    Some(whole) => {
+                        for (x, y) in line.iter_mut().zip(whole) {
+                            *x ^= y;
+                        }
+                    }
+                    None => {
+                        for (x, y) in line.iter_mut().zip(words) {
+                            *x ^= y;
+                        }
+                    }
                 }
             }
         }

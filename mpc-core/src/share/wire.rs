@@ -27,11 +27,13 @@ pub(crate) fn pack<W: Word>(values: &[W], width: u32, message: &mut Vec<u8>) {
     // 64 values fill whole words, so that pieces join without a gap.
     let mut words = [0u64; 257];
     for piece in values.chunks(64) {
-        let (mut pending, mut at) = (0u64, 0usize);
+        let mut pending = 0u64;
+        let mut at = 0usize;
         for value in piece {
             for index in 0..W::LIMBS {
                 let (bits, mask) = limb_bits(width, index);
-                let (limb, shift) = (value.limb(index) & mask, at as u32 % 64);
+                let limb = value.limb(index) & mask;
+                let shift = at as u32 % 64;
                 pending |= limb << shift;
                 words[at / 64] = pending;
                 if shift + bits >= 64 {
@@ -46,14 +48,18 @@ pub(crate) fn pack<W: Word>(values: &[W], width: u32, message: &mut Vec<u8>) {
 }
 
 fn pack_narrow<W: Word>(values: &[W], width: u32, message: &mut Vec<u8>) {
-    let (mask, mut bytes) = (limb_bits(width, 0).1, [0u8; 128 * 8]);
+    let mask = limb_bits(width, 0).1;
+    let mut bytes = [0u8; 128 * 8];
     for piece in values.chunks(128) {
-        let (mut pending, mut filled, mut at) = (0u64, 0, 0);
+        let mut pending = 0u64;
+        let mut filled = 0;
+        let mut at = 0;
         for value in piece {
             pending |= (value.limb(0) & mask) << filled;
             bytes[at..at + 8].copy_from_slice(&pending.to_le_bytes());
             filled += width;
-            (pending, at) = (pending >> (filled & !7), at + filled as usize / 8);
+            pending >>= filled & !7;
+            at += filled as usize / 8;
             filled %= 8;
         }
         message.extend_from_slice(&bytes[..packed_bytes(piece.len(), width)]);
@@ -80,7 +86,8 @@ pub(crate) fn unpack<W: Word>(message: &mut &[u8], width: u32, values: &mut [W])
     }
     // All but the last few narrow values can be read with one load each.
     let quick = if width <= NARROW { (all.len().saturating_sub(8) * 8 / width as usize).min(values.len()) } else { 0 };
-    let (mut at, mask) = (0, limb_bits(width, 0).1);
+    let mut at = 0;
+    let mask = limb_bits(width, 0).1;
     for value in &mut values[..quick] {
         *value = W::small(bytemuck::pod_read_unaligned::<u64>(&all[at / 8..at / 8 + 8]) >> (at % 8) & mask);
         at += width as usize;

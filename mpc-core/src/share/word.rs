@@ -145,5 +145,7 @@ pub(crate) fn accumulate<W: Word>(values: &mut [W], combine: impl Fn(W, W) -> W)
 /// Replaces each element by `combine` of it and its counterpart.
 #[inline]
 pub(crate) fn merge<W: Word>(values: &mut [W], others: &[W], combine: impl Fn(W, W) -> W) {
-    values.iter_mut().zip(others).for_each(|(value, &other)| *value = combine(*value, other));
+    for (value, &other) in values.iter_mut().zip(others) {
+        *value = combine(*value, other);
+    }
 }

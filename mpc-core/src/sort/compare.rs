@@ -47,12 +47,15 @@ impl Pairs {
 
     /// At most `parts` parts, each with its number of pairs.
     fn divide(&self, parts: usize) -> Vec<(&[Run], usize)> {
-        let (mut divided, mut first, mut pairs) = (Vec::new(), 0, 0);
+        let mut divided = Vec::new();
+        let mut first = 0;
+        let mut pairs = 0;
         for (index, run) in self.runs.iter().enumerate() {
             pairs += run.rows as usize;
             if pairs * parts >= self.count || index + 1 == self.runs.len() {
                 divided.push((&self.runs[first..=index], pairs));
-                (first, pairs) = (index + 1, 0);
+                first = index + 1;
+                pairs = 0;
             }
         }
         divided
@@ -73,7 +76,8 @@ impl Comparer {
 
     /// For each pair, whether the left key is the smaller. The key is not empty.
     pub fn less(&mut self, protocol: &mut dyn Protocol, key: &[Records], pairs: &Pairs) -> Result<Bits> {
-        let (shallow, lanes) = (self.shallow, (pairs.count / self.lane_pairs).min(MAX_LANES));
+        let shallow = self.shallow;
+        let lanes = (pairs.count / self.lane_pairs).min(MAX_LANES);
         let parts = match lanes > 1 && protocol.forks_freely() {
             true => pairs.divide(lanes),
             false => vec![(&pairs.runs[..], pairs.count)],
@@ -90,7 +94,8 @@ impl Comparer {
             return less(protocol, key, part, shallow, self.buffer.lines());
         }
 
-        let (mut forks, mut free) = (protocol.fork(parts.len()), self.buffer.lines());
+        let mut forks = protocol.fork(parts.len());
+        let mut free = self.buffer.lines();
         let answers: Result<Vec<Bits>> = thread::scope(|scope| {
             let lanes = Vec::from_iter(parts.iter().zip(&mut forks).map(|(part, fork)| {
                 let buffer = free.split_off_mut(..lines(part)).expect("the buffer has room for all parts");
@@ -110,7 +115,8 @@ fn less(
     shallow: bool,
     buffer: &mut [Line],
 ) -> Result<Bits> {
-    let (mut planes, mut answer) = (Vec::new(), None);
+    let mut planes = Vec::new();
+    let mut answer = None;
     for limb in key {
         let places = Places::load(limb, runs, pairs, buffer);
         if shallow {
@@ -155,7 +161,8 @@ fn tree(protocol: &mut dyn Protocol, places: Vec<[Bits; 2]>) -> Result<Bits> {
     }
     while spans.len() > 1 {
         let count = spans.len().div_ceil(2);
-        let (mut halves, mut lower_equal) = (std::mem::take(&mut spans).into_iter(), Vec::new());
+        let mut halves = std::mem::take(&mut spans).into_iter();
+        let mut lower_equal = Vec::new();
         while let Some(low) = halves.next() {
             let Some(mut high) = halves.next() else {
                 spans.push(low);
@@ -195,7 +202,9 @@ pub(super) fn charge(model: &dyn Rehearsal, rows: usize, bits: usize, pairs: usi
     let held = (planes * pairs.div_ceil(8) + bits.div_ceil(64) * 8 * rows) * model.components();
     // With the lists of runs and of segments.
     need(tally, (held + 12 * rows) as u64);
-    layers(bits, shallow).into_iter().for_each(|layers| model.and_layers(pairs, layers, tally));
+    for layers in layers(bits, shallow) {
+        model.and_layers(pairs, layers, tally);
+    }
 }
 
 /// The batches of ANDs that compare keys of `bits` bits.
@@ -203,13 +212,15 @@ pub(super) fn layers(bits: usize, shallow: bool) -> Vec<Layers> {
     if !shallow {
         return vec![Layers { times: bits - 1, ..Layers::once(1) }];
     }
-    let (mut pending, mut layers) = (vec![0; bits], Vec::new());
+    let mut pending = vec![0; bits];
+    let mut layers = Vec::new();
     while pending.len() > 1 {
         let mut layer = Layers::once(pending.len() / 2 - 1);
         pending = pending.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |high| high + 1)).collect();
         let count = pending.len();
         for (_, terms) in pending.iter_mut().enumerate().filter(|&(index, _)| is_due(index, count)) {
-            (layer.gates, layer.terms) = (layer.gates + 1, layer.terms + std::mem::take(terms));
+            layer.gates += 1;
+            layer.terms += std::mem::take(terms);
         }
         layers.push(layer);
     }
@@ -226,15 +237,20 @@ mod tests {
 
     #[test]
     fn lanes_and_runs_of_every_length_compare_alike() {
-        let (rows, bits) = (6000, 70);
+        let rows = 6000;
+        let bits = 70;
         // Distinct keys, whose ranks lie across two limbs, with noise below.
         let mut prg = Prg::new(&Seed::default(), 0);
-        let (ranks, mut planes) = (prg.order(rows), vec![vec![0u64; rows.div_ceil(64)]; bits]);
-        planes[..57].iter_mut().for_each(|plane| prg.fill(plane));
+        let ranks = prg.order(rows);
+        let mut planes = vec![vec![0u64; rows.div_ceil(64)]; bits];
+        for plane in planes[..57].iter_mut() {
+            prg.fill(plane);
+        }
         for (row, place) in (0..rows).flat_map(|row| (0..13).map(move |place| (row, place))) {
             planes[57 + place][row / 64] |= u64::from(ranks[row] >> place & 1) << (row % 64);
         }
-        let (mut pairs, mut expected) = (Pairs::default(), Vec::new());
+        let mut pairs = Pairs::default();
+        let mut expected = Vec::new();
         for (right, length) in [5000, 1, 511, 512, 513, 3, 1024, 0, 2500, 7].into_iter().enumerate() {
             pairs.push(100..100 + length, right);
             expected.extend((100..100 + length).map(|left| ranks[left] < ranks[right]));
@@ -244,13 +260,18 @@ mod tests {
             let mut protocol = Scheme::Rep3.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
             let key = Records::split(&Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit))));
             for (shallow, lane_pairs) in [(false, LANE_PAIRS), (false, 1000), (true, 3000)] {
-                let (mut comparer, before) = (Comparer { lane_pairs, ..Comparer::new(shallow) }, protocol.counters());
+                let mut comparer = Comparer { lane_pairs, ..Comparer::new(shallow) };
+                let before = protocol.counters();
                 let less = comparer.less(&mut *protocol, &key, &pairs).unwrap();
                 assert!(protocol.counters().rounds - before.rounds < bits as u64, "lanes add no round");
                 let (count, words) = protocol.open(Reason::Verdict, &[&less], &[]).unwrap().planes.remove(0);
                 assert_eq!(Vec::from_iter((0..count).map(|at| words[at / 64] >> (at % 64) & 1 == 1)), expected);
             }
         };
-        thread::scope(|scope| memory(3).into_iter().for_each(|mesh| drop(scope.spawn(|| party(mesh)))));
+        thread::scope(|scope| {
+            for mesh in memory(3) {
+                scope.spawn(|| party(mesh));
+            }
+        });
     }
 }

@@ -69,7 +69,8 @@ fn halved(rows: usize, halvings: usize) -> usize {
 fn read((rows, comparisons, levels): Line, part: f64) -> (f64, f64) {
     let limit = between(1.0, rows as f64, part);
     let at = (1..levels.len()).find(|&at| halved(rows, at) as f64 <= limit).unwrap_or(levels.len() - 1);
-    let (fewer, more) = (halved(rows, at) as f64, halved(rows, at - 1) as f64);
+    let fewer = halved(rows, at) as f64;
+    let more = halved(rows, at - 1) as f64;
     let read = |entries: &[u16]| between(entries[at].into(), entries[at - 1].into(), (limit - fewer) / (more - fewer));
     (read(comparisons) / 100.0, read(levels) / 10.0)
 }
@@ -86,7 +87,8 @@ pub(super) fn mean(rows: usize, limit: usize) -> Effort {
     let (comparisons, levels) = read(TABLE[below], part);
     let (comparisons, levels) = match TABLE.get(below + 1) {
         Some(&above) => {
-            let (weight, more) = (doublings(rows) / doublings(above.0), read(above, part));
+            let weight = doublings(rows) / doublings(above.0);
+            let more = read(above, part);
             (between(comparisons, more.0, weight), between(levels, more.1, weight))
         }
         None => {
@@ -116,9 +118,12 @@ mod tests {
 
     /// Runs on plain keys.
     fn runs(rows: usize, limit: usize) -> impl Iterator<Item = Effort> {
-        let (mut prg, mut pairs) = (Prg::new(&Seed::default(), rows as u64), Pairs::default());
+        let mut prg = Prg::new(&Seed::default(), rows as u64);
+        let mut pairs = Pairs::default();
         std::iter::repeat_with(move || {
-            let (mut keys, mut partition, mut sum) = (prg.order(rows), Partition::new(rows, limit), Effort::default());
+            let mut keys = prg.order(rows);
+            let mut partition = Partition::new(rows, limit);
+            let mut sum = Effort::default();
             while partition.ask(&mut pairs) {
                 let mut answers = vec![0; pairs.count.div_ceil(64)];
                 let runs = pairs.runs.iter();
@@ -136,10 +141,11 @@ mod tests {
 
     /// The mean of runs that go on until `budget` comparisons are made.
     fn simulate(rows: usize, limit: usize, budget: f64) -> Effort {
-        let (mut sum, mut count) = (Effort::default(), 0.0);
+        let mut sum = Effort::default();
+        let mut count = 0.0;
         for Effort { comparisons, levels } in runs(rows, limit) {
-            (sum, count) =
-                (Effort { comparisons: sum.comparisons + comparisons, levels: sum.levels + levels }, count + 1.0);
+            sum = Effort { comparisons: sum.comparisons + comparisons, levels: sum.levels + levels };
+            count += 1.0;
             if sum.comparisons >= budget {
                 break;
             }
@@ -153,8 +159,8 @@ mod tests {
         let limits = |rows: usize| [1, 3, 10, 100, rows / 20, rows / 3, rows * 3 / 4, rows].map(|limit| (rows, limit));
         let large = [(150_000, 150_000), (1_000_000, 10), (1_000_000, 20_000), (1_500_000, 100)];
         for (rows, limit) in small.flat_map(limits).chain(large).filter(|&(rows, limit)| (1..=rows).contains(&limit)) {
-            let (real, model) =
-                (simulate(rows, limit, (2000.0 * rows as f64).min(1.5e6) + 8.0 * rows as f64), mean(rows, limit));
+            let real = simulate(rows, limit, (2000.0 * rows as f64).min(1.5e6) + 8.0 * rows as f64);
+            let model = mean(rows, limit);
             // The framing of a level's message takes as many bytes as 192 comparisons.
             let bytes = |effort: Effort| effort.comparisons + 192.0 * effort.levels;
             let errors = [bytes(model) / bytes(real), model.levels / real.levels].map(|ratio| (ratio - 1.0).abs());

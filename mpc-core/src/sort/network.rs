@@ -36,7 +36,8 @@ impl Layer {
     }
 
     fn pairs(self, rows: usize) -> usize {
-        let (span, period) = (rows - self.distance, 2 * self.bit);
+        let span = rows - self.distance;
+        let period = 2 * self.bit;
         span / period * self.bit + (span % period).saturating_sub(self.wanted).min(self.bit)
     }
 }
@@ -88,11 +89,14 @@ fn exchange(
     table.extend(Records::split(&planes[riders..]));
     drop(planes);
 
-    let (mut pairs, mut comparer) = (Pairs::default(), Comparer::new(shallow));
+    let mut pairs = Pairs::default();
+    let mut comparer = Comparer::new(shallow);
     for Layer { bit, wanted, distance } in layers {
         let lows = Vec::from_iter((0..rows - distance).filter(|row| row & bit == wanted).map(|row| row as u32));
         pairs.clear();
-        lows.iter().map(|&low| low as usize).for_each(|low| pairs.push(low + distance..low + distance + 1, low));
+        for low in lows.iter().map(|&low| low as usize) {
+            pairs.push(low + distance..low + distance + 1, low);
+        }
         let swap = comparer.less(protocol, &table[first_key..], &pairs)?;
         let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(&lows, distance as u32)));
         let products = Vec::from_iter(differences.iter().map(|plane| Product::And(vec![(&swap, plane)])));
@@ -108,7 +112,8 @@ fn exchange(
 }
 
 pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, tally: &mut Tally) {
-    let (rows, all) = (shape.rows, shape.key_bits + bits_for(shape.rows) as usize);
+    let rows = shape.rows;
+    let all = shape.key_bits + bits_for(shape.rows) as usize;
     let compared = if shape.ties == Ties::Random { shape.key_bits } else { all };
     if shape.ties == Ties::Random {
         charge_shuffle(model, rows, tally);

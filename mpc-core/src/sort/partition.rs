@@ -124,7 +124,11 @@ impl Partition {
                 *open = Open::new(segment, Step::Rank(rows));
             }
             match open.step() {
-                Step::Rank(count) => (start + sorted..start + count).for_each(|new| pairs.push(start..new, new)),
+                Step::Rank(count) => {
+                    for new in start + sorted..start + count {
+                        pairs.push(start..new, new);
+                    }
+                }
                 Step::Split(pivot) => pairs.push(start + sorted..start + rows, start + pivot),
             }
         }
@@ -134,7 +138,8 @@ impl Partition {
     /// Takes, for each pair that was asked, whether its left row is the smaller, and has `apply` move the rows to
     /// their new positions. Answers that contradict each other still leave a permutation.
     pub fn learn(&mut self, answers: &[u64], mut apply: impl FnMut(&[Swap])) {
-        let (mut swaps, mut asked) = (Vec::with_capacity(SWAPS), 0);
+        let mut swaps = Vec::with_capacity(SWAPS);
+        let mut asked = 0;
         let mut swap = |first: usize, second: usize| {
             swaps.push([first as u32, second as u32]);
             if swaps.len() == SWAPS {
@@ -148,21 +153,26 @@ impl Partition {
                 Step::Rank(count) => {
                     for new in sorted..count {
                         let below = count_set(answers, asked..asked + new);
-                        (start + below..start + new).rev().for_each(|row| swap(row, row + 1));
+                        for row in (start + below..start + new).rev() {
+                            swap(row, row + 1);
+                        }
                         asked += new;
                     }
                     self.reopen(Segment { sorted: count, ..segment });
                 }
                 Step::Split(pivot) => {
                     // As in Hoare's partition, each row on the wrong side trades places with another.
-                    let (first, others) = (start + sorted, rows - sorted);
+                    let first = start + sorted;
+                    let others = rows - sorted;
                     let less = count_set(answers, asked..asked + others);
                     let greater_rows = places_of(false, answers, asked..asked + less);
                     for (left, right) in greater_rows.zip(places_of(true, answers, asked + less..asked + others)) {
                         swap(first + (left - asked), first + (right - asked));
                     }
                     // The pivot and the sample above it step over the smaller rows, and keep their order.
-                    (start + pivot..first).rev().for_each(|row| swap(row, row + less));
+                    for row in (start + pivot..first).rev() {
+                        swap(row, row + less);
+                    }
                     asked += others;
                     let low = pivot + less;
                     self.reopen(Segment { start, rows: low, sorted: pivot });
@@ -188,13 +198,15 @@ fn count_set(words: &[u64], range: Range<usize>) -> usize {
 /// The positions in `range` whose bit is `value`.
 #[inline]
 fn places_of(value: bool, words: &[u64], range: Range<usize>) -> impl Iterator<Item = usize> {
-    let (mut word, mut next) = (0u64, range.start);
+    let mut word = 0u64;
+    let mut next = range.start;
     std::iter::from_fn(move || {
         while word == 0 {
             if next >= range.end {
                 return None;
             }
-            (word, next) = (leading(value, words, next..range.end), next + 64);
+            word = leading(value, words, next..range.end);
+            next += 64;
         }
         let place = next - 64 + word.trailing_zeros() as usize;
         word &= word - 1;

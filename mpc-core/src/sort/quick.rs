@@ -36,14 +36,17 @@ pub(super) fn sort(
         Records::split(&move_planes(protocol, &shuffle, Route::Forward, index.iter().chain(key.iter().copied()))?);
     drop(index);
 
-    let (mut partition, mut pairs) = (Partition::new(shape.rows, shape.limit), Pairs::default());
+    let mut partition = Partition::new(shape.rows, shape.limit);
+    let mut pairs = Pairs::default();
     let mut comparer = Comparer::new(shallow);
     protocol.reserve(conjunctions(shape, shallow) * effort::bound(shape.rows, shape.limit).div_ceil(8))?;
     while partition.ask(&mut pairs) {
         let less = comparer.less(protocol, &keys, &pairs)?;
         // The keys move with their rows, so that the next level reads them in order.
         partition.learn(&only(protocol.open(Reason::ShuffledComparison, &[&less], &[])?.planes)?.1, |swaps| {
-            keys.iter_mut().for_each(|limb| limb.swap(swaps));
+            for limb in keys.iter_mut() {
+                limb.swap(swaps);
+            }
             shuffle.then_swap(swaps);
         });
     }
@@ -58,7 +61,8 @@ fn conjunctions(shape: &SortShape, shallow: bool) -> usize {
 }
 
 pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, tally: &mut Tally) {
-    let (rows, width) = (shape.rows, bits_for(shape.rows) as usize);
+    let rows = shape.rows;
+    let width = bits_for(shape.rows) as usize;
     let bits = shape.key_bits + width;
     if shape.ties == Ties::Random {
         charge_shuffle(model, rows, tally);
@@ -72,7 +76,8 @@ pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, ta
     let first = if levels > 1.0 { rows } else { comparisons as usize };
     let pairs = ((comparisons - first as f64) / (levels - 1.0).max(1.0)).round() as usize;
     let mean = first.div_ceil(8) + (pairs.div_ceil(8) as f64 * (levels - 1.0)) as usize;
-    let (each, bound) = (conjunctions(shape, shallow), effort::bound(rows, shape.limit).div_ceil(8));
+    let each = conjunctions(shape, shallow);
+    let bound = effort::bound(rows, shape.limit).div_ceil(8);
     let reserved = model.reserve(each * mean, each * bound, tally);
     let model = reserved.as_deref().unwrap_or(model);
     let charge_level = |pairs, tally: &mut Tally| {
@@ -86,8 +91,12 @@ pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, ta
     charge_level(pairs, &mut level);
     need(tally, level.scratch);
     let further = |count: u64| (count as f64 * (levels - 1.0)).round() as u64;
-    tally.bytes.iter_mut().zip(&level.bytes).for_each(|(bytes, &more)| *bytes += further(more));
-    tally.clocks[..model.parties()].iter_mut().for_each(|clock| *clock += further(level.rounds()));
+    for (bytes, &more) in tally.bytes.iter_mut().zip(&level.bytes) {
+        *bytes += further(more);
+    }
+    for clock in tally.clocks[..model.parties()].iter_mut() {
+        *clock += further(level.rounds());
+    }
     tally.and_gates += further(level.and_gates);
     tally.work += level.work * (levels - 1.0);
 }

@@ -15,7 +15,8 @@ use crate::share::Records;
 use crate::{Bits, Convert, Numbers, Permutation, Product, Protocol, Result};
 
 pub(super) fn sort(protocol: &mut dyn Protocol, shape: &SortShape, digit: usize, key: &[&Bits]) -> Result<Permutation> {
-    let (rows, one_pass) = (shape.rows, key.len() <= digit);
+    let rows = shape.rows;
+    let one_pass = key.len() <= digit;
     let mut planes: Vec<Bits> = key.iter().copied().cloned().collect();
     if !one_pass {
         planes.extend(row_number_planes(protocol.layout(), rows));
@@ -52,7 +53,9 @@ fn one_hot(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Vec<Bits>> {
     // First the AND of every set of bits, from two halves of the set.
     let mut planes = vec![Bits::zero(0, 0); 1 << digit.len()];
     planes[0] = Bits::constant(protocol.layout(), digit[0].rows(), true);
-    digit.iter().enumerate().for_each(|(place, bit)| planes[1 << place] = bit.clone());
+    for (place, bit) in digit.iter().enumerate() {
+        planes[1 << place] = bit.clone();
+    }
     for round in 1..=round_of(digit.len() as u32) {
         let sets = Vec::from_iter((1..planes.len()).filter(|set| round_of(set.count_ones()) == round));
         let product = |&set: &usize| {
@@ -60,13 +63,17 @@ fn one_hot(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Vec<Bits>> {
             Product::And(vec![(&planes[high], &planes[set ^ high])])
         };
         let results = multiply_bits(protocol, &Vec::from_iter(sets.iter().map(product)))?;
-        sets.into_iter().zip(results).for_each(|(set, result)| planes[set] = result);
+        for (set, result) in sets.into_iter().zip(results) {
+            planes[set] = result;
+        }
     }
     // Inclusion and exclusion then turns "at least these bits" into "just these bits".
     for place in 0..digit.len() {
         for block in planes.chunks_mut(2 << place) {
             let (without, with) = block.split_at_mut(1 << place);
-            without.iter_mut().zip(with).for_each(|(without, with)| without.xor_assign(with));
+            for (without, with) in without.iter_mut().zip(with) {
+                without.xor_assign(with);
+            }
         }
     }
     Ok(planes)
@@ -74,7 +81,8 @@ fn one_hot(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Vec<Bits>> {
 
 /// The position of each row after a stable sort by one digit.
 fn destinations(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Numbers> {
-    let (layout, rows) = (protocol.layout(), digit[0].rows());
+    let layout = protocol.layout();
+    let rows = digit[0].rows();
     let width = bits_for(rows);
     let planes = one_hot(protocol, digit)?;
     let items = Vec::from_iter(planes[1..].iter().map(|plane| Convert::Compose { bits: vec![plane], width }));
@@ -93,7 +101,9 @@ fn destinations(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Numbers> 
 }
 
 pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, digit: usize, tally: &mut Tally) {
-    let (rows, width, one_pass) = (shape.rows, bits_for(shape.rows), shape.key_bits <= digit);
+    let rows = shape.rows;
+    let width = bits_for(shape.rows);
+    let one_pass = shape.key_bits <= digit;
     let mut planes = shape.key_bits + if one_pass { 0 } else { width as usize };
     if shape.ties == Ties::Random {
         charge_shuffle(model, rows, tally);

@@ -39,12 +39,17 @@ fn rehearse(tally: &mut Tally, effort: impl Fn(usize) -> f64, call: impl Fn(usiz
     if effort(1) <= EXACT {
         return with_ledger(tally, |ledger, tally| call(1, ledger, tally));
     }
-    let (divisor, mut sample) = ((effort(1) / SAMPLE) as usize, TwoCosts.blank());
+    let divisor = (effort(1) / SAMPLE) as usize;
+    let mut sample = TwoCosts.blank();
     with_ledger(&mut sample, |ledger, sample| call(divisor, ledger, sample));
     let scale = effort(1) / effort(divisor);
     let scaled = |count: u64| (count as f64 * scale) as u64;
-    tally.bytes.iter_mut().zip(&sample.bytes).for_each(|(bytes, &more)| *bytes = bytes.saturating_add(scaled(more)));
-    tally.clocks.iter_mut().for_each(|clock| *clock += scaled(sample.rounds()));
+    for (bytes, &more) in tally.bytes.iter_mut().zip(&sample.bytes) {
+        *bytes = bytes.saturating_add(scaled(more));
+    }
+    for clock in tally.clocks.iter_mut() {
+        *clock += scaled(sample.rounds());
+    }
     tally.work += sample.work * scale;
     tally.scratch = tally.scratch.max(sample.scratch);
     tally.transfers = sample.transfers;
@@ -111,7 +116,9 @@ impl SourceCosts for TwoCosts {
         let switches = |rows: usize| rows as f64 * f64::from(bits_for(rows));
         let effort = |divisor| switches(rows(divisor)) * (bits as f64 / BITS_PER_TRANSFER).max(1.0);
         rehearse(tally, effort, |divisor, ledger, tally| {
-            legs(PARTIES, false, route).iter().for_each(|leg| ledger.permute(leg.factor, rows(divisor), bits, tally))
+            for leg in legs(PARTIES, false, route).iter() {
+                ledger.permute(leg.factor, rows(divisor), bits, tally);
+            }
         });
     }
 }

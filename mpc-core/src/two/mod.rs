@@ -40,7 +40,8 @@ impl Source for Ot {
                 orq_ot::Product::Select { width: x.width(), bits: bit.component(0), numbers: &limbs[0] }
             }
             Ring::Compose { planes, width } => {
-                let (rows, planes) = (planes[0].rows(), planes.iter().map(|plane| plane.component(0)).collect());
+                let rows = planes[0].rows();
+                let planes = planes.iter().map(|plane| plane.component(0)).collect();
                 orq_ot::Product::Compose { width, rows, planes }
             }
         });
@@ -61,7 +62,9 @@ impl Source for Ot {
         // Both route their factors first, and so at the same time.
         let network = by.network(peers.me)?;
         for pass in legs.chunks(PARTIES) {
-            cargo.columns.iter_mut().for_each(|column| column.take_sums(pass[0]));
+            for column in cargo.columns.iter_mut() {
+                column.take_sums(pass[0]);
+            }
             let mut limbs = Vec::from_iter(cargo.columns.iter().map(|column| column.values.to_limbs().into_owned()));
             let mut columns = Vec::from_iter(cargo.columns.iter().zip(&mut limbs).map(|(column, limbs)| {
                 let sharing = if column.boolean { Sharing::Xor } else { Sharing::Add };

@@ -17,8 +17,11 @@ fn spelled(planes: &[Vec<bool>], row: usize) -> U256 {
 
 fn check_products(scheme: Scheme, seed: u64, rows: usize, entries: usize, width: u32) {
     let mut random = Random::new(seed);
-    let (selectors, others, table) = (random.planes(entries, rows), random.planes(entries, rows), random.bits(entries));
-    let (x, y) = (random.numbers(rows, width), random.numbers(rows, width));
+    let selectors = random.planes(entries, rows);
+    let others = random.planes(entries, rows);
+    let table = random.bits(entries);
+    let x = random.numbers(rows, width);
+    let y = random.numbers(rows, width);
     let products = Vec::from_iter(x.iter().zip(&y).map(|(x, &y)| ring(x.wrapping_mul(y), width)));
     let planes = vec![
         (0..rows).map(|i| parity((0..entries).map(|j| selectors[j][i] & others[j][i]))).collect(),
@@ -41,7 +44,8 @@ fn check_products(scheme: Scheme, seed: u64, rows: usize, entries: usize, width:
     let operations = [Operation::Gates(vec![]), Operation::Gates(gates.clone())];
     let shares = run_priced(scheme, &operations, |me, protocol| {
         assert!(protocol.multiply(&[]).unwrap().is_empty());
-        let (x, y) = (&x[me], &y[me]);
+        let x = &x[me];
+        let y = &y[me];
         let batch = [
             Product::And(selectors[me].iter().zip(&others[me]).collect()),
             Product::Multiply(x, y),
@@ -64,7 +68,9 @@ fn check_products(scheme: Scheme, seed: u64, rows: usize, entries: usize, width:
 
 #[test]
 fn products_span_several_cache_blocks() {
-    schemes().for_each(|scheme| check_products(scheme, 1, if scheme == Scheme::Two { 9000 } else { 70_001 }, 3, 20));
+    for scheme in schemes() {
+        check_products(scheme, 1, if scheme == Scheme::Two { 9000 } else { 70_001 }, 3, 20);
+    }
 }
 
 proptest! {
@@ -100,7 +106,8 @@ proptest! {
     ) {
         let mut random = Random::new(seed);
         let bits = 1 + random.below(width as usize);
-        let (planes, x) = (random.planes(bits, rows), random.numbers(rows, width));
+        let planes = random.planes(bits, rows);
+        let x = random.numbers(rows, width);
         let selected = Vec::from_iter(x.iter().zip(&planes[0]).map(|(x, &bit)| x * U256::from(bit)));
         let answers = [
             (0..rows).map(|row| spelled(&planes, row)).collect(),
@@ -115,9 +122,11 @@ proptest! {
             Conversion::Count { rows, width },
         ];
         let operation = Operation::Convert(kinds.iter().map(|&kind| shapes[kind]).collect());
-        let (planes, x) = (share_planes(scheme, &planes), share_numbers(scheme, &x, width));
+        let planes = share_planes(scheme, &planes);
+        let x = share_numbers(scheme, &x, width);
         let shares = run_priced(scheme, std::slice::from_ref(&operation), |me, protocol| {
-            let (bit, x) = (&planes[me][0], &x[me]);
+            let bit = &planes[me][0];
+            let x = &x[me];
             let items = [
                 Convert::Compose { bits: refs(&planes[me]), width },
                 Convert::Select(bit, x),

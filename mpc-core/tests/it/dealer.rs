@@ -17,11 +17,14 @@ fn scheme() -> Scheme {
 
 #[test]
 fn the_dealer_cannot_tell_one_quicksort_from_another() {
-    let (scheme, rows, mut random) = (scheme(), 700, Random::new(3));
+    let scheme = scheme();
+    let rows = 700;
+    let mut random = Random::new(3);
     for (limit, shallow) in [(rows, false), (10, true)] {
         let shape =
             SortShape { rows, key_bits: 6, limit, ties: Ties::Stable, algorithm: SortAlgorithm::Quick { shallow } };
-        let (mut between_parties, mut with_dealer) = (HashSet::new(), HashSet::new());
+        let mut between_parties = HashSet::new();
+        let mut with_dealer = HashSet::new();
         for _ in 0..6 {
             let key = share_planes(scheme, &random.planes(6, rows));
             let transcript = record(scheme, |me, protocol| drop(sort(protocol, &shape, &refs(&key[me])).unwrap()));
@@ -40,7 +43,8 @@ fn the_dealer_cannot_tell_one_quicksort_from_another() {
 fn the_dealer_answers_one_party_and_is_sent_only_seeds_and_sizes() {
     let scheme = scheme();
     let transcript = record(scheme, |_, protocol| {
-        let (by, bit) = (protocol.shuffle(5000), Bits::constant(protocol.layout(), 5000, true));
+        let by = protocol.shuffle(5000);
+        let bit = Bits::constant(protocol.layout(), 5000, true);
         for _ in 0..3 {
             protocol.permute(&by, Route::Sweep, Keep::all(5000), &[&bit], &[]).unwrap();
             protocol.multiply(&[Product::And(vec![(&bit, &bit)])]).unwrap();
@@ -56,7 +60,8 @@ fn the_dealer_answers_one_party_and_is_sent_only_seeds_and_sizes() {
 
 #[test]
 fn a_reserve_that_runs_out_is_renewed() {
-    let (scheme, mut random) = (scheme(), Random::new(4));
+    let scheme = scheme();
+    let mut random = Random::new(4);
     let planes = random.planes(6, 100);
     let shares = share_planes(scheme, &planes);
     for bytes in [5, 30] {
@@ -97,7 +102,9 @@ fn malformed_requests_are_refused() {
     let serve = |demand: &[u8]| {
         let meshes = memory(4);
         let mut streams = Vec::from_iter(meshes.iter().map(|mesh| mesh.stream(STREAM)));
-        [0, 1, 2, 1, 2].into_iter().for_each(|party| streams[party].send(3, vec![1; 16]).unwrap());
+        for party in [0, 1, 2, 1, 2] {
+            streams[party].send(3, vec![1; 16]).unwrap();
+        }
         streams[0].send(3, [&[0; LANE_AND_LABEL], demand].concat()).unwrap();
         streams[0].send(3, Vec::new()).unwrap();
         scheme().deal(streams.remove(3))

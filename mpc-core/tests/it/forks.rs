@@ -17,7 +17,9 @@ fn branch_out(protocol: &mut dyn Protocol, depth: usize) -> Vec<[u8; 32]> {
     std::thread::scope(|scope| {
         let spawn =
             children.iter_mut().enumerate().map(|(depth, child)| scope.spawn(move || branch_out(&mut **child, depth)));
-        Vec::from_iter(spawn).into_iter().for_each(|thread| seeds.extend(thread.join().unwrap()));
+        for thread in Vec::from_iter(spawn) {
+            seeds.extend(thread.join().unwrap());
+        }
     });
     protocol.join(children);
     seeds
@@ -27,8 +29,12 @@ fn charge_branches(scheme: Scheme, depth: usize, tally: &mut orq_cost::Tally) {
     scheme.cost_model().charge(&Operation::Gates(vec![Gate::And { rows: 9, terms: 1 }]), tally);
     scheme.cost_model().charge(&Operation::Toss, tally);
     let mut branches = vec![tally.branch(); depth];
-    branches.iter_mut().enumerate().for_each(|(depth, branch)| charge_branches(scheme, depth, branch));
-    branches.iter().for_each(|branch| tally.merge(branch));
+    for (depth, branch) in branches.iter_mut().enumerate() {
+        charge_branches(scheme, depth, branch);
+    }
+    for branch in branches.iter() {
+        tally.merge(branch);
+    }
 }
 
 #[test]
@@ -39,7 +45,9 @@ fn forks_have_fresh_keys_and_are_counted_side_by_side() {
         let (seeds, counters) = run_counted(scheme, work);
         assert_eq!(HashSet::<_>::from_iter(agreed(seeds)).len(), rounds * 8);
         let mut tally = price(scheme, &[]);
-        (0..rounds).for_each(|_| charge_branches(scheme, 3, &mut tally));
+        for _ in 0..rounds {
+            charge_branches(scheme, 3, &mut tally);
+        }
         assert_eq!(counters, predicted(&tally));
     }
 }
@@ -48,7 +56,9 @@ fn forks_have_fresh_keys_and_are_counted_side_by_side() {
 fn a_fork_without_a_lane_fails_cleanly() {
     run(Scheme::Rep3, |_, protocol| {
         let mut deepest = protocol.fork(2).remove(0);
-        (1..20).for_each(|_| deepest = deepest.fork(2).remove(1));
+        for _ in 1..20 {
+            deepest = deepest.fork(2).remove(1);
+        }
         assert!(deepest.toss().is_ok());
         assert!(matches!(deepest.fork(2)[0].toss(), Err(Error::Misuse(_))));
     });

@@ -180,7 +180,9 @@ pub fn price(scheme: Scheme, operations: &[Operation]) -> Tally {
     let model = scheme.cost_model();
     let mut tally = Tally::new(model.senders());
     scheme.charge_start(&mut tally);
-    operations.iter().for_each(|operation| model.charge(operation, &mut tally));
+    for operation in operations.iter() {
+        model.charge(operation, &mut tally);
+    }
     tally
 }
 

@@ -72,7 +72,9 @@ proptest! {
     #[test]
     fn rows_are_rearranged(scheme in any_scheme(), seed: u64, rows in any_rows(), width in any_width()) {
         let mut random = Random::new(seed);
-        let (bits, values, patterns) = (random.bits(rows), random.numbers(rows, width), patterns(&mut random, rows));
+        let bits = random.bits(rows);
+        let values = random.numbers(rows, width);
+        let patterns = patterns(&mut random, rows);
         let halves = [0, 1].map(|start| Pattern::Stride { start, step: 2, count: (rows + 1 - start) / 2 });
         let mut expected: Plain = patterns.iter().map(|&pattern| (take(&bits, pattern), take(&values, pattern))).unzip();
         let picks = Vec::from_iter((0..rows * 3 / 2).map(|_| random.below(rows) as u32));
@@ -94,8 +96,11 @@ proptest! {
     #[test]
     fn linear_steps_are_right(scheme in any_scheme(), seed: u64, rows in any_rows(), width in any_width()) {
         let mut random = Random::new(seed);
-        let (planes, x, y) = (random.planes(2, rows), random.numbers(rows, width), random.numbers(rows, width));
-        let (constant, narrow) = (random.numbers(1, 256)[0], 1 + random.below(width as usize) as u32);
+        let planes = random.planes(2, rows);
+        let x = random.numbers(rows, width);
+        let y = random.numbers(rows, width);
+        let constant = random.numbers(1, 256)[0];
+        let narrow = 1 + random.below(width as usize) as u32;
         let bits = |bit: &dyn Fn(usize) -> bool| Vec::from_iter((0..rows).map(bit));
         let numbers = |value: &dyn Fn(usize) -> U256| Vec::from_iter((0..rows).map(|row| ring(value(row), width)));
         let expected: Plain = (
@@ -115,7 +120,10 @@ proptest! {
         let planes = share_planes(scheme, &planes);
         let [x, y] = [&x, &y].map(|values| share_numbers(scheme, values, width));
         let shares = (0..scheme.parties()).map(|me| {
-            let (layout, planes, x, y) = (scheme.layout(me), &planes[me], &x[me], &y[me]);
+            let layout = scheme.layout(me);
+            let planes = &planes[me];
+            let x = &x[me];
+            let y = &y[me];
             let even = Bits::public(layout, rows, &[0x5555_5555_5555_5555; 20]);
             let bits = vec![planes[0].xor(&planes[1]), planes[0].not(layout), Bits::constant(layout, rows, true), even];
             let numbers = vec![

@@ -42,10 +42,14 @@ fn travel<T: Copy>(
         rows = order.iter().map(|&row| values[row]).collect();
     }
     if route == Route::Sweep {
-        (1..rows.len()).for_each(|row| rows[row] = add(rows[row - 1], rows[row]));
+        for row in 1..rows.len() {
+            rows[row] = add(rows[row - 1], rows[row]);
+        }
     }
     if route != Route::Forward {
-        rows.clone().into_iter().zip(order).for_each(|(value, &row)| rows[row] = value);
+        for (value, &row) in rows.clone().into_iter().zip(order) {
+            rows[row] = value;
+        }
     }
     match keep {
         Keep::Span { start, count } => rows[start..start + count].to_vec(),
@@ -58,7 +62,9 @@ fn shuffles_are_uniform() {
     // One factor under the clear scheme, so that a bias cannot hide in a product.
     let orders = run(Scheme::Clear, |_, protocol| Vec::from_iter((0..24_000).map(|_| protocol.shuffle(4).to_bytes())));
     let mut counts = HashMap::<_, u32>::new();
-    orders[0].iter().for_each(|order| *counts.entry(order).or_default() += 1);
+    for order in orders[0].iter() {
+        *counts.entry(order).or_default() += 1;
+    }
     assert_eq!(counts.len(), 24);
     assert!(counts.values().all(|count| (780..1220).contains(count)), "{counts:?}");
 }
@@ -103,7 +109,8 @@ proptest! {
             let by = protocol.shuffle(rows);
             (open_sources(protocol, &by), by)
         }).into_iter().unzip();
-        let (planes, order) = (share_planes(scheme, &bits), agreed(orders));
+        let planes = share_planes(scheme, &bits);
+        let order = agreed(orders);
         let numbers = Vec::from_iter(values.iter().map(|(values, width)| share_numbers(scheme, values, *width)));
         // Twice, so that the second move starts from uneven clocks.
         let shares = run_priced(scheme, &[operation.clone(), operation.clone()], |me, protocol| {
@@ -123,7 +130,8 @@ proptest! {
     #[test]
     fn permutations_are_inverted_stored_and_composed(scheme in any_scheme(), rows in 0..200usize) {
         let [first, second, then, both] = agreed(run(scheme, |_, protocol| {
-            let (first, second) = (protocol.shuffle(rows), protocol.shuffle(rows));
+            let first = protocol.shuffle(rows);
+            let second = protocol.shuffle(rows);
             let then = Permutation::from_bytes(&second.inverse().to_bytes()).unwrap();
             let both = compose(protocol, &first, &then).unwrap();
             [first, second, then, both].map(|by| open_sources(protocol, &by))

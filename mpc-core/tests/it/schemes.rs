@@ -7,7 +7,9 @@ use crate::harness::*;
 
 #[test]
 fn names_read_back_and_bad_ones_are_refused() {
-    secret_schemes().for_each(|scheme| assert_eq!(scheme.to_string().parse(), Ok(scheme)));
+    for scheme in secret_schemes() {
+        assert_eq!(scheme.to_string().parse(), Ok(scheme));
+    }
     assert_eq!(Scheme::new("rep3", Some(3)), Ok(Scheme::default()));
     let dealer = Scheme::new("dealer", Some(8)).unwrap();
     assert_eq!((dealer.parties(), dealer.dealer(), dealer.members()), (8, Some(8), 9));

@@ -43,9 +43,14 @@ fn check(scheme: Scheme, shape: SortShape, key: &[Vec<bool>]) -> Vec<usize> {
 
 #[test]
 fn wide_keys_that_differ_in_one_place_are_sorted() {
-    let (rows, key_bits, mut random) = (9, 1100, Random::new(5));
+    let rows = 9;
+    let key_bits = 1100;
+    let mut random = Random::new(5);
     let mut key = Vec::from_iter(random.bits(key_bits).into_iter().map(|bit| vec![bit; rows]));
-    (0..rows).for_each(|row| key[random.below(key_bits)][row] ^= true);
+    let flipped_bits = Vec::from_iter((0..rows).map(|_| random.below(key_bits)));
+    for (row, bit) in flipped_bits.into_iter().enumerate() {
+        key[bit][row] ^= true;
+    }
     for algorithm in [1, 0, 4, 6].map(|index| ALGORITHMS[index]) {
         check(Scheme::Rep3, SortShape { rows, key_bits, limit: rows, ties: Ties::Stable, algorithm }, &key);
     }
@@ -53,7 +58,8 @@ fn wide_keys_that_differ_in_one_place_are_sorted() {
 
 #[test]
 fn many_rows_are_sorted() {
-    let (rows, key_bits) = (20_000, 13);
+    let rows = 20_000;
+    let key_bits = 13;
     let key = Random::new(6).planes(key_bits, rows);
     for (algorithm, limit) in [(0, rows), (1, 10), (1, 3000), (3, rows)].map(|(at, limit)| (ALGORITHMS[at], limit)) {
         check(Scheme::Rep3, SortShape { rows, key_bits, limit, ties: Ties::Stable, algorithm }, &key);
@@ -70,7 +76,9 @@ fn random_ties_come_in_every_order_alike() {
             Vec::from_iter((0..1200).map(|_| sort(protocol, &shape, &refs(&planes)).unwrap().to_bytes()))
         });
         let mut counts = HashMap::<_, u32>::new();
-        orders[0].iter().for_each(|order| *counts.entry(order).or_default() += 1);
+        for order in orders[0].iter() {
+            *counts.entry(order).or_default() += 1;
+        }
         assert!(
             counts.len() == 6 && counts.values().all(|count| (110..290).contains(count)),
             "{algorithm:?} {counts:?}"
@@ -120,7 +128,8 @@ proptest! {
         keys in prop::collection::vec(0..16usize, 2..70), cut: prop::sample::Index, shallow: bool, scheme in any_scheme(),
     ) {
         let rows = keys.len();
-        let (width, mut runs) = (orq_cost::bits_for(rows) as usize, Vec::from_iter(0..rows));
+        let width = orq_cost::bits_for(rows) as usize;
+        let mut runs = Vec::from_iter(0..rows);
         let (falling, rising) = runs.split_at_mut(cut.index(rows + 1));
         falling.sort_by_key(|&row| std::cmp::Reverse(keys[row]));
         rising.sort_by_key(|&row| keys[row]);
@@ -141,7 +150,8 @@ fn quicksort_costs_its_predicted_mean() {
 /// Whether a few more or fewer transfers than predicted would change how many blocks of them are made. A block is a
 /// fifth of these sorts' bytes, and the model charges those of the mean run, which is not the mean of such a step.
 fn is_near_a_refill(tally: &Tally) -> bool {
-    let (margin, mut sent) = (tally.transfers[0] / 12, Tally::new(2));
+    let margin = tally.transfers[0] / 12;
+    let mut sent = Tally::new(2);
     Ledger { drawn: tally.transfers.map(|drawn| drawn - margin) }.triples(2 * margin as usize, &mut sent);
     sent.mean_bytes() > 0.0
 }
@@ -164,7 +174,9 @@ fn check_mean(scheme: Scheme) {
         let predict = |runs| price(scheme, &vec![Operation::Sort(shape); runs]);
         let runs = (runs..).find(|&runs| runs == 1 || !is_near_a_refill(&predict(runs))).unwrap();
         let (_, real) = run_counted(scheme, |me, protocol| {
-            (0..runs).for_each(|_| drop(sort(protocol, &shape, &refs(&key[me])).unwrap()));
+            for _ in 0..runs {
+                sort(protocol, &shape, &refs(&key[me])).unwrap();
+            }
         });
         let model = predicted(&predict(runs));
         // A few rows are sorted in one level, which leaves nothing to chance. Transfers are charged in one piece.

@@ -36,7 +36,9 @@ fn exercise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Vec<Vec<u8>
     let mut everything = |protocol: &mut dyn Protocol| {
         let first = |count| Pattern::Stride { start: 0, step: 1, count };
         // Many sums make a long message, however few rows each has.
-        let (table, few_bits, few) = (bit.take(first(2)), &bit.take(first(32)), &x.take(first(32)));
+        let table = bit.take(first(2));
+        let few_bits = &bit.take(first(32));
+        let few = &x.take(first(32));
         let products = [
             Product::And(vec![(bit, bit)]),
             Product::Lookup { selectors: vec![bit; 2], table: &table },
@@ -130,8 +132,11 @@ fn check_masks(scheme: Scheme) {
                 let ones: f64 = message.iter().map(|byte| f64::from(byte.count_ones())).sum();
                 assert!((ones - bits / 2.0).abs() < 3.5 * bits.sqrt(), "{scheme}: {ones} ones in {bits} bits");
             }
-            let (bytes, mut counts) = (messages.concat(), [0.0; 256]);
-            bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1.0);
+            let bytes = messages.concat();
+            let mut counts = [0.0; 256];
+            for &byte in bytes.iter() {
+                counts[usize::from(byte)] += 1.0;
+            }
             let mean = bytes.len() as f64 / 256.0;
             let chi_square: f64 = counts.iter().map(|count| (count - mean) * (count - mean) / mean).sum();
             assert!(chi_square < 480.0, "{scheme}: {chi_square}");

@@ -35,10 +35,14 @@ fn all_members_send_four_large_messages_at_once(meshes: [Mesh; 3]) {
     in_a_ring(&meshes, |mesh, next, previous| {
         let mut stream = mesh.stream(lane(0));
         for peer in [next, previous] {
-            (0..4).for_each(|seed| stream.send(peer, pattern(seed, LARGE)).unwrap());
+            for seed in 0..4 {
+                stream.send(peer, pattern(seed, LARGE)).unwrap();
+            }
         }
         for peer in [next, previous] {
-            (0..4).for_each(|seed| assert!(stream.receive(peer, LARGE).unwrap() == pattern(seed, LARGE)));
+            for seed in 0..4 {
+                assert!(stream.receive(peer, LARGE).unwrap() == pattern(seed, LARGE));
+            }
         }
     });
 }
@@ -60,7 +64,8 @@ fn slow_streams_block_no_other([a, b, _]: [Mesh; 3]) {
     for number in slow.clone() {
         a.stream(lane(number)).send(1, vec![0; LARGE]).unwrap();
     }
-    let (mut sender, mut receiver) = (a.stream(lane(0)), b.stream(lane(0)));
+    let mut sender = a.stream(lane(0));
+    let mut receiver = b.stream(lane(0));
     for length in [1, LARGE, 0, 2, LARGE, 3] {
         sender.send(1, pattern(0, length)).unwrap();
         assert!(receiver.receive(0, length).unwrap() == pattern(0, length));
@@ -113,9 +118,13 @@ fn many_threads_share_a_link(meshes: [Mesh; 3]) {
 fn the_clock_counts_the_longest_chain(meshes: [Mesh; 3]) {
     in_a_ring(&meshes, |mesh, next, previous| {
         let mut stream = mesh.stream(lane(0));
-        (0..3).for_each(|_| stream.send(next, vec![0; 10]).unwrap());
+        for _ in 0..3 {
+            stream.send(next, vec![0; 10]).unwrap();
+        }
         assert_eq!(stream.clock(), 0);
-        (0..3).for_each(|_| _ = stream.receive(previous, 10).unwrap());
+        for _ in 0..3 {
+            _ = stream.receive(previous, 10).unwrap();
+        }
         assert_eq!(stream.clock(), 1);
 
         let mut siblings = [stream.sibling(1), stream.sibling(2)];
@@ -127,7 +136,9 @@ fn the_clock_counts_the_longest_chain(meshes: [Mesh; 3]) {
             }
         }
         assert_eq!(siblings[1].id(), lane(2));
-        siblings.into_iter().for_each(|sibling| stream.absorb(sibling));
+        for sibling in siblings {
+            stream.absorb(sibling);
+        }
         assert_eq!((stream.bytes_sent(), stream.clock()), (10 * (24 + 10), 6));
     });
 }

@@ -24,7 +24,9 @@ fn blocked_receive(mesh: &Mesh, from: usize) -> JoinHandle<NetError> {
 
 fn blocked_send(mesh: &Mesh, to: usize) -> JoinHandle<NetError> {
     let mut stream = mesh.stream(lane(101));
-    (0..4).for_each(|_| stream.send(to, vec![0; LARGE]).unwrap());
+    for _ in 0..4 {
+        stream.send(to, vec![0; LARGE]).unwrap();
+    }
     // The receiver may hear of an ending first and free the queue, which lets a few more sends through.
     thread::spawn(move || (0..).find_map(|_| stream.send(to, vec![0; LARGE]).err()).unwrap())
 }
@@ -50,12 +52,18 @@ fn a_reason_is_cut_and_cleaned([a, b, _c]: [Mesh; 3]) {
 }
 
 fn a_finished_jobs_messages_are_delivered([a, b, _]: [Mesh; 3]) {
-    (0..3).for_each(|seed| a.stream(lane(0)).send(1, pattern(seed, LARGE)).unwrap());
+    for seed in 0..3 {
+        a.stream(lane(0)).send(1, pattern(seed, LARGE)).unwrap();
+    }
     a.finish(1);
     assert_eq!(a.stream(lane(0)).receive(1, 0), Err(NetError::Finished { job: 1 }));
     // What is sent to a finished job is dropped, so its sender never stalls.
-    (0..8).for_each(|_| b.stream(lane(0)).send(0, vec![0; LARGE]).unwrap());
-    (0..3).for_each(|seed| assert!(b.stream(lane(0)).receive(0, LARGE).unwrap() == pattern(seed, LARGE)));
+    for _ in 0..8 {
+        b.stream(lane(0)).send(0, vec![0; LARGE]).unwrap();
+    }
+    for seed in 0..3 {
+        assert!(b.stream(lane(0)).receive(0, LARGE).unwrap() == pattern(seed, LARGE));
+    }
 }
 
 fn a_dropped_mesh_fails_blocked_calls([a, b, c]: [Mesh; 3]) {
@@ -70,11 +78,15 @@ fn a_dropped_mesh_fails_blocked_calls([a, b, c]: [Mesh; 3]) {
 
 fn a_dropped_mesh_delivers_what_it_sent_and_no_more([a, b, _]: [Mesh; 3]) {
     let lengths = [LARGE, 0, LARGE, 5];
-    lengths.iter().for_each(|&length| a.stream(lane(0)).send(1, pattern(0, length)).unwrap());
+    for &length in lengths.iter() {
+        a.stream(lane(0)).send(1, pattern(0, length)).unwrap();
+    }
     drop(a);
     assert!(matches!(b.stream(lane(1)).receive(0, 1), Err(NetError::Lost { peer: 0, .. })));
     let mut stream = b.stream(lane(0));
-    lengths.iter().for_each(|&length| assert!(stream.receive(0, length).unwrap() == pattern(0, length)));
+    for &length in lengths.iter() {
+        assert!(stream.receive(0, length).unwrap() == pattern(0, length));
+    }
     assert!(matches!(stream.receive(0, 1), Err(NetError::Lost { peer: 0, .. })));
 }
 

@@ -39,7 +39,8 @@ fn pattern(seed: usize, length: usize) -> Vec<u8> {
 
 /// Runs `member` for each mesh at once, with the numbers of the next and the previous one.
 fn in_a_ring<T: Send>(meshes: &[Mesh], member: impl Fn(&Mesh, usize, usize) -> T + Sync) -> Vec<T> {
-    let (count, member) = (meshes.len(), &member);
+    let count = meshes.len();
+    let member = &member;
     thread::scope(|scope| {
         let run = |mesh: &Mesh| {
             let mesh = mesh.clone();

@@ -62,7 +62,8 @@ fn frames_survive_a_connection_that_splits_them_anywhere() {
 #[test]
 fn a_broken_connection_or_a_stopped_runtime_fails_blocked_calls() {
     let runtime = runtime();
-    let ((near_1, far_1), (near_2, _far_2)) = (tokio::io::duplex(64), tokio::io::duplex(64));
+    let (near_1, far_1) = tokio::io::duplex(64);
+    let (near_2, _far_2) = tokio::io::duplex(64);
     let mesh = Mesh::over(0, vec![(1, near_1), (2, near_2)], runtime.handle());
     let [from_1, from_2] = [1, 2].map(|peer| {
         let mut stream = mesh.stream(lane(0));
@@ -78,7 +79,8 @@ fn a_broken_connection_or_a_stopped_runtime_fails_blocked_calls() {
 fn heartbeats_tell_a_slow_peer_from_a_dead_one() {
     let runtime = runtime();
     let watch = Watch { timeout: Duration::from_millis(200), one_stream: false, keep: None };
-    let ((to_slow, slow), (to_dead, _dead)) = (tokio::io::duplex(1024), tokio::io::duplex(1024));
+    let (to_slow, slow) = tokio::io::duplex(1024);
+    let (to_dead, _dead) = tokio::io::duplex(1024);
     let mesh = Mesh::watched(0, vec![(1, to_slow), (2, to_dead)], runtime.handle(), watch.clone());
     let slow = Mesh::watched(1, vec![(0, slow)], runtime.handle(), watch.clone());
     assert!(matches!(mesh.stream(lane(0)).receive(2, 1), Err(NetError::Silent { peer: 2, .. })));

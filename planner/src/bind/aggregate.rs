@@ -152,7 +152,8 @@ impl Call<'_> {
                 Typed::new(root(&self.covariance(&x, &x, WORKING_SCALE), DOUBLE_SCALE), Type::Double)
             }
             (name, 2) if name == "corr" || name.starts_with("covar") || name.starts_with("regr") => {
-                let (y, x) = (self.number(0)?.expr, self.number(1)?.expr);
+                let y = self.number(0)?.expr;
+                let x = self.number(1)?.expr;
                 Typed::new(self.of_pairs(&y, &x), Type::Double)
             }
             (name, count) => return Err(unknown(name, count)),
@@ -160,7 +161,10 @@ impl Call<'_> {
     }
 
     fn of_pairs(&mut self, y: &Expr, x: &Expr) -> Expr {
-        let (count, xx, yy, xy) = (self.count(), self.spread(x, x), self.spread(y, y), self.spread(x, y));
+        let count = self.count();
+        let xx = self.spread(x, x);
+        let yy = self.spread(y, y);
+        let xy = self.spread(x, y);
         let correlation = Expr::call(Func::Correlation, [xy.clone(), xx.clone(), yy.clone()]);
         match self.name {
             "corr" => correlation,

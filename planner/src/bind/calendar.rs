@@ -72,7 +72,8 @@ pub fn extract(name: &str, value: Typed) -> Result<Typed, SqlError> {
 
 /// `date_trunc`.
 pub fn truncate(name: &str, value: Typed) -> Result<Typed, SqlError> {
-    let (name, value) = (name.to_lowercase(), value.expect(Type::Timestamp, "date_trunc")?);
+    let name = name.to_lowercase();
+    let value = value.expect(Type::Timestamp, "date_trunc")?;
     let days = day_and_time(&value).0;
     let expr = match (calendar_field(&name), unit(&name)) {
         (Some(Field::Day), _) => days.apply(Func::Midnight),
@@ -169,7 +170,8 @@ pub fn overlaps(a: Vec<Typed>, b: Vec<Typed>) -> Result<Expr, SqlError> {
             Expr::when(start.with(Func::Less, &end), end.clone(), Expr::when(end.is_present(), start, Expr::NULL));
         Ok::<_, SqlError>((first, last))
     };
-    let ((a_start, a_end), (b_start, b_end)) = (ends(a)?, ends(b)?);
+    let (a_start, a_end) = ends(a)?;
+    let (b_start, b_end) = ends(b)?;
     let inside = |start: &Expr, other_end: &Expr, own_end: &Expr| {
         let before_end = start.with(Func::Less, other_end);
         Expr::any([before_end, Expr::all([own_end.apply(Func::IsNull), Expr::NULL])])

@@ -22,7 +22,8 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn of(function: &'a ast::Function) -> Result<Parts<'a>, SqlError> {
         let name = object_name(&function.name)?;
-        let (mut args, mut distinct) = (Vec::new(), false);
+        let mut args = Vec::new();
+        let mut distinct = false;
         match &function.args {
             FunctionArguments::None => {}
             FunctionArguments::List(list) if list.clauses.is_empty() => {
@@ -41,7 +42,8 @@ impl<'a> Parts<'a> {
         if function.parameters != FunctionArguments::None {
             return Err(unsupported(format!("this form of {name}")));
         }
-        let (filter, within_group) = (function.filter.as_deref(), function.within_group.as_slice());
+        let filter = function.filter.as_deref();
+        let within_group = function.within_group.as_slice();
         Ok(Parts { name, args, distinct, filter, within_group })
     }
 
@@ -102,7 +104,8 @@ impl<'a> Binder<'a> {
 
     fn aggregate_call(&mut self, parts: &Parts<'_>) -> Result<Typed, SqlError> {
         let mentions: Vec<usize> = self.levels.iter().map(|level| level.mentions.len()).collect();
-        let (subqueries, user) = (self.level().subqueries.len(), self.user_aggregate(&parts.name));
+        let subqueries = self.level().subqueries.len();
+        let user = self.user_aggregate(&parts.name);
         let plain = self.level().plain.replace("the argument of an aggregate");
         let row = match parts.args[..] {
             [only] if parts.name == "count" => Some(fields(only)).filter(|row| row.len() > 1),
@@ -117,13 +120,16 @@ impl<'a> Binder<'a> {
         let read = |&depth: &usize| self.levels[depth].mentions.len() > mentions[depth];
         let depth = (0..self.levels.len()).rev().find(read).unwrap_or(self.levels.len() - 1);
         let inner = self.level().subqueries.split_off(subqueries);
-        let (level, names) = (&mut self.levels[depth], &mut self.names);
+        let level = &mut self.levels[depth];
+        let names = &mut self.names;
         if let Some(place) = level.plain {
             return Err(SqlError::new(format!("an aggregate is not allowed in {place}")).code(ErrorCode::Grouping));
         }
         level.mentions.truncate(mentions[depth]);
         level.early_subqueries.extend(inner);
-        args.iter_mut().for_each(|arg| arg.expr = arg.expr.substitute(&level.computed_keys));
+        for arg in args.iter_mut() {
+            arg.expr = arg.expr.substitute(&level.computed_keys);
+        }
         if parts.is_ordered_set() {
             return super::percentile::bind(parts, args, order, filter, level, names);
         }
@@ -139,7 +145,8 @@ impl<'a> Binder<'a> {
     }
 
     fn grouping(&mut self, args: &[&ast::Expr]) -> Result<Typed, SqlError> {
-        let (keys, id) = (self.exprs(args.iter().copied())?, self.names.fresh("grouping"));
+        let keys = self.exprs(args.iter().copied())?;
+        let id = self.names.fresh("grouping");
         let level = self.level();
         let keys: Vec<Expr> = keys.iter().map(|key| key.expr.substitute(&level.computed_keys)).collect();
         if level.plain.is_some()

@@ -147,7 +147,8 @@ impl Binder<'_> {
                 negate_if(is_false, matches!(expr, E::IsNotFalse(_)))
             }
             E::IsDistinctFrom(a, b) | E::IsNotDistinctFrom(a, b) => {
-                let (a, b) = (self.row(a)?, self.row(b)?);
+                let a = self.row(a)?;
+                let b = self.row(b)?;
                 compare_rows(&BinaryOperator::Eq, &a, &b)?;
                 let same = a.into_iter().zip(b).map(|(a, b)| comparable(a, b).map(|(a, b)| a.with(Func::Same, &b)));
                 negate_if(Expr::all(same.collect::<Result<Vec<_>, _>>()?), matches!(expr, E::IsDistinctFrom(..)))
@@ -332,7 +333,8 @@ impl Binder<'_> {
         default: Option<&ast::Expr>,
     ) -> Result<Typed, SqlError> {
         let operand = operand.map(|operand| self.expr(operand)).transpose()?;
-        let (mut conditions, mut results) = (Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut results = Vec::new();
         for branch in branches {
             conditions.push(match &operand {
                 Some(operand) => compare(&BinaryOperator::Eq, operand.clone(), self.expr(&branch.condition)?)?,
@@ -359,7 +361,8 @@ impl Binder<'_> {
             Some(Some(text)) if text.chars().count() <= 1 => text.chars().next(),
             Some(_) => return Err(SqlError::new("ESCAPE needs one character in quotes")),
         };
-        let (text, pattern) = (self.expr(text)?.expect(TEXT, "LIKE")?, self.expr(pattern)?.expect(TEXT, "LIKE")?);
+        let text = self.expr(text)?.expect(TEXT, "LIKE")?;
+        let pattern = self.expr(pattern)?.expect(TEXT, "LIKE")?;
         Ok(text.expr.with(Func::Text(TextFunc::Like { escape, ignore_case }), &pattern.expr))
     }
 }

@@ -77,7 +77,8 @@ fn padded_digits(whole: &Expr, count: u32) -> Expr {
 /// `1 year 2 mons 3 days 04:05:06.5`, without the parts that are zero.
 fn spelled_interval(value: &Typed) -> Result<Typed, SqlError> {
     let (months, micros) = months_and_micros(value);
-    let ((years, months), (days, time)) = (truncated(&months, 12), truncated(&micros, MICROS_PER_DAY));
+    let (years, months) = truncated(&months, 12);
+    let (days, time) = truncated(&micros, MICROS_PER_DAY);
     let is = |number: &Expr, whole: i32| number.with(Func::Equal, &Expr::integer(whole));
     let joined = |a: &Expr, b: &Expr| a.with(Func::Text(TextFunc::Concat), b);
     let counted = |(count, unit): (&Expr, &str)| {
@@ -97,7 +98,8 @@ fn spelled_interval(value: &Typed) -> Result<Typed, SqlError> {
 
 /// `to_char` of a date or timestamp.
 pub fn to_char(moment: &Typed, format: &str) -> Result<Typed, SqlError> {
-    let (mut text, mut rest) = (constant(""), format);
+    let mut text = constant("");
+    let mut rest = format;
     while let Some(first) = rest.chars().next() {
         let (piece, length) = match first {
             '"' => {
@@ -107,7 +109,8 @@ pub fn to_char(moment: &Typed, format: &str) -> Result<Typed, SqlError> {
             _ if first.is_ascii_alphabetic() => pattern(moment, rest)?,
             _ => (constant(&rest[..first.len_utf8()]), first.len_utf8()),
         };
-        (text, rest) = (concatenate(text, piece)?, &rest[length..]);
+        text = concatenate(text, piece)?;
+        rest = &rest[length..];
     }
     Ok(Typed::new(Expr::when(moment.expr.is_present(), text.expr, Expr::NULL), text.ty))
 }

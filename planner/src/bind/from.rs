@@ -16,11 +16,16 @@ pub fn rename(mut source: Source, table: &str, columns: &[String]) -> Result<Sou
     spend(source.fields.len() * (10 + table.len() / 16));
     source.fields.retain(|field| !field.merged);
     if columns.len() > source.fields.len() {
-        let (table, has) = (excerpt(table), source.fields.len());
+        let table = excerpt(table);
+        let has = source.fields.len();
         return Err(SqlError::new(format!("{table} has {has} columns, but {} names for them", columns.len())));
     }
-    source.fields.iter_mut().for_each(|field| field.table = Some(table.to_owned()));
-    source.fields.iter_mut().zip(columns).for_each(|(field, name)| field.name = name.clone());
+    for field in source.fields.iter_mut() {
+        field.table = Some(table.to_owned());
+    }
+    for (field, name) in source.fields.iter_mut().zip(columns) {
+        field.name = name.clone();
+    }
     Ok(source)
 }
 
@@ -120,7 +125,8 @@ impl Binder<'_> {
                 schema.tables.iter().map(|table| &table.name).chain(schema.views.iter().map(|view| &view.name));
             return Err(missing("table", name, tables.map(String::as_str)));
         };
-        let (mut columns, mut fields) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut fields = Vec::new();
         for (place, column) in table.columns.iter().enumerate() {
             let id = self.names.stored(&column.name, index, place);
             columns.push((id, place));
@@ -189,7 +195,8 @@ impl Binder<'_> {
                 let visible = |fields: &[Field]| -> Vec<String> {
                     fields.iter().filter(|field| !field.merged).map(|field| field.name.clone()).collect()
                 };
-                let (mut names, theirs) = (visible(&fields[..split]), visible(&fields[split..]));
+                let mut names = visible(&fields[..split]);
+                let theirs = visible(&fields[split..]);
                 names.retain(|name| theirs.contains(name));
                 (using(&mut fields, split, &names, kind, swapped)?, Vec::new())
             }
@@ -226,7 +233,8 @@ fn using(
     kind: JoinKind,
     swapped: bool,
 ) -> Result<Expr, SqlError> {
-    let (mut merged, mut conditions) = (Vec::new(), Vec::new());
+    let mut merged = Vec::new();
+    let mut conditions = Vec::new();
     for name in names {
         spend(fields.len());
         let (left, right) = fields.split_at_mut(split);

@@ -117,7 +117,8 @@ impl Binder<'_> {
             }
             _ => position(key, items.len(), "GROUP BY")?,
         };
-        let (subqueries, written) = (self.level().subqueries.len(), alias.map_or(Some(key), |at| items[at].written()));
+        let subqueries = self.level().subqueries.len();
+        let written = alias.map_or(Some(key), |at| items[at].written());
         let value = match alias {
             Some(index) => self.item(&items[index])?,
             None => self.expr(key)?,
@@ -258,7 +259,9 @@ impl Binder<'_> {
         for expr in dependent {
             if !level.keys.contains(&expr) {
                 level.keys.push(expr);
-                sets.iter_mut().for_each(|set| set.push(level.keys.len() - 1));
+                for set in sets.iter_mut() {
+                    set.push(level.keys.len() - 1);
+                }
             }
         }
     }

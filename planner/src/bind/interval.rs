@@ -54,9 +54,11 @@ pub fn parse_interval(text: &str, default_unit: Option<&str>) -> Result<Typed, S
                 terms.push((amount.to_owned(), name.or(default_unit).unwrap_or("second")));
             }
         }
-        let (mut months, mut micros) = (BigInt::zero(), BigInt::zero());
+        let mut months = BigInt::zero();
+        let mut micros = BigInt::zero();
         for (amount, name) in terms.first().map(|_| &terms)? {
-            let (amount, (unit_months, unit_micros)): (Decimal, _) = (amount.parse().ok()?, unit(name)?);
+            let amount: Decimal = amount.parse().ok()?;
+            let (unit_months, unit_micros) = unit(name)?;
             // PostgreSQL cuts off what is finer than a literal's field, unless that is SECOND.
             if let Some(field) = default_unit.and_then(unit).filter(|&field| field != (0, SECOND))
                 && ((unit_months, unit_micros) < field || amount.rescale(0).is_none())
@@ -171,7 +173,8 @@ pub fn add_or_subtract(func: Func, a: &Typed, b: &Typed) -> Option<Typed> {
             in_calendar(combine_micros(func, &moment, &micros), Type::Timestamp)
         }
         (Type::Interval { .. }, _, Type::Interval { .. }) => {
-            let ((a_months, a_micros), (b_months, b_micros)) = (months_and_micros(a), months_and_micros(b));
+            let (a_months, a_micros) = months_and_micros(a);
+            let (b_months, b_micros) = months_and_micros(b);
             interval(a_months.with(func, &b_months), combine_micros(func, &a_micros, &b_micros))
         }
         _ => return None,
@@ -198,7 +201,8 @@ pub fn scale_interval(value: &Typed, by: &Typed, divide: bool) -> Option<Typed> 
         if !is_whole {
             let whole = rounded(&months, Rounding::TowardZero);
             let rest = months.with(Func::Subtract, &whole).with(Func::Multiply, &Expr::integer(MONTH));
-            (months, micros) = (whole, micros.with(Func::Add, &rounded(&rest, Rounding::Nearest)));
+            months = whole;
+            micros = micros.with(Func::Add, &rounded(&rest, Rounding::Nearest));
         }
     }
     Some(interval(months, micros))

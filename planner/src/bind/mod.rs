@@ -106,7 +106,8 @@ pub fn describe_query(
 }
 
 fn bind_with(schema: &Schema, query: &crate::Query, holes: &[Hole]) -> Result<Query, SqlError> {
-    let (arguments, functions) = (Some(&query.arguments), Some(&query.functions));
+    let arguments = Some(&query.arguments);
+    let functions = Some(&query.functions);
     let mut binder = Binder { arguments, functions, holes, ..Binder::new(schema) };
     binder.names.functions = query.functions.clone();
     let (Source { plan, fields }, selection) = binder.query(query.tree())?;
@@ -121,7 +122,8 @@ fn bind_with(schema: &Schema, query: &crate::Query, holes: &[Hole]) -> Result<Qu
 
 /// A query over one table with a boolean output for each of its general `CHECK`s.
 pub fn bind_checks(schema: &Schema, table: usize) -> Result<Query, SqlError> {
-    let (mut binder, table) = (Binder::new(schema), &schema.tables[table]);
+    let mut binder = Binder::new(schema);
+    let table = &schema.tables[table];
     let Source { plan, fields } = binder.named(&table.name)?;
     let mut outputs = Vec::new();
     for check in &table.checks {

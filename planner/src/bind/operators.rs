@@ -71,7 +71,8 @@ pub fn arithmetic(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlE
         a.ty == Type::Timestamp && value.as_text_constant().is_some_and(|text| text.ends_with(char::is_alphabetic))
     };
     let b_like = if moment_minus_length(&b) { Type::INTERVAL } else { beside(a.ty) };
-    let (a, b) = (a.clone().resolve(beside(b.ty))?, b.resolve(b_like)?);
+    let a = a.clone().resolve(beside(b.ty))?;
+    let b = b.resolve(b_like)?;
     let result = match op {
         _ if a.ty.is_number() && b.ty.is_number() => numeric(op, &a, &b),
         BinaryOperator::Plus => add_or_subtract(Func::Add, &a, &b),
@@ -94,7 +95,10 @@ pub fn arithmetic(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlE
 
 fn numeric(op: &BinaryOperator, a: &Typed, b: &Typed) -> Option<Typed> {
     let double = a.ty == Type::Double || b.ty == Type::Double;
-    let (a_digits, b_digits, a_scale, b_scale) = (a.ty.whole_digits(), b.ty.whole_digits(), a.ty.scale(), b.ty.scale());
+    let a_digits = a.ty.whole_digits();
+    let b_digits = b.ty.whole_digits();
+    let a_scale = a.ty.scale();
+    let b_scale = b.ty.scale();
     let integers = match (a.ty, b.ty) {
         (Type::Integer { bits: x, big: p }, Type::Integer { bits: y, big: q }) => Some((x, y, p || q)),
         _ => None,
@@ -126,7 +130,8 @@ fn numeric(op: &BinaryOperator, a: &Typed, b: &Typed) -> Option<Typed> {
 /// `&`, `|`, `#`, and shifts by a constant.
 pub fn bitwise(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlError> {
     let place = format!("the operator {op}");
-    let (a, b) = (a.expect(Type::INTEGER, &place)?, b.expect(Type::INTEGER, &place)?);
+    let a = a.expect(Type::INTEGER, &place)?;
+    let b = b.expect(Type::INTEGER, &place)?;
     let func = match op {
         BinaryOperator::BitwiseAnd => Func::BitAnd,
         BinaryOperator::BitwiseOr => Func::BitOr,

@@ -30,7 +30,8 @@ pub fn bind(
     let key = SortKey { expr: value.clone(), descending: key.descending, nulls_first: false };
     let count = WindowCall::Aggregate(Aggregate::count().filtered(value.is_present()), Frame::PARTITION);
     let present = value.is_present();
-    let (windows, aggregates) = (&mut level.early_windows, &mut level.aggregates);
+    let windows = &mut level.early_windows;
+    let aggregates = &mut level.aggregates;
     let (count, order) = if name == "mode" {
         let frequency = windows.column(std::slice::from_ref(&value), &[], count, names);
         names.note_call(&frequency, name, &present);
@@ -47,7 +48,8 @@ pub fn bind(
         names.note_call(&column, name, &present);
         column
     };
-    let (one, rounded) = (Expr::integer(1), |value: &Expr, how| value.apply(Func::Round { digits: 0, how }));
+    let one = Expr::integer(1);
+    let rounded = |value: &Expr, how| value.apply(Func::Round { digits: 0, how });
     match name {
         "mode" => Ok(Typed::new(at(one, &value), ty)),
         "percentile_disc" => {
@@ -59,10 +61,12 @@ pub fn bind(
                 Typed::new(value.clone(), ty).expect(Type::Double, name)?;
             }
             let place = fraction.with(Func::Multiply, &count.with(Func::Subtract, &one)).with(Func::Add, &one);
-            let (below, above) = (rounded(&place, Rounding::Floor), rounded(&place, Rounding::Ceiling));
+            let below = rounded(&place, Rounding::Floor);
+            let above = rounded(&place, Rounding::Ceiling);
             let share = at(below.clone(), &place.with(Func::Subtract, &below));
             let share = Expr::call(Func::Within, [share, Expr::integer(0), one.clone()]);
-            let (low, high) = (at(below, &value), at(above, &value));
+            let low = at(below, &value);
+            let high = at(above, &value);
             let between = low.with(Func::Add, &share.with(Func::Multiply, &high.with(Func::Subtract, &low)));
             Ok(if ty == Type::INTERVAL {
                 Typed::new(rounded(&between, Rounding::Nearest), ty)

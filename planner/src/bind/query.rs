@@ -64,8 +64,8 @@ impl Binder<'_> {
         self.common_tables.truncate(visible);
         let mut selection = self.selection(query, order)?;
         if query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties) {
-            let (rank, last) =
-                (self.names.fresh("rank"), selection.offset.saturating_add(selection.count.unwrap_or(0)));
+            let rank = self.names.fresh("rank");
+            let last = selection.offset.saturating_add(selection.count.unwrap_or(0));
             let ranked = source.plan.window(Vec::new(), selection.order.clone(), vec![(rank, WindowCall::Rank)]);
             source.plan = ranked.filter([Expr::integer(last).with(Func::Less, &rank.into()).negated()]);
             selection.count = selection.count.filter(|&count| count == 0);
@@ -146,17 +146,21 @@ impl Binder<'_> {
         if let Some(row) = rows.iter().find(|row| row.len() != names.len()) {
             return Err(SqlError::new(format!("{place} cannot mix rows of {} and {} columns", names.len(), row.len())));
         }
-        let (mut fields, mut exprs) = (Vec::new(), vec![Vec::new(); rows.len()]);
+        let mut fields = Vec::new();
+        let mut exprs = vec![Vec::new(); rows.len()];
         for (index, name) in names.into_iter().enumerate() {
             let (column, ty) = unify(rows.iter().map(|row| row[index].clone()).collect(), place)?;
-            exprs.iter_mut().zip(column).for_each(|(row, expr)| row.push(expr));
+            for (row, expr) in exprs.iter_mut().zip(column) {
+                row.push(expr);
+            }
             fields.push(Field::new(&name, Typed::new(self.names.fresh(&name), ty)));
         }
         Ok((fields, exprs))
     }
 
     fn values(&mut self, values: &ast::Values) -> Result<Source, SqlError> {
-        let (mut rows, mut plans) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut plans = Vec::new();
         for row in &values.rows {
             let (row, level) = self.inside(Level::over(Vec::new(), "VALUES"), |binder| binder.exprs(&row.content))?;
             rows.push(row);
@@ -207,15 +211,22 @@ impl Binder<'_> {
         }
         let keys: Vec<(ColumnId, Expr)> =
             columns.iter().map(|&id| (self.names.holding(&id.into()), id.into())).collect();
-        fields.iter_mut().zip(&keys).for_each(|(field, (id, _))| field.value.expr = (*id).into());
-        let (side, in_left, in_right) = (self.names.fresh("side"), self.names.fresh("left"), self.names.fresh("right"));
-        inputs.iter_mut().zip([Expr::TRUE, Expr::FALSE]).for_each(|((_, exprs), is_left)| exprs.push(is_left));
+        for (field, (id, _)) in fields.iter_mut().zip(&keys) {
+            field.value.expr = (*id).into();
+        }
+        let side = self.names.fresh("side");
+        let in_left = self.names.fresh("left");
+        let in_right = self.names.fresh("right");
+        for ((_, exprs), is_left) in inputs.iter_mut().zip([Expr::TRUE, Expr::FALSE]) {
+            exprs.push(is_left);
+        }
         columns.push(side);
         let counts = vec![
             (in_left, Aggregate::count().filtered(side.into())),
             (in_right, Aggregate::count().filtered(Expr::from(side).negated())),
         ];
-        let (in_left, in_right) = (Expr::from(in_left).is_positive(), Expr::from(in_right).is_positive());
+        let in_left = Expr::from(in_left).is_positive();
+        let in_right = Expr::from(in_right).is_positive();
         let wanted = [in_left, if op == SetOperator::Intersect { in_right } else { in_right.negated() }];
         Ok(Source { plan: Plan::Union { columns, inputs }.aggregate(keys, counts).filter(wanted), fields })
     }

@@ -147,7 +147,8 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
         }
         ("abs", 1, _) => args.get(0, Type::Double).map(|it| Typed::new(it.expr.apply(Func::Abs), signless(it.ty))),
         ("sign", 1, _) => {
-            let (number, zero) = (args.get(0, Type::Double)?.expr, Expr::integer(0));
+            let number = args.get(0, Type::Double)?.expr;
+            let zero = Expr::integer(0);
             let branches = [number.is_positive(), Expr::integer(1), number.with(Func::Less, &zero), Expr::integer(-1)];
             let expr = Expr::call(Func::Case, [&branches[..], &[number.is_present(), zero, Expr::NULL]].concat());
             Ok(Typed::new(expr, Type::decimal(1, 0)))
@@ -262,7 +263,8 @@ fn may_pass_the_range(func: Func, args: &[Expr]) -> Option<Expr> {
 
 /// In logarithms, on the side of zero where their arguments lose no digits.
 fn inverse_hyperbolic(name: &str, x: &Expr) -> Typed {
-    let (zero, one) = (Expr::integer(0), Expr::integer(1));
+    let zero = Expr::integer(0);
+    let one = Expr::integer(1);
     let ln = |value: Expr| value.apply(Func::Math(Function::Ln));
     let beside_root = |size: &Expr, func| {
         let root = size.with(Func::Multiply, size).with(func, &one).apply(Func::SquareRoot { scale: DOUBLE_SCALE + 2 });
@@ -284,7 +286,9 @@ fn inverse_hyperbolic(name: &str, x: &Expr) -> Typed {
 /// `width_bucket(value, first, last, count)`.
 fn bucket(args: &[Expr], count_type: Type) -> Typed {
     let [along, span] = [&args[0], &args[2]].map(|end| end.with(Func::Subtract, &args[1]));
-    let (zero, one, count) = (Expr::integer(0), Expr::integer(1), &args[3]);
+    let zero = Expr::integer(0);
+    let one = Expr::integer(1);
+    let count = &args[3];
     let is_before = Expr::when(span.is_positive(), along.with(Func::Less, &zero), along.is_positive());
     let whole = along.with(Func::Multiply, count).with(Func::Divide { scale: 0, how: Quotient::Truncated }, &span);
     let bucket = Expr::when(is_before, zero, whole.with(Func::Least, count).with(Func::Add, &one));

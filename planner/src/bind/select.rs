@@ -216,8 +216,12 @@ impl Binder<'_> {
         plan = after_grouping(plan, std::mem::take(&mut level.subqueries));
         plan = level.windows.attach(plan, &[], &mut |expr| grouped.rewrite_parts(expr));
         plan = plan.filter(qualify.map(|condition| grouped.rewrite_parts(&condition)));
-        fields.iter_mut().for_each(|field| field.value.expr = grouped.rewrite(&field.value.expr));
-        order.iter_mut().for_each(|key| key.expr = grouped.rewrite(&key.expr));
+        for field in fields.iter_mut() {
+            field.value.expr = grouped.rewrite(&field.value.expr);
+        }
+        for key in order.iter_mut() {
+            key.expr = grouped.rewrite(&key.expr);
+        }
         let distinct_on: Vec<Expr> = distinct_on.iter().map(|key| grouped.rewrite(key)).collect();
         if groups {
             let shown = fields.iter().map(|field| &field.value.expr).chain(order.iter().map(|key| &key.expr));
@@ -283,7 +287,8 @@ impl Binder<'_> {
             let id = self.names.holding(&field.value.expr);
             field.value.expr = super::scope::defined(&mut keys, field.value.expr.clone(), || id);
         }
-        let (before, grouped) = (source.plan.outputs(), Grouped::by(keys.clone()));
+        let before = source.plan.outputs();
+        let grouped = Grouped::by(keys.clone());
         for key in order {
             key.expr = grouped.rewrite(&key.expr);
             if !key.expr.avoids(&before) {

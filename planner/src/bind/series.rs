@@ -39,7 +39,9 @@ fn units(expr: &Expr) -> Option<BigInt> {
 /// How many steps at most lie between the ends.
 fn steps(start: &Typed, stop: &Typed, step: &Typed) -> Option<BigInt> {
     let (months, rest) = months_and_micros(step);
-    let (first, months, rest) = (units(&as_micros(start))?, units(&months)?, units(&rest)?);
+    let first = units(&as_micros(start))?;
+    let months = units(&months)?;
+    let rest = units(&rest)?;
     if !months.is_zero() {
         // Later in a month, PostgreSQL's steps would drift to the end of February.
         let day = first.div_floor(&(power_of_ten(COMMON_SCALE) * MICROS_PER_DAY));
@@ -68,7 +70,8 @@ impl Binder<'_> {
             _ => return Err(misused()),
         };
         let kinds = if step.ty.is_number() { [Type::Double; 2] } else { [Type::Timestamp, Type::INTERVAL] };
-        let (start, stop) = (start.clone().expect(kinds[0], NAME)?, stop.clone().expect(kinds[0], NAME)?);
+        let start = start.clone().expect(kinds[0], NAME)?;
+        let stop = stop.clone().expect(kinds[0], NAME)?;
         let step = step.expect(kinds[1], NAME)?;
         let rows = (steps(&start, &stop, &step).ok_or_else(misused)? + 1_u8).max(BigInt::zero());
         let Ok(rows @ ..=MAX_SERIES_ROWS) = usize::try_from(rows) else {

@@ -57,7 +57,8 @@ impl Binder<'_> {
         query: &ast::Query,
     ) -> Result<Expr, SqlError> {
         let source = self.derived(query)?;
-        let (theirs, plan) = (values(&source), source.plan);
+        let theirs = values(&source);
+        let plan = source.plan;
         let test = compare_rows(op, row, &theirs)?;
         let looks_up = matches!(op, BinaryOperator::Eq) && !test.within(&plan.outputs());
         // The row may hold aggregates of the enclosing query, which the test then reads like any outer column.

@@ -12,7 +12,8 @@ pub fn constant(text: &str) -> Typed {
 }
 
 pub fn concatenate(a: Typed, b: Typed) -> Result<Typed, SqlError> {
-    let (a, b) = (to_text(a)?, to_text(b)?);
+    let a = to_text(a)?;
+    let b = to_text(b)?;
     let ty = Type::Text { bytes: a.ty.bytes().saturating_add(b.ty.bytes()) };
     Ok(Typed::new(a.expr.with(Func::Text(TextFunc::Concat), &b.expr), ty))
 }
@@ -27,7 +28,8 @@ fn length(text: &Typed) -> Expr {
 
 /// The texts that are not NULL, with `separator` between them.
 pub fn join_texts(separator: Typed, parts: &[Typed]) -> Result<Typed, SqlError> {
-    let (mut joined, mut any) = (constant(""), Expr::FALSE);
+    let mut joined = constant("");
+    let mut any = Expr::FALSE;
     for part in parts {
         let mut text = to_text(part.clone())?;
         if part.ty == Type::Boolean {

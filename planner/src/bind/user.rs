@@ -10,7 +10,8 @@ use crate::user::{Function, Kind};
 
 /// Each argument is of the kind of its declared type.
 fn arguments(function: &Function, args: &[Typed]) -> Result<Vec<Typed>, SqlError> {
-    let (name, wanted) = (&function.name, function.arguments.len());
+    let name = &function.name;
+    let wanted = function.arguments.len();
     if args.len() != wanted {
         let plural = if wanted == 1 { "" } else { "s" };
         return Err(SqlError::new(format!("{name} takes {wanted} argument{plural}, not {}", args.len())));
@@ -38,7 +39,8 @@ pub fn scalar(place: usize, function: &Function, args: &[Typed]) -> Result<Typed
 }
 
 pub fn aggregate(place: usize, function: &Function, mut call: Call<'_>) -> Result<Typed, SqlError> {
-    let (ty, value) = (function.result, arguments(function, &call.args)?.remove(0));
+    let ty = function.result;
+    let value = arguments(function, &call.args)?.remove(0);
     // A number that does not fit must not become a NULL, which would be skipped.
     let argument = match ty.is_numeric() {
         true if value.ty.scale() == 0 => value.expr,

@@ -52,7 +52,8 @@ impl Binder<'_> {
             WindowType::WindowSpec(spec) => self.inherited(spec, usize::MAX)?,
             WindowType::NamedWindow(name) => self.named_window(name, usize::MAX)?,
         };
-        let (args, filter) = (self.exprs(parts.args.iter().copied())?, self.call_filter(parts)?);
+        let args = self.exprs(parts.args.iter().copied())?;
+        let filter = self.call_filter(parts)?;
         let over = self.over(&spec)?;
         self.level().inside_window = false;
 
@@ -118,7 +119,8 @@ impl Binder<'_> {
                 Typed::new(self.at_edge(over, Aggregate::of(reducer, value.expr).filtered(counted)), value.ty)
             }
             ("nth_value", [value, place]) => {
-                let (value, place) = (value.clone().resolved()?, positive(place.whole_constant(name)?, name)?);
+                let value = value.clone().resolved()?;
+                let place = positive(place.whole_constant(name)?, name)?;
                 // The row that is `place - 1` after the frame's first, if the frame is that long.
                 let later = self.row_at(over, &Expr::integer(place - 1));
                 let shifted = self.in_row(&later, &value.expr);
@@ -164,11 +166,13 @@ impl Binder<'_> {
 
     /// The first buckets are one row longer than the rest.
     fn tile(&mut self, over: &Over, buckets: i64) -> Result<Expr, SqlError> {
-        let (buckets, one) = (Expr::integer(positive(buckets, "ntile")?), Expr::integer(1));
+        let buckets = Expr::integer(positive(buckets, "ntile")?);
+        let one = Expr::integer(1);
         let divide = |a: &Expr, b: &Expr| a.with(Func::Divide { scale: 0, how: Quotient::Truncated }, b);
         let rows = self.framed(over, Aggregate::count(), Frame::PARTITION);
         let before = self.windowed(over, WindowCall::RowNumber).with(Func::Subtract, &one);
-        let (short, long_buckets) = (divide(&rows, &buckets), rows.with(Func::Remainder, &buckets));
+        let short = divide(&rows, &buckets);
+        let long_buckets = rows.with(Func::Remainder, &buckets);
         let long = short.with(Func::Add, &one);
         let in_long = before.with(Func::Less, &long_buckets.with(Func::Multiply, &long));
         let bucket =

@@ -80,7 +80,8 @@ pub(crate) fn advice(
     let mut savings: Vec<(f64, Trial)> = trials.into_iter().filter_map(saving).collect();
     savings.sort_by(|a, b| b.0.total_cmp(&a.0));
     lines.extend(savings.iter().take(MAX_LINES).map(|(saved, Trial { table, wording, .. })| {
-        let (table, saved) = (&schema.tables[*table].name, units::percent(*saved));
+        let table = &schema.tables[*table].name;
+        let saved = units::percent(*saved);
         escape_controls(&format!("{wording} on {table}, if it holds, would save {saved} of the bytes")).into_owned()
     }));
     lines
@@ -94,7 +95,8 @@ fn trials(schema: &Schema, reads: &[TableRead], joins: &str, sql: &str) -> Vec<T
     let texts = guessed_texts(sql);
     let mut trials = Vec::new();
     for (table, column) in reads.iter().flat_map(|read| read.columns.iter().map(|&column| (read.table, column))) {
-        let (keys, own) = (&schema.tables[table].keys, &schema.tables[table].columns[column]);
+        let keys = &schema.tables[table].keys;
+        let own = &schema.tables[table].columns[column];
         let mut add = |change, wording| trials.push(Trial { table, column, change, wording });
         let is_reference = schema.tables[table].foreign_keys.iter().any(|key| key.columns.contains(&column));
         if joined.contains(own.name.as_str()) && !is_reference && !keys.iter().any(|key| key.contains(&column)) {

@@ -26,26 +26,35 @@ impl Explanation {
         out += "</style></head><body>\n";
         for plan in plans {
             out += "<h1>Query plan</h1>\n<dl>\n";
-            plan.summary()
-                .iter()
-                .for_each(|(label, text)| out += &format!("<dt>{label}</dt><dd>{}</dd>\n", escaped(text)));
+            for (label, text) in plan.summary().iter() {
+                out += &format!("<dt>{label}</dt><dd>{}</dd>\n", escaped(text));
+            }
             out += "</dl>\n<div class=\"plan\"><ul>";
-            with_deep_stack(|| plan.operators.last().into_iter().for_each(|root| plan.draw(root, &mut out)));
+            with_deep_stack(|| {
+                if let Some(root) = plan.operators.last() {
+                    plan.draw(root, &mut out);
+                }
+            });
             out += "</ul></div>\n";
         }
         out + "</body></html>\n"
     }
 
     fn draw(&self, operator: &Operator, out: &mut String) {
-        let (own, share) = (operator.predicted, self.share(operator));
-        let (class, percent) = (if share >= COSTLY { "node costly" } else { "node" }, units::percent(share));
+        let own = operator.predicted;
+        let share = self.share(operator);
+        let class = if share >= COSTLY { "node costly" } else { "node" };
+        let percent = units::percent(share);
         *out += &format!("<li><div class=\"{class}\"><h2>{}<span>{percent}</span></h2>", escaped(&operator.title()));
         *out += &format!("<div class=\"bar\"><div style=\"width:{percent}\"></div></div>");
         *out += &format!("<code>{}</code>", escaped(&operator.detail));
-        operator.methods.iter().for_each(|method| *out += &format!("<p class=\"method\">{}</p>", escaped(method)));
+        for method in operator.methods.iter() {
+            *out += &format!("<p class=\"method\">{}</p>", escaped(method));
+        }
         *out += &format!("<p>{} rows of {} bits</p>", operator.rows, operator.width);
         if own.bytes > 0.0 {
-            let (bytes, gates) = (units::bytes(own.bytes), units::count(own.and_gates));
+            let bytes = units::bytes(own.bytes);
+            let gates = units::count(own.and_gates);
             *out += &format!("<p>{bytes}, {gates} ANDs, {} rounds</p>", own.rounds);
         }
         if let Some(run) = operator.measured.filter(|run| run.bytes > 0.0) {
@@ -54,7 +63,9 @@ impl Explanation {
         *out += "</div>\n";
         if !operator.inputs.is_empty() {
             *out += "<ul>";
-            operator.inputs.iter().for_each(|&input| self.draw(&self.operators[input], out));
+            for &input in operator.inputs.iter() {
+                self.draw(&self.operators[input], out);
+            }
             *out += "</ul>";
         }
         *out += "</li>";

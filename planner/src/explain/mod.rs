@@ -83,7 +83,9 @@ pub struct Measured {
 
 impl Operator {
     pub fn new(name: &'static str, detail: String, inputs: &[usize]) -> Operator {
-        let (inputs, methods, predicted) = (inputs.to_vec(), Vec::new(), Figures::default());
+        let inputs = inputs.to_vec();
+        let methods = Vec::new();
+        let predicted = Figures::default();
         Operator { name, detail, inputs, place: None, rows: 0, width: 0, methods, predicted, measured: None }
     }
 }
@@ -102,7 +104,8 @@ fn indentation(operators: &[Operator]) -> usize {
 impl Explanation {
     pub(crate) fn new(mut operators: Vec<Operator>, program: &Program, rules: Vec<Rule>, network: Network) -> Self {
         spend(STEPS_FOR_INDENT * indentation(&operators));
-        let (mut shares, root) = (Vec::new(), operators.len() - 1);
+        let mut shares = Vec::new();
+        let root = operators.len() - 1;
         let owner = |node: orq_circuit::Node<'_>| root.min(node.owner as usize);
         for batch in &program.batches {
             let mut bits: BTreeMap<usize, u64> = BTreeMap::new();
@@ -130,11 +133,14 @@ impl Explanation {
             shares.push(parts);
         }
         for node in program.loaded().map(|id| program.nodes.get(id)) {
-            let (methods, rows) = (&mut operators[owner(node)].methods, format!(" of {} rows", node.rows));
+            let methods = &mut operators[owner(node)].methods;
+            let rows = format!(" of {} rows", node.rows);
             methods.retain(|method| !method.contains(&rows));
             methods.push(format!("stored permutation of {} rows", node.rows));
         }
-        let (cost, memory, advice) = (program.cost.clone(), program.memory, Vec::new());
+        let cost = program.cost.clone();
+        let memory = program.memory;
+        let advice = Vec::new();
         Explanation {
             operators,
             cost,
@@ -178,11 +184,14 @@ impl Explanation {
     /// Puts the figures of a run beside the predicted ones.
     #[doc(hidden)]
     pub fn set_measured(&mut self, measured: Measured) {
-        self.operators.iter_mut().for_each(|operator| operator.measured = Some(Figures::default()));
+        for operator in self.operators.iter_mut() {
+            operator.measured = Some(Figures::default());
+        }
         for (parts, (bytes, seconds)) in self.shares.iter().zip(&measured.batches) {
             for &(owner, part) in parts {
                 let own = self.operators[owner].measured.get_or_insert_default();
-                (own.bytes, own.seconds) = (own.bytes + bytes * part, own.seconds + seconds * part);
+                own.bytes += bytes * part;
+                own.seconds += seconds * part;
             }
         }
         self.measured = Some(measured);
@@ -220,7 +229,8 @@ impl Explanation {
 
     /// The operators from the root down, each with whether it and each of its ancestors below the root is a last input.
     fn outline(&self) -> Vec<(&Operator, Vec<bool>)> {
-        let (mut lines, mut stack) = (Vec::new(), Vec::from_iter(self.operators.last().map(|root| (root, Vec::new()))));
+        let mut lines = Vec::new();
+        let mut stack = Vec::from_iter(self.operators.last().map(|root| (root, Vec::new())));
         while let Some((operator, path)) = stack.pop() {
             for (place, &input) in operator.inputs.iter().rev().enumerate() {
                 stack.push((&self.operators[input], [&path[..], &[place == 0]].concat()));
@@ -233,8 +243,10 @@ impl Explanation {
     /// Lines of the form (label, text) that follow the tree.
     fn summary(&self) -> Vec<(&'static str, String)> {
         let figures = |cost: &Tally, seconds: f64| {
-            let (gates, products) = (units::count(cost.and_gates as f64), units::count(cost.multiplications as f64));
-            let (bytes, time) = (units::bytes(cost.mean_bytes()), units::seconds(seconds));
+            let gates = units::count(cost.and_gates as f64);
+            let products = units::count(cost.multiplications as f64);
+            let bytes = units::bytes(cost.mean_bytes());
+            let time = units::seconds(seconds);
             format!("{bytes} a party, {} rounds, {gates} AND gates, {products} multiplications, {time}", cost.rounds())
         };
         let rules: Vec<&str> = self.rules.iter().map(|rule| rule.name()).collect();

@@ -44,7 +44,8 @@ impl Explanation {
     /// As work in the clear, which costs the `senders` nothing.
     pub(crate) fn done_at(mut self, place: String, senders: usize) -> Explanation {
         for operator in &mut self.operators {
-            (operator.place, operator.predicted) = (Some(place.clone()), Figures::default());
+            operator.place = Some(place.clone());
+            operator.predicted = Figures::default();
             operator.methods.clear();
         }
         Explanation { cost: Tally::new(senders), memory: 0, shares: Vec::new(), ..self }
@@ -57,7 +58,9 @@ impl Explanation {
     }
 
     pub(crate) fn discount(&mut self, cost: &Tally) {
-        self.cost.bytes.iter_mut().zip(&cost.bytes).for_each(|(bytes, less)| *bytes = bytes.saturating_sub(*less));
+        for (bytes, less) in self.cost.bytes.iter_mut().zip(&cost.bytes) {
+            *bytes = bytes.saturating_sub(*less);
+        }
     }
 
     /// Counts the cost and the disclosures of an earlier stage.
@@ -68,7 +71,9 @@ impl Explanation {
 
     /// Names a method of the root.
     pub(crate) fn note(&mut self, method: &str) {
-        self.operators.last_mut().into_iter().for_each(|root| root.methods.push(method.to_owned()));
+        if let Some(root) = self.operators.last_mut() {
+            root.methods.push(method.to_owned());
+        }
     }
 
     /// Adds rules that changed the plan before it was lowered.
@@ -86,7 +91,8 @@ impl Explanation {
 
     pub(crate) fn note_agent_sort(&mut self, operator: usize, rows: usize, agent: &str) {
         let operator = operator.min(self.operators.len() - 1);
-        let (methods, stored) = (&mut self.operators[operator].methods, format!("stored permutation of {rows} rows"));
+        let methods = &mut self.operators[operator].methods;
+        let stored = format!("stored permutation of {rows} rows");
         methods.retain(|method| *method != stored);
         methods.push(format!("{rows} rows sorted at {agent}"));
     }
@@ -94,8 +100,12 @@ impl Explanation {
     /// Puts the operators of an earlier stage first.
     fn prepend(&mut self, earlier: &Explanation) {
         let count = earlier.operators.len();
-        self.operators.iter_mut().flat_map(|operator| &mut operator.inputs).for_each(|input| *input += count);
-        self.shares.iter_mut().flatten().for_each(|(operator, _)| *operator += count);
+        for input in self.operators.iter_mut().flat_map(|operator| &mut operator.inputs) {
+            *input += count;
+        }
+        for (operator, _) in self.shares.iter_mut().flatten() {
+            *operator += count;
+        }
         self.operators.splice(0..0, earlier.operators.iter().cloned());
         self.count_stage(earlier);
     }
@@ -105,10 +115,12 @@ impl Explanation {
         let is_scan = |it: &Operator| it.name == "Scan" && it.detail == table && it.place.is_none();
         let Some(scan) = self.operators.iter().position(is_scan) else { return false };
         self.prepend(earlier);
-        let (root, by_owners) =
-            (earlier.operators.len() - 1, earlier.operators.last().is_some_and(|it| it.place.is_some()));
+        let root = earlier.operators.len() - 1;
+        let by_owners = earlier.operators.last().is_some_and(|it| it.place.is_some());
         let scan = &mut self.operators[root + 1 + scan];
-        (scan.name, scan.detail, scan.inputs) = (if by_owners { "Share" } else { "Keep" }, String::new(), vec![root]);
+        scan.name = if by_owners { "Share" } else { "Keep" };
+        scan.detail = String::new();
+        scan.inputs = vec![root];
         true
     }
 
@@ -119,7 +131,9 @@ impl Explanation {
         let sides = inputs.map(|input| &other.operators[input]);
         let mut join = Operator::new("Match", String::new(), &inputs);
         join.place = Some(sides.map(|side| side.place.clone().unwrap_or_default()).join(" and "));
-        (join.rows, join.width, join.methods) = (rows, sides[0].width + sides[1].width, vec![method.to_owned()]);
+        join.rows = rows;
+        join.width = sides[0].width + sides[1].width;
+        join.methods = vec![method.to_owned()];
         other.operators.push(join);
         other
     }

@@ -33,7 +33,9 @@ impl Explanation {
             out.push('\n');
         }
         out.push('\n');
-        self.summary().iter().for_each(|(label, text)| out += &format!("{label:<10} {text}\n"));
+        for (label, text) in self.summary().iter() {
+            out += &format!("{label:<10} {text}\n");
+        }
         out
     }
 

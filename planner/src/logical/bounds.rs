@@ -200,7 +200,8 @@ impl Bounds {
             Func::Extract(Field::DayOfYear) => Range::whole(1, 366),
             Func::Extract(Field::Week | Field::Day | Field::DayOfWeek | Field::IsoDayOfWeek) => Range::whole(0, 53),
             Func::AddMonths => {
-                let (days, months) = (arg(0)?, arg(1)?);
+                let days = arg(0)?;
+                let months = arg(1)?;
                 let graph = Graph::new(0, 1);
                 let later = |days: BigInt, months: BigInt| {
                     calendar::add_months(&graph, &Int::constant(days), &Int::constant(months)).low().clone()

@@ -346,7 +346,11 @@ impl Expr {
         match self {
             Expr::Column(column) => drop(into.insert(*column)),
             Expr::Constant(_) => {}
-            Expr::Call(call) => call.args.iter().for_each(|arg| arg.collect_columns(into)),
+            Expr::Call(call) => {
+                for arg in call.args.iter() {
+                    arg.collect_columns(into);
+                }
+            }
         }
     }
 
@@ -420,6 +424,8 @@ impl Expr {
 
 pub fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> ColumnSet {
     let mut columns = ColumnSet::new();
-    exprs.into_iter().for_each(|expr| expr.collect_columns(&mut columns));
+    for expr in exprs {
+        expr.collect_columns(&mut columns);
+    }
     columns
 }

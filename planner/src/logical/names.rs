@@ -192,7 +192,8 @@ impl Names {
         };
         // A comparison reads best with its constant last.
         spend(40 + args.iter().map(Expr::copying_steps).sum::<usize>());
-        let (mut operator, mut args) = (operator, args.to_vec());
+        let mut operator = operator;
+        let mut args = args.to_vec();
         if binding == 3 && args.first().is_some_and(Expr::is_constant) {
             args.reverse();
             operator =

@@ -49,7 +49,8 @@ impl Aggregate {
     }
 
     pub fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Aggregate {
-        let (argument, filter) = (change(&self.argument), change(&self.filter));
+        let argument = change(&self.argument);
+        let filter = change(&self.filter);
         Aggregate { reducer: self.reducer, argument, filter, distinct: self.distinct.iter().map(change).collect() }
     }
 
@@ -339,7 +340,9 @@ impl Plan {
 
     /// Changes this operator's own expressions.
     pub fn map_exprs(mut self, change: &mut dyn FnMut(&Expr) -> Expr) -> Plan {
-        self.exprs_mut().into_iter().for_each(|expr| *expr = change(expr));
+        for expr in self.exprs_mut() {
+            *expr = change(expr);
+        }
         self
     }
 

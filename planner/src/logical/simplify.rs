@@ -94,7 +94,8 @@ fn is_null(arg: &Expr) -> Option<Expr> {
 
 fn case(args: Vec<Expr>) -> Expr {
     let (branches, default) = args.as_chunks::<2>();
-    let (mut kept, mut default) = (Vec::new(), default.first().cloned().unwrap_or(Expr::NULL));
+    let mut kept = Vec::new();
+    let mut default = default.first().cloned().unwrap_or(Expr::NULL);
     for [condition, result] in branches {
         match condition.as_condition() {
             condition if condition == Expr::FALSE => {}
@@ -124,7 +125,8 @@ fn compare(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
     match (a.as_call(), b.as_call()) {
         (Some((Func::Midnight, [a])), Some((Func::Midnight, [b]))) => Some(a.with(func, b)),
         _ => {
-            let (a, b) = (a.as_integer()?, b.as_integer()?);
+            let a = a.as_integer()?;
+            let b = b.as_integer()?;
             Some(boolean(if func == Func::Equal { a == b } else { a < b }))
         }
     }
@@ -139,7 +141,8 @@ fn caseless_match(text: &Expr, pattern: &str, escape: Option<char>) -> Option<Ex
 }
 
 fn divide(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
-    let (a, b) = (a.as_integer()?, b.as_integer().filter(|b| !b.is_zero())?);
+    let a = a.as_integer()?;
+    let b = b.as_integer().filter(|b| !b.is_zero())?;
     Some(Expr::integer(if func == Func::Remainder { a % b } else { a / b }))
 }
 

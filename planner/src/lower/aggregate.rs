@@ -50,8 +50,8 @@ impl Lowering<'_> {
             self.note("each row is a group");
             let exprs: Vec<Expr> =
                 aggregates.iter().map(|(_, aggregate)| aggregate.over_one_row(&Expr::TRUE)).collect();
-            (key_columns, columns) =
-                (ids.iter().map(|id| input.columns[id].clone()).collect(), self.evaluate_all(&input, &exprs)?);
+            key_columns = ids.iter().map(|id| input.columns[id].clone()).collect();
+            columns = self.evaluate_all(&input, &exprs)?;
             output = Relation { valid: input.valid, ..self.relation(input.rows) };
         } else {
             let calls = self.without_repeats(&mut input, &ids, aggregates)?;
@@ -66,15 +66,17 @@ impl Lowering<'_> {
             };
             let most = input.most_alike(&ids, &[]);
             let finish = |(reduction, partial)| self.finished(reduction, partial, most, Some(input.bound));
-            (key_columns, columns) =
-                (grouped_keys, reductions.iter().zip(&partials).map(finish).collect::<Result<Vec<_>>>()?);
+            key_columns = grouped_keys;
+            columns = reductions.iter().zip(&partials).map(finish).collect::<Result<Vec<_>>>()?;
             output = Relation { valid: if keys.is_empty() { Bit::ONE } else { valid }, ..self.relation(rows) };
         }
         if !keys.is_empty() {
             output.bound = output.bound.min(bound).min(input.bound);
         }
         let all_ids = keys.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id));
-        all_ids.zip(Vec::into_iter(key_columns).chain(columns)).for_each(|(id, column)| output.add(id, column));
+        for (id, column) in all_ids.zip(Vec::into_iter(key_columns).chain(columns)) {
+            output.add(id, column);
+        }
         let key = keys.iter().zip(&ids).filter(|(_, id)| independent.contains(id)).map(|((id, _), _)| *id);
         output.facts.add_key(key.collect(), Vec::new());
         Ok(output)
@@ -87,7 +89,8 @@ impl Lowering<'_> {
         keys: &[ColumnId],
         aggregates: &[(ColumnId, Aggregate)],
     ) -> Result<Aggregates> {
-        let (graph, mut aggregates) = (self.graph, aggregates.to_vec());
+        let graph = self.graph;
+        let mut aggregates = aggregates.to_vec();
         for (_, aggregate) in aggregates.iter_mut().filter(|(_, aggregate)| !aggregate.distinct.is_empty()) {
             let values = self.columns_for(input, &std::mem::take(&mut aggregate.distinct))?;
             if input.is_unique(&[keys, &values].concat(), &values) {
@@ -106,13 +109,15 @@ impl Lowering<'_> {
 
     /// The rows in sorted order, of which the last of each group is valid and has its aggregates.
     fn group_by_sorting(&mut self, input: &Relation, keys: &[ColumnId], reductions: &[Reduction]) -> Result<Groups> {
-        let (graph, rows, word) = (self.graph, input.rows, self.group_word(input, keys));
+        let graph = self.graph;
+        let rows = input.rows;
+        let word = self.group_word(input, keys);
         let order = self.gathering_sort(&word, rows)?;
         if self.is_unfiltered(input) {
             self.reusable.push(order);
         }
-        let (sorted, starts) =
-            (Movement::Route(order, Route::Forward, Keep::all(rows)), self.run_starts(order, &word, rows));
+        let sorted = Movement::Route(order, Route::Forward, Keep::all(rows));
+        let starts = self.run_starts(order, &word, rows);
         let columns = keys.iter().map(|id| input.columns[id].moved(graph, sorted)).collect();
         // Invalid rows are in groups of their own, so they need no mask.
         let scanned =

@@ -46,7 +46,8 @@ impl Formulas {
     /// For the context's one table. It delivers each row in its place.
     pub fn plan(&self, context: &Context<'_>) -> std::result::Result<Plan, SqlError> {
         let (views, indexes, text_bytes) = Default::default();
-        let (schema, query) = (Schema { tables: vec![self.table.clone()], views, indexes, text_bytes }, &self.query);
+        let schema = Schema { tables: vec![self.table.clone()], views, indexes, text_bytes };
+        let query = &self.query;
         context.budget.within(|| {
             crate::plan::build(&schema, context, &Rules::default(), query.names.clone(), Ending::Deliver, |lowering| {
                 lowering.deliver(query.plan.clone(), &query.outputs, None)
@@ -151,17 +152,21 @@ impl Division {
 impl Lowering<'_> {
     /// The output as its type shows it, if that loses something: further digits, or a day outside the calendar.
     fn as_shown(&self, expr: &Expr, column: &Column, ty: SqlType) -> Option<(Expr, Column)> {
-        let (graph, digits, how) = (self.graph, ty.scale() as i32, Rounding::Nearest);
+        let graph = self.graph;
+        let digits = ty.scale() as i32;
+        let how = Rounding::Nearest;
         let calendar = ty.unit_range().filter(|_| matches!(ty, SqlType::Date | SqlType::Timestamp));
         if column.scale() <= ty.scale() && calendar.is_none() {
             return None;
         }
-        let (mut expr, mut null) = (expr.apply(Func::Round { digits, how }), column.null);
+        let mut expr = expr.apply(Func::Round { digits, how });
+        let mut null = column.null;
         let mut number = column.number(graph).round(graph, digits, how);
         if let Some((low, high)) = calendar {
             let (fitted, fits) = number.within(graph, &low.into(), &high.into());
             expr = Expr::call(Func::Within, [expr, Expr::integer(low), Expr::integer(high)]);
-            (number, null) = (fitted, graph.or(null, graph.not(fits)));
+            number = fitted;
+            null = graph.or(null, graph.not(fits));
         }
         (column.scale() > ty.scale() || null != column.null).then(|| (expr, Column::new(Data::Number(number), null)))
     }
@@ -260,10 +265,14 @@ impl Lowering<'_> {
         };
         let order = division.order.iter().map(key).collect();
 
-        let (ids, mut names) = (columns_of(division.computed()), Names::default());
+        let ids = columns_of(division.computed());
+        let mut names = Names::default();
         names.functions = self.names.functions.clone();
-        division.sent.iter().for_each(|(expr, _)| _ = names.fresh(self.names.describe(expr)));
-        let (mut stored_columns, mut operands) = (Vec::new(), Vec::new());
+        for (expr, _) in division.sent.iter() {
+            _ = names.fresh(self.names.describe(expr));
+        }
+        let mut stored_columns = Vec::new();
+        let mut operands = Vec::new();
         for &id in &ids {
             let column = stored(names.describe(&id.into()), &sent[id.0 as usize].0, self.graph)?;
             operands.push(read(&column.name, column.ty, &id.into()));

@@ -53,7 +53,8 @@ impl Band {
                 return None;
             }
             let point_is_smaller = own.first()?.1;
-            let (point, limit) = (sum(&own, point_is_smaller), sum(&other, !point_is_smaller));
+            let point = sum(&own, point_is_smaller);
+            let limit = sum(&other, !point_is_smaller);
             let band = band.get_or_insert(Band { point_side, point: point.clone(), low: None, high: None });
             let end = if point_is_smaller { &mut band.high } else { &mut band.low };
             if band.point != point || end.replace((limit, strict)).is_some() {
@@ -92,7 +93,9 @@ impl Lowering<'_> {
         band: &Band,
         sides: &mut [Side; 2],
     ) -> Result<BandWords> {
-        let (graph, points, brackets) = (self.graph, band.point_side, 1 - band.point_side);
+        let graph = self.graph;
+        let points = band.point_side;
+        let brackets = 1 - band.point_side;
         let limits: Vec<_> = band.low.iter().chain(&band.high).collect();
         let mut columns = vec![self.evaluate(relations[points], &band.point)?];
         for (limit, _) in &limits {
@@ -104,9 +107,12 @@ impl Lowering<'_> {
             graph.and_not(sides[brackets].usable, graph.any(columns[1..].iter().map(|column| column.null)));
         if band.low.is_some() && band.high.is_none() {
             // Upside down, every bracket opens at the start of its key's rows, which a scan for extremes needs.
-            words.iter_mut().flatten().for_each(|bit| *bit = graph.not(*bit));
+            for bit in words.iter_mut().flatten() {
+                *bit = graph.not(*bit);
+            }
         }
-        let (high, point) = ((words[limits.len()].clone(), limits[limits.len() - 1].1), words[0].clone());
+        let high = (words[limits.len()].clone(), limits[limits.len() - 1].1);
+        let point = words[0].clone();
         if !band.is_two_sided() {
             return Ok(BandWords { ends: [(vec![Bit::ZERO; point.len()], false), high], point });
         }

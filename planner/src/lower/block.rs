@@ -47,14 +47,16 @@ pub fn split_over(
 ) -> Option<(Aggregates, Aggregates, Expr)> {
     candidates.into_iter().find_map(|inner| {
         let mut splitter = Splitter::new(inner, fresh);
-        let (outer, has_match) = (splitter.split_all(aggregates)?, splitter.has_match());
+        let outer = splitter.split_all(aggregates)?;
+        let has_match = splitter.has_match();
         Some((outer, splitter.partials, has_match))
     })
 }
 
 impl Lowering<'_> {
     pub(super) fn block(&mut self, plan: Plan, demand: &mut Demand) -> Result<Relation> {
-        let (mut plans, mut conditions) = (Vec::new(), Vec::new());
+        let mut plans = Vec::new();
+        let mut conditions = Vec::new();
         plan.flatten(&mut plans, &mut conditions);
         let needed: ColumnSet = demand.columns().union(&columns_of(&conditions)).copied().collect();
         let tables = plans.into_iter().map(|plan| self.lower(plan, &needed)).collect::<Result<_>>()?;
@@ -90,7 +92,8 @@ impl Lowering<'_> {
             let missing = scales[1 - index].saturating_sub(scales[index]);
             if missing > 0 || nulls_match {
                 let one = Expr::Constant(Constant::Number(power_of_ten(missing), missing));
-                let (copy, original) = (self.names.holding(&(*id).into()), Expr::from(*id));
+                let copy = self.names.holding(&(*id).into());
+                let original = Expr::from(*id);
                 self.define(&mut block.tables[*table], copy, &original.with(Func::Multiply, &one))?;
                 *id = copy;
             }
@@ -111,11 +114,15 @@ impl Lowering<'_> {
             Tree::Join(left, right) => (left, right, false),
             Tree::Reduce(left, right) => (left, right, true),
         };
-        let (left, right) = (self.build(block, left, demand)?, self.build(block, right, demand)?);
-        let (tables, mut on) = ([&left.tables[..], &right.tables].concat(), Vec::new());
-        let (mut classes, mut replaced) = (left.classes.clone(), ColumnSet::new());
+        let left = self.build(block, left, demand)?;
+        let right = self.build(block, right, demand)?;
+        let tables = [&left.tables[..], &right.tables].concat();
+        let mut on = Vec::new();
+        let mut classes = left.classes.clone();
+        let mut replaced = ColumnSet::new();
         for (&index, &theirs) in &right.classes {
-            let (class, ours) = (&block.classes[index], *classes.entry(index).or_insert(theirs));
+            let class = &block.classes[index];
+            let ours = *classes.entry(index).or_insert(theirs);
             if ours != theirs {
                 on.push(
                     Expr::from(ours).with(if class.nulls_match { Func::Same } else { Func::Equal }, &theirs.into()),
@@ -171,7 +178,8 @@ impl Lowering<'_> {
     /// One table, with the conditions that read it alone and the equalities among its own columns.
     fn single_table(&mut self, block: &mut Block, table: usize) -> Result<Part> {
         let mut relation = block.tables[table].clone();
-        let (own, mut classes) = (relation.ids(), BTreeMap::new());
+        let own = relation.ids();
+        let mut classes = BTreeMap::new();
         let mut conditions: Vec<Expr> = block.conditions.extract_if(.., |condition| condition.within(&own)).collect();
         for (index, class) in block.classes.iter().enumerate() {
             let Some(first) = class.member_in(table) else { continue };

@@ -59,7 +59,8 @@ pub fn by_side<'e>(args: &'e [Expr], sides: &[ColumnSet; 2]) -> Option<[&'e Expr
 impl Lowering<'_> {
     /// Takes `on` apart. Keys that are expressions become columns of their sides.
     pub(super) fn analyse(&mut self, left: &mut Relation, right: &mut Relation, on: &[Expr]) -> Result<Condition> {
-        let (sides, mut condition) = ([left.ids(), right.ids()], Condition::default());
+        let sides = [left.ids(), right.ids()];
+        let mut condition = Condition::default();
         let whole = Expr::all(on.iter().map(|term| Lowering::knowing_nulls(term, [left, right]))).as_condition();
         for term in whole.terms(Func::And) {
             let equality = term.as_call().filter(|(func, _)| matches!(func, Func::Equal | Func::Same));

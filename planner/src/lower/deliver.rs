@@ -98,11 +98,9 @@ impl Lowering<'_> {
         let mut demand = Demand { exprs: keys.chain(early).collect(), aggregates: None };
         let input = self.lower_for(plan, &mut demand)?;
         let mut rewritten = demand.exprs.into_iter();
-        selection
-            .iter_mut()
-            .flat_map(|it| &mut it.order)
-            .zip(rewritten.by_ref())
-            .for_each(|(key, expr)| key.expr = expr);
+        for (key, expr) in selection.iter_mut().flat_map(|it| &mut it.order).zip(rewritten.by_ref()) {
+            key.expr = expr;
+        }
         if !waits {
             exprs = rewritten.collect();
         }
@@ -110,7 +108,9 @@ impl Lowering<'_> {
         let detail = selection.as_ref().map(|selection| self.describe_selection(selection)).unwrap_or_default();
         let mut delivery = Delivery::default();
         self.operator("Result", detail, &[input.operator], |this| {
-            let (mut rows, mut exprs, mut division) = (input, exprs, Division::default());
+            let mut rows = input;
+            let mut exprs = exprs;
+            let mut division = Division::default();
             if !waits {
                 (exprs, division) = this.divide(&mut rows, (&exprs, outputs), selection.as_mut())?;
             }
@@ -136,14 +136,16 @@ impl Lowering<'_> {
         (outputs, division): (&[Output], &Division),
         columns: Vec<Column>,
     ) -> Result<Delivery> {
-        let (graph, rows) = (self.graph, relation.rows);
+        let graph = self.graph;
+        let rows = relation.rows;
         let failed = graph.any(self.faults.iter().map(|&(_, failed)| failed));
         let valid = graph.and_not(relation.valid, graph.take(failed, orq_cost::Pattern::Repeat { times: rows }));
         let mut delivery = Delivery { planes: vec![(valid, rows)], ..Delivery::default() };
         let mut sent = Vec::new();
         for column in columns {
             let (_, word) = self.layout(&column, own_type(&column));
-            let (start, shown) = (delivery.planes.len(), graph.and_not(valid, column.null));
+            let start = delivery.planes.len();
+            let shown = graph.and_not(valid, column.null);
             delivery.planes.push((graph.xor(valid, shown), rows));
             delivery.planes.extend(word.into_iter().map(|bit| (graph.and(bit, shown), rows)));
             sent.push((column, start..delivery.planes.len()));
@@ -169,7 +171,8 @@ impl Lowering<'_> {
         match column.decoded(graph) {
             Data::Text(text) => (Layout::Text, text.planes()),
             Data::Number(number) => {
-                let (int, factor) = (number.int(graph), power_of_ten(ty.scale() - number.scale));
+                let int = number.int(graph);
+                let factor = power_of_ten(ty.scale() - number.scale);
                 (Layout::Units { offset: int.offset().clone(), factor }, int.bits().to_vec())
             }
             Data::Boolean(bit) => (Layout::Listed(Arc::new([Value::Boolean(false), Value::Boolean(true)])), vec![bit]),

@@ -61,10 +61,16 @@ impl Derived {
         all.definition.columns.extend_from_slice(&right.definition.columns[1..]);
         all.traits.extend_from_slice(&right.traits);
         // A row may now be there several times.
-        all.traits.iter_mut().for_each(|traits| traits.total = None);
+        for traits in all.traits.iter_mut() {
+            traits.total = None;
+        }
         let mut facts = Dependencies::new(names.fresh("row"));
-        [left, right].iter().filter_map(|side| side.facts.as_ref()).for_each(|side| facts.absorb(side));
-        keys[0].iter().zip(keys[1]).for_each(|(&a, &b)| facts.add_equal(a, b));
+        for side in [left, right].iter().filter_map(|side| side.facts.as_ref()) {
+            facts.absorb(side);
+        }
+        for (&a, &b) in keys[0].iter().zip(keys[1]) {
+            facts.add_equal(a, b);
+        }
         if let (Some(left), Some(right)) = (&left.facts, &right.facts) {
             facts.add_key(vec![left.row, right.row], Vec::new());
         }
@@ -81,7 +87,8 @@ pub(super) fn stored(name: String, column: &Column, graph: &orq_circuit::Graph) 
         Data::Absent | Data::Boolean(_) => (SqlType::Boolean, Encoding::Range { low: 0, high: 1 }),
         Data::Number(number) => (numeric, Encoding::Range { low: units(&number.low)?, high: units(&number.high)? }),
         Data::Coded(entries, _) => {
-            let (mut numbers, mut texts) = (Vec::new(), Vec::new());
+            let mut numbers = Vec::new();
+            let mut texts = Vec::new();
             for entry in entries.iter() {
                 match entry {
                     Constant::Number(own, _) => numbers.push(units(own)?),
@@ -115,7 +122,8 @@ impl Lowering<'_> {
 
     /// The rows of a table of the schema, or of a derived one.
     pub(super) fn scan_any(&mut self, table: usize, columns: &[(ColumnId, usize)]) -> Relation {
-        let (graph, mut relation) = (self.graph, self.scan(table, columns));
+        let graph = self.graph;
+        let mut relation = self.scan(table, columns);
         let first_derived = self.schema.tables.len() - self.derived.len();
         let Some(derived) = table.checked_sub(first_derived).map(|index| &self.derived[index]) else { return relation };
         if !derived.all_valid {
@@ -123,7 +131,8 @@ impl Lowering<'_> {
         }
         relation.facts = derived.facts.clone().unwrap_or(relation.facts);
         for &(id, place) in columns {
-            let (traits, mut column) = (&derived.traits[place - 1], relation.columns[&id].clone());
+            let traits = &derived.traits[place - 1];
+            let mut column = relation.columns[&id].clone();
             if let Data::Number(number) = &mut column.data {
                 if !derived.from_owners {
                     *number = Number::from_int(number.int(graph), number.scale);
@@ -133,7 +142,8 @@ impl Lowering<'_> {
                     let own = graph.subtract(totals, graph.delay(totals, 1, relation.rows));
                     *number = Number::from_num(graph, own, number.range(), number.scale);
                 }
-                (number.terms, number.total) = (traits.terms.clone(), traits.total.clone());
+                number.terms = traits.terms.clone();
+                number.total = traits.total.clone();
             }
             column.distinct = column.distinct.min(traits.distinct);
             relation.add(id, if traits.is_absent { Column::NULL } else { column });
@@ -167,13 +177,16 @@ impl Lowering<'_> {
             traits.push(Traits { id, is_absent, is_running: false, distinct: column.distinct, terms, total });
         }
         let bound = if relation.valid == Bit::ZERO { 0 } else { relation.bound.min(relation.rows) };
-        let (all_valid, facts) = (relation.valid == Bit::ONE, Some(relation.facts.clone()));
+        let all_valid = relation.valid == Bit::ONE;
+        let facts = Some(relation.facts.clone());
         Ok(Derived { definition, bound, all_valid, from_owners: true, facts, traits })
     }
 
     /// The codes of a column's valid rows, which must all lie in the encoding.
     fn codes(&self, column: &Column, target: &orq_catalog::Column) -> Result<Vec<Bit>> {
-        let (graph, width, scale) = (self.graph, target.encoding.width(), target.ty.scale());
+        let graph = self.graph;
+        let width = target.encoding.width();
+        let scale = target.ty.scale();
         let entries: Vec<Constant> = match &target.encoding {
             _ if target.ty == SqlType::Boolean => return Ok(vec![column.is_true(graph)]),
             Encoding::Range { low, .. } => {
@@ -245,15 +258,18 @@ impl Lowering<'_> {
             |it: &Aggregate| matches!(it.reducer, crate::logical::Reducer::Sum | crate::logical::Reducer::Count);
         let running = aggregates.iter().filter(|(_, aggregate)| is_sum(aggregate)).map(|(id, _)| *id).collect();
         self.kept("Open groups", input.operator, &columns, &running, |this| {
-            let (graph, rows) = (this.graph, input.rows);
+            let graph = this.graph;
+            let rows = input.rows;
             let ids = this.columns_for(&mut input, keys.iter().map(|(_, key)| key))?;
             let word = this.group_word(&input, &ids);
             let order = this.gathering_sort(&word, rows)?;
-            let (sorted, starts) =
-                (Movement::Route(order, Route::Forward, Keep::all(rows)), this.run_starts(order, &word, rows));
+            let sorted = Movement::Route(order, Route::Forward, Keep::all(rows));
+            let starts = this.run_starts(order, &word, rows);
             let valid = graph.and(graph.forward(order, input.valid), this.run_ends(starts, rows));
             let mut output = Relation { valid, bound: input.bound, ..this.relation(rows) };
-            key_ids.iter().zip(&ids).for_each(|(id, own)| output.add(*id, input.columns[own].moved(graph, sorted)));
+            for (id, own) in key_ids.iter().zip(&ids) {
+                output.add(*id, input.columns[own].moved(graph, sorted));
+            }
             for (id, aggregate) in aggregates {
                 let reduction = this.reduction(&input, aggregate)?;
                 // Invalid rows come last, so they reach no total that is kept.
@@ -280,7 +296,9 @@ impl Lowering<'_> {
     ) -> Result<(Delivery, Derived)> {
         let relation = self.operator(name, String::new(), &[input], make)?;
         let mut derived = Derived { all_valid: true, from_owners: false, ..self.describe_table(&relation, columns)? };
-        derived.traits.iter_mut().for_each(|traits| traits.is_running = running.contains(&traits.id));
+        for traits in derived.traits.iter_mut() {
+            traits.is_running = running.contains(&traits.id);
+        }
         Ok((self.spell(&relation, &derived)?, derived))
     }
 }

@@ -51,7 +51,9 @@ impl Lowering<'_> {
         for stage in [safe, failing] {
             relation.valid = self.graph.and(relation.valid, self.holds(&relation, &stage)?);
         }
-        conditions.iter().try_for_each(|condition| self.learn(&mut relation, condition))?;
+        for condition in conditions.iter() {
+            self.learn(&mut relation, condition)?;
+        }
         Ok(relation)
     }
 
@@ -129,7 +131,8 @@ impl Lowering<'_> {
 
     /// An argument that `CASE` or `COALESCE` passes over does not fail the query.
     fn arguments(&mut self, rows: &mut Rows<'_>, func: Func, args: &[Expr], mut live: Bit) -> Result<Vec<Column>> {
-        let (graph, guarded) = (self.graph, args.iter().any(Expr::may_fail));
+        let graph = self.graph;
+        let guarded = args.iter().any(Expr::may_fail);
         let mut columns: Vec<Column> = Vec::with_capacity(args.len());
         for (index, arg) in args.iter().enumerate() {
             let mut here = live;

@@ -58,14 +58,17 @@ impl Lowering<'_> {
         let computed = vec![Vec::new(); tables.len()];
         let mut hoister =
             Hoister { tables: tables.iter().map(Relation::ids).collect(), computed, names: &mut self.names };
-        conditions.iter_mut().chain(&mut demand.exprs).for_each(|expr| *expr = hoister.hoist(expr));
-        demand
-            .aggregates
-            .iter_mut()
-            .flatten()
-            .for_each(|(_, aggregate)| *aggregate = aggregate.map(&mut |expr| hoister.hoist(expr)));
-        let (computed, mut wanted) = (hoister.computed, demand.columns());
-        conditions.iter().for_each(|condition| condition.collect_columns(&mut wanted));
+        for expr in conditions.iter_mut().chain(&mut demand.exprs) {
+            *expr = hoister.hoist(expr);
+        }
+        for (_, aggregate) in demand.aggregates.iter_mut().flatten() {
+            *aggregate = aggregate.map(&mut |expr| hoister.hoist(expr));
+        }
+        let computed = hoister.computed;
+        let mut wanted = demand.columns();
+        for condition in conditions.iter() {
+            condition.collect_columns(&mut wanted);
+        }
         let mut extended = Vec::new();
         for (table, columns) in tables.into_iter().zip(computed) {
             // A table's own columns stay, since a class of equal columns may need them.

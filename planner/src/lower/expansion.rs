@@ -126,14 +126,16 @@ impl Lowering<'_> {
         slots: usize,
         wanted: &ColumnSet,
     ) -> Result<Relation> {
-        let (graph, slots) = (self.graph, within_row_limit(slots as u128)?);
+        let graph = self.graph;
+        let slots = within_row_limit(slots as u128)?;
         self.note("expansion");
         let (mut sides, _) = self.sides([left, right], &condition.keys);
         let band = band.map(|band| self.band_words([left, right], band, &mut sides)).transpose()?;
         let alignment = self.align(&sides[0], &sides[1], band.as_ref())?;
         let [takes_part, counts] = [graph.and(left.valid, sides[0].usable), graph.and(right.valid, sides[1].usable)];
         let swept = |keep| alignment.sweep_points(graph, graph.compose(&[counts]), keep);
-        let (right_number, before) = (swept(alignment.point_rows()), swept(Keep::all(left.rows)));
+        let right_number = swept(alignment.point_rows());
+        let before = swept(Keep::all(left.rows));
         let matches = swept(Keep::Ends { count: left.rows }).masked(graph, takes_part);
         let run_end = graph.running_sum(matches, left.rows);
         let run_start = graph.subtract(run_end, matches);
@@ -142,11 +144,13 @@ impl Lowering<'_> {
 
         let word = |num: Num, values: usize| graph.decompose(num, bits_for(values) as usize);
         let no_key = |rows, usable| Side { rows, word: Vec::new(), usable };
-        let (first, after) = (word(run_start, slots + 1), word(run_end, slots + 1));
+        let first = word(run_start, slots + 1);
+        let after = word(run_end, slots + 1);
         let has_run = graph.less_words(&first, &after);
         let mut point = graph.row_bits(slots);
         point.resize(first.len(), Bit::ZERO);
-        let (receiver, sender) = (no_key(slots, Bit::ONE), no_key(left.rows, has_run));
+        let receiver = no_key(slots, Bit::ONE);
+        let sender = no_key(left.rows, has_run);
         let runs = self.align(&sender, &receiver, Some(&BandWords { point, ends: [(first, false), (after, true)] }))?;
         let from_left = Matcher { link: Link::Spread(runs), receiver, sender };
 
@@ -162,11 +166,9 @@ impl Lowering<'_> {
             let columns = side.columns.iter().filter(|(id, _)| wanted.contains(id));
             joined.columns.extend(columns.map(|(&id, column)| (id, matcher.fetch(graph, column))));
         }
-        condition
-            .across()
-            .iter()
-            .filter(|term| band.is_some() || !condition.residual.contains(term))
-            .try_for_each(|term| self.learn(&mut joined, term))?;
+        for term in condition.across().iter().filter(|term| band.is_some() || !condition.residual.contains(term)) {
+            self.learn(&mut joined, term)?;
+        }
         self.filter(joined, if band.is_some() { &[] } else { &condition.residual })
     }
 }

@@ -31,13 +31,15 @@ impl Lowering<'_> {
         if !applies || !self.rules.allows(Rule::GroupBothSides) {
             return Ok(best);
         }
-        let (mut chosen, operators) = (None, self.operators.len());
+        let mut chosen = None;
+        let operators = self.operators.len();
         for root in 0..block.tables.len() {
             let trial = self.with_keys_at(root, block.clone(), demand.clone())?;
             self.operators.truncate(operators);
             let choice = trial.map(|(block, demand)| self.join_order(&block, &demand));
             if let Some(choice) = choice.filter(|choice| choice.price < best.price) {
-                (chosen, best) = (Some(root), choice);
+                chosen = Some(root);
+                best = choice;
             }
         }
         if let Some(root) = chosen.filter(|_| self.rules.fire(Rule::GroupBothSides))
@@ -49,7 +51,8 @@ impl Lowering<'_> {
     }
 
     fn with_keys_at(&mut self, root: usize, mut block: Block, mut demand: Demand) -> Result<Option<(Block, Demand)>> {
-        let (nearer, mut copies) = (block.ways_to(root), 1usize);
+        let nearer = block.ways_to(root);
+        let mut copies = 1usize;
         for id in crate::logical::columns_of(&demand.exprs) {
             let in_class = |class: &super::block::Class| {
                 class.members.iter().any(|it| it.1 == id) && class.member_in(root).is_some()
@@ -72,7 +75,9 @@ impl Lowering<'_> {
                 self.add_to_class(&mut block, &Expr::from(copy).with(Func::Same, &value.into()))?;
                 value = copy;
             }
-            demand.exprs.iter_mut().for_each(|expr| *expr = expr.substitute(&[(id, value.into())]));
+            for expr in demand.exprs.iter_mut() {
+                *expr = expr.substitute(&[(id, value.into())]);
+            }
         }
         Ok((copies > 1).then_some((block, demand)))
     }
@@ -96,7 +101,9 @@ impl Lowering<'_> {
 impl Block {
     /// For each table, the next one on a shortest way of equalities to `root`, or the root itself if there is none.
     fn ways_to(&self, root: usize) -> Vec<usize> {
-        let (mut nearer, mut reached, mut next) = (vec![root; self.tables.len()], vec![root], 0);
+        let mut nearer = vec![root; self.tables.len()];
+        let mut reached = vec![root];
+        let mut next = 0;
         while let Some(&table) = reached.get(next) {
             let classes = self.classes.iter().filter(|class| class.member_in(table).is_some());
             for &(other, _) in classes.flat_map(|class| &class.members) {

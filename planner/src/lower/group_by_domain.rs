@@ -31,7 +31,8 @@ pub struct Code {
 
 impl Lowering<'_> {
     fn code(&self, column: &Column) -> Code {
-        let (graph, values) = (self.graph, column.domain());
+        let graph = self.graph;
+        let values = column.domain();
         let own = match &column.data {
             Data::Number(number) => number.int(graph).word_above(graph, &number.low),
             _ => column.word(graph),
@@ -54,7 +55,8 @@ impl Lowering<'_> {
 
     /// For each key, its code in each of the domain's rows, the first key changing slowest.
     fn enumerate(&self, codes: &[Code]) -> Vec<(Vec<Bit>, Column)> {
-        let (graph, rows) = (self.graph, codes.iter().map(|code| code.size).product::<usize>());
+        let graph = self.graph;
+        let rows = codes.iter().map(|code| code.size).product::<usize>();
         let mut period = rows;
         let each = |code: &Code| {
             period /= code.size;
@@ -83,11 +85,12 @@ impl Lowering<'_> {
     ) -> Result<Groups> {
         let graph = self.graph;
         let codes: Vec<Code> = keys.iter().map(|id| self.code(&input.columns[id])).collect();
-        let (rows, key_bits) =
-            (codes.iter().map(|code| code.size).product::<usize>(), codes.iter().map(|code| code.word.len()).sum());
+        let rows = codes.iter().map(|code| code.size).product::<usize>();
+        let key_bits = codes.iter().map(|code| code.word.len()).sum();
         let widths =
             |sums: bool| reductions.iter().filter(move |it| it.is_sum() == sums).map(|it| it.width(input.bound));
-        let (sum_bits, extreme_bits): (usize, usize) = (widths(true).sum(), widths(false).sum());
+        let sum_bits: usize = widths(true).sum();
+        let extreme_bits: usize = widths(false).sum();
         let selected_bits = match self.prices.has_cheap_inner_products {
             true => (sum_bits as f64 / 2.0).min(widths(true).max().unwrap_or(0) as f64),
             false => sum_bits as f64,
@@ -108,7 +111,8 @@ impl Lowering<'_> {
             usize::MAX,
             cargo_of(calls),
         )?];
-        let (members, most) = (self.reduction(input, &Aggregate::count())?, input.most_alike(keys, &[]));
+        let members = self.reduction(input, &Aggregate::count())?;
+        let most = input.most_alike(keys, &[]);
         let valid = self.transfer(&matcher, &members, most).present;
         let transferred = |reduction: &Reduction| {
             let partial = self.transfer(&matcher, reduction, most);
@@ -119,7 +123,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn group_one_hot(&self, input: &Relation, codes: &[Code], reductions: &[Reduction]) -> Groups {
-        let (graph, rows) = (self.graph, input.rows);
+        let graph = self.graph;
+        let rows = input.rows;
         let selectors = codes.iter().fold(vec![input.valid], |outer, code| {
             let inner = graph.one_hot(&code.word, code.size);
             outer.iter().flat_map(|&outer| inner.iter().map(move |&inner| graph.and(outer, inner))).collect()

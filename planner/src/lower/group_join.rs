@@ -43,8 +43,8 @@ impl Lowering<'_> {
         aggregates: &[(ColumnId, Aggregate)],
         wanted: &ColumnSet,
     ) -> Result<Relation> {
-        let (what, on_text) =
-            (self.describe_columns(aggregates.iter().map(|(id, _)| *id)), self.names.describe_all(on, " AND "));
+        let what = self.describe_columns(aggregates.iter().map(|(id, _)| *id));
+        let on_text = self.names.describe_all(on, " AND ");
         let detail = if on.is_empty() { what } else { format!("{what} over {on_text}") };
         self.operator("Group join", detail, &[left.operator, right.operator], |this| {
             Ok(this.group_join(left, right, on, aggregates)?.keeping(wanted))
@@ -153,11 +153,13 @@ impl Lowering<'_> {
         condition: &Condition,
         aggregates: &[(ColumnId, Aggregate)],
     ) -> Result<Option<Vec<Column>>> {
-        let (inner, names) = (right.ids(), &mut self.names);
+        let inner = right.ids();
+        let names = &mut self.names;
         let mut fresh = |partial: &Aggregate| names.aggregating(partial);
         let mut splitter = Splitter::new(&inner, &mut fresh);
         let (Some(split), exists) = (splitter.split_all(aggregates), splitter.has_match()) else { return Ok(None) };
-        let (partials, mut joined) = (splitter.partials, left.clone());
+        let partials = splitter.partials;
+        let mut joined = left.clone();
         for (column, (id, _)) in
             self.over_matches(left, right.clone(), condition.clone(), &partials)?.into_iter().zip(&partials)
         {
@@ -175,7 +177,9 @@ impl Lowering<'_> {
         shape: Shape,
         aggregates: &[(ColumnId, Aggregate)],
     ) -> Result<Vec<Column>> {
-        let (graph, cargo, keys) = (self.graph, cargo_of(aggregates), &condition.keys);
+        let graph = self.graph;
+        let cargo = cargo_of(aggregates);
+        let keys = &condition.keys;
         let aggregates = self.without_repeats(&mut right, &condition.key_columns(1), aggregates)?;
         let disjoint = matches!(shape, Shape::Keys) && condition.most_matches(&left, 0) <= 1;
         let mut matchers = match &shape {
@@ -200,7 +204,9 @@ impl Lowering<'_> {
             self.rules.fire(Rule::BandJoin);
         }
         let receives = self.holds(&left, &condition.one_sided[0])?;
-        matchers.iter_mut().for_each(|matcher| matcher.receiver.usable = graph.and(matcher.receiver.usable, receives));
+        for matcher in matchers.iter_mut() {
+            matcher.receiver.usable = graph.and(matcher.receiver.usable, receives);
+        }
         let most = condition.most_matches(&right, 1);
         let mut columns = Vec::new();
         for (_, aggregate) in &aggregates {
@@ -250,7 +256,9 @@ impl Lowering<'_> {
         aggregates: &[(ColumnId, Aggregate)],
         mut needed: ColumnSet,
     ) -> Result<Vec<Column>> {
-        let (graph, mut left, number) = (self.graph, left, self.names.fresh("row_number"));
+        let graph = self.graph;
+        let mut left = left;
+        let number = self.names.fresh("row_number");
         left.add(
             number,
             Column::new(
@@ -269,7 +277,8 @@ impl Lowering<'_> {
                 Condition { keys: vec![Key { columns: [number, copy], nulls_match: false }], ..Condition::default() };
             return self.by_sorting(left, pairs, by_number, Shape::Keys, aggregates);
         }
-        let (rows, blocks) = (left.rows, right.rows);
+        let rows = left.rows;
+        let blocks = right.rows;
         let all = self.all_pairs(&left.keeping(&needed), &right.keeping(&needed))?;
         let mut pairs = self.filter(all, &condition.across())?;
         let mut columns = Vec::new();

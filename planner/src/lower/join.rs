@@ -70,7 +70,8 @@ impl Lowering<'_> {
         condition: &Condition,
         wanted: &ColumnSet,
     ) -> Result<Relation> {
-        let (left, right) = (self.filter(left, &condition.one_sided[0])?, self.filter(right, &condition.one_sided[1])?);
+        let left = self.filter(left, &condition.one_sided[0])?;
+        let right = self.filter(right, &condition.one_sided[1])?;
         let condition = Condition { one_sided: Default::default(), ..condition.clone() };
         if condition.most_matches(&right, 1) <= 1 {
             self.inner_lookup(left, right, &condition, wanted)
@@ -90,9 +91,12 @@ impl Lowering<'_> {
     ) -> Result<Relation> {
         let most = right.bound.saturating_mul(condition.most_matches(&left, 0));
         let (mut joined, matched) = self.look_up(left, &right, condition, wanted)?;
-        (joined.valid, joined.bound) = (matched, joined.bound.min(most));
+        joined.valid = matched;
+        joined.bound = joined.bound.min(most);
         joined.facts.absorb(&right.facts);
-        condition.across().iter().try_for_each(|term| self.learn(&mut joined, term))?;
+        for term in condition.across().iter() {
+            self.learn(&mut joined, term)?;
+        }
         Ok(joined)
     }
 

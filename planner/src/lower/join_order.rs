@@ -151,7 +151,8 @@ impl<'a, 'b> Search<'a, 'b> {
         let reading = |condition: &Expr| {
             mask_of((0..block.tables.len()).filter(|&table| !condition.avoids(&block.tables[table].ids())))
         };
-        let (classes, conditions) = (classes.collect(), block.conditions.iter().map(reading).collect());
+        let classes = classes.collect();
+        let conditions = block.conditions.iter().map(reading).collect();
         let (keys, summaries, aligned) = Default::default();
         let mut search =
             Search { lowering, block, demand, classes, keys, conditions, summaries, aligned, candidates: 0 };
@@ -185,7 +186,8 @@ impl<'a, 'b> Search<'a, 'b> {
         if let Some(&known) = self.summaries.get(&tables) {
             return known;
         }
-        let (classes, all) = (self.classes_of(tables), self.columns_of(tables));
+        let classes = self.classes_of(tables);
+        let all = self.columns_of(tables);
         let links = members(classes).map(|class| self.classes[class].tables).chain(self.conditions.iter().copied());
         let neighbours = links.filter(|link| link & tables != 0).fold(0, |mask, link| mask | link) & !tables;
         let later = self.block.conditions.iter().zip(&self.conditions).filter(|(_, reads)| *reads & !tables != 0);
@@ -237,7 +239,8 @@ impl<'a, 'b> Search<'a, 'b> {
             }
         }
         spend(plan.tables.count_ones().pow(2) as usize / 2);
-        let (mut known, mut found) = (classes, 0);
+        let mut known = classes;
+        let mut found = 0;
         while let Some(table) =
             members(plan.tables & !found).find(|&table| self.keys[table].iter().any(|key| key & !known == 0))
         {
@@ -249,7 +252,9 @@ impl<'a, 'b> Search<'a, 'b> {
 
     /// Whether the two plans are on the rows of tables whose alignment on these classes exists.
     fn is_aligned(&mut self, left: &Candidate, right: &Candidate, classes: u64) -> bool {
-        let (lowering, block, roots) = (self.lowering, self.block, [left.distinguishing, right.distinguishing]);
+        let lowering = self.lowering;
+        let block = self.block;
+        let roots = [left.distinguishing, right.distinguishing];
         let exists = || {
             let tables = roots.map(|root| root.trailing_zeros() as usize);
             let key = |class: usize| {
@@ -268,7 +273,9 @@ impl<'a, 'b> Search<'a, 'b> {
 
     /// A sort on a key that an earlier step must fetch cannot run beside that step's sort.
     fn alignment_price(&mut self, left: &Candidate, right: &Candidate, key: u64, cargo: usize) -> f64 {
-        let (lowering, bits, exists) = (self.lowering, self.bits(key), self.is_aligned(left, right, key));
+        let lowering = self.lowering;
+        let bits = self.bits(key);
+        let exists = self.is_aligned(left, right, key);
         let is_fetched =
             |plan: &Candidate| members(key).any(|class| self.classes[class].tables & plan.distinguishing == 0);
         let waits = !exists && (is_fetched(left) || is_fetched(right));
@@ -288,8 +295,11 @@ impl<'a, 'b> Search<'a, 'b> {
     fn step(&mut self, left: &Candidate, right: &Candidate) -> Candidate {
         spend(STEPS_FOR_CANDIDATE + self.conditions.len());
         self.candidates += 1;
-        let (lowering, tables, rows) = (self.lowering, left.tables | right.tables, [left.rows, right.rows]);
-        let (ours, theirs) = (self.summary(left.tables), self.summary(right.tables));
+        let lowering = self.lowering;
+        let tables = left.tables | right.tables;
+        let rows = [left.rows, right.rows];
+        let ours = self.summary(left.tables);
+        let theirs = self.summary(right.tables);
         let shared = ours.classes & theirs.classes;
         let is_read_later = |class: &usize| self.classes[*class].tables & !tables != 0;
         let passed_on = mask_of(
@@ -324,8 +334,8 @@ impl<'a, 'b> Search<'a, 'b> {
             let price = if residual.is_empty() {
                 self.alignment_price(left, right, shared, bits)
             } else {
-                let (sides, partials) =
-                    ([left.tables, right.tables].map(|side| self.columns_of(side)), self.partials(right.tables));
+                let sides = [left.tables, right.tables].map(|side| self.columns_of(side));
+                let partials = self.partials(right.tables);
                 match lowering.shape(&residual, &sides, rows, &partials) {
                     Some(Shape::Keys | Shape::Band(_)) => sorted(SUM_BITS / 2, false),
                     Some(Shape::Unequal(_)) => 2.0 * sorted(SUM_BITS / 4, false),
@@ -405,7 +415,8 @@ impl<'a, 'b> Search<'a, 'b> {
             let mut plans =
                 if tables.is_power_of_two() { singles[tables.trailing_zeros() as usize].clone() } else { Vec::new() };
             for part in subsets(tables).filter(|&part| part < tables ^ part) {
-                let (left, right) = (&best[part as usize], &best[(tables ^ part) as usize]);
+                let left = &best[part as usize];
+                let right = &best[(tables ^ part) as usize];
                 if !left.is_empty() && !right.is_empty() && self.summary(part).neighbours & tables != 0 {
                     self.add_joins(left, right, &mut plans);
                 }
@@ -447,7 +458,8 @@ impl<'a, 'b> Search<'a, 'b> {
 
     /// What grouping the plan's rows costs, or else passing them on.
     fn final_price(&mut self, plan: &Candidate) -> f64 {
-        let (prices, rows) = (&self.lowering.prices, plan.rows as f64);
+        let prices = &self.lowering.prices;
+        let rows = plan.rows as f64;
         let Some(aggregates) = &self.demand.aggregates else { return self.outlook(plan) - plan.price };
         let sums = (aggregates.len() * SUM_BITS) as f64;
         let keys: Vec<ColumnId> = self.demand.exprs.iter().filter_map(Expr::as_column).collect();

@@ -14,7 +14,8 @@ use crate::value::{Column, Data, Movement};
 impl Lowering<'_> {
     /// `count` rows of the order, from `start`.
     pub(super) fn span_of(&mut self, relation: &Relation, order: Order, start: usize, count: usize) -> Relation {
-        let (graph, rows) = (self.graph, relation.rows);
+        let graph = self.graph;
+        let rows = relation.rows;
         let mut span =
             relation.moved(graph, Movement::Route(order, Route::Forward, Keep::Span { start, count }), count);
         let texts = || {

@@ -44,7 +44,8 @@ impl Lowering<'_> {
         }
         let gates = |low: usize| domain.min(1 << low) + domain.div_ceil(1 << low) * (planes + 1);
         let low = (0..=orq_cost::bits_for(domain) as usize).min_by_key(|&low| gates(low))?;
-        let (rows, cells) = (rows[0] as f64 + rows[1] as f64, (domain * planes) as f64);
+        let rows = rows[0] as f64 + rows[1] as f64;
+        let cells = (domain * planes) as f64;
         Some(((rows * gates(low) as f64 + cells) * self.prices.gate + rows * cells * self.prices.entry, low))
     }
 
@@ -60,10 +61,8 @@ impl Lowering<'_> {
         let [receiver, sender] = sides.each_ref().map(|side| {
             let (low_half, high_half) = side.word.split_at(low.min(side.word.len()));
             let low_values = domain.min(1 << low_half.len());
-            let (low, high) = (
-                self.graph.one_hot(low_half, low_values),
-                self.graph.one_hot(high_half, domain.div_ceil(1 << low_half.len())),
-            );
+            let low = self.graph.one_hot(low_half, low_values);
+            let high = self.graph.one_hot(high_half, domain.div_ceil(1 << low_half.len()));
             Selectors { rows: side.rows, low, high }
         });
         Some(Table { receiver, sender })

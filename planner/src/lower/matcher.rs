@@ -173,10 +173,9 @@ impl Lowering<'_> {
                 }
                 size = usize::MAX;
             } else {
-                encoded
-                    .iter_mut()
-                    .zip(columns)
-                    .for_each(|((_, fits), column)| *fits = graph.and_not(*fits, column.null));
+                for ((_, fits), column) in encoded.iter_mut().zip(columns) {
+                    *fits = graph.and_not(*fits, column.null);
+                }
             }
             let capacity = |bits: usize| 1usize.checked_shl(bits as u32).unwrap_or(usize::MAX);
             domain = capacity(sides[0].word.len()).saturating_mul(size.min(capacity(encoded[0].0.len())));
@@ -198,7 +197,8 @@ impl Lowering<'_> {
         // The narrower encoding serves both, since a value outside it has no match.
         let (a, b) = columns[0].number(graph).aligned_ints(graph, &columns[1].number(graph));
         let narrow = if b.bits().len() < a.bits().len() { &b } else { &a };
-        let (offset, width) = (narrow.offset(), narrow.bits().len());
+        let offset = narrow.offset();
+        let width = narrow.bits().len();
         let last = offset + (BigInt::from(1) << width) - 1;
         let size = usize::try_from(a.high().min(b.high()) - offset + 1).unwrap_or(usize::MAX);
         ([&a, &b].map(|int| (int.word(graph, offset, width), int.between(graph, offset, &last))), size)

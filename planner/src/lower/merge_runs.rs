@@ -17,8 +17,11 @@ const BLOCKS: [[bool; 3]; 2] = [[false, true, false], [false, false, true]];
 impl Lowering<'_> {
     /// The order of `brackets ++ points ++ brackets` by `key`, if a merge is the cheapest way to it.
     pub(super) fn merged_order(&mut self, brackets: &Side, points: &Side, key: &[Bit]) -> Result<Option<Order>> {
-        let (graph, few, many) = (self.graph, brackets.rows, points.rows);
-        let (rows, own_key) = (within_row_limit(2 * few as u128 + many as u128)?, secret_planes(&points.word));
+        let graph = self.graph;
+        let few = brackets.rows;
+        let many = points.rows;
+        let rows = within_row_limit(2 * few as u128 + many as u128)?;
+        let own_key = secret_planes(&points.word);
         let is_hashed = self.short_width(points.word.len(), rows) < points.word.len();
         if is_hashed || own_key.is_empty() || self.existing_sort(key, rows).is_some() {
             return Ok(None);

@@ -145,13 +145,15 @@ impl<'a> Lowering<'a> {
         let mut relation = build(self)?;
         relation.operator = self.current;
         let operator = &mut self.operators[self.current];
-        (operator.rows, operator.width) = (relation.rows, relation.width());
+        operator.rows = relation.rows;
+        operator.width = relation.width();
         Ok(relation)
     }
 
     /// Names an algorithm that the current operator uses.
     fn note(&mut self, method: impl Into<String>) {
-        let (methods, method) = (&mut self.operators[self.current].methods, method.into());
+        let methods = &mut self.operators[self.current].methods;
+        let method = method.into();
         if !methods.contains(&method) {
             methods.push(method);
         }
@@ -194,7 +196,8 @@ impl<'a> Lowering<'a> {
                 self.compute_operator(input, &columns, &wanted)
             }
             Plan::Join { kind, left, right, on } => {
-                let (left, right) = (self.lower(*left, &needed)?, self.lower(*right, &needed)?);
+                let left = self.lower(*left, &needed)?;
+                let right = self.lower(*right, &needed)?;
                 self.join_operator(kind, left, right, &on, &wanted)
             }
             Plan::GroupJoin { left, right, on, aggregates } => {
@@ -244,7 +247,9 @@ impl<'a> Lowering<'a> {
     ) -> Result<Relation> {
         let detail = self.names.describe_all(columns.iter().map(|(_, expr)| expr), ", ");
         self.operator("Compute", detail, &[input.operator], |this| {
-            columns.iter().try_for_each(|(id, expr)| this.define(&mut input, *id, expr))?;
+            for (id, expr) in columns.iter() {
+                this.define(&mut input, *id, expr)?;
+            }
             Ok(input.keeping(wanted))
         })
     }

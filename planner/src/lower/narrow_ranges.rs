@@ -55,7 +55,8 @@ impl Lowering<'_> {
             return;
         };
         let Some(Column { data: Data::Number(number), .. }) = relation.columns.get_mut(&id) else { return };
-        let (units, unit) = (units * power_of_ten(number.scale), power_of_ten(*scale));
+        let units = units * power_of_ten(number.scale);
+        let unit = power_of_ten(*scale);
         let (low, high) = match (column_first, negated) {
             (true, false) => (number.low.clone(), units.div_ceil(&unit) - 1),
             (true, true) => (units.div_ceil(&unit), number.high.clone()),

@@ -31,7 +31,8 @@ impl Lowering<'_> {
 
     /// The order of `word`, in which at least the first `limit` rows are in their places.
     pub(super) fn sort(&mut self, word: &[Bit], rows: usize, limit: usize, ties: Ties) -> Result<Order> {
-        let (key, rows) = (secret_planes(word), within_row_limit(rows as u128)?);
+        let key = secret_planes(word);
+        let rows = within_row_limit(rows as u128)?;
         let (shape, _) = self.prices.sort(rows, key.len(), limit.min(rows), ties);
         let order = self.graph.sort(&key, shape);
         let method = match shape.algorithm {

@@ -91,7 +91,8 @@ impl Partial {
     pub fn masked(&self, graph: &Graph, keep: Bit) -> Partial {
         let word =
             self.word.iter().map(|&bit| if matches!(self.choice, Choice::Parity) { graph.and(bit, keep) } else { bit });
-        let (present, sum) = (graph.and(self.present, keep), self.sum.masked(graph, keep));
+        let present = graph.and(self.present, keep);
+        let sum = self.sum.masked(graph, keep);
         Partial { present, word: word.collect(), sum, choice: self.choice.clone() }
     }
 
@@ -129,7 +130,8 @@ impl Partial {
             0 => self.map(|_| Bit::ZERO, |_| graph.num(0)),
             1 => self.clone(),
             _ => {
-                let (first, second) = (blocks.div_ceil(2) * rows, blocks / 2 * rows);
+                let first = blocks.div_ceil(2) * rows;
+                let second = blocks / 2 * rows;
                 let rest = self.strided(graph, first, 1, second).padded(graph, 0, second, first - second);
                 self.strided(graph, 0, 1, first).then(graph, &rest).folded(graph, blocks.div_ceil(2), rows)
             }
@@ -142,7 +144,8 @@ impl Partial {
         if rows < 2 {
             return self.clone();
         }
-        let (odds, evens) = (rows / 2, rows.div_ceil(2));
+        let odds = rows / 2;
+        let evens = rows.div_ceil(2);
         let starts_at = |start, count| graph.take(starts, Pattern::Stride { start, step: 2, count });
         let first_of_pair = self.strided(graph, 0, 2, odds).masked(graph, graph.not(starts_at(1, odds)));
         let pairs = first_of_pair.then(graph, &self.strided(graph, 1, 2, odds));
@@ -268,7 +271,8 @@ impl Reduction {
         }
         let term = self.argument.number(graph);
         let over = |count: usize| -> Range {
-            let (low, high) = ((&term.low * count).min(BigInt::ZERO), (&term.high * count).max(BigInt::ZERO));
+            let low = (&term.low * count).min(BigInt::ZERO);
+            let high = (&term.high * count).max(BigInt::ZERO);
             let Some((least, most)) = term.total.clone() else { return (low, high) };
             (low.max(least), high.min(most))
         };

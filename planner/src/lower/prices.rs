@@ -38,7 +38,9 @@ pub struct Prices<'a> {
 
 impl<'a> Prices<'a> {
     pub fn new(context: &Context<'a>, round_share: f64) -> Prices<'a> {
-        let (model, network, choice) = (context.model, context.options.network, context.options.sort);
+        let model = context.model;
+        let network = context.options.network;
+        let choice = context.options.sort;
         let [gate, entry, select, travel, reshare] = [0.0; 5];
         let mut prices = Prices {
             model,
@@ -53,7 +55,8 @@ impl<'a> Prices<'a> {
             reshare,
             has_cheap_inner_products: false,
         };
-        let (rows, cells) = (SAMPLE_ROWS, (SAMPLE_ROWS * SAMPLE_BITS) as f64);
+        let rows = SAMPLE_ROWS;
+        let cells = (SAMPLE_ROWS * SAMPLE_BITS) as f64;
         let unit = |operation: Operation| prices.bytes_and_work(&model.price(&operation)) / cells;
         let moved =
             |keep| unit(Operation::Move { rows, route: Route::Forward, keep, planes: SAMPLE_BITS, widths: Vec::new() });
@@ -64,7 +67,8 @@ impl<'a> Prices<'a> {
         let width = SAMPLE_BITS as u32;
         let has_cheap_inner_products = unit(Operation::Gates(vec![Gate::Dot { rows, width }]))
             < unit(Operation::Convert(vec![Conversion::SelectTotal { rows, width }]));
-        let (travel, whole) = (moved(Keep::all(1)), moved(Keep::all(rows)));
+        let travel = moved(Keep::all(1));
+        let whole = moved(Keep::all(rows));
         (prices.gate, prices.entry, prices.select, prices.travel, prices.reshare) =
             (gate, entry, select, travel, whole - travel);
         Prices { has_cheap_inner_products, ..prices }

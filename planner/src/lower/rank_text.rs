@@ -21,7 +21,8 @@ const MIN_GROWTH: usize = 16;
 impl Lowering<'_> {
     /// Ranks the texts of a relation whose columns are about to spread to `receivers` rows.
     pub(super) fn rank_texts(&mut self, relation: &mut Relation, receivers: usize) -> Result<()> {
-        let (graph, rows) = (self.graph, relation.rows);
+        let graph = self.graph;
+        let rows = relation.rows;
         if !(2..=MAX_RANKED_ROWS.min(self.largest_table / MIN_GROWTH)).contains(&rows) || receivers <= rows {
             return Ok(());
         }

@@ -40,7 +40,8 @@ impl Lowering<'_> {
         fixed: &[ColumnId],
         keys: &[SortKey],
     ) -> Result<(Vec<Bit>, Vec<ColumnId>)> {
-        let (mut ids, mut word) = (fixed.to_vec(), Vec::new());
+        let mut ids = fixed.to_vec();
+        let mut word = Vec::new();
         for key in keys {
             let id = self.column_of(relation, &key.expr)?;
             if !(relation.determined(&ids, &[]).contains(&id) && self.rules.fire(Rule::ReduceKeys)) {

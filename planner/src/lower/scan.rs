@@ -11,7 +11,8 @@ use crate::value::{Column, Data, Number};
 
 impl Lowering<'_> {
     pub(super) fn scan(&mut self, index: usize, columns: &[(ColumnId, usize)]) -> Relation {
-        let (table, size) = (&self.schema.tables[index], self.context.tables[index]);
+        let table = &self.schema.tables[index];
+        let size = self.context.tables[index];
         self.share_with_earlier_scans(index);
         let mut relation = self.relation(size.rows);
         if size.padded {
@@ -43,9 +44,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn stored_column(&self, table: usize, place: usize) -> Column {
-        let (graph, rows, column) =
-            (self.graph, self.context.tables[table].rows, &self.schema.tables[table].columns[place]);
-        let (input, place) = (|part| Input { table: table as u32, part }, place as u32);
+        let graph = self.graph;
+        let rows = self.context.tables[table].rows;
+        let column = &self.schema.tables[table].columns[place];
+        let input = |part| Input { table: table as u32, part };
+        let place = place as u32;
         let plane = |bit: usize| graph.input_bit(input(Part::Plane { column: place, bit: bit as u32 }), rows);
         let planes: Vec<Bit> = (0..column.encoding.width()).map(plane).collect();
         let scale = column.ty.scale();
@@ -62,7 +65,8 @@ impl Lowering<'_> {
                 Data::Boolean(planes.first().copied().unwrap_or(Bit::constant(*low == 1)))
             }
             Encoding::Range { low, high } => {
-                let (low, high) = (BigInt::from(*low), BigInt::from(*high));
+                let low = BigInt::from(*low);
+                let high = BigInt::from(*high);
                 let number = Number::from_int(Int::new(low.clone(), planes).within(&low, &high), scale);
                 if column.has_arithmetic_form() {
                     Data::Number(self.with_shared_form(number, input(Part::Number { column: place }), rows))

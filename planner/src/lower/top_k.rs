@@ -21,7 +21,8 @@ impl Lowering<'_> {
     ) -> Result<(Relation, Vec<(Expr, ColumnId)>)> {
         let end =
             selection.count.map_or(usize::MAX, |count| selection.offset.saturating_add(count)).min(relation.bound);
-        let (start, rows) = (selection.offset.min(end), relation.rows);
+        let start = selection.offset.min(end);
+        let rows = relation.rows;
         let (mut word, ids) = self.order_word(&mut relation, &[], &selection.order)?;
         word.push(self.graph.not(relation.valid));
         let relation = relation.keeping(&wanted.iter().chain(&ids).copied().collect());

@@ -44,7 +44,9 @@ impl Lowering<'_> {
 
     /// A matcher by neighbours, if it can carry the cargo and is cheaper than an alignment.
     pub(super) fn unique_matcher(&mut self, sides: &[Side; 2], cargo: Cargo) -> Result<Option<Matcher>> {
-        let ([receiver, sender], graph, prices) = (sides, self.graph, &self.prices);
+        let [receiver, sender] = sides;
+        let graph = self.graph;
+        let prices = &self.prices;
         let (Cargo::Planes(planes), true) = (cargo, sides.iter().all(|side| self.has_stored_key(side))) else {
             return Ok(None);
         };

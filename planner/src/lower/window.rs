@@ -65,9 +65,12 @@ impl Lowering<'_> {
         order: &[SortKey],
         calls: &[(ColumnId, WindowCall)],
     ) -> Result<Relation> {
-        let (graph, rows) = (self.graph, input.rows);
+        let graph = self.graph;
+        let rows = input.rows;
         if rows == 0 {
-            calls.iter().for_each(|(id, _)| input.add(*id, Column::NULL));
+            for (id, _) in calls.iter() {
+                input.add(*id, Column::NULL);
+            }
             return Ok(input);
         }
         let keys = self.columns_for(&mut input, partition)?;
@@ -109,7 +112,8 @@ impl Lowering<'_> {
                     let own = reduction.start(graph, Bit::ONE).moved(graph, along(Route::Forward));
                     let runs = |bound: &Bound| if *bound == Bound::Peers { peers } else { partitions };
                     let offset = |bound: &Bound, far: i64| if let Bound::Rows(offset) = bound { *offset } else { far };
-                    let (first, last) = (offset(start, -i64::MAX), offset(end, i64::MAX));
+                    let first = offset(start, -i64::MAX);
+                    let last = offset(end, i64::MAX);
                     let past = runs(start).behind(&own, -first, (-last).max(0));
                     let backwards = Runs {
                         starts: graph.take(self.run_ends(runs(end).starts, rows), Pattern::Reverse),

@@ -36,7 +36,9 @@ impl Cutter<'_> {
         let mut plan = Plan::default().aggregate(keys, aggregates);
         let mut reads: Vec<Expr> = plan.exprs_mut().into_iter().map(|expr| expr.clone()).collect();
         let input = self.place_block(block, &mut reads);
-        plan.exprs_mut().into_iter().zip(reads).for_each(|(expr, placed)| *expr = placed);
+        for (expr, placed) in plan.exprs_mut().into_iter().zip(reads) {
+            *expr = placed;
+        }
         let Plan::Aggregate { keys, aggregates, .. } = plan else { return plan };
 
         let is_plain = |(_, it): &(ColumnId, Aggregate)| {
@@ -50,14 +52,16 @@ impl Cutter<'_> {
             return input.aggregate(keys, aggregates);
         }
         // A running total does not know whether it had any term, so each sum is given a count.
-        let (mut totals, mut sums) = (Vec::new(), Vec::new());
+        let mut totals = Vec::new();
+        let mut sums = Vec::new();
         for (id, aggregate) in aggregates {
             if aggregate.reducer != Reducer::Sum {
                 totals.push((id, aggregate));
                 continue;
             }
             let terms = Aggregate::count().filtered(aggregate.filter.clone()).filtered(aggregate.argument.is_present());
-            let (total, count) = (self.names.aggregating(&aggregate), self.names.aggregating(&terms));
+            let total = self.names.aggregating(&aggregate);
+            let count = self.names.aggregating(&terms);
             sums.push((id, Expr::when(Expr::from(count).is_positive(), total.into(), Expr::NULL)));
             totals.extend([(total, aggregate), (count, terms)]);
         }
@@ -82,7 +86,8 @@ impl Cutter<'_> {
         let mut hoister = Hoister { columns: &own, names: &mut self.names, defined: Vec::new() };
         let conditions: Vec<Expr> = block.conditions.iter().map(|condition| hoister.hoist(condition)).collect();
         let outer_keys: Keys = keys.iter().map(|(id, key)| (*id, hoister.hoist(key))).collect();
-        let (mut calls, mut kept) = (aggregates.clone(), conditions.clone());
+        let mut calls = aggregates.clone();
+        let mut kept = conditions.clone();
         for (_, call) in calls.iter_mut().filter(|(_, call)| !call.distinct.is_empty()) {
             *call = Aggregate { filter: call.filter.clone(), ..call.map(&mut |expr| hoister.hoist(expr)) };
             kept.extend(call.distinct.iter().chain([&call.argument]).cloned());
@@ -91,7 +96,8 @@ impl Cutter<'_> {
         let plain = read.intersection(&own).map(|&id| (id, Expr::from(id)));
         let by: Keys = plain.chain(hoister.defined.into_iter().filter(|(id, _)| read.contains(id))).collect();
 
-        let (others, names): (ColumnSet, _) = (&own - &read, &mut self.names);
+        let others: ColumnSet = &own - &read;
+        let names = &mut self.names;
         let split = [&others, &own].into_iter().find_map(|inner| {
             let mut fresh = |partial: &Aggregate| names.aggregating(partial);
             let mut splitter = Splitter::new(inner, &mut fresh);
@@ -102,14 +108,17 @@ impl Cutter<'_> {
         let Some((outer, partial)) = split else { return };
         if self.choose(Kind::PartialAggregate, [&block.items[item]], block.items.len() == 1) {
             block.items[item] = self.partial(std::mem::take(&mut block.items[item]), &partial);
-            (block.conditions, *keys, *aggregates) = (conditions, outer_keys, outer);
+            block.conditions = conditions;
+            *keys = outer_keys;
+            *aggregates = outer;
         }
     }
 
     /// The groups of each owner's rows, one owner after another.
     fn partial(&mut self, mut plan: Plan, partial: &Partial) -> Plan {
         let ids = partial.keys.iter().map(|(id, _)| *id).chain(partial.aggregates.iter().map(|(id, _)| *id));
-        let (ids, site): (Vec<ColumnId>, _) = (ids.collect(), self.site(&mut plan));
+        let ids: Vec<ColumnId> = ids.collect();
+        let site = self.site(&mut plan);
         let mut columns: Vec<Expr> = ids.iter().map(|&id| id.into()).collect();
         match plan {
             Plan::Union { columns: unioned, inputs } if !site.is_local() => {

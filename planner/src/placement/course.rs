@@ -112,7 +112,8 @@ impl Course<'_> {
     pub fn next(&mut self, opened: &[usize]) -> Result<Stage, SqlError> {
         let mut counts = std::mem::take(&mut self.state.opening);
         counts.extend((counts.is_empty() && !opened.is_empty()).then_some(opened.len()));
-        let (first, mut opened) = (self.state.sizes.len() - counts.len(), opened.iter());
+        let first = self.state.sizes.len() - counts.len();
+        let mut opened = opened.iter();
         for (size, count) in self.state.sizes[first..].iter_mut().zip(counts) {
             size.rows = opened.by_ref().take(count).sum();
             if size.rows > MAX_ROWS {
@@ -158,7 +159,8 @@ impl Course<'_> {
     /// The task, each owner's padded rows, and how one of them does it.
     pub fn work(&mut self, task: &Task) -> Result<(Work, Vec<LivePart>, Explanation), SqlError> {
         let Holders { members, clear, schema, tables, .. } = self.holders;
-        let (max_join_rows, names) = (self.context.options.max_join_rows, self.state.names.clone());
+        let max_join_rows = self.context.options.max_join_rows;
+        let names = self.state.names.clone();
         // What holds for any subset of all rows holds for each owner's.
         let mut any_subset = tables.to_vec();
         if let Site::Parts(table) = task.site {
@@ -172,7 +174,8 @@ impl Course<'_> {
         }
         derived.all_valid = true;
         let mut work = Work { plan: task.plan.clone(), names, derived, max_join_rows };
-        let (mut parts, mut slowest) = (Vec::new(), None::<Explanation>);
+        let mut parts = Vec::new();
+        let mut slowest = None::<Explanation>;
         for LivePart { agent, rows, padded } in task.runners(&self.holders) {
             let mut own = tables.to_vec();
             if let Site::Parts(table) = task.site {
@@ -205,8 +208,10 @@ impl Course<'_> {
         (is_blind, is_padded): (bool, bool),
         disclosure: Disclosure,
     ) -> Result<Stage, SqlError> {
-        let ((left, first, ours), (right, second, theirs)) = (self.work(&tasks[0])?, self.work(&tasks[1])?);
-        let (rows, ids) = ([first[0].rows, second[0].rows], tasks.each_ref().map(|task| &task.columns[..keys]));
+        let (left, first, ours) = self.work(&tasks[0])?;
+        let (right, second, theirs) = self.work(&tasks[1])?;
+        let rows = [first[0].rows, second[0].rows];
+        let ids = tasks.each_ref().map(|task| &task.columns[..keys]);
         let bounds =
             [right.derived.is_unique(ids[1]).then_some(rows[0]), left.derived.is_unique(ids[0]).then_some(rows[1])];
         let bound = bounds.into_iter().flatten().min();
@@ -216,7 +221,8 @@ impl Course<'_> {
         let limit = bound.unwrap_or(self.context.options.max_join_rows.unwrap_or(MAX_PAIRS));
         let mut derived = Derived::joined([&left.derived, &right.derived], ids, &mut self.state.names);
         derived.all_valid = !is_padded;
-        let (definition, all) = (derived.definition.clone(), (rows[0] + rows[1]) as f64);
+        let definition = derived.definition.clone();
+        let all = (rows[0] + rows[1]) as f64;
 
         // The first party passes on what the owners send each other.
         let mut relayed = Tally::new(self.context.model.senders());
@@ -228,7 +234,8 @@ impl Course<'_> {
         explanation.count_tally(&relayed);
         explanation.disclose(Some(disclosure.clone()));
         self.add_table(derived, limit, explanation);
-        let (sides, padded_to) = ([(first[0], left), (second[0], right)], bound.filter(|_| is_padded));
+        let sides = [(first[0], left), (second[0], right)];
+        let padded_to = bound.filter(|_| is_padded);
         Ok(Stage::Match(Match { sides, definition, keys, is_blind, padded_to, limit, disclosure }))
     }
 
@@ -256,7 +263,9 @@ impl Course<'_> {
         let logical::Query { plan, outputs, selection, .. } = self.state.cut.rest.clone();
         let guarded = self.state.cut.checks.guarded.clone();
         let deliver = |lowering: &mut Lowering<'_>| {
-            guarded.iter().try_for_each(|key| lowering.guard_key(key))?;
+            for key in guarded.iter() {
+                lowering.guard_key(key)?;
+            }
             lowering.deliver(plan.clone(), &outputs, Some(&selection)).map(Lowered::from)
         };
         let (sorts, built) = self.joint(&deliver, Ending::Deliver)?;
@@ -279,7 +288,8 @@ impl Course<'_> {
     }
 
     fn joint(&mut self, lower: &Lower<'_>, ending: Ending) -> Result<(Vec<super::AgentSort>, Built), SqlError> {
-        let (first_derived, rules) = (self.holders.schema.tables.len(), Rules::without(&self.context.options.disabled));
+        let first_derived = self.holders.schema.tables.len();
+        let rules = Rules::without(&self.context.options.disabled);
         let sources = |Input { table, part }: Input| -> Sources {
             let column = match part {
                 Part::Valid => PADDING,
@@ -319,7 +329,8 @@ impl Course<'_> {
 
     /// About what agents send of one vector.
     fn shared_bits(&self, input: Input) -> f64 {
-        let (table, parts) = (input.table as usize, &self.holders.members.parts);
+        let table = input.table as usize;
+        let parts = &self.holders.members.parts;
         let rows = match table.checked_sub(parts.len()) {
             Some(step) => self.state.sizes[table].rows * usize::from(self.state.derived[step].from_owners),
             None => parts[table].iter().map(|part| part.rows).sum(),

@@ -105,7 +105,9 @@ fn scans(plan: &Plan, found: &mut Vec<(usize, Option<ColumnId>)>) {
     if let Plan::Scan { table, columns } = plan {
         found.push((*table, columns.first().map(|(id, _)| *id)));
     }
-    plan.inputs().into_iter().for_each(|input| scans(input, found));
+    for input in plan.inputs() {
+        scans(input, found);
+    }
 }
 
 fn has_join(plan: &Plan) -> bool {
@@ -120,7 +122,9 @@ impl Cutter<'_> {
     /// Whether to do what is offered for these relations. `usual` holds unless the search has reversed it.
     pub fn choose<'p>(&mut self, kind: Kind, plans: impl IntoIterator<Item = &'p Plan>, usual: bool) -> bool {
         let mut choice = Choice::everywhere(kind);
-        plans.into_iter().for_each(|plan| scans(plan, &mut choice.place.0));
+        for plan in plans {
+            scans(plan, &mut choice.place.0);
+        }
         choice.place.0.sort_unstable();
         while !choice.place.0.is_empty() && self.offered.contains(&choice) {
             choice.place.1 += 1;
@@ -191,7 +195,8 @@ impl Cutter<'_> {
 
     fn place_inputs(&mut self, mut plan: Plan, reads: &mut [Expr]) -> Plan {
         let mut own: Vec<Expr> = plan.exprs_mut().into_iter().map(|expr| expr.clone()).collect();
-        let (count, is_full) = (own.len(), matches!(plan, Plan::Join { kind: JoinKind::Full, .. }));
+        let count = own.len();
+        let is_full = matches!(plan, Plan::Join { kind: JoinKind::Full, .. });
         let mut transfer = self.transfer_to_the_right(&mut plan);
         for (side, input) in plan.inputs_mut().into_iter().enumerate() {
             // An expression on a side that may be all NULLs must wait for those NULLs.
@@ -210,8 +215,12 @@ impl Cutter<'_> {
             }
         }
         let published = transfer.map(|publication| self.publish(publication, false)).unwrap_or_default();
-        plan.inputs_mut().into_iter().zip(published).for_each(|(input, published)| *input = published);
-        plan.exprs_mut().into_iter().zip(own).for_each(|(expr, placed)| *expr = placed);
+        for (input, published) in plan.inputs_mut().into_iter().zip(published) {
+            *input = published;
+        }
+        for (expr, placed) in plan.exprs_mut().into_iter().zip(own) {
+            *expr = placed;
+        }
         plan
     }
 
@@ -222,7 +231,9 @@ impl Cutter<'_> {
         }
         let columns: ColumnSet = plan.outputs();
         let mut hoister = Hoister { columns: &columns, names: &mut self.names, defined: Vec::new() };
-        reads.iter_mut().for_each(|expr| *expr = hoister.hoist(expr));
+        for expr in reads.iter_mut() {
+            *expr = hoister.hoist(expr);
+        }
         if !hoister.defined.is_empty() {
             self.offered.insert(Choice::everywhere(Kind::LocalExpressions));
         }
@@ -253,7 +264,8 @@ impl Cutter<'_> {
         }
         self.offered.insert(Choice::everywhere(Kind::LocalWork));
         reads.clone_from_slice(&all[..reads.len()]);
-        let (columns, lineage) = (read_of(&all, &plan), self.lineage(&plan));
+        let columns = read_of(&all, &plan);
+        let lineage = self.lineage(&plan);
         let action = Action::Local(self.task(plan, site, columns.clone(), is_partial));
         self.step(Step { action, columns, lineage, disclosure }).filter(all.pop())
     }

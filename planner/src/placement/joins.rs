@@ -83,7 +83,8 @@ impl Cutter<'_> {
                 sites[a].row_by_row(sites[b]).is_local() || sites[b].row_by_row(sites[a]).is_local()
             };
             let Some([a, b]) = block.linked().into_iter().find(is_local) else { break };
-            let (right, left) = (block.items.remove(b), std::mem::take(&mut block.items[a]));
+            let right = block.items.remove(b);
+            let left = std::mem::take(&mut block.items[a]);
             let both = &left.outputs() | &right.outputs();
             let on = block.conditions.extract_if(.., |it| it.within(&both) && !it.may_fail()).collect();
             block.items[a] = left.join(JoinKind::Inner, right, on);
@@ -108,7 +109,8 @@ impl Cutter<'_> {
         if disclosure.is_none() {
             return plan;
         }
-        let (columns, lineage) = (read_of(reads, &plan), self.lineage(&plan));
+        let columns = read_of(reads, &plan);
+        let lineage = self.lineage(&plan);
         self.step(Step { action: Action::Trim { plan, columns: columns.clone() }, columns, lineage, disclosure })
     }
 
@@ -135,7 +137,9 @@ impl Cutter<'_> {
     fn matched(&mut self, block: &mut Block, [a, b]: [usize; 2], reads: &mut [Expr]) -> bool {
         let sites = [a, b].map(|item| self.site(&mut block.items[item]));
         let [Site::Agent(first), Site::Agent(second)] = sites else { return false };
-        let (sides, mut keys, mut rest) = ([&block.items[a], &block.items[b]], [Vec::new(), Vec::new()], Vec::new());
+        let sides = [&block.items[a], &block.items[b]];
+        let mut keys = [Vec::new(), Vec::new()];
+        let mut rest = Vec::new();
         let outputs = sides.map(Plan::outputs);
         let is_on = |expr: &Expr, side: usize| expr.within(&outputs[side]) && !expr.is_constant() && !expr.may_fail();
         for condition in &block.conditions {
@@ -144,7 +148,11 @@ impl Cutter<'_> {
                 _ => None,
             };
             match pair {
-                Some(pair) => keys.iter_mut().zip(pair).for_each(|(keys, key)| keys.push(key.clone())),
+                Some(pair) => {
+                    for (keys, key) in keys.iter_mut().zip(pair) {
+                        keys.push(key.clone());
+                    }
+                }
                 None => rest.push(condition.clone()),
             }
         }

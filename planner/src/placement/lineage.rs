@@ -25,7 +25,9 @@ impl Lineage {
         let mut all = Lineage::default();
         for input in &inputs {
             all.rows.extend(&input.rows);
-            input.columns.iter().for_each(|(id, sources)| all.columns.entry(*id).or_default().extend(sources));
+            for (id, sources) in input.columns.iter() {
+                all.columns.entry(*id).or_default().extend(sources);
+            }
         }
         match plan {
             Plan::Scan { table, columns } => return scan(*table, columns),

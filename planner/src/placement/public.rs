@@ -61,7 +61,8 @@ impl Publication {
     /// Also gives the conditions that it covers. `members` have their places among the edges' items.
     fn new(members: Vec<(usize, Item, Role)>, edges: &[Edge]) -> (Publication, Vec<Expr>) {
         let place = |item: usize| members.iter().position(|(own, ..)| *own == item);
-        let (mut keys, mut on) = (vec![Vec::new(); members.len()], vec![Vec::new(); members.len()]);
+        let mut keys = vec![Vec::new(); members.len()];
+        let mut on = vec![Vec::new(); members.len()];
         let mut covered = Vec::new();
         for (edge, [ours, theirs]) in edges.iter().flat_map(|edge| edge.ways().map(|way| (edge, way))) {
             let Some((own, side)) = place(ours.0).zip(place(theirs.0)).filter(|(own, side)| side < own) else {
@@ -123,7 +124,8 @@ impl Cutter<'_> {
 
     /// Nothing, unless owners can compute the plan.
     fn item(&self, plan: &mut Plan) -> Option<Item> {
-        let (site, mut later) = (self.site(plan), Vec::new());
+        let site = self.site(plan);
+        let mut later = Vec::new();
         let may_publish = site.is_local() && self.holders.consent.is_some() && self.allows(Kind::LocalWork);
         may_publish.then(|| Item { plan: self.without_secret_filters(plan.clone(), &mut later), later, site })
     }
@@ -156,7 +158,8 @@ impl Cutter<'_> {
     /// Makes the next member's task. Like [`place`](Cutter::place), it rewrites `reads`.
     pub fn add_share(&mut self, publication: &mut Publication, reads: &mut [Expr]) {
         let (Item { plan, later, site }, role, keys, on) = publication.members[publication.shares.len()].clone();
-        let (own, mut filter) = (plan.outputs(), Expr::all(later));
+        let own = plan.outputs();
+        let mut filter = Expr::all(later);
         let mut hoister = Hoister { columns: &own, names: &mut self.names, defined: Vec::new() };
         let ids: Vec<ColumnId> = keys.iter().map(|key| hoister.column(key)).collect();
         let mut plan = plan.extend(hoister.defined);
@@ -195,12 +198,15 @@ impl Cutter<'_> {
                 all.rows.extend(lineage.rows);
                 all.columns.extend(lineage.columns);
             }
-            (columns, filters, lineages) = (vec![columns.concat()], vec![filters.concat()], vec![all]);
+            columns = vec![columns.concat()];
+            filters = vec![filters.concat()];
+            lineages = vec![all];
         }
         let mut action = Some(Action::Publish { shares, is_aligned });
         let table = |((columns, mut lineage), filters): ((Vec<ColumnId>, Lineage), Vec<Expr>)| {
             lineage.rows.extend(&published);
-            let (action, disclosure) = (action.take().unwrap_or(Action::Published), disclosure.clone());
+            let action = action.take().unwrap_or(Action::Published);
+            let disclosure = disclosure.clone();
             self.step(Step { action, columns, lineage, disclosure }).filter(filters)
         };
         columns.into_iter().zip(lineages).zip(filters).map(table).collect()
@@ -209,9 +215,12 @@ impl Cutter<'_> {
     /// Has the owners of a block's items align those that public keys link, or else drop the rows with no match.
     pub fn use_public_keys(&mut self, block: &mut Block, reads: &mut [Expr]) {
         let mut items = Vec::from_iter(block.items.iter_mut().map(|item| self.item(item)));
-        let (edges, mut seen, mut merged) = (self.edges(&items, &block.conditions), Vec::new(), Vec::new());
+        let edges = self.edges(&items, &block.conditions);
+        let mut seen = Vec::new();
+        let mut merged = Vec::new();
         // Hoisting rewrites the conditions, so each keeps its place until the end.
-        let (original, mut all) = (block.conditions.clone(), [&*reads, &block.conditions[..]].concat());
+        let original = block.conditions.clone();
+        let mut all = [&*reads, &block.conditions[..]].concat();
         for first in 0..items.len() {
             let public = component(first, &edges);
             if seen.contains(&first) || public.iter().any(|&item| items[item].is_none()) {
@@ -238,7 +247,9 @@ impl Cutter<'_> {
             for (place, _) in original.iter().enumerate().filter(|(_, it)| is_aligned && covered.contains(it)) {
                 all[reads.len() + place] = Expr::TRUE;
             }
-            members.iter().for_each(|_| self.add_share(&mut publication, &mut all));
+            for _ in members.iter() {
+                self.add_share(&mut publication, &mut all);
+            }
             let mut plans = self.publish(publication, is_aligned).into_iter();
             for (item, _) in members {
                 match plans.next() {
@@ -251,7 +262,9 @@ impl Cutter<'_> {
         block.conditions.retain(|condition| *condition != Expr::TRUE);
         reads.clone_from_slice(&all);
         merged.sort_unstable();
-        merged.into_iter().rev().for_each(|item| _ = block.items.remove(item));
+        for item in merged.into_iter().rev() {
+            _ = block.items.remove(item);
+        }
     }
 
     /// For a subquery or a left join: the owners of its right side drop the rows that match no public key on the left.

@@ -26,7 +26,8 @@ impl Course<'_> {
         is_aligned: bool,
         disclosure: Disclosure,
     ) -> Result<Stage, SqlError> {
-        let (mut sides, mut explanations) = (Vec::new(), Vec::new());
+        let mut sides = Vec::new();
+        let mut explanations = Vec::new();
         for Share { task, keys, role, on } in shares {
             let (work, parts, explanation) = self.work(task)?;
             sides.push(Side { work, parts, keys: *keys, role: *role, on: on.clone() });
@@ -35,7 +36,8 @@ impl Course<'_> {
         let mut publish = Publish { sides, joined: None, limit: 0, guess: 0, disclosure: disclosure.clone() };
 
         // The first party passes each owner's keys on to the others.
-        let (mut relayed, agents) = (Tally::new(self.context.model.senders()), publish.agents().len());
+        let mut relayed = Tally::new(self.context.model.senders());
+        let agents = publish.agents().len();
         for side in publish.sides.iter().filter(|side| side.role != Role::Secret) {
             relayed.bytes[0] += (side.key_planes() * side.rows().div_ceil(8) * (agents - 1)) as u64;
         }
@@ -65,7 +67,9 @@ impl Course<'_> {
         // Keys that repeat on both sides may make many rows, which a plan that only aggregates them need not form.
         let guess = bound.unwrap_or(limit.div_ceil(GUESSED_PART));
         let copies: usize = secret.iter().map(|side| side.parts.len()).product();
-        (publish.joined, publish.limit, publish.guess) = (Some(derived.definition.clone()), limit, guess * copies);
+        publish.joined = Some(derived.definition.clone());
+        publish.limit = limit;
+        publish.guess = guess * copies;
         let explanation =
             explanations.into_iter().reduce(|left, right| left.matched_with(right, "aligned on public keys", limit));
         self.add_table(derived, limit * copies, explanation.ok_or_else(|| SqlError::new("a join has no side"))?);
@@ -74,7 +78,8 @@ impl Course<'_> {
 
     /// The table of all sides' columns, and the bound that keys put on the join of the public ones.
     fn joined(&mut self, shares: &[Share], sides: &[Side]) -> Result<(Derived, Option<usize>), SqlError> {
-        let (mut joined, mut bound) = (sides[0].work.derived.clone(), Some(sides[0].rows()));
+        let mut joined = sides[0].work.derived.clone();
+        let mut bound = Some(sides[0].rows());
         for (share, side) in shares.iter().zip(sides).skip(1) {
             let id = |share: &Share, column: usize| share.task.columns[column - 1];
             let (ours, theirs): (Vec<ColumnId>, Vec<ColumnId>) =

@@ -37,7 +37,9 @@ impl Chain {
                 chain
             }),
             Plan::Extend { input, columns } => Chain::of(input).map(|mut chain| {
-                columns.iter().for_each(|(id, expr)| chain.columns.push((*id, expr.substitute(&chain.columns))));
+                for (id, expr) in columns.iter() {
+                    chain.columns.push((*id, expr.substitute(&chain.columns)));
+                }
                 chain
             }),
             _ => None,
@@ -64,7 +66,9 @@ impl Work {
     pub fn conditions(&self, table: usize) -> Vec<Expr> {
         let mut chains = with_deep_stack(|| Chain::all(&self.plan)).into_iter().filter(|chain| chain.table == table);
         let mut common = chains.next().map(|chain| chain.conditions).unwrap_or_default();
-        chains.for_each(|chain| common.retain(|condition| chain.conditions.contains(condition)));
+        for chain in chains {
+            common.retain(|condition| chain.conditions.contains(condition));
+        }
         common
     }
 
@@ -82,7 +86,8 @@ impl Work {
             let mut own = |expr: &Expr| expr.substitute(&chain.columns);
             let keys = keys.iter().map(|(_, key)| own(key)).collect();
             let aggregates = aggregates.iter().map(|(_, aggregate)| aggregate.map(&mut own)).collect();
-            let (conditions, is_typed) = (chain.conditions, derived.is_typed());
+            let conditions = chain.conditions;
+            let is_typed = derived.is_typed();
             is_typed.then_some(Grouping { conditions, keys, aggregates, definition: derived.definition, rest })
         })
     }

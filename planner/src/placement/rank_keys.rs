@@ -59,7 +59,8 @@ impl Cutter<'_> {
         }
         let exprs = Vec::from_iter(own.iter().map(|(_, key)| key.clone()));
         let name = format!("rank({})", self.names.describe_all(&exprs, ", "));
-        let (column, rank) = (self.names.fresh(&name), self.names.fresh(name));
+        let column = self.names.fresh(&name);
+        let rank = self.names.fresh(name);
         keys.retain(|key| !is_own(key));
         keys.insert(first, (rank, column.into()));
         let ranking = Ranking { rows: plan.clone(), site, keys: own, rank };
@@ -69,7 +70,8 @@ impl Cutter<'_> {
 
     /// Whether the keys' stored columns have so many more bits than a rank that it is worth pricing.
     fn is_wide(&self, plan: &Plan, keys: &[(ColumnId, Expr)]) -> bool {
-        let (holders, sources) = (&self.holders, self.lineage(plan).behind(keys.iter().map(|(_, key)| key)));
+        let holders = &self.holders;
+        let sources = self.lineage(plan).behind(keys.iter().map(|(_, key)| key));
         let columns = sources.iter().filter_map(|&(table, column)| holders.schema.tables[table].columns.get(column));
         let rows = sources.iter().map(|&(table, _)| holders.tables[table].rows).max().unwrap_or(0);
         columns.map(|column| column.encoding.width()).sum::<usize>() > 32.max(2 * bits_for(rows) as usize)

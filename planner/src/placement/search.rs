@@ -44,7 +44,8 @@ impl Search<'_> {
         if self.holders.members.agents.is_empty() {
             return Cut { checks, steps: Vec::new(), rules: self.prepared.rules.clone(), rest };
         }
-        let (names, mut plan) = (std::mem::take(&mut rest.names), std::mem::take(&mut rest.plan));
+        let names = std::mem::take(&mut rest.names);
+        let mut plan = std::mem::take(&mut rest.plan);
         let rules = Rules::without(&self.context.options.disabled);
         let mut cutter =
             Cutter { holders: self.holders, names, rules, reversed, offered: BTreeSet::new(), steps: Vec::new() };
@@ -63,7 +64,9 @@ impl Search<'_> {
         let mut exprs: Vec<&mut Expr> = rest.outputs.iter_mut().map(|output| &mut output.expr).chain(keys).collect();
         let mut reads: Vec<Expr> = exprs.iter().map(|expr| (*expr).clone()).collect();
         rest.plan = cutter.place(plan, &mut reads);
-        exprs.iter_mut().zip(reads).for_each(|(expr, placed)| **expr = placed);
+        for (expr, placed) in exprs.iter_mut().zip(reads) {
+            **expr = placed;
+        }
         self.offered.extend(cutter.offered);
         rest.names = cutter.names;
         let rules = [&self.prepared.rules[..], &cutter.rules.fired()].concat();
@@ -88,7 +91,8 @@ impl Search<'_> {
         if self.holders.members.agents.is_empty() {
             return self.trial(&BTreeSet::new());
         }
-        let (mut reversed, mut tried) = (BTreeSet::new(), BTreeSet::new());
+        let mut reversed = BTreeSet::new();
+        let mut tried = BTreeSet::new();
         let mut best = self.trial(&reversed);
         while let Some(choice) = self.offered.difference(&tried).next().cloned().filter(|_| tried.len() < MAX_TRIALS) {
             tried.insert(choice.clone());

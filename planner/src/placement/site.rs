@@ -76,12 +76,15 @@ pub(super) fn into_unions(mut plan: Plan) -> Plan {
     if !is_safe {
         return plan;
     }
-    let (mut columns, mut inputs) = (std::mem::take(columns), std::mem::take(inputs));
+    let mut columns = std::mem::take(columns);
+    let mut inputs = std::mem::take(inputs);
     let defined = if let Plan::Extend { columns, .. } = &plan { &columns[..] } else { &[] };
     let ids: Vec<ColumnId> = columns.iter().copied().chain(defined.iter().map(|(id, _)| *id)).collect();
     for (branch, exprs) in &mut inputs {
         let known = |exprs: &[Expr]| Vec::from_iter(ids.iter().copied().zip(exprs.iter().cloned()));
-        defined.iter().for_each(|(_, expr)| exprs.push(expr.substitute(&known(exprs))));
+        for (_, expr) in defined.iter() {
+            exprs.push(expr.substitute(&known(exprs)));
+        }
         if let Plan::Filter { conditions, .. } = &plan {
             let conditions = conditions.iter().map(|condition| condition.substitute(&known(exprs)));
             *branch = into_unions(std::mem::take(branch).filter(conditions));

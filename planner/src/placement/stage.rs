@@ -216,7 +216,8 @@ pub(super) fn derive_alone(
     (plan, columns): (logical::Plan, &[logical::ColumnId]),
 ) -> Result<(Derived, Names), SqlError> {
     alone(clear, tables, max_join_rows, |context| {
-        let (graph, rules) = (orq_circuit::Graph::new(0, 1), Rules::default());
+        let graph = orq_circuit::Graph::new(0, 1);
+        let rules = Rules::default();
         let mut lowering = Lowering::new(&graph, schema, context, &rules, Prices::new(context, 0.0), names);
         Ok((lowering.derive(plan, columns)?, lowering.take_names()))
     })

@@ -111,13 +111,15 @@ impl Domain<'_> {
                 return self.push(numbered.filter([after(selection.offset)].into_iter().chain(too_late)));
             }
             Plan::Aggregate { input, keys, aggregates } if keys.is_empty() => {
-                let ((values, copies), inner) = (self.distinct_values(), self.push_into(input));
+                let (values, copies) = self.distinct_values();
+                let inner = self.push_into(input);
                 let mut reading = self.reading(&inner);
                 let aggregates = aggregates.iter().map(|(id, aggregate)| (*id, aggregate.map(&mut reading))).collect();
                 return (values.group_join(std::mem::take(input), same(&copies, &inner), aggregates), copies);
             }
             Plan::Aggregate { input, keys, .. } => {
-                let (inner, copies) = (self.push_into(input), self.fresh());
+                let inner = self.push_into(input);
+                let copies = self.fresh();
                 keys.extend(copies.iter().copied().zip(exprs(&inner)));
                 return (plan.map_exprs(&mut self.reading(&inner)), copies);
             }
@@ -131,7 +133,9 @@ impl Domain<'_> {
                 copies
             }
             Plan::Join { kind: JoinKind::Full, left, right, on } => {
-                let (a, b, copies) = (self.push_into(left), self.push_into(right), self.fresh());
+                let a = self.push_into(left);
+                let b = self.push_into(right);
+                let copies = self.fresh();
                 *on = on.iter().map(self.reading(&a)).chain(same(&a, &b)).collect();
                 let either = exprs(&a).zip(exprs(&b)).map(|(a, b)| a.with(Func::Coalesce, &b));
                 return (plan.extend(copies.iter().copied().zip(either).collect()), copies);

@@ -27,8 +27,8 @@ fn push(plan: Plan, mut above: Vec<Expr>, rules: &Rules) -> Plan {
             push(*input, below, rules).extend(columns)
         }
         Plan::GroupJoin { left, right, mut on, aggregates } => {
-            let (to_left, to_right) =
-                (taken(&mut above, &left.outputs(), rules), taken(&mut on, &right.outputs(), rules));
+            let to_left = taken(&mut above, &left.outputs(), rules);
+            let to_right = taken(&mut on, &right.outputs(), rules);
             push(*left, to_left, rules).group_join(push(*right, to_right, rules), on, aggregates)
         }
         Plan::Join { mut kind, mut left, mut right, mut on } => {

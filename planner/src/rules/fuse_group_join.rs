@@ -9,13 +9,16 @@ use crate::logical::{Aggregate, ColumnId, Expr, Func, Names, Plan};
 /// The fused plan, in which the inner group join may still be correlated.
 pub fn apply(plan: &Plan, names: &mut Names, rules: &Rules) -> Option<Plan> {
     let Plan::GroupJoin { left, right, on, aggregates } = plan else { return None };
-    let (mut grouping, mut conditions) = (&**right, on.clone());
+    let mut grouping = &**right;
+    let mut conditions = on.clone();
     while let Plan::Filter { input, conditions: having } = grouping {
         conditions.extend(having.iter().cloned());
         grouping = input;
     }
     let Plan::Aggregate { input, keys, aggregates: inner } = grouping else { return None };
-    let (grouped, mut matched, mut renamed) = (grouping.outputs(), Vec::new(), Vec::new());
+    let grouped = grouping.outputs();
+    let mut matched = Vec::new();
+    let mut renamed = Vec::new();
     for (id, key) in keys {
         let other_side = |condition: &Expr| match condition.as_call()? {
             (Func::Equal, [a, b]) => [(a, b), (b, a)].into_iter().find_map(|(this, other)| {

@@ -61,7 +61,8 @@ impl<'a> Splitter<'a> {
         if !inner.iter().all(|term| term.within(self.inner)) || aggregate.exprs().any(Expr::may_fail) {
             return None;
         }
-        let (guard, mut result) = (Expr::all(inner), Aggregate { filter: Expr::all(outer), ..aggregate.clone() });
+        let guard = Expr::all(inner);
+        let mut result = Aggregate { filter: Expr::all(outer), ..aggregate.clone() };
         let outside = aggregate.distinct.iter().chain([&aggregate.argument]).all(|expr| expr.avoids(self.inner));
         result.argument = match aggregate.reducer {
             _ if aggregate.ignores_repeats() && outside => {
@@ -116,7 +117,8 @@ impl<'a> Splitter<'a> {
                 self.products(a)?.into_iter().chain(signed).collect()
             }
             Some((Func::Multiply, [a, b])) => {
-                let (a, b) = (self.products(a)?, self.products(b)?);
+                let a = self.products(a)?;
+                let b = self.products(b)?;
                 let times = |x: &(Expr, Expr), y: &(Expr, Expr)| {
                     (x.0.with(Func::Multiply, &y.0), x.1.with(Func::Multiply, &y.1))
                 };

@@ -21,7 +21,8 @@ pub(super) fn kind_of(nodes: &Nodes, demand: &Demand, id: NodeId) -> Option<Batc
 
 /// About the bits that a node adds to its batch's messages.
 pub(super) fn bits_sent(nodes: &Nodes, demand: &Demand, id: NodeId) -> u64 {
-    let (node, args) = (nodes.get(id), demand.args(nodes, id));
+    let node = nodes.get(id);
+    let args = demand.args(nodes, id);
     let rows = match node.op {
         Op::Compose => node.rows * (args.len() + 2) / 2,
         Op::SelectTotal | Op::Count | Op::Move(..) => nodes.get(args[0]).rows,
@@ -65,9 +66,12 @@ pub(super) fn operation(nodes: &Nodes, demand: &Demand, kind: BatchKind, batch: 
 /// equally many moves and sorts before them, so that no group waits on itself.
 pub(super) fn move_groups(nodes: &Nodes, demand: &Demand) -> (Vec<Vec<NodeId>>, rustc_hash::FxHashMap<NodeId, usize>) {
     let mut depths = vec![0u32; nodes.count()];
-    let (mut groups, mut known, mut group_of) = (Vec::new(), rustc_hash::FxHashMap::default(), Default::default());
+    let mut groups = Vec::new();
+    let mut known = rustc_hash::FxHashMap::default();
+    let mut group_of = Default::default();
     for id in nodes.ids().filter(|&id| demand.is_live(id)) {
-        let (op, args) = (nodes.get(id).op, demand.args(nodes, id));
+        let op = nodes.get(id).op;
+        let args = demand.args(nodes, id);
         let before = args.iter().map(|arg| depths[arg.index()]).max().unwrap_or(0);
         depths[id.index()] = before + u32::from(matches!(op, Op::Move(..) | Op::Sort(_)));
         if let Op::Move(..) = op {

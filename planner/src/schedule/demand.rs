@@ -21,7 +21,9 @@ impl Demand {
         names: FxHashMap<NodeId, (Fingerprint, bool)>,
     ) -> Result<Demand, SqlError> {
         let mut demand = Demand { widths: vec![0; nodes.count()], names };
-        roots.iter().for_each(|root| demand.widths[root.index()] = 1);
+        for root in roots.iter() {
+            demand.widths[root.index()] = 1;
+        }
         for id in nodes.ids().rev() {
             if !demand.is_live(id) {
                 continue;

@@ -31,7 +31,9 @@ impl Lanes {
     }
 
     pub fn finish(&mut self, batch: usize) {
-        self.forks.iter_mut().filter(|(batches, _)| batches.contains(&batch)).for_each(|(_, running)| *running -= 1);
+        for (_, running) in self.forks.iter_mut().filter(|(batches, _)| batches.contains(&batch)) {
+            *running -= 1;
+        }
         while self.forks.pop_if(|(_, running)| *running == 0).is_some() {}
     }
 }

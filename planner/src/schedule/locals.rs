@@ -32,12 +32,14 @@ pub(super) struct Holdings<'a> {
 
 impl<'a> Holdings<'a> {
     pub fn new(nodes: &'a Nodes, demand: &'a Demand, model: &'a dyn CostModel, reads: Vec<u32>) -> Self {
-        let (held, instructions) = (vec![false; nodes.count()], Vec::new());
+        let held = vec![false; nodes.count()];
+        let instructions = Vec::new();
         Holdings { nodes, demand, model, held, reads_left: reads, bytes: 0, peak: 0, work: 0.0, instructions }
     }
 
     pub fn size(&self, id: NodeId) -> u64 {
-        let (node, width) = (self.nodes.get(id), self.demand.width(id) as usize);
+        let node = self.nodes.get(id);
+        let width = self.demand.width(id) as usize;
         let plane = node.rows.div_ceil(64) * 8;
         let component = match (node.kind, node.op) {
             (Kind::Planes, Op::Digest { bits }) => plane * bits as usize,

@@ -127,7 +127,9 @@ impl Program {
                 _ => {}
             }
         }
-        self.batches.iter().for_each(|batch| batch.nodes.hash(&mut hasher));
+        for batch in self.batches.iter() {
+            batch.nodes.hash(&mut hasher);
+        }
         (&self.instructions, &self.outputs, self.ending).hash(&mut hasher);
         *hasher.0.finalize().as_bytes()
     }

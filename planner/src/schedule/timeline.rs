@@ -53,8 +53,12 @@ impl Readers {
     fn new(nodes: &Nodes, demand: &Demand) -> Readers {
         let live = || nodes.ids().filter(|&id| demand.is_live(id));
         let mut starts = vec![0u32; nodes.count() + 1];
-        live().flat_map(|id| demand.args(nodes, id)).for_each(|arg| starts[arg.index()] += 1);
-        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        for arg in live().flat_map(|id| demand.args(nodes, id)) {
+            starts[arg.index()] += 1;
+        }
+        for index in 1..starts.len() {
+            starts[index] += starts[index - 1];
+        }
         let mut all = vec![Bit::ZERO.id(); starts[nodes.count()] as usize];
         for id in live().rev() {
             for arg in demand.args(nodes, id) {
@@ -127,7 +131,9 @@ pub(super) fn lay_out(
 
     let readers = Readers::new(nodes, demand);
     let mut reads: Vec<u32> = nodes.ids().map(|id| readers.of(id).len() as u32).collect();
-    outputs.iter().for_each(|output| reads[output.index()] += 1);
+    for output in outputs.iter() {
+        reads[output.index()] += 1;
+    }
     let (groups, group_of) = move_groups(nodes, demand);
     let mut timeline = Timeline {
         nodes,
@@ -153,7 +159,9 @@ pub(super) fn lay_out(
     while timeline.step() {}
 
     let Timeline { mut holdings, batches, mut cost, milestones, .. } = timeline;
-    outputs.iter().for_each(|&output| holdings.require(output));
+    for &output in outputs.iter() {
+        holdings.require(output);
+    }
     if ending != Ending::Store {
         context.model.charge(&Operation::Deliver(outputs.iter().map(|&id| nodes.get(id).rows).collect()), &mut cost);
     }
@@ -229,7 +237,8 @@ impl Timeline<'_> {
         let network = self.context.options.network;
         let full =
             (FULL_BATCH_DELAYS * network.seconds_per_round() / network.seconds_per_byte()).max(MIN_FULL_BATCH_BYTES);
-        let (mut nodes, mut bits) = (Vec::new(), 0);
+        let mut nodes = Vec::new();
+        let mut bits = 0;
         while (bits as f64) < 8.0 * full
             && let Some(Reverse(id)) = self.pools[pool].pop()
         {
@@ -242,7 +251,8 @@ impl Timeline<'_> {
 
     /// At most `room` ready batches other than gates.
     fn take_side(&mut self, room: usize) -> Vec<Batch> {
-        let (mut side, mut memory) = (Vec::new(), self.side_memory());
+        let mut side = Vec::new();
+        let mut memory = self.side_memory();
         let mut pools = 1..POOLED.len();
         while side.len() < room && memory < MAX_SIDE_BYTES {
             let batch = if let Some(id) = self.singles.pop_first() {
@@ -270,7 +280,9 @@ impl Timeline<'_> {
 
     /// Computes the batch's arguments, gives it its number and charges it to `cost`.
     fn admit(&mut self, mut batch: Batch, mut cost: Tally) -> Running {
-        batch.nodes.iter().flat_map(|&id| self.demand.args(self.nodes, id)).for_each(|&arg| self.holdings.require(arg));
+        for &arg in batch.nodes.iter().flat_map(|&id| self.demand.args(self.nodes, id)) {
+            self.holdings.require(arg);
+        }
         let before = cost.bytes.clone();
         self.context.model.charge(&operation(self.nodes, self.demand, batch.kind, &batch.nodes), &mut cost);
         // What an operation sends can depend on what its lane has prepared earlier.
@@ -308,10 +320,18 @@ impl Timeline<'_> {
 
     fn complete(&mut self, batch: usize) {
         self.milestones.push(self.context.options.network.seconds(&self.cost) + self.holdings.work / 1e9);
-        let (nodes, beside, mut ready) = (self.batches[batch].nodes.clone(), self.side_memory(), Vec::new());
-        nodes.iter().for_each(|&id| self.holdings.take(id, beside));
-        nodes.iter().for_each(|&id| self.holdings.release_args(id));
-        nodes.iter().for_each(|&id| self.tell_readers(id, &mut ready));
+        let nodes = self.batches[batch].nodes.clone();
+        let beside = self.side_memory();
+        let mut ready = Vec::new();
+        for &id in nodes.iter() {
+            self.holdings.take(id, beside);
+        }
+        for &id in nodes.iter() {
+            self.holdings.release_args(id);
+        }
+        for &id in nodes.iter() {
+            self.tell_readers(id, &mut ready);
+        }
         self.make_ready(ready);
     }
 }

@@ -35,7 +35,8 @@ fn int_of(bits: &[Bit], (low, high): &Range) -> Int {
 
 impl Combiner {
     pub fn new(graph: &Graph, function: &Function, argument: &Column) -> Result<Combiner, SqlError> {
-        let (int, (least, most)) = (units(graph, argument, function.result), function.range());
+        let int = units(graph, argument, function.result);
+        let (least, most) = function.range();
         let clamped = |end: &BigInt| end.clamp(&least, &most).clone();
         let mut range = (clamped(int.low()), clamped(int.high()));
         for step in 0.. {
@@ -47,7 +48,8 @@ impl Combiner {
                 int_of(&Vec::from_iter((0..width(&range)).map(plane)), &range)
             };
             let (result, _) = function.build(&scratch, vec![any(0), any(1)])?;
-            let (low, high) = (clamped(result.low()), clamped(result.high()));
+            let low = clamped(result.low());
+            let high = clamped(result.high());
             if range.0 <= low && high <= range.1 {
                 break;
             }
@@ -80,7 +82,8 @@ impl Combiner {
     }
 
     pub fn combine(&self, graph: &Graph, a: &[Bit], b: &[Bit]) -> Vec<Bit> {
-        let ((a, a_overflowed), (b, b_overflowed)) = (self.parts(a), self.parts(b));
+        let (a, a_overflowed) = self.parts(a);
+        let (b, b_overflowed) = self.parts(b);
         // It has been built on this range before. What can still fail is the limit on gates, which refuses the query.
         let (int, overflowed) = self.function.build(graph, vec![a, b]).unwrap_or((Int::constant(0), Bit::ONE));
         self.word(graph, &int, graph.any([a_overflowed, b_overflowed, overflowed]))
@@ -95,7 +98,8 @@ impl Combiner {
 
 /// Where the laws fail, a result would tell of the order of the owners' rows.
 pub(super) fn check_laws(function: &Function) -> Result<(), SqlError> {
-    let (graph, (_, most)) = (Graph::new(0, 1), function.range());
+    let graph = Graph::new(0, 1);
+    let (_, most) = function.range();
     let combine = |a: Option<Int>, b: Option<Int>| {
         let (int, overflowed) = function.build(&graph, vec![a?, b?]).ok()?;
         (overflowed == Bit::ZERO).then_some(int)

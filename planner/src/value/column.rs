@@ -193,7 +193,8 @@ impl Column {
                 Data::Text(Text::from_planes(&(0..8 * longest).map(is_set).collect::<Vec<_>>()))
             }
             Data::Ranked(ranks, code) => {
-                let (selectors, rows) = (graph.one_hot(code, ranks.rows), graph.rows_of(code).unwrap_or(0));
+                let selectors = graph.one_hot(code, ranks.rows);
+                let rows = graph.rows_of(code).unwrap_or(0);
                 let look_up = |plane: Bit| {
                     if plane.as_constant().is_some() { plane } else { graph.lookup(&selectors, plane, rows) }
                 };

@@ -12,7 +12,8 @@ use crate::logical::{Constant, Func, MONTHS_RADIX, Rounding, TextFunc, power_of_
 pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlError> {
     Ok(match func {
         Func::And | Func::Or => {
-            let (trues, falses) = (args.iter().map(|it| it.is_true(graph)), args.iter().map(|it| it.is_false(graph)));
+            let trues = args.iter().map(|it| it.is_true(graph));
+            let falses = args.iter().map(|it| it.is_false(graph));
             let (is_true, is_false) = match func {
                 Func::And => (graph.all(trues), graph.any(falses)),
                 _ => (graph.any(trues), graph.all(falses)),
@@ -22,7 +23,8 @@ pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlEr
         Func::IsNull => Column::boolean(args[0].null),
         Func::IsTrue => Column::boolean(args[0].is_true(graph)),
         Func::Same => {
-            let (a, b) = (args[0].null, args[1].null);
+            let a = args[0].null;
+            let b = args[1].null;
             let equal = if a == Bit::ONE || b == Bit::ONE {
                 Bit::ZERO
             } else {
@@ -63,7 +65,8 @@ fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
     }
     match (&a.data, &b.data) {
         (Data::Number(_), _) | (_, Data::Number(_)) => {
-            let (a, b) = (a.number(graph), b.number(graph));
+            let a = a.number(graph);
+            let b = b.number(graph);
             // A constant with more digits is rounded, which is free, so that the secret need not be scaled.
             let (a, b) = match (a.as_constant(), b.as_constant()) {
                 (None, Some(_)) if !equal => (a.clone(), b.round(graph, a.scale as i32, Rounding::Ceiling)),
@@ -74,7 +77,8 @@ fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
             if equal { a.equal(graph, &b) } else { a.less(graph, &b) }
         }
         (Data::Text(_), _) | (_, Data::Text(_)) => {
-            let (a, b) = (a.text(graph), b.text(graph));
+            let a = a.text(graph);
+            let b = b.text(graph);
             if equal { a.equal(graph, &b) } else { a.less(graph, &b) }
         }
         _ => {
@@ -131,14 +135,17 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             let value = number(0);
             let in_units =
                 |index: usize| (constant(index) * power_of_ten(value.scale), power_of_ten(number(index).scale));
-            let ((low, low_unit), (high, high_unit)) = (in_units(1), in_units(2));
+            let (low, low_unit) = in_units(1);
+            let (high, high_unit) = in_units(2);
             let (fitted, fits) = value.within(graph, &low.div_ceil(&low_unit), &high.div_floor(&high_unit));
             return Ok((Data::Number(fitted), graph.not(fits)));
         }
         Func::SquareRoot { scale } => {
             // One more digit than is kept, and at least as many as the argument has, for the rounding.
-            let (value, digits) = (number(0), (scale + 1).max(number(0).scale.div_ceil(2)));
-            let (int, most) = (value.int(graph), value.high.clone().max(BigInt::ZERO));
+            let value = number(0);
+            let digits = (scale + 1).max(number(0).scale.div_ceil(2));
+            let int = value.int(graph);
+            let most = value.high.clone().max(BigInt::ZERO);
             let positive = Number::from_int(int.clone().within(&BigInt::ZERO, &most), value.scale);
             if value.high < BigInt::ZERO {
                 return Ok((Data::Absent, Bit::ONE));
@@ -150,7 +157,8 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             return Ok(double(math::apply(graph, function, &int(0), number(0).scale, DOUBLE_SCALE)));
         }
         Func::Power | Func::Log | Func::Atan2 => {
-            let (a, b) = ((&int(0), number(0).scale), (&int(1), number(1).scale));
+            let a = (&int(0), number(0).scale);
+            let b = (&int(1), number(1).scale);
             return Ok(double(match func {
                 Func::Power => math::power(graph, a, b, DOUBLE_SCALE),
                 Func::Log => math::log(graph, a, b, DOUBLE_SCALE),
@@ -158,7 +166,8 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             }));
         }
         Func::Correlation => {
-            let (ints, scale) = ([0, 1, 2].map(int), |index: usize| number(index).scale);
+            let ints = [0, 1, 2].map(int);
+            let scale = |index: usize| number(index).scale;
             return Ok(double(math::correlation(graph, [0, 1, 2].map(|at| (&ints[at], scale(at))), DOUBLE_SCALE)));
         }
         Func::BitAnd | Func::BitOr | Func::BitXor => scaled(bitwise(graph, func, &int(0), &int(1)), 0),

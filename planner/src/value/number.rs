@@ -36,7 +36,8 @@ impl Number {
     }
 
     pub fn from_int(int: Int, scale: u32) -> Number {
-        let (low, high) = (int.low().clone(), int.high().clone());
+        let low = int.low().clone();
+        let high = int.high().clone();
         Number { scale, low, high, int: Some(int), num: None, terms: None, total: None }
     }
 
@@ -141,7 +142,8 @@ impl Number {
         if factor.is_one() {
             return Number { scale, ..self.clone() };
         }
-        let (a, b) = (&self.low * factor, &self.high * factor);
+        let a = &self.low * factor;
+        let b = &self.high * factor;
         let int = self.int.as_ref().map(|int| int.times(graph, factor));
         let num = (self.has_num()).then(|| graph.scale(self.num(graph), factor));
         Number::in_forms(graph, int, num, if a <= b { (a, b) } else { (b, a) }, scale)
@@ -165,7 +167,8 @@ impl Number {
     }
 
     pub fn add(&self, graph: &Graph, other: &Number, subtract: bool) -> Number {
-        let (a, b) = (self.at_scale(graph, other.scale), other.at_scale(graph, self.scale));
+        let a = self.at_scale(graph, other.scale);
+        let b = other.at_scale(graph, self.scale);
         let range = if subtract { (&a.low - &b.high, &a.high - &b.low) } else { (&a.low + &b.low, &a.high + &b.high) };
         let ints = a.int.as_ref().zip(b.int.as_ref());
         let int = ints.map(|(a, b)| if subtract { a.subtract(graph, b) } else { a.add(graph, b) });
@@ -222,7 +225,8 @@ impl Number {
     /// Keeps `digits` digits after the point, or clears some before it if `digits` is negative.
     pub fn round(&self, graph: &Graph, digits: i32, how: Rounding) -> Number {
         let Ok(dropped @ 1..) = u32::try_from(i64::from(self.scale) - i64::from(digits)) else { return self.clone() };
-        let (int, unit) = (self.int(graph), power_of_ten(dropped));
+        let int = self.int(graph);
+        let unit = power_of_ten(dropped);
         let rounded = match how {
             Rounding::Floor => int.floor_divide(graph, &unit),
             Rounding::Ceiling => int.plus(&(&unit - 1)).floor_divide(graph, &unit),

@@ -76,7 +76,9 @@ pub fn words(graph: &Graph, columns: &[&Column]) -> Vec<Vec<Bit>> {
         ints.iter().map(|int| int.word_above(graph, &offset)).collect()
     };
     let width = words.iter().map(Vec::len).max().unwrap_or(0);
-    words.iter_mut().for_each(|word| word.resize(width, Bit::ZERO));
+    for word in words.iter_mut() {
+        word.resize(width, Bit::ZERO);
+    }
     words
 }
 

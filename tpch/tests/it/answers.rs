@@ -7,7 +7,9 @@ fn published(number: usize) -> Vec<Vec<String>> {
     let mut rows: Vec<Vec<String>> =
         lines.map(|line| line.split('|').map(|cell| cell.trim().into()).collect()).collect();
     if number == 11 {
-        rows.iter_mut().for_each(|row| row[0] += "42");
+        for row in rows.iter_mut() {
+            row[0] += "42";
+        }
     }
     rows
 }

@@ -113,7 +113,8 @@ impl Words {
     /// Where the last word of `typed` starts, and what it may become. Keywords follow its case.
     fn endings(&self, typed: &str) -> (usize, Vec<String>) {
         let start = typed.trim_end_matches(|c: char| c.is_alphanumeric() || "_\\".contains(c)).len();
-        let (prefix, is_lower) = (typed[start..].to_lowercase(), !typed[start..].contains(char::is_uppercase));
+        let prefix = typed[start..].to_lowercase();
+        let is_lower = !typed[start..].contains(char::is_uppercase);
         let spelled = |word: &String| match WORDS.split(' ').any(|keyword| keyword == word) {
             true if is_lower => word.to_lowercase(),
             false if word.contains(|c: char| c.is_uppercase() || !(c.is_alphanumeric() || c == '_')) => {

@@ -87,7 +87,9 @@ pub fn main(args: ShellArgs) -> Result {
 
 impl Shell {
     fn run(&mut self, sql: &str) -> Result {
-        let (mut printer, mut started, timing) = (Printer::new(&self.output)?, Instant::now(), self.timing);
+        let mut printer = Printer::new(&self.output)?;
+        let mut started = Instant::now();
+        let timing = self.timing;
         let show = |answer: orq_engine::Answer| -> Result {
             let seconds = started.elapsed().as_secs_f64();
             printer.answer(&answer)?;

@@ -88,7 +88,8 @@ pub(super) fn listed(expr: &Expr) -> Option<Vec<&Expr>> {
         Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if is_column(left) => Some(vec![right]),
         Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if is_column(right) => Some(vec![left]),
         Expr::BinaryOp { left, op: BinaryOperator::Or, right } => {
-            let (right, mut items) = (listed(right)?, listed(left)?);
+            let right = listed(right)?;
+            let mut items = listed(left)?;
             items.extend(right);
             Some(items)
         }

@@ -38,7 +38,8 @@ fn narrow_units<'a>(
         }
         sets.push(set);
     }
-    let (low, high) = (domain.0.first()?.0, domain.0.last()?.1);
+    let low = domain.0.first()?.0;
+    let high = domain.0.last()?.1;
     // A list without gaps is a range, which is as narrow and can be added up.
     let (encoding, encoded) = if is_listed && domain.0.len() > 1 {
         (Encoding::Numbers(domain.0.iter().flat_map(|(low, high)| *low..=*high).collect()), domain)

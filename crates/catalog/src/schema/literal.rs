@@ -56,7 +56,8 @@ fn unchanged_by(cast: SqlType, value: Value) -> Option<Value> {
     let fits = match (&value, cast) {
         (Value::Text(text), SqlType::Text { max_bytes }) => text.len() <= max_bytes as usize,
         _ => {
-            let ((floor, ceiling), (low, high)) = (neighbours(&value, cast)?, cast.unit_range()?);
+            let (floor, ceiling) = neighbours(&value, cast)?;
+            let (low, high) = cast.unit_range()?;
             floor == ceiling && (low..=high).contains(&floor)
         }
     };

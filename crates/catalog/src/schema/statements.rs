@@ -145,8 +145,8 @@ impl Reader {
         }
         for (own, other) in columns.iter().zip(&referred).map(|(a, b)| (&from.columns[*a], &target.columns[*b])) {
             if !super::literal::comparable(own.ty, other.ty) {
-                let (own, other) =
-                    (format!("\"{}\" ({})", own.name, own.ty), format!("\"{}\" ({})", other.name, other.ty));
+                let own = format!("\"{}\" ({})", own.name, own.ty);
+                let other = format!("\"{}\" ({})", other.name, other.ty);
                 return Err(fail(format!("column {own} cannot refer to {other}")));
             }
         }

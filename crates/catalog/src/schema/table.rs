@@ -47,7 +47,9 @@ impl Draft {
                 draft.constrain_column(position, &option.option).map_err(|error| error.at(column.name.span))?;
             }
         }
-        create.constraints.iter().try_for_each(|constraint| draft.constrain(constraint))?;
+        for constraint in create.constraints.iter() {
+            draft.constrain(constraint)?;
+        }
         Ok(draft)
     }
 
@@ -102,7 +104,9 @@ impl Draft {
     }
 
     fn set_primary_key(&mut self, columns: Vec<usize>) -> Result<(), SqlError> {
-        columns.iter().for_each(|position| self.columns[*position].nullable = false);
+        for position in columns.iter() {
+            self.columns[*position].nullable = false;
+        }
         match self.primary_key.replace(columns) {
             Some(_) => Err(SqlError::new(format!("table \"{}\" has two primary keys", self.name))
                 .help("a key of several columns is written PRIMARY KEY (a, b)")),

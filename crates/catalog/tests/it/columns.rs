@@ -14,7 +14,9 @@ fn column(definition: &str) -> ColumnData {
 #[test]
 fn codes_are_compact_and_zero_under_null() {
     let mut range = column("INT CHECK (x BETWEEN -5 AND 300)");
-    [295.into(), Value::Null, (-5).into()].iter().for_each(|value| range.push_value(value).unwrap());
+    for value in [295.into(), Value::Null, (-5).into()].iter() {
+        range.push_value(value).unwrap();
+    }
     assert_eq!((range.codes(), range.nulls()), (&[44, 1, 0, 0, 0, 0][..], &[false, true, false][..]));
     assert_eq!([0, 1, 2].map(|row| range.units(row)), [295, 0, -5]);
 
@@ -31,7 +33,9 @@ fn codes_are_compact_and_zero_under_null() {
 fn the_widest_decimal_keeps_both_ends() {
     let mut data = column("DECIMAL(38,0)");
     let ends = [1 - 10i128.pow(38), 10i128.pow(38) - 1];
-    ends.iter().for_each(|units| data.push_units(*units).unwrap());
+    for units in ends.iter() {
+        data.push_units(*units).unwrap();
+    }
     assert_eq!([data.units(0), data.units(1)], ends);
 }
 
@@ -67,7 +71,9 @@ fn only_a_double_is_rounded() {
 fn places_follow_gaps_in_the_lines() {
     let mut origin = Origin::new("pay.csv", "line");
     let lines = [2, 3, 7, 8, 10];
-    lines.iter().enumerate().for_each(|(row, line)| origin.record(row, *line));
+    for (row, line) in lines.iter().enumerate() {
+        origin.record(row, *line);
+    }
     assert_eq!([0, 1, 2, 3, 4].map(|row| origin.line(row)), lines);
 }
 

@@ -26,7 +26,8 @@ impl Graph {
     }
 
     pub fn xor(&self, a: Bit, b: Bit) -> Bit {
-        let ((a, not_a), (b, not_b)) = (self.without_not(a), self.without_not(b));
+        let (a, not_a) = self.without_not(a);
+        let (b, not_b) = self.without_not(b);
         let (a, b) = (a.min(b), a.max(b));
         let plain = match self.op(b.0) {
             _ if a == b => Bit::ZERO,
@@ -82,7 +83,8 @@ impl Graph {
 
     /// The XOR of the pairs' ANDs. Under replicated shares it costs what one AND does.
     pub fn and_sum(&self, pairs: impl IntoIterator<Item = (Bit, Bit)>) -> Bit {
-        let (mut free, mut args) = (Bit::ZERO, Vec::new());
+        let mut free = Bit::ZERO;
+        let mut args = Vec::new();
         for (a, b) in pairs {
             let (a, b) = (a.min(b), a.max(b));
             match self.free_and(a, b) {
@@ -148,14 +150,17 @@ impl Graph {
 
     /// A plane that everyone knows.
     pub fn public(&self, values: impl IntoIterator<Item = bool>) -> Bit {
-        let (mut words, mut rows, mut ones) = (Vec::new(), 0, 0);
+        let mut words = Vec::new();
+        let mut rows = 0;
+        let mut ones = 0;
         for value in values {
             if rows % 64 == 0 {
                 spend(64);
                 words.push(0);
             }
             words[rows / 64] |= u64::from(value) << (rows % 64);
-            (rows, ones) = (rows + 1, ones + usize::from(value));
+            rows += 1;
+            ones += usize::from(value);
         }
         if ones == 0 || ones == rows {
             return Bit::constant(ones > 0);

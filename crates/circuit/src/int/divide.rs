@@ -37,7 +37,8 @@ impl Int {
         if twos > 0 {
             return self.shift_right(graph, twos).floor_divide(graph, &(divisor >> twos));
         }
-        let (low, high) = (self.low.div_floor(divisor), self.high.div_floor(divisor));
+        let low = self.low.div_floor(divisor);
+        let high = self.high.div_floor(divisor);
         if low == high {
             return Int::constant(low);
         }
@@ -70,7 +71,8 @@ impl Int {
     /// The quotient of two numbers; anything where the divisor is zero. A caller who knows that the quotient's
     /// absolute value is at most `bound` saves a step for each bit that this rules out.
     pub fn divide(&self, graph: &Graph, divisor: &Int, how: Quotient, bound: Option<&BigInt>) -> Int {
-        let (dividend, by) = (self.abs(graph), divisor.abs(graph));
+        let dividend = self.abs(graph);
+        let by = divisor.abs(graph);
         let magnitude = match how {
             Quotient::Truncated => dividend.divide_unsigned(graph, &by, bound).0,
             Quotient::Rounded => {
@@ -104,8 +106,10 @@ impl Int {
         }
         let most = &self.high / divisor.low.clone().max(BigInt::one());
         let most = bound.map_or(&most, |bound| bound.min(&most));
-        let (steps, largest_rest) = (width_of(most), self.high.clone().min(&divisor.high - 1));
-        let (dividend, by) = (self.word_above(graph, &zero), divisor.word_above(graph, &zero));
+        let steps = width_of(most);
+        let largest_rest = self.high.clone().min(&divisor.high - 1);
+        let dividend = self.word_above(graph, &zero);
+        let by = divisor.word_above(graph, &zero);
         if graph.prefers_shallow(dividend.iter().chain(&by).copied(), WIDE_DIGIT_FACTOR) {
             let (quotient, rest) = divide_by_digits(graph, &dividend, &by, steps);
             return (Int::unsigned(quotient).within(&zero, most), Int::unsigned(rest).within(&zero, &largest_rest));
@@ -114,7 +118,8 @@ impl Int {
         // or subtracts. It starts as the bits above the quotient's, which are less than the divisor.
         let width = by.len() + 1;
         let mut rest: Vec<Bit> = dividend.iter().copied().skip(steps).take(by.len()).collect();
-        let (mut fits, mut quotient) = (Bit::ONE, vec![Bit::ZERO; steps]);
+        let mut fits = Bit::ONE;
+        let mut quotient = vec![Bit::ZERO; steps];
         for step in (0..steps).rev() {
             rest.insert(0, dividend[step]);
             let signed: Vec<Bit> = by.iter().map(|&bit| graph.xor(bit, fits)).chain([fits]).collect();

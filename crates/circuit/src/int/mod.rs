@@ -42,7 +42,8 @@ impl Int {
         while bits.last() == Some(&Bit::ZERO) {
             bits.pop();
         }
-        let (mut least, mut most) = (BigInt::zero(), BigInt::zero());
+        let mut least = BigInt::zero();
+        let mut most = BigInt::zero();
         for (index, &bit) in bits.iter().enumerate() {
             least.set_bit(index as u64, bit == Bit::ONE);
             most.set_bit(index as u64, bit != Bit::ZERO);
@@ -99,10 +100,12 @@ impl Int {
 
     /// Records that the rows that matter lie in `low..=high`, and keeps the planes as they are.
     pub fn narrowed(mut self, low: &BigInt, high: &BigInt) -> Int {
-        let (low, high) = (low.max(&self.low).clone(), high.min(&self.high).clone());
+        let low = low.max(&self.low).clone();
+        let high = high.min(&self.high).clone();
         // If no row matters, the old range is as good as any.
         if low <= high {
-            (self.low, self.high) = (low, high);
+            self.low = low;
+            self.high = high;
         }
         self
     }

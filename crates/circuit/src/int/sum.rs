@@ -33,10 +33,13 @@ impl WeightedSum {
         }
         let mut corners = vec![&a.low * &b.low, &a.low * &b.high, &a.high * &b.low, &a.high * &b.high];
         if a == b {
-            corners.iter_mut().for_each(|corner| *corner = BigInt::zero().max(corner.clone()));
+            for corner in corners.iter_mut() {
+                *corner = BigInt::zero().max(corner.clone());
+            }
         }
         self.widen(corners);
-        let ((a_offset, a_bits), (b_offset, b_bits)) = (plain_offset(graph, a), plain_offset(graph, b));
+        let (a_offset, a_bits) = plain_offset(graph, a);
+        let (b_offset, b_bits) = plain_offset(graph, b);
         self.constant += &a_offset * &b_offset;
         self.add_word(&a_bits, &b_offset);
         self.add_word(&b_bits, &a_offset);
@@ -47,13 +50,15 @@ impl WeightedSum {
     }
 
     pub fn finish(self, graph: &Graph) -> Int {
-        let (low, high) = (self.low.clone(), self.high.clone());
+        let low = self.low.clone();
+        let high = self.high.clone();
         self.finish_within(graph, &low, &high)
     }
 
     /// The sum, for a caller who knows that it lies in `low..=high`. Higher bits are never computed.
     pub fn finish_within(self, graph: &Graph, low: &BigInt, high: &BigInt) -> Int {
-        let (low, high) = (low.max(&self.low), high.min(&self.high));
+        let low = low.max(&self.low);
+        let high = high.min(&self.high);
         let mut constant = self.constant;
         let mut bits = Vec::with_capacity(self.terms.len());
         for (bit, power, subtracted) in self.terms {
@@ -89,7 +94,8 @@ impl WeightedSum {
 
     /// Adds `word` times `factor`, with the factor in signed digits so that few are not zero.
     fn add_word(&mut self, word: &[Bit], factor: &BigInt) {
-        let (mut rest, mut power) = (factor.abs(), 0);
+        let mut rest = factor.abs();
+        let mut power = 0;
         while !rest.is_zero() {
             if rest.bit(0) {
                 let borrow = rest.bit(1) && rest.bits() > 2;
@@ -97,7 +103,8 @@ impl WeightedSum {
                 let subtracted = borrow != factor.is_negative();
                 self.terms.extend(word.iter().enumerate().map(|(index, &bit)| (bit, power + index, subtracted)));
             }
-            (rest, power) = (rest >> 1, power + 1);
+            rest >>= 1;
+            power += 1;
         }
     }
 }

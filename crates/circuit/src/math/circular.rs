@@ -40,7 +40,8 @@ pub(super) struct Angle {
 impl Angle {
     /// Each bit of the argument adds its own constant part of a turn, so whole turns never appear.
     pub fn new(graph: &Graph, (units, scale): Decimal, point: usize) -> Angle {
-        let (unit, turn) = ((two_to(2 * constants::POINT + 1) / &*PI), two_to(point + 2));
+        let unit = two_to(2 * constants::POINT + 1) / &*PI;
+        let turn = two_to(point + 2);
         let divisor = ten_to(scale);
         let mut sum = WeightedSum::default();
         for (place, bit) in
@@ -88,7 +89,8 @@ fn arctangent(graph: &Graph, x: &Int) -> Int {
 
 /// The angle of the point `(x, y)`, in `-pi..=pi`. That of the origin is zero.
 pub(super) fn direction(graph: &Graph, y: &Int, x: &Int) -> Float {
-    let (rise, run) = (y.abs(graph), x.abs(graph));
+    let rise = y.abs(graph);
+    let run = x.abs(graph);
     let steep = run.less(graph, &rise);
     let side = |a: &Int, b: &Int| Float::from_fixed(graph, &Int::select(graph, steep, a, b), 0);
     let slope = side(&run, &rise).over(graph, &side(&rise, &run), QUOTIENT_BITS).magnitude(graph, 1, POINT);

@@ -52,7 +52,8 @@ pub(super) fn ln(graph: &Graph, (units, scale): Decimal) -> Float {
     let excess = Int::unsigned(excess);
 
     // Next to one, the exact distance from one takes the place of the table and its excess.
-    let (distance, reach) = (units.plus(&-ten_to(scale)), (ten_to(scale) - 1) >> CLOSE_BITS);
+    let distance = units.plus(&-ten_to(scale));
+    let reach = (ten_to(scale) - 1) >> CLOSE_BITS;
     let close = distance.between(graph, &-&reach, &reach);
     let distance = Float::from_decimal(graph, &assume(&distance, -&reach, reach), scale);
     let small = Int::select(graph, close, &distance.magnitude(graph, 0, POINT), &excess);

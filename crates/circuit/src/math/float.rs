@@ -77,7 +77,8 @@ impl Float {
     /// A number with `point` bits after its point.
     pub fn from_fixed(graph: &Graph, fixed: &Int, point: usize) -> Float {
         let mut word = binary(graph, &fixed.abs(graph));
-        let (width, mut zeros) = (word.len(), Vec::new());
+        let width = word.len();
+        let mut zeros = Vec::new();
         for step in (0..orq_cost::bits_for(width)).rev().map(|level| 1 << level) {
             let empty = graph.not(graph.any(word[width - step..].iter().copied()));
             word = graph.mux_words(empty, &[&vec![Bit::ZERO; step], &word[..width - step]].concat(), &word);
@@ -159,7 +160,8 @@ impl Float {
     /// Units of `10^-scale`, and whether they pass the limit.
     pub fn to_decimal(&self, graph: &Graph, scale: u32) -> (Int, Bit) {
         let (halves, too_large) = self.scaled(graph, &self.mantissa.times(graph, &ten_to(scale)), LIMIT_BITS, 1);
-        let (units, limit) = (round_off(graph, &Int::unsigned(halves), 1), limit(scale));
+        let units = round_off(graph, &Int::unsigned(halves), 1);
+        let limit = limit(scale);
         let fault = graph.or(too_large, Int::constant(limit.clone()).less(graph, &units));
         // A constant that is too large still bounds the values beside it.
         let units = if fault == Bit::ONE { Int::constant(limit) } else { assume(&units, 0, limit) };

@@ -44,10 +44,12 @@ pub(crate) fn binary_of_width(graph: &Graph, int: &Int, width: usize) -> Vec<Bit
 
 /// The nearest of `0..=most`, over an offset of zero.
 pub(crate) fn clamp(graph: &Graph, int: &Int, most: impl Into<BigInt>) -> Int {
-    let (zero, most) = (BigInt::zero(), most.into());
+    let zero = BigInt::zero();
+    let most = most.into();
     let [low, high] = [int.low(), int.high()].map(|end| end.clamp(&zero, &most));
     let width = high.bits() as usize;
-    let (below, above) = (int.is_negative(graph), Int::constant(most.clone()).less(graph, int));
+    let below = int.is_negative(graph);
+    let above = Int::constant(most.clone()).less(graph, int);
     let inside = graph.not(graph.xor(below, above));
     let choices = int.word(graph, &zero, width).into_iter().zip(Graph::constant_word(&most, width));
     Int::unsigned(choices.map(|(own, top)| graph.and_sum([(inside, own), (above, top)])).collect()).within(low, high)

@@ -94,7 +94,8 @@ pub fn power(graph: &Graph, base: (&Int, u32), exponent: (&Int, u32), out_scale:
     if let Some(exact) = count.and_then(|count| whole_power(graph, base, count, out_scale)) {
         return exact;
     }
-    let (negative, zero) = (base.0.is_negative(graph), base.0.is_zero(graph));
+    let negative = base.0.is_negative(graph);
+    let zero = base.0.is_zero(graph);
     let size = assume(&base.0.abs(graph), 1, base.0.magnitude());
     let at = |size: &Int, units: &Int| {
         let logarithm = ln(graph, (size, base.1)).times(graph, &Float::from_decimal(graph, units, exponent.1));
@@ -162,7 +163,9 @@ pub fn floor_sqrt(graph: &Graph, x: &Int) -> Int {
         return Int::constant(low);
     }
     // One bit of the root a step, without restoring: the sign of the rest says whether the next step adds or subtracts.
-    let (mut root, mut rest, mut fits) = (Vec::new(), Vec::new(), Bit::ONE);
+    let mut root = Vec::new();
+    let mut rest = Vec::new();
+    let mut fits = Bit::ONE;
     for pair in binary(graph, x).chunks(2).rev() {
         rest.splice(0..0, [pair[0], pair.get(1).copied().unwrap_or(Bit::ZERO)]);
         let flipped = root.iter().map(|&bit| graph.xor(bit, fits));
@@ -199,7 +202,8 @@ fn evaluate(graph: &Graph, function: Function, x: Decimal, out_scale: u32) -> (I
         Function::Cos => Angle::new(graph, x, COARSE).cosine(graph),
         Function::Tan | Function::Cot => {
             let angle = Angle::new(graph, x, FINE);
-            let (sine, cosine) = (angle.sine(graph), angle.cosine(graph));
+            let sine = angle.sine(graph);
+            let cosine = angle.cosine(graph);
             let (above, below) = if function == Function::Tan { (sine, cosine) } else { (cosine, sine) };
             pole = below.is_zero(graph);
             above.over(graph, &below, QUOTIENT_BITS)
@@ -233,7 +237,8 @@ fn whole_power(graph: &Graph, (base, scale): Decimal, count: i32, out_scale: u32
     if count == 0 {
         return Some((Int::constant(ten_to(out_scale)), Bit::ZERO));
     }
-    let (size, digits) = (base.abs(graph), times * scale);
+    let size = base.abs(graph);
+    let digits = times * scale;
     let raised = |size: &Int| {
         (0..times.ilog2()).rev().fold(size.clone(), |power, bit| {
             let square = power.multiply(graph, &power);

@@ -87,11 +87,13 @@ impl Text {
     /// The bit is set if the text is no such number, or if the units have more than `digits` digits.
     pub fn to_number(&self, graph: &Graph, scale: u32, digits: u32, allow_point: bool) -> (Int, Bit) {
         let each = |test: &dyn Fn(&Byte) -> Bit| self.bytes.iter().map(test).collect::<Vec<Bit>>();
-        let (numerals, minuses) = (each(&|byte| is_digit(graph, byte)), each(&|byte| byte_is(graph, byte, b'-')));
+        let numerals = each(&|byte| is_digit(graph, byte));
+        let minuses = each(&|byte| byte_is(graph, byte, b'-'));
         let points = each(&|byte| graph.and(Bit::constant(allow_point), byte_is(graph, byte, b'.')));
         let blanks = self.belongs_to(graph, BLANKS);
         let solid: Vec<Bit> = self.presence(graph).into_iter().zip(blanks).map(|(a, b)| graph.xor(a, b)).collect();
-        let (begun, unfinished) = (flags::any_so_far(graph, solid.clone()), flags::any_from_here(graph, solid));
+        let begun = flags::any_so_far(graph, solid.clone());
+        let unfinished = flags::any_from_here(graph, solid);
         let pointed = flags::any_so_far(graph, points.clone());
         let whole: Vec<Bit> = unfinished.iter().zip(&pointed).map(|(&a, &b)| graph.and_not(a, b)).collect();
         let whole_digits = (digits.saturating_sub(scale) as usize).min(self.max_bytes());

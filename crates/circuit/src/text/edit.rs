@@ -122,7 +122,8 @@ impl Text {
         let number = if field < 0 { total.plus(&(BigInt::from(field) + 2)) } else { Int::constant(field) };
         let number = clamp(graph, &number, total.high() + 2);
         let kept: Vec<Bit> = begun.iter().map(|count| count.less(graph, &number)).collect();
-        let (none, before) = (Int::constant(0), clamp(graph, &number.plus(&BigInt::from(-1)), total.high() + 1));
+        let none = Int::constant(0);
+        let before = clamp(graph, &number.plus(&BigInt::from(-1)), total.high() + 1);
         let ended = std::iter::repeat_n(&none, delimiter.len()).chain(&begun).take(self.max_bytes());
         let skipped: Vec<Bit> = ended.map(|count| count.less(graph, &before)).collect();
         self.keeping(graph, &kept).without_bytes(graph, &flags::run_length(graph, &skipped))
@@ -135,7 +136,9 @@ impl Text {
             let literal = String::from(character);
             for start in 0..listed.len() {
                 let here = self.has_literal_at(graph, start, literal.as_bytes());
-                listed[start..].iter_mut().take(literal.len()).for_each(|flag| *flag = graph.xor(*flag, here));
+                for flag in listed[start..].iter_mut().take(literal.len()) {
+                    *flag = graph.xor(*flag, here);
+                }
             }
         }
         listed
@@ -170,7 +173,8 @@ impl Text {
 fn make_room(graph: &Graph, bytes: &[Byte], marks: &[Bit], old: usize, new: usize) -> (Vec<Byte>, Vec<Bit>) {
     let counts = flags::counts_so_far(graph, marks, old);
     let most = counts.last().map_or(0, |total| at_most(total.high(), bytes.len()));
-    let (width, none) = (orq_cost::bits_for(most + 1) as usize, Int::constant(0));
+    let width = orq_cost::bits_for(most + 1) as usize;
+    let none = Int::constant(0);
     let item = |(at, earlier): (usize, &Int)| {
         let mark = if new == 0 { Bit::ZERO } else { marks[at] };
         let in_gap = graph.parity(marks[(at + 1).saturating_sub(old)..=at].iter().copied());

@@ -14,7 +14,8 @@ enum Piece {
 }
 
 fn parse(pattern: &str, escape: Option<char>) -> Result<Vec<Piece>, String> {
-    let (mut pieces, mut characters) = (Vec::new(), pattern.chars());
+    let mut pieces = Vec::new();
+    let mut characters = pattern.chars();
     while let Some(character) = characters.next() {
         let piece = match character {
             _ if Some(character) == escape => {
@@ -86,7 +87,8 @@ impl Text {
     }
 
     fn like_pieces(&self, graph: &Graph, pieces: &[Piece]) -> Bit {
-        let (mut reached, mut rest) = (self.only_the_start(), pieces);
+        let mut reached = self.only_the_start();
+        let mut rest = pieces;
         loop {
             (reached, rest) = match rest {
                 [] if pieces.is_empty() => return graph.not(is_present(graph, self.byte(0))),
@@ -109,7 +111,8 @@ impl Text {
     /// Wildcards and escapes are read from `pattern`, and the bytes to match from `literals`.
     fn like_secret(&self, graph: &Graph, pattern: &Text, literals: &Text, escape: Option<char>) -> Bit {
         let escape = escape.filter(|&escape| escape != '\0').map(String::from).unwrap_or_default();
-        let (widths, present) = (self.widths(graph), pattern.presence(graph));
+        let widths = self.widths(graph);
+        let present = pattern.presence(graph);
         let mut reached = self.only_the_start();
         // Whether an escape starts at each byte so far.
         let mut escapes: Vec<Bit> = Vec::new();

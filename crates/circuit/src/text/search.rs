@@ -147,9 +147,11 @@ impl Text {
     pub(super) fn passed(&self, graph: &Graph, literal: &[u8], allowed: &[Bit]) -> Vec<Bit> {
         let blocks = self.blocks(graph, literal, allowed);
         let found_so_far = flags::any_so_far(graph, blocks.iter().map(|block| block.found).collect());
-        let (mut passed, mut latest) = (Vec::new(), Bit::ZERO);
+        let mut passed = Vec::new();
+        let mut latest = Bit::ZERO;
         for (block, after) in blocks.iter().zip(found_so_far) {
-            let (before, mut reached) = (latest, Bit::ZERO);
+            let before = latest;
+            let mut reached = Bit::ZERO;
             for (index, &(start, chosen)) in block.candidates.iter().enumerate() {
                 passed.resize(start + literal.len(), latest);
                 reached = graph.xor(reached, chosen);
@@ -166,7 +168,8 @@ impl Text {
     }
 
     fn blocks(&self, graph: &Graph, literal: &[u8], allowed: &[Bit]) -> Vec<Block> {
-        let (starts, period) = (self.possible_starts(literal, allowed), period(literal));
+        let starts = self.possible_starts(literal, allowed);
+        let period = period(literal);
         let block = |starts: &[usize]| {
             let mut candidates = Vec::new();
             self.single_out(graph, literal, starts, Bit::ONE, &mut candidates);
@@ -189,7 +192,8 @@ impl Text {
 
     /// Divides the `rows` among `starts`, which lie within a period, so that an occurrence goes to its own start.
     fn single_out(&self, graph: &Graph, literal: &[u8], starts: &[usize], rows: Bit, chosen: &mut Vec<(usize, Bit)>) {
-        let (first, last) = (starts[0], starts[starts.len() - 1]);
+        let first = starts[0];
+        let last = starts[starts.len() - 1];
         if first == last || rows == Bit::ZERO {
             return chosen.push((first, rows));
         }

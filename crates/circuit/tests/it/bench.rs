@@ -30,7 +30,9 @@ impl Bench {
     }
 
     pub fn int(&self, value: impl Into<BigInt>, low: impl Into<BigInt>, high: impl Into<BigInt>) -> Int {
-        let (value, low, high) = (value.into(), low.into(), high.into());
+        let value = value.into();
+        let low = low.into();
+        let high = high.into();
         assert!(low <= value && value <= high);
         let code = value - &low;
         let bits = (0..(&high - &low).bits()).map(|index| self.bit(code.bit(index))).collect();
@@ -57,19 +59,24 @@ impl Bench {
     pub fn cost(&self, outputs: &[Bit]) -> (usize, usize) {
         let nodes = self.graph.nodes();
         let mut depths = vec![None; nodes.count()];
-        outputs.iter().for_each(|bit| depths[bit.id().index()] = Some(0));
+        for bit in outputs.iter() {
+            depths[bit.id().index()] = Some(0);
+        }
         let mut gates = 0;
         for id in nodes.ids().rev() {
             let Some(depth) = depths[id.index()] else { continue };
             let own = usize::from(nodes.get(id).op == Op::And);
             gates += own;
-            nodes.get(id).args.iter().for_each(|arg| depths[arg.index()] = depths[arg.index()].max(Some(depth + own)));
+            for arg in nodes.get(id).args.iter() {
+                depths[arg.index()] = depths[arg.index()].max(Some(depth + own));
+            }
         }
         (gates, depths.into_iter().flatten().max().unwrap_or(0))
     }
 
     pub fn read_bit(&self, bit: Bit) -> bool {
-        let (nodes, mut values) = (self.graph.nodes(), self.values.borrow_mut());
+        let nodes = self.graph.nodes();
+        let mut values = self.values.borrow_mut();
         for id in nodes.ids().skip(values.len()) {
             let node = nodes.get(id);
             let arg = |index: usize| values[node.args[index].index()];

@@ -48,8 +48,11 @@ proptest! {
 
     #[test]
     fn fields(days in day(), (below, above) in reach(), shallow: bool) {
-        let (bench, date) = (Bench::new(shallow), date(days));
-        let (g, x, year) = (&bench.graph, around(&bench, days, (below, above)), date.year());
+        let bench = Bench::new(shallow);
+        let date = date(days);
+        let g = &bench.graph;
+        let x = around(&bench, days, (below, above));
+        let year = date.year();
         let weekday = date.weekday().number_from_monday();
         let cases = [
             (Field::Millennium, (year + 999) / 1000, Some(first_of((year - 1) / 1000 * 1000 + 1, 1))),
@@ -78,7 +81,8 @@ proptest! {
         days in day(), months in prop_oneof![-14..14i64, -5_000..5_000i64], reach in [reach(), reach()], shallow: bool,
     ) {
         let bench = Bench::new(shallow);
-        let (x, by) = (around(&bench, days, reach[0]), around(&bench, months, reach[1]));
+        let x = around(&bench, days, reach[0]);
+        let by = around(&bench, months, reach[1]);
         let step = Months::new(months.unsigned_abs() as u32);
         let wanted = if months < 0 { date(days) - step } else { date(days) + step };
         prop_assert_eq!(bench.read(&add_months(&bench.graph, &x, &by)), BigInt::from(days_of(wanted)));
@@ -99,7 +103,8 @@ proptest! {
 
 #[test]
 fn a_few_years_are_cheap_and_tight() {
-    let (low, high) = (first_of(2019, 1), first_of(2026, 1) - 1);
+    let low = first_of(2019, 1);
+    let high = first_of(2026, 1) - 1;
     for days in (2020..=2026).flat_map(|year| [first_of(year - 1, 1), first_of(year, 1) - 1]) {
         let bench = Bench::new(false);
         let year = extract(&bench.graph, Field::Year, &bench.int(days, low, high));

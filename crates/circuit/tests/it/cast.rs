@@ -52,7 +52,8 @@ proptest! {
         bits: i128, shift in 1..128u32, spread in select(&[0i128, 3, 999, 1 << 90][..]),
         scale in 0..6usize, shallow: bool,
     ) {
-        let (bench, units) = (Bench::new(shallow), bits >> shift);
+        let bench = Bench::new(shallow);
+        let units = bits >> shift;
         let text = Text::from_number(&bench.graph, &bench.int(units, units - spread, units + spread), scale as u32);
         let mut wanted = format!("{}{:02$}", if units < 0 { "-" } else { "" }, units.abs(), scale + 1);
         if scale > 0 {
@@ -65,7 +66,8 @@ proptest! {
     #[test]
     fn dates_as_text(days in DAYS, micros in 0..86_400_000_000i64, round in 0..9u32, hidden: bool, shallow: bool) {
         const DAY: i64 = 86_400_000_000;
-        let (bench, (low, high)) = (Bench::new(shallow), if hidden { DAYS.into_inner() } else { (days, days) });
+        let bench = Bench::new(shallow);
+        let (low, high) = if hidden { DAYS.into_inner() } else { (days, days) };
         let text = Text::from_date(&bench.graph, &bench.int(days, low, high));
         prop_assert_eq!((bench.read_text(&text), text.max_bytes()), (date(days).to_string(), 10));
 
@@ -79,7 +81,8 @@ proptest! {
 
     #[test]
     fn dates_from_text(year in 0..10_000i32, month in 0..14u32, day in 0..33u32, blanks in 0..3usize, shallow: bool) {
-        let (bench, value) = (Bench::new(shallow), format!("{0}{year:04}-{month:02}-{day:02}{0}", " ".repeat(blanks)));
+        let bench = Bench::new(shallow);
+        let value = format!("{0}{year:04}-{month:02}-{day:02}{0}", " ".repeat(blanks));
         for text in [bench.text(&value, 2), Text::constant(&value)] {
             let (days, fault) = text.to_date(&bench.graph);
             let got = (!bench.read_bit(fault)).then(|| date(bench.read(&days).try_into().unwrap()));

@@ -19,7 +19,9 @@ proptest! {
     #[test]
     fn arithmetic([a, a_low, a_high] in ranged(), [b, b_low, b_high] in ranged(), flag: bool, shallow: bool) {
         let bench = Bench::new(shallow);
-        let (g, x, y) = (&bench.graph, bench.int(a, a_low, a_high), bench.int(b, b_low, b_high));
+        let g = &bench.graph;
+        let x = bench.int(a, a_low, a_high);
+        let y = bench.int(b, b_low, b_high);
         let cases = [
             (x.add(g, &y), a + b),
             (x.subtract(g, &y), a - b),
@@ -44,7 +46,9 @@ proptest! {
     fn division([a, a_low, a_high] in ranged(), [b, b_low, b_high] in ranged(), shallow: bool) {
         prop_assume!(b != 0);
         let bench = Bench::new(shallow);
-        let (g, x, y) = (&bench.graph, bench.int(a, a_low, a_high), bench.int(b, b_low, b_high));
+        let g = &bench.graph;
+        let x = bench.int(a, a_low, a_high);
+        let y = bench.int(b, b_low, b_high);
         let rounded = (2 * a.abs() + b.abs()) / (2 * b.abs()) * (a * b).signum();
         let (floor, rest) = x.floor_divide_with_rest(g, &b.abs().into());
         let cases = [
@@ -63,7 +67,8 @@ proptest! {
 
     #[test]
     fn tables(entries in prop::collection::vec(any::<bool>(), 1..70), at: prop::sample::Index, spare in 0..200usize) {
-        let (bench, at) = (Bench::new(false), at.index(entries.len()));
+        let bench = Bench::new(false);
+        let at = at.index(entries.len());
         let word = bench.int(at, 0, entries.len() - 1 + spare);
         prop_assert_eq!(bench.read_bit(bench.graph.table(word.bits(), &entries)), entries[at]);
         for size in [entries.len(), at] {

@@ -89,7 +89,8 @@ proptest! {
 
     #[test]
     fn constants_agree_with_doubles((call, plain) in select(&CALLS[..]), (a, x) in argument(), (b, y) in argument()) {
-        let (got, wanted) = (run(call, [a, b], [0, 0], false), plain(x, y));
+        let got = run(call, [a, b], [0, 0], false);
+        let wanted = plain(x, y);
         prop_assert_eq!(got.is_some(), wanted.abs() <= 1e24, "{:?} for {}", got, wanted);
         if let Some(got) = got.and_then(|units| units.to_f64()) {
             prop_assert!((got / 1e12 - wanted).abs() <= 6e-13 + 1e-14 * wanted.abs(), "{} for {}", got, wanted);
@@ -105,7 +106,8 @@ proptest! {
         (call, _) in select(&CALLS[..]), (a, _) in argument(), (b, _) in argument(), shallow: bool,
         reach in select(&[[9, 0], [700, 0], [700, 700], [0, 700], [1 << 20, 3], [1 << 50, 1 << 30]][..]),
     ) {
-        let (got, wanted) = (run(call, [a, b], reach, shallow), run(call, [a, b], [0, 0], false));
+        let got = run(call, [a, b], reach, shallow);
+        let wanted = run(call, [a, b], [0, 0], false);
         match (call, &got, &wanted) {
             // A constant whole exponent is exact, and a secret one is not.
             (Call::Power, Some(got), Some(wanted)) if reach[1] > 0 => {
@@ -233,7 +235,8 @@ fn ill_conditioned_arguments() {
     ];
     for (call, a, b, wanted) in cases {
         for (reach, shallow) in [(0, false), (i128::MAX, false), (i128::MAX, true)] {
-            let (got, wanted) = (run(call, [a, b].map(decimal), [reach; 2], shallow).unwrap(), units(wanted));
+            let got = run(call, [a, b].map(decimal), [reach; 2], shallow).unwrap();
+            let wanted = units(wanted);
             assert!((&got - &wanted).abs() <= wanted.abs() / 10i64.pow(14) + 1, "{call:?} of {a}, {b} is {got}");
         }
     }

@@ -62,7 +62,8 @@ proptest! {
     ) {
         let pattern = format!("{}{pattern}{}", if ends.0 { "%" } else { "" }, if ends.1 { "%" } else { "" });
         let bench = Bench::new(shallow);
-        let (subject, form) = (text(&bench, &value, hidden), text(&bench, &pattern, hidden_pattern));
+        let subject = text(&bench, &value, hidden);
+        let form = text(&bench, &pattern, hidden_pattern);
         let dangling = pattern.chars().fold(false, |escaped, character| !escaped && Some(character) == escape);
         let got = subject.like(&bench.graph, &form, escape, fold);
         prop_assert_eq!(got.is_err(), dangling && form.as_constant().is_some());
@@ -97,8 +98,11 @@ proptest! {
         a in string(LETTERS, 9), b in string(LETTERS, 3), hidden in [hiding(), hiding()], flag: bool, shallow: bool,
     ) {
         let bench = Bench::new(shallow);
-        let (g, x, y) = (&bench.graph, text(&bench, &a, hidden[0]), text(&bench, &b, hidden[1]));
-        let (joined, both) = (x.concat(g, &y), format!("{a}{b}"));
+        let g = &bench.graph;
+        let x = text(&bench, &a, hidden[0]);
+        let y = text(&bench, &b, hidden[1]);
+        let joined = x.concat(g, &y);
+        let both = format!("{a}{b}");
         let width = x.max_bytes().max(y.max_bytes());
         let tests = [
             (x.equal(g, &y), a == b),
@@ -140,8 +144,10 @@ proptest! {
         hidden in [hiding(), hiding(), hiding()], shallow: bool,
     ) {
         let bench = Bench::new(shallow);
-        let (g, x) = (&bench.graph, text(&bench, &a, hidden[0]));
-        let (start, size) = (int(&bench, from, hidden[1]), int(&bench, count, hidden[2]));
+        let g = &bench.graph;
+        let x = text(&bench, &a, hidden[0]);
+        let start = int(&bench, from, hidden[1]);
+        let size = int(&bench, count, hidden[2]);
         let end = a.chars().count() as i64 + 1;
         let cases = [
             (x.substring(g, &start, Some(&size)), slice(&a, from, from + count)),
@@ -162,7 +168,8 @@ proptest! {
         hidden in hiding(), shallow: bool,
     ) {
         let bench = Bench::new(shallow);
-        let (g, x) = (&bench.graph, text(&bench, &a, hidden));
+        let g = &bench.graph;
+        let x = text(&bench, &a, hidden);
         let listed = |character| from.contains(character);
         let fields: Vec<&str> = if from.is_empty() { vec![&a] } else { a.split(&from).collect() };
         let part = usize::try_from(if field < 0 { fields.len() as i64 + field } else { field - 1 }).ok();
@@ -186,7 +193,9 @@ fn case_mapping() {
     let every: String = ('\u{1}'..'\u{180}').chain(('\u{180}'..=char::MAX).filter(has_case).step_by(7)).collect();
     for letters in characters(&every).chunks(64).map(String::from_iter) {
         let bench = Bench::new(false);
-        let (g, secret, plain) = (&bench.graph, bench.text(&letters, 1), Text::constant(&letters));
+        let g = &bench.graph;
+        let secret = bench.text(&letters, 1);
+        let plain = Text::constant(&letters);
         assert_eq!(Some(bench.read_text(&secret.lower(g))), plain.lower(g).as_constant());
         assert_eq!(Some(bench.read_text(&secret.upper(g))), plain.upper(g).as_constant());
     }

@@ -70,7 +70,8 @@ proptest! {
 
 #[test]
 fn one_column_keeps_nulls_and_empty_strings() {
-    let (table, rows) = (table("t TEXT"), [vec![Value::Null], vec!["".into()], vec!["x".into()], vec![Value::Null]]);
+    let table = table("t TEXT");
+    let rows = [vec![Value::Null], vec!["".into()], vec!["x".into()], vec![Value::Null]];
     for extension in ["csv", "tsv", "parquet"] {
         assert_eq!(round_trip(extension, &headings_of(&table), &rows, &table).0, rows);
     }

@@ -29,7 +29,8 @@ fn a_table_aligns_numbers_and_shows_null() {
 
 #[test]
 fn nothing_steers_the_terminal() {
-    let (columns, rows) = (headings(&[(STEERING, TEXT)]), [vec![STEERING.into()]]);
+    let columns = headings(&[(STEERING, TEXT)]);
+    let rows = [vec![STEERING.into()]];
     for shown in [table(&columns, &rows), json(&columns, &rows), for_terminal(&csv(&columns, &rows, false).0)] {
         assert!(!shown.contains(|c| c != '\n' && steers_terminal(c)), "{shown:?}");
     }

@@ -60,7 +60,8 @@ impl Translator<'_> {
                 self.operator(Typed::new("0", value.ty.or(INT4)), "-", value)?
             }
             Expr::BinaryOp { left, op, right } => {
-                let (left, right) = (self.expr(left)?, self.expr(right)?);
+                let left = self.expr(left)?;
+                let right = self.expr(right)?;
                 self.operator(left, &sign(op), right)?
             }
             Expr::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false)?,
@@ -80,7 +81,8 @@ impl Translator<'_> {
             Expr::Like { negated, any: false, expr: text, pattern, escape_char }
             | Expr::ILike { negated, any: false, expr: text, pattern, escape_char } => {
                 let escape = escape_char.as_ref().map_or(Ok(literal("\\")), |escape| self.typed(escape, TEXT))?;
-                let (text, pattern) = (self.typed(text, TEXT)?, self.typed(pattern, TEXT)?);
+                let text = self.typed(text, TEXT)?;
+                let pattern = self.typed(pattern, TEXT)?;
                 truth(like(&text, &pattern, &escape, matches!(expr, Expr::ILike { .. })), *negated)
             }
             Expr::Case { operand, conditions, else_result, .. } => {
@@ -144,7 +146,8 @@ impl Translator<'_> {
     }
 
     fn operator(&mut self, left: Typed, sign: &str, right: Typed) -> Result<Typed> {
-        let (wanted, are_lists) = (left.ty.or(right.ty), left.ty.element().or(right.ty.element()).is_some());
+        let wanted = left.ty.or(right.ty);
+        let are_lists = left.ty.element().or(right.ty.element()).is_some();
         let wanted = match sign {
             "AND" | "OR" => BOOL,
             "=" | "<>" | "<" | "<=" | ">" | ">=" => wanted,
@@ -155,7 +158,8 @@ impl Translator<'_> {
         let widest = [NUMERIC, FLOAT8, FLOAT4, INT8].into_iter().find(|ty| [left.ty, right.ty].contains(ty));
         let [left, right] =
             [left, right].map(|it| if wanted == TEXT { self.cast(it, TEXT) } else { self.coerce(it, wanted) }.sql);
-        let (is_negated, ignores_case) = (sign.starts_with('!'), sign.ends_with('*'));
+        let is_negated = sign.starts_with('!');
+        let ignores_case = sign.ends_with('*');
         Ok(match sign {
             "AND" | "OR" | "=" | "<>" | "<" | "<=" | ">" | ">=" => truth(format!("{left} {sign} {right}"), false),
             "+" | "-" | "*" | "/" | "%" | "&" | "|" | "<<" | ">>" => {
@@ -184,10 +188,13 @@ impl Translator<'_> {
             Expr::Subquery(query) => self.array_of(query)?,
             other => self.expr(other)?,
         };
-        let (list, alias) = (self.coerce(list, left.ty.array()), self.alias());
+        let list = self.coerce(list, left.ty.array());
+        let alias = self.alias();
         let element = Typed::new(format!("{alias}.value"), list.ty.element().ok_or_else(|| unsupported(right))?);
-        let (test, list) = (self.operator(left, &sign(op), element)?.sql, list.sql);
-        let (decides, otherwise) = (u8::from(!is_all), u8::from(is_all));
+        let test = self.operator(left, &sign(op), element)?.sql;
+        let list = list.sql;
+        let decides = u8::from(!is_all);
+        let otherwise = u8::from(is_all);
         let verdict = format!(
             "CASE WHEN max({test} IS {decides}) THEN {decides} WHEN max({test} IS NULL) THEN NULL ELSE {otherwise} END"
         );
@@ -220,7 +227,8 @@ impl Translator<'_> {
             }
             _ => return Ok(None),
         };
-        let (index, first) = (self.typed(index, INT4)?, list.ty.first_index());
+        let index = self.typed(index, INT4)?;
+        let first = list.ty.first_index();
         let sql = format!("(SELECT value FROM json_each({}) WHERE key = {index} - {first})", list.sql);
         Ok(list.ty.element().map(|ty| Typed::new(sql, ty)))
     }

@@ -67,7 +67,8 @@ impl Filler<'_> {
     fn types(&self) -> Result {
         const INTO: &str = "pg_type (oid, typname, typlen, typcategory, typelem, typarray, typinput, typreceive)";
         for types::Entry { ty, array, name, size, category, .. } in types::ALL {
-            let (element, reads) = (ty.element().map_or(0, |it| it.0), (format!("{name}in"), format!("{name}recv")));
+            let element = ty.element().map_or(0, |it| it.0);
+            let reads = (format!("{name}in"), format!("{name}recv"));
             self.insert(INTO, params![ty.0, name, size, category.to_string(), element, array.0, reads.0, reads.1])?;
             if array.0 != 0 {
                 self.insert(INTO, params![array.0, format!("_{name}"), -1, "A", ty.0, 0, "array_in", "array_recv"])?;
@@ -94,7 +95,8 @@ impl Filler<'_> {
         columns: Vec<(Field, bool)>,
         sql: Option<String>,
     ) -> Result<u32> {
-        let (id, method) = (self.new_id(), [("r", 2), ("i", 403)].iter().find(|it| it.0 == kind).map_or(0, |it| it.1));
+        let id = self.new_id();
+        let method = [("r", 2), ("i", 403)].iter().find(|it| it.0 == kind).map_or(0, |it| it.1);
         let into = "pg_class (oid, relnamespace, relname, relkind, relam, relnatts, _definition)";
         self.insert(into, params![id, name.0, name.1, kind, method, columns.len() as u32, sql])?;
         for (number, (Field { name, ty, modifier }, is_required)) in (1..).zip(columns) {
@@ -105,13 +107,16 @@ impl Filler<'_> {
     }
 
     fn index(&mut self, (table_id, table): Listed<'_>, name: &str, key: &[usize], kind: Uniqueness) -> Result<u32> {
-        let (is_unique, is_primary) = (kind != Uniqueness::None, kind == Uniqueness::Primary);
-        let (unique, on) = (if is_unique { "UNIQUE " } else { "" }, quote_ident(&table.name));
+        let is_unique = kind != Uniqueness::None;
+        let is_primary = kind == Uniqueness::Primary;
+        let unique = if is_unique { "UNIQUE " } else { "" };
+        let on = quote_ident(&table.name);
         let sql =
             format!("CREATE {unique}INDEX {} ON public.{on} USING btree ({})", quote_ident(name), names(table, key));
         let columns = key.iter().map(|&place| (Field::of(&table.columns[place].name, table.columns[place].ty), false));
         let id = self.relation((PUBLIC, name), "i", columns.collect(), Some(sql))?;
-        let (count, zeros) = (key.len() as u32, format!("{:?}", vec![0; key.len()]));
+        let count = key.len() as u32;
+        let zeros = format!("{:?}", vec![0; key.len()]);
         let into = "pg_index (indexrelid, indrelid, indnatts, indnkeyatts, indisunique, indisprimary, indkey, \
                     indcollation, indclass, indoption)";
         self.insert(
@@ -123,7 +128,8 @@ impl Filler<'_> {
 
     /// Gives its id.
     fn constraint(&mut self, table_id: u32, name: &str, kind: &str, columns: &[usize], sql: &str) -> Result<u32> {
-        let (id, mut unique) = (self.new_id(), name.to_owned());
+        let id = self.new_id();
+        let mut unique = name.to_owned();
         let mut taken =
             self.database.prepare_cached("SELECT 1 FROM pg_constraint WHERE conrelid = ? AND conname = ?")?;
         for count in 1.. {
@@ -160,7 +166,8 @@ impl Filler<'_> {
     fn references(&mut self, (table_id, table): Listed<'_>, all: &[Listed<'_>]) -> Result {
         for key in &table.foreign_keys {
             let (other_id, other) = all[key.table];
-            let (own, referred) = (names(table, &key.columns), names(other, &key.referred));
+            let own = names(table, &key.columns);
+            let referred = names(other, &key.referred);
             let sql = format!("FOREIGN KEY ({own}) REFERENCES {}({referred})", quote_ident(&other.name));
             let id = self.constraint(table_id, &label(table, &key.columns, "fkey"), "f", &key.columns, &sql)?;
             let update = "UPDATE pg_constraint SET confrelid = ?, confkey = ? WHERE oid = ?";

@@ -71,7 +71,8 @@ pub fn stored_fields(database: &Connection, table: &str) -> Result<Vec<Field>> {
 impl Translator<'_> {
     pub fn column(&self, parts: &[Ident]) -> Result<Typed> {
         let names = Vec::from_iter(parts.iter().map(normalize));
-        let (name, table) = (names.last().map_or("", String::as_str), names.iter().nth_back(1).map(String::as_str));
+        let name = names.last().map_or("", String::as_str);
+        let table = names.iter().nth_back(1).map(String::as_str);
         let place = parts.first().map_or(sqlparser::tokenizer::Location::empty(), |first| first.span.start);
         for scope in self.scopes.iter().rev() {
             match Vec::from_iter(scope.of(table).filter(|column| column.name == name))[..] {
@@ -93,9 +94,11 @@ impl Translator<'_> {
     }
 
     pub fn joined(&mut self, tables: &TableWithJoins) -> Result<String> {
-        let (first, mut sql) = (self.columns().len(), self.table(&tables.relation)?);
+        let first = self.columns().len();
+        let mut sql = self.table(&tables.relation)?;
         for join in &tables.joins {
-            let (middle, right) = (self.columns().len(), self.table(&join.relation)?);
+            let middle = self.columns().len();
+            let right = self.table(&join.relation)?;
             let (kind, constraint) = match &join.join_operator {
                 JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => ("JOIN", on),
                 JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => ("LEFT JOIN", on),
@@ -146,11 +149,13 @@ impl Translator<'_> {
             }
             TableFactor::Table { name, alias, args: None, .. } => return self.named_table(name, alias),
             TableFactor::Table { name, alias, args: Some(ast), with_ordinality, .. } => {
-                let (name, arguments) = (last_name(name), self.arguments(&ast.args)?);
+                let name = last_name(name);
+                let arguments = self.arguments(&ast.args)?;
                 (name.clone(), self.set(&name, arguments), with_ordinality, alias)
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => {
-                let (name, arguments) = (last_name(name), self.arguments(args)?);
+                let name = last_name(name);
+                let arguments = self.arguments(args)?;
                 (name.clone(), self.set(&name, arguments), with_ordinality, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_ordinality, .. } => {
@@ -159,7 +164,8 @@ impl Translator<'_> {
             }
             other => return Err(unsupported(other)),
         };
-        let (array, own) = (array.ok_or_else(|| unsupported(table))?, self.alias());
+        let array = array.ok_or_else(|| unsupported(table))?;
+        let own = self.alias();
         let name = alias.as_ref().map_or(name, |alias| normalize(&alias.name));
         let value = (name.clone(), Typed::new(format!("{own}.value"), array.ty.element().unwrap_or(TEXT)));
         let ordinality =
@@ -170,7 +176,8 @@ impl Translator<'_> {
 
     fn named_table(&mut self, name: &ObjectName, alias: &Option<TableAlias>) -> Result<String> {
         let parts = Vec::from_iter(name.0.iter().filter_map(|part| part.as_ident()));
-        let (last, space) = (last_name(name), parts.iter().nth_back(1).map(|space| normalize(space)));
+        let last = last_name(name);
+        let space = parts.iter().nth_back(1).map(|space| normalize(space));
         if let Some((_, relation)) = self.named.iter().rfind(|(named, _)| *named == last && space.is_none()) {
             self.copied += relation.sql.len() + size_of_val(&relation.fields[..]);
             if self.copied > 16 * orq_catalog::MAX_SQL_BYTES {
@@ -182,7 +189,8 @@ impl Translator<'_> {
             None | Some("pg_catalog") => last.clone(),
             Some(space) => format!("{space}.{last}"),
         };
-        let (fields, own) = (stored_fields(self.database, &stored)?, self.alias());
+        let fields = stored_fields(self.database, &stored)?;
+        let own = self.alias();
         if fields.is_empty() {
             let fault = Fault::new("42P01", format!("the catalog has no table {}", excerpt(&name.to_string())));
             let fault = fault.hint("a query reads either the owners' tables, or the catalog and its functions");

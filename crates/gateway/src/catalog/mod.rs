@@ -52,12 +52,14 @@ pub struct Catalog {
 
 /// Whether a statement names one of the catalog's tables or functions, or is a pool's `SELECT 1`.
 pub fn answers(piece: &Piece, tables: &[Table]) -> bool {
-    let (words, tokens) = (piece.words(), Vec::from_iter(piece.tokens()));
+    let words = piece.words();
+    let tokens = Vec::from_iter(piece.tokens());
     let is_taken = |name: &str| {
         tables.iter().any(|table| table.name == name || table.columns.iter().any(|column| column.name == name))
     };
     let is_ours = |at: usize| {
-        let (name, next) = (words[at].as_str(), tokens.get(at + 1));
+        let name = words[at].as_str();
+        let next = tokens.get(at + 1);
         match next {
             Some(Token::LParen) if name.starts_with("pg_") || call::reads_catalog(name) => true,
             Some(Token::Period) if name == "information_schema" => true,

@@ -83,7 +83,9 @@ pub fn quote_ident(name: &str) -> String {
 
 /// The last part of a name such as `public."Staff"`, as PostgreSQL reads it.
 fn bare_name(written: &str) -> String {
-    let (mut name, mut is_quoted, mut chars) = (String::new(), false, written.trim().chars().peekable());
+    let mut name = String::new();
+    let mut is_quoted = false;
+    let mut chars = written.trim().chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '"' if is_quoted && chars.next_if_eq(&'"').is_some() => name.push(c),

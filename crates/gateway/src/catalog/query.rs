@@ -73,7 +73,9 @@ impl<'a> Translator<'a> {
         }
         for table in query.with.iter().flat_map(|with| &with.cte_tables) {
             let mut relation = self.query(&table.query)?;
-            relation.fields.iter_mut().zip(&table.alias.columns).for_each(|(it, new)| it.name = normalize(&new.name));
+            for (it, new) in relation.fields.iter_mut().zip(&table.alias.columns) {
+                it.name = normalize(&new.name);
+            }
             self.named.push((normalize(&table.alias.name), relation));
         }
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
@@ -91,7 +93,8 @@ impl<'a> Translator<'a> {
         match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
                 let mut count = |expr: Option<&Expr>| expr.map_or(Ok("NULL".to_owned()), |it| self.typed(it, INT8));
-                let (limit, offset) = (count(limit.as_ref())?, count(offset.as_ref().map(|offset| &offset.value))?);
+                let limit = count(limit.as_ref())?;
+                let offset = count(offset.as_ref().map(|offset| &offset.value))?;
                 relation.sql += &format!(" LIMIT coalesce({limit}, -1) OFFSET coalesce({offset}, 0)");
             }
             Some(other) => return Err(unsupported(other)),
@@ -120,7 +123,9 @@ impl<'a> Translator<'a> {
         };
         let mut fields = parts.first().map_or(Vec::new(), |first| first.fields.clone());
         for part in &parts {
-            fields.iter_mut().zip(&part.fields).for_each(|(field, other)| field.ty = field.ty.or(other.ty));
+            for (field, other) in fields.iter_mut().zip(&part.fields) {
+                field.ty = field.ty.or(other.ty);
+            }
         }
         let parts = Vec::from_iter(parts.iter().map(|part| format!("SELECT * FROM ({})", part.sql)));
         Ok(Relation { sql: parts.join(&operator), fields })

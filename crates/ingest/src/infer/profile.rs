@@ -217,7 +217,8 @@ impl Moments {
 
     fn bounds(self) -> (String, String) {
         let year = |day| Value::Date(day).to_string().chars().take(4).collect::<String>();
-        let (ty, end) = (self.ty(), if self.has_time { " 23:59:59.999999" } else { "" });
+        let ty = self.ty();
+        let end = if self.has_time { " 23:59:59.999999" } else { "" };
         (format!("{ty} '{}-01-01'", year(self.first_day)), format!("{ty} '{}-12-31{end}'", year(self.last_day)))
     }
 }

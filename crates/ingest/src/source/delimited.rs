@@ -111,9 +111,11 @@ fn cut_quoted_record(text: &str, separator: u8, ended: bool, record: &mut Record
     let field_end = |at: usize| {
         at + bytes[at..].iter().take_while(|byte| **byte != separator && !matches!(**byte, b'\n' | b'\r')).count()
     };
-    let (mut at, mut lines) = (0, 1);
+    let mut at = 0;
+    let mut lines = 1;
     loop {
-        let (start, opening) = (record.text.len(), past_spaces(at));
+        let start = record.text.len();
+        let opening = past_spaces(at);
         if bytes.get(opening) == Some(&b'"') {
             let closed = opening + 1 + unquote(&text[opening + 1..], &mut record.text)?;
             lines += line_ends(&text[opening..closed]);

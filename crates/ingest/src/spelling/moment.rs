@@ -140,7 +140,8 @@ fn days(year: &str, month_piece: &str, day: &str) -> Option<i32> {
 
 fn time_of_day(text: &str) -> Result<Time, Complaint> {
     let clock_end = text.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.' | ',')).unwrap_or(text.len());
-    let (clock, suffix) = (&text[..clock_end], text[clock_end..].trim());
+    let clock = &text[..clock_end];
+    let suffix = text[clock_end..].trim();
     let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, ""));
     let mut parts = clock.splitn(3, ':').map(|part| value(part.as_bytes()).filter(|number| *number < 60));
     let (Some(Some(hour)), Some(Some(minute))) = (parts.next(), parts.next()) else { return Err(BAD_TIME) };

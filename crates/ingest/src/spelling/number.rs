@@ -30,7 +30,8 @@ pub(crate) fn plain(text: &[u8]) -> Option<(i64, u32)> {
     if unsigned.len() > 18 {
         return None;
     }
-    let (mut units, mut point) = (0i64, None);
+    let mut units = 0i64;
+    let mut point = None;
     for (at, byte) in unsigned.iter().enumerate() {
         match byte {
             b'0'..=b'9' => units = units * 10 + i64::from(byte - b'0'),
@@ -67,14 +68,16 @@ impl Number {
     }
 
     fn take_digits(&mut self, digits: impl Iterator<Item = u8>) {
-        let (mut held, mut zeros) = (0, 0);
+        let mut held = 0;
+        let mut zeros = 0;
         for digit in digits.map(|digit| digit - b'0').skip_while(|digit| *digit == 0) {
             if digit == 0 || held + zeros >= 38 {
                 self.truncated |= digit != 0;
                 zeros += 1;
             } else {
                 self.digits = self.digits * 10u128.pow(zeros + 1) + u128::from(digit);
-                (held, zeros) = (held + zeros + 1, 0);
+                held += zeros + 1;
+                zeros = 0;
             }
         }
         self.exponent += zeros as i32;
@@ -122,9 +125,12 @@ impl Number {
 fn unwrap(text: &str) -> Option<(bool, Option<char>, &str)> {
     const CURRENCIES: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
     const MINUS: [char; 2] = ['-', '\u{2212}'];
-    let (mut body, mut negative, mut currency) = (text, None, None);
+    let mut body = text;
+    let mut negative = None;
+    let mut currency = None;
     loop {
-        let (first, last) = (body.chars().next()?, body.chars().next_back()?);
+        let first = body.chars().next()?;
+        let last = body.chars().next_back()?;
         let bracketed = || body.strip_prefix('(')?.strip_suffix(')');
         let (rest, repeated) = if let Some(rest) = body.strip_prefix(CURRENCIES) {
             (rest, currency.replace(first).is_some())

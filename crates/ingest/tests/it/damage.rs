@@ -19,7 +19,9 @@ fn read_every_way(sample: &Sample, columns: &str) {
 }
 
 fn damaged(mut bytes: Vec<u8>, changes: &[(Index, u8)]) -> Vec<u8> {
-    changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+    for (at, byte) in changes.iter() {
+        *at.get_mut(&mut bytes) = *byte;
+    }
     bytes
 }
 

@@ -35,7 +35,9 @@ fn parquet<T: DataType>(declaration: &str, value: T::T) -> Sample {
 
 pub fn workbook_bytes(sheets: &[&str], fill: impl Fn(&mut Worksheet)) -> Vec<u8> {
     let mut workbook = Workbook::new();
-    sheets.iter().for_each(|name| fill(workbook.add_worksheet().set_name(*name).unwrap()));
+    for name in sheets.iter() {
+        fill(workbook.add_worksheet().set_name(*name).unwrap());
+    }
     workbook.save_to_buffer().unwrap()
 }
 
@@ -99,7 +101,8 @@ fn a_sheet_may_have_titles_gaps_and_formulas() {
         sheet.write(3, 2, 0.1 + 0.2).unwrap().write(3, 3, true).unwrap();
         sheet.write(6, 1, "2023-12-01").unwrap().write(6, 2, Formula::new("=1+1").set_result("2")).unwrap();
     });
-    let (sample, columns) = (Sample::new("pay.xlsx", bytes), "paid DATE, amount DECIMAL(4,2), open BOOLEAN");
+    let sample = Sample::new("pay.xlsx", bytes);
+    let columns = "paid DATE, amount DECIMAL(4,2), open BOOLEAN";
     sample.assert_refused(columns, "'2023', '2024' all have the table's columns; choose with --sheet");
     let sample = sample.with(|options| options.sheet = Some("2024".into()));
     assert_eq!(sample.shown(columns), "2024-03-25|0.30|true / 2023-12-01|2.00|~");

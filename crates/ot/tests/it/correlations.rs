@@ -71,7 +71,8 @@ fn triples_are_products_of_random_bits() {
 fn check_products(sizes: &[(usize, u32, u32)]) {
     let rng = &mut ChaCha8Rng::seed_from_u64(2);
     let inputs = Vec::from_iter(sizes.iter().map(|&(rows, width, planes)| {
-        let (x, y) = (random(rng, rows * limbs(width)), random(rng, rows * limbs(width)));
+        let x = random(rng, rows * limbs(width));
+        let y = random(rng, rows * limbs(width));
         (rows, width, x, y, Vec::from_iter((0..planes).map(|_| random(rng, rows.div_ceil(64)))))
     }));
     let [zero, one] = on_both(memory(2), |stream| {

@@ -92,7 +92,8 @@ fn bad_calls_are_refused_before_anything_is_sent() {
 fn secrets_print_as_redacted() {
     let [printed, _] = on_both(memory(2), |stream| {
         let mut party = Party::new(stream);
-        let (triples, network) = (party.triples(64), Network::route(&[1, 0]).unwrap());
+        let triples = party.triples(64);
+        let network = Network::route(&[1, 0]).unwrap();
         let product = Product::Multiply { width: 8, x: &[77], y: &[77] };
         let column = Column { sharing: Sharing::Xor, width: 8, limbs: &mut [77] };
         format!("{:?} {triples:?} {:?} {product:?} {column:?}", party.ot, Factor::Mine(&network))

@@ -41,7 +41,8 @@ impl Party {
     }
 
     fn fork(&mut self, lane: u32) -> Party {
-        let (ot, stream) = (self.ot.fork(), self.stream.sibling(lane));
+        let ot = self.ot.fork();
+        let stream = self.stream.sibling(lane);
         Party { ot, stream, ledger: Ledger::default(), tally: self.tally.branch() }
     }
 

@@ -11,7 +11,8 @@ const ROWS: usize = 256;
 
 /// Makes each call twice, and gives the shares that came out.
 fn work(party: &mut Party, triples: usize) -> Vec<Vec<u64>> {
-    let (zeros, order) = (vec![0; 4 * ROWS], Vec::from_iter(0..ROWS as u32));
+    let zeros = vec![0; 4 * ROWS];
+    let order = Vec::from_iter(0..ROWS as u32);
     let mut shares = Vec::new();
     for knower in [0, 0, 1, 1] {
         let triples = party.triples(triples);
@@ -57,14 +58,16 @@ fn assert_distinct(mut blocks: Vec<[u8; 16]>) {
 #[test]
 fn nothing_repeats_across_calls_forks_or_queries() {
     let (messages, triples): (Vec<_>, Vec<_>) = [query(), query()].into_iter().unzip();
-    let (messages, triples) = (messages.concat(), triples.concat());
+    let messages = messages.concat();
+    let triples = triples.concat();
     assert_distinct(messages.iter().flat_map(|message| message.as_chunks().0).copied().collect());
     let pairs = triples.iter().flat_map(|plane| plane.windows(2));
     assert_distinct(pairs.map(|words| (u128::from(words[0]) << 64 | u128::from(words[1])).to_le_bytes()).collect());
 
     // Eight deviations, and the two fixed bits of each curve point.
     for message in &messages {
-        let (bits, set) = (8 * message.len(), message.iter().map(|byte| byte.count_ones() as usize).sum::<usize>());
+        let bits = 8 * message.len();
+        let set = message.iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
         assert!(set.abs_diff(bits / 2) <= 4 * bits.isqrt() + bits / 256, "{set} of {bits} bits are set");
     }
 }

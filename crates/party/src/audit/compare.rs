@@ -61,7 +61,8 @@ pub(crate) fn compare(logs: &[(&str, Vec<Line>)], earlier: &BTreeMap<String, (us
     for Audited { entry, parties, .. } in vouched.into_iter().map(|place| &audit.entries[place]) {
         let lacking = Vec::from_iter(logs.iter().map(|(party, _)| *party).filter(|party| !parties.contains(*party)));
         if !lacking.is_empty() {
-            let (job, having) = (entry.job, Vec::from_iter(parties.iter().cloned()).join(", "));
+            let job = entry.job;
+            let having = Vec::from_iter(parties.iter().cloned()).join(", ");
             let lacking = lacking.join(", ");
             audit.faults.push(format!("the entry of job {job} at {having} is missing or different at {lacking}"));
         }

@@ -104,7 +104,8 @@ impl Client {
                     (self.listener)(Event::StandingBy);
                     self.until_stopped(std::slice::from_ref(&line), || {
                         loop {
-                            let (ticket, busy) = (line.receive(Lane::Replies)?, &busy);
+                            let ticket = line.receive(Lane::Replies)?;
+                            let busy = &busy;
                             let attend = move || {
                                 self.attend(ticket, settings, busy.fetch_add(1, SeqCst) < MAX_QUERIES);
                                 busy.fetch_sub(1, SeqCst);
@@ -129,7 +130,8 @@ impl Client {
 
     /// Has the parties list each source as a part, so that no query passes it over while the agent is away.
     fn enrol(&self, settings: &AgentSettings) -> Result {
-        let (status, me) = (self.status(false), self.home.name());
+        let status = self.status(false);
+        let me = self.home.name();
         status.failure.map_or(Ok(()), Err)?;
         if let Some(text) = &settings.policy
             && self.policies()?.get(me).is_none_or(|installed| installed.text != *text)
@@ -155,7 +157,11 @@ impl Client {
             let watch = move || {
                 while done.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
                     if self.stop.load(SeqCst) {
-                        return channels.iter().for_each(|it| it.hang_up(&Error::failed("its agent is stopping")));
+                        return {
+                            for it in channels.iter() {
+                                it.hang_up(&Error::failed("its agent is stopping"));
+                            }
+                        };
                     }
                 }
             };
@@ -170,10 +176,12 @@ impl Client {
     }
 
     fn attend(&self, ticket: JobId, settings: &AgentSettings, has_room: bool) {
-        let (parties, mut channels) = (self.home.federation.scheme.parties(), Vec::new());
+        let parties = self.home.federation.scheme.parties();
+        let mut channels = Vec::new();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            (0..parties)
-                .try_for_each(|party| self.channel(party, Purpose::Attend(ticket)).map(|it| channels.push(it)))?;
+            for party in 0..parties {
+                self.channel(party, Purpose::Attend(ticket)).map(|it| channels.push(it))?;
+            }
             let full = || {
                 Error::refused(format!("{} is at work on {MAX_QUERIES} queries, which is the limit", self.home.name()))
             };
@@ -190,18 +198,23 @@ impl Client {
                 } else {
                     Error::failed("its agent has failed, and logs why")
                 };
-                channels.iter().for_each(|channel| channel.hang_up(&told));
+                for channel in channels.iter() {
+                    channel.hang_up(&told);
+                }
             }
         }
         // A party takes a link that closes before it has read everything for a fault.
         _ = self.until_stopped(&channels, || {
-            channels.iter().for_each(|channel| _ = channel.receive_at_most(Lane::Replies, 0));
+            for channel in channels.iter() {
+                _ = channel.receive_at_most(Lane::Replies, 0);
+            }
             Ok(())
         });
     }
 
     fn take_part(&self, ticket: JobId, settings: &AgentSettings, channels: &[Channel]) -> Result {
-        let (federation, name) = (&self.home.federation, self.home.name());
+        let federation = &self.home.federation;
+        let name = self.home.name();
         let Brief { question, runs, mut basis } = unanimous(channels)?;
         let schema = &federation.schema;
         let task = self.task_of(&question, runs)?;
@@ -219,7 +232,9 @@ impl Client {
         let prepared = rules.prepare(&task)?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = task.text(), runs, "allowed");
 
-        let (mut holdings, mut counts, pace) = (Holdings::new(), Vec::new(), Pace(settings.pace));
+        let mut holdings = Holdings::new();
+        let mut counts = Vec::new();
+        let pace = Pace(settings.pace);
         for &table in &tables {
             let read = prepared.reads.iter().find(|read| read.table == table);
             let mut read =
@@ -245,10 +260,14 @@ impl Client {
             // Only a refusal is passed on, and none may tell of the rows.
             counts.push(count.map_err(Error::failed)?);
         }
-        channels
-            .iter()
-            .try_for_each(|channel| counts.iter().try_for_each(|rows| channel.send(Lane::Requests, rows)))?;
-        presence.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?).for_each(|(part, it)| part.count = it);
+        for channel in channels.iter() {
+            for rows in counts.iter() {
+                channel.send(Lane::Requests, rows)?;
+            }
+        }
+        for (part, it) in presence.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?) {
+            part.count = it;
+        }
         if !presence.parts_of(me).map(|part| part.count).eq(counts) {
             return Err(Error::failed("the parties have changed this owner's count of rows"));
         } else if !runs {

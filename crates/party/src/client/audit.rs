@@ -24,7 +24,8 @@ struct Memory {
 impl Client {
     /// The entries that this member made or that touch its tables. A party is shown all.
     pub fn audit(&self) -> Result<Audit> {
-        let (federation, path) = (&self.home.federation, self.home.path.join(FILE_NAME));
+        let federation = &self.home.federation;
+        let path = self.home.path.join(FILE_NAME);
         let recall = || {
             let memory = serde_json::from_str::<Memory>(&read_text(&path)?).ok().filter(|it| it.version == VERSION);
             memory.map(|it| it.heads).ok_or_else(|| Error::invalid(format!("cannot make sense of {}", path.display())))

@@ -54,7 +54,8 @@ impl Client {
         mode: UploadMode,
         delegate: impl FnOnce(&[u8]) -> std::result::Result<Vec<AttemptId>, E>,
     ) -> std::result::Result<usize, E> {
-        let (owner, table) = (self.home.name(), self.home.federation.schema.tables[blocks.table].name.clone());
+        let owner = self.home.name();
+        let table = self.home.federation.schema.tables[blocks.table].name.clone();
         let federation = &read_text(&self.home.path.join(FILE_NAME))?;
         let (key, certificate) =
             generate_key(&format!("{owner}-deputy"), SystemTime::now() + DAY * KEY_DAYS).map_err(Error::failed)?;
@@ -98,7 +99,8 @@ impl Deputy {
 
     /// Shares `data`, which holds every column, under fresh seeds. It returns once all parties have it on disk.
     pub fn send(&self, block: usize, data: &TableData) -> Result<AttemptId> {
-        let (Blocks { table, rows, padded, count }, schema) = (self.blocks, &self.client.home.federation.schema);
+        let Blocks { table, rows, padded, count } = self.blocks;
+        let schema = &self.client.home.federation.schema;
         let size = (block < count).then(|| block_rows(rows, count, block));
         let size = size.filter(|&size| size == data.rows || (padded && size > data.rows));
         let size =

@@ -43,7 +43,8 @@ impl<'a> Call<'a> {
     /// Dials all parties at once.
     pub(super) fn dial(client: &Client) -> Vec<Result<(usize, Channel)>> {
         let start = |party| {
-            let (home, runtime) = (client.home.clone(), client.runtime.handle().clone());
+            let home = client.home.clone();
+            let runtime = client.runtime.handle().clone();
             client.runtime.spawn(async move {
                 let connection = dial(&home, party, Purpose::Request).await?;
                 Ok((party, Channel::new(&home, (party, connection), &runtime, None)))
@@ -63,7 +64,8 @@ impl<'a> Call<'a> {
     ) -> Result<Call<'a>> {
         combine(channels.iter().filter_map(|it| it.as_ref().err().cloned()).collect()).map_or(Ok(()), Err)?;
         client.check_cancelled()?;
-        let (envelope, (sender, arrivals)) = (Envelope { nonce: Id::random(), request }, sync_channel(16));
+        let envelope = Envelope { nonce: Id::random(), request };
+        let (sender, arrivals) = sync_channel(16);
         let job = JobId::of("job", &(client.home.name(), envelope.nonce));
         let mut call = Call { client, job, lines: Vec::new(), arrivals };
         for (line, (party, channel)) in channels.into_iter().flatten().enumerate() {
@@ -120,7 +122,8 @@ impl<'a> Call<'a> {
     /// What all parties have said, if that is the same.
     pub(super) fn unanimous<T: PartialEq>(&self, mut said: Vec<T>, what: &str) -> Result<T> {
         if let Some(dissenter) = said.iter().position(|it| *it != said[0]) {
-            let (first, other) = (self.name(&self.lines[0]), self.name(&self.lines[dissenter]));
+            let first = self.name(&self.lines[0]);
+            let other = self.name(&self.lines[dissenter]);
             return Err(Error::failed(format!("{first} and {other} differ on {what}")));
         }
         Ok(said.swap_remove(0))
@@ -166,7 +169,9 @@ impl<'a> Call<'a> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         // This frees the listening threads, and tells the parties to stop what is not detached.
-        self.lines.iter().for_each(|line| line.channel.abort(Lane::Replies, &Error::failed("hung up")));
+        for line in self.lines.iter() {
+            line.channel.abort(Lane::Replies, &Error::failed("hung up"));
+        }
     }
 }
 

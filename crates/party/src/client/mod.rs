@@ -73,7 +73,9 @@ pub struct PartyStatus {
 
 impl Client {
     pub fn new(home: Home) -> Result<Client> {
-        let (home, runtime, listener) = (Arc::new(home), link::runtime()?, Box::new(|_| {}));
+        let home = Arc::new(home);
+        let runtime = link::runtime()?;
+        let listener = Box::new(|_| {});
         Ok(Client { home, runtime, options: Options::default(), listener, stop: Arc::default() })
     }
 
@@ -96,7 +98,8 @@ impl Client {
 
     /// Has the parties settle any interrupted change and compare their tables. With `verify` they test every checksum.
     pub fn status(&self, verify: bool) -> Status {
-        let (federation, mut warnings) = (&self.home.federation, self.home.expiry_warnings());
+        let federation = &self.home.federation;
+        let mut warnings = self.home.expiry_warnings();
         let channels = Call::dial(self);
         let party = |(party, channel): (usize, &Result<_>)| PartyStatus {
             name: federation.name(party).into(),
@@ -106,7 +109,9 @@ impl Client {
         let mut parties: Vec<PartyStatus> = channels.iter().enumerate().map(party).collect();
         let outcome = Call::over(self, channels, Request::Status { verify }).and_then(|mut call| {
             let all = call.gather(|reply| if let Reply::Holdings(it) = reply { Some(it) } else { None })?;
-            parties.iter_mut().zip(&all).for_each(|(party, holdings)| party.holdings = Some(holdings.clone()));
+            for (party, holdings) in parties.iter_mut().zip(&all) {
+                party.holdings = Some(holdings.clone());
+            }
             if all[0].fingerprint != federation.fingerprint() {
                 warnings.push("the parties' federation.toml has other members or certificates than this copy".into());
             }
@@ -129,7 +134,9 @@ impl Client {
         }
         // A result needs every party's share.
         let lost = jobs.values_mut().filter(|(job, holders)| job.state == JobState::Done && *holders < lists.len());
-        lost.for_each(|(job, _)| job.state = JobState::Failed);
+        for (job, _) in lost {
+            job.state = JobState::Failed;
+        }
         let mut jobs: Vec<JobInfo> = jobs.into_values().map(|(job, _)| job).collect();
         jobs.sort_by_key(|job| job.started);
         Ok(jobs)
@@ -149,7 +156,9 @@ impl Client {
         let mut channels = Call::dial(self);
         if channels.iter().any(Result::is_ok) {
             let missing = channels.extract_if(.., |channel| channel.is_err()).filter_map(Result::err);
-            missing.for_each(|error| (self.listener)(Event::Note(error.to_string())));
+            for error in missing {
+                (self.listener)(Event::Note(error.to_string()));
+            }
         }
         Call::over(self, channels, request)?.gather(expected)
     }

@@ -77,7 +77,8 @@ impl Client {
 
     pub(super) fn review_in(&self, view: &View, id: ProposalId) -> Result<Review> {
         let federation = &self.home.federation;
-        let (proposal, schema) = (view.docket.proposal(id)?, &federation.schema);
+        let proposal = view.docket.proposal(id)?;
+        let schema = &federation.schema;
         let template = proposal.template();
         let in_sql = |error| Error::in_sql(&error, &proposal.sql);
         if view.basis.tables.len() != schema.tables.len() {

@@ -82,7 +82,8 @@ impl Client {
         if let Some((_, message)) = failed_checks(schema, table, data, 1)?.pop() {
             return Err(Error::invalid(message));
         }
-        let (table, rows) = (&schema.tables[table], pad.unwrap_or(data.rows));
+        let table = &schema.tables[table];
+        let rows = pad.unwrap_or(data.rows);
         if rows < data.rows {
             return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
         }
@@ -100,11 +101,13 @@ impl Client {
         data: &TableData,
         rows: usize,
     ) -> Result {
-        let (scheme, pieces) = (self.home.federation.scheme, pieces(table, 0..table.columns.len(), padded));
+        let scheme = self.home.federation.scheme;
+        let pieces = pieces(table, 0..table.columns.len(), padded);
         call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
         let lengths =
             |form| (0..scheme.parties()).filter_map(move |party| SharedInput::byte_length(scheme, party, rows, form));
-        let (mut done, total) = (0, pieces.iter().flat_map(|piece| lengths(piece.form(table))).sum::<usize>() as u64);
+        let mut done = 0;
+        let total = pieces.iter().flat_map(|piece| lengths(piece.form(table))).sum::<usize>() as u64;
         for piece in pieces {
             let shares: Vec<Vec<u8>> =
                 share(scheme, data, piece, rows)?.into_iter().map(SharedInput::into_bytes).collect();

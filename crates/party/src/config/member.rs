@@ -123,7 +123,8 @@ pub(super) fn read(entries: Vec<Entry>, scheme: Scheme) -> Result<Vec<Member>> {
 fn check(member: &Member, earlier: &[Member], scheme: Scheme) -> std::result::Result<(), String> {
     let with_role = |role| earlier.iter().filter(move |other| other.has(role));
     let find = |same: &dyn Fn(&Member) -> bool| earlier.iter().find(|other| same(other)).map(|other| &other.name);
-    let (is_party, is_dealer) = (member.has(Role::Party), member.has(Role::Dealer));
+    let is_party = member.has(Role::Party);
+    let is_dealer = member.has(Role::Dealer);
     let labelled = member.certificate.name();
     if find(&|other| other.name.eq_ignore_ascii_case(&member.name)).is_some() {
         return Err("it is listed twice".into());
@@ -162,7 +163,10 @@ fn check(member: &Member, earlier: &[Member], scheme: Scheme) -> std::result::Re
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ROLE_NAMES.iter().filter(|(role, _)| role == self).try_for_each(|(_, name)| f.write_str(name))
+        for (_, name) in ROLE_NAMES.iter().filter(|(role, _)| role == self) {
+            f.write_str(name)?;
+        }
+        Ok(())
     }
 }
 

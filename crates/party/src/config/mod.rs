@@ -104,7 +104,8 @@ impl Federation {
     }
 
     fn check_complete(&self) -> Result {
-        let (scheme, parties) = (self.scheme, self.with_role(Role::Party).count());
+        let scheme = self.scheme;
+        let parties = self.with_role(Role::Party).count();
         if parties < scheme.parties() {
             return Err(Error::invalid(format!("{scheme} needs {} parties, and it lists {parties}", scheme.parties())));
         }

@@ -49,11 +49,13 @@ impl Terms {
     /// owner or analyst can join without every other's copy changing.
     pub(crate) fn difference(&self, theirs: &Terms, us: &str, them: &str, with_members: bool) -> Option<String> {
         let setting = ["protocol"].into_iter().chain(self.settings.keys().map(String::as_str)).find_map(|key| {
-            let (ours, theirs) = (self.settings.get(key)?, theirs.settings.get(key).map_or("nothing", |it| it));
+            let ours = self.settings.get(key)?;
+            let theirs = theirs.settings.get(key).map_or("nothing", |it| it);
             (ours != theirs).then(|| format!("{us} has {key} = {ours}, and {them} has {}", excerpt(theirs)))
         });
         let servers = || {
-            let (ours, theirs) = (self.servers.join(", "), theirs.servers.join(", "));
+            let ours = self.servers.join(", ");
+            let theirs = theirs.servers.join(", ");
             (ours != theirs).then(|| format!("{us} lists the parties {ours}, and {them} lists {}", excerpt(&theirs)))
         };
         let schema = || Some(format!("in the schema, {}", entry_difference(&self.schema, &theirs.schema, us, them)?));

@@ -12,7 +12,8 @@ use super::{FILE_NAME, Federation, read_text};
 use crate::Trial;
 
 static TEXT: LazyLock<String> = LazyLock::new(|| {
-    let (folder, names) = (tempfile::tempdir().unwrap(), ["north".to_owned()]);
+    let folder = tempfile::tempdir().unwrap();
+    let names = ["north".to_owned()];
     let schema_sql = "CREATE TABLE t (x INTEGER CHECK (x > 0))";
     let trial =
         Trial { scheme: Scheme::Two, schema_sql, text_bytes: 8, owners: &names, analysts: &names, base_port: 7400 };

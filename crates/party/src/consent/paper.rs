@@ -79,7 +79,8 @@ impl Signed {
 
     /// The paper, if it is that of `owner` for this federation.
     pub(crate) fn check(&self, owner: &Member, federation: &Federation) -> Result<Paper> {
-        let (paper, name) = (self.unchecked()?, &owner.name);
+        let paper = self.unchecked()?;
+        let name = &owner.name;
         if paper.owner != *name || !owner.certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
             Err(Error::refused(format!("this paper does not bear the name and signature of {name}")))
         } else if paper.parties != parties(federation) {

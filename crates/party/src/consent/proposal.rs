@@ -105,7 +105,8 @@ impl Decision {
     pub fn describe(&self, time: u64) -> String {
         match &self.ruling {
             Ruling::Approved(Approval { runs, until, waives_thresholds }) => {
-                let (left, end) = (runs.saturating_sub(self.runs_used), units::moment(*until));
+                let left = runs.saturating_sub(self.runs_used);
+                let end = units::moment(*until);
                 let waiver = if *waives_thresholds { " and its thresholds waived" } else { "" };
                 match left {
                     0 => "approved, but its runs are used up".into(),

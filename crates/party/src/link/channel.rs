@@ -91,7 +91,9 @@ impl Channel {
 
     /// Fails the calls in both directions.
     pub(crate) fn hang_up(&self, error: &Error) {
-        [Lane::Requests, Lane::Replies].into_iter().for_each(|lane| self.abort(lane, error));
+        for lane in [Lane::Requests, Lane::Replies] {
+            self.abort(lane, error);
+        }
     }
 
     fn blame(&self, error: NetError) -> Error {

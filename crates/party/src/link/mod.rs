@@ -73,7 +73,8 @@ pub(crate) async fn receive(
     let (place, mut connection) = handshake.map_err(|error| answerers_view(home, error))?;
     let deputy = place.checked_sub(members.len());
     let caller = Caller { member: deputy.map_or(place, |deputy| deputies[deputy].0), deputy };
-    let (us, them) = (home.name(), &members[caller.member].name);
+    let us = home.name();
+    let them = &members[caller.member].name;
     let hello = greeting::hear(&mut connection, us, them).await.and_then(|Hello { terms, purpose }| {
         let is_between_servers =
             !matches!(purpose, Purpose::Request | Purpose::Relay | Purpose::Agent | Purpose::Attend(_));
@@ -86,7 +87,8 @@ pub(crate) async fn receive(
 }
 
 fn described(home: &Home, peer: usize) -> String {
-    let (federation, name) = (&home.federation, home.federation.name(peer));
+    let federation = &home.federation;
+    let name = home.federation.name(peer);
     match &federation.members[peer].address {
         Some(address) => format!("{name} at {address}"),
         None => format!("{name} (through {})", federation.name(federation.relay())),
@@ -94,7 +96,9 @@ fn described(home: &Home, peer: usize) -> String {
 }
 
 fn callers_view(home: &Home, peer: usize, error: HandshakeError) -> Error {
-    let (me, name, there) = (home.name(), home.federation.name(peer), described(home, peer));
+    let me = home.name();
+    let name = home.federation.name(peer);
+    let there = described(home, peer);
     let holder = |shown: &Certificate| home.federation.members.iter().find(|member| member.certificate == *shown);
     Error::failed(match error {
         HandshakeError::Unknown(shown) => match (shown.as_ref().and_then(holder), shown.as_ref()) {

@@ -42,7 +42,9 @@ pub(super) fn connect(host: &ServerHost<'_>, prepared: &Prepared) -> Result<Opti
         runs: host.manner != Manner::Explain,
         basis: Basis { presence: Some(presence.clone()), ..host.basis.clone() },
     };
-    channels.iter().try_for_each(|channel| channel.send(Lane::Replies, &brief))?;
+    for channel in channels.iter() {
+        channel.send(Lane::Replies, &brief)?;
+    }
     for (agent, channel) in channels.iter().enumerate() {
         for part in presence.parts_of(agent) {
             part.count = channel.receive(Lane::Requests)?;
@@ -50,12 +52,15 @@ pub(super) fn connect(host: &ServerHost<'_>, prepared: &Prepared) -> Result<Opti
     }
     meeting.agree("the agents' rows", &presence)?;
     let counts = Vec::from_iter(presence.parts.iter().map(|part| part.count));
-    channels.iter().try_for_each(|channel| channel.send(Lane::Replies, &counts))?;
+    for channel in channels.iter() {
+        channel.send(Lane::Replies, &counts)?;
+    }
     Ok(Some((presence, channels)))
 }
 
 fn await_agent(session: &Session<'_>, name: &str, ticket: JobId) -> Result<Channel> {
-    let (node, federation) = (session.node, session.federation);
+    let node = session.node;
+    let federation = session.federation;
     let member = federation.member(name).ok_or_else(|| Error::failed(format!("{name} is not a member")))?;
     let connection = node.runtime.block_on(async {
         tokio::select! {

@@ -85,7 +85,9 @@ pub(super) fn end(session: &Session<'_>, failure: Option<&Error>) -> Result {
 }
 
 pub(super) fn show(session: &Session<'_>) -> Result {
-    let (log, caller, mut lines) = (&session.party.store.log, session.caller, Vec::new());
+    let log = &session.party.store.log;
+    let caller = session.caller;
+    let mut lines = Vec::new();
     let meeting = Meeting::open(session.node, session.job)?;
     let settled = log.bytes()?;
     meeting.barrier()?;

@@ -63,7 +63,8 @@ pub(super) fn gather(
     offer: &Offer,
     spread: &Spread,
 ) -> Result<Vec<Received>> {
-    let (&Offer { rows, padded, .. }, blocks) = (offer, spread.blocks);
+    let &Offer { rows, padded, .. } = offer;
+    let blocks = spread.blocks;
     let certificate = Some(&spread.certificate).filter(|pem| pem.len() <= MAX_CERTIFICATE);
     let certificate = certificate.and_then(|pem| Certificate::from_pem(pem).ok());
     let (Some(certificate), Some(owner)) = (certificate, session.federation.member(&session.caller.name)) else {
@@ -90,7 +91,8 @@ pub(super) fn gather(
 /// Serves one attempt of a deputy.
 pub(super) fn receive(session: &Session<'_>, staging: &Staging, block: usize, attempt: Id) -> Result {
     let reservation = staging.reserve(block, attempt)?;
-    let (id, rows) = (Id::of("block", &(staging.id, block, attempt)), block_rows(staging.rows, staging.blocks, block));
+    let id = Id::of("block", &(staging.id, block, attempt));
+    let rows = block_rows(staging.rows, staging.blocks, block);
     let received = write_part(session, (staging.table, staging.padded), id, rows)?;
     staging.with_state(|state| state.attempts.insert(reservation.1, Some(received)))?;
     session.reply(Reply::Kept);
@@ -125,14 +127,17 @@ impl Staging {
     /// Stops the attempts that are under way, and gives all.
     fn close(&self) -> BTreeMap<(usize, Id), Option<Received>> {
         let State { attempts, visitors } = lock(&self.state).take().unwrap_or_default();
-        visitors.values().for_each(|channel| channel.hang_up(&closed()));
+        for channel in visitors.values() {
+            channel.hang_up(&closed());
+        }
         attempts
     }
 }
 
 impl<'a> Open<'a> {
     fn new(node: &'a Node, staging: Staging) -> Result<Open<'a>> {
-        let (mut all, members) = (lock(&node.stagings), &node.home.federation.members);
+        let mut all = lock(&node.stagings);
+        let members = &node.home.federation.members;
         let mut known = members.iter().map(|it| &it.certificate).chain(all.iter().map(|it| &it.certificate));
         if known.any(|certificate| *certificate == staging.certificate) {
             return Err(Error::invalid("the deputies' certificate is in use"));

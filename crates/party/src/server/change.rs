@@ -61,13 +61,15 @@ pub(super) fn rows_of(manifest: &Manifest, table: &str, owner: &str) -> usize {
 }
 
 pub(super) fn withdraw(session: &Session<'_>, table: &str) -> Result {
-    let (federation, owner) = (session.federation, &session.caller.name);
+    let federation = session.federation;
+    let owner = &session.caller.name;
     let place = federation.table(table)?;
     let table = &federation.schema.tables[place].name;
     session.job.list_as(format!("withdrawal from {table}"));
     let meeting = Meeting::open(session.node, session.job)?;
     let change = Change::begin(session, &meeting)?;
-    let (before, mut removed) = (rows_of(&change.snapshot.tables.manifest, table, owner), 0);
+    let before = rows_of(&change.snapshot.tables.manifest, table, owner);
+    let mut removed = 0;
     let next = change.edited(|it| removed = it.remove(|name, upload| name == table && upload.owner == *owner));
     if removed == 0 {
         return Err(Error::invalid(format!("{owner} has no rows in {table}")));

@@ -18,11 +18,13 @@ use crate::{Error, Proposal, ProposalId, Result, Role, Signed};
 const PROPOSALS_PER_ANALYST: usize = 100;
 
 pub(super) fn view(session: &Session<'_>) -> Result {
-    let (federation, caller) = (session.federation, session.caller);
+    let federation = session.federation;
+    let caller = session.caller;
     let meeting = Meeting::open(session.node, session.job)?;
     let snapshot = Snapshot::take(session, &meeting, &[])?;
     let manifest = &snapshot.tables.manifest;
-    let (mut docket, holders) = (manifest.docket.clone(), manifest.holders(&federation.schema));
+    let mut docket = manifest.docket.clone();
+    let holders = manifest.holders(&federation.schema);
     let sees_all = caller.has(Role::Owner) || caller.has(Role::Party);
     docket.proposals.retain(|_, proposal| sees_all || proposal.analyst == caller.name);
     let members = federation.member_names();
@@ -48,7 +50,8 @@ pub(super) fn view(session: &Session<'_>) -> Result {
 fn amend(session: &Session<'_>, edit: impl FnOnce(&mut Docket, &Snapshot) -> (Act, Vec<usize>, Result)) -> Result {
     let meeting = Meeting::open(session.node, session.job)?;
     let change = Change::begin(session, &meeting)?;
-    let (mut docket, id) = (change.snapshot.tables.manifest.docket.clone(), proposal_id(&change.snapshot));
+    let mut docket = change.snapshot.tables.manifest.docket.clone();
+    let id = proposal_id(&change.snapshot);
     let (act, tables, outcome) = edit(&mut docket, &change.snapshot);
     audit::begin((session, &meeting, &change.snapshot), &tables, act, outcome.as_ref().err())?;
     outcome?;
@@ -84,13 +87,16 @@ pub(super) fn propose(session: &Session<'_>, template: Template) -> Result {
     let tables = template.tables(&session.federation.schema, &session.job.budget(session.party.memory_limit))?;
     let analyst = session.caller.name.clone();
     amend(session, |docket, snapshot| {
-        let (id, Template { sql, parameters }) = (proposal_id(snapshot), template);
+        let id = proposal_id(snapshot);
+        let Template { sql, parameters } = template;
         let act = Act::Proposal { id, sql: sql.clone(), parameters: parameters.clone() };
         if docket.proposals.values().filter(|it| it.analyst == analyst).count() >= PROPOSALS_PER_ANALYST {
             let limit = format!("{analyst} has {PROPOSALS_PER_ANALYST} proposals, which is the limit");
             return (act, tables, Err(Error::refused(format!("{limit}: `orq-sql proposal delete` removes one"))));
         }
-        let (time, schema, decisions) = (snapshot.time, session.federation.schema_digest(), Default::default());
+        let time = snapshot.time;
+        let schema = session.federation.schema_digest();
+        let decisions = Default::default();
         docket.proposals.insert(id, Proposal { id, analyst, time, sql, parameters, schema, decisions });
         (act, tables, Ok(()))
     })
@@ -98,7 +104,8 @@ pub(super) fn propose(session: &Session<'_>, template: Template) -> Result {
 
 pub(super) fn delete(session: &Session<'_>, id: ProposalId) -> Result {
     amend(session, |docket, _| {
-        let (tables, outcome) = (tables_of(session, docket, id), own_proposal(session, docket, id).map(drop));
+        let tables = tables_of(session, docket, id);
+        let outcome = own_proposal(session, docket, id).map(drop);
         (Act::Deletion { id }, tables, outcome.map(|()| _ = docket.proposals.remove(&id)))
     })
 }
@@ -112,9 +119,11 @@ fn own_proposal<'a>(session: &Session<'_>, docket: &'a Docket, id: ProposalId) -
 
 /// The rules for this question. An approval counts only if the question is the proposal, to the letter.
 pub(super) fn rules(session: &Session<'_>, snapshot: &Snapshot, question: &Question) -> Result<Rules> {
-    let (federation, manifest) = (session.federation, &snapshot.tables.manifest);
+    let federation = session.federation;
+    let manifest = &snapshot.tables.manifest;
     let proposal = question.invocation.as_ref().map(|invocation| {
-        let (id, proposal) = (invocation.proposal, own_proposal(session, &manifest.docket, invocation.proposal)?);
+        let id = invocation.proposal;
+        let proposal = own_proposal(session, &manifest.docket, invocation.proposal)?;
         if proposal.schema != federation.schema_digest() {
             Err(Error::refused(format!("the schema has changed since proposal {id} was made: propose it again")))
         } else if Question::of_proposal(proposal, invocation.values.clone(), &question.options()?)? != *question {
@@ -168,7 +177,9 @@ pub(super) fn spend(
     let next = change.edited(|manifest| {
         let decisions = manifest.docket.proposals.get_mut(&invocation.proposal).map(|it| &mut it.decisions);
         let spent = decisions.into_iter().flatten().filter(|(owner, _)| approvers.iter().any(|it| it.0 == *owner));
-        spent.for_each(|(_, decision)| decision.runs_used += 1);
+        for (_, decision) in spent {
+            decision.runs_used += 1;
+        }
     });
     change.commit(&next)
 }

@@ -11,7 +11,8 @@ use crate::{Error, ErrorKind, Result, lock};
 
 /// Sends the last reply to a request, and goes on without its caller.
 pub(super) fn after_reply(session: &Session<'_>, meeting: &Meeting<'_>, reply: Reply) -> Result {
-    let (party, indexes) = (session.party, &session.federation.schema.indexes);
+    let party = session.party;
+    let indexes = &session.federation.schema.indexes;
     session.job.detach();
     session.reply(reply);
     if indexes.is_empty() {
@@ -22,17 +23,22 @@ pub(super) fn after_reply(session: &Session<'_>, meeting: &Meeting<'_>, reply: R
     if !meeting.leaders(|| lock(&party.indexed).replace(manifest) != Some(manifest))? {
         return Ok(());
     }
-    let build_all = || {
+    let build_all = || -> Result {
         let _turn = meeting.lock(&party.indexing)?;
-        (0..indexes.len()).try_for_each(|index| build(session, meeting, index))
+        for index in 0..indexes.len() {
+            build(session, meeting, index)?;
+        }
+        Ok(())
     };
     build_all().inspect_err(|error| _ = lock(&party.indexed).take_if(|_| error.kind == ErrorKind::Failed))
 }
 
 fn build(session: &Session<'_>, meeting: &Meeting<'_>, index: usize) -> Result {
-    let (federation, schema) = (session.federation, &session.federation.schema);
+    let federation = session.federation;
+    let schema = &session.federation.schema;
     let snapshot = Snapshot::take(session, meeting, &Vec::from_iter(0..schema.tables.len()))?;
-    let (basis, name) = (snapshot.basis(federation), &schema.indexes[index].name);
+    let basis = snapshot.basis(federation);
+    let name = &schema.indexes[index].name;
     let plan = basis.plan(federation.scheme, &Options::default(), |context| plan_index(schema, index, context));
     let planned = plan.map_err(|error| Error::in_sql(&error, ""));
     let (memory, plan) = match planned.and_then(|plan| Ok((basis.within_limit(plan.memory(), "it")?, plan))) {

@@ -70,7 +70,8 @@ pub(super) fn jobs(session: &Session<'_>) -> Result {
 
 /// Replies once the job has ended and what it left has been deleted.
 pub(super) fn cancel(session: &Session<'_>, id: JobId) -> Result {
-    let (jobs, results) = (&session.node.jobs, &session.party.store.results);
+    let jobs = &session.node.jobs;
+    let results = &session.party.store.results;
     let running = jobs.get(id).filter(|job| job.info().is_some() && concerns(session, &job.member));
     if let Some(job) = &running {
         if job.is_shielded() && !session.caller.has(Role::Party) {

@@ -46,7 +46,9 @@ impl Job {
         let earlier =
             state.failure.take().filter(|first| first.kind == ErrorKind::Cheating || error.kind != ErrorKind::Cheating);
         let cause = state.failure.insert(earlier.unwrap_or(error)).clone();
-        state.alarms.drain(..).for_each(|alarm| alarm(&cause));
+        for alarm in state.alarms.drain(..) {
+            alarm(&cause);
+        }
         self.has_failed.store(true, SeqCst);
         self.stopped.notify_one();
         cause
@@ -81,7 +83,8 @@ impl Job {
     /// From now on the job does not end when its caller goes, but can be cancelled.
     pub(super) fn detach(&self) {
         let mut state = lock(&self.state);
-        (state.detached, state.shielded) = (true, false);
+        state.detached = true;
+        state.shielded = false;
     }
 
     pub(super) fn is_detached(&self) -> bool {
@@ -91,7 +94,8 @@ impl Job {
     /// From now on its caller cannot stop the job at all.
     pub(super) fn shield(&self) {
         let mut state = lock(&self.state);
-        (state.detached, state.shielded) = (true, true);
+        state.detached = true;
+        state.shielded = true;
     }
 
     pub(super) fn is_shielded(&self) -> bool {
@@ -124,7 +128,8 @@ impl Job {
     }
 
     pub(super) fn info(&self) -> Option<JobInfo> {
-        let (state, Job { id, member, started, .. }) = (lock(&self.state), self);
+        let state = lock(&self.state);
+        let Job { id, member, started, .. } = self;
         Some(JobInfo {
             id: *id,
             member: member.clone(),
@@ -195,7 +200,9 @@ impl Jobs {
     /// Fails all jobs, and those that would begin later.
     pub(super) fn close(&self, reason: &Error) {
         lock(&self.0).closed = Some(reason.clone());
-        self.all().iter().for_each(|job| _ = job.fail(reason.clone()));
+        for job in self.all().iter() {
+            _ = job.fail(reason.clone());
+        }
     }
 }
 
@@ -214,7 +221,8 @@ mod tests {
     fn a_member_at_its_limit_waits_for_one_of_its_jobs_to_end() {
         let jobs = Jobs::default();
         let begin = |number: u8, member| jobs.begin(JobId::of("test", &number), member, 2);
-        let (first, _second) = (begin(1, "dealer").unwrap(), begin(2, "dealer").unwrap());
+        let first = begin(1, "dealer").unwrap();
+        let _second = begin(2, "dealer").unwrap();
         assert!(begin(3, "dealer").is_err() && begin(4, "study").is_ok());
         drop(first);
         assert!(begin(3, "dealer").is_ok());

@@ -55,7 +55,9 @@ pub(super) async fn listen(node: Arc<Node>, listener: TcpListener) {
         handshakes.retain(|(_, task)| !task.is_finished());
         if handshakes.len() >= HANDSHAKES {
             let mut counts: HashMap<IpAddr, usize> = HashMap::new();
-            handshakes.iter().for_each(|(address, _)| *counts.entry(*address).or_default() += 1);
+            for (address, _) in handshakes.iter() {
+                *counts.entry(*address).or_default() += 1;
+            }
             let oldest = (0..handshakes.len()).rev().max_by_key(|&place| counts[&handshakes[place].0]);
             handshakes.remove(oldest.unwrap_or(0)).1.abort();
         }
@@ -72,7 +74,8 @@ impl Reception {
 
     /// Returns once the caller is known. Another task then serves it.
     pub(super) async fn greet(self: Arc<Self>, transport: impl Transport, from: String) {
-        let (home, federation) = (&self.node.home, &self.node.home.federation);
+        let home = &self.node.home;
+        let federation = &self.node.home.federation;
         let stagings = lock(&self.node.stagings).clone();
         let deputies = Vec::from_iter(stagings.iter().map(|staging| (staging.owner, &staging.certificate)));
         match timeout(federation.timeout, link::receive(home, transport, &deputies)).await {
@@ -94,7 +97,8 @@ impl Reception {
         purpose: Purpose,
         mut connection: Connection,
     ) -> Result {
-        let (node, patience) = (self.node.clone(), self.node.home.federation.timeout);
+        let node = self.node.clone();
+        let patience = self.node.home.federation.timeout;
         let permit = self.admit(caller, deputy_for.is_some(), purpose);
         if let (Ok(_), Purpose::Relay) = (&permit, purpose) {
             return relay::pass_on(&node, connection).await;
@@ -128,8 +132,10 @@ impl Reception {
     }
 
     fn admit(&self, caller: usize, is_deputy: bool, purpose: Purpose) -> Result<OwnedSemaphorePermit> {
-        let (home, federation) = (&self.node.home, &self.node.home.federation);
-        let (member, me) = (&federation.members[caller], home.name());
+        let home = &self.node.home;
+        let federation = &self.node.home.federation;
+        let member = &federation.members[caller];
+        let me = home.name();
         let is_relay = home.me == federation.relay();
         let (allowed, as_party) = match purpose {
             _ if is_deputy && !matches!(purpose, Purpose::Request | Purpose::Relay) => (false, false),
@@ -156,7 +162,8 @@ impl Reception {
     fn log(&self, from: &str, error: &Error) {
         let (count, since) = &mut *lock(&self.logged);
         if since.elapsed() > LOG_BUDGET.1 {
-            (*count, *since) = (0, Instant::now());
+            *count = 0;
+            *since = Instant::now();
         }
         *count = count.saturating_add(1);
         if *count <= LOG_BUDGET.0 {

@@ -30,7 +30,8 @@ pub(super) struct Meeting<'a> {
 
 impl<'a> Meeting<'a> {
     pub(super) fn open(node: &'a Node, job: &'a Job) -> Result<Meeting<'a>> {
-        let (federation, me) = (&node.home.federation, node.home.me);
+        let federation = &node.home.federation;
+        let me = node.home.me;
         let linked = node.runtime.block_on(async {
             tokio::select! {
                 connections = link_all(node, job.id) => connections,
@@ -39,7 +40,8 @@ impl<'a> Meeting<'a> {
         });
         let watch = Watch { timeout: federation.timeout, one_stream: false, keep: None };
         let mesh = Mesh::watched(me, linked?, &node.runtime, watch);
-        let (aborting, name) = (mesh.clone(), node.home.name().to_owned());
+        let aborting = mesh.clone();
+        let name = node.home.name().to_owned();
         job.on_failure(move |error| aborting.abort(JOB, &error.to_reason(&name)));
         Ok(Meeting { federation, job, mesh })
     }
@@ -68,7 +70,9 @@ impl<'a> Meeting<'a> {
 
     /// Every party's value, in their order.
     pub(super) fn exchange<T: Serialize + DeserializeOwned>(&self, mine: T) -> Result<Vec<T>> {
-        self.others().try_for_each(|party| self.send(party, &mine))?;
+        for party in self.others() {
+            self.send(party, &mine)?;
+        }
         let mut all = self.others().map(|party| self.receive(party)).collect::<Result<Vec<T>>>()?;
         all.insert(self.mesh.me(), mine);
         Ok(all)
@@ -159,7 +163,8 @@ impl Peers for Meeting<'_> {
 
 /// Of two parties the later dials, or the one without an address. The dealer is dialled by all.
 async fn link_all(node: &Node, job: JobId) -> Result<Vec<(usize, Connection)>> {
-    let (federation, me) = (&node.home.federation, node.home.me);
+    let federation = &node.home.federation;
+    let me = node.home.me;
     let rank = |member: usize| {
         (Some(member) != federation.scheme.dealer(), federation.members[member].address.is_none(), member)
     };
@@ -185,7 +190,8 @@ async fn link_all(node: &Node, job: JobId) -> Result<Vec<(usize, Connection)>> {
 
 /// The dealer's part in a job: it serves each protocol that the leader starts, until the leader leaves.
 pub(super) fn deal(node: &Node, id: JobId) {
-    let (federation, name) = (&node.home.federation, node.home.name());
+    let federation = &node.home.federation;
+    let name = node.home.name();
     let serve = |job: &Job| {
         let meeting = Meeting::open(node, job)?;
         while meeting.receive::<()>(LEADER).is_ok() {
@@ -194,7 +200,9 @@ pub(super) fn deal(node: &Node, id: JobId) {
             tracing::info!(job = %id, bytes_sent = counters.bytes_sent, "dealt");
         }
         // The others may still be at work, and take a closed link for a fault.
-        (1..federation.scheme.parties()).for_each(|party| _ = meeting.receive::<()>(party));
+        for party in 1..federation.scheme.parties() {
+            _ = meeting.receive::<()>(party);
+        }
         Ok(())
     };
     // A leader that keeps its members to their limits brings no more than this.

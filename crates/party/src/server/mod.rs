@@ -133,7 +133,8 @@ impl Server {
         let Server { node, listener, runtime } = self;
         let stop = runtime.block_on(async { stop_signal() });
         let stop = stop.map_err(|why| Error::failed(format!("cannot watch for signals: {why}")))?;
-        let (home, federation) = (&node.home, &node.home.federation);
+        let home = &node.home;
+        let federation = &node.home.federation;
         let listening = listener.as_ref().and_then(|it| it.local_addr().ok()).map(|address| address.to_string());
         tracing::info!(
             member = home.name(),
@@ -144,7 +145,9 @@ impl Server {
             release = crate::wire::RELEASE,
             "serving"
         );
-        home.expiry_warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in home.expiry_warnings().iter() {
+            tracing::warn!("{warning}");
+        }
         runtime.spawn(rest_when_idle(node.clone()));
         let calls = match listener {
             Some(listener) => runtime.spawn(listener::listen(node.clone(), listener)),
@@ -219,7 +222,8 @@ async fn rest_when_idle(node: Arc<Node>) {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -23,8 +23,10 @@ const REDIAL: Duration = Duration::from_millis(500);
 
 /// At the party without an address: keeps the line open, and dials again when it breaks.
 pub(super) async fn stand_by(node: Arc<Node>) {
-    let (reception, relay) = (Reception::new(node.clone()), node.home.federation.relay());
-    let (name, mut last) = (node.home.federation.name(relay), None);
+    let reception = Reception::new(node.clone());
+    let relay = node.home.federation.relay();
+    let name = node.home.federation.name(relay);
+    let mut last = None;
     loop {
         let error = match dial(&node.home, relay, Purpose::Standby).await {
             Err(error) => error,
@@ -32,7 +34,8 @@ pub(super) async fn stand_by(node: Arc<Node>) {
                 tracing::info!(relay = name, "standing by");
                 last = None;
                 let line = Channel::new(&node.home, (relay, connection), &node.runtime, None);
-                let (node, reception) = (node.clone(), reception.clone());
+                let node = node.clone();
+                let reception = reception.clone();
                 spawn_blocking(move || take_tickets(&node, &line, &reception)).await.unwrap_or_else(Error::failed)
             }
         };
@@ -50,7 +53,8 @@ fn take_tickets(node: &Node, line: &Channel, reception: &Arc<Reception>) -> Erro
             Ok(ticket) => ticket,
             Err(error) => return error,
         };
-        let (home, reception) = (node.home.clone(), reception.clone());
+        let home = node.home.clone();
+        let reception = reception.clone();
         node.runtime.spawn(async move {
             let relay = home.federation.relay();
             match dial(&home, relay, Purpose::Callback(ticket)).await {
@@ -65,7 +69,8 @@ fn take_tickets(node: &Node, line: &Channel, reception: &Arc<Reception>) -> Erro
 pub(super) async fn pass_on(node: &Node, mut caller: Connection) -> Result {
     let callback = summon(node).await;
     answer(&mut caller, callback.as_ref().map(drop).map_err(Error::clone)).await?;
-    let ((from_caller, to_caller), (from_party, to_party)) = (split(caller), split(callback?));
+    let (from_caller, to_caller) = split(caller);
+    let (from_party, to_party) = split(callback?);
     // The two ends time out first, and can then name the setting.
     let patience = 2 * node.home.federation.timeout;
     _ = tokio::join!(pump(from_caller, to_party, patience), pump(from_party, to_caller, patience));
@@ -73,12 +78,14 @@ pub(super) async fn pass_on(node: &Node, mut caller: Connection) -> Result {
 }
 
 async fn summon(node: &Node) -> Result<Connection> {
-    let (federation, me) = (&node.home.federation, node.home.name());
+    let federation = &node.home.federation;
+    let me = node.home.name();
     let hidden = (0..federation.scheme.parties()).find(|&party| federation.members[party].address.is_none());
     let hidden =
         hidden.ok_or_else(|| Error::failed(format!("every party has an address in the federation.toml of {me}")))?;
     let absent = format!("{}, which only dials out, has not called {me}", federation.name(hidden));
-    let (line, ticket) = (lock(&node.standby).clone(), JobId::random());
+    let line = lock(&node.standby).clone();
+    let ticket = JobId::random();
     let call = async {
         let sent = spawn_blocking(move || line?.send(Lane::Replies, &ticket).ok()).await;
         sent.ok().flatten().ok_or_else(|| Error::failed(&absent))?;

@@ -76,14 +76,18 @@ mod tests {
 
     #[test]
     fn a_flood_displaces_only_that_peers_oldest_connections() {
-        let (rendezvous, job) = (Rendezvous::default(), |number: usize| JobId::of("test", &number));
+        let rendezvous = Rendezvous::default();
+        let job = |number: usize| JobId::of("test", &number);
         let add = |peer, number| {
             let (sender, gone) = oneshot::channel();
             rendezvous.add(Waiting { key: (peer, job(number)), connection: number, _gone: sender });
             gone
         };
-        let (_, mut oldest) = (add(1, 0), add(2, 0));
-        (1..=WAITING_PER_PEER).for_each(|number| drop(add(2, number)));
+        let _ = add(1, 0);
+        let mut oldest = add(2, 0);
+        for number in 1..=WAITING_PER_PEER {
+            add(2, number);
+        }
         assert_eq!(oldest.try_recv(), Err(oneshot::error::TryRecvError::Closed));
         let taken = [(1, 0), (2, 0), (2, 1), (2, 1)].map(|(peer, number)| rendezvous.remove((peer, job(number))));
         assert_eq!(taken, [Some(0), None, Some(1), None]);

@@ -29,7 +29,8 @@ pub(super) fn run(
     snapshot: &Snapshot,
     (plan, memory): (&Plan, u64),
 ) -> Result<Outcome> {
-    let (federation, job) = (session.federation, session.job);
+    let federation = session.federation;
+    let job = session.job;
     job.set_progress(JobState::Queued { bytes: memory });
     let _memory = meeting.enter(&session.party.memory, memory, snapshot.basis(federation).memory_limit.0)?;
     let run = Run::new(session, meeting, snapshot);
@@ -45,7 +46,8 @@ pub(super) fn read_piece(
     (table, rows): (usize, usize),
     piece: Piece,
 ) -> Result<SharedInput> {
-    let (file, federation) = (folder.file(&piece.name()), session.federation);
+    let file = folder.file(&piece.name());
+    let federation = session.federation;
     let form = piece.form(&federation.schema.tables[table]);
     SharedInput::from_bytes(federation.scheme, session.node.home.me, rows, form, file.read()?)
         .map_err(|_| file.damaged())
@@ -61,7 +63,8 @@ pub(super) fn read_upload(
     let folder = snapshot.tables.folders.get(&id);
     let folder = folder.ok_or_else(|| Error::failed(format!("store/uploads/{id} is missing")));
     folder.and_then(|folder| read_piece(session, folder, (table, rows), piece)).map_err(|error| {
-        let (owner, table) = (&upload.owner, &session.federation.schema.tables[table].name);
+        let owner = &upload.owner;
+        let table = &session.federation.schema.tables[table].name;
         Error::failed(format!("{error}: restore it, or have {owner} upload {table} again with --replace"))
     })
 }
@@ -109,7 +112,8 @@ impl Store for Run<'_> {
     }
 
     fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
-        let (key, manifest) = ((Hex(name.0), self.snapshot.id), &self.snapshot.tables.manifest);
+        let key = (Hex(name.0), self.snapshot.id);
+        let manifest = &self.snapshot.tables.manifest;
         let versions = tables.iter().map(|&table| (self.name(table).into(), manifest.version(self.name(table))));
         match self.session.party.store.permutations.write(key, versions.collect(), permutation) {
             Ok(stored) => lock(&self.built).extend(stored),

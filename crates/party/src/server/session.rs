@@ -36,7 +36,8 @@ impl Session<'_> {
 
     fn dispatch(&self, request: Request, deputy_for: Option<&Staging>) -> Result {
         if let Some((role, deed)) = request.needs().filter(|(role, _)| !self.caller.has(*role)) {
-            let (name, roles) = (&self.caller.name, self.caller.role_names());
+            let name = &self.caller.name;
+            let roles = self.caller.role_names();
             return Err(Error::refused(format!(
                 "{name} may not {deed}: that needs the role {role}, and it has {roles}"
             )));
@@ -72,12 +73,16 @@ pub(super) fn serve(node: &Node, caller: usize, deputy_for: Option<&Staging>, ch
     let Ok(_visit) = deputy_for.map(|staging| staging.visit(&channel)).transpose() else { return };
     let caller = &node.home.federation.members[caller];
     let (Some(party), Ok(Envelope { nonce, request })) = (&node.party, channel.receive(Lane::Requests)) else { return };
-    let (id, name, started) = (JobId::of("job", &(&caller.name, nonce)), request.name(), Instant::now());
+    let id = JobId::of("job", &(&caller.name, nonce));
+    let name = request.name();
+    let started = Instant::now();
     // A member at its limit can still list and cancel its jobs.
     let limit =
         if matches!(request, Request::Jobs | Request::Cancel(_)) { usize::MAX } else { super::job::JOBS_PER_MEMBER };
     let outcome = node.jobs.begin(id, &caller.name, limit).map(|listed| {
-        let (job, federation, channel) = (&*listed.job, &node.home.federation, &channel);
+        let job = &*listed.job;
+        let federation = &node.home.federation;
+        let channel = &channel;
         let upstream = channel.clone();
         job.on_failure(move |error| upstream.abort(Lane::Requests, error));
         let (replies, outgoing) = mpsc::channel();
@@ -97,14 +102,16 @@ pub(super) fn serve(node: &Node, caller: usize, deputy_for: Option<&Staging>, ch
             worker.join().unwrap_or(Ok(()))
         })
     });
-    let (member, seconds) = (&caller.name, started.elapsed().as_millis() as f64 / 1e3);
+    let member = &caller.name;
+    let seconds = started.elapsed().as_millis() as f64 / 1e3;
     match outcome.inspect_err(|error| _ = channel.send(Lane::Replies, &Reply::Failed(error.clone()))).flatten() {
         Ok(()) if matches!(name, "status" | "jobs") => {
             tracing::debug!(job = %id, member, request = name, seconds, "done")
         }
         Ok(()) => tracing::info!(job = %id, member, request = name, seconds, "done"),
         Err(error) => {
-            let (status, error) = (error.exit_status(), loggable(&error));
+            let status = error.exit_status();
+            let error = loggable(&error);
             tracing::warn!(job = %id, member, request = name, seconds, status, error, "failed");
         }
     }
@@ -113,7 +120,8 @@ pub(super) fn serve(node: &Node, caller: usize, deputy_for: Option<&Staging>, ch
 
 /// Until the worker is done: passes on its replies and its progress, and stops it if the caller goes.
 fn attend(job: &Job, channel: &Channel, outgoing: &Receiver<(Reply, Vec<Vec<u8>>)>) {
-    let (mut told, mut is_over) = (JobState::Starting, false);
+    let mut told = JobState::Starting;
+    let mut is_over = false;
     loop {
         match outgoing.recv_timeout(POLL) {
             Ok(_) | Err(RecvTimeoutError::Timeout) if is_over => {}

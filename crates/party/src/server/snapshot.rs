@@ -39,9 +39,11 @@ impl Snapshot {
     pub(super) fn take(session: &Session<'_>, meeting: &Meeting<'_>, tables: &[usize]) -> Result<Snapshot> {
         // While every party holds the lock, none is in the middle of a commit.
         let manifest_lock = meeting.lock(&session.party.manifest)?;
-        let (store, federation) = (&session.party.store, session.federation);
+        let store = &session.party.store;
+        let federation = session.federation;
         let held = store.permutations.over(|name| tables.iter().any(|&it| federation.schema.tables[it].name == name));
-        let (manifest, pending) = (store.tables().manifest, store.pending());
+        let manifest = store.tables().manifest;
+        let pending = store.pending();
         let all = meeting.exchange(Standing {
             nonce: Id::random(),
             time: units::now(),
@@ -66,7 +68,9 @@ impl Snapshot {
         let mut permutations = BTreeMap::new();
         // Two jobs may have built the same one side by side.
         let twins = common.into_iter().filter_map(|stored| permutations.insert(stored.key().0, stored.clone()));
-        twins.for_each(|twin| store.permutations.forget(&twin));
+        for twin in twins {
+            store.permutations.forget(&twin);
+        }
         let mut times: Vec<u64> = all.iter().map(|party| party.time).collect();
         times.sort_unstable();
         store.results.set_clocks(&times);
@@ -92,8 +96,8 @@ impl Snapshot {
 
     pub(super) fn basis(&self, federation: &Federation) -> Basis {
         let size = |table: &orq_catalog::Table| {
-            let (uploads, version) =
-                (self.tables.manifest.uploads(&table.name), self.tables.manifest.version(&table.name));
+            let uploads = self.tables.manifest.uploads(&table.name);
+            let version = self.tables.manifest.version(&table.name);
             Size {
                 rows: uploads.iter().map(|it| it.rows as u32).sum(),
                 padded: uploads.iter().any(|it| it.padded),

@@ -32,7 +32,8 @@ impl Unread {
         shares.retain(|share| share.connection.strong_count() > 0);
         let waiting: u64 = shares.iter().filter(|share| share.analyst == analyst).map(|share| share.bytes).sum();
         if waiting > self.limit {
-            let (waiting, limit) = (spelled_bytes(waiting as f64), spelled_bytes(self.limit as f64));
+            let waiting = spelled_bytes(waiting as f64);
+            let limit = spelled_bytes(self.limit as f64);
             return Err(Error::refused(format!(
                 "{analyst} has yet to read {waiting} of earlier results, past the limit of {limit}: ask again afterwards"
             )));
@@ -50,7 +51,9 @@ mod tests {
 
     #[test]
     fn an_analyst_who_does_not_read_is_refused_until_its_connection_ends() {
-        let (unread, stalled, other) = (Unread::new(800), Arc::new(()), Arc::new(()));
+        let unread = Unread::new(800);
+        let stalled = Arc::new(());
+        let other = Arc::new(());
         let add = |analyst, bytes, connection: &Arc<()>| unread.add(analyst, bytes, Arc::<()>::downgrade(connection));
         add("study", 60, &other).unwrap();
         add("study", 5000, &stalled).unwrap();

@@ -43,7 +43,8 @@ struct Incoming<'a> {
 }
 
 pub(super) fn receive(session: &Session<'_>, offer: &Offer) -> Result {
-    let (federation, owner) = (session.federation, &*session.caller.name);
+    let federation = session.federation;
+    let owner = &*session.caller.name;
     let place = federation.table(&offer.table)?;
     let table = &federation.schema.tables[place];
     session.job.list_as(format!("upload to {}", table.name));
@@ -61,7 +62,9 @@ pub(super) fn write_part(
     rows: usize,
 ) -> Result<Received> {
     let Session { federation, node, channel, .. } = session;
-    let (table, folder, mut bytes) = (&federation.schema.tables[table], session.party.store.new_upload(id)?, 0);
+    let table = &federation.schema.tables[table];
+    let folder = session.party.store.new_upload(id)?;
+    let mut bytes = 0;
     session.reply(Reply::Ready);
     for piece in pieces(table, 0..table.columns.len(), padded) {
         let length = SharedInput::byte_length(federation.scheme, node.home.me, rows, piece.form(table));
@@ -82,7 +85,8 @@ impl Incoming<'_> {
         meeting.agree("the upload", &(offer, owner))?;
         // This snapshot only spares the owner a transfer that would be refused. No lock is held while shares arrive.
         let early = Snapshot::take(session, meeting, &[])?;
-        let (id, basis) = (early.id, early.basis(session.federation));
+        let id = early.id;
+        let basis = early.basis(session.federation);
         self.check_allowed(&early.tables.manifest)?;
         drop(early);
         let pieces = pieces(table, 0..table.columns.len(), offer.padded);
@@ -170,7 +174,8 @@ impl Incoming<'_> {
     }
 
     fn check_allowed(&self, manifest: &Manifest) -> Result {
-        let (Incoming { offer, owner, .. }, name) = (*self, &self.table.name);
+        let Incoming { offer, owner, .. } = *self;
+        let name = &self.table.name;
         manifest.docket.check_may_insert(self.session.federation, owner, self.table)?;
         let (own, others): (Vec<_>, Vec<_>) = manifest.uploads(name).iter().partition(|upload| upload.owner == owner);
         let staying = others.iter().chain(own.iter().filter(|_| offer.mode == UploadMode::Append));

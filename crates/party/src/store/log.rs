@@ -38,14 +38,16 @@ impl Log {
 
     /// Returns once the line is on the disk.
     pub(crate) fn append(&self, record: &Record) -> Result {
-        let (json, mut tail) = (serde_json::to_string(record).map_err(Error::failed)?, lock(&self.tail));
+        let json = serde_json::to_string(record).map_err(Error::failed)?;
+        let mut tail = lock(&self.tail);
         let hash = link(tail.hash, digest(json.as_bytes()));
         let line = format!("{hash} {json}\n");
         if let Err(why) = tail.file.write_all(line.as_bytes()).and_then(|()| tail.file.sync_data()) {
             _ = tail.file.set_len(tail.bytes);
             return Err(Error::of_file("write", &self.path)(why));
         }
-        (tail.hash, tail.bytes) = (hash, tail.bytes + line.len() as u64);
+        tail.hash = hash;
+        tail.bytes += line.len() as u64;
         Ok(())
     }
 
@@ -61,7 +63,9 @@ impl Log {
 }
 
 fn read(path: &Path, limit: u64, mut take: impl FnMut(Digest, &[u8], u64)) -> io::Result<()> {
-    let (mut reader, mut line, mut end) = (BufReader::new(File::open(path)?.take(limit)), Vec::new(), 0);
+    let mut reader = BufReader::new(File::open(path)?.take(limit));
+    let mut line = Vec::new();
+    let mut end = 0;
     loop {
         line.clear();
         end += reader.read_until(b'\n', &mut line)? as u64;

@@ -79,8 +79,10 @@ struct Seat {
 impl Store {
     pub(crate) fn open(root: &Path, federation: &Federation, party: usize, limits: &Limits) -> Result<Store> {
         let file_lock = lock_folder(root)?;
-        let (seat, manifest) = (Sealed::new(root, "seat"), Sealed::new(root, "manifest"));
-        let (pending, uploads) = (manifest.stand_in("pending"), Sealed::new(root, "uploads"));
+        let seat = Sealed::new(root, "seat");
+        let manifest = Sealed::new(root, "manifest");
+        let pending = manifest.stand_in("pending");
+        let uploads = Sealed::new(root, "uploads");
         let wanted = Seat { protocol: federation.scheme.to_string(), party };
         let folders = Folder::list(&uploads)?;
         if !manifest.exists()? && folders.is_empty() {
@@ -151,7 +153,8 @@ impl Store {
     }
 
     pub(crate) fn commit(&self) -> Result {
-        let (mut state, path) = (lock(&self.state), &self.manifest.path);
+        let mut state = lock(&self.state);
+        let path = &self.manifest.path;
         if state.pending.is_some() {
             fs::rename(&self.pending.path, path).map_err(Error::of_file("write", path))?;
             state.head = state.pending.take().map_or_else(|| state.head.clone(), Arc::new);
@@ -162,7 +165,8 @@ impl Store {
     }
 
     pub(crate) fn discard_pending(&self) -> Result {
-        let (mut state, path) = (lock(&self.state), &self.pending.path);
+        let mut state = lock(&self.state);
+        let path = &self.pending.path;
         if state.pending.is_some() {
             fs::remove_file(path).map_err(Error::of_file("delete", path))?;
             state.pending = None;
@@ -188,7 +192,9 @@ impl Store {
     fn sweep(&self, state: &mut State) {
         let manifests = [Some(&*state.head), state.pending.as_ref()];
         let listed: HashSet<Id> = manifests.into_iter().flatten().flat_map(Manifest::folders).collect();
-        state.folders.extract_if(|id, _| !listed.contains(id)).for_each(|(_, folder)| folder.release());
+        for (_, folder) in state.folders.extract_if(|id, _| !listed.contains(id)) {
+            folder.release();
+        }
         self.permutations.add(Vec::new(), &state.head);
     }
 }

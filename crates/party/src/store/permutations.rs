@@ -118,7 +118,9 @@ impl Permutations {
             entries.push(Arc::new(stored));
         }
         let is_stale = |label: &Label| label.tables.iter().any(|(table, version)| manifest.version(table) != *version);
-        entries.extract_if(.., |it| is_stale(&it.label)).for_each(|it| it.folder.release());
+        for it in entries.extract_if(.., |it| is_stale(&it.label)) {
+            it.folder.release();
+        }
         while entries.len() > MAX_PERMUTATIONS || entries.iter().map(|it| it.label.bytes).sum::<u64>() > self.budget {
             entries.remove(0).folder.release();
         }

@@ -80,7 +80,9 @@ impl Sealed {
 
     pub(super) fn unseal(&self, mut source: impl Read, length: u64) -> Result<Vec<u8>> {
         let length = length.checked_sub((HEADER + CHECKSUM) as u64).ok_or_else(|| self.damaged())?;
-        let (mut header, mut payload, mut checksum) = ([0; HEADER], Vec::new(), [0; CHECKSUM]);
+        let mut header = [0; HEADER];
+        let mut payload = Vec::new();
+        let mut checksum = [0; CHECKSUM];
         let mut read = || -> io::Result<()> {
             source.read_exact(&mut header)?;
             payload.try_reserve_exact(length as usize)?;

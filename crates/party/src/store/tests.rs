@@ -16,7 +16,9 @@ use crate::{Draft, Error, JobId, JobInfo, JobState};
 fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = Sealed::new(folder.path(), name).create().unwrap();
-    payload.chunks(7).for_each(|chunk| writer.write(chunk).unwrap());
+    for chunk in payload.chunks(7) {
+        writer.write(chunk).unwrap();
+    }
     writer.finish().unwrap();
     fs::read(folder.path().join(name)).unwrap()
 }
@@ -47,7 +49,8 @@ proptest! {
 
     #[test]
     fn arbitrary_contents_under_a_right_checksum_are_refused_or_dropped(payload in vec(any::<u8>(), 0..60)) {
-        let (folder, draft) = (tempfile::tempdir().unwrap(), Draft::new(Scheme::Rep3, "CREATE TABLE t (x DATE)", 8));
+        let folder = tempfile::tempdir().unwrap();
+        let draft = Draft::new(Scheme::Rep3, "CREATE TABLE t (x DATE)", 8);
         let (federation, _) = draft.unwrap().check().unwrap();
         let limits = Limits { permutation_bytes: 1 << 20, result_life: DAY, discard_unlisted: false };
         let open_with = |name: &str| {
@@ -65,7 +68,8 @@ proptest! {
     #[test]
     fn a_manifest_with_any_byte_changed_is_refused_or_differs(at in any::<Index>(), byte in any::<u8>()) {
         let whole = serde_json::to_vec(&Manifest::empty()).unwrap();
-        let (mut changed, at) = (whole.clone(), at.index(whole.len()));
+        let mut changed = whole.clone();
+        let at = at.index(whole.len());
         changed[at] = byte;
         let same = serde_json::from_slice(&changed).is_ok_and(|read: Manifest| read == Manifest::empty());
         prop_assert_eq!(same, changed == whole);
