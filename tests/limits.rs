@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use orq_catalog::{DEFAULT_TEXT_BYTES, ErrorCode, Schema, SqlError};
+use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlError};
 use orq_engine::{Scheme, SqlType, Value};
+use orq_error::ErrorCode;
 use orq_planner::limits::{MAX_GATES, MAX_STEPS};
 use orq_planner::{
     Bound, Budget, Function, Functions, Options, PlanningInputs, QueryPlan, Script, Statement, TableSize, Usage,
@@ -38,7 +39,7 @@ impl Case {
         let Statement::Query(query) = script.statements.remove(0) else { panic!("not a query") };
         let prepared = Bound::new(&schema, query.with_budget(budget.clone()))?.prepare(&self.options, None)?;
         let sizes = Vec::from_iter(self.rows.iter().map(|&rows| TableSize { rows, ..TableSize::default() }));
-        Arc::new(prepared).plan(orq_runtime::costs_of(Scheme::Rep3), PlanningInputs::new(sizes))
+        Arc::new(prepared).plan(orq_engine::exec::costs_of(Scheme::Rep3), PlanningInputs::new(sizes))
     }
 
     fn usage(&self) -> Usage {

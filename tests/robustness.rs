@@ -69,7 +69,7 @@ fn engine(schema: &str) -> Result<Engine, Error> {
 fn blames_the_input<T>(outcome: Result<T, Error>) -> Result<(), TestCaseError> {
     let Err(error) = outcome else { return Ok(()) };
     prop_assert!(matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Refused), "{error}");
-    prop_assert!(!error.to_string().contains(|c| c != '\n' && orq_catalog::steers_terminal(c)), "{error:?}");
+    prop_assert!(!error.to_string().contains(|c| c != '\n' && orq_error::steers_terminal(c)), "{error:?}");
     Ok(())
 }
 

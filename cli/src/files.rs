@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use orq_catalog::{Schema, Table, Value, escape_controls, excerpt};
+use orq_catalog::{Schema, Table, Value};
 use orq_engine::{Engine, Options};
+use orq_error::{escape_controls, excerpt};
 use orq_ingest::{ColumnSummary, MAX_LISTED_FAULTS, name_of};
 
 use crate::failure::{Failure, Result};

@@ -61,7 +61,7 @@ fn given_password(file: Option<&Path>) -> Result<Option<String>> {
     let (password, place) = match (file, std::env::var(PASSWORD_VARIABLE)) {
         (Some(file), _) => {
             let text = read_sql(file)?;
-            orq_party::check_private(file)?;
+            orq_engine::federation::check_private(file)?;
             (text.trim_end_matches(['\r', '\n']).to_owned(), file.display().to_string())
         }
         (None, Err(VarError::NotPresent)) => return Ok(None),

@@ -5,9 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use orq_catalog::{DEFAULT_TEXT_BYTES, Decimal, MAX_SQL_BYTES, MAX_TEXT_BYTES, Schema, Table, closest, excerpt};
+use orq_catalog::{DEFAULT_TEXT_BYTES, Decimal, MAX_SQL_BYTES, MAX_TEXT_BYTES, Schema, Table, closest};
 use orq_cost::Network;
 use orq_engine::{Engine, Options, Rule, Scheme, SortChoice};
+use orq_error::excerpt;
 use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 
 use crate::failure::{Failure, Result};

@@ -35,7 +35,7 @@ impl Progress {
         match event {
             Event::Note(text) => self.bar.suspend(|| note(text)),
             Event::Reading { path, .. } => {
-                self.bar.set_message(orq_catalog::escape_controls(&path.to_string_lossy()).into_owned());
+                self.bar.set_message(orq_error::escape_controls(&path.to_string_lossy()).into_owned());
                 self.draw("{spinner} reading {wide_msg}", path.metadata().is_ok_and(|file| file.len() > 20 << 20));
             }
             Event::Progress { done, total, .. } => {

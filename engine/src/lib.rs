@@ -25,32 +25,43 @@
 
 #![warn(missing_docs)]
 
-mod apart;
-mod cancel;
-mod client;
-pub mod dataflow;
-mod describe;
-mod engine;
-pub mod member;
-mod node;
-mod options;
-mod owners;
-mod rows;
-mod session;
+// Each module imports only those below it here.
+mod api;
 
-pub use cancel::Canceller;
-pub use client::{Client, PartyStatus, Status, Upload, UploadMode, UploadOptions};
-pub use describe::{Description, StatementKind, Table, TableColumn};
-pub use engine::Engine;
-pub use options::{Event, Options};
-pub use orq_catalog::{Decimal, ErrorCode, ParseDecimalError, Place, SqlType, Value};
+mod node;
+
+#[doc(hidden)]
+pub mod federation;
+
+#[doc(hidden)]
+pub mod query;
+
+#[doc(hidden)]
+pub mod owner;
+
+#[doc(hidden)]
+pub mod exec;
+
+mod event;
+mod outside_runtime;
+
+pub use api::cancel::Canceller;
+pub use api::client::{Client, PartyStatus, Status, Upload, UploadMode, UploadOptions};
+pub use api::describe::{Description, StatementKind, Table, TableColumn};
+pub use api::engine::Engine;
+pub use api::options::Options;
+pub use api::rows::Rows;
+pub use api::session::Session;
+pub use api::{dataflow, member};
+pub use event::Event;
+pub use exec::{Answer, Column, Revealed, Stats};
+pub use orq_catalog::{Decimal, ParseDecimalError, SqlType, Value};
 pub use orq_cost::Network;
+pub use orq_error::{Error, ErrorKind, Result};
+pub use orq_error::{ErrorCode, Place};
 pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;
 pub use orq_planner::{CountingAllocator, Explanation, Function, Rule, SortChoice};
-pub use orq_runtime::{Answer, Column, Error, ErrorKind, Result, Revealed, Stats};
-pub use rows::Rows;
-pub use session::Session;
 
 pub mod circuit {
     //! What a [`Function`](crate::Function) is written on. Each value stands for all rows at once, and each operation
@@ -62,8 +73,3 @@ pub mod circuit {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct Manual;
-
-/// Locks `mutex` even after a panic in a caller's function.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,6 +1,6 @@
 //! What can go wrong. No message holds a value or a share.
 
-use orq_net::NetError;
+use orq_error::NetError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -48,5 +48,12 @@ impl From<orq_ot::Error> for Error {
             orq_ot::Error::Malformed(what) => Error::Malformed(what),
             orq_ot::Error::Misuse(what) => Error::Misuse(what),
         }
+    }
+}
+
+impl From<Error> for orq_error::Error {
+    fn from(error: Error) -> orq_error::Error {
+        let kind = if error.is_cheating() { orq_error::ErrorKind::Cheating } else { orq_error::ErrorKind::Failed };
+        orq_error::Error::new(kind, error.to_string())
     }
 }

@@ -179,7 +179,7 @@ impl Scheme {
         }
         if let Some(peer) = shares.iter().position(|share| share.len() != length) {
             let fault = "its share of the result has the wrong length".into();
-            let error = Error::from(orq_net::NetError::Protocol { peer, fault });
+            let error = Error::from(orq_error::NetError::Protocol { peer, fault });
             return Err(if self == Scheme::Rep4 { error.blamed() } else { error });
         }
         let sum = if self == Scheme::Rep4 {

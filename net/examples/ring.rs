@@ -5,7 +5,8 @@
 use std::thread;
 use std::time::Instant;
 
-use orq_net::{Mesh, NetError, StreamId, loopback, memory};
+use orq_error::NetError;
+use orq_net::{Mesh, StreamId, loopback, memory};
 
 const RUNS: [(usize, u32); 5] = [(16, 20_000), (4 << 10, 10_000), (64 << 10, 3000), (1 << 20, 300), (64 << 20, 4)];
 

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use orq_error::NetError;
 use ring::signature::{ED25519, UnparsedPublicKey};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use x509_cert::der::Decode;
 use x509_cert::spki::ObjectIdentifier;
-
-use crate::NetError;
 
 const PEM_LABEL: &str = "CERTIFICATE";
 const ED25519_ALGORITHM: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
@@ -56,7 +55,7 @@ impl Certificate {
         self.expires < SystemTime::now()
     }
 
-    /// Whether this certificate's holder made `signature` with [`Identity::sign`](crate::Identity::sign).
+    /// Whether this certificate's holder made `signature` with [`Identity::sign`](crate::identity::Identity::sign).
     pub fn verifies(&self, purpose: &str, message: &[u8], signature: &[u8]) -> bool {
         UnparsedPublicKey::new(&ED25519, &self.public_key).verify(&signed_text(purpose, message), signature).is_ok()
     }

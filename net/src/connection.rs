@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::runtime::Handle;
 
-use crate::Mesh;
 use crate::frame::{HEADER, MAX_PAYLOAD};
 use crate::link::Link;
+use crate::mesh::Mesh;
 
 const READ_BUFFER: usize = 4 * (HEADER + MAX_PAYLOAD);
 

@@ -6,7 +6,7 @@
 //! | --- | --- | --- | --- | --- | --- |
 //! | 64 bits | 16 | 32 | 4 | 39 | 37 |
 
-use crate::StreamId;
+use crate::stream::StreamId;
 
 pub(crate) const HEADER: usize = 24;
 pub(crate) const MAX_PAYLOAD: usize = 64 << 10;

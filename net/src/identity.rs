@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use orq_error::NetError;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -11,9 +12,8 @@ use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{ClientConfig, Error, ServerConfig, SignatureScheme, client, server, version};
 use zeroize::Zeroizing;
 
-use crate::certificate::signed_text;
+use crate::certificate::{Certificate, signed_text};
 use crate::pinning::{Pinned, provider};
-use crate::{Certificate, NetError};
 
 const THROWAWAY_LIFE: Duration = Duration::from_secs(365 * 86_400);
 

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::ops::RangeInclusive;
 
-use crate::StreamId;
 use crate::credit::{CROWDED, LINK_WINDOW, STREAM_WINDOW, charge};
 use crate::frame::{Fault, Frame, MAX_PAYLOAD};
+use crate::stream::StreamId;
 
 /// Credit is returned in bulk, so that a small message costs no reply: at this amount, or for this many streams.
 const OWED_BYTES: usize = STREAM_WINDOW / 4;

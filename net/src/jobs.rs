@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use crate::NetError;
+use orq_error::NetError;
 
 /// How many ended jobs are remembered, so that their late frames are dropped and not held.
 const REMEMBERED: usize = 1024;

@@ -13,7 +13,6 @@
 mod certificate;
 mod connection;
 mod credit;
-mod error;
 mod frame;
 mod identity;
 mod inbox;
@@ -31,7 +30,6 @@ mod tls;
 
 pub use certificate::Certificate;
 pub use connection::Watch;
-pub use error::NetError;
 pub use frame::framed_length;
 pub use identity::{Identity, generate_key};
 pub use loopback::loopback;
@@ -39,8 +37,3 @@ pub use memory::{Tapped, memory, memory_with_tap};
 pub use mesh::Mesh;
 pub use stream::{Stream, StreamId};
 pub use tls::{Connection, HandshakeError, Socket, Transport, accept, connect};
-
-/// Locks `mutex` even after a panic elsewhere, so that a failing thread can still close its links.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use orq_error::{NetError, lock};
 use tokio::io::AsyncWrite;
 
 use crate::frame::{Fault, Frame};
@@ -19,7 +20,7 @@ use crate::inbox::{Inbox, Next};
 use crate::jobs::Ending;
 use crate::mesh::Member;
 use crate::outbox::Outbox;
-use crate::{NetError, StreamId, lock};
+use crate::stream::StreamId;
 
 /// After this many writes a caller leaves the rest, which may be other streams', to the connection's task.
 const WRITES_IN_A_ROW: usize = 32;

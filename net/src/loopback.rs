@@ -3,10 +3,13 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use orq_error::NetError;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::{Connection, Identity, Mesh, NetError, accept, connect};
+use crate::identity::Identity;
+use crate::mesh::Mesh;
+use crate::tls::{Connection, accept, connect};
 
 /// The meshes of `parties` members that are linked to each other, and then of `clients` members that are linked to
 /// each party. Their keys are thrown away. This blocks, so it is not for async code.

@@ -8,7 +8,8 @@ use std::task::{Context, Poll};
 use tokio::io::AsyncWrite;
 
 use crate::link::Link;
-use crate::{Mesh, StreamId};
+use crate::mesh::Mesh;
+use crate::stream::StreamId;
 
 /// A message that is being sent, for a test to record or to change.
 pub struct Tapped<'a> {

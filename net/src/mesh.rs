@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use orq_error::{NetError, lock};
+
 use crate::frame::MAX_REASON;
 use crate::jobs::Jobs;
 use crate::link::{Link, Unsent};
 use crate::memory::Tap;
-use crate::{NetError, Stream, StreamId, lock};
+use crate::stream::{Stream, StreamId};
 
 /// One member's links to its peers. Members are numbered from 0.
 ///

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::StreamId;
 use crate::credit::{CROWDED, LINK_WINDOW, STREAM_WINDOW, charge};
 use crate::frame::{Fault, Frame, MAX_PAYLOAD};
+use crate::stream::StreamId;
 
 /// How many messages a stream may queue before its sender blocks.
 const QUEUED_MESSAGES: usize = 4;

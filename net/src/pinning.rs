@@ -10,7 +10,7 @@ use tokio_rustls::rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, PeerIncompatible, SignatureScheme,
 };
 
-use crate::Certificate;
+use crate::certificate::Certificate;
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds without a large C library")]
 pub(crate) fn provider() -> Arc<CryptoProvider> {

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::frame::MAX_MESSAGE;
+use orq_error::NetError;
+
+use crate::frame::{MAX_MESSAGE, framed_length};
 use crate::jobs::Ending;
-use crate::{Mesh, NetError, Tapped, framed_length};
+use crate::memory::Tapped;
+use crate::mesh::Mesh;
 
 /// Names a stream. Members that open the same id talk to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

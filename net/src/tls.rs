@@ -11,13 +11,14 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{AlertDescription, CertificateError, Error};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
+use crate::certificate::Certificate;
+use crate::identity::Identity;
 use crate::pinning::Pinned;
-use crate::{Certificate, Identity};
 
 /// rustls reads a few kilobytes at a time, which without a buffer would each be a system call.
 const SOCKET_BUFFER: usize = 128 << 10;
 
-/// An authenticated connection, for [`Mesh::over`](crate::Mesh::over).
+/// An authenticated connection, for [`Mesh::over`](crate::mesh::Mesh::over).
 pub type Connection = TlsStream<Socket>;
 
 /// What carries a connection's encrypted bytes.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::{Decimal, MAX_TEXT_BYTES, SqlType, Value, excerpt, parse_date, parse_timestamp};
+use orq_catalog::{Decimal, MAX_TEXT_BYTES, SqlType, Value, parse_date, parse_timestamp};
+use orq_error::excerpt;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;

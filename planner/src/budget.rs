@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use orq_catalog::{ErrorCode, SqlError, with_deep_stack};
+use orq_catalog::{SqlError, with_deep_stack};
+use orq_error::ErrorCode;
 use orq_meter::{Bounds, Stop, Usage};
 
 use crate::limits::{MAX_GATES, MAX_PLANNING_BYTES, MAX_STEPS};

@@ -6,7 +6,8 @@
 
 use std::sync::Arc;
 
-use orq_catalog::{ErrorCode, Schema, SqlError};
+use orq_catalog::{Schema, SqlError};
+use orq_error::ErrorCode;
 use orq_policy::ColumnRef;
 
 use crate::{Costs, PlanningInputs, Prepared, QueryPlan, UnverifiedKey};

@@ -1,6 +1,7 @@
 //! The statements that an analyst may write.
 
-use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, parse_located, with_deep_stack};
+use orq_catalog::{Schema, SqlError, SqlType, parse_located, with_deep_stack};
+use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast::{self, Spanned};
 pub use sqlparser::tokenizer::Location;
 

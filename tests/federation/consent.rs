@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use orq_party::{Approval, Client, Deed, Home, Ruling};
+use orq_engine::federation::{Approval, Client, Deed, Home, Ruling};
 
 use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
 
@@ -55,7 +55,7 @@ pub fn run(cluster: &Cluster, id_and_options: &str) -> Outcome {
 }
 
 #[track_caller]
-fn assert_refused<T>(outcome: orq_party::Result<T>, words: &str) {
+fn assert_refused<T>(outcome: orq_error::Result<T>, words: &str) {
     let error = outcome.err().expect("it is refused");
     assert!(error.exit_status() == 3 && error.to_string().contains(words), "{error}");
 }

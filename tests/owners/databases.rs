@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use orq_catalog::Schema;
+use orq_engine::owner::Holding;
 use orq_engine::{Engine, Error, ErrorKind, Scheme, Value};
-use orq_owner::Holding;
 use orq_planner::TableRead;
 use tempfile::TempDir;
 

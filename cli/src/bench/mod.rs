@@ -55,7 +55,7 @@ fn generate(benchmark: &dyn Benchmark, dir: &Path) -> Result {
     let folder = dir.join("queries");
     let queries = benchmark.queries();
     let file = |name: &str| folder.join(name).with_extension("sql");
-    let write = || {
+    let write = || -> std::io::Result<()> {
         benchmark.generate(dir)?;
         std::fs::write(dir.join("schema.sql"), benchmark.schema())?;
         std::fs::create_dir_all(&folder)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use orq_party::{AgentSettings, UploadMode};
+use orq_engine::federation::{AgentSettings, UploadMode};
 use tracing::Level;
 
 use super::HomeArgs;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use clap::Args;
+use orq_engine::federation::JobId;
 use orq_engine::{Client, Explanation, Options, Session};
-use orq_party::JobId;
 
 use super::{HomeArgs, analyst_client};
 use crate::failure::Result;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use orq_party::{Act, Audited, Deed, Ending, Ruling, Signed};
+use orq_engine::federation::{Act, Audited, Deed, Ending, Ruling, Signed};
 use serde_json::json;
 
 use super::status::{Format, time};
@@ -96,7 +96,6 @@ fn paper(signed: &Signed) -> String {
         }
         Deed::Ruling { proposal, ruling: Ruling::Revoked, .. } => format!("a revocation of proposal {proposal}"),
         Deed::Ruling { proposal, ruling: Ruling::Declined { .. }, .. } => format!("a refusal of proposal {proposal}"),
-        _ => format!("paper {}", paper.serial),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use orq_party::{Client, Event, JobState};
+use orq_engine::federation::{Client, Event, JobState};
 
 use crate::output::{note, sized};
 

@@ -15,9 +15,10 @@ mod status;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use orq_catalog::{Value, escape_controls};
+use orq_catalog::Value;
 use orq_engine::SqlType;
-use orq_party::{Client, Home};
+use orq_engine::federation::{Client, Home};
+use orq_error::escape_controls;
 
 pub use self::analyst::explain;
 use crate::failure::Result;

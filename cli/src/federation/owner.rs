@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use orq_owner::Holding;
-use orq_party::{Padding, UploadMode};
+use orq_engine::federation::{Padding, UploadMode};
+use orq_engine::owner::Holding;
 use orq_planner::TableRead;
 
 use super::HomeArgs;

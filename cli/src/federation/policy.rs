@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use orq_party::Role;
+use orq_engine::federation::Role;
 
 use super::bar::Bar;
 use super::status::time;
@@ -52,7 +52,7 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
     let mut owners = std::collections::BTreeSet::from_iter(listed.chain(policies.keys()));
     owners.retain(|owner| wanted.is_none_or(|wanted| wanted == *owner));
     if let Some(wanted) = wanted.filter(|_| owners.is_empty()) {
-        return Err(Failure::invalid(format!("there is no owner {}", orq_catalog::excerpt(wanted))));
+        return Err(Failure::invalid(format!("there is no owner {}", orq_error::excerpt(wanted))));
     }
     let describe = |owner: &String| match policies.get(owner) {
         Some(policy) => {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::{Args, Subcommand};
-use orq_catalog::{MICROS_PER_DAY, excerpt, parse_date, parse_timestamp};
-use orq_party::{Approval, Proposal, ProposalId, Review, Ruling};
+use orq_catalog::{MICROS_PER_DAY, parse_date, parse_timestamp};
+use orq_engine::federation::{Approval, Proposal, ProposalId, Review, Ruling};
+use orq_error::excerpt;
 use serde_json::json;
 
 use super::status::{Format, time};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use orq_party::{Role, Server, Settings};
+use orq_engine::federation::Role;
+use orq_server::{Server, Settings};
 use tracing::Level;
 
 use super::HomeArgs;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use orq_catalog::{escape_controls, excerpt};
-use orq_party::{Draft, Federation, Home, Member, Role, Trial};
+use orq_engine::federation::{Draft, Federation, Home, Member, Role, Trial};
+use orq_error::{escape_controls, excerpt};
 
 use super::listing;
 use crate::failure::{Failure, Result};

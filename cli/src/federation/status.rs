@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use indicatif::HumanCount;
 use orq_catalog::Value;
-use orq_party::{JobId, JobInfo, PartyStatus, Status, UploadInfo};
+use orq_engine::federation::{JobId, JobInfo, PartyStatus, Status, UploadInfo};
 use serde_json::json;
 
 use super::bar::Bar;

@@ -1,6 +1,7 @@
 //! A column's public domain, and the check that a value lies in it.
 
-use crate::{SqlType, Value, excerpt};
+use crate::{SqlType, Value};
+use orq_error::excerpt;
 
 /// How values become bits. Codes keep the order of the values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Column, Decimal, Encoding, MICROS_PER_DAY, Misfit, SqlType, Value, excerpt, parse_date, parse_timestamp};
+use orq_error::excerpt;
+
+use crate::{Column, Decimal, Encoding, MICROS_PER_DAY, Misfit, SqlType, Value, parse_date, parse_timestamp};
 
 /// Every row takes [`bytes_per_row`](Self::bytes_per_row) bytes. A push that fails changes nothing.
 #[derive(Clone, PartialEq, Eq)]

@@ -1,50 +1,7 @@
-//! Errors that point into SQL, and safe ways to quote what users wrote.
+//! Errors that point into SQL.
 
-use std::borrow::Cow;
-
-use serde::{Deserialize, Serialize};
+use orq_error::{Error, ErrorCode, ErrorKind, Place, escape_controls, render_error};
 use sqlparser::tokenizer::Span;
-
-/// What went wrong, more closely than an error's kind says. Programs choose by it, and never by a message's words.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum ErrorCode {
-    /// Nothing more is known than the kind.
-    #[default]
-    Other,
-    /// The SQL does not parse.
-    Syntax,
-    /// No column has that name.
-    UndefinedColumn,
-    /// No table, view or alias has that name.
-    UndefinedTable,
-    /// No function or operator takes those arguments.
-    UndefinedFunction,
-    /// Several columns have that name.
-    AmbiguousColumn,
-    /// A column or an aggregate stands where the grouping does not allow it.
-    Grouping,
-    /// There is no cast between those types.
-    CannotCast,
-    /// A text does not spell a value of its type.
-    InvalidText,
-    /// A value does not fit its type.
-    OutOfRange,
-    /// A subquery that is used as a value gave several rows.
-    Cardinality,
-    /// Two owners' rows agree in a key.
-    RepeatedKey,
-    /// The statement would write.
-    ReadOnly,
-    /// The SQL is valid, but has no oblivious form here.
-    NotSupported,
-    /// A stated limit was passed.
-    Limit,
-    /// An owner's policy does not allow it.
-    Policy,
-    /// The caller stopped the planning.
-    Cancelled,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -95,41 +52,27 @@ impl SqlError {
         let mut lines = source.trim_start_matches('\u{feff}').lines();
         let line = lines.nth(span.start.line.saturating_sub(1) as usize);
         let marked = line.map(|line| underline(line, span)).unwrap_or_default();
-        Some(Place { line: span.start.line, column: span.start.column, marked })
+        Some(Place::new(span.start.line, span.start.column, marked))
+    }
+
+    /// This fault as an [`Error`], with the place in `source` that it points to.
+    pub fn in_source(&self, source: &str) -> Error {
+        let kind = match self.code {
+            ErrorCode::Cancelled => ErrorKind::Cancelled,
+            _ if self.is_refusal() => ErrorKind::Refused,
+            _ => ErrorKind::Invalid,
+        };
+        let error = Error::new(kind, &self.message).with_code(self.code).with_place(self.place(source));
+        match &self.help {
+            Some(help) => error.with_help(help),
+            None => error,
+        }
     }
 
     /// The message, the place in `source` with carets under it, and the help.
     pub fn render(&self, source: &str) -> String {
         render_error(&self.message, self.place(source).as_ref(), self.help.as_deref())
     }
-}
-
-/// A place in SQL.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    /// The line, from 1.
-    pub line: u64,
-    /// The character in that line, from 1.
-    pub column: u64,
-    /// The text of the line with carets under it, as it is printed.
-    marked: String,
-}
-
-/// An error's parts as people read them. Whoever wrote them, they cannot steer a terminal.
-pub fn render_error(message: &str, place: Option<&Place>, help: Option<&str>) -> String {
-    let mut out = message.to_owned();
-    if let Some(place) = place {
-        out += &format!("\n  at line {}, column {}{}", place.line, place.column, place.marked);
-    }
-    if let Some(help) = help {
-        out += &format!("\n  help: {help}");
-    }
-    escape_lines(&out)
-}
-
-/// Spells out the characters that steer a terminal, except for the ends of lines.
-pub fn escape_lines(text: &str) -> String {
-    text.lines().map(escape_controls).collect::<Vec<_>>().join("\n")
 }
 
 fn underline(line: &str, span: Span) -> String {
@@ -148,32 +91,6 @@ fn underline(line: &str, span: Span) -> String {
     let indent = " ".repeat(before.chars().count());
     let carets = "^".repeat(marked.chars().count().max(1));
     format!("\n  | {before}{marked}{after}\n  | {indent}{carets}")
-}
-
-/// Whether a character would command a terminal, or reorder the text around it.
-pub fn steers_terminal(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells out the characters that steer a terminal.
-pub fn escape_controls(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) {
-        return Cow::Borrowed(text);
-    }
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if steers_terminal(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    Cow::Owned(escaped)
-}
-
-/// The start of `text`, safe to put in a message.
-pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{}...", escape_controls(&text[..end])),
-        None => escape_controls(text).into_owned(),
-    }
 }
 
 /// The candidate that `name` is most likely a slip for, if any is near.

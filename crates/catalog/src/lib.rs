@@ -21,9 +21,7 @@ pub use calendar::{MICROS_PER_DAY, date_from_parts, parse_date, parse_timestamp}
 pub use column::{Column, Encoding, Misfit};
 pub use column_data::ColumnData;
 pub use decimal::{Decimal, ParseDecimalError};
-pub use error::{
-    ErrorCode, Place, SqlError, closest, escape_controls, escape_lines, excerpt, render_error, steers_terminal,
-};
+pub use error::{SqlError, closest};
 pub use limits::{
     MAX_CHAIN, MAX_COLUMNS, MAX_NESTED_TOKENS, MAX_NESTING, MAX_PRECISION, MAX_SQL_BYTES, MAX_TEXT_BYTES,
 };

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
+use orq_error::ErrorCode;
 use sqlparser::ast::{Ident, Statement};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
+use crate::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
-use crate::{ErrorCode, SqlError};
 
 /// A name as PostgreSQL reads it: in lower case unless quoted.
 pub fn normalize(ident: &Ident) -> String {

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::{ColumnData, Table, Value, excerpt};
+use orq_error::excerpt;
+
+use crate::{ColumnData, Table, Value};
 
 #[derive(Clone, Debug)]
 pub struct TableData {
@@ -25,6 +27,12 @@ pub struct Origin {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct DataError(pub String);
+
+impl From<DataError> for orq_error::Error {
+    fn from(error: DataError) -> orq_error::Error {
+        orq_error::Error::invalid(error.0)
+    }
+}
 
 /// A row whose key an earlier row has too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use orq_error::ErrorCode;
 use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 
 use crate::calendar::{FIRST_DAY, LAST_DAY, MICROS_PER_DAY};
-use crate::error::{ErrorCode, SqlError};
+use crate::error::SqlError;
 use crate::limits::{MAX_PRECISION, MAX_TEXT_BYTES};
 
 /// `REAL` and `DOUBLE PRECISION` are fixed point with this many fractional digits.
@@ -158,7 +159,7 @@ fn unsupported(ast: &DataType) -> SqlError {
     let message = format!(
         "the type {} is not supported; the types are BOOLEAN, SMALLINT, INTEGER, BIGINT, DECIMAL(p,s), \
          DOUBLE PRECISION, DATE, TIMESTAMP, VARCHAR(n) and TEXT",
-        crate::excerpt(&ast.to_string())
+        orq_error::excerpt(&ast.to_string())
     );
     SqlError::new(message).code(ErrorCode::NotSupported)
 }

@@ -1,6 +1,7 @@
 //! One line of JSON, whose numbers keep their exact digits.
 
-use orq_catalog::{Value, steers_terminal};
+use orq_catalog::Value;
+use orq_error::steers_terminal;
 
 use crate::Heading;
 

@@ -19,5 +19,5 @@ pub use terminal::{for_terminal, table};
 pub type Heading = (String, orq_catalog::SqlType);
 
 fn column_note(name: &str, note: &str) -> String {
-    format!("column {}: {note}", orq_catalog::excerpt(name))
+    format!("column {}: {note}", orq_error::excerpt(name))
 }

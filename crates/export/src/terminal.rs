@@ -1,7 +1,8 @@
 //! A table for people to read.
 
 use comfy_table::{CellAlignment, Table, presets};
-use orq_catalog::{Value, escape_controls};
+use orq_catalog::Value;
+use orq_error::escape_controls;
 
 use crate::Heading;
 

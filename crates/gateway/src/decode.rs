@@ -1,6 +1,7 @@
 //! Parameters from PostgreSQL's text and binary formats.
 
-use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, excerpt, parse_timestamp};
+use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, parse_timestamp};
+use orq_error::excerpt;
 use serde_json::Value as Json;
 
 use crate::fault::{Fault, Result};

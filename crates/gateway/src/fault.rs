@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::io;
 
-use orq_catalog::{SqlError, escape_lines, excerpt};
+use orq_catalog::SqlError;
 use orq_engine::{ErrorCode, ErrorKind};
+use orq_error::{escape_lines, excerpt};
 use pgwire::error::PgWireError;
 use sqlparser::tokenizer::Location;
 
@@ -111,7 +112,7 @@ fn sqlstate(error: &orq_engine::Error) -> &'static str {
 
 impl From<SqlError> for Fault {
     fn from(error: SqlError) -> Fault {
-        orq_engine::Error::in_sql(&error, "").into()
+        error.in_source("").into()
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orq_catalog::{closest, excerpt};
+use orq_catalog::closest;
+use orq_error::excerpt;
 
 use crate::fault::{BAD_VALUE, Fault, Result};
 

@@ -1,6 +1,6 @@
 //! What a file shows of its decimal mark and its date order. One value that has a single reading settles each.
 
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 use crate::error::Place;
 use crate::recipe::Recipe;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use orq_catalog::{escape_controls, excerpt};
+use orq_error::{escape_controls, excerpt};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IngestError {
@@ -75,3 +75,13 @@ impl fmt::Display for IngestError {
 }
 
 impl std::error::Error for IngestError {}
+
+impl From<IngestError> for orq_error::Error {
+    fn from(fault: IngestError) -> orq_error::Error {
+        let error = orq_error::Error::invalid(&fault);
+        match fault.help {
+            Some(help) => error.with_help(help),
+            None => error,
+        }
+    }
+}

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use orq_catalog::{closest, excerpt};
+use orq_catalog::closest;
+use orq_error::excerpt;
 use percent_encoding::percent_decode_str;
 
 use crate::error::Place;
@@ -87,7 +88,7 @@ fn owners_in(folder: &Path) -> Result<Vec<Part>, IngestError> {
         let example = recipe_of(&parts[0].path);
         let message =
             format!("this recipe belongs to no file; name it like its owner's file, as in {}", example.display());
-        return Err(Place::new(&recipe).error(orq_catalog::escape_controls(&message)));
+        return Err(Place::new(&recipe).error(orq_error::escape_controls(&message)));
     }
     parts.sort_by(|a, b| a.owner.cmp(&b.owner));
     Ok(parts)

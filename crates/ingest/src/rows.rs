@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::{ControlFlow, Range};
 
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 use crate::IngestError;
 use crate::layout::Layout;

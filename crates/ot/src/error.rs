@@ -1,6 +1,6 @@
 //! What can go wrong in an oblivious transfer.
 
-use orq_net::NetError;
+use orq_error::NetError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

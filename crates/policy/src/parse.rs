@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Range;
 
-use orq_catalog::{Schema, closest, escape_controls, excerpt};
+use orq_catalog::{Schema, closest};
+use orq_error::{escape_controls, excerpt};
 use toml_edit::{Document, Item, Table};
 
 use crate::words::Word;

@@ -1,9 +1,9 @@
 //! What runs in Spark's executors: checking rows, and sending a block.
 
 use orq_catalog::{Schema, Table, TableData, Value};
+use orq_engine::exec::{evaluate_formula, failed_checks};
+use orq_engine::federation::Deputy;
 use orq_ingest::ReadOptions;
-use orq_party::Deputy;
-use orq_runtime::{evaluate_formula, failed_checks};
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Result};

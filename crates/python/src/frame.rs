@@ -1,6 +1,6 @@
 //! A Spark DataFrame as an agent's source, through the Python side's `Frame`.
 
-use orq_database::{Frame, OnRow};
+use orq_connectors::{Frame, OnRow};
 use orq_engine::{Error, ErrorKind, Result};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use orq_catalog::Column;
-use orq_party::{AgentSettings, Blocks, Client, Event, Home, Padding, UploadMode};
+use orq_engine::federation::{AgentSettings, Blocks, Client, Event, Home, Padding, UploadMode};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 

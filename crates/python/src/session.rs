@@ -101,7 +101,7 @@ impl Session {
         options.protocol = protocol.parse().map_err(Failure::invalid)?;
         (options.policy, options.federated) = owners;
         let mut engine = Engine::new(schema, options)?;
-        for folder in folder {
+        if let Some(folder) = folder {
             engine.use_folder(folder);
         }
         Ok(Session::new(Inner::Engine(Box::new(engine)), listener))

@@ -17,7 +17,7 @@ pub fn parameter((kind, text): (String, String)) -> Result<Value> {
         "timestamp" => text.parse().ok().map(Value::Timestamp),
         _ => return Ok(Value::Text(text)),
     };
-    value.ok_or_else(|| Failure::invalid(format!("the parameter {} is no {kind} of SQL", orq_catalog::excerpt(&text))))
+    value.ok_or_else(|| Failure::invalid(format!("the parameter {} is no {kind} of SQL", orq_error::excerpt(&text))))
 }
 
 /// Its name, its SQL type, the digits after its point, and its values.

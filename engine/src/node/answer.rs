@@ -1,12 +1,14 @@
 //! A node's part in one query, in each of the roles that it has.
 
+use orq_error::{Error, Result};
 use orq_planner::{PlanningInputs, Prepared, QueryPlan, spelled_bytes};
 use orq_policy::Governance;
-use orq_query::{Admitted, Delivered, Digest, Host, Report, Resources, Task, Unread, admit, last_stage, run};
 
+use super::group::PeerGroup;
 use super::sharing::ToAgents;
-use super::{Node, OwnParts, PeerGroup};
-use crate::{Error, Event, Result};
+use super::{Node, OwnParts};
+use crate::event::Event;
+use crate::query::{Admitted, Delivered, Digest, Host, Report, Resources, Task, Unread, admit, last_stage, run};
 
 /// A node, with the bytes of the earlier results that it has yet to read.
 struct MemoryHost<'a> {
@@ -45,7 +47,7 @@ pub(crate) fn check_memory(needed: u64, limit: u64) -> Result {
     let limit = spelled_bytes(limit as f64);
     let refusal = Error::refused(format!("this query needs {needed} of memory, and the limit is {limit}"));
     Err(refusal
-        .with_code(crate::ErrorCode::Limit)
+        .with_code(orq_error::ErrorCode::Limit)
         .with_help("`--memory-limit`, or `memory_limit` in a program, sets it"))
 }
 

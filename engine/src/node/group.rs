@@ -5,16 +5,16 @@ use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
+use orq_error::{Error, ErrorKind, Result, lock};
 use orq_mpc::{Observer, Protocol};
 use orq_net::{Mesh, Stream, StreamId};
-use orq_query::{Computed, Digest, Metrics, Peers, decode, encode};
-use orq_runtime::Watcher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Membership, Node};
-use crate::options::Listener;
-use crate::{Error, ErrorKind, Event, Result, lock};
+use crate::event::{Event, Listener};
+use crate::exec::Watcher;
+use crate::query::{Computed, Digest, Metrics, Peers, decode, encode};
 
 /// The longest message that a member tells the others, apart from shares.
 const MAX_MESSAGE: usize = 16 << 20;

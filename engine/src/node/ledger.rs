@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_circuit::Fingerprint;
+use orq_error::{Error, Result};
 use orq_mpc::SharedInput;
 use orq_planner::{LivePart, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
 use orq_policy::{ColumnRef, Governance, Leak, Owner};
-use orq_query::{Digest, Unread};
-use orq_runtime::{Piece, pieces};
 use serde::{Deserialize, Serialize};
 
 use super::Membership;
-use crate::owners::parse_policy;
-use crate::{Error, Result};
+use super::policy::parse_policy;
+use crate::exec::{Piece, pieces};
+use crate::query::{Digest, Unread};
 
 /// The rows of all the permutations that the parties keep. Those used longest ago go first.
 const MAX_STORED_ROWS: usize = 1 << 26;

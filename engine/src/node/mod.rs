@@ -1,29 +1,32 @@
-//! A member that keeps everything in memory. A [`Member`](crate::member::Member) is one node, and an
-//! [`Engine`](crate::Engine) is several on loopback.
+//! A member that keeps everything in memory. A [`Member`](crate::api::member::Member) is one node, and an
+//! [`Engine`](crate::api::engine::Engine) is several on loopback.
 //!
 //! Every node keeps the same public [`Ledger`] of what the parties hold, so each can judge and plan for itself.
 
 mod answer;
 mod group;
 mod ledger;
+mod policy;
 mod sharing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::exec::MemoryStore;
+use crate::owner::Holding;
+use crate::query::Digest;
 use orq_catalog::Schema;
 use orq_mpc::Observer;
 use orq_net::Mesh;
-use orq_owner::Holding;
-use orq_query::Digest;
-use orq_runtime::MemoryStore;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::answer::check_memory;
 pub(crate) use self::group::PeerGroup;
 pub(crate) use self::ledger::{Ledger, Offer, Part};
-use crate::options::Listener;
-use crate::{Error, Result, Scheme};
+pub(crate) use self::policy::parse_policy;
+use crate::event::Listener;
+use orq_error::{Error, Result};
+use orq_mpc::Scheme;
 
 /// Who the members are. The parties come first, then the dealer, then the guests.
 pub(crate) struct Membership {

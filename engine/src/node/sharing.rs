@@ -2,16 +2,17 @@
 
 use std::thread;
 
+use orq_error::{Error, Result};
 use orq_mpc::{InputCheck, SharedInput};
 use orq_net::{Stream, framed_length};
-use orq_owner::{Agent, Holdings, Links, Pace};
 use orq_planner::QueryPlan;
-use orq_query::Peers;
-use orq_runtime::{Watcher, share};
 
+use super::group::PeerGroup;
 use super::ledger::Load;
-use super::{Node, OwnParts, PeerGroup};
-use crate::{Error, Result};
+use super::{Node, OwnParts};
+use crate::exec::{Watcher, share};
+use crate::owner::{Agent, Holdings, Links, Pace};
+use crate::query::Peers;
 
 impl Node {
     /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that came to this party.

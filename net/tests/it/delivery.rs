@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use orq_net::{Mesh, NetError, StreamId, framed_length};
+use orq_error::NetError;
+use orq_net::{Mesh, StreamId, framed_length};
 
 use crate::{LARGE, in_a_ring, lane, over_both_transports, pattern};
 

@@ -2,7 +2,8 @@
 
 use std::thread::{self, JoinHandle};
 
-use orq_net::{Mesh, NetError, StreamId};
+use orq_error::NetError;
+use orq_net::{Mesh, StreamId};
 
 use crate::{LARGE, lane, over_both_transports, pattern};
 

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use orq_net::{Certificate, Identity, NetError, generate_key};
+use orq_error::NetError;
+use orq_net::{Certificate, Identity, generate_key};
 
 #[test]
 fn a_key_and_its_certificate_read_back() {

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use orq_net::{Mesh, NetError, Tapped, Watch, loopback, memory_with_tap};
+use orq_error::NetError;
+use orq_net::{Mesh, Tapped, Watch, loopback, memory_with_tap};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{lane, pattern};

@@ -1,8 +1,9 @@
 //! Functions of dates and timestamps.
 
-use orq_catalog::{Decimal, MICROS_PER_DAY, SqlError, excerpt};
+use orq_catalog::{Decimal, MICROS_PER_DAY, SqlError};
 use orq_circuit::Quotient;
 use orq_circuit::calendar::Field;
+use orq_error::excerpt;
 
 use super::interval::{
     HOUR, MINUTE, SECOND, add_or_subtract, as_micros, combine_micros, day_and_time, floor_divide, interval, length,

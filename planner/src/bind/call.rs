@@ -1,6 +1,7 @@
 //! Function calls: which kind each is, and the query level that an aggregate belongs to.
 
-use orq_catalog::{ErrorCode, SqlError};
+use orq_catalog::SqlError;
+use orq_error::ErrorCode;
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::aggregate::{Call, is_aggregate};

@@ -1,6 +1,7 @@
 //! `CAST` and `TRY_CAST`.
 
-use orq_catalog::{DOUBLE_SCALE, ErrorCode, MAX_TEXT_BYTES, SqlError, SqlType};
+use orq_catalog::{DOUBLE_SCALE, MAX_TEXT_BYTES, SqlError, SqlType};
+use orq_error::ErrorCode;
 use sqlparser::ast::{DataType, ExactNumberInfo};
 
 use super::calendar;

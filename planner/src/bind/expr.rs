@@ -1,6 +1,7 @@
 //! SQL expressions.
 
-use orq_catalog::{MAX_TEXT_BYTES, SqlError, excerpt};
+use orq_catalog::{MAX_TEXT_BYTES, SqlError};
+use orq_error::excerpt;
 use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, InTarget, Spanned, UnaryOperator};
 

@@ -1,6 +1,7 @@
 //! Values as text: casts, and `to_char`.
 
-use orq_catalog::{MICROS_PER_DAY, SqlError, excerpt};
+use orq_catalog::{MICROS_PER_DAY, SqlError};
+use orq_error::excerpt;
 
 use super::calendar::{extract, truncated};
 use super::interval::months_and_micros;

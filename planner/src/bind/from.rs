@@ -1,6 +1,7 @@
 //! The `FROM` clause: tables, views, derived tables and joins.
 
-use orq_catalog::{SqlError, excerpt, normalize};
+use orq_catalog::{SqlError, normalize};
+use orq_error::excerpt;
 use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, JoinConstraint, JoinOperator, Spanned, TableFactor};
 

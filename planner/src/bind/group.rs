@@ -1,6 +1,7 @@
 //! `GROUP BY`, with its grouping sets.
 
-use orq_catalog::{ErrorCode, SqlError, excerpt, normalize};
+use orq_catalog::{SqlError, normalize};
+use orq_error::{ErrorCode, excerpt};
 use orq_meter::spend;
 use sqlparser::ast::{self, GroupByExpr, Spanned};
 

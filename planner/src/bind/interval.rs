@@ -3,8 +3,9 @@
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::Zero;
-use orq_catalog::{Decimal, ErrorCode, MICROS_PER_DAY, SqlError, excerpt};
+use orq_catalog::{Decimal, MICROS_PER_DAY, SqlError};
 use orq_circuit::Quotient;
+use orq_error::{ErrorCode, excerpt};
 
 use super::steps::{at_any_distance, in_calendar};
 use super::types::{Type, Typed};

@@ -30,7 +30,8 @@ mod window;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use orq_catalog::{ErrorCode, Schema, SqlError, SqlType, excerpt, normalize};
+use orq_catalog::{Schema, SqlError, SqlType, normalize};
+use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast::{self, Spanned};
 
 use crate::logical::{Names, Output, Query, Selection};

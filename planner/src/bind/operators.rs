@@ -1,8 +1,9 @@
 //! Arithmetic and comparisons on typed values.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, ErrorCode, SqlError};
+use orq_catalog::{DOUBLE_SCALE, SqlError};
 use orq_circuit::Quotient;
+use orq_error::ErrorCode;
 use sqlparser::ast::BinaryOperator;
 
 use super::interval::{add_or_subtract, length, scale_interval};

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use orq_catalog::{SqlError, Value, excerpt};
+use orq_catalog::{SqlError, Value};
+use orq_error::excerpt;
 
 use super::Binder;
 use super::interval::parse_interval;

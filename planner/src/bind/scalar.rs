@@ -1,8 +1,9 @@
 //! Scalar functions, by name.
 
-use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, SqlError, SqlType, closest, excerpt};
+use orq_catalog::{DOUBLE_SCALE, Decimal, SqlError, SqlType, closest};
 use orq_circuit::Quotient;
 use orq_circuit::math::Function;
+use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast::BinaryOperator;
 
 use super::calendar::{self, extract, truncate};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::{ErrorCode, SqlError, closest, excerpt, normalize};
+use orq_catalog::{SqlError, closest, normalize};
+use orq_error::{ErrorCode, excerpt};
 use orq_meter::spend;
 use sqlparser::ast::{self, Ident, NamedWindowDefinition};
 use sqlparser::tokenizer::Span;

@@ -1,6 +1,7 @@
 //! One `SELECT`, clause by clause in the order that SQL evaluates them.
 
-use orq_catalog::{ErrorCode, MAX_COLUMNS, SqlError, excerpt, normalize};
+use orq_catalog::{MAX_COLUMNS, SqlError, normalize};
+use orq_error::{ErrorCode, excerpt};
 use orq_meter::spend;
 use sqlparser::ast::{self, Distinct, OrderBySort, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 

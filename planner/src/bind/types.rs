@@ -1,7 +1,8 @@
 //! The types of expressions, and the conversions that SQL makes without being asked.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, Decimal, ErrorCode, MAX_PRECISION, MICROS_PER_DAY, SqlError, SqlType, excerpt};
+use orq_catalog::{DOUBLE_SCALE, Decimal, MAX_PRECISION, MICROS_PER_DAY, SqlError, SqlType};
+use orq_error::{ErrorCode, excerpt};
 
 use super::interval::parse_interval;
 use super::parameter::Hole;

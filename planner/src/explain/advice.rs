@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use orq_catalog::{Encoding, MICROS_PER_DAY, Schema, SqlType, escape_controls};
+use orq_catalog::{Encoding, MICROS_PER_DAY, Schema, SqlType};
+use orq_error::escape_controls;
 use orq_meter::spend;
 
 use super::{ALL_PAIRS, units};

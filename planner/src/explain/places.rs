@@ -38,7 +38,7 @@ impl Explanation {
     }
 
     pub(super) fn disclosure_lines(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.disclosures.iter().map(|it| ("Revealed", orq_catalog::escape_controls(&it.to_string()).into_owned()))
+        self.disclosures.iter().map(|it| ("Revealed", orq_error::escape_controls(&it.to_string()).into_owned()))
     }
 
     /// As work in the clear, which costs the `senders` nothing.
@@ -143,7 +143,7 @@ impl Operator {
     /// Its name, and where it runs unless that is at the parties.
     pub(super) fn title(&self) -> String {
         match &self.place {
-            Some(place) => format!("{} @ {}", self.name, orq_catalog::escape_controls(place)),
+            Some(place) => format!("{} @ {}", self.name, orq_error::escape_controls(place)),
             None => self.name.to_owned(),
         }
     }

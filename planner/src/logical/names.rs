@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::{Decimal, ErrorCode, Schema, SqlError, SqlType, Value, escape_controls};
+use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
+use orq_error::{ErrorCode, escape_controls};
 use orq_meter::spend;
 
 use super::{Aggregate, ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Reducer, Step};

@@ -205,7 +205,7 @@ impl Lowering<'_> {
             let gains = least.computed().count() + least.order.len() + layers.len() - least.sent.len() > 0;
             if gains && columns_of(least.computed()).iter().all(fits) && self.rules.fire(Rule::AnalystFinishes) {
                 let computed = outputs.iter().zip(&least.outputs).filter(|(_, expr)| expr.as_column().is_none());
-                let names = Vec::from_iter(computed.map(|(output, _)| orq_catalog::escape_controls(&output.name)));
+                let names = Vec::from_iter(computed.map(|(output, _)| orq_error::escape_controls(&output.name)));
                 if !names.is_empty() {
                     self.note(format!("the analyst computes {}", names.join(", ")));
                 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::{ErrorCode, SqlError};
+use orq_catalog::SqlError;
 use orq_circuit::{Bit, Int};
 use orq_cost::MAX_RING_BITS;
+use orq_error::ErrorCode;
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 

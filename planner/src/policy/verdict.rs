@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_catalog::{ErrorCode, Schema, SqlError};
+use orq_catalog::{Schema, SqlError};
+use orq_error::ErrorCode;
 use orq_policy::{ColumnRef, Use};
 
 use crate::Plan;

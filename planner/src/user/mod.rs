@@ -10,8 +10,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use num_bigint::BigInt;
-use orq_catalog::{SqlError, SqlType, excerpt};
+use orq_catalog::{SqlError, SqlType};
 use orq_circuit::{Bit, Graph};
+use orq_error::excerpt;
 
 use self::circuit::{Circuit, Int, Nullable, Workspace};
 pub(crate) use self::combine::Combiner;

@@ -1,6 +1,7 @@
 //! `\d`.
 
-use orq_catalog::{Column, Encoding, Schema, Table, escape_controls, with_deep_stack};
+use orq_catalog::{Column, Encoding, Schema, Table, with_deep_stack};
+use orq_error::escape_controls;
 
 use crate::failure::Result;
 use crate::federation::listing;

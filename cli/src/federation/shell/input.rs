@@ -106,7 +106,7 @@ impl Words {
     fn of(schema: &Schema) -> Words {
         let tables = schema.tables.iter().flat_map(|it| it.columns.iter().map(|column| &column.name).chain([&it.name]));
         let names = tables.chain(schema.views.iter().map(|view| &view.name));
-        let plain = names.filter(|name| !name.contains(orq_catalog::steers_terminal)).cloned();
+        let plain = names.filter(|name| !name.contains(orq_error::steers_terminal)).cloned();
         Words(plain.chain(WORDS.split(' ').map(String::from)).collect())
     }
 

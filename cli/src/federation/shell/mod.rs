@@ -8,8 +8,9 @@ use std::io::IsTerminal;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use orq_catalog::{Schema, excerpt};
+use orq_catalog::Schema;
 use orq_engine::Session;
+use orq_error::excerpt;
 
 use self::input::{Entry, Input};
 use super::analyst_client;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use orq_error::excerpt;
 use sqlparser::ast::{Action, Grant, GrantObjects, Grantee, GranteeName, GranteesType, ObjectName, Privileges};
 
 use super::Table;
-use crate::{SqlError, excerpt};
+use crate::SqlError;
 
 const FORM: &str = "write GRANT INSERT ON table TO owner, owner; or TO PUBLIC";
 

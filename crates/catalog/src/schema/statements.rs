@@ -1,5 +1,6 @@
 //! Reads a schema's statements, and resolves the names that cross tables.
 
+use orq_error::excerpt;
 use sqlparser::ast::{
     AlterTableOperation, CreateIndex, CreateView, ForeignKeyConstraint, Ident, ObjectName, Spanned, Statement,
     TableFactor,
@@ -10,7 +11,7 @@ use super::table::{Draft, unknown};
 use super::{ForeignKey, Index, Schema, View, grant};
 use crate::sql::parse_located;
 use crate::walk::{Node, walk};
-use crate::{SqlError, excerpt, normalize};
+use crate::{SqlError, normalize};
 
 #[derive(Default)]
 struct Reader {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use orq_error::excerpt;
 use sqlparser::ast::{
     BinaryOperator, ColumnDef, ColumnOption, CreateTable, DataType, Expr, ForeignKeyConstraint, Ident, IndexColumn,
     NullsDistinctOption, Spanned, TableConstraint, TimezoneInfo, UniqueConstraint,
@@ -10,7 +11,7 @@ use sqlparser::tokenizer::Span;
 
 use super::{Check, ForeignKey, Inserters, Table, domain};
 use crate::walk::{Node, walk};
-use crate::{Column, Encoding, MAX_COLUMNS, SqlError, SqlType, closest, excerpt, normalize};
+use crate::{Column, Encoding, MAX_COLUMNS, SqlError, SqlType, closest, normalize};
 
 /// A table that later statements may still constrain.
 #[derive(Default)]

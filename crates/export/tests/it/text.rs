@@ -1,4 +1,5 @@
-use orq_catalog::{SqlType, Value, parse_date, parse_timestamp, steers_terminal};
+use orq_catalog::{SqlType, Value, parse_date, parse_timestamp};
+use orq_error::steers_terminal;
 use orq_export::{csv, for_terminal, json, table};
 
 use crate::{TEXT, headings, number};

@@ -1,6 +1,7 @@
 //! Translates `FROM`, and finds what a name means.
 
-use orq_catalog::{excerpt, normalize};
+use orq_catalog::normalize;
+use orq_error::excerpt;
 use rusqlite::Connection;
 use sqlparser::ast::{Ident, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableFactor, TableWithJoins};
 

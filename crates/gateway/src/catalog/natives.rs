@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use orq_catalog::{Value, excerpt};
+use orq_catalog::Value;
+use orq_error::excerpt;
 use regex_lite::{Regex, RegexBuilder};
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::{Null, Value as Stored, ValueRef};

@@ -1,6 +1,7 @@
 //! Translates queries. Tables are named `t1`, `t2`, ... and a query's columns `c0`, `c1`, ...
 
-use orq_catalog::{excerpt, normalize};
+use orq_catalog::normalize;
+use orq_error::excerpt;
 use rusqlite::Connection;
 use sqlparser::ast::{
     self, Distinct, Expr, GroupByExpr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, Select, SelectItem,

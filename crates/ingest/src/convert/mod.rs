@@ -7,7 +7,8 @@ mod texts;
 
 use std::collections::HashMap;
 
-use orq_catalog::{Column, ColumnData, Misfit, SqlType, excerpt};
+use orq_catalog::{Column, ColumnData, Misfit, SqlType};
+use orq_error::excerpt;
 
 pub use self::tally::ColumnSummary;
 pub(crate) use self::tally::Tally;

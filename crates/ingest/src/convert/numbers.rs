@@ -1,6 +1,7 @@
 //! Reads numbers. Only a float's own error is ever rounded away, unless the column or the recipe asks for more.
 
-use orq_catalog::{Misfit, SqlType, excerpt};
+use orq_catalog::{Misfit, SqlType};
+use orq_error::excerpt;
 
 use super::{Converter, Remark, complaint};
 use crate::DecimalMark;

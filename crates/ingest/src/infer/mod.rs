@@ -6,7 +6,8 @@ mod profile;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlType, excerpt};
+use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlType};
+use orq_error::excerpt;
 
 use self::profile::Profile;
 use crate::conventions::Choice;

@@ -1,6 +1,7 @@
 //! SQL names for what headers and files are called.
 
-use orq_catalog::{Encoding, Schema, escape_controls, parse_sql};
+use orq_catalog::{Encoding, Schema, parse_sql};
+use orq_error::escape_controls;
 
 /// Lower case with underscores, which still matches the header; quoted only if SQL needs that.
 pub(super) fn identifier(written: &str, taken: &mut Vec<String>) -> String {

@@ -1,6 +1,6 @@
 //! Finds a file's header where no schema says what its names are.
 
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 use super::{Constants, Head, names_with, refuse_several_sheets};
 use crate::recipe::Recipe;

@@ -1,6 +1,7 @@
 //! Matches a row's names to the columns that are wanted.
 
-use orq_catalog::{closest, escape_controls, excerpt};
+use orq_catalog::closest;
+use orq_error::{escape_controls, excerpt};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Want, Wanted};

@@ -5,7 +5,7 @@ mod header;
 
 use std::ops::ControlFlow;
 
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 pub(crate) use self::guess::column_names;
 use self::guess::guess;

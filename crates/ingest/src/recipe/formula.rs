@@ -3,10 +3,8 @@
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
-use orq_catalog::{
-    Column, Encoding, MAX_TEXT_BYTES, Schema, SqlType, TableData, Value, escape_controls, excerpt, parse_sql,
-    with_deep_stack,
-};
+use orq_catalog::{Column, Encoding, MAX_TEXT_BYTES, Schema, SqlType, TableData, Value, parse_sql, with_deep_stack};
+use orq_error::{escape_controls, excerpt};
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, SelectItem, SetExpr, Statement, VisitMut, VisitorMut,
 };

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use orq_catalog::{MAX_SQL_BYTES, Table, closest, escape_controls, excerpt};
+use orq_catalog::{MAX_SQL_BYTES, Table, closest};
+use orq_error::{escape_controls, excerpt};
 use serde::{Deserialize, Deserializer};
 
 pub use self::formula::{Evaluator, Expression};

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 use crate::recipe::Recipe;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use orq_net::{NetError, Stream, Tapped, memory, memory_with_tap};
+use orq_error::NetError;
+use orq_net::{Stream, Tapped, memory, memory_with_tap};
 use orq_ot::{Column, Error, Factor, Network, Ot, Product, Result, Sharing};
 
 use crate::{Party, STREAM, on_both};

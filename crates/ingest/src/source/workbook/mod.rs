@@ -15,7 +15,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use calamine::{SheetType, SheetVisible};
-use orq_catalog::excerpt;
+use orq_error::excerpt;
 
 use self::marks::Marks;
 use self::sheet::Sheet;

@@ -1,0 +1,72 @@
+//! Reads a statement's rows into a table, and checks each value against its column.
+
+use orq_catalog::{ColumnData, Decimal, Misfit, Origin, SqlType, Table, TableData, Value, parse_timestamp};
+use orq_error::{Result, excerpt};
+
+use crate::connection::{Connection, invalid, located};
+use crate::render::Statement;
+
+/// One item of a statement's select list.
+pub(crate) struct Output {
+    pub sql: String,
+    /// The place of its column in the table.
+    pub place: usize,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    /// The value as the database writes it.
+    Text,
+    /// A count of the column's own units, such as cents or days.
+    ColumnUnits,
+    /// A number without its point, which stood before this many digits.
+    Units { scale: u32 },
+}
+
+/// `source` names the rows' origin in messages.
+pub(crate) fn gather(
+    connection: &mut dyn Connection,
+    statement: &Statement<'_>,
+    outputs: &[Output],
+    table: &Table,
+    source: &str,
+) -> Result<TableData> {
+    let mut columns = Vec::from_iter(outputs.iter().map(|output| ColumnData::new(&table.columns[output.place])));
+    let mut rows = 0;
+    let outcome = connection.query(&statement.sql, &statement.parameters, &mut |row| {
+        rows += 1;
+        for ((column, output), &cell) in columns.iter_mut().zip(outputs).zip(row) {
+            push(column, cell, output.format)
+                .map_err(|why| invalid(format!("{source}, row {rows}, column {}: {why}", column.column().name)))?;
+        }
+        Ok(())
+    });
+    outcome.map_err(|error| if error.to_string().starts_with(source) { error } else { located(source, error) })?;
+    let mut data = TableData { rows, columns: vec![None; table.columns.len()], origin: Origin::new(source, "row") };
+    for (output, column) in outputs.iter().zip(columns) {
+        data.columns[output.place] = Some(column);
+    }
+    Ok(data)
+}
+
+fn push(column: &mut ColumnData, cell: Option<&[u8]>, format: Format) -> std::result::Result<(), Misfit> {
+    let Some(bytes) = cell else { return column.push_null() };
+    let ty = column.column().ty;
+    let text = str::from_utf8(bytes).map_err(|_| Misfit::WrongType { value: "what is not UTF-8".into(), ty })?;
+    let scale = match format {
+        Format::Text => 0,
+        Format::Units { scale } => scale,
+        Format::ColumnUnits => {
+            return column.push_units(text.parse().map_err(|_| Misfit::WrongType { value: excerpt(text), ty })?);
+        }
+    };
+    let value = match (ty, text) {
+        (SqlType::Text { .. }, _) => return column.push_text(text),
+        (SqlType::Boolean, "1" | "true") => Some(Value::Boolean(true)),
+        (SqlType::Boolean, "0" | "false") => Some(Value::Boolean(false)),
+        (SqlType::Date | SqlType::Timestamp, _) => parse_timestamp(text).map(Value::Timestamp),
+        _ => text.parse::<Decimal>().ok().map(|it| Decimal::new(it.units, it.scale + scale).into()),
+    };
+    column.push_value(&value.unwrap_or_else(|| text.into()))
+}

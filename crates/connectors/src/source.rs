@@ -1,0 +1,86 @@
+//! Where a table is: a file of SQLite, or a `.source` file that names a database.
+
+use std::path::{Path, PathBuf};
+
+use orq_error::Result;
+use serde::Deserialize;
+
+use crate::connection::{Connection, invalid};
+
+const VERSION: u32 = 1;
+
+/// Whether the file stands for a table in a database.
+pub fn is_source(path: &Path) -> bool {
+    has_extension(path, "source") || has_extension(path, "sqlite")
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Source {
+    version: Option<u32>,
+    pub url: String,
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    password_env: Option<String>,
+    /// The certificates that must vouch for the server.
+    pub ca: Option<PathBuf>,
+    pub tls: Option<TlsWaiver>,
+    pub push: Option<bool>,
+    /// A file of SQLite.
+    #[serde(skip)]
+    file: Option<PathBuf>,
+}
+
+/// What the owner accepts in place of a verified server.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum TlsWaiver {
+    Unverified,
+    Optional,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Source> {
+        if has_extension(path, "sqlite") {
+            return Ok(Source { file: Some(path.into()), ..Source::default() });
+        }
+        let text = std::fs::read_to_string(path).map_err(|why| invalid(format!("cannot be read: {why}")))?;
+        let text = text.trim_start_matches('\u{feff}');
+        // The whole error would quote a line, and that may hold a password.
+        let mut source: Source = toml_edit::de::from_str(text).map_err(|error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            invalid(format!("line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), error.message()))
+        })?;
+        if source.version.is_some_and(|version| version != VERSION) {
+            return Err(invalid(format!("this release reads sources of version {VERSION}")));
+        }
+        let folder = path.parent().unwrap_or(Path::new(""));
+        source.file = source.url.strip_prefix("sqlite:").map(|file| folder.join(file));
+        source.ca = source.ca.map(|file| folder.join(file));
+        Ok(source)
+    }
+
+    pub fn connect(&self) -> Result<Box<dyn Connection>> {
+        let unset = |name| invalid(format!("the environment variable {name}, which holds the password, is not set"));
+        let password =
+            self.password_env.as_ref().map(|name| std::env::var(name).map_err(|_| unset(name))).transpose()?;
+        let unbuilt = |feature| invalid(format!("this orq-sql was built without `--features {feature}`"));
+        match (&self.file, self.url.split_once("://").map(|(scheme, _)| scheme), password) {
+            (Some(file), _, None) if self.ca.is_none() && self.tls.is_none() => crate::sqlite::connect(file),
+            (Some(_), ..) => Err(invalid("a file of SQLite takes no password_env, ca or tls")),
+            #[cfg(feature = "postgresql")]
+            (_, Some("postgresql" | "postgres"), password) => crate::postgresql::connect(self, password),
+            #[cfg(feature = "mysql")]
+            (_, Some("mysql" | "mariadb"), password) => crate::mysql::connect(self, password),
+            (_, Some(scheme), _) if scheme.starts_with("postgres") && !cfg!(feature = "postgresql") => {
+                Err(unbuilt("postgresql"))
+            }
+            (_, Some(scheme), _) if ["mysql", "mariadb"].contains(&scheme) => Err(unbuilt("mysql")),
+            _ => Err(invalid("the url must start with postgresql://, mysql://, mariadb:// or sqlite:")),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Writes a request into the audit log, and gives a member its part of the log.
+
+use std::collections::BTreeSet;
+
+use orq_engine::federation::audit::{Act, Body, Content, Ending, Entry, Line, Record, VERSION, digest};
+use orq_engine::federation::config::Role;
+use orq_engine::federation::id::Id;
+use orq_engine::federation::wire::{Reply, encode};
+use orq_error::{Error, Result, lock};
+
+use crate::meeting::Meeting;
+use crate::session::Session;
+use crate::snapshot::Snapshot;
+
+/// Of a refused request, which costs its sender nothing, so much text is kept.
+const EXCERPT_BYTES: usize = 8 << 10;
+
+/// An entry that has no ending yet.
+pub(crate) struct Open {
+    id: Id,
+    readers: Vec<String>,
+    /// However the request ends.
+    revealed: Vec<String>,
+    /// What will have been revealed too if it goes well.
+    result: Option<String>,
+}
+
+fn shorten(text: &mut String) {
+    if text.len() > EXCERPT_BYTES {
+        text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
+        text.push_str("...");
+    }
+}
+
+/// Returns once every party has logged the same entry, for the owners of `tables` to read. `refusal` is logged with it.
+pub(crate) fn begin(
+    (session, meeting, snapshot): (&Session<'_>, &Meeting<'_>, &Snapshot),
+    tables: &[usize],
+    mut act: Act,
+    refusal: Option<&Error>,
+) -> Result {
+    let member = session.caller.name.clone();
+    let holders = snapshot.tables.manifest.holders(&session.federation.schema);
+    let owners = holders.into_iter().filter(|(_, held)| tables.iter().any(|table| held.contains(table)));
+    let readers = Vec::from_iter(BTreeSet::from_iter(owners.map(|(owner, _)| owner).chain([member.clone()])));
+    let mut refusal = refusal.map(Error::to_string);
+    if let Some(why) = &mut refusal {
+        shorten(why);
+        match &mut act {
+            Act::Query { sql, .. } | Act::Proposal { sql, .. } => shorten(sql),
+            Act::Paper(signed) => shorten(&mut signed.text),
+            Act::Upload { .. } | Act::Withdrawal { .. } | Act::Deletion { .. } => {}
+            Act::Discard { .. } | Act::Upgrade { .. } => {}
+        }
+    }
+    let entry = Entry { job: session.job.id, time: snapshot.time, member, act, refusal };
+    let record = Record { version: VERSION, id: snapshot.id, readers, body: Body::Entry(entry) };
+    session.party.store.log.append(&record)?;
+    meeting.agree("the request", &serde_json::to_string(&record).map_err(Error::failed)?)?;
+    *lock(&session.entry) = Some(Open { id: record.id, readers: record.readers, revealed: Vec::new(), result: None });
+    Ok(())
+}
+
+pub(crate) fn will_reveal_result(session: &Session<'_>, plan: &orq_planner::Plan) {
+    let columns = Vec::from_iter(plan.delivery.columns.iter().map(|column| &*column.name)).join(", ");
+    if let Some(open) = &mut *lock(&session.entry) {
+        open.result = Some(format!("the result ({columns}) to {}", session.caller.name));
+    }
+}
+
+/// A leak that is about to take place.
+pub(crate) fn disclose(session: &Session<'_>, leak: String) {
+    if let Some(open) = &mut *lock(&session.entry) {
+        open.revealed.push(leak);
+    }
+}
+
+/// Ends the session's entry, if it has one that is open. A result must not leave before this has gone well.
+pub(crate) fn end(session: &Session<'_>, failure: Option<&Error>) -> Result {
+    let Some(Open { id, readers, mut revealed, result }) = lock(&session.entry).take() else { return Ok(()) };
+    let mut error = failure.map(Error::to_string);
+    error.iter_mut().for_each(shorten);
+    let status = failure.map_or(0, Error::exit_status);
+    revealed.extend(result.filter(|_| failure.is_none()));
+    let ending = Ending { status, error, revealed };
+    session.party.store.log.append(&Record { version: VERSION, id, readers, body: Body::Ending(ending) })
+}
+
+pub(crate) fn show(session: &Session<'_>) -> Result {
+    let log = &session.party.store.log;
+    let caller = session.caller;
+    let mut lines = Vec::new();
+    let meeting = Meeting::open(session.node, session.job)?;
+    let settled = log.bytes()?;
+    meeting.barrier()?;
+    log.read(|hash, json, end| {
+        let is_for_caller = |record: Record| caller.has(Role::Party) || record.readers.contains(&caller.name);
+        let content = match str::from_utf8(json) {
+            Ok(text) if serde_json::from_str(text).is_ok_and(is_for_caller) => Content::Json(text.into()),
+            _ => Content::Withheld(digest(json)),
+        };
+        lines.push(Line { hash, content, is_settled: end <= settled });
+    })?;
+    session.reply_at_length(&lines);
+    Ok(())
+}
+
+impl Session<'_> {
+    /// For a reply that may be longer than one message.
+    pub(crate) fn reply_at_length(&self, content: &impl serde::Serialize) {
+        let chunks = Vec::from_iter(encode(content).chunks(orq_engine::federation::wire::CHUNK).map(<[u8]>::to_vec));
+        self.reply_with(Reply::Long(chunks.len()), chunks);
+    }
+}

@@ -1,0 +1,35 @@
+//! What a party's operator chooses alone. No plan depends on it.
+
+use std::time::Duration;
+
+use orq_engine::federation::units::DAY;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where to listen, if not at the address by which the others reach this member.
+    pub listen: Option<String>,
+    /// The bytes that all running plans may need together.
+    pub memory_limit: u64,
+    /// The bytes that stored permutations may take.
+    pub permutation_disk: u64,
+    /// How long the result of a detached query waits to be fetched.
+    pub keep_results: Duration,
+    /// Agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than refuse to start.
+    pub discard_unlisted: bool,
+    /// Called on the network's thread soon after the last job has ended, such as to give freed memory back.
+    pub when_idle: fn(),
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            listen: None,
+            memory_limit: orq_engine::exec::default_memory_limit(),
+            permutation_disk: 10_000_000_000,
+            keep_results: 7 * DAY,
+            discard_unlisted: false,
+            when_idle: || {},
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! How detached queries ended, with this party's share of each result.
+//!
+//! A result expires by the time that the parties agree on, so no jump of one party's clock deletes it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use orq_engine::federation::id::JobId;
+use orq_engine::federation::units;
+use orq_engine::federation::wire::{Finished, JobInfo};
+use orq_error::{Result, lock};
+use serde::{Deserialize, Serialize};
+
+use super::folder::Folder;
+use super::sealed::Sealed;
+
+const RECORD: &str = "record";
+const SHARE: &str = "0";
+
+pub(crate) struct Results {
+    parent: Sealed,
+    life: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: BTreeMap<JobId, Arc<Kept>>,
+    /// The folders whose record could not be read. They stay on disk, and each listing tries them again.
+    unreadable: Vec<Folder>,
+    /// `None` until the parties have met.
+    clocks: Option<Clocks>,
+}
+
+/// The parties' clocks at their last meeting, in seconds since 1970. One wrong clock cannot make `earlier` too late,
+/// nor `later` too early.
+#[derive(Clone, Copy)]
+struct Clocks {
+    earlier: u64,
+    later: u64,
+    read_at: Instant,
+}
+
+pub(crate) struct Kept {
+    pub info: JobInfo,
+    /// In seconds since 1970.
+    ended: u64,
+    folder: Folder,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    info: JobInfo,
+    ended: u64,
+    outcome: Result<Finished>,
+}
+
+impl Results {
+    pub(super) fn open(parent: Sealed, life: Duration) -> Result<Results> {
+        let mut state = State::default();
+        for (name, folder) in Folder::list(&parent)? {
+            // The record is written last, so a folder without one is what a crash left of a result.
+            if folder.file(RECORD).exists() == Ok(false) {
+                folder.release();
+            } else if let Err(error) = state.load(folder) {
+                tracing::warn!(job = name, %error, "a result stays on disk, but cannot be fetched until it can be read");
+            }
+        }
+        Ok(Results { parent, life, state: Mutex::new(state) })
+    }
+
+    /// Takes note of what all parties' clocks say, in rising order.
+    pub(crate) fn set_clocks(&self, times: &[u64]) {
+        let earlier = times[(times.len() - 1) / 2];
+        let later = times[times.len() / 2];
+        lock(&self.state).clocks = Some(Clocks { earlier, later, read_at: Instant::now() });
+    }
+
+    pub(crate) fn keep(&self, info: JobInfo, outcome: Result<Finished>, share: &[u8]) -> Result {
+        let folder = Folder::create(&self.parent, &info.id.to_string())?;
+        if outcome.is_ok() {
+            folder.file(SHARE).write(share)?;
+        }
+        let clocks = lock(&self.state).clocks;
+        let ended = clocks.map_or_else(units::now, |clocks| clocks.advanced(clocks.later));
+        let record = Record { info, ended, outcome };
+        folder.file(RECORD).write_json(&record)?;
+        folder.sync()?;
+        folder.keep();
+        let Record { info, ended, .. } = record;
+        lock(&self.state).entries.insert(info.id, Arc::new(Kept { info, ended, folder }));
+        Ok(())
+    }
+
+    /// Those that have not expired. The others are deleted.
+    pub(crate) fn list(&self) -> Vec<Arc<Kept>> {
+        let mut state = lock(&self.state);
+        for folder in std::mem::take(&mut state.unreadable) {
+            _ = state.load(folder);
+        }
+        if let Some(clocks) = state.clocks {
+            let now = clocks.advanced(clocks.earlier);
+            let has_expired = |kept: &Kept| now.saturating_sub(kept.ended) > self.life.as_secs();
+            for (_, kept) in state.entries.extract_if(.., |_, kept| has_expired(kept)) {
+                kept.folder.release();
+            }
+        }
+        state.entries.values().cloned().collect()
+    }
+
+    pub(crate) fn remove(&self, job: JobId) {
+        if let Some(kept) = lock(&self.state).entries.remove(&job) {
+            kept.folder.release();
+        }
+    }
+}
+
+impl State {
+    /// Lists the folder's result, or sets the folder aside if its record cannot be read.
+    fn load(&mut self, folder: Folder) -> Result {
+        match folder.file(RECORD).read_json() {
+            Ok(Record { info, ended, .. }) => {
+                self.entries.insert(info.id, Arc::new(Kept { info, ended, folder }));
+                Ok(())
+            }
+            Err(error) => {
+                self.unreadable.push(folder);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Clocks {
+    /// What a clock that showed `time` at the meeting shows now.
+    fn advanced(&self, time: u64) -> u64 {
+        time.saturating_add(self.read_at.elapsed().as_secs())
+    }
+}
+
+impl Kept {
+    /// The error is the query's own, if it failed.
+    pub(crate) fn finished(&self) -> Result<Finished> {
+        self.folder.file(RECORD).read_json::<Record>()?.outcome
+    }
+
+    pub(crate) fn share(&self) -> Result<Vec<u8>> {
+        self.folder.file(SHARE).read()
+    }
+}

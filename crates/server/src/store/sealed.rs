@@ -1,0 +1,131 @@
+//! The form of every file in a store: `ORQS`, a 32-bit format version, the payload, and a checksum.
+//!
+//! The checksum covers the file's name within the store too, so a file in another's place is noticed.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use orq_engine::federation::files;
+use orq_error::{Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAGIC: [u8; 4] = *b"ORQS";
+const VERSION: u32 = 1;
+const HEADER: usize = 8;
+const CHECKSUM: usize = 32;
+
+/// A file's place on disk, and its name within the store.
+#[derive(Clone, Debug)]
+pub(crate) struct Sealed {
+    pub(super) path: PathBuf,
+    name: String,
+}
+
+pub(crate) struct Writer {
+    path: PathBuf,
+    file: File,
+    checksum: blake3::Hasher,
+}
+
+impl Sealed {
+    pub(super) fn new(store: &Path, name: &str) -> Sealed {
+        Sealed { path: store.join(name), name: name.into() }
+    }
+
+    pub(super) fn child(&self, name: &str) -> Sealed {
+        Sealed { path: self.path.join(name), name: format!("{}/{name}", self.name) }
+    }
+
+    /// A file that is sealed as this one, so that it can be renamed to it.
+    pub(super) fn stand_in(&self, name: &str) -> Sealed {
+        Sealed { path: self.path.with_file_name(name), name: self.name.clone() }
+    }
+
+    pub(super) fn exists(&self) -> Result<bool> {
+        files::exists(&self.path).map_err(Error::of_file("read", &self.path))
+    }
+
+    fn checksum(&self) -> blake3::Hasher {
+        let mut checksum = blake3::Hasher::new();
+        checksum.update(self.name.as_bytes()).update(&[0]);
+        checksum
+    }
+
+    pub(crate) fn create(&self) -> Result<Writer> {
+        let file = files::create_private(&self.path).map_err(Error::of_file("write", &self.path))?;
+        let mut writer = Writer { path: self.path.clone(), file, checksum: self.checksum() };
+        writer.write(&header()).map(|()| writer)
+    }
+
+    pub(crate) fn write(&self, payload: &[u8]) -> Result {
+        let mut writer = self.create()?;
+        writer.write(payload)?;
+        writer.finish()
+    }
+
+    /// Replaces the file in one step.
+    pub(crate) fn write_json(&self, value: &impl Serialize) -> Result {
+        let mut bytes = [header(), serde_json::to_vec(value).map_err(Error::failed)?].concat();
+        bytes.extend(self.checksum().update(&bytes).finalize().as_bytes());
+        files::replace(&self.path, &bytes).map_err(Error::of_file("write", &self.path))
+    }
+
+    pub(crate) fn read(&self) -> Result<Vec<u8>> {
+        let open = || File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
+        let (length, file) = open().map_err(Error::of_file("read", &self.path))?;
+        self.unseal(file, length)
+    }
+
+    pub(super) fn unseal(&self, mut source: impl Read, length: u64) -> Result<Vec<u8>> {
+        let length = length.checked_sub((HEADER + CHECKSUM) as u64).ok_or_else(|| self.damaged())?;
+        let mut header = [0; HEADER];
+        let mut payload = Vec::new();
+        let mut checksum = [0; CHECKSUM];
+        let mut read = || -> io::Result<()> {
+            source.read_exact(&mut header)?;
+            payload.try_reserve_exact(length as usize)?;
+            source.by_ref().take(length).read_to_end(&mut payload)?;
+            source.read_exact(&mut checksum)
+        };
+        read().map_err(Error::of_file("read", &self.path))?;
+        if self.checksum().update(&header).update(&payload).finalize() != checksum || header[..4] != MAGIC {
+            return Err(self.damaged());
+        }
+        match u32::from_le_bytes([header[4], header[5], header[6], header[7]]) {
+            VERSION => Ok(payload),
+            other => Err(Error::failed(format!(
+                "{} has format version {other}, and this release reads version {VERSION}",
+                self.path.display()
+            ))),
+        }
+    }
+
+    pub(crate) fn read_json<T: DeserializeOwned>(&self) -> Result<T> {
+        let unreadable = |why| Error::failed(format!("this release cannot read {}: {why}", self.path.display()));
+        serde_json::from_slice(&self.read()?).map_err(unreadable)
+    }
+
+    pub(crate) fn damaged(&self) -> Error {
+        Error::failed(format!("{} is damaged", self.path.display()))
+    }
+}
+
+fn header() -> Vec<u8> {
+    [MAGIC, VERSION.to_le_bytes()].concat()
+}
+
+impl Writer {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result {
+        self.checksum.update(bytes);
+        self.file.write_all(bytes).map_err(Error::of_file("write", &self.path))
+    }
+
+    /// Returns once the file is on the disk.
+    pub(crate) fn finish(mut self) -> Result {
+        let checksum = self.checksum.finalize();
+        let written = self.file.write_all(checksum.as_bytes()).and_then(|()| self.file.sync_all());
+        written.map_err(Error::of_file("write", &self.path))
+    }
+}

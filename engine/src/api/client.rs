@@ -1,0 +1,243 @@
+//! An owner or an analyst of a federation whose parties are other processes.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use orq_catalog::{Schema, SqlType, Value};
+use orq_error::{Error, ErrorKind, Result};
+use orq_ingest::ReadOptions;
+use orq_mpc::Scheme;
+use orq_planner::Explanation;
+
+use super::cancel::Canceller;
+use super::describe;
+use super::describe::{Description, Table};
+use super::options::Options;
+use super::rows::Rows;
+use super::session::{Sealed, Session, explanations, filled};
+use crate::event::{Event, Listener};
+use crate::exec::Answer;
+use crate::federation::{Home, JobState, Padding};
+use crate::outside_runtime::DroppedApart;
+
+/// A member of a federation. As an analyst it is a [`Session`], and as an owner it [uploads](Client::upload).
+///
+/// It connects to the parties for each request, so it outlasts their restarts.
+pub struct Client {
+    inner: DroppedApart<crate::federation::Client>,
+    read: ReadOptions,
+    listener: Listener,
+    canceller: Canceller,
+}
+
+/// How rows are uploaded. Start from the default, and change its fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UploadOptions {
+    /// What becomes of this owner's earlier rows.
+    pub mode: UploadMode,
+    /// Fills the upload with dummies up to this many rows. Without it, an upload outside a trial is filled to at least
+    /// 256 rows, and then by at most 7%.
+    pub pad: Option<usize>,
+    /// Adds no dummies, so that the true count becomes public.
+    pub no_pad: bool,
+}
+
+/// What becomes of the rows that an owner has in the table already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UploadMode {
+    /// There must be none.
+    #[default]
+    First,
+    /// They are deleted.
+    Replace,
+    /// They stay.
+    Append,
+}
+
+/// How a federation stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// In the federation's order.
+    pub parties: Vec<PartyStatus>,
+    /// Empty unless all parties agree on them.
+    pub uploads: Vec<Upload>,
+    /// Such as that a certificate soon expires.
+    pub warnings: Vec<String>,
+    /// Why the federation cannot serve, if it cannot.
+    pub failure: Option<Error>,
+}
+
+/// How one party stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartyStatus {
+    /// Its name as a member.
+    pub name: String,
+    /// Whether it answered with the right certificate.
+    pub is_reachable: bool,
+}
+
+/// Rows that the parties hold of one owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Upload {
+    /// The table that they are a part of.
+    pub table: String,
+    /// The member who sent them.
+    pub owner: String,
+    /// With dummies.
+    pub rows: usize,
+    /// Whether some may be dummies.
+    pub is_padded: bool,
+    /// Whether the rows stay with the owner's agent, and are not counted here.
+    pub is_live: bool,
+    /// When they were uploaded.
+    pub time: SystemTime,
+}
+
+fn event_of(event: crate::federation::Event) -> Option<Event> {
+    match event {
+        crate::federation::Event::Note(text) => Some(Event::Note(text)),
+        crate::federation::Event::Progress(state @ JobState::Queued { .. }) => Some(Event::Note(state.to_string())),
+        crate::federation::Event::Progress(JobState::Running { done, total, .. }) => {
+            Some(Event::Progress { done, total })
+        }
+        crate::federation::Event::Sent { done, total } => Some(Event::Sent { done, total }),
+        _ => None,
+    }
+}
+
+impl Client {
+    /// Reads a member's home: its key and its `federation.toml`.
+    ///
+    /// Of the options, `network`, `sort`, `disabled` and `read` are a member's to choose. The federation settles the
+    /// others, so to ask for another protocol, a policy, functions or a memory limit is an error.
+    pub fn open(home: impl AsRef<Path>, options: Options) -> Result<Client> {
+        let home = Home::open(home.as_ref())?;
+        let protocol = options.protocol;
+        let runs = home.federation().scheme();
+        if protocol != Scheme::default() && protocol != runs {
+            return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
+        } else if options.policy.is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
+        } else if !options.functions.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "a federation's parties have no user-defined functions"));
+        } else if options.memory_limit.is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
+        }
+        let mut inner = crate::federation::Client::new(home)?;
+        let listener = Listener::default();
+        let canceller = Canceller::new();
+        inner.options = options.for_planner();
+        inner.stop = canceller.is_set.clone();
+        let told = listener.clone();
+        inner.on_event(move |event| {
+            if let Some(event) = event_of(event) {
+                told.tell(event);
+            }
+        });
+        Ok(Client { inner: DroppedApart::new(inner), read: options.read, listener, canceller })
+    }
+
+    /// This member's name.
+    pub fn name(&self) -> &str {
+        &self.inner.home().member().name
+    }
+
+    /// Has `listener` called with notes and progress, from any thread.
+    pub fn on_event(&mut self, listener: impl FnMut(Event) + Send + 'static) {
+        self.listener.set(Box::new(listener));
+    }
+
+    /// Checks the rows and shares them as this owner's part of the table, all or nothing. Gives this owner's rows in
+    /// the table afterwards, with dummies.
+    ///
+    /// An upload that fails or is cancelled after its last byte may still take place: [`status`](Client::status) tells.
+    pub fn upload(&mut self, table: &str, rows: Rows<'_>, options: UploadOptions) -> Result<usize> {
+        let mode = match options.mode {
+            UploadMode::First => crate::federation::UploadMode::First,
+            UploadMode::Replace => crate::federation::UploadMode::Replace,
+            UploadMode::Append => crate::federation::UploadMode::Append,
+        };
+        self.request(|client| {
+            let table = client.inner.home().federation().table(table)?;
+            let data = rows.read(client.schema(), table, &client.read, &client.listener)?;
+            client.inner.upload(table, &data, mode, Padding::of(options.pad, options.no_pad)?)
+        })
+    }
+
+    /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
+    pub fn withdraw(&mut self, table: &str) -> Result<usize> {
+        self.request(|client| client.inner.withdraw(table))
+    }
+
+    /// Has the parties settle any interrupted change, and compare their tables.
+    pub fn status(&mut self) -> Status {
+        self.canceller.reset();
+        let status = self.inner.status(false);
+        let party = |it: crate::federation::PartyStatus| PartyStatus { name: it.name, is_reachable: it.is_reachable };
+        let upload = |it: crate::federation::UploadInfo| Upload {
+            table: it.table,
+            owner: it.owner,
+            rows: it.rows,
+            is_padded: it.padded,
+            is_live: it.live,
+            time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it.time)).unwrap_or(SystemTime::UNIX_EPOCH),
+        };
+        Status {
+            parties: status.parties.into_iter().map(party).collect(),
+            uploads: status.uploads.into_iter().map(upload).collect(),
+            warnings: status.warnings,
+            failure: status.failure.map(|error| self.canceller.cause(error)),
+        }
+    }
+
+    /// For this workspace's own crates.
+    #[doc(hidden)]
+    pub fn inner(&self) -> &crate::federation::Client {
+        self.canceller.reset();
+        &self.inner
+    }
+
+    fn schema(&self) -> &Schema {
+        self.inner.home().federation().schema()
+    }
+
+    fn request<T>(&mut self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        self.canceller.reset();
+        work(self).map_err(|error| self.canceller.cause(error))
+    }
+}
+
+impl Sealed for Client {}
+
+impl Session for Client {
+    fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
+        let sql = filled(sql, parameters)?;
+        self.request(|client| client.inner.run_script(&sql, false, take))
+    }
+
+    fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
+        let sql = filled(sql, parameters)?;
+        explanations(|take| self.request(|client| client.inner.run_script(&sql, true, take)))
+    }
+
+    fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
+        describe::statements(self.schema(), &Default::default(), sql, types)
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        describe::tables(self.schema())
+    }
+
+    fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
+        self.listener.set(listener);
+    }
+}

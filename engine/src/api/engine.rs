@@ -1,0 +1,345 @@
+//! All members of a trial in one process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+
+use orq_catalog::{Schema, SqlType, TableData, Value};
+use orq_error::{Error, ErrorKind, Result};
+use orq_ingest::Report;
+use orq_mpc::Observer;
+use orq_net::Mesh;
+use orq_planner::{Explanation, Functions, Prepared, QueryPlan, TableRead};
+
+use super::cancel::Canceller;
+use super::describe;
+use super::describe::{Description, Table};
+use super::options::Options;
+use super::owners::{Owners, find_table};
+use super::rows::Rows;
+use super::session::{Sealed, Session, explanations, filled};
+use crate::event::{Event, Listener};
+use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
+use crate::node::{Ledger, Membership, Node, Offer, OwnParts, Part, check_memory, parse_policy};
+use crate::outside_runtime::apart;
+use crate::owner::Holding;
+use crate::query::{Answers, Source, Task, Unread, parse_script};
+
+/// The one analyst, as a policy names it.
+const ANALYST: &str = "analyst";
+
+/// Owners, parties and an analyst in one process. Shares and permutations last from one statement to the next.
+pub struct Engine {
+    membership: Arc<Membership>,
+    options: orq_planner::Options,
+    functions: Functions,
+    policy: Option<String>,
+    memory_limit: u64,
+    owners: Owners,
+    /// The parties, the dealer, and last the node of the owners and the analyst. They are linked when first needed.
+    nodes: Vec<Node>,
+    observers: BTreeMap<usize, Observer>,
+    jobs: u64,
+    listener: Listener,
+    canceller: Canceller,
+}
+
+impl Engine {
+    /// An engine for the tables and views that `schema` defines in SQL. They are all empty.
+    pub fn new(schema: &str, options: Options) -> Result<Engine> {
+        let (schema, functions) = options.checked(schema)?;
+        if let Some(text) = &options.policy {
+            parse_policy(text, &schema)?;
+        }
+        let scheme = options.protocol;
+        let mut names = Vec::from_iter((0..scheme.parties()).map(|party| format!("party{party}")));
+        names.extend(scheme.dealer().map(|_| "dealer".to_owned()));
+        names.push(ANALYST.to_owned());
+        let analyst = scheme.members();
+        let membership = Membership {
+            scheme,
+            schema: schema.clone(),
+            names,
+            analyst,
+            owners: BTreeSet::from([analyst]),
+            is_trial: true,
+            is_federated: options.federated,
+        };
+        Ok(Engine {
+            membership: Arc::new(membership),
+            options: options.for_planner(),
+            functions,
+            policy: options.policy,
+            // A party's default leaves half to other programs, and here all parties share the machine.
+            memory_limit: options.memory_limit.unwrap_or_else(|| default_memory_limit().saturating_mul(2)),
+            owners: Owners::new(schema, options.read),
+            nodes: Vec::new(),
+            observers: BTreeMap::new(),
+            jobs: 0,
+            listener: Listener::default(),
+            canceller: Canceller::new(),
+        })
+    }
+
+    /// Reads each table that was given no rows from `TABLE.ext` or `TABLE/OWNER.ext` in this folder, when a statement
+    /// needs it and again when its files change.
+    pub fn use_folder(&mut self, folder: impl Into<PathBuf>) {
+        self.owners.folder = Some(folder.into());
+    }
+
+    /// Sets an owner's part of a table, in place of any earlier one. The rows are checked against the schema.
+    pub fn add(&mut self, table: &str, owner: &str, rows: Rows<'_>) -> Result<()> {
+        let table = find_table(self.schema(), table)?;
+        let data = rows.read(self.schema(), table, &self.owners.options, &self.listener)?;
+        self.owners.give(table, owner, data);
+        Ok(())
+    }
+
+    /// Short for [`add`](Engine::add) with [`Rows::Values`].
+    pub fn add_rows(&mut self, table: &str, owner: &str, rows: &[Vec<Value>]) -> Result<()> {
+        self.add(table, owner, Rows::Values(rows))
+    }
+
+    /// Makes [`explain`](Engine::explain) take the table to have this many rows.
+    pub fn assume_rows(&mut self, table: &str, rows: usize) -> Result<()> {
+        if rows > orq_cost::MAX_ROWS {
+            return Err(Error::refused(format!(
+                "{rows} rows are over the limit of {} for a table",
+                orq_cost::MAX_ROWS
+            )));
+        }
+        find_table(self.schema(), table).map(|table| self.owners.assume(table, rows))
+    }
+
+    /// Has `listener` called with notes and progress, from any thread.
+    pub fn on_event(&mut self, listener: impl FnMut(Event) + Send + 'static) {
+        self.listener.set(Box::new(listener));
+    }
+
+    /// Runs the statements in order, and gives an answer for each query.
+    pub fn run(&mut self, sql: &str) -> Result<Vec<Answer>> {
+        self.run_with(sql, &[])
+    }
+
+    /// What each query would cost and reveal if it ran next. It counts rows, and reads no value.
+    pub fn explain(&mut self, sql: &str) -> Result<Vec<Explanation>> {
+        self.explain_with(sql, &[])
+    }
+
+    /// Lists the faults of a file as a part of `table`, and sends nothing.
+    #[doc(hidden)]
+    pub fn validate(&self, table: &str, path: impl AsRef<Path>) -> Result<(Report, Vec<String>)> {
+        let schema = self.schema();
+        let table = find_table(schema, table)?;
+        if orq_connectors::is_source(path.as_ref()) {
+            let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
+            let rows = Holding::open(path.as_ref(), (schema, &read), &self.owners.options, true)?.0.count();
+            let data = TableData::empty(&schema.tables[table]);
+            let report =
+                Report { rows, faults: Vec::new(), unlisted_faults: 0, notes: Vec::new(), columns: Vec::new(), data };
+            return Ok((report, Vec::new()));
+        }
+        let report =
+            orq_ingest::validate(path.as_ref(), &schema.tables[table], &self.owners.options, evaluate_formula)?;
+        let failures = failed_checks(schema, table, &report.data, usize::MAX)?;
+        Ok((report, failures.into_iter().map(|(_, message)| message).collect()))
+    }
+
+    #[doc(hidden)]
+    pub fn schema(&self) -> &Schema {
+        &self.membership.schema
+    }
+
+    /// Uses these links: the parties', the dealer's, and last those of the owners and the analyst.
+    #[doc(hidden)]
+    pub fn over(&mut self, meshes: Vec<Mesh>) {
+        // The whole plan is checked against the limit beforehand, but a stage's size may be known only as it runs.
+        let node = |(me, mesh)| Node::new(self.membership.clone(), me, mesh, self.memory_limit);
+        self.nodes = meshes.into_iter().enumerate().map(node).collect();
+    }
+
+    /// Reports what is opened to one party.
+    #[doc(hidden)]
+    pub fn observe(&mut self, party: usize, observer: Observer) {
+        self.observers.insert(party, observer);
+    }
+
+    /// All statements and files are checked before the first runs.
+    fn run_script(&mut self, sql: &str, only_explains: bool, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+        self.canceller.reset();
+        let membership = self.membership.clone();
+        let budget = self.canceller.budget(self.memory_limit);
+        let source = Source {
+            scheme: membership.scheme,
+            schema: &membership.schema,
+            functions: &self.functions,
+            budget: &budget,
+        };
+        let (mut tasks, options) = parse_script(sql, source, &self.options)?;
+        self.owners.look_for_changes();
+        let governance = self.ledger_with(self.owners.parts())?.governance(&membership)?;
+        let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
+        for task in &mut tasks {
+            if only_explains {
+                task.mode = task.mode.explained();
+            }
+            let prepared = task.prepare(governance.clone())?;
+            for read in prepared.reads.iter().filter(|_| task.mode.runs()) {
+                wanted.entry(read.table).or_default().extend(&read.columns);
+            }
+        }
+        let own = self.open(wanted)?;
+
+        let mut answers = Answers::new(take);
+        let outcome = tasks.into_iter().try_for_each(|task| {
+            self.canceller.check()?;
+            let prepared = task.prepare(governance.clone())?;
+            answers.add(if task.mode.runs() {
+                self.answer(&task, &prepared, &own)?
+            } else {
+                self.explanation(&task, &prepared)?
+            })
+        });
+        if outcome.is_ok() && !only_explains {
+            self.options = options;
+        }
+        answers.finish(outcome)
+    }
+
+    /// Has the owners read what they must share or work on.
+    fn open(&mut self, wanted: BTreeMap<usize, BTreeSet<usize>>) -> Result<OwnParts> {
+        let ledger = self.ledger_with(self.owners.parts())?;
+        let mut reads = Vec::new();
+        for (table, mut columns) in wanted {
+            // The parties check keys across the parts.
+            if self.owners.has_several_parts(table) {
+                columns.extend(self.schema().tables[table].keys.iter().flatten());
+            }
+            if !ledger.has_shared(table, &columns) {
+                reads.push(TableRead { table, columns });
+            }
+        }
+        self.canceller.check()?;
+        self.owners.open(&reads, self.membership.is_federated, &|event| self.listener.tell(event))
+    }
+
+    fn offers(&self, parts: Vec<Part>) -> Vec<Offer> {
+        let mut offers = vec![Offer::default(); self.membership.analyst];
+        offers.push(Offer { parts, policy: self.policy.clone() });
+        offers
+    }
+
+    /// The ledger as it will be once the owners have announced these parts.
+    fn ledger_with(&self, parts: Vec<Part>) -> Result<Ledger> {
+        let mut ledger = self.nodes.last().map(|node| node.ledger.clone()).unwrap_or_default();
+        ledger.update(&self.membership, self.offers(parts))?;
+        Ok(ledger)
+    }
+
+    fn explanation(&self, task: &Task, prepared: &Arc<Prepared>) -> Result<Unread> {
+        let ledger = self.ledger_with(self.owners.counted_parts(&prepared.reads)?)?;
+        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
+        Ok(Unread::new(task, plan, None))
+    }
+
+    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, own: &OwnParts) -> Result<Unread> {
+        // Planning comes first, so that a refused query sends nothing. The nodes then find the plan made.
+        let stopwatch = Stopwatch::start();
+        let ledger = self.ledger_with(self.owners.parts())?;
+        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
+        self.check_memory(&ledger, &plan)?;
+        let mut planning = Stats::default();
+        stopwatch.add_to(&mut planning);
+
+        let mut unread = self.job(task, own)?;
+        // Each party has timed the whole process.
+        unread.stats.cpu_seconds /= self.membership.scheme.parties() as f64;
+        unread.stats.cpu_seconds += planning.cpu_seconds;
+        unread.stats.seconds += planning.seconds;
+        Ok(unread)
+    }
+
+    fn check_memory(&self, ledger: &Ledger, plan: &QueryPlan) -> Result {
+        let needs = (0..self.membership.names.len()).map(|member| ledger.memory(&self.membership, member, plan));
+        check_memory(needs.fold(0, u64::saturating_add), self.memory_limit)
+    }
+
+    /// Runs the task at every node. This thread plays the owners and the analyst.
+    fn job(&mut self, task: &Task, own: &OwnParts) -> Result<Unread> {
+        let analyst = self.membership.analyst;
+        if self.nodes.is_empty() {
+            self.over(apart(|| orq_net::loopback(analyst, 1))?);
+        }
+        for node in &mut self.nodes {
+            node.observer = self.observers.get(&node.me).cloned();
+            if node.me == 0 || node.me == analyst {
+                node.listener = self.listener.clone();
+            }
+        }
+        self.jobs += 1;
+        let job = self.jobs;
+        let mut before = self.nodes[analyst].ledger.clone();
+        let offers = self.offers(self.owners.parts());
+        let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
+        let armed = self.canceller.arm(&meshes, job);
+        let take_part = |node: &mut Node, own: &OwnParts| {
+            node.job(job, |node, group| {
+                node.announce(group, offers[node.me].clone())?;
+                node.answer(group, task, own, 0)
+            })
+        };
+        let (others, client) = self.nodes.split_at_mut(analyst);
+        let (answer, mut failures) = thread::scope(|scope| {
+            let threads =
+                Vec::from_iter(others.iter_mut().map(|node| scope.spawn(|| take_part(node, &OwnParts::new()).err())));
+            let answer = take_part(&mut client[0], own);
+            let panicked = |_| Some(Error::failed("a member met an internal fault"));
+            (answer, Vec::from_iter(threads.into_iter().filter_map(|thread| thread.join().unwrap_or_else(panicked))))
+        });
+        drop(armed);
+        match answer {
+            Ok(unread) if failures.is_empty() => return Ok(unread),
+            Ok(_) => {}
+            Err(error) => failures.insert(0, error),
+        }
+        // Some nodes may have got further than others, and have made room among their permutations.
+        if self.nodes.iter().any(|node| !node.ledger.stores_all_of(&before)) {
+            before.forget_permutations();
+        }
+        for node in &mut self.nodes {
+            node.ledger = before.clone();
+        }
+        // A cheat comes first, and then what a member found out for itself.
+        failures.sort_by_key(|error| (error.kind() != ErrorKind::Cheating, error.origin().is_some()));
+        Err(self.canceller.cause(failures.swap_remove(0)))
+    }
+}
+
+impl Sealed for Engine {}
+
+impl Session for Engine {
+    fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
+        self.run_script(&filled(sql, parameters)?, false, take)
+    }
+
+    fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
+        explanations(|take| self.run_script(&filled(sql, parameters)?, true, take))
+    }
+
+    fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {
+        describe::statements(self.schema(), &self.functions, sql, types)
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        describe::tables(self.schema())
+    }
+
+    fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
+        self.listener.set(listener);
+    }
+}

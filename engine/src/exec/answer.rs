@@ -1,0 +1,58 @@
+//! What the analyst gets for a query.
+
+use orq_catalog::{SqlType, Value};
+use orq_planner::{Explanation, Plan};
+
+use super::stats::Stats;
+
+/// One column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Column {
+    /// Two columns may have the same.
+    pub name: String,
+    /// It follows from the schema and the SQL alone.
+    pub ty: SqlType,
+}
+
+/// The result of one query, and what it took.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// In the order of the select list.
+    pub columns: Vec<Column>,
+    /// Each has a value for each column.
+    pub rows: Vec<Vec<Value>>,
+    /// Time, traffic and leaks.
+    pub stats: Stats,
+    /// For `EXPLAIN`, whose rows are the lines of its text.
+    pub explanation: Option<Explanation>,
+}
+
+impl Column {
+    #[doc(hidden)]
+    pub fn new(name: String, ty: SqlType) -> Column {
+        Column { name, ty }
+    }
+}
+
+impl Answer {
+    #[doc(hidden)]
+    pub fn of_query(plan: &Plan, rows: Vec<Vec<Value>>, stats: Stats) -> Answer {
+        let columns = plan.delivery.columns.iter().map(|it| Column { name: it.name.clone(), ty: it.ty }).collect();
+        Answer { columns, rows, stats, explanation: None }
+    }
+
+    #[doc(hidden)]
+    pub fn of_explanation(explanation: Explanation, stats: Stats) -> Answer {
+        let text = explanation.text();
+        let max_bytes = text.lines().map(str::len).max().unwrap_or(0) as u32;
+        let columns = vec![Column { name: "plan".to_owned(), ty: SqlType::Text { max_bytes } }];
+        Answer {
+            columns,
+            rows: text.lines().map(|line| vec![line.into()]).collect(),
+            stats,
+            explanation: Some(explanation),
+        }
+    }
+}

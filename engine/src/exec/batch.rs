@@ -1,0 +1,86 @@
+//! A batch of a plan as one call of the protocol.
+
+use std::sync::Arc;
+
+use orq_circuit::{Kind, Op};
+use orq_mpc::{Bits, Convert, Numbers, Product, Protocol, Result, Share, sort};
+use orq_planner::{Batch, BatchKind, Program};
+use rustc_hash::FxHashMap;
+
+use super::values::Value;
+
+/// One node's operands, with its numbers in the node's own ring.
+struct Operands<'a> {
+    op: Op,
+    width: u32,
+    planes: Vec<&'a Bits>,
+    numbers: Vec<Numbers>,
+}
+
+/// The values of the batch's nodes. `args` has the arguments of one node after those of another.
+pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: &[Value]) -> Result<Vec<Value>> {
+    let mut rest = args;
+    let mut narrowed = FxHashMap::default();
+    let operands = batch.nodes.iter().map(|&id| {
+        let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
+        let op = program.nodes.get(id).op;
+        let width = program.width(id);
+        let planes = own.iter().filter(|arg| matches!(arg, Value::Bits(_))).map(Value::bits).collect();
+        // Many nodes may read one wide operand. They share one copy for each size of word.
+        let narrow = |(arg, value): (_, &Value)| {
+            let Value::Numbers(numbers) = value else { return None };
+            let word = width.next_power_of_two().max(32).min(numbers.width());
+            Some(narrowed.entry((arg, word)).or_insert_with(|| numbers.narrow(word)).narrow(width))
+        };
+        let numbers = program.args(id).iter().zip(own).filter_map(narrow).collect();
+        Operands { op, width, planes, numbers }
+    });
+    let operands: Vec<Operands> = operands.collect();
+    let planes = || Vec::from_iter(operands.iter().flat_map(|node| node.planes.iter().copied()));
+    let numbers = || Vec::from_iter(operands.iter().flat_map(|node| &node.numbers));
+    fn values<T: Into<Value>>(results: Vec<T>) -> Vec<Value> {
+        results.into_iter().map(Into::into).collect()
+    }
+    Ok(match (batch.kind, operands[0].op) {
+        (BatchKind::Gates, _) => values(protocol.multiply(&Vec::from_iter(operands.iter().map(product)))?),
+        (BatchKind::Convert, _) => values(protocol.convert(&Vec::from_iter(operands.iter().map(conversion)))?),
+        (BatchKind::Decompose, _) => values(protocol.decompose(&numbers())?),
+        (_, Op::Move(route, keep)) => {
+            let (planes, numbers) = protocol.permute(args[0].order(), route, keep, &planes(), &numbers())?;
+            let mut planes = values(planes).into_iter();
+            let mut numbers = values(numbers).into_iter();
+            let kinds = batch.nodes.iter().map(|&id| program.nodes.get(id).kind);
+            kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
+        }
+        (_, Op::Sort(shape)) => vec![Value::Order(Arc::new(sort(protocol, &shape, &planes())?))],
+        _ => vec![Value::Seed(Arc::new(protocol.toss()?))],
+    })
+}
+
+impl From<Share> for Value {
+    fn from(share: Share) -> Value {
+        match share {
+            Share::Bits(bits) => bits.into(),
+            Share::Numbers(numbers) => numbers.into(),
+        }
+    }
+}
+
+fn product<'a>(Operands { op, planes, numbers, .. }: &'a Operands<'_>) -> Product<'a> {
+    match op {
+        Op::And => Product::And(planes.as_chunks().0.iter().map(|&[x, y]| (x, y)).collect()),
+        Op::Lookup => Product::Lookup { table: planes[0], selectors: planes[1..].to_vec() },
+        Op::Tabulate => Product::Tabulate { value: planes[0], selectors: planes[1..].to_vec() },
+        Op::Multiply => Product::Multiply(&numbers[0], &numbers[1]),
+        _ => Product::Dot(&numbers[0], &numbers[1]),
+    }
+}
+
+fn conversion<'a>(Operands { op, width, planes, numbers }: &'a Operands<'_>) -> Convert<'a> {
+    match op {
+        Op::Compose => Convert::Compose { bits: planes.clone(), width: *width },
+        Op::Select => Convert::Select(planes[0], &numbers[0]),
+        Op::SelectTotal => Convert::SelectTotal(planes[0], &numbers[0]),
+        _ => Convert::Count { bit: planes[0], width: *width },
+    }
+}

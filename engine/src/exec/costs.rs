@@ -1,0 +1,26 @@
+//! What the planner is told of a protocol.
+
+use orq_circuit::Fingerprint;
+use orq_cost::Tally;
+use orq_mpc::Scheme;
+use orq_planner::{Budget, Context, Costs, Options, TableSize};
+
+/// What the planner knows of a protocol.
+pub fn costs_of(scheme: Scheme) -> Costs {
+    let model = scheme.cost_model();
+    let mut start = Tally::new(model.senders());
+    scheme.charge_start(&mut start);
+    Costs { model: model.into(), start, clear: Scheme::Clear.cost_model().into() }
+}
+
+/// Calls `plan` with the context of a plan that no analyst wrote, such as a check of constraints.
+pub fn with_context<T>(
+    scheme: Scheme,
+    options: &Options,
+    tables: &[TableSize],
+    stored: &(dyn Fn(&Fingerprint) -> bool + Sync),
+    plan: impl FnOnce(&Context<'_>) -> T,
+) -> T {
+    let Costs { model, start, .. } = costs_of(scheme);
+    plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), tables, stored })
+}

@@ -1,0 +1,94 @@
+//! The vectors into which an owner cuts its rows.
+
+use orq_catalog::{Table, TableData};
+use orq_circuit::Part;
+use orq_error::{Error, ErrorKind, Result};
+use orq_mpc::{Form, Scheme, SharedInput, planes_from_rows};
+
+/// One shared vector of an owner's part of a table. Columns go by their places in the schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Piece {
+    /// Which rows are real. Only a padded part has it.
+    Valid,
+    /// The planes of a column's codes.
+    Codes(usize),
+    Nulls(usize),
+    /// A numeric column's units, in a ring.
+    Numbers(usize),
+}
+
+/// The pieces of these columns, in the order in which they are sent.
+pub fn pieces(table: &Table, columns: impl IntoIterator<Item = usize>, padded: bool) -> Vec<Piece> {
+    let of_column = |place: usize| {
+        let column = &table.columns[place];
+        let nulls = column.nullable;
+        let numbers = column.has_arithmetic_form();
+        [Some(Piece::Codes(place)), nulls.then_some(Piece::Nulls(place)), numbers.then_some(Piece::Numbers(place))]
+    };
+    padded.then_some(Piece::Valid).into_iter().chain(columns.into_iter().flat_map(of_column).flatten()).collect()
+}
+
+impl Piece {
+    pub fn form(self, table: &Table) -> Form {
+        match self {
+            Piece::Valid | Piece::Nulls(_) => Form::Planes(1),
+            Piece::Codes(place) => Form::Planes(table.columns[place].encoding.width()),
+            Piece::Numbers(_) => Form::Numbers,
+        }
+    }
+
+    /// A name that stays the same in later releases, such as `3.codes`.
+    pub fn name(self) -> String {
+        match self {
+            Piece::Valid => "valid".to_owned(),
+            Piece::Codes(place) => format!("{place}.codes"),
+            Piece::Nulls(place) => format!("{place}.nulls"),
+            Piece::Numbers(place) => format!("{place}.numbers"),
+        }
+    }
+
+    /// The piece that holds a plan's input, and the input's plane in it.
+    pub fn holding(part: Part) -> (Piece, usize) {
+        match part {
+            Part::Valid => (Piece::Valid, 0),
+            Part::Null { column } => (Piece::Nulls(column as usize), 0),
+            Part::Plane { column, bit } => (Piece::Codes(column as usize), bit as usize),
+            Part::Number { column } => (Piece::Numbers(column as usize), 0),
+        }
+    }
+}
+
+/// Shares one piece under fresh seeds, filled with dummies up to `rows` rows. Gives one input for each party.
+pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Result<Vec<SharedInput>> {
+    let rows = rows.max(data.rows);
+    let column = |place: usize| {
+        let unread = || Error::new(ErrorKind::Failed, "a column is to be shared that was not read");
+        data.columns.get(place).and_then(Option::as_ref).ok_or_else(unread)
+    };
+    let mut planes = match piece {
+        Piece::Valid => vec![plane((0..data.rows).map(|_| true))],
+        Piece::Nulls(place) => vec![plane(column(place)?.nulls().iter().copied())],
+        Piece::Codes(place) => {
+            let column = column(place)?;
+            let mut planes = planes_from_rows(column.codes(), column.bytes_per_row(), data.rows);
+            planes.truncate(column.column().encoding.width());
+            planes
+        }
+        Piece::Numbers(place) => {
+            let column = column(place)?;
+            return Ok(scheme.share_numbers((0..rows).map(|row| if row < data.rows { column.units(row) } else { 0 })));
+        }
+    };
+    for plane in planes.iter_mut() {
+        plane.resize(rows.div_ceil(64), 0);
+    }
+    Ok(scheme.share_planes(rows, &planes))
+}
+
+fn plane(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u64> {
+    let mut words = vec![0; bits.len().div_ceil(64)];
+    for (row, bit) in bits.enumerate() {
+        words[row / 64] |= u64::from(bit) << (row % 64);
+    }
+    words
+}

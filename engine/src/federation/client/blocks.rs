@@ -1,0 +1,118 @@
+//! An upload whose rows are shared in blocks by the owner's deputies, such as the executors of its cluster.
+//!
+//! The parties see the size of each block, so it follows from the upload's public total and the number of blocks.
+
+use std::time::SystemTime;
+
+use orq_catalog::{Table, TableData};
+use orq_error::{Error, Result};
+use orq_net::{Certificate, Identity, generate_key};
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use super::Client;
+use super::call::Call;
+use crate::exec::failed_checks;
+use crate::federation::config::{FILE_NAME, Federation, Terms, read_text};
+use crate::federation::home::Home;
+use crate::federation::id::AttemptId;
+use crate::federation::link::Lane;
+use crate::federation::units::DAY;
+use crate::federation::wire::{Offer, RELEASE, Reply, Request, Spread, UploadMode, block_rows, decode, encode};
+
+/// The parties forget the key sooner, when the upload ends.
+const KEY_DAYS: u32 = 30;
+
+/// The public shape of an upload in blocks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Blocks {
+    /// A place in the schema.
+    pub table: usize,
+    /// With dummies. The first `rows % count` blocks have one more than the others.
+    pub rows: usize,
+    pub padded: bool,
+    pub count: usize,
+}
+
+/// All that a deputy needs. Its key can send the blocks of one upload, and do nothing else.
+#[derive(Serialize, Deserialize)]
+struct Ticket<'a> {
+    release: &'a str,
+    federation: &'a str,
+    owner: &'a str,
+    key: &'a str,
+    certificate: &'a str,
+    blocks: Blocks,
+}
+
+impl Client {
+    /// Opens an upload, has `delegate` pass its ticket to [`Deputy`]s, and commits the attempt that it gives for each
+    /// block. The caller vouches that no key is in two blocks, and has passed the true count to
+    /// [`check_erasure`](Client::check_erasure). Gives the owner's rows in the table afterwards.
+    pub fn upload_blocks<E: From<Error>>(
+        &self,
+        blocks: Blocks,
+        mode: UploadMode,
+        delegate: impl FnOnce(&[u8]) -> std::result::Result<Vec<AttemptId>, E>,
+    ) -> std::result::Result<usize, E> {
+        let owner = self.home.name();
+        let table = self.home.federation.schema.tables[blocks.table].name.clone();
+        let federation = &read_text(&self.home.path.join(FILE_NAME))?;
+        let (key, certificate) =
+            generate_key(&format!("{owner}-deputy"), SystemTime::now() + DAY * KEY_DAYS).map_err(Error::failed)?;
+        let certificate = &certificate.to_pem();
+        let ticket = Ticket { release: RELEASE, federation, owner, key: &key, certificate, blocks };
+        let spread = Some(Spread { blocks: blocks.count, certificate: certificate.clone() });
+        let offer = Offer { table, mode, rows: blocks.rows, padded: blocks.padded, live: false, spread };
+        let mut call = Call::open(self, Request::Upload(offer))?;
+        call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
+        let attempts = delegate(&Zeroizing::new(encode(&ticket)))?;
+        let mut parties = 0..self.home.federation.scheme.parties();
+        if let Err(error) = parties.try_for_each(|party| call.channel(party).send(Lane::Requests, &attempts)) {
+            return Err(call.failure(error).into());
+        }
+        Ok(self.await_change(&mut call)?.0)
+    }
+}
+
+/// Sends blocks of one upload for its owner.
+pub struct Deputy {
+    client: Client,
+    blocks: Blocks,
+}
+
+impl Deputy {
+    pub fn new(ticket: &[u8]) -> Result<Deputy> {
+        let unreadable = || Error::invalid(format!("this is no ticket of orq-sql {RELEASE}, which deputies must run"));
+        let Ticket { federation, owner, key, certificate, blocks, .. } =
+            decode(ticket).filter(|ticket: &Ticket| ticket.release == RELEASE).ok_or_else(unreadable)?;
+        let federation = Federation::from_text(federation)?;
+        let me = federation.member(owner).filter(|_| blocks.table < federation.schema.tables.len());
+        let identity = Certificate::from_pem(certificate).and_then(|it| Identity::from_pem(key, it));
+        let (me, identity) = me.zip(identity.ok()).ok_or_else(unreadable)?;
+        let home = Home { path: Default::default(), terms: Terms::of(&federation), federation, me, identity };
+        Ok(Deputy { client: Client::new(home)?, blocks })
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.client.home.federation.schema.tables[self.blocks.table]
+    }
+
+    /// Shares `data`, which holds every column, under fresh seeds. It returns once all parties have it on disk.
+    pub fn send(&self, block: usize, data: &TableData) -> Result<AttemptId> {
+        let Blocks { table, rows, padded, count } = self.blocks;
+        let schema = &self.client.home.federation.schema;
+        let size = (block < count).then(|| block_rows(rows, count, block));
+        let size = size.filter(|&size| size == data.rows || (padded && size > data.rows));
+        let size =
+            size.ok_or_else(|| Error::invalid(format!("the upload has no block {block} of {} rows", data.rows)))?;
+        if let Some((_, message)) = failed_checks(schema, table, data, 1)?.pop() {
+            return Err(Error::invalid(message));
+        }
+        let attempt = AttemptId::random();
+        let mut call =
+            Call::open(&self.client, Request::Block { owner: self.client.home.name().into(), block, attempt })?;
+        self.client.send_shares(&mut call, (self.table(), padded), data, size)?;
+        call.gather(|reply| matches!(reply, Reply::Kept).then_some(())).map(|_| attempt)
+    }
+}

@@ -1,0 +1,172 @@
+//! Policies, proposals and the rulings on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orq_error::{Error, ErrorKind, Result};
+use orq_policy::{Audience, Policy};
+
+use super::call::Call;
+use super::{Client, Event};
+use crate::exec::Answer;
+use crate::federation::basis::Question;
+use crate::federation::consent::{
+    Deed, InstalledPolicy, Proposal, ProposalId, Ruling, Scope, Signed, Template, View, allows_everyone,
+};
+use crate::federation::id::JobId;
+use crate::federation::wire::{Reply, Request};
+
+impl Client {
+    pub(super) fn view(&self) -> Result<View> {
+        let mut call = Call::open(self, Request::Docket)?;
+        let views = call.gather_long()?;
+        call.unanimous(views, "the policies and proposals")
+    }
+
+    /// By owner.
+    pub fn policies(&self) -> Result<BTreeMap<String, InstalledPolicy>> {
+        Ok(self.view()?.docket.policies)
+    }
+
+    /// Oldest first, with the parties' time. An analyst is shown its own, and an owner all.
+    pub fn proposals(&self) -> Result<(Vec<Proposal>, u64)> {
+        let View { docket, time, .. } = self.view()?;
+        let mut proposals = Vec::from_iter(docket.proposals.into_values());
+        proposals.sort_by_key(|proposal| proposal.time);
+        Ok((proposals, time))
+    }
+
+    pub fn proposal(&self, id: ProposalId) -> Result<Proposal> {
+        self.view()?.docket.proposal(id).cloned()
+    }
+
+    /// Signs the policy and installs it at all parties. Gives its number.
+    pub fn set_policy(&self, text: &str) -> Result<u64> {
+        let federation = &self.home.federation;
+        let policy = Policy::parse(text, &federation.schema).map_err(Error::invalid)?;
+        let limited = (policy.blocks.iter().map(|rule| &rule.to))
+            .chain(policy.requirements.iter().map(|rule| &rule.to))
+            .chain(policy.thresholds.iter().map(|rule| &rule.to));
+        for stranger in policy.members().into_iter().filter(|name| federation.member(name).is_none()) {
+            let fault = format!("federation.toml lists no member {}", orq_error::excerpt(stranger));
+            // A misspelt name must not lift a limit.
+            if limited.clone().any(|to| *to != Audience::Everyone && to.includes(stranger)) {
+                return Err(Error::invalid(format!("{fault}, so the rule that limits it would hold for nobody")));
+            }
+            (self.listener)(Event::Note(fault));
+        }
+        let view = self.view()?;
+        let unknown = Vec::from_iter(view.members.difference(&federation.member_names()).cloned());
+        if !unknown.is_empty() && allows_everyone(&policy) {
+            let names = orq_error::excerpt(&unknown.join(", "));
+            (self.listener)(Event::Note(format!(
+                "\"*\" also covers {names}, whom only the parties' federation.toml lists"
+            )));
+        }
+        self.enact(&Deed::Policy { text: text.into() }, view)
+    }
+
+    /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Gives the disclosures that an
+    /// approval binds: those that this member's last [`review`](Client::review) showed, and that are still allowed.
+    pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result<BTreeSet<String>> {
+        let view = self.view()?;
+        let proposal = view.docket.proposal(id)?;
+        let mut leaks = BTreeSet::new();
+        if let Ruling::Approved(_) = ruling {
+            let allowed = self.review_in(&view, id)?.leaks;
+            leaks = &allowed & &self.shown_leaks()?.remove(&id).unwrap_or_default();
+            if leaks != allowed {
+                let note = "the owners' rules allow leaks that `orq-sql proposal show` has not shown here, and this \
+                            approval leaves them out";
+                (self.listener)(Event::Note(note.into()));
+            }
+        }
+        let analyst = proposal.analyst.clone();
+        let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
+        self.enact(&deed, view)?;
+        Ok(leaks)
+    }
+
+    /// Signs and submits the deed, and gives its paper's number. If another paper of this owner takes that number
+    /// first, the deed is signed again with the next.
+    fn enact(&self, deed: &Deed, mut view: View) -> Result<u64> {
+        loop {
+            let signed = self.sign_after(deed.clone(), &view)?;
+            let paper = signed.unchecked()?;
+            let refusal = match self.submit(&signed) {
+                Ok(()) => return Ok(paper.serial),
+                Err(error) if error.kind == ErrorKind::Refused => error,
+                Err(error) => return Err(error),
+            };
+            view.docket = self.view()?.docket;
+            if view.docket.holds(&paper) {
+                return Ok(paper.serial);
+            } else if view.docket.next_serial(&paper.owner) <= paper.serial {
+                return Err(refusal);
+            }
+        }
+    }
+
+    /// Makes the deed this owner's next paper. Nothing changes until that is submitted.
+    pub fn sign(&self, deed: Deed) -> Result<Signed> {
+        self.sign_after(deed, &self.view()?)
+    }
+
+    fn sign_after(&self, deed: Deed, view: &View) -> Result<Signed> {
+        let scope = match &deed {
+            Deed::Policy { text } => Some(Scope::of(text, &self.home.federation.schema, view.members.clone())),
+            Deed::Ruling { .. } => None,
+        };
+        Signed::by(&self.home, view.docket.next_serial(self.home.name()), deed, scope)
+    }
+
+    pub fn submit(&self, signed: &Signed) -> Result {
+        self.amend(Request::Submit(signed.clone())).map(drop)
+    }
+
+    /// `parameters` has the type of each `$name` in the SQL.
+    pub fn propose(&self, sql: &str, parameters: BTreeMap<String, String>) -> Result<ProposalId> {
+        let template = Template { sql: sql.into(), parameters };
+        template.tables(&self.home.federation.schema, &self.budget())?;
+        self.amend(Request::Propose(template))
+    }
+
+    /// Its approvals go with it.
+    pub fn delete_proposal(&self, id: ProposalId) -> Result {
+        self.amend(Request::DeleteProposal(id)).map(drop)
+    }
+
+    fn amend(&self, request: Request) -> Result<ProposalId> {
+        let mut call = Call::open(self, request)?;
+        match call.gather(|reply| if let Reply::Amended(id) = reply { Some(id) } else { None }) {
+            Ok(all) => call.unanimous(all, "the change"),
+            Err(error) if error.kind != ErrorKind::Failed => Err(error),
+            Err(error) => Err(Error::failed(format!(
+                "{error}\n  the change takes place at all parties or none: `orq-sql policy show` and `orq-sql proposal \
+                 list` tell which, once all are up"
+            ))),
+        }
+    }
+
+    /// Uses up one of its approved runs. With `explains`, nothing runs, and the answer is the plan or the refusal.
+    pub fn run_proposal(
+        &self,
+        proposal: &Proposal,
+        values: BTreeMap<String, String>,
+        explains: bool,
+    ) -> Result<Answer> {
+        let question = Question::of_proposal(proposal, values, &self.options)?;
+        self.answer(&self.task_of(&question, !explains)?, &question)?.read()
+    }
+
+    /// Like [`detach`](Client::detach).
+    pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
+        let question = Question::of_proposal(proposal, values, &self.options)?;
+        self.task_of(&question, true)?;
+        self.start(&question)
+    }
+
+    pub(super) fn task_of(&self, question: &Question, runs: bool) -> Result<crate::query::Task> {
+        let federation = &self.home.federation;
+        question.task(federation.scheme, &federation.schema, &self.budget(), runs)
+    }
+}

@@ -1,0 +1,138 @@
+//! An analyst's requests. The analyst makes the parties' plan too, so no party can tell it how to read a result.
+
+use std::time::Instant;
+
+use orq_error::{Error, Result};
+use orq_planner::Options;
+
+use super::call::Call;
+use super::{Client, Event};
+use crate::exec::Answer;
+use crate::federation::basis::{Basis, Question};
+use crate::federation::config::parse_schema;
+use crate::federation::id::JobId;
+use crate::federation::link::Lane;
+use crate::federation::wire::{Manner, Recalled, Reply, Request};
+use crate::query::{Answers, Delivered, Source, Task, Unread, last_stage, parse_script};
+
+/// The one-way trips of a job's handshakes and agreements, as measured through a slow link.
+const JOB_DELAYS: u32 = 16;
+
+/// The parties are sent each query alone, so their logs hold a script once.
+fn question_of(task: &Task) -> Question {
+    Question::new(task.sql(), task.excerpt.statement, &task.options)
+}
+
+impl Client {
+    /// Hands over each answer as soon as it is ready. All statements are checked before the first runs. Where it
+    /// `only_explains`, nothing but an `EXPLAIN ANALYZE` runs.
+    pub fn run_script(&mut self, sql: &str, only_explains: bool, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+        let (tasks, options) = self.tasks(sql)?;
+        let mut answers = Answers::new(take);
+        let outcome = tasks.into_iter().try_for_each(|mut task| {
+            if only_explains {
+                task.mode = task.mode.explained();
+            }
+            answers.add(self.answer(&task, &question_of(&task))?)
+        });
+        if outcome.is_ok() && !only_explains {
+            self.options = options;
+        }
+        answers.finish(outcome)
+    }
+
+    /// Starts each query and does not wait for it. `started` is told each job, for [`fetch`](Client::fetch).
+    pub fn detach<E: From<Error>>(
+        &self,
+        sql: &str,
+        mut started: impl FnMut(JobId) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let (tasks, _) = self.tasks(sql)?;
+        if tasks.iter().any(|task| !task.mode.runs()) {
+            return Err(Error::invalid("an EXPLAIN runs nothing, so it cannot be detached").into());
+        }
+        for task in tasks {
+            started(self.start(&question_of(&task)).map_err(|error| task.within_script(error))?)?;
+        }
+        Ok(())
+    }
+
+    /// The answer of a detached query. It waits for one that is still running.
+    pub fn fetch(&self, job: JobId) -> Result<Answer> {
+        let mut call = Call::open(self, Request::Fetch(job))?;
+        let all = call.gather(|reply| if let Reply::Recalled(it) = reply { Some(*it) } else { None })?;
+        let Recalled { question, schema_sql, text_bytes, basis } = call.unanimous(all, "what was asked")?;
+        let schema = parse_schema(&schema_sql, text_bytes)?;
+        let task = question.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
+        let unread = self.receive(&mut call, &task, &basis)?;
+        // The parties see the call end, and must not learn from that how long the result takes to read.
+        drop(call);
+        unread.read()
+    }
+
+    /// The script's queries, and the options that its settings leave.
+    fn tasks(&self, sql: &str) -> Result<(Vec<Task>, Options)> {
+        let federation = &self.home.federation;
+        let source = Source {
+            scheme: federation.scheme,
+            schema: &federation.schema,
+            functions: &Default::default(),
+            budget: &self.budget(),
+        };
+        let (tasks, options) = parse_script(sql, source, &self.options)?;
+        for task in &tasks {
+            task.prepare(None)?;
+        }
+        Ok((tasks, options))
+    }
+
+    fn ask(&self, question: &Question, manner: Manner) -> Result<(Call<'_>, Basis)> {
+        let mut call = Call::open(self, Request::Query(question.clone(), manner))?;
+        let all = call.gather(|reply| if let Reply::Basis(basis) = reply { Some(basis) } else { None })?;
+        call.unanimous(all, "the tables").map(|basis| (call, basis))
+    }
+
+    /// Has the parties run the question and keep its result.
+    pub(super) fn start(&self, question: &Question) -> Result<JobId> {
+        let (mut call, _) = self.ask(question, Manner::Detached)?;
+        call.gather(|reply| matches!(reply, Reply::Detached).then_some(()))?;
+        Ok(call.job)
+    }
+
+    /// Asks the parties the question that stands for the task.
+    pub(super) fn answer(&self, task: &Task, question: &Question) -> Result<Unread> {
+        let started = Instant::now();
+        let manner = if task.mode.runs() { Manner::Attached } else { Manner::Explain };
+        let (mut call, basis) = self.ask(question, manner).map_err(|error| task.within_script(error))?;
+        if task.mode.runs() {
+            let mut unread = self.receive(&mut call, task, &basis)?;
+            unread.stats.seconds = started.elapsed().as_secs_f64();
+            return Ok(unread);
+        }
+        let plan = basis.plan_task(task)?;
+        if let Err(refusal) = basis.within_limit(plan.explanation.memory(), "this query") {
+            (self.listener)(Event::Note(refusal.to_string()));
+        }
+        let mut unread = Unread::new(task, plan, None);
+        unread.job_delays = JOB_DELAYS;
+        Ok(unread)
+    }
+
+    fn receive(&self, call: &mut Call<'_>, task: &Task, basis: &Basis) -> Result<Unread> {
+        // The analyst plans while the parties do. If both fail, the parties' reason counts, since it is in their log.
+        let plan = basis.plan_task(task);
+        let reports = call.gather(|reply| if let Reply::Answered(report) = reply { Some(report) } else { None });
+        let reports = reports.map_err(|error| task.within_script(error))?;
+        let plan = plan?;
+        for note in &plan.notes {
+            (self.listener)(Event::Note(note.clone()));
+        }
+        let last = last_stage(&plan, &reports)?;
+        let length = last.result().map_or(0, |result| result.share_bytes());
+        let share_of = |party| call.channel(party).receive_at_most(Lane::ResultShare, length);
+        let shares = (0..reports.len()).map(share_of).collect::<Result<_>>()?;
+        let mut unread = Unread::new(task, plan, Some(Delivered { last, reports, shares }));
+        unread.job_delays = JOB_DELAYS;
+        Ok(unread)
+    }
+}

@@ -1,0 +1,213 @@
+//! `federation.toml`: all that the members agree on. Nothing in it is secret.
+
+mod definition;
+mod draft;
+mod member;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema, closest};
+use orq_error::NetError;
+use orq_error::excerpt;
+use orq_mpc::Scheme;
+use serde::Deserialize;
+
+pub use definition::table_digest;
+pub use draft::Draft;
+pub use member::check_name;
+pub use member::{Member, Role};
+pub use terms::Terms;
+
+use orq_error::{Error, ErrorKind, Result};
+
+pub(crate) const FILE_NAME: &str = "federation.toml";
+const VERSION: u32 = 1;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 20;
+const DEFAULT_MAX_KEY_COLLISIONS: u32 = 10;
+
+#[derive(Debug)]
+pub struct Federation {
+    pub scheme: Scheme,
+    pub schema: Arc<Schema>,
+    pub schema_sql: String,
+    /// The parties in their order, then the dealer, then the others.
+    pub members: Vec<Member>,
+    pub timeout: Duration,
+    pub max_key_collisions: u32,
+    pub is_trial: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: u32,
+    protocol: String,
+    timeout_seconds: Option<u64>,
+    max_key_collisions: Option<u32>,
+    text_bytes: Option<u32>,
+    #[serde(default)]
+    trial: bool,
+    schema: String,
+    #[serde(default, rename = "member")]
+    members: Vec<member::Entry>,
+}
+
+impl Federation {
+    pub fn read(path: &Path) -> Result<Federation> {
+        Federation::from_text(&read_text(path)?).map_err(|error| within(path, error))
+    }
+
+    pub(crate) fn from_text(text: &str) -> Result<Federation> {
+        let federation = Federation::parse(text)?;
+        federation.check_complete().map(|()| federation)
+    }
+
+    /// Checks all but that no party is missing.
+    fn parse(text: &str) -> Result<Federation> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        // A later version may have other keys, so its number is read first.
+        let Versioned { version } = toml_edit::de::from_str(text).map_err(Error::invalid)?;
+        if version != VERSION {
+            return Err(Error::invalid(format!("it has version {version}, and this release reads version {VERSION}")));
+        }
+        let file: File = toml_edit::de::from_str(text).map_err(Error::invalid)?;
+        let timeout = file.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        if !(1..=3600).contains(&timeout) {
+            return Err(Error::invalid("timeout_seconds must be from 1 to 3600"));
+        }
+        let text_bytes = file.text_bytes.unwrap_or(DEFAULT_TEXT_BYTES);
+        if !(1..=MAX_TEXT_BYTES).contains(&text_bytes) {
+            return Err(Error::invalid(format!("text_bytes must be from 1 to {MAX_TEXT_BYTES}")));
+        }
+        if file.max_key_collisions == Some(0) {
+            return Err(Error::invalid("max_key_collisions must be at least 1"));
+        }
+        let scheme: Scheme = file.protocol.parse().map_err(Error::invalid)?;
+        Ok(Federation {
+            scheme,
+            schema: parse_schema(&file.schema, text_bytes)?,
+            schema_sql: file.schema,
+            members: member::read(file.members, scheme)?,
+            timeout: Duration::from_secs(timeout),
+            max_key_collisions: file.max_key_collisions.unwrap_or(DEFAULT_MAX_KEY_COLLISIONS),
+            is_trial: file.trial,
+        })
+    }
+
+    fn check_complete(&self) -> Result {
+        let scheme = self.scheme;
+        let parties = self.with_role(Role::Party).count();
+        if parties < scheme.parties() {
+            return Err(Error::invalid(format!("{scheme} needs {} parties, and it lists {parties}", scheme.parties())));
+        }
+        if scheme.dealer().is_some() && self.with_role(Role::Dealer).count() == 0 {
+            return Err(Error::invalid(format!("{scheme} needs a member with the role dealer")));
+        }
+        Ok(())
+    }
+
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    pub fn schema_sql(&self) -> &str {
+        &self.schema_sql
+    }
+
+    pub fn schema_digest(&self) -> super::id::Digest {
+        super::id::Hex::of("schema", &definition::object_digests(&self.schema))
+    }
+
+    /// Whether an owner without a policy allows any query, instead of none.
+    pub fn is_trial(&self) -> bool {
+        self.is_trial
+    }
+
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// What members compare, such as by telephone. Comments and layout do not change it.
+    pub fn fingerprint(&self) -> String {
+        member::grouped(super::id::Hex::of("federation", &Terms::of(self)))
+    }
+
+    pub fn member(&self, name: &str) -> Option<usize> {
+        self.members.iter().position(|member| member.name == name)
+    }
+
+    pub fn member_names(&self) -> BTreeSet<String> {
+        self.members.iter().map(|member| member.name.clone()).collect()
+    }
+
+    pub fn name(&self, member: usize) -> &str {
+        self.members.get(member).map_or("an unknown member", |member| &member.name)
+    }
+
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| member.has(role))
+    }
+
+    /// `what` is such as "party1 has sent nothing".
+    pub fn timed_out(&self, what: impl std::fmt::Display) -> Error {
+        Error::failed(format!("{what} for {} s (timeout_seconds in {FILE_NAME})", self.timeout.as_secs()))
+    }
+
+    /// Names the members in a fault of the links, which know them by number.
+    pub fn blame(&self, error: NetError) -> Error {
+        if let NetError::Silent { peer, .. } = error {
+            return self.timed_out(format!("{} has sent nothing", self.name(peer)));
+        }
+        let mut error = Error::of_net(error, |member| self.name(member));
+        error.origin.take_if(|origin| self.member(origin).is_none());
+        error
+    }
+
+    /// The party that passes callers on to one that has no address.
+    pub fn relay(&self) -> usize {
+        usize::from(self.members[0].address.is_none())
+    }
+
+    /// The place of a table in the schema, by a name as a user types it.
+    pub fn table(&self, name: &str) -> Result<usize> {
+        let found = self.schema.table(name).or_else(|| self.schema.table(&name.to_lowercase()));
+        found.map(|(place, _)| place).ok_or_else(|| {
+            let near = closest(name, self.schema.tables.iter().map(|table| &*table.name));
+            let hint = near.map(|near| format!(": did you mean {near}?")).unwrap_or_default();
+            Error::invalid(format!("the schema has no table {}{hint}", excerpt(name)))
+        })
+    }
+}
+
+pub fn parse_schema(sql: &str, text_bytes: u32) -> Result<Arc<Schema>> {
+    let checked =
+        Schema::parse(sql, text_bytes).and_then(|schema| orq_planner::check_schema(&schema).map(|()| Arc::new(schema)));
+    checked.map_err(|error| {
+        let error = error.in_source(sql);
+        Error::new(error.kind, format!("in the schema: {error}"))
+    })
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).map_err(Error::of_file("read", path));
+    Ok(text.map_err(|error| error.with_kind(ErrorKind::Invalid))?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub fn within(path: &Path, error: Error) -> Error {
+    let message = format!("{}: {}", path.display(), error.message.trim_end());
+    error.with_message(message)
+}

@@ -1,0 +1,93 @@
+//! What an owner signs.
+
+use std::collections::BTreeSet;
+
+use orq_error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::proposal::{ProposalId, Ruling};
+use super::scope::Scope;
+use crate::federation::config::{Federation, Member};
+use crate::federation::home::Home;
+use crate::federation::id::{Digest, Hex};
+
+const VERSION: u32 = 1;
+const PURPOSE: &str = "owner's paper";
+/// The longest policy as JSON, and the names of all columns.
+const MAX_BYTES: usize = (512 << 10) + orq_catalog::MAX_SQL_BYTES;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+pub enum Deed {
+    /// Takes the place of the owner's earlier policy.
+    Policy { text: String },
+    /// `digest` is that of the proposal as the owner saw it.
+    Ruling {
+        proposal: ProposalId,
+        digest: Digest,
+        analyst: String,
+        ruling: Ruling,
+        /// For an approval, the disclosures that the owner was shown. A run makes no others.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        leaks: BTreeSet<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paper {
+    version: u32,
+    /// Of the parties' certificates, so that it holds in no other federation.
+    parties: Digest,
+    pub owner: String,
+    /// An owner numbers its papers from 1.
+    pub serial: u64,
+    pub deed: Deed,
+    /// For a policy, this is what its `*` stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) scope: Option<Scope>,
+}
+
+/// A [`Paper`] as JSON, with its owner's signature of those very bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signed {
+    pub text: String,
+    pub signature: Hex<64>,
+}
+
+fn parties(federation: &Federation) -> Digest {
+    let parties = federation.members.iter().take(federation.scheme.parties());
+    Digest::of("parties", &Vec::from_iter(parties.map(|party| party.certificate.der())))
+}
+
+impl Signed {
+    pub fn by(home: &Home, serial: u64, deed: Deed, scope: Option<Scope>) -> Result<Signed> {
+        let owner = home.name().to_owned();
+        let paper = Paper { version: VERSION, parties: parties(&home.federation), owner, serial, deed, scope };
+        let text = serde_json::to_string(&paper).map_err(Error::failed)?;
+        let signature = home.identity.sign(PURPOSE, text.as_bytes()).map_err(Error::failed)?;
+        let signature = signature.try_into().map_err(|_| Error::failed("the key is not an Ed25519 key"))?;
+        Ok(Signed { text, signature: Hex(signature) })
+    }
+
+    /// What it says, whoever signed it.
+    pub fn unchecked(&self) -> Result<Paper> {
+        let paper = (self.text.len() <= MAX_BYTES).then(|| serde_json::from_str::<Paper>(&self.text).ok()).flatten();
+        let paper = paper.filter(|paper| paper.version == VERSION);
+        paper
+            .ok_or_else(|| Error::invalid(format!("this is no paper of version {VERSION} and up to {MAX_BYTES} bytes")))
+    }
+
+    /// The paper, if it is that of `owner` for this federation.
+    pub fn check(&self, owner: &Member, federation: &Federation) -> Result<Paper> {
+        let paper = self.unchecked()?;
+        let name = &owner.name;
+        if paper.owner != *name || !owner.certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
+            Err(Error::refused(format!("this paper does not bear the name and signature of {name}")))
+        } else if paper.parties != parties(federation) {
+            Err(Error::refused(format!("{name} signed this paper for other parties")))
+        } else {
+            Ok(paper)
+        }
+    }
+}

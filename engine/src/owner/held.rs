@@ -1,0 +1,183 @@
+//! Who holds each vector that a joint plan reads, and what a party keeps for the length of one query.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use orq_catalog::Table;
+use orq_circuit::Fingerprint;
+use orq_error::{Error, Result};
+use orq_mpc::{Bits, Form, Permutation, SharedInput};
+use orq_planner::{Joint, LivePart, Publish, Purpose, QueryPlan, Stage};
+
+use crate::exec::{Piece, Store};
+
+/// A table as far as agents hold it.
+struct Entry {
+    definition: Table,
+    parts: Vec<LivePart>,
+    /// For a join that owners have formed, each side: how many columns the sides before it have, and its agent in each
+    /// part.
+    sides: Vec<(usize, Vec<usize>)>,
+}
+
+/// All tables so far, which every member keeps alike.
+pub(crate) struct Register(Vec<Entry>);
+
+/// One piece that an agent shares.
+pub(crate) struct Supply {
+    pub table: usize,
+    /// Among the parts that agents hold.
+    pub part: usize,
+    pub side: usize,
+    pub piece: Piece,
+    /// The same piece, by the agent's own columns.
+    pub own_piece: Piece,
+    pub from: LivePart,
+    pub form: Form,
+}
+
+impl Register {
+    pub fn new(plan: &QueryPlan) -> Register {
+        let entry = |(table, parts): (&Table, &Vec<LivePart>)| Entry {
+            definition: table.clone(),
+            parts: parts.clone(),
+            sides: Vec::new(),
+        };
+        Register(plan.schema().tables.iter().zip(&plan.inputs().online.parts).map(entry).collect())
+    }
+
+    /// The place of the table that the next stage makes.
+    pub fn next(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds the tables that a stage has made, with the sizes that it opened.
+    pub fn add(&mut self, stage: &Stage, opened: &[usize]) {
+        let first = self.next();
+        let part = |agent, rows| LivePart { agent, rows, padded: false };
+        let mut add =
+            |definition: &Table, parts, sides| self.0.push(Entry { definition: definition.clone(), parts, sides });
+        match stage {
+            Stage::Local(local) => add(local.work.definition(), local.parts.clone(), Vec::new()),
+            Stage::Match(step) => {
+                let [(first, work), (second, _)] = &step.sides;
+                let sides = vec![(0, vec![first.agent]), (work.definition().columns.len() - 1, vec![second.agent])];
+                add(&step.definition, vec![part(first.agent, step.padded_to.unwrap_or(0))], sides);
+            }
+            Stage::Publish(step @ Publish { joined: Some(definition), .. }) => {
+                let blocks = step.blocks();
+                let mut before = 0;
+                let mut sides = Vec::<(usize, Vec<usize>)>::new();
+                for (at, side) in step.sides.iter().enumerate() {
+                    sides.push((before, blocks.iter().map(|parts| side.parts[parts[at]].agent).collect()));
+                    before += side.work.definition().columns.len() - 1;
+                }
+                add(definition, sides[0].1.iter().map(|&agent| part(agent, 0)).collect(), sides);
+            }
+            Stage::Publish(step) => {
+                for side in step.sides.iter() {
+                    add(side.work.definition(), side.parts.clone(), Vec::new());
+                }
+            }
+            Stage::Joint(Joint { purpose: Purpose::Keep(definition, _), .. }) => {
+                add(definition, Vec::new(), Vec::new())
+            }
+            Stage::Joint(_) => {}
+        }
+        let parts = self.0[first..].iter_mut().flat_map(|entry| &mut entry.parts);
+        for (part, &rows) in parts.zip(opened) {
+            part.rows = rows;
+        }
+    }
+
+    /// What agents share for a stage, in the order in which they do.
+    pub fn supplies(&self, stage: &Joint) -> Vec<Supply> {
+        let read = BTreeSet::from_iter(stage.inputs().iter().map(|it| (it.table as usize, Piece::holding(it.part).0)));
+        let mut supplies = Vec::new();
+        for (table, piece) in read {
+            let Entry { definition, parts, sides } = &self.0[table];
+            let (column, remake): (usize, fn(usize) -> Piece) = match piece {
+                Piece::Codes(column) => (column, Piece::Codes),
+                Piece::Nulls(column) => (column, Piece::Nulls),
+                Piece::Numbers(column) => (column, Piece::Numbers),
+                Piece::Valid => (0, |_| Piece::Valid),
+            };
+            let side = sides.iter().rposition(|(before, _)| *before < column).unwrap_or(0);
+            let has_piece = |part: &LivePart| part.rows > 0 && (part.padded || piece != Piece::Valid);
+            for (part, &from) in parts.iter().enumerate().filter(|(_, part)| has_piece(part)) {
+                let (own_piece, from) = match sides.get(side) {
+                    Some((before, agents)) => (remake(column - before), LivePart { agent: agents[part], ..from }),
+                    None => (piece, from),
+                };
+                supplies.push(Supply { table, part, side, piece, own_piece, from, form: piece.form(definition) });
+            }
+        }
+        supplies
+    }
+}
+
+type Planes = BTreeMap<Piece, Arc<[Bits]>>;
+
+/// A party's store, with what one query adds to it.
+pub(crate) struct Held<'a> {
+    store: &'a dyn Store,
+    /// The tables of the schema.
+    stored_tables: usize,
+    pub register: Register,
+    pub pieces: BTreeMap<(usize, usize, Piece), Arc<SharedInput>>,
+    /// The tables that the parties made, each with its rows.
+    pub kept: BTreeMap<usize, (usize, Planes)>,
+    permutations: Mutex<BTreeMap<Fingerprint, Arc<Permutation>>>,
+}
+
+impl<'a> Held<'a> {
+    pub fn new(store: &'a dyn Store, register: Register) -> Held<'a> {
+        let (pieces, kept, permutations) = Default::default();
+        Held { store, stored_tables: register.next(), register, pieces, kept, permutations }
+    }
+
+    pub fn permutations(&self) -> MutexGuard<'_, BTreeMap<Fingerprint, Arc<Permutation>>> {
+        self.permutations.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn uploads(&self, table: usize) -> Vec<(usize, bool)> {
+        if table < self.stored_tables { self.store.parts(table) } else { Vec::new() }
+    }
+}
+
+impl Store for Held<'_> {
+    fn parts(&self, table: usize) -> Vec<(usize, bool)> {
+        let live = self.register.0[table].parts.iter().map(|part| (part.rows, part.padded));
+        self.uploads(table)
+            .into_iter()
+            .chain(live)
+            .chain(self.kept.get(&table).map(|(rows, _)| (*rows, false)))
+            .collect()
+    }
+
+    fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {
+        let Some(live) = part.checked_sub(self.uploads(table).len()) else {
+            return self.store.piece(table, part, piece);
+        };
+        self.pieces
+            .get(&(table, live, piece))
+            .cloned()
+            .ok_or_else(|| Error::failed("an owner has not shared what a plan reads"))
+    }
+
+    fn computed(&self, table: usize, piece: Piece) -> Option<Arc<[Bits]>> {
+        self.kept.get(&table)?.1.get(&piece).cloned()
+    }
+
+    fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>> {
+        self.permutations().get(name).cloned().map_or_else(|| self.store.permutation(name), Ok)
+    }
+
+    /// An agent's rows may change at any time, so only a permutation of uploads outlasts the query.
+    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
+        if tables.iter().all(|&table| table < self.stored_tables && self.register.0[table].parts.is_empty()) {
+            self.store.keep(name, tables, permutation);
+        }
+        self.permutations().insert(name, permutation.clone());
+    }
+}

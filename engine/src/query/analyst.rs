@@ -1,0 +1,146 @@
+//! The analyst's part in a query.
+//!
+//! How long a result takes to read, and whether that fails, depends on its rows. So reading is apart from receiving, and
+//! no fault in a result changes what the parties see.
+
+use std::sync::Arc;
+
+use orq_error::{Error, ErrorKind, Result};
+use orq_mpc::Scheme;
+use orq_planner::{Plan, QueryPlan, Stage};
+
+use super::hex::Hex;
+use super::report::Report;
+use super::task::{Mode, Task};
+use crate::exec::{Answer, Stats, Stopwatch, measured, read_rows, reconstruct};
+
+/// Plans the stages again from the sizes that the parties say they opened. Gives the last, if they all ran that plan.
+pub fn last_stage(plan: &QueryPlan, reports: &[Report]) -> Result<Arc<Stage>> {
+    let first = reports.first().ok_or_else(|| Error::failed("no party has answered"))?;
+    if reports.iter().any(|report| report.staged != first.staged || report.plan != first.plan) {
+        return Err(Error::failed("the parties differ on the plan, or on what it revealed"));
+    }
+    let stage_at = |index: usize, opened: &[usize]| plan.stage(index, opened).map_err(|error| error.in_source(""));
+    let mut stage = stage_at(0, &[])?;
+    for (before, sizes) in first.staged.opened.iter().enumerate() {
+        let bounds = stage.opens();
+        let fits = sizes.len() == bounds.len() && sizes.iter().zip(bounds).all(|(size, bound)| *size <= bound);
+        if stage.result().is_some() || !fits {
+            return Err(Error::failed("the parties tell of sizes that the query cannot have"));
+        }
+        stage = stage_at(before + 1, sizes)?;
+    }
+    if stage.result().is_none_or(|result| Hex(result.digest()) != first.plan) {
+        return Err(Error::failed("the parties ran another plan than this build of orq-sql makes for the query"));
+    }
+    Ok(stage)
+}
+
+/// What the parties have sent of a run.
+pub struct Delivered {
+    /// The [`last_stage`].
+    pub last: Arc<Stage>,
+    pub reports: Vec<Report>,
+    pub shares: Vec<Vec<u8>>,
+}
+
+/// An answer that has yet to be put together.
+pub struct Unread {
+    scheme: Scheme,
+    mode: Mode,
+    plan: Arc<QueryPlan>,
+    delivered: Option<Delivered>,
+    /// The figures so far. They begin as the parties' own.
+    pub stats: Stats,
+    /// The one-way trips by which the members set a job up, which a prediction counts too.
+    pub job_delays: u32,
+}
+
+impl Unread {
+    /// Nothing is `delivered` of a query that did not run.
+    pub fn new(task: &Task, plan: Arc<QueryPlan>, delivered: Option<Delivered>) -> Unread {
+        let mut stats = Stats::default();
+        if let Some(Delivered { reports, .. }) = &delivered
+            && let Some(first) = reports.first()
+        {
+            let members = reports.iter().map(|report| report.metrics).chain(first.dealer);
+            stats.count_job(&Vec::from_iter(members.map(Into::into)));
+            stats.input_rows = plan.explanation.input_rows();
+            stats.seconds = first.seconds;
+            stats.cpu_seconds = reports.iter().map(|report| report.cpu_seconds).sum();
+            stats.sharing_bytes = reports.iter().fold(0, |sum, report| report.sharing_bytes.saturating_add(sum));
+            stats.reveal(first.staged.revealed.iter().cloned());
+        }
+        Unread { scheme: task.scheme(), mode: task.mode, plan, delivered, stats, job_delays: 0 }
+    }
+
+    /// About the bytes that the analyst needs to keep and read such a result, if every row of it is real.
+    pub fn memory_for(scheme: Scheme, result: &Plan) -> u64 {
+        let delivery = &result.delivery;
+        let planes: u64 = delivery.planes.iter().map(|(_, rows)| rows.div_ceil(8) as u64).sum();
+        let row = (delivery.columns.len() + 2) * size_of::<orq_catalog::Value>();
+        planes * (scheme.parties() as u64 + 1) + delivery.rows() as u64 * row as u64
+    }
+
+    /// The same for this one.
+    pub fn memory(&self) -> u64 {
+        let result = self.delivered.as_ref().and_then(|delivered| delivered.last.result());
+        result.map_or(0, |result| Unread::memory_for(self.scheme, result))
+    }
+
+    /// An error here is the analyst's secret.
+    pub fn read(self) -> Result<Answer> {
+        let Unread { scheme, mode, plan, delivered, mut stats, job_delays } = self;
+        let mut explanation = plan.explanation.clone();
+        if let Some(Delivered { last, reports, shares }) = &delivered {
+            let stopwatch = Stopwatch::start();
+            let result = last.result().ok_or_else(|| Error::failed("no stage gives a result"))?;
+            let rows = read_rows(&result.delivery, &reconstruct(scheme, &result.delivery, shares)?)?;
+            stopwatch.add_to(&mut stats);
+            if mode == Mode::Run {
+                return Ok(Answer::of_query(result, rows, stats));
+            }
+            explanation = result.explanation.clone();
+            explanation.set_input_rows(stats.input_rows);
+            explanation.set_measured(measured(&stats, &Vec::from_iter(reports.iter().map(|it| &it.batches[..]))));
+        }
+        explanation.set_advice(plan.advice());
+        explanation.count_job(job_delays);
+        Ok(Answer::of_explanation(explanation, stats))
+    }
+}
+
+/// Hands out the answers of a script.
+///
+/// The parties would see a script end early. So after a fault in one result the other statements still run, and their
+/// answers are dropped.
+pub struct Answers<'a> {
+    take: &'a mut dyn FnMut(Answer) -> Result,
+    fault: Option<Error>,
+}
+
+impl<'a> Answers<'a> {
+    pub fn new(take: &'a mut dyn FnMut(Answer) -> Result) -> Answers<'a> {
+        Answers { take, fault: None }
+    }
+
+    /// Fails only if the script must stop: the taker says so, or a party has cheated.
+    pub fn add(&mut self, unread: Unread) -> Result {
+        match unread.read() {
+            Ok(answer) if self.fault.is_none() => (self.take)(answer)?,
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Cheating => return Err(error),
+            Err(error) => _ = self.fault.get_or_insert(error),
+        }
+        Ok(())
+    }
+
+    /// The script's outcome, given how its statements ended. The first error counts, unless a later one is a cheat.
+    pub fn finish(self, outcome: Result) -> Result {
+        match (self.fault, outcome) {
+            (_, Err(error)) if error.kind() == ErrorKind::Cheating => Err(error),
+            (Some(fault), _) => Err(fault),
+            (None, outcome) => outcome,
+        }
+    }
+}
