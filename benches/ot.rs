@@ -59,7 +59,7 @@ fn benchmarks(criterion: &mut Criterion) {
     for (name, product) in [
         ("multiply", Product::Multiply { width, x: &words, y: &words }),
         ("select", Product::Select { width, bits: &words, numbers: &words }),
-        ("compose", Product::Compose { width, rows, planes: vec![&words; 16] }),
+        ("compose", Product::BitsToArithmetic { width, rows, planes: vec![&words; 16] }),
     ] {
         let products = [product];
         case(criterion, &format!("{name}/{rows}x{width}"), rows, |ot, stream| {

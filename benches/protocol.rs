@@ -94,7 +94,7 @@ fn products(criterion: &mut Criterion) {
     });
     measure(criterion, "compose/32 of 48 bits", ROWS, |party| {
         let (protocol, bits) = party.key();
-        protocol.convert(&[Convert::Compose { bits, width: 48 }])
+        protocol.convert(&[Convert::BitsToArithmetic { bits, width: 48 }])
     });
 }
 

@@ -7,7 +7,7 @@ use std::thread;
 use tokio::runtime::Handle;
 
 /// Does `work` on a thread that belongs to no runtime, and waits for it.
-pub(crate) fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub(crate) fn outside_runtime<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     if Handle::try_current().is_err() {
         return work();
     }
@@ -15,15 +15,15 @@ pub(crate) fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 }
 
 /// A value that owns a runtime.
-pub(crate) struct DroppedApart<T: Send>(Option<T>);
+pub(crate) struct OutsideRuntime<T: Send>(Option<T>);
 
-impl<T: Send> DroppedApart<T> {
-    pub fn new(value: T) -> DroppedApart<T> {
-        DroppedApart(Some(value))
+impl<T: Send> OutsideRuntime<T> {
+    pub fn new(value: T) -> OutsideRuntime<T> {
+        OutsideRuntime(Some(value))
     }
 }
 
-impl<T: Send> Deref for DroppedApart<T> {
+impl<T: Send> Deref for OutsideRuntime<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -31,14 +31,14 @@ impl<T: Send> Deref for DroppedApart<T> {
     }
 }
 
-impl<T: Send> DerefMut for DroppedApart<T> {
+impl<T: Send> DerefMut for OutsideRuntime<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.as_mut().expect("only dropping takes it")
     }
 }
 
-impl<T: Send> Drop for DroppedApart<T> {
+impl<T: Send> Drop for OutsideRuntime<T> {
     fn drop(&mut self) {
-        apart(|| self.0 = None);
+        outside_runtime(|| self.0 = None);
     }
 }

@@ -121,7 +121,7 @@ impl Federation {
         let mut inputs = PlanningInputs::new(vec![TableSize { rows: ROWS as usize, ..TableSize::default() }]);
         let kept = plan(inputs.clone()).result().unwrap().kept_permutations().into_iter().map(|(name, _)| name);
         inputs.stored = kept.filter(|name| self.stores[0].permutation(name).is_ok()).collect();
-        let Ok(Stage::Joint(joint)) = Arc::try_unwrap(plan(inputs)) else { panic!("{sql}") };
+        let Ok(Stage::Mpc(joint)) = Arc::try_unwrap(plan(inputs)) else { panic!("{sql}") };
         joint.plan
     }
 
@@ -203,7 +203,7 @@ fn each_kind_of_message_from_each_party_is_verified() {
         }
     }
     use BatchKind::*;
-    assert_eq!(batches, HashSet::from([Gates, Convert, Decompose, Move, Sort, Toss]));
+    assert_eq!(batches, HashSet::from([Gates, Convert, ArithmeticToBits, ApplyPermutation, Sort, CoinToss]));
 }
 
 #[test]

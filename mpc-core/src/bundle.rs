@@ -6,9 +6,9 @@ use orq_cost::Pattern;
 
 use crate::permutation::Column;
 use crate::prg::Prg;
-use crate::rehearsal::column_widths;
 use crate::share::wire::packed_bytes;
 use crate::share::word::{Word, merge, with_word};
+use crate::simulation::column_widths;
 use crate::{Bits, Numbers, Opened, Share, Values};
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,13 @@
 //! The one-party protocol, whose shares are the values. It counts gates like the others, and sends only the result.
 
-use orq_cost::{CostModel, Keep, Operation, Route, Tally};
+use orq_cost::{Cost, CostModel, Keep, Operation, Route};
 
 use crate::bundle::Outline;
 use crate::permutation::Column;
 use crate::prg::{Prg, fresh_seed};
-use crate::rehearsal::{self, Batch, Rehearsal};
 use crate::share::word::{Word, with_word};
 use crate::share::{Terms, cross_terms};
+use crate::simulation::{self, Batch, CostSimulation};
 use crate::{
     Bits, Convert, Layout, Numbers, Opened, Permutation, Product, Protocol, Reason, Result, Session, Share, Values,
 };
@@ -52,7 +52,7 @@ impl Protocol for Clear {
         let convert = |item: &Convert| {
             self.session.count_conversion(item.conversion());
             match item {
-                Convert::Compose { bits, width } => Numbers::from_planes(bits, 0..1, *width),
+                Convert::BitsToArithmetic { bits, width } => Numbers::from_planes(bits, 0..1, *width),
                 Convert::Select(bit, numbers) => select(bit, numbers),
                 Convert::SelectTotal(bit, numbers) => select(bit, numbers).total(),
                 Convert::Count { bit, width } => {
@@ -64,7 +64,7 @@ impl Protocol for Clear {
         Ok(items.iter().map(convert).collect())
     }
 
-    fn decompose(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
+    fn arithmetic_to_bits(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
         Ok(numbers.iter().map(|numbers| vec![numbers.to_planes(0, 1, 0)]).collect())
     }
 
@@ -95,7 +95,7 @@ impl Protocol for Clear {
         Permutation::identity(rows, &[true])
     }
 
-    fn toss(&mut self) -> Result<[u8; 32]> {
+    fn coin_toss(&mut self) -> Result<[u8; 32]> {
         let mut seed = [0; 32];
         self.prg.fill(&mut seed);
         Ok(seed)
@@ -131,10 +131,10 @@ impl Protocol for Clear {
 
 pub(crate) struct ClearCosts;
 
-impl Rehearsal for ClearCosts {
-    fn products(&self, _batch: Batch, _times: u64, _tally: &mut Tally) {}
+impl CostSimulation for ClearCosts {
+    fn products(&self, _batch: Batch, _times: u64, _tally: &mut Cost) {}
 
-    fn open(&self, _values: &Outline, _tally: &mut Tally) {}
+    fn open(&self, _values: &Outline, _tally: &mut Cost) {}
 }
 
 impl CostModel for ClearCosts {
@@ -150,7 +150,7 @@ impl CostModel for ClearCosts {
         1
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Tally) {
-        rehearsal::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, tally: &mut Cost) {
+        simulation::charge_shared(self, operation, tally);
     }
 }

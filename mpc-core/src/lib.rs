@@ -23,12 +23,12 @@ mod permutation;
 mod prg;
 mod processor;
 mod protocol;
-mod rehearsal;
 mod rep3;
 mod rep4;
 mod scheme;
 mod session;
 mod share;
+mod simulation;
 mod sort;
 mod two;
 

@@ -110,7 +110,7 @@ pub(crate) fn gate_output(gate: Gate) -> (usize, Option<u32>) {
 #[derive(Clone, Debug)]
 pub enum Convert<'a> {
     /// The unsigned number that 1 to `width` planes spell, lowest first.
-    Compose { bits: Vec<&'a Bits>, width: u32 },
+    BitsToArithmetic { bits: Vec<&'a Bits>, width: u32 },
     /// For each row, the bit times the number.
     Select(&'a Bits, &'a Numbers),
     /// The sum of the numbers whose bit is set.
@@ -123,7 +123,7 @@ impl Convert<'_> {
     /// The bits, lowest first, and the number that they multiply.
     pub(crate) fn operands(&self) -> (&[&Bits], Option<&Numbers>) {
         match self {
-            Convert::Compose { bits, .. } => (bits, None),
+            Convert::BitsToArithmetic { bits, .. } => (bits, None),
             Convert::Select(bit, numbers) | Convert::SelectTotal(bit, numbers) => {
                 (std::slice::from_ref(bit), Some(numbers))
             }
@@ -134,11 +134,11 @@ impl Convert<'_> {
     /// The public shape. Panics if the operands do not fit together.
     pub(crate) fn conversion(&self) -> Conversion {
         match *self {
-            Convert::Compose { ref bits, width } => {
+            Convert::BitsToArithmetic { ref bits, width } => {
                 let rows = bits[0].rows();
                 assert!(bits.iter().all(|bit| bit.rows() == rows), "operands differ in rows");
                 assert!(bits.len() <= width as usize, "more bits than the ring has");
-                Conversion::Compose { rows, bits: bits.len() as u32, width }
+                Conversion::BitsToArithmetic { rows, bits: bits.len() as u32, width }
             }
             Convert::Select(bit, numbers) | Convert::SelectTotal(bit, numbers) => {
                 let rows = numbers.rows();
@@ -157,7 +157,7 @@ impl Convert<'_> {
 /// The rows and planes that go into a conversion, and its width.
 pub(crate) fn conversion_input(conversion: Conversion) -> (usize, u32, u32) {
     match conversion {
-        Conversion::Compose { rows, bits, width } => (rows, bits, width),
+        Conversion::BitsToArithmetic { rows, bits, width } => (rows, bits, width),
         Conversion::Select { rows, width }
         | Conversion::SelectTotal { rows, width }
         | Conversion::Count { rows, width } => (rows, 1, width),
@@ -167,7 +167,7 @@ pub(crate) fn conversion_input(conversion: Conversion) -> (usize, u32, u32) {
 /// The rows and width of a conversion's result.
 pub(crate) fn conversion_output(conversion: Conversion) -> (usize, u32) {
     match conversion {
-        Conversion::Compose { rows, width, .. } | Conversion::Select { rows, width } => (rows, width),
+        Conversion::BitsToArithmetic { rows, width, .. } | Conversion::Select { rows, width } => (rows, width),
         Conversion::SelectTotal { width, .. } | Conversion::Count { width, .. } => (1, width),
     }
 }
@@ -228,7 +228,7 @@ pub trait Protocol: Send {
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>>;
 
     /// For each number, boolean-shared summands that add up to it modulo `2^width`: `[number][summand][bit]`.
-    fn decompose(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>>;
+    fn arithmetic_to_bits(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>>;
 
     /// Moves planes and numbers along a permutation, which may be used any number of times.
     fn permute(
@@ -247,7 +247,7 @@ pub trait Protocol: Send {
     fn identity(&self, rows: usize) -> Permutation;
 
     /// A public random seed that no party could choose.
-    fn toss(&mut self) -> Result<[u8; 32]>;
+    fn coin_toss(&mut self) -> Result<[u8; 32]>;
 
     /// This party's share of the planes under fresh masks, for [`Scheme::reconstruct`](crate::Scheme::reconstruct).
     fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8>;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use orq_cost::{CostModel, Tally};
+use orq_cost::{Cost, CostModel};
 use orq_net::Stream;
 
 use crate::additive::AdditiveCosts;
@@ -160,7 +160,7 @@ impl Scheme {
 
     /// Adds the cost of [`start`](Scheme::start).
     #[doc(hidden)]
-    pub fn charge_start(self, tally: &mut Tally) {
+    pub fn charge_start(self, tally: &mut Cost) {
         match self {
             Scheme::Clear => {}
             Scheme::Rep3 => rep3::charge_start(tally),

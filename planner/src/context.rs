@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use orq_circuit::{Fingerprint, Nodes, Order};
-use orq_cost::{CostModel, Network, Tally};
+use orq_circuit::{Fingerprint, Nodes, Permutation};
+use orq_cost::{Cost, CostModel, Network};
 
 use crate::{Budget, Rule};
 
@@ -73,7 +73,7 @@ pub struct TableSize {
 pub struct Context<'a> {
     pub model: &'a (dyn CostModel + 'a),
     /// What the protocol costs before its first operation.
-    pub start: &'a Tally,
+    pub start: &'a Cost,
     pub options: &'a Options,
     pub budget: &'a Budget,
     /// By place in the schema.
@@ -84,7 +84,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     /// The name under which `order` can be stored, and whether it is.
-    pub(crate) fn stored_name(&self, nodes: &Nodes, order: Order) -> Option<(Fingerprint, bool)> {
+    pub(crate) fn stored_name(&self, nodes: &Nodes, order: Permutation) -> Option<(Fingerprint, bool)> {
         nodes.is_repeatable(order.id()).then(|| {
             let name = nodes.fingerprint(order.id(), &|table| self.tables[table as usize].version);
             (name, (self.stored)(&name))

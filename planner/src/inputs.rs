@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use orq_circuit::Fingerprint;
-use orq_cost::{CostModel, Tally};
+use orq_cost::{Cost, CostModel};
 
 use crate::{LivePart, TableSize};
 
@@ -13,7 +13,7 @@ use crate::{LivePart, TableSize};
 pub struct Costs {
     pub model: Arc<dyn CostModel>,
     /// What the protocol costs before its first operation.
-    pub start: Tally,
+    pub start: Cost,
     /// What an owner's work in the clear costs.
     pub clear: Arc<dyn CostModel>,
 }

@@ -47,8 +47,8 @@ pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
 pub use lower::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
 pub use orq_meter::{CountingAllocator, Usage};
 pub use placement::{
-    AgentSort, Disclosure, Equality, Grouping, Joint, LivePart, Local, Match, Publish, Purpose, QueryPlan, Role, Side,
-    Stage, Work, planes_of,
+    AgentSort, Disclosure, Equality, Grouping, LivePart, Local, Match, MpcStage, Publish, Purpose, QueryPlan, Role,
+    Side, Stage, Work, planes_of,
 };
 pub use plan::Plan;
 pub use policy::Verdict;

@@ -1,8 +1,8 @@
 //! Builds one plan: lowers it to gates, schedules those and explains them.
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::{Bit, Fingerprint, Graph, Nodes, Order};
-use orq_cost::Tally;
+use orq_circuit::{Bit, Fingerprint, Graph, Nodes, Permutation};
+use orq_cost::Cost;
 
 use crate::explain::Explanation;
 use crate::logical::Names;
@@ -26,7 +26,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn cost(&self) -> &Tally {
+    pub fn cost(&self) -> &Cost {
         &self.program.cost
     }
 
@@ -90,7 +90,7 @@ pub(crate) struct Target<'a> {
     /// These permutations exist by the time that the plan runs.
     pub given: &'a [Fingerprint],
     /// Agents do these sorts.
-    pub agent_sorts: &'a [Order],
+    pub agent_sorts: &'a [Permutation],
 }
 
 pub(crate) struct Built {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use orq_engine::federation::{Approval, Client, Deed, Home, Ruling};
+use orq_engine::federation::{Approval, Client, ConsentAction, Home, Ruling};
 
 use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
 
@@ -218,11 +218,11 @@ fn a_forged_or_replayed_paper_changes_nothing() {
     let mut cluster = governed(SUMS);
     let north = client(&cluster, "north");
     let south = client(&cluster, "south");
-    let generous = north.sign(Deed::Policy { text: SUMS.replace("'sum'", "'max'") }).unwrap();
+    let generous = north.sign(ConsentAction::Policy { text: SUMS.replace("'sum'", "'max'") }).unwrap();
     let mut altered = generous.clone();
     altered.text = generous.text.replace("max", "select");
     assert_refused(north.submit(&altered), "does not bear the name and signature of north");
-    let mut borrowed = south.sign(Deed::Policy { text: SUMS.into() }).unwrap();
+    let mut borrowed = south.sign(ConsentAction::Policy { text: SUMS.into() }).unwrap();
     borrowed.text = borrowed.text.replace("south", "north");
     assert_refused(north.submit(&borrowed), "signature of north");
     assert_refused(south.submit(&generous), "signature of south");

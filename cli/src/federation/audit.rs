@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use orq_engine::federation::{Act, Audited, Deed, Ending, Ruling, Signed};
+use orq_engine::federation::{AuditEvent, Audited, ConsentAction, Ending, Ruling, SignedStatement};
 use serde_json::json;
 
 use super::status::{Format, time};
@@ -39,8 +39,8 @@ fn describe(audited: &Audited, parties: usize) -> String {
     let pairs = |all: &BTreeMap<String, String>, form: fn(&str, &str) -> String| {
         Vec::from_iter(all.iter().map(|(name, value)| form(name, value))).join("; ")
     };
-    let what = match &entry.act {
-        Act::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained } => {
+    let what = match &entry.event {
+        AuditEvent::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained } => {
             facts.push(("SQL", sql.clone()));
             facts.extend((*statement > 1).then(|| ("statement", statement.to_string())));
             facts.push(("values", pairs(values, |name, value| format!("${name} = {value:?}"))));
@@ -53,20 +53,20 @@ fn describe(audited: &Audited, parties: usize) -> String {
                 (None, false) => "a query".into(),
             }
         }
-        Act::Upload { table, rows } => format!("an upload of {} to {table}", counted(*rows, "row")),
-        Act::Withdrawal { table } => format!("a withdrawal from {table}"),
-        Act::Proposal { id, sql, parameters } => {
+        AuditEvent::Upload { table, rows } => format!("an upload of {} to {table}", counted(*rows, "row")),
+        AuditEvent::Withdrawal { table } => format!("a withdrawal from {table}"),
+        AuditEvent::Proposal { id, sql, parameters } => {
             facts.push(("SQL", sql.clone()));
             facts.push(("with", pairs(parameters, |name, ty| format!("${name} {ty}"))));
             format!("proposal {id}")
         }
-        Act::Deletion { id } => format!("the deletion of proposal {id}"),
-        Act::Paper(signed) => paper(signed),
-        Act::Discard { uploads } => {
+        AuditEvent::Deletion { id } => format!("the deletion of proposal {id}"),
+        AuditEvent::Consent(signed) => statement(signed),
+        AuditEvent::Discard { uploads } => {
             facts.extend(uploads.iter().map(|upload| ("rows", upload.clone())));
             "the deletion of rows that federation.toml has no place for".into()
         }
-        Act::Upgrade { policies } => {
+        AuditEvent::Upgrade { policies } => {
             facts.push(("owners", policies.join(", ")));
             "an upgrade, after which * in their policies covers no later member or column".into()
         }
@@ -84,18 +84,22 @@ fn describe(audited: &Audited, parties: usize) -> String {
     text
 }
 
-fn paper(signed: &Signed) -> String {
-    let Ok(paper) = signed.unchecked() else { return "a paper that cannot be read".into() };
-    match paper.deed {
-        Deed::Policy { .. } => format!("policy {}", paper.serial),
-        Deed::Ruling { proposal, ruling: Ruling::Approved(it), .. } => {
+fn statement(signed: &SignedStatement) -> String {
+    let Ok(statement) = signed.unchecked() else { return "a paper that cannot be read".into() };
+    match statement.action {
+        ConsentAction::Policy { .. } => format!("policy {}", statement.serial),
+        ConsentAction::Ruling { proposal, ruling: Ruling::Approved(it), .. } => {
             let runs = counted(it.runs as usize, "run");
             let until = time(it.until);
             let waiver = if it.waives_thresholds { ", without thresholds" } else { "" };
-            format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", paper.serial)
+            format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", statement.serial)
         }
-        Deed::Ruling { proposal, ruling: Ruling::Revoked, .. } => format!("a revocation of proposal {proposal}"),
-        Deed::Ruling { proposal, ruling: Ruling::Declined { .. }, .. } => format!("a refusal of proposal {proposal}"),
+        ConsentAction::Ruling { proposal, ruling: Ruling::Revoked, .. } => {
+            format!("a revocation of proposal {proposal}")
+        }
+        ConsentAction::Ruling { proposal, ruling: Ruling::Declined { .. }, .. } => {
+            format!("a refusal of proposal {proposal}")
+        }
     }
 }
 

@@ -142,11 +142,11 @@ pub fn main(command: Command) -> Result {
     }
 }
 
-fn rule(Chosen { id, home }: &Chosen, ruling: Ruling, deed: &str) -> Result {
+fn rule(Chosen { id, home }: &Chosen, ruling: Ruling, action: &str) -> Result {
     let mut client = home.client()?;
     super::bar::Bar::watching(&mut client);
     let leaks = client.rule(*id, ruling)?;
-    tell(format!("{deed} proposal {id}"));
+    tell(format!("{action} proposal {id}"));
     for leak in leaks {
         note(format!("a run may reveal {leak}"));
     }

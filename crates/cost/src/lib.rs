@@ -1,18 +1,18 @@
 //! The public shapes of secure operations, and what they cost.
 //!
 //! This is all that the planner and the protocols have in common. The planner describes a batch of work as an
-//! [`Operation`], made of sizes alone. A protocol's [`CostModel`] rehearses its messages on a [`Tally`], and a
+//! [`Operation`], made of sizes alone. A protocol's [`CostModel`] rehearses its messages on a [`Cost`], and a
 //! [`Network`] turns the tally into seconds.
 
+mod cost;
 mod network;
 mod padding;
 mod shape;
-mod tally;
 
+pub use cost::Cost;
 pub use network::Network;
 pub use padding::padded_rows;
 pub use shape::{Conversion, Gate, Keep, Operation, Pattern, Route, SortAlgorithm, SortShape, Ties, bits_for};
-pub use tally::Tally;
 
 /// The widest ring of arithmetic shares, in bits.
 pub const MAX_RING_BITS: u32 = 256;
@@ -31,7 +31,7 @@ pub trait CostModel: Send + Sync {
     /// How many components of each share a party holds.
     fn components(&self) -> usize;
 
-    /// Into how many boolean-shared summands [`Operation::Decompose`] splits a number.
+    /// Into how many boolean-shared summands [`Operation::ArithmeticToBits`] splits a number.
     fn summands(&self) -> usize;
 
     /// Whether operations should run side by side, each on a lane that is opened for it.
@@ -40,11 +40,11 @@ pub trait CostModel: Send + Sync {
     }
 
     /// Adds the operation's messages and work to `tally`. Exact, except that quicksort is charged its mean.
-    fn charge(&self, operation: &Operation, tally: &mut Tally);
+    fn charge(&self, operation: &Operation, tally: &mut Cost);
 
     /// The cost of one operation on its own.
-    fn price(&self, operation: &Operation) -> Tally {
-        let mut tally = Tally::new(self.senders());
+    fn price(&self, operation: &Operation) -> Cost {
+        let mut tally = Cost::new(self.senders());
         self.charge(operation, &mut tally);
         tally
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Tally;
+use crate::Cost;
 
 /// The delay and bandwidth between parties. It parses from `lan`, `wan`, or such as `20ms,100Mbit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Network {
 
     /// The time that the tallied work takes when each party has a processor of its own.
     #[doc(hidden)]
-    pub fn seconds(self, tally: &Tally) -> f64 {
+    pub fn seconds(self, tally: &Cost) -> f64 {
         let busiest = tally.bytes.iter().copied().max().unwrap_or(0);
         tally.rounds() as f64 * self.seconds_per_round() + busiest as f64 * self.seconds_per_byte() + tally.work / 1e9
     }

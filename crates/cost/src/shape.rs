@@ -91,7 +91,7 @@ pub enum Gate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conversion {
     /// For each row, the unsigned number that `bits` planes spell, lowest first. `bits <= width`.
-    Compose { rows: usize, bits: u32, width: u32 },
+    BitsToArithmetic { rows: usize, bits: u32, width: u32 },
     /// For each row, a bit times a number.
     Select { rows: usize, width: u32 },
     /// The sum of a number over the rows whose bit is set, with one result.
@@ -139,9 +139,9 @@ pub enum Operation {
     Gates(Vec<Gate>),
     Convert(Vec<Conversion>),
     /// Splits numbers, each given as rows and width, into boolean-shared summands.
-    Decompose(Vec<(usize, u32)>),
+    ArithmeticToBits(Vec<(usize, u32)>),
     /// Moves `planes` bit planes, and numbers of these `widths`, along one permutation of `rows` rows.
-    Move {
+    ApplyPermutation {
         rows: usize,
         route: Route,
         keep: Keep,
@@ -150,7 +150,7 @@ pub enum Operation {
     },
     Sort(SortShape),
     /// Draws a public random seed that no party could choose.
-    Toss,
+    CoinToss,
     /// Sends bit planes with these numbers of rows to the analyst, under fresh masks.
     Deliver(Vec<usize>),
 }

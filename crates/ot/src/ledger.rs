@@ -2,7 +2,7 @@
 //!
 //! Bytes and rounds are exact. Times are nanoseconds of one party, fitted roughly to the benchmarks.
 
-use orq_cost::Tally;
+use orq_cost::Cost;
 use orq_net::framed_length;
 
 use crate::block::BLOCK_BYTES;
@@ -21,7 +21,7 @@ const TRIPLE_NS: f64 = 6.0;
 const TRANSFER_NS: f64 = 15.0;
 const VALUE_BYTE_NS: f64 = 1.6;
 
-/// Rehearses the calls of one [`Ot`](crate::Ot), whose parties are senders 0 and 1 of a [`Tally`].
+/// Rehearses the calls of one [`Ot`](crate::Ot), whose parties are senders 0 and 1 of a [`Cost`].
 ///
 /// OTs are made ahead, so the cost of a call depends on those before it. A new `Ot` and every fork start at the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,14 +32,14 @@ pub struct Ledger {
 
 impl Ledger {
     /// [`Ot::new`](crate::Ot::new).
-    pub fn setup(tally: &mut Tally) {
+    pub fn setup(tally: &mut Cost) {
         exchange([base::MESSAGE_BYTES; 2], tally);
         exchange([softspoken::SETUP_BYTES; 2], tally);
         tally.work += SETUP_NS;
     }
 
     /// [`Ot::triples`](crate::Ot::triples).
-    pub fn triples(&mut self, count: usize, tally: &mut Tally) {
+    pub fn triples(&mut self, count: usize, tally: &mut Cost) {
         for first in (0..count).step_by(BATCH) {
             self.prepare([BATCH.min(count - first); 2], 0, tally);
         }
@@ -52,16 +52,16 @@ impl Ledger {
     }
 
     /// [`Ot::products`](crate::Ot::products).
-    pub fn products(&mut self, shapes: &[Shape], tally: &mut Tally) {
+    pub fn products(&mut self, shapes: &[Shape], tally: &mut Cost) {
         self.transfer(products::strips(shapes), tally);
     }
 
     /// [`Ot::permute`](crate::Ot::permute) either way, by a factor of party `knower`, of columns `bits` wide in all.
-    pub fn permute(&mut self, knower: usize, rows: usize, bits: usize, tally: &mut Tally) {
+    pub fn permute(&mut self, knower: usize, rows: usize, bits: usize, tally: &mut Cost) {
         self.transfer(permute::strips(knower, rows, bits), tally);
     }
 
-    fn transfer<T: Copy>(&mut self, strips: Vec<Strip<T>>, tally: &mut Tally) {
+    fn transfer<T: Copy>(&mut self, strips: Vec<Strip<T>>, tally: &mut Cost) {
         for [zero, one] in batches(strips) {
             let count = zero.count + one.count;
             let bytes = zero.value_bytes() + one.value_bytes();
@@ -73,7 +73,7 @@ impl Ledger {
     }
 
     /// `counts` are by chooser. The caller needs `scratch` bytes beside the OTs that wait.
-    fn prepare(&mut self, counts: [usize; 2], mut scratch: usize, tally: &mut Tally) {
+    fn prepare(&mut self, counts: [usize; 2], mut scratch: usize, tally: &mut Cost) {
         let refills = [0, 1].map(|chooser| {
             let refill = Refill::before(&mut self.drawn[chooser], counts[chooser]);
             tally.work += refill.extended as f64 * EXTENDED_NS + refill.iterations as f64 * ITERATION_NS;
@@ -92,7 +92,7 @@ impl Ledger {
 }
 
 /// Each party sends its number of bytes, unless that is zero, and then receives.
-fn exchange(bytes: [usize; 2], tally: &mut Tally) {
+fn exchange(bytes: [usize; 2], tally: &mut Cost) {
     let messages = [0, 1].map(|from| (from, 1 - from, framed_length(bytes[from])));
     let sent = &messages[usize::from(bytes[0] == 0)..1 + usize::from(bytes[1] != 0)];
     if !sent.is_empty() {

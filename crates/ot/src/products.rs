@@ -32,7 +32,7 @@ pub enum Product<'a> {
         numbers: &'a [u64],
     },
     /// The unsigned number that up to `width` planes spell, lowest first.
-    Compose {
+    BitsToArithmetic {
         width: u32,
         rows: usize,
         planes: Vec<&'a [u64]>,
@@ -44,7 +44,7 @@ pub enum Product<'a> {
 pub enum Shape {
     Multiply { rows: usize, width: u32 },
     Select { rows: usize, width: u32 },
-    Compose { rows: usize, bits: u32, width: u32 },
+    BitsToArithmetic { rows: usize, bits: u32, width: u32 },
 }
 
 impl fmt::Debug for Product<'_> {
@@ -58,7 +58,9 @@ impl Product<'_> {
         match *self {
             Product::Multiply { width, x, .. } => Shape::Multiply { rows: x.len() / limbs(width), width },
             Product::Select { width, numbers, .. } => Shape::Select { rows: numbers.len() / limbs(width), width },
-            Product::Compose { width, rows, ref planes } => Shape::Compose { rows, bits: planes.len() as u32, width },
+            Product::BitsToArithmetic { width, rows, ref planes } => {
+                Shape::BitsToArithmetic { rows, bits: planes.len() as u32, width }
+            }
         }
     }
 
@@ -70,7 +72,7 @@ impl Product<'_> {
         let fits = match self {
             Product::Multiply { x, y, .. } => numbers_fit(x) && numbers_fit(y),
             Product::Select { bits, numbers, .. } => bits_fit(bits) && numbers_fit(numbers),
-            Product::Compose { planes, .. } => {
+            Product::BitsToArithmetic { planes, .. } => {
                 planes.len() <= width as usize && planes.iter().all(|bits| bits_fit(bits))
             }
         };
@@ -81,8 +83,9 @@ impl Product<'_> {
 impl Shape {
     /// Its rows and width.
     fn result(self) -> (usize, u32) {
-        let (Shape::Multiply { rows, width } | Shape::Select { rows, width } | Shape::Compose { rows, width, .. }) =
-            self;
+        let (Shape::Multiply { rows, width }
+        | Shape::Select { rows, width }
+        | Shape::BitsToArithmetic { rows, width, .. }) = self;
         (rows, width)
     }
 }
@@ -102,7 +105,7 @@ pub(crate) fn strips(shapes: &[Shape]) -> Vec<Strip<Term>> {
             Shape::Multiply { .. } => (0..width, [0..rows, 0..rows]),
             Shape::Select { .. } => (0..1, [0..rows, 0..rows]),
             // One direction is enough for a row, so each takes half of them.
-            Shape::Compose { bits, .. } => (1..width.min(bits + 1), [0..rows / 2, rows / 2..rows]),
+            Shape::BitsToArithmetic { bits, .. } => (1..width.min(bits + 1), [0..rows / 2, rows / 2..rows]),
         };
         for (chooser, items) in items.into_iter().enumerate() {
             strips.extend(shifts.clone().map(|shift| Strip {
@@ -146,7 +149,7 @@ impl Job for Sums<'_> {
         let (words, stride, offset) = match self.products[term.product] {
             Product::Multiply { width, x, .. } => (x, 64 * limbs(width), term.shift as usize),
             Product::Select { bits, .. } => (bits, 1, 0),
-            Product::Compose { ref planes, .. } => (planes[term.shift as usize - 1], 1, 0),
+            Product::BitsToArithmetic { ref planes, .. } => (planes[term.shift as usize - 1], 1, 0),
         };
         for (choice, row) in choices.iter_mut().zip(rows) {
             *choice = bit(words, row * stride + offset);
@@ -170,7 +173,7 @@ fn local_terms<const N: usize>(product: &Product) -> Vec<u64> {
                 *sum = times(number, bit(bits, row));
             }
         }
-        Product::Compose { planes, .. } => {
+        Product::BitsToArithmetic { planes, .. } => {
             for (place, plane) in planes.iter().enumerate() {
                 for (row, sum) in sums.iter_mut().enumerate() {
                     sum[place / 64] |= u64::from(bit(plane, row)) << (place % 64);
@@ -200,7 +203,7 @@ fn add_term<const N: usize>(
                 *value = Add.minus(number, times(shifted(number, 1), bit(bits, row)));
             }
         }
-        Product::Compose { planes, .. } => {
+        Product::BitsToArithmetic { planes, .. } => {
             for (value, row) in values.iter_mut().zip(rows.clone()) {
                 *value = Add.minus([0; N], small(bit(planes[shift as usize - 1], row)));
             }

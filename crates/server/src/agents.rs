@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use orq_engine::federation::basis::Basis;
+use orq_engine::federation::facts::PublicFacts;
 use orq_engine::federation::id::JobId;
 use orq_engine::federation::link::{Channel, Lane};
-use orq_engine::federation::presence::{Brief, Presence};
-use orq_engine::federation::wire::Manner;
+use orq_engine::federation::online::{AgentBriefing, OnlineAgents};
+use orq_engine::federation::wire::RunMode;
 use orq_error::{Error, Result, lock};
 use orq_planner::Prepared;
 
@@ -18,8 +18,8 @@ use crate::host::ServerHost;
 use crate::session::Session;
 
 /// If the query reads a live part, this calls the agents. It gives them with their rows, and the channel to each.
-pub(crate) fn connect(host: &ServerHost<'_>, prepared: &Prepared) -> Result<Option<(Presence, Vec<Channel>)>> {
-    let ServerHost { session, meeting, .. } = *host;
+pub(crate) fn connect(host: &ServerHost<'_>, prepared: &Prepared) -> Result<Option<(OnlineAgents, Vec<Channel>)>> {
+    let ServerHost { session, peers, .. } = *host;
     let live = host.live_parts(prepared);
     if live.is_empty() {
         return Ok(None);
@@ -27,36 +27,36 @@ pub(crate) fn connect(host: &ServerHost<'_>, prepared: &Prepared) -> Result<Opti
     let wanted: BTreeSet<&str> = live.iter().map(|(_, owner)| owner.as_str()).chain(prepared.trusted()).collect();
     let line = |name: &str| lock(&session.node.agents).get(name).filter(|line| line.check().is_ok()).cloned();
     let running: BTreeSet<String> =
-        meeting.leaders(|| wanted.iter().filter(|name| line(name).is_some()).map(|&name| name.into()).collect())?;
+        peers.leaders(|| wanted.iter().filter(|name| line(name).is_some()).map(|&name| name.into()).collect())?;
     let agents = Vec::from_iter(wanted.into_iter().filter(|name| running.contains(*name)).map(String::from));
-    let mut presence = Presence::new(session.federation, &session.caller.name, &live, agents)?;
+    let mut online = OnlineAgents::new(session.federation, &session.caller.name, &live, agents)?;
     let tables = Vec::from_iter(prepared.verdict.tables.iter().copied());
-    presence.approved = host.basis.rules.as_ref().and_then(|rules| rules.approved_leaks(&tables));
+    online.approved = host.facts.rules.as_ref().and_then(|rules| rules.approved_leaks(&tables));
 
     let ticket = JobId::of("agents", &host.snapshot.id);
-    for line in presence.agents.iter().filter(|_| meeting.is_leader()).filter_map(|name| line(name)) {
+    for line in online.agents.iter().filter(|_| peers.is_leader()).filter_map(|name| line(name)) {
         line.send(Lane::Replies, &ticket)?;
     }
-    let channels = presence.agents.iter().map(|name| await_agent(session, name, ticket)).collect::<Result<Vec<_>>>()?;
-    let brief = Brief {
-        question: host.question.clone(),
-        runs: host.manner != Manner::Explain,
-        basis: Basis { presence: Some(presence.clone()), ..host.basis.clone() },
+    let channels = online.agents.iter().map(|name| await_agent(session, name, ticket)).collect::<Result<Vec<_>>>()?;
+    let brief = AgentBriefing {
+        query_request: host.query_request.clone(),
+        runs: host.run_mode != RunMode::Explain,
+        facts: PublicFacts { online: Some(online.clone()), ..host.facts.clone() },
     };
     for channel in channels.iter() {
         channel.send(Lane::Replies, &brief)?;
     }
     for (agent, channel) in channels.iter().enumerate() {
-        for part in presence.parts_of(agent) {
+        for part in online.parts_of(agent) {
             part.count = channel.receive(Lane::Requests)?;
         }
     }
-    meeting.agree("the agents' rows", &presence)?;
-    let counts = Vec::from_iter(presence.parts.iter().map(|part| part.count));
+    peers.agree("the agents' rows", &online)?;
+    let counts = Vec::from_iter(online.parts.iter().map(|part| part.count));
     for channel in channels.iter() {
         channel.send(Lane::Replies, &counts)?;
     }
-    Ok(Some((presence, channels)))
+    Ok(Some((online, channels)))
 }
 
 fn await_agent(session: &Session<'_>, name: &str, ticket: JobId) -> Result<Channel> {

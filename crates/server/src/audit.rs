@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use orq_engine::federation::audit::{Act, Body, Content, Ending, Entry, Line, Record, VERSION, digest};
+use orq_engine::federation::audit::{AuditEvent, Body, Content, Ending, Entry, Line, Record, VERSION, digest};
 use orq_engine::federation::config::Role;
 use orq_engine::federation::id::Id;
 use orq_engine::federation::wire::{Reply, encode};
 use orq_error::{Error, Result, lock};
 
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 
@@ -34,9 +34,9 @@ fn shorten(text: &mut String) {
 
 /// Returns once every party has logged the same entry, for the owners of `tables` to read. `refusal` is logged with it.
 pub(crate) fn begin(
-    (session, meeting, snapshot): (&Session<'_>, &Meeting<'_>, &Snapshot),
+    (session, peers, snapshot): (&Session<'_>, &PeerGroup<'_>, &Snapshot),
     tables: &[usize],
-    mut act: Act,
+    mut event: AuditEvent,
     refusal: Option<&Error>,
 ) -> Result {
     let member = session.caller.name.clone();
@@ -46,17 +46,17 @@ pub(crate) fn begin(
     let mut refusal = refusal.map(Error::to_string);
     if let Some(why) = &mut refusal {
         shorten(why);
-        match &mut act {
-            Act::Query { sql, .. } | Act::Proposal { sql, .. } => shorten(sql),
-            Act::Paper(signed) => shorten(&mut signed.text),
-            Act::Upload { .. } | Act::Withdrawal { .. } | Act::Deletion { .. } => {}
-            Act::Discard { .. } | Act::Upgrade { .. } => {}
+        match &mut event {
+            AuditEvent::Query { sql, .. } | AuditEvent::Proposal { sql, .. } => shorten(sql),
+            AuditEvent::Consent(signed) => shorten(&mut signed.text),
+            AuditEvent::Upload { .. } | AuditEvent::Withdrawal { .. } | AuditEvent::Deletion { .. } => {}
+            AuditEvent::Discard { .. } | AuditEvent::Upgrade { .. } => {}
         }
     }
-    let entry = Entry { job: session.job.id, time: snapshot.time, member, act, refusal };
+    let entry = Entry { job: session.job.id, time: snapshot.time, member, event, refusal };
     let record = Record { version: VERSION, id: snapshot.id, readers, body: Body::Entry(entry) };
     session.party.store.log.append(&record)?;
-    meeting.agree("the request", &serde_json::to_string(&record).map_err(Error::failed)?)?;
+    peers.agree("the request", &serde_json::to_string(&record).map_err(Error::failed)?)?;
     *lock(&session.entry) = Some(Open { id: record.id, readers: record.readers, revealed: Vec::new(), result: None });
     Ok(())
 }
@@ -90,9 +90,9 @@ pub(crate) fn show(session: &Session<'_>) -> Result {
     let log = &session.party.store.log;
     let caller = session.caller;
     let mut lines = Vec::new();
-    let meeting = Meeting::open(session.node, session.job)?;
+    let peers = PeerGroup::open(session.node, session.job)?;
     let settled = log.bytes()?;
-    meeting.barrier()?;
+    peers.barrier()?;
     log.read(|hash, json, end| {
         let is_for_caller = |record: Record| caller.has(Role::Party) || record.readers.contains(&caller.name);
         let content = match str::from_utf8(json) {

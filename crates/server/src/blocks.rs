@@ -99,8 +99,8 @@ pub(crate) fn receive(session: &Session<'_>, staging: &Staging, block: usize, at
 }
 
 impl Staging {
-    fn with_state<T>(&self, act: impl FnOnce(&mut State) -> T) -> Result<T> {
-        lock(&self.state).as_mut().map(act).ok_or_else(closed)
+    fn with_state<T>(&self, event: impl FnOnce(&mut State) -> T) -> Result<T> {
+        lock(&self.state).as_mut().map(event).ok_or_else(closed)
     }
 
     pub(crate) fn visit(&self, channel: &Channel) -> Result<Visit<'_>> {

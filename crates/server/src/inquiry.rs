@@ -9,18 +9,18 @@ use orq_engine::federation::wire::{Holdings, JobInfo, Reply, UploadInfo};
 use orq_error::{Error, Result};
 
 use crate::index;
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::run::read_upload;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::store::Upload;
 
 pub(crate) fn status(session: &Session<'_>, verify: bool) -> Result {
-    let meeting = Meeting::open(session.node, session.job)?;
-    let snapshot = Snapshot::take(session, &meeting, &[])?;
+    let peers = PeerGroup::open(session.node, session.job)?;
+    let snapshot = Snapshot::take(session, &peers, &[])?;
     if verify {
         read_everything(session, &snapshot)?;
-        meeting.barrier()?;
+        peers.barrier()?;
     }
     let info = |(table, Upload { owner, rows, padded, live, time, .. }): (&str, &Upload)| UploadInfo {
         table: table.into(),
@@ -40,7 +40,7 @@ pub(crate) fn status(session: &Session<'_>, verify: bool) -> Result {
         jobs: session.node.jobs.all().iter().filter_map(|job| job.info()).count(),
     };
     drop(snapshot);
-    index::after_reply(session, &meeting, Reply::Holdings(holdings))
+    index::after_reply(session, &peers, Reply::Holdings(holdings))
 }
 
 fn read_everything(session: &Session<'_>, snapshot: &Snapshot) -> Result {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use orq_engine::federation::id::JobId;
 use orq_engine::federation::units;
-use orq_engine::federation::wire::{JobInfo, JobState, Recalled};
+use orq_engine::federation::wire::{JobInfo, JobState, QueryRecord};
 use orq_error::{Error, ErrorKind, Result, lock};
 use orq_planner::Budget;
 use tokio::sync::Notify;
@@ -35,7 +35,7 @@ struct State {
     shielded: bool,
     failure: Option<Error>,
     /// For a query that has been allowed, this is what it was judged by.
-    query: Option<Arc<Recalled>>,
+    query: Option<Arc<QueryRecord>>,
     /// Each wakes calls that may be blocked on a link.
     alarms: Vec<Alarm>,
 }
@@ -93,7 +93,7 @@ impl Job {
     }
 
     /// From now on its caller cannot stop the job at all.
-    pub(crate) fn shield(&self) {
+    pub(crate) fn make_uncancellable(&self) {
         let mut state = lock(&self.state);
         state.detached = true;
         state.shielded = true;
@@ -108,11 +108,11 @@ impl Job {
         Budget::new(memory_limit, self.has_failed.clone())
     }
 
-    pub(crate) fn set_query(&self, query: Arc<Recalled>) {
+    pub(crate) fn set_query(&self, query: Arc<QueryRecord>) {
         lock(&self.state).query = Some(query);
     }
 
-    pub(crate) fn query(&self) -> Option<Arc<Recalled>> {
+    pub(crate) fn query(&self) -> Option<Arc<QueryRecord>> {
         lock(&self.state).query.clone()
     }
 

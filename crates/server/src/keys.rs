@@ -13,7 +13,7 @@ use orq_engine::federation::id::{Id, JobId};
 use orq_error::{Error, ErrorCode, Result, lock};
 use orq_planner::{Options, plan_key_check};
 
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::run::run;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
@@ -51,7 +51,7 @@ pub(crate) struct Finding {
 /// Runs the checks of one upload.
 pub(crate) struct Checker<'a> {
     pub session: &'a Session<'a>,
-    pub meeting: &'a Meeting<'a>,
+    pub peers: &'a PeerGroup<'a>,
     /// The tables as they would be with the upload.
     pub next: &'a Snapshot,
     pub comparison: &'a Comparison,
@@ -107,7 +107,7 @@ impl Comparison {
         let concerned: BTreeSet<&String> = self.others.values().chain([&self.owner]).collect();
         let mut keys: BTreeSet<usize> = (0..table.keys.len()).collect();
         for owner in concerned {
-            keys = &keys & &manifest.docket.revealable_keys(federation, owner, self.table, &learners);
+            keys = &keys & &manifest.registry.revealable_keys(federation, owner, self.table, &learners);
         }
         keys
     }
@@ -160,7 +160,7 @@ impl Checker<'_> {
         let _listed = session.party.comparisons.list(session.job.id, comparison.clone());
         comparison.check_still_allowed(session.federation, &session.party.store.tables().manifest)?;
         // An owner who could hang up in time would learn the verdict from the clock, and not have it counted.
-        session.job.shield();
+        session.job.make_uncancellable();
         self.find_repeat(self.next, comparison.keys.iter().copied().collect())
     }
 
@@ -175,12 +175,12 @@ impl Checker<'_> {
         let mut schema = federation.schema().clone();
         schema.tables[place].keys = keys.iter().map(|&key| self.table().keys[key].clone()).collect();
 
-        let basis = snapshot.basis(federation);
-        let plan = basis.plan(federation.scheme, &Options::default(), |it| plan_key_check(&schema, place, it));
+        let facts = snapshot.facts(federation);
+        let plan = facts.plan(federation.scheme, &Options::default(), |it| plan_key_check(&schema, place, it));
         let plan = plan.map_err(|error| error.in_source(""))?;
-        let memory = basis.within_limit(plan.memory(), "checking this upload's keys")?;
-        self.meeting.agree("the check of keys", &(snapshot.digest(), plan.digest()))?;
-        let outcome = run(self.session, self.meeting, snapshot, (&plan, memory))?;
+        let memory = facts.within_limit(plan.memory(), "checking this upload's keys")?;
+        self.peers.agree("the check of keys", &(snapshot.digest(), plan.digest()))?;
+        let outcome = run(self.session, self.peers, snapshot, (&plan, memory))?;
         let repeated = keys.into_iter().zip(outcome.execution.verdicts).find(|(_, repeats)| *repeats);
         Ok(Finding { repeated: repeated.map(|(key, _)| key), built: outcome.built })
     }

@@ -1,7 +1,7 @@
 //! A party's or the dealer's process. Follow a query:
 //!
 //! 1. The `listener` takes the analyst's call, and a `session` checks the caller's role.
-//! 2. The parties open a `meeting`: links that serve this job alone. So a job's end frees all that it held, and a party
+//! 2. The parties open a `peers`: links that serve this job alone. So a job's end frees all that it held, and a party
 //!    that comes back needs no reconnecting.
 //! 3. They agree on a `snapshot` of their `store`s, which also settles a change that a crash left in doubt.
 //! 4. Each follows the lifecycle in [`orq_engine::query`], with a `host` that has the owners' `consent`, the `audit`
@@ -12,7 +12,6 @@
 mod agents;
 mod audit;
 mod blocks;
-mod change;
 mod consent;
 mod gate;
 mod host;
@@ -21,8 +20,8 @@ mod inquiry;
 mod job;
 mod keys;
 mod listener;
-mod meeting;
 mod migration;
+mod peers;
 mod query;
 mod relay;
 mod rendezvous;
@@ -33,6 +32,7 @@ mod settings;
 mod snapshot;
 mod standing;
 mod store;
+mod transaction;
 mod unread;
 mod upload;
 

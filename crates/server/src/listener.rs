@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::blocks::Staging;
 use crate::server::Node;
-use crate::{meeting, relay, session};
+use crate::{peers, relay, session};
 
 /// Callers who have not yet proved who they are. One more displaces the oldest from the busiest address.
 const HANDSHAKES: usize = 256;
@@ -121,10 +121,10 @@ impl Reception {
                 let line = Channel::new(&node.home, (caller, connection), &node.runtime, Some(permit));
                 lock(&node.agents).insert(node.home.federation.name(caller).into(), line);
             }
-            Purpose::Meeting(job) | Purpose::Callback(job) | Purpose::Attend(job) => {
-                if node.party.is_none() && caller == meeting::LEADER {
+            Purpose::Job(job) | Purpose::Callback(job) | Purpose::Attend(job) => {
+                if node.party.is_none() && caller == peers::LEADER {
                     let node = node.clone();
-                    spawn(move || meeting::deal(&node, job))?;
+                    spawn(move || peers::deal(&node, job))?;
                 }
                 node.rendezvous.offer((caller, job), connection, patience).await;
             }
@@ -144,10 +144,10 @@ impl Reception {
             Purpose::Agent if lock(&self.node.agents).get(&member.name).is_some_and(|line| line.check().is_ok()) => {
                 return Err(Error::failed(format!("another agent of {} is running", member.name)));
             }
-            Purpose::Agent => (home.me == meeting::LEADER, false),
+            Purpose::Agent => (home.me == peers::LEADER, false),
             Purpose::Request | Purpose::Attend(_) => (self.node.party.is_some(), false),
             Purpose::Relay => (is_relay, false),
-            Purpose::Meeting(_) => (member.has(Role::Party), true),
+            Purpose::Job(_) => (member.has(Role::Party), true),
             Purpose::Standby | Purpose::Callback(_) => {
                 (is_relay && member.has(Role::Party) && member.address.is_none(), true)
             }

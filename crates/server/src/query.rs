@@ -2,15 +2,15 @@
 
 use orq_engine::query::{Admitted, Report, Resources, Task};
 
-use orq_engine::federation::basis::Question;
+use orq_engine::federation::facts::QueryRequest;
 use orq_engine::federation::id::JobId;
 use orq_engine::federation::link::{Lane, Lines, POLL};
-use orq_engine::federation::wire::{Finished, JobInfo, JobState, Manner, Recalled, Reply};
+use orq_engine::federation::wire::{Finished, JobInfo, JobState, QueryRecord, Reply, RunMode};
 use orq_error::{Error, Result, lock};
 
 use crate::audit;
 use crate::host::ServerHost;
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::run::Run;
 use crate::session::Session;
 use crate::standing::{self, Phase};
@@ -18,32 +18,32 @@ use crate::standing::{self, Phase};
 /// How many results of one analyst a party keeps.
 const KEPT_RESULTS: usize = 100;
 
-pub(crate) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> Result {
+pub(crate) fn ask(session: &Session<'_>, query_request: QueryRequest, run_mode: RunMode) -> Result {
     let Session { federation, job, party, .. } = *session;
     let results = &party.store.results;
-    let meeting = Meeting::open(session.node, job)?;
+    let peers = PeerGroup::open(session.node, job)?;
     let kept = || results.list().iter().filter(|kept| kept.info.member == job.member).count();
-    if manner == Manner::Detached && kept() >= KEPT_RESULTS {
+    if run_mode == RunMode::Detached && kept() >= KEPT_RESULTS {
         return Err(Error::refused(format!(
             "the parties keep {KEPT_RESULTS} results of {}, which is the limit: `orq-sql cancel` deletes one",
             job.member
         )));
     }
-    let runs = manner != Manner::Explain;
+    let runs = run_mode != RunMode::Explain;
     let budget = job.budget(party.memory_limit);
-    let task = question.task(federation.scheme, &federation.schema, &budget, runs)?;
+    let task = query_request.task(federation.scheme, &federation.schema, &budget, runs)?;
     if runs {
         job.list_as(orq_error::excerpt(&task.text()));
     }
-    let mut host = ServerHost::new(session, &meeting, &question, manner, &task)?;
+    let mut host = ServerHost::new(session, &peers, &query_request, run_mode, &task)?;
     if !runs {
         // The analyst makes the plan from the basis that it has been sent.
         return orq_engine::query::judge(&task, &mut host).map(drop);
     }
-    let admitted = orq_engine::query::admit(&task, &meeting, &mut host)?;
-    if manner == Manner::Attached {
+    let admitted = orq_engine::query::admit(&task, &peers, &mut host)?;
+    if run_mode == RunMode::Attached {
         let (report, share) = answer(&task, &admitted, &host)?;
-        return deliver(session, &host.recalled(), report, share);
+        return deliver(session, &host.query_record(), report, share);
     }
 
     job.detach();
@@ -59,7 +59,7 @@ pub(crate) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> 
     };
     results.keep(
         JobInfo { state: JobState::Done, ..info },
-        Ok(Finished { recalled: host.recalled(), report }),
+        Ok(Finished { query_record: host.query_record(), report }),
         &share,
     )?;
     // A withdrawal that came while the result was written has failed the job, and has not seen the result.
@@ -73,14 +73,14 @@ pub(crate) fn ask(session: &Session<'_>, question: Question, manner: Manner) -> 
 }
 
 fn answer(task: &Task, admitted: &Admitted, host: &ServerHost<'_>) -> Result<(Report, Vec<u8>)> {
-    let ServerHost { session, meeting, .. } = *host;
+    let ServerHost { session, peers, .. } = *host;
     let plan = admitted.plan();
-    let run = Run::new(session, meeting, &host.snapshot);
+    let run = Run::new(session, peers, &host.snapshot);
     let resources = Resources { store: &run, agents: &mut Lines::new(&host.agents, Lane::Replies), watcher: &run };
-    let outcome = orq_engine::query::run(task, admitted, meeting, host, resources);
+    let outcome = orq_engine::query::run(task, admitted, peers, host, resources);
     host.count_collision()?;
     let (mut report, share) = outcome?;
-    meeting.close();
+    peers.close();
     if let Some(result) = plan.guessed_result() {
         audit::will_reveal_result(session, result);
     }
@@ -112,14 +112,14 @@ pub(crate) fn fetch(session: &Session<'_>, id: JobId) -> Result {
             .with_help("a result is deleted when it expires, and when an owner withdraws rows that it was made from; a party's \
                  log tells of one that it cannot read")
     })?;
-    let Finished { recalled, report } = kept.finished()?;
+    let Finished { query_record, report } = kept.finished()?;
     let share = kept.share()?;
-    session.reply(Reply::Recalled(Box::new(recalled.clone())));
-    deliver(session, &recalled, report, share)
+    session.reply(Reply::Record(Box::new(query_record.clone())));
+    deliver(session, &query_record, report, share)
 }
 
 /// The one way by which a result leaves a party.
-fn deliver(session: &Session<'_>, query: &Recalled, report: Report, share: Vec<u8>) -> Result {
+fn deliver(session: &Session<'_>, query: &QueryRecord, report: Report, share: Vec<u8>) -> Result {
     standing::check(session.federation, &session.party.store.tables().manifest, query, Phase::Computed)?;
     session.party.unread.add(&session.caller.name, share.len() as u64, session.channel.life.clone())?;
     session.reply_with(Reply::Answered(report), vec![share]);

@@ -68,7 +68,7 @@ fn take_tickets(node: &Node, line: &Channel, reception: &Arc<Reception>) -> Erro
 
 /// At the relay: joins `caller` to the party without an address, until either hangs up.
 pub(crate) async fn pass_on(node: &Node, mut caller: Connection) -> Result {
-    let callback = summon(node).await;
+    let callback = request_callback(node).await;
     answer(&mut caller, callback.as_ref().map(drop).map_err(Error::clone)).await?;
     let (from_caller, to_caller) = split(caller);
     let (from_party, to_party) = split(callback?);
@@ -78,7 +78,7 @@ pub(crate) async fn pass_on(node: &Node, mut caller: Connection) -> Result {
     Ok(())
 }
 
-async fn summon(node: &Node) -> Result<Connection> {
+async fn request_callback(node: &Node) -> Result<Connection> {
     let federation = &node.home.federation;
     let me = node.home.name();
     let hidden = (0..federation.scheme.parties()).find(|&party| federation.members[party].address.is_none());

@@ -12,7 +12,7 @@ use orq_error::{Error, Result, lock};
 use orq_mpc::{Permutation, SharedInput};
 use orq_planner::Plan;
 
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::store::{Folder, Part, StoredPermutation};
@@ -26,17 +26,17 @@ pub(crate) struct Outcome {
 /// Runs a plan that no analyst wrote, such as an index.
 pub(crate) fn run(
     session: &Session<'_>,
-    meeting: &Meeting<'_>,
+    peers: &PeerGroup<'_>,
     snapshot: &Snapshot,
     (plan, memory): (&Plan, u64),
 ) -> Result<Outcome> {
     let federation = session.federation;
     let job = session.job;
     job.set_progress(JobState::Queued { bytes: memory });
-    let _memory = meeting.enter(&session.party.memory, memory, snapshot.basis(federation).memory_limit.0)?;
-    let run = Run::new(session, meeting, snapshot);
+    let _memory = peers.enter(&session.party.memory, memory, snapshot.facts(federation).memory_limit.0)?;
+    let run = Run::new(session, peers, snapshot);
     run.progress(0.0, plan.explanation.seconds());
-    let execution = meeting.compute(|protocol| execute(plan, protocol, &run, &run))?.outcome;
+    let execution = peers.compute(|protocol| execute(plan, protocol, &run, &run))?.outcome;
     Ok(Outcome { execution, built: run.into_built() })
 }
 
@@ -72,15 +72,15 @@ pub(crate) fn read_upload(
 
 pub(crate) struct Run<'a> {
     session: &'a Session<'a>,
-    meeting: &'a Meeting<'a>,
+    peers: &'a PeerGroup<'a>,
     snapshot: &'a Snapshot,
     started: Instant,
     built: Mutex<Vec<StoredPermutation>>,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(session: &'a Session<'a>, meeting: &'a Meeting<'a>, snapshot: &'a Snapshot) -> Run<'a> {
-        Run { session, meeting, snapshot, started: Instant::now(), built: Mutex::default() }
+    pub(crate) fn new(session: &'a Session<'a>, peers: &'a PeerGroup<'a>, snapshot: &'a Snapshot) -> Run<'a> {
+        Run { session, peers, snapshot, started: Instant::now(), built: Mutex::default() }
     }
 
     pub(crate) fn into_built(self) -> Vec<StoredPermutation> {
@@ -129,6 +129,6 @@ impl Watcher for Run<'_> {
     }
 
     fn failed(&self, error: &orq_error::Error) {
-        self.meeting.fail(error.clone());
+        self.peers.fail(error.clone());
     }
 }

@@ -15,7 +15,7 @@ use orq_error::{Error, ErrorKind, Result};
 use crate::blocks::{self, Staging};
 use crate::job::Job;
 use crate::server::{Node, Party};
-use crate::{audit, change, consent, inquiry, query, upload};
+use crate::{audit, consent, inquiry, query, transaction, upload};
 
 pub(crate) struct Session<'a> {
     pub node: &'a Node,
@@ -39,11 +39,11 @@ impl Session<'_> {
     }
 
     fn dispatch(&self, request: Request, deputy_for: Option<&Staging>) -> Result {
-        if let Some((role, deed)) = request.needs().filter(|(role, _)| !self.caller.has(*role)) {
+        if let Some((role, action)) = request.needs().filter(|(role, _)| !self.caller.has(*role)) {
             let name = &self.caller.name;
             let roles = self.caller.role_names();
             return Err(Error::refused(format!(
-                "{name} may not {deed}: that needs the role {role}, and it has {roles}"
+                "{name} may not {action}: that needs the role {role}, and it has {roles}"
             )));
         }
         if let Some(staging) = deputy_for {
@@ -56,13 +56,13 @@ impl Session<'_> {
             };
         }
         match request {
-            Request::Query(question, manner) => query::ask(self, question, manner),
+            Request::Query(query_request, run_mode) => query::ask(self, query_request, run_mode),
             Request::Fetch(job) => query::fetch(self, job),
             Request::Upload(offer) => upload::receive(self, &offer),
             Request::Block { .. } => Err(Error::refused("only a deputy may send a block")),
-            Request::Withdraw { table } => change::withdraw(self, &table),
+            Request::Withdraw { table } => transaction::withdraw(self, &table),
             Request::Status { verify } => inquiry::status(self, verify),
-            Request::Docket => consent::view(self),
+            Request::Registry => consent::view(self),
             Request::Submit(signed) => consent::submit(self, signed),
             Request::Propose(template) => consent::propose(self, template),
             Request::DeleteProposal(id) => consent::delete(self, id),

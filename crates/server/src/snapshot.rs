@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_engine::federation::basis::{Basis, Size};
 use orq_engine::federation::config::Federation;
+use orq_engine::federation::facts::{PublicFacts, Size};
 use orq_engine::federation::id::{Digest, Id};
 use orq_engine::federation::units;
 use orq_error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::session::Session;
 use crate::store::{StoredPermutation, Tables};
 
@@ -26,7 +26,7 @@ pub(crate) struct Snapshot {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Standing {
+struct PartyState {
     nonce: Id,
     time: u64,
     manifest: Digest,
@@ -38,15 +38,15 @@ struct Standing {
 
 impl Snapshot {
     /// With the stored permutations that follow from `tables` alone.
-    pub(crate) fn take(session: &Session<'_>, meeting: &Meeting<'_>, tables: &[usize]) -> Result<Snapshot> {
+    pub(crate) fn take(session: &Session<'_>, peers: &PeerGroup<'_>, tables: &[usize]) -> Result<Snapshot> {
         // While every party holds the lock, none is in the middle of a commit.
-        let manifest_lock = meeting.lock(&session.party.manifest)?;
+        let manifest_lock = peers.lock(&session.party.manifest)?;
         let store = &session.party.store;
         let federation = session.federation;
         let held = store.permutations.over(|name| tables.iter().any(|&it| federation.schema.tables[it].name == name));
         let manifest = store.tables().manifest;
         let pending = store.pending();
-        let all = meeting.exchange(Standing {
+        let all = peers.exchange(PartyState {
             nonce: Id::random(),
             time: units::now(),
             manifest: manifest.digest(),
@@ -55,7 +55,7 @@ impl Snapshot {
             permutations: held.iter().map(|stored| stored.key()).collect(),
             memory_limit: session.party.memory_limit,
         })?;
-        let settled = settle(&all).ok_or_else(|| disagreement(federation, &all))?;
+        let settled = recover_in_doubt(&all).ok_or_else(|| disagreement(federation, &all))?;
         if pending.is_some() {
             let commits = pending == Some(settled);
             if commits { store.commit() } else { store.discard_pending() }?;
@@ -84,9 +84,9 @@ impl Snapshot {
             permutations,
             memory_limit: limits.min().unwrap_or_default(),
         };
-        if crate::migration::migrate(session, meeting, &snapshot)? {
+        if crate::migration::migrate(session, peers, &snapshot)? {
             drop((snapshot, manifest_lock));
-            return Snapshot::take(session, meeting, tables);
+            return Snapshot::take(session, peers, tables);
         }
         Ok(snapshot)
     }
@@ -96,7 +96,7 @@ impl Snapshot {
         Snapshot { tables, permutations: self.permutations.clone(), memory_limit: self.memory_limit.clone(), ..*self }
     }
 
-    pub(crate) fn basis(&self, federation: &Federation) -> Basis {
+    pub(crate) fn facts(&self, federation: &Federation) -> PublicFacts {
         let size = |table: &orq_catalog::Table| {
             let uploads = self.tables.manifest.uploads(&table.name);
             let version = self.tables.manifest.version(&table.name);
@@ -106,12 +106,12 @@ impl Snapshot {
                 version,
             }
         };
-        Basis {
+        PublicFacts {
             tables: federation.schema.tables.iter().map(size).collect(),
             stored: self.permutations.keys().copied().collect(),
             memory_limit: self.memory_limit.clone(),
             rules: None,
-            presence: None,
+            online: None,
             unverified_keys: Vec::new(),
             absent_owners: BTreeMap::new(),
         }
@@ -125,13 +125,13 @@ impl Snapshot {
 }
 
 /// The manifest that some party has committed, and every other has committed or prepared.
-fn settle(all: &[Standing]) -> Option<Digest> {
+fn recover_in_doubt(all: &[PartyState]) -> Option<Digest> {
     let can_reach = |manifest: &Digest| all.iter().all(|it| it.manifest == *manifest || it.pending == Some(*manifest));
     all.iter().map(|party| party.manifest).find(can_reach)
 }
 
-fn disagreement(federation: &Federation, all: &[Standing]) -> Error {
-    let standing = |(party, it): (usize, &Standing)| {
+fn disagreement(federation: &Federation, all: &[PartyState]) -> Error {
+    let standing = |(party, it): (usize, &PartyState)| {
         format!("{} is at change {} ({:.8})", federation.name(party), it.changes, it.manifest.to_string())
     };
     Error::failed(format!(

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use orq_engine::federation::config::{Federation, parse_schema};
-use orq_engine::federation::consent::Rules;
-use orq_engine::federation::wire::Recalled;
+use orq_engine::federation::consent::QueryRules;
+use orq_engine::federation::wire::QueryRecord;
 use orq_engine::query::Task;
 use orq_error::{Error, ErrorKind, Result};
 use orq_planner::{Budget, Prepared};
@@ -39,8 +39,8 @@ pub(crate) fn delete_results_of_withdrawn_rows(session: &Session<'_>, manifest: 
     let results = &session.party.store.results;
     for kept in results.list() {
         let Ok(finished) = kept.finished() else { continue };
-        let Ok(task) = task_of(session.federation, &finished.recalled) else { continue };
-        if finished.recalled.basis.rules.is_some_and(|rules| check_holders(&task, &rules, manifest).is_err()) {
+        let Ok(task) = task_of(session.federation, &finished.query_record) else { continue };
+        if finished.query_record.facts.rules.is_some_and(|rules| check_holders(&task, &rules, manifest).is_err()) {
             tracing::info!(job = %kept.info.id, "a result is deleted, since its rows were withdrawn");
             results.remove(kept.info.id);
         }
@@ -48,15 +48,16 @@ pub(crate) fn delete_results_of_withdrawn_rows(session: &Session<'_>, manifest: 
 }
 
 /// Refuses the query unless the present rules give the very answer that it has been planned to give.
-pub(crate) fn check(federation: &Federation, manifest: &Manifest, query: &Recalled, phase: Phase) -> Result {
-    let Some(then) = &query.basis.rules else { return Ok(()) };
-    let now = then.renewed(&manifest.docket, query.question.invocation.as_ref().map(|invocation| invocation.proposal));
+pub(crate) fn check(federation: &Federation, manifest: &Manifest, query: &QueryRecord, phase: Phase) -> Result {
+    let Some(then) = &query.facts.rules else { return Ok(()) };
+    let now =
+        then.renewed(&manifest.registry, query.query_request.invocation.as_ref().map(|invocation| invocation.proposal));
     let holders = manifest.holders(&federation.schema);
     let holds_same =
         |owner: &String, tables: &BTreeSet<usize>| holders.get(owner).is_some_and(|now| now.is_superset(tables));
     if query.schema_sql == federation.schema_sql
         && now == *then
-        && then.owners.iter().all(|(owner, say)| holds_same(owner, &say.tables))
+        && then.owners.iter().all(|(owner, owner_consent)| holds_same(owner, &owner_consent.tables))
     {
         return Ok(());
     }
@@ -72,27 +73,27 @@ pub(crate) fn check(federation: &Federation, manifest: &Manifest, query: &Recall
     };
     let before = then.prepare(&task).map_err(lapsed)?;
     let after = now.prepare(&task).map_err(lapsed)?;
-    let may_disclose = phase == Phase::Running && query.basis.presence.is_some();
+    let may_disclose = phase == Phase::Running && query.facts.online.is_some();
     let allows_same_leaks = now.approved_leaks(task.tables()) == then.approved_leaks(task.tables())
         && relaxations(&after) == relaxations(&before);
     if !after.computes_same_as(&before) || (may_disclose && !allows_same_leaks) {
         return Err(Error::refused("an owner's rules have changed since this query began: ask it again"));
     }
     // Only planning finds whether the query is a use of a key.
-    if query.basis.unverified_keys.iter().any(|key| key.analyst_may_upload) {
-        task.plan(&after, query.basis.inputs(task.schema())?).map_err(lapsed)?;
+    if query.facts.unverified_keys.iter().any(|key| key.analyst_may_upload) {
+        task.plan(&after, query.facts.inputs(task.schema())?).map_err(lapsed)?;
     }
     Ok(())
 }
 
 /// The query over the schema that it ran on. It has been bound within a party's limits before.
-fn task_of(federation: &Federation, query: &Recalled) -> Result<Task> {
+fn task_of(federation: &Federation, query: &QueryRecord) -> Result<Task> {
     let schema = parse_schema(&query.schema_sql, query.text_bytes)?;
-    query.question.task(federation.scheme, &schema, &Budget::default(), true)
+    query.query_request.task(federation.scheme, &schema, &Budget::default(), true)
 }
 
 /// Refuses the task if an owner has withdrawn from one of its tables.
-fn check_holders(task: &Task, then: &Rules, manifest: &Manifest) -> Result {
+fn check_holders(task: &Task, then: &QueryRules, manifest: &Manifest) -> Result {
     for &table in task.tables() {
         let name = &task.schema().tables[table].name;
         for (owner, _) in then.over(&[table]) {

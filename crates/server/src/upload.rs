@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use orq_catalog::Table;
 use orq_engine::exec::{Piece, pieces};
-use orq_engine::federation::audit::Act;
-use orq_engine::federation::basis::piece_bytes;
+use orq_engine::federation::audit::AuditEvent;
+use orq_engine::federation::facts::piece_bytes;
 use orq_engine::federation::id::Id;
 use orq_engine::federation::link::Lane;
 use orq_engine::federation::wire::{CHUNK, Offer, Reply, UploadMode};
 use orq_error::{Error, Result, lock};
 use orq_mpc::{InputCheck, SharedInput};
 
-use crate::change::{Change, edited, rows_of};
 use crate::keys::{Checker, Comparison, Finding, repeated_key};
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::run::read_piece;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::store::{Folder, Manifest, Tables, Upload};
+use crate::transaction::{Transaction, edited, rows_of};
 use crate::{audit, blocks, index};
 
 /// Every upload, or each of its blocks, is in the manifest and is opened by every query of its table.
@@ -36,7 +36,7 @@ pub(crate) struct Received {
 #[derive(Clone, Copy)]
 struct Incoming<'a> {
     session: &'a Session<'a>,
-    meeting: &'a Meeting<'a>,
+    peers: &'a PeerGroup<'a>,
     offer: &'a Offer,
     place: usize,
     table: &'a Table,
@@ -49,10 +49,10 @@ pub(crate) fn receive(session: &Session<'_>, offer: &Offer) -> Result {
     let place = federation.table(&offer.table)?;
     let table = &federation.schema.tables[place];
     session.job.list_as(format!("upload to {}", table.name));
-    let meeting = Meeting::open(session.node, session.job)?;
-    let reply = Incoming { session, meeting: &meeting, offer, place, table, owner }.store()?;
+    let peers = PeerGroup::open(session.node, session.job)?;
+    let reply = Incoming { session, peers: &peers, offer, place, table, owner }.store()?;
     tracing::info!(job = %session.job.id, table = table.name, owner, rows = offer.rows, "uploaded");
-    index::after_reply(session, &meeting, reply)
+    index::after_reply(session, &peers, reply)
 }
 
 /// Asks the caller for its shares of so many rows of a table, and writes them into a new folder.
@@ -82,17 +82,17 @@ pub(crate) fn write_part(
 
 impl Incoming<'_> {
     fn store(&self) -> Result<Reply> {
-        let Incoming { session, meeting, offer, table, owner, .. } = *self;
-        meeting.agree("the upload", &(offer, owner))?;
+        let Incoming { session, peers, offer, table, owner, .. } = *self;
+        peers.agree("the upload", &(offer, owner))?;
         // This snapshot only spares the owner a transfer that would be refused. No lock is held while shares arrive.
-        let early = Snapshot::take(session, meeting, &[])?;
+        let early = Snapshot::take(session, peers, &[])?;
         let id = early.id;
-        let basis = early.basis(session.federation);
+        let facts = early.facts(session.federation);
         self.check_allowed(&early.tables.manifest)?;
         drop(early);
         let pieces = pieces(table, 0..table.columns.len(), offer.padded);
         let largest = pieces.iter().map(|piece| piece_bytes(offer.rows, piece.form(table))).max().unwrap_or(0);
-        basis.within_limit(largest, "one column of this upload")?;
+        facts.within_limit(largest, "one column of this upload")?;
 
         let parts = match &offer.spread {
             Some(spread) => blocks::gather(session, (id, self.place), offer, spread)?,
@@ -100,9 +100,9 @@ impl Incoming<'_> {
         };
         let folders = Vec::from_iter(parts.iter().map(|part| part.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
-        meeting.agree("the parts of the upload", &folders)?;
+        peers.agree("the parts of the upload", &folders)?;
         if session.federation.scheme.catches_cheats() {
-            let _memory = meeting.enter(&session.party.memory, largest, basis.memory_limit.0)?;
+            let _memory = peers.enter(&session.party.memory, largest, facts.memory_limit.0)?;
             self.compare_shares(&parts, &pieces)?;
         }
 
@@ -112,12 +112,12 @@ impl Incoming<'_> {
     /// Only other uploads to this table wait for the checks of keys. Policies and withdrawals go ahead meanwhile, so
     /// what the checks stood on is tested again before anything is committed or told.
     fn check_and_commit(&self, id: Id, parts: &[Received]) -> Result<Reply> {
-        let Incoming { session, meeting, offer, place, table, owner } = *self;
-        let _turn = meeting.lock(&session.party.uploads[place])?;
-        let snapshot = Snapshot::take(session, meeting, &[])?;
+        let Incoming { session, peers, offer, place, table, owner } = *self;
+        let _turn = peers.lock(&session.party.uploads[place])?;
+        let snapshot = Snapshot::take(session, peers, &[])?;
         self.check_allowed(&snapshot.tables.manifest)?;
-        let act = Act::Upload { table: table.name.clone(), rows: offer.rows };
-        audit::begin((session, meeting, &snapshot), &[place], act, None)?;
+        let event = AuditEvent::Upload { table: table.name.clone(), rows: offer.rows };
+        audit::begin((session, peers, &snapshot), &[place], event, None)?;
 
         let upload = Upload {
             id,
@@ -141,7 +141,7 @@ impl Incoming<'_> {
         };
         let had_doubts = (0..table.keys.len()).any(|key| !snapshot.tables.manifest.is_key_verified(&table.name, key));
         let checked = snapshot.with(with_upload(&snapshot));
-        let checker = Checker { session, meeting, next: &checked, comparison: &comparison };
+        let checker = Checker { session, peers, next: &checked, comparison: &comparison };
         let own = if offer.rows > 0 { checker.check_own_rows()? } else { Finding::default() };
         if let Some(key) = own.repeated {
             let repeat = repeated_key(table, key, &format!("this upload has a value that {owner} uploaded before"));
@@ -151,14 +151,14 @@ impl Incoming<'_> {
         // The shares that this upload replaces are deleted once nothing holds them.
         drop((snapshot, checked));
 
-        let change = Change::begin(session, meeting)?;
-        comparison.check_still_allowed(session.federation, &change.snapshot.tables.manifest)?;
+        let transaction = Transaction::begin(session, peers)?;
+        comparison.check_still_allowed(session.federation, &transaction.snapshot.tables.manifest)?;
         if let Some(key) = shared.repeated {
-            return Err(self.count_collision(change, key, had_doubts)?);
+            return Err(self.count_collision(transaction, key, had_doubts)?);
         }
-        let before = rows_of(&change.snapshot.tables.manifest, &table.name, owner);
-        let next = with_upload(&change.snapshot);
-        change.commit(&next)?;
+        let before = rows_of(&transaction.snapshot.tables.manifest, &table.name, owner);
+        let next = with_upload(&transaction.snapshot);
+        transaction.commit(&next)?;
         session.node.consent_changed();
         audit::end(session, None)?;
         session.party.store.publish(own.built.into_iter().chain(shared.built).collect());
@@ -177,7 +177,7 @@ impl Incoming<'_> {
     fn check_allowed(&self, manifest: &Manifest) -> Result {
         let Incoming { offer, owner, .. } = *self;
         let name = &self.table.name;
-        manifest.docket.check_may_insert(self.session.federation, owner, self.table)?;
+        manifest.registry.check_may_insert(self.session.federation, owner, self.table)?;
         let (own, others): (Vec<_>, Vec<_>) = manifest.uploads(name).iter().partition(|upload| upload.owner == owner);
         let staying = others.iter().chain(own.iter().filter(|_| offer.mode == UploadMode::Append));
         let collisions = manifest.key_collisions.get(owner).copied().unwrap_or(0);
@@ -216,19 +216,19 @@ impl Incoming<'_> {
                 check.add(&read_piece(self.session, &part.folder, (self.place, part.rows), piece)?);
             }
         }
-        check.finish(&mut self.meeting.control()).map_err(|error| self.meeting.fail(error))
+        check.finish(&mut self.peers.control()).map_err(|error| self.peers.fail(error))
     }
 
     /// Gives the error for the owner, once all parties have counted the collision.
-    fn count_collision(&self, change: Change<'_>, key: usize, had_doubts: bool) -> Result<Error> {
-        let Incoming { session, meeting, table, owner, .. } = *self;
-        let next = change.edited(|manifest| *manifest.key_collisions.entry(owner.into()).or_default() += 1);
-        change.commit(&next)?;
+    fn count_collision(&self, transaction: Transaction<'_>, key: usize, had_doubts: bool) -> Result<Error> {
+        let Incoming { session, peers, table, owner, .. } = *self;
+        let next = transaction.edited(|manifest| *manifest.key_collisions.entry(owner.into()).or_default() += 1);
+        transaction.commit(&next)?;
         let count = next.manifest.key_collisions[owner];
         let limit = session.federation.max_key_collisions;
         tracing::warn!(job = %session.job.id, table = table.name, owner, count, limit, "a key collided");
         // An abort must not overtake another party's commit.
-        meeting.barrier()?;
+        peers.barrier()?;
         let doubt = if had_doubts { ", perhaps from earlier uploads that were not compared" } else { "" };
         let how = format!(
             "two owners have a value in common{doubt}; which one stays secret\n  this is collision {count} of the \

@@ -18,13 +18,13 @@ use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::Answer;
 use crate::federation::{Home, JobState, Padding};
-use crate::outside_runtime::DroppedApart;
+use crate::outside_runtime::OutsideRuntime;
 
 /// A member of a federation. As an analyst it is a [`Session`], and as an owner it [uploads](Client::upload).
 ///
 /// It connects to the parties for each request, so it outlasts their restarts.
 pub struct Client {
-    inner: DroppedApart<crate::federation::Client>,
+    inner: OutsideRuntime<crate::federation::Client>,
     read: ReadOptions,
     listener: Listener,
     canceller: Canceller,
@@ -139,7 +139,7 @@ impl Client {
                 told.tell(event);
             }
         });
-        Ok(Client { inner: DroppedApart::new(inner), read: options.read, listener, canceller })
+        Ok(Client { inner: OutsideRuntime::new(inner), read: options.read, listener, canceller })
     }
 
     /// This member's name.

@@ -22,7 +22,7 @@ use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
 use crate::node::{Ledger, Membership, Node, Offer, OwnParts, Part, check_memory, parse_policy};
-use crate::outside_runtime::apart;
+use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
 use crate::query::{Answers, Source, Task, Unread, parse_script};
 
@@ -269,7 +269,7 @@ impl Engine {
     fn job(&mut self, task: &Task, own: &OwnParts) -> Result<Unread> {
         let analyst = self.membership.analyst;
         if self.nodes.is_empty() {
-            self.over(apart(|| orq_net::loopback(analyst, 1))?);
+            self.over(outside_runtime(|| orq_net::loopback(analyst, 1))?);
         }
         for node in &mut self.nodes {
             node.observer = self.observers.get(&node.me).cloned();
@@ -284,9 +284,9 @@ impl Engine {
         let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
         let armed = self.canceller.arm(&meshes, job);
         let take_part = |node: &mut Node, own: &OwnParts| {
-            node.job(job, |node, group| {
-                node.announce(group, offers[node.me].clone())?;
-                node.answer(group, task, own, 0)
+            node.job(job, |node, peers| {
+                node.announce(peers, offers[node.me].clone())?;
+                node.answer(peers, task, own, 0)
             })
         };
         let (others, client) = self.nodes.split_at_mut(analyst);

@@ -44,16 +44,16 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
     Ok(match (batch.kind, operands[0].op) {
         (BatchKind::Gates, _) => values(protocol.multiply(&Vec::from_iter(operands.iter().map(product)))?),
         (BatchKind::Convert, _) => values(protocol.convert(&Vec::from_iter(operands.iter().map(conversion)))?),
-        (BatchKind::Decompose, _) => values(protocol.decompose(&numbers())?),
-        (_, Op::Move(route, keep)) => {
+        (BatchKind::ArithmeticToBits, _) => values(protocol.arithmetic_to_bits(&numbers())?),
+        (_, Op::ApplyPermutation(route, keep)) => {
             let (planes, numbers) = protocol.permute(args[0].order(), route, keep, &planes(), &numbers())?;
             let mut planes = values(planes).into_iter();
             let mut numbers = values(numbers).into_iter();
             let kinds = batch.nodes.iter().map(|&id| program.nodes.get(id).kind);
             kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
         }
-        (_, Op::Sort(shape)) => vec![Value::Order(Arc::new(sort(protocol, &shape, &planes())?))],
-        _ => vec![Value::Seed(Arc::new(protocol.toss()?))],
+        (_, Op::Sort(shape)) => vec![Value::Permutation(Arc::new(sort(protocol, &shape, &planes())?))],
+        _ => vec![Value::Seed(Arc::new(protocol.coin_toss()?))],
     })
 }
 
@@ -78,7 +78,7 @@ fn product<'a>(Operands { op, planes, numbers, .. }: &'a Operands<'_>) -> Produc
 
 fn conversion<'a>(Operands { op, width, planes, numbers }: &'a Operands<'_>) -> Convert<'a> {
     match op {
-        Op::Compose => Convert::Compose { bits: planes.clone(), width: *width },
+        Op::BitsToArithmetic => Convert::BitsToArithmetic { bits: planes.clone(), width: *width },
         Op::Select => Convert::Select(planes[0], &numbers[0]),
         Op::SelectTotal => Convert::SelectTotal(planes[0], &numbers[0]),
         _ => Convert::Count { bit: planes[0], width: *width },

@@ -1,14 +1,14 @@
 //! What the planner is told of a protocol.
 
 use orq_circuit::Fingerprint;
-use orq_cost::Tally;
+use orq_cost::Cost;
 use orq_mpc::Scheme;
 use orq_planner::{Budget, Context, Costs, Options, TableSize};
 
 /// What the planner knows of a protocol.
 pub fn costs_of(scheme: Scheme) -> Costs {
     let model = scheme.cost_model();
-    let mut start = Tally::new(model.senders());
+    let mut start = Cost::new(model.senders());
     scheme.charge_start(&mut start);
     Costs { model: model.into(), start, clear: Scheme::Clear.cost_model().into() }
 }

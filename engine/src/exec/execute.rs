@@ -182,7 +182,7 @@ impl<'scope> Party<'scope> {
 
     fn complete(&mut self, batch: usize, (values, figures): Done) {
         for (&id, value) in self.program.batches[batch].nodes.iter().zip(values) {
-            if let Value::Order(permutation) = &value
+            if let Value::Permutation(permutation) = &value
                 && let Some(name) = self.program.stored_name(id)
             {
                 self.store.keep(name, &tables_under(self.program, id), permutation);
@@ -227,7 +227,7 @@ impl<'scope> Party<'scope> {
             (Op::Sort(shape), _) => {
                 let stored = store.permutation(&program.stored_name(*id).ok_or_else(internal)?)?;
                 let damaged = || Error::new(ErrorKind::Failed, "a stored permutation has the wrong size");
-                (stored.rows() == shape.rows).then_some(Value::Order(stored)).ok_or_else(damaged)
+                (stored.rows() == shape.rows).then_some(Value::Permutation(stored)).ok_or_else(damaged)
             }
             _ => Ok(compute(program, *id, values, layout)),
         };

@@ -131,7 +131,7 @@ pub fn compute(program: &Program, id: NodeId, values: &[Value], layout: Layout) 
         (Op::Add, _) => numbers(0).add(&numbers(1)).into(),
         (Op::Subtract, _) => numbers(0).sub(&numbers(1)).into(),
         (Op::Scale(index), _) => numbers(0).scale(integer(index)).into(),
-        (Op::Shift(index), _) => numbers(0).add_constant(layout, integer(index)).into(),
+        (Op::AddConstant(index), _) => numbers(0).add_constant(layout, integer(index)).into(),
         (Op::RunningSum, _) => numbers(0).running_sum().into(),
         (Op::Total, _) => numbers(0).total().into(),
         (Op::Widen, _) => arg(0).clone(),

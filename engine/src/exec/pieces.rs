@@ -1,7 +1,7 @@
 //! The vectors into which an owner cuts its rows.
 
 use orq_catalog::{Table, TableData};
-use orq_circuit::Part;
+use orq_circuit::InputVector;
 use orq_error::{Error, ErrorKind, Result};
 use orq_mpc::{Form, Scheme, SharedInput, planes_from_rows};
 
@@ -48,12 +48,12 @@ impl Piece {
     }
 
     /// The piece that holds a plan's input, and the input's plane in it.
-    pub fn holding(part: Part) -> (Piece, usize) {
+    pub fn holding(part: InputVector) -> (Piece, usize) {
         match part {
-            Part::Valid => (Piece::Valid, 0),
-            Part::Null { column } => (Piece::Nulls(column as usize), 0),
-            Part::Plane { column, bit } => (Piece::Codes(column as usize), bit as usize),
-            Part::Number { column } => (Piece::Numbers(column as usize), 0),
+            InputVector::Valid => (Piece::Valid, 0),
+            InputVector::Null { column } => (Piece::Nulls(column as usize), 0),
+            InputVector::Plane { column, bit } => (Piece::Codes(column as usize), bit as usize),
+            InputVector::Number { column } => (Piece::Numbers(column as usize), 0),
         }
     }
 }

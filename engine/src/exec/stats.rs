@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use orq_cost::Tally;
+use orq_cost::Cost;
 use orq_mpc::Counters;
 use orq_planner::Measured;
 use rustix::time::{ClockId, clock_gettime};
@@ -83,7 +83,7 @@ impl Stats {
 
 /// A run's figures for `EXPLAIN ANALYZE`, from each party's [`Execution::batches`](super::execute::Execution::batches).
 pub fn measured(stats: &Stats, parties: &[&[(u64, f64)]]) -> Measured {
-    let mut total = Tally::new(stats.bytes_sent.len());
+    let mut total = Cost::new(stats.bytes_sent.len());
     total.bytes = stats.bytes_sent.clone();
     total.and_gates = stats.and_gates;
     total.multiplications = stats.multiplications;

@@ -13,7 +13,7 @@ pub enum Value {
     Absent,
     Bits(Arc<Bits>),
     Numbers(Numbers),
-    Order(Arc<Permutation>),
+    Permutation(Arc<Permutation>),
     Seed(Arc<[u8; 32]>),
     /// By group and bit.
     Planes(Arc<Vec<Vec<Arc<Bits>>>>),
@@ -50,7 +50,7 @@ impl Value {
     }
 
     pub fn order(&self) -> &Permutation {
-        let Value::Order(order) = self else { unreachable!("the node is not an order") };
+        let Value::Permutation(order) = self else { unreachable!("the node is not an order") };
         order
     }
 

@@ -2,22 +2,24 @@
 //! and the audit log. The [`Client`] is an owner's or an analyst's side, and the crate `orq-server` is a party's.
 
 pub mod audit;
-pub mod basis;
 mod client;
 pub mod config;
 pub mod consent;
+pub mod facts;
 pub mod files;
 pub mod home;
 pub mod id;
 pub mod link;
-pub mod presence;
+pub mod online;
 pub mod units;
 pub mod wire;
 
-pub use audit::{Act, Audit, Audited, Ending, Entry};
+pub use audit::{Audit, AuditEvent, Audited, Ending, Entry};
 pub use client::{AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, Review, Status};
 pub use config::{Draft, Federation, Member, Role};
-pub use consent::{Approval, Decision, Deed, InstalledPolicy, Paper, Proposal, ProposalId, Ruling, Signed};
+pub use consent::{
+    Approval, ConsentAction, ConsentStatement, Decision, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement,
+};
 pub use home::{Home, Trial, check_private};
 pub use id::{AttemptId, JobId};
 pub use wire::{Holdings, JobInfo, JobState, UploadInfo, UploadMode};

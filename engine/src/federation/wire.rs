@@ -9,11 +9,11 @@ use crate::query::Report;
 pub use crate::query::{decode, encode};
 use serde::{Deserialize, Serialize};
 
-use super::basis::{Basis, Question};
 use super::config::Role;
 use super::config::Terms;
 use super::consent::Template;
-use super::consent::{ProposalId, Signed};
+use super::consent::{ProposalId, SignedStatement};
+use super::facts::{PublicFacts, QueryRequest};
 use super::id::Id;
 use super::id::JobId;
 use orq_error::Error;
@@ -51,7 +51,7 @@ pub enum Purpose {
     /// One [`Request`] and its replies.
     Request,
     /// The link between two parties, or a party and the dealer, for one job.
-    Meeting(JobId),
+    Job(JobId),
     /// The party without an address waits to be told of callers.
     Standby,
     /// The caller wants to be passed on to the party without an address.
@@ -73,8 +73,8 @@ pub struct Envelope {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Answered by `Basis`, and then as the manner says.
-    Query(Question, Manner),
+    /// Answered by `PublicFacts`, and then as the manner says.
+    Query(QueryRequest, RunMode),
     /// Answered by `Ready`. The shares follow, and are answered by `Changed`. For an upload in blocks, the id of one
     /// attempt at each block takes their place.
     Upload(Offer),
@@ -97,12 +97,12 @@ pub enum Request {
     Jobs,
     /// Answered by `Cancelled`.
     Cancel(JobId),
-    /// Answered by `Recalled` and `Answered`, once the job has ended.
+    /// Answered by `QueryRecord` and `Answered`, once the job has ended.
     Fetch(JobId),
     /// Answered at length, by a `View`.
-    Docket,
+    Registry,
     /// This and the next two are answered by `Amended`.
-    Submit(Signed),
+    Submit(SignedStatement),
     Propose(Template),
     DeleteProposal(ProposalId),
     /// Answered at length, by the lines of the log.
@@ -110,7 +110,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Manner {
+pub enum RunMode {
     /// Nothing runs.
     Explain,
     /// `Answered` follows.
@@ -163,7 +163,7 @@ impl Request {
             Request::Withdraw { .. } => Some((Role::Owner, "withdraw rows")),
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
             Request::Propose(_) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
-            Request::Docket | Request::Audit => None,
+            Request::Registry | Request::Audit => None,
             Request::Status { .. } | Request::Jobs | Request::Cancel(_) => None,
         }
     }
@@ -171,7 +171,7 @@ impl Request {
     /// For logs.
     pub fn name(&self) -> &'static str {
         match self {
-            Request::Query(_, Manner::Explain) => "explain",
+            Request::Query(_, RunMode::Explain) => "explain",
             Request::Query(..) => "query",
             Request::Upload(_) => "upload",
             Request::Block { .. } => "block",
@@ -180,7 +180,7 @@ impl Request {
             Request::Jobs => "jobs",
             Request::Cancel(_) => "cancel",
             Request::Fetch(_) => "fetch",
-            Request::Docket => "docket",
+            Request::Registry => "docket",
             Request::Submit(_) => "submit",
             Request::Propose(_) => "propose",
             Request::DeleteProposal(_) => "delete",
@@ -193,9 +193,9 @@ impl Request {
 pub enum Reply {
     /// May come at any time before the last reply.
     Progress(JobState),
-    Basis(Basis),
+    Facts(PublicFacts),
     Detached,
-    Recalled(Box<Recalled>),
+    Record(Box<QueryRecord>),
     /// The share of the result follows, on a lane of its own.
     Answered(Report),
     Ready,
@@ -218,22 +218,25 @@ pub enum Reply {
 
 impl Reply {
     pub fn is_last(&self) -> bool {
-        !matches!(self, Reply::Progress(_) | Reply::Basis(_) | Reply::Recalled(_) | Reply::Ready)
+        !matches!(self, Reply::Progress(_) | Reply::Facts(_) | Reply::Record(_) | Reply::Ready)
     }
 }
 
 /// All that a detached query was planned from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recalled {
-    pub question: Question,
+pub struct QueryRecord {
+    #[serde(rename = "question")]
+    pub query_request: QueryRequest,
     pub schema_sql: String,
     pub text_bytes: u32,
-    pub basis: Basis,
+    #[serde(rename = "basis")]
+    pub facts: PublicFacts,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Finished {
-    pub recalled: Recalled,
+    #[serde(rename = "recalled")]
+    pub query_record: QueryRecord,
     pub report: Report,
 }
 

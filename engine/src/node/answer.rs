@@ -4,7 +4,7 @@ use orq_error::{Error, Result};
 use orq_planner::{PlanningInputs, Prepared, QueryPlan, spelled_bytes};
 use orq_policy::Governance;
 
-use super::group::PeerGroup;
+use super::peers::NodePeers;
 use super::sharing::ToAgents;
 use super::{Node, OwnParts};
 use crate::event::Event;
@@ -53,8 +53,8 @@ pub(crate) fn check_memory(needed: u64, limit: u64) -> Result {
 
 impl Node {
     /// Admits the task with the peers, and runs it if it is to run. Only the analyst is delivered a result.
-    pub fn answer(&mut self, group: &PeerGroup, task: &Task, own: &OwnParts, unread_bytes: u64) -> Result<Unread> {
-        let admitted = admit(task, group, &mut MemoryHost { node: self, unread_bytes })?;
+    pub fn answer(&mut self, peers: &NodePeers, task: &Task, own: &OwnParts, unread_bytes: u64) -> Result<Unread> {
+        let admitted = admit(task, peers, &mut MemoryHost { node: self, unread_bytes })?;
         let plan = admitted.plan().clone();
         if !task.mode.runs() {
             return Ok(Unread::new(task, plan, None));
@@ -65,40 +65,40 @@ impl Node {
                 self.listener.tell(Event::Note(note.clone()));
             }
         }
-        let loaded_bytes = self.load(group, &plan, own)?;
+        let loaded_bytes = self.load(peers, &plan, own)?;
         let mut own_share = None;
         if self.membership.is_party(self.me) {
-            let (mut report, share) = self.compute(group, task, &admitted)?;
+            let (mut report, share) = self.compute(peers, task, &admitted)?;
             report.sharing_bytes += loaded_bytes;
             if is_analyst {
                 own_share = Some((report, share));
             } else {
-                group.send(self.membership.analyst, &report)?;
-                group.shares().send(self.membership.analyst, share)?;
+                peers.send(self.membership.analyst, &report)?;
+                peers.shares().send(self.membership.analyst, share)?;
             }
         } else if self.membership.scheme.dealer() == Some(self.me) {
-            group.deal()?;
+            peers.deal()?;
         } else if is_analyst {
-            self.play_agents(group, &plan, own)?;
+            self.play_agents(peers, &plan, own)?;
         }
-        let delivered = if is_analyst { Some(self.receive(group, &plan, own_share)?) } else { None };
+        let delivered = if is_analyst { Some(self.receive(peers, &plan, own_share)?) } else { None };
         self.ledger.record(&self.membership, &plan);
         self.store.keep_only(|name| self.ledger.is_stored(name));
         Ok(Unread::new(task, plan, delivered))
     }
 
-    fn compute(&self, group: &PeerGroup, task: &Task, admitted: &Admitted) -> Result<(Report, Vec<u8>)> {
-        let streams = (0..admitted.plan().inputs().online.agents.len()).map(|agent| group.agent(agent)).collect();
+    fn compute(&self, peers: &NodePeers, task: &Task, admitted: &Admitted) -> Result<(Report, Vec<u8>)> {
+        let streams = (0..admitted.plan().inputs().online.agents.len()).map(|agent| peers.agent(agent)).collect();
         let agents = &mut ToAgents { streams, node: self.membership.analyst };
         let host = MemoryHost { node: self, unread_bytes: 0 };
-        run(task, admitted, group, &host, Resources { store: &self.store, agents, watcher: group })
+        run(task, admitted, peers, &host, Resources { store: &self.store, agents, watcher: peers })
     }
 
     /// `own` is the analyst's own report and share, if it is a party too.
-    fn receive(&self, group: &PeerGroup, plan: &QueryPlan, own: Option<(Report, Vec<u8>)>) -> Result<Delivered> {
+    fn receive(&self, peers: &NodePeers, plan: &QueryPlan, own: Option<(Report, Vec<u8>)>) -> Result<Delivered> {
         let others = || (0..self.membership.scheme.parties()).filter(|&party| party != self.me);
         let (own_report, own_share) = own.unzip();
-        let mut reports = others().map(|party| group.receive(party)).collect::<Result<Vec<Report>>>()?;
+        let mut reports = others().map(|party| peers.receive(party)).collect::<Result<Vec<Report>>>()?;
         if let Some(report) = own_report {
             reports.insert(self.me, report);
         }
@@ -106,7 +106,7 @@ impl Node {
         let length = last.result().map_or(0, |result| result.share_bytes());
         let mut shares = Vec::new();
         for party in others() {
-            shares.push(group.shares().receive_at_most(party, length)?);
+            shares.push(peers.shares().receive_at_most(party, length)?);
         }
         if let Some(share) = own_share {
             shares.insert(self.me, share);

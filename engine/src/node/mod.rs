@@ -4,8 +4,8 @@
 //! Every node keeps the same public [`Ledger`] of what the parties hold, so each can judge and plan for itself.
 
 mod answer;
-mod group;
 mod ledger;
+mod peers;
 mod policy;
 mod sharing;
 
@@ -21,8 +21,8 @@ use orq_net::Mesh;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::answer::check_memory;
-pub(crate) use self::group::PeerGroup;
 pub(crate) use self::ledger::{Ledger, Offer, Part};
+pub(crate) use self::peers::NodePeers;
 pub(crate) use self::policy::parse_policy;
 use crate::event::Listener;
 use orq_error::{Error, Result};
@@ -98,10 +98,10 @@ impl Node {
     }
 
     /// Tells the others what this member's owners hold and allow, and brings the ledger in line with what all say.
-    pub fn announce(&mut self, group: &PeerGroup, offer: Offer) -> Result {
+    pub fn announce(&mut self, peers: &NodePeers, offer: Offer) -> Result {
         let own = Announcement { ledger: self.ledger.digest(), offer };
-        let all = group.gather(&own)?;
-        group.agree_on("the members' tables and policies", &all)?;
+        let all = peers.gather(&own)?;
+        peers.agree_on("the members' tables and policies", &all)?;
         // A call that failed at some members only has left them with different ledgers, so nothing is kept.
         if all.iter().any(|theirs| theirs.ledger != own.ledger) {
             self.ledger = Ledger::default();

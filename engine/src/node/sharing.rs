@@ -7,8 +7,8 @@ use orq_mpc::{InputCheck, SharedInput};
 use orq_net::{Stream, framed_length};
 use orq_planner::QueryPlan;
 
-use super::group::PeerGroup;
 use super::ledger::Load;
+use super::peers::NodePeers;
 use super::{Node, OwnParts};
 use crate::exec::{Watcher, share};
 use crate::owner::{Agent, Holdings, Links, Pace};
@@ -16,11 +16,11 @@ use crate::query::Peers;
 
 impl Node {
     /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that came to this party.
-    pub(super) fn load(&mut self, group: &PeerGroup, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
+    pub(super) fn load(&mut self, peers: &NodePeers, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
         let scheme = self.membership.scheme;
         let is_party = self.membership.is_party(self.me);
         let loads = self.ledger.loads(&self.membership, plan);
-        let mut stream = group.shares();
+        let mut stream = peers.shares();
         let mut check = InputCheck::new(scheme, self.me);
         let mut received = 0;
         for &Load { member, part, place, piece } in &loads {
@@ -48,18 +48,18 @@ impl Node {
             }
         }
         if is_party && !loads.is_empty() {
-            check.finish(&mut group.control())?;
+            check.finish(&mut peers.control())?;
         }
         Ok(received)
     }
 
     /// Plays every agent of the plan, each on a thread of its own.
-    pub(super) fn play_agents(&self, group: &PeerGroup, plan: &QueryPlan, own: &OwnParts) -> Result {
+    pub(super) fn play_agents(&self, peers: &NodePeers, plan: &QueryPlan, own: &OwnParts) -> Result {
         let scheme = self.membership.scheme;
         let play = |me: usize, name: &String| {
             let parts = own.iter().filter(|((_, owner), _)| owner == name);
             let tables = Holdings::from_iter(parts.map(|((table, _), holding)| (*table, holding.clone())));
-            let links = &mut ToParties(group.agent(me));
+            let links = &mut ToParties(peers.agent(me));
             // The others must hear of a panic too, or they would wait for ever.
             let agent = std::panic::AssertUnwindSafe(|| {
                 Agent { scheme, plan, me, tables: &tables, links, pace: Pace::default() }.run()
@@ -67,7 +67,7 @@ impl Node {
             let outcome = std::panic::catch_unwind(agent)
                 .unwrap_or_else(|_| Err(Error::failed("an owner met an internal fault")));
             if let Err(error) = &outcome {
-                group.failed(error);
+                peers.failed(error);
             }
             outcome
         };

@@ -7,7 +7,7 @@ use orq_catalog::TableData;
 use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::{Scheme, SharedInput, planes_from_rows};
-use orq_planner::{AgentSort, Joint, Local, Match, Publish, QueryPlan, Stage};
+use orq_planner::{AgentSort, Local, Match, MpcStage, Publish, QueryPlan, Stage};
 
 use super::held::{Register, Supply};
 use super::holding::{Holdings, part_of};
@@ -55,7 +55,7 @@ impl Agent<'_> {
                 Stage::Local(step) => run.local(step, register.next(), links)?,
                 Stage::Match(step) => run.matched(step, register.next(), links)?,
                 Stage::Publish(step) => run.publish(step, register.next(), links)?,
-                Stage::Joint(joint) => run.joint(joint, &register, links)?,
+                Stage::Mpc(joint) => run.joint(joint, &register, links)?,
             }
             if stage.result().is_some() {
                 break;
@@ -127,7 +127,7 @@ impl Run<'_> {
         self.announce(&sizes, links)
     }
 
-    fn joint(&self, joint: &Joint, register: &Register, links: &mut dyn Links) -> Result<()> {
+    fn joint(&self, joint: &MpcStage, register: &Register, links: &mut dyn Links) -> Result<()> {
         let mut supplies = register.supplies(joint);
         supplies.retain(|supply| supply.from.agent == self.me);
         if self.pace.0.is_none() {

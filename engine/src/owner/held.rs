@@ -7,7 +7,7 @@ use orq_catalog::Table;
 use orq_circuit::Fingerprint;
 use orq_error::{Error, Result};
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
-use orq_planner::{Joint, LivePart, Publish, Purpose, QueryPlan, Stage};
+use orq_planner::{LivePart, MpcStage, Publish, Purpose, QueryPlan, Stage};
 
 use crate::exec::{Piece, Store};
 
@@ -79,10 +79,10 @@ impl Register {
                     add(side.work.definition(), side.parts.clone(), Vec::new());
                 }
             }
-            Stage::Joint(Joint { purpose: Purpose::Keep(definition, _), .. }) => {
+            Stage::Mpc(MpcStage { purpose: Purpose::Keep(definition, _), .. }) => {
                 add(definition, Vec::new(), Vec::new())
             }
-            Stage::Joint(_) => {}
+            Stage::Mpc(_) => {}
         }
         let parts = self.0[first..].iter_mut().flat_map(|entry| &mut entry.parts);
         for (part, &rows) in parts.zip(opened) {
@@ -91,7 +91,7 @@ impl Register {
     }
 
     /// What agents share for a stage, in the order in which they do.
-    pub fn supplies(&self, stage: &Joint) -> Vec<Supply> {
+    pub fn supplies(&self, stage: &MpcStage) -> Vec<Supply> {
         let read = BTreeSet::from_iter(stage.inputs().iter().map(|it| (it.table as usize, Piece::holding(it.part).0)));
         let mut supplies = Vec::new();
         for (table, piece) in read {

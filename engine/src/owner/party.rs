@@ -10,7 +10,7 @@ use orq_mpc::{
     Bits, Form, InputCheck, Protocol, Reason, Scheme, SharedInput, permutation_after_shuffle, permutation_from_sources,
 };
 use orq_net::Stream;
-use orq_planner::{AgentSort, Disclosure, Joint, Plan, Purpose, QueryPlan, Stage, planes_of};
+use orq_planner::{AgentSort, Disclosure, MpcStage, Plan, Purpose, QueryPlan, Stage, planes_of};
 
 use super::held::{Held, Register};
 use super::links::{Links, agreed, carry, encode_sizes, receive_sizes, vouch};
@@ -89,7 +89,7 @@ impl Party<'_> {
                     publishing::relay(step, self.peers.me(), self.links)?;
                     sizes = agreed(step.agents(), |agent| receive_sizes(self.links, agent, &bounds))?;
                 }
-                Stage::Joint(joint) => {
+                Stage::Mpc(joint) => {
                     if joint.plan.explanation.memory() > self.memory_limit {
                         let message = "a stage of this query needs more memory than a party's --memory-limit";
                         return Err(Error::new(ErrorKind::Refused, message));
@@ -147,7 +147,7 @@ impl Party<'_> {
     }
 
     /// Takes in the shares and the orders that a stage needs of the agents.
-    fn prepare(&mut self, joint: &Joint, protocol: &mut dyn Protocol, held: &mut Held<'_>) -> Result<()> {
+    fn prepare(&mut self, joint: &MpcStage, protocol: &mut dyn Protocol, held: &mut Held<'_>) -> Result<()> {
         let supplies = held.register.supplies(joint);
         let inputs = self.inputs(supplies.iter().map(|it| (it.from.agent, it.from.rows, it.form)))?;
         held.pieces =

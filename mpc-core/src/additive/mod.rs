@@ -92,14 +92,14 @@ impl<S: Source> Protocol for Additive<S> {
         }
         let rows = self.ring(&Vec::from_iter(items.iter().map(Ring::of_conversion)))?;
         let result = |(rows, item): (Numbers, &Convert)| match item {
-            Convert::Compose { .. } | Convert::Select(..) => rows,
+            Convert::BitsToArithmetic { .. } | Convert::Select(..) => rows,
             Convert::SelectTotal(..) | Convert::Count { .. } => rows.total(),
         };
         Ok(rows.into_iter().zip(items).map(result).collect())
     }
 
     /// Each party's component is a summand, of which the others hold zeros. Whatever sends it later masks it.
-    fn decompose(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
+    fn arithmetic_to_bits(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
         let summand = |numbers: &Numbers, party| match party == self.peers.me {
             true => numbers.to_planes(0, 1, 0),
             false => vec![Bits::zero(1, numbers.rows()); numbers.width() as usize],
@@ -132,7 +132,7 @@ impl<S: Source> Protocol for Additive<S> {
     }
 
     /// Every party gave a part of the common key, after the job's data were fixed.
-    fn toss(&mut self) -> Result<[u8; 32]> {
+    fn coin_toss(&mut self) -> Result<[u8; 32]> {
         let mut seed = [0; 32];
         self.peers.common.fill(&mut seed);
         Ok(seed)

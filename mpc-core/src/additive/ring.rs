@@ -9,7 +9,7 @@ use crate::{Bits, Convert, Numbers, Product};
 pub(crate) enum Ring<'a> {
     Multiply(&'a Numbers, &'a Numbers),
     Select(&'a Bits, &'a Numbers),
-    Compose { planes: &'a [&'a Bits], width: u32 },
+    BitsToArithmetic { planes: &'a [&'a Bits], width: u32 },
 }
 
 /// A [`Ring`] step by its public sizes.
@@ -35,7 +35,7 @@ impl<'a> Ring<'a> {
     pub(super) fn of_conversion(item: &'a Convert) -> Ring<'a> {
         match item.operands() {
             (planes, Some(numbers)) => Ring::Select(planes[0], numbers),
-            (planes, None) => Ring::Compose { planes, width: conversion_input(item.conversion()).2 },
+            (planes, None) => Ring::BitsToArithmetic { planes, width: conversion_input(item.conversion()).2 },
         }
     }
 
@@ -43,7 +43,7 @@ impl<'a> Ring<'a> {
         match self {
             Ring::Multiply(x, y) => (Vec::new(), vec![x, y]),
             Ring::Select(bit, x) => (vec![bit], vec![x]),
-            Ring::Compose { planes, .. } => (planes.to_vec(), Vec::new()),
+            Ring::BitsToArithmetic { planes, .. } => (planes.to_vec(), Vec::new()),
         }
     }
 
@@ -51,7 +51,7 @@ impl<'a> Ring<'a> {
         match self {
             Ring::Multiply(x, _) => RingShape { rows: x.rows(), width: x.width(), planes: 0, numbers: 2 },
             Ring::Select(_, x) => RingShape { rows: x.rows(), width: x.width(), planes: 1, numbers: 1 },
-            Ring::Compose { planes, width } => {
+            Ring::BitsToArithmetic { planes, width } => {
                 RingShape { rows: planes[0].rows(), width, planes: planes.len() as u32, numbers: 0 }
             }
         }

@@ -1,6 +1,6 @@
 //! A rehearsal of the requests to the dealer, its answers, and the parties' messages between them.
 
-use orq_cost::{Route, Tally};
+use orq_cost::{Cost, Route};
 
 use super::permute::chain;
 use super::request::{Demand, Label, Request};
@@ -9,21 +9,21 @@ use super::ring::operand_outline;
 use crate::additive::{RingShape, SourceCosts, charge_keys, charge_reveal};
 use crate::bundle::Outline;
 use crate::prg::{SEED_BYTES, Seed};
-use crate::rehearsal::{BYTE_NS, exchange, need, random_access_ns, repeat};
+use crate::simulation::{BYTE_NS, exchange, need, random_access_ns, repeat};
 
 #[derive(Clone, Copy)]
 pub(crate) struct DealerCosts {
     pub parties: usize,
 }
 
-pub(crate) fn charge_start(parties: usize, tally: &mut Tally) {
+pub(crate) fn charge_start(parties: usize, tally: &mut Cost) {
     charge_keys(parties, tally);
     exchange((0..parties).map(|party| (party, parties, SEED_BYTES)), tally);
 }
 
 impl DealerCosts {
     /// The request, then what the parties do meanwhile, then the answer.
-    fn ask(self, demand: Demand, meanwhile: impl Fn(&mut Tally)) -> impl Fn(&mut Tally) {
+    fn ask(self, demand: Demand, meanwhile: impl Fn(&mut Cost)) -> impl Fn(&mut Cost) {
         let dealer = self.parties;
         let answer = demand.correction_bytes();
         let request = Request { lane: 0, label: Label::default(), demand }.encode().len();
@@ -36,10 +36,10 @@ impl DealerCosts {
         }
     }
 
-    fn pass(self, rows: usize, backward: bool, columns: &Outline, tally: &mut Tally) {
+    fn pass(self, rows: usize, backward: bool, columns: &Outline, tally: &mut Cost) {
         let chain = chain(self.parties, backward);
         let length = columns.length();
-        let messages = |tally: &mut Tally| {
+        let messages = |tally: &mut Cost| {
             exchange((1..self.parties).map(|party| (party, self.parties, SEED_BYTES)), tally);
             exchange(chain[1..].iter().map(|&party| (party, chain[0], length)), tally);
             for pair in chain.windows(2) {
@@ -66,11 +66,11 @@ impl SourceCosts for DealerCosts {
         true
     }
 
-    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Tally), tally: &mut Tally) {
+    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), tally: &mut Cost) {
         repeat(times, tally, self.ask(Demand::Triples(bytes), opening));
     }
 
-    fn reserve(self, _mean: usize, bound: usize, tally: &mut Tally) {
+    fn reserve(self, _mean: usize, bound: usize, tally: &mut Cost) {
         let whole = (bound / BLOCK_BYTES) as u64;
         let rest = bound % BLOCK_BYTES;
         repeat(whole, tally, self.ask(Demand::Triples(BLOCK_BYTES), |_| {}));
@@ -83,13 +83,13 @@ impl SourceCosts for DealerCosts {
         }
     }
 
-    fn ring(self, items: &[RingShape], tally: &mut Tally) {
+    fn ring(self, items: &[RingShape], tally: &mut Cost) {
         let operands = operand_outline(items);
         self.ask(Demand::Ring(items.to_vec()), |tally| charge_reveal(self.parties, &operands, tally))(tally);
         need(tally, 8 * operands.length() as u64);
     }
 
-    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Tally) {
+    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Cost) {
         if route != Route::Backward {
             self.pass(rows, false, columns, tally);
         }

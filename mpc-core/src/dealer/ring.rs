@@ -110,7 +110,7 @@ pub(super) fn compute(peers: &mut Peers, key: &Seed, items: &[Ring]) -> Result<V
             match item {
                 Ring::Multiply(_, y) => multiply(out, y, &opened, &masks[0], &derived.next(rows, width)),
                 Ring::Select(_, x) => select(out, x, &planes[0], &opened[0], [(); 2].map(|()| derived.next(rows, width))),
-                Ring::Compose { .. } => for (m, place) in planes.iter().zip(0..) {
+                Ring::BitsToArithmetic { .. } => for (m, place) in planes.iter().zip(0..) {
                     for ((sum, r), m) in out.iter_mut().zip(derived.next::<W>(rows, width - place)).zip(bits(m)) {
                         *sum = sum.plus(r.signed(m).plus(W::small(m & leads)).shifted(place));
                     }

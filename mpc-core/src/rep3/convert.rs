@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use orq_cost::Conversion;
 
-use super::decompose::dealer;
+use super::arithmetic_to_bits::dealer;
 use super::{NEXT, PREVIOUS, Rep3, next, previous};
 use crate::prg::{Part, Prg};
 use crate::protocol::conversion_output;
@@ -27,7 +27,9 @@ const BLOCK: usize = 1024;
 /// The dealer of one item of a batch, and the length of its message.
 pub(super) fn dealing(index: usize, conversion: Conversion) -> (usize, usize) {
     let (rows, bytes) = match conversion {
-        Conversion::Compose { rows, bits, width } => (rows, (0..bits).map(|j| packed_bytes(rows, width - j)).sum()),
+        Conversion::BitsToArithmetic { rows, bits, width } => {
+            (rows, (0..bits).map(|j| packed_bytes(rows, width - j)).sum())
+        }
         Conversion::Select { rows, width } | Conversion::SelectTotal { rows, width } => {
             (rows, 2 * packed_bytes(rows, width))
         }
@@ -173,7 +175,7 @@ fn combine<W: Word>(item: &Convert, part: &mut Part, outer: usize, width: u32, o
             }
         }
         match item {
-            Convert::Compose { .. } | Convert::Select(..) => out[block].copy_from_slice(values),
+            Convert::BitsToArithmetic { .. } | Convert::Select(..) => out[block].copy_from_slice(values),
             Convert::SelectTotal(..) | Convert::Count { .. } => out[0] = out[0].plus(sum(values.iter().copied())),
         }
     }

@@ -5,9 +5,9 @@
 //! party `i` holds `x[i]` and `x[i + 1]`. Deviation: cross terms are summed before they are reshared, so that any sum
 //! of products costs one element.
 
+mod arithmetic_to_bits;
 mod convert;
 mod cost;
-mod decompose;
 mod pair;
 mod permute;
 mod ripple;
@@ -125,7 +125,7 @@ impl Protocol for Rep3 {
         self.convert_batch(items)
     }
 
-    fn decompose(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
+    fn arithmetic_to_bits(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
         self.decompose_batch(numbers)
     }
 
@@ -149,7 +149,7 @@ impl Protocol for Rep3 {
         Permutation::identity(rows, &self.factor_slots(rows).map(|slot| slot.is_some()))
     }
 
-    fn toss(&mut self) -> Result<[u8; 32]> {
+    fn coin_toss(&mut self) -> Result<[u8; 32]> {
         let random = Bits::build(2, 8 * TOSS_BYTES, |slot, words| self.prgs[slot].fill(words));
         toss_by_opening(self, &random)
     }

@@ -102,7 +102,7 @@ impl Rep4 {
         let products = items.iter().zip(&results).filter_map(|(item, flags)| match item {
             Convert::Select(_, numbers) => Some(Product::Multiply(flags, numbers)),
             Convert::SelectTotal(_, numbers) => Some(Product::Dot(flags, numbers)),
-            Convert::Compose { .. } | Convert::Count { .. } => None,
+            Convert::BitsToArithmetic { .. } | Convert::Count { .. } => None,
         });
         let products = self.products(&Vec::from_iter(products))?;
         let selections = results.iter_mut().zip(items).filter(|(_, item)| item.operands().1.is_some());

@@ -1,6 +1,6 @@
 //! A rehearsal of the four parties' messages.
 
-use orq_cost::{Conversion, CostModel, Keep, Operation, Route, Tally};
+use orq_cost::{Conversion, Cost, CostModel, Keep, Operation, Route};
 
 use super::convert::split_bytes;
 use super::permute::{admission, outsider};
@@ -9,18 +9,18 @@ use super::{CROSSING, HALVES, OPENINGS, PAIRS, PARTIES, SLOTS, keys};
 use crate::bundle::Outline;
 use crate::permutation::legs;
 use crate::protocol::{TOSS_BYTES, conversion_input, conversion_output};
-use crate::rehearsal::{self, BYTE_NS, Batch, Rehearsal, all_links, exchange, need, repeat};
 use crate::share::wire::packed_bytes;
+use crate::simulation::{self, BYTE_NS, Batch, CostSimulation, all_links, exchange, need, repeat};
 
 pub(crate) struct Rep4Costs;
 
-pub(crate) fn charge_start(tally: &mut Tally) {
+pub(crate) fn charge_start(tally: &mut Cost) {
     for bytes in keys::MESSAGES {
         exchange(all_links(PARTIES).map(|(from, to)| (from, to, bytes)), tally);
     }
 }
 
-fn relay(relays: &[Relay], length: usize, tally: &mut Tally) {
+fn relay(relays: &[Relay], length: usize, tally: &mut Cost) {
     let round = Round { relays, length };
     exchange(all_links(PARTIES).map(|(from, to)| (from, to, round.bytes(from, to))), tally);
     // Each byte is also computed by the party that vouches for it, and hashed at both ends.
@@ -28,7 +28,7 @@ fn relay(relays: &[Relay], length: usize, tally: &mut Tally) {
     need(tally, (3 * SLOTS * length) as u64);
 }
 
-fn convert(items: &[Conversion], tally: &mut Tally) {
+fn convert(items: &[Conversion], tally: &mut Cost) {
     let mut flags = 0;
     let mut products = 0;
     for &item in items {
@@ -42,7 +42,7 @@ fn convert(items: &[Conversion], tally: &mut Tally) {
     relay(&PAIRS, products, tally);
 }
 
-fn travel(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], tally: &mut Tally) {
+fn travel(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], tally: &mut Cost) {
     let whole = Outline::row_words(rows, planes, widths).length();
     let idle = Vec::from_iter(legs(PARTIES, false, route).iter().map(|leg| outsider(rows, leg.factor)));
     for pair in idle.windows(2).filter(|pair| pair[0] != pair[1]) {
@@ -51,12 +51,12 @@ fn travel(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], 
     relay(&admission(idle[idle.len() - 1], None), Outline::shares(keep.rows(), planes, widths).length(), tally);
 }
 
-impl Rehearsal for Rep4Costs {
-    fn products(&self, batch: Batch, times: u64, tally: &mut Tally) {
+impl CostSimulation for Rep4Costs {
+    fn products(&self, batch: Batch, times: u64, tally: &mut Cost) {
         repeat(times, tally, |tally| relay(&PAIRS, batch.results, tally));
     }
 
-    fn open(&self, values: &Outline, tally: &mut Tally) {
+    fn open(&self, values: &Outline, tally: &mut Cost) {
         relay(&OPENINGS, values.length(), tally);
     }
 
@@ -79,17 +79,17 @@ impl CostModel for Rep4Costs {
         HALVES.len()
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Tally) {
-        rehearsal::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, tally: &mut Cost) {
+        simulation::charge_shared(self, operation, tally);
         match operation {
             Operation::Convert(items) => convert(items, tally),
-            Operation::Decompose(numbers) => {
+            Operation::ArithmeticToBits(numbers) => {
                 relay(HALVES, numbers.iter().map(|&(rows, width)| rows.div_ceil(8) * width as usize).sum(), tally)
             }
-            Operation::Move { rows, route, keep, planes, widths } => {
+            Operation::ApplyPermutation { rows, route, keep, planes, widths } => {
                 travel(*rows, *route, *keep, *planes, widths, tally)
             }
-            Operation::Toss => self.open(&Outline::planes(TOSS_BYTES, 8), tally),
+            Operation::CoinToss => self.open(&Outline::planes(TOSS_BYTES, 8), tally),
             Operation::Gates(_) | Operation::Sort(_) | Operation::Deliver(_) => {}
         }
     }

@@ -159,7 +159,7 @@ impl Protocol for Rep4 {
     }
 
     /// Each half shares the bits of the sum of the two components that it has in common.
-    fn decompose(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
+    fn arithmetic_to_bits(&mut self, numbers: &[&Numbers]) -> Result<Vec<Vec<Vec<Bits>>>> {
         let own = Vec::from_iter(numbers.iter().flat_map(|it| it.folded(self.common_slots()).to_planes(0, 1, 0)));
         let mut own = Bundle::of(&Vec::from_iter(&own), &[] as &[&Numbers], 0..1);
         let outline = own.outline();
@@ -197,7 +197,7 @@ impl Protocol for Rep4 {
         Permutation::identity(rows, &self.factor_slots(rows).map(|slot| slot.is_some()))
     }
 
-    fn toss(&mut self) -> Result<[u8; 32]> {
+    fn coin_toss(&mut self) -> Result<[u8; 32]> {
         let random = Bits::build(SLOTS, 8 * TOSS_BYTES, |slot, words| self.prgs[slot].fill(words));
         toss_by_opening(self, &random)
     }

@@ -115,7 +115,7 @@ impl Run {
         let mut forks = protocol.fork(1);
         let planes = summarise(&mut *forks[0], &swept[0], &sums[0].add(&x))?;
         protocol.join(forks);
-        protocol.toss()?;
+        protocol.coin_toss()?;
         let share = protocol.result_share(&Vec::from_iter(&planes));
         Ok(mesh.stream(STREAM).send(ANALYST, share)?)
     }
@@ -157,10 +157,10 @@ fn summarise(protocol: &mut dyn Protocol, bit: &Bits, x: &crate::Numbers) -> Res
         Convert::Select(bit, x),
         Convert::SelectTotal(bit, x),
         Convert::Count { bit, width: WIDTH },
-        Convert::Compose { bits: vec![bit, bit], width: WIDTH },
+        Convert::BitsToArithmetic { bits: vec![bit, bit], width: WIDTH },
     ])?;
     numbers[3] = only(protocol.multiply(&[Product::Dot(&numbers[3], x)])?)?.into_numbers();
-    let summands = protocol.decompose(&Vec::from_iter(&numbers))?;
+    let summands = protocol.arithmetic_to_bits(&Vec::from_iter(&numbers))?;
     Ok(summands.iter().map(|summands| summands[0][0].xor(&summands[1][0])).collect())
 }
 

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::panic::resume_unwind;
 use std::thread;
 
-use orq_cost::Tally;
+use orq_cost::Cost;
 
 use crate::processor::{AlignedLines, Line};
 use crate::protocol::{multiply_bits, only};
-use crate::rehearsal::{Layers, Rehearsal, TRANSPOSE_NS, need};
 use crate::share::{Places, Records, Run};
+use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS, need};
 use crate::{Bits, Product, Protocol, Result};
 
 /// Many pairs are divided among lanes, each with a thread. All parties must divide alike, whatever cores they have.
@@ -195,7 +195,14 @@ fn tree(protocol: &mut dyn Protocol, places: Vec<[Bits; 2]>) -> Result<Bits> {
 }
 
 /// Charges [`Comparer::less`] on `pairs` pairs, out of `rows` keys of `bits` bits.
-pub(super) fn charge(model: &dyn Rehearsal, rows: usize, bits: usize, pairs: usize, shallow: bool, tally: &mut Tally) {
+pub(super) fn charge(
+    model: &dyn CostSimulation,
+    rows: usize,
+    bits: usize,
+    pairs: usize,
+    shallow: bool,
+    tally: &mut Cost,
+) {
     let words = pairs as f64 * (bits.div_ceil(64) * model.components()) as f64;
     tally.work += words * TRANSPOSE_NS * if shallow { 2.0 } else { 1.0 };
     let planes = 2 * bits.min(64) + if shallow { 3 * bits } else { 2 };

@@ -8,11 +8,11 @@ mod partition;
 mod quick;
 mod radix;
 
-use orq_cost::{Keep, Operation, Route, SortAlgorithm, SortShape, Tally, Ties, bits_for};
+use orq_cost::{Cost, Keep, Operation, Route, SortAlgorithm, SortShape, Ties, bits_for};
 
 pub use order::{compose, permutation_after_shuffle, permutation_from_sources};
 
-use crate::rehearsal::{Rehearsal, random_access_ns};
+use crate::simulation::{CostSimulation, random_access_ns};
 use crate::{Bits, Error, Layout, Numbers, Permutation, Protocol, Result};
 
 /// The widest digit of a radix sort, whose work and memory double with each bit.
@@ -35,7 +35,7 @@ pub fn sort(protocol: &mut dyn Protocol, shape: &SortShape, key: &[&Bits]) -> Re
     }
 }
 
-pub(crate) fn charge(model: &dyn Rehearsal, shape: &SortShape, tally: &mut Tally) {
+pub(crate) fn charge(model: &dyn CostSimulation, shape: &SortShape, tally: &mut Cost) {
     match (is_trivial(shape), shape.ties, shape.algorithm) {
         (true, Ties::Stable, _) => tally.work += (shape.rows * model.components()) as f64,
         (true, Ties::Random, _) => charge_shuffle(model, shape.rows, tally),
@@ -69,10 +69,13 @@ fn move_planes<'a>(
     Ok(protocol.permute(by, route, Keep::all(by.rows()), &Vec::from_iter(planes), &[])?.0)
 }
 
-fn charge_move(model: &dyn Rehearsal, rows: usize, route: Route, planes: usize, widths: &[u32], tally: &mut Tally) {
-    model.charge(&Operation::Move { rows, route, keep: Keep::all(rows), planes, widths: widths.to_vec() }, tally);
+fn charge_move(model: &dyn CostSimulation, rows: usize, route: Route, planes: usize, widths: &[u32], tally: &mut Cost) {
+    model.charge(
+        &Operation::ApplyPermutation { rows, route, keep: Keep::all(rows), planes, widths: widths.to_vec() },
+        tally,
+    );
 }
 
-fn charge_shuffle(model: &dyn Rehearsal, rows: usize, tally: &mut Tally) {
+fn charge_shuffle(model: &dyn CostSimulation, rows: usize, tally: &mut Cost) {
     tally.work += (rows * model.components()) as f64 * (4.0 + random_access_ns(4 * rows));
 }

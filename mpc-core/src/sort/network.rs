@@ -2,14 +2,14 @@
 //! which fits any number of rows. It sorts the key with the row numbers, and opens nothing until the end.
 //! His bitonic merge joins two runs in the same way.
 
-use orq_cost::{Route, SortShape, Tally, Ties, bits_for};
+use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
 use super::compare::{self, Comparer, Pairs};
 use super::order::{charge_from_sources, permutation_from_sources};
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::protocol::multiply_bits;
-use crate::rehearsal::{Layers, Rehearsal, TRANSPOSE_NS};
 use crate::share::Records;
+use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS};
 use crate::{Bits, Error, Permutation, Product, Protocol, Result};
 
 /// Compares row `i` with row `i + distance` wherever `i & bit == wanted`.
@@ -111,7 +111,7 @@ fn exchange(
     permutation_from_sources(protocol, &table[0].pick(&Vec::from_iter(0..rows as u32))[..width])
 }
 
-pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, tally: &mut Tally) {
+pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, tally: &mut Cost) {
     let rows = shape.rows;
     let all = shape.key_bits + bits_for(shape.rows) as usize;
     let compared = if shape.ties == Ties::Random { shape.key_bits } else { all };
@@ -122,18 +122,18 @@ pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, ta
     charge_exchange(model, rows, [all, compared], Layer::all(rows), shallow, tally);
 }
 
-pub(super) fn charge_merge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, tally: &mut Tally) {
+pub(super) fn charge_merge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, tally: &mut Cost) {
     let compared = shape.key_bits.saturating_sub(bits_for(shape.rows) as usize).max(1);
     charge_exchange(model, shape.rows, [shape.key_bits, compared], Layer::bitonic(shape.rows), shallow, tally);
 }
 
 fn charge_exchange(
-    model: &dyn Rehearsal,
+    model: &dyn CostSimulation,
     rows: usize,
     [all, compared]: [usize; 2],
     layers: impl Iterator<Item = Layer>,
     shallow: bool,
-    tally: &mut Tally,
+    tally: &mut Cost,
 ) {
     for pairs in layers.map(|layer| layer.pairs(rows)) {
         compare::charge(model, rows, compared, pairs, shallow, tally);

@@ -3,13 +3,13 @@
 //! The numbers are opened under a fresh shuffle, where they are a uniform permutation, and that is folded into the
 //! shuffle (Asharov et al., "Efficient Secure Three-Party Sorting", CCS 2022).
 
-use orq_cost::{Keep, Route, Tally, bits_for};
+use orq_cost::{Cost, Keep, Route, bits_for};
 
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::bundle::Outline;
 use crate::permutation::invert;
 use crate::protocol::only;
-use crate::rehearsal::{Rehearsal, random_access_ns};
+use crate::simulation::{CostSimulation, random_access_ns};
 use crate::{Bits, Error, Layout, Numbers, Permutation, Protocol, Reason, Result, Values};
 
 /// The permutation that moves rows along `first` and then along `then`.
@@ -70,7 +70,7 @@ fn open_order(protocol: &mut dyn Protocol, shuffled: &[Bits]) -> Result<Vec<u32>
     Ok(order)
 }
 
-pub(super) fn charge_from_sources(model: &dyn Rehearsal, rows: usize, tally: &mut Tally) {
+pub(super) fn charge_from_sources(model: &dyn CostSimulation, rows: usize, tally: &mut Cost) {
     let width = bits_for(rows) as usize;
     charge_shuffle(model, rows, tally);
     charge_move(model, rows, Route::Backward, width, &[], tally);
@@ -96,7 +96,7 @@ pub(super) fn route(protocol: &mut dyn Protocol, destinations: &Numbers, cargo: 
     Ok(Routing { shuffle, order: invert(&only(opened.numbers)?.positions())?, cargo })
 }
 
-pub(super) fn charge_route(model: &dyn Rehearsal, rows: usize, cargo: usize, tally: &mut Tally) {
+pub(super) fn charge_route(model: &dyn CostSimulation, rows: usize, cargo: usize, tally: &mut Cost) {
     let width = bits_for(rows);
     charge_shuffle(model, rows, tally);
     charge_move(model, rows, Route::Forward, cargo, &[width], tally);

@@ -5,7 +5,7 @@
 //! opened comparisons are those of a uniform permutation. Deviations: pivots are sampled, all segments advance
 //! together, and the result is a permutation: the public order is folded into the shuffle.
 
-use orq_cost::{Route, SortShape, Tally, Ties, bits_for};
+use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
 use super::compare::{self, Comparer, Pairs};
 use super::effort::{self, Effort};
@@ -13,8 +13,8 @@ use super::partition::Partition;
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::bundle::Outline;
 use crate::protocol::only;
-use crate::rehearsal::{Rehearsal, need};
 use crate::share::Records;
+use crate::simulation::{CostSimulation, need};
 use crate::{Bits, Permutation, Protocol, Reason, Result};
 
 /// For listing one pair and placing its row.
@@ -60,7 +60,7 @@ fn conjunctions(shape: &SortShape, shallow: bool) -> usize {
     layers.iter().map(|layers| layers.terms * layers.times).sum()
 }
 
-pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, tally: &mut Tally) {
+pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, tally: &mut Cost) {
     let rows = shape.rows;
     let width = bits_for(shape.rows) as usize;
     let bits = shape.key_bits + width;
@@ -80,14 +80,14 @@ pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, shallow: bool, ta
     let bound = effort::bound(rows, shape.limit).div_ceil(8);
     let reserved = model.reserve(each * mean, each * bound, tally);
     let model = reserved.as_deref().unwrap_or(model);
-    let charge_level = |pairs, tally: &mut Tally| {
+    let charge_level = |pairs, tally: &mut Cost| {
         compare::charge(model, rows, bits, pairs, shallow, tally);
         model.open(&Outline::planes(1, pairs), tally);
         tally.work += pairs as f64 * PAIR_NS;
     };
     charge_level(first, tally);
     // The mean number of further levels is not whole.
-    let mut level = Tally::new(model.senders());
+    let mut level = Cost::new(model.senders());
     charge_level(pairs, &mut level);
     need(tally, level.scratch);
     let further = |count: u64| (count as f64 * (levels - 1.0)).round() as u64;

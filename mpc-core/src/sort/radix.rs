@@ -5,13 +5,13 @@
 //! the narrowest ring, and the rest of the key and the row numbers travel with each pass, which saves rounds.
 
 use ethnum::U256;
-use orq_cost::{Conversion, Keep, Operation, Pattern, Route, SortShape, Tally, Ties, bits_for};
+use orq_cost::{Conversion, Cost, Keep, Operation, Pattern, Route, SortShape, Ties, bits_for};
 
 use super::order::{self, Routing};
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::protocol::{multiply_bits, only};
-use crate::rehearsal::{Layers, Rehearsal, TRANSPOSE_NS, need, random_access_ns};
 use crate::share::Records;
+use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS, need, random_access_ns};
 use crate::{Bits, Convert, Numbers, Permutation, Product, Protocol, Result};
 
 pub(super) fn sort(protocol: &mut dyn Protocol, shape: &SortShape, digit: usize, key: &[&Bits]) -> Result<Permutation> {
@@ -85,7 +85,7 @@ fn destinations(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Numbers> 
     let rows = digit[0].rows();
     let width = bits_for(rows);
     let planes = one_hot(protocol, digit)?;
-    let items = Vec::from_iter(planes[1..].iter().map(|plane| Convert::Compose { bits: vec![plane], width }));
+    let items = Vec::from_iter(planes[1..].iter().map(|plane| Convert::BitsToArithmetic { bits: vec![plane], width }));
     let mut flags = protocol.convert(&items)?;
     flags.insert(0, flags.iter().fold(Numbers::constant(layout, rows, width, U256::ONE), |rest, flag| rest.sub(flag)));
 
@@ -100,7 +100,7 @@ fn destinations(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Numbers> 
     Ok(only(protocol.multiply(&[Product::MultiplyAdd(flags.iter().zip(&positions).collect())])?)?.into_numbers())
 }
 
-pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, digit: usize, tally: &mut Tally) {
+pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, digit: usize, tally: &mut Cost) {
     let rows = shape.rows;
     let width = bits_for(shape.rows);
     let one_pass = shape.key_bits <= digit;
@@ -125,14 +125,17 @@ pub(super) fn charge(model: &dyn Rehearsal, shape: &SortShape, digit: usize, tal
     }
 }
 
-fn charge_destinations(model: &dyn Rehearsal, rows: usize, bits: u32, tally: &mut Tally) {
+fn charge_destinations(model: &dyn CostSimulation, rows: usize, bits: u32, tally: &mut Cost) {
     let width = bits_for(rows);
     let choose = |size: u32| (0..size as usize).fold(1, |ways, taken| ways * (bits as usize - taken) / (taken + 1));
     for round in 1..=round_of(bits) {
         let gates = (2..=bits).filter(|&size| round_of(size) == round).map(choose).sum();
         model.and_layers(rows, Layers::once(gates), tally);
     }
-    model.charge(&Operation::Convert(vec![Conversion::Compose { rows, bits: 1, width }; (1 << bits) - 1]), tally);
+    model.charge(
+        &Operation::Convert(vec![Conversion::BitsToArithmetic { rows, bits: 1, width }; (1 << bits) - 1]),
+        tally,
+    );
     model.multiply_add(rows, width, 1 << bits, tally);
     // The flags and the positions.
     let bytes = (2 * 4 * rows * model.components()) << bits;

@@ -1,13 +1,13 @@
 //! A rehearsal of the oblivious transfers, on their own ledger.
 
-use orq_cost::{Route, Tally, bits_for};
+use orq_cost::{Cost, Route, bits_for};
 use orq_ot::{Ledger, Shape};
 
 use super::PARTIES;
 use crate::additive::{RingShape, SourceCosts, charge_keys};
 use crate::bundle::Outline;
 use crate::permutation::legs;
-use crate::rehearsal::repeat;
+use crate::simulation::repeat;
 
 /// The ledger takes a step for each million transfers. A call of more than `EXACT` is scaled up from a `SAMPLE`, so
 /// that the planner can price sorts that would take years.
@@ -23,19 +23,19 @@ const WARM: usize = 570_000;
 #[derive(Clone, Copy)]
 pub(crate) struct TwoCosts;
 
-pub(crate) fn charge_start(tally: &mut Tally) {
+pub(crate) fn charge_start(tally: &mut Cost) {
     charge_keys(PARTIES, tally);
     Ledger::setup(tally);
 }
 
-fn with_ledger(tally: &mut Tally, call: impl FnOnce(&mut Ledger, &mut Tally)) {
+fn with_ledger(tally: &mut Cost, call: impl FnOnce(&mut Ledger, &mut Cost)) {
     let mut ledger = Ledger { drawn: tally.transfers };
     call(&mut ledger, tally);
     tally.transfers = ledger.drawn;
 }
 
 /// Both closures take the number by which to divide the rows.
-fn rehearse(tally: &mut Tally, effort: impl Fn(usize) -> f64, call: impl Fn(usize, &mut Ledger, &mut Tally)) {
+fn rehearse(tally: &mut Cost, effort: impl Fn(usize) -> f64, call: impl Fn(usize, &mut Ledger, &mut Cost)) {
     if effort(1) <= EXACT {
         return with_ledger(tally, |ledger, tally| call(1, ledger, tally));
     }
@@ -55,7 +55,7 @@ fn rehearse(tally: &mut Tally, effort: impl Fn(usize) -> f64, call: impl Fn(usiz
     tally.transfers = sample.transfers;
 }
 
-fn triples(bytes: usize, tally: &mut Tally) {
+fn triples(bytes: usize, tally: &mut Cost) {
     let count = |divisor| 8 * bytes.div_ceil(divisor);
     rehearse(tally, |divisor| count(divisor) as f64, |divisor, ledger, tally| ledger.triples(count(divisor), tally));
 }
@@ -73,13 +73,13 @@ impl SourceCosts for TwoCosts {
         false
     }
 
-    fn blank(self) -> Tally {
+    fn blank(self) -> Cost {
         let mut ledger = Ledger::default();
-        ledger.triples(WARM, &mut Tally::new(PARTIES));
-        Tally { transfers: ledger.drawn, ..Tally::new(PARTIES) }
+        ledger.triples(WARM, &mut Cost::new(PARTIES));
+        Cost { transfers: ledger.drawn, ..Cost::new(PARTIES) }
     }
 
-    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Tally), tally: &mut Tally) {
+    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), tally: &mut Cost) {
         if 8.0 * bytes as f64 * times as f64 > EXACT {
             triples(bytes * times as usize, tally);
             return repeat(times, tally, opening);
@@ -91,18 +91,18 @@ impl SourceCosts for TwoCosts {
     }
 
     /// Nothing is reserved: the sort takes its triples in many small calls, which use up the extension first.
-    fn reserve(self, mean: usize, _bound: usize, tally: &mut Tally) {
+    fn reserve(self, mean: usize, _bound: usize, tally: &mut Cost) {
         let plain = mean.min(Ledger { drawn: tally.transfers }.plain_triples() / 8);
         triples(plain, tally);
         triples(mean - plain, tally);
     }
 
-    fn ring(self, items: &[RingShape], tally: &mut Tally) {
+    fn ring(self, items: &[RingShape], tally: &mut Cost) {
         let transfers = |item: &RingShape| if item.planes == 0 { item.width } else { item.planes };
         let effort = |divisor| items.iter().map(|it| it.rows.div_ceil(divisor) as f64 * f64::from(transfers(it))).sum();
         rehearse(tally, effort, |divisor, ledger, tally| {
             let shape = |&RingShape { rows, width, planes, numbers }| match (rows.div_ceil(divisor), numbers) {
-                (rows, 0) => Shape::Compose { rows, bits: planes, width },
+                (rows, 0) => Shape::BitsToArithmetic { rows, bits: planes, width },
                 (rows, 1) => Shape::Select { rows, width },
                 (rows, _) => Shape::Multiply { rows, width },
             };
@@ -110,7 +110,7 @@ impl SourceCosts for TwoCosts {
         });
     }
 
-    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Tally) {
+    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Cost) {
         let bits: usize = columns.columns.iter().map(|&(_, width)| width as usize).sum();
         let rows = |divisor| if divisor == 1 { rows } else { rows.div_ceil(divisor).max(2) };
         let switches = |rows: usize| rows as f64 * f64::from(bits_for(rows));

@@ -39,10 +39,10 @@ impl Source for Ot {
             Ring::Select(bit, x) => {
                 orq_ot::Product::Select { width: x.width(), bits: bit.component(0), numbers: &limbs[0] }
             }
-            Ring::Compose { planes, width } => {
+            Ring::BitsToArithmetic { planes, width } => {
                 let rows = planes[0].rows();
                 let planes = planes.iter().map(|plane| plane.component(0)).collect();
-                orq_ot::Product::Compose { width, rows, planes }
+                orq_ot::Product::BitsToArithmetic { width, rows, planes }
             }
         });
         let results = self.products(peers.session.stream()?, &Vec::from_iter(products))?;

@@ -116,7 +116,7 @@ proptest! {
             vec![total(planes[0].iter().map(|&bit| bit.into()), width)],
         ];
         let shapes = [
-            Conversion::Compose { rows, bits: bits as u32, width },
+            Conversion::BitsToArithmetic { rows, bits: bits as u32, width },
             Conversion::Select { rows, width },
             Conversion::SelectTotal { rows, width },
             Conversion::Count { rows, width },
@@ -128,7 +128,7 @@ proptest! {
             let bit = &planes[me][0];
             let x = &x[me];
             let items = [
-                Convert::Compose { bits: refs(&planes[me]), width },
+                Convert::BitsToArithmetic { bits: refs(&planes[me]), width },
                 Convert::Select(bit, x),
                 Convert::SelectTotal(bit, x),
                 Convert::Count { bit, width },
@@ -146,8 +146,8 @@ proptest! {
         let mut random = Random::new(seed);
         let values = Vec::from_iter(shapes.iter().map(|&(rows, width)| random.numbers(rows, width)));
         let inputs = Vec::from_iter(values.iter().zip(&shapes).map(|(x, shape)| share_numbers(scheme, x, shape.1)));
-        let shares = run_priced(scheme, &[Operation::Decompose(shapes.clone())], |me, protocol| {
-            let summands = protocol.decompose(&Vec::from_iter(inputs.iter().map(|input| &input[me]))).unwrap();
+        let shares = run_priced(scheme, &[Operation::ArithmeticToBits(shapes.clone())], |me, protocol| {
+            let summands = protocol.arithmetic_to_bits(&Vec::from_iter(inputs.iter().map(|input| &input[me]))).unwrap();
             (summands.concat().concat(), vec![])
         });
         let mut planes = &reveal(scheme, &shares).0[..];

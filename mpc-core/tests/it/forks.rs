@@ -12,7 +12,7 @@ use crate::harness::*;
 fn branch_out(protocol: &mut dyn Protocol, depth: usize) -> Vec<[u8; 32]> {
     let bit = Bits::constant(protocol.layout(), 9, true);
     protocol.multiply(&[Product::And(vec![(&bit, &bit)])]).unwrap();
-    let mut seeds = vec![protocol.toss().unwrap()];
+    let mut seeds = vec![protocol.coin_toss().unwrap()];
     let mut children = protocol.fork(depth);
     std::thread::scope(|scope| {
         let spawn =
@@ -25,9 +25,9 @@ fn branch_out(protocol: &mut dyn Protocol, depth: usize) -> Vec<[u8; 32]> {
     seeds
 }
 
-fn charge_branches(scheme: Scheme, depth: usize, tally: &mut orq_cost::Tally) {
+fn charge_branches(scheme: Scheme, depth: usize, tally: &mut orq_cost::Cost) {
     scheme.cost_model().charge(&Operation::Gates(vec![Gate::And { rows: 9, terms: 1 }]), tally);
-    scheme.cost_model().charge(&Operation::Toss, tally);
+    scheme.cost_model().charge(&Operation::CoinToss, tally);
     let mut branches = vec![tally.branch(); depth];
     for (depth, branch) in branches.iter_mut().enumerate() {
         charge_branches(scheme, depth, branch);
@@ -59,8 +59,8 @@ fn a_fork_without_a_lane_fails_cleanly() {
         for _ in 1..20 {
             deepest = deepest.fork(2).remove(1);
         }
-        assert!(deepest.toss().is_ok());
-        assert!(matches!(deepest.fork(2)[0].toss(), Err(Error::Misuse(_))));
+        assert!(deepest.coin_toss().is_ok());
+        assert!(matches!(deepest.fork(2)[0].coin_toss(), Err(Error::Misuse(_))));
     });
 }
 

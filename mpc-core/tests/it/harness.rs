@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use ethnum::U256;
-use orq_cost::{Operation, Tally};
+use orq_cost::{Cost, Operation};
 use orq_mpc::{Bits, Convert, Counters, Numbers, Protocol, Reason, Scheme, SharedInput};
 use orq_net::{Mesh, StreamId, memory};
 use proptest::prelude::*;
@@ -150,7 +150,7 @@ pub fn share_numbers(scheme: Scheme, values: &[U256], width: u32) -> Vec<Numbers
     let planes = Vec::from_iter((0..width).map(|bit| values.iter().map(|&value| value >> bit & 1 == 1).collect()));
     let planes = share_planes(scheme, &planes);
     run(stand_in(scheme), |me, protocol| {
-        protocol.convert(&[Convert::Compose { bits: refs(&planes[me]), width }]).unwrap().remove(0)
+        protocol.convert(&[Convert::BitsToArithmetic { bits: refs(&planes[me]), width }]).unwrap().remove(0)
     })
 }
 
@@ -176,9 +176,9 @@ pub fn reveal(scheme: Scheme, shares: &[Shares]) -> Plain {
     }))
 }
 
-pub fn price(scheme: Scheme, operations: &[Operation]) -> Tally {
+pub fn price(scheme: Scheme, operations: &[Operation]) -> Cost {
     let model = scheme.cost_model();
-    let mut tally = Tally::new(model.senders());
+    let mut tally = Cost::new(model.senders());
     scheme.charge_start(&mut tally);
     for operation in operations.iter() {
         model.charge(operation, &mut tally);
@@ -186,8 +186,8 @@ pub fn price(scheme: Scheme, operations: &[Operation]) -> Tally {
     tally
 }
 
-pub fn predicted(tally: &Tally) -> Vec<Counters> {
-    let Tally { and_gates, multiplications, .. } = *tally;
+pub fn predicted(tally: &Cost) -> Vec<Counters> {
+    let Cost { and_gates, multiplications, .. } = *tally;
     let party = |(&bytes_sent, &rounds)| Counters { bytes_sent, rounds, and_gates, multiplications };
     tally.bytes.iter().zip(&tally.clocks).map(party).collect()
 }

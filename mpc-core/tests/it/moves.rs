@@ -104,7 +104,7 @@ proptest! {
         let keep = [Keep::all(rows), span, Keep::Ends { count }][random.below(3)];
         let bits = random.planes(planes, rows);
         let values = Vec::from_iter(widths.iter().map(|&width| (random.numbers(rows, width), width)));
-        let operation = Operation::Move { rows, route, keep, planes, widths };
+        let operation = Operation::ApplyPermutation { rows, route, keep, planes, widths };
         let (orders, by): (Vec<_>, Vec<_>) = run(scheme, |_, protocol| {
             let by = protocol.shuffle(rows);
             (open_sources(protocol, &by), by)

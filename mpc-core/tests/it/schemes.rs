@@ -22,12 +22,13 @@ fn names_read_back_and_bad_ones_are_refused() {
 fn rep4_is_balanced_and_within_four_times_rep3() {
     for rows in [1, 100, 100_000] {
         let sort = |algorithm| SortShape { rows, key_bits: 20, limit: rows, ties: Ties::Random, algorithm };
-        let moved = |route| Operation::Move { rows, route, keep: Keep::all(rows), planes: 9, widths: vec![40] };
+        let moved =
+            |route| Operation::ApplyPermutation { rows, route, keep: Keep::all(rows), planes: 9, widths: vec![40] };
         for operation in [
             Operation::Gates(vec![Gate::And { rows, terms: 2 }, Gate::Multiply { rows, width: 40 }]),
             Operation::Convert(vec![Conversion::Select { rows, width: 40 }; 3]),
-            Operation::Convert(vec![Conversion::Compose { rows, bits: 20, width: 40 }; 3]),
-            Operation::Decompose(vec![(rows, 40); 3]),
+            Operation::Convert(vec![Conversion::BitsToArithmetic { rows, bits: 20, width: 40 }; 3]),
+            Operation::ArithmeticToBits(vec![(rows, 40); 3]),
             moved(Route::Forward),
             moved(Route::Sweep),
             Operation::Sort(sort(SortAlgorithm::Quick { shallow: true })),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use orq_cost::{MAX_ROWS, Operation, SortAlgorithm, SortShape, Tally, Ties};
+use orq_cost::{Cost, MAX_ROWS, Operation, SortAlgorithm, SortShape, Ties};
 use orq_mpc::{Protocol, Scheme, sort};
 use orq_ot::Ledger;
 use proptest::prelude::*;
@@ -149,9 +149,9 @@ fn quicksort_costs_its_predicted_mean() {
 
 /// Whether a few more or fewer transfers than predicted would change how many blocks of them are made. A block is a
 /// fifth of these sorts' bytes, and the model charges those of the mean run, which is not the mean of such a step.
-fn is_near_a_refill(tally: &Tally) -> bool {
+fn is_near_a_refill(tally: &Cost) -> bool {
     let margin = tally.transfers[0] / 12;
-    let mut sent = Tally::new(2);
+    let mut sent = Cost::new(2);
     Ledger { drawn: tally.transfers.map(|drawn| drawn - margin) }.triples(2 * margin as usize, &mut sent);
     sent.mean_bytes() > 0.0
 }

@@ -47,11 +47,11 @@ fn exercise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Vec<Vec<u8>
         ];
         protocol.multiply(&products).unwrap();
         protocol.multiply(&vec![Product::Dot(few, few); 32]).unwrap();
-        protocol.convert(&[Convert::Compose { bits: vec![bit; 5], width: WIDTH }]).unwrap();
+        protocol.convert(&[Convert::BitsToArithmetic { bits: vec![bit; 5], width: WIDTH }]).unwrap();
         protocol.convert(&vec![Convert::Select(bit, x); 3]).unwrap();
         protocol.convert(&vec![Convert::SelectTotal(few_bits, few); 48]).unwrap();
         protocol.convert(&vec![Convert::Count { bit: few_bits, width: WIDTH }; 48]).unwrap();
-        protocol.decompose(&[x; 3]).unwrap();
+        protocol.arithmetic_to_bits(&[x; 3]).unwrap();
         for route in [Route::Forward, Route::Backward, Route::Sweep] {
             protocol.permute(&by, route, Keep::all(ROWS), &[bit; 3], &[x]).unwrap();
             protocol.permute(&by, route, Keep::Ends { count: 512 }, &[bit], &[]).unwrap();

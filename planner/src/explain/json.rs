@@ -1,12 +1,12 @@
 //! The plan as one line of JSON, with the keys of a run's statistics.
 
 use orq_catalog::with_deep_stack;
-use orq_cost::Tally;
+use orq_cost::Cost;
 use serde_json::{Value, json};
 
 use super::{Explanation, Operator};
 
-fn totals(cost: &Tally, seconds: f64) -> Value {
+fn totals(cost: &Cost, seconds: f64) -> Value {
     json!({
         "seconds": seconds,
         "rounds": cost.rounds(),

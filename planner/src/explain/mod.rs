@@ -9,7 +9,7 @@ pub(crate) mod units;
 
 use std::collections::BTreeMap;
 
-use orq_cost::{Network, Tally};
+use orq_cost::{Cost, Network};
 use orq_meter::spend;
 
 pub(crate) use advice::advice;
@@ -29,7 +29,7 @@ pub(crate) const KEY_CHECK: &str = "Key check";
 pub struct Explanation {
     /// Inputs come before the operators that read them, and the last is the root.
     operators: Vec<Operator>,
-    cost: Tally,
+    cost: Cost,
     memory: u64,
     /// One-way trips that are no part of the protocol.
     delays: u32,
@@ -75,7 +75,7 @@ struct Figures {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measured {
     /// Bytes for each sender, and rounds as the latest clock.
-    pub total: Tally,
+    pub total: Cost,
     pub seconds: f64,
     /// For each batch of the program, the bytes that a party sent on average, and the seconds that it took.
     pub batches: Vec<(f64, f64)>,
@@ -242,7 +242,7 @@ impl Explanation {
 
     /// Lines of the form (label, text) that follow the tree.
     fn summary(&self) -> Vec<(&'static str, String)> {
-        let figures = |cost: &Tally, seconds: f64| {
+        let figures = |cost: &Cost, seconds: f64| {
             let gates = units::count(cost.and_gates as f64);
             let products = units::count(cost.multiplications as f64);
             let bytes = units::bytes(cost.mean_bytes());

@@ -1,6 +1,6 @@
 //! A query in stages: where each operator runs, and who learns what.
 
-use orq_cost::Tally;
+use orq_cost::Cost;
 
 use super::{Explanation, Figures, Operator};
 use crate::placement::Disclosure;
@@ -48,16 +48,16 @@ impl Explanation {
             operator.predicted = Figures::default();
             operator.methods.clear();
         }
-        Explanation { cost: Tally::new(senders), memory: 0, shares: Vec::new(), ..self }
+        Explanation { cost: Cost::new(senders), memory: 0, shares: Vec::new(), ..self }
     }
 
-    pub(crate) fn count_tally(&mut self, cost: &Tally) {
+    pub(crate) fn count_tally(&mut self, cost: &Cost) {
         let rounds = self.cost.rounds() + cost.rounds();
         self.cost.merge(cost);
         self.cost.clocks.fill(rounds);
     }
 
-    pub(crate) fn discount(&mut self, cost: &Tally) {
+    pub(crate) fn discount(&mut self, cost: &Cost) {
         for (bytes, less) in self.cost.bytes.iter_mut().zip(&cost.bytes) {
             *bytes = bytes.saturating_sub(*less);
         }

@@ -74,7 +74,7 @@ impl Lowering<'_> {
         if stated.is_none() {
             return self.trimmed(joined);
         }
-        let formed = self.graph.total(self.graph.compose(&[joined.valid]), joined.rows);
+        let formed = self.graph.total(self.graph.bits_to_arithmetic(&[joined.valid]), joined.rows);
         self.require_at_most(&Int::from_num(self.graph, formed, &BigInt::ZERO, &pairs.into()), bound);
         self.cut_to_bound(joined)
     }
@@ -133,7 +133,7 @@ impl Lowering<'_> {
         let band = band.map(|band| self.band_words([left, right], band, &mut sides)).transpose()?;
         let alignment = self.align(&sides[0], &sides[1], band.as_ref())?;
         let [takes_part, counts] = [graph.and(left.valid, sides[0].usable), graph.and(right.valid, sides[1].usable)];
-        let swept = |keep| alignment.sweep_points(graph, graph.compose(&[counts]), keep);
+        let swept = |keep| alignment.sweep_points(graph, graph.bits_to_arithmetic(&[counts]), keep);
         let right_number = swept(alignment.point_rows());
         let before = swept(Keep::all(left.rows));
         let matches = swept(Keep::Ends { count: left.rows }).masked(graph, takes_part);
@@ -142,7 +142,7 @@ impl Lowering<'_> {
         let most = BigInt::from(left.bound) * condition.most_matches(right, 1);
         self.require_at_most(&Int::from_num(graph, graph.total(matches, left.rows), &BigInt::ZERO, &most), slots);
 
-        let word = |num: Num, values: usize| graph.decompose(num, bits_for(values) as usize);
+        let word = |num: Num, values: usize| graph.arithmetic_to_bits(num, bits_for(values) as usize);
         let no_key = |rows, usable| Side { rows, word: Vec::new(), usable };
         let first = word(run_start, slots + 1);
         let after = word(run_end, slots + 1);

@@ -138,7 +138,7 @@ impl Lowering<'_> {
                 return own.folded(graph, rows, 1);
             }
             let sum = match inner_products {
-                true => graph.dot(graph.compose(&[selector]), reduction.start(graph, Bit::ONE).sum, rows),
+                true => graph.dot(graph.bits_to_arithmetic(&[selector]), reduction.start(graph, Bit::ONE).sum, rows),
                 false => graph.total(own.sum, rows),
             };
             Partial { present: graph.any_row(own.present, rows), ..Partial::of_sum(sum) }

@@ -239,7 +239,8 @@ impl Lowering<'_> {
         if result.choice.needs_scan() || matches!(matchers, [Matcher { link: Link::Everything, .. }]) {
             return result;
         }
-        let count = difference(&|sends| Partial::of_sum(graph.compose(&[graph.and(sends, reduction.counts)]))).sum;
+        let count =
+            difference(&|sends| Partial::of_sum(graph.bits_to_arithmetic(&[graph.and(sends, reduction.counts)]))).sum;
         Partial {
             present: graph.not(Int::from_num(graph, count, &BigInt::ZERO, &most.into()).is_zero(graph)),
             ..result

@@ -3,7 +3,7 @@
 //!
 //! Sound because each marker is set in exactly the row that the order puts in its place. No row number is opened.
 
-use orq_circuit::{Bit, Order, Text};
+use orq_circuit::{Bit, Permutation, Text};
 use orq_cost::{Keep, Route};
 
 use super::Lowering;
@@ -13,7 +13,7 @@ use crate::value::{Column, Data, Movement};
 
 impl Lowering<'_> {
     /// `count` rows of the order, from `start`.
-    pub(super) fn span_of(&mut self, relation: &Relation, order: Order, start: usize, count: usize) -> Relation {
+    pub(super) fn span_of(&mut self, relation: &Relation, order: Permutation, start: usize, count: usize) -> Relation {
         let graph = self.graph;
         let rows = relation.rows;
         let mut span =

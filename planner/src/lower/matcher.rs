@@ -5,7 +5,7 @@
 //! key: a row that must not count sends zero.
 
 use num_bigint::BigInt;
-use orq_circuit::{Bit, Graph, Order, Vector};
+use orq_circuit::{Bit, Graph, Permutation, Vector};
 use orq_cost::{Keep, Route};
 
 use super::band_join::{Band, BandWords};
@@ -28,7 +28,7 @@ pub struct Side {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Alignment {
-    pub order: Order,
+    pub order: Permutation,
     pub brackets: usize,
     pub points: usize,
 }
@@ -73,9 +73,9 @@ pub enum Link {
     /// The receivers are the brackets.
     Collect(Alignment),
     /// Both sides are the same rows with the same keys, which one sort gathers into runs.
-    Runs { order: Order, starts: Bit, ends: Bit },
+    Runs { order: Permutation, starts: Bit, ends: Bit },
     /// No key repeats on either side, so a receiver's sender is the row before it in the order of both.
-    Neighbours(Order),
+    Neighbours(Permutation),
     /// Carries planes only.
     Table(Table),
 }

@@ -3,7 +3,7 @@
 //! Sound because each row carries its number and its block: among equal keys, openers come before points and points
 //! before closers, which is all that a sweep asks of the order.
 
-use orq_circuit::{Bit, Order};
+use orq_circuit::{Bit, Permutation};
 use orq_cost::{Pattern, bits_for};
 
 use super::matcher::Side;
@@ -16,7 +16,7 @@ const BLOCKS: [[bool; 3]; 2] = [[false, true, false], [false, false, true]];
 
 impl Lowering<'_> {
     /// The order of `brackets ++ points ++ brackets` by `key`, if a merge is the cheapest way to it.
-    pub(super) fn merged_order(&mut self, brackets: &Side, points: &Side, key: &[Bit]) -> Result<Option<Order>> {
+    pub(super) fn merged_order(&mut self, brackets: &Side, points: &Side, key: &[Bit]) -> Result<Option<Permutation>> {
         let graph = self.graph;
         let few = brackets.rows;
         let many = points.rows;

@@ -46,7 +46,7 @@ mod window;
 use std::collections::BTreeSet;
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::{Bit, Graph, Order};
+use orq_circuit::{Bit, Graph, Permutation};
 use orq_cost::MAX_ROWS;
 
 pub use analyst_finishes::{FinalKey, Finish, Formulas};
@@ -96,7 +96,7 @@ pub struct Lowering<'a> {
     current: usize,
     pub operators: Vec<Operator>,
     /// Sorts that a later query may need again.
-    pub reusable: Vec<Order>,
+    pub reusable: Vec<Permutation>,
     /// The schema's last tables, which earlier stages of the query have made.
     pub derived: &'a [Derived],
     /// Whether an online member may sort by this key in the clear.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use orq_cost::{Conversion, CostModel, Gate, Keep, Network, Operation, Route, SortAlgorithm, SortShape, Tally, Ties};
+use orq_cost::{Conversion, Cost, CostModel, Gate, Keep, Network, Operation, Route, SortAlgorithm, SortShape, Ties};
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
@@ -58,8 +58,15 @@ impl<'a> Prices<'a> {
         let rows = SAMPLE_ROWS;
         let cells = (SAMPLE_ROWS * SAMPLE_BITS) as f64;
         let unit = |operation: Operation| prices.bytes_and_work(&model.price(&operation)) / cells;
-        let moved =
-            |keep| unit(Operation::Move { rows, route: Route::Forward, keep, planes: SAMPLE_BITS, widths: Vec::new() });
+        let moved = |keep| {
+            unit(Operation::ApplyPermutation {
+                rows,
+                route: Route::Forward,
+                keep,
+                planes: SAMPLE_BITS,
+                widths: Vec::new(),
+            })
+        };
         let lookup = |entries| unit(Operation::Gates(vec![Gate::Lookup { rows, entries }]));
         let gate = unit(Operation::Gates(vec![Gate::And { rows, terms: 1 }; SAMPLE_BITS]));
         let entry = lookup(2 * SAMPLE_BITS) - lookup(SAMPLE_BITS);
@@ -74,7 +81,7 @@ impl<'a> Prices<'a> {
         Prices { has_cheap_inner_products, ..prices }
     }
 
-    fn bytes_and_work(&self, tally: &Tally) -> f64 {
+    fn bytes_and_work(&self, tally: &Cost) -> f64 {
         tally.mean_bytes() * self.network.seconds_per_byte() + tally.work / 1e9
     }
 

@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 use orq_catalog::{Encoding, SqlType};
-use orq_circuit::{Bit, Input, Int, Op, Part, Text, Vector};
+use orq_circuit::{Bit, Input, InputVector, Int, Op, Text, Vector};
 
 use super::Lowering;
 use super::relation::Relation;
@@ -16,7 +16,7 @@ impl Lowering<'_> {
         self.share_with_earlier_scans(index);
         let mut relation = self.relation(size.rows);
         if size.padded {
-            relation.valid = self.graph.input_bit(Input { table: index as u32, part: Part::Valid }, size.rows);
+            relation.valid = self.graph.input_bit(Input { table: index as u32, part: InputVector::Valid }, size.rows);
         }
         for &(id, place) in columns {
             relation.add(id, Column { distinct: size.rows, ..self.stored_column(index, place) });
@@ -39,7 +39,7 @@ impl Lowering<'_> {
     /// Whether all rows are valid, but for an owner's padding. A sort of such rows serves queries with other filters too.
     pub(super) fn is_unfiltered(&self, relation: &Relation) -> bool {
         let is_padding =
-            |bit: Bit| matches!(self.graph.nodes().get(bit.id()).op, Op::Input(Input { part: Part::Valid, .. }));
+            |bit: Bit| matches!(self.graph.nodes().get(bit.id()).op, Op::Input(Input { part: InputVector::Valid, .. }));
         relation.valid == Bit::ONE || is_padding(relation.valid)
     }
 
@@ -49,7 +49,7 @@ impl Lowering<'_> {
         let column = &self.schema.tables[table].columns[place];
         let input = |part| Input { table: table as u32, part };
         let place = place as u32;
-        let plane = |bit: usize| graph.input_bit(input(Part::Plane { column: place, bit: bit as u32 }), rows);
+        let plane = |bit: usize| graph.input_bit(input(InputVector::Plane { column: place, bit: bit as u32 }), rows);
         let planes: Vec<Bit> = (0..column.encoding.width()).map(plane).collect();
         let scale = column.ty.scale();
         let data = match &column.encoding {
@@ -69,13 +69,14 @@ impl Lowering<'_> {
                 let high = BigInt::from(*high);
                 let number = Number::from_int(Int::new(low.clone(), planes).within(&low, &high), scale);
                 if column.has_arithmetic_form() {
-                    Data::Number(self.with_shared_form(number, input(Part::Number { column: place }), rows))
+                    Data::Number(self.with_shared_form(number, input(InputVector::Number { column: place }), rows))
                 } else {
                     Data::Number(number)
                 }
             }
         };
-        let null = if column.nullable { graph.input_bit(input(Part::Null { column: place }), rows) } else { Bit::ZERO };
+        let null =
+            if column.nullable { graph.input_bit(input(InputVector::Null { column: place }), rows) } else { Bit::ZERO };
         Column::new(data, null)
     }
 

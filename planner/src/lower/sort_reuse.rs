@@ -3,7 +3,7 @@
 //! Sound because rows that are sorted by a longer key are adjacent wherever they agree in its start, and because on the
 //! same rows with the same keys, a row's matches are just its own run.
 
-use orq_circuit::{Bit, Order};
+use orq_circuit::{Bit, Permutation};
 
 use super::matcher::{Link, Side};
 use super::order::secret_planes;
@@ -12,13 +12,13 @@ use crate::rules::Rule;
 
 impl Lowering<'_> {
     /// Some order in which rows with equal words are adjacent. A sort by a longer key that starts with it will do.
-    pub(super) fn gathering_sort(&mut self, word: &[Bit], rows: usize) -> Result<Order> {
+    pub(super) fn gathering_sort(&mut self, word: &[Bit], rows: usize) -> Result<Permutation> {
         let key = secret_planes(word);
         self.longer_sort(&key).map_or_else(|| self.sort_blocks(&key, &[rows]), Ok)
     }
 
     /// An earlier sort whose key has these planes on top.
-    pub(super) fn longer_sort(&self, key: &[Bit]) -> Option<Order> {
+    pub(super) fn longer_sort(&self, key: &[Bit]) -> Option<Permutation> {
         let earlier = self.sorts.iter().find(|sort| !key.is_empty() && sort.key.ends_with(key));
         earlier.map(|sort| sort.order).filter(|_| self.rules.fire(Rule::SortReuse))
     }

@@ -4,7 +4,7 @@
 //! Sound because a stable sort of `senders ++ receivers` puts a sender right before the one receiver with its key. The
 //! keys must be unique among all rows, valid or not, so they are a table's own and it has no padding.
 
-use orq_circuit::{Graph, Input, Op, Order, Part, Vector};
+use orq_circuit::{Graph, Input, InputVector, Op, Permutation, Vector};
 use orq_cost::{Keep, Route};
 
 use super::matcher::{Cargo, Link, Matcher, Side};
@@ -14,7 +14,13 @@ use crate::rules::Rule;
 use crate::value::Movement;
 
 /// For each receiver, the partial of the row before it.
-pub fn from_neighbour(graph: &Graph, order: Order, partial: &Partial, senders: usize, receivers: usize) -> Partial {
+pub fn from_neighbour(
+    graph: &Graph,
+    order: Permutation,
+    partial: &Partial,
+    senders: usize,
+    receivers: usize,
+) -> Partial {
     let rows = senders + receivers;
     let sorted = partial
         .padded(graph, 0, senders, receivers)
@@ -35,7 +41,8 @@ impl Lowering<'_> {
         let Some(&Input { table, .. }) = inputs.first() else { return false };
         let definition = &self.schema.tables[table as usize];
         let is_there = |&place: &usize| {
-            let plane = |bit: usize| Input { table, part: Part::Plane { column: place as u32, bit: bit as u32 } };
+            let plane =
+                |bit: usize| Input { table, part: InputVector::Plane { column: place as u32, bit: bit as u32 } };
             let column = &definition.columns[place];
             !column.nullable && (0..column.encoding.width()).all(|bit| inputs.contains(&plane(bit)))
         };

@@ -20,7 +20,7 @@ struct Runs<'a> {
 
 impl Runs<'_> {
     fn running_count(self, counted: Bit) -> Num {
-        Partial::of_sum(self.graph.compose(&[counted])).scanned(self.graph, self.starts, self.rows).sum
+        Partial::of_sum(self.graph.bits_to_arithmetic(&[counted])).scanned(self.graph, self.starts, self.rows).sum
     }
 
     /// Each row takes the partial of the row `by` before it in its run.

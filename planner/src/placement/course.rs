@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::{Input, Part};
-use orq_cost::{INPUT_RING_BITS, MAX_ROWS, Operation, Tally};
+use orq_circuit::{Input, InputVector};
+use orq_cost::{Cost, INPUT_RING_BITS, MAX_ROWS, Operation};
 
 use super::cut::{Action, Step, Task};
 use super::joint::Sorters;
 use super::lineage::{PADDING, Sources};
 use super::members::{Disclosure, Holders, LivePart};
 use super::site::Site;
-use super::stage::{Joint, Local, Match, Purpose, Stage, Work, derive_alone};
+use super::stage::{Local, Match, MpcStage, Purpose, Stage, Work, derive_alone};
 use crate::explain::Explanation;
 use crate::keys::KeyChecks;
 use crate::limits::MAX_PAIRS;
@@ -65,7 +65,7 @@ pub(super) struct Progress {
 impl Stage {
     /// The plan that delivers the result, if this is the last stage.
     pub fn result(&self) -> Option<&crate::Plan> {
-        if let Stage::Joint(Joint { plan, purpose: Purpose::Result, .. }) = self { Some(plan) } else { None }
+        if let Stage::Mpc(MpcStage { plan, purpose: Purpose::Result, .. }) = self { Some(plan) } else { None }
     }
 
     /// The bound on each size that is opened when the stage has run.
@@ -73,9 +73,9 @@ impl Stage {
         match self {
             Stage::Local(Local { parts, disclosure: Some(_), .. }) => parts.iter().map(|part| part.rows).collect(),
             Stage::Match(Match { padded_to: None, limit, .. }) => vec![*limit],
-            Stage::Joint(Joint { plan, purpose: Purpose::Keep(..), .. }) => vec![plan.delivery.rows()],
+            Stage::Mpc(MpcStage { plan, purpose: Purpose::Keep(..), .. }) => vec![plan.delivery.rows()],
             Stage::Publish(publish) => publish.bounds(),
-            Stage::Local(_) | Stage::Match(_) | Stage::Joint(_) => Vec::new(),
+            Stage::Local(_) | Stage::Match(_) | Stage::Mpc(_) => Vec::new(),
         }
     }
 
@@ -125,7 +125,7 @@ impl Course<'_> {
             let (sorts, built) =
                 self.joint(&|lowering| lowering.repeated_key(&key).map(Lowered::from), Ending::Verdict)?;
             self.state.checked.push(built.plan.explanation.clone());
-            return Ok(Stage::Joint(Joint { sorts, plan: built.plan, purpose: Purpose::Key(key) }));
+            return Ok(Stage::Mpc(MpcStage { sorts, plan: built.plan, purpose: Purpose::Key(key) }));
         }
         let Some(Step { action, disclosure, .. }) = self.state.cut.steps.get(self.state.derived.len()).cloned() else {
             return self.result();
@@ -225,7 +225,7 @@ impl Course<'_> {
         let all = (rows[0] + rows[1]) as f64;
 
         // The first party passes on what the owners send each other.
-        let mut relayed = Tally::new(self.context.model.senders());
+        let mut relayed = Cost::new(self.context.model.senders());
         relayed.bytes[0] = all as u64 * if is_blind { 48 } else { 16 } + 8 * rows[0].min(rows[1]) as u64;
         relayed.clocks.fill(if is_blind { 6 } else { 4 });
         self.state.agent_seconds += all * if is_blind { BLIND_WORK } else { OPEN_WORK } / 1e9;
@@ -256,7 +256,7 @@ impl Course<'_> {
         plan.explanation.disclose(Some(disclosure.clone()));
         let purpose = Purpose::Keep(derived.definition.clone(), disclosure);
         self.add_table(derived, plan.delivery.rows(), plan.explanation.clone());
-        Ok(Stage::Joint(Joint { sorts, plan, purpose }))
+        Ok(Stage::Mpc(MpcStage { sorts, plan, purpose }))
     }
 
     fn result(&mut self) -> Result<Stage, SqlError> {
@@ -279,7 +279,7 @@ impl Course<'_> {
             plan.explanation.count_tally(self.context.start);
         }
         plan.explanation.count_rules(&self.state.cut.rules);
-        Ok(Stage::Joint(Joint { sorts, plan, purpose: Purpose::Result }))
+        Ok(Stage::Mpc(MpcStage { sorts, plan, purpose: Purpose::Result }))
     }
 
     /// Whether the parties run one plan, and nothing comes before it.
@@ -292,8 +292,10 @@ impl Course<'_> {
         let rules = Rules::without(&self.context.options.disabled);
         let sources = |Input { table, part }: Input| -> Sources {
             let column = match part {
-                Part::Valid => PADDING,
-                Part::Null { column } | Part::Plane { column, .. } | Part::Number { column } => column as usize,
+                InputVector::Valid => PADDING,
+                InputVector::Null { column } | InputVector::Plane { column, .. } | InputVector::Number { column } => {
+                    column as usize
+                }
             };
             let Some(step) = (table as usize).checked_sub(first_derived).map(|step| &self.state.cut.steps[step]) else {
                 return [(table as usize, column)].into();
@@ -302,7 +304,7 @@ impl Course<'_> {
             step.lineage.behind(&id)
         };
         // One protocol serves all stages, so its start is counted once.
-        let started = Tally::new(self.context.model.senders());
+        let started = Cost::new(self.context.model.senders());
         let start = if self.is_only_stage() { self.context.start } else { &started };
         let sorters = Sorters { holders: self.holders, sources: &sources };
         let builder = Builder {
@@ -335,7 +337,7 @@ impl Course<'_> {
             Some(step) => self.state.sizes[table].rows * usize::from(self.state.derived[step].from_owners),
             None => parts[table].iter().map(|part| part.rows).sum(),
         };
-        let width = if matches!(input.part, Part::Number { .. }) { INPUT_RING_BITS } else { 1 };
+        let width = if matches!(input.part, InputVector::Number { .. }) { INPUT_RING_BITS } else { 1 };
         rows as f64 * f64::from(width) * self.context.model.components() as f64
     }
 }

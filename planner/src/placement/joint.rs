@@ -8,8 +8,8 @@
 //! were never shown. Equal keys then come out in a random order, which only some sorts can bear.
 
 use orq_catalog::SqlError;
-use orq_circuit::{Bit, Input, NodeId, Nodes, Op, Order, Vector};
-use orq_cost::{Keep, Operation, Route, Tally, bits_for};
+use orq_circuit::{Bit, Input, NodeId, Nodes, Op, Permutation, Vector};
+use orq_cost::{Cost, Keep, Operation, Route, bits_for};
 use orq_policy::Leak;
 use rustc_hash::FxHashSet;
 
@@ -42,7 +42,7 @@ pub(super) struct Sorter {
 
 /// What an agent's sort adds to the explanation.
 struct Note {
-    cost: Tally,
+    cost: Cost,
     operator: usize,
     rows: usize,
 }
@@ -141,7 +141,7 @@ impl Sorters<'_> {
 }
 
 /// The blocks within which every user of this order lets equal keys change places, if there are such.
-fn common_blocks(sorts: &[FullSort], order: Order) -> Option<Vec<usize>> {
+fn common_blocks(sorts: &[FullSort], order: Permutation) -> Option<Vec<usize>> {
     let mut common: Option<&Vec<usize>> = None;
     for sort in sorts.iter().filter(|sort| sort.order == order) {
         let blocks = sort.blocks.as_ref()?;
@@ -155,14 +155,19 @@ fn common_blocks(sorts: &[FullSort], order: Order) -> Option<Vec<usize>> {
 }
 
 /// The cost besides computing and opening the masked key: one shuffle, passing the key on, and opening the order.
-fn agent_cost(context: &Context<'_>, rows: usize, key_bits: usize, shuffled_blocks: Option<&[usize]>) -> Tally {
+fn agent_cost(context: &Context<'_>, rows: usize, key_bits: usize, shuffled_blocks: Option<&[usize]>) -> Cost {
     let order_bits = bits_for(rows) as usize;
     let (route, planes) = match shuffled_blocks {
         Some(blocks) => (Route::Forward, key_bits + AgentSort::block_bits(blocks)),
         None => (Route::Backward, order_bits),
     };
-    let mut cost =
-        context.model.price(&Operation::Move { rows, route, keep: Keep::all(rows), planes, widths: Vec::new() });
+    let mut cost = context.model.price(&Operation::ApplyPermutation {
+        rows,
+        route,
+        keep: Keep::all(rows),
+        planes,
+        widths: Vec::new(),
+    });
     context.model.charge(&Operation::Deliver(vec![rows; order_bits]), &mut cost);
     cost.bytes[0] += (key_bits * rows.div_ceil(8)) as u64;
     let rounds = cost.rounds() + AGENT_ROUNDS;

@@ -29,4 +29,4 @@ mod stage;
 pub use members::{Disclosure, LivePart};
 pub use pushdown::Grouping;
 pub use query_plan::QueryPlan;
-pub use stage::{AgentSort, Equality, Joint, Local, Match, Publish, Purpose, Role, Side, Stage, Work, planes_of};
+pub use stage::{AgentSort, Equality, Local, Match, MpcStage, Publish, Purpose, Role, Side, Stage, Work, planes_of};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use orq_catalog::SqlError;
-use orq_cost::Tally;
+use orq_cost::Cost;
 
 use super::course::{Course, GUESSED_PART, OPEN_WORK};
 use super::members::Disclosure;
@@ -36,7 +36,7 @@ impl Course<'_> {
         let mut publish = Publish { sides, joined: None, limit: 0, guess: 0, disclosure: disclosure.clone() };
 
         // The first party passes each owner's keys on to the others.
-        let mut relayed = Tally::new(self.context.model.senders());
+        let mut relayed = Cost::new(self.context.model.senders());
         let agents = publish.agents().len();
         for side in publish.sides.iter().filter(|side| side.role != Role::Secret) {
             relayed.bytes[0] += (side.key_planes() * side.rows().div_ceil(8) * (agents - 1)) as u64;

@@ -157,7 +157,7 @@ impl QueryPlan {
     pub fn kept_permutations(&self) -> Vec<(Fingerprint, usize)> {
         let mut kept = Vec::new();
         for stage in &self.planned.lock().unwrap_or_else(PoisonError::into_inner).stages {
-            if let Stage::Joint(joint) = &**stage {
+            if let Stage::Mpc(joint) = &**stage {
                 kept.extend(joint.plan.kept_permutations());
             }
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use orq_catalog::{Schema, SqlError, Table};
 use orq_circuit::{Fingerprint, Input};
-use orq_cost::{CostModel, Network, Tally};
+use orq_cost::{Cost, CostModel, Network};
 
 use super::members::{Disclosure, LivePart};
 use crate::logical::{self, Names};
@@ -19,7 +19,7 @@ pub enum Stage {
     Local(Local),
     Match(Match),
     Publish(Publish),
-    Joint(Joint),
+    Mpc(MpcStage),
 }
 
 /// Owners each compute a part of a table.
@@ -92,7 +92,7 @@ pub struct Equality {
 
 /// The parties run a plan, once agents have done the sorts that they may.
 #[derive(Debug)]
-pub struct Joint {
+pub struct MpcStage {
     pub sorts: Vec<AgentSort>,
     pub plan: Plan,
     pub purpose: Purpose,
@@ -150,7 +150,7 @@ impl Stage {
                 }
                 add(&(step.joined.is_some(), step.limit, &step.disclosure));
             }
-            Stage::Joint(joint) => {
+            Stage::Mpc(joint) => {
                 for sort in &joint.sorts {
                     add(&(sort.key.digest(), sort.agent, &sort.disclosure, &sort.shuffled_blocks));
                 }
@@ -163,7 +163,7 @@ impl Stage {
     }
 }
 
-impl Joint {
+impl MpcStage {
     /// The vectors that its plans read.
     pub fn inputs(&self) -> BTreeSet<Input> {
         self.sorts.iter().map(|sort| &sort.key).chain([&self.plan]).flat_map(|plan| plan.program.inputs()).collect()
@@ -199,7 +199,7 @@ fn alone<T>(
     let options = Options { network, sort: SortChoice::Auto, max_join_rows, disabled: Vec::new() };
     plan(&Context {
         model: clear,
-        start: &Tally::new(1),
+        start: &Cost::new(1),
         options: &options,
         budget: &Budget::default(),
         tables,

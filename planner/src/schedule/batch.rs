@@ -10,11 +10,11 @@ use super::demand::Demand;
 pub(super) fn kind_of(nodes: &Nodes, demand: &Demand, id: NodeId) -> Option<BatchKind> {
     match nodes.get(id).op {
         Op::And | Op::Lookup | Op::Tabulate | Op::Multiply | Op::Dot => Some(BatchKind::Gates),
-        Op::Compose | Op::Select | Op::SelectTotal | Op::Count => Some(BatchKind::Convert),
-        Op::Decompose => Some(BatchKind::Decompose),
-        Op::Move(..) => Some(BatchKind::Move),
+        Op::BitsToArithmetic | Op::Select | Op::SelectTotal | Op::Count => Some(BatchKind::Convert),
+        Op::ArithmeticToBits => Some(BatchKind::ArithmeticToBits),
+        Op::ApplyPermutation(..) => Some(BatchKind::ApplyPermutation),
         Op::Sort(_) if !demand.is_loaded(id) => Some(BatchKind::Sort),
-        Op::Toss => Some(BatchKind::Toss),
+        Op::CoinToss => Some(BatchKind::CoinToss),
         _ => None,
     }
 }
@@ -24,8 +24,8 @@ pub(super) fn bits_sent(nodes: &Nodes, demand: &Demand, id: NodeId) -> u64 {
     let node = nodes.get(id);
     let args = demand.args(nodes, id);
     let rows = match node.op {
-        Op::Compose => node.rows * (args.len() + 2) / 2,
-        Op::SelectTotal | Op::Count | Op::Move(..) => nodes.get(args[0]).rows,
+        Op::BitsToArithmetic => node.rows * (args.len() + 2) / 2,
+        Op::SelectTotal | Op::Count | Op::ApplyPermutation(..) => nodes.get(args[0]).rows,
         _ => node.rows,
     };
     (rows as u64 * u64::from(demand.width(id))).next_multiple_of(8).max(8)
@@ -46,19 +46,27 @@ pub(super) fn operation(nodes: &Nodes, demand: &Demand, kind: BatchKind, batch: 
         (BatchKind::Convert, _) => Operation::Convert(Vec::from_iter(shapes.map(|(node, args, width)| {
             let rows = rows_of(args[0]);
             match node.op {
-                Op::Compose => Conversion::Compose { rows, bits: args.len() as u32, width },
+                Op::BitsToArithmetic => Conversion::BitsToArithmetic { rows, bits: args.len() as u32, width },
                 Op::Select => Conversion::Select { rows, width },
                 Op::SelectTotal => Conversion::SelectTotal { rows, width },
                 _ => Conversion::Count { rows, width },
             }
         }))),
-        (BatchKind::Decompose, _) => Operation::Decompose(shapes.map(|(node, _, width)| (node.rows, width)).collect()),
-        (_, Op::Move(route, keep)) => {
+        (BatchKind::ArithmeticToBits, _) => {
+            Operation::ArithmeticToBits(shapes.map(|(node, _, width)| (node.rows, width)).collect())
+        }
+        (_, Op::ApplyPermutation(route, keep)) => {
             let widths: Vec<u32> = shapes.filter(|it| it.0.kind == Kind::Numbers).map(|(.., width)| width).collect();
-            Operation::Move { rows: rows_of(first.args[0]), route, keep, planes: batch.len() - widths.len(), widths }
+            Operation::ApplyPermutation {
+                rows: rows_of(first.args[0]),
+                route,
+                keep,
+                planes: batch.len() - widths.len(),
+                widths,
+            }
         }
         (_, Op::Sort(shape)) => Operation::Sort(shape),
-        _ => Operation::Toss,
+        _ => Operation::CoinToss,
     }
 }
 
@@ -73,8 +81,8 @@ pub(super) fn move_groups(nodes: &Nodes, demand: &Demand) -> (Vec<Vec<NodeId>>, 
         let op = nodes.get(id).op;
         let args = demand.args(nodes, id);
         let before = args.iter().map(|arg| depths[arg.index()]).max().unwrap_or(0);
-        depths[id.index()] = before + u32::from(matches!(op, Op::Move(..) | Op::Sort(_)));
-        if let Op::Move(..) = op {
+        depths[id.index()] = before + u32::from(matches!(op, Op::ApplyPermutation(..) | Op::Sort(_)));
+        if let Op::ApplyPermutation(..) = op {
             let group = *known.entry((args[0], op, before)).or_insert_with(|| {
                 groups.push(Vec::new());
                 groups.len() - 1

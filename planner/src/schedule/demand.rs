@@ -31,7 +31,7 @@ impl Demand {
             let width = if let Op::Pick { bit, .. } = nodes.get(id).op { bit + 1 } else { demand.width(id) };
             for &arg in demand.args(nodes, id) {
                 let node = nodes.get(arg);
-                let needed = if node.kind == Kind::Numbers || node.op == Op::Decompose { width } else { 1 };
+                let needed = if node.kind == Kind::Numbers || node.op == Op::ArithmeticToBits { width } else { 1 };
                 if needed > MAX_RING_BITS {
                     let message = format!("a step needs {needed} bits, over the limit of {MAX_RING_BITS}");
                     return Err(SqlError::limit(message).help("bound its columns with CHECK (... BETWEEN ... AND ...)"));
@@ -59,7 +59,7 @@ impl Demand {
         match node.op {
             Op::Widen if self.width(id) <= INPUT_RING_BITS => &node.args[..1],
             Op::Widen => &node.args[1..],
-            Op::Compose => &node.args[..node.args.len().min(self.width(id) as usize)],
+            Op::BitsToArithmetic => &node.args[..node.args.len().min(self.width(id) as usize)],
             Op::Sort(_) if self.is_loaded(id) => &[],
             _ => node.args,
         }

@@ -45,7 +45,7 @@ impl<'a> Holdings<'a> {
             (Kind::Planes, Op::Digest { bits }) => plane * bits as usize,
             (Kind::Planes, _) => plane * width * self.model.summands(),
             (Kind::Numbers, _) => node.rows * word_bytes(width),
-            (Kind::Order, _) => node.rows * 4,
+            (Kind::Permutation, _) => node.rows * 4,
             (Kind::Bits | Kind::Seed, _) => plane,
         };
         (component * self.model.components()) as u64

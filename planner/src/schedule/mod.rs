@@ -14,8 +14,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use orq_catalog::SqlError;
-use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, Order};
-use orq_cost::Tally;
+use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, Permutation};
+use orq_cost::Cost;
 use rustc_hash::FxHashMap;
 
 use crate::Context;
@@ -39,11 +39,11 @@ pub enum Instruction {
 pub enum BatchKind {
     Gates,
     Convert,
-    Decompose,
+    ArithmeticToBits,
     /// Along one order by one route.
-    Move,
+    ApplyPermutation,
     Sort,
-    Toss,
+    CoinToss,
 }
 
 /// Nodes that do not depend on each other and share their messages.
@@ -52,7 +52,7 @@ pub struct Batch {
     pub kind: BatchKind,
     pub nodes: Vec<NodeId>,
     /// Its cost alone, with clocks that start at zero.
-    pub cost: Tally,
+    pub cost: Cost,
 }
 
 /// What becomes of a program's outputs.
@@ -73,7 +73,7 @@ pub struct Program {
     pub batches: Vec<Batch>,
     pub outputs: Vec<NodeId>,
     pub ending: Ending,
-    pub cost: Tally,
+    pub cost: Cost,
     pub memory: u64,
     /// The predicted seconds up to the end of each instruction that is a `Run` or a `Finish`.
     pub milestones: Vec<f64>,
@@ -122,7 +122,7 @@ impl Program {
             let node = self.nodes.get(id);
             (id, node.op, node.rows, self.args(id), self.width(id), self.stored_name(id)).hash(&mut hasher);
             match node.op {
-                Op::Integer(at) | Op::Scale(at) | Op::Shift(at) => self.nodes.integer(at).hash(&mut hasher),
+                Op::Integer(at) | Op::Scale(at) | Op::AddConstant(at) => self.nodes.integer(at).hash(&mut hasher),
                 Op::Public(at) => self.nodes.plane(at).hash(&mut hasher),
                 _ => {}
             }
@@ -151,7 +151,7 @@ pub(crate) fn schedule(
     mut nodes: Nodes,
     mut outputs: Vec<NodeId>,
     ending: Ending,
-    reusable: &[Order],
+    reusable: &[Permutation],
     context: &Context<'_>,
 ) -> Result<Program, SqlError> {
     let mut names = FxHashMap::default();

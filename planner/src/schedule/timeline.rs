@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use orq_circuit::{Bit, NodeId, Nodes, Op, Vector};
-use orq_cost::{Operation, Tally};
+use orq_cost::{Cost, Operation};
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
@@ -38,7 +38,7 @@ const BYTES_FOR_BATCH: usize = 2 * size_of::<Batch>();
 pub(super) struct Outcome {
     pub instructions: Vec<Instruction>,
     pub batches: Vec<Batch>,
-    pub cost: Tally,
+    pub cost: Cost,
     pub memory: u64,
     pub milestones: Vec<f64>,
 }
@@ -76,7 +76,7 @@ impl Readers {
 
 struct Running {
     batch: usize,
-    cost: Tally,
+    cost: Cost,
     memory: u64,
 }
 
@@ -99,13 +99,13 @@ struct Timeline<'a> {
     lanes: Lanes,
     holdings: Holdings<'a>,
     batches: Vec<Batch>,
-    cost: Tally,
+    cost: Cost,
     milestones: Vec<f64>,
     /// The memory that the rehearsal itself takes, without its batches.
     planning_bytes: usize,
 }
 
-const POOLED: [BatchKind; 3] = [BatchKind::Gates, BatchKind::Convert, BatchKind::Decompose];
+const POOLED: [BatchKind; 3] = [BatchKind::Gates, BatchKind::Convert, BatchKind::ArithmeticToBits];
 
 pub(super) fn lay_out(
     nodes: &Nodes,
@@ -181,13 +181,13 @@ impl Timeline<'_> {
                 }
                 Some(BatchKind::Gates) => self.pools[0].push(Reverse(id)),
                 Some(BatchKind::Convert) => self.pools[1].push(Reverse(id)),
-                Some(BatchKind::Decompose) => self.pools[2].push(Reverse(id)),
-                Some(BatchKind::Move) => {
+                Some(BatchKind::ArithmeticToBits) => self.pools[2].push(Reverse(id)),
+                Some(BatchKind::ApplyPermutation) => {
                     let group = self.group_of[&id];
                     self.group_waiting[group] -= 1;
                     self.singles.extend((self.group_waiting[group] == 0).then(|| self.groups[group][0]));
                 }
-                Some(BatchKind::Sort | BatchKind::Toss) => drop(self.singles.insert(id)),
+                Some(BatchKind::Sort | BatchKind::CoinToss) => drop(self.singles.insert(id)),
             }
         }
     }
@@ -257,7 +257,7 @@ impl Timeline<'_> {
         while side.len() < room && memory < MAX_SIDE_BYTES {
             let batch = if let Some(id) = self.singles.pop_first() {
                 let nodes = self.group_of.get(&id).map_or_else(|| vec![id], |&group| self.groups[group].clone());
-                self.batch(kind_of(self.nodes, self.demand, id).unwrap_or(BatchKind::Toss), nodes)
+                self.batch(kind_of(self.nodes, self.demand, id).unwrap_or(BatchKind::CoinToss), nodes)
             } else if let Some(batch) = pools.find_map(|pool| self.take_pool(pool)) {
                 batch
             } else {
@@ -279,7 +279,7 @@ impl Timeline<'_> {
     }
 
     /// Computes the batch's arguments, gives it its number and charges it to `cost`.
-    fn admit(&mut self, mut batch: Batch, mut cost: Tally) -> Running {
+    fn admit(&mut self, mut batch: Batch, mut cost: Cost) -> Running {
         for &arg in batch.nodes.iter().flat_map(|&id| self.demand.args(self.nodes, id)) {
             self.holdings.require(arg);
         }

@@ -6,7 +6,7 @@
 
 use num_bigint::BigInt;
 use orq_catalog::{SqlError, Value};
-use orq_circuit::{Bit, Graph, Input, Int, Part};
+use orq_circuit::{Bit, Graph, Input, InputVector, Int};
 
 use super::{Function, data, units};
 use crate::value::{Column, Data, Range};
@@ -43,7 +43,7 @@ impl Combiner {
             let scratch = Graph::new(0, 1);
             let any = |column: u32| {
                 let plane = |bit: usize| {
-                    scratch.input_bit(Input { table: 0, part: Part::Plane { column, bit: bit as u32 } }, 1)
+                    scratch.input_bit(Input { table: 0, part: InputVector::Plane { column, bit: bit as u32 } }, 1)
                 };
                 int_of(&Vec::from_iter((0..width(&range)).map(plane)), &range)
             };

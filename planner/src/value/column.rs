@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use num_bigint::BigInt;
-use orq_circuit::{Bit, Graph, Int, Num, Order, Text, Vector};
+use orq_circuit::{Bit, Graph, Int, Num, Permutation, Text, Vector};
 use orq_cost::{Keep, Pattern, Route, bits_for};
 use orq_meter::spend;
 
@@ -45,7 +45,7 @@ pub struct Column {
 #[derive(Clone, Copy, Debug)]
 pub enum Movement {
     Take(Pattern),
-    Route(Order, Route, Keep),
+    Route(Permutation, Route, Keep),
 }
 
 impl Movement {

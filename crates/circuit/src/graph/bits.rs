@@ -143,7 +143,7 @@ impl Graph {
         let secret: Vec<NodeId> = planes.iter().filter(|bit| bit.as_constant().is_none()).map(|bit| bit.0).collect();
         let Some(&first) = secret.first() else { return Vec::new() };
         let rows = self.rows(first);
-        let seed = self.node(Op::Toss, Kind::Seed, 0, &[]);
+        let seed = self.node(Op::CoinToss, Kind::Seed, 0, &[]);
         let all = self.node(Op::Digest { bits }, Kind::Planes, rows, &[&[seed], &secret[..]].concat());
         (0..bits).map(|bit| Bit(self.rowwise(Op::Pick { group: 0, bit }, Kind::Bits, &[all]))).collect()
     }

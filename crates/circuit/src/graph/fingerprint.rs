@@ -59,7 +59,7 @@ impl Nodes {
         let name = match node.op {
             Op::Integer(index) => format!("Integer {}", self.integer(index)),
             Op::Scale(index) => format!("Scale {}", self.integer(index)),
-            Op::Shift(index) => format!("Shift {}", self.integer(index)),
+            Op::AddConstant(index) => format!("Shift {}", self.integer(index)),
             Op::Public(index) => {
                 orq_meter::spend(STEPS_FOR_WORD * self.plane(index).len());
                 format!("Public {:?}", self.plane(index))

@@ -16,7 +16,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use fingerprint::Fingerprint;
 use node::Shape;
-pub use node::{Input, Kind, Node, NodeId, Nodes, Op, Part};
+pub use node::{Input, InputVector, Kind, Node, NodeId, Nodes, Op};
 pub use rows::Vector;
 
 const UNCLAIMED: u32 = u32::MAX;
@@ -55,9 +55,9 @@ pub struct Num(NodeId);
 
 /// A secret permutation of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Order(NodeId);
+pub struct Permutation(NodeId);
 
-impl Order {
+impl Permutation {
     pub fn id(self) -> NodeId {
         self.0
     }

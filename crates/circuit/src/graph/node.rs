@@ -21,11 +21,11 @@ impl NodeId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Input {
     pub table: u32,
-    pub part: Part,
+    pub part: InputVector,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Part {
+pub enum InputVector {
     /// Whether a row is real and not padding.
     Valid,
     Null {
@@ -47,7 +47,7 @@ pub enum Part {
 pub enum Kind {
     Bits,
     Numbers,
-    Order,
+    Permutation,
     /// A public random seed.
     Seed,
     /// Several planes, which [`Op::Pick`] reads.
@@ -74,7 +74,7 @@ pub enum Op {
     /// Times one of the graph's integers.
     Scale(u32),
     /// Plus one of the graph's integers.
-    Shift(u32),
+    AddConstant(u32),
     RunningSum,
     Total,
     Take(Pattern),
@@ -99,16 +99,16 @@ pub enum Op {
     Tabulate,
     Multiply,
     Dot,
-    Compose,
+    BitsToArithmetic,
     Select,
     SelectTotal,
     Count,
-    Decompose,
+    ArithmeticToBits,
     /// The order, then the vector.
-    Move(Route, Keep),
+    ApplyPermutation(Route, Keep),
     /// The key's planes, least significant first.
     Sort(SortShape),
-    Toss,
+    CoinToss,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -208,7 +208,7 @@ impl Nodes {
     pub(super) fn push(&mut self, shape: u32, owner: u32, args: &[NodeId]) -> NodeId {
         let inherited = self.chance_in(args);
         self.chances.push(match self.shapes[shape as usize].op {
-            Op::Toss => Chance::Values,
+            Op::CoinToss => Chance::Values,
             Op::Sort(sort) if sort.ties == Ties::Random || sort.limit < sort.rows => Chance::Places,
             Op::Sort(_) if inherited == Chance::Values => Chance::Places,
             _ => inherited,

@@ -33,11 +33,11 @@ impl Graph {
                 let sum = self.nodes().integer(index) + by;
                 self.num(sum)
             }
-            Op::Shift(index) => {
+            Op::AddConstant(index) => {
                 let sum = self.nodes().integer(index) + by;
                 self.shift(Num(self.arg(a.0, 0)), &sum)
             }
-            _ => self.numbers(Op::Shift(self.intern_integer(by.clone())), &[a.0]),
+            _ => self.numbers(Op::AddConstant(self.intern_integer(by.clone())), &[a.0]),
         }
     }
 
@@ -81,7 +81,7 @@ impl Graph {
     fn as_bit(&self, a: Num) -> Option<Bit> {
         let nodes = self.nodes();
         let node = nodes.get(a.0);
-        (node.op == Op::Compose && node.args.len() == 1).then(|| Bit(node.args[0]))
+        (node.op == Op::BitsToArithmetic && node.args.len() == 1).then(|| Bit(node.args[0]))
     }
 
     /// `a` where `condition` is set, else zero.
@@ -90,10 +90,10 @@ impl Graph {
             return if keep { a } else { self.num(0) };
         }
         if let Some(value) = self.num_constant(a) {
-            return self.scale(self.compose(&[condition]), &value);
+            return self.scale(self.bits_to_arithmetic(&[condition]), &value);
         }
         if let Some(bit) = self.as_bit(a) {
-            return self.compose(&[self.and(condition, bit)]);
+            return self.bits_to_arithmetic(&[self.and(condition, bit)]);
         }
         match self.op(a.0) {
             // Two conditions meet as one bit, far cheaper than a second selection.
@@ -110,7 +110,7 @@ impl Graph {
     }
 
     /// The unsigned number that `bits` spell, lowest first.
-    pub fn compose(&self, bits: &[Bit]) -> Num {
+    pub fn bits_to_arithmetic(&self, bits: &[Bit]) -> Num {
         let secret = |bit: &Bit| bit.as_constant().is_none();
         let (Some(first), Some(last)) = (bits.iter().position(secret), bits.iter().rposition(secret)) else {
             return self.num(constant_part(bits));
@@ -118,19 +118,19 @@ impl Graph {
         let rows = self.rows(bits[first].0);
         let plane = |bit: &Bit| if secret(bit) { bit.0 } else { Bit::ZERO.filled(self, rows) };
         let planes: Vec<NodeId> = bits[first..=last].iter().map(plane).collect();
-        let secret_part = self.scale(self.numbers(Op::Compose, &planes), &(BigInt::one() << first));
+        let secret_part = self.scale(self.numbers(Op::BitsToArithmetic, &planes), &(BigInt::one() << first));
         self.shift(secret_part, &constant_part(bits))
     }
 
     /// The lowest `width` bits of `a`.
-    pub fn decompose(&self, a: Num, width: usize) -> Vec<Bit> {
+    pub fn arithmetic_to_bits(&self, a: Num, width: usize) -> Vec<Bit> {
         if let Some(value) = self.num_constant(a) {
             return Graph::constant_word(&value, width);
         }
         if let Some(bit) = self.as_bit(a) {
             return (0..width).map(|index| if index == 0 { bit } else { Bit::ZERO }).collect();
         }
-        let summands = self.rowwise(Op::Decompose, Kind::Planes, &[a.0]);
+        let summands = self.rowwise(Op::ArithmeticToBits, Kind::Planes, &[a.0]);
         let pick = |group, bit| Bit(self.rowwise(Op::Pick { group, bit }, Kind::Bits, &[summands]));
         let columns = (0..width as u32).map(|bit| (0..self.summands as u32).map(|group| pick(group, bit)).collect());
         self.add_columns(columns.collect())

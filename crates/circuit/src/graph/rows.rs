@@ -2,7 +2,7 @@
 
 use orq_cost::{Keep, Pattern, Route, SortShape};
 
-use super::{Bit, Graph, Kind, NodeId, Num, Op, Order};
+use super::{Bit, Graph, Kind, NodeId, Num, Op, Permutation};
 
 /// A [`Bit`] or a [`Num`]: a vector whose rows can be moved and summed.
 pub trait Vector: Copy + PartialEq {
@@ -140,13 +140,13 @@ impl Graph {
     }
 
     /// The order that sorts by `key`, least significant plane first. No plane may be a constant.
-    pub fn sort(&self, key: &[Bit], shape: SortShape) -> Order {
+    pub fn sort(&self, key: &[Bit], shape: SortShape) -> Permutation {
         debug_assert!(key.len() == shape.key_bits && key.iter().all(|bit| self.rows(bit.0) == shape.rows));
         let args: Vec<NodeId> = key.iter().map(|bit| bit.0).collect();
-        Order(self.node(Op::Sort(shape), Kind::Order, shape.rows, &args))
+        Permutation(self.node(Op::Sort(shape), Kind::Permutation, shape.rows, &args))
     }
 
-    pub fn route<V: Vector>(&self, order: Order, route: Route, keep: Keep, vector: V) -> V {
+    pub fn route<V: Vector>(&self, order: Permutation, route: Route, keep: Keep, vector: V) -> V {
         let unchanged = route != Route::Sweep && matches!(keep, Keep::Span { .. }) && vector.is_constant(self);
         if keep.rows() == 0 || vector == V::zero(self) {
             V::zero(self)
@@ -154,17 +154,17 @@ impl Graph {
             vector
         } else {
             let args = [order.0, vector.filled(self, self.rows(order.0))];
-            V::from_id(self.node(Op::Move(route, keep), V::KIND, keep.rows(), &args))
+            V::from_id(self.node(Op::ApplyPermutation(route, keep), V::KIND, keep.rows(), &args))
         }
     }
 
     /// The vector's rows in sorted order.
-    pub fn forward<V: Vector>(&self, order: Order, vector: V) -> V {
+    pub fn forward<V: Vector>(&self, order: Permutation, vector: V) -> V {
         self.route(order, Route::Forward, Keep::all(self.rows(order.0)), vector)
     }
 
     /// Sorted rows back in their original order.
-    pub fn backward<V: Vector>(&self, order: Order, vector: V) -> V {
+    pub fn backward<V: Vector>(&self, order: Permutation, vector: V) -> V {
         self.route(order, Route::Backward, Keep::all(self.rows(order.0)), vector)
     }
 

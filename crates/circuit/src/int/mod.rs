@@ -64,12 +64,12 @@ impl Int {
 
     /// The number in `low..=high` that `num` holds.
     pub fn from_num(graph: &Graph, num: Num, low: &BigInt, high: &BigInt) -> Int {
-        let bits = graph.decompose(graph.shift(num, &-low), width_of(&(high - low)));
+        let bits = graph.arithmetic_to_bits(graph.shift(num, &-low), width_of(&(high - low)));
         Int::new(low.clone(), bits).within(low, high)
     }
 
     pub fn to_num(&self, graph: &Graph) -> Num {
-        graph.shift(graph.compose(&self.bits), &self.offset)
+        graph.shift(graph.bits_to_arithmetic(&self.bits), &self.offset)
     }
 
     pub fn offset(&self) -> &BigInt {

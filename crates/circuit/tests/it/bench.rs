@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use num_bigint::BigInt;
-use orq_circuit::{Bit, Graph, Input, Int, Op, Part, Text, Vector};
+use orq_circuit::{Bit, Graph, Input, InputVector, Int, Op, Text, Vector};
 use proptest::test_runner::{Config, RngSeed};
 
 pub fn seeded(cases: u32) -> Config {
@@ -26,7 +26,8 @@ impl Bench {
     pub fn bit(&self, value: bool) -> Bit {
         let mut inputs = self.inputs.borrow_mut();
         inputs.push(value);
-        self.graph.input_bit(Input { table: 0, part: Part::Plane { column: 0, bit: inputs.len() as u32 - 1 } }, 1)
+        self.graph
+            .input_bit(Input { table: 0, part: InputVector::Plane { column: 0, bit: inputs.len() as u32 - 1 } }, 1)
     }
 
     pub fn int(&self, value: impl Into<BigInt>, low: impl Into<BigInt>, high: impl Into<BigInt>) -> Int {
@@ -82,7 +83,7 @@ impl Bench {
             let arg = |index: usize| values[node.args[index].index()];
             let value = match node.op {
                 Op::Constant(value) => value,
-                Op::Input(Input { part: Part::Plane { bit, .. }, .. }) => self.inputs.borrow()[bit as usize],
+                Op::Input(Input { part: InputVector::Plane { bit, .. }, .. }) => self.inputs.borrow()[bit as usize],
                 Op::Not => !arg(0),
                 Op::Xor => arg(0) ^ arg(1),
                 Op::And => (0..node.args.len()).step_by(2).fold(false, |sum, at| sum ^ (arg(at) & arg(at + 1))),

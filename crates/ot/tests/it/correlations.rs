@@ -1,7 +1,7 @@
 //! The shares of every call add up to the right values.
 
 use ethnum::U256;
-use orq_cost::Tally;
+use orq_cost::Cost;
 use orq_net::memory;
 use orq_ot::{Column, Ledger, Product, Sharing, limbs};
 use rand::seq::SliceRandom;
@@ -81,7 +81,7 @@ fn check_products(sizes: &[(usize, u32, u32)]) {
             [
                 Product::Multiply { width, x: &x[me], y: &y[me] },
                 Product::Select { width, bits: &planes[0][me], numbers: &y[me] },
-                Product::Compose { width, rows, planes: planes.iter().map(|plane| &plane[me][..]).collect() },
+                Product::BitsToArithmetic { width, rows, planes: planes.iter().map(|plane| &plane[me][..]).collect() },
             ]
         });
         Party::new(stream).products(&Vec::from_iter(products))
@@ -168,8 +168,8 @@ fn permutations_are_right_across_batches() {
 
 #[test]
 fn traffic_stays_within_its_budget() {
-    let bytes = |call: &dyn Fn(&mut Ledger, &mut Tally)| {
-        let mut tally = Tally::new(2);
+    let bytes = |call: &dyn Fn(&mut Ledger, &mut Cost)| {
+        let mut tally = Cost::new(2);
         call(&mut Ledger::default(), &mut tally);
         tally.bytes[0] + tally.bytes[1]
     };

@@ -75,8 +75,8 @@ fn bad_calls_are_refused_before_anything_is_sent() {
             Product::Multiply { width: 8, x: &[1], y: &[] },
             Product::Multiply { width: 65, x: &[1], y: &[1] },
             Product::Select { width: 8, bits: &[], numbers: &[1] },
-            Product::Compose { width: 1, rows: 1, planes: vec![&[1], &[1]] },
-            Product::Compose { width: 8, rows: 65, planes: vec![&[1]] },
+            Product::BitsToArithmetic { width: 1, rows: 1, planes: vec![&[1], &[1]] },
+            Product::BitsToArithmetic { width: 8, rows: 65, planes: vec![&[1]] },
         ] {
             assert!(matches!(ot.products(stream, &[product]), Err(Error::Misuse(_))));
         }

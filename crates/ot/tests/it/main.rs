@@ -4,7 +4,7 @@ mod correlations;
 mod faults;
 mod transcripts;
 
-use orq_cost::Tally;
+use orq_cost::Cost;
 use orq_net::{Mesh, Stream, StreamId};
 use orq_ot::{Ledger, Ot};
 
@@ -24,13 +24,13 @@ struct Party {
     ot: Ot,
     stream: Stream,
     ledger: Ledger,
-    tally: Tally,
+    tally: Cost,
 }
 
 impl Party {
     fn new(mut stream: Stream) -> Party {
         let ot = Ot::new(&mut stream).unwrap();
-        let mut party = Party { ot, stream, ledger: Ledger::default(), tally: Tally::new(2) };
+        let mut party = Party { ot, stream, ledger: Ledger::default(), tally: Cost::new(2) };
         Ledger::setup(&mut party.tally);
         party.audit();
         party

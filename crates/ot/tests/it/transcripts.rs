@@ -19,7 +19,7 @@ fn work(party: &mut Party, triples: usize) -> Vec<Vec<u64>> {
         shares.extend([triples.a, triples.b, triples.c].map(|plane| plane.to_vec()));
         let select = Product::Select { width: 256, bits: &zeros, numbers: &zeros };
         let multiply = Product::Multiply { width: 64, x: &zeros[..64], y: &zeros[..64] };
-        let compose = Product::Compose { width: 64, rows: ROWS, planes: vec![&zeros] };
+        let compose = Product::BitsToArithmetic { width: 64, rows: ROWS, planes: vec![&zeros] };
         party.products(&[select.clone(), select, multiply, compose]);
         let mut columns = [zeros.clone(), zeros.clone()];
         let mut cargo = columns.each_mut().map(|limbs| Column { sharing: Sharing::Xor, width: 256, limbs });

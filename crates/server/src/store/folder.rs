@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use orq_engine::federation::files;
 use orq_error::{Error, Result};
 
-use super::sealed::Sealed;
+use super::checksummed::ChecksummedFile;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    place: Sealed,
+    place: ChecksummedFile,
     kept: AtomicBool,
 }
 
 impl Folder {
     /// An empty folder, which goes again unless it is kept.
-    pub(super) fn create(parent: &Sealed, name: &str) -> Result<Folder> {
+    pub(super) fn create(parent: &ChecksummedFile, name: &str) -> Result<Folder> {
         let place = parent.child(name);
         if place.exists()? {
             return Err(Error::failed(format!("{} exists already", place.path.display())));
@@ -27,14 +27,14 @@ impl Folder {
     }
 
     /// The folders that `parent` holds, each with its name. They stay unless they are released.
-    pub(super) fn list(parent: &Sealed) -> Result<Vec<(String, Folder)>> {
+    pub(super) fn list(parent: &ChecksummedFile) -> Result<Vec<(String, Folder)>> {
         let entries = files::create_private_dir(&parent.path).and_then(|()| fs::read_dir(&parent.path)?.collect());
         let entries: Vec<fs::DirEntry> = entries.map_err(Error::of_file("read", &parent.path))?;
         let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
         Ok(names.map(|name| (name.clone(), Folder { place: parent.child(&name), kept: true.into() })).collect())
     }
 
-    pub(crate) fn file(&self, name: &str) -> Sealed {
+    pub(crate) fn file(&self, name: &str) -> ChecksummedFile {
         self.place.child(name)
     }
 

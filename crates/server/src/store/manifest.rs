@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use orq_engine::federation::config::{Federation, Role, table_digest};
-use orq_engine::federation::consent::{Docket, Holders};
+use orq_engine::federation::consent::{ConsentRegistry, Holders};
 use orq_engine::federation::id::{Digest, Id};
-use orq_engine::federation::presence::LiveParts;
+use orq_engine::federation::online::LiveParts;
 use orq_engine::federation::wire::block_rows;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,8 @@ pub(crate) struct Manifest {
     /// For each owner, how many of its uploads met another owner's key.
     pub key_collisions: BTreeMap<String, u32>,
     #[serde(default)]
-    pub docket: Docket,
+    #[serde(rename = "docket")]
+    pub registry: ConsentRegistry,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,8 +96,8 @@ impl Contents {
 
 impl Manifest {
     pub(super) fn empty() -> Manifest {
-        let (tables, key_collisions, docket) = Default::default();
-        Manifest { changes: 0, last_change: Id::ZERO, tables, key_collisions, docket }
+        let (tables, key_collisions, registry) = Default::default();
+        Manifest { changes: 0, last_change: Id::ZERO, tables, key_collisions, registry }
     }
 
     pub(crate) fn digest(&self) -> Digest {

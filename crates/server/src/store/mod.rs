@@ -13,12 +13,12 @@
 //! A change is [prepared](Store::prepare) at every party before any [commits](Store::commit) it. So after a crash, a
 //! pending manifest is committed if some party has it as its own, and discarded otherwise.
 
+mod checksummed;
 mod folder;
 mod log;
 mod manifest;
 mod permutations;
 mod results;
-mod sealed;
 #[cfg(test)]
 mod tests;
 
@@ -30,11 +30,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use checksummed::ChecksummedFile;
 pub(crate) use folder::Folder;
 pub(crate) use manifest::{Manifest, Part, Upload};
 pub(crate) use permutations::{Permutations, StoredPermutation};
 pub(crate) use results::Results;
-pub(crate) use sealed::Sealed;
 
 use orq_engine::federation::config::Federation;
 use orq_engine::federation::files;
@@ -43,9 +43,9 @@ use orq_error::lock;
 use orq_error::{Error, Result};
 
 pub(crate) struct Store {
-    manifest: Sealed,
-    pending: Sealed,
-    uploads: Sealed,
+    manifest: ChecksummedFile,
+    pending: ChecksummedFile,
+    uploads: ChecksummedFile,
     state: Mutex<State>,
     pub permutations: Permutations,
     pub results: Results,
@@ -82,10 +82,10 @@ struct Seat {
 impl Store {
     pub(crate) fn open(root: &Path, federation: &Federation, party: usize, limits: &Limits) -> Result<Store> {
         let file_lock = lock_folder(root)?;
-        let seat = Sealed::new(root, "seat");
-        let manifest = Sealed::new(root, "manifest");
+        let seat = ChecksummedFile::new(root, "seat");
+        let manifest = ChecksummedFile::new(root, "manifest");
         let pending = manifest.stand_in("pending");
-        let uploads = Sealed::new(root, "uploads");
+        let uploads = ChecksummedFile::new(root, "uploads");
         let wanted = Seat { protocol: federation.scheme.to_string(), party };
         let folders = Folder::list(&uploads)?;
         if !manifest.exists()? && folders.is_empty() {
@@ -114,8 +114,8 @@ impl Store {
         }
         let folders = folders.into_iter().filter_map(|(name, folder)| Some((name.parse().ok()?, Arc::new(folder))));
         let store = Store {
-            permutations: Permutations::open(Sealed::new(root, "permutations"), limits.permutation_bytes)?,
-            results: Results::open(Sealed::new(root, "results"), limits.result_life)?,
+            permutations: Permutations::open(ChecksummedFile::new(root, "permutations"), limits.permutation_bytes)?,
+            results: Results::open(ChecksummedFile::new(root, "results"), limits.result_life)?,
             log: log::Log::open(&root.join("audit.log"))?,
             state: Mutex::new(State { head: Arc::new(head), pending: next, folders: folders.collect() }),
             manifest,

@@ -11,15 +11,15 @@ use orq_error::{Error, Result, lock};
 use orq_mpc::Permutation;
 use serde::{Deserialize, Serialize};
 
+use super::checksummed::ChecksummedFile;
 use super::folder::Folder;
 use super::manifest::Manifest;
-use super::sealed::Sealed;
 
 const LABEL: &str = "label";
 const FACTORS: &str = "factors";
 
 pub(crate) struct Permutations {
-    parent: Sealed,
+    parent: ChecksummedFile,
     budget: u64,
     /// The least recently used first.
     entries: Mutex<Vec<Arc<StoredPermutation>>>,
@@ -51,7 +51,7 @@ impl StoredPermutation {
 }
 
 impl Permutations {
-    pub(super) fn open(parent: Sealed, budget: u64) -> Result<Permutations> {
+    pub(super) fn open(parent: ChecksummedFile, budget: u64) -> Result<Permutations> {
         let mut entries = Vec::new();
         for (_, folder) in Folder::list(&parent)? {
             match folder.file(LABEL).read_json::<Label>() {

@@ -12,14 +12,14 @@ use orq_engine::federation::wire::{Finished, JobInfo};
 use orq_error::{Result, lock};
 use serde::{Deserialize, Serialize};
 
+use super::checksummed::ChecksummedFile;
 use super::folder::Folder;
-use super::sealed::Sealed;
 
 const RECORD: &str = "record";
 const SHARE: &str = "0";
 
 pub(crate) struct Results {
-    parent: Sealed,
+    parent: ChecksummedFile,
     life: Duration,
     state: Mutex<State>,
 }
@@ -57,7 +57,7 @@ struct Record {
 }
 
 impl Results {
-    pub(super) fn open(parent: Sealed, life: Duration) -> Result<Results> {
+    pub(super) fn open(parent: ChecksummedFile, life: Duration) -> Result<Results> {
         let mut state = State::default();
         for (name, folder) in Folder::list(&parent)? {
             // The record is written last, so a folder without one is what a crash left of a result.

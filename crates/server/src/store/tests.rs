@@ -14,14 +14,14 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::checksummed::ChecksummedFile;
 use super::manifest::Manifest;
 use super::results::Results;
-use super::sealed::Sealed;
 use super::{Limits, Store};
 
 fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = Sealed::new(folder.path(), name).create().unwrap();
+    let mut writer = ChecksummedFile::new(folder.path(), name).create().unwrap();
     for chunk in payload.chunks(7) {
         writer.write(chunk).unwrap();
     }
@@ -30,7 +30,7 @@ fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
 }
 
 fn unseal(name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
-    Sealed::new(Path::new("store"), name).unseal(bytes, bytes.len() as u64).ok()
+    ChecksummedFile::new(Path::new("store"), name).unseal(bytes, bytes.len() as u64).ok()
 }
 
 proptest! {
@@ -60,7 +60,7 @@ proptest! {
         let (federation, _) = draft.unwrap().check().unwrap();
         let limits = Limits { permutation_bytes: 1 << 20, result_life: DAY, discard_unlisted: false };
         let open_with = |name: &str| {
-            let file = Sealed::new(folder.path(), name);
+            let file = ChecksummedFile::new(folder.path(), name);
             fs::create_dir_all(file.path.parent().unwrap()).unwrap();
             file.write(&payload).unwrap();
             Store::open(folder.path(), &federation, 0, &limits)
@@ -88,7 +88,7 @@ fn a_result_expires_by_no_single_clock() {
     const LATER: u64 = NOW + 2 * DAY.as_secs();
     for parties in 2..=4 {
         let folder = tempfile::tempdir().unwrap();
-        let open = || Results::open(Sealed::new(folder.path(), "results"), DAY).unwrap();
+        let open = || Results::open(ChecksummedFile::new(folder.path(), "results"), DAY).unwrap();
         let clocks_with = |odd: u64, others: u64| {
             let mut times = vec![others; parties - 1];
             times.push(odd);
@@ -114,6 +114,6 @@ fn a_result_expires_by_no_single_clock() {
 fn a_later_format_is_named() {
     let mut bytes = b"ORQS\x02\0\0\0".to_vec();
     bytes.extend(blake3::hash(&[b"seat\0", &bytes[..]].concat()).as_bytes());
-    let error = Sealed::new(Path::new("store"), "seat").unseal(&bytes[..], bytes.len() as u64).unwrap_err();
+    let error = ChecksummedFile::new(Path::new("store"), "seat").unseal(&bytes[..], bytes.len() as u64).unwrap_err();
     assert_eq!(error.to_string(), "store/seat has format version 2, and this release reads version 1");
 }

@@ -39,8 +39,8 @@ use super::session::{Sealed, explanations, filled};
 use crate::event::Event;
 use crate::exec::Answer;
 use crate::node::parse_policy;
-use crate::node::{Membership, Node, Offer, OwnParts, Part, PeerGroup};
-use crate::outside_runtime::apart;
+use crate::node::{Membership, Node, NodePeers, Offer, OwnParts, Part};
+use crate::outside_runtime::outside_runtime;
 use orq_catalog::{SqlType, Value};
 use orq_error::{Error, ErrorKind, Result};
 use orq_ingest::ReadOptions;
@@ -126,7 +126,7 @@ impl Member {
             return Err(invalid(format!("{} needs one link to each of {names}", excerpt(&seats[me].0))));
         }
         let links = links.into_iter().filter_map(|link| Some((peer_of(&link)?, link))).collect();
-        let wires = apart(|| Wires::connect(me, key, &seats, links))?;
+        let wires = outside_runtime(|| Wires::connect(me, key, &seats, links))?;
 
         let memory_limit = options.memory_limit.unwrap_or_else(crate::exec::default_memory_limit);
         let mut member = Member {
@@ -142,10 +142,10 @@ impl Member {
             _wires: wires,
         };
         let roster = Vec::from_iter(seats.iter().map(|(name, certificate)| (name, certificate.0.der())));
-        let outcome = member.node.job(0, |_, group| {
-            group.agree_on("the release of orq-engine", &env!("CARGO_PKG_VERSION"))?;
-            group.agree_on("the protocol or roster", &(scheme.to_string(), roster, analyst, &membership.owners))?;
-            group.agree_on("the schema", &(Vec::from_iter(schema.trim().lines()), options.text_bytes))
+        let outcome = member.node.job(0, |_, peers| {
+            peers.agree_on("the release of orq-engine", &env!("CARGO_PKG_VERSION"))?;
+            peers.agree_on("the protocol or roster", &(scheme.to_string(), roster, analyst, &membership.owners))?;
+            peers.agree_on("the schema", &(Vec::from_iter(schema.trim().lines()), options.text_bytes))
         });
         outcome.map_err(naming_origin)?;
         Ok(member)
@@ -189,11 +189,11 @@ impl Member {
         self.canceller.reset();
         let budget = self.canceller.budget(self.node.memory_limit);
         let armed = self.canceller.arm(std::slice::from_ref(&self.node.mesh), self.calls);
-        let outcome = self.node.job(self.calls, |node, group| {
+        let outcome = self.node.job(self.calls, |node, peers| {
             let sql = sql?;
-            group.agree_on("the SQL", &(&sql, only_explains))?;
-            node.announce(group, self.offer.clone())?;
-            agree_on_settings(group, &mut self.settings)?;
+            peers.agree_on("the SQL", &(&sql, only_explains))?;
+            node.announce(peers, self.offer.clone())?;
+            agree_on_settings(peers, &mut self.settings)?;
             let membership = node.membership.clone();
             let source = Source {
                 scheme: membership.scheme,
@@ -211,13 +211,13 @@ impl Member {
             }
             let mut unread: Vec<Unread> = Vec::new();
             for task in tasks {
-                let answer = node.answer(group, &task, &self.own, unread.iter().map(Unread::memory).sum())?;
+                let answer = node.answer(peers, &task, &self.own, unread.iter().map(Unread::memory).sum())?;
                 if only_explains || node.me == membership.analyst {
                     unread.push(answer);
                 }
             }
             // Nobody returns before its peers have done their part.
-            group.agree_on("the end of the script", &())?;
+            peers.agree_on("the end of the script", &())?;
             Ok((options, unread))
         });
         drop(armed);
@@ -232,11 +232,11 @@ impl Member {
     }
 }
 
-fn agree_on_settings(group: &PeerGroup, settings: &mut Settings) -> Result {
-    settings.level_with(group.gather(&settings.call())?.into_iter());
+fn agree_on_settings(peers: &NodePeers, settings: &mut Settings) -> Result {
+    settings.level_with(peers.gather(&settings.call())?.into_iter());
     let orq_planner::Options { network, sort, max_join_rows, disabled } = settings.options();
     let disabled = Vec::from_iter(disabled.iter().map(|rule| rule.name()));
-    group.agree_on("the options", &(network.to_string(), sort.to_string(), max_join_rows, disabled))
+    peers.agree_on("the options", &(network.to_string(), sort.to_string(), max_join_rows, disabled))
 }
 
 /// Members have limits and options of their own, so a refusal names who made it.

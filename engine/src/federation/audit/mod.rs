@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use compare::compare;
 pub use compare::{Audit, Audited};
 
-use super::consent::{ProposalId, Signed};
+use super::consent::{ProposalId, SignedStatement};
 use super::id::JobId;
 use super::id::{Digest, Id};
 
@@ -43,13 +43,14 @@ pub struct Entry {
     /// In seconds since 1970.
     pub time: u64,
     pub member: String,
-    pub act: Act,
+    #[serde(rename = "act")]
+    pub event: AuditEvent,
     pub refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Act {
+pub enum AuditEvent {
     Query {
         /// The query, with the settings since the one before it. The first release logged the whole script.
         sql: String,
@@ -82,7 +83,8 @@ pub enum Act {
     Deletion {
         id: ProposalId,
     },
-    Paper(Signed),
+    #[serde(rename = "paper")]
+    Consent(SignedStatement),
     /// The parties deleted uploads for which `federation.toml` has no place.
     Discard {
         uploads: Vec<String>,

@@ -22,7 +22,7 @@ use super::{Client, Event};
 use crate::federation::config::Federation;
 use crate::federation::id::JobId;
 use crate::federation::link::{Channel, Lane, Lines, POLL, dial};
-use crate::federation::presence::{Brief, Count};
+use crate::federation::online::{AgentBriefing, Count};
 use crate::federation::wire::{Purpose, UploadMode};
 use crate::owner::{Agent, Holding, Holdings, Pace, count_part};
 
@@ -217,18 +217,15 @@ impl Client {
     fn take_part(&self, ticket: JobId, settings: &AgentSettings, channels: &[Channel]) -> Result {
         let federation = &self.home.federation;
         let name = self.home.name();
-        let Brief { question, runs, mut basis } = unanimous(channels)?;
+        let AgentBriefing { query_request, runs, mut facts } = unanimous(channels)?;
         let schema = &federation.schema;
-        let task = self.task_of(&question, runs)?;
-        let mut presence = basis.presence.take().ok_or_else(|| Error::failed("the parties name no agents"))?;
-        let me = presence
-            .agents
-            .iter()
-            .position(|it| it == name)
-            .ok_or_else(|| Error::failed("this agent is not wanted"))?;
-        let tables = Vec::from_iter(presence.parts_of(me).map(|part| part.table));
+        let task = self.task_of(&query_request, runs)?;
+        let mut online = facts.online.take().ok_or_else(|| Error::failed("the parties name no agents"))?;
+        let me =
+            online.agents.iter().position(|it| it == name).ok_or_else(|| Error::failed("this agent is not wanted"))?;
+        let tables = Vec::from_iter(online.parts_of(me).map(|part| part.table));
         let rules =
-            basis.rules.as_ref().filter(|rules| rules.binds(federation, (name, &tables), settings.policy.as_deref()));
+            facts.rules.as_ref().filter(|rules| rules.binds(federation, (name, &tables), settings.policy.as_deref()));
         let rules =
             rules.ok_or_else(|| Error::refused(format!("the agent of {name} has another policy than the parties")))?;
         let prepared = rules.prepare(&task)?;
@@ -267,16 +264,16 @@ impl Client {
                 channel.send(Lane::Requests, rows)?;
             }
         }
-        for (part, it) in presence.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?) {
+        for (part, it) in online.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?) {
             part.count = it;
         }
-        if !presence.parts_of(me).map(|part| part.count).eq(counts) {
+        if !online.parts_of(me).map(|part| part.count).eq(counts) {
             return Err(Error::failed("the parties have changed this owner's count of rows"));
         } else if !runs {
             return Ok(());
         }
-        basis.presence = Some(presence);
-        let plan = task.plan(&prepared, basis.inputs(schema)?)?;
+        facts.online = Some(online);
+        let plan = task.plan(&prepared, facts.inputs(schema)?)?;
         for disclosure in plan.explanation.disclosures() {
             tracing::info!(%ticket, "will reveal {disclosure}");
         }

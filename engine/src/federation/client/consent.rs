@@ -8,35 +8,36 @@ use orq_policy::{Audience, Policy};
 use super::call::Call;
 use super::{Client, Event};
 use crate::exec::Answer;
-use crate::federation::basis::Question;
 use crate::federation::consent::{
-    Deed, InstalledPolicy, Proposal, ProposalId, Ruling, Scope, Signed, Template, View, allows_everyone,
+    ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, Scope, SignedStatement, Template, View,
+    allows_everyone,
 };
+use crate::federation::facts::QueryRequest;
 use crate::federation::id::JobId;
 use crate::federation::wire::{Reply, Request};
 
 impl Client {
     pub(super) fn view(&self) -> Result<View> {
-        let mut call = Call::open(self, Request::Docket)?;
+        let mut call = Call::open(self, Request::Registry)?;
         let views = call.gather_long()?;
         call.unanimous(views, "the policies and proposals")
     }
 
     /// By owner.
     pub fn policies(&self) -> Result<BTreeMap<String, InstalledPolicy>> {
-        Ok(self.view()?.docket.policies)
+        Ok(self.view()?.registry.policies)
     }
 
     /// Oldest first, with the parties' time. An analyst is shown its own, and an owner all.
     pub fn proposals(&self) -> Result<(Vec<Proposal>, u64)> {
-        let View { docket, time, .. } = self.view()?;
-        let mut proposals = Vec::from_iter(docket.proposals.into_values());
+        let View { registry, time, .. } = self.view()?;
+        let mut proposals = Vec::from_iter(registry.proposals.into_values());
         proposals.sort_by_key(|proposal| proposal.time);
         Ok((proposals, time))
     }
 
     pub fn proposal(&self, id: ProposalId) -> Result<Proposal> {
-        self.view()?.docket.proposal(id).cloned()
+        self.view()?.registry.proposal(id).cloned()
     }
 
     /// Signs the policy and installs it at all parties. Gives its number.
@@ -62,14 +63,14 @@ impl Client {
                 "\"*\" also covers {names}, whom only the parties' federation.toml lists"
             )));
         }
-        self.enact(&Deed::Policy { text: text.into() }, view)
+        self.enact(&ConsentAction::Policy { text: text.into() }, view)
     }
 
     /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Gives the disclosures that an
     /// approval binds: those that this member's last [`review`](Client::review) showed, and that are still allowed.
     pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result<BTreeSet<String>> {
         let view = self.view()?;
-        let proposal = view.docket.proposal(id)?;
+        let proposal = view.registry.proposal(id)?;
         let mut leaks = BTreeSet::new();
         if let Ruling::Approved(_) = ruling {
             let allowed = self.review_in(&view, id)?.leaks;
@@ -81,45 +82,46 @@ impl Client {
             }
         }
         let analyst = proposal.analyst.clone();
-        let deed = Deed::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
-        self.enact(&deed, view)?;
+        let action =
+            ConsentAction::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
+        self.enact(&action, view)?;
         Ok(leaks)
     }
 
     /// Signs and submits the deed, and gives its paper's number. If another paper of this owner takes that number
     /// first, the deed is signed again with the next.
-    fn enact(&self, deed: &Deed, mut view: View) -> Result<u64> {
+    fn enact(&self, action: &ConsentAction, mut view: View) -> Result<u64> {
         loop {
-            let signed = self.sign_after(deed.clone(), &view)?;
-            let paper = signed.unchecked()?;
+            let signed = self.sign_after(action.clone(), &view)?;
+            let statement = signed.unchecked()?;
             let refusal = match self.submit(&signed) {
-                Ok(()) => return Ok(paper.serial),
+                Ok(()) => return Ok(statement.serial),
                 Err(error) if error.kind == ErrorKind::Refused => error,
                 Err(error) => return Err(error),
             };
-            view.docket = self.view()?.docket;
-            if view.docket.holds(&paper) {
-                return Ok(paper.serial);
-            } else if view.docket.next_serial(&paper.owner) <= paper.serial {
+            view.registry = self.view()?.registry;
+            if view.registry.holds(&statement) {
+                return Ok(statement.serial);
+            } else if view.registry.next_serial(&statement.owner) <= statement.serial {
                 return Err(refusal);
             }
         }
     }
 
     /// Makes the deed this owner's next paper. Nothing changes until that is submitted.
-    pub fn sign(&self, deed: Deed) -> Result<Signed> {
-        self.sign_after(deed, &self.view()?)
+    pub fn sign(&self, action: ConsentAction) -> Result<SignedStatement> {
+        self.sign_after(action, &self.view()?)
     }
 
-    fn sign_after(&self, deed: Deed, view: &View) -> Result<Signed> {
-        let scope = match &deed {
-            Deed::Policy { text } => Some(Scope::of(text, &self.home.federation.schema, view.members.clone())),
-            Deed::Ruling { .. } => None,
+    fn sign_after(&self, action: ConsentAction, view: &View) -> Result<SignedStatement> {
+        let scope = match &action {
+            ConsentAction::Policy { text } => Some(Scope::of(text, &self.home.federation.schema, view.members.clone())),
+            ConsentAction::Ruling { .. } => None,
         };
-        Signed::by(&self.home, view.docket.next_serial(self.home.name()), deed, scope)
+        SignedStatement::by(&self.home, view.registry.next_serial(self.home.name()), action, scope)
     }
 
-    pub fn submit(&self, signed: &Signed) -> Result {
+    pub fn submit(&self, signed: &SignedStatement) -> Result {
         self.amend(Request::Submit(signed.clone())).map(drop)
     }
 
@@ -154,19 +156,19 @@ impl Client {
         values: BTreeMap<String, String>,
         explains: bool,
     ) -> Result<Answer> {
-        let question = Question::of_proposal(proposal, values, &self.options)?;
-        self.answer(&self.task_of(&question, !explains)?, &question)?.read()
+        let query_request = QueryRequest::of_proposal(proposal, values, &self.options)?;
+        self.answer(&self.task_of(&query_request, !explains)?, &query_request)?.read()
     }
 
     /// Like [`detach`](Client::detach).
     pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
-        let question = Question::of_proposal(proposal, values, &self.options)?;
-        self.task_of(&question, true)?;
-        self.start(&question)
+        let query_request = QueryRequest::of_proposal(proposal, values, &self.options)?;
+        self.task_of(&query_request, true)?;
+        self.start(&query_request)
     }
 
-    pub(super) fn task_of(&self, question: &Question, runs: bool) -> Result<crate::query::Task> {
+    pub(super) fn task_of(&self, query_request: &QueryRequest, runs: bool) -> Result<crate::query::Task> {
         let federation = &self.home.federation;
-        question.task(federation.scheme, &federation.schema, &self.budget(), runs)
+        query_request.task(federation.scheme, &federation.schema, &self.budget(), runs)
     }
 }

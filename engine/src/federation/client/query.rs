@@ -8,19 +8,19 @@ use orq_planner::Options;
 use super::call::Call;
 use super::{Client, Event};
 use crate::exec::Answer;
-use crate::federation::basis::{Basis, Question};
 use crate::federation::config::parse_schema;
+use crate::federation::facts::{PublicFacts, QueryRequest};
 use crate::federation::id::JobId;
 use crate::federation::link::Lane;
-use crate::federation::wire::{Manner, Recalled, Reply, Request};
+use crate::federation::wire::{QueryRecord, Reply, Request, RunMode};
 use crate::query::{Answers, Delivered, Source, Task, Unread, last_stage, parse_script};
 
 /// The one-way trips of a job's handshakes and agreements, as measured through a slow link.
 const JOB_DELAYS: u32 = 16;
 
 /// The parties are sent each query alone, so their logs hold a script once.
-fn question_of(task: &Task) -> Question {
-    Question::new(task.sql(), task.excerpt.statement, &task.options)
+fn request_of(task: &Task) -> QueryRequest {
+    QueryRequest::new(task.sql(), task.excerpt.statement, &task.options)
 }
 
 impl Client {
@@ -33,7 +33,7 @@ impl Client {
             if only_explains {
                 task.mode = task.mode.explained();
             }
-            answers.add(self.answer(&task, &question_of(&task))?)
+            answers.add(self.answer(&task, &request_of(&task))?)
         });
         if outcome.is_ok() && !only_explains {
             self.options = options;
@@ -52,7 +52,7 @@ impl Client {
             return Err(Error::invalid("an EXPLAIN runs nothing, so it cannot be detached").into());
         }
         for task in tasks {
-            started(self.start(&question_of(&task)).map_err(|error| task.within_script(error))?)?;
+            started(self.start(&request_of(&task)).map_err(|error| task.within_script(error))?)?;
         }
         Ok(())
     }
@@ -60,11 +60,11 @@ impl Client {
     /// The answer of a detached query. It waits for one that is still running.
     pub fn fetch(&self, job: JobId) -> Result<Answer> {
         let mut call = Call::open(self, Request::Fetch(job))?;
-        let all = call.gather(|reply| if let Reply::Recalled(it) = reply { Some(*it) } else { None })?;
-        let Recalled { question, schema_sql, text_bytes, basis } = call.unanimous(all, "what was asked")?;
+        let all = call.gather(|reply| if let Reply::Record(it) = reply { Some(*it) } else { None })?;
+        let QueryRecord { query_request, schema_sql, text_bytes, facts } = call.unanimous(all, "what was asked")?;
         let schema = parse_schema(&schema_sql, text_bytes)?;
-        let task = question.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
-        let unread = self.receive(&mut call, &task, &basis)?;
+        let task = query_request.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
+        let unread = self.receive(&mut call, &task, &facts)?;
         // The parties see the call end, and must not learn from that how long the result takes to read.
         drop(call);
         unread.read()
@@ -86,31 +86,31 @@ impl Client {
         Ok((tasks, options))
     }
 
-    fn ask(&self, question: &Question, manner: Manner) -> Result<(Call<'_>, Basis)> {
-        let mut call = Call::open(self, Request::Query(question.clone(), manner))?;
-        let all = call.gather(|reply| if let Reply::Basis(basis) = reply { Some(basis) } else { None })?;
-        call.unanimous(all, "the tables").map(|basis| (call, basis))
+    fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
+        let mut call = Call::open(self, Request::Query(query_request.clone(), run_mode))?;
+        let all = call.gather(|reply| if let Reply::Facts(facts) = reply { Some(facts) } else { None })?;
+        call.unanimous(all, "the tables").map(|facts| (call, facts))
     }
 
     /// Has the parties run the question and keep its result.
-    pub(super) fn start(&self, question: &Question) -> Result<JobId> {
-        let (mut call, _) = self.ask(question, Manner::Detached)?;
+    pub(super) fn start(&self, query_request: &QueryRequest) -> Result<JobId> {
+        let (mut call, _) = self.ask(query_request, RunMode::Detached)?;
         call.gather(|reply| matches!(reply, Reply::Detached).then_some(()))?;
         Ok(call.job)
     }
 
     /// Asks the parties the question that stands for the task.
-    pub(super) fn answer(&self, task: &Task, question: &Question) -> Result<Unread> {
+    pub(super) fn answer(&self, task: &Task, query_request: &QueryRequest) -> Result<Unread> {
         let started = Instant::now();
-        let manner = if task.mode.runs() { Manner::Attached } else { Manner::Explain };
-        let (mut call, basis) = self.ask(question, manner).map_err(|error| task.within_script(error))?;
+        let run_mode = if task.mode.runs() { RunMode::Attached } else { RunMode::Explain };
+        let (mut call, facts) = self.ask(query_request, run_mode).map_err(|error| task.within_script(error))?;
         if task.mode.runs() {
-            let mut unread = self.receive(&mut call, task, &basis)?;
+            let mut unread = self.receive(&mut call, task, &facts)?;
             unread.stats.seconds = started.elapsed().as_secs_f64();
             return Ok(unread);
         }
-        let plan = basis.plan_task(task)?;
-        if let Err(refusal) = basis.within_limit(plan.explanation.memory(), "this query") {
+        let plan = facts.plan_task(task)?;
+        if let Err(refusal) = facts.within_limit(plan.explanation.memory(), "this query") {
             (self.listener)(Event::Note(refusal.to_string()));
         }
         let mut unread = Unread::new(task, plan, None);
@@ -118,9 +118,9 @@ impl Client {
         Ok(unread)
     }
 
-    fn receive(&self, call: &mut Call<'_>, task: &Task, basis: &Basis) -> Result<Unread> {
+    fn receive(&self, call: &mut Call<'_>, task: &Task, facts: &PublicFacts) -> Result<Unread> {
         // The analyst plans while the parties do. If both fail, the parties' reason counts, since it is in their log.
-        let plan = basis.plan_task(task);
+        let plan = facts.plan_task(task);
         let reports = call.gather(|reply| if let Reply::Answered(report) = reply { Some(report) } else { None });
         let reports = reports.map_err(|error| task.within_script(error))?;
         let plan = plan?;

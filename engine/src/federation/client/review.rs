@@ -8,11 +8,11 @@ use orq_planner::{Bound, Explanation, Prepared, QueryPlan, Verdict};
 use orq_policy::{ColumnRef, Governance};
 
 use super::Client;
-use crate::federation::basis::{Basis, misfit};
 use crate::federation::config::{Role, read_text};
-use crate::federation::consent::{Proposal, ProposalId, Rules, View};
+use crate::federation::consent::{Proposal, ProposalId, QueryRules, View};
+use crate::federation::facts::{PublicFacts, misfit};
 use crate::federation::files;
-use crate::federation::presence::{Count, Presence};
+use crate::federation::online::{Count, OnlineAgents};
 
 const SHOWN_LEAKS: &str = "reviewed.json";
 
@@ -59,42 +59,42 @@ impl Client {
     }
 
     /// The basis of a query if every agent that it could use were running.
-    fn with_all_agents(&self, view: &View, prepared: &Prepared, analyst: &str) -> Result<Basis> {
+    fn with_all_agents(&self, view: &View, prepared: &Prepared, analyst: &str) -> Result<PublicFacts> {
         let mut live = view.live_parts.clone();
         live.retain(|(table, _)| prepared.reads.iter().any(|read| read.table == *table));
         if live.is_empty() {
-            return Ok(view.basis.clone());
+            return Ok(view.facts.clone());
         }
         let mut agents = prepared.trusted();
         agents.extend(live.iter().map(|(_, owner)| owner.as_str()));
         let agents = agents.into_iter().map(String::from).collect();
-        let mut presence = Presence::new(&self.home.federation, analyst, &live, agents)?;
-        for part in &mut presence.parts {
+        let mut online = OnlineAgents::new(&self.home.federation, analyst, &live, agents)?;
+        for part in &mut online.parts {
             part.count = Count { rows: ASSUMED_LIVE_ROWS, padded: !self.home.federation.is_trial };
         }
-        Ok(Basis { presence: Some(presence), ..view.basis.clone() })
+        Ok(PublicFacts { online: Some(online), ..view.facts.clone() })
     }
 
     pub(super) fn review_in(&self, view: &View, id: ProposalId) -> Result<Review> {
         let federation = &self.home.federation;
-        let proposal = view.docket.proposal(id)?;
+        let proposal = view.registry.proposal(id)?;
         let schema = &federation.schema;
         let template = proposal.template();
         let in_sql = |error: orq_catalog::SqlError| error.in_source(&proposal.sql);
-        if view.basis.tables.len() != schema.tables.len() {
+        if view.facts.tables.len() != schema.tables.len() {
             return Err(misfit());
         }
         let tables = template.tables(schema, &self.budget())?;
         let mut remarks = Vec::new();
-        let standing = (&view.docket, &view.holders, federation.is_trial);
-        let rules = Rules::of(standing, &proposal.analyst, None, view.time);
+        let standing = (&view.registry, &view.holders, federation.is_trial);
+        let rules = QueryRules::of(standing, &proposal.analyst, None, view.time);
         // The owners that `approves` picks approve, and with `waive` all waive their thresholds.
         let supposing = |approves: &dyn Fn(&str) -> bool, waive: bool| {
             let mut rules = rules.clone();
-            for (owner, say) in &mut rules.owners {
+            for (owner, owner_consent) in &mut rules.owners {
                 let approval = proposal.decisions.get(owner).and_then(|decision| decision.in_force(view.time));
-                say.approval = approves(owner).then_some(0);
-                say.waives_thresholds = waive || approval.is_some_and(|approval| approval.waives_thresholds);
+                owner_consent.approval = approves(owner).then_some(0);
+                owner_consent.waives_thresholds = waive || approval.is_some_and(|approval| approval.waives_thresholds);
             }
             rules.as_governance(schema)
         };

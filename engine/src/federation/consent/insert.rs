@@ -6,10 +6,10 @@ use orq_catalog::Table;
 use orq_error::{Error, ErrorCode, Result};
 use orq_policy::{ColumnRef, Leak};
 
-use super::Docket;
+use super::ConsentRegistry;
 use crate::federation::config::Federation;
 
-impl Docket {
+impl ConsentRegistry {
     /// Refuses an owner that may not upload or serve the table now. Outside a trial, it needs a grant and a policy.
     pub fn check_may_insert(&self, federation: &Federation, owner: &str, table: &Table) -> Result {
         if federation.is_trial {

@@ -1,13 +1,13 @@
 //! What owners have allowed in a federation: their policies, and their rulings on analysts' proposals.
 //!
-//! All of it is the [`Docket`], a part of the manifest. So it changes at all parties or none, and a party that goes back
-//! to an earlier one no longer agrees with the others. It changes only by a [`Signed`] paper that each party has checked.
+//! All of it is the [`ConsentRegistry`], a part of the manifest. So it changes at all parties or none, and a party that goes back
+//! to an earlier one no longer agrees with the others. It changes only by a [`SignedStatement`] paper that each party has checked.
 
 mod insert;
-mod paper;
 mod proposal;
 mod rules;
 mod scope;
+mod statement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,20 +15,20 @@ use orq_catalog::Schema;
 use orq_policy::{Policy, PolicyError};
 use serde::{Deserialize, Serialize};
 
-pub use paper::{Deed, Paper, Signed};
 pub use proposal::{Approval, Decision, Proposal, ProposalId, Ruling};
 pub use proposal::{Invocation, Template};
-pub use rules::{Holders, Rules};
+pub use rules::{Holders, QueryRules};
 pub use scope::{Scope, allows_everyone};
+pub use statement::{ConsentAction, ConsentStatement, SignedStatement};
 
-use super::basis::Basis;
 use super::config::Federation;
-use super::presence::LiveParts;
+use super::facts::PublicFacts;
+use super::online::LiveParts;
 use orq_error::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Docket {
+pub struct ConsentRegistry {
     /// The number of each owner's last paper.
     pub serials: BTreeMap<String, u64>,
     pub policies: BTreeMap<String, InstalledPolicy>,
@@ -76,16 +76,16 @@ impl InstalledPolicy {
 /// The docket as a member is shown it, with what it takes to price a proposal.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
-    pub docket: Docket,
+    pub registry: ConsentRegistry,
     pub holders: Holders,
     pub live_parts: LiveParts,
     /// The parties list these, and an owner's copy of `federation.toml` may lack some.
     pub members: BTreeSet<String>,
-    pub basis: Basis,
+    pub facts: PublicFacts,
     pub time: u64,
 }
 
-impl Docket {
+impl ConsentRegistry {
     pub fn proposal(&self, id: ProposalId) -> Result<&Proposal> {
         let missing = || Error::invalid(format!("there is no proposal {id}: `orq-sql proposal list` shows them"));
         self.proposals.get(&id).ok_or_else(missing)
@@ -108,29 +108,29 @@ impl Docket {
     }
 
     /// Whether the paper has been carried out, and is still in force.
-    pub fn holds(&self, paper: &Paper) -> bool {
-        match &paper.deed {
-            Deed::Policy { text } => {
-                self.policies.get(&paper.owner).is_some_and(|it| it.serial == paper.serial && it.text == *text)
+    pub fn holds(&self, statement: &ConsentStatement) -> bool {
+        match &statement.action {
+            ConsentAction::Policy { text } => {
+                self.policies.get(&statement.owner).is_some_and(|it| it.serial == statement.serial && it.text == *text)
             }
-            Deed::Ruling { proposal, ruling, .. } => {
-                let decision = self.proposals.get(proposal).and_then(|it| it.decisions.get(&paper.owner));
-                decision.is_some_and(|it| it.serial == paper.serial && it.ruling == *ruling)
+            ConsentAction::Ruling { proposal, ruling, .. } => {
+                let decision = self.proposals.get(proposal).and_then(|it| it.decisions.get(&statement.owner));
+                decision.is_some_and(|it| it.serial == statement.serial && it.ruling == *ruling)
             }
         }
     }
 
     /// Carries out a paper whose signature has been checked.
-    pub fn enact(&mut self, paper: Paper, federation: &Federation, time: u64) -> Result {
-        let Paper { owner, serial, deed, scope, .. } = &paper;
+    pub fn enact(&mut self, statement: ConsentStatement, federation: &Federation, time: u64) -> Result {
+        let ConsentStatement { owner, serial, action, scope, .. } = &statement;
         let due = self.next_serial(owner);
         if *serial != due {
             return Err(Error::refused(format!(
                 "this is paper {serial} of {owner}, and the parties await paper {due}: each holds once, in its turn"
             )));
         }
-        match deed {
-            Deed::Policy { text } => {
+        match action {
+            ConsentAction::Policy { text } => {
                 Policy::parse(text, &federation.schema).map_err(Error::invalid)?;
                 let unscoped = || Error::invalid("this policy does not say what its * stands for: sign it again");
                 let signed = scope.as_ref().ok_or_else(unscoped)?;
@@ -138,7 +138,7 @@ impl Docket {
                 let scope = Some(present.intersection(signed));
                 self.policies.insert(owner.clone(), InstalledPolicy { serial: due, time, text: text.clone(), scope });
             }
-            Deed::Ruling { proposal: id, digest, analyst, ruling, leaks } => {
+            ConsentAction::Ruling { proposal: id, digest, analyst, ruling, leaks } => {
                 let mut proposal = self.proposal(*id)?.clone();
                 if proposal.digest() != *digest || proposal.analyst != *analyst {
                     return Err(Error::refused(format!("{owner} has signed another text than that of proposal {id}")));

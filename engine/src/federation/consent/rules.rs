@@ -10,22 +10,22 @@ use orq_policy::{Governance, Owner, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::proposal::{Proposal, ProposalId, Ruling};
-use super::{Docket, InstalledPolicy};
+use super::{ConsentRegistry, InstalledPolicy};
 use crate::query::Task;
 
 /// Each owner that has rows, with the places of its tables in the schema.
 pub type Holders = BTreeMap<String, BTreeSet<usize>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rules {
+pub struct QueryRules {
     analyst: String,
     /// An owner without a policy allows everything, instead of nothing.
     is_trial: bool,
-    pub owners: BTreeMap<String, Say>,
+    pub owners: BTreeMap<String, OwnerConsent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Say {
+pub struct OwnerConsent {
     pub tables: BTreeSet<usize>,
     policy: Option<InstalledPolicy>,
     /// The number of the paper by which it approves this run.
@@ -38,50 +38,50 @@ pub struct Say {
     objection: Option<String>,
 }
 
-impl Rules {
+impl QueryRules {
     /// As they are at `time`.
     pub fn of(
-        (docket, holders, is_trial): (&Docket, &Holders, bool),
+        (registry, holders, is_trial): (&ConsentRegistry, &Holders, bool),
         analyst: &str,
         proposal: Option<&Proposal>,
         time: u64,
-    ) -> Rules {
-        let say = |(owner, tables): (&String, &BTreeSet<usize>)| {
+    ) -> QueryRules {
+        let owner_consent = |(owner, tables): (&String, &BTreeSet<usize>)| {
             let decision = proposal.and_then(|proposal| proposal.decisions.get(owner));
             let approval = decision.and_then(|decision| decision.in_force(time));
             let objection = || decision.map_or("has not decided".into(), |decision| decision.describe(time));
-            let say = Say {
+            let owner_consent = OwnerConsent {
                 tables: tables.clone(),
-                policy: docket.policies.get(owner).cloned(),
+                policy: registry.policies.get(owner).cloned(),
                 approval: approval.and(decision).map(|decision| decision.serial),
                 waives_thresholds: approval.is_some_and(|approval| approval.waives_thresholds),
                 leaks: approval.and(decision).map(|decision| decision.leaks.clone()).unwrap_or_default(),
                 objection: (proposal.is_some() && approval.is_none()).then(objection),
             };
-            (owner.clone(), say)
+            (owner.clone(), owner_consent)
         };
-        Rules { analyst: analyst.into(), is_trial, owners: holders.iter().map(say).collect() }
+        QueryRules { analyst: analyst.into(), is_trial, owners: holders.iter().map(owner_consent).collect() }
     }
 
     /// The rules for the same run as they are now. An approval stands until it is taken back, since the run has begun.
-    pub fn renewed(&self, docket: &Docket, proposal: Option<ProposalId>) -> Rules {
-        let proposal = proposal.and_then(|id| docket.proposals.get(&id));
+    pub fn renewed(&self, registry: &ConsentRegistry, proposal: Option<ProposalId>) -> QueryRules {
+        let proposal = proposal.and_then(|id| registry.proposals.get(&id));
         let mut renewed = self.clone();
-        for (owner, say) in &mut renewed.owners {
-            say.policy = docket.policies.get(owner).cloned();
-            if say.approval.is_none() {
+        for (owner, owner_consent) in &mut renewed.owners {
+            owner_consent.policy = registry.policies.get(owner).cloned();
+            if owner_consent.approval.is_none() {
                 continue;
             }
             let decision = proposal.and_then(|proposal| proposal.decisions.get(owner));
             match decision.map(|decision| (&decision.ruling, &decision.leaks)) {
                 Some((Ruling::Approved(approval), leaks)) => {
-                    say.waives_thresholds &= approval.waives_thresholds;
-                    say.leaks.retain(|leak| leaks.contains(leak));
+                    owner_consent.waives_thresholds &= approval.waives_thresholds;
+                    owner_consent.leaks.retain(|leak| leaks.contains(leak));
                 }
                 _ => {
-                    say.approval = None;
-                    say.waives_thresholds = false;
-                    say.objection = Some("its approval no longer stands".into());
+                    owner_consent.approval = None;
+                    owner_consent.waives_thresholds = false;
+                    owner_consent.objection = Some("its approval no longer stands".into());
                 }
             }
         }
@@ -90,8 +90,8 @@ impl Rules {
 
     /// The disclosures that every approving owner of these tables was shown, or `None` if no owner's approval counts.
     pub fn approved_leaks(&self, tables: &[usize]) -> Option<BTreeSet<String>> {
-        let approvers = self.over(tables).filter(|(_, say)| say.approval.is_some());
-        approvers.map(|(_, say)| say.leaks.clone()).reduce(|common, leaks| &common & &leaks)
+        let approvers = self.over(tables).filter(|(_, owner_consent)| owner_consent.approval.is_some());
+        approvers.map(|(_, owner_consent)| owner_consent.leaks.clone()).reduce(|common, leaks| &common & &leaks)
     }
 
     /// Holds the task against the rules.
@@ -107,7 +107,10 @@ impl Rules {
         for remark in self.remarks(task.schema(), task.tables()) {
             error.message += &format!("\n  {remark}");
         }
-        let is_proposed = self.owners.values().any(|say| say.approval.is_some() || say.objection.is_some());
+        let is_proposed = self
+            .owners
+            .values()
+            .any(|owner_consent| owner_consent.approval.is_some() || owner_consent.objection.is_some());
         if is_proposed {
             return error;
         }
@@ -117,8 +120,8 @@ impl Rules {
     }
 
     /// Those of the owners of these tables.
-    pub fn over<'a>(&'a self, tables: &'a [usize]) -> impl Iterator<Item = (&'a String, &'a Say)> {
-        self.owners.iter().filter(|(_, say)| tables.iter().any(|table| say.tables.contains(table)))
+    pub fn over<'a>(&'a self, tables: &'a [usize]) -> impl Iterator<Item = (&'a String, &'a OwnerConsent)> {
+        self.owners.iter().filter(|(_, owner_consent)| tables.iter().any(|table| owner_consent.tables.contains(table)))
     }
 
     pub fn analyst(&self) -> &str {
@@ -132,34 +135,39 @@ impl Rules {
         (owner, tables): (&str, &[usize]),
         policy: Option<&str>,
     ) -> bool {
-        let is_own = |say: &Say| policy.is_none_or(|text| say.policy.as_ref().is_some_and(|it| it.text == text));
-        let covers = |say: &Say| tables.iter().all(|table| say.tables.contains(table)) && is_own(say);
+        let is_own = |owner_consent: &OwnerConsent| {
+            policy.is_none_or(|text| owner_consent.policy.as_ref().is_some_and(|it| it.text == text))
+        };
+        let covers = |owner_consent: &OwnerConsent| {
+            tables.iter().all(|table| owner_consent.tables.contains(table)) && is_own(owner_consent)
+        };
         self.is_trial == federation.is_trial && self.owners.get(owner).map_or(tables.is_empty(), covers)
     }
 
     /// For the audit log, such as "policy 3, approval 5".
-    pub fn ground(&self, say: &Say) -> String {
+    pub fn ground(&self, owner_consent: &OwnerConsent) -> String {
         let unset = if self.is_trial { "trial" } else { "no policy" };
-        let policy = say.policy.as_ref().map_or(unset.into(), |policy| format!("policy {}", policy.serial));
-        say.approval.map_or(policy.clone(), |serial| format!("{policy}, approval {serial}"))
+        let policy = owner_consent.policy.as_ref().map_or(unset.into(), |policy| format!("policy {}", policy.serial));
+        owner_consent.approval.map_or(policy.clone(), |serial| format!("{policy}, approval {serial}"))
     }
 
     /// `None` where no owner has any rule.
     pub fn governance(&self, schema: &Schema) -> Option<Governance> {
-        let is_open = |say: &Say| self.is_trial && say.policy.is_none();
+        let is_open = |owner_consent: &OwnerConsent| self.is_trial && owner_consent.policy.is_none();
         (!self.owners.values().all(is_open)).then(|| self.as_governance(schema))
     }
 
     pub(crate) fn as_governance(&self, schema: &Schema) -> Governance {
-        let owner = |(name, say): (&String, &Say)| {
+        let owner = |(name, owner_consent): (&String, &OwnerConsent)| {
             // A policy that no longer fits the schema may have had thresholds, so no approval stands in for it.
-            let (policy, approves) = match say.policy.as_ref().map(|policy| policy.parse(schema, self.is_trial)) {
-                None => (Policy::default(), self.is_trial || say.approval.is_some()),
-                Some(Ok(policy)) => (policy, say.approval.is_some()),
-                Some(Err(_)) => (Policy::default(), false),
-            };
-            let owner = Owner::new(name, say.tables.clone(), Arc::new(policy));
-            Owner { approves, waives_thresholds: say.waives_thresholds, ..owner }
+            let (policy, approves) =
+                match owner_consent.policy.as_ref().map(|policy| policy.parse(schema, self.is_trial)) {
+                    None => (Policy::default(), self.is_trial || owner_consent.approval.is_some()),
+                    Some(Ok(policy)) => (policy, owner_consent.approval.is_some()),
+                    Some(Err(_)) => (Policy::default(), false),
+                };
+            let owner = Owner::new(name, owner_consent.tables.clone(), Arc::new(policy));
+            Owner { approves, waives_thresholds: owner_consent.waives_thresholds, ..owner }
         };
         Governance { analyst: self.analyst.clone(), owners: self.owners.iter().map(owner).collect() }
     }
@@ -167,16 +175,24 @@ impl Rules {
     /// What a refusal does not show of where the owners of these tables stand.
     fn remarks(&self, schema: &Schema, tables: &[usize]) -> Vec<String> {
         let mut remarks = Vec::new();
-        for (owner, say) in self.over(tables) {
-            remarks.extend(say.objection.iter().map(|objection| format!("on this proposal, {owner}: {objection}")));
-            remarks.extend(match &say.policy {
-                None => (!self.is_trial && say.approval.is_none()).then(|| format!("{owner} has set no policy")),
+        for (owner, owner_consent) in self.over(tables) {
+            remarks.extend(
+                owner_consent.objection.iter().map(|objection| format!("on this proposal, {owner}: {objection}")),
+            );
+            remarks.extend(match &owner_consent.policy {
+                None => {
+                    (!self.is_trial && owner_consent.approval.is_none()).then(|| format!("{owner} has set no policy"))
+                }
                 Some(policy) => Policy::parse(&policy.text, schema).err().map(|fault| {
                     format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}")
                 }),
             });
             let analysts = BTreeSet::from_iter((!self.is_trial).then(|| self.analyst.clone()));
-            let later = say.policy.as_ref().map(|it| it.uncovered_among(schema, tables, &analysts)).unwrap_or_default();
+            let later = owner_consent
+                .policy
+                .as_ref()
+                .map(|it| it.uncovered_among(schema, tables, &analysts))
+                .unwrap_or_default();
             if !later.is_empty() {
                 remarks.push(format!(
                     "a * in the policy of {owner} does not cover {}, which came later, until it runs `orq-sql policy \

@@ -9,20 +9,20 @@ use super::*;
 
 fn decode_as_everything(bytes: &[u8]) {
     _ = (decode::<Greeting>(bytes), decode::<Hello>(bytes), decode::<Reply>(bytes), decode::<orq_error::Result>(bytes));
-    if let Some(Envelope { request: Request::Query(question, _), .. }) = decode(bytes) {
+    if let Some(Envelope { request: Request::Query(query_request, _), .. }) = decode(bytes) {
         let schema = crate::federation::config::parse_schema("CREATE TABLE t (a INTEGER)", 8).unwrap();
-        _ = question.task(orq_mpc::Scheme::Rep3, &schema, &Default::default(), true);
+        _ = query_request.task(orq_mpc::Scheme::Rep3, &schema, &Default::default(), true);
     }
 }
 
 fn samples() -> [Vec<u8>; 3] {
-    let question = Question::new("SET max_join_rows = 5; SELECT 1", 1, &orq_planner::Options::default());
+    let query_request = QueryRequest::new("SET max_join_rows = 5; SELECT 1", 1, &orq_planner::Options::default());
     let spread = Some(Spread { blocks: 3, certificate: String::new() });
     let offer =
         Offer { table: "claims".into(), mode: UploadMode::Append, rows: 70_000, padded: true, live: false, spread };
     let envelope = |request| encode(&Envelope { nonce: Id::ZERO, request });
     let failure = encode(&Reply::Failed(Error::refused("no").told_by("party0")));
-    [envelope(Request::Query(question, Manner::Detached)), envelope(Request::Upload(offer)), failure]
+    [envelope(Request::Query(query_request, RunMode::Detached)), envelope(Request::Upload(offer)), failure]
 }
 
 proptest! {

@@ -24,7 +24,7 @@ const CONTROL_LANE: u32 = 0;
 const SHARES_LANE: u32 = 1;
 const FIRST_AGENT_LANE: u32 = 2;
 
-pub(crate) struct PeerGroup {
+pub(crate) struct NodePeers {
     membership: Arc<Membership>,
     me: usize,
     mesh: Mesh,
@@ -39,8 +39,8 @@ pub(crate) struct PeerGroup {
 impl Node {
     /// A failure of `work`, or its panic, ends the job at all members. They are told why, so no error in it may hold a
     /// secret. An error that began at another member has that member as its origin.
-    pub fn job<T>(&mut self, job: u64, work: impl FnOnce(&mut Node, &PeerGroup) -> Result<T>) -> Result<T> {
-        let group = PeerGroup {
+    pub fn job<T>(&mut self, job: u64, work: impl FnOnce(&mut Node, &NodePeers) -> Result<T>) -> Result<T> {
+        let peers = NodePeers {
             membership: self.membership.clone(),
             me: self.me,
             mesh: self.mesh.clone(),
@@ -50,19 +50,19 @@ impl Node {
             protocols: AtomicU16::new(0),
             failure: Mutex::new(None),
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(self, &group)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self, &peers)));
         match &outcome {
             Ok(Ok(_)) => {}
-            Ok(Err(error)) => group.failed(error),
-            Err(_) => group.failed(&Error::failed("a member met an internal fault")),
+            Ok(Err(error)) => peers.failed(error),
+            Err(_) => peers.failed(&Error::failed("a member met an internal fault")),
         }
-        group.mesh.finish(job);
+        peers.mesh.finish(job);
         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
-        outcome.map_err(|error| lock(&group.failure).take().unwrap_or(error))
+        outcome.map_err(|error| lock(&peers.failure).take().unwrap_or(error))
     }
 }
 
-impl PeerGroup {
+impl NodePeers {
     fn lane(&self, lane: u32) -> Stream {
         self.mesh.stream(StreamId { job: self.job, shard: 0, lane })
     }
@@ -140,7 +140,7 @@ impl PeerGroup {
     }
 }
 
-impl Peers for PeerGroup {
+impl Peers for NodePeers {
     fn agree(&self, what: &str, own: Digest) -> Result {
         let names = &self.membership.names;
         let peers = self.membership.peers_of(self.me);
@@ -178,7 +178,7 @@ impl Peers for PeerGroup {
     }
 }
 
-impl Watcher for PeerGroup {
+impl Watcher for NodePeers {
     fn progress(&self, done: f64, total: f64) {
         self.listener.tell(Event::Progress { done, total });
     }

@@ -7,8 +7,8 @@ use orq_error::{Error, Result};
 use orq_planner::{LivePart, PlanningInputs};
 use serde::{Deserialize, Serialize};
 
-use super::basis::{Basis, Question, misfit};
 use super::config::Federation;
+use super::facts::{PublicFacts, QueryRequest, misfit};
 
 /// Each part that an agent holds, as its table's place in the schema and its owner.
 pub type LiveParts = BTreeSet<(usize, String)>;
@@ -17,7 +17,7 @@ pub type LiveParts = BTreeSet<(usize, String)>;
 const MAX_LIVE_ROWS: u64 = 1 << 40;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Presence {
+pub struct OnlineAgents {
     /// The owners of live parts, and the trusted members whose agents are running.
     pub agents: Vec<String>,
     pub parts: Vec<Part>,
@@ -44,17 +44,17 @@ pub struct Count {
 
 /// What each party first tells an agent. The agent answers with the rows of its parts, and is then told those of all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief {
-    pub question: Question,
+pub struct AgentBriefing {
+    pub query_request: QueryRequest,
     /// Otherwise it is only explained.
     pub runs: bool,
     /// With no rows in the live parts yet.
-    pub basis: Basis,
+    pub facts: PublicFacts,
 }
 
-impl Presence {
+impl OnlineAgents {
     /// The presence of these agents, with no rows counted yet. Every owner of a live part must be among them.
-    pub fn new(federation: &Federation, analyst: &str, live: &LiveParts, agents: Vec<String>) -> Result<Presence> {
+    pub fn new(federation: &Federation, analyst: &str, live: &LiveParts, agents: Vec<String>) -> Result<OnlineAgents> {
         let mut parts = Vec::new();
         for (table, owner) in live {
             let Some(agent) = agents.iter().position(|agent| agent == owner) else {
@@ -67,7 +67,7 @@ impl Presence {
         }
         let members = (0..federation.scheme.members()).map(|member| federation.name(member));
         let onlookers = members.chain([analyst]).map(String::from).collect();
-        Ok(Presence { agents, parts, onlookers, approved: None })
+        Ok(OnlineAgents { agents, parts, onlookers, approved: None })
     }
 
     pub fn parts_of(&mut self, agent: usize) -> impl Iterator<Item = &mut Part> {

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = (512 << 10) + orq_catalog::MAX_SQL_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
-pub enum Deed {
+pub enum ConsentAction {
     /// Takes the place of the owner's earlier policy.
     Policy { text: String },
     /// `digest` is that of the proposal as the owner saw it.
@@ -35,22 +35,23 @@ pub enum Deed {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Paper {
+pub struct ConsentStatement {
     version: u32,
     /// Of the parties' certificates, so that it holds in no other federation.
     parties: Digest,
     pub owner: String,
     /// An owner numbers its papers from 1.
     pub serial: u64,
-    pub deed: Deed,
+    #[serde(rename = "deed")]
+    pub action: ConsentAction,
     /// For a policy, this is what its `*` stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) scope: Option<Scope>,
 }
 
-/// A [`Paper`] as JSON, with its owner's signature of those very bytes.
+/// A [`ConsentStatement`] as JSON, with its owner's signature of those very bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Signed {
+pub struct SignedStatement {
     pub text: String,
     pub signature: Hex<64>,
 }
@@ -60,34 +61,36 @@ fn parties(federation: &Federation) -> Digest {
     Digest::of("parties", &Vec::from_iter(parties.map(|party| party.certificate.der())))
 }
 
-impl Signed {
-    pub fn by(home: &Home, serial: u64, deed: Deed, scope: Option<Scope>) -> Result<Signed> {
+impl SignedStatement {
+    pub fn by(home: &Home, serial: u64, action: ConsentAction, scope: Option<Scope>) -> Result<SignedStatement> {
         let owner = home.name().to_owned();
-        let paper = Paper { version: VERSION, parties: parties(&home.federation), owner, serial, deed, scope };
-        let text = serde_json::to_string(&paper).map_err(Error::failed)?;
+        let statement =
+            ConsentStatement { version: VERSION, parties: parties(&home.federation), owner, serial, action, scope };
+        let text = serde_json::to_string(&statement).map_err(Error::failed)?;
         let signature = home.identity.sign(PURPOSE, text.as_bytes()).map_err(Error::failed)?;
         let signature = signature.try_into().map_err(|_| Error::failed("the key is not an Ed25519 key"))?;
-        Ok(Signed { text, signature: Hex(signature) })
+        Ok(SignedStatement { text, signature: Hex(signature) })
     }
 
     /// What it says, whoever signed it.
-    pub fn unchecked(&self) -> Result<Paper> {
-        let paper = (self.text.len() <= MAX_BYTES).then(|| serde_json::from_str::<Paper>(&self.text).ok()).flatten();
-        let paper = paper.filter(|paper| paper.version == VERSION);
-        paper
+    pub fn unchecked(&self) -> Result<ConsentStatement> {
+        let statement =
+            (self.text.len() <= MAX_BYTES).then(|| serde_json::from_str::<ConsentStatement>(&self.text).ok()).flatten();
+        let statement = statement.filter(|statement| statement.version == VERSION);
+        statement
             .ok_or_else(|| Error::invalid(format!("this is no paper of version {VERSION} and up to {MAX_BYTES} bytes")))
     }
 
     /// The paper, if it is that of `owner` for this federation.
-    pub fn check(&self, owner: &Member, federation: &Federation) -> Result<Paper> {
-        let paper = self.unchecked()?;
+    pub fn check(&self, owner: &Member, federation: &Federation) -> Result<ConsentStatement> {
+        let statement = self.unchecked()?;
         let name = &owner.name;
-        if paper.owner != *name || !owner.certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
+        if statement.owner != *name || !owner.certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
             Err(Error::refused(format!("this paper does not bear the name and signature of {name}")))
-        } else if paper.parties != parties(federation) {
+        } else if statement.parties != parties(federation) {
             Err(Error::refused(format!("{name} signed this paper for other parties")))
         } else {
-            Ok(paper)
+            Ok(statement)
         }
     }
 }

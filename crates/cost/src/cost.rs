@@ -2,7 +2,7 @@
 
 /// Bytes, rounds and work, for each sender or in all.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct Cost {
     /// For each sender, its bytes with framing.
     pub bytes: Vec<u64>,
     /// For each sender, the longest chain of messages that it has waited on.
@@ -19,9 +19,9 @@ pub struct Tally {
     pub transfers: [u64; 2],
 }
 
-impl Tally {
-    pub fn new(senders: usize) -> Tally {
-        Tally { bytes: vec![0; senders], clocks: vec![0; senders], ..Tally::default() }
+impl Cost {
+    pub fn new(senders: usize) -> Cost {
+        Cost { bytes: vec![0; senders], clocks: vec![0; senders], ..Cost::default() }
     }
 
     /// Messages `(from, to, framed bytes)` that are all sent before any of them is received. A receiver past the last
@@ -36,12 +36,12 @@ impl Tally {
     }
 
     /// An empty tally for work that starts now, beside other work.
-    pub fn branch(&self) -> Tally {
-        Tally { clocks: self.clocks.clone(), ..Tally::new(self.bytes.len()) }
+    pub fn branch(&self) -> Cost {
+        Cost { clocks: self.clocks.clone(), ..Cost::new(self.bytes.len()) }
     }
 
-    /// Adds a finished [`branch`](Tally::branch).
-    pub fn merge(&mut self, branch: &Tally) {
+    /// Adds a finished [`branch`](Cost::branch).
+    pub fn merge(&mut self, branch: &Cost) {
         for (mine, theirs) in self.bytes.iter_mut().zip(&branch.bytes) {
             *mine += theirs;
         }

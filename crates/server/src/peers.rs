@@ -23,14 +23,14 @@ const CONTROL: StreamId = StreamId { job: JOB, shard: 0, lane: 0 };
 /// A protocol takes this lane and all higher ones.
 const COMPUTATION: StreamId = StreamId { job: JOB, shard: 0, lane: 1 };
 
-pub(crate) struct Meeting<'a> {
+pub(crate) struct PeerGroup<'a> {
     pub federation: &'a Federation,
     job: &'a Job,
     mesh: Mesh,
 }
 
-impl<'a> Meeting<'a> {
-    pub(crate) fn open(node: &'a Node, job: &'a Job) -> Result<Meeting<'a>> {
+impl<'a> PeerGroup<'a> {
+    pub(crate) fn open(node: &'a Node, job: &'a Job) -> Result<PeerGroup<'a>> {
         let federation = &node.home.federation;
         let me = node.home.me;
         let linked = node.runtime.block_on(async {
@@ -44,7 +44,7 @@ impl<'a> Meeting<'a> {
         let aborting = mesh.clone();
         let name = node.home.name().to_owned();
         job.on_failure(move |error| aborting.abort(JOB, &error.to_reason(&name)));
-        Ok(Meeting { federation, job, mesh })
+        Ok(PeerGroup { federation, job, mesh })
     }
 
     fn others(&self) -> impl Iterator<Item = usize> {
@@ -136,13 +136,13 @@ impl<'a> Meeting<'a> {
     }
 }
 
-impl Peers for Meeting<'_> {
+impl Peers for PeerGroup<'_> {
     fn agree(&self, what: &str, digest: Digest) -> Result {
-        Meeting::agree(self, what, &digest)
+        PeerGroup::agree(self, what, &digest)
     }
 
     fn control(&self) -> Stream {
-        Meeting::control(self)
+        PeerGroup::control(self)
     }
 
     fn compute<T>(&self, work: impl FnOnce(&mut dyn Protocol) -> Result<T>) -> Result<Computed<T>> {
@@ -174,7 +174,7 @@ async fn link_all(node: &Node, job: JobId) -> Result<Vec<(usize, Connection)>> {
     let mut calls = tokio::task::JoinSet::new();
     for peer in dialled {
         let home = node.home.clone();
-        calls.spawn(async move { dial(&home, peer, Purpose::Meeting(job)).await.map(|connection| (peer, connection)) });
+        calls.spawn(async move { dial(&home, peer, Purpose::Job(job)).await.map(|connection| (peer, connection)) });
     }
     let mut connections = Vec::new();
     while let Some(call) = calls.join_next().await {
@@ -194,15 +194,15 @@ pub(crate) fn deal(node: &Node, id: JobId) {
     let federation = &node.home.federation;
     let name = node.home.name();
     let serve = |job: &Job| {
-        let meeting = Meeting::open(node, job)?;
-        while meeting.receive::<()>(LEADER).is_ok() {
-            let counters = federation.scheme.deal(meeting.mesh.stream(COMPUTATION)).map_err(|it| meeting.fail(it))?;
-            meeting.send(LEADER, &Metrics::from(counters))?;
+        let peers = PeerGroup::open(node, job)?;
+        while peers.receive::<()>(LEADER).is_ok() {
+            let counters = federation.scheme.deal(peers.mesh.stream(COMPUTATION)).map_err(|it| peers.fail(it))?;
+            peers.send(LEADER, &Metrics::from(counters))?;
             tracing::info!(job = %id, bytes_sent = counters.bytes_sent, "dealt");
         }
         // The others may still be at work, and take a closed link for a fault.
         for party in 1..federation.scheme.parties() {
-            _ = meeting.receive::<()>(party);
+            _ = peers.receive::<()>(party);
         }
         Ok(())
     };

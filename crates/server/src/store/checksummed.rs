@@ -18,7 +18,7 @@ const CHECKSUM: usize = 32;
 
 /// A file's place on disk, and its name within the store.
 #[derive(Clone, Debug)]
-pub(crate) struct Sealed {
+pub(crate) struct ChecksummedFile {
     pub(super) path: PathBuf,
     name: String,
 }
@@ -29,18 +29,18 @@ pub(crate) struct Writer {
     checksum: blake3::Hasher,
 }
 
-impl Sealed {
-    pub(super) fn new(store: &Path, name: &str) -> Sealed {
-        Sealed { path: store.join(name), name: name.into() }
+impl ChecksummedFile {
+    pub(super) fn new(store: &Path, name: &str) -> ChecksummedFile {
+        ChecksummedFile { path: store.join(name), name: name.into() }
     }
 
-    pub(super) fn child(&self, name: &str) -> Sealed {
-        Sealed { path: self.path.join(name), name: format!("{}/{name}", self.name) }
+    pub(super) fn child(&self, name: &str) -> ChecksummedFile {
+        ChecksummedFile { path: self.path.join(name), name: format!("{}/{name}", self.name) }
     }
 
     /// A file that is sealed as this one, so that it can be renamed to it.
-    pub(super) fn stand_in(&self, name: &str) -> Sealed {
-        Sealed { path: self.path.with_file_name(name), name: self.name.clone() }
+    pub(super) fn stand_in(&self, name: &str) -> ChecksummedFile {
+        ChecksummedFile { path: self.path.with_file_name(name), name: self.name.clone() }
     }
 
     pub(super) fn exists(&self) -> Result<bool> {

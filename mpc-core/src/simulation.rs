@@ -2,7 +2,7 @@
 //!
 //! Times are nanoseconds of one party, fitted roughly to the benchmarks.
 
-use orq_cost::{Conversion, CostModel, Gate, Operation, Route, Tally};
+use orq_cost::{Conversion, Cost, CostModel, Gate, Operation, Route};
 use orq_net::framed_length;
 
 use crate::bundle::Outline;
@@ -52,12 +52,12 @@ impl Layers {
 }
 
 /// What sorts need of a cost model beyond the public operations. Repeats take constant time.
-pub(crate) trait Rehearsal: CostModel {
+pub(crate) trait CostSimulation: CostModel {
     /// The messages of `times` batches of products in a row.
-    fn products(&self, batch: Batch, times: u64, tally: &mut Tally);
+    fn products(&self, batch: Batch, times: u64, tally: &mut Cost);
 
     /// The messages of an opening.
-    fn open(&self, values: &Outline, tally: &mut Tally);
+    fn open(&self, values: &Outline, tally: &mut Cost);
 
     /// The members that compute.
     fn parties(&self) -> usize {
@@ -71,16 +71,16 @@ pub(crate) trait Rehearsal: CostModel {
 
     /// Charges the preparation of ANDs whose bytes have this `mean`, and for which the protocol reserves `bound`.
     /// Gives the model of what they then cost, if it is another.
-    fn reserve(&self, _mean: usize, _bound: usize, _tally: &mut Tally) -> Option<Box<dyn Rehearsal>> {
+    fn reserve(&self, _mean: usize, _bound: usize, _tally: &mut Cost) -> Option<Box<dyn CostSimulation>> {
         None
     }
 
     /// For each row, a sum of `terms` products.
-    fn multiply_add(&self, rows: usize, width: u32, _terms: usize, tally: &mut Tally) {
+    fn multiply_add(&self, rows: usize, width: u32, _terms: usize, tally: &mut Cost) {
         self.charge(&Operation::Gates(vec![Gate::Multiply { rows, width }]), tally);
     }
 
-    fn and_layers(&self, rows: usize, Layers { gates, terms, times }: Layers, tally: &mut Tally) {
+    fn and_layers(&self, rows: usize, Layers { gates, terms, times }: Layers, tally: &mut Cost) {
         let all = gates as u64 * times as u64;
         tally.and_gates += rows as u64 * all;
         tally.work += all as f64 * (ITEM_NS + rows as f64 / 64.0 * TERM_NS * 3.0);
@@ -90,7 +90,7 @@ pub(crate) trait Rehearsal: CostModel {
 }
 
 /// Messages `(from, to, bytes)` of one round, of which the empty ones are not sent.
-pub(crate) fn exchange(messages: impl IntoIterator<Item = (usize, usize, usize)>, tally: &mut Tally) {
+pub(crate) fn exchange(messages: impl IntoIterator<Item = (usize, usize, usize)>, tally: &mut Cost) {
     let mut sent = Vec::with_capacity(12);
     for (from, to, bytes) in messages.into_iter().filter(|&(_, _, bytes)| bytes > 0) {
         sent.push((from, to, framed(bytes as u64)));
@@ -106,7 +106,7 @@ pub(crate) fn all_links(parties: usize) -> impl Iterator<Item = (usize, usize)> 
 }
 
 /// Rehearses the messages of `step` `times` times. Once two steps advance all senders' clocks alike, so do all further.
-pub(crate) fn repeat(mut times: u64, tally: &mut Tally, step: impl Fn(&mut Tally)) {
+pub(crate) fn repeat(mut times: u64, tally: &mut Cost, step: impl Fn(&mut Cost)) {
     while times >= 4 {
         let mut twice = tally.branch();
         for _ in 0..2 {
@@ -132,7 +132,7 @@ pub(crate) fn framed(bytes: u64) -> u64 {
     framed_length(bytes as usize) as u64
 }
 
-pub(crate) fn need(tally: &mut Tally, scratch: u64) {
+pub(crate) fn need(tally: &mut Cost, scratch: u64) {
     tally.scratch = tally.scratch.max(scratch);
 }
 
@@ -149,7 +149,7 @@ pub(crate) fn column_widths(planes: usize, widths: &[u32]) -> impl Iterator<Item
 }
 
 /// Charges all of an operation but the messages of conversions, decompositions, moves and tosses.
-pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally: &mut Tally) {
+pub(crate) fn charge_shared(model: &dyn CostSimulation, operation: &Operation, tally: &mut Cost) {
     let components = model.components() as f64;
     match operation {
         Operation::Gates(gates) => {
@@ -161,7 +161,7 @@ pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally:
             for &item in items {
                 let (results, width) = conversion_output(item);
                 let elements = match item {
-                    Conversion::Compose { rows, bits, .. } => rows as f64 * f64::from(bits + 1),
+                    Conversion::BitsToArithmetic { rows, bits, .. } => rows as f64 * f64::from(bits + 1),
                     Conversion::Select { rows, .. } => rows as f64 * 3.0,
                     Conversion::SelectTotal { rows, .. } => rows as f64 * 2.0,
                     Conversion::Count { rows, .. } => rows as f64,
@@ -170,14 +170,14 @@ pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally:
                 tally.work += 4.0 * ITEM_NS + elements * word_bytes(width) as f64 * ELEMENT_NS * components / 2.0;
             }
         }
-        Operation::Decompose(numbers) => {
+        Operation::ArithmeticToBits(numbers) => {
             for &(rows, width) in numbers {
                 let words = rows as f64 * f64::from(width.div_ceil(64));
                 tally.work += (f64::from(width) * ITEM_NS + words * TRANSPOSE_NS) * components;
                 need(tally, (rows * word_bytes(width)) as u64);
             }
         }
-        &Operation::Move { rows, route, keep, planes, ref widths } => {
+        &Operation::ApplyPermutation { rows, route, keep, planes, ref widths } => {
             let legs = model.gathers() as f64 * if route == Route::Sweep { 2.0 } else { 1.0 };
             let mut all = 0;
             let mut widest = 0;
@@ -192,7 +192,7 @@ pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally:
             need(tally, (all * (2 * model.components() - 1) + widest) as u64);
         }
         Operation::Sort(shape) => sort::charge(model, shape, tally),
-        Operation::Toss => {}
+        Operation::CoinToss => {}
         Operation::Deliver(rows) => {
             let bytes: u64 = rows.iter().map(|rows| rows.div_ceil(8) as u64).sum();
             let analyst = model.senders();
@@ -204,7 +204,7 @@ pub(crate) fn charge_shared(model: &dyn Rehearsal, operation: &Operation, tally:
 }
 
 /// Gives the packed size of the result.
-fn charge_gate(gate: Gate, components: f64, tally: &mut Tally) -> usize {
+fn charge_gate(gate: Gate, components: f64, tally: &mut Cost) -> usize {
     tally.work += ITEM_NS
         + match gate {
             Gate::And { rows, terms } => rows.div_ceil(64) as f64 * (terms as f64 + 1.0) * TERM_NS,

@@ -12,15 +12,15 @@ use orq_planner::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::consent::{Invocation, Proposal, Rules};
+use super::consent::{Invocation, Proposal, QueryRules};
 use super::id::{Digest, Hex, Id};
-use super::presence::Presence;
+use super::online::OnlineAgents;
 use crate::exec::with_context;
 use crate::query::{Mode, Source, Task};
 
 /// One query, with the options that hold for it. `sql` may have settings before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Question {
+pub struct QueryRequest {
     pub sql: String,
     pub statement: usize,
     network: String,
@@ -30,9 +30,9 @@ pub struct Question {
     pub invocation: Option<Invocation>,
 }
 
-impl Question {
-    pub fn new(sql: &str, statement: usize, options: &Options) -> Question {
-        Question {
+impl QueryRequest {
+    pub fn new(sql: &str, statement: usize, options: &Options) -> QueryRequest {
+        QueryRequest {
             sql: sql.into(),
             statement,
             network: options.network.to_string(),
@@ -44,10 +44,14 @@ impl Question {
     }
 
     /// The proposal's own settings take the place of those in `options`.
-    pub fn of_proposal(proposal: &Proposal, values: BTreeMap<String, String>, options: &Options) -> Result<Question> {
+    pub fn of_proposal(
+        proposal: &Proposal,
+        values: BTreeMap<String, String>,
+        options: &Options,
+    ) -> Result<QueryRequest> {
         let (_, statement, options) = proposal.template().parse(options)?;
         let invocation = Invocation { proposal: proposal.id, parameters: proposal.parameters.clone(), values };
-        Ok(Question { invocation: Some(invocation), ..Question::new(&proposal.sql, statement, &options) })
+        Ok(QueryRequest { invocation: Some(invocation), ..QueryRequest::new(&proposal.sql, statement, &options) })
     }
 
     pub fn options(&self) -> Result<Options> {
@@ -86,7 +90,7 @@ impl Question {
 
 /// What the parties hold, as far as plans depend on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Basis {
+pub struct PublicFacts {
     /// By place in the schema.
     pub tables: Vec<Size>,
     /// The permutations that every party has.
@@ -94,12 +98,13 @@ pub struct Basis {
     /// The least of the parties' limits, and whose that is.
     pub memory_limit: (u64, String),
     /// For a query, the owners' say over it.
-    pub rules: Option<Rules>,
+    pub rules: Option<QueryRules>,
     /// For a query that reads live parts. `tables` does not count their rows.
-    pub presence: Option<Presence>,
+    #[serde(rename = "presence")]
+    pub online: Option<OnlineAgents>,
     /// For a query, the keys of its tables that two owners may have in common.
     #[serde(default)]
-    pub unverified_keys: Vec<KeyInDoubt>,
+    pub unverified_keys: Vec<UncheckedKey>,
     /// For each table of a query, the owners that are granted `INSERT` by name and have no rows there.
     #[serde(default)]
     pub absent_owners: BTreeMap<usize, Vec<String>>,
@@ -107,7 +112,7 @@ pub struct Basis {
 
 /// An [`UnverifiedKey`], by its place among its table's keys.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KeyInDoubt {
+pub struct UncheckedKey {
     pub table: usize,
     pub key: usize,
     pub may_reveal_collision: bool,
@@ -121,7 +126,7 @@ pub struct Size {
     pub version: Id,
 }
 
-impl Basis {
+impl PublicFacts {
     /// For a plan that no analyst wrote.
     pub fn plan<T>(&self, scheme: Scheme, options: &Options, plan: impl FnOnce(&Context<'_>) -> T) -> T {
         with_context(scheme, options, &self.sizes(), &|name| self.stored.contains(&Hex(name.0)), plan)
@@ -146,12 +151,12 @@ impl Basis {
         for (&table, owners) in &self.absent_owners {
             inputs.absent_owners.get_mut(table).ok_or_else(misfit)?.clone_from(owners);
         }
-        for &KeyInDoubt { table, key, may_reveal_collision, analyst_may_upload } in &self.unverified_keys {
+        for &UncheckedKey { table, key, may_reveal_collision, analyst_may_upload } in &self.unverified_keys {
             let columns = schema.tables.get(table).and_then(|table| table.keys.get(key)).ok_or_else(misfit)?.clone();
             inputs.unverified_keys.push(UnverifiedKey { table, columns, may_reveal_collision, analyst_may_upload });
         }
-        if let Some(presence) = &self.presence {
-            presence.add_to(&mut inputs, schema)?;
+        if let Some(online) = &self.online {
+            online.add_to(&mut inputs, schema)?;
         }
         Ok(inputs)
     }

@@ -2,30 +2,30 @@
 
 use std::sync::Arc;
 
-use orq_engine::federation::audit::Act;
+use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::wire::Reply;
 use orq_error::{Error, Result};
 
 use crate::gate::Pass;
-use crate::meeting::Meeting;
+use crate::peers::PeerGroup;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::store::{Manifest, Tables};
 use crate::{audit, index};
 
 /// The right to change the manifest. Other changes wait for it, and queries do not.
-pub(crate) struct Change<'a> {
+pub(crate) struct Transaction<'a> {
     session: &'a Session<'a>,
-    meeting: &'a Meeting<'a>,
+    peers: &'a PeerGroup<'a>,
     /// The tables as they are, and will stay until this change commits.
     pub snapshot: Snapshot,
     _lock: Pass<'a>,
 }
 
-impl<'a> Change<'a> {
-    pub(crate) fn begin(session: &'a Session<'a>, meeting: &'a Meeting<'a>) -> Result<Change<'a>> {
-        let lock = meeting.lock(&session.party.changes)?;
-        Ok(Change { session, meeting, snapshot: Snapshot::take(session, meeting, &[])?, _lock: lock })
+impl<'a> Transaction<'a> {
+    pub(crate) fn begin(session: &'a Session<'a>, peers: &'a PeerGroup<'a>) -> Result<Transaction<'a>> {
+        let lock = peers.lock(&session.party.changes)?;
+        Ok(Transaction { session, peers, snapshot: Snapshot::take(session, peers, &[])?, _lock: lock })
     }
 
     /// The tables as they would be after `edit`.
@@ -35,8 +35,8 @@ impl<'a> Change<'a> {
 
     /// After an error the change may yet take place. The next snapshot settles that, alike at all parties.
     pub(crate) fn commit(self, next: &Tables) -> Result {
-        let _manifest = self.meeting.lock(&self.session.party.manifest)?;
-        commit_everywhere(self.session, self.meeting, next)
+        let _manifest = self.peers.lock(&self.session.party.manifest)?;
+        commit_everywhere(self.session, self.peers, next)
     }
 }
 
@@ -51,9 +51,9 @@ pub(crate) fn edited(snapshot: &Snapshot, edit: impl FnOnce(&mut Manifest)) -> T
 }
 
 /// The two-phase commit. The caller holds the manifest's lock.
-pub(crate) fn commit_everywhere(session: &Session<'_>, meeting: &Meeting<'_>, next: &Tables) -> Result {
+pub(crate) fn commit_everywhere(session: &Session<'_>, peers: &PeerGroup<'_>, next: &Tables) -> Result {
     session.party.store.prepare(next)?;
-    meeting.agree("the change", &next.manifest.digest())?;
+    peers.agree("the change", &next.manifest.digest())?;
     session.party.store.commit()
 }
 
@@ -68,21 +68,26 @@ pub(crate) fn withdraw(session: &Session<'_>, table: &str) -> Result {
     let place = federation.table(table)?;
     let table = &federation.schema.tables[place].name;
     session.job.list_as(format!("withdrawal from {table}"));
-    let meeting = Meeting::open(session.node, session.job)?;
-    let change = Change::begin(session, &meeting)?;
-    let before = rows_of(&change.snapshot.tables.manifest, table, owner);
+    let peers = PeerGroup::open(session.node, session.job)?;
+    let transaction = Transaction::begin(session, &peers)?;
+    let before = rows_of(&transaction.snapshot.tables.manifest, table, owner);
     let mut removed = 0;
-    let next = change.edited(|it| removed = it.remove(|name, upload| name == table && upload.owner == *owner));
+    let next = transaction.edited(|it| removed = it.remove(|name, upload| name == table && upload.owner == *owner));
     if removed == 0 {
         return Err(Error::invalid(format!("{owner} has no rows in {table}")));
     }
-    audit::begin((session, &meeting, &change.snapshot), &[place], Act::Withdrawal { table: table.clone() }, None)?;
-    change.commit(&next)?;
+    audit::begin(
+        (session, &peers, &transaction.snapshot),
+        &[place],
+        AuditEvent::Withdrawal { table: table.clone() },
+        None,
+    )?;
+    transaction.commit(&next)?;
     session.node.consent_changed();
     crate::standing::delete_results_of_withdrawn_rows(session, &next.manifest);
     audit::end(session, None)?;
     // The shares are deleted once nothing holds them, which should be before the owner is told.
     drop(next);
     tracing::info!(job = %session.job.id, table, owner, rows = before, "withdrawn");
-    index::after_reply(session, &meeting, Reply::Changed { rows: 0, before })
+    index::after_reply(session, &peers, Reply::Changed { rows: 0, before })
 }
