@@ -155,7 +155,7 @@ impl Federation {
             }
             let receive = |party| meshes[ANALYST].stream(STREAM).receive_at_most(party, usize::MAX);
             let shares = (0..PARTIES).map(receive).collect::<std::result::Result<Vec<_>, _>>();
-            let shares = shares.map_err(|error| Error::of_net(error, |_| "a party"))?;
+            let shares = shares.map_err(|error| Error::from(error).naming_members(|_| "a party"))?;
             read_rows(&plan.delivery, &reconstruct(SCHEME, &plan.delivery, &shares)?)
         });
         (rows, std::mem::take(&mut lengths.lock().unwrap()))

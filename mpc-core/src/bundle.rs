@@ -6,10 +6,11 @@ use orq_cost::Pattern;
 
 use crate::permutation::Column;
 use crate::prg::Prg;
+use crate::protocol::{Opened, Share};
 use crate::share::wire::packed_bytes;
 use crate::share::word::{Word, merge, with_word};
+use crate::share::{Bits, Numbers, Values};
 use crate::simulation::column_widths;
-use crate::{Bits, Numbers, Opened, Share, Values};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Sign {

@@ -1,7 +1,7 @@
 //! Shrinking long keys under a public random linear map.
 
-use crate::Bits;
 use crate::prg::{Prg, SEED_BYTES, seed_from};
+use crate::share::Bits;
 
 /// Words of each plane that are worked on at once, so that the tables and the outputs stay in cache.
 const BLOCK: usize = 64;

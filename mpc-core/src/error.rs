@@ -1,13 +1,10 @@
 //! What can go wrong. No message holds a value or a share.
 
-use orq_error::NetError;
+use orq_error::{ErrorKind, NetError};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Begins the text of [`Error::Cheating`], and so travels in the reason of the abort that follows.
-const CHEATING: &str = "a party was caught cheating";
-
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Net(#[from] NetError),
@@ -18,24 +15,23 @@ pub enum Error {
     #[error("{0}")]
     Misuse(&'static str),
     /// Two members disagree where correct ones cannot. That does not show which of them is at fault.
-    #[error("{CHEATING}: {0}")]
+    #[error("a party was caught cheating: {0}")]
     Cheating(String),
+    /// A peer broke the rules of a link, under a protocol that catches cheats.
+    #[error("a party was caught cheating: {0}")]
+    CheatingOnLink(NetError),
 }
 
 impl Error {
     /// Whether this member caught a cheat, or another gave the job up for one.
     pub fn is_cheating(&self) -> bool {
-        match self {
-            Error::Cheating(_) => true,
-            Error::Net(NetError::Aborted { reason, .. }) => reason.contains(CHEATING),
-            _ => false,
-        }
+        orq_error::Error::from(self.clone()).kind() == ErrorKind::Cheating
     }
 
     /// Under a protocol that catches cheats, a message that breaks the link's rules is one.
     pub(crate) fn blamed(self) -> Error {
         match self {
-            Error::Net(fault @ NetError::Protocol { .. }) => Error::Cheating(fault.to_string()),
+            Error::Net(fault @ NetError::Protocol { .. }) => Error::CheatingOnLink(fault),
             other => other,
         }
     }
@@ -53,7 +49,11 @@ impl From<orq_ot::Error> for Error {
 
 impl From<Error> for orq_error::Error {
     fn from(error: Error) -> orq_error::Error {
-        let kind = if error.is_cheating() { orq_error::ErrorKind::Cheating } else { orq_error::ErrorKind::Failed };
-        orq_error::Error::new(kind, error.to_string())
+        match error {
+            Error::Net(fault) => fault.into(),
+            Error::Cheating(evidence) => orq_error::Error::cheating(evidence),
+            Error::CheatingOnLink(fault) => orq_error::Error::cheating_by(fault),
+            Error::Malformed(_) | Error::Misuse(_) => orq_error::Error::failed(error),
+        }
     }
 }

@@ -7,9 +7,11 @@ use std::fmt;
 use orq_cost::INPUT_RING_BITS;
 use zeroize::Zeroize;
 
+use crate::error::{Error, Result};
 use crate::prg::{Prg, SEED_BYTES, Seed, fresh_seed, seed_from};
+use crate::scheme::Scheme;
 use crate::share::word::{Word, with_word};
-use crate::{Bits, Error, Numbers, Result, Scheme};
+use crate::share::{Bits, Numbers};
 
 type InputWord = [u64; 2];
 

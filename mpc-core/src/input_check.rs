@@ -5,7 +5,9 @@
 
 use orq_net::Stream;
 
-use crate::{Error, Result, Scheme, SharedInput};
+use crate::error::{Error, Result};
+use crate::input::SharedInput;
+use crate::scheme::Scheme;
 
 /// One party's hashes of an upload, one for each party that it must agree with.
 pub struct InputCheck {

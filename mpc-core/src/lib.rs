@@ -11,10 +11,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("shares are cast to little-endian bytes");
 
-mod additive;
 mod bundle;
-mod clear;
-mod dealer;
 mod digest;
 mod error;
 mod input;
@@ -23,14 +20,12 @@ mod permutation;
 mod prg;
 mod processor;
 mod protocol;
-mod rep3;
-mod rep4;
+mod protocols;
 mod scheme;
 mod session;
 mod share;
 mod simulation;
 mod sort;
-mod two;
 
 pub use digest::digest;
 pub use error::{Error, Result};

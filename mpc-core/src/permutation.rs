@@ -8,10 +8,11 @@ use orq_ot::Network;
 use rayon::prelude::*;
 
 use crate::bundle::Sign;
+use crate::error::{Error, Result};
 use crate::prg::{Prg, SEED_BYTES, Seed, seed_from};
 use crate::processor::prefetch;
 use crate::share::word::{Word, accumulate, merge, with_word};
-use crate::{Bits, Error, Numbers, Result};
+use crate::share::{Bits, Numbers};
 
 /// From this many rows on, a gather is spread over threads.
 const PARALLEL_ROWS: usize = 1 << 21;

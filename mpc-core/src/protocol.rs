@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use orq_cost::{Conversion, Gate, Keep, Route};
 
-use crate::share::Places;
-use crate::{Bits, Error, Layout, Numbers, Permutation, Result, Session, Values};
+use crate::error::{Error, Result};
+use crate::permutation::Permutation;
+use crate::session::Session;
+use crate::share::{Bits, Layout, Numbers, Places, Values};
 
 #[derive(Clone, Debug)]
 pub enum Share {
@@ -249,7 +251,7 @@ pub trait Protocol: Send {
     /// A public random seed that no party could choose.
     fn coin_toss(&mut self) -> Result<[u8; 32]>;
 
-    /// This party's share of the planes under fresh masks, for [`Scheme::reconstruct`](crate::Scheme::reconstruct).
+    /// This party's share of the planes under fresh masks, for [`Scheme::reconstruct`](crate::scheme::Scheme::reconstruct).
     fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8>;
 
     /// The only way in which the parties learn a value.

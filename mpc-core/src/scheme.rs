@@ -7,14 +7,17 @@ use std::str::FromStr;
 use orq_cost::{Cost, CostModel};
 use orq_net::Stream;
 
-use crate::additive::AdditiveCosts;
 use crate::bundle::{Bundle, xor};
-use crate::clear::{Clear, ClearCosts};
-use crate::dealer::{DealerCosts, Dealt};
-use crate::rep3::{Rep3, Rep3Costs};
-use crate::rep4::{Rep4, Rep4Costs};
-use crate::two::TwoCosts;
-use crate::{Bits, Counters, Error, Layout, Protocol, Result, dealer, rep3, rep4, two};
+use crate::error::{Error, Result};
+use crate::protocol::{Counters, Protocol};
+use crate::protocols::additive::AdditiveCosts;
+use crate::protocols::clear::{Clear, ClearCosts};
+use crate::protocols::dealer::{DealerCosts, Dealt};
+use crate::protocols::rep3::{Rep3, Rep3Costs};
+use crate::protocols::rep4::{Rep4, Rep4Costs};
+use crate::protocols::two::TwoCosts;
+use crate::protocols::{dealer, rep3, rep4, two};
+use crate::share::{Bits, Layout};
 
 /// A protocol. It parses from `rep3`, `rep4`, `two`, or such as `dealer:5`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -135,7 +138,7 @@ impl Scheme {
             return Err(Error::Misuse("this member is not a party"));
         }
         Ok(match self {
-            Scheme::Clear => Box::new(Clear::start(crate::Session::new(stream))),
+            Scheme::Clear => Box::new(Clear::start(crate::session::Session::new(stream))),
             Scheme::Rep3 => Box::new(Rep3::start(stream)?),
             Scheme::Rep4 => Box::new(Rep4::start(stream)?),
             Scheme::Two => Box::new(two::start(stream)?),
@@ -146,7 +149,7 @@ impl Scheme {
     /// The protocol of a member who computes on its own rows, and so needs no links.
     #[doc(hidden)]
     pub fn start_alone() -> Box<dyn Protocol> {
-        Box::new(Clear::start(crate::Session::alone()))
+        Box::new(Clear::start(crate::session::Session::alone()))
     }
 
     /// The dealer's side of one [`start`](Scheme::start). Returns when party 0 has dropped its protocol and all forks.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use orq_cost::{Conversion, Gate};
 use orq_net::Stream;
 
-use crate::protocol::{conversion_output, gate_output};
-use crate::{Counters, Error, Observer, Opened, Reason, Result};
+use crate::error::{Error, Result};
+use crate::protocol::{Counters, Observer, Opened, Reason, conversion_output, gate_output};
 
 /// A protocol's stream and counters.
 pub struct Session {

@@ -1,63 +1,10 @@
 //! The public facts that a plan follows from, besides the schema and the SQL.
 
-use std::fmt;
-use std::str::FromStr;
-
 use orq_circuit::{Fingerprint, Nodes, Permutation};
-use orq_cost::{Cost, CostModel, Network};
+use orq_cost::{Cost, CostModel};
 
-use crate::{Budget, Rule};
-
-/// Which sorting algorithms a plan may use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SortChoice {
-    /// The cheapest for each sort.
-    #[default]
-    Auto,
-    /// Shuffle, then quicksort. Its traffic depends on the shuffle, and on no value.
-    Quick,
-    /// Radix sort, whose traffic follows from public facts alone.
-    Radix,
-    /// A sorting network, whose traffic follows from public facts alone.
-    Network,
-}
-
-const SORT_NAMES: [(SortChoice, &str); 4] = [
-    (SortChoice::Auto, "auto"),
-    (SortChoice::Quick, "quick"),
-    (SortChoice::Radix, "radix"),
-    (SortChoice::Network, "network"),
-];
-
-impl FromStr for SortChoice {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<SortChoice, String> {
-        let known = SORT_NAMES.iter().find(|(_, name)| text.eq_ignore_ascii_case(name));
-        known
-            .map(|(choice, _)| *choice)
-            .ok_or_else(|| format!("`{text}` is no sort: write auto, quick, radix or network"))
-    }
-}
-
-impl fmt::Display for SortChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (_, name) in SORT_NAMES.iter().filter(|(choice, _)| choice == self) {
-            f.write_str(name)?;
-        }
-        Ok(())
-    }
-}
-
-/// What an analyst may choose.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Options {
-    pub network: Network,
-    pub sort: SortChoice,
-    pub max_join_rows: Option<usize>,
-    pub disabled: Vec<Rule>,
-}
+use crate::budget::Budget;
+use crate::options::Options;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TableSize {

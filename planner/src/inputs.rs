@@ -6,7 +6,8 @@ use std::sync::Arc;
 use orq_circuit::Fingerprint;
 use orq_cost::{Cost, CostModel};
 
-use crate::{LivePart, TableSize};
+use crate::context::TableSize;
+use crate::stages::LivePart;
 
 /// What the planner knows of a protocol.
 #[derive(Clone)]

@@ -10,7 +10,9 @@ use orq_catalog::{Schema, SqlError};
 use orq_error::ErrorCode;
 use orq_policy::ColumnRef;
 
-use crate::{Costs, PlanningInputs, Prepared, QueryPlan, UnverifiedKey};
+use crate::inputs::{Costs, PlanningInputs, UnverifiedKey};
+use crate::prepare::Prepared;
+use crate::stages::QueryPlan;
 
 /// What a plan does about the unverified keys that its schema still has.
 #[derive(Clone, Debug, Default)]

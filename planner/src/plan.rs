@@ -4,12 +4,12 @@ use orq_catalog::{Schema, SqlError};
 use orq_circuit::{Bit, Fingerprint, Graph, Nodes, Permutation};
 use orq_cost::Cost;
 
+use crate::context::Context;
 use crate::explain::Explanation;
 use crate::logical::Names;
-use crate::lower::{Delivery, Derived, FullSort, Lowering, Prices, shallow_rows};
-use crate::rules::Rules;
+use crate::operators::{Delivery, Derived, FullSort, Lowering, Prices, shallow_rows};
+use crate::rewrite::{Rule, Rules};
 use crate::schedule::{Ending, Program, schedule};
-use crate::{Context, Rule};
 
 /// The part of its rounds that a step is charged, in a first plan and in a second.
 const ROUND_SHARES: [f64; 2] = [1.0 / 7.0, 0.75];

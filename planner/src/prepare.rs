@@ -7,10 +7,15 @@ use std::sync::Arc;
 use orq_catalog::{Schema, SqlError, with_deep_stack};
 use orq_policy::{Audience, ColumnRef, Governance, Leak};
 
-use crate::bind::{bind_checks, bind_query, check_view};
+use crate::budget::Budget;
+use crate::inputs::{Costs, PlanningInputs};
+use crate::logical;
+use crate::options::Options;
 use crate::policy::{Verdict, govern};
-use crate::rules::{Rules, rewrite};
-use crate::{Budget, Costs, Options, PlanningInputs, Query, QueryPlan, Rule, logical};
+use crate::rewrite::{Rule, Rules, rewrite};
+use crate::sql::script::Query;
+use crate::sql::{bind_checks, bind_query, check_view};
+use crate::stages::QueryPlan;
 
 /// The columns that a query needs of one table, by their places in the schema.
 #[derive(Clone, Debug, PartialEq, Eq)]

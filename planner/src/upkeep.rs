@@ -2,10 +2,14 @@
 
 use orq_catalog::{Schema, SqlError, Table};
 
+use crate::context::Context;
 use crate::logical::{Names, Query};
-use crate::plan::build;
-use crate::rules::{Rules, rewrite};
-use crate::{Context, Ending, Options, Plan, Rule, Script, Statement, quoted};
+use crate::options::Options;
+use crate::plan::{Plan, build};
+use crate::rewrite::{Rule, Rules, rewrite};
+use crate::schedule::Ending;
+use crate::sql::literal::quoted;
+use crate::sql::script::{Script, Statement};
 
 /// For an owner, on its own rows: a result with each row in its place, and a column for each general `CHECK`.
 pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Result<Plan, SqlError> {
@@ -14,7 +18,7 @@ pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Resu
         let mut unchecked = schema.clone();
         unchecked.tables[table].keys.clear();
         let rules = Rules::default();
-        let Query { plan, outputs, names, .. } = rewrite(crate::bind::bind_checks(&unchecked, table)?, &rules)?;
+        let Query { plan, outputs, names, .. } = rewrite(crate::sql::bind_checks(&unchecked, table)?, &rules)?;
         build(&unchecked, context, &rules, names, Ending::Deliver, |lowering| {
             lowering.deliver(plan.clone(), &outputs, None)
         })
@@ -25,7 +29,7 @@ pub fn plan_checks(schema: &Schema, table: usize, context: &Context<'_>) -> Resu
 pub fn plan_formula(schema: &Schema, formula: &sqlparser::ast::Expr, context: &Context<'_>) -> Result<Plan, SqlError> {
     context.budget.within(|| {
         let rules = Rules::default();
-        let Query { plan, outputs, names, .. } = rewrite(crate::bind::bind_formula(schema, formula)?, &rules)?;
+        let Query { plan, outputs, names, .. } = rewrite(crate::sql::bind_formula(schema, formula)?, &rules)?;
         build(schema, context, &rules, names, Ending::Deliver, |lowering| {
             lowering.deliver(plan.clone(), &outputs, None)
         })
@@ -54,7 +58,7 @@ pub fn plan_index(schema: &Schema, index: usize, context: &Context<'_>) -> Resul
     match &Script::parse(&queries.join(" UNION ALL "))?.statements[..] {
         [Statement::Query(query)] => context.budget.within(|| {
             let rules = Rules::without(&options.disabled);
-            let Query { plan, outputs, selection, names } = rewrite(crate::bind::bind_query(schema, query)?, &rules)?;
+            let Query { plan, outputs, selection, names } = rewrite(crate::sql::bind_query(schema, query)?, &rules)?;
             build(schema, &Context { options: &options, ..*context }, &rules, names, Ending::Store, |lowering| {
                 lowering.deliver(plan.clone(), &outputs, Some(&selection))
             })

@@ -1,7 +1,9 @@
 //! A column's public domain, and the check that a value lies in it.
 
-use crate::{SqlType, Value};
+use crate::types::SqlType;
 use orq_error::excerpt;
+
+use crate::value::Value;
 
 /// How values become bits. Codes keep the order of the values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

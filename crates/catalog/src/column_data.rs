@@ -4,7 +4,11 @@ use std::fmt;
 
 use orq_error::excerpt;
 
-use crate::{Column, Decimal, Encoding, MICROS_PER_DAY, Misfit, SqlType, Value, parse_date, parse_timestamp};
+use crate::calendar::{MICROS_PER_DAY, parse_date, parse_timestamp};
+use crate::column::{Column, Encoding, Misfit};
+use crate::decimal::Decimal;
+use crate::types::SqlType;
+use crate::value::Value;
 
 /// Every row takes [`bytes_per_row`](Self::bytes_per_row) bytes. A push that fails changes nothing.
 #[derive(Clone, PartialEq, Eq)]

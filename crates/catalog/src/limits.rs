@@ -4,7 +4,7 @@ use sqlparser::ast::Statement;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::SqlError;
+use crate::error::SqlError;
 use crate::walk::{Node, walk};
 
 /// Bytes of SQL in one text.

@@ -8,7 +8,7 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-use crate::SqlError;
+use crate::error::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
 
 /// A name as PostgreSQL reads it: in lower case unless quoted.

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use orq_error::excerpt;
 
-use crate::{ColumnData, Table, Value};
+use crate::column_data::ColumnData;
+use crate::schema::Table;
+use crate::value::Value;
 
 #[derive(Clone, Debug)]
 pub struct TableData {

@@ -5,7 +5,8 @@ use std::fmt;
 use num_bigint::BigInt;
 
 use crate::calendar::{write_date, write_timestamp};
-use crate::{Decimal, SqlType};
+use crate::decimal::Decimal;
+use crate::types::SqlType;
 
 /// One cell of a row. It displays as the command line prints it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -80,7 +81,7 @@ value_from!(&str => |text| Value::Text(String::from(text)));
 
 /// The shortest decimal that reads back as this float. NaN and the infinities have none.
 impl TryFrom<f64> for Value {
-    type Error = crate::ParseDecimalError;
+    type Error = crate::decimal::ParseDecimalError;
 
     fn try_from(float: f64) -> Result<Self, Self::Error> {
         float.to_string().parse().map(Self::Number)

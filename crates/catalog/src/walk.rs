@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{Expr, Query, TableFactor, Visit, Visitor};
 
-use crate::SqlError;
+use crate::error::SqlError;
 
 pub(crate) enum Node<'a> {
     /// With the number of expressions around it.

@@ -4,8 +4,9 @@
 
 use num_bigint::BigInt;
 
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, WeightedSum};
 use crate::math::integers::{assume, at_most, few_values, look_up, tabulate};
-use crate::{Bit, Graph, Int, WeightedSum};
 
 /// The days from 0000-03-01 to 1970-01-01.
 const EPOCH: i32 = 719_468;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Cost;
+use crate::cost::Cost;
 
 /// The delay and bandwidth between parties. It parses from `lan`, `wan`, or such as `20ms,100Mbit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,6 +33,9 @@ pub struct Error {
     place: Option<Box<Place>>,
     #[serde(default)]
     help: Option<String>,
+    /// The fault of the links that it began as, whose members have numbers until someone knows their names.
+    #[serde(skip)]
+    link_fault: Option<Box<NetError>>,
 }
 
 /// What a caller may tell errors apart by. Their messages may change between releases.
@@ -78,7 +81,8 @@ impl ErrorKind {
 impl Error {
     /// An error of the caller's own, such as a callback returns.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into(), origin: None, code: ErrorCode::Other, place: None, help: None }
+        let message = message.into();
+        Error { kind, message, origin: None, code: ErrorCode::Other, place: None, help: None, link_fault: None }
     }
 
     /// The kind of fault.
@@ -124,6 +128,10 @@ impl Error {
 
     pub fn refused(message: impl Display) -> Error {
         Error::new(ErrorKind::Refused, message.to_string())
+    }
+
+    pub fn cheating(evidence: impl Display) -> Error {
+        Error::new(ErrorKind::Cheating, format!("a party was caught cheating: {evidence}"))
     }
 
     /// This is for `map_err`. `verb` is such as "write".
@@ -184,19 +192,27 @@ impl Error {
         serde_json::to_string(&brief).unwrap_or_default()
     }
 
-    /// A fault of the links, with the `name` of each member that they know by number.
-    pub fn of_net<'a>(error: NetError, name: impl Fn(usize) -> &'a str) -> Error {
-        match error {
-            NetError::Lost { peer, reason } => Error::failed(format!("lost the link to {}: {reason}", name(peer))),
-            NetError::Silent { peer, seconds } => {
-                Error::failed(format!("{} has sent nothing for {seconds} s", name(peer)))
-            }
-            NetError::Protocol { peer, fault } => Error::failed(format!("{} broke the protocol: {fault}", name(peer))),
-            NetError::Aborted { by, reason, .. } => {
-                serde_json::from_str(&reason).unwrap_or_else(|_| Error::failed(&reason)).told_by(name(by))
-            }
-            other => Error::failed(other),
-        }
+    /// A member broke the rules of a link, under a protocol that takes that for cheating.
+    pub fn cheating_by(fault: NetError) -> Error {
+        Error { link_fault: Some(Box::new(fault.clone())), ..Error::cheating(fault) }
+    }
+
+    /// If this began as a fault of the links, gives each member that they know by number its `name`.
+    pub fn naming_members<'a>(mut self, name: impl Fn(usize) -> &'a str) -> Error {
+        let Some(fault) = self.link_fault.take() else { return self };
+        let message = match *fault {
+            NetError::Lost { peer, reason } => format!("lost the link to {}: {reason}", name(peer)),
+            NetError::Silent { peer, seconds } => format!("{} has sent nothing for {seconds} s", name(peer)),
+            NetError::Protocol { peer, fault } => format!("{} broke the protocol: {fault}", name(peer)),
+            NetError::Aborted { by, reason, .. } => return Error::from_reason(&reason).told_by(name(by)),
+            _ => return self,
+        };
+        if self.kind == ErrorKind::Cheating { Error::cheating(message) } else { self.with_message(message) }
+    }
+
+    /// Reads the reason with which a peer aborted a job. A reason that is no error's is the message of a failure.
+    fn from_reason(reason: &str) -> Error {
+        serde_json::from_str(reason).unwrap_or_else(|_| Error::failed(reason))
     }
 }
 
@@ -214,9 +230,43 @@ impl std::error::Error for Error {}
 
 #[doc(hidden)]
 impl From<NetError> for Error {
-    fn from(error: NetError) -> Error {
-        let is_cheating =
-            matches!(&error, NetError::Aborted { reason, .. } if reason.contains("a party was caught cheating"));
-        Error::new(if is_cheating { ErrorKind::Cheating } else { ErrorKind::Failed }, error.to_string())
+    fn from(fault: NetError) -> Error {
+        let mut error = Error::failed(&fault);
+        if let NetError::Aborted { reason, .. } = &fault {
+            let told = Error::from_reason(reason);
+            if told.kind == ErrorKind::Cheating {
+                error = Error::new(ErrorKind::Cheating, escape_lines(&told.message));
+            }
+        }
+        Error { link_fault: Some(Box::new(fault)), ..error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn aborted(reason: String) -> Error {
+        Error::from(NetError::Aborted { job: 1, by: 2, reason })
+    }
+
+    #[test]
+    fn an_abort_is_a_cheat_by_its_kind_and_never_by_its_words() {
+        assert_eq!(aborted(Error::cheating("shares differ").to_anonymous_reason()).kind(), ErrorKind::Cheating);
+        let quoted = Error::invalid("no column is named \"a party was caught cheating\"");
+        assert_eq!(aborted(quoted.to_anonymous_reason()).kind(), ErrorKind::Failed);
+    }
+
+    #[test]
+    fn members_are_named_in_a_fault_of_the_links_and_nowhere_else() {
+        let name = |member: usize| ["north", "south", "east"][member];
+        let fault = NetError::Protocol { peer: 1, fault: "a message is too long".into() };
+        let message = "south broke the protocol: a message is too long";
+        assert_eq!(Error::from(fault.clone()).naming_members(name), Error::failed(message));
+        assert_eq!(Error::cheating_by(fault).naming_members(name), Error::cheating(message));
+        assert_eq!(Error::invalid("no column \"member 1\"").naming_members(name).message(), "no column \"member 1\"");
+
+        let refusal = aborted(Error::refused("too large").to_anonymous_reason()).naming_members(name);
+        assert_eq!((refusal.kind(), refusal.origin()), (ErrorKind::Refused, Some("east")));
     }
 }

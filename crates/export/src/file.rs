@@ -32,7 +32,7 @@ pub fn check_path(path: &Path) -> Result<(), ExportError> {
     prepare(path).map(drop).map_err(|why| located(path, why))
 }
 
-/// Replaces the file, which only its owner may read, and returns notes. `raw` is as in [`csv`](crate::csv).
+/// Replaces the file, which only its owner may read, and returns notes. `raw` is as in [`csv`](crate::delimited::csv).
 pub fn write_file(
     path: &Path,
     columns: &[Heading],

@@ -2,9 +2,9 @@
 
 use orq_error::excerpt;
 
-use crate::error::Place;
+use crate::error::{IngestError, Place};
+use crate::options::{DateOrder, DecimalMark};
 use crate::recipe::Recipe;
-use crate::{DateOrder, DecimalMark, IngestError};
 
 /// One of two ways to read a value.
 pub(crate) trait Choice: Copy + PartialEq {

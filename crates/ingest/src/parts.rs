@@ -6,9 +6,9 @@ use orq_catalog::closest;
 use orq_error::excerpt;
 use percent_encoding::percent_decode_str;
 
-use crate::error::Place;
+use crate::error::{IngestError, Place};
+use crate::options::ReadOptions;
 use crate::recipe::Recipe;
-use crate::{IngestError, ReadOptions};
 
 /// The last two stand for a table in a database, which is not this crate's to read.
 const EXTENSIONS: [&str; 14] = [

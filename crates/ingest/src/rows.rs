@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use orq_error::excerpt;
 
-use crate::IngestError;
+use crate::error::IngestError;
 use crate::layout::Layout;
 use crate::recipe::{Fate, Recipe};
 use crate::record::{Cell, Record, RowMark};

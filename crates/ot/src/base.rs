@@ -16,8 +16,8 @@ use subtle::{Choice, ConditionallySelectable};
 use zeroize::Zeroizing;
 
 use crate::block::{Block, Blocks, randomize};
+use crate::error::{Error, Result};
 use crate::wire::exchange;
-use crate::{Error, Result};
 
 pub(crate) const COUNT: usize = 128;
 pub(crate) const MESSAGE_BYTES: usize = 32 * (1 + COUNT);

@@ -6,8 +6,9 @@ use orq_cost::Cost;
 use orq_net::framed_length;
 
 use crate::block::BLOCK_BYTES;
+use crate::products::Shape;
 use crate::schedule::{BATCH, PLAIN, Refill, Strip, batches, is_silent};
-use crate::{Shape, base, ferret, permute, products, softspoken};
+use crate::{base, ferret, permute, products, softspoken};
 
 const SETUP_NS: f64 = 1.4e7;
 /// For each message that is sent or received.

@@ -13,12 +13,12 @@ use std::ops::Range;
 
 use orq_net::Stream;
 
-use crate::error::require;
-use crate::network::{Layer, layers};
+use crate::Ot;
+use crate::error::{Result, require};
+use crate::network::{Layer, Network, layers};
 use crate::schedule::Strip;
 use crate::transfer::{self, Job, Step};
-use crate::word::{check_width, trim, with_limbs};
-use crate::{Network, Ot, Result, Sharing, limbs};
+use crate::word::{Sharing, check_width, limbs, trim, with_limbs};
 
 /// Who knows a permutation.
 #[derive(Clone, Copy, Debug)]

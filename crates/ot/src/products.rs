@@ -10,12 +10,12 @@ use std::ops::Range;
 use orq_net::Stream;
 use zeroize::Zeroizing;
 
-use crate::Sharing::Add;
-use crate::error::require;
+use crate::Ot;
+use crate::error::{Result, require};
 use crate::schedule::Strip;
 use crate::transfer::{self, Job, Step};
-use crate::word::{bit, check_width, shifted, small, times, trim, with_limbs};
-use crate::{Ot, Result, limbs};
+use crate::word::Sharing::Add;
+use crate::word::{bit, check_width, limbs, shifted, small, times, trim, with_limbs};
 
 /// One party's shares of the operands: bits under XOR, and numbers under addition modulo `2^width`.
 #[derive(Clone)]

@@ -1,5 +1,5 @@
 //! When OTs are made and how calls are cut into batches. All of it follows from public counts, and the protocol and
-//! the [`Ledger`](crate::Ledger) both ask here.
+//! the [`Ledger`](crate::ledger::Ledger) both ask here.
 
 use std::ops::Range;
 

@@ -13,9 +13,10 @@
 use orq_net::Stream;
 use zeroize::Zeroizing;
 
+use crate::base;
 use crate::block::{BLOCK_BYTES, Block, Blocks, Cipher, Keys, from_bytes, kept, randomize, to_bytes, xor_into, zeros};
+use crate::error::Result;
 use crate::wire::exchange;
-use crate::{Result, base};
 
 const DIGIT_BITS: usize = 4;
 const DIGITS: usize = base::COUNT / DIGIT_BITS;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use orq_net::Stream;
 
-use crate::Result;
 use crate::block::{Block, Blocks, Keys, zeros};
+use crate::error::Result;
 use crate::ferret::{self, Iteration};
 use crate::schedule::Refill;
 use crate::softspoken::Seeds;

@@ -11,11 +11,11 @@ use orq_net::Stream;
 use zeroize::Zeroizing;
 
 use crate::block::{Block, Blocks, CHUNK, Keys, kept, zeros};
+use crate::error::Result;
 use crate::schedule::{Batch, Strip, batches};
 use crate::supply::Supplies;
 use crate::wire::{Packed, exchange};
-use crate::word::{MAX_LIMBS, limb_widths, masks, times};
-use crate::{Result, Sharing};
+use crate::word::{MAX_LIMBS, Sharing, limb_widths, masks, times};
 
 /// What a call does with its transfers. It sees each strip in order, in chunks.
 pub(crate) trait Job {

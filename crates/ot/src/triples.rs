@@ -9,10 +9,11 @@ use std::fmt;
 use orq_net::Stream;
 use zeroize::Zeroizing;
 
+use crate::Ot;
 use crate::block::{Block, CHUNK, zeros};
+use crate::error::Result;
 use crate::schedule::BATCH;
 use crate::supply::Supplies;
-use crate::{Ot, Result};
 
 /// XOR shares of random bits `a` and `b`, and of `c = a AND b`.
 pub struct Triples {

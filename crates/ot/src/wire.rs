@@ -2,7 +2,7 @@
 
 use orq_net::Stream;
 
-use crate::Result;
+use crate::error::Result;
 
 /// Sends `message` and receives `length` bytes. An empty message is not sent: both ends know its length.
 pub(crate) fn exchange(stream: &mut Stream, message: Vec<u8>, length: usize) -> Result<Vec<u8>> {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{Audience, ColumnRef, Consent, Leak, Operation, Policy, Threshold, Use};
+use crate::policy::{Audience, ColumnRef, Consent, Policy, Threshold};
+use crate::words::{Leak, Operation, Use};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Governance {

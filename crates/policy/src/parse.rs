@@ -8,8 +8,9 @@ use orq_catalog::{Schema, closest};
 use orq_error::{escape_controls, excerpt};
 use toml_edit::{Document, Item, Table};
 
+use crate::PolicyError;
+use crate::policy::{Audience, Block, ColumnRef, Grant, Person, Policy, Relaxation, Requirement, Threshold};
 use crate::words::Word;
-use crate::{Audience, Block, ColumnRef, Grant, Person, Policy, PolicyError, Relaxation, Requirement, Threshold};
 
 const VERSION: i64 = 1;
 const MAX_BYTES: usize = 256 << 10;

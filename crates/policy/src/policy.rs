@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use orq_catalog::Schema;
 
-use crate::{Leak, Operation, PolicyError, Step, Use};
+use crate::PolicyError;
+use crate::words::{Leak, Operation, Step, Use};
 
 /// A column by its table's place in the schema and its own place in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -120,10 +120,7 @@ impl<'a> PeerGroup<'a> {
 
     /// Tells the others of a protocol's failure. Gives its cause, with members named.
     pub(crate) fn fail(&self, error: impl Into<orq_error::Error>) -> Error {
-        let mut error: Error = error.into();
-        for member in 0..self.federation.scheme.members() {
-            error.message = error.message.replace(&format!("member {member}"), self.federation.name(member));
-        }
+        let error = error.into().naming_members(|member| self.federation.name(member));
         self.job.fail(match self.check() {
             Err(cause) if cause.kind == ErrorKind::Cheating || error.kind != ErrorKind::Cheating => cause,
             _ => error,

@@ -134,9 +134,12 @@ impl NodePeers {
 
     /// The failure that the links know of, which came before any that this member has met.
     fn earlier_failure(&self) -> Option<Error> {
-        let names = &self.membership.names;
-        let error = self.mesh.check(self.job).err()?;
-        Some(Error::of_net(error, |member| names.get(member).map_or("a member", String::as_str)))
+        let fault = self.mesh.check(self.job).err()?;
+        Some(self.naming_members(fault.into()))
+    }
+
+    fn naming_members(&self, error: Error) -> Error {
+        error.naming_members(|member| self.membership.names.get(member).map_or("a member", String::as_str))
     }
 }
 
@@ -189,7 +192,7 @@ impl Watcher for NodePeers {
         if failure.as_ref().is_none_or(is_first_cheat) {
             // What this member has found out for itself is no echo of another's failure.
             let earlier = self.earlier_failure().filter(|_| error.kind() == ErrorKind::Failed);
-            let cause = failure.insert(earlier.unwrap_or_else(|| error.clone()));
+            let cause = failure.insert(earlier.unwrap_or_else(|| self.naming_members(error.clone())));
             // A party passes it on, since guests are not linked to each other.
             self.mesh.abort(self.job, &cause.to_reason(&self.membership.names[self.me]));
         }

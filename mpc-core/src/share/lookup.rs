@@ -2,7 +2,8 @@
 //!
 //! No branch or address depends on a share.
 
-use super::{Bits, Terms};
+use super::bits::Bits;
+use super::product::Terms;
 use crate::processor::with_vectors;
 
 /// Words whose sums stay in registers while the entries pass by.

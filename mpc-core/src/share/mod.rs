@@ -17,8 +17,8 @@ pub use places::Places;
 pub(crate) use places::Run;
 pub(crate) use product::{Terms, cross_terms};
 pub(crate) use records::Records;
+pub(crate) use tile::TILE_ROWS;
 pub use tile::planes_from_rows;
-pub(crate) use tile::{TILE_ROWS, Tile};
 
 /// The most components that a party holds under any protocol.
 const MAX_COMPONENTS: usize = 3;

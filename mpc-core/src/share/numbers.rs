@@ -7,8 +7,10 @@ use std::sync::Arc;
 use ethnum::U256;
 use orq_cost::{MAX_RING_BITS, Pattern};
 
+use super::bits::Bits;
+use super::tile::{TILE_ROWS, Tile};
 use super::word::{Word, accumulate, merge, sum, with_word, word_bytes};
-use super::{Bits, Layout, TILE_ROWS, Tile, wire};
+use super::{Layout, wire};
 use crate::prg::Prg;
 
 /// Shares of numbers modulo `2^width`.

@@ -1,6 +1,11 @@
 //! Pairs of keys, turned into planes for comparing. This is a sort's inner loop.
 
-use super::{Bits, MAX_COMPONENTS, Records, TILE_ROWS, Tile, with_components};
+use super::bits::Bits;
+use super::with_components;
+
+use super::MAX_COMPONENTS;
+use super::records::Records;
+use super::tile::{TILE_ROWS, Tile};
 use crate::processor::{Line, Output};
 
 /// Consecutive rows that are each paired with one row on the right.

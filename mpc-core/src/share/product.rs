@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 
+use super::bits::Bits;
 use super::lookup::look_up;
+use super::numbers::Numbers;
 use super::word::{Word, sum, with_word};
-use crate::protocol::gate_output;
-use crate::{Bits, Numbers, Product, Share};
+use crate::protocol::{Product, Share, gate_output};
 
 /// Words of a plane that are worked on at once, so that they stay in cache while the selectors pass by.
 const BLOCK: usize = 512;

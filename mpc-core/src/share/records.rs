@@ -1,6 +1,9 @@
 //! Boolean shares held row by row, for picking rows at public positions.
 
-use super::{Bits, TILE_ROWS, Tile, with_components};
+use super::bits::Bits;
+use super::with_components;
+
+use super::tile::{TILE_ROWS, Tile};
 use crate::permutation::{Swap, swap_all};
 
 /// Up to 64 planes as one word for each row and component. A row's components are adjacent, so that it takes one

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::Bits;
-use super::bits::RUNS;
+use super::bits::{Bits, RUNS};
 use crate::processor::{Line, prefetch, with_vectors};
 
 const LANES: usize = 8;

@@ -9,11 +9,11 @@ use std::thread;
 
 use orq_cost::Cost;
 
+use crate::error::Result;
 use crate::processor::{AlignedLines, Line};
-use crate::protocol::{multiply_bits, only};
-use crate::share::{Places, Records, Run};
+use crate::protocol::{Product, Protocol, multiply_bits, only};
+use crate::share::{Bits, Places, Records, Run};
 use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS, need};
-use crate::{Bits, Product, Protocol, Result};
 
 /// Many pairs are divided among lanes, each with a thread. All parties must divide alike, whatever cores they have.
 const LANE_PAIRS: usize = 1 << 20;
@@ -240,7 +240,8 @@ mod tests {
 
     use super::*;
     use crate::prg::{Prg, Seed};
-    use crate::{Reason, Scheme};
+    use crate::protocol::Reason;
+    use crate::scheme::Scheme;
 
     #[test]
     fn lanes_and_runs_of_every_length_compare_alike() {

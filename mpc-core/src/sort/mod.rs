@@ -12,8 +12,11 @@ use orq_cost::{Cost, Keep, Operation, Route, SortAlgorithm, SortShape, Ties, bit
 
 pub use order::{compose, permutation_after_shuffle, permutation_from_sources};
 
+use crate::error::{Error, Result};
+use crate::permutation::Permutation;
+use crate::protocol::Protocol;
+use crate::share::{Bits, Layout, Numbers};
 use crate::simulation::{CostSimulation, random_access_ns};
-use crate::{Bits, Error, Layout, Numbers, Permutation, Protocol, Result};
 
 /// The widest digit of a radix sort, whose work and memory double with each bit.
 const MAX_DIGIT: u32 = 16;

@@ -7,10 +7,11 @@ use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 use super::compare::{self, Comparer, Pairs};
 use super::order::{charge_from_sources, permutation_from_sources};
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
-use crate::protocol::multiply_bits;
-use crate::share::Records;
+use crate::error::{Error, Result};
+use crate::permutation::Permutation;
+use crate::protocol::{Product, Protocol, multiply_bits};
+use crate::share::{Bits, Records};
 use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS};
-use crate::{Bits, Error, Permutation, Product, Protocol, Result};
 
 /// Compares row `i` with row `i + distance` wherever `i & bit == wanted`.
 #[derive(Clone, Copy)]

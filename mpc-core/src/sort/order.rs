@@ -7,10 +7,11 @@ use orq_cost::{Cost, Keep, Route, bits_for};
 
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::bundle::Outline;
-use crate::permutation::invert;
-use crate::protocol::only;
+use crate::error::{Error, Result};
+use crate::permutation::{Permutation, invert};
+use crate::protocol::{Protocol, Reason, only};
+use crate::share::{Bits, Layout, Numbers, Values};
 use crate::simulation::{CostSimulation, random_access_ns};
-use crate::{Bits, Error, Layout, Numbers, Permutation, Protocol, Reason, Result, Values};
 
 /// The permutation that moves rows along `first` and then along `then`.
 pub fn compose(protocol: &mut dyn Protocol, first: &Permutation, then: &Permutation) -> Result<Permutation> {

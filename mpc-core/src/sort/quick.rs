@@ -12,10 +12,11 @@ use super::effort::{self, Effort};
 use super::partition::Partition;
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
 use crate::bundle::Outline;
-use crate::protocol::only;
-use crate::share::Records;
+use crate::error::Result;
+use crate::permutation::Permutation;
+use crate::protocol::{Protocol, Reason, only};
+use crate::share::{Bits, Records};
 use crate::simulation::{CostSimulation, need};
-use crate::{Bits, Permutation, Protocol, Reason, Result};
 
 /// For listing one pair and placing its row.
 const PAIR_NS: f64 = 4.0;

@@ -9,10 +9,11 @@ use orq_cost::{Conversion, Cost, Keep, Operation, Pattern, Route, SortShape, Tie
 
 use super::order::{self, Routing};
 use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
-use crate::protocol::{multiply_bits, only};
-use crate::share::Records;
+use crate::error::Result;
+use crate::permutation::Permutation;
+use crate::protocol::{Convert, Product, Protocol, multiply_bits, only};
+use crate::share::{Bits, Numbers, Records};
 use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS, need, random_access_ns};
-use crate::{Bits, Convert, Numbers, Permutation, Product, Protocol, Result};
 
 pub(super) fn sort(protocol: &mut dyn Protocol, shape: &SortShape, digit: usize, key: &[&Bits]) -> Result<Permutation> {
     let rows = shape.rows;

@@ -7,7 +7,9 @@ use orq_error::escape_controls;
 use orq_meter::spend;
 
 use super::{ALL_PAIRS, units};
-use crate::{Context, Plan, TableRead};
+use crate::context::Context;
+use crate::plan::Plan;
+use crate::prepare::TableRead;
 
 /// Planning again stops after about this many nodes in all.
 const NODE_BUDGET: usize = 1_500_000;

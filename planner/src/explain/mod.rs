@@ -14,7 +14,8 @@ use orq_meter::spend;
 
 pub(crate) use advice::advice;
 
-use crate::{BatchKind, Program, Rule};
+use crate::rewrite::Rule;
+use crate::schedule::{BatchKind, Program};
 
 /// The method of a join that found no better one.
 pub(crate) const ALL_PAIRS: &str = "all pairs";
@@ -42,7 +43,7 @@ pub struct Explanation {
     pub(crate) advice: Vec<String>,
     /// The owners' thresholds that apply.
     pub(crate) notices: Vec<String>,
-    disclosures: Vec<crate::Disclosure>,
+    disclosures: Vec<crate::stages::Disclosure>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use orq_cost::Cost;
 
 use super::{Explanation, Figures, Operator};
-use crate::placement::Disclosure;
+use crate::stages::Disclosure;
 
 impl Explanation {
     /// What members learn beyond public facts and the result, in the order in which they do.
@@ -77,9 +77,9 @@ impl Explanation {
     }
 
     /// Adds rules that changed the plan before it was lowered.
-    pub(crate) fn count_rules(&mut self, rules: &[crate::Rule]) {
-        let has_fired = |rule: &crate::Rule| self.rules.contains(rule) || rules.contains(rule);
-        self.rules = crate::Rule::ALL.iter().copied().filter(has_fired).collect();
+    pub(crate) fn count_rules(&mut self, rules: &[crate::rewrite::Rule]) {
+        let has_fired = |rule: &crate::rewrite::Rule| self.rules.contains(rule) || rules.contains(rule);
+        self.rules = crate::rewrite::Rule::ALL.iter().copied().filter(has_fired).collect();
     }
 
     /// Shows the checks of keys, which no operator reads, below the root.

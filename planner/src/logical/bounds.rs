@@ -13,10 +13,9 @@ use orq_cost::MAX_ROWS;
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
-use super::{
-    Aggregate, ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Plan, Range, Reducer, Statistic, TextFunc,
-    WindowCall, power_of_ten,
-};
+use super::expr::{ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Statistic, TextFunc, power_of_ten};
+use super::plan::{Aggregate, Plan, Reducer, WindowCall};
+use super::range::Range;
 use crate::limits::MAX_COMPUTED_TEXT;
 
 /// The ranges of a plan's columns, and so of expressions on them.

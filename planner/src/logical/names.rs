@@ -6,8 +6,9 @@ use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
 use orq_error::{ErrorCode, escape_controls};
 use orq_meter::spend;
 
-use super::{Aggregate, ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Reducer, Step};
-use crate::Functions;
+use super::expr::{ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Step};
+use super::plan::{Aggregate, Reducer};
+use crate::udf::Functions;
 
 /// Descriptions stop at about this many characters.
 const MAX_DESCRIPTION: usize = 120;

@@ -2,7 +2,8 @@
 
 use orq_meter::spend;
 
-use super::{ColumnId, ColumnSet, Constant, Expr, Func, Selection, columns_of};
+use super::Selection;
+use super::expr::{ColumnId, ColumnSet, Constant, Expr, Func, columns_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {

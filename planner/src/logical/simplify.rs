@@ -5,7 +5,7 @@ use orq_circuit::Quotient;
 use orq_meter::spend;
 use rustc_hash::FxHashSet;
 
-use super::{Constant, Expr, Func, Step, TextFunc, power_of_ten};
+use super::expr::{Constant, Expr, Func, Step, TextFunc, power_of_ten};
 
 /// Larger constants are left to the planner's limit on widths.
 const MAX_FOLDED_BITS: u64 = 512;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use orq_catalog::{Schema, SqlError};
 use orq_policy::{ColumnRef, Consent, Governance, Operation, Owner, Person, Requirement, Step, Use};
 
-use super::Verdict;
 use super::refusal::{Reason, notice, refusal};
+use super::verdict::Verdict;
 use crate::logical::Plan;
 
 type Uses = BTreeMap<ColumnRef, BTreeSet<Use>>;

@@ -17,7 +17,7 @@ use orq_policy::{ColumnRef, Governance};
 pub use verdict::Verdict;
 
 use crate::logical::{Aggregate, ColumnId, Names, Plan, Query};
-use crate::rules::{Rules, eager_projection};
+use crate::rewrite::{Rules, eager_projection};
 use checker::PolicyChecker;
 
 /// The name under which the binder notes the counts that tell whether an `IN` that looks up a row's values is NULL.

@@ -6,7 +6,7 @@ use orq_catalog::{Schema, SqlError};
 use orq_error::ErrorCode;
 use orq_policy::{ColumnRef, Use};
 
-use crate::Plan;
+use crate::plan::Plan;
 
 /// What an allowed query does with the owners' tables.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

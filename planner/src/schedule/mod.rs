@@ -18,7 +18,7 @@ use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, Permutation};
 use orq_cost::Cost;
 use rustc_hash::FxHashMap;
 
-use crate::Context;
+use crate::context::Context;
 use demand::Demand;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

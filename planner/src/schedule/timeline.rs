@@ -13,7 +13,7 @@ use super::demand::Demand;
 use super::lanes::Lanes;
 use super::locals::Holdings;
 use super::{Batch, BatchKind, Ending, Instruction};
-use crate::Context;
+use crate::context::Context;
 
 /// A batch is full when sending it takes this many times the link's delay, or has at least this many bytes. Smaller
 /// batches finish one expression before they begin the next, so less is held, and that in cache.

@@ -8,7 +8,7 @@ use orq_circuit::{Bit, Graph, Int, Num, Permutation, Text, Vector};
 use orq_cost::{Keep, Pattern, Route, bits_for};
 use orq_meter::spend;
 
-use super::Number;
+use super::number::Number;
 use crate::logical::{Constant, power_of_ten};
 
 /// A secret dictionary: the sorted texts of a small table.

@@ -5,7 +5,9 @@ use num_integer::Integer;
 use orq_catalog::{DOUBLE_SCALE, MICROS_PER_DAY, SqlError};
 use orq_circuit::{Bit, Graph, Int, Text, calendar, math};
 
-use super::{Column, Data, Number, select, words};
+use super::column::{Column, Data};
+use super::number::Number;
+use super::unify::{select, words};
 use crate::limits::MAX_COMPUTED_TEXT;
 use crate::logical::{Constant, Func, MONTHS_RADIX, Rounding, TextFunc, power_of_ten};
 

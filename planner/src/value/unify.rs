@@ -6,8 +6,9 @@ use std::rc::Rc;
 use orq_circuit::{Bit, Graph, Int, Num, Text};
 use orq_cost::bits_for;
 
-use super::column::at_one_scale;
-use super::{Column, Data, Number, merge_words};
+use super::column::{Column, Data, at_one_scale};
+use super::merge_words;
+use super::number::Number;
 use crate::logical::Constant;
 
 /// The columns' data, all of one kind: one dictionary, one scale or one length.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use sqlparser::ast::{BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, InTarget, UnaryOperator};
 
 use super::literal::{FAR, constant, neighbours};
-use crate::{SqlType, Value};
+use crate::types::SqlType;
+use crate::value::Value;
 
 /// Sorted closed intervals of units, with gaps between them.
 #[derive(Clone, Debug, PartialEq)]

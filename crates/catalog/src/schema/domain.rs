@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Check;
 use super::allowed::{self, Intervals, without_null_case};
-use crate::{Column, Encoding, SqlError};
+use crate::column::{Column, Encoding};
+use crate::error::SqlError;
 
 /// Takes the conjuncts that name only this column, and returns those that its new encoding does not enforce.
 pub(super) fn narrow<'a>(column: &mut Column, conjuncts: &[&'a Check]) -> Result<Vec<&'a Check>, SqlError> {

@@ -6,7 +6,7 @@ use orq_error::excerpt;
 use sqlparser::ast::{Action, Grant, GrantObjects, Grantee, GranteeName, GranteesType, ObjectName, Privileges};
 
 use super::Table;
-use crate::SqlError;
+use crate::error::SqlError;
 
 const FORM: &str = "write GRANT INSERT ON table TO owner, owner; or TO PUBLIC";
 

@@ -3,7 +3,11 @@
 use num_bigint::{BigInt, Sign};
 use sqlparser::ast::{self, Expr, UnaryOperator};
 
-use crate::{Decimal, MAX_TEXT_BYTES, MICROS_PER_DAY, SqlType, Value, parse_date, parse_timestamp};
+use crate::calendar::{MICROS_PER_DAY, parse_date, parse_timestamp};
+use crate::decimal::Decimal;
+use crate::limits::MAX_TEXT_BYTES;
+use crate::types::SqlType;
+use crate::value::Value;
 
 pub(super) fn comparable(left: SqlType, right: SqlType) -> bool {
     let temporal = |ty| matches!(ty, SqlType::Date | SqlType::Timestamp);

@@ -10,7 +10,9 @@ mod table;
 use sqlparser::ast::{Expr, Query};
 
 pub use self::grant::Inserters;
-use crate::{Column, SqlError, with_deep_stack};
+use crate::column::Column;
+use crate::error::SqlError;
+use crate::sql::with_deep_stack;
 
 /// The size of `TEXT`, unless it is set.
 pub const DEFAULT_TEXT_BYTES: u32 = 64;

@@ -9,9 +9,9 @@ use sqlparser::tokenizer::Span;
 
 use super::table::{Draft, unknown};
 use super::{ForeignKey, Index, Schema, View, grant};
-use crate::sql::parse_located;
+use crate::error::SqlError;
+use crate::sql::{normalize, parse_located};
 use crate::walk::{Node, walk};
-use crate::{SqlError, normalize};
 
 #[derive(Default)]
 struct Reader {

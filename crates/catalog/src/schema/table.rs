@@ -9,9 +9,14 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Span;
 
-use super::{Check, ForeignKey, Inserters, Table, domain};
+use super::grant::Inserters;
+use super::{Check, ForeignKey, Table, domain};
+use crate::column::{Column, Encoding};
+use crate::error::{SqlError, closest};
+use crate::limits::MAX_COLUMNS;
+use crate::sql::normalize;
+use crate::types::SqlType;
 use crate::walk::{Node, walk};
-use crate::{Column, Encoding, MAX_COLUMNS, SqlError, SqlType, closest, normalize};
 
 /// A table that later statements may still constrain.
 #[derive(Default)]

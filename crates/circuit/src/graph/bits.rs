@@ -2,7 +2,9 @@
 
 use orq_meter::spend;
 
-use super::{Bit, Graph, Kind, NodeId, Op, Vector};
+use super::node::{Kind, NodeId, Op};
+use super::rows::Vector;
+use super::{Bit, Graph};
 
 impl Graph {
     pub fn not(&self, a: Bit) -> Bit {

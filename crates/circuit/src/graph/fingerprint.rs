@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use orq_cost::{SortAlgorithm, SortShape};
 use rustc_hash::FxHashMap;
 
-use super::{NodeId, Nodes, Op};
+use super::node::{NodeId, Nodes, Op};
 
 /// The steps of planning that it takes to hash one node, and one word of a public plane.
 const STEPS_TO_HASH: usize = 100;

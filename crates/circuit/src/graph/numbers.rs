@@ -3,7 +3,9 @@
 use num_bigint::BigInt;
 use num_traits::{One, Zero};
 
-use super::{Bit, Graph, Kind, NodeId, Num, Op, Vector};
+use super::node::{Kind, NodeId, Op};
+use super::rows::Vector;
+use super::{Bit, Graph, Num};
 
 impl Graph {
     pub fn num(&self, value: impl Into<BigInt>) -> Num {

@@ -2,7 +2,8 @@
 
 use orq_cost::{Keep, Pattern, Route, SortShape};
 
-use super::{Bit, Graph, Kind, NodeId, Num, Op, Permutation};
+use super::node::{Kind, NodeId, Op};
+use super::{Bit, Graph, Num, Permutation};
 
 /// A [`Bit`] or a [`Num`]: a vector whose rows can be moved and summed.
 pub trait Vector: Copy + PartialEq {

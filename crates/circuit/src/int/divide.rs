@@ -4,8 +4,9 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{One, Signed, Zero};
 
-use super::{Int, WeightedSum, width_of};
-use crate::{Bit, Graph};
+use super::sum::WeightedSum;
+use super::{Int, width_of};
+use crate::graph::{Bit, Graph};
 
 /// Where rounds are very dear, a step of a division finds this many bits, by trying all their values at once.
 const DIGIT_BITS: usize = 4;

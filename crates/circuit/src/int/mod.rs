@@ -10,7 +10,7 @@ use orq_meter::spend;
 pub use divide::Quotient;
 pub use sum::WeightedSum;
 
-use crate::{Bit, Graph, Num};
+use crate::graph::{Bit, Graph, Num};
 
 /// The bits of an unsigned word that can hold `span`.
 fn width_of(span: &BigInt) -> usize {

@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 use num_traits::{One, Signed, Zero};
 
 use super::{Int, width_of};
-use crate::{Bit, Graph};
+use crate::graph::{Bit, Graph};
 
 /// A sum of multiples and products of numbers, kept as weighted bits until it is finished.
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,8 @@ use super::constants::{self, PI, cut};
 use super::float::{Float, Series, product, two_to};
 use super::integers::{assume, at_most, binary, binary_of_width, tabulate, ten_to};
 use super::{Decimal, QUOTIENT_BITS, floor_sqrt};
-use crate::{Bit, Graph, Int, Quotient, WeightedSum};
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, Quotient, WeightedSum};
 
 /// The bits after the point. No later step magnifies an error here, so they are fewer than a logarithm's.
 const POINT: usize = 56;

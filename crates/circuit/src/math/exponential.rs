@@ -8,7 +8,8 @@ use super::constants::{self, LN_2, LN_10, cut};
 use super::float::{Float, POINT, Series, product, two_to};
 use super::integers::{assume, at_most, binary_of_width, tabulate, ten_to};
 use super::{Decimal, LIMIT_BITS, QUOTIENT_BITS};
-use crate::{Bit, Graph, Int, WeightedSum};
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, WeightedSum};
 
 const TABLE_BITS: usize = 8;
 /// The bits after the point of the reciprocals that bring a mantissa close to one.

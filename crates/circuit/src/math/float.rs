@@ -8,7 +8,8 @@ use num_traits::{One, Signed};
 use super::constants::{self, cut};
 use super::integers::{assume, binary, binary_of_width, clamp, round_off, shift_down, ten_to};
 use super::{LIMIT_BITS, limit};
-use crate::{Bit, Graph, Int, Quotient, WeightedSum};
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, Quotient, WeightedSum};
 
 /// The bits after the point of a mantissa, and of most fixed-point numbers. The last eight or so are noise.
 pub(super) const POINT: usize = 72;

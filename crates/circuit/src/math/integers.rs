@@ -3,7 +3,8 @@
 use num_bigint::BigInt;
 use num_traits::{One, Signed, ToPrimitive, Zero};
 
-use crate::{Bit, Graph, Int};
+use crate::graph::{Bit, Graph};
+use crate::int::Int;
 
 /// A function of a number with at most this many values is cheapest as a table.
 const TABLE_ENTRIES: usize = 512;

@@ -19,7 +19,8 @@ use self::constants::{LN_2, LN_10, PI};
 use self::exponential::{exp, ln};
 use self::float::Float;
 use self::integers::{assume, binary, clamp, few_values, look_up, round_off, ten_to};
-use crate::{Bit, Graph, Int, Quotient};
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, Quotient};
 
 const LIMIT_DIGITS: u32 = 24;
 /// The limit is below two to this power.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::cast::is_digit;
 use super::search::byte_is;
 use super::{Byte, MAX_CHARACTER_BYTES, Text, is_continuation};
-use crate::{Bit, Graph};
+use crate::graph::{Bit, Graph};
 
 /// The bit in which the cases of an ASCII letter differ.
 const CASE_BIT: usize = 5;

@@ -5,8 +5,9 @@ use num_bigint::BigInt;
 use super::search::byte_is;
 use super::{Byte, Text, constant_byte, flags};
 use crate::calendar::{self, Field};
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, WeightedSum};
 use crate::math::integers::{assume, binary_of_width, shift_down, ten_to};
-use crate::{Bit, Graph, Int, WeightedSum};
 
 const BLANKS: &str = " \t\n\x0b\x0c\r";
 /// The low bits of an ASCII digit, which hold its value.

@@ -6,8 +6,9 @@ use num_bigint::BigInt;
 use num_traits::Signed;
 
 use super::{Byte, MAX_CHARACTER_BYTES, NUL, Text, flags, is_continuation, masked, overlay};
+use crate::graph::{Bit, Graph};
+use crate::int::Int;
 use crate::math::integers::{assume, at_most, binary_of_width, clamp, shift_down};
-use crate::{Bit, Graph, Int};
 
 /// The planes of a byte on its way through [`Text::replace`]: its own, the mark of an occurrence, then its distance.
 const MARK: usize = 8;

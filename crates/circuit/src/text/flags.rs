@@ -2,8 +2,9 @@
 
 use num_bigint::BigInt;
 
+use crate::graph::{Bit, Graph};
+use crate::int::{Int, WeightedSum};
 use crate::math::integers::{assume, binary, scan};
-use crate::{Bit, Graph, Int, WeightedSum};
 
 /// How many times the usual extra gates each scan takes in logarithmic depth.
 const SHALLOW_OR_FACTOR: usize = 3;

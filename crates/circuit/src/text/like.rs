@@ -2,8 +2,8 @@
 
 use super::search::byte_is;
 use super::{Byte, MAX_CHARACTER_BYTES, Text, flags, is_present};
+use crate::graph::{Bit, Graph};
 use crate::math::integers::scan;
-use crate::{Bit, Graph};
 
 enum Piece {
     Literal(String),

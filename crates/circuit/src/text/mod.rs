@@ -11,8 +11,9 @@ mod search;
 
 use orq_meter::spend;
 
+use crate::graph::{Bit, Graph};
+use crate::int::Int;
 use crate::math::integers::at_most;
-use crate::{Bit, Graph, Int};
 
 /// Eight planes, lowest first.
 type Byte = [Bit; 8];

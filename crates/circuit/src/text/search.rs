@@ -6,8 +6,9 @@
 use orq_meter::spend;
 
 use super::{Byte, Text, constant_byte, flags, is_continuation, is_present};
+use crate::graph::{Bit, Graph};
+use crate::int::Int;
 use crate::math::integers::{assume, clamp};
-use crate::{Bit, Graph, Int};
 
 /// The further steps of planning for testing one byte at one start. Many patterns on one text share most of their
 /// gates, and finding those all over a large graph takes longer than the graph counts.

@@ -4,9 +4,9 @@ use orq_catalog::{Misfit, SqlType};
 use orq_error::excerpt;
 
 use super::{Converter, Remark, complaint};
-use crate::DecimalMark;
 use crate::conventions::{Choice, Conventions};
 use crate::layout::Custom;
+use crate::options::DecimalMark;
 use crate::record::{Precision, Record};
 use crate::spelling::is_null;
 use crate::spelling::number::{self, Number, Unfit};

@@ -11,11 +11,13 @@ use orq_error::excerpt;
 
 use self::profile::Profile;
 use crate::conventions::Choice;
+use crate::error::IngestError;
 use crate::layout::{Want, Wanted, column_names};
 use crate::load::{Files, validate_files};
+use crate::options::{DecimalMark, ReadOptions};
+use crate::parts::name_of;
 use crate::recipe::Recipe;
 use crate::rows::{Row, each_row};
-use crate::{DecimalMark, IngestError, ReadOptions, name_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {

@@ -2,8 +2,8 @@
 
 use orq_catalog::{MAX_PRECISION, MAX_TEXT_BYTES, SqlType, Value};
 
-use crate::DecimalMark;
 use crate::conventions::Choice;
+use crate::options::DecimalMark;
 use crate::recipe::Recipe;
 use crate::record::{Cell, Record};
 use crate::source::{Reading, Stored};

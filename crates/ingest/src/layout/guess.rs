@@ -3,12 +3,13 @@
 use orq_error::excerpt;
 
 use super::{Constants, Head, names_with, refuse_several_sheets};
+use crate::error::IngestError;
+use crate::options::DecimalMark;
 use crate::recipe::Recipe;
 use crate::record::{Cell, Record};
 use crate::source::{Reading, Source};
 use crate::spelling::number::Number;
 use crate::spelling::{boolean, is_null, moment};
-use crate::{DecimalMark, IngestError};
 
 /// Words that head columns of text, and that are nobody's name, home or trade.
 const HEADER_WORDS: [&str; 40] = [

@@ -11,10 +11,11 @@ pub(crate) use self::guess::column_names;
 use self::guess::guess;
 use self::header::Match;
 pub(crate) use self::header::list;
+use crate::error::IngestError;
+use crate::options::Separator;
 use crate::recipe::Recipe;
 use crate::record::Record;
 use crate::source::{Need, Reading, Source};
-use crate::{IngestError, Separator};
 
 /// The header must be among this many first rows, unless a recipe gives its line.
 const HEAD_ROWS: usize = 100;

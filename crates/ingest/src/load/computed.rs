@@ -3,10 +3,9 @@
 use orq_catalog::{Column, ColumnData, Encoding, Table, Value};
 
 use super::files::{Files, Mapping};
-use crate::IngestError;
 use crate::conventions::Conventions;
 use crate::convert::{Converter, Role};
-use crate::error::Place;
+use crate::error::{IngestError, Place};
 use crate::infer::profile_columns;
 use crate::layout::Layout;
 use crate::recipe::{Evaluator, Feed, Formula, Input, evaluate};

@@ -6,8 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use orq_catalog::Table;
 
-use crate::IngestError;
-use crate::error::Place;
+use crate::error::{IngestError, Place};
 use crate::layout::{Layout, Want, Wanted};
 use crate::parts::{Piece, pieces};
 use crate::recipe::{Feed, Recipe};

@@ -15,9 +15,10 @@ use self::files::Mapping;
 use self::pass::Pass;
 use crate::conventions::Conventions;
 pub use crate::convert::ColumnSummary;
+use crate::error::IngestError;
+use crate::options::ReadOptions;
 use crate::recipe::{Evaluator, Fate, Recipe};
 use crate::rows::each_row;
-use crate::{IngestError, ReadOptions};
 
 /// A report counts the faults past this many.
 pub const MAX_LISTED_FAULTS: usize = 100;

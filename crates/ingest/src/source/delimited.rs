@@ -5,8 +5,7 @@ use memchr::{memchr, memchr2, memchr3};
 
 use super::OnRecord;
 use super::text::{MAX_RECORD_BYTES, Supply, Text};
-use crate::IngestError;
-use crate::error::Place;
+use crate::error::{IngestError, Place};
 use crate::record::{Cell, Extent, Record};
 
 /// How much text a record took.

@@ -10,8 +10,7 @@ use serde_json::value::RawValue;
 
 use super::OnRecord;
 use super::text::{MAX_RECORD_BYTES, Supply, Text};
-use crate::IngestError;
-use crate::error::Place;
+use crate::error::{IngestError, Place};
 use crate::record::{Cell, Record};
 
 const MAX_KEYS: usize = 1 << 14;

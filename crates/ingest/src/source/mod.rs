@@ -23,11 +23,11 @@ use self::packing::{Limit, Packing};
 use self::parquet::Parquet;
 use self::text::Text;
 use self::workbook::Workbook;
-use crate::error::Place;
+use crate::error::{IngestError, Place};
+use crate::options::Separator;
 use crate::parts::format_extension;
 use crate::recipe::Recipe;
 use crate::record::Record;
-use crate::{IngestError, Separator};
 
 /// The callee may change the record, which is started afresh for the next row.
 pub(crate) type OnRecord<'a> = &'a mut dyn FnMut(&mut Record) -> ControlFlow<()>;

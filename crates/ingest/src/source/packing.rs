@@ -6,8 +6,7 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
-use crate::IngestError;
-use crate::error::Place;
+use crate::error::{IngestError, Place};
 use crate::recipe::Recipe;
 
 const MEGABYTE: u64 = 1_000_000;

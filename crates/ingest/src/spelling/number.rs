@@ -1,6 +1,6 @@
 //! Written numbers: signs, thousands separators, either decimal mark, exponents and currency signs.
 
-use crate::DecimalMark;
+use crate::options::DecimalMark;
 
 /// `digits * 10^exponent`, where `digits` does not end in a zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

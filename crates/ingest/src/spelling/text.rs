@@ -3,7 +3,7 @@
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::number::Number;
-use crate::DecimalMark;
+use crate::options::DecimalMark;
 
 /// A character of no width that no script needs. Copying from a web page or joining files leaves these behind.
 fn is_stray(c: char) -> bool {

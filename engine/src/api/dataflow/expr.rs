@@ -4,7 +4,8 @@ use std::ops;
 
 use orq_catalog::{SqlType, Value};
 use orq_error::Result;
-use orq_planner::{literal, quoted};
+use orq_planner::literal;
+use orq_planner::quoted;
 
 /// A value for each row, or for each group. It has `+`, `-`, `*`, `/`, `%` and `!`, which act as in SQL.
 ///

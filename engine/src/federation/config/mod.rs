@@ -172,7 +172,7 @@ impl Federation {
         if let NetError::Silent { peer, .. } = error {
             return self.timed_out(format!("{} has sent nothing", self.name(peer)));
         }
-        let mut error = Error::of_net(error, |member| self.name(member));
+        let mut error = Error::from(error).naming_members(|member| self.name(member));
         error.origin.take_if(|origin| self.member(origin).is_none());
         error
     }

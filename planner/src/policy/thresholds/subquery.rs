@@ -7,7 +7,7 @@ use super::unit::{PrivacyUnit, Size};
 use super::{Enforcer, Relation, covers_a_key};
 use crate::logical::{Aggregate, ColumnId, Expr, Plan, Reducer};
 use crate::policy::NULL_CHECK;
-use crate::rules::pull_up_correlation;
+use crate::rewrite::pull_up_correlation;
 
 impl Enforcer<'_, '_> {
     pub(super) fn subquery(&mut self, left: Plan, right: Plan, aggregates: Aggregates) -> Relation {

@@ -21,7 +21,7 @@ use self::marks::Marks;
 use self::sheet::Sheet;
 pub(super) use self::xls::Survey as OldSurvey;
 use super::{Need, OnRecord, Reading};
-use crate::IngestError;
+use crate::error::IngestError;
 use crate::error::Place;
 use crate::recipe::Recipe;
 

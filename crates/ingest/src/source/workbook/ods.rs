@@ -9,8 +9,9 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::marks::{MAX_COLUMNS, MAX_ROWS, Marks};
+use super::sheet::Sheet;
 use super::xml::{self, attribute, number};
-use super::{Archive, Format, Result, Sheet};
+use super::{Archive, Format, Result};
 use crate::record::{Padding, Record, RowMark};
 
 const CONTENT: &str = "content.xml";

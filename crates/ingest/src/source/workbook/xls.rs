@@ -8,7 +8,8 @@ use std::sync::Arc;
 use calamine::{Data, DataRef, Reader, Xls, XlsOptions};
 
 use super::marks::{Marks, Position};
-use super::{Format, Result, Sheet};
+use super::sheet::Sheet;
+use super::{Format, Result};
 use crate::record::{Padding, RowMark};
 use crate::spelling::number_format::NumberFormat;
 

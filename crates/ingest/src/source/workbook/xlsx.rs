@@ -10,8 +10,9 @@ use memchr::memmem;
 use quick_xml::events::{BytesStart, Event};
 
 use super::marks::{self, Marks, Position};
+use super::sheet::Sheet;
 use super::xml::{self, attribute, is_set, number};
-use super::{Archive, Format, Result, Sheet};
+use super::{Archive, Format, Result};
 use crate::record::{Padding, RowMark};
 use crate::spelling::number_format::NumberFormat;
 

@@ -1,0 +1,119 @@
+//! Names and values written as SQL, each so that it is read back as one name or one value whatever it holds.
+//!
+//! Parties plan from SQL text alone, so this is how a program's parameters reach them and their audit logs.
+
+use std::ops::Range;
+
+use orq_catalog::{SqlError, SqlType, Value};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+use super::script::Script;
+
+/// More digits after the point than any number can be written with.
+const MAX_SCALE: u32 = 1000;
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The brackets keep a value from joining its neighbours, and a number from naming a column in an `ORDER BY`.
+pub fn literal(value: &Value) -> Result<String, SqlError> {
+    let fits =
+        |ty: SqlType, units: i64| ty.unit_range().is_some_and(|(low, high)| (low..=high).contains(&units.into()));
+    Ok(match value {
+        Value::Null | Value::Boolean(_) => format!("({value})"),
+        Value::Number(number) if number.scale <= MAX_SCALE => format!("({number})"),
+        Value::Number(_) => return Err(SqlError::new(format!("a number has over {MAX_SCALE} digits after the point"))),
+        Value::Text(text) => format!("('{}')", text.replace('\'', "''")),
+        Value::Date(days) if fits(SqlType::Date, (*days).into()) => format!("(DATE '{value}')"),
+        Value::Timestamp(micros) if fits(SqlType::Timestamp, *micros) => format!("(TIMESTAMP '{value}')"),
+        _ => return Err(SqlError::new("a date or timestamp is outside the years 1 to 9999")),
+    })
+}
+
+/// 0 for `$1`.
+pub(crate) fn parameter_place(written: &str) -> Option<usize> {
+    usize::from(written.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
+}
+
+/// One `$n` in a script.
+struct Mention {
+    statement: usize,
+    place: usize,
+    bytes: Range<usize>,
+    /// After `FETCH FIRST`, where the parser takes no brackets.
+    is_bare: bool,
+}
+
+/// `sql` has been parsed.
+fn mentions(sql: &str) -> Vec<Mention> {
+    let text = sql.trim_start_matches('\u{feff}');
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
+    let mut characters = text.chars();
+    let mut here = Location::new(1, 1);
+    let mut byte = sql.len() - text.len();
+    let mut mentions = Vec::new();
+    let mut statement = 0;
+    let mut before = &Token::SemiColon;
+    for token in tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))) {
+        statement += usize::from(token.token == Token::SemiColon && *before != Token::SemiColon);
+        if let Token::Placeholder(written) = &token.token
+            && let Some(place) = parameter_place(written)
+        {
+            while here < token.span.start
+                && let Some(character) = characters.next()
+            {
+                byte += character.len_utf8();
+                here = if character == '\n' {
+                    Location::new(here.line + 1, 1)
+                } else {
+                    Location::new(here.line, here.column + 1)
+                };
+            }
+            let is_bare = matches!(before, Token::Word(word) if matches!(word.keyword, Keyword::FIRST | Keyword::NEXT));
+            if sql[byte..].starts_with(written) {
+                mentions.push(Mention { statement, place, bytes: byte..byte + written.len(), is_bare });
+            }
+        }
+        before = &token.token;
+    }
+    mentions
+}
+
+/// For each statement of `script`, which was parsed from `sql`, its highest `$n`.
+pub fn count_parameters(sql: &str, script: &Script) -> Vec<usize> {
+    let mut counts = vec![0; script.statements.len()];
+    for Mention { statement, place, .. } in mentions(sql) {
+        if let Some(count) = counts.get_mut(statement) {
+            *count = (place + 1).max(*count);
+        }
+    }
+    counts
+}
+
+/// The script with `values[0]` in the place of each `$1`, and so on.
+pub fn with_literals(sql: &str, values: &[Value]) -> Result<String, SqlError> {
+    // Only where the parser takes a parameter may a value stand.
+    Script::parse(sql)?;
+    let mentions = mentions(sql);
+    let wanted = mentions.iter().map(|it| it.place + 1).max().unwrap_or(0);
+    if wanted != values.len() {
+        let plural = if wanted == 1 { "" } else { "s" };
+        return Err(SqlError::new(format!("the SQL takes {wanted} parameter{plural}, not {}", values.len())));
+    }
+    let mut written = String::new();
+    let mut from = 0;
+    for Mention { place, bytes, is_bare, .. } in mentions {
+        let value = literal(&values[place])?;
+        let count = is_bare.then(|| values[place].to_string().parse::<u64>().ok()).flatten();
+        written += &sql[from..bytes.start];
+        written += &count.map_or(value, |count| format!(" {count} "));
+        from = bytes.end;
+        if written.len() > orq_catalog::MAX_SQL_BYTES {
+            return Err(SqlError::limit("with its parameters, the SQL is past the limit of its length"));
+        }
+    }
+    Ok(written + &sql[from..])
+}

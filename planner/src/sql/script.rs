@@ -1,0 +1,190 @@
+//! The statements that an analyst may write.
+
+use orq_catalog::{Schema, SqlError, SqlType, parse_located, with_deep_stack};
+use orq_error::{ErrorCode, excerpt};
+use sqlparser::ast::{self, Spanned};
+pub use sqlparser::tokenizer::Location;
+
+use super::argument::Arguments;
+use super::{describe_query, object_name, read_only};
+use crate::budget::Budget;
+use crate::options::Options;
+use crate::udf::Functions;
+
+const MAX_JOIN_ROWS: &str = "max_join_rows";
+
+#[derive(Debug)]
+pub struct Script {
+    pub statements: Vec<Statement>,
+    /// Where each statement begins.
+    pub starts: Vec<Location>,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    Query(Query),
+    /// With `analyze`, the query also runs.
+    Explain {
+        query: Query,
+        analyze: bool,
+    },
+    Set(Setting),
+}
+
+/// A parsed query.
+#[derive(Debug)]
+pub struct Query {
+    tree: Vec<ast::Query>,
+    pub(crate) arguments: Arguments,
+    pub(crate) functions: Functions,
+    pub(crate) budget: Budget,
+}
+
+/// A change to the options of the statements that follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    max_join_rows: Option<usize>,
+}
+
+impl Script {
+    pub fn parse(sql: &str) -> Result<Script, SqlError> {
+        Script::parse_within(sql, &Budget::default())
+    }
+
+    /// Refuses SQL whose syntax tree would not fit the budget's memory.
+    pub fn parse_within(sql: &str, budget: &Budget) -> Result<Script, SqlError> {
+        budget.within(|| {
+            let mut statements = Vec::new();
+            let mut starts = Vec::new();
+            for (parsed, first_word) in parse_located(sql)? {
+                statements.push(statement(parsed)?);
+                starts.push(first_word.start);
+            }
+            if statements.is_empty() {
+                return Err(SqlError::new("there is no statement to run"));
+            }
+            Ok(Script { statements, starts })
+        })
+    }
+
+    /// Lets its queries call these functions.
+    pub fn with_functions(mut self, functions: &Functions) -> Script {
+        for statement in &mut self.statements {
+            if let Statement::Query(query) | Statement::Explain { query, .. } = statement {
+                query.functions = functions.clone();
+            }
+        }
+        self
+    }
+}
+
+impl Setting {
+    pub fn apply(self, options: &mut Options) {
+        options.max_join_rows = self.max_join_rows;
+    }
+}
+
+impl Query {
+    pub(crate) fn tree(&self) -> &ast::Query {
+        &self.tree[0]
+    }
+
+    /// Gives each `$name` in it a value.
+    pub fn with_arguments(mut self, arguments: Arguments) -> Query {
+        self.arguments = arguments;
+        self
+    }
+
+    /// Bounds the work of binding it.
+    pub fn with_budget(mut self, budget: Budget) -> Query {
+        self.budget = budget;
+        self
+    }
+
+    /// The names and types of its result. `parameters` has the type of `$1` and on where that is known, and gets those
+    /// that their places show, unless they are text.
+    pub fn describe(
+        &self,
+        schema: &Schema,
+        parameters: &mut [Option<SqlType>],
+    ) -> Result<Vec<(String, SqlType)>, SqlError> {
+        self.budget
+            .within(|| Ok(describe_query(schema, self, parameters)?.into_iter().map(|it| (it.name, it.ty)).collect()))
+    }
+
+    /// The query in a standard spelling, without comments.
+    pub fn text(&self) -> String {
+        with_deep_stack(|| self.tree().to_string())
+    }
+}
+
+impl Drop for Query {
+    fn drop(&mut self) {
+        let tree = std::mem::take(&mut self.tree);
+        with_deep_stack(|| drop(tree));
+    }
+}
+
+fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
+    match parsed {
+        ast::Statement::Query(query) => Ok(Statement::Query(Query {
+            tree: vec![*query],
+            arguments: Arguments::new(),
+            functions: Functions::default(),
+            budget: Budget::default(),
+        })),
+        ast::Statement::Explain { analyze, statement: inner, options, format, .. } => {
+            let analyze = options.iter().flatten().try_fold(analyze, asks_to_analyze)?;
+            match statement(*inner)? {
+                _ if format.is_some() => Err(explain_option("FORMAT")),
+                Statement::Query(query) => Ok(Statement::Explain { query, analyze }),
+                _ => Err(SqlError::new("only a query can be explained")),
+            }
+        }
+        ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) => {
+            known_setting(&variable)?;
+            Ok(Statement::Set(Setting { max_join_rows: row_bound(&values).map_err(|it| it.at(variable.span()))? }))
+        }
+        ast::Statement::Reset(reset) => {
+            if let ast::Reset::ConfigurationParameter(name) = &reset.reset {
+                known_setting(name)?;
+            }
+            Ok(Statement::Set(Setting { max_join_rows: None }))
+        }
+        other => Err(read_only(&other.to_string())),
+    }
+}
+
+fn explain_option(name: &str) -> SqlError {
+    SqlError::new(format!("the EXPLAIN option {} is not supported", excerpt(name)))
+        .code(ErrorCode::NotSupported)
+        .help("EXPLAIN takes ANALYZE, and --format chooses the layout")
+}
+
+fn asks_to_analyze(before: bool, option: &ast::UtilityOption) -> Result<bool, SqlError> {
+    let is_off = |arg: &ast::Expr| ["false", "off", "0"].contains(&arg.to_string().to_lowercase().as_str());
+    match option.name.value.to_lowercase().as_str() {
+        "analyze" | "analyse" => Ok(!option.arg.as_ref().is_some_and(is_off)),
+        "verbose" | "costs" => Ok(before),
+        _ => Err(explain_option(&option.name.value).at(option.name.span)),
+    }
+}
+
+fn known_setting(name: &ast::ObjectName) -> Result<(), SqlError> {
+    match object_name(name)? {
+        known if known == MAX_JOIN_ROWS => Ok(()),
+        other => Err(SqlError::new(format!("there is no setting {}", excerpt(&other)))
+            .at(name.span())
+            .help(format!("the one setting is {MAX_JOIN_ROWS}"))),
+    }
+}
+
+fn row_bound(values: &[ast::Expr]) -> Result<Option<usize>, SqlError> {
+    let text = values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match text.trim_matches('\'').replace('_', "").parse::<u128>() {
+        _ if text.eq_ignore_ascii_case("default") => Ok(None),
+        Ok(rows) if rows <= orq_cost::MAX_ROWS as u128 => Ok(Some(rows as usize)),
+        Ok(_) => Err(SqlError::limit(format!("{MAX_JOIN_ROWS} is over the limit of {}", orq_cost::MAX_ROWS))),
+        Err(_) => Err(SqlError::new(format!("{MAX_JOIN_ROWS} must be a whole number of rows, not {}", excerpt(&text)))),
+    }
+}
