@@ -5,6 +5,7 @@ mod functions;
 mod keys;
 mod lifecycle;
 mod member;
+mod member_log;
 mod session;
 
 use orq_engine::{Answer, Engine, Error, ErrorKind, Result, Scheme, Value};

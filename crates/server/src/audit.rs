@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use orq_engine::federation::audit::{AuditEvent, Body, Content, Ending, Entry, Line, Record, VERSION, digest};
+use orq_engine::federation::audit::{AuditEvent, Content, Entry, Line, OpenEntry, Record, digest};
 use orq_engine::federation::config::Role;
-use orq_engine::federation::id::Id;
 use orq_engine::federation::wire::{Reply, encode};
 use orq_error::{Error, Result, lock};
 
@@ -12,78 +11,43 @@ use crate::peers::PeerGroup;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 
-/// Of a refused request, which costs its sender nothing, so much text is kept.
-const EXCERPT_BYTES: usize = 8 << 10;
-
-/// An entry that has no ending yet.
-pub(crate) struct Open {
-    id: Id,
-    readers: Vec<String>,
-    /// However the request ends.
-    revealed: Vec<String>,
-    /// What will have been revealed too if it goes well.
-    result: Option<String>,
-}
-
-fn shorten(text: &mut String) {
-    if text.len() > EXCERPT_BYTES {
-        text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
-        text.push_str("...");
-    }
-}
-
 /// Returns once every party has logged the same entry, for the owners of `tables` to read. `refusal` is logged with it.
 pub(crate) fn begin(
     (session, peers, snapshot): (&Session<'_>, &PeerGroup<'_>, &Snapshot),
     tables: &[usize],
-    mut event: AuditEvent,
+    event: AuditEvent,
     refusal: Option<&Error>,
 ) -> Result {
     let member = session.caller.name.clone();
     let holders = snapshot.tables.manifest.holders(&session.federation.schema);
     let owners = holders.into_iter().filter(|(_, held)| tables.iter().any(|table| held.contains(table)));
     let readers = Vec::from_iter(BTreeSet::from_iter(owners.map(|(owner, _)| owner).chain([member.clone()])));
-    let mut refusal = refusal.map(Error::to_string);
-    if let Some(why) = &mut refusal {
-        shorten(why);
-        match &mut event {
-            AuditEvent::Query { sql, .. } | AuditEvent::Proposal { sql, .. } => shorten(sql),
-            AuditEvent::Consent(signed) => shorten(&mut signed.text),
-            AuditEvent::Upload { .. } | AuditEvent::Withdrawal { .. } | AuditEvent::Deletion { .. } => {}
-            AuditEvent::Discard { .. } | AuditEvent::Upgrade { .. } => {}
-        }
-    }
-    let entry = Entry { job: session.job.id, time: snapshot.time, member, event, refusal };
-    let record = Record { version: VERSION, id: snapshot.id, readers, body: Body::Entry(entry) };
+    let refusal = refusal.map(Error::to_string);
+    let open = OpenEntry::new(snapshot.id, readers);
+    let record = open.first_record(Entry { job: session.job.id, time: snapshot.time, member, event, refusal });
     session.party.store.log.append(&record)?;
     peers.agree("the request", &serde_json::to_string(&record).map_err(Error::failed)?)?;
-    *lock(&session.entry) = Some(Open { id: record.id, readers: record.readers, revealed: Vec::new(), result: None });
+    *lock(&session.entry) = Some(open);
     Ok(())
 }
 
 pub(crate) fn will_reveal_result(session: &Session<'_>, plan: &orq_planner::Plan) {
-    let columns = Vec::from_iter(plan.delivery.columns.iter().map(|column| &*column.name)).join(", ");
     if let Some(open) = &mut *lock(&session.entry) {
-        open.result = Some(format!("the result ({columns}) to {}", session.caller.name));
+        open.will_reveal_result(plan, &session.caller.name);
     }
 }
 
 /// A leak that is about to take place.
 pub(crate) fn disclose(session: &Session<'_>, leak: String) {
     if let Some(open) = &mut *lock(&session.entry) {
-        open.revealed.push(leak);
+        open.disclose(leak);
     }
 }
 
 /// Ends the session's entry, if it has one that is open. A result must not leave before this has gone well.
 pub(crate) fn end(session: &Session<'_>, failure: Option<&Error>) -> Result {
-    let Some(Open { id, readers, mut revealed, result }) = lock(&session.entry).take() else { return Ok(()) };
-    let mut error = failure.map(Error::to_string);
-    error.iter_mut().for_each(shorten);
-    let status = failure.map_or(0, Error::exit_status);
-    revealed.extend(result.filter(|_| failure.is_none()));
-    let ending = Ending { status, error, revealed };
-    session.party.store.log.append(&Record { version: VERSION, id, readers, body: Body::Ending(ending) })
+    let Some(open) = lock(&session.entry).take() else { return Ok(()) };
+    session.party.store.log.append(&open.last_record(failure))
 }
 
 pub(crate) fn show(session: &Session<'_>) -> Result {

@@ -159,16 +159,7 @@ pub(crate) fn query_entry(
     let under = rules.iter().flat_map(|rules| {
         rules.over(&tables).map(|(owner, owner_consent)| (owner.clone(), rules.ground(owner_consent)))
     });
-    let event = AuditEvent::Query {
-        sql: query_request.sql.clone(),
-        statement: query_request.statement + 1,
-        proposal: query_request.invocation.as_ref().map(|it| it.proposal),
-        values: query_request.invocation.as_ref().map(|it| it.values.clone()).unwrap_or_default(),
-        under: under.collect(),
-        uses: verdict.uses_by_name(task.schema()),
-        thresholds: verdict.notices,
-        only_explained: !task.mode.runs(),
-    };
+    let event = AuditEvent::query(task, &verdict, under.collect(), query_request.invocation.as_ref());
     (event, tables)
 }
 

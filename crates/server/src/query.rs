@@ -1,6 +1,6 @@
 //! An analyst's requests: a query, and the fetch of a detached one.
 
-use orq_engine::query::{Admitted, Report, Resources, Task};
+use orq_engine::query::{Admitted, Resources, ResultShare, Task};
 
 use orq_engine::federation::facts::QueryRequest;
 use orq_engine::federation::id::JobId;
@@ -42,14 +42,14 @@ pub(crate) fn ask(session: &Session<'_>, query_request: QueryRequest, run_mode: 
     }
     let admitted = orq_engine::query::admit(&task, &peers, &mut host)?;
     if run_mode == RunMode::Attached {
-        let (report, share) = answer(&task, &admitted, &host)?;
-        return deliver(session, &host.query_record(), report, share);
+        let share = answer(&task, &admitted, &host)?;
+        return deliver(session, &host.query_record(), share);
     }
 
     job.detach();
     session.reply(Reply::Detached);
     let info = job.info().ok_or_else(|| Error::failed("the job is not listed"))?;
-    let (report, share) = match answer(&task, &admitted, &host) {
+    let ResultShare { report, bytes: share } = match answer(&task, &admitted, &host) {
         Ok(answer) => answer,
         Err(error) => {
             let cause = job.fail(error);
@@ -72,14 +72,14 @@ pub(crate) fn ask(session: &Session<'_>, query_request: QueryRequest, run_mode: 
     Ok(())
 }
 
-fn answer(task: &Task, admitted: &Admitted, host: &ServerHost<'_>) -> Result<(Report, Vec<u8>)> {
+fn answer(task: &Task, admitted: &Admitted, host: &ServerHost<'_>) -> Result<ResultShare> {
     let ServerHost { session, peers, .. } = *host;
     let plan = admitted.plan();
     let run = Run::new(session, peers, &host.snapshot);
     let resources = Resources { store: &run, agents: &mut Lines::new(&host.agents, Lane::Replies), watcher: &run };
     let outcome = orq_engine::query::run(task, admitted, peers, host, resources);
     host.count_collision()?;
-    let (mut report, share) = outcome?;
+    let ResultShare { mut report, bytes } = outcome?;
     peers.close();
     if let Some(result) = plan.guessed_result() {
         audit::will_reveal_result(session, result);
@@ -94,7 +94,7 @@ fn answer(task: &Task, admitted: &Admitted, host: &ServerHost<'_>) -> Result<(Re
     tracing::info!(job = %session.job.id, bytes_sent, rounds, memory, permutations, "computed");
     let mut uncounted = lock(&session.party.uncounted);
     report.sharing_bytes += plan.reads.iter().filter_map(|read| uncounted.remove(&read.table)).sum::<u64>();
-    Ok((report, share))
+    Ok(ResultShare { report, bytes })
 }
 
 /// Waits for the job if it is still running.
@@ -113,15 +113,15 @@ pub(crate) fn fetch(session: &Session<'_>, id: JobId) -> Result {
                  log tells of one that it cannot read")
     })?;
     let Finished { query_record, report } = kept.finished()?;
-    let share = kept.share()?;
+    let bytes = kept.share()?;
     session.reply(Reply::Record(Box::new(query_record.clone())));
-    deliver(session, &query_record, report, share)
+    deliver(session, &query_record, ResultShare { report, bytes })
 }
 
 /// The one way by which a result leaves a party.
-fn deliver(session: &Session<'_>, query: &QueryRecord, report: Report, share: Vec<u8>) -> Result {
+fn deliver(session: &Session<'_>, query: &QueryRecord, share: ResultShare) -> Result {
     standing::check(session.federation, &session.party.store.tables().manifest, query, Phase::Computed)?;
-    session.party.unread.add(&session.caller.name, share.len() as u64, session.channel.life.clone())?;
-    session.reply_with(Reply::Answered(report), vec![share]);
+    session.party.unread.add(&session.caller.name, share.bytes.len() as u64, session.channel.life.clone())?;
+    session.reply_with(Reply::Answered(share.report), vec![share.bytes]);
     Ok(())
 }

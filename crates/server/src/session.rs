@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Instant;
 
+use orq_engine::federation::audit::OpenEntry;
 use orq_engine::federation::config::{Federation, Member};
 use orq_engine::federation::id::JobId;
 use orq_engine::federation::link::{Channel, Lane, POLL};
@@ -24,7 +25,7 @@ pub(crate) struct Session<'a> {
     pub caller: &'a Member,
     pub job: &'a Job,
     pub channel: &'a Channel,
-    pub entry: Mutex<Option<audit::Open>>,
+    pub entry: Mutex<Option<OpenEntry>>,
     replies: Sender<(Reply, Vec<Vec<u8>>)>,
 }
 

@@ -20,8 +20,11 @@ pub struct Canceller {
     job: Arc<Mutex<Option<Job>>>,
 }
 
-/// The job that is under way, and this process's ends of its links.
-struct Job(u64, Vec<Mesh>);
+/// The job that is under way, with this process's ends of its links.
+struct Job {
+    number: u64,
+    meshes: Vec<Mesh>,
+}
 
 /// While this lives, cancelling aborts a job.
 pub(crate) struct Armed<'a>(&'a Canceller);
@@ -32,7 +35,7 @@ impl Canceller {
     /// The session stays usable. Between calls this does nothing.
     pub fn cancel(&self) {
         self.is_set.store(true, SeqCst);
-        if let Some(Job(number, meshes)) = &*lock(&self.job) {
+        if let Some(Job { number, meshes }) = &*lock(&self.job) {
             for mesh in meshes {
                 mesh.abort(*number, &cancelled().to_anonymous_reason());
             }
@@ -43,7 +46,7 @@ impl Canceller {
         Canceller { is_set: Arc::default(), job: Arc::default() }
     }
 
-    /// A call begins.
+    /// Forgets an earlier cancel, as a call begins.
     pub(crate) fn reset(&self) {
         self.is_set.store(false, SeqCst);
     }
@@ -52,22 +55,22 @@ impl Canceller {
         if self.is_set.load(SeqCst) { Err(cancelled()) } else { Ok(()) }
     }
 
-    /// The bounds on planning in a call that this stops.
+    /// Gives the bounds on planning in a call that this stops.
     pub(crate) fn budget(&self, memory_limit: u64) -> Budget {
         Budget::new(memory_limit, self.is_set.clone())
     }
 
     pub(crate) fn arm(&self, meshes: &[Mesh], job: u64) -> Armed<'_> {
-        *lock(&self.job) = Some(Job(job, meshes.to_vec()));
+        *lock(&self.job) = Some(Job { number: job, meshes: meshes.to_vec() });
         if self.check().is_err() {
             self.cancel();
         }
         Armed(self)
     }
 
-    /// Why a job stopped. Cancelling explains a failure, but hides no refusal and no cheat.
+    /// Says why a job stopped. Cancelling explains a failure, but hides no refusal and no cheat.
     pub(crate) fn cause(&self, error: Error) -> Error {
-        self.check().err().filter(|_| error.kind() == ErrorKind::Failed).unwrap_or(error)
+        if self.is_set.load(SeqCst) && error.kind() == ErrorKind::Failed { cancelled() } else { error }
     }
 }
 

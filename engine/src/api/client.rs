@@ -17,14 +17,15 @@ use super::rows::Rows;
 use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::Answer;
-use crate::federation::{Home, JobState, Padding};
+use crate::federation::{self, Home, JobState, Padding};
 use crate::outside_runtime::OutsideRuntime;
+use crate::query::Goal;
 
 /// A member of a federation. As an analyst it is a [`Session`], and as an owner it [uploads](Client::upload).
 ///
 /// It connects to the parties for each request, so it outlasts their restarts.
 pub struct Client {
-    inner: OutsideRuntime<crate::federation::Client>,
+    inner: OutsideRuntime<federation::Client>,
     read: ReadOptions,
     listener: Listener,
     canceller: Canceller,
@@ -60,11 +61,11 @@ pub enum UploadMode {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Status {
-    /// In the federation's order.
+    /// The parties come in the federation's order.
     pub parties: Vec<PartyStatus>,
-    /// Empty unless all parties agree on them.
+    /// The list is empty unless all parties agree on them.
     pub uploads: Vec<Upload>,
-    /// Such as that a certificate soon expires.
+    /// A warning says, for example, that a certificate soon expires.
     pub warnings: Vec<String>,
     /// Why the federation cannot serve, if it cannot.
     pub failure: Option<Error>,
@@ -88,7 +89,7 @@ pub struct Upload {
     pub table: String,
     /// The member who sent them.
     pub owner: String,
-    /// With dummies.
+    /// The count includes the dummies.
     pub rows: usize,
     /// Whether some may be dummies.
     pub is_padded: bool,
@@ -98,14 +99,12 @@ pub struct Upload {
     pub time: SystemTime,
 }
 
-fn event_of(event: crate::federation::Event) -> Option<Event> {
+fn event_of(event: federation::Event) -> Option<Event> {
     match event {
-        crate::federation::Event::Note(text) => Some(Event::Note(text)),
-        crate::federation::Event::Progress(state @ JobState::Queued { .. }) => Some(Event::Note(state.to_string())),
-        crate::federation::Event::Progress(JobState::Running { done, total, .. }) => {
-            Some(Event::Progress { done, total })
-        }
-        crate::federation::Event::Sent { done, total } => Some(Event::Sent { done, total }),
+        federation::Event::Note(text) => Some(Event::Note(text)),
+        federation::Event::Progress(state @ JobState::Queued { .. }) => Some(Event::Note(state.to_string())),
+        federation::Event::Progress(JobState::Running { done, total, .. }) => Some(Event::Progress { done, total }),
+        federation::Event::Sent { done, total } => Some(Event::Sent { done, total }),
         _ => None,
     }
 }
@@ -128,7 +127,7 @@ impl Client {
         } else if options.memory_limit.is_some() {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
         }
-        let mut inner = crate::federation::Client::new(home)?;
+        let mut inner = federation::Client::new(home)?;
         let listener = Listener::default();
         let canceller = Canceller::new();
         inner.options = options.for_planner();
@@ -158,9 +157,9 @@ impl Client {
     /// An upload that fails or is cancelled after its last byte may still take place: [`status`](Client::status) tells.
     pub fn upload(&mut self, table: &str, rows: Rows<'_>, options: UploadOptions) -> Result<usize> {
         let mode = match options.mode {
-            UploadMode::First => crate::federation::UploadMode::First,
-            UploadMode::Replace => crate::federation::UploadMode::Replace,
-            UploadMode::Append => crate::federation::UploadMode::Append,
+            UploadMode::First => federation::UploadMode::First,
+            UploadMode::Replace => federation::UploadMode::Replace,
+            UploadMode::Append => federation::UploadMode::Append,
         };
         self.request(|client| {
             let table = client.inner.home().federation().table(table)?;
@@ -178,14 +177,14 @@ impl Client {
     pub fn status(&mut self) -> Status {
         self.canceller.reset();
         let status = self.inner.status(false);
-        let party = |it: crate::federation::PartyStatus| PartyStatus { name: it.name, is_reachable: it.is_reachable };
-        let upload = |it: crate::federation::UploadInfo| Upload {
-            table: it.table,
-            owner: it.owner,
-            rows: it.rows,
-            is_padded: it.padded,
-            is_live: it.live,
-            time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it.time)).unwrap_or(SystemTime::UNIX_EPOCH),
+        let party = |party: federation::PartyStatus| PartyStatus { name: party.name, is_reachable: party.is_reachable };
+        let upload = |info: federation::UploadInfo| Upload {
+            table: info.table,
+            owner: info.owner,
+            rows: info.rows,
+            is_padded: info.padded,
+            is_live: info.live,
+            time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(info.time)).unwrap_or(SystemTime::UNIX_EPOCH),
         };
         Status {
             parties: status.parties.into_iter().map(party).collect(),
@@ -195,9 +194,9 @@ impl Client {
         }
     }
 
-    /// For this workspace's own crates.
+    /// Gives this workspace's own crates the requests that the stable API does not have.
     #[doc(hidden)]
-    pub fn inner(&self) -> &crate::federation::Client {
+    pub fn inner(&self) -> &federation::Client {
         self.canceller.reset();
         &self.inner
     }
@@ -217,12 +216,12 @@ impl Sealed for Client {}
 impl Session for Client {
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
         let sql = filled(sql, parameters)?;
-        self.request(|client| client.inner.run_script(&sql, false, take))
+        self.request(|client| client.inner.run_script(&sql, Goal::Answers, take))
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
         let sql = filled(sql, parameters)?;
-        explanations(|take| self.request(|client| client.inner.run_script(&sql, true, take)))
+        explanations(|take| self.request(|client| client.inner.run_script(&sql, Goal::Plans, take)))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {

@@ -17,7 +17,7 @@ pub struct Description {
     pub kind: StatementKind,
     /// The types of `$1` and on, up to the highest that it names.
     pub parameters: Vec<SqlType>,
-    /// Of its answer. Where a column is computed from a parameter, its length or digits follow that value.
+    /// The columns of its answer. Where a column is computed from a parameter, its length or digits follow that value.
     pub columns: Vec<Column>,
 }
 
@@ -37,11 +37,11 @@ pub enum StatementKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Table {
-    /// In lower case, unless the schema quotes it.
+    /// The name is in lower case, unless the schema quotes it.
     pub name: String,
     /// Whether it is a view.
     pub is_view: bool,
-    /// In the schema's order.
+    /// The columns come in the schema's order.
     pub columns: Vec<TableColumn>,
     /// The `PRIMARY KEY` and each `UNIQUE`, as places in `columns`.
     pub keys: Vec<Vec<usize>>,
@@ -51,7 +51,7 @@ pub struct Table {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TableColumn {
-    /// In lower case, unless the schema quotes it.
+    /// The name is in lower case, unless the schema quotes it.
     pub name: String,
     /// Its type.
     pub ty: SqlType,
@@ -65,42 +65,51 @@ pub(crate) fn statements(
     sql: &str,
     types: &[Option<SqlType>],
 ) -> Result<Vec<Description>> {
-    let in_sql = |error: SqlError| error.in_source(sql);
     let script = Script::parse(sql).map_err(|error| error.in_source(sql))?.with_functions(functions);
-    let describe = |(statement, count): (&Statement, usize)| {
-        let mut parameters = Vec::from_iter((0..count).map(|place| types.get(place).copied().flatten()));
-        let (kind, columns) = match statement {
-            Statement::Query(query) => (StatementKind::Query, query.describe(schema, &mut parameters)?),
-            Statement::Explain { query, .. } => {
-                query.describe(schema, &mut parameters)?;
-                (StatementKind::Explain, vec![("plan".to_owned(), TEXT)])
-            }
-            Statement::Set(_) => (StatementKind::Set, Vec::new()),
-        };
-        let parameters = parameters.into_iter().map(|ty| ty.unwrap_or(TEXT)).collect();
-        Ok(Description {
-            kind,
-            parameters,
-            columns: columns.into_iter().map(|(name, ty)| Column::new(name, ty)).collect(),
-        })
+    let mut descriptions = Vec::new();
+    for (statement, count) in script.statements.iter().zip(count_parameters(sql, &script)) {
+        let parameters = Vec::from_iter((0..count).map(|place| types.get(place).copied().flatten()));
+        descriptions.push(describe(schema, statement, parameters).map_err(|error| error.in_source(sql))?);
+    }
+    Ok(descriptions)
+}
+
+fn describe(
+    schema: &Schema,
+    statement: &Statement,
+    mut parameters: Vec<Option<SqlType>>,
+) -> std::result::Result<Description, SqlError> {
+    let (kind, columns) = match statement {
+        Statement::Query(query) => (StatementKind::Query, query.describe(schema, &mut parameters)?),
+        Statement::Explain { query, .. } => {
+            query.describe(schema, &mut parameters)?;
+            (StatementKind::Explain, vec![("plan".to_owned(), TEXT)])
+        }
+        Statement::Set(_) => (StatementKind::Set, Vec::new()),
     };
-    script.statements.iter().zip(count_parameters(sql, &script)).map(|it| describe(it).map_err(in_sql)).collect()
+    let parameters = parameters.into_iter().map(|ty| ty.unwrap_or(TEXT)).collect();
+    let columns = columns.into_iter().map(|(name, ty)| Column::new(name, ty)).collect();
+    Ok(Description { kind, parameters, columns })
 }
 
 pub(crate) fn tables(schema: &Schema) -> Vec<Table> {
-    let tables = schema.tables.iter().map(|table| {
-        let columns =
-            table.columns.iter().map(|it| TableColumn { name: it.name.clone(), ty: it.ty, is_nullable: it.nullable });
-        Table { name: table.name.clone(), is_view: false, columns: columns.collect(), keys: table.keys.clone() }
-    });
-    let views = schema.views.iter().map(|view| {
-        // Each view was checked with the schema.
-        let described =
-            statements(schema, &Functions::default(), &format!("SELECT * FROM {}", quoted(&view.name)), &[])
-                .unwrap_or_default();
-        let columns = described.into_iter().flat_map(|it| it.columns);
-        let columns = columns.map(|it| TableColumn { name: it.name, ty: it.ty, is_nullable: true });
-        Table { name: view.name.clone(), is_view: true, columns: columns.collect(), keys: Vec::new() }
-    });
-    tables.chain(views).collect()
+    let mut tables = Vec::new();
+    for table in &schema.tables {
+        let mut columns = Vec::new();
+        for column in &table.columns {
+            columns.push(TableColumn { name: column.name.clone(), ty: column.ty, is_nullable: column.nullable });
+        }
+        tables.push(Table { name: table.name.clone(), is_view: false, columns, keys: table.keys.clone() });
+    }
+    for view in &schema.views {
+        // Each view was checked with the schema, so this cannot fail.
+        let sql = format!("SELECT * FROM {}", quoted(&view.name));
+        let described = statements(schema, &Functions::default(), &sql, &[]).unwrap_or_default();
+        let mut columns = Vec::new();
+        for column in described.into_iter().flat_map(|description| description.columns) {
+            columns.push(TableColumn { name: column.name, ty: column.ty, is_nullable: true });
+        }
+        tables.push(Table { name: view.name.clone(), is_view: true, columns, keys: Vec::new() });
+    }
+    tables
 }

@@ -16,15 +16,16 @@ use super::cancel::Canceller;
 use super::describe;
 use super::describe::{Description, Table};
 use super::options::Options;
-use super::owners::{Owners, find_table};
+use super::owners::Owners;
 use super::rows::Rows;
 use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
-use crate::node::{Ledger, Membership, Node, Offer, OwnParts, Part, check_memory, parse_policy};
+use crate::federation::config::find_table;
+use crate::node::{Ledger, Membership, Node, OwnParts, TablePart, check_memory, parse_policy};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
-use crate::query::{Answers, Source, Task, Unread, parse_script};
+use crate::query::{BindContext, Goal, Task, Unread, hand_out, parse_script};
 
 /// The one analyst, as a policy names it.
 const ANALYST: &str = "analyst";
@@ -34,10 +35,9 @@ pub struct Engine {
     membership: Arc<Membership>,
     options: orq_planner::Options,
     functions: Functions,
-    policy: Option<String>,
     memory_limit: u64,
     owners: Owners,
-    /// The parties, the dealer, and last the node of the owners and the analyst. They are linked when first needed.
+    /// The parties come first, then the dealer, and last the owners with the analyst. They are linked when first needed.
     nodes: Vec<Node>,
     observers: BTreeMap<usize, Observer>,
     jobs: u64,
@@ -46,23 +46,27 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// An engine for the tables and views that `schema` defines in SQL. They are all empty.
+    /// Makes an engine for the tables and views that `schema` defines in SQL. They are all empty.
     pub fn new(schema: &str, options: Options) -> Result<Engine> {
         let (schema, functions) = options.checked(schema)?;
-        if let Some(text) = &options.policy {
-            parse_policy(text, &schema)?;
-        }
         let scheme = options.protocol;
         let mut names = Vec::from_iter((0..scheme.parties()).map(|party| format!("party{party}")));
-        names.extend(scheme.dealer().map(|_| "dealer".to_owned()));
+        if scheme.dealer().is_some() {
+            names.push("dealer".to_owned());
+        }
         names.push(ANALYST.to_owned());
         let analyst = scheme.members();
+        let mut policies = vec![None; names.len()];
+        if let Some(text) = &options.policy {
+            policies[analyst] = Some(parse_policy(text, &schema)?);
+        }
         let membership = Membership {
             scheme,
             schema: schema.clone(),
             names,
             analyst,
             owners: BTreeSet::from([analyst]),
+            policies,
             is_trial: true,
             is_federated: options.federated,
         };
@@ -70,7 +74,6 @@ impl Engine {
             membership: Arc::new(membership),
             options: options.for_planner(),
             functions,
-            policy: options.policy,
             // A party's default leaves half to other programs, and here all parties share the machine.
             memory_limit: options.memory_limit.unwrap_or_else(|| default_memory_limit().saturating_mul(2)),
             owners: Owners::new(schema, options.read),
@@ -96,7 +99,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Short for [`add`](Engine::add) with [`Rows::Values`].
+    /// This is short for [`add`](Engine::add) with [`Rows::Values`].
     pub fn add_rows(&mut self, table: &str, owner: &str, rows: &[Vec<Value>]) -> Result<()> {
         self.add(table, owner, Rows::Values(rows))
     }
@@ -109,7 +112,9 @@ impl Engine {
                 orq_cost::MAX_ROWS
             )));
         }
-        find_table(self.schema(), table).map(|table| self.owners.assume(table, rows))
+        let table = find_table(self.schema(), table)?;
+        self.owners.assume(table, rows);
+        Ok(())
     }
 
     /// Has `listener` called with notes and progress, from any thread.
@@ -122,7 +127,7 @@ impl Engine {
         self.run_with(sql, &[])
     }
 
-    /// What each query would cost and reveal if it ran next. It counts rows, and reads no value.
+    /// Says what each query would cost and reveal if it ran next. It counts rows, and reads no value.
     pub fn explain(&mut self, sql: &str) -> Result<Vec<Explanation>> {
         self.explain_with(sql, &[])
     }
@@ -155,8 +160,10 @@ impl Engine {
     #[doc(hidden)]
     pub fn over(&mut self, meshes: Vec<Mesh>) {
         // The whole plan is checked against the limit beforehand, but a stage's size may be known only as it runs.
-        let node = |(me, mesh)| Node::new(self.membership.clone(), me, mesh, self.memory_limit);
-        self.nodes = meshes.into_iter().enumerate().map(node).collect();
+        self.nodes.clear();
+        for (me, mesh) in meshes.into_iter().enumerate() {
+            self.nodes.push(Node::new(self.membership.clone(), me, mesh, self.memory_limit));
+        }
     }
 
     /// Reports what is opened to one party.
@@ -166,45 +173,40 @@ impl Engine {
     }
 
     /// All statements and files are checked before the first runs.
-    fn run_script(&mut self, sql: &str, only_explains: bool, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+    fn run_script(&mut self, sql: &str, goal: Goal, take: &mut dyn FnMut(Answer) -> Result) -> Result {
         self.canceller.reset();
         let membership = self.membership.clone();
         let budget = self.canceller.budget(self.memory_limit);
-        let source = Source {
+        let context = BindContext {
             scheme: membership.scheme,
             schema: &membership.schema,
             functions: &self.functions,
             budget: &budget,
         };
-        let (mut tasks, options) = parse_script(sql, source, &self.options)?;
+        let script = parse_script(sql, goal, context, &self.options)?;
         self.owners.look_for_changes();
-        let governance = self.ledger_with(self.owners.parts())?.governance(&membership)?;
+        let governance = self.ledger_with(self.owners.parts())?.governance(&membership);
         let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
-        for task in &mut tasks {
-            if only_explains {
-                task.mode = task.mode.explained();
-            }
+        for task in &script.tasks {
             let prepared = task.prepare(governance.clone())?;
-            for read in prepared.reads.iter().filter(|_| task.mode.runs()) {
-                wanted.entry(read.table).or_default().extend(&read.columns);
+            if task.mode.runs() {
+                for read in &prepared.reads {
+                    wanted.entry(read.table).or_default().extend(&read.columns);
+                }
             }
         }
         let own = self.open(wanted)?;
 
-        let mut answers = Answers::new(take);
-        let outcome = tasks.into_iter().try_for_each(|task| {
+        let ask = |task: Task| {
             self.canceller.check()?;
             let prepared = task.prepare(governance.clone())?;
-            answers.add(if task.mode.runs() {
-                self.answer(&task, &prepared, &own)?
-            } else {
-                self.explanation(&task, &prepared)?
-            })
-        });
-        if outcome.is_ok() && !only_explains {
-            self.options = options;
+            if task.mode.runs() { self.answer(&task, &prepared, &own) } else { self.explanation(&task, &prepared) }
+        };
+        let end = hand_out(script.tasks.into_iter().map(ask), take);
+        if end.is_complete {
+            self.options = script.options_after;
         }
-        answers.finish(outcome)
+        end.outcome
     }
 
     /// Has the owners read what they must share or work on.
@@ -224,16 +226,17 @@ impl Engine {
         self.owners.open(&reads, self.membership.is_federated, &|event| self.listener.tell(event))
     }
 
-    fn offers(&self, parts: Vec<Part>) -> Vec<Offer> {
-        let mut offers = vec![Offer::default(); self.membership.analyst];
-        offers.push(Offer { parts, policy: self.policy.clone() });
-        offers
+    /// Gives what each node announces. The last speaks for all owners.
+    fn parts_by_member(&self, parts: Vec<TablePart>) -> Vec<Vec<TablePart>> {
+        let mut parts_by_member = vec![Vec::new(); self.membership.analyst];
+        parts_by_member.push(parts);
+        parts_by_member
     }
 
-    /// The ledger as it will be once the owners have announced these parts.
-    fn ledger_with(&self, parts: Vec<Part>) -> Result<Ledger> {
+    /// Gives the ledger as it will be once the owners have announced these parts.
+    fn ledger_with(&self, parts: Vec<TablePart>) -> Result<Ledger> {
         let mut ledger = self.nodes.last().map(|node| node.ledger.clone()).unwrap_or_default();
-        ledger.update(&self.membership, self.offers(parts))?;
+        ledger.update(&self.membership, self.parts_by_member(parts))?;
         Ok(ledger)
     }
 
@@ -280,22 +283,31 @@ impl Engine {
         self.jobs += 1;
         let job = self.jobs;
         let mut before = self.nodes[analyst].ledger.clone();
-        let offers = self.offers(self.owners.parts());
+        let parts_by_member = self.parts_by_member(self.owners.parts());
         let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
         let armed = self.canceller.arm(&meshes, job);
         let take_part = |node: &mut Node, own: &OwnParts| {
             node.job(job, |node, peers| {
-                node.announce(peers, offers[node.me].clone())?;
+                node.announce(peers, parts_by_member[node.me].clone())?;
                 node.answer(peers, task, own, 0)
             })
         };
         let (others, client) = self.nodes.split_at_mut(analyst);
-        let (answer, mut failures) = thread::scope(|scope| {
-            let threads =
-                Vec::from_iter(others.iter_mut().map(|node| scope.spawn(|| take_part(node, &OwnParts::new()).err())));
+        let mut failures = Vec::new();
+        let answer = thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for node in others {
+                threads.push(scope.spawn(|| take_part(node, &OwnParts::new()).err()));
+            }
             let answer = take_part(&mut client[0], own);
-            let panicked = |_| Some(Error::failed("a member met an internal fault"));
-            (answer, Vec::from_iter(threads.into_iter().filter_map(|thread| thread.join().unwrap_or_else(panicked))))
+            for thread in threads {
+                match thread.join() {
+                    Ok(None) => {}
+                    Ok(Some(error)) => failures.push(error),
+                    Err(_) => failures.push(Error::failed("a member met an internal fault")),
+                }
+            }
+            answer
         });
         drop(armed);
         match answer {
@@ -320,11 +332,11 @@ impl Sealed for Engine {}
 
 impl Session for Engine {
     fn stream(&mut self, sql: &str, parameters: &[Value], take: &mut dyn FnMut(Answer) -> Result<()>) -> Result<()> {
-        self.run_script(&filled(sql, parameters)?, false, take)
+        self.run_script(&filled(sql, parameters)?, Goal::Answers, take)
     }
 
     fn explain_with(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Explanation>> {
-        explanations(|take| self.run_script(&filled(sql, parameters)?, true, take))
+        explanations(|take| self.run_script(&filled(sql, parameters)?, Goal::Plans, take))
     }
 
     fn describe(&self, sql: &str, types: &[Option<SqlType>]) -> Result<Vec<Description>> {

@@ -9,7 +9,7 @@ use orq_ingest::ReadOptions;
 use orq_mpc::Scheme;
 use orq_planner::{Function, Functions, Rule, SortChoice};
 
-/// How a [`Session`](super::session::Session) works. Start from the default, and change its fields.
+/// How a [`Session`](crate::Session) works. Start from the default, and change its fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -27,7 +27,7 @@ pub struct Options {
     pub read: ReadOptions,
     /// The text of a policy file. Without one, any query runs.
     ///
-    /// In an `Engine` every owner has it, and the analyst is named `analyst`. A `Member`'s is its own, and calls the
+    /// In an `Engine` every owner has it, and the analyst is named `analyst`. A `Member` signs its own, which calls the
     /// analyst by its name in the roster.
     pub policy: Option<String>,
     /// Whether the owners stay online and compute on their own rows.
@@ -67,7 +67,7 @@ impl Options {
         }
     }
 
-    /// The schema that `sql` defines, and the functions.
+    /// Checks and gives the schema that `sql` defines, and the functions.
     pub(crate) fn checked(&self, sql: &str) -> Result<(Arc<Schema>, Functions)> {
         let in_sql = |error: orq_catalog::SqlError| error.in_source(sql);
         let schema = Schema::parse(sql, self.text_bytes).map_err(in_sql)?;

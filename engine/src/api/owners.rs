@@ -1,36 +1,46 @@
-//! The owners of an [`Engine`](super::engine::Engine): where each table's rows are, and reading and checking them.
+//! The owners of an `Engine`: where each table's rows are, and reading and checking them.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 use std::time::SystemTime;
 
-use orq_catalog::{Schema, TableData, closest};
-use orq_error::{Error, ErrorKind, Result, excerpt};
+use orq_catalog::{Schema, TableData};
+use orq_error::{Error, Result};
 use orq_ingest::{ReadOptions, files_behind, find_parts};
 use orq_planner::TableRead;
 
 use crate::event::Event;
-use crate::node::{OwnParts, Part};
+use crate::node::{OwnParts, TablePart};
 use crate::owner::{Holding, count_part};
 
 /// An owner's file, as it was when last looked at.
 #[derive(Clone, PartialEq, Eq)]
-struct File {
+struct OwnerFile {
     owner: String,
     path: PathBuf,
-    /// For it or each of its parts, and for its recipe: the length and the time of the last change.
-    states: Vec<(PathBuf, Option<(u64, SystemTime)>)>,
+    /// The file or each of its parts has a state, and so has its recipe.
+    states: Vec<FileState>,
+}
+
+/// A file that cannot be read has neither a length nor a time.
+#[derive(Clone, PartialEq, Eq)]
+struct FileState {
+    path: PathBuf,
+    length: Option<u64>,
+    modified: Option<SystemTime>,
 }
 
 #[derive(Clone, Default)]
-struct Table {
+struct TableRows {
+    /// Each owner that was given rows has them here.
     given: Vec<(String, Arc<TableData>)>,
     /// The folder's files count only while no rows are given.
-    files: Vec<File>,
-    /// Why the folder has no files for this table.
+    files: Vec<OwnerFile>,
+    /// This says why the folder has no files for this table.
     unfound: Option<Error>,
-    /// The rows of each part, once the owners have read them.
+    /// Each part's rows are counted once the owners have read them.
     rows: Option<Vec<usize>>,
     version: u64,
     assumed_rows: Option<usize>,
@@ -40,23 +50,23 @@ pub(crate) struct Owners {
     schema: Arc<Schema>,
     pub folder: Option<PathBuf>,
     pub options: ReadOptions,
-    tables: Vec<Table>,
+    tables: Vec<TableRows>,
 }
 
-impl Table {
+impl TableRows {
     fn changed(&mut self) {
         self.rows = None;
         self.version += 1;
     }
 
-    fn files(&self) -> Result<&[File]> {
+    fn files(&self) -> Result<&[OwnerFile]> {
         self.unfound.clone().map_or(Ok(&self.files), Err)
     }
 }
 
 impl Owners {
     pub fn new(schema: Arc<Schema>, options: ReadOptions) -> Owners {
-        Owners { tables: vec![Table::default(); schema.tables.len()], schema, folder: None, options }
+        Owners { tables: vec![TableRows::default(); schema.tables.len()], schema, folder: None, options }
     }
 
     /// Sets an owner's part of a table.
@@ -86,7 +96,7 @@ impl Owners {
         }
     }
 
-    /// Who owns the table. Where no part shows that, it is an owner named like the table.
+    /// Names the owners of the table. Where no part shows that, it is an owner named like the table.
     fn names(&self, place: usize) -> Vec<String> {
         let table = &self.tables[place];
         let mut names = Vec::from_iter(table.files.iter().map(|file| file.owner.clone()));
@@ -101,20 +111,20 @@ impl Owners {
         self.names(table).len() > 1
     }
 
-    /// The parts of all tables. Those that no statement has read yet show no rows.
-    pub fn parts(&self) -> Vec<Part> {
+    /// Gives the parts of all tables. Those that no statement has read yet show no rows.
+    pub fn parts(&self) -> Vec<TablePart> {
         let mut parts = Vec::new();
         for (place, table) in self.tables.iter().enumerate() {
             for (at, owner) in self.names(place).into_iter().enumerate() {
                 let rows = table.rows.as_ref().and_then(|rows| rows.get(at)).map_or(0, |&rows| rows as u64);
-                parts.push(Part { table: place, owner, rows, padded: false, version: table.version });
+                parts.push(TablePart { table: place, owner, rows, padded: false, version: table.version });
             }
         }
         parts
     }
 
-    /// The same, with the rows of these tables counted or assumed. No value is read.
-    pub fn counted_parts(&self, reads: &[TableRead]) -> Result<Vec<Part>> {
+    /// Gives the parts of all tables, with the rows of these counted or assumed. No value is read.
+    pub fn counted_parts(&self, reads: &[TableRead]) -> Result<Vec<TablePart>> {
         let mut parts = self.parts();
         for read in reads {
             let counts = self.count(read.table)?;
@@ -143,7 +153,7 @@ impl Owners {
         counted.chain(table.given.iter().map(|(_, data)| Ok(data.rows))).collect()
     }
 
-    /// Each part of these tables, checked, with at least the columns that are read. Owners read side by side.
+    /// Reads and checks each part of these tables, with at least the columns that are read. Owners read side by side.
     pub fn open(&mut self, reads: &[TableRead], may_push: bool, tell: &dyn Fn(Event)) -> Result<OwnParts> {
         let mut parts = OwnParts::new();
         let mut files = Vec::new();
@@ -188,25 +198,17 @@ impl Owners {
     }
 }
 
-fn files_of(folder: &Path, table: &str, options: &ReadOptions) -> Result<Vec<File>> {
+fn files_of(folder: &Path, table: &str, options: &ReadOptions) -> Result<Vec<OwnerFile>> {
     let mut files = Vec::new();
     for part in find_parts(folder, table)? {
         let mut states = Vec::new();
         for path in files_behind(&part.path, options) {
-            let state = path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-            states.push((path, state));
+            let metadata = path.metadata().ok();
+            let length = metadata.as_ref().map(Metadata::len);
+            let modified = metadata.and_then(|metadata| metadata.modified().ok());
+            states.push(FileState { path, length, modified });
         }
-        files.push(File { owner: part.owner, path: part.path, states });
+        files.push(OwnerFile { owner: part.owner, path: part.path, states });
     }
     Ok(files)
-}
-
-/// The place of a table, named as in the schema or as SQL without quotes would.
-pub(crate) fn find_table(schema: &Schema, name: &str) -> Result<usize> {
-    let found = schema.table(name).or_else(|| schema.table(&name.to_ascii_lowercase()));
-    found.map(|(index, _)| index).ok_or_else(|| {
-        let near = closest(name, schema.tables.iter().map(|table| table.name.as_str()));
-        let hint = near.map(|near| format!("; the nearest name is {near}")).unwrap_or_default();
-        Error::new(ErrorKind::Invalid, format!("the schema has no table {}{hint}", excerpt(name)))
-    })
 }

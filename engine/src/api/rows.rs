@@ -24,7 +24,7 @@ pub enum Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// All columns, checked.
+    /// Reads all columns, and checks them against the schema.
     pub(crate) fn read(
         self,
         schema: &Schema,

@@ -14,8 +14,8 @@ use crate::exec::Answer;
 /// Keeps other crates from implementing [`Session`], so that it can grow.
 pub trait Sealed {}
 
-/// Runs SQL: on the parties of an [`Engine`](super::engine::Engine), on a federation through a [`Client`](super::client::Client), or as a
-/// [`Member`](super::member::Member) with its peers.
+/// Runs SQL: on the parties of an [`Engine`](crate::Engine), on a federation through a [`Client`](crate::Client), or as a
+/// [`Member`](crate::member::Member) with its peers.
 ///
 /// Calls block. They work inside an async task too, but hold up its thread. A `SET` holds for the rest of the session,
 /// once its script has run to the end.
@@ -65,7 +65,7 @@ pub trait Session: Send + Sealed {
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>);
 }
 
-/// The SQL with its parameters written in.
+/// Gives the SQL with its parameters written in.
 pub(crate) fn filled<'a>(sql: &'a str, parameters: &[Value]) -> Result<Cow<'a, str>> {
     if parameters.is_empty() {
         return Ok(sql.into());
@@ -73,7 +73,7 @@ pub(crate) fn filled<'a>(sql: &'a str, parameters: &[Value]) -> Result<Cow<'a, s
     orq_planner::with_literals(sql, parameters).map(Cow::Owned).map_err(|error| error.in_source(sql))
 }
 
-/// The explanations among the answers that `stream` hands out.
+/// Collects the explanations among the answers that `stream` hands out.
 pub(crate) fn explanations(
     stream: impl FnOnce(&mut dyn FnMut(Answer) -> Result<()>) -> Result<()>,
 ) -> Result<Vec<Explanation>> {

@@ -1,8 +1,7 @@
 //! The constraints that an encoding does not enforce.
 
 use orq_catalog::{Schema, Table, TableData, Value};
-use orq_error::{Error, ErrorKind, Result};
-use orq_error::{ErrorCode, excerpt};
+use orq_error::{Error, ErrorCode, ErrorKind, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{Options, TableSize, plan_checks};
 

@@ -16,7 +16,7 @@ use super::consent::{Invocation, Proposal, QueryRules};
 use super::id::{Digest, Hex, Id};
 use super::online::OnlineAgents;
 use crate::exec::with_context;
-use crate::query::{Mode, Source, Task};
+use crate::query::{BindContext, Mode, Task};
 
 /// One query, with the options that hold for it. `sql` may have settings before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,8 +71,10 @@ impl QueryRequest {
             (true, false) => Mode::Run,
             (true, true) => Mode::Analyze,
         };
-        let source = Source { scheme, schema, functions: &Default::default(), budget };
-        Task::new(source, self.sql.as_str().into(), query, mode, options)
+        let source = BindContext { scheme, schema, functions: &Default::default(), budget };
+        let mut task = Task::new(source, self.sql.as_str().into(), query, mode, options)?;
+        task.excerpt.statement = self.statement;
+        Ok(task)
     }
 
     /// The query, whether it stood under `EXPLAIN`, and its options.

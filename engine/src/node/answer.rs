@@ -1,57 +1,27 @@
 //! A node's part in one query, in each of the roles that it has.
 
-use orq_error::{Error, Result};
-use orq_planner::{PlanningInputs, Prepared, QueryPlan, spelled_bytes};
-use orq_policy::Governance;
+use orq_error::{Result, lock};
+use orq_planner::QueryPlan;
 
+use super::host::MemoryHost;
 use super::peers::NodePeers;
-use super::sharing::ToAgents;
-use super::{Node, OwnParts};
+use super::sharing::{OwnParts, ToAgents};
+use super::state::Node;
 use crate::event::Event;
-use crate::query::{Admitted, Delivered, Digest, Host, Report, Resources, Task, Unread, admit, last_stage, run};
-
-/// A node, with the bytes of the earlier results that it has yet to read.
-struct MemoryHost<'a> {
-    node: &'a Node,
-    unread_bytes: u64,
-}
-
-impl Host for MemoryHost<'_> {
-    fn governance(&mut self, _: &Task) -> Result<Option<Governance>> {
-        self.node.ledger.governance(&self.node.membership)
-    }
-
-    fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
-        Ok(self.node.ledger.inputs(&self.node.membership, prepared))
-    }
-
-    fn digest(&self) -> Digest {
-        self.node.ledger.digest()
-    }
-
-    fn check(&mut self, plan: &QueryPlan) -> Result {
-        let Node { ledger, membership, me, memory_limit, .. } = self.node;
-        check_memory(ledger.memory(membership, *me, plan).saturating_add(self.unread_bytes), *memory_limit)
-    }
-
-    fn memory_limit(&self) -> u64 {
-        self.node.memory_limit
-    }
-}
-
-pub(crate) fn check_memory(needed: u64, limit: u64) -> Result {
-    if needed <= limit {
-        return Ok(());
-    }
-    let needed = spelled_bytes(needed as f64);
-    let limit = spelled_bytes(limit as f64);
-    let refusal = Error::refused(format!("this query needs {needed} of memory, and the limit is {limit}"));
-    Err(refusal
-        .with_code(orq_error::ErrorCode::Limit)
-        .with_help("`--memory-limit`, or `memory_limit` in a program, sets it"))
-}
+use crate::query::{Admitted, Delivered, Resources, ResultShare, Task, Unread, admit, judge, run};
 
 impl Node {
+    /// Refuses a script if the policies refuse any of its queries, so that none of it runs. The refusal is logged.
+    pub fn check_script(&self, tasks: &[Task]) -> Result {
+        let governance = self.ledger.governance(&self.membership);
+        for task in tasks {
+            if task.prepare(governance.clone()).is_err() {
+                judge(task, &mut MemoryHost { node: self, unread_bytes: 0 })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Admits the task with the peers, and runs it if it is to run. Only the analyst is delivered a result.
     pub fn answer(&mut self, peers: &NodePeers, task: &Task, own: &OwnParts, unread_bytes: u64) -> Result<Unread> {
         let admitted = admit(task, peers, &mut MemoryHost { node: self, unread_bytes })?;
@@ -59,58 +29,61 @@ impl Node {
         if !task.mode.runs() {
             return Ok(Unread::new(task, plan, None));
         }
-        let is_analyst = self.me == self.membership.analyst;
-        if is_analyst {
+        let analyst = self.membership.analyst;
+        if self.me == analyst {
             for note in &plan.notes {
                 self.listener.tell(Event::Note(note.clone()));
             }
         }
+        if let Some(entry) = lock(&self.audit).open_entry()
+            && let Some(result) = plan.guessed_result()
+        {
+            entry.will_reveal_result(result, &self.membership.names[analyst]);
+        }
         let loaded_bytes = self.load(peers, &plan, own)?;
         let mut own_share = None;
         if self.membership.is_party(self.me) {
-            let (mut report, share) = self.compute(peers, task, &admitted)?;
-            report.sharing_bytes += loaded_bytes;
-            if is_analyst {
-                own_share = Some((report, share));
+            let mut share = self.compute(peers, task, &admitted)?;
+            share.report.sharing_bytes += loaded_bytes;
+            // No share of a result leaves before the log has it.
+            lock(&self.audit).end(None)?;
+            if self.me == analyst {
+                own_share = Some(share);
             } else {
-                peers.send(self.membership.analyst, &report)?;
-                peers.shares().send(self.membership.analyst, share)?;
+                peers.send(analyst, &share.report)?;
+                peers.shares().send(analyst, share.bytes)?;
             }
         } else if self.membership.scheme.dealer() == Some(self.me) {
             peers.deal()?;
-        } else if is_analyst {
+        } else if self.me == analyst {
             self.play_agents(peers, &plan, own)?;
         }
-        let delivered = if is_analyst { Some(self.receive(peers, &plan, own_share)?) } else { None };
+        let delivered = if self.me == analyst { Some(self.receive(peers, &plan, own_share)?) } else { None };
         self.ledger.record(&self.membership, &plan);
         self.store.keep_only(|name| self.ledger.is_stored(name));
         Ok(Unread::new(task, plan, delivered))
     }
 
-    fn compute(&self, peers: &NodePeers, task: &Task, admitted: &Admitted) -> Result<(Report, Vec<u8>)> {
-        let streams = (0..admitted.plan().inputs().online.agents.len()).map(|agent| peers.agent(agent)).collect();
+    fn compute(&self, peers: &NodePeers, task: &Task, admitted: &Admitted) -> Result<ResultShare> {
+        let agent_count = admitted.plan().inputs().online.agents.len();
+        let streams = (0..agent_count).map(|agent| peers.agent(agent)).collect();
         let agents = &mut ToAgents { streams, node: self.membership.analyst };
         let host = MemoryHost { node: self, unread_bytes: 0 };
         run(task, admitted, peers, &host, Resources { store: &self.store, agents, watcher: peers })
     }
 
-    /// `own` is the analyst's own report and share, if it is a party too.
-    fn receive(&self, peers: &NodePeers, plan: &QueryPlan, own: Option<(Report, Vec<u8>)>) -> Result<Delivered> {
-        let others = || (0..self.membership.scheme.parties()).filter(|&party| party != self.me);
-        let (own_report, own_share) = own.unzip();
-        let mut reports = others().map(|party| peers.receive(party)).collect::<Result<Vec<Report>>>()?;
-        if let Some(report) = own_report {
-            reports.insert(self.me, report);
+    /// The analyst has its `own` share if it is a party too.
+    fn receive(&self, peers: &NodePeers, plan: &QueryPlan, mut own: Option<ResultShare>) -> Result<Delivered> {
+        let mut reports = Vec::new();
+        for party in 0..self.membership.scheme.parties() {
+            match &own {
+                Some(own) if party == self.me => reports.push(own.report.clone()),
+                _ => reports.push(peers.receive(party)?),
+            }
         }
-        let last = last_stage(plan, &reports)?;
-        let length = last.result().map_or(0, |result| result.share_bytes());
-        let mut shares = Vec::new();
-        for party in others() {
-            shares.push(peers.shares().receive_at_most(party, length)?);
-        }
-        if let Some(share) = own_share {
-            shares.insert(self.me, share);
-        }
-        Ok(Delivered { last, reports, shares })
+        Delivered::receive(plan, reports, |party, length| match own.take_if(|_| party == self.me) {
+            Some(own) => Ok(own.bytes),
+            None => Ok(peers.shares().receive_at_most(party, length)?),
+        })
     }
 }

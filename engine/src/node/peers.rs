@@ -1,6 +1,5 @@
-//! One job of all members: its streams, how they compare what they know, and how it ends.
+//! The members of one job: its streams, how they compare what they know, and how it fails.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
@@ -11,7 +10,7 @@ use orq_net::{Mesh, Stream, StreamId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Membership, Node};
+use super::membership::Membership;
 use crate::event::{Event, Listener};
 use crate::exec::Watcher;
 use crate::query::{Computed, Digest, Metrics, Peers, decode, encode};
@@ -19,7 +18,7 @@ use crate::query::{Computed, Digest, Metrics, Peers, decode, encode};
 /// The longest message that a member tells the others, apart from shares.
 const MAX_MESSAGE: usize = 16 << 20;
 
-/// The lanes of shard 0, which has all that is no part of a protocol. Each run of a protocol has a later shard.
+/// These are the lanes of shard 0, which has all that is no part of a protocol. Each run of a protocol has a later shard.
 const CONTROL_LANE: u32 = 0;
 const SHARES_LANE: u32 = 1;
 const FIRST_AGENT_LANE: u32 = 2;
@@ -29,56 +28,47 @@ pub(crate) struct NodePeers {
     me: usize,
     mesh: Mesh,
     job: u64,
-    listener: Listener,
-    observer: Option<Observer>,
-    protocols: AtomicU16,
-    /// The first failure, unless a later one tells of a cheat.
+    pub(super) listener: Listener,
+    pub(super) observer: Option<Observer>,
+    protocols_started: AtomicU16,
+    /// This is the first failure, unless a later one tells of a cheat.
     failure: Mutex<Option<Error>>,
 }
 
-impl Node {
-    /// A failure of `work`, or its panic, ends the job at all members. They are told why, so no error in it may hold a
-    /// secret. An error that began at another member has that member as its origin.
-    pub fn job<T>(&mut self, job: u64, work: impl FnOnce(&mut Node, &NodePeers) -> Result<T>) -> Result<T> {
-        let peers = NodePeers {
-            membership: self.membership.clone(),
-            me: self.me,
-            mesh: self.mesh.clone(),
-            job,
-            listener: self.listener.clone(),
-            observer: self.observer.clone(),
-            protocols: AtomicU16::new(0),
-            failure: Mutex::new(None),
-        };
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(self, &peers)));
-        match &outcome {
-            Ok(Ok(_)) => {}
-            Ok(Err(error)) => peers.failed(error),
-            Err(_) => peers.failed(&Error::failed("a member met an internal fault")),
-        }
-        peers.mesh.finish(job);
-        let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
-        outcome.map_err(|error| lock(&peers.failure).take().unwrap_or(error))
-    }
-}
-
 impl NodePeers {
+    pub(super) fn new(membership: Arc<Membership>, mesh: Mesh, job: u64) -> NodePeers {
+        NodePeers {
+            membership,
+            me: mesh.me(),
+            mesh,
+            job,
+            listener: Listener::default(),
+            observer: None,
+            protocols_started: AtomicU16::new(0),
+            failure: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn into_failure(self) -> Option<Error> {
+        lock(&self.failure).take()
+    }
+
     fn lane(&self, lane: u32) -> Stream {
         self.mesh.stream(StreamId { job: self.job, shard: 0, lane })
     }
 
-    /// The stream of owners' shares, and of the shares of results.
+    /// This stream carries owners' shares, and the shares of results.
     pub fn shares(&self) -> Stream {
         self.lane(SHARES_LANE)
     }
 
-    /// The stream between the parties and one agent.
+    /// This stream lies between the parties and one agent.
     pub fn agent(&self, agent: usize) -> Stream {
         self.lane(FIRST_AGENT_LANE.saturating_add(u32::try_from(agent).unwrap_or(u32::MAX)))
     }
 
     fn protocol_stream(&self) -> Result<Stream> {
-        let earlier = self.protocols.fetch_update(SeqCst, SeqCst, |count| count.checked_add(1));
+        let earlier = self.protocols_started.fetch_update(SeqCst, SeqCst, |count| count.checked_add(1));
         let earlier = earlier.map_err(|_| Error::refused("the script has too many statements"))?;
         Ok(self.mesh.stream(StreamId { job: self.job, shard: earlier + 1, lane: 0 }))
     }
@@ -99,7 +89,7 @@ impl NodePeers {
         Error::failed(format!("{} sent a malformed message", self.membership.names[from]))
     }
 
-    /// What each member says. Those who are not parties hear it from party 0, so all must still agree on it.
+    /// Gives what each member says. Those who are not parties hear it from party 0, so all must still agree on it.
     pub fn gather<T: Serialize + DeserializeOwned + Clone>(&self, own: &T) -> Result<Vec<T>> {
         let parties = self.membership.scheme.parties();
         let members = self.membership.names.len();
@@ -111,8 +101,10 @@ impl NodePeers {
             let is_true = all.len() == members && encode(&all[self.me]) == encode(own);
             return if is_true { Ok(all) } else { Err(self.malformed(0)) };
         }
-        let said = |member: usize| if member == self.me { Ok(own.clone()) } else { self.receive(member) };
-        let all = (0..members).map(said).collect::<Result<Vec<T>>>()?;
+        let mut all = Vec::new();
+        for member in 0..members {
+            all.push(if member == self.me { own.clone() } else { self.receive(member)? });
+        }
         if self.me == 0 {
             for other in parties..members {
                 self.send(other, &all)?;
@@ -126,13 +118,13 @@ impl NodePeers {
         self.agree(what, Digest::of(what, facts))
     }
 
-    /// The dealer's side of [`compute`](Peers::compute).
+    /// Plays the dealer's side of [`compute`](Peers::compute).
     pub fn deal(&self) -> Result {
         let counters = self.membership.scheme.deal(self.protocol_stream()?)?;
         self.send(0, &Metrics::from(counters))
     }
 
-    /// The failure that the links know of, which came before any that this member has met.
+    /// Gives the failure that the links know of, which came before any that this member has met.
     fn earlier_failure(&self) -> Option<Error> {
         let fault = self.mesh.check(self.job).err()?;
         Some(self.naming_members(fault.into()))
@@ -176,7 +168,10 @@ impl Peers for NodePeers {
         let metrics = protocol.counters().into();
         // The dealer stops when the protocol is dropped.
         drop(protocol);
-        let dealer = scheme.dealer().filter(|_| self.me == 0).map(|dealer| self.receive(dealer)).transpose()?;
+        let dealer = match scheme.dealer() {
+            Some(dealer) if self.me == 0 => Some(self.receive(dealer)?),
+            _ => None,
+        };
         Ok(Computed { outcome, metrics, dealer })
     }
 }

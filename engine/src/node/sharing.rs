@@ -1,5 +1,8 @@
 //! How owners' rows reach the parties: as columns that the parties keep, or through agents for one query.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::thread;
 
 use orq_error::{Error, Result};
@@ -7,19 +10,51 @@ use orq_mpc::{InputCheck, SharedInput};
 use orq_net::{Stream, framed_length};
 use orq_planner::QueryPlan;
 
-use super::ledger::Load;
+use super::ledger::{HeldPart, HeldTable, Ledger, TablePart};
+use super::membership::Membership;
 use super::peers::NodePeers;
-use super::{Node, OwnParts};
-use crate::exec::{Watcher, share};
-use crate::owner::{Agent, Holdings, Links, Pace};
+use super::state::Node;
+use crate::exec::{Piece, Watcher, pieces, share};
+use crate::owner::{Agent, Holding, Holdings, Links, Pace};
 use crate::query::Peers;
+
+/// The parts that a node's owners hold, by table and owner.
+pub(crate) type OwnParts = BTreeMap<(usize, String), Arc<Holding>>;
+
+/// One piece that an owner is to share.
+struct Load<'a> {
+    member: usize,
+    part: &'a TablePart,
+    /// This is the part's place among those of its table.
+    place: usize,
+    piece: Piece,
+}
+
+/// Lists the pieces that the plan reads and the parties lack, in the order in which they are sent.
+fn loads<'a>(ledger: &'a Ledger, membership: &Membership, plan: &QueryPlan) -> Vec<Load<'a>> {
+    let mut loads = Vec::new();
+    if membership.is_federated {
+        return loads;
+    }
+    for read in &plan.reads {
+        let HeldTable { parts, shared, .. } = &ledger.tables[read.table];
+        let lacking = &read.columns - shared.as_ref().unwrap_or(&BTreeSet::new());
+        for (place, HeldPart { member, part }) in parts.iter().enumerate() {
+            let needs_valid = part.padded && shared.is_none();
+            for piece in pieces(&membership.schema.tables[read.table], lacking.iter().copied(), needs_valid) {
+                loads.push(Load { member: *member, part, place, piece });
+            }
+        }
+    }
+    loads
+}
 
 impl Node {
     /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that came to this party.
     pub(super) fn load(&mut self, peers: &NodePeers, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
         let scheme = self.membership.scheme;
         let is_party = self.membership.is_party(self.me);
-        let loads = self.ledger.loads(&self.membership, plan);
+        let loads = loads(&self.ledger, &self.membership, plan);
         let mut stream = peers.shares();
         let mut check = InputCheck::new(scheme, self.me);
         let mut received = 0;
@@ -39,8 +74,8 @@ impl Node {
                 let form = piece.form(&self.membership.schema.tables[part.table]);
                 let length = SharedInput::byte_length(scheme, self.me, part.rows(), form).unwrap_or(0);
                 received += framed_length(length);
-                mine =
-                    Some(SharedInput::from_bytes(scheme, self.me, part.rows(), form, stream.receive(member, length)?)?);
+                let bytes = stream.receive(member, length)?;
+                mine = Some(SharedInput::from_bytes(scheme, self.me, part.rows(), form, bytes)?);
             }
             if let Some(input) = mine {
                 check.add(&input);
@@ -61,11 +96,9 @@ impl Node {
             let tables = Holdings::from_iter(parts.map(|((table, _), holding)| (*table, holding.clone())));
             let links = &mut ToParties(peers.agent(me));
             // The others must hear of a panic too, or they would wait for ever.
-            let agent = std::panic::AssertUnwindSafe(|| {
-                Agent { scheme, plan, me, tables: &tables, links, pace: Pace::default() }.run()
-            });
-            let outcome = std::panic::catch_unwind(agent)
-                .unwrap_or_else(|_| Err(Error::failed("an owner met an internal fault")));
+            let agent =
+                AssertUnwindSafe(|| Agent { scheme, plan, me, tables: &tables, links, pace: Pace::default() }.run());
+            let outcome = catch_unwind(agent).unwrap_or_else(|_| Err(Error::failed("an owner met an internal fault")));
             if let Err(error) = &outcome {
                 peers.failed(error);
             }

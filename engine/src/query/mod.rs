@@ -1,24 +1,30 @@
-//! The life of a query, written once for each role. An `Engine`, a `Member` and a federation all follow it.
+//! The lifecycle of a query, written once for each role. An `Engine`, a `Member` and a federation all follow it.
 //!
-//! 1. [`parse_script`] binds each statement into a [`Task`].
-//! 2. In [`admit`], a member holds the task against the owners' policies, has that logged, plans it, and compares the
-//!    plan with its [`Peers`]. Then the owners' approvals are charged.
-//! 3. In [`run`], a party waits for memory and computes the plan's stages on its [`Store`](crate::exec::Store). Owners
-//!    that are online take their part as an [`crate::owner::Agent`]. The party is left with its share of the result.
-//! 4. The analyst has made the same plan, so no party can tell it how to read the shares. It keeps them [`Unread`]
-//!    until no peer can time it, and then hands out the [`Answers`].
+//! 1. **Bind.** [`parse_script`] resolves each statement against the schema, and makes it a [`Task`].
+//! 2. **Admit.** In [`admit`], a member checks the task against the owners' policies, has the verdict logged, plans it,
+//!    and compares the plan with its [`Peers`]. Then the run is charged to the owners' approvals.
+//! 3. **Run.** In [`run`], a party waits for memory and computes the plan's stages on its shares. It is left with its
+//!    share of the result. Owners that are online take their part as an [`Agent`](crate::owner::Agent).
+//! 4. **Deliver.** The analyst has made the same plan, so no party can tell it how to read the shares. It keeps them
+//!    [`Unread`] until no peer can time it, and then [`hand_out`] gives the caller the answers.
 //!
-//! What differs between deployments is behind three interfaces: the [`Peers`], the store, and a [`Host`] for policies,
-//! the audit log and memory.
+//! What differs between deployments is behind three interfaces: the [`Peers`], the [`Store`](crate::exec::Store), and a
+//! [`Host`] for policies, the audit log and memory.
 
-mod analyst;
-mod hex;
-mod party;
+mod admit;
+mod deliver;
+mod encoding;
+mod host;
 mod report;
+mod run;
+mod script;
 mod task;
 
-pub use analyst::{Answers, Delivered, Unread, last_stage};
-pub use hex::{Digest, Hex, decode, encode};
-pub use party::{Admitted, Computed, Host, Peers, Resources, admit, judge, run};
-pub use report::{Metrics, Report, Staged};
-pub use task::{Excerpt, Mode, Source, Task, parse_script};
+pub use admit::{Admitted, admit, judge};
+pub use deliver::{Delivered, ScriptEnd, Unread, hand_out};
+pub use encoding::{Digest, Hex, decode, encode};
+pub use host::{Computed, Host, Peers};
+pub use report::{Metrics, Report, ResultShare, Staged};
+pub use run::{Resources, run};
+pub use script::{Goal, Script, parse_script};
+pub use task::{BindContext, Excerpt, Mode, Task};

@@ -3,15 +3,21 @@
 use orq_mpc::Counters;
 use serde::{Deserialize, Serialize};
 
-use super::hex::Digest;
+use super::encoding::Digest;
 
 /// A figure is another member's word, so it is cut to where no sum of them overflows.
 const MAX_FIGURE: u64 = 1 << 56;
 
+/// What a party has after a run, and sends to the analyst.
+pub struct ResultShare {
+    pub report: Report,
+    pub bytes: Vec<u8>,
+}
+
 /// One party's account of a query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
-    /// The digest of the last stage's plan.
+    /// This is the digest of the last stage's plan.
     pub plan: Digest,
     #[serde(rename = "effort")]
     pub metrics: Metrics,
@@ -19,9 +25,9 @@ pub struct Report {
     pub dealer: Option<Metrics>,
     pub seconds: f64,
     pub cpu_seconds: f64,
-    /// The bytes that owners sent to this party.
+    /// Owners sent this party so many bytes.
     pub sharing_bytes: u64,
-    /// For each batch of the last stage, the bytes that this party sent and the seconds that it took.
+    /// Each batch of the last stage has the bytes that this party sent and the seconds that it took.
     pub batches: Vec<(u64, f64)>,
     pub staged: Staged,
 }
@@ -29,12 +35,13 @@ pub struct Report {
 /// What came before the last stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Staged {
-    /// The sizes that each stage opened.
+    /// Each stage has the sizes that it opened.
     pub opened: Vec<Vec<usize>>,
-    /// Each leak, and who learned it.
+    /// Each disclosure comes with the members who learned it.
     pub revealed: Vec<(String, Vec<String>)>,
 }
 
+/// What one member's part in a protocol took.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Metrics {
     pub bytes_sent: u64,

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use orq_engine::federation::audit::{Record, digest, link};
+use orq_engine::federation::audit::{NewLine, Record};
 use orq_engine::federation::files;
 use orq_engine::federation::id::Digest;
 use orq_error::{Error, Result, lock};
@@ -39,10 +39,8 @@ impl Log {
 
     /// Returns once the line is on the disk.
     pub(crate) fn append(&self, record: &Record) -> Result {
-        let json = serde_json::to_string(record).map_err(Error::failed)?;
         let mut tail = lock(&self.tail);
-        let hash = link(tail.hash, digest(json.as_bytes()));
-        let line = format!("{hash} {json}\n");
+        let NewLine { hash, text: line } = NewLine::after(tail.hash, record)?;
         if let Err(why) = tail.file.write_all(line.as_bytes()).and_then(|()| tail.file.sync_data()) {
             _ = tail.file.set_len(tail.bytes);
             return Err(Error::of_file("write", &self.path)(why));

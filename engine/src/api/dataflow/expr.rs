@@ -4,8 +4,7 @@ use std::ops;
 
 use orq_catalog::{SqlType, Value};
 use orq_error::Result;
-use orq_planner::literal;
-use orq_planner::quoted;
+use orq_planner::{literal, quoted};
 
 /// A value for each row, or for each group. It has `+`, `-`, `*`, `/`, `%` and `!`, which act as in SQL.
 ///
@@ -13,7 +12,7 @@ use orq_planner::quoted;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Expr {
-    /// Never needs brackets around it.
+    /// The SQL never needs brackets around it.
     pub(super) sql: Result<String>,
     alias: Option<String>,
 }
@@ -42,9 +41,12 @@ pub fn lit(value: impl Into<Value>) -> Expr {
     Expr::of(literal(&value.into()).map_err(|error| error.in_source("")))
 }
 
-/// A function or an aggregate, built in or [your own](orq_planner::Function), by its name in lower case.
+/// A function or an aggregate, built in or [your own](crate::Function), by its name in lower case.
 pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    Expr::of(list(arguments.into_iter().map(|it| it.sql)).map(|arguments| format!("{}({arguments})", quoted(name))))
+    Expr::of(
+        list(arguments.into_iter().map(|argument| argument.sql))
+            .map(|arguments| format!("{}({arguments})", quoted(name))),
+    )
 }
 
 /// The number of rows.
@@ -54,10 +56,10 @@ pub fn count_rows() -> Expr {
 
 /// `then` where the condition is true, else `otherwise`.
 pub fn when(condition: Expr, then: impl Into<Expr>, otherwise: impl Into<Expr>) -> Expr {
-    let parts = || Ok((condition.sql?, then.into().sql?, otherwise.into().sql?));
-    Expr::of(
-        parts().map(|(condition, then, otherwise)| format!("CASE WHEN {condition} THEN {then} ELSE {otherwise} END")),
-    )
+    let then = then.into();
+    let otherwise = otherwise.into();
+    let sql = || Ok(format!("CASE WHEN {} THEN {} ELSE {} END", condition.sql?, then.sql?, otherwise.sql?));
+    Expr::of(sql())
 }
 
 pub(super) fn list(items: impl IntoIterator<Item = Result<String>>) -> Result<String> {
@@ -166,7 +168,7 @@ impl Expr {
         Expr::of(self.sql.and_then(|left| Ok(format!("({left} {operator} {})", other.sql?))))
     }
 
-    /// As it stands in a select list.
+    /// Writes it as an item of a select list.
     pub(super) fn item(self) -> Result<String> {
         Ok(self.sql? + &self.alias.map(|alias| format!(" AS {alias}")).unwrap_or_default())
     }

@@ -1,14 +1,14 @@
 //! Builds a query step by step.
 //!
 //! A [`Frame`] writes its steps as SQL, in which each name is quoted and each value is a literal. So it gets the plan,
-//! the optimiser and the policy check that SQL gets, in every kind of [`Session`](super::session::Session).
+//! the optimiser and the policy check that SQL gets, in every kind of [`Session`](crate::Session).
 //!
 //! ```
-//! use super::dataflow::{col, table};
+//! use orq_engine::dataflow::{col, table};
 //!
 //! let frame = table("pay").filter(col("salary").gt(50_000)).aggregate([col("team")], [col("salary").sum()]);
 //! assert_eq!(frame.sql()?, r#"SELECT "team", "sum"("salary") FROM "pay" WHERE ("salary" > (50000)) GROUP BY "team""#);
-//! # Ok::<(), orq_error::Error>(())
+//! # Ok::<(), orq_engine::Error>(())
 //! ```
 
 mod expr;
@@ -17,7 +17,7 @@ use orq_planner::quoted;
 
 use self::expr::list;
 pub use self::expr::{Expr, SortKey, call, col, col_of, count_rows, lit, when};
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, Result};
 
 /// Rows that a query would give. Building runs nothing, and a fault shows in [`sql`](Frame::sql) or when that is run.
 ///
@@ -77,12 +77,8 @@ pub fn table(name: &str) -> Frame {
     Frame(Ok(Select { from: quoted(name), names: vec![quoted(name)], ..Select::default() }))
 }
 
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Invalid, message)
-}
-
 fn lost_order() -> Error {
-    invalid("a step after the sort loses its order: sort after that step")
+    Error::invalid("a step after the sort loses its order: sort after that step")
 }
 
 impl Frame {
@@ -126,7 +122,7 @@ impl Frame {
                 right = right.nested();
             }
             if let Some(name) = left.names.iter().find(|name| right.names.contains(name)) {
-                return Err(invalid(format!("both sides of a join are named {name}: give one an alias")));
+                return Err(Error::invalid(format!("both sides of a join are named {name}: give one an alias")));
             }
             let other = if right.is_join { format!("({})", right.from) } else { right.from };
             let left = Select { order: Order::None, ..left };
@@ -194,7 +190,7 @@ impl Frame {
         })
     }
 
-    /// The query, to [run](super::session::Session::run) or [explain](super::session::Session::explain). Its spelling may change
+    /// The query, to [run](crate::Session::run) or [explain](crate::Session::explain). Its spelling may change
     /// between releases.
     pub fn sql(&self) -> Result<String> {
         let select = self.0.as_ref().map_err(Error::clone)?;
@@ -212,7 +208,7 @@ impl Frame {
 
 fn items(columns: impl IntoIterator<Item = Expr>) -> Result<String> {
     let items = list(columns.into_iter().map(Expr::item))?;
-    if items.is_empty() { Err(invalid("a step needs at least one column")) } else { Ok(items) }
+    if items.is_empty() { Err(Error::invalid("a step needs at least one column")) } else { Ok(items) }
 }
 
 impl Order {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use orq_error::{Error, ErrorKind, Result, excerpt};
+use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_net::Identity;
 
@@ -29,29 +29,37 @@ pub struct Roster {
     owners: Vec<String>,
 }
 
-pub(super) type Seat = (String, Certificate);
+#[derive(Clone, Debug)]
+struct Seat {
+    name: String,
+    certificate: Certificate,
+}
 
-fn invalid(message: impl ToString) -> Error {
-    Error::new(ErrorKind::Invalid, message.to_string())
+/// A roster that has been checked. The members are in the order of their numbers on the links.
+pub(super) struct Seats {
+    pub names: Vec<String>,
+    pub certificates: Vec<orq_net::Certificate>,
+    pub analyst: usize,
+    pub owners: BTreeSet<usize>,
 }
 
 impl Key {
     /// Draws a key that lives only in memory, with a certificate for so many days.
     pub fn generate(days: u32) -> Result<Key> {
         if !(1..=MAX_DAYS).contains(&days) {
-            return Err(invalid(format!("a certificate lasts from 1 to {MAX_DAYS} days")));
+            return Err(Error::invalid(format!("a certificate lasts from 1 to {MAX_DAYS} days")));
         }
         let expires = SystemTime::now() + Duration::from_secs(86_400) * days;
         let (key, certificate) = orq_net::generate_key("member", expires)?;
         Ok(Key(Identity::from_pem(&key, certificate)?))
     }
 
-    /// From the `key.pem` and `certificate.pem` that `orq-sql keygen` writes.
+    /// Reads the `key.pem` and `certificate.pem` that `orq-sql keygen` writes.
     pub fn from_pem(key: &str, certificate: &str) -> Result<Key> {
-        Identity::from_pem(key, Certificate::from_pem(certificate)?.0).map(Key).map_err(invalid)
+        Identity::from_pem(key, Certificate::from_pem(certificate)?.0).map(Key).map_err(Error::invalid)
     }
 
-    /// Its public half.
+    /// Gives the key's public half.
     pub fn certificate(&self) -> Certificate {
         Certificate(self.0.certificate().clone())
     }
@@ -60,10 +68,10 @@ impl Key {
 impl Certificate {
     /// Reads one certificate.
     pub fn from_pem(text: &str) -> Result<Certificate> {
-        orq_net::Certificate::from_pem(text).map(Certificate).map_err(invalid)
+        orq_net::Certificate::from_pem(text).map(Certificate).map_err(Error::invalid)
     }
 
-    /// As text, to send to the other members.
+    /// Gives the certificate as text, to send to the other members.
     pub fn to_pem(&self) -> String {
         self.0.to_pem()
     }
@@ -76,7 +84,7 @@ impl fmt::Debug for Certificate {
 }
 
 impl Roster {
-    /// A roster with no members yet. The party or guest of this name alone will get results.
+    /// Makes a roster with no members yet. The party or guest of this name alone will get results.
     pub fn new(analyst: &str) -> Roster {
         Roster {
             analyst: analyst.to_owned(),
@@ -89,19 +97,19 @@ impl Roster {
 
     /// Adds a member who computes. It may be an [owner](Roster::owner) and the analyst too.
     pub fn party(mut self, name: &str, certificate: Certificate) -> Roster {
-        self.parties.push((name.to_owned(), certificate));
+        self.parties.push(Seat { name: name.to_owned(), certificate });
         self
     }
 
     /// Adds a member who holds no shares: an [owner](Roster::owner), the analyst, or both.
     pub fn guest(mut self, name: &str, certificate: Certificate) -> Roster {
-        self.guests.push((name.to_owned(), certificate));
+        self.guests.push(Seat { name: name.to_owned(), certificate });
         self
     }
 
     /// Adds the dealer that the `dealer` protocol needs. It has no other role.
     pub fn dealer(mut self, name: &str, certificate: Certificate) -> Roster {
-        self.dealers.push((name.to_owned(), certificate));
+        self.dealers.push(Seat { name: name.to_owned(), certificate });
         self
     }
 
@@ -111,26 +119,31 @@ impl Roster {
         self
     }
 
-    /// The members in the order of their numbers on the links, the analyst's number, and the owners'.
-    pub(super) fn seats(&self, scheme: Scheme) -> Result<(Vec<Seat>, usize, BTreeSet<usize>)> {
-        let seats = [&self.parties[..], &self.dealers, &self.guests].concat();
+    pub(super) fn seats(&self, scheme: Scheme) -> Result<Seats> {
         let parties = scheme.parties();
         let dealers = usize::from(scheme.dealer().is_some());
-        if parties < 2 || (self.parties.len(), self.dealers.len()) != (parties, dealers) {
+        if parties < 2 || self.parties.len() != parties || self.dealers.len() != dealers {
             let dealer = if dealers == 0 { "no" } else { "one" };
-            return Err(invalid(format!("the roster for {scheme} needs {parties} parties and {dealer} dealer")));
+            return Err(Error::invalid(format!("the roster for {scheme} needs {parties} parties and {dealer} dealer")));
         }
-        for (place, (name, certificate)) in seats.iter().enumerate() {
-            if seats[..place].iter().any(|(other, theirs)| other == name || theirs == certificate) {
-                return Err(invalid(format!("the roster has the name or the certificate of {} twice", excerpt(name))));
+        let mut names = Vec::new();
+        let mut certificates = Vec::new();
+        for Seat { name, certificate } in self.parties.iter().chain(&self.dealers).chain(&self.guests) {
+            if names.contains(name) || certificates.contains(&certificate.0) {
+                return Err(Error::invalid(format!(
+                    "the roster has the name or the certificate of {} twice",
+                    excerpt(name)
+                )));
             }
+            names.push(name.clone());
+            certificates.push(certificate.0.clone());
         }
-        let number = |role: &str, name: &String| {
-            let seat = seats.iter().position(|(other, _)| other == name).filter(|&it| Some(it) != scheme.dealer());
-            seat.ok_or_else(|| invalid(format!("the {role} {} is no party or guest of the roster", excerpt(name))))
+        let number = |role: &str, name: &String| match names.iter().position(|other| other == name) {
+            Some(member) if Some(member) != scheme.dealer() => Ok(member),
+            _ => Err(Error::invalid(format!("the {role} {} is no party or guest of the roster", excerpt(name)))),
         };
         let analyst = number("analyst", &self.analyst)?;
         let owners = self.owners.iter().map(|name| number("owner", name)).collect::<Result<_>>()?;
-        Ok((seats, analyst, owners))
+        Ok(Seats { names, certificates, analyst, owners })
     }
 }

@@ -11,15 +11,15 @@ use std::thread;
 use std::time::Duration;
 
 use orq_error::{Error, ErrorKind, Result, lock};
-use orq_net::{HandshakeError, Mesh, Socket, Transport, Watch, accept, connect};
+use orq_net::{Certificate, HandshakeError, Mesh, Socket, Transport, Watch, accept, connect};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use super::keys::{Key, Seat};
+use super::keys::Key;
 
-/// How long a peer may take to join, and may then be silent. Idle links carry heartbeats.
+/// A peer may take this long to join, and may then be silent for as long. Idle links carry heartbeats.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long a member that leaves waits for its last bytes to be taken.
+/// A member that leaves waits this long for its last bytes to be taken.
 const LINGER: Duration = Duration::from_secs(10);
 const CHUNK: usize = 256 << 10;
 const HEADER: usize = 4;
@@ -34,12 +34,12 @@ pub struct Link {
 }
 
 impl Link {
-    /// A link to the member named `peer`. The halves block, and must not wait for each other.
+    /// Makes a link to the member named `peer`. The halves block, and must not wait for each other.
     pub fn new(peer: &str, reader: impl Read + Send + 'static, writer: impl Write + Send + 'static) -> Link {
         Link { peer: peer.to_owned(), reader: Box::new(reader), writer: Box::new(writer) }
     }
 
-    /// A link over a connected socket.
+    /// Makes a link over a connected socket.
     pub fn tcp(peer: &str, stream: TcpStream) -> io::Result<Link> {
         stream.set_nodelay(true)?;
         Ok(Link::new(peer, stream.try_clone()?, stream))
@@ -57,7 +57,8 @@ impl Link {
             loop {
                 let length = handle.block_on(outgoing.read(&mut chunk[HEADER..]))?;
                 chunk[..HEADER].copy_from_slice(&(length as u32).to_le_bytes());
-                writer.write_all(&chunk[..HEADER + length]).and_then(|()| writer.flush())?;
+                writer.write_all(&chunk[..HEADER + length])?;
+                writer.flush()?;
                 if length == 0 {
                     return Ok(());
                 }
@@ -76,12 +77,13 @@ impl Link {
     }
 }
 
-/// `None` at the end, however that came.
+/// Gives `None` at the end of the stream, however that came.
 fn next_chunk<'a>(reader: &mut dyn Read, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut header = [0; HEADER];
     reader.read_exact(&mut header).ok()?;
     let chunk = buffer.get_mut(..u32::from_le_bytes(header) as usize).filter(|chunk| !chunk.is_empty())?;
-    reader.read_exact(chunk).ok().map(|()| &*chunk)
+    reader.read_exact(chunk).ok()?;
+    Some(chunk)
 }
 
 struct Pipe(DuplexStream);
@@ -110,13 +112,21 @@ struct Carrier {
 impl Drop for Carrier {
     fn drop(&mut self) {
         _ = lock(&self.closed).recv_timeout(LINGER);
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
 impl Wires {
     /// Each link comes with its peer's number. The lower number answers the handshake.
-    pub fn connect(me: usize, key: &Key, seats: &[Seat], links: Vec<(usize, Link)>) -> Result<Wires> {
+    pub fn connect(
+        me: usize,
+        key: &Key,
+        names: &[String],
+        certificates: &[Certificate],
+        links: Vec<(usize, Link)>,
+    ) -> Result<Wires> {
         let failed = |why: io::Error| Error::new(ErrorKind::Failed, format!("cannot start a thread: {why}"));
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
@@ -133,12 +143,13 @@ impl Wires {
         for (peer, link) in links {
             let pipe = link.pump(&handle, keep.clone()).map_err(failed)?;
             let identity = key.0.clone();
-            let certificate = seats[peer].1.0.clone();
+            let certificate = certificates[peer].clone();
             let handshake = async move {
-                match me < peer {
-                    true => accept(pipe, &identity, &[certificate]).await.map(|(_, connection)| connection),
-                    false => connect(pipe, &identity, &certificate).await,
+                if me > peer {
+                    return connect(pipe, &identity, &certificate).await;
                 }
+                let (_, connection) = accept(pipe, &identity, &[certificate]).await?;
+                Ok(connection)
             };
             let silent = |_| HandshakeError::Broken(format!("it has not joined in {} s", PATIENCE.as_secs()));
             handshakes.spawn_on(
@@ -149,7 +160,7 @@ impl Wires {
         let mut sockets: Vec<(usize, Socket)> = Vec::new();
         while let Some(outcome) = handle.block_on(handshakes.join_next()) {
             let (peer, connection) = outcome.map_err(|why| Error::new(ErrorKind::Failed, why.to_string()))?;
-            let refused = |why| Error::new(ErrorKind::Failed, format!("cannot link to {}: {why}", seats[peer].0));
+            let refused = |why| Error::new(ErrorKind::Failed, format!("cannot link to {}: {why}", names[peer]));
             sockets.push((peer, Box::new(connection.map_err(refused)?)));
         }
         let watch = Watch { timeout: PATIENCE, one_stream: false, keep: Some(keep) };

@@ -5,26 +5,33 @@
 use orq_planner::Options;
 
 pub(super) struct Settings {
-    /// Each with the call that left it, or 0.
-    now: (u64, Options),
-    before: (u64, Options),
+    now: Version,
+    before: Version,
+}
+
+#[derive(Clone)]
+struct Version {
+    /// This call left the options. It is 0 for those that the member joined with.
+    call: u64,
+    options: Options,
 }
 
 impl Settings {
     pub fn new(options: Options) -> Settings {
-        Settings { now: (0, options.clone()), before: (0, options) }
+        let first = Version { call: 0, options };
+        Settings { now: first.clone(), before: first }
     }
 
     pub fn call(&self) -> u64 {
-        self.now.0
+        self.now.call
     }
 
     pub fn options(&self) -> &Options {
-        &self.now.1
+        &self.now.options
     }
 
     pub fn advance(&mut self, call: u64, options: Options) {
-        self.before = std::mem::replace(&mut self.now, (call, options));
+        self.before = std::mem::replace(&mut self.now, Version { call, options });
     }
 
     /// Goes back if a member is behind. One step is enough, since none advances before all have been level.

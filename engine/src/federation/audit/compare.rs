@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Body, Content, Ending, Entry, Line, Record, link};
+use super::chain::{Content, Line, link};
+use super::record::{Body, Ending, Entry, Record};
 use crate::federation::id::{Digest, Id};
 
 #[derive(Debug, Serialize)]

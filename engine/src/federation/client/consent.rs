@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_error::{Error, ErrorKind, Result};
-use orq_policy::{Audience, Policy};
+use orq_policy::Policy;
 
 use super::call::Call;
 use super::{Client, Event};
 use crate::exec::Answer;
 use crate::federation::consent::{
     ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, Scope, SignedStatement, Template, View,
-    allows_everyone,
+    allows_everyone, check_limited_members,
 };
 use crate::federation::facts::QueryRequest;
 use crate::federation::id::JobId;
@@ -44,16 +44,10 @@ impl Client {
     pub fn set_policy(&self, text: &str) -> Result<u64> {
         let federation = &self.home.federation;
         let policy = Policy::parse(text, &federation.schema).map_err(Error::invalid)?;
-        let limited = (policy.blocks.iter().map(|rule| &rule.to))
-            .chain(policy.requirements.iter().map(|rule| &rule.to))
-            .chain(policy.thresholds.iter().map(|rule| &rule.to));
+        check_limited_members(&policy, |name| federation.member(name).is_some(), "federation.toml lists")?;
         for stranger in policy.members().into_iter().filter(|name| federation.member(name).is_none()) {
-            let fault = format!("federation.toml lists no member {}", orq_error::excerpt(stranger));
-            // A misspelt name must not lift a limit.
-            if limited.clone().any(|to| *to != Audience::Everyone && to.includes(stranger)) {
-                return Err(Error::invalid(format!("{fault}, so the rule that limits it would hold for nobody")));
-            }
-            (self.listener)(Event::Note(fault));
+            let note = format!("federation.toml lists no member {}", orq_error::excerpt(stranger));
+            (self.listener)(Event::Note(note));
         }
         let view = self.view()?;
         let unknown = Vec::from_iter(view.members.difference(&federation.member_names()).cloned());

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use orq_error::{Error, Result};
-use orq_planner::Options;
 
 use super::call::Call;
 use super::{Client, Event};
@@ -13,7 +12,7 @@ use crate::federation::facts::{PublicFacts, QueryRequest};
 use crate::federation::id::JobId;
 use crate::federation::link::Lane;
 use crate::federation::wire::{QueryRecord, Reply, Request, RunMode};
-use crate::query::{Answers, Delivered, Source, Task, Unread, last_stage, parse_script};
+use crate::query::{BindContext, Delivered, Goal, Script, Task, Unread, hand_out, parse_script};
 
 /// The one-way trips of a job's handshakes and agreements, as measured through a slow link.
 const JOB_DELAYS: u32 = 16;
@@ -24,21 +23,14 @@ fn request_of(task: &Task) -> QueryRequest {
 }
 
 impl Client {
-    /// Hands over each answer as soon as it is ready. All statements are checked before the first runs. Where it
-    /// `only_explains`, nothing but an `EXPLAIN ANALYZE` runs.
-    pub fn run_script(&mut self, sql: &str, only_explains: bool, take: &mut dyn FnMut(Answer) -> Result) -> Result {
-        let (tasks, options) = self.tasks(sql)?;
-        let mut answers = Answers::new(take);
-        let outcome = tasks.into_iter().try_for_each(|mut task| {
-            if only_explains {
-                task.mode = task.mode.explained();
-            }
-            answers.add(self.answer(&task, &request_of(&task))?)
-        });
-        if outcome.is_ok() && !only_explains {
-            self.options = options;
+    /// Hands over each answer as soon as it is ready. All statements are checked before the first runs.
+    pub fn run_script(&mut self, sql: &str, goal: Goal, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+        let script = self.checked_script(sql, goal)?;
+        let end = hand_out(script.tasks.into_iter().map(|task| self.answer(&task, &request_of(&task))), take);
+        if end.is_complete {
+            self.options = script.options_after;
         }
-        answers.finish(outcome)
+        end.outcome
     }
 
     /// Starts each query and does not wait for it. `started` is told each job, for [`fetch`](Client::fetch).
@@ -47,7 +39,7 @@ impl Client {
         sql: &str,
         mut started: impl FnMut(JobId) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let (tasks, _) = self.tasks(sql)?;
+        let tasks = self.checked_script(sql, Goal::Answers)?.tasks;
         if tasks.iter().any(|task| !task.mode.runs()) {
             return Err(Error::invalid("an EXPLAIN runs nothing, so it cannot be detached").into());
         }
@@ -70,20 +62,20 @@ impl Client {
         unread.read()
     }
 
-    /// The script's queries, and the options that its settings leave.
-    fn tasks(&self, sql: &str) -> Result<(Vec<Task>, Options)> {
+    /// Binds the script, and finds the faults that do not depend on any policy.
+    fn checked_script(&self, sql: &str, goal: Goal) -> Result<Script> {
         let federation = &self.home.federation;
-        let source = Source {
+        let context = BindContext {
             scheme: federation.scheme,
             schema: &federation.schema,
             functions: &Default::default(),
             budget: &self.budget(),
         };
-        let (tasks, options) = parse_script(sql, source, &self.options)?;
-        for task in &tasks {
+        let script = parse_script(sql, goal, context, &self.options)?;
+        for task in &script.tasks {
             task.prepare(None)?;
         }
-        Ok((tasks, options))
+        Ok(script)
     }
 
     fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
@@ -127,11 +119,9 @@ impl Client {
         for note in &plan.notes {
             (self.listener)(Event::Note(note.clone()));
         }
-        let last = last_stage(&plan, &reports)?;
-        let length = last.result().map_or(0, |result| result.share_bytes());
-        let share_of = |party| call.channel(party).receive_at_most(Lane::ResultShare, length);
-        let shares = (0..reports.len()).map(share_of).collect::<Result<_>>()?;
-        let mut unread = Unread::new(task, plan, Some(Delivered { last, reports, shares }));
+        let share_of = |party, length| call.channel(party).receive_at_most(Lane::ResultShare, length);
+        let delivered = Delivered::receive(&plan, reports, share_of)?;
+        let mut unread = Unread::new(task, plan, Some(delivered));
         unread.job_delays = JOB_DELAYS;
         Ok(unread)
     }

@@ -29,7 +29,7 @@ use orq_error::{Error, ErrorKind, Result};
 pub(crate) const FILE_NAME: &str = "federation.toml";
 const VERSION: u32 = 1;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 20;
-const DEFAULT_MAX_KEY_COLLISIONS: u32 = 10;
+pub(crate) const DEFAULT_MAX_KEY_COLLISIONS: u32 = 10;
 
 #[derive(Debug)]
 pub struct Federation {
@@ -184,13 +184,18 @@ impl Federation {
 
     /// The place of a table in the schema, by a name as a user types it.
     pub fn table(&self, name: &str) -> Result<usize> {
-        let found = self.schema.table(name).or_else(|| self.schema.table(&name.to_lowercase()));
-        found.map(|(place, _)| place).ok_or_else(|| {
-            let near = closest(name, self.schema.tables.iter().map(|table| &*table.name));
-            let hint = near.map(|near| format!(": did you mean {near}?")).unwrap_or_default();
-            Error::invalid(format!("the schema has no table {}{hint}", excerpt(name)))
-        })
+        find_table(&self.schema, name)
     }
+}
+
+/// Finds the place of a table that is named as in the schema, or as SQL without quotes would name it.
+pub(crate) fn find_table(schema: &Schema, name: &str) -> Result<usize> {
+    if let Some((place, _)) = schema.table(name).or_else(|| schema.table(&name.to_ascii_lowercase())) {
+        return Ok(place);
+    }
+    let near = closest(name, schema.tables.iter().map(|table| table.name.as_str()));
+    let hint = near.map(|near| format!(": did you mean {near}?")).unwrap_or_default();
+    Err(Error::invalid(format!("the schema has no table {}{hint}", excerpt(name))))
 }
 
 pub fn parse_schema(sql: &str, text_bytes: u32) -> Result<Arc<Schema>> {

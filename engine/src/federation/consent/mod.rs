@@ -4,6 +4,7 @@
 //! to an earlier one no longer agrees with the others. It changes only by a [`SignedStatement`] paper that each party has checked.
 
 mod insert;
+mod names;
 mod proposal;
 mod rules;
 mod scope;
@@ -15,6 +16,7 @@ use orq_catalog::Schema;
 use orq_policy::{Policy, PolicyError};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use names::check_limited_members;
 pub use proposal::{Approval, Decision, Proposal, ProposalId, Ruling};
 pub use proposal::{Invocation, Template};
 pub use rules::{Holders, QueryRules};

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use orq_error::{Error, Result};
+use orq_net::{Certificate, Identity};
 use serde::{Deserialize, Serialize};
 
 use super::proposal::{ProposalId, Ruling};
@@ -61,15 +62,25 @@ fn parties(federation: &Federation) -> Digest {
     Digest::of("parties", &Vec::from_iter(parties.map(|party| party.certificate.der())))
 }
 
-impl SignedStatement {
-    pub fn by(home: &Home, serial: u64, action: ConsentAction, scope: Option<Scope>) -> Result<SignedStatement> {
-        let owner = home.name().to_owned();
-        let statement =
-            ConsentStatement { version: VERSION, parties: parties(&home.federation), owner, serial, action, scope };
-        let text = serde_json::to_string(&statement).map_err(Error::failed)?;
-        let signature = home.identity.sign(PURPOSE, text.as_bytes()).map_err(Error::failed)?;
+impl ConsentStatement {
+    /// The statement holds only among the members whose digest is `parties`.
+    pub(crate) fn new(parties: Digest, owner: &str, serial: u64, action: ConsentAction) -> ConsentStatement {
+        ConsentStatement { version: VERSION, parties, owner: owner.to_owned(), serial, action, scope: None }
+    }
+
+    pub(crate) fn sign(&self, identity: &Identity) -> Result<SignedStatement> {
+        let text = serde_json::to_string(self).map_err(Error::failed)?;
+        let signature = identity.sign(PURPOSE, text.as_bytes()).map_err(Error::failed)?;
         let signature = signature.try_into().map_err(|_| Error::failed("the key is not an Ed25519 key"))?;
         Ok(SignedStatement { text, signature: Hex(signature) })
+    }
+}
+
+impl SignedStatement {
+    pub fn by(home: &Home, serial: u64, action: ConsentAction, scope: Option<Scope>) -> Result<SignedStatement> {
+        let mut statement = ConsentStatement::new(parties(&home.federation), home.name(), serial, action);
+        statement.scope = scope;
+        statement.sign(&home.identity)
     }
 
     /// What it says, whoever signed it.
@@ -83,11 +94,15 @@ impl SignedStatement {
 
     /// The paper, if it is that of `owner` for this federation.
     pub fn check(&self, owner: &Member, federation: &Federation) -> Result<ConsentStatement> {
+        self.verify(&owner.name, &owner.certificate, parties(federation))
+    }
+
+    /// Gives the statement, if the holder of `certificate` signed it as `name` for these `parties`.
+    pub(crate) fn verify(&self, name: &str, certificate: &Certificate, parties: Digest) -> Result<ConsentStatement> {
         let statement = self.unchecked()?;
-        let name = &owner.name;
-        if statement.owner != *name || !owner.certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
+        if statement.owner != name || !certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
             Err(Error::refused(format!("this paper does not bear the name and signature of {name}")))
-        } else if statement.parties != parties(federation) {
+        } else if statement.parties != parties {
             Err(Error::refused(format!("{name} signed this paper for other parties")))
         } else {
             Ok(statement)

@@ -20,7 +20,7 @@ impl<const N: usize> Hex<N> {
         Hex(bytes)
     }
 
-    /// The hash of `value`. Different purposes give unrelated hashes.
+    /// Hashes `value`. Different purposes give unrelated hashes.
     pub fn of(purpose: &str, value: &impl Serialize) -> Self {
         let mut bytes = [0; N];
         blake3::Hasher::new().update(&encode(&(purpose, value))).finalize_xof().fill(&mut bytes);
@@ -30,7 +30,7 @@ impl<const N: usize> Hex<N> {
 
 impl<const N: usize> fmt::Display for Hex<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for byte in self.0.iter() {
+        for byte in self.0 {
             write!(f, "{byte:02x}")?;
         }
         Ok(())
@@ -69,12 +69,13 @@ impl<'de, const N: usize> Deserialize<'de> for Hex<N> {
     }
 }
 
-/// The bytes of a message, in postcard's encoding.
+/// Gives the bytes of a message, in postcard's encoding.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("every sequence knows its length")
 }
 
-/// Refuses trailing bytes.
+/// Reads a message, and refuses trailing bytes.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
-    postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    if rest.is_empty() { Some(value) } else { None }
 }

@@ -1,4 +1,4 @@
-//! The analyst's part in a query.
+//! Delivery: the analyst's part in a query.
 //!
 //! How long a result takes to read, and whether that fails, depends on its rows. So reading is apart from receiving, and
 //! no fault in a result changes what the parties see.
@@ -9,13 +9,38 @@ use orq_error::{Error, ErrorKind, Result};
 use orq_mpc::Scheme;
 use orq_planner::{Plan, QueryPlan, Stage};
 
-use super::hex::Hex;
+use super::encoding::Hex;
 use super::report::Report;
 use super::task::{Mode, Task};
 use crate::exec::{Answer, Stats, Stopwatch, measured, read_rows, reconstruct};
 
+/// What the parties have sent of a run.
+pub struct Delivered {
+    last_stage: Arc<Stage>,
+    reports: Vec<Report>,
+    shares: Vec<Vec<u8>>,
+}
+
+impl Delivered {
+    /// Checks the parties' reports against the analyst's own plan. Then `share_of` is given each party with the length
+    /// that its share may have, so that no party can make the analyst hold more.
+    pub fn receive(
+        plan: &QueryPlan,
+        reports: Vec<Report>,
+        mut share_of: impl FnMut(usize, usize) -> Result<Vec<u8>>,
+    ) -> Result<Delivered> {
+        let last_stage = last_stage(plan, &reports)?;
+        let length = last_stage.result().map_or(0, Plan::share_bytes);
+        let mut shares = Vec::new();
+        for party in 0..reports.len() {
+            shares.push(share_of(party, length)?);
+        }
+        Ok(Delivered { last_stage, reports, shares })
+    }
+}
+
 /// Plans the stages again from the sizes that the parties say they opened. Gives the last, if they all ran that plan.
-pub fn last_stage(plan: &QueryPlan, reports: &[Report]) -> Result<Arc<Stage>> {
+fn last_stage(plan: &QueryPlan, reports: &[Report]) -> Result<Arc<Stage>> {
     let first = reports.first().ok_or_else(|| Error::failed("no party has answered"))?;
     if reports.iter().any(|report| report.staged != first.staged || report.plan != first.plan) {
         return Err(Error::failed("the parties differ on the plan, or on what it revealed"));
@@ -36,23 +61,15 @@ pub fn last_stage(plan: &QueryPlan, reports: &[Report]) -> Result<Arc<Stage>> {
     Ok(stage)
 }
 
-/// What the parties have sent of a run.
-pub struct Delivered {
-    /// The [`last_stage`].
-    pub last: Arc<Stage>,
-    pub reports: Vec<Report>,
-    pub shares: Vec<Vec<u8>>,
-}
-
 /// An answer that has yet to be put together.
 pub struct Unread {
     scheme: Scheme,
     mode: Mode,
     plan: Arc<QueryPlan>,
     delivered: Option<Delivered>,
-    /// The figures so far. They begin as the parties' own.
+    /// The figures begin as the parties' own.
     pub stats: Stats,
-    /// The one-way trips by which the members set a job up, which a prediction counts too.
+    /// The members set a job up in this many one-way trips, which a prediction counts too.
     pub job_delays: u32,
 }
 
@@ -74,7 +91,7 @@ impl Unread {
         Unread { scheme: task.scheme(), mode: task.mode, plan, delivered, stats, job_delays: 0 }
     }
 
-    /// About the bytes that the analyst needs to keep and read such a result, if every row of it is real.
+    /// Estimates the bytes that the analyst needs to keep and read such a result, if every row of it is real.
     pub fn memory_for(scheme: Scheme, result: &Plan) -> u64 {
         let delivery = &result.delivery;
         let planes: u64 = delivery.planes.iter().map(|(_, rows)| rows.div_ceil(8) as u64).sum();
@@ -82,19 +99,19 @@ impl Unread {
         planes * (scheme.parties() as u64 + 1) + delivery.rows() as u64 * row as u64
     }
 
-    /// The same for this one.
+    /// Estimates the bytes that it takes to keep and read this result.
     pub fn memory(&self) -> u64 {
-        let result = self.delivered.as_ref().and_then(|delivered| delivered.last.result());
+        let result = self.delivered.as_ref().and_then(|delivered| delivered.last_stage.result());
         result.map_or(0, |result| Unread::memory_for(self.scheme, result))
     }
 
-    /// An error here is the analyst's secret.
+    /// Reconstructs the result from the shares. An error here is the analyst's secret.
     pub fn read(self) -> Result<Answer> {
         let Unread { scheme, mode, plan, delivered, mut stats, job_delays } = self;
         let mut explanation = plan.explanation.clone();
-        if let Some(Delivered { last, reports, shares }) = &delivered {
+        if let Some(Delivered { last_stage, reports, shares }) = &delivered {
             let stopwatch = Stopwatch::start();
-            let result = last.result().ok_or_else(|| Error::failed("no stage gives a result"))?;
+            let result = last_stage.result().ok_or_else(|| Error::failed("no stage gives a result"))?;
             let rows = read_rows(&result.delivery, &reconstruct(scheme, &result.delivery, shares)?)?;
             stopwatch.add_to(&mut stats);
             if mode == Mode::Run {
@@ -102,7 +119,8 @@ impl Unread {
             }
             explanation = result.explanation.clone();
             explanation.set_input_rows(stats.input_rows);
-            explanation.set_measured(measured(&stats, &Vec::from_iter(reports.iter().map(|it| &it.batches[..]))));
+            explanation
+                .set_measured(measured(&stats, &Vec::from_iter(reports.iter().map(|report| &report.batches[..]))));
         }
         explanation.set_advice(plan.advice());
         explanation.count_job(job_delays);
@@ -110,37 +128,34 @@ impl Unread {
     }
 }
 
-/// Hands out the answers of a script.
-///
-/// The parties would see a script end early. So after a fault in one result the other statements still run, and their
-/// answers are dropped.
-pub struct Answers<'a> {
-    take: &'a mut dyn FnMut(Answer) -> Result,
-    fault: Option<Error>,
+/// How a script has ended at the analyst.
+pub struct ScriptEnd {
+    /// Every statement has run, so the script's settings hold. A result may still have had a fault.
+    pub is_complete: bool,
+    pub outcome: Result,
 }
 
-impl<'a> Answers<'a> {
-    pub fn new(take: &'a mut dyn FnMut(Answer) -> Result) -> Answers<'a> {
-        Answers { take, fault: None }
-    }
-
-    /// Fails only if the script must stop: the taker says so, or a party has cheated.
-    pub fn add(&mut self, unread: Unread) -> Result {
-        match unread.read() {
-            Ok(answer) if self.fault.is_none() => (self.take)(answer)?,
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::Cheating => return Err(error),
-            Err(error) => _ = self.fault.get_or_insert(error),
-        }
-        Ok(())
-    }
-
-    /// The script's outcome, given how its statements ended. The first error counts, unless a later one is a cheat.
-    pub fn finish(self, outcome: Result) -> Result {
-        match (self.fault, outcome) {
-            (_, Err(error)) if error.kind() == ErrorKind::Cheating => Err(error),
-            (Some(fault), _) => Err(fault),
-            (None, outcome) => outcome,
+/// Reads each of a script's results in turn, and gives `take` its answer.
+///
+/// The parties would see a script end early. So after a fault in one result the other statements still run, and their
+/// answers are dropped. The script stops only if a statement fails for all to see, `take` fails, or a party has cheated.
+pub fn hand_out(results: impl Iterator<Item = Result<Unread>>, take: &mut dyn FnMut(Answer) -> Result) -> ScriptEnd {
+    let mut secret_fault: Option<Error> = None;
+    for unread in results {
+        let step = match unread.map(Unread::read) {
+            Ok(Ok(answer)) if secret_fault.is_none() => take(answer),
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(fault)) if fault.kind() != ErrorKind::Cheating => {
+                secret_fault.get_or_insert(fault);
+                Ok(())
+            }
+            Ok(Err(error)) | Err(error) => Err(error),
+        };
+        if let Err(error) = step {
+            // The first error counts, unless a later one tells of a cheat.
+            let cause = if error.kind() == ErrorKind::Cheating { error } else { secret_fault.unwrap_or(error) };
+            return ScriptEnd { is_complete: false, outcome: Err(cause) };
         }
     }
+    ScriptEnd { is_complete: true, outcome: secret_fault.map_or(Ok(()), Err) }
 }

@@ -1,0 +1,56 @@
+//! The hash chain that ties each line of the audit log to all the lines before it.
+
+use orq_error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::record::Record;
+use crate::federation::id::{Digest, Hex};
+
+/// A line that is ready to be appended.
+pub struct NewLine {
+    pub hash: Digest,
+    /// The text has the hash, a space, the JSON and the end of the line.
+    pub text: String,
+}
+
+impl NewLine {
+    pub fn after(previous: Digest, record: &Record) -> Result<NewLine> {
+        let json = serde_json::to_string(record).map_err(Error::failed)?;
+        let hash = link(previous, digest(json.as_bytes()));
+        Ok(NewLine { hash, text: format!("{hash} {json}\n") })
+    }
+}
+
+/// A line as a reader is given it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub hash: Digest,
+    pub content: Content,
+    /// It was written before the other parties read their logs for this audit.
+    pub is_settled: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Content {
+    Json(String),
+    /// The digest of JSON that is not for this reader.
+    Withheld(Digest),
+}
+
+impl Content {
+    pub fn digest(&self) -> Digest {
+        match self {
+            Content::Json(json) => digest(json.as_bytes()),
+            Content::Withheld(digest) => *digest,
+        }
+    }
+}
+
+pub fn digest(json: &[u8]) -> Digest {
+    Hex(blake3::hash(json).into())
+}
+
+/// The hash of the line after one whose hash is `previous`. That of the line before the first is zero.
+pub fn link(previous: Digest, content: Digest) -> Digest {
+    digest(&[previous.0, content.0].concat())
+}

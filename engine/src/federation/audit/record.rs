@@ -1,0 +1,119 @@
+//! What the lines of the audit log say. They are stored as JSON, so fields and variants keep their stored names.
+
+use std::collections::BTreeMap;
+
+use orq_planner::Verdict;
+use serde::{Deserialize, Serialize};
+
+use crate::federation::consent::{Invocation, ProposalId, SignedStatement};
+use crate::federation::id::{Id, JobId};
+use crate::query::Task;
+
+pub const VERSION: u32 = 1;
+
+/// The JSON of a line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    /// Jointly drawn. It ties an ending to its entry.
+    pub id: Id,
+    /// The members who may read it, besides the parties.
+    pub readers: Vec<String>,
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Entry(Entry),
+    Ending(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub job: JobId,
+    /// In seconds since 1970.
+    pub time: u64,
+    pub member: String,
+    #[serde(rename = "act")]
+    pub event: AuditEvent,
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuditEvent {
+    Query {
+        /// The query, with the settings since the one before it. The first release logged the whole script.
+        sql: String,
+        /// The query's place in `sql`, counted from 1.
+        statement: usize,
+        proposal: Option<ProposalId>,
+        values: BTreeMap<String, String>,
+        /// For each owner, the numbers of the papers that it was judged by.
+        under: BTreeMap<String, String>,
+        /// By column.
+        uses: BTreeMap<String, Vec<String>>,
+        thresholds: Vec<String>,
+        /// Nothing ran, but owners' agents were asked for their row counts.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        only_explained: bool,
+    },
+    Upload {
+        table: String,
+        rows: usize,
+    },
+    Withdrawal {
+        table: String,
+    },
+    Proposal {
+        id: ProposalId,
+        sql: String,
+        parameters: BTreeMap<String, String>,
+    },
+    /// Of a proposal, by its analyst.
+    Deletion {
+        id: ProposalId,
+    },
+    #[serde(rename = "paper")]
+    Consent(SignedStatement),
+    /// The parties deleted uploads for which `federation.toml` has no place.
+    Discard {
+        uploads: Vec<String>,
+    },
+    /// The parties fixed what `*` stands for in the policies that these owners signed under the first release.
+    Upgrade {
+        policies: Vec<String>,
+    },
+}
+
+impl AuditEvent {
+    /// The event of a query. A query that was refused has an empty verdict.
+    pub fn query(
+        task: &Task,
+        verdict: &Verdict,
+        under: BTreeMap<String, String>,
+        invocation: Option<&Invocation>,
+    ) -> AuditEvent {
+        AuditEvent::Query {
+            sql: task.sql().to_owned(),
+            statement: task.excerpt.statement + 1,
+            proposal: invocation.map(|invocation| invocation.proposal),
+            values: invocation.map(|invocation| invocation.values.clone()).unwrap_or_default(),
+            under,
+            uses: verdict.uses_by_name(task.schema()),
+            thresholds: verdict.notices.clone(),
+            only_explained: !task.mode.runs(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    /// The exit status that the member was given.
+    pub status: u8,
+    pub error: Option<String>,
+    /// What anyone learned beyond public facts.
+    pub revealed: Vec<String>,
+}

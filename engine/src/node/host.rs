@@ -1,0 +1,112 @@
+//! What a node lends to the lifecycle of one query: the members' policies, the audit log, and its limits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use orq_error::{Error, ErrorCode, Result, lock};
+use orq_planner::{Disclosure, PlanningInputs, Prepared, QueryPlan, Verdict, spelled_bytes};
+use orq_policy::Governance;
+
+use super::state::Node;
+use crate::federation::audit::AuditEvent;
+use crate::federation::config::DEFAULT_MAX_KEY_COLLISIONS;
+use crate::query::{Digest, Host, Task};
+
+pub(super) struct MemoryHost<'a> {
+    pub node: &'a Node,
+    /// The earlier results of the script take this much until they are read.
+    pub unread_bytes: u64,
+}
+
+impl MemoryHost<'_> {
+    /// Says, for each owner of the task's tables, what its consent stands on.
+    fn grounds(&self, task: &Task) -> BTreeMap<String, String> {
+        let mut grounds = BTreeMap::new();
+        for &table in task.tables() {
+            for held in &self.node.ledger.tables[table].parts {
+                let has_policy = self.node.membership.policies[held.member].is_some();
+                let ground = if has_policy { "policy 1" } else { "its own program" };
+                grounds.insert(held.part.owner.clone(), ground.to_owned());
+            }
+        }
+        grounds
+    }
+
+    /// Each collision that is opened tells an owner that another has one of its keys, so only a few are allowed.
+    fn check_collisions(&self, plan: &QueryPlan) -> Result {
+        if self.node.membership.is_trial {
+            return Ok(());
+        }
+        let collisions = lock(&self.node.collisions);
+        for key in plan.checked_keys() {
+            if collisions.get(&key.table).is_some_and(|&count| count >= DEFAULT_MAX_KEY_COLLISIONS) {
+                let table = &self.node.membership.schema.tables[key.table].name;
+                let refusal = Error::refused(format!(
+                    "the owners of {table} have had a key in common {DEFAULT_MAX_KEY_COLLISIONS} times, and each time \
+                     tells something of their rows: all members must join again to allow more"
+                ));
+                return Err(refusal.with_code(ErrorCode::Limit));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Host for MemoryHost<'_> {
+    fn governance(&mut self, _: &Task) -> Result<Option<Governance>> {
+        Ok(self.node.ledger.governance(&self.node.membership))
+    }
+
+    fn audit(&mut self, task: &Task, verdict: Result<Arc<Prepared>>) -> Result<Arc<Prepared>> {
+        // An explanation is made from public facts alone.
+        if task.mode.runs() {
+            let membership = &self.node.membership;
+            let refused = Verdict::default();
+            let uses = verdict.as_ref().map_or(&refused, |prepared| &prepared.verdict);
+            let event = AuditEvent::query(task, uses, self.grounds(task), None);
+            lock(&self.node.audit).begin(&membership.names[membership.analyst], event, verdict.as_ref().err())?;
+        }
+        verdict
+    }
+
+    fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
+        Ok(self.node.ledger.inputs(&self.node.membership, prepared))
+    }
+
+    fn digest(&self) -> Digest {
+        self.node.ledger.digest()
+    }
+
+    fn check(&mut self, plan: &QueryPlan) -> Result {
+        let Node { ledger, membership, me, memory_limit, audit, .. } = self.node;
+        let held_bytes = self.unread_bytes.saturating_add(lock(audit).unwritten().len() as u64);
+        check_memory(ledger.memory(membership, *me, plan).saturating_add(held_bytes), *memory_limit)?;
+        self.check_collisions(plan)
+    }
+
+    fn memory_limit(&self) -> u64 {
+        self.node.memory_limit
+    }
+
+    fn disclose(&self, disclosure: &Disclosure) {
+        if let Some(entry) = lock(&self.node.audit).open_entry() {
+            entry.disclose(disclosure.to_string());
+        }
+    }
+
+    fn collided(&self, table: usize) {
+        let mut collisions = lock(&self.node.collisions);
+        let count = collisions.entry(table).or_default();
+        *count = count.saturating_add(1);
+    }
+}
+
+pub(crate) fn check_memory(needed: u64, limit: u64) -> Result {
+    if needed <= limit {
+        return Ok(());
+    }
+    let needed = spelled_bytes(needed as f64);
+    let limit = spelled_bytes(limit as f64);
+    let refusal = Error::refused(format!("this query needs {needed} of memory, and the limit is {limit}"));
+    Err(refusal.with_code(ErrorCode::Limit).with_help("`--memory-limit`, or `memory_limit` in a program, sets it"))
+}

@@ -1,0 +1,128 @@
+//! What follows from the ledger for one query: whose policies bind it, the planner's inputs, and the memory it takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orq_circuit::Fingerprint;
+use orq_mpc::SharedInput;
+use orq_planner::{LivePart, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
+use orq_policy::{ColumnRef, Governance, Leak, Owner};
+
+use super::ledger::{HeldPart, HeldTable, Ledger};
+use super::membership::Membership;
+use crate::exec::pieces;
+use crate::query::Unread;
+
+/// A row of a stored permutation takes about this much at a party.
+const STORED_ROW_BYTES: u64 = 16;
+
+impl HeldTable {
+    fn size(&self) -> TableSize {
+        TableSize {
+            rows: self.parts.iter().map(|held| held.part.rows()).sum(),
+            padded: self.parts.iter().any(|held| held.part.padded),
+            version: self.version.into(),
+        }
+    }
+}
+
+impl Ledger {
+    /// An owner without a policy approves whatever its member runs.
+    pub fn governance(&self, membership: &Membership) -> Option<Governance> {
+        if membership.policies.iter().all(Option::is_none) {
+            return None;
+        }
+        let mut owners: BTreeMap<&str, Owner> = BTreeMap::new();
+        for HeldPart { member, part } in self.tables.iter().flat_map(|table| &table.parts) {
+            let policy = &membership.policies[*member];
+            let owner = owners.entry(&part.owner).or_insert_with(|| Owner {
+                approves: policy.is_none(),
+                ..Owner::new(&part.owner, BTreeSet::new(), policy.clone().unwrap_or_default())
+            });
+            owner.tables.insert(part.table);
+        }
+        let analyst = membership.names[membership.analyst].clone();
+        Some(Governance { analyst, owners: owners.into_values().collect() })
+    }
+
+    pub fn inputs(&self, membership: &Membership, prepared: &Prepared) -> PlanningInputs {
+        let mut inputs = PlanningInputs::new(self.tables.iter().map(HeldTable::size).collect());
+        inputs.stored = self.permutations.keys().map(|&name| Fingerprint(name)).collect();
+        for read in &prepared.reads {
+            let owners = self.tables[read.table].parts.iter().map(|held| held.part.owner.as_str());
+            let absent = membership.schema.tables[read.table].inserters.named_except(owners);
+            inputs.absent_owners[read.table] = absent.into_iter().map(String::from).collect();
+            inputs.unverified_keys.extend(self.unverified_keys(membership, prepared, read.table));
+        }
+        if membership.is_federated {
+            self.put_owners_online(membership, prepared, &mut inputs);
+        }
+        inputs
+    }
+
+    /// Estimates the bytes that a member holds while it takes its part in the plan.
+    pub fn memory(&self, membership: &Membership, member: usize, plan: &QueryPlan) -> u64 {
+        let scheme = membership.scheme;
+        let mut bytes = 0;
+        if member == membership.analyst {
+            bytes = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
+        }
+        if member < scheme.members() {
+            bytes = bytes.saturating_add(plan.explanation.memory());
+        }
+        if !membership.is_party(member) {
+            return bytes;
+        }
+        let stored_rows: usize = self.permutations.values().map(|kept| kept.rows).sum();
+        bytes = bytes.saturating_add(stored_rows as u64 * STORED_ROW_BYTES);
+        for (place, table) in membership.schema.tables.iter().enumerate() {
+            let mut columns = self.tables[place].shared.clone().unwrap_or_default();
+            columns.extend(plan.reads.iter().filter(|read| read.table == place).flat_map(|read| &read.columns));
+            for part in self.stored_parts(membership, place) {
+                for piece in pieces(table, columns.iter().copied(), part.padded) {
+                    let length = SharedInput::byte_length(scheme, member, part.rows(), piece.form(table));
+                    bytes = bytes.saturating_add(length.map_or(u64::MAX, |length| length as u64));
+                }
+            }
+        }
+        bytes
+    }
+
+    fn unverified_keys(&self, membership: &Membership, prepared: &Prepared, table: usize) -> Vec<UnverifiedKey> {
+        let held = &self.tables[table];
+        let mut unverified = Vec::new();
+        // Each owner has checked its own part.
+        if held.parts.iter().filter(|held| held.part.rows > 0).count() < 2 {
+            return unverified;
+        }
+        for columns in &membership.schema.tables[table].keys {
+            if held.verified_keys.contains(columns) {
+                continue;
+            }
+            let may_reveal_collision = match &prepared.governance {
+                Some(governance) => {
+                    let key = columns.iter().map(|&column| ColumnRef { table, column });
+                    let audience = governance.audience(Leak::KeyCollisions, key);
+                    membership.names.iter().all(|member| audience.includes(member))
+                }
+                None => membership.is_trial,
+            };
+            let analyst_may_upload = !membership.is_trial && membership.owners.contains(&membership.analyst);
+            let columns = columns.clone();
+            unverified.push(UnverifiedKey { table, columns, may_reveal_collision, analyst_may_upload });
+        }
+        unverified
+    }
+
+    fn put_owners_online(&self, membership: &Membership, prepared: &Prepared, inputs: &mut PlanningInputs) {
+        let parts = Vec::from_iter(prepared.reads.iter().flat_map(|read| &self.tables[read.table].parts));
+        let mut agents = prepared.trusted();
+        agents.extend(parts.iter().map(|held| held.part.owner.as_str()));
+        let online = &mut inputs.online;
+        online.agents = agents.into_iter().map(String::from).collect();
+        online.onlookers.clone_from(&membership.names);
+        for HeldPart { part, .. } in parts {
+            let agent = online.agents.partition_point(|name| *name < part.owner);
+            online.parts[part.table].push(LivePart { agent, rows: part.rows(), padded: part.padded });
+        }
+    }
+}
