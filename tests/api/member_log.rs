@@ -126,7 +126,7 @@ fn only_so_many_key_collisions_are_shown() {
         for _ in 0..10 {
             fails(member.run(sql), Invalid, "must be unique");
         }
-        fails(member.run(sql), Refused, "a key in common 10 times");
+        fails(member.run(sql), Refused, "cut short 10 times");
         assert!(member.run("SELECT count(*) FROM claims").is_ok());
     });
 }

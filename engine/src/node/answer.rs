@@ -16,7 +16,7 @@ impl Node {
         let governance = self.ledger.governance(&self.membership);
         for task in tasks {
             if task.prepare(governance.clone()).is_err() {
-                judge(task, &mut MemoryHost { node: self, unread_bytes: 0 })?;
+                judge(task, &mut MemoryHost::new(self, 0))?;
             }
         }
         Ok(())
@@ -24,7 +24,7 @@ impl Node {
 
     /// Admits the task with the peers, and runs it if it is to run. Only the analyst is delivered a result.
     pub fn answer(&mut self, peers: &NodePeers, task: &Task, own: &OwnParts, unread_bytes: u64) -> Result<Unread> {
-        let admitted = admit(task, peers, &mut MemoryHost { node: self, unread_bytes })?;
+        let admitted = admit(task, peers, &mut MemoryHost::new(self, unread_bytes))?;
         let plan = admitted.plan().clone();
         if !task.mode.runs() {
             return Ok(Unread::new(task, plan, None));
@@ -68,7 +68,8 @@ impl Node {
         let agent_count = admitted.plan().inputs().online.agents.len();
         let streams = (0..agent_count).map(|agent| peers.agent(agent)).collect();
         let agents = &mut ToAgents { streams, node: self.membership.analyst };
-        let host = MemoryHost { node: self, unread_bytes: 0 };
+        let mut host = MemoryHost::new(self, 0);
+        host.count_key_checks(admitted.plan());
         run(task, admitted, peers, &host, Resources { store: &self.store, agents, watcher: peers })
     }
 

@@ -1,6 +1,6 @@
 //! What a node lends to the lifecycle of one query: the members' policies, the audit log, and its limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_error::{Error, ErrorCode, Result, lock};
@@ -13,12 +13,29 @@ use crate::federation::config::DEFAULT_MAX_KEY_COLLISIONS;
 use crate::query::{Digest, Host, Task};
 
 pub(super) struct MemoryHost<'a> {
-    pub node: &'a Node,
+    node: &'a Node,
     /// The earlier results of the script take this much until they are read.
-    pub unread_bytes: u64,
+    unread_bytes: u64,
+    /// The run checks keys of these tables, and has counted that in advance.
+    checked_tables: BTreeSet<usize>,
 }
 
-impl MemoryHost<'_> {
+impl<'a> MemoryHost<'a> {
+    pub fn new(node: &'a Node, unread_bytes: u64) -> MemoryHost<'a> {
+        MemoryHost { node, unread_bytes, checked_tables: BTreeSet::new() }
+    }
+
+    /// Counts each check of keys as a collision until it has passed. Another party may see a collision, and abort,
+    /// before this one has.
+    pub fn count_key_checks(&mut self, plan: &QueryPlan) {
+        self.checked_tables = plan.checked_keys().iter().map(|key| key.table).collect();
+        let mut collisions = lock(&self.node.collisions);
+        for &table in &self.checked_tables {
+            let count = collisions.entry(table).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+
     /// Says, for each owner of the task's tables, what its consent stands on.
     fn grounds(&self, task: &Task) -> BTreeMap<String, String> {
         let mut grounds = BTreeMap::new();
@@ -42,8 +59,8 @@ impl MemoryHost<'_> {
             if collisions.get(&key.table).is_some_and(|&count| count >= DEFAULT_MAX_KEY_COLLISIONS) {
                 let table = &self.node.membership.schema.tables[key.table].name;
                 let refusal = Error::refused(format!(
-                    "the owners of {table} have had a key in common {DEFAULT_MAX_KEY_COLLISIONS} times, and each time \
-                     tells something of their rows: all members must join again to allow more"
+                    "the check of the keys of {table} has failed or been cut short {DEFAULT_MAX_KEY_COLLISIONS} times, and \
+                     each time may tell an owner something of another's rows: all members must join again to allow more"
                 ));
                 return Err(refusal.with_code(ErrorCode::Limit));
             }
@@ -94,10 +111,12 @@ impl Host for MemoryHost<'_> {
         }
     }
 
-    fn collided(&self, table: usize) {
+    fn keys_verified(&self) {
         let mut collisions = lock(&self.node.collisions);
-        let count = collisions.entry(table).or_default();
-        *count = count.saturating_add(1);
+        for &table in &self.checked_tables {
+            let count = collisions.entry(table).or_default();
+            *count = count.saturating_sub(1);
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Node {
     pub memory_limit: u64,
     pub ledger: Ledger,
     pub audit: Mutex<AuditLog>,
-    /// A party counts, for each table, the key collisions that it has opened. No failure resets the count.
+    /// A party counts, for each table, the checks of keys that have not passed. No failure resets the count.
     pub(super) collisions: Mutex<BTreeMap<usize, u32>>,
     /// Only a party's store has shares.
     pub(super) store: MemoryStore,

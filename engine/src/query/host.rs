@@ -69,5 +69,5 @@ pub trait Host {
     fn keys_verified(&self) {}
 
     /// Hears at once that the parties have opened a collision in a key of this table.
-    fn collided(&self, table: usize);
+    fn collided(&self, _table: usize) {}
 }
