@@ -1,8 +1,8 @@
 //! What is asked of each kind of database.
 
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::Result;
 
-use crate::dialect::{Dialect, Kind};
+use crate::sql::dialect::{Dialect, Kind};
 
 /// Takes each value of a row as the bytes of its text.
 pub type OnRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<()>;
@@ -68,17 +68,4 @@ pub(crate) trait Connection: Send {
     fn check_in_place(&mut self) -> Result<bool> {
         Ok(false)
     }
-}
-
-pub(crate) fn failed(why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Failed, orq_error::escape_controls(&why.to_string()))
-}
-
-pub(crate) fn invalid(why: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Invalid, why)
-}
-
-/// `place` is the file or the DataFrame at fault.
-pub(crate) fn located(place: &str, error: Error) -> Error {
-    Error::new(error.kind(), format!("{place}: {error}"))
 }

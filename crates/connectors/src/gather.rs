@@ -3,8 +3,9 @@
 use orq_catalog::{ColumnData, Decimal, Misfit, Origin, SqlType, Table, TableData, Value, parse_timestamp};
 use orq_error::{Result, excerpt};
 
-use crate::connection::{Connection, invalid, located};
-use crate::render::Statement;
+use crate::connection::Connection;
+use crate::error::{invalid, located};
+use crate::sql::render::Statement;
 
 /// One item of a statement's select list.
 pub(crate) struct Output {

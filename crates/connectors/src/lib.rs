@@ -10,21 +10,14 @@
 //! only the very expressions that were tested on all rows.
 
 mod connection;
-mod dialect;
+mod drivers;
+mod error;
 mod gather;
-#[cfg(feature = "mysql")]
-mod mysql;
-#[cfg(feature = "postgresql")]
-mod postgresql;
-mod render;
 mod snapshot;
 mod source;
-mod spark;
-mod sqlite;
-#[cfg(any(feature = "postgresql", feature = "mysql"))]
-mod tls;
+mod sql;
 
 pub use connection::OnRow;
+pub use drivers::Frame;
 pub use snapshot::Snapshot;
 pub use source::is_source;
-pub use spark::Frame;

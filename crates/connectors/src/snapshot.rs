@@ -8,12 +8,14 @@ use orq_catalog::{Table, TableData, closest};
 use orq_error::{Result, excerpt};
 use orq_planner::{Expr, Grouping};
 
-use crate::connection::{Connection, RelationKind, StoredColumn, TableName, failed, invalid, located};
-use crate::dialect::{Dialect, Kind, Spelled};
+use crate::connection::{Connection, RelationKind, StoredColumn, TableName};
+use crate::drivers::{self, Frame};
+use crate::error::{failed, invalid, located};
 use crate::gather::{Format, Output, gather};
-use crate::render::{GroupedTerm, Renderer, Statement, Type};
 use crate::source::Source;
-use crate::spark::Frame;
+use crate::sql::canonical::Spelled;
+use crate::sql::dialect::{Dialect, Kind};
+use crate::sql::render::{GroupedTerm, Renderer, Statement, Type};
 
 /// These are below each database's limits for one statement.
 const MAX_PARAMETERS: usize = 10_000;
@@ -56,7 +58,10 @@ impl Snapshot {
             if name.table.contains('\0') || name.schema.is_some_and(|schema| schema.contains('\0')) {
                 return Err(invalid("a name holds a NUL character"));
             }
-            Ok((Snapshot::begin(source.connect()?, &place, &name, table, columns)?, source.push != Some(false)))
+            Ok((
+                Snapshot::begin(drivers::connect(&source)?, &place, &name, table, columns)?,
+                source.push != Some(false),
+            ))
         };
         open().map_err(|error| located(&place, error))
     }
@@ -133,7 +138,7 @@ impl Snapshot {
         }
         let table = &self.table;
         let spell = |(&place, stored): (&usize, &StoredColumn)| {
-            Some((place, self.dialect().spelled(&stored.sql, stored.kind, &table.columns[place])?))
+            Some((place, Spelled::new(self.dialect(), &stored.sql, stored.kind, &table.columns[place])?))
         };
         let columns: Option<BTreeMap<usize, Spelled>> = self.stored.iter().map(spell).collect();
         let Some(columns) = columns.filter(|it| it.len() <= MAX_TERMS) else { return Ok(false) };

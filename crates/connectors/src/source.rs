@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use orq_error::Result;
 use serde::Deserialize;
 
-use crate::connection::{Connection, invalid};
+use crate::error::invalid;
 
 const VERSION: u32 = 1;
 
@@ -25,14 +25,14 @@ pub(crate) struct Source {
     pub url: String,
     pub schema: Option<String>,
     pub table: Option<String>,
-    password_env: Option<String>,
+    pub password_env: Option<String>,
     /// The certificates that must vouch for the server.
     pub ca: Option<PathBuf>,
     pub tls: Option<TlsWaiver>,
     pub push: Option<bool>,
     /// A file of SQLite.
     #[serde(skip)]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
 }
 
 /// What the owner accepts in place of a verified server.
@@ -62,25 +62,5 @@ impl Source {
         source.file = source.url.strip_prefix("sqlite:").map(|file| folder.join(file));
         source.ca = source.ca.map(|file| folder.join(file));
         Ok(source)
-    }
-
-    pub fn connect(&self) -> Result<Box<dyn Connection>> {
-        let unset = |name| invalid(format!("the environment variable {name}, which holds the password, is not set"));
-        let password =
-            self.password_env.as_ref().map(|name| std::env::var(name).map_err(|_| unset(name))).transpose()?;
-        let unbuilt = |feature| invalid(format!("this orq-sql was built without `--features {feature}`"));
-        match (&self.file, self.url.split_once("://").map(|(scheme, _)| scheme), password) {
-            (Some(file), _, None) if self.ca.is_none() && self.tls.is_none() => crate::sqlite::connect(file),
-            (Some(_), ..) => Err(invalid("a file of SQLite takes no password_env, ca or tls")),
-            #[cfg(feature = "postgresql")]
-            (_, Some("postgresql" | "postgres"), password) => crate::postgresql::connect(self, password),
-            #[cfg(feature = "mysql")]
-            (_, Some("mysql" | "mariadb"), password) => crate::mysql::connect(self, password),
-            (_, Some(scheme), _) if scheme.starts_with("postgres") && !cfg!(feature = "postgresql") => {
-                Err(unbuilt("postgresql"))
-            }
-            (_, Some(scheme), _) if ["mysql", "mariadb"].contains(&scheme) => Err(unbuilt("mysql")),
-            _ => Err(invalid("the url must start with postgresql://, mysql://, mariadb:// or sqlite:")),
-        }
     }
 }

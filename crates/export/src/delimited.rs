@@ -2,7 +2,7 @@
 
 use orq_catalog::Value;
 
-use crate::Heading;
+use crate::heading::Heading;
 
 /// The text and its notes. Unless `raw`, text that a spreadsheet would run as a formula gets a leading `'`.
 pub fn csv(columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> (String, Vec<String>) {

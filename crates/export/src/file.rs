@@ -1,24 +1,16 @@
 //! Writes a result to a file in the format of its extension, all or nothing.
 
-use std::error::Error;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use orq_catalog::Value;
 use tempfile::NamedTempFile;
 
 use crate::delimited::delimited;
-use crate::{Heading, json, parquet, xlsx};
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot write {}: {reason}", path.display())]
-pub struct ExportError {
-    pub path: PathBuf,
-    pub reason: String,
-}
-
-/// Why a writer failed; the caller adds the path.
-pub(crate) type Failure = Box<dyn Error>;
+use crate::error::{ExportError, Failure};
+use crate::heading::Heading;
+use crate::json::json;
+use crate::{parquet, xlsx};
 
 enum Format {
     Delimited(char),

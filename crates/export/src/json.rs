@@ -3,7 +3,7 @@
 use orq_catalog::Value;
 use orq_error::steers_terminal;
 
-use crate::Heading;
+use crate::heading::Heading;
 
 /// `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}` and a newline.
 pub fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {

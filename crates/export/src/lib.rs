@@ -4,20 +4,17 @@
 //! digit. Where either takes a change of form, the writer returns a note for the user.
 
 mod delimited;
+mod error;
 mod file;
+mod heading;
 mod json;
 mod parquet;
 mod terminal;
 mod xlsx;
 
 pub use delimited::csv;
-pub use file::{ExportError, check_path, write_file};
+pub use error::ExportError;
+pub use file::{check_path, write_file};
+pub use heading::Heading;
 pub use json::json;
 pub use terminal::{for_terminal, table};
-
-/// A column's name and type.
-pub type Heading = (String, orq_catalog::SqlType);
-
-fn column_note(name: &str, note: &str) -> String {
-    format!("column {}: {note}", orq_error::excerpt(name))
-}

@@ -11,8 +11,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 
-use crate::file::Failure;
-use crate::{Heading, column_note};
+use crate::error::Failure;
+use crate::heading::{Heading, column_note};
 
 type WriteValues = Box<dyn FnOnce(&mut SerializedColumnWriter<'_>, &[i16]) -> Result<usize>>;
 

@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use orq_catalog::Value;
 use orq_error::escape_controls;
 
-use crate::Heading;
+use crate::heading::Heading;
 
 /// The rows in a frame, then their count. Ends in a newline.
 pub fn table(columns: &[Heading], rows: &[Vec<Value>]) -> String {

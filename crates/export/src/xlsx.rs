@@ -6,8 +6,8 @@ use std::fs::File;
 use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value};
 use rust_xlsxwriter::{Format, Workbook};
 
-use crate::file::Failure;
-use crate::{Heading, column_note};
+use crate::error::Failure;
+use crate::heading::{Heading, column_note};
 
 const MAX_ROWS: usize = (1 << 20) - 1;
 const MAX_DIGITS: usize = 15;

@@ -7,14 +7,10 @@ use orq_error::excerpt;
 use percent_encoding::percent_decode_str;
 
 use crate::error::{IngestError, Place};
+use crate::file_names::{EXTENSIONS, extension, file_name, is_data, name_of};
 use crate::options::ReadOptions;
 use crate::recipe::Recipe;
 
-/// The last two stand for a table in a database, which is not this crate's to read.
-const EXTENSIONS: [&str; 14] = [
-    "csv", "tsv", "txt", "tbl", "jsonl", "ndjson", "json", "parquet", "xlsx", "xlsm", "xls", "ods", "sqlite", "source",
-];
-const PACKED_EXTENSIONS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
 const MAX_FOLDER_DEPTH: usize = 16;
 
 /// One owner's file of a table, or its folder of parts.
@@ -140,13 +136,6 @@ fn gather(
     Ok(())
 }
 
-/// Every file whose change can change what is read from `path`: the data, and the recipe that it may have.
-pub fn files_behind(path: &Path, options: &ReadOptions) -> Vec<PathBuf> {
-    let mut files = Vec::from_iter(pieces(path).into_iter().flatten().map(|piece| piece.path));
-    files.push(Recipe::path(path, options));
-    files
-}
-
 /// Sorted, without hidden files, the lock files of spreadsheets and the markers of jobs.
 fn entries(dir: &Path) -> Result<Vec<PathBuf>, IngestError> {
     const HIDDEN_STARTS: [&str; 5] = [".", "~$", "_SUCCESS", "_started_", "_committed_"];
@@ -175,39 +164,6 @@ fn not_data(path: &Path) -> IngestError {
          rows, and move it away if not",
         EXTENSIONS.join(", ")
     ))
-}
-
-fn is_data(path: &Path) -> bool {
-    is_packed(path) || EXTENSIONS.contains(&extension(path).as_str())
-}
-
-fn is_packed(path: &Path) -> bool {
-    PACKED_EXTENSIONS.contains(&extension(path).as_str())
-}
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-fn unpacked_name(path: &Path) -> &Path {
-    Path::new(if is_packed(path) { path.file_stem() } else { path.file_name() }.unwrap_or_default())
-}
-
-/// The extension that tells the format: `csv` for both `pay.csv` and `pay.csv.gz`.
-pub(crate) fn format_extension(path: &Path) -> String {
-    extension(unpacked_name(path))
-}
-
-/// A file's or folder's name without its extensions: `pay` for `pay.csv.gz`.
-pub fn name_of(path: &Path) -> String {
-    let name = unpacked_name(path);
-    // A dot in the name of a folder, or before `.gz`, need not start an extension.
-    let has_extension = is_data(name) || !(path.is_dir() || is_packed(path));
-    if has_extension { name.file_stem().unwrap_or_default() } else { name.as_os_str() }.to_string_lossy().into_owned()
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn shown(path: &Path) -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use orq_catalog::{Decimal, Value};
 
-use crate::spelling::number_format::NumberFormat;
+use crate::literals::number_format::NumberFormat;
 
 /// Where a cell's text lies in its record.
 #[derive(Clone, Copy, Debug)]

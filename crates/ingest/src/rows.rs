@@ -6,10 +6,10 @@ use std::ops::{ControlFlow, Range};
 use orq_error::excerpt;
 
 use crate::error::IngestError;
+use crate::formats::{Need, Reading, Source};
 use crate::layout::Layout;
 use crate::recipe::{Fate, Recipe};
 use crate::record::{Cell, Record, RowMark};
-use crate::source::{Need, Reading, Source};
 
 pub(crate) enum Row {
     Data,

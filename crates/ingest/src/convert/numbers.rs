@@ -3,13 +3,15 @@
 use orq_catalog::{Misfit, SqlType};
 use orq_error::excerpt;
 
-use super::{Converter, Remark, complaint};
+use super::converter::Converter;
+use super::messages::complaint;
+use super::remark::Remark;
 use crate::conventions::{Choice, Conventions};
 use crate::layout::Custom;
+use crate::literals::is_null;
+use crate::literals::number::{self, Number, Unfit};
 use crate::options::DecimalMark;
 use crate::record::{Precision, Record};
-use crate::spelling::is_null;
-use crate::spelling::number::{self, Number, Unfit};
 
 const POWERS_OF_TEN: [i64; 19] = {
     let mut powers = [1; 19];

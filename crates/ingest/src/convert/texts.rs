@@ -2,10 +2,12 @@
 
 use orq_catalog::Encoding;
 
-use super::{Converter, Remark, complaint, misfit, null_line};
+use super::converter::Converter;
+use super::messages::{complaint, misfit, null_line};
+use super::remark::Remark;
+use crate::literals::may_mean_null;
+use crate::literals::text::{cleaned, digits_before_point_zero, flaw, flaw_in_key, is_shortened_number};
 use crate::recipe::TextRule;
-use crate::spelling::may_mean_null;
-use crate::spelling::text::{cleaned, digits_before_point_zero, flaw, flaw_in_key, is_shortened_number};
 
 impl Converter<'_> {
     #[inline(always)]

@@ -1,23 +1,20 @@
 //! Proposes a `CREATE TABLE` for a file.
 
 mod names;
-mod profile;
 
-use std::ops::ControlFlow;
 use std::path::Path;
 
-use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlType};
+use orq_catalog::{DEFAULT_TEXT_BYTES, Schema};
 use orq_error::excerpt;
 
-use self::profile::Profile;
-use crate::conventions::Choice;
 use crate::error::IngestError;
+use crate::file_names::name_of;
+use crate::files::Files;
 use crate::layout::{Want, Wanted, column_names};
-use crate::load::{Files, validate_files};
-use crate::options::{DecimalMark, ReadOptions};
-use crate::parts::name_of;
+use crate::load::validate_files;
+use crate::options::ReadOptions;
+use crate::profile::profile_columns;
 use crate::recipe::Recipe;
-use crate::rows::{Row, each_row};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
@@ -81,41 +78,4 @@ fn own_columns(files: &Files<'_>) -> Result<Vec<Want>, IngestError> {
         }
     }
     Err(files.place.error("all its files are empty"))
-}
-
-/// What the values of some columns have in common.
-pub(crate) struct Profiles {
-    columns: Vec<Profile>,
-    /// The stated decimal mark, or else the one under which more columns are numbers.
-    mark: DecimalMark,
-}
-
-impl Profiles {
-    pub fn ty(&self, column: usize) -> SqlType {
-        self.columns[column].ty(self.mark)
-    }
-}
-
-/// Rows with faults are passed over here, since reading the files finds them.
-pub(crate) fn profile_columns(files: &Files<'_>, wanted: &Wanted) -> Result<Profiles, IngestError> {
-    let mut columns = vec![Profile::default(); wanted.columns.len()];
-    for index in 0..files.pieces.len() {
-        let Some((mut source, layout)) = files.open(index, wanted)? else { continue };
-        for (profile, field) in columns.iter_mut().zip(&layout.fields) {
-            if let Some(stored) = source.stored(*field) {
-                profile.add_stored(stored);
-            }
-        }
-        each_row(&mut source, &layout, files.recipe, &files.totals[index], |row, record| {
-            if let Row::Data = row {
-                for (profile, field) in columns.iter_mut().zip(&layout.fields) {
-                    profile.add(record, *field, &layout.reading, files.recipe);
-                }
-            }
-            ControlFlow::Continue(())
-        })?;
-    }
-    let numbers = |mark: &DecimalMark| columns.iter().filter(|profile| profile.is_number(*mark)).count();
-    let mark = files.recipe.decimal_mark.or(DecimalMark::BOTH.into_iter().rev().max_by_key(numbers));
-    Ok(Profiles { columns, mark: mark.unwrap_or(DecimalMark::Point) })
 }

@@ -2,14 +2,17 @@
 
 use orq_error::excerpt;
 
-use super::{Constants, Head, names_with, refuse_several_sheets};
+use super::header::names_with;
+use super::leading_rows::Head;
+use super::messages::refuse_several_sheets;
+use super::wanted::Constants;
 use crate::error::IngestError;
+use crate::formats::{Reading, Source};
+use crate::literals::number::Number;
+use crate::literals::{boolean, datetime, is_null};
 use crate::options::DecimalMark;
 use crate::recipe::Recipe;
 use crate::record::{Cell, Record};
-use crate::source::{Reading, Source};
-use crate::spelling::number::Number;
-use crate::spelling::{boolean, is_null, moment};
 
 /// Words that head columns of text, and that are nobody's name, home or trade.
 const HEADER_WORDS: [&str; 40] = [
@@ -162,7 +165,7 @@ fn is_value(record: &Record, field: usize) -> bool {
         || is_truth
         || (text.len() > 2 && is_null(text))
         || Number::parse(text, DecimalMark::Point).is_some()
-        || moment::parse(text).is_ok()
+        || datetime::parse(text).is_ok()
 }
 
 /// The names of a file's columns. They become public in a schema, so a header in doubt is refused.

@@ -4,8 +4,10 @@ use orq_catalog::closest;
 use orq_error::{escape_controls, excerpt};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Want, Wanted};
+use super::messages::list;
+use super::wanted::{Constants, Want, Wanted};
 use crate::recipe::Recipe;
+use crate::record::Record;
 
 /// Ways to compare names, the strictest first. A field serves one column, so `a_b` and `ab` can stand side by side.
 const SPELLINGS: [fn(&str) -> String; 3] = [|name| name.trim().to_owned(), |name| name.trim().to_lowercase(), loose];
@@ -108,10 +110,12 @@ impl Match {
     }
 }
 
-pub(crate) fn list<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let shown: Vec<String> = names.by_ref().take(8).map(|name| format!("'{}'", excerpt(name))).collect();
-    match names.count() {
-        0 => shown.join(", "),
-        rest => format!("{} and {rest} more", shown.join(", ")),
+/// The header's names, and then those of the constants. A file that has such a column itself keeps its own.
+pub(super) fn names_with(header: &Record, constants: &Constants) -> Vec<String> {
+    let mut names = Vec::from_iter((0..header.cells.len()).map(|field| header.spelled(field).into_owned()));
+    for (key, _) in constants {
+        let is_own = names.iter().any(|name| loose(name) == loose(key));
+        names.push(if is_own { String::new() } else { key.clone() });
     }
+    names
 }

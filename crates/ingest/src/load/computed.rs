@@ -2,12 +2,13 @@
 
 use orq_catalog::{Column, ColumnData, Encoding, Table, Value};
 
-use super::files::{Files, Mapping};
+use super::mapping::Mapping;
 use crate::conventions::Conventions;
 use crate::convert::{Converter, Role};
 use crate::error::{IngestError, Place};
-use crate::infer::profile_columns;
+use crate::files::Files;
 use crate::layout::Layout;
+use crate::profile::profile_columns;
 use crate::recipe::{Evaluator, Feed, Formula, Input, evaluate};
 use crate::record::{Cell, Record};
 

@@ -1,8 +1,10 @@
-//! Streams an owner's rows into columns, and gathers their faults.
+//! Streams an owner's rows into columns, and collects their faults.
 
 mod computed;
-mod files;
+mod mapping;
 mod pass;
+mod report;
+mod task;
 mod totals;
 
 use std::ops::ControlFlow;
@@ -10,48 +12,16 @@ use std::path::Path;
 
 use orq_catalog::{Table, TableData};
 
-pub(crate) use self::files::Files;
-use self::files::Mapping;
+use self::mapping::Mapping;
 use self::pass::Pass;
+pub use self::report::{MAX_LISTED_FAULTS, Report};
+use self::task::Task;
 use crate::conventions::Conventions;
-pub use crate::convert::ColumnSummary;
 use crate::error::IngestError;
+use crate::files::Files;
 use crate::options::ReadOptions;
 use crate::recipe::{Evaluator, Fate, Recipe};
 use crate::rows::each_row;
-
-/// A report counts the faults past this many.
-pub const MAX_LISTED_FAULTS: usize = 100;
-
-/// What [`validate`] found.
-#[derive(Debug)]
-pub struct Report {
-    /// Rows of data, with or without faults.
-    pub rows: usize,
-    /// In the order of the file.
-    pub faults: Vec<IngestError>,
-    pub unlisted_faults: usize,
-    pub notes: Vec<String>,
-    pub columns: Vec<ColumnSummary>,
-    /// The columns of the table's keys and `checks`, in the rows where they could be read.
-    pub data: TableData,
-}
-
-/// What a load is for.
-#[derive(Clone, Copy)]
-struct Task<'a> {
-    table: &'a Table,
-    keep: &'a [bool],
-    /// It stops at the first fault, and sums nothing up.
-    is_hasty: bool,
-    evaluator: Evaluator,
-}
-
-impl Task<'_> {
-    fn wants(&self, position: usize) -> bool {
-        self.keep.get(position) == Some(&true) || self.table.checks.iter().any(|it| it.columns.contains(&position))
-    }
-}
 
 /// Checks every value and key of a file or a folder of parts, and returns the data with notes on how it was read.
 ///

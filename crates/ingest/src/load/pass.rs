@@ -1,4 +1,4 @@
-//! One trip through an owner's files.
+//! One pass over an owner's files, which converts and checks every row.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -6,48 +6,18 @@ use std::ops::ControlFlow;
 use orq_catalog::{Origin, TableData};
 
 use super::computed::Computed;
-use super::files::{Files, Mapping};
+use super::mapping::Mapping;
+use super::report::{Faults, MAX_LISTED_FAULTS, Report};
+use super::task::Task;
 use super::totals::Totals;
-use super::{MAX_LISTED_FAULTS, Report, Task};
 use crate::conventions::Conventions;
 use crate::convert::{Converter, Remark, Role};
 use crate::error::{IngestError, Place};
+use crate::files::Files;
 use crate::layout::Layout;
 use crate::recipe::{Fate, Feed};
 use crate::record::Record;
 use crate::rows::{Row, each_row};
-
-#[derive(Default)]
-struct Faults {
-    listed: Vec<IngestError>,
-    count: usize,
-}
-
-impl Faults {
-    fn add(&mut self, fault: impl FnOnce() -> IngestError) {
-        if self.listed.len() < MAX_LISTED_FAULTS {
-            self.listed.push(fault());
-        }
-        self.count += 1;
-    }
-
-    /// Takes back the faults that this one explains: those of its cell, or of its whole row if it names no column.
-    fn replace(&mut self, cause: IngestError) {
-        let before = self.listed.len();
-        let is_explained = |fault: &IngestError| {
-            fault.file == cause.file
-                && fault.line == cause.line
-                && (cause.column.is_none() || fault.column == cause.column)
-        };
-        self.listed.retain(|fault| !is_explained(fault));
-        self.count = self.count + 1 - (before - self.listed.len());
-        if cause.column.is_some() {
-            self.listed.insert(0, cause);
-        } else if self.listed.len() < MAX_LISTED_FAULTS {
-            self.listed.push(cause);
-        }
-    }
-}
 
 /// The file that is being read.
 struct Current<'a> {

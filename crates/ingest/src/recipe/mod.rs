@@ -17,8 +17,8 @@ pub use self::formula::{Evaluator, Expression};
 pub(crate) use self::formula::{Formula, Input, evaluate};
 use crate::error::IngestError;
 use crate::error::Place;
+use crate::file_names::name_of;
 use crate::options::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
-use crate::parts::name_of;
 
 /// Each field is a key of the TOML file. Where one is absent, a file that leaves the matter open is refused.
 #[derive(Default, Deserialize)]

@@ -1,0 +1,25 @@
+//! Turns the panics of third-party parsers into errors.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::error::{IngestError, Place};
+
+/// The Parquet and workbook libraries panic on some damaged files. That becomes an error, and nothing is printed.
+pub(super) fn contain<T>(place: &Place, work: impl FnOnce() -> Result<T, IngestError>) -> Result<T, IngestError> {
+    thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !QUIET.get() {
+                report(info);
+            }
+        }));
+    });
+    let was_quiet = QUIET.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    QUIET.set(was_quiet);
+    outcome.unwrap_or_else(|_| Err(place.unreadable("the file is damaged")))
+}
