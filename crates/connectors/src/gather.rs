@@ -10,13 +10,14 @@ use crate::sql::render::Statement;
 /// One item of a statement's select list.
 pub(crate) struct Output {
     pub sql: String,
-    /// The place of its column in the table.
-    pub place: usize,
-    pub format: Format,
+    /// The position of its column in the table.
+    pub position: usize,
+    pub format: OutputFormat,
 }
 
+/// The form in which a database returns an output's values.
 #[derive(Clone, Copy)]
-pub(crate) enum Format {
+pub(crate) enum OutputFormat {
     /// The value as the database writes it.
     Text,
     /// A count of the column's own units, such as cents or days.
@@ -25,40 +26,41 @@ pub(crate) enum Format {
     Units { scale: u32 },
 }
 
-/// `source` names the rows' origin in messages.
+/// Runs a statement, and returns its rows as a table. `origin` names where they come from in messages.
 pub(crate) fn gather(
     connection: &mut dyn Connection,
     statement: &Statement<'_>,
     outputs: &[Output],
     table: &Table,
-    source: &str,
+    origin: &str,
 ) -> Result<TableData> {
-    let mut columns = Vec::from_iter(outputs.iter().map(|output| ColumnData::new(&table.columns[output.place])));
+    let mut columns = Vec::from_iter(outputs.iter().map(|output| ColumnData::new(&table.columns[output.position])));
     let mut rows = 0;
     let outcome = connection.query(&statement.sql, &statement.parameters, &mut |row| {
         rows += 1;
         for ((column, output), &cell) in columns.iter_mut().zip(outputs).zip(row) {
             push(column, cell, output.format)
-                .map_err(|why| invalid(format!("{source}, row {rows}, column {}: {why}", column.column().name)))?;
+                .map_err(|why| invalid(format!("{origin}, row {rows}, column {}: {why}", column.column().name)))?;
         }
         Ok(())
     });
-    outcome.map_err(|error| if error.to_string().starts_with(source) { error } else { located(source, error) })?;
-    let mut data = TableData { rows, columns: vec![None; table.columns.len()], origin: Origin::new(source, "row") };
+    outcome.map_err(|error| if error.to_string().starts_with(origin) { error } else { located(origin, error) })?;
+    let mut data = TableData { rows, columns: vec![None; table.columns.len()], origin: Origin::new(origin, "row") };
     for (output, column) in outputs.iter().zip(columns) {
-        data.columns[output.place] = Some(column);
+        data.columns[output.position] = Some(column);
     }
     Ok(data)
 }
 
-fn push(column: &mut ColumnData, cell: Option<&[u8]>, format: Format) -> std::result::Result<(), Misfit> {
+/// Appends a cell to its column. A text that does not parse is pushed as text, so that the column refuses it.
+fn push(column: &mut ColumnData, cell: Option<&[u8]>, format: OutputFormat) -> std::result::Result<(), Misfit> {
     let Some(bytes) = cell else { return column.push_null() };
     let ty = column.column().ty;
     let text = str::from_utf8(bytes).map_err(|_| Misfit::WrongType { value: "what is not UTF-8".into(), ty })?;
     let scale = match format {
-        Format::Text => 0,
-        Format::Units { scale } => scale,
-        Format::ColumnUnits => {
+        OutputFormat::Text => 0,
+        OutputFormat::Units { scale } => scale,
+        OutputFormat::ColumnUnits => {
             return column.push_units(text.parse().map_err(|_| Misfit::WrongType { value: excerpt(text), ty })?);
         }
     };
@@ -67,7 +69,7 @@ fn push(column: &mut ColumnData, cell: Option<&[u8]>, format: Format) -> std::re
         (SqlType::Boolean, "1" | "true") => Some(Value::Boolean(true)),
         (SqlType::Boolean, "0" | "false") => Some(Value::Boolean(false)),
         (SqlType::Date | SqlType::Timestamp, _) => parse_timestamp(text).map(Value::Timestamp),
-        _ => text.parse::<Decimal>().ok().map(|it| Decimal::new(it.units, it.scale + scale).into()),
+        _ => text.parse::<Decimal>().ok().map(|number| Decimal::new(number.units, number.scale + scale).into()),
     };
     column.push_value(&value.unwrap_or_else(|| text.into()))
 }

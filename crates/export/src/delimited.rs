@@ -1,10 +1,11 @@
-//! CSV and TSV. NULL is an empty field, and an empty string is `""`.
+//! Writes CSV and TSV. NULL is an empty field, and an empty string is `""`.
 
 use orq_catalog::Value;
 
 use crate::heading::Heading;
 
-/// The text and its notes. Unless `raw`, text that a spreadsheet would run as a formula gets a leading `'`.
+/// Returns the CSV text and notes on it. Unless `raw` is set, text that a spreadsheet would run as a formula gets a
+/// leading `'`, which prevents formula injection.
 pub fn csv(columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> (String, Vec<String>) {
     delimited(columns, rows, ',', raw)
 }
@@ -30,12 +31,16 @@ pub(crate) fn delimited(columns: &[Heading], rows: &[Vec<Value>], separator: cha
         }
         out.push('\n');
     }
-    let texts = if guarded == 1 { "1 text".to_owned() } else { format!("{guarded} texts") };
-    let note = format!("{texts} that a spreadsheet would run as a formula got a leading '; --raw turns that off");
-    (out, (guarded > 0).then_some(note).into_iter().collect())
+    let mut notes = Vec::new();
+    if guarded > 0 {
+        let texts = if guarded == 1 { "1 text".to_owned() } else { format!("{guarded} texts") };
+        notes.push(format!("{texts} that a spreadsheet would run as a formula got a leading '; --raw turns that off"));
+    }
+    (out, notes)
 }
 
-/// A sign followed only by digits and their punctuation is a phone number or an amount, and calls nothing.
+/// Whether a spreadsheet would run the text. A sign followed only by digits and their punctuation is a phone number or
+/// an amount, and calls nothing.
 fn is_formula(text: &str) -> bool {
     let mut chars = text.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}').chars();
     match chars.next() {
@@ -49,7 +54,9 @@ fn is_formula(text: &str) -> bool {
 fn push_text(out: &mut String, text: &str) {
     let is_special = |c: char| c.is_control() || matches!(c, ',' | ';' | '|' | '"' | '\u{feff}');
     if text.is_empty() || text.trim() != text || text.contains(is_special) {
-        out.extend(["\"", &text.replace('"', "\"\""), "\""]);
+        out.push('"');
+        out.push_str(&text.replace('"', "\"\""));
+        out.push('"');
     } else {
         out.push_str(text);
     }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::path::PathBuf;
 
+/// Why a result could not be written to a file.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {}: {reason}", path.display())]
 pub struct ExportError {
@@ -10,5 +11,5 @@ pub struct ExportError {
     pub reason: String,
 }
 
-/// Why a writer failed; the caller adds the path.
-pub(crate) type Failure = Box<dyn Error>;
+/// Why a format's writer failed. Its caller adds the path.
+pub(crate) type WriteError = Box<dyn Error>;

@@ -1,24 +1,25 @@
-//! One line of JSON, whose numbers keep their exact digits.
+//! Writes a result as one line of JSON, whose numbers keep their exact digits.
 
 use orq_catalog::Value;
 use orq_error::steers_terminal;
 
 use crate::heading::Heading;
 
-/// `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}` and a newline.
+/// Returns a line such as `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}`, with its newline.
 pub fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {
     let mut out = String::from("{\"columns\":");
-    array(&mut out, columns, |out, (name, ty)| {
+    push_array(&mut out, columns, |out, heading| {
+        let (name, ty) = heading;
         out.push_str("{\"name\":");
-        string(out, name);
+        push_string(out, name);
         out.push_str(&format!(",\"type\":\"{ty}\"}}"));
     });
     out.push_str(",\"rows\":");
-    array(&mut out, rows, |out, row| array(out, row, value));
+    push_array(&mut out, rows, |out, row| push_array(out, row, push_value));
     out + "}\n"
 }
 
-fn array<T>(out: &mut String, items: &[T], write: impl Fn(&mut String, &T)) {
+fn push_array<T>(out: &mut String, items: &[T], write: impl Fn(&mut String, &T)) {
     out.push('[');
     for (index, item) in items.iter().enumerate() {
         if index > 0 {
@@ -29,17 +30,17 @@ fn array<T>(out: &mut String, items: &[T], write: impl Fn(&mut String, &T)) {
     out.push(']');
 }
 
-fn value(out: &mut String, value: &Value) {
+fn push_value(out: &mut String, value: &Value) {
     match value {
         Value::Null => out.push_str("null"),
         Value::Boolean(_) | Value::Number(_) => out.push_str(&value.to_string()),
-        Value::Text(text) => string(out, text),
-        _ => string(out, &value.to_string()),
+        Value::Text(text) => push_string(out, text),
+        _ => push_string(out, &value.to_string()),
     }
 }
 
 /// Escapes more than JSON asks, so that the line is safe on a terminal too.
-fn string(out: &mut String, text: &str) {
+fn push_string(out: &mut String, text: &str) {
     out.push('"');
     for c in text.chars() {
         match c {

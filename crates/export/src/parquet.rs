@@ -1,4 +1,4 @@
-//! A Parquet file. Each column takes the first type that holds all its values exactly.
+//! Writes a Parquet file. Each column takes the first type that holds all its values exactly.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -11,43 +11,48 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 
-use crate::error::Failure;
+use crate::error::WriteError;
 use crate::heading::{Heading, column_note};
 
+/// Writes a column's values, given the definition level of each row: 0 for NULL and 1 otherwise.
 type WriteValues = Box<dyn FnOnce(&mut SerializedColumnWriter<'_>, &[i16]) -> Result<usize>>;
 
 /// A column's values other than NULL, in one Parquet type.
-struct Stored {
+struct EncodedColumn {
     physical: Physical,
     logical: Option<LogicalType>,
     write: WriteValues,
 }
 
-pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, Failure> {
+pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, WriteError> {
     let mut fields = Vec::<Arc<Type>>::new();
     let mut writers = Vec::new();
     let mut notes = Vec::new();
     for (position, (name, ty)) in columns.iter().enumerate() {
         let values: Vec<&Value> = rows.iter().map(|row| &row[position]).filter(|value| !value.is_null()).collect();
-        let stored = typed(*ty, &values).or_else(|| {
-            if !ty.is_text() {
-                notes.push(column_note(name, "Parquet cannot hold its values exactly, so they are written as text"));
+        let encoded = match encode_typed(*ty, &values) {
+            Some(encoded) => encoded,
+            None => {
+                if !ty.is_text() {
+                    notes
+                        .push(column_note(name, "Parquet cannot hold its values exactly, so they are written as text"));
+                }
+                encode_text(&values).ok_or("a value has no text")?
             }
-            store::<ByteArrayType>(&values, Some(LogicalType::String), |value| Some(value.to_string().as_str().into()))
-        });
-        let stored = stored.ok_or("a value has no text")?;
+        };
+        let number = position + 1;
         let mut unique = name.clone();
         while fields.iter().any(|field| field.name() == unique) {
-            unique = format!("{unique}_{}", position + 1);
+            unique = format!("{unique}_{number}");
         }
         if unique != *name {
             notes.push(column_note(
                 name,
-                &format!("Parquet names must differ, so column {} has its number added", position + 1),
+                &format!("Parquet names must differ, so column {number} has its number added"),
             ));
         }
-        fields.push(Arc::new(field(&unique, &stored)?));
-        writers.push(stored.write);
+        fields.push(Arc::new(field(&unique, &encoded)?));
+        writers.push(encoded.write);
     }
     let schema = Type::group_type_builder("result").with_fields(fields).build()?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
@@ -64,45 +69,51 @@ pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -
     Ok(notes)
 }
 
-fn field(name: &str, stored: &Stored) -> Result<Type> {
-    let mut field = Type::primitive_type_builder(name, stored.physical).with_repetition(Repetition::OPTIONAL);
-    if let Some(LogicalType::Decimal(decimal)) = &stored.logical {
+fn field(name: &str, encoded: &EncodedColumn) -> Result<Type> {
+    let mut field = Type::primitive_type_builder(name, encoded.physical).with_repetition(Repetition::OPTIONAL);
+    if let Some(LogicalType::Decimal(decimal)) = &encoded.logical {
         field = field.with_length(size_of::<i128>() as i32).with_precision(decimal.precision).with_scale(decimal.scale);
     }
-    field.with_logical_type(stored.logical.clone()).build()
+    field.with_logical_type(encoded.logical.clone()).build()
 }
 
-fn store<T: DataType>(
+/// Converts all values to the Parquet type `T`, or returns `None` if one of them does not fit.
+fn encode<T: DataType>(
     values: &[&Value],
     logical: Option<LogicalType>,
     convert: impl Fn(&Value) -> Option<T::T>,
-) -> Option<Stored> {
+) -> Option<EncodedColumn> {
     let converted: Vec<T::T> = values.iter().map(|value| convert(value)).collect::<Option<_>>()?;
     let write: WriteValues =
         Box::new(move |column, present| column.typed::<T>().write_batch(&converted, Some(present), None));
-    Some(Stored { physical: T::get_physical_type(), logical, write })
+    Some(EncodedColumn { physical: T::get_physical_type(), logical, write })
 }
 
-fn typed(ty: SqlType, values: &[&Value]) -> Option<Stored> {
-    let narrow = || store::<Int32Type>(values, None, |value| units(value, 0)?.try_into().ok());
-    let wide = || store::<Int64Type>(values, None, |value| units(value, 0)?.try_into().ok());
-    let widest = || decimal(values, MAX_PRECISION, ty.scale());
+fn encode_text(values: &[&Value]) -> Option<EncodedColumn> {
+    encode::<ByteArrayType>(values, Some(LogicalType::String), |value| Some(value.to_string().as_str().into()))
+}
+
+/// Encodes the values in the narrowest type other than text that suits `ty` and holds them all exactly.
+fn encode_typed(ty: SqlType, values: &[&Value]) -> Option<EncodedColumn> {
+    let narrow = || encode::<Int32Type>(values, None, |value| units(value, 0)?.try_into().ok());
+    let wide = || encode::<Int64Type>(values, None, |value| units(value, 0)?.try_into().ok());
+    let widest = || encode_decimal(values, MAX_PRECISION, ty.scale());
     match ty {
         SqlType::SmallInt | SqlType::Integer => narrow().or_else(wide).or_else(widest),
         SqlType::BigInt => wide().or_else(widest),
-        SqlType::Decimal { precision, scale } => decimal(values, precision, scale).or_else(widest),
+        SqlType::Decimal { precision, scale } => encode_decimal(values, precision, scale).or_else(widest),
         SqlType::Numeric { .. } => widest(),
-        SqlType::Double => store::<DoubleType>(values, None, exact_float).or_else(widest),
-        SqlType::Boolean => store::<BoolType>(values, None, |value| match value {
+        SqlType::Double => encode::<DoubleType>(values, None, exact_float).or_else(widest),
+        SqlType::Boolean => encode::<BoolType>(values, None, |value| match value {
             Value::Boolean(truth) => Some(*truth),
             _ => None,
         }),
-        SqlType::Date => store::<Int32Type>(values, Some(LogicalType::Date), |value| match value {
+        SqlType::Date => encode::<Int32Type>(values, Some(LogicalType::Date), |value| match value {
             Value::Date(days) => Some(*days),
             _ => None,
         }),
         SqlType::Timestamp => {
-            store::<Int64Type>(values, Some(LogicalType::timestamp(false, TimeUnit::MICROS)), |value| match value {
+            encode::<Int64Type>(values, Some(LogicalType::timestamp(false, TimeUnit::MICROS)), |value| match value {
                 Value::Timestamp(micros) => Some(*micros),
                 _ => None,
             })
@@ -111,13 +122,15 @@ fn typed(ty: SqlType, values: &[&Value]) -> Option<Stored> {
     }
 }
 
-fn decimal(values: &[&Value], precision: u32, scale: u32) -> Option<Stored> {
+fn encode_decimal(values: &[&Value], precision: u32, scale: u32) -> Option<EncodedColumn> {
     let bound = 10i128.checked_pow(precision).filter(|_| scale <= precision)?.unsigned_abs();
     let logical = Some(LogicalType::decimal(scale as i32, precision as i32));
     let units = |value: &Value| units(value, scale).filter(|units| units.unsigned_abs() < bound);
     match precision {
-        ..=18 => store::<Int64Type>(values, logical, |value| units(value)?.try_into().ok()),
-        _ => store::<FixedLenByteArrayType>(values, logical, |value| Some(units(value)?.to_be_bytes().to_vec().into())),
+        ..=18 => encode::<Int64Type>(values, logical, |value| units(value)?.try_into().ok()),
+        _ => {
+            encode::<FixedLenByteArrayType>(values, logical, |value| Some(units(value)?.to_be_bytes().to_vec().into()))
+        }
     }
 }
 
@@ -126,7 +139,7 @@ fn units(value: &Value, scale: u32) -> Option<i128> {
     number.rescale(scale)?.units.try_into().ok()
 }
 
-/// The float that prints as this very number.
+/// Returns the float that prints as this very number.
 fn exact_float(value: &Value) -> Option<f64> {
     let Value::Number(number) = value else { return None };
     let digits = Decimal::trimmed(number.clone()).to_string();

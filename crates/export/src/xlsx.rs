@@ -1,4 +1,4 @@
-//! A workbook of one sheet. Text goes into string cells, which are never run.
+//! Writes a workbook of one sheet. Text goes into string cells, which are never run.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -6,17 +6,17 @@ use std::fs::File;
 use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value};
 use rust_xlsxwriter::{Format, Workbook};
 
-use crate::error::Failure;
+use crate::error::WriteError;
 use crate::heading::{Heading, column_note};
 
 const MAX_ROWS: usize = (1 << 20) - 1;
 const MAX_DIGITS: usize = 15;
-/// The serial number of 1970-01-01.
+/// This is the serial number of 1970-01-01.
 const EPOCH: f64 = 25_569.0;
-/// 1900-03-01. Before it, spreadsheets count a leap day that never was.
+/// This is 1900-03-01, in days since 1970. Before it, spreadsheets count a leap day that never was.
 const FIRST_DAY: i64 = -25_508;
 
-pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, Failure> {
+pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, WriteError> {
     if rows.len() > MAX_ROWS {
         return Err(format!("a sheet has a limit of {MAX_ROWS} rows; write .csv or .parquet").into());
     }
@@ -28,7 +28,7 @@ pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -
         let format = Format::new().set_num_format(number_format(*ty));
         sheet.write_string_with_format(0, column, name, &Format::new().set_bold())?;
         for (row, value) in (1..).zip(rows.iter().map(|row| &row[position])) {
-            match (value, serial(value)) {
+            match (value, stored_number(value)) {
                 (_, Some(number)) => sheet.write_number_with_format(row, column, number, &format)?,
                 (Value::Null, _) => continue,
                 (Value::Boolean(truth), _) => sheet.write_boolean(row, column, *truth)?,
@@ -62,16 +62,20 @@ fn number_format(ty: SqlType) -> String {
     }
 }
 
-/// The number that a spreadsheet stores for a value, if it gives the value back exactly.
-fn serial(value: &Value) -> Option<f64> {
+/// Returns the number that a spreadsheet stores for a value, if it gives the value back exactly.
+fn stored_number(value: &Value) -> Option<f64> {
     match value {
         Value::Number(number) => {
             let shortest: Decimal = number.clone().trimmed();
-            (shortest.units.magnitude().to_string().len() <= MAX_DIGITS).then(|| shortest.to_string().parse().ok())?
+            if shortest.units.magnitude().to_string().len() > MAX_DIGITS {
+                return None;
+            }
+            shortest.to_string().parse().ok()
         }
-        Value::Date(days) => (i64::from(*days) >= FIRST_DAY).then(|| f64::from(*days) + EPOCH),
-        Value::Timestamp(micros) => (*micros >= FIRST_DAY * MICROS_PER_DAY && micros % 1000 == 0)
-            .then(|| (micros / 1000) as f64 / (MICROS_PER_DAY / 1000) as f64 + EPOCH),
+        Value::Date(days) if i64::from(*days) >= FIRST_DAY => Some(f64::from(*days) + EPOCH),
+        Value::Timestamp(micros) if *micros >= FIRST_DAY * MICROS_PER_DAY && micros % 1000 == 0 => {
+            Some((micros / 1000) as f64 / (MICROS_PER_DAY / 1000) as f64 + EPOCH)
+        }
         _ => None,
     }
 }

@@ -1,23 +1,24 @@
-//! What a file shows of its decimal mark and its date order. One value that has a single reading settles each.
+//! Detects a file's decimal mark and date order. One value that has only a single reading settles each of them.
 
 use orq_error::excerpt;
 
-use crate::error::{IngestError, Place};
+use crate::error::{FileLocation, IngestError};
 use crate::options::{DateOrder, DecimalMark};
 use crate::recipe::Recipe;
 
 /// One of two ways to read a value.
-pub(crate) trait Choice: Copy + PartialEq {
-    /// The first is used until the file shows otherwise.
+pub(crate) trait Alternative: Copy + PartialEq {
+    /// The first alternative is assumed until the file shows otherwise.
     const BOTH: [Self; 2];
-    /// Its key in a recipe.
+    /// The key that states the convention in a recipe.
     const KEY: &str;
+    /// The flag that states it on the command line.
     const FLAG: &str;
     fn flag_value(self) -> &'static str;
     fn description(self) -> &'static str;
 }
 
-impl Choice for DecimalMark {
+impl Alternative for DecimalMark {
     const BOTH: [Self; 2] = [Self::Point, Self::Comma];
     const KEY: &str = "decimal_mark";
     const FLAG: &str = "--decimal-mark";
@@ -31,7 +32,7 @@ impl Choice for DecimalMark {
     }
 }
 
-impl Choice for DateOrder {
+impl Alternative for DateOrder {
     const BOTH: [Self; 2] = [Self::DayFirst, Self::MonthFirst];
     const KEY: &str = "date_order";
     const FLAG: &str = "--date-order";
@@ -45,37 +46,39 @@ impl Choice for DateOrder {
     }
 }
 
-/// A value with its place.
+/// A value, and where in the file it stands.
 #[derive(Clone, Copy)]
-pub(crate) struct Sighting<'a> {
+pub(crate) struct Occurrence<'a> {
     pub text: &'a str,
     pub line: u64,
     pub column: &'a str,
 }
 
+/// What a file has shown so far of one convention.
 pub(crate) struct Convention<C> {
     settled: Option<C>,
-    /// What settled it, to finish the phrase "as ...".
-    because: String,
+    /// The evidence that settled the convention. It finishes the phrase "as ...".
+    evidence: String,
+    /// Whether a flag or the recipe has stated the convention.
     is_stated: bool,
-    /// The first choice was used for a value with two readings.
-    guessed: bool,
-    /// The first guess that nothing excuses.
-    doubt: Option<IngestError>,
-    place: Place,
+    /// Whether the first alternative was assumed for a value with two readings.
+    has_guessed: bool,
+    /// The error for the first guess that the kind of file does not excuse.
+    first_ambiguity: Option<IngestError>,
+    location: FileLocation,
     recipe_name: String,
 }
 
-impl<C: Choice> Convention<C> {
-    fn new(stated: Option<C>, place: &Place, recipe: &Recipe) -> Self {
-        let because = format!("{} or the recipe says", C::FLAG);
+impl<C: Alternative> Convention<C> {
+    fn new(stated: Option<C>, location: &FileLocation, recipe: &Recipe) -> Self {
+        let evidence = format!("{} or the recipe says", C::FLAG);
         Self {
             settled: stated,
-            because,
+            evidence,
             is_stated: stated.is_some(),
-            guessed: false,
-            doubt: None,
-            place: place.clone(),
+            has_guessed: false,
+            first_ambiguity: None,
+            location: location.clone(),
             recipe_name: recipe.name.clone(),
         }
     }
@@ -85,19 +88,19 @@ impl<C: Choice> Convention<C> {
         self.settled
     }
 
-    /// Picks from a value's readings under [`Choice::BOTH`]. `Ok(None)` if it has none.
-    /// `is_usual` says that the first reading may stand if the file never settles the matter.
+    /// Picks from a value's readings under [`Alternative::BOTH`], or returns `Ok(None)` if it has none. `is_usual` says
+    /// that the first reading may stand if the file never settles the convention.
     pub fn pick<T: PartialEq>(
         &mut self,
         readings: [Option<T>; 2],
-        seen: Sighting<'_>,
+        occurrence: Occurrence<'_>,
         is_usual: bool,
     ) -> Result<Option<T>, String> {
-        let (shown, value) = match readings {
+        let (implied, value) = match readings {
             [first, second] if first == second => return Ok(first),
             [Some(_), second @ Some(_)] if self.settled == Some(C::BOTH[1]) => return Ok(second),
             [first @ Some(_), Some(_)] => {
-                self.guess(seen, is_usual);
+                self.guess(occurrence, is_usual);
                 return Ok(first);
             }
             [first, None] => (C::BOTH[0], first),
@@ -105,55 +108,65 @@ impl<C: Choice> Convention<C> {
         };
         match self.settled {
             None => {
-                self.settled = Some(shown);
-                self.because = format!("'{}' on {} {} shows", excerpt(seen.text), self.place.unit, seen.line);
+                let text = excerpt(occurrence.text);
+                self.settled = Some(implied);
+                self.evidence = format!("'{text}' on {} {} shows", self.location.unit, occurrence.line);
             }
-            Some(settled) if settled != shown => {
-                let value = excerpt(seen.text);
+            Some(settled) if settled != implied => {
+                let text = excerpt(occurrence.text);
                 let expected = settled.description();
-                return Err(format!(
-                    "'{value}' cannot be read with {expected}, which the file has, as {}",
-                    self.because
-                ));
+                let evidence = &self.evidence;
+                return Err(format!("'{text}' cannot be read with {expected}, which the file has, as {evidence}"));
             }
             Some(_) => {}
         }
         Ok(value)
     }
 
-    /// Notes a value that was read in the first way, although it has two readings.
-    pub fn guess(&mut self, seen: Sighting<'_>, is_usual: bool) {
-        self.guessed |= self.settled.is_none();
-        if self.settled.is_none() && self.doubt.is_none() && !is_usual {
-            let [first, second] =
-                C::BOTH.map(|way| format!("{} {} for {}", C::FLAG, way.flag_value(), way.description()));
-            let value = excerpt(seen.text);
-            let message = format!(
-                "'{value}' is ambiguous, and no other value decides; pass {first}, or {second}, or put a line such \
-                 as {} = \"{}\" in {}",
-                C::KEY,
-                C::BOTH[1].flag_value(),
-                self.recipe_name
-            );
-            self.doubt = Some(self.place.error(message).on(seen.line).in_column(seen.column));
+    /// Records that a value with two readings was read in the first way.
+    pub fn guess(&mut self, occurrence: Occurrence<'_>, is_usual: bool) {
+        if self.settled.is_some() {
+            return;
         }
+        self.has_guessed = true;
+        if is_usual || self.first_ambiguity.is_some() {
+            return;
+        }
+        let [first, second] = C::BOTH.map(|way| format!("{} {} for {}", C::FLAG, way.flag_value(), way.description()));
+        let text = excerpt(occurrence.text);
+        let message = format!(
+            "'{text}' is ambiguous, and no other value decides; pass {first}, or {second}, or put a line such as \
+         {} = \"{}\" in {}",
+            C::KEY,
+            C::BOTH[1].flag_value(),
+            self.recipe_name
+        );
+        self.first_ambiguity = Some(self.location.error(message).at_line(occurrence.line).in_column(occurrence.column));
+    }
+
+    fn forget_guesses(&mut self) {
+        self.has_guessed = false;
+        self.first_ambiguity = None;
     }
 
     fn is_pending(&self) -> bool {
-        self.guessed && self.settled.is_none()
+        self.has_guessed && self.settled.is_none()
     }
 
     fn guessed_wrong(&self) -> bool {
-        self.guessed && self.settled == Some(C::BOTH[1])
+        self.has_guessed && self.settled == Some(C::BOTH[1])
     }
 
     fn ambiguity(&self) -> Option<IngestError> {
-        self.doubt.clone().filter(|_| self.settled.is_none())
+        if self.settled.is_some() { None } else { self.first_ambiguity.clone() }
     }
 
+    /// Describes the convention and its evidence, if the file itself has settled it.
     fn finding(&self) -> Option<String> {
-        let settled = self.settled.filter(|_| !self.is_stated)?;
-        Some(format!("{}, as {}", settled.description(), self.because))
+        if self.is_stated {
+            return None;
+        }
+        Some(format!("{}, as {}", self.settled?.description(), self.evidence))
     }
 }
 
@@ -163,17 +176,17 @@ pub(crate) struct Conventions {
 }
 
 impl Conventions {
-    pub fn new(recipe: &Recipe, place: &Place) -> Self {
+    pub fn new(recipe: &Recipe, location: &FileLocation) -> Self {
         Self {
-            mark: Convention::new(recipe.decimal_mark, place, recipe),
-            order: Convention::new(recipe.date_order, place, recipe),
+            mark: Convention::new(recipe.decimal_mark, location, recipe),
+            order: Convention::new(recipe.date_order, location, recipe),
         }
     }
 
-    /// Goes on to a file of a folder. What its earlier files have shown holds for it too.
-    pub fn enter(&mut self, place: &Place) {
-        self.mark.place = place.clone();
-        self.order.place = place.clone();
+    /// Moves on to the next file of a folder. What the earlier files have shown holds for it too.
+    pub fn enter(&mut self, location: &FileLocation) {
+        self.mark.location = location.clone();
+        self.order.location = location.clone();
     }
 
     /// Whether a later row could still change how earlier ones read.
@@ -187,21 +200,26 @@ impl Conventions {
         self.mark.guessed_wrong() || self.order.guessed_wrong()
     }
 
-    /// Keeps what is settled for another pass.
+    /// Prepares for another pass, which starts with what is settled.
     pub fn forget_guesses(&mut self) {
-        self.mark.guessed = false;
-        self.mark.doubt = None;
-        self.order.guessed = false;
-        self.order.doubt = None;
+        self.mark.forget_guesses();
+        self.order.forget_guesses();
     }
 
     pub fn ambiguities(&self) -> impl Iterator<Item = IngestError> {
         self.mark.ambiguity().into_iter().chain(self.order.ambiguity())
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        let mark = self.mark.finding().filter(|_| self.mark.settled == Some(DecimalMark::Comma));
-        let mark = mark.map(|finding| format!("numbers are read with {finding}"));
-        mark.into_iter().chain(self.order.finding().map(|finding| format!("dates are read with {finding}")))
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.mark.settled == Some(DecimalMark::Comma)
+            && let Some(finding) = self.mark.finding()
+        {
+            notes.push(format!("numbers are read with {finding}"));
+        }
+        if let Some(finding) = self.order.finding() {
+            notes.push(format!("dates are read with {finding}"));
+        }
+        notes
     }
 }

@@ -1,4 +1,4 @@
-//! A fault in a file, with its place.
+//! A fault in a file, with the line and the column at which it was found.
 
 use std::fmt;
 use std::path::Path;
@@ -8,26 +8,47 @@ use orq_error::{escape_controls, excerpt};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IngestError {
     pub file: Box<str>,
-    /// From 1. In a workbook or a Parquet file it is the row.
+    /// Lines count from 1. In a workbook or a Parquet file, this is the row.
     pub line: Option<u64>,
     pub column: Option<String>,
     pub message: String,
-    /// Lines that show the way out, such as a recipe to start from.
+    /// The help is further lines that show a remedy, such as a recipe to start from.
     pub help: Option<Box<str>>,
-    unit: &'static str,
+    unit: LineUnit,
+}
+
+/// What messages call a file's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LineUnit {
+    Line,
+    Row,
+}
+
+impl LineUnit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Line => "line",
+            Self::Row => "row",
+        }
+    }
+}
+
+impl fmt::Display for LineUnit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
 }
 
 /// A file as messages name it.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct FileLocation {
     pub file: String,
-    /// "line" or "row".
-    pub unit: &'static str,
+    pub unit: LineUnit,
 }
 
-impl Place {
+impl FileLocation {
     pub fn new(path: &Path) -> Self {
-        Self { file: escape_controls(&path.to_string_lossy()).into_owned(), unit: "line" }
+        Self { file: escape_controls(&path.to_string_lossy()).into_owned(), unit: LineUnit::Line }
     }
 
     pub fn error(&self, message: impl ToString) -> IngestError {
@@ -47,7 +68,7 @@ impl Place {
 }
 
 impl IngestError {
-    pub(crate) fn on(self, line: u64) -> Self {
+    pub(crate) fn at_line(self, line: u64) -> Self {
         // A header on line 0 is not among the file's rows.
         Self { line: (line > 0).then_some(line), ..self }
     }

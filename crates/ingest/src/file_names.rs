@@ -2,39 +2,42 @@
 
 use std::path::Path;
 
-/// The last two stand for a table in a database, which is not this crate's to read.
+/// The last two extensions stand for a table in a database, which the connectors read.
 pub(crate) const EXTENSIONS: [&str; 14] = [
     "csv", "tsv", "txt", "tbl", "jsonl", "ndjson", "json", "parquet", "xlsx", "xlsm", "xls", "ods", "sqlite", "source",
 ];
-const PACKED_EXTENSIONS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
+const COMPRESSED_EXTENSIONS: [&str; 5] = ["gz", "zst", "bz2", "xz", "zip"];
 
 pub(crate) fn is_data(path: &Path) -> bool {
-    is_packed(path) || EXTENSIONS.contains(&extension(path).as_str())
+    is_compressed(path) || EXTENSIONS.contains(&extension(path).as_str())
 }
 
-fn is_packed(path: &Path) -> bool {
-    PACKED_EXTENSIONS.contains(&extension(path).as_str())
+fn is_compressed(path: &Path) -> bool {
+    COMPRESSED_EXTENSIONS.contains(&extension(path).as_str())
 }
 
 pub(crate) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn unpacked_name(path: &Path) -> &Path {
-    Path::new(if is_packed(path) { path.file_stem() } else { path.file_name() }.unwrap_or_default())
+/// Returns the file's name without the extension of its compression.
+fn uncompressed_name(path: &Path) -> &Path {
+    let name = if is_compressed(path) { path.file_stem() } else { path.file_name() };
+    Path::new(name.unwrap_or_default())
 }
 
-/// The extension that tells the format: `csv` for both `pay.csv` and `pay.csv.gz`.
+/// Returns the extension that tells the format: `csv` for both `pay.csv` and `pay.csv.gz`.
 pub(crate) fn format_extension(path: &Path) -> String {
-    extension(unpacked_name(path))
+    extension(uncompressed_name(path))
 }
 
-/// A file's or folder's name without its extensions: `pay` for `pay.csv.gz`.
+/// Returns a file's or folder's name without its extensions: `pay` for `pay.csv.gz`.
 pub fn name_of(path: &Path) -> String {
-    let name = unpacked_name(path);
+    let name = uncompressed_name(path);
     // A dot in the name of a folder, or before `.gz`, need not start an extension.
-    let has_extension = is_data(name) || !(path.is_dir() || is_packed(path));
-    if has_extension { name.file_stem().unwrap_or_default() } else { name.as_os_str() }.to_string_lossy().into_owned()
+    let has_extension = is_data(name) || !(path.is_dir() || is_compressed(path));
+    let stem = if has_extension { name.file_stem().unwrap_or_default() } else { name.as_os_str() };
+    stem.to_string_lossy().into_owned()
 }
 
 pub(crate) fn file_name(path: &Path) -> String {

@@ -5,62 +5,68 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::error::{IngestError, Place};
-use crate::formats::Source;
-use crate::layout::{Layout, Wanted};
+use crate::error::{FileLocation, IngestError};
+use crate::formats::FileReader;
+use crate::layout::{Layout, WantedColumns};
 use crate::options::ReadOptions;
-use crate::parts::{Piece, pieces};
+use crate::parts::{DataFile, data_files};
 use crate::recipe::Recipe;
 
-pub(crate) struct Files<'a> {
+/// One owner's files of a table, with the recipe by which they are read.
+pub(crate) struct OwnerFiles<'a> {
     pub recipe: &'a Recipe,
     /// The file or the folder, as messages name it.
-    pub place: Place,
-    pub pieces: Vec<Piece>,
+    pub location: FileLocation,
+    pub list: Vec<DataFile>,
     pub is_folder: bool,
-    /// For each piece, the lines on which an earlier pass found totals.
+    /// For each file, these are the lines on which an earlier pass found totals.
     pub totals: Vec<BTreeSet<u64>>,
+    /// These bytes are read in place of a file on disk.
     in_memory: Option<Bytes>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> OwnerFiles<'a> {
     pub fn at(path: &Path, recipe: &'a Recipe) -> Result<Self, IngestError> {
-        let pieces = pieces(path)?;
-        let totals = vec![BTreeSet::new(); pieces.len()];
-        Ok(Self { recipe, place: Place::new(path), pieces, is_folder: path.is_dir(), totals, in_memory: None })
+        let list = data_files(path)?;
+        let totals = vec![BTreeSet::new(); list.len()];
+        Ok(Self { recipe, location: FileLocation::new(path), list, is_folder: path.is_dir(), totals, in_memory: None })
     }
 
-    /// The bytes of a Parquet file, which messages call `name`.
+    /// Wraps the bytes of a Parquet file, which messages call `name`.
     pub fn of_parquet(bytes: Vec<u8>, name: &str, recipe: &'a Recipe) -> Self {
         Self {
             recipe,
-            place: Place::new(Path::new(name)),
-            pieces: vec![Piece { path: name.into(), constants: Vec::new() }],
+            location: FileLocation::new(Path::new(name)),
+            list: vec![DataFile { path: name.into(), partition_columns: Vec::new() }],
             is_folder: false,
             totals: vec![BTreeSet::new()],
             in_memory: Some(bytes.into()),
         }
     }
 
-    /// `None` for an empty part of a folder, which has no header either.
-    pub fn source(&self, index: usize) -> Result<Option<Source<'a>>, IngestError> {
-        let source = match &self.in_memory {
-            Some(bytes) => Source::of_parquet(bytes.clone(), &self.place.file, self.recipe)?,
-            None => Source::open(&self.pieces[index].path, self.recipe)?,
+    /// Opens the file at this index. Returns `None` for an empty part of a folder, which has no header either.
+    pub fn reader(&self, index: usize) -> Result<Option<FileReader<'a>>, IngestError> {
+        let reader = match &self.in_memory {
+            Some(bytes) => FileReader::of_parquet(bytes.clone(), &self.location.file, self.recipe)?,
+            None => FileReader::open(&self.list[index].path, self.recipe)?,
         };
-        Ok(Some(source).filter(|source| !self.is_folder || !source.is_empty_text()))
+        if self.is_folder && reader.is_empty_text() { Ok(None) } else { Ok(Some(reader)) }
     }
 
-    pub fn open(&self, index: usize, wanted: &Wanted) -> Result<Option<(Source<'a>, Layout)>, IngestError> {
-        let Some(mut source) = self.source(index)? else { return Ok(None) };
-        let layout = Layout::find(&mut source, wanted, &self.pieces[index].constants, self.recipe)?;
-        Ok(Some((source, layout)))
+    /// Opens the file at this index like [`Self::reader`], and finds the wanted columns in it.
+    pub fn open(&self, index: usize, wanted: &WantedColumns) -> Result<Option<(FileReader<'a>, Layout)>, IngestError> {
+        let Some(mut reader) = self.reader(index)? else { return Ok(None) };
+        let layout = Layout::find(&mut reader, wanted, &self.list[index].partition_columns, self.recipe)?;
+        Ok(Some((reader, layout)))
     }
 }
 
-/// Every file whose change can change what is read from `path`: the data, and the recipe that it may have.
+/// Lists every file whose change can change what is read from `path`: the data, and the recipe that it may have.
 pub fn files_behind(path: &Path, options: &ReadOptions) -> Vec<PathBuf> {
-    let mut files = Vec::from_iter(pieces(path).into_iter().flatten().map(|piece| piece.path));
-    files.push(Recipe::path(path, options));
-    files
+    let mut paths = Vec::new();
+    for file in data_files(path).unwrap_or_default() {
+        paths.push(file.path);
+    }
+    paths.push(Recipe::path(path, options));
+    paths
 }

@@ -1,12 +1,16 @@
-//! Reads an owner's file into checked, encoded columns. A value is read right or refused with its place.
+//! Reads an owner's file into checked, encoded columns. Each value is either read exactly or refused with its location.
 //!
-//! A `recipe` holds what the owner has stated of the file. A `source` turns the file, or each file of a folder of
-//! `parts`, into a stream of records. `layout` finds the header among the first of them, which also settles the
-//! separator or the sheet, and `rows` tells data from what stands around it. `load` then streams the rows: `convert`
-//! reads each cell as its column's type, and `conventions` gathers what the file shows of its decimal mark and date
-//! order. Only a file that settles these late, against the first guess, is read again.
+//! 1. `parts` and `files` find the files of a table, and `recipe` reads what their owner has stated about them.
+//! 2. `formats` turns each file into a stream of records.
+//! 3. `layout` finds the header among the first records, which also settles the separator or the sheet.
+//! 4. `rows` tells the rows of data from the titles, notes and repeated headers around them.
+//! 5. `load` streams the rows through `convert`, which reads each cell as its column's type with the parsers in
+//!    `literals`. Meanwhile `conventions` detects the file's decimal mark and date order. A file is read again only if
+//!    it settles one of these against the first guess, or if rows of totals are to be skipped.
 //!
-//! This crate evaluates no SQL. The caller lends it an [`Evaluator`] for the columns that a recipe computes.
+//! Where there is no schema yet, `profile` infers the columns' types and `infer` proposes a table.
+//!
+//! This crate evaluates no SQL. The caller passes it an [`Evaluator`] for the columns that a recipe computes.
 
 mod conventions;
 mod convert;

@@ -1,19 +1,19 @@
-//! What a user states when a file does not show it. Each value parses from the text of its flag.
+//! The options with which a user states what a file does not show. Each value parses from the text of its flag.
 
 use std::path::PathBuf;
 use std::str::FromStr;
 
-/// What is stated of files that do not show it. Start from the default, and change its fields.
+/// Options for reading files that do not show how they were written. Start from the default, and change its fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// Of a text file.
+    /// The character encoding of a text file.
     pub encoding: Option<TextEncoding>,
-    /// Between the fields of a text file.
+    /// The character between the fields of a text file.
     pub separator: Option<Separator>,
-    /// In numbers that are written as text.
+    /// The decimal mark in numbers that are written as text.
     pub decimal_mark: Option<DecimalMark>,
-    /// In dates that are written as text.
+    /// The order of day and month in dates that are written as text.
     pub date_order: Option<DateOrder>,
     /// The name of the sheet in a workbook.
     pub sheet: Option<String>,
@@ -34,9 +34,9 @@ pub struct Separator(pub(crate) u8);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DecimalMark {
-    /// As in 1.5.
+    /// One and a half is written 1.5.
     Point,
-    /// As in 1,5.
+    /// One and a half is written 1,5.
     Comma,
 }
 
@@ -44,9 +44,9 @@ pub enum DecimalMark {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DateOrder {
-    /// The third of April.
+    /// 03/04 is the third of April.
     DayFirst,
-    /// The fourth of March.
+    /// 03/04 is the fourth of March.
     MonthFirst,
 }
 
@@ -73,9 +73,11 @@ impl FromStr for Separator {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (SEPARATOR_NAMES.iter().find(|(name, _)| text.eq_ignore_ascii_case(name)), text.as_bytes()) {
-            (Some((_, byte)), _) => Ok(Self(*byte)),
-            (_, [byte]) if !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(byte) => Ok(Self(*byte)),
+        if let Some((_, byte)) = SEPARATOR_NAMES.iter().find(|(name, _)| text.eq_ignore_ascii_case(name)) {
+            return Ok(Self(*byte));
+        }
+        match text.as_bytes() {
+            [byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(byte) => Ok(Self(*byte)),
             _ => Err("expected comma, semicolon, tab, bar, space or one punctuation character".into()),
         }
     }
@@ -83,8 +85,10 @@ impl FromStr for Separator {
 
 impl Separator {
     pub(crate) fn name(self) -> String {
-        let named = SEPARATOR_NAMES.iter().find(|(_, byte)| *byte == self.0);
-        named.map_or_else(|| format!("{:?}", char::from(self.0)), |(name, _)| (*name).to_owned())
+        match SEPARATOR_NAMES.iter().find(|(_, byte)| *byte == self.0) {
+            Some((name, _)) => (*name).to_owned(),
+            None => format!("{:?}", char::from(self.0)),
+        }
     }
 }
 

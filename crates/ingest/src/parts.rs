@@ -1,12 +1,12 @@
-//! Finds a table's files in a data folder, and the files of a folder of parts. None is ever passed over.
+//! Finds a table's files in a data folder, and the files of a folder of parts. No file is silently skipped.
 
 use std::path::{Path, PathBuf};
 
 use orq_catalog::closest;
-use orq_error::excerpt;
+use orq_error::{escape_controls, excerpt};
 use percent_encoding::percent_decode_str;
 
-use crate::error::{IngestError, Place};
+use crate::error::{FileLocation, IngestError};
 use crate::file_names::{EXTENSIONS, extension, file_name, is_data, name_of};
 use crate::options::ReadOptions;
 use crate::recipe::Recipe;
@@ -21,32 +21,34 @@ pub struct Part {
 }
 
 /// One file of an owner's rows.
-pub(crate) struct Piece {
+pub(crate) struct DataFile {
     pub path: PathBuf,
-    /// The columns that its `key=value` folders give to each of its rows.
-    pub constants: Vec<(String, Option<String>)>,
+    /// The columns that the folders above the file give to each of its rows.
+    pub partition_columns: Vec<PartitionColumn>,
 }
 
-/// `TABLE.ext`, whose owner is named like the table, or each `TABLE/OWNER.ext` in the order of the owners' names.
+/// The column that a `key=value` folder of Hive's partitioning stands for.
+#[derive(Clone)]
+pub(crate) struct PartitionColumn {
+    pub name: String,
+    /// `None` stands for NULL.
+    pub value: Option<String>,
+}
+
+/// Finds `TABLE.ext`, whose owner is named like the table, or each `TABLE/OWNER.ext` in the order of the owners' names.
 pub fn find_parts(dir: &Path, table_name: &str) -> Result<Vec<Part>, IngestError> {
     let entries = entries(dir)?;
-    let usable = || entries.iter().filter(|path| path.is_dir() || is_data(path));
-    let named = |path: &&PathBuf| name_of(path).to_lowercase() == table_name.to_lowercase();
-    match usable().filter(named).collect::<Vec<_>>()[..] {
+    let mut candidates = Vec::new();
+    for path in &entries {
+        if (path.is_dir() || is_data(path)) && name_of(path).to_lowercase() == table_name.to_lowercase() {
+            candidates.push(path);
+        }
+    }
+    match candidates[..] {
         [folder] if folder.is_dir() && !holds_parts(folder)? => owners_in(folder),
         [path] => Ok(vec![Part { owner: table_name.to_owned(), path: path.clone() }]),
         [first, second, ..] => Err(two_files(dir, first, second, &format!("table {table_name}"))),
-        [] => {
-            let names: Vec<String> = entries.iter().map(|path| name_of(path)).collect();
-            let near = closest(table_name, names.iter().map(String::as_str));
-            let near = entries.iter().find(|path| Some(name_of(path).as_str()) == near);
-            let hint = near.map(|path| format!("; the nearest name is {}", shown(path))).unwrap_or_default();
-            Err(Place::new(dir).error(format!(
-                "no data for table {table_name}: expected {table_name}.EXT or {table_name}/OWNER.EXT, \
-                 where EXT is one of {}{hint}",
-                EXTENSIONS.join(", ")
-            )))
-        }
+        [] => Err(no_data(dir, &entries, table_name)),
     }
 }
 
@@ -62,10 +64,15 @@ fn holds_parts(folder: &Path) -> Result<bool, IngestError> {
     Ok(is_data(folder) || folder.join("_SUCCESS").exists() || (!entries.is_empty() && entries.iter().all(is_part)))
 }
 
+/// Lists the owners' parts in a table's folder.
 fn owners_in(folder: &Path) -> Result<Vec<Part>, IngestError> {
-    let (recipes, files): (Vec<_>, Vec<_>) = entries(folder)?.into_iter().partition(|path| extension(path) == "toml");
+    let mut recipes = Vec::new();
     let mut parts: Vec<Part> = Vec::new();
-    for path in files {
+    for path in entries(folder)? {
+        if extension(&path) == "toml" {
+            recipes.push(path);
+            continue;
+        }
         if !path.is_dir() && !is_data(&path) {
             return Err(not_data(&path));
         }
@@ -78,94 +85,127 @@ fn owners_in(folder: &Path) -> Result<Vec<Part>, IngestError> {
     if parts.is_empty() {
         return Err(no_files(folder));
     }
-    let recipe_of = |path: &Path| Recipe::path(path, &ReadOptions::default());
-    let unused = recipes.into_iter().find(|recipe| parts.iter().all(|part| recipe_of(&part.path) != *recipe));
-    if let Some(recipe) = unused.or(Some(recipe_of(folder)).filter(|recipe| recipe.exists())) {
-        let example = recipe_of(&parts[0].path);
-        let message =
-            format!("this recipe belongs to no file; name it like its owner's file, as in {}", example.display());
-        return Err(Place::new(&recipe).error(orq_error::escape_controls(&message)));
-    }
+    refuse_unused_recipes(folder, recipes, &parts)?;
     parts.sort_by(|a, b| a.owner.cmp(&b.owner));
     Ok(parts)
 }
 
-/// The file itself, or all files under a folder, in the order of their names.
-pub(crate) fn pieces(path: &Path) -> Result<Vec<Piece>, IngestError> {
-    if !path.is_dir() {
-        return Ok(vec![Piece { path: path.to_owned(), constants: Vec::new() }]);
+/// Refuses a recipe in or beside a table's folder that no part would use.
+fn refuse_unused_recipes(folder: &Path, mut recipes: Vec<PathBuf>, parts: &[Part]) -> Result<(), IngestError> {
+    let recipe_of = |path: &Path| Recipe::path(path, &ReadOptions::default());
+    recipes.retain(|recipe| parts.iter().all(|part| recipe_of(&part.path) != *recipe));
+    let beside_folder = recipe_of(folder);
+    if beside_folder.exists() {
+        recipes.push(beside_folder);
     }
-    let mut pieces = Vec::new();
-    gather(path, &[], 0, &mut pieces)?;
-    if pieces.is_empty() { Err(no_files(path)) } else { Ok(pieces) }
+    let Some(unused) = recipes.first() else { return Ok(()) };
+    let example = recipe_of(&parts[0].path);
+    let message = format!("this recipe belongs to no file; name it like its owner's file, as in {}", example.display());
+    Err(FileLocation::new(unused).error(escape_controls(&message)))
 }
 
-fn gather(
+/// Lists the file itself, or all files under a folder in the order of their names.
+pub(crate) fn data_files(path: &Path) -> Result<Vec<DataFile>, IngestError> {
+    if !path.is_dir() {
+        return Ok(vec![DataFile { path: path.to_owned(), partition_columns: Vec::new() }]);
+    }
+    let mut files = Vec::new();
+    collect_files(path, &[], &mut files)?;
+    if files.is_empty() { Err(no_files(path)) } else { Ok(files) }
+}
+
+/// Adds the files under `folder` to `files`. There is one partition column for each level above the folder.
+fn collect_files(
     folder: &Path,
-    constants: &[(String, Option<String>)],
-    depth: usize,
-    pieces: &mut Vec<Piece>,
+    partition_columns: &[PartitionColumn],
+    files: &mut Vec<DataFile>,
 ) -> Result<(), IngestError> {
-    if depth > MAX_FOLDER_DEPTH {
-        return Err(
-            Place::new(folder).error(format!("folders of parts are past the limit of {MAX_FOLDER_DEPTH} levels"))
-        );
+    if partition_columns.len() > MAX_FOLDER_DEPTH {
+        let message = format!("folders of parts are past the limit of {MAX_FOLDER_DEPTH} levels");
+        return Err(FileLocation::new(folder).error(message));
     }
     for path in entries(folder)? {
         if path.is_dir() {
-            let name = file_name(&path);
-            // Another folder may be a job's unfinished work, or the log of a table whose files are partly outdated.
-            let Some((key, value)) = name.split_once('=') else {
-                return Err(Place::new(&path).error(
-                    "a folder of parts holds only data files and key=value folders; write the table out again as \
-                     plain Parquet, or move this folder away if it is no part of it",
-                ));
-            };
-            let unescape = |text| {
-                let decoded = percent_decode_str(text).decode_utf8();
-                decoded.map(String::from).map_err(|why| Place::new(&path).unreadable(why))
-            };
-            let value = Some(unescape(value)?).filter(|value| value != "__HIVE_DEFAULT_PARTITION__");
-            gather(&path, &[constants, &[(unescape(key)?, value)]].concat(), depth + 1, pieces)?;
-        } else if !is_data(&path) {
-            return Err(not_data(&path));
+            let mut columns = partition_columns.to_vec();
+            columns.push(partition_column(&path)?);
+            collect_files(&path, &columns, files)?;
+        } else if is_data(&path) {
+            files.push(DataFile { path, partition_columns: partition_columns.to_vec() });
         } else {
-            pieces.push(Piece { path, constants: constants.to_vec() });
+            return Err(not_data(&path));
         }
     }
     Ok(())
 }
 
-/// Sorted, without hidden files, the lock files of spreadsheets and the markers of jobs.
+fn partition_column(folder: &Path) -> Result<PartitionColumn, IngestError> {
+    let location = FileLocation::new(folder);
+    let folder_name = file_name(folder);
+    // Another folder may be a job's unfinished work, or the log of a table whose files are partly outdated.
+    let Some((key, value)) = folder_name.split_once('=') else {
+        return Err(location.error(
+            "a folder of parts holds only data files and key=value folders; write the table out again as plain \
+             Parquet, or move this folder away if it is no part of it",
+        ));
+    };
+    let unescape = |text| percent_decode_str(text).decode_utf8().map_err(|why| location.unreadable(why));
+    let value = unescape(value)?;
+    let value = if value == "__HIVE_DEFAULT_PARTITION__" { None } else { Some(value.into_owned()) };
+    Ok(PartitionColumn { name: unescape(key)?.into_owned(), value })
+}
+
+/// Lists a folder in order, without hidden files, the lock files of spreadsheets and the markers of jobs.
 fn entries(dir: &Path) -> Result<Vec<PathBuf>, IngestError> {
     const HIDDEN_STARTS: [&str; 5] = [".", "~$", "_SUCCESS", "_started_", "_committed_"];
     const HIDDEN: [&str; 5] = ["__MACOSX", "Thumbs.db", "desktop.ini", "_metadata", "_common_metadata"];
-    let listed = std::fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|why| Place::new(dir).unreadable(why))?;
-    paths.retain(|path| {
-        let name = file_name(path);
-        !HIDDEN.contains(&name.as_str()) && !HIDDEN_STARTS.iter().any(|start| name.starts_with(start))
-    });
+    let unreadable = |why| FileLocation::new(dir).unreadable(why);
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(dir).map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        let name = file_name(&path);
+        let is_hidden = HIDDEN.contains(&name.as_str()) || HIDDEN_STARTS.iter().any(|start| name.starts_with(start));
+        if !is_hidden {
+            paths.push(path);
+        }
+    }
     paths.sort();
     Ok(paths)
 }
 
+fn no_data(dir: &Path, entries: &[PathBuf], table_name: &str) -> IngestError {
+    let names: Vec<String> = entries.iter().map(|path| name_of(path)).collect();
+    let nearest = closest(table_name, names.iter().map(String::as_str));
+    let hint = match entries.iter().find(|path| Some(name_of(path).as_str()) == nearest) {
+        Some(path) => format!("; the nearest name is {}", name_excerpt(path)),
+        None => String::new(),
+    };
+    FileLocation::new(dir).error(format!(
+        "no data for table {table_name}: expected {table_name}.EXT or {table_name}/OWNER.EXT, where EXT is one of \
+         {}{hint}",
+        EXTENSIONS.join(", ")
+    ))
+}
+
 fn two_files(dir: &Path, first: &Path, second: &Path, what: &str) -> IngestError {
-    Place::new(dir).error(format!("both {} and {} could be the data of {what}; keep one", shown(first), shown(second)))
+    FileLocation::new(dir).error(format!(
+        "both {} and {} could be the data of {what}; keep one",
+        name_excerpt(first),
+        name_excerpt(second)
+    ))
 }
 
 fn no_files(folder: &Path) -> IngestError {
-    Place::new(folder).error(format!("holds no file ending in one of {}", EXTENSIONS.join(", ")))
+    FileLocation::new(folder).error(format!("holds no file ending in one of {}", EXTENSIONS.join(", ")))
 }
 
 fn not_data(path: &Path) -> IngestError {
-    Place::new(path).error(format!(
+    FileLocation::new(path).error(format!(
         "no file in a table's folder is passed over, and this one does not end in one of {}; rename it if it holds \
          rows, and move it away if not",
         EXTENSIONS.join(", ")
     ))
 }
 
-fn shown(path: &Path) -> String {
+fn name_excerpt(path: &Path) -> String {
     excerpt(&file_name(path))
 }

@@ -14,10 +14,10 @@ use orq_error::{Error, Result};
 pub use self::spark::Frame;
 use crate::connection::Connection;
 use crate::error::invalid;
-use crate::source::Source;
+use crate::source::SourceConfig;
 
 /// Opens a read-only transaction with the driver that the source's URL names.
-pub(crate) fn connect(source: &Source) -> Result<Box<dyn Connection>> {
+pub(crate) fn connect(source: &SourceConfig) -> Result<Box<dyn Connection>> {
     let password = read_password(source)?;
     if let Some(file) = &source.file {
         if password.is_some() || source.ca.is_some() || source.tls.is_some() {
@@ -37,7 +37,7 @@ pub(crate) fn connect(source: &Source) -> Result<Box<dyn Connection>> {
     }
 }
 
-fn read_password(source: &Source) -> Result<Option<String>> {
+fn read_password(source: &SourceConfig) -> Result<Option<String>> {
     let Some(name) = &source.password_env else { return Ok(None) };
     match std::env::var(name) {
         Ok(password) => Ok(Some(password)),

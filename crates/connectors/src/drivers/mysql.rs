@@ -1,4 +1,4 @@
-//! MySQL and MariaDB.
+//! The driver for MySQL and MariaDB.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -7,13 +7,13 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Opts, OptsBuilder, Row, SslOpts, Value};
 use orq_error::Result;
 
-use super::tls::{Tls, is_loopback};
+use super::tls::{TlsMode, is_loopback};
 use crate::connection::{Connection, OnRow, Relation, RelationKind, StoredColumn, TableName};
 use crate::error::{failed, invalid};
-use crate::source::Source;
-use crate::sql::dialect::{Dialect, Kind};
+use crate::source::SourceConfig;
+use crate::sql::dialect::{Dialect, StoredType};
 
-const CONNECTING: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A session inherits the server's variables, so each one that could change an answer is set here.
 const BEGIN: [&str; 6] = [
@@ -32,48 +32,52 @@ const BEGIN: [&str; 6] = [
 const ENGINE: &str = "SELECT engine FROM information_schema.tables
                       WHERE table_schema = coalesce(?, database()) AND table_name = ?";
 
-struct MySql(Conn);
+struct MySqlConnection(Conn);
 
-pub(crate) fn connect(source: &Source, password: Option<String>) -> Result<Box<dyn Connection>> {
+pub(crate) fn connect(source: &SourceConfig, password: Option<String>) -> Result<Box<dyn Connection>> {
     let given =
         Opts::from_url(&source.url.replacen("mariadb://", "mysql://", 1)).map_err(|why| invalid(why.to_string()))?;
-    let tls = Tls::of(source, is_local(&given))?;
+    let tls = TlsMode::of(source, is_local(&given))?;
     let password = password.or(given.get_pass().map(String::from));
-    let patience = given.get_tcp_connect_timeout().or(Some(CONNECTING));
-    let options = OptsBuilder::from_opts(given).pass(password).tcp_connect_timeout(patience).prefer_socket(false);
+    let timeout = given.get_tcp_connect_timeout().or(Some(CONNECT_TIMEOUT));
+    let options = OptsBuilder::from_opts(given).pass(password).tcp_connect_timeout(timeout).prefer_socket(false);
     let encryption = match tls {
-        Tls::Verified(file) => SslOpts::default().with_root_cert_path(Some(file.to_owned())),
-        Tls::Unverified | Tls::Optional => SslOpts::default().with_danger_accept_invalid_certs(true),
+        TlsMode::Verified(file) => SslOpts::default().with_root_cert_path(Some(file.to_owned())),
+        TlsMode::Unverified | TlsMode::Optional => SslOpts::default().with_danger_accept_invalid_certs(true),
     };
-    let mut connection = match Conn::new(options.clone().ssl_opts(encryption)) {
-        Err(mysql::Error::DriverError(DriverError::TlsNotSupported)) if tls == Tls::Optional => Conn::new(options),
+    let connected = match Conn::new(options.clone().ssl_opts(encryption)) {
+        Err(mysql::Error::DriverError(DriverError::TlsNotSupported)) if tls == TlsMode::Optional => Conn::new(options),
         outcome => outcome,
-    }
-    .map_err(failed)?;
+    };
+    let mut connection = connected.map_err(failed)?;
     for statement in BEGIN {
         connection.query_drop(statement).map_err(failed)?;
     }
-    Ok(Box::new(MySql(connection)))
+    Ok(Box::new(MySqlConnection(connection)))
 }
 
 fn is_local(options: &Opts) -> bool {
     options.get_socket().is_some() || is_loopback(&options.get_ip_or_hostname())
 }
 
-/// `ty` is such as `int(11) unsigned`.
-fn kind(ty: &str) -> Kind {
+/// Classifies a type as MySQL writes it, such as `int(11) unsigned`.
+fn stored_type(ty: &str) -> StoredType {
     match ty.split(['(', ' ']).next().unwrap_or_default() {
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "decimal" => Kind::Exact,
-        "date" => Kind::Date,
-        "datetime" | "timestamp" => Kind::Timestamp,
-        "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" | "uuid" => Kind::Text,
-        "float" | "double" | "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Kind::Raw,
-        "bit" => Kind::Bits,
-        _ => Kind::Other,
+        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "decimal" => StoredType::Exact,
+        "date" => StoredType::Date,
+        "datetime" | "timestamp" => StoredType::Timestamp,
+        "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" | "uuid" => {
+            StoredType::Text
+        }
+        "float" | "double" | "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => {
+            StoredType::Raw
+        }
+        "bit" => StoredType::Bits,
+        _ => StoredType::Other,
     }
 }
 
-fn text(value: Option<&Value>) -> Result<Option<Cow<'_, [u8]>>> {
+fn cell_text(value: Option<&Value>) -> Result<Option<Cow<'_, [u8]>>> {
     match value {
         Some(Value::NULL) => Ok(None),
         Some(Value::Bytes(bytes)) => Ok(Some(bytes.into())),
@@ -83,7 +87,15 @@ fn text(value: Option<&Value>) -> Result<Option<Cow<'_, [u8]>>> {
     }
 }
 
-impl Connection for MySql {
+/// Reads a field in a row of `SHOW COLUMNS`.
+fn description_field(row: &Row, position: usize) -> Result<String> {
+    match row.get_opt(position) {
+        Some(Ok(text)) => Ok(text),
+        _ => Err(failed("the database did not describe a column")),
+    }
+}
+
+impl Connection for MySqlConnection {
     fn dialect(&self) -> Dialect {
         Dialect::MySql
     }
@@ -95,9 +107,9 @@ impl Connection for MySql {
             self.0.query(format!("SHOW COLUMNS FROM {from}")).map_err(|why| invalid(why.to_string()))?;
         let mut columns = Vec::new();
         for row in rows {
-            let field = |at: usize| row.get_opt::<String, _>(at).and_then(|field| field.ok());
-            let (name, ty) = field(0).zip(field(1)).ok_or_else(|| failed("the database did not describe a column"))?;
-            columns.push(StoredColumn::new(Dialect::MySql, &name, kind(&ty)));
+            let name = description_field(&row, 0)?;
+            let ty = description_field(&row, 1)?;
+            columns.push(StoredColumn::new(Dialect::MySql, &name, stored_type(&ty)));
         }
         let engines: Vec<Option<String>> = self.0.exec(ENGINE, (name.schema, name.table)).map_err(failed)?;
         let kind = match &engines[..] {
@@ -110,7 +122,7 @@ impl Connection for MySql {
     fn query(&mut self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()> {
         for row in self.0.exec_iter(sql, parameters.to_vec()).map_err(failed)? {
             let row = row.map_err(failed)?;
-            let cells = (0..row.len()).map(|at| text(row.as_ref(at))).collect::<Result<Vec<_>>>()?;
+            let cells = (0..row.len()).map(|at| cell_text(row.as_ref(at))).collect::<Result<Vec<_>>>()?;
             on_row(&Vec::from_iter(cells.iter().map(Option::as_deref)))?;
         }
         Ok(())

@@ -1,5 +1,7 @@
-//! PostgreSQL.
+//! The driver for PostgreSQL.
 
+use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,13 +17,13 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::tls::{Tls, is_loopback};
+use super::tls::{TlsMode, is_loopback};
 use crate::connection::{Connection, OnRow, Relation, RelationKind, StoredColumn, TableName};
 use crate::error::{failed, invalid};
-use crate::source::Source;
-use crate::sql::dialect::{Dialect, Kind};
+use crate::source::SourceConfig;
+use crate::sql::dialect::{Dialect, StoredType};
 
-const CONNECTING: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A session inherits settings from the server, the database and the role, so each one that could change an answer
 /// is set here. No statement depends on the time zone, and none has a backslash in a literal.
@@ -31,7 +33,8 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
                      SET LOCAL extra_float_digits = 3; SET LOCAL transform_null_equals = off;
                      SET LOCAL gin_fuzzy_search_limit = 0";
 
-/// Whether a relation stores its rows, and whether row security hides them all for want of a policy for this user.
+/// This asks whether a relation stores its rows, and whether row security hides them all because no policy covers this
+/// user.
 const RELATION: &str = "
     SELECT relkind IN ('r', 'p', 'm'), row_security_active(c.oid) AND NOT EXISTS (
         SELECT FROM pg_catalog.pg_policy, unnest(polroles) AS grantee
@@ -39,53 +42,68 @@ const RELATION: &str = "
           AND (grantee = 0 OR pg_has_role(grantee, 'USAGE')))
     FROM pg_catalog.pg_class AS c WHERE c.oid = CAST(CAST($1 AS text) AS regclass)";
 
-struct Postgres {
+struct PostgresConnection {
     client: Client,
-    /// Otherwise its texts have other lengths and another order than the engine's.
+    /// In a database that is not in UTF-8, texts have other lengths and another order than in the engine.
     is_utf8: bool,
 }
 
-/// The client's own text is only the kind of error.
-fn described(error: &postgres::Error) -> String {
-    let cause = error.as_db_error().map(|it| it.message().to_owned());
-    cause.or(std::error::Error::source(error).map(|cause| format!("{error}: {cause}"))).unwrap_or(error.to_string())
+/// Returns the error's message with its cause, since the client's own text is only the kind of error.
+fn error_message(error: &postgres::Error) -> String {
+    if let Some(from_server) = error.as_db_error() {
+        return from_server.message().to_owned();
+    }
+    match std::error::Error::source(error) {
+        Some(cause) => format!("{error}: {cause}"),
+        None => error.to_string(),
+    }
 }
 
-fn broken(error: postgres::Error) -> Error {
-    failed(described(&error))
+fn client_failure(error: postgres::Error) -> Error {
+    failed(error_message(&error))
 }
 
-pub(crate) fn connect(source: &Source, password: Option<String>) -> Result<Box<dyn Connection>> {
-    let mut config: Config = source.url.parse().map_err(|error| invalid(described(&error)))?;
+pub(crate) fn connect(source: &SourceConfig, password: Option<String>) -> Result<Box<dyn Connection>> {
+    let mut config: Config = source.url.parse().map_err(|error| invalid(error_message(&error)))?;
     if let Some(password) = password {
         config.password(password);
     }
     // With `sslmode=disable` the URL itself waives TLS.
-    let tls = Tls::of(source, is_local(&config) || config.get_ssl_mode() == SslMode::Disable)?;
-    if tls != Tls::Optional {
+    let tls = TlsMode::of(source, is_local(&config) || config.get_ssl_mode() == SslMode::Disable)?;
+    if tls != TlsMode::Optional {
         config.ssl_mode(SslMode::Require);
     }
-    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECTING));
+    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+    let mut client = config.connect(MakeRustlsConnect::new(tls_config(&tls)?)).map_err(client_failure)?;
+    client.batch_execute(BEGIN).map_err(client_failure)?;
+    let row = client.query_one("SHOW server_encoding", &[]).map_err(client_failure)?;
+    let encoding: String = row.try_get(0).map_err(client_failure)?;
+    Ok(Box::new(PostgresConnection { client, is_utf8: encoding == "UTF8" }))
+}
+
+fn tls_config(mode: &TlsMode<'_>) -> Result<ClientConfig> {
     #[allow(deprecated, reason = "ring is the one provider of the whole program")]
     let provider = Arc::new(crypto::ring::default_provider());
-    let unchecked = Arc::new(AnyServer(provider.signature_verification_algorithms));
+    let algorithms = provider.signature_verification_algorithms;
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(failed)?;
-    let builder = match tls {
-        Tls::Unverified | Tls::Optional => builder.dangerous().with_custom_certificate_verifier(unchecked),
-        Tls::Verified(file) => {
-            let unusable = |why: &dyn std::fmt::Display| invalid(format!("cannot use {}: {why}", file.display()));
-            let mut roots = RootCertStore::empty();
-            for certificate in CertificateDer::pem_file_iter(file).map_err(|why| unusable(&why))? {
-                roots.add(certificate.map_err(|why| unusable(&why))?).map_err(|why| unusable(&why))?;
-            }
-            builder.with_root_certificates(roots)
+    let builder = match mode {
+        TlsMode::Verified(file) => builder.with_root_certificates(read_roots(file)?),
+        TlsMode::Unverified | TlsMode::Optional => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(AcceptAnyCertificate(algorithms)))
         }
     };
-    let mut client = config.connect(MakeRustlsConnect::new(builder.with_no_client_auth())).map_err(broken)?;
-    client.batch_execute(BEGIN).map_err(broken)?;
-    let encoding = client.query_one("SHOW server_encoding", &[]).and_then(|row| row.try_get::<_, String>(0));
-    Ok(Box::new(Postgres { is_utf8: encoding.map_err(broken)? == "UTF8", client }))
+    Ok(builder.with_no_client_auth())
+}
+
+fn read_roots(file: &Path) -> Result<RootCertStore> {
+    let unusable = |why: &dyn Display| invalid(format!("cannot use {}: {why}", file.display()));
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(file).map_err(|why| unusable(&why))? {
+        let certificate = certificate.map_err(|why| unusable(&why))?;
+        roots.add(certificate).map_err(|why| unusable(&why))?;
+    }
+    Ok(roots)
 }
 
 /// Whether each server that may be tried is on this machine. A `hostaddr` is dialled in place of its host.
@@ -101,30 +119,37 @@ fn is_local(config: &Config) -> bool {
     }
 }
 
-impl Connection for Postgres {
+impl PostgresConnection {
+    fn stored_type(&self, ty: &Type) -> StoredType {
+        match *ty {
+            Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC => StoredType::Exact,
+            Type::BOOL => StoredType::Boolean,
+            Type::DATE => StoredType::Date,
+            Type::TIMESTAMP => StoredType::Timestamp,
+            Type::TIMESTAMPTZ => StoredType::TimestampWithZone,
+            Type::TEXT | Type::VARCHAR | Type::BPCHAR if self.is_utf8 => StoredType::Text,
+            _ => StoredType::Other,
+        }
+    }
+}
+
+impl Connection for PostgresConnection {
     fn dialect(&self) -> Dialect {
         Dialect::Postgres
     }
 
     fn describe(&mut self, name: &TableName<'_>) -> Result<Relation> {
-        let kind = |ty: &Type| match *ty {
-            Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC => Kind::Exact,
-            Type::BOOL => Kind::Boolean,
-            Type::DATE => Kind::Date,
-            Type::TIMESTAMP => Kind::Timestamp,
-            Type::TIMESTAMPTZ => Kind::Zoned,
-            Type::TEXT | Type::VARCHAR | Type::BPCHAR if self.is_utf8 => Kind::Text,
-            _ => Kind::Other,
-        };
         let from = name.quoted(Dialect::Postgres);
         // Rights to columns are checked only when a statement runs.
-        let statement = self.client.prepare(&format!("SELECT * FROM {from}")).map_err(|it| invalid(described(&it)))?;
-        let stored =
-            |column: &postgres::Column| StoredColumn::new(Dialect::Postgres, column.name(), kind(column.type_()));
-        let columns = statement.columns().iter().map(stored).collect();
-        let facts = self.client.query_one(RELATION, &[&from]).map_err(broken)?;
-        let is_table: bool = facts.try_get(0).map_err(broken)?;
-        let is_hidden: bool = facts.try_get(1).map_err(broken)?;
+        let statement =
+            self.client.prepare(&format!("SELECT * FROM {from}")).map_err(|error| invalid(error_message(&error)))?;
+        let mut columns = Vec::new();
+        for column in statement.columns() {
+            columns.push(StoredColumn::new(Dialect::Postgres, column.name(), self.stored_type(column.type_())));
+        }
+        let facts = self.client.query_one(RELATION, &[&from]).map_err(client_failure)?;
+        let is_table: bool = facts.try_get(0).map_err(client_failure)?;
+        let is_hidden: bool = facts.try_get(1).map_err(client_failure)?;
         if is_hidden {
             return Err(invalid("row security hides all rows from this user: create a policy that lets it SELECT"));
         }
@@ -132,22 +157,26 @@ impl Connection for Postgres {
     }
 
     fn query(&mut self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()> {
-        let mut rows = self.client.query_raw(sql, parameters).map_err(broken)?;
-        while let Some(row) = rows.next().map_err(broken)? {
-            let text = |at: usize| Ok(row.try_get::<_, Option<&str>>(at).map_err(broken)?.map(str::as_bytes));
-            on_row(&(0..row.len()).map(text).collect::<Result<Vec<_>>>()?)?;
+        let mut rows = self.client.query_raw(sql, parameters).map_err(client_failure)?;
+        while let Some(row) = rows.next().map_err(client_failure)? {
+            let mut cells = Vec::with_capacity(row.len());
+            for position in 0..row.len() {
+                let text: Option<&str> = row.try_get(position).map_err(client_failure)?;
+                cells.push(text.map(str::as_bytes));
+            }
+            on_row(&cells)?;
         }
         Ok(())
     }
 }
 
-/// Takes the server's name on trust.
+/// A verifier that accepts any certificate, and checks only that the server holds its key.
 #[derive(Debug)]
-struct AnyServer(WebPkiSupportedAlgorithms);
+struct AcceptAnyCertificate(WebPkiSupportedAlgorithms);
 
-type Checked<T> = std::result::Result<T, rustls::Error>;
+type TlsResult<T> = std::result::Result<T, rustls::Error>;
 
-impl ServerCertVerifier for AnyServer {
+impl ServerCertVerifier for AcceptAnyCertificate {
     fn verify_server_cert(
         &self,
         _: &CertificateDer<'_>,
@@ -155,7 +184,7 @@ impl ServerCertVerifier for AnyServer {
         _: &ServerName<'_>,
         _: &[u8],
         _: UnixTime,
-    ) -> Checked<ServerCertVerified> {
+    ) -> TlsResult<ServerCertVerified> {
         Ok(ServerCertVerified::assertion())
     }
 
@@ -164,7 +193,7 @@ impl ServerCertVerifier for AnyServer {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         crypto::verify_tls12_signature(message, certificate, signed, &self.0)
     }
 
@@ -173,7 +202,7 @@ impl ServerCertVerifier for AnyServer {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
+    ) -> TlsResult<HandshakeSignatureValid> {
         crypto::verify_tls13_signature(message, certificate, signed, &self.0)
     }
 

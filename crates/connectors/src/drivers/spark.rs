@@ -1,7 +1,6 @@
-//! Spark SQL, whose session lives in the program that hosts the agent.
+//! The driver for Spark SQL, whose session lives in the program that hosts the agent.
 //!
-//! Nothing here depends on a setting of that session: no step can overflow, with ANSI mode or without it, and none
-//! consults a time zone or a collation. The SQL has no quoted name, no text and no ordinal.
+//! No statement depends on a setting of that session, so the SQL has no quoted name, no text and no ordinal.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -9,14 +8,14 @@ use std::sync::Arc;
 use orq_error::Result;
 
 use crate::connection::{Connection, OnRow, Relation, RelationKind, StoredColumn, TableName};
-use crate::sql::dialect::{Dialect, Kind};
+use crate::sql::dialect::{Dialect, StoredType};
 
 /// A DataFrame that holds an owner's part of a table. It must have the same rows at each reading.
 pub trait Frame: Debug + Send + Sync {
-    /// Its name in SQL, which needs no quotes. There its columns are called `c0`, `c1` and so on.
+    /// Returns its name in SQL, which needs no quotes. There its columns are called `c0`, `c1` and so on.
     fn view(&self) -> &str;
 
-    /// Each column's name, and its type as Spark writes it, such as `decimal(7,2)`.
+    /// Returns each column's name, and its type as Spark writes it, such as `decimal(7,2)`.
     fn columns(&self) -> Vec<(String, String)>;
 
     /// Runs Spark SQL, with a text for each `?`.
@@ -33,8 +32,8 @@ impl Connection for Arc<dyn Frame> {
 
     fn describe(&mut self, _: &TableName<'_>) -> Result<Relation> {
         let mut columns = Vec::new();
-        for (place, (name, ty)) in self.columns().into_iter().enumerate() {
-            columns.push(StoredColumn { name, sql: format!("c{place}"), kind: kind(&ty) });
+        for (position, (name, ty)) in self.columns().into_iter().enumerate() {
+            columns.push(StoredColumn { name, sql: format!("c{position}"), ty: stored_type(&ty) });
         }
         Ok(Relation { from: self.view().to_owned(), columns, kind: RelationKind::View })
     }
@@ -44,19 +43,20 @@ impl Connection for Arc<dyn Frame> {
     }
 
     fn check_in_place(&mut self) -> Result<bool> {
-        self.check().map(|()| true)
+        self.check()?;
+        Ok(true)
     }
 }
 
-fn kind(ty: &str) -> Kind {
+fn stored_type(ty: &str) -> StoredType {
     match Vec::from_iter(ty.split(['(', ',', ')', ' ']))[..] {
-        ["tinyint" | "smallint" | "int" | "bigint"] => Kind::Exact,
-        ["decimal", _, scale, ..] => scale.parse().map_or(Kind::Other, Kind::Scaled),
-        ["boolean"] => Kind::Boolean,
-        ["date"] => Kind::Date,
-        ["timestamp_ntz"] => Kind::Timestamp,
-        ["timestamp"] => Kind::Zoned,
-        ["string" | "varchar" | "char", ..] => Kind::Text,
-        _ => Kind::Other,
+        ["tinyint" | "smallint" | "int" | "bigint"] => StoredType::Exact,
+        ["decimal", _, scale, ..] => scale.parse().map_or(StoredType::Other, StoredType::Scaled),
+        ["boolean"] => StoredType::Boolean,
+        ["date"] => StoredType::Date,
+        ["timestamp_ntz"] => StoredType::Timestamp,
+        ["timestamp"] => StoredType::TimestampWithZone,
+        ["string" | "varchar" | "char", ..] => StoredType::Text,
+        _ => StoredType::Other,
     }
 }

@@ -1,4 +1,4 @@
-//! How the link to a database server is protected.
+//! Decides how TLS protects the connection to a database server.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -6,10 +6,10 @@ use std::path::Path;
 use orq_error::Result;
 
 use crate::error::invalid;
-use crate::source::{Source, TlsWaiver};
+use crate::source::{SourceConfig, TlsWaiver};
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Tls<'a> {
+pub(crate) enum TlsMode<'a> {
     /// The certificates in this file must vouch for the server's name.
     Verified(&'a Path),
     /// The link is encrypted, and any server is believed.
@@ -18,15 +18,15 @@ pub(crate) enum Tls<'a> {
     Optional,
 }
 
-impl Tls<'_> {
+impl TlsMode<'_> {
     /// Whoever poses as the server gets the password and decides the rows, so only a local one is believed by default.
-    pub fn of(source: &Source, is_local: bool) -> Result<Tls<'_>> {
+    pub fn of(source: &SourceConfig, is_local: bool) -> Result<TlsMode<'_>> {
         match (&source.ca, source.tls) {
-            (Some(file), None) => Ok(Tls::Verified(file)),
+            (Some(file), None) => Ok(TlsMode::Verified(file)),
             (Some(_), Some(_)) => Err(invalid("`ca` has the server verified and `tls` waives that: keep one of them")),
-            (None, Some(TlsWaiver::Unverified)) => Ok(Tls::Unverified),
-            (None, Some(TlsWaiver::Optional)) => Ok(Tls::Optional),
-            (None, None) if is_local => Ok(Tls::Optional),
+            (None, Some(TlsWaiver::Unverified)) => Ok(TlsMode::Unverified),
+            (None, Some(TlsWaiver::Optional)) => Ok(TlsMode::Optional),
+            (None, None) if is_local => Ok(TlsMode::Optional),
             (None, None) => Err(invalid(
                 "a database off this machine needs verified TLS: add `ca = \"FILE\"` with the certificates that vouch \
                  for the server, or waive the check with `tls = \"unverified\"`, or encryption too with \
@@ -36,7 +36,7 @@ impl Tls<'_> {
     }
 }
 
-/// No name is looked up, because the answer could be another when the link is made.
+/// Whether the host is this machine. No name is resolved, because the answer could differ when the connection is made.
 pub(crate) fn is_loopback(host: &str) -> bool {
     let address = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
@@ -48,12 +48,12 @@ mod tests {
 
     #[test]
     fn only_a_local_server_is_believed_by_default() {
-        let source = |more: &str| toml_edit::de::from_str::<Source>(&format!("url = ''\n{more}")).unwrap();
-        assert_eq!(Tls::of(&source(""), true).unwrap(), Tls::Optional);
-        assert!(Tls::of(&source(""), false).unwrap_err().to_string().contains("`tls = \"optional\"`"));
-        assert_eq!(Tls::of(&source("ca = 'a.pem'"), false).unwrap(), Tls::Verified(Path::new("a.pem")));
-        assert_eq!(Tls::of(&source("tls = 'unverified'"), false).unwrap(), Tls::Unverified);
-        assert_eq!(Tls::of(&source("tls = 'optional'"), false).unwrap(), Tls::Optional);
-        assert!(Tls::of(&source("ca = 'a.pem'\ntls = 'optional'"), true).is_err());
+        let source = |more: &str| toml_edit::de::from_str::<SourceConfig>(&format!("url = ''\n{more}")).unwrap();
+        assert_eq!(TlsMode::of(&source(""), true).unwrap(), TlsMode::Optional);
+        assert!(TlsMode::of(&source(""), false).unwrap_err().to_string().contains("`tls = \"optional\"`"));
+        assert_eq!(TlsMode::of(&source("ca = 'a.pem'"), false).unwrap(), TlsMode::Verified(Path::new("a.pem")));
+        assert_eq!(TlsMode::of(&source("tls = 'unverified'"), false).unwrap(), TlsMode::Unverified);
+        assert_eq!(TlsMode::of(&source("tls = 'optional'"), false).unwrap(), TlsMode::Optional);
+        assert!(TlsMode::of(&source("ca = 'a.pem'\ntls = 'optional'"), true).is_err());
     }
 }

@@ -24,7 +24,7 @@ pub(crate) enum Dialect {
 /// The type of a column in the database.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(all(feature = "postgresql", feature = "mysql")), allow(dead_code))]
-pub(crate) enum Kind {
+pub(crate) enum StoredType {
     /// An integer or a decimal.
     Exact,
     /// A decimal with so many fractional digits.
@@ -33,15 +33,15 @@ pub(crate) enum Kind {
     Date,
     Timestamp,
     /// An instant, which is read in UTC.
-    Zoned,
+    TimestampWithZone,
     Text,
-    /// Each value has its own.
+    /// Each value has a type of its own, as in SQLite.
     Any,
     /// A float or a string of bytes in MySQL, whose cast to text drops digits and replaces bytes. It is only fetched.
     Raw,
     /// MySQL's `BIT`, which is fetched as the number that it spells.
     Bits,
-    /// Any other, which is only fetched.
+    /// Any other type, which is only fetched.
     Other,
 }
 
@@ -51,12 +51,12 @@ impl Dialect {
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
-    /// The parameter with this number, from one.
+    /// Returns the placeholder of the parameter with this number, which counts from one.
     pub fn parameter(self, number: usize) -> String {
         if self == Dialect::Postgres { format!("CAST(${number} AS text)") } else { "?".into() }
     }
 
-    /// A whole number, or its digits, in the widest exact type.
+    /// Casts a whole number, or its digits, to the widest exact type.
     pub fn whole(self, sql: &str) -> String {
         match self {
             Dialect::Sqlite => format!("CAST({sql} AS INTEGER)"),
@@ -66,7 +66,7 @@ impl Dialect {
         }
     }
 
-    /// The [`parameter`](Dialect::parameter) that has these digits, as a number.
+    /// Casts the [`parameter`](Dialect::parameter) that has these digits to a number.
     pub fn literal(self, parameter: &str, digits: &str) -> String {
         match self {
             Dialect::Spark if digits.parse::<i64>().is_ok() => format!("CAST({parameter} AS {})", SPARK_NARROW),
@@ -74,19 +74,19 @@ impl Dialect {
         }
     }
 
-    /// What is bound for a text. Spark pastes parameters into the SQL, where settings change what quotes mean, so it
-    /// gets hexadecimal digits.
+    /// Returns what is bound for a text. Spark pastes parameters into the SQL, where settings change what quotes mean,
+    /// so it gets hexadecimal digits.
     pub fn encoded(self, text: &str) -> String {
         if self == Dialect::Spark { text.bytes().map(|byte| format!("{byte:02x}")).collect() } else { text.into() }
     }
 
-    /// The [`parameter`](Dialect::parameter) that has an [`encoded`](Dialect::encoded) text, as that text's bytes.
+    /// Turns the [`parameter`](Dialect::parameter) that has an [`encoded`](Dialect::encoded) text into its bytes.
     pub fn decoded(self, parameter: &str) -> String {
         if self == Dialect::Spark { format!("unhex({parameter})") } else { self.bytes(parameter) }
     }
 
-    /// The rows of a view that meet a condition, which is tested only on rows that the view gives. An optimiser would
-    /// otherwise try it before the view's own filters, and so compute columns of rows that were never tested.
+    /// Filters a view behind an optimisation fence, so that the condition is tested only on rows that the view gives.
+    /// An optimiser would otherwise try it before the view's own filters, and compute columns of rows never validated.
     pub fn filtered_view(self, view: &str, columns: &str, condition: &str) -> String {
         if self == Dialect::Spark {
             // Spark moves no condition that it takes to be random. The added part is never true.
@@ -97,12 +97,12 @@ impl Dialect {
         }
     }
 
-    /// An operand of a step whose result has up to so many bits.
+    /// Widens an operand as far as a step needs whose result has up to `bits` bits.
     pub fn widened(self, sql: &str, bits: u64) -> String {
         if self == Dialect::Spark && bits > SPARK_NARROW_BITS { self.whole(sql) } else { sql.into() }
     }
 
-    /// The bits of the greatest magnitude that [`whole`](Dialect::whole) numbers compute with exactly.
+    /// Returns the bits of the greatest magnitude that [`whole`](Dialect::whole) numbers compute with exactly.
     pub fn exact_bits(self) -> u64 {
         match self {
             Dialect::Sqlite => 63,
@@ -112,7 +112,7 @@ impl Dialect {
         }
     }
 
-    /// A text that compares byte by byte.
+    /// Casts a text so that it compares byte by byte.
     pub fn bytes(self, sql: &str) -> String {
         match self {
             Dialect::Sqlite => format!("(CAST({sql} AS TEXT) COLLATE BINARY)"),
@@ -122,7 +122,7 @@ impl Dialect {
         }
     }
 
-    /// True of [`bytes`](Dialect::bytes) that are no more than so many, and have no NUL.
+    /// Returns the condition that [`bytes`](Dialect::bytes) are at most `max_bytes` long, and have no NUL.
     pub fn fits(self, text: &str, max_bytes: u32) -> String {
         match self {
             Dialect::Sqlite => {
@@ -134,7 +134,7 @@ impl Dialect {
         }
     }
 
-    /// A condition as 0, 1 or NULL.
+    /// Casts a condition to 0, 1 or NULL.
     pub fn bit(self, condition: &str) -> String {
         match self {
             Dialect::Postgres => format!("CAST({condition} AS integer)"),
@@ -143,12 +143,12 @@ impl Dialect {
         }
     }
 
-    /// An output as the connection reads it.
-    pub fn output(self, sql: &str, kind: Kind) -> String {
-        match (self, kind) {
-            (Dialect::Sqlite | Dialect::Spark, _) | (Dialect::MySql, Kind::Text | Kind::Raw) => sql.into(),
-            (Dialect::MySql, Kind::Bits) => format!("CAST(CAST({sql} AS UNSIGNED) AS CHAR)"),
-            (Dialect::Postgres, Kind::Zoned) => format!("CAST({sql} AT TIME ZONE 'UTC' AS text)"),
+    /// Casts an output to the form in which the driver reads it.
+    pub fn output(self, sql: &str, ty: StoredType) -> String {
+        match (self, ty) {
+            (Dialect::Sqlite | Dialect::Spark, _) | (Dialect::MySql, StoredType::Text | StoredType::Raw) => sql.into(),
+            (Dialect::MySql, StoredType::Bits) => format!("CAST(CAST({sql} AS UNSIGNED) AS CHAR)"),
+            (Dialect::Postgres, StoredType::TimestampWithZone) => format!("CAST({sql} AT TIME ZONE 'UTC' AS text)"),
             (Dialect::Postgres, _) => format!("CAST({sql} AS text)"),
             (Dialect::MySql, _) => format!("CAST({sql} AS CHAR)"),
         }

@@ -1,6 +1,7 @@
+//! Files that are written, and then read back as an owner's input.
 use orq_catalog::{Schema, SqlType, Table, Value};
 use orq_export::{Heading, check_path, write_file};
-use orq_ingest::ReadOptions;
+use orq_ingest::{Evaluator, ReadOptions};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -14,7 +15,7 @@ fn headings_of(table: &Table) -> Vec<Heading> {
     table.columns.iter().map(|column| (column.name.clone(), column.ty)).collect()
 }
 
-/// The rows as `table` reads them from the written file, and the writer's notes.
+/// Returns the rows as `table` reads them from the written file, and the writer's notes.
 fn round_trip(
     extension: &str,
     columns: &[Heading],
@@ -27,11 +28,9 @@ fn round_trip(
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     let recipe = "null = []\ntext = 'exact'\ndecimal_mark = 'point'\nempty_rows = 'keep'";
     std::fs::write(path.with_extension("toml"), recipe).unwrap();
-    let (data, _) =
-        orq_ingest::read(&path, table, &vec![true; table.columns.len()], &ReadOptions::default(), |_, _, _| {
-            Err("no recipe computes".into())
-        })
-        .unwrap();
+    let keep = vec![true; table.columns.len()];
+    let no_sql: Evaluator = |_, _, _| Err("no recipe computes".into());
+    let (data, _) = orq_ingest::read(&path, table, &keep, &ReadOptions::default(), no_sql).unwrap();
     let row = |row| data.columns.iter().flatten().map(|column| column.value(row)).collect();
     ((0..data.rows).map(row).collect(), notes)
 }

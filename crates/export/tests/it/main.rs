@@ -1,3 +1,4 @@
+//! Writes results through the crate's public functions.
 mod files;
 mod text;
 

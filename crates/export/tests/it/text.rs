@@ -1,3 +1,4 @@
+//! The formats that are returned as text: the terminal's table, JSON and CSV.
 use orq_catalog::{SqlType, Value, parse_date, parse_timestamp};
 use orq_error::steers_terminal;
 use orq_export::{csv, for_terminal, json, table};

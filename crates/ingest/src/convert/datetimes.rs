@@ -1,25 +1,32 @@
 //! Reads written dates and timestamps.
 
 use orq_catalog::{MICROS_PER_DAY, SqlType};
+use orq_error::excerpt;
 
 use super::converter::Converter;
 use super::messages::complaint;
 use super::remark::Remark;
 use crate::conventions::Conventions;
-use crate::literals::datetime::{self, Day, Moment};
+use crate::literals::datetime::{self, DateTime, Day};
 
 impl Converter<'_> {
-    pub(super) fn written_moment(&mut self, text: &str, line: u64, file: &mut Conventions) -> Result<i128, String> {
-        let Moment { day, time } = datetime::parse(text).map_err(|why| self.no_value(text, why))?;
+    /// Returns the days of a date, or the microseconds of a timestamp in UTC.
+    pub(super) fn written_datetime(
+        &mut self,
+        text: &str,
+        line: u64,
+        conventions: &mut Conventions,
+    ) -> Result<i128, String> {
+        let DateTime { day, time } = datetime::parse(text).map_err(|why| self.no_value(text, why))?;
         let days = match day {
             Day::Certain(days) => Some(days),
             Day::ByOrder { day_first, month_first } => {
-                file.order.pick([day_first, month_first], self.sighting(text, line), false)?
+                conventions.order.pick([day_first, month_first], self.occurrence(text, line), false)?
             }
         };
         let days = i128::from(days.ok_or_else(|| complaint(text, "is not a date"))?);
         if time.is_rounded && !self.recipe.round {
-            return Err(self.too_fine(&complaint(text, "")));
+            return Err(self.too_fine(&format!("'{}'", excerpt(text))));
         }
         match time.offset {
             None => self.has_zoneless_time = true,
@@ -43,8 +50,9 @@ impl Converter<'_> {
         }
     }
 
-    pub(super) fn too_fine(&self, value: &str) -> String {
+    /// Returns the message for a time with digits past the microsecond. `subject` starts its sentence.
+    pub(super) fn too_fine(&self, subject: &str) -> String {
         let advice = self.recipe.advice("round = true rounds such values");
-        format!("{} is finer than a microsecond, and is not rounded; {advice}", value.trim_end())
+        format!("{subject} is finer than a microsecond, and is not rounded; {advice}")
     }
 }

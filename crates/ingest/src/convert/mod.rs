@@ -12,6 +12,6 @@ mod remark;
 mod stats;
 mod texts;
 
-pub(crate) use self::converter::{Converter, Role};
+pub(crate) use self::converter::{ColumnRole, Converter};
 pub(crate) use self::remark::Remark;
 pub use self::stats::ColumnSummary;

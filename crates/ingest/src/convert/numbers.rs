@@ -3,13 +3,13 @@
 use orq_catalog::{Misfit, SqlType};
 use orq_error::excerpt;
 
-use super::converter::Converter;
+use super::converter::{AmbiguousNumber, Converter};
 use super::messages::complaint;
 use super::remark::Remark;
-use crate::conventions::{Choice, Conventions};
-use crate::layout::Custom;
+use crate::conventions::{Alternative, Conventions};
+use crate::layout::NumberStyle;
 use crate::literals::is_null;
-use crate::literals::number::{self, Number, Unfit};
+use crate::literals::number::{Number, ShortNumber, UnitsError};
 use crate::options::DecimalMark;
 use crate::record::{Precision, Record};
 
@@ -24,38 +24,46 @@ const POWERS_OF_TEN: [i64; 19] = {
 };
 
 impl Converter<'_> {
+    /// Returns the units of a short, plain number, or `None` if the slow path must read it.
     #[inline(always)]
-    pub(super) fn usual_number(&mut self, text: &[u8], file: &Conventions) -> Option<i128> {
-        let (units, scale) = number::plain(text)?;
+    pub(super) fn short_number(&mut self, text: &[u8], conventions: &Conventions) -> Option<i128> {
+        let ShortNumber { units, scale } = ShortNumber::parse(text)?;
         if scale == 0 {
             self.has_whole_number = true;
-        } else if file.mark.settled() != Some(DecimalMark::Point) {
+        } else if conventions.mark.settled() != Some(DecimalMark::Point) {
             return None;
         }
-        Some(i128::from(units) * i128::from(*POWERS_OF_TEN.get(self.scale.checked_sub(scale)? as usize)?))
+        let factor = *POWERS_OF_TEN.get(self.scale.checked_sub(scale)? as usize)?;
+        Some(i128::from(units) * i128::from(factor))
     }
 
-    pub(super) fn written_number(&mut self, text: &str, line: u64, file: &mut Conventions) -> Result<i128, String> {
+    /// Returns the units of a number in text, which may settle the file's decimal mark.
+    pub(super) fn written_number(
+        &mut self,
+        text: &str,
+        line: u64,
+        conventions: &mut Conventions,
+    ) -> Result<i128, String> {
         let has_comma = text.contains(',');
         // Three digits after the usual mark must suit the column, and those after a thousands separator must not.
-        let is_usual = match self.custom {
-            Custom::Commas if has_comma => self.scale < 3,
-            Custom::Commas | Custom::Points => !has_comma && self.scale >= 3,
-            Custom::Unknown => false,
+        let is_usual = match self.number_style {
+            NumberStyle::Commas if has_comma => self.scale < 3,
+            NumberStyle::Commas | NumberStyle::Points => !has_comma && self.scale >= 3,
+            NumberStyle::Unknown => false,
         };
         let readings = DecimalMark::BOTH.map(|mark| Number::parse(text, mark));
         match readings {
             [Some(first), Some(second)] if first == second => self.has_whole_number = true,
             [Some(_), Some(_)] if !has_comma && self.first_ambiguous.is_none() => {
-                self.first_ambiguous = Some((text.to_owned(), line));
+                self.first_ambiguous = Some(AmbiguousNumber { text: text.to_owned(), line });
             }
             _ => {}
         }
-        let Some(number) = file.mark.pick(readings, self.sighting(text, line), is_usual)? else {
-            return Err(match text.ends_with('%') {
-                true => complaint(text, "is a percentage, which has two readings; save it as a plain number"),
-                false => self.no_value(text, "is not a number"),
-            });
+        let Some(number) = conventions.mark.pick(readings, self.occurrence(text, line), is_usual)? else {
+            if text.ends_with('%') {
+                return Err(complaint(text, "is a percentage, which has two readings; save it as a plain number"));
+            }
+            return Err(self.no_value(text, "is not a number"));
         };
         if let Some(sign) = number.currency {
             self.remark(Remark::Currency, line);
@@ -65,20 +73,24 @@ impl Converter<'_> {
                 return Err(complaint(text, &why));
             }
         }
-        if has_comma && file.mark.settled() != Some(DecimalMark::Comma) {
+        if has_comma && conventions.mark.settled() != Some(DecimalMark::Comma) {
             self.remark(Remark::Thousands, line);
         }
         self.printed_number(number, text, line)
     }
 
-    /// A column of 950 and 2.500 is what thousands by point look like, whatever the kind of file.
-    pub fn finish_file(&self, file: &mut Conventions) {
-        if let (Some((text, line)), true) = (&self.first_ambiguous, self.has_whole_number) {
-            file.mark.guess(self.sighting(text, *line), false);
+    /// Reports a column such as 950 and 2.500 as ambiguous in any kind of file, since its points may separate
+    /// thousands.
+    pub fn finish_file(&self, conventions: &mut Conventions) {
+        if self.has_whole_number
+            && let Some(AmbiguousNumber { text, line }) = &self.first_ambiguous
+        {
+            conventions.mark.guess(self.occurrence(text, *line), false);
         }
     }
 
-    /// A typed cell's number, from its text. One that a program has `printed` may come from a float.
+    /// Returns the units of a typed cell's number, from its text. One that a program has `printed` may come from a
+    /// float.
     pub(super) fn typed_number(&mut self, text: &str, printed: bool, line: u64) -> Result<i128, String> {
         let number = Number::parse(text, DecimalMark::Point).filter(|_| !is_null(text));
         let number = number.ok_or_else(|| self.no_value(text, "is not a number"))?;
@@ -128,15 +140,16 @@ impl Converter<'_> {
                 }
             }
         }
-        let text = record.spelled(field);
+        let text = record.to_text(field);
         let parsed = Number::parse(&text, DecimalMark::Point).ok_or_else(|| complaint(&text, "is not a number"))?;
         self.fit(parsed, &text, true, record.line)
     }
 
+    /// Returns the number in the column's units. `may_be_noisy` says that it may carry a float's rounding error.
     fn fit(&mut self, number: Number, text: &str, may_be_noisy: bool, line: u64) -> Result<i128, String> {
         let ty = self.column.ty;
         let rounded = match number.units(self.scale, false) {
-            Err(Unfit::TooPrecise) => number.units(self.scale, true),
+            Err(UnitsError::TooPrecise) => number.units(self.scale, true),
             exact => return exact.map_err(|_| self.column.outside_type(text).to_string()),
         };
         let units = rounded.map_err(|_| self.column.outside_type(text).to_string())?;

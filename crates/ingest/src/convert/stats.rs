@@ -1,4 +1,4 @@
-//! What a column's values come to.
+//! The statistics of a column: its NULLs, its sum, and its least and greatest values.
 
 use orq_catalog::{Column, Value};
 
@@ -7,31 +7,32 @@ use orq_catalog::{Column, Value};
 pub struct ColumnSummary {
     pub name: String,
     pub nulls: usize,
-    /// It is NULL if the column has no value, and so is the greatest.
+    /// The least value is NULL if the column has no value, and so is the greatest.
     pub least: Value,
     pub greatest: Value,
 }
 
-pub(crate) struct Tally {
+pub(crate) struct ColumnStats {
     pub nulls: usize,
-    /// The units in the current row, or 0 for a text. `None` for a NULL or a fault.
+    /// The units in the current row. They are 0 for a text, and `None` for a NULL or a fault.
     pub last: Option<i128>,
     /// The sum of the units in the current file.
     pub sum: i128,
     least: i128,
     greatest: i128,
+    /// The least and the greatest text.
     texts: Option<[String; 2]>,
-    /// The keys of those two.
+    /// The sort keys of those two texts, which spare most comparisons of whole texts.
     keys: [u64; 2],
 }
 
-impl Default for Tally {
+impl Default for ColumnStats {
     fn default() -> Self {
         Self { nulls: 0, last: None, sum: 0, least: i128::MAX, greatest: i128::MIN, texts: None, keys: [u64::MAX, 0] }
     }
 }
 
-impl Tally {
+impl ColumnStats {
     #[inline]
     pub fn add_units(&mut self, units: i128) {
         self.last = Some(units);
@@ -50,7 +51,7 @@ impl Tally {
 
     #[inline]
     pub fn bound_text(&mut self, text: &str) {
-        let key = key(text);
+        let key = sort_key(text);
         let [low, high] = self.keys;
         let is_inside = if text.len() < 8 { low <= key && key <= high } else { low < key && key < high };
         if !is_inside {
@@ -65,7 +66,7 @@ impl Tally {
         } else if text > greatest.as_str() {
             text.clone_into(greatest);
         }
-        self.keys = [key(least), key(greatest)];
+        self.keys = [sort_key(least), sort_key(greatest)];
     }
 
     pub fn summary(&self, column: &Column) -> ColumnSummary {
@@ -78,9 +79,10 @@ impl Tally {
     }
 }
 
-/// The first eight bytes as a number that keeps their order. Text has no NUL, so it is all of a shorter text.
+/// Returns the first eight bytes as a number that keeps their order. Text has no NUL, so the key determines a shorter
+/// text completely.
 #[inline]
-fn key(text: &str) -> u64 {
+fn sort_key(text: &str) -> u64 {
     match text.as_bytes().first_chunk() {
         Some(start) => u64::from_be_bytes(*start),
         None => text.bytes().rev().fold(0, |key, byte| key >> 8 | u64::from(byte) << 56),

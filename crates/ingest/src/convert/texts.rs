@@ -3,7 +3,7 @@
 use orq_catalog::Encoding;
 
 use super::converter::Converter;
-use super::messages::{complaint, misfit, null_line};
+use super::messages::{complaint, misfit_message, null_line};
 use super::remark::Remark;
 use crate::literals::may_mean_null;
 use crate::literals::text::{cleaned, digits_before_point_zero, flaw, flaw_in_key, is_shortened_number};
@@ -14,7 +14,12 @@ impl Converter<'_> {
     pub(super) fn take_text(&mut self, text: &str, line: u64) -> Result<(), String> {
         let bytes = text.as_bytes();
         let is_plain = match self.column.encoding {
-            Encoding::Texts(_) => return self.push_text(text).or_else(|misfit| self.take_listed(text, misfit)),
+            Encoding::Texts(_) => {
+                return match self.push_text(text) {
+                    Ok(()) => Ok(()),
+                    Err(refusal) => self.take_listed(text, refusal),
+                };
+            }
             _ if self.role.is_key => bytes.iter().all(u8::is_ascii_graphic) && !bytes.ends_with(b".0"),
             _ => bytes.is_ascii() && bytes.first() != Some(&b' ') && bytes.last() != Some(&b' '),
         };
@@ -62,11 +67,12 @@ impl Converter<'_> {
             let why = "looks like a long number whose last digits a spreadsheet dropped; export it as text, or";
             return Err(complaint(text, &format!("{why}, {advice}")));
         }
-        let found = match self.role.is_key {
-            true if digits_before_point_zero(text).is_some() => Some("looks like an identifier from a float".into()),
-            true => flaw_in_key(text),
-            false if text.is_ascii() => None,
-            false => flaw(text),
+        let found = if !self.role.is_key {
+            if text.is_ascii() { None } else { flaw(text) }
+        } else if digits_before_point_zero(text).is_some() {
+            Some("looks like an identifier from a float".into())
+        } else {
+            flaw_in_key(text)
         };
         let Some(flaw) = found else { return Ok(()) };
         let advice = self.recipe.advice("text = \"clean\" mends that, and \"exact\" keeps it as it is");
@@ -78,11 +84,14 @@ impl Converter<'_> {
         complaint(text, &format!("may stand for a missing value; {}", self.recipe.advice(&choices)))
     }
 
-    /// Takes the value of the column's `CHECK` that differs from this text only in its case and what is unseen.
+    /// Takes the value of the column's `CHECK` that differs from this text only in case and invisible characters.
+    /// `refusal` is the message for a text that matches none.
     #[inline(never)]
-    fn take_listed(&mut self, text: &str, misfit: String) -> Result<(), String> {
+    fn take_listed(&mut self, text: &str, refusal: String) -> Result<(), String> {
         let plain = |text: &str| cleaned(text).to_lowercase();
-        if let (Encoding::Texts(list), true) = (&self.column.encoding, self.listed.is_empty()) {
+        if self.listed.is_empty()
+            && let Encoding::Texts(list) = &self.column.encoding
+        {
             for value in list {
                 self.listed.entry(plain(value)).and_modify(|only| *only = None).or_insert_with(|| Some(value.clone()));
             }
@@ -93,21 +102,23 @@ impl Converter<'_> {
             Some(None) => self.push_text(text.trim()),
             None if may_mean_null(text.trim()) => {
                 let advice = self.recipe.advice(&format!("{} makes it NULL", null_line(text.trim())));
-                Err(format!("{misfit}; {advice}"))
+                Err(format!("{refusal}; {advice}"))
             }
-            None => Err(misfit),
+            None => Err(refusal),
         }
     }
 
     #[inline(always)]
     fn push_text(&mut self, text: &str) -> Result<(), String> {
         match &mut self.data {
-            Some(data) => data.push_text(text).map_err(misfit)?,
-            None => _ = self.column.encode_text(text).map_err(misfit)?,
+            Some(data) => data.push_text(text).map_err(misfit_message)?,
+            None => {
+                self.column.encode_text(text).map_err(misfit_message)?;
+            }
         }
-        self.tally.last = Some(0);
+        self.stats.last = Some(0);
         if self.role.is_summarised {
-            self.tally.bound_text(text);
+            self.stats.bound_text(text);
         }
         Ok(())
     }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
-use super::limit::Limit;
+use super::limit::UnpackLimit;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Packing {
+pub(super) enum Compression {
     None,
     Gzip,
     Zstandard,
@@ -19,7 +19,7 @@ pub(super) enum Packing {
     Zip(usize),
 }
 
-impl Packing {
+impl Compression {
     /// Calls `read` with the file's unpacked bytes.
     pub fn unpack<T>(self, path: &Path, read: impl FnOnce(&mut dyn Read) -> T) -> io::Result<T> {
         let mut file = File::open(path)?;
@@ -33,8 +33,8 @@ impl Packing {
         })
     }
 
-    /// Unpacks the file once for nothing, so that one past the limit is refused before any row takes memory.
-    pub fn unpacked_bytes(self, path: &Path, limit: Limit) -> io::Result<u64> {
-        self.unpack(path, |bytes| io::copy(&mut bytes.take(limit.0.saturating_add(1)), &mut io::sink()))?
+    /// Counts the file's unpacked bytes, so that a file past the limit is refused before any row takes memory.
+    pub fn unpacked_bytes(self, path: &Path, limit: UnpackLimit) -> io::Result<u64> {
+        self.unpack(path, |bytes| io::copy(&mut bytes.take(limit.bytes.saturating_add(1)), &mut io::sink()))?
     }
 }

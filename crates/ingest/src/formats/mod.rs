@@ -15,5 +15,5 @@ mod scan;
 mod text;
 mod workbook;
 
-pub(crate) use self::reader::Source;
-pub(crate) use self::scan::{Need, Reading, Stored};
+pub(crate) use self::reader::FileReader;
+pub(crate) use self::scan::{DeclaredType, Framing, ScanScope};

@@ -6,125 +6,138 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::detect::{Format, Opening};
-use super::limit::Limit;
-use super::panics::contain;
-use super::parquet::Parquet;
-use super::scan::{Need, OnRecord, Reading, Stored};
-use super::text::Text;
+use super::detect::{FileFormat, FormatDetector};
+use super::limit::UnpackLimit;
+use super::panics::catch_panics;
+use super::parquet::ParquetFile;
+use super::scan::{DeclaredType, Framing, OnRecord, ScanScope};
+use super::text::TextDecoder;
 use super::{delimited, json};
-use crate::error::{IngestError, Place};
+use crate::error::{FileLocation, IngestError, LineUnit};
 use crate::options::Separator;
 use crate::recipe::Recipe;
 use crate::record::Record;
 
-pub(crate) struct Source<'a> {
+/// An open file, which can be scanned any number of times.
+pub(crate) struct FileReader<'a> {
     path: PathBuf,
-    format: Format,
+    format: FileFormat,
     file_bytes: u64,
     recipe: &'a Recipe,
-    pub place: Place,
+    pub location: FileLocation,
 }
 
-impl<'a> Source<'a> {
+impl<'a> FileReader<'a> {
     pub fn open(path: &Path, recipe: &'a Recipe) -> Result<Self, IngestError> {
-        let mut place = Place::new(path);
-        let metadata = path.metadata().map_err(|why| place.unreadable(why))?;
+        let mut location = FileLocation::new(path);
+        let metadata = path.metadata().map_err(|why| location.unreadable(why))?;
         if !metadata.is_file() {
-            return Err(place.error("is not a regular file; a pipe cannot be read"));
+            return Err(location.error("is not a regular file; a pipe cannot be read"));
         }
-        let opening = Opening { path, place: &place, limit: Limit::of_bytes(metadata.len(), recipe), recipe };
-        let format = contain(&place, || opening.format())?;
-        if matches!(format, Format::Workbook(_) | Format::Parquet(_)) {
-            place.unit = "row";
+        let detector =
+            FormatDetector { path, location: &location, limit: UnpackLimit::of_bytes(metadata.len(), recipe), recipe };
+        let format = catch_panics(&location, || detector.detect())?;
+        if matches!(format, FileFormat::Workbook(_) | FileFormat::Parquet(_)) {
+            location.unit = LineUnit::Row;
         }
-        Ok(Self { path: path.to_owned(), format, file_bytes: metadata.len(), recipe, place })
+        Ok(Self { path: path.to_owned(), format, file_bytes: metadata.len(), recipe, location })
     }
 
-    /// The bytes of a Parquet file, which messages call `name`.
+    /// Opens the bytes of a Parquet file, which messages call `name`.
     pub fn of_parquet(bytes: Bytes, name: &str, recipe: &'a Recipe) -> Result<Self, IngestError> {
-        let place = Place { unit: "row", ..Place::new(Path::new(name)) };
+        let location = FileLocation { unit: LineUnit::Row, ..FileLocation::new(Path::new(name)) };
         let file_bytes = bytes.len() as u64;
-        let format = Format::Parquet(contain(&place, || Parquet::open(bytes).map_err(|why| place.unreadable(why)))?);
-        Ok(Self { path: PathBuf::new(), format, file_bytes, recipe, place })
+        let file = catch_panics(&location, || ParquetFile::open(bytes).map_err(|why| location.unreadable(why)))?;
+        Ok(Self { path: PathBuf::new(), format: FileFormat::Parquet(file), file_bytes, recipe, location })
     }
 
-    /// The readings that the recipe leaves open, the most usual first.
-    pub fn readings(&self) -> Result<Vec<Reading>, IngestError> {
+    /// Returns the framings that the recipe leaves open, the most usual first.
+    pub fn framings(&self) -> Result<Vec<Framing>, IngestError> {
         let extension = match &self.format {
-            Format::Parquet(_) | Format::Json(..) => return Ok(vec![Reading::Named]),
-            Format::Workbook(book) => return book.sheets(self.recipe, &self.place),
-            Format::Delimited { extension, .. } => extension,
+            FileFormat::Parquet(_) | FileFormat::Json { .. } => return Ok(vec![Framing::SelfDescribing]),
+            FileFormat::Workbook(book) => return book.sheets(self.recipe, &self.location),
+            FileFormat::Delimited { extension, .. } => extension,
         };
         let separators = match (extension.as_str(), self.recipe.separator) {
-            ("tbl", _) => return Ok(vec![Reading::Tbl]),
-            (_, Some(stated)) => return Ok(vec![Reading::Separated(stated)]),
+            ("tbl", _) => return Ok(vec![Framing::Tbl]),
+            (_, Some(stated)) => return Ok(vec![Framing::Separated(stated)]),
             ("tsv", None) => b"\t,;|",
             (_, None) => b",;\t|",
         };
-        Ok(separators.iter().map(|byte| Reading::Separated(Separator(*byte))).collect())
+        Ok(separators.iter().map(|byte| Framing::Separated(Separator(*byte))).collect())
     }
 
-    /// The header of a file that names its columns apart from its rows.
-    pub fn names(&self) -> Option<Record> {
+    /// Returns the header of a file that names its columns apart from its rows.
+    pub fn stated_header(&self) -> Option<Record> {
         match &self.format {
-            Format::Parquet(file) => Some(file.header()),
-            Format::Json(_, keys) => Some(keys.header()),
-            Format::Delimited { .. } | Format::Workbook(_) => None,
+            FileFormat::Parquet(file) => Some(file.header()),
+            FileFormat::Json { keys, .. } => Some(keys.header()),
+            FileFormat::Delimited { .. } | FileFormat::Workbook(_) => None,
         }
     }
 
-    /// What a Parquet file states of a field's type.
-    pub fn stored(&self, field: usize) -> Option<Stored> {
-        if let Format::Parquet(file) = &self.format { file.stored(field) } else { None }
+    /// Returns what a Parquet file declares of a field's type.
+    pub fn declared_type(&self, field: usize) -> Option<DeclaredType> {
+        if let FileFormat::Parquet(file) = &self.format { file.declared_type(field) } else { None }
     }
 
-    /// A Parquet file states its number of rows.
+    /// Returns the number of rows that a Parquet file states.
     pub fn stated_rows(&self) -> Option<u64> {
-        if let Format::Parquet(file) = &self.format { Some(file.rows()) } else { None }
+        if let FileFormat::Parquet(file) = &self.format { Some(file.rows()) } else { None }
     }
 
-    /// Spark leaves such a file for a partition without rows.
+    /// Whether this is a text file without content, which Spark leaves for a partition without rows.
     pub fn is_empty_text(&self) -> bool {
         match &self.format {
-            Format::Delimited { .. } => self.file_bytes == 0,
-            Format::Json(_, keys) => keys.header().cells.is_empty(),
-            Format::Workbook(_) | Format::Parquet(_) => false,
+            FileFormat::Delimited { .. } => self.file_bytes == 0,
+            FileFormat::Json { keys, .. } => keys.header().cells.is_empty(),
+            FileFormat::Workbook(_) | FileFormat::Parquet(_) => false,
         }
     }
 
     /// Streams the records from the start of the file, empty ones too.
-    pub fn scan(&mut self, reading: &Reading, need: Need<'_>, on_record: OnRecord<'_>) -> Result<(), IngestError> {
-        let Self { path, format, file_bytes, recipe, place } = self;
-        let limit = Limit::of_values(*file_bytes, recipe);
+    pub fn scan(
+        &mut self,
+        framing: &Framing,
+        scope: ScanScope<'_>,
+        on_record: OnRecord<'_>,
+    ) -> Result<(), IngestError> {
+        let Self { path, format, file_bytes, recipe, location } = self;
+        let limit = UnpackLimit::of_values(*file_bytes, recipe);
         let mut unpacked = 0;
         let mut within_limit = |record: &mut Record| {
             unpacked += (record.text.len() + record.cells.len()) as u64;
-            if unpacked > limit.0 { ControlFlow::Break(()) } else { on_record(record) }
+            if unpacked > limit.bytes { ControlFlow::Break(()) } else { on_record(record) }
         };
         match format {
-            Format::Delimited { packing, .. } => {
-                let separator = if let Reading::Separated(separator) = reading { Some(separator.0) } else { None };
-                let scan =
-                    |bytes: &mut dyn Read| delimited::scan(Text::new(bytes, recipe), separator, place, on_record);
-                return packing.unpack(path, scan).map_err(|why| place.unreadable(why))?;
+            FileFormat::Delimited { compression, .. } => {
+                // Delimited text repeats no value, so the limit on its unpacked bytes is enough.
+                let separator = if let Framing::Separated(separator) = framing { Some(separator.0) } else { None };
+                let scan = |bytes: &mut dyn Read| {
+                    delimited::scan(TextDecoder::new(bytes, recipe), separator, location, on_record)
+                };
+                return compression.unpack(path, scan).map_err(|why| location.unreadable(why))?;
             }
-            Format::Json(packing, keys) => {
-                let scan = |bytes: &mut dyn Read| json::scan(Text::new(bytes, recipe), keys, place, &mut within_limit);
-                packing.unpack(path, scan).map_err(|why| place.unreadable(why))??;
+            FileFormat::Json { compression, keys } => {
+                let scan = |bytes: &mut dyn Read| {
+                    json::scan(TextDecoder::new(bytes, recipe), keys, location, &mut within_limit)
+                };
+                compression.unpack(path, scan).map_err(|why| location.unreadable(why))??;
             }
-            Format::Workbook(book) => {
-                let sheet = if let Reading::Sheet(name) = reading { name.as_str() } else { "" };
-                contain(place, || {
-                    book.scan(sheet, need, recipe, &mut within_limit).map_err(|why| place.unreadable(why))
+            FileFormat::Workbook(book) => {
+                let sheet = if let Framing::Sheet(name) = framing { name.as_str() } else { "" };
+                catch_panics(location, || {
+                    book.scan(sheet, scope, recipe, &mut within_limit).map_err(|why| location.unreadable(why))
                 })?;
             }
-            Format::Parquet(file) => {
-                let wanted = if let Need::Fields(wanted) = need { wanted } else { &[] };
-                Limit::of_bytes(*file_bytes, recipe).check(file.unpacked_bytes(wanted), place, recipe)?;
-                contain(place, || file.scan(wanted, &mut within_limit).map_err(|why| place.unreadable(why)))?;
+            FileFormat::Parquet(file) => {
+                let wanted = if let ScanScope::Fields(wanted) = scope { wanted } else { &[] };
+                UnpackLimit::of_bytes(*file_bytes, recipe).check(file.unpacked_bytes(wanted), location, recipe)?;
+                catch_panics(location, || {
+                    file.scan(wanted, &mut within_limit).map_err(|why| location.unreadable(why))
+                })?;
             }
         }
-        limit.check(unpacked, place, recipe)
+        limit.check(unpacked, location, recipe)
     }
 }

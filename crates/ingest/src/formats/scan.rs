@@ -7,34 +7,37 @@ use orq_catalog::SqlType;
 use crate::options::Separator;
 use crate::record::Record;
 
-/// The callee may change the record, which is started afresh for the next row.
+/// Takes each record of a scan. It may change the record, which is started afresh for the next row.
 pub(crate) type OnRecord<'a> = &'a mut dyn FnMut(&mut Record) -> ControlFlow<()>;
 
 /// One way to cut a file into records.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Reading {
+pub(crate) enum Framing {
+    /// Fields have this separator between them, and may be quoted.
     Separated(Separator),
-    /// Fields that each end in a bar, with no quoting and no header.
+    /// Each field ends in a bar, and there is no quoting and no header.
     Tbl,
+    /// The records are the rows of the sheet with this name.
     Sheet(String),
     /// The file names its columns apart from its rows, all of which are data.
-    Named,
+    SelfDescribing,
 }
 
 /// What a scan must give.
 #[derive(Clone, Copy)]
-pub(crate) enum Need<'a> {
-    /// The first rows as they are stored, to find the header in.
-    Head,
-    /// All rows. Fields that are not marked here may be left NULL.
+pub(crate) enum ScanScope<'a> {
+    /// It gives the first rows as they are stored, to find the header in.
+    LeadingRows,
+    /// It gives all rows. Fields that are not marked here may be left NULL.
     Fields(&'a [bool]),
 }
 
-/// The type that a file states for a column.
+/// The type that a file declares for a column.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Stored {
-    As(SqlType),
+pub(crate) enum DeclaredType {
+    Exactly(SqlType),
     /// The values decide, as for text, whose size is not stated.
-    Open,
+    Unspecified,
+    /// The column is a list, a map or a member of a struct.
     Nested,
 }

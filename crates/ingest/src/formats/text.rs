@@ -1,4 +1,4 @@
-//! A text file's characters, a block at a time.
+//! Decodes a text file into UTF-8, a block at a time.
 
 use std::io::{self, Read};
 
@@ -11,21 +11,22 @@ use crate::recipe::Recipe;
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 const BLOCK_BYTES: usize = 1 << 17;
 
-pub(super) enum Supply {
+/// What follows a block of text.
+pub(super) enum BlockEnd {
     More,
     Ended,
-    /// The text stops before bytes that the encoding does not have. Holds the message.
+    /// The text stops before bytes that the encoding does not have. The string is the message.
     Malformed(String),
 }
 
-pub(super) struct Text<'a> {
+pub(super) struct TextDecoder<'a> {
     utf8: Box<dyn Read + 'a>,
     block: Vec<u8>,
     is_transcoded: bool,
     recipe: &'a Recipe,
 }
 
-impl<'a> Text<'a> {
+impl<'a> TextDecoder<'a> {
     /// A byte-order mark decides the encoding, then the recipe. Without either it is UTF-8.
     pub fn new(bytes: impl Read + 'a, recipe: &'a Recipe) -> Self {
         let stated = recipe.encoding.map(|encoding| encoding.0).filter(|encoding| *encoding != UTF_8);
@@ -38,9 +39,9 @@ impl<'a> Text<'a> {
         Self { utf8: Box::new(utf8), block: Vec::new(), is_transcoded: stated.is_some(), recipe }
     }
 
-    /// Drops the first `used` bytes, and gives the rest with another block after it. A block is as long as that
+    /// Drops the first `used` bytes, and returns the rest with another block after it. A block is as long as that
     /// rest, so that a long record is scanned few times.
-    pub fn advance(&mut self, used: usize) -> io::Result<(&str, Supply)> {
+    pub fn advance(&mut self, used: usize) -> io::Result<(&str, BlockEnd)> {
         self.block.drain(..used);
         let wanted = BLOCK_BYTES.max(self.block.len());
         let is_last = self.utf8.by_ref().take(wanted as u64).read_to_end(&mut self.block)? < wanted;
@@ -52,22 +53,21 @@ impl<'a> Text<'a> {
             }
         };
         if is_malformed {
-            return Ok((text, Supply::Malformed(self.not_utf8(text.len()))));
+            return Ok((text, BlockEnd::Malformed(self.not_utf8(text.len()))));
         }
         // The decoder marks the bytes that it cannot read in this way.
         if self.is_transcoded
             && let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
         {
             let advice = self.recipe.advice("encoding = \"NAME\" names the right one");
-            return Ok((
-                &text[..at],
-                Supply::Malformed(format!("the text is not valid in the stated encoding; {advice}")),
-            ));
+            let message = format!("the text is not valid in the stated encoding; {advice}");
+            return Ok((&text[..at], BlockEnd::Malformed(message)));
         }
-        Ok((text, if is_last { Supply::Ended } else { Supply::More }))
+        Ok((text, if is_last { BlockEnd::Ended } else { BlockEnd::More }))
     }
 
-    /// The older encodings all read any bytes, so the owner must say which it is. An example helps with that.
+    /// Returns the message for bytes that are not UTF-8. The older encodings all accept any bytes, so the owner must
+    /// say which it is, and an example helps with that.
     fn not_utf8(&self, at: usize) -> String {
         let is_break = |byte: &u8| b",;\t|\r\n".contains(byte);
         let (before, after) = self.block.split_at(at);

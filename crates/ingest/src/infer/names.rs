@@ -1,9 +1,10 @@
-//! SQL names for what headers and files are called.
+//! Makes SQL identifiers of the names of files and of their columns.
 
 use orq_catalog::{Encoding, Schema, parse_sql};
 use orq_error::escape_controls;
 
-/// Lower case with underscores, which still matches the header; quoted only if SQL needs that.
+/// Returns the name in lower case with underscores, which still matches the header. It is quoted only if SQL needs
+/// that.
 pub(super) fn identifier(written: &str, taken: &mut Vec<String>) -> String {
     let lower = written.to_lowercase();
     let words =

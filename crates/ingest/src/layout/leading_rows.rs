@@ -3,33 +3,40 @@
 use std::ops::ControlFlow;
 
 use crate::error::IngestError;
-use crate::formats::{Need, Reading, Source};
+use crate::formats::{FileReader, Framing, ScanScope};
 use crate::recipe::Recipe;
 use crate::record::Record;
 
 /// The header must be among this many first rows, unless a recipe gives its line.
-pub(super) const HEAD_ROWS: usize = 100;
+pub(super) const MAX_LEADING_ROWS: usize = 100;
+const MAX_LEADING_BYTES: usize = 32 << 20;
 
-/// The first rows under one reading.
-pub(super) struct Head {
-    /// Those that are not blank.
+/// The first rows of a file under one framing.
+pub(super) struct LeadingRows {
+    /// Blank rows are not kept.
     pub records: Vec<Record>,
-    /// What cut them short.
+    /// The fault that ended the scan early, if one did.
     pub fault: Option<IngestError>,
 }
 
-impl Head {
-    pub fn read(source: &mut Source<'_>, reading: &Reading, recipe: &Recipe) -> Self {
+impl LeadingRows {
+    pub fn read(reader: &mut FileReader<'_>, framing: &Framing, recipe: &Recipe) -> Self {
         let mut records = Vec::new();
         let mut rows = 0;
         let mut size = 0;
-        let outcome = source.scan(reading, Need::Head, &mut |record| {
+        let outcome = reader.scan(framing, ScanScope::LeadingRows, &mut |record| {
             if record.line >= recipe.header.unwrap_or(0) && !recipe.skip_rows.contains(&record.line) {
-                records.extend((!record.is_blank()).then(|| record.clone()));
+                if !record.is_blank() {
+                    records.push(record.clone());
+                }
                 rows += 1;
-                size += record.cells.len() * size_of::<crate::record::Cell>() + record.text.len();
+                size += record.size_in_bytes();
             }
-            if rows >= HEAD_ROWS || size > 32 << 20 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if rows >= MAX_LEADING_ROWS || size > MAX_LEADING_BYTES {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
         Self { records, fault: outcome.err() }
     }

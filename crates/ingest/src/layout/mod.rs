@@ -8,12 +8,12 @@ mod search;
 mod wanted;
 
 pub(crate) use self::guess::column_names;
-use self::search::{Candidate, Search};
-use self::wanted::Constants;
-pub(crate) use self::wanted::{Want, Wanted};
+use self::search::{HeaderCandidate, HeaderSearch};
+pub(crate) use self::wanted::{WantedColumn, WantedColumns};
 use crate::error::IngestError;
-use crate::formats::{Reading, Source};
+use crate::formats::{FileReader, Framing};
 use crate::options::Separator;
+use crate::parts::PartitionColumn;
 use crate::recipe::Recipe;
 use crate::record::Record;
 
@@ -22,80 +22,83 @@ const NO_SEPARATOR: Separator = Separator(0);
 
 /// What the kind of file says about a number such as 1.234 or 1,234, when no other value does.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Custom {
+pub(crate) enum NumberStyle {
     /// A point is the decimal mark, and a comma separates thousands.
     Commas,
     /// A point is the decimal mark.
     Points,
-    /// Nothing: such files come from places with either mark.
+    /// Such files are written with either mark.
     Unknown,
 }
 
+/// Where the table and its columns are in one file.
 pub(crate) struct Layout {
-    pub reading: Reading,
-    /// On line 0 if the file has none among its rows.
+    pub framing: Framing,
+    /// The header is on line 0 if the file has none among its rows.
     pub header: Record,
-    /// The values of the fields that follow the header's.
-    pub constants: Vec<Option<String>>,
-    /// For each wanted column, its field.
+    /// The values of the partition columns, whose fields follow the header's.
+    pub partition_values: Vec<Option<String>>,
+    /// This holds the field of each wanted column.
     pub fields: Vec<usize>,
-    /// For each field of the header, whether a column of text reads it.
+    /// This tells for each field of the header whether a column of text reads it.
     pub is_text: Vec<bool>,
-    pub custom: Custom,
-    /// Each column has a type and NULLs of its own.
+    pub number_style: NumberStyle,
+    /// In Parquet, each column has a type and NULLs of its own.
     pub is_parquet: bool,
     pub notes: Vec<String>,
 }
 
 impl Layout {
     pub fn find(
-        source: &mut Source<'_>,
-        wanted: &Wanted,
-        constants: &Constants,
+        reader: &mut FileReader<'_>,
+        wanted: &WantedColumns,
+        partition_columns: &[PartitionColumn],
         recipe: &Recipe,
     ) -> Result<Self, IngestError> {
-        let readings = source.readings()?;
-        let search = Search { wanted, constants, recipe };
-        let chosen = search.choose(source, &readings)?;
+        let framings = reader.framings()?;
+        let search = HeaderSearch { wanted, partition_columns, recipe };
+        let chosen = search.choose(reader, &framings)?;
         if let Some(fault) = chosen.names.fault(wanted) {
-            return Err(search.with_starter_recipe(source.place.error(fault).on(chosen.header.line), &chosen));
+            return Err(search.with_starter_recipe(reader.location.error(fault).at_line(chosen.header.line), &chosen));
         }
-        let notes = chosen.notes(&readings, source.place.unit);
-        let Candidate { mut reading, header, names, .. } = chosen;
+        let notes = chosen.notes(&framings, reader.location.unit);
+        let HeaderCandidate { mut framing, header, names, .. } = chosen;
         let fields = Vec::from_iter(names.fields.into_iter().flatten());
         let mut is_text = vec![false; header.cells.len()];
-        for (field, want) in fields.iter().zip(&wanted.columns).filter(|(field, _)| **field < header.cells.len()) {
-            is_text[*field] |= want.is_text;
+        for (&field, column) in fields.iter().zip(&wanted.columns) {
+            if field < is_text.len() {
+                is_text[field] |= column.is_text;
+            }
         }
         // Alone on its line, 1,5 can only be one number.
-        if is_text == [false] && recipe.separator.is_none() && reading == Reading::Separated(Separator(b',')) {
-            reading = Reading::Separated(NO_SEPARATOR);
+        if is_text == [false] && recipe.separator.is_none() && framing == Framing::Separated(Separator(b',')) {
+            framing = Framing::Separated(NO_SEPARATOR);
         }
-        let custom = match reading {
-            Reading::Separated(Separator(b',')) | Reading::Tbl => Custom::Commas,
-            Reading::Separated(NO_SEPARATOR) | Reading::Named => Custom::Points,
-            Reading::Separated(_) | Reading::Sheet(_) => Custom::Unknown,
+        let number_style = match framing {
+            Framing::Separated(Separator(b',')) | Framing::Tbl => NumberStyle::Commas,
+            Framing::Separated(NO_SEPARATOR) | Framing::SelfDescribing => NumberStyle::Points,
+            Framing::Separated(_) | Framing::Sheet(_) => NumberStyle::Unknown,
         };
-        let constants = constants.iter().map(|(_, value)| value.clone()).collect();
+        let partition_values = partition_columns.iter().map(|column| column.value.clone()).collect();
         Ok(Self {
-            reading,
+            framing,
             header,
-            constants,
+            partition_values,
             fields,
             is_text,
-            custom,
-            is_parquet: source.stated_rows().is_some(),
+            number_style,
+            is_parquet: reader.stated_rows().is_some(),
             notes,
         })
     }
 
-    /// The number of fields in a row of data, with the constants.
+    /// Returns the number of fields in a row of data, with the partition columns.
     pub fn width(&self) -> usize {
-        self.header.cells.len() + self.constants.len()
+        self.header.cells.len() + self.partition_values.len()
     }
 
-    /// People edit such files, and may put totals and notes around the rows. Only programs write the others.
+    /// Whether people edit such files, and so may put totals and notes around the rows. Only programs write the others.
     pub fn is_editable(&self) -> bool {
-        matches!(self.reading, Reading::Separated(_) | Reading::Sheet(_))
+        matches!(self.framing, Framing::Separated(_) | Framing::Sheet(_))
     }
 }

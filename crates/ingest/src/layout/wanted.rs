@@ -2,18 +2,16 @@
 
 /// The columns to find in a file.
 #[derive(Clone)]
-pub(crate) struct Wanted {
+pub(crate) struct WantedColumns {
+    /// The table's name is for messages.
     pub table: String,
-    pub columns: Vec<Want>,
+    pub columns: Vec<WantedColumn>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Want {
+pub(crate) struct WantedColumn {
     pub name: String,
     pub is_text: bool,
-    /// The name is in a recipe's `[columns]`, and not the table's own.
+    /// Whether the name comes from a recipe's `[columns]`, and is not the table's own.
     pub is_from_recipe: bool,
 }
-
-/// The columns that a file's `key=value` folders give to each of its rows.
-pub(crate) type Constants = [(String, Option<String>)];

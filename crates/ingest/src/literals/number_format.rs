@@ -7,7 +7,7 @@ pub(crate) enum NumberFormat {
         whole: Vec<Slot>,
         fraction_digits: usize,
     },
-    /// It adds zeros in a way that is not followed here.
+    /// The format adds zeros in a way that is not followed here.
     Other,
 }
 
@@ -19,7 +19,7 @@ pub(crate) enum Slot {
 }
 
 impl NumberFormat {
-    /// `None` if the format adds no zeros, or is one for amounts.
+    /// Returns `None` if the format adds no zeros, or is one for amounts.
     pub fn parse(code: &str) -> Option<Self> {
         if code.contains("00") && ["[<", "[>", "[="].iter().any(|condition| code.contains(condition)) {
             return Some(Self::Other);
@@ -31,8 +31,14 @@ impl NumberFormat {
             match (character, &mut fraction_digits) {
                 (';', _) => break,
                 (',' | '%' | 'E' | 'e', _) => return None,
-                ('[', _) => _ = characters.by_ref().find(|c| *c == ']'),
-                ('_' | '*', _) => _ = characters.next(),
+                // A colour or a locale stands in brackets.
+                ('[', _) => {
+                    characters.find(|c| *c == ']');
+                }
+                // The next character only makes room or fills the cell.
+                ('_' | '*', _) => {
+                    characters.next();
+                }
                 ('.', None) => fraction_digits = Some(0),
                 ('.', Some(_)) => return Some(Self::Other),
                 ('0', Some(digits)) => *digits += 1,
@@ -42,30 +48,38 @@ impl NumberFormat {
                 ('0', None) => whole.push(Slot::DigitOrZero),
                 ('#' | '?', None) => whole.push(Slot::DigitOrNothing),
                 ('"', None) => whole.extend(characters.by_ref().take_while(|c| *c != '"').map(Slot::Literal)),
-                ('\\', None) => whole.extend(characters.next().map(Slot::Literal)),
+                ('\\', None) => {
+                    if let Some(escaped) = characters.next() {
+                        whole.push(Slot::Literal(escaped));
+                    }
+                }
                 (literal, None) => whole.push(Slot::Literal(literal)),
             }
         }
         let fraction_digits = fraction_digits.unwrap_or(0);
         let zeros = whole.iter().filter(|slot| **slot == Slot::DigitOrZero).count();
-        (zeros > 1 || fraction_digits > 0).then_some(Self::Padded { whole, fraction_digits })
+        if zeros > 1 || fraction_digits > 0 { Some(Self::Padded { whole, fraction_digits }) } else { None }
     }
 
-    /// Shows a number that is written plainly. Where a sheet would round it, all its digits are kept.
-    pub fn show(&self, number: &str) -> Option<String> {
+    /// Formats a number that is written plainly. Where a sheet would round it, all its digits are kept.
+    pub fn apply(&self, number: &str) -> Option<String> {
         let Self::Padded { whole: slots, fraction_digits } = self else { return None };
         let unsigned = number.trim_start_matches('-');
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let mut digits = whole.chars().rev();
         let first_digit = slots.iter().position(|slot| !matches!(slot, Slot::Literal(_)));
         let mut reversed = Vec::new();
-        for (place, slot) in slots.iter().enumerate().rev() {
+        for (position, slot) in slots.iter().enumerate().rev() {
             match slot {
                 Slot::DigitOrZero => reversed.push(digits.next().unwrap_or('0')),
-                Slot::DigitOrNothing => reversed.extend(digits.next()),
+                Slot::DigitOrNothing => {
+                    if let Some(digit) = digits.next() {
+                        reversed.push(digit);
+                    }
+                }
                 Slot::Literal(literal) => reversed.push(*literal),
             }
-            if Some(place) == first_digit {
+            if Some(position) == first_digit {
                 reversed.extend(digits.by_ref());
             }
         }

@@ -1,11 +1,11 @@
-//! Text that looks like another text but is not equal to it, and identifiers that a program took for numbers.
+//! Detects text that looks like another text but is not equal to it, and identifiers that a program took for numbers.
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::number::Number;
 use crate::options::DecimalMark;
 
-/// A character of no width that no script needs. Copying from a web page or joining files leaves these behind.
+/// Whether the character has no width and no script needs it. Copying from a web page or joining files leaves these.
 fn is_stray(c: char) -> bool {
     matches!(c, '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
@@ -16,16 +16,16 @@ fn is_invisible(c: char) -> bool {
     is_stray(c) || steers_layout || (c.is_control() && !c.is_whitespace())
 }
 
-fn unseen(c: char) -> String {
+fn describe_invisible(c: char) -> String {
     format!("has the unseen character U+{:04X}", u32::from(c))
 }
 
-/// What would keep any text from matching its like, as the rest of a sentence.
+/// Returns what would keep any text from matching its like, as the rest of a sentence.
 pub(crate) fn flaw(text: &str) -> Option<String> {
-    text.chars().find(|c| is_stray(*c)).map(unseen)
+    text.chars().find(|c| is_stray(*c)).map(describe_invisible)
 }
 
-/// The same for a key, where one wrong byte loses a match.
+/// Returns the same as [`flaw`] for a key, where one wrong byte loses a match.
 #[inline]
 pub(crate) fn flaw_in_key(text: &str) -> Option<String> {
     if text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -37,17 +37,21 @@ pub(crate) fn flaw_in_key(text: &str) -> Option<String> {
     // Joiners belong inside words of some scripts, but never at their ends.
     let outer_joiner = ['\u{200c}', '\u{200d}'].into_iter().find(|c| text.starts_with(*c) || text.ends_with(*c));
     let found = text.chars().find(|c| is_invisible(*c) || (c.is_whitespace() && *c != ' ')).or(outer_joiner);
-    found.map(unseen).or_else(|| (!is_nfc(text)).then(|| "has accents that are kept apart from their letters".into()))
+    match found {
+        Some(c) => Some(describe_invisible(c)),
+        None if is_nfc(text) => None,
+        None => Some("has accents that are kept apart from their letters".into()),
+    }
 }
 
-/// The text as it looks: without invisible characters or outer spaces, with plain spaces and composed accents.
+/// Returns the text as it looks: without invisible characters or outer spaces, with plain spaces and composed accents.
 pub(crate) fn cleaned(text: &str) -> String {
     let visible = text.chars().filter(|c| !is_invisible(*c));
     let composed: String = visible.map(|c| if c.is_whitespace() { ' ' } else { c }).nfc().collect();
     composed.trim_matches([' ', '\u{200c}', '\u{200d}']).to_owned()
 }
 
-/// Such as `1.23457E+14`, which is all that a spreadsheet or a float has left of a long identifier.
+/// Whether the text is like `1.23457E+14`, which is all that a spreadsheet or a float has left of a long identifier.
 #[inline]
 pub(crate) fn is_shortened_number(text: &str) -> bool {
     match text.as_bytes() {
@@ -58,7 +62,7 @@ pub(crate) fn is_shortened_number(text: &str) -> bool {
     }
 }
 
-/// The digits of an identifier such as `10234.0`, which a program wrote from a float. Shorter ones are often codes.
+/// Returns the digits of an identifier such as `10234.0`, which was written from a float. Shorter ones are often codes.
 #[inline]
 pub(crate) fn digits_before_point_zero(text: &str) -> Option<&str> {
     text.strip_suffix(".0").filter(|digits| digits.len() >= 4 && digits.bytes().all(|byte| byte.is_ascii_digit()))

@@ -1,44 +1,64 @@
 //! Adds a recipe's computed columns to rows, a batch at a time.
 
+use std::ops::Range;
+
 use orq_catalog::{Column, ColumnData, Encoding, Table, Value};
 
-use super::mapping::Mapping;
+use super::mapping::ColumnMapping;
 use crate::conventions::Conventions;
-use crate::convert::{Converter, Role};
-use crate::error::{IngestError, Place};
-use crate::files::Files;
+use crate::convert::{ColumnRole, Converter};
+use crate::error::{FileLocation, IngestError};
+use crate::files::OwnerFiles;
 use crate::layout::Layout;
 use crate::profile::profile_columns;
-use crate::recipe::{Evaluator, Feed, Formula, Input, evaluate};
+use crate::recipe::{ColumnOrigin, Evaluator, Formula, FormulaInput, evaluate};
 use crate::record::{Cell, Record};
 
-/// Each batch is planned anew, so it is large; and it is held as text, so it is bounded.
+/// A batch is large because each one is planned anew, and it is bounded because it is held as text.
 const BATCH_ROWS: usize = 1 << 15;
 const BATCH_BYTES: usize = 16 << 20;
 
-pub(super) struct Computed<'a> {
-    /// Each with the name of its column.
-    formulas: Vec<(&'a str, &'a Formula)>,
-    /// They read the file's columns that the formulas use.
+struct FormulaColumn<'a> {
+    name: &'a str,
+    formula: &'a Formula,
+}
+
+/// The first input of a row that cannot be read.
+pub(super) struct InputFault {
+    pub column: String,
+    pub message: String,
+}
+
+/// The first row in which a formula fails.
+struct FormulaFault {
+    line: u64,
+    message: String,
+}
+
+/// Collects rows into batches, and evaluates a recipe's formulas on each batch.
+pub(super) struct ComputedColumns<'a> {
+    formulas: Vec<FormulaColumn<'a>>,
+    /// These converters read the file's columns that the formulas use.
     pub inputs: Vec<Converter<'a>>,
+    /// The position of the first input among the wanted columns.
     first_input: usize,
     evaluator: Evaluator,
     batch: Vec<Record>,
     batch_bytes: usize,
 }
 
-impl<'a> Computed<'a> {
-    /// `None` if the recipe computes nothing. Otherwise the files are read once, for the types of the inputs.
+impl<'a> ComputedColumns<'a> {
+    /// Returns `None` if the recipe computes nothing. Otherwise the files are read once, for the types of the inputs.
     pub fn new(
-        files: &Files<'a>,
+        files: &OwnerFiles<'a>,
         table: &'a Table,
-        mapping: &'a Mapping,
+        mapping: &'a ColumnMapping,
         evaluator: Evaluator,
     ) -> Result<Option<Self>, IngestError> {
         let mut formulas = Vec::new();
-        for (column, feed) in table.columns.iter().zip(&mapping.feeds) {
-            if let Feed::Formula(formula) = feed {
-                formulas.push((column.name.as_str(), &**formula));
+        for (column, origin) in table.columns.iter().zip(&mapping.origins) {
+            if let ColumnOrigin::Formula(formula) = origin {
+                formulas.push(FormulaColumn { name: &column.name, formula });
             }
         }
         if formulas.is_empty() {
@@ -51,24 +71,28 @@ impl<'a> Computed<'a> {
             for (position, name) in mapping.inputs.iter().enumerate() {
                 let ty = profiles.ty(first_input + position);
                 let column = Column { name: name.clone(), ty, nullable: true, encoding: Encoding::of_type(ty) };
-                inputs.push(Converter::new(column, Role { is_held: true, ..Role::default() }, files.recipe));
+                inputs.push(Converter::new(
+                    column,
+                    ColumnRole { is_held: true, ..ColumnRole::default() },
+                    files.recipe,
+                ));
             }
         }
         Ok(Some(Self { formulas, inputs, first_input, evaluator, batch: Vec::new(), batch_bytes: 0 }))
     }
 
-    /// Adds a row to the batch, or gives the name of an input that cannot be read in it, and why.
+    /// Adds a row to the batch, unless one of its inputs cannot be read.
     pub fn add(
         &mut self,
         record: &Record,
         layout: &Layout,
         unpad: bool,
         conventions: &mut Conventions,
-    ) -> Result<(), (String, String)> {
+    ) -> Result<(), InputFault> {
         let mut fault = None;
         for (input, field) in self.inputs.iter_mut().zip(&layout.fields[self.first_input..]) {
-            if let Err(why) = input.take(record, *field, unpad && *field > 0, conventions) {
-                fault = fault.or(Some((input.column.name.clone(), why)));
+            if let Err(message) = input.take(record, *field, unpad && *field > 0, conventions) {
+                fault.get_or_insert_with(|| InputFault { column: input.column.name.clone(), message });
             }
         }
         if let Some(fault) = fault {
@@ -77,7 +101,7 @@ impl<'a> Computed<'a> {
             }
             return Err(fault);
         }
-        self.batch_bytes += record.text.len() + record.cells.len() * size_of::<Cell>();
+        self.batch_bytes += record.size_in_bytes();
         self.batch.push(record.clone());
         Ok(())
     }
@@ -86,18 +110,24 @@ impl<'a> Computed<'a> {
         self.batch.len() >= BATCH_ROWS || self.batch_bytes >= BATCH_BYTES
     }
 
-    /// Gives the rows of the batch, each with a cell for each formula after the layout's fields.
-    pub fn finish_batch(&mut self, layout: &Layout, place: &Place) -> Result<Vec<Record>, IngestError> {
+    /// Returns the rows of the batch, each with a cell for each formula after the layout's fields.
+    pub fn finish_batch(&mut self, layout: &Layout, location: &FileLocation) -> Result<Vec<Record>, IngestError> {
         let mut batch = std::mem::take(&mut self.batch);
         self.batch_bytes = 0;
         let mut values = Vec::new();
         for input in &mut self.inputs {
             let data = input.data.replace(ColumnData::new(&input.column));
-            values.push(Vec::from_iter(data.iter().flat_map(|data| (0..data.rows()).map(|row| data.value(row)))));
+            values.push(match data {
+                Some(data) => (0..data.rows()).map(|row| data.value(row)).collect(),
+                None => Vec::new(),
+            });
         }
-        for (index, (name, formula)) in self.formulas.iter().enumerate() {
-            let results = self.evaluate(formula, &values, &batch).map_err(|(line, why)| {
-                place.error(format!("the recipe's SQL for it fails: {why}")).on(line).in_column(name)
+        for (index, FormulaColumn { name, formula }) in self.formulas.iter().enumerate() {
+            let results = self.evaluate(formula, &values, &batch).map_err(|fault| {
+                location
+                    .error(format!("the recipe's SQL for it fails: {}", fault.message))
+                    .at_line(fault.line)
+                    .in_column(name)
             })?;
             for (record, value) in batch.iter_mut().zip(results) {
                 let cell = cell(value, record);
@@ -107,36 +137,43 @@ impl<'a> Computed<'a> {
         Ok(batch)
     }
 
-    /// An error comes with the line of the first row that has it.
-    fn evaluate(
+    /// Evaluates a formula on the batch. `values` holds the values of each input.
+    fn evaluate(&self, formula: &Formula, values: &[Vec<Value>], batch: &[Record]) -> Result<Vec<Value>, FormulaFault> {
+        if batch.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut rows = 0..batch.len();
+        let batch_message = match self.evaluate_rows(formula, values, rows.clone()) {
+            Ok(results) => return Ok(results),
+            Err(message) => message,
+        };
+        // The engine does not tell which row failed, so a binary search finds the first.
+        while rows.len() > 1 {
+            let middle = rows.start + rows.len() / 2;
+            if self.evaluate_rows(formula, values, rows.start..middle).is_err() {
+                rows.end = middle;
+            } else {
+                rows.start = middle;
+            }
+        }
+        let line = batch[rows.start].line;
+        let message = self.evaluate_rows(formula, values, rows).err().unwrap_or(batch_message);
+        Err(FormulaFault { line, message })
+    }
+
+    fn evaluate_rows(
         &self,
         formula: &Formula,
         values: &[Vec<Value>],
-        batch: &[Record],
-    ) -> Result<Vec<Value>, (u64, String)> {
-        let on_rows = |rows: std::ops::Range<usize>| {
-            let mut inputs = Vec::new();
-            for name in &formula.names {
-                let found = self.inputs.iter().zip(values).find(|(input, _)| input.column.name == *name);
-                inputs
-                    .extend(found.map(|(input, values)| Input { ty: input.column.ty, values: &values[rows.clone()] }));
+        rows: Range<usize>,
+    ) -> Result<Vec<Value>, String> {
+        let mut inputs = Vec::new();
+        for name in &formula.names {
+            if let Some(index) = self.inputs.iter().position(|input| input.column.name == *name) {
+                inputs.push(FormulaInput { ty: self.inputs[index].column.ty, values: &values[index][rows.clone()] });
             }
-            evaluate(formula, &inputs, rows.len(), self.evaluator)
-        };
-        let mut rows = 0..batch.len();
-        if rows.is_empty() {
-            return Ok(Vec::new());
         }
-        let why = match on_rows(rows.clone()) {
-            Ok(results) => return Ok(results),
-            Err(why) => why,
-        };
-        // The engine does not tell which row failed, so halving finds it.
-        while rows.len() > 1 {
-            let middle = rows.start + rows.len() / 2;
-            rows = if on_rows(rows.start..middle).is_err() { rows.start..middle } else { middle..rows.end };
-        }
-        Err((batch[rows.start].line, on_rows(rows).err().unwrap_or(why)))
+        evaluate(formula, &inputs, rows.len(), self.evaluator)
     }
 }
 
@@ -147,8 +184,8 @@ fn cell(value: Value, record: &mut Record) -> Cell {
         Value::Date(days) => Cell::Date(days),
         Value::Timestamp(micros) => Cell::Timestamp(micros),
         Value::Number(number) => match i64::try_from(&number.units) {
-            Ok(units) => Cell::Scaled(units, number.scale),
-            Err(_) => Cell::Wide(record.store(number)),
+            Ok(units) => Cell::Scaled { units, scale: number.scale },
+            Err(_) => Cell::WideDecimal(record.store(number)),
         },
         text => Cell::Text(record.store(text)),
     }

@@ -3,47 +3,59 @@
 use orq_catalog::Table;
 
 use crate::error::IngestError;
-use crate::layout::{Layout, Want, Wanted};
-use crate::recipe::{Feed, Recipe};
+use crate::layout::{Layout, WantedColumn, WantedColumns};
+use crate::recipe::{ColumnOrigin, Recipe};
 
 /// How a table's columns are made of a file's.
-pub(super) struct Mapping {
-    pub feeds: Vec<Feed>,
+pub(super) struct ColumnMapping {
+    /// There is one origin for each column of the table.
+    pub origins: Vec<ColumnOrigin>,
     /// The columns that are read as they are, in the table's order, and then the `inputs`.
-    pub wanted: Wanted,
+    pub wanted: WantedColumns,
     /// The names that the formulas use.
     pub inputs: Vec<String>,
 }
 
-impl Mapping {
+impl ColumnMapping {
     pub fn new(table: &Table, recipe: &Recipe) -> Result<Self, IngestError> {
-        let feeds = recipe.feeds(table)?;
+        let origins = recipe.origins(table)?;
         let mut columns = Vec::new();
         let mut inputs = Vec::new();
-        for (column, feed) in table.columns.iter().zip(&feeds) {
+        for (column, origin) in table.columns.iter().zip(&origins) {
             let is_text = column.ty.is_text();
-            match feed {
-                Feed::Own => columns.push(Want { name: column.name.clone(), is_text, is_from_recipe: false }),
-                Feed::Renamed(name) => columns.push(Want { name: name.clone(), is_text, is_from_recipe: true }),
-                Feed::Formula(formula) => inputs.extend(formula.names.iter().cloned()),
+            match origin {
+                ColumnOrigin::SameName => {
+                    columns.push(WantedColumn { name: column.name.clone(), is_text, is_from_recipe: false })
+                }
+                ColumnOrigin::Renamed(name) => {
+                    columns.push(WantedColumn { name: name.clone(), is_text, is_from_recipe: true })
+                }
+                ColumnOrigin::Formula(formula) => inputs.extend(formula.names.iter().cloned()),
             }
         }
         inputs.sort();
         inputs.dedup();
-        columns.extend(inputs.iter().map(|name| Want { name: name.clone(), is_text: false, is_from_recipe: true }));
-        Ok(Self { feeds, wanted: Wanted { table: table.name.clone(), columns }, inputs })
+        columns.extend(inputs.iter().map(|name| WantedColumn {
+            name: name.clone(),
+            is_text: false,
+            is_from_recipe: true,
+        }));
+        Ok(Self { origins, wanted: WantedColumns { table: table.name.clone(), columns }, inputs })
     }
 
-    /// The place of the first input among the wanted columns.
+    /// Returns the position of the first input among the wanted columns.
     pub fn first_input(&self) -> usize {
         self.wanted.columns.len() - self.inputs.len()
     }
 
-    /// For each column of the table, its field. Those of formulas follow the file's own.
+    /// Returns the field of each column of the table. The fields of formulas follow the file's own.
     pub fn fields(&self, layout: &Layout) -> Vec<usize> {
-        let mut read = layout.fields.iter().copied();
-        let mut computed = layout.width()..;
-        let field = |feed: &Feed| if matches!(feed, Feed::Formula(_)) { computed.next() } else { read.next() };
-        self.feeds.iter().filter_map(field).collect()
+        let mut file_fields = layout.fields.iter().copied();
+        let mut formula_fields = layout.width()..;
+        let field_of = |origin: &ColumnOrigin| match origin {
+            ColumnOrigin::SameName | ColumnOrigin::Renamed(_) => file_fields.next(),
+            ColumnOrigin::Formula(_) => formula_fields.next(),
+        };
+        self.origins.iter().filter_map(field_of).collect()
     }
 }

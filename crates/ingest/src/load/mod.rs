@@ -12,15 +12,15 @@ use std::path::Path;
 
 use orq_catalog::{Table, TableData};
 
-use self::mapping::Mapping;
-use self::pass::Pass;
+use self::mapping::ColumnMapping;
+use self::pass::LoadPass;
 pub use self::report::{MAX_LISTED_FAULTS, Report};
-use self::task::Task;
+use self::task::LoadTask;
 use crate::conventions::Conventions;
 use crate::error::IngestError;
-use crate::files::Files;
+use crate::files::OwnerFiles;
 use crate::options::ReadOptions;
-use crate::recipe::{Evaluator, Fate, Recipe};
+use crate::recipe::{Evaluator, Recipe, RowAction};
 use crate::rows::each_row;
 
 /// Checks every value and key of a file or a folder of parts, and returns the data with notes on how it was read.
@@ -34,10 +34,10 @@ pub fn read(
     evaluator: Evaluator,
 ) -> Result<(TableData, Vec<String>), IngestError> {
     let recipe = Recipe::of_file(path, options)?;
-    read_files(Files::at(path, &recipe)?, Task { table, keep, is_hasty: true, evaluator })
+    read_files(OwnerFiles::at(path, &recipe)?, LoadTask { table, keep, fails_fast: true, evaluator })
 }
 
-/// Like [`read`] with all columns, for a program's table as the bytes of a Parquet file. Its text is taken as it is.
+/// Reads all columns of a program's table from the bytes of a Parquet file, like [`read`]. Its text is taken as it is.
 pub fn read_parquet(
     bytes: Vec<u8>,
     table: &Table,
@@ -45,17 +45,19 @@ pub fn read_parquet(
     evaluator: Evaluator,
 ) -> Result<(TableData, Vec<String>), IngestError> {
     let recipe = Recipe::of_program(options)?;
-    let files = Files::of_parquet(bytes, &format!("table {}", table.name), &recipe);
-    read_files(files, Task { table, keep: &vec![true; table.columns.len()], is_hasty: true, evaluator })
+    let files = OwnerFiles::of_parquet(bytes, &format!("table {}", table.name), &recipe);
+    read_files(files, LoadTask { table, keep: &vec![true; table.columns.len()], fails_fast: true, evaluator })
 }
 
-fn read_files(files: Files<'_>, task: Task<'_>) -> Result<(TableData, Vec<String>), IngestError> {
+fn read_files(files: OwnerFiles<'_>, task: LoadTask<'_>) -> Result<(TableData, Vec<String>), IngestError> {
     let Report { faults, notes, mut data, .. } = load(files, task)?;
     if let Some(first) = faults.into_iter().next() {
         return Err(first);
     }
-    for position in (0..task.table.columns.len()).filter(|position| !task.wants(*position)) {
-        data.columns[position] = None;
+    for (position, column) in data.columns.iter_mut().enumerate() {
+        if !task.wants(position) {
+            *column = None;
+        }
     }
     Ok((data, notes))
 }
@@ -67,14 +69,18 @@ pub fn validate(
     options: &ReadOptions,
     evaluator: Evaluator,
 ) -> Result<Report, IngestError> {
-    validate_files(Files::at(path, &Recipe::of_file(path, options)?)?, table, evaluator)
+    validate_files(OwnerFiles::at(path, &Recipe::of_file(path, options)?)?, table, evaluator)
 }
 
-pub(crate) fn validate_files(files: Files<'_>, table: &Table, evaluator: Evaluator) -> Result<Report, IngestError> {
-    load(files, Task { table, keep: &[], is_hasty: false, evaluator })
+pub(crate) fn validate_files(
+    files: OwnerFiles<'_>,
+    table: &Table,
+    evaluator: Evaluator,
+) -> Result<Report, IngestError> {
+    load(files, LoadTask { table, keep: &[], fails_fast: false, evaluator })
 }
 
-/// The number of rows that [`read`] would give. No value is parsed, unless the recipe makes the rows depend on them.
+/// Counts the rows that [`read`] would give. No value is parsed, unless the recipe makes the rows depend on them.
 pub fn count_rows(
     path: &Path,
     table: &Table,
@@ -82,18 +88,21 @@ pub fn count_rows(
     evaluator: Evaluator,
 ) -> Result<usize, IngestError> {
     let recipe = Recipe::of_file(path, options)?;
-    let files = Files::at(path, &recipe)?;
-    let mapping = Mapping::new(table, &recipe)?;
-    if recipe.totals == Some(Fate::Skip) || !mapping.inputs.is_empty() {
+    let files = OwnerFiles::at(path, &recipe)?;
+    let mapping = ColumnMapping::new(table, &recipe)?;
+    if recipe.totals == Some(RowAction::Skip) || !mapping.inputs.is_empty() {
         return Ok(validate_files(files, table, evaluator)?.rows);
     }
+    let leaves_rows_out = !recipe.skip_rows.is_empty() || recipe.footer.is_some();
     let mut rows: usize = 0;
-    for index in 0..files.pieces.len() {
-        let Some((mut source, layout)) = files.open(index, &mapping.wanted)? else { continue };
-        match source.stated_rows().filter(|_| recipe.skip_rows.is_empty() && recipe.footer.is_none()) {
-            Some(stated) => rows = rows.saturating_add(usize::try_from(stated).unwrap_or(usize::MAX)),
-            None => {
-                each_row(&mut source, &layout, &recipe, &files.totals[index], |_, _| {
+    for index in 0..files.list.len() {
+        let Some((mut reader, layout)) = files.open(index, &mapping.wanted)? else { continue };
+        match reader.stated_rows() {
+            Some(stated) if !leaves_rows_out => {
+                rows = rows.saturating_add(usize::try_from(stated).unwrap_or(usize::MAX))
+            }
+            _ => {
+                each_row(&mut reader, &layout, &recipe, &files.totals[index], |_, _| {
                     rows += 1;
                     ControlFlow::Continue(())
                 })?;
@@ -103,20 +112,20 @@ pub fn count_rows(
     Ok(rows)
 }
 
-fn load(mut files: Files<'_>, task: Task<'_>) -> Result<Report, IngestError> {
-    let mapping = Mapping::new(task.table, files.recipe)?;
-    let mut conventions = Conventions::new(files.recipe, &files.place);
-    let mut seeks_totals = files.recipe.totals != Some(Fate::Keep);
+fn load(mut files: OwnerFiles<'_>, task: LoadTask<'_>) -> Result<Report, IngestError> {
+    let mapping = ColumnMapping::new(task.table, files.recipe)?;
+    let mut conventions = Conventions::new(files.recipe, &files.location);
+    let mut seeks_totals = files.recipe.totals != Some(RowAction::Keep);
     // Each further pass starts with one more convention settled, or with the rows of totals known.
     loop {
-        let mut pass = Pass::new(&files, &mapping, task, &mut conventions, seeks_totals)?;
+        let mut pass = LoadPass::new(&files, &mapping, task, &mut conventions, seeks_totals)?;
         pass.read_files()?;
         if pass.must_be_repeated() {
             conventions.forget_guesses();
         } else if let Some(totals) = pass.totals_to_skip() {
             files.totals = totals;
             seeks_totals = false;
-            conventions = Conventions::new(files.recipe, &files.place);
+            conventions = Conventions::new(files.recipe, &files.location);
         } else {
             return Ok(pass.finish());
         }

@@ -5,58 +5,61 @@ use std::ops::ControlFlow;
 
 use orq_catalog::{Origin, TableData};
 
-use super::computed::Computed;
-use super::mapping::Mapping;
-use super::report::{Faults, MAX_LISTED_FAULTS, Report};
-use super::task::Task;
-use super::totals::Totals;
+use super::computed::{ComputedColumns, InputFault};
+use super::mapping::ColumnMapping;
+use super::report::{FaultList, MAX_LISTED_FAULTS, Report};
+use super::task::LoadTask;
+use super::totals::TotalsDetector;
 use crate::conventions::Conventions;
-use crate::convert::{Converter, Remark, Role};
-use crate::error::{IngestError, Place};
-use crate::files::Files;
+use crate::convert::{ColumnRole, Converter, Remark};
+use crate::error::{FileLocation, IngestError, LineUnit};
+use crate::files::OwnerFiles;
 use crate::layout::Layout;
-use crate::recipe::{Fate, Feed};
+use crate::recipe::{ColumnOrigin, RowAction};
 use crate::record::Record;
-use crate::rows::{Row, each_row};
+use crate::rows::{RowKind, each_row};
 
 /// The file that is being read.
-struct Current<'a> {
+struct CurrentFile<'a> {
     index: usize,
     layout: &'a Layout,
-    place: &'a Place,
-    /// For each column of the table, its field.
+    location: &'a FileLocation,
+    /// This holds the field of each column of the table.
     fields: Vec<usize>,
-    totals: Option<Totals>,
+    totals: Option<TotalsDetector>,
     header_is_spaced: bool,
+    /// Whether the spaces after separators were dropped in some row.
     has_unpadded: bool,
 }
 
-pub(super) struct Pass<'a> {
-    files: &'a Files<'a>,
-    mapping: &'a Mapping,
-    task: Task<'a>,
+pub(super) struct LoadPass<'a> {
+    files: &'a OwnerFiles<'a>,
+    mapping: &'a ColumnMapping,
+    task: LoadTask<'a>,
     conventions: &'a mut Conventions,
     converters: Vec<Converter<'a>>,
-    computed: Option<Computed<'a>>,
+    computed: Option<ComputedColumns<'a>>,
     seeks_totals: bool,
-    /// For each file, the lines of totals that the recipe leaves out.
+    /// For each file, these are the lines of totals that the recipe leaves out.
     found_totals: Vec<BTreeSet<u64>>,
     origin: Origin,
-    /// What the origin counts in.
-    unit: &'static str,
-    faults: Faults,
+    /// The unit in which the origin counts.
+    unit: LineUnit,
+    faults: FaultList,
     notes: Vec<String>,
+    /// The number of rows so far, with or without faults.
     rows: usize,
+    /// The number of rows whose values the converters hold.
     held_rows: usize,
-    /// It stops before the last row.
+    /// Whether the pass stops before the last row.
     is_cut_short: bool,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> LoadPass<'a> {
     pub fn new(
-        files: &'a Files<'a>,
-        mapping: &'a Mapping,
-        task: Task<'a>,
+        files: &'a OwnerFiles<'a>,
+        mapping: &'a ColumnMapping,
+        task: LoadTask<'a>,
         conventions: &'a mut Conventions,
         seeks_totals: bool,
     ) -> Result<Self, IngestError> {
@@ -64,11 +67,11 @@ impl<'a> Pass<'a> {
         let mut converters = Vec::new();
         for (position, column) in table.columns.iter().enumerate() {
             let is_unique = table.keys.iter().any(|key| key.contains(&position));
-            let role = Role {
+            let role = ColumnRole {
                 is_held: is_unique || task.wants(position),
-                is_summarised: !task.is_hasty,
+                is_summarised: !task.fails_fast,
                 is_key: is_unique || table.foreign_keys.iter().any(|key| key.columns.contains(&position)),
-                is_computed: matches!(mapping.feeds[position], Feed::Formula(_)),
+                is_computed: matches!(mapping.origins[position], ColumnOrigin::Formula(_)),
             };
             converters.push(Converter::new(column.clone(), role, files.recipe));
         }
@@ -78,13 +81,13 @@ impl<'a> Pass<'a> {
             task,
             conventions,
             converters,
-            computed: Computed::new(files, table, mapping, task.evaluator)?,
+            computed: ComputedColumns::new(files, table, mapping, task.evaluator)?,
             seeks_totals,
-            found_totals: vec![BTreeSet::new(); files.pieces.len()],
+            found_totals: vec![BTreeSet::new(); files.list.len()],
             // The rows of a folder are counted through all its files.
-            origin: Origin::new(&files.place.file, "row"),
-            unit: "row",
-            faults: Faults::default(),
+            origin: Origin::new(&files.location.file, LineUnit::Row.name()),
+            unit: LineUnit::Row,
+            faults: FaultList::default(),
             notes: Vec::new(),
             rows: 0,
             held_rows: 0,
@@ -96,14 +99,14 @@ impl<'a> Pass<'a> {
         let files = self.files;
         let mut wanted = self.mapping.wanted.clone();
         let inputs = self.computed.iter().flat_map(|computed| &computed.inputs);
-        for (want, input) in wanted.columns[self.mapping.first_input()..].iter_mut().zip(inputs) {
-            want.is_text = input.column.ty.is_text();
+        for (column, input) in wanted.columns[self.mapping.first_input()..].iter_mut().zip(inputs) {
+            column.is_text = input.column.ty.is_text();
         }
-        for index in 0..files.pieces.len() {
-            let Some((mut source, layout)) = files.open(index, &wanted)? else { continue };
-            let place = source.place.clone();
-            let mut file = self.start_file(index, &layout, &place);
-            let outcome = each_row(&mut source, &layout, files.recipe, &files.totals[index], |row, record| {
+        for index in 0..files.list.len() {
+            let Some((mut reader, layout)) = files.open(index, &wanted)? else { continue };
+            let location = reader.location.clone();
+            let mut file = self.start_file(index, &layout, &location);
+            let outcome = each_row(&mut reader, &layout, files.recipe, &files.totals[index], |row, record| {
                 self.take(row, record, &mut file);
                 self.is_cut_short |= self.has_failed() || self.conventions.guessed_wrong();
                 if self.is_cut_short { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -120,14 +123,15 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
+    /// Whether the pass can stop because it has a certain fault.
     /// A fault that follows from a guess, or from a row of totals that is to be left out, may yet turn out to be none.
     #[inline]
     fn has_failed(&self) -> bool {
-        self.faults.count > 0 && self.task.is_hasty && !self.conventions.is_pending() && !self.skips_totals()
+        self.faults.count > 0 && self.task.fails_fast && !self.conventions.is_pending() && !self.skips_totals()
     }
 
     fn skips_totals(&self) -> bool {
-        self.seeks_totals && self.files.recipe.totals == Some(Fate::Skip)
+        self.seeks_totals && self.files.recipe.totals == Some(RowAction::Skip)
     }
 
     fn give_up(&mut self, fault: IngestError) {
@@ -139,36 +143,37 @@ impl<'a> Pass<'a> {
         self.converters.iter_mut().chain(self.computed.iter_mut().flat_map(|computed| &mut computed.inputs))
     }
 
-    fn start_file<'f>(&mut self, index: usize, layout: &'f Layout, place: &'f Place) -> Current<'f> {
+    fn start_file<'f>(&mut self, index: usize, layout: &'f Layout, location: &'f FileLocation) -> CurrentFile<'f> {
         if !self.files.is_folder {
-            self.origin = Origin::new(&place.file, place.unit);
-            self.unit = place.unit;
+            self.origin = Origin::new(&location.file, location.unit.name());
+            self.unit = location.unit;
         }
-        self.conventions.enter(place);
+        self.conventions.enter(location);
         for converter in self.all_converters() {
             converter.start_file(layout);
         }
-        Current {
+        CurrentFile {
             index,
             layout,
-            place,
+            location,
             fields: self.mapping.fields(layout),
-            totals: (self.seeks_totals && layout.is_editable()).then(|| Totals::new(&self.converters)),
+            totals: (self.seeks_totals && layout.is_editable()).then(|| TotalsDetector::new(&self.converters)),
             header_is_spaced: layout.header.is_spaced(),
             has_unpadded: false,
         }
     }
 
     #[inline(always)]
-    fn take(&mut self, row: Row, record: &Record, file: &mut Current<'_>) {
+    fn take(&mut self, row: RowKind, record: &Record, file: &mut CurrentFile<'_>) {
         self.rows += 1;
         match (row, &mut self.computed) {
-            (Row::Faulty(why), _) => self.faults.add(|| file.place.error(why).on(record.line)),
-            (Row::Data, None) => self.take_values(record, file),
-            (Row::Data, Some(computed)) => {
+            (RowKind::Faulty(why), _) => self.faults.add(|| file.location.error(why).at_line(record.line)),
+            (RowKind::Data, None) => self.take_values(record, file),
+            (RowKind::Data, Some(computed)) => {
                 let unpad = file.header_is_spaced && record.is_spaced();
-                if let Err((input, why)) = computed.add(record, file.layout, unpad, self.conventions) {
-                    self.faults.add(|| file.place.error(why).on(record.line).in_column(&input));
+                if let Err(fault) = computed.add(record, file.layout, unpad, self.conventions) {
+                    let InputFault { column, message } = fault;
+                    self.faults.add(|| file.location.error(message).at_line(record.line).in_column(&column));
                 } else if computed.is_full() {
                     self.finish_batch(file);
                 }
@@ -176,9 +181,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn finish_batch(&mut self, file: &mut Current<'_>) {
+    fn finish_batch(&mut self, file: &mut CurrentFile<'_>) {
         let Some(computed) = &mut self.computed else { return };
-        match computed.finish_batch(file.layout, file.place) {
+        match computed.finish_batch(file.layout, file.location) {
             Ok(records) => {
                 for record in &records {
                     self.take_values(record, file);
@@ -188,20 +193,21 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn take_values(&mut self, record: &Record, file: &mut Current<'_>) {
+    fn take_values(&mut self, record: &Record, file: &mut CurrentFile<'_>) {
         let unpad = file.header_is_spaced && record.is_spaced();
         file.has_unpadded |= unpad;
         let faults_before = self.faults.count;
-        let mut is_whole = true;
+        // A row is dropped if a column that is held has a fault in it.
+        let mut is_held = true;
         let mut has_first_null = false;
         for (converter, field) in self.converters.iter_mut().zip(&file.fields) {
             if let Err(why) = converter.take(record, *field, unpad && *field > 0, self.conventions) {
-                self.faults.add(|| file.place.error(why).on(record.line).in_column(&converter.column.name));
-                is_whole &= converter.data.is_none();
+                self.faults.add(|| file.location.error(why).at_line(record.line).in_column(&converter.column.name));
+                is_held &= converter.data.is_none();
             }
-            has_first_null |= converter.tally.last.is_none() && converter.tally.nulls == 1;
+            has_first_null |= converter.stats.last.is_none() && converter.stats.nulls == 1;
         }
-        if is_whole {
+        if is_held {
             if !self.files.is_folder {
                 self.origin.record(self.held_rows, record.line);
             }
@@ -218,7 +224,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn found_total(&mut self, line: u64, file: &Current<'_>) {
+    fn found_total(&mut self, line: u64, file: &CurrentFile<'_>) {
         if self.skips_totals() {
             self.found_totals[file.index].insert(line);
             return;
@@ -226,10 +232,10 @@ impl<'a> Pass<'a> {
         let advice =
             self.files.recipe.advice("totals = \"skip\" leaves such rows out, and \"keep\" reads them as data");
         let message = format!("the row looks like a total of other rows, which would count them twice; {advice}");
-        self.faults.replace(file.place.error(message).on(line));
+        self.faults.replace(file.location.error(message).at_line(line));
     }
 
-    fn finish_file(&mut self, mut file: Current<'_>, row_notes: Vec<String>) {
+    fn finish_file(&mut self, mut file: CurrentFile<'_>, row_notes: Vec<String>) {
         if self.is_cut_short {
             return;
         }
@@ -245,22 +251,28 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// A hasty pass says nothing of the columns that it only checked.
-    fn notes_on(&self, file: &Current<'_>, row_notes: Vec<String>) -> Vec<String> {
-        let Place { file: name, unit } = file.place;
-        let mut general = [file.layout.notes.clone(), row_notes].concat();
-        general.extend(
-            self.files.totals[file.index].first().map(|line| format!("totals are skipped, the first on {unit} {line}")),
-        );
+    /// Collects the notes on one file. A pass that fails fast says nothing of the columns that it only checked.
+    fn notes_on(&self, file: &CurrentFile<'_>, row_notes: Vec<String>) -> Vec<String> {
+        let FileLocation { file: name, unit } = file.location;
+        let mut general = file.layout.notes.clone();
+        general.extend(row_notes);
+        if let Some(line) = self.files.totals[file.index].first() {
+            general.push(format!("totals are skipped, the first on {unit} {line}"));
+        }
         general.extend(self.conventions.notes());
-        general.extend(file.has_unpadded.then(|| "spaces after separators are not part of the text".to_owned()));
+        if file.has_unpadded {
+            general.push("spaces after separators are not part of the text".to_owned());
+        }
         let mut notes = Vec::from_iter(general.iter().map(|note| format!("{name}: {note}")));
-        for converter in self.converters.iter().filter(|it| it.data.is_some() || !self.task.is_hasty) {
-            // Programs mean the spaces that they write.
-            let remarks =
-                converter.remarks.iter().filter(|(kind, _)| file.layout.is_editable() || *kind != Remark::Spaces);
-            for (kind, line) in remarks {
-                notes.push(format!("{name}, {unit} {line}, column {}: {}", converter.column.name, kind.text()));
+        for converter in &self.converters {
+            if self.task.fails_fast && converter.data.is_none() {
+                continue;
+            }
+            for (remark, line) in &converter.remarks {
+                // Programs mean the spaces that they write.
+                if *remark != Remark::Spaces || file.layout.is_editable() {
+                    notes.push(format!("{name}, {unit} {line}, column {}: {}", converter.column.name, remark.text()));
+                }
             }
         }
         notes
@@ -271,8 +283,9 @@ impl<'a> Pass<'a> {
         self.conventions.guessed_wrong()
     }
 
+    /// Returns the lines of totals in each file, if there are any for another pass to skip.
     pub fn totals_to_skip(&self) -> Option<Vec<BTreeSet<u64>>> {
-        self.found_totals.iter().any(|lines| !lines.is_empty()).then(|| self.found_totals.clone())
+        if self.found_totals.iter().all(BTreeSet::is_empty) { None } else { Some(self.found_totals.clone()) }
     }
 
     pub fn finish(mut self) -> Report {
@@ -283,16 +296,17 @@ impl<'a> Pass<'a> {
                 self.faults.replace(ambiguity);
             }
         }
-        let summaries = self.converters.iter().map(|it| it.tally.summary(&it.column)).collect();
+        let summaries = self.converters.iter().map(|converter| converter.stats.summary(&converter.column)).collect();
         let columns = self.converters.into_iter().map(|converter| converter.data).collect();
         let data = TableData { rows: self.held_rows, columns, origin: self.origin };
-        let Faults { listed: mut faults, mut count } = self.faults;
-        if !self.is_cut_short && (!self.task.is_hasty || count == 0) {
+        let FaultList { listed: mut faults, mut count } = self.faults;
+        if !self.is_cut_short && (!self.task.fails_fast || count == 0) {
             let repeats = data.repeated_keys(table);
             count += repeats.len();
-            let place = Place { unit: self.unit, ..self.files.place.clone() };
-            let located = |repeat| place.error(data.describe(table, repeat)).on(data.origin.line(repeat.row));
-            faults.extend(repeats.iter().take(MAX_LISTED_FAULTS).map(located));
+            let location = FileLocation { unit: self.unit, ..self.files.location.clone() };
+            for repeat in repeats.iter().take(MAX_LISTED_FAULTS) {
+                faults.push(location.error(data.describe(table, repeat)).at_line(data.origin.line(repeat.row)));
+            }
             faults.sort_by(|a, b| (&a.file, a.line.unwrap_or(u64::MAX)).cmp(&(&b.file, b.line.unwrap_or(u64::MAX))));
         }
         faults.truncate(MAX_LISTED_FAULTS);

@@ -5,15 +5,15 @@ use orq_catalog::TableData;
 use crate::convert::ColumnSummary;
 use crate::error::IngestError;
 
-/// A report counts the faults past this many.
+/// A report lists this many faults, and only counts the rest.
 pub const MAX_LISTED_FAULTS: usize = 100;
 
 /// What [`validate`](crate::validate) found.
 #[derive(Debug)]
 pub struct Report {
-    /// Rows of data, with or without faults.
+    /// The number of rows of data, with or without faults.
     pub rows: usize,
-    /// In the order of the file.
+    /// The faults are in the order of the file.
     pub faults: Vec<IngestError>,
     pub unlisted_faults: usize,
     pub notes: Vec<String>,
@@ -22,13 +22,15 @@ pub struct Report {
     pub data: TableData,
 }
 
+/// Counts all faults, and keeps the first of them.
 #[derive(Default)]
-pub(super) struct Faults {
+pub(super) struct FaultList {
     pub listed: Vec<IngestError>,
     pub count: usize,
 }
 
-impl Faults {
+impl FaultList {
+    /// Counts a fault, and builds its error only if there is room to list it.
     pub fn add(&mut self, fault: impl FnOnce() -> IngestError) {
         if self.listed.len() < MAX_LISTED_FAULTS {
             self.listed.push(fault());

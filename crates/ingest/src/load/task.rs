@@ -6,16 +6,19 @@ use crate::recipe::Evaluator;
 
 /// What a load is for.
 #[derive(Clone, Copy)]
-pub(super) struct Task<'a> {
+pub(super) struct LoadTask<'a> {
     pub table: &'a Table,
+    /// This marks the columns whose values the caller wants.
     pub keep: &'a [bool],
-    /// It stops at the first fault, and sums nothing up.
-    pub is_hasty: bool,
+    /// Whether the load stops at the first fault, and makes no summaries of the columns.
+    pub fails_fast: bool,
     pub evaluator: Evaluator,
 }
 
-impl Task<'_> {
+impl LoadTask<'_> {
+    /// Whether the caller needs the column at this position, for itself or for one of the table's checks.
     pub fn wants(&self, position: usize) -> bool {
-        self.keep.get(position) == Some(&true) || self.table.checks.iter().any(|it| it.columns.contains(&position))
+        self.keep.get(position) == Some(&true)
+            || self.table.checks.iter().any(|check| check.columns.contains(&position))
     }
 }

@@ -3,7 +3,7 @@
 use crate::convert::Converter;
 use crate::record::{Record, RowMark};
 
-/// Each is a whole label, or its first or last word.
+/// Each of these words is a whole label, or its first or last word.
 const WORDS: [&str; 27] = [
     "total",
     "totals",
@@ -37,17 +37,18 @@ const WORDS: [&str; 27] = [
 /// Labels stand at the left of a row.
 const LABEL_FIELDS: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// How strongly a text suggests that its row is one of totals.
+#[derive(Clone, Copy, PartialEq)]
 enum Label {
-    /// It has a word for totals among others, or one that has other uses.
+    /// The text has a word for totals among others, or one that has other uses.
     Weak,
-    /// It is such a word alone.
+    /// The text is a word for totals alone.
     Plain,
     /// Nothing but a total is called so.
     Sure,
 }
 
-/// Three bytes as a number, whatever the case of their letters.
+/// Returns the first three bytes as a number, whatever the case of their letters.
 const fn trigram(bytes: &[u8]) -> u32 {
     u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]) | 0x0020_2020
 }
@@ -62,7 +63,8 @@ const fn trigrams<const N: usize>(words: [&str; N]) -> [u32; N] {
     all
 }
 
-/// Most texts neither start nor end like any of the words, which shows without a branch for each.
+/// A fast filter for labels. Most texts neither start nor end like any of the words, which shows without a branch for
+/// each word.
 #[inline]
 fn may_be_label(text: &[u8]) -> bool {
     const STARTS: [u32; 16] = trigrams([
@@ -90,37 +92,62 @@ fn label(text: &str) -> Option<Label> {
     }
 }
 
-/// Rounded parts do not add up exactly.
+/// Whether a total is within one percent of a sum, since rounded parts do not add up exactly.
 fn is_near(total: i128, sum: i128) -> bool {
     total != 0 && total.abs_diff(sum) <= sum.unsigned_abs() / 100
 }
 
-/// One column of numbers.
-struct Sums {
+/// The running sums of one numeric column.
+struct ColumnSums {
     position: usize,
-    /// What the rows of totals have added to its sum.
+    /// What the rows of totals have added to the column's sum.
     of_totals: i128,
-    /// The sum of its data at the last row of totals.
+    /// The sum of the column's data at the last row of totals.
     at_last_total: i128,
 }
 
-/// Watches one file's rows go by.
-pub(super) struct Totals {
-    columns: Vec<Sums>,
-    /// The rows of data so far.
-    rows: usize,
-    last_line: u64,
-    last_label: Option<Label>,
-    /// The last row is the first with a NULL in some column.
-    last_has_first_null: bool,
-    /// A first row with a label may be the total of those under it. Holds its line and its numbers.
-    top: Option<(u64, Vec<Option<i128>>)>,
+impl ColumnSums {
+    /// Returns the column's number in the row that was read last.
+    fn last(&self, converters: &[Converter<'_>]) -> Option<i128> {
+        converters[self.position].stats.last
+    }
+
+    /// Returns the sum of the rows so far, without those that were found to be totals.
+    fn of_data(&self, converters: &[Converter<'_>]) -> i128 {
+        converters[self.position].stats.sum.wrapping_sub(self.of_totals)
+    }
+
+    /// Returns what the last row's `value` would be as a grand total, and as a subtotal since the last total.
+    fn expected_totals(&self, converters: &[Converter<'_>], value: i128) -> [i128; 2] {
+        let above = self.of_data(converters).wrapping_sub(value);
+        [above, above.wrapping_sub(self.at_last_total)]
+    }
 }
 
-impl Totals {
+/// A first row with a label, which may be the total of the rows under it.
+struct TopRow {
+    line: u64,
+    /// There is one entry for each numeric column.
+    numbers: Vec<Option<i128>>,
+}
+
+/// Detects the rows of totals while one file's rows are read.
+pub(super) struct TotalsDetector {
+    columns: Vec<ColumnSums>,
+    /// The number of rows of data so far.
+    rows: usize,
+    /// The line of the last row, or 0 if that row was one of totals.
+    last_line: u64,
+    last_label: Option<Label>,
+    /// Whether the last row is the first with a NULL in some column.
+    last_has_first_null: bool,
+    top: Option<TopRow>,
+}
+
+impl TotalsDetector {
     pub fn new(converters: &[Converter<'_>]) -> Self {
         let numeric = (0..converters.len()).filter(|position| converters[*position].column.ty.is_numeric());
-        let columns = numeric.map(|position| Sums { position, of_totals: 0, at_last_total: 0 }).collect();
+        let columns = numeric.map(|position| ColumnSums { position, of_totals: 0, at_last_total: 0 }).collect();
         Self { columns, rows: 0, last_line: 0, last_label: None, last_has_first_null: false, top: None }
     }
 
@@ -142,20 +169,21 @@ impl Totals {
                 self.last_label = self.last_label.or_else(|| label(text));
             }
         }
-        if (self.last_label.is_some() || record.mark == RowMark::AddsUp) && self.judge(record, converters, is_faulty) {
+        if (self.last_label.is_some() || record.mark == RowMark::AddsUp)
+            && self.check_suspect(record, converters, is_faulty)
+        {
             return true;
         }
         self.rows += 1;
         false
     }
 
+    /// Decides whether a row with a label or a summing formula is one of totals, and records it if so.
     #[inline(never)]
-    fn judge(&mut self, record: &Record, converters: &[Converter<'_>], is_faulty: bool) -> bool {
-        let tally = |sums: &Sums| &converters[sums.position].tally;
+    fn check_suspect(&mut self, record: &Record, converters: &[Converter<'_>], is_faulty: bool) -> bool {
         let adds_up = self.columns.iter().any(|sums| {
-            let Some(value) = tally(sums).last else { return false };
-            let above = tally(sums).sum.wrapping_sub(sums.of_totals).wrapping_sub(value);
-            is_near(value, above) || is_near(value, above.wrapping_sub(sums.at_last_total))
+            let Some(value) = sums.last(converters) else { return false };
+            sums.expected_totals(converters, value).into_iter().any(|sum| is_near(value, sum))
         });
         let is_odd = is_faulty || self.last_has_first_null;
         let is_total = record.mark == RowMark::AddsUp
@@ -165,58 +193,64 @@ impl Totals {
         if is_total {
             self.last_line = 0;
             for sums in &mut self.columns {
-                let tally = &converters[sums.position].tally;
-                sums.of_totals = sums.of_totals.wrapping_add(tally.last.unwrap_or(0));
-                sums.at_last_total = tally.sum.wrapping_sub(sums.of_totals);
+                sums.of_totals = sums.of_totals.wrapping_add(sums.last(converters).unwrap_or(0));
+                sums.at_last_total = sums.of_data(converters);
             }
         } else if self.rows == 0 {
-            self.top = Some((record.line, self.columns.iter().map(|sums| tally(sums).last).collect()));
+            let numbers = self.columns.iter().map(|sums| sums.last(converters)).collect();
+            self.top = Some(TopRow { line: record.line, numbers });
         }
         is_total
     }
 
-    /// Whether each number in the current row is just the sum of those above it, or of those since the last total.
+    /// Whether each number in the last row is exactly the sum of those above it, or of those since the last total.
     fn is_exact(&self, converters: &[Converter<'_>]) -> bool {
-        self.columns.iter().all(|sums| {
-            let tally = &converters[sums.position].tally;
-            tally.last.is_none_or(|value| {
-                let above = tally.sum.wrapping_sub(sums.of_totals).wrapping_sub(value);
-                value == above || value == above.wrapping_sub(sums.at_last_total)
-            })
-        })
-    }
-
-    /// The line of a first or last row that only the whole file shows to be one of totals.
-    pub fn finish(self, converters: &[Converter<'_>]) -> Option<u64> {
-        let data_sum = |sums: &Sums| converters[sums.position].tally.sum.wrapping_sub(sums.of_totals);
-        if let Some((line, values)) = &self.top {
-            let adds_up = |(sums, value): (&Sums, &Option<i128>)| {
-                value.is_some_and(|value| is_near(value, data_sum(sums).wrapping_sub(value)))
-            };
-            if self.rows > 2 && self.columns.iter().zip(values).any(adds_up) {
-                return Some(*line);
+        for sums in &self.columns {
+            if let Some(value) = sums.last(converters)
+                && !sums.expected_totals(converters, value).contains(&value)
+            {
+                return false;
             }
         }
-        if self.last_line == 0 || self.rows < 3 {
+        true
+    }
+
+    /// Returns the line of a first or last row that only the whole file shows to be one of totals.
+    pub fn finish(self, converters: &[Converter<'_>]) -> Option<u64> {
+        if self.rows < 3 {
             return None;
         }
-        let last = |sums: &Sums| converters[sums.position].tally.last;
-        let is_mean = |sums: &Sums| {
-            last(sums).is_some_and(|value| is_near(value, data_sum(sums).wrapping_sub(value) / (self.rows as i128 - 1)))
+        if let Some(top) = &self.top {
+            for (sums, number) in self.columns.iter().zip(&top.numbers) {
+                if let Some(value) = *number
+                    && is_near(value, sums.of_data(converters).wrapping_sub(value))
+                {
+                    return Some(top.line);
+                }
+            }
+        }
+        if self.last_line != 0 && self.ends_in_total(converters) { Some(self.last_line) } else { None }
+    }
+
+    fn ends_in_total(&self, converters: &[Converter<'_>]) -> bool {
+        let is_mean = |sums: &ColumnSums| {
+            let Some(value) = sums.last(converters) else { return false };
+            is_near(value, sums.of_data(converters).wrapping_sub(value) / (self.rows as i128 - 1))
         };
-        // Without a label, the sum must be too large and of too many rows to be chance.
-        let is_large = |sums: &Sums| {
+        let is_large = |sums: &ColumnSums| {
             let unit = 10u128.pow(converters[sums.position].column.ty.scale());
-            last(sums).is_some_and(|value| value.unsigned_abs() / unit >= 100)
+            sums.last(converters).is_some_and(|value| value.unsigned_abs() / unit >= 100)
         };
-        let is_total = match self.last_label {
-            Some(Label::Plain) if self.columns.is_empty() => true,
-            Some(_) => self.columns.iter().any(is_mean) && self.last_label == Some(Label::Weak),
+        match self.last_label {
+            // Such a row was recognised as soon as it was read.
+            Some(Label::Sure) => false,
+            Some(Label::Plain) => self.columns.is_empty(),
+            Some(Label::Weak) => self.columns.iter().any(is_mean),
+            // Without a label, the sum must be too large and of too many rows to be chance.
             None => {
                 let least_rows = if self.last_has_first_null { 4 } else { 6 };
                 self.rows >= least_rows && self.columns.iter().any(is_large) && self.is_exact(converters)
             }
-        };
-        is_total.then_some(self.last_line)
+        }
     }
 }

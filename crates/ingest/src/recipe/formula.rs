@@ -13,19 +13,19 @@ use unicode_normalization::UnicodeNormalization;
 /// A parsed SQL expression.
 pub type Expression = ast::Expr;
 
-/// Gives an expression's value in each row of a schema's only table, in their order, or the reason why it has none.
+/// Returns an expression's value in each row of a schema's only table, in order, or the reason why it has none.
 pub type Evaluator = fn(&Schema, &TableData, &Expression) -> Result<Vec<Value>, String>;
 
 pub(crate) struct Formula {
-    /// It is kept as text, since even dropping a deep tree needs a deep stack.
+    /// The formula is kept as text, since even dropping a deep tree needs a deep stack.
     sql: String,
-    /// The file's columns that it names.
+    /// The file's columns that the formula names.
     pub names: Vec<String>,
     is_one_name: bool,
 }
 
 /// The values of one of a formula's `names`.
-pub(crate) struct Input<'a> {
+pub(crate) struct FormulaInput<'a> {
     pub ty: SqlType,
     pub values: &'a [Value],
 }
@@ -35,8 +35,8 @@ impl Formula {
         with_deep_stack(|| {
             let mut expression = parse_expression(sql)?;
             let mut names = Vec::new();
-            rewrite(&mut expression, &mut |part| {
-                if let Expression::Identifier(name) = part
+            rewrite(&mut expression, &mut |node| {
+                if let Expression::Identifier(name) = node
                     && !names.contains(&name.value)
                 {
                     names.push(name.value.clone());
@@ -47,9 +47,9 @@ impl Formula {
         })
     }
 
-    /// The file's column, if the formula only names it.
+    /// Returns the file's column, if the formula is nothing but its name.
     pub fn only_name(&self) -> Option<&str> {
-        self.names.first().filter(|_| self.is_one_name).map(String::as_str)
+        if self.is_one_name { self.names.first().map(String::as_str) } else { None }
     }
 }
 
@@ -67,11 +67,11 @@ fn parse_expression(sql: &str) -> Result<Expression, String> {
     Err(format!("'{}' is not one SQL expression", excerpt(sql)))
 }
 
-type OnPart<'a> = &'a mut dyn FnMut(&mut Expression) -> Result<(), String>;
+type OnNode<'a> = &'a mut dyn FnMut(&mut Expression) -> Result<(), String>;
 
-/// Calls `on_part` for each part of the expression, the inner ones first.
-fn rewrite(expression: &mut Expression, on_part: OnPart<'_>) -> Result<(), String> {
-    struct Rewriter<'a>(OnPart<'a>);
+/// Calls `on_node` for each node of the expression, the inner ones first.
+fn rewrite(expression: &mut Expression, on_node: OnNode<'_>) -> Result<(), String> {
+    struct Rewriter<'a>(OnNode<'a>);
 
     impl VisitorMut for Rewriter<'_> {
         type Break = String;
@@ -80,9 +80,9 @@ fn rewrite(expression: &mut Expression, on_part: OnPart<'_>) -> Result<(), Strin
             ControlFlow::Break("a recipe computes each row from itself, so it cannot have a subquery".into())
         }
 
-        fn pre_visit_expr(&mut self, part: &mut Expression) -> ControlFlow<String> {
+        fn pre_visit_expr(&mut self, node: &mut Expression) -> ControlFlow<String> {
             // The form in `normalize(x, NFKC)` is a keyword, and no column.
-            if let Some((OwnerFunction::Normalize, arguments)) = owner_call(part)
+            if let Some((OwnerFunction::Normalize, arguments)) = owner_call(node)
                 && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(form))] = &mut arguments[..]
                 && let Expression::Identifier(word) = form
             {
@@ -91,12 +91,18 @@ fn rewrite(expression: &mut Expression, on_part: OnPart<'_>) -> Result<(), Strin
             ControlFlow::Continue(())
         }
 
-        fn post_visit_expr(&mut self, part: &mut Expression) -> ControlFlow<String> {
-            (self.0)(part).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        fn post_visit_expr(&mut self, node: &mut Expression) -> ControlFlow<String> {
+            match (self.0)(node) {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(why) => ControlFlow::Break(why),
+            }
         }
     }
 
-    expression.visit(&mut Rewriter(on_part)).break_value().map_or(Ok(()), Err)
+    match expression.visit(&mut Rewriter(on_node)) {
+        ControlFlow::Continue(()) => Ok(()),
+        ControlFlow::Break(why) => Err(why),
+    }
 }
 
 /// A function that is a library call at the owner, and never a circuit.
@@ -121,24 +127,24 @@ fn owner_call(expression: &mut Expression) -> Option<(OwnerFunction, &mut Vec<Fu
     }
 }
 
-/// The formula's value in each of so many rows.
+/// Returns the formula's value in each of `rows` rows. There is one input for each of its names.
 pub(crate) fn evaluate(
     formula: &Formula,
-    inputs: &[Input<'_>],
+    inputs: &[FormulaInput<'_>],
     rows: usize,
     evaluator: Evaluator,
 ) -> Result<Vec<Value>, String> {
     with_deep_stack(|| {
         let mut expression = parse_expression(&formula.sql)?;
-        let mut scope = Scope { columns: Vec::new(), rows, evaluator };
-        rewrite(&mut expression, &mut |part| {
-            if let Expression::Identifier(name) = part {
-                let input = formula.names.iter().position(|known| *known == name.value).map(|at| &inputs[at]);
-                let input = input.ok_or("the formula names an unknown column")?;
-                *part = scope.add(&name.value, input.ty, input.values.to_vec());
-            } else if let Some((function, arguments)) = owner_call(part) {
+        let mut scope = FormulaScope { columns: Vec::new(), rows, evaluator };
+        rewrite(&mut expression, &mut |node| {
+            if let Expression::Identifier(name) = node {
+                let position = formula.names.iter().position(|known| *known == name.value);
+                let input = &inputs[position.ok_or("the formula names an unknown column")?];
+                *node = scope.add(&name.value, input.ty, input.values.to_vec());
+            } else if let Some((function, arguments)) = owner_call(node) {
                 let values = scope.call(function, arguments)?;
-                *part = scope.add(&part.to_string(), SqlType::Text { max_bytes: MAX_TEXT_BYTES }, values);
+                *node = scope.add(&node.to_string(), SqlType::Text { max_bytes: MAX_TEXT_BYTES }, values);
             }
             Ok(())
         })?;
@@ -147,16 +153,15 @@ pub(crate) fn evaluate(
 }
 
 /// The file's columns that a formula names, and the results of its calls of owners' functions.
-struct Scope {
+struct FormulaScope {
     columns: Vec<(Column, Vec<Value>)>,
     rows: usize,
     evaluator: Evaluator,
 }
 
-impl Scope {
-    /// Gives the expression that stands for these values.
-    fn add(&mut self, name: &str, ty: SqlType, values: Vec<Value>) -> Expression {
-        let mut ty = ty;
+impl FormulaScope {
+    /// Adds a column of these values, and returns the expression that stands for it.
+    fn add(&mut self, name: &str, mut ty: SqlType, values: Vec<Value>) -> Expression {
         if ty.is_text() {
             // A column without any value has no type to go by.
             if values.iter().all(Value::is_null) {
@@ -208,18 +213,21 @@ impl Scope {
             (OwnerFunction::Normalize, Some("'NFKD'"), None) => |text| text.nfkd().collect(),
             _ => return Err(USAGE.into()),
         };
-        let result = |value: Value| match value {
-            Value::Null => Ok(Value::Null),
-            Value::Text(text) => Ok(Value::Text(apply(&text))),
-            // A key of digits alone is typed as a number in one owner's file, and as text in another's.
-            Value::Number(whole) if whole.scale == 0 => Ok(Value::Text(apply(&whole.to_string()))),
-            other => Err(format!("sha256 and normalize take text, and {other} is none; CAST it to TEXT")),
-        };
-        self.values_of(operand)?.into_iter().map(result).collect()
+        let mut results = Vec::new();
+        for value in self.values_of(operand)? {
+            results.push(match value {
+                Value::Null => Value::Null,
+                Value::Text(text) => Value::Text(apply(&text)),
+                // A key of digits alone is typed as a number in one owner's file, and as text in another's.
+                Value::Number(whole) if whole.scale == 0 => Value::Text(apply(&whole.to_string())),
+                other => return Err(format!("sha256 and normalize take text, and {other} is none; CAST it to TEXT")),
+            });
+        }
+        Ok(results)
     }
 }
 
-/// The digest of the text's UTF-8, in 64 lower-case hexadecimal digits.
+/// Returns the digest of the text's UTF-8, in 64 lower-case hexadecimal digits.
 fn sha256(text: &str) -> String {
     let mut hex = String::new();
     for byte in ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref() {

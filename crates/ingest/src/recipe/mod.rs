@@ -1,4 +1,4 @@
-//! What an owner states of a file: the options of a command, and the recipe's keys over them.
+//! An owner's recipe: the TOML file that states how a file is read, and which overrides a command's options.
 
 mod formula;
 
@@ -14,13 +14,12 @@ use orq_error::{escape_controls, excerpt};
 use serde::{Deserialize, Deserializer};
 
 pub use self::formula::{Evaluator, Expression};
-pub(crate) use self::formula::{Formula, Input, evaluate};
-use crate::error::IngestError;
-use crate::error::Place;
+pub(crate) use self::formula::{Formula, FormulaInput, evaluate};
+use crate::error::{FileLocation, IngestError};
 use crate::file_names::name_of;
 use crate::options::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 
-/// Each field is a key of the TOML file. Where one is absent, a file that leaves the matter open is refused.
+/// Each field is a key of the TOML file. Where one is absent, a file that needs it is refused.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Recipe {
@@ -38,50 +37,50 @@ pub(crate) struct Recipe {
     pub sheet: Option<String>,
     /// The header's line, or 0 if the file has none.
     pub header: Option<u64>,
-    /// How many rows at the end are not data. Empty ones do not count.
+    /// This many rows at the end are not data. Empty ones do not count.
     pub footer: Option<usize>,
     pub skip_rows: Vec<u64>,
-    pub empty_rows: Option<Fate>,
-    pub totals: Option<Fate>,
-    pub repeated_header: Option<Fate>,
-    pub hidden_rows: Option<Fate>,
-    pub hidden_columns: Option<Keep>,
+    pub empty_rows: Option<RowAction>,
+    pub totals: Option<RowAction>,
+    pub repeated_header: Option<RowAction>,
+    pub hidden_rows: Option<RowAction>,
+    pub hidden_columns: Option<HiddenColumns>,
     pub merged_cells: Option<MergedCells>,
-    pub formulas: Option<SavedResults>,
+    pub formulas: Option<FormulaResults>,
     pub null: Option<Vec<String>>,
     pub text: Option<TextRule>,
     pub round: bool,
     pub durations: Option<TimeUnit>,
-    pub zoneless_times: Option<Utc>,
+    pub zoneless_times: Option<AssumedZone>,
     pub max_unpacked_mb: Option<u64>,
     columns: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Fate {
+pub(crate) enum RowAction {
     Skip,
     Keep,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Keep {
+pub(crate) enum HiddenColumns {
     Keep,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum MergedCells {
-    /// Each cell of the range has its value.
+    /// Each cell of a merged range has the range's value.
     Fill,
-    /// The first has it, and the others are NULL.
+    /// The first cell has the value, and the others are NULL.
     First,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum SavedResults {
+pub(crate) enum FormulaResults {
     Saved,
 }
 
@@ -94,7 +93,7 @@ pub(crate) enum TextRule {
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Utc {
+pub(crate) enum AssumedZone {
     #[serde(alias = "UTC")]
     Utc,
 }
@@ -129,16 +128,16 @@ fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(input: D) -> Resu
 }
 
 /// Where a column of the table gets its values.
-pub(crate) enum Feed {
-    /// From the file's column that is named like it.
-    Own,
-    /// From the file's column of this name.
+pub(crate) enum ColumnOrigin {
+    /// The values come from the file's column of the same name.
+    SameName,
+    /// The values come from the file's column of this name.
     Renamed(String),
     Formula(Box<Formula>),
 }
 
 impl Recipe {
-    /// Where the recipe of this file or folder is, if it has one.
+    /// Returns where the recipe of this file or folder is, if it has one.
     pub fn path(data: &Path, options: &ReadOptions) -> PathBuf {
         options.recipe.clone().unwrap_or_else(|| data.with_file_name(name_of(data) + ".toml"))
     }
@@ -147,38 +146,40 @@ impl Recipe {
         let path = Self::path(data, options);
         let exists = options.recipe.is_some() || path.symlink_metadata().is_ok();
         let recipe = if exists { Self::read(&path)? } else { Self::default() };
-        Ok(Self { name: Place::new(&path).file, ..recipe.over(options) })
+        Ok(Self { name: FileLocation::new(&path).file, ..recipe.or_options(options) })
     }
 
-    /// A program's table has NULLs of its own and means its text, unless a recipe says otherwise.
+    /// Returns the recipe for a table that a program hands over. Such a table has NULLs of its own and means its text
+    /// exactly, unless a recipe says otherwise.
     pub fn of_program(options: &ReadOptions) -> Result<Self, IngestError> {
         let mut recipe = match &options.recipe {
-            Some(path) => Self { name: Place::new(path).file, ..Self::read(path)? },
+            Some(path) => Self { name: FileLocation::new(path).file, ..Self::read(path)? },
             None => Self { name: "a recipe".into(), ..Self::default() },
         };
         recipe.null.get_or_insert_default();
         recipe.text.get_or_insert(TextRule::Exact);
         recipe.max_unpacked_mb.get_or_insert(u64::MAX);
-        Ok(recipe.over(options))
+        Ok(recipe.or_options(options))
     }
 
     fn read(path: &Path) -> Result<Self, IngestError> {
-        let place = Place::new(path);
-        let file = File::open(path).map_err(|why| place.unreadable(why))?;
+        let location = FileLocation::new(path);
+        let file = File::open(path).map_err(|why| location.unreadable(why))?;
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut text = String::new();
-        decoded.take(MAX_SQL_BYTES as u64 + 1).read_to_string(&mut text).map_err(|why| place.unreadable(why))?;
+        decoded.take(MAX_SQL_BYTES as u64 + 1).read_to_string(&mut text).map_err(|why| location.unreadable(why))?;
         if text.len() > MAX_SQL_BYTES {
-            return Err(place.error(format!("the recipe is past the limit of {MAX_SQL_BYTES} bytes")));
+            return Err(location.error(format!("the recipe is past the limit of {MAX_SQL_BYTES} bytes")));
         }
         toml_edit::de::from_str(&text).map_err(|fault| {
             let before = &text.as_bytes()[..fault.span().map_or(0, |span| span.start).min(text.len())];
             let line = memchr::memchr_iter(b'\n', before).count() as u64 + 1;
-            place.error(format!("the recipe is not valid: {}", escape_controls(fault.message()))).on(line)
+            location.error(format!("the recipe is not valid: {}", escape_controls(fault.message()))).at_line(line)
         })
     }
 
-    fn over(self, options: &ReadOptions) -> Self {
+    /// Takes from the options what the recipe does not state.
+    fn or_options(self, options: &ReadOptions) -> Self {
         Self {
             encoding: self.encoding.or(options.encoding),
             separator: self.separator.or(options.separator),
@@ -197,23 +198,23 @@ impl Recipe {
         Self { columns: BTreeMap::new(), ..self }
     }
 
-    /// The end of a refusal: the lines of a recipe that decide the matter, each with what it does.
+    /// Returns the end of a refusal. `choices` has the lines of a recipe that would decide, each with what it does.
     pub fn advice(&self, choices: &str) -> String {
         format!("in {}, {choices}", self.name)
     }
 
     #[inline]
-    pub fn spells_null(&self, text: &str) -> bool {
+    pub fn is_null_word(&self, text: &str) -> bool {
         self.null.iter().flatten().any(|word| word.trim() == text.trim())
     }
 
-    pub fn error(&self, message: impl ToString) -> IngestError {
-        Place::new(Path::new(&self.name)).error(message)
+    fn error(&self, message: impl ToString) -> IngestError {
+        FileLocation::new(Path::new(&self.name)).error(message)
     }
 
-    /// For each column of the table, where its values come from.
-    pub fn feeds(&self, table: &Table) -> Result<Vec<Feed>, IngestError> {
-        let mut feeds = Vec::from_iter(table.columns.iter().map(|_| Feed::Own));
+    /// Returns where each column of the table gets its values.
+    pub fn origins(&self, table: &Table) -> Result<Vec<ColumnOrigin>, IngestError> {
+        let mut origins = Vec::from_iter(table.columns.iter().map(|_| ColumnOrigin::SameName));
         for (name, sql) in &self.columns {
             let Some((position, _)) = table.column(name).or_else(|| table.column(&name.to_lowercase())) else {
                 let near = closest(name, table.columns.iter().map(|column| column.name.as_str()));
@@ -222,11 +223,11 @@ impl Recipe {
             };
             let formula = Formula::parse(sql).map_err(|why| self.error(why).in_column(name))?;
             // A column that is only renamed is read as the table's type, so no guess at its type can change it.
-            feeds[position] = match formula.only_name() {
-                Some(field) => Feed::Renamed(field.to_owned()),
-                None => Feed::Formula(Box::new(formula)),
+            origins[position] = match formula.only_name() {
+                Some(field) => ColumnOrigin::Renamed(field.to_owned()),
+                None => ColumnOrigin::Formula(Box::new(formula)),
             };
         }
-        Ok(feeds)
+        Ok(origins)
     }
 }

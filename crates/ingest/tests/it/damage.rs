@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::typed::{parquet_bytes, workbook_bytes};
-use crate::workbooks::{old_workbook, open_document};
+use crate::workbooks::{ods_bytes, xls_bytes};
 use crate::{NO_SQL, Sample, table};
 
 fn read_every_way(sample: &Sample, columns: &str) {
@@ -19,7 +19,7 @@ fn read_every_way(sample: &Sample, columns: &str) {
 }
 
 fn damaged(mut bytes: Vec<u8>, changes: &[(Index, u8)]) -> Vec<u8> {
-    for (at, byte) in changes.iter() {
+    for (at, byte) in changes {
         *at.get_mut(&mut bytes) = *byte;
     }
     bytes
@@ -53,8 +53,8 @@ proptest! {
 
     #[test]
     fn damaged_older_workbooks(changes in changes()) {
-        read_every_way(&Sample::new("pay.xls", damaged(old_workbook(&[]), &changes)), "k TEXT");
-        read_every_way(&Sample::new("pay.ods", damaged(open_document(""), &changes)), "k TEXT");
+        read_every_way(&Sample::new("pay.xls", damaged(xls_bytes(&[]), &changes)), "k TEXT");
+        read_every_way(&Sample::new("pay.ods", damaged(ods_bytes(""), &changes)), "k TEXT");
     }
 
     #[test]

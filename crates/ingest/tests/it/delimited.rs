@@ -1,3 +1,4 @@
+//! Delimited text: separators, quotes, encodings, and where faults are reported.
 use orq_catalog::Value;
 use orq_ingest::{MAX_LISTED_FAULTS, read, validate};
 use proptest::prelude::*;
@@ -41,7 +42,7 @@ fn other_ways_to_save_give_the_same_rows() {
         assert_eq!(sample.shown(PAY), RIGHT, "{content:?}");
         assert!(sample.notes(PAY).contains(note), "{content:?}");
     }
-    assert_eq!(Sample::csv(separated(":")).with(|o| o.separator = ":".parse().ok()).shown(PAY), RIGHT);
+    assert_eq!(Sample::csv(separated(":")).with(|options| options.separator = ":".parse().ok()).shown(PAY), RIGHT);
 }
 
 #[test]
@@ -150,9 +151,12 @@ proptest! {
         texts in prop::collection::vec("[a€,\"\r\n]{0,5}", 8),
         title in (1usize << 17) - 110..1 << 17,
     ) {
-        let line = |text: &String| match text.is_empty() || text.contains([',', '"', '\r', '\n']) {
-            true => format!("1,\"{}\"\r\n", text.replace('"', "\"\"")),
-            false => format!("1,{text}\r\n"),
+        let line = |text: &String| {
+            if text.is_empty() || text.contains([',', '"', '\r', '\n']) {
+                format!("1,\"{}\"\r\n", text.replace('"', "\"\""))
+            } else {
+                format!("1,{text}\r\n")
+            }
         };
         let content = format!("{}\r\nn,t\r\n{}", "x".repeat(title), texts.iter().map(line).collect::<String>());
         let expected: Vec<Vec<Value>> = texts.into_iter().map(|text| vec![1.into(), text.into()]).collect();

@@ -1,5 +1,5 @@
+//! The table that is proposed for a file without a schema.
 use orq_ingest::{Proposal, infer};
-
 use parquet::data_type::{ByteArrayType, DoubleType, Int64Type};
 
 use crate::Sample;

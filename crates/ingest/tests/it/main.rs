@@ -1,11 +1,12 @@
+//! Reads sample files through the crate's public functions.
 mod damage;
 mod delimited;
 mod formats;
 mod inference;
+mod literals;
 mod parts;
 mod recipes;
 mod rows;
-mod spellings;
 mod texts;
 mod typed;
 mod workbooks;
@@ -28,6 +29,7 @@ fn table(columns: &str) -> Table {
     Schema::parse(&format!("CREATE TABLE pay ({columns})"), 64).unwrap().tables.remove(0)
 }
 
+/// A file or a folder of parts in a temporary folder.
 struct Sample {
     path: PathBuf,
     options: ReadOptions,
@@ -42,7 +44,7 @@ impl Sample {
         Self { path, options: ReadOptions::default(), _folder: folder }
     }
 
-    /// A folder of parts with these files.
+    /// Makes a folder of parts with these files.
     fn folder(files: &[(&str, &[u8])]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("pay.parquet");
@@ -78,7 +80,7 @@ impl Sample {
         Ok(((0..data.rows).map(row).collect(), notes))
     }
 
-    /// Values between bars and rows between slashes, with `~` for NULL.
+    /// Shows the values between bars and the rows between slashes, with `~` for NULL.
     #[track_caller]
     fn shown(&self, columns: &str) -> String {
         let show = |value: &Value| if value.is_null() { "~".to_owned() } else { value.to_string() };

@@ -1,6 +1,7 @@
+//! How a table's files and their owners are found in a data folder.
 use orq_ingest::find_parts;
 
-/// The owners of table `pay` in a folder with these files.
+/// Returns the owners of table `pay` in a folder with these files.
 fn owners(files: &[&str]) -> Result<Vec<String>, String> {
     let folder = tempfile::tempdir().unwrap();
     for path in files.iter().map(|file| folder.path().join(file)) {

@@ -1,3 +1,4 @@
+//! The formats whose cells have types: Parquet and workbooks.
 use std::sync::Arc;
 
 use parquet::data_type::{
@@ -10,7 +11,7 @@ use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet};
 
 use crate::Sample;
 
-/// One optional column `x`: in each of two row groups, a NULL and then `values`.
+/// Writes one optional column `x`. Each of its two row groups has a NULL and then `values`.
 pub fn parquet_bytes<T: DataType>(declaration: &str, values: &[T::T]) -> Vec<u8> {
     parquet_with::<T>(declaration, values, WriterProperties::default())
 }
@@ -35,13 +36,13 @@ fn parquet<T: DataType>(declaration: &str, value: T::T) -> Sample {
 
 pub fn workbook_bytes(sheets: &[&str], fill: impl Fn(&mut Worksheet)) -> Vec<u8> {
     let mut workbook = Workbook::new();
-    for name in sheets.iter() {
+    for name in sheets {
         fill(workbook.add_worksheet().set_name(*name).unwrap());
     }
     workbook.save_to_buffer().unwrap()
 }
 
-/// Column `x` with one cell.
+/// Makes a workbook whose column `x` has one cell.
 fn cell(write: impl Fn(&mut Worksheet)) -> Sample {
     Sample::new("pay.xlsx", workbook_bytes(&["Pay"], |sheet| write(sheet.write(0, 0, "x").unwrap())))
 }

@@ -8,45 +8,50 @@ use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::semantic_type::Meaning;
-use crate::literals::datetime::clock;
+use super::semantic_type::SemanticType;
+use crate::literals::datetime::format_time_of_day;
 use crate::record::{Cell, Precision, Record};
 
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 
 /// One column's cells in the next rows.
-pub(super) struct Batch<'a> {
+pub(super) struct ColumnBatch<'a> {
     pub column: &'a ColumnDescriptor,
     pub position: usize,
     pub records: &'a mut [Record],
 }
 
-impl Batch<'_> {
-    pub fn fill(self, reader: &mut ColumnReader, meaning: Meaning) -> Result<()> {
-        use ColumnReader as R;
-        if let Meaning::Unheld(name) = meaning {
+impl ColumnBatch<'_> {
+    pub fn fill(self, reader: &mut ColumnReader, semantic_type: SemanticType) -> Result<()> {
+        if let SemanticType::Unsupported(name) = semantic_type {
             for record in self.records {
-                record.cells[self.position] = unheld(name, record);
+                record.cells[self.position] = unsupported(name, record);
             }
             return Ok(());
         }
         let is_narrow = self.column.physical_type() == Physical::INT32;
         let is_text = self.column.converted_type() != ConvertedType::NONE;
-        let whole = |value: i64, record: &mut Record| integer(value, is_narrow, meaning, record);
+        let whole = |value: i64, record: &mut Record| integer(value, is_narrow, semantic_type, record);
         match reader {
-            R::BoolColumnReader(reader) => self.read(reader, |truth, _| Cell::Boolean(*truth)),
-            R::Int32ColumnReader(reader) => self.read(reader, |value, to| whole((*value).into(), to)),
-            R::Int64ColumnReader(reader) => self.read(reader, |value, to| whole(*value, to)),
-            R::Int96ColumnReader(reader) => self.read(reader, |value, to| legacy_instant(value.data(), to)),
-            R::FloatColumnReader(reader) => {
-                self.read(reader, |value, to| float((*value).into(), Precision::Single, to))
+            ColumnReader::BoolColumnReader(reader) => self.read(reader, |truth, _| Cell::Boolean(*truth)),
+            ColumnReader::Int32ColumnReader(reader) => {
+                self.read(reader, |value, record| whole((*value).into(), record))
             }
-            R::DoubleColumnReader(reader) => self.read(reader, |value, to| float(*value, Precision::Double, to)),
-            R::ByteArrayColumnReader(reader) => {
-                self.read(reader, |value, to| bytes(value.data(), meaning, is_text, to))
+            ColumnReader::Int64ColumnReader(reader) => self.read(reader, |value, record| whole(*value, record)),
+            ColumnReader::Int96ColumnReader(reader) => {
+                self.read(reader, |value, record| int96_timestamp(value.data(), record))
             }
-            R::FixedLenByteArrayColumnReader(reader) => {
-                self.read(reader, |value, to| bytes(value.data(), meaning, is_text, to))
+            ColumnReader::FloatColumnReader(reader) => {
+                self.read(reader, |value, record| float((*value).into(), Precision::Single, record))
+            }
+            ColumnReader::DoubleColumnReader(reader) => {
+                self.read(reader, |value, record| float(*value, Precision::Double, record))
+            }
+            ColumnReader::ByteArrayColumnReader(reader) => {
+                self.read(reader, |value, record| bytes(value.data(), semantic_type, is_text, record))
+            }
+            ColumnReader::FixedLenByteArrayColumnReader(reader) => {
+                self.read(reader, |value, record| bytes(value.data(), semantic_type, is_text, record))
             }
         }
     }
@@ -57,16 +62,18 @@ impl Batch<'_> {
         to_cell: impl Fn(&T::T, &mut Record) -> Cell,
     ) -> Result<()> {
         let Self { column, position, records } = self;
-        let short = || ParquetError::General(format!("column {} ends before its row group does", column.name()));
+        let too_short = || ParquetError::General(format!("column {} ends before its row group does", column.name()));
         let mut levels = Vec::with_capacity(records.len());
         let mut values = Vec::with_capacity(records.len());
-        if reader.read_records(records.len(), Some(&mut levels), None, &mut values)?.0 != records.len() {
-            return Err(short());
+        let (records_read, _, _) = reader.read_records(records.len(), Some(&mut levels), None, &mut values)?;
+        if records_read != records.len() {
+            return Err(too_short());
         }
         let mut values = values.iter();
         for (row, record) in records.iter_mut().enumerate() {
+            // A definition level below the greatest stands for NULL.
             if levels.get(row).is_none_or(|level| *level >= column.max_def_level()) {
-                record.cells[position] = to_cell(values.next().ok_or_else(short)?, record);
+                record.cells[position] = to_cell(values.next().ok_or_else(too_short)?, record);
             }
         }
         Ok(())
@@ -74,21 +81,21 @@ impl Batch<'_> {
 }
 
 #[inline]
-fn integer(value: i64, is_narrow: bool, meaning: Meaning, record: &mut Record) -> Cell {
-    match meaning {
-        Meaning::Unsigned if is_narrow => Cell::Scaled((value as u32).into(), 0),
-        Meaning::Unsigned if value < 0 => Cell::Wide(record.store(value as u64)),
-        Meaning::Plain | Meaning::Unsigned => Cell::Scaled(value, 0),
-        Meaning::Decimal { scale, .. } => Cell::Scaled(value, scale),
-        Meaning::Date if is_narrow => Cell::Date(value as i32),
-        Meaning::Timestamp { nanos_per_tick: 1000 } => Cell::Timestamp(value),
-        Meaning::Timestamp { nanos_per_tick } => instant(i128::from(value) * i128::from(nanos_per_tick), record),
-        Meaning::Duration { nanos_per_tick } => Cell::Duration(value as f64 * nanos_per_tick as f64),
-        Meaning::TimeOfDay { nanos_per_tick } => match value.checked_mul(nanos_per_tick) {
-            Some(nanos @ 0..=NANOS_PER_DAY) => Cell::Text(record.store(clock(nanos))),
+fn integer(value: i64, is_narrow: bool, semantic_type: SemanticType, record: &mut Record) -> Cell {
+    match semantic_type {
+        SemanticType::Unsigned if is_narrow => Cell::Scaled { units: (value as u32).into(), scale: 0 },
+        SemanticType::Unsigned if value < 0 => Cell::WideDecimal(record.store(value as u64)),
+        SemanticType::Plain | SemanticType::Unsigned => Cell::Scaled { units: value, scale: 0 },
+        SemanticType::Decimal { scale, .. } => Cell::Scaled { units: value, scale },
+        SemanticType::Date if is_narrow => Cell::Date(value as i32),
+        SemanticType::Timestamp { nanos_per_tick: 1000 } => Cell::Timestamp(value),
+        SemanticType::Timestamp { nanos_per_tick } => timestamp(i128::from(value) * i128::from(nanos_per_tick), record),
+        SemanticType::Duration { nanos_per_tick } => Cell::Duration(value as f64 * nanos_per_tick as f64),
+        SemanticType::TimeOfDay { nanos_per_tick } => match value.checked_mul(nanos_per_tick) {
+            Some(nanos @ 0..=NANOS_PER_DAY) => Cell::Text(record.store(format_time_of_day(nanos))),
             _ => record.unreadable("the time is outside a day"),
         },
-        _ => unheld("an integer of another meaning", record),
+        _ => unsupported("an integer of another meaning", record),
     }
 }
 
@@ -104,14 +111,14 @@ fn float(value: f64, precision: Precision, record: &mut Record) -> Cell {
     }
 }
 
-/// Nanoseconds of the day in two words, then the Julian day.
-fn legacy_instant(words: &[u32], record: &mut Record) -> Cell {
+/// Decodes an INT96 timestamp, which has the nanoseconds of the day in two words, and then the Julian day.
+fn int96_timestamp(words: &[u32], record: &mut Record) -> Cell {
     const JULIAN_1970: i128 = 2_440_588;
     let nanos = (u64::from(words[1]) << 32 | u64::from(words[0])) as i64;
-    instant((i128::from(words[2] as i32) - JULIAN_1970) * i128::from(NANOS_PER_DAY) + i128::from(nanos), record)
+    timestamp((i128::from(words[2] as i32) - JULIAN_1970) * i128::from(NANOS_PER_DAY) + i128::from(nanos), record)
 }
 
-fn instant(nanos: i128, record: &mut Record) -> Cell {
+fn timestamp(nanos: i128, record: &mut Record) -> Cell {
     match i64::try_from((nanos + 500).div_euclid(1000)) {
         Ok(micros) if i128::from(micros) * 1000 == nanos => Cell::Timestamp(micros),
         Ok(micros) => Cell::FineTimestamp(micros),
@@ -121,47 +128,47 @@ fn instant(nanos: i128, record: &mut Record) -> Cell {
 
 /// `is_text` says that the file declares the bytes to be text.
 #[inline]
-fn bytes(bytes: &[u8], meaning: Meaning, is_text: bool, record: &mut Record) -> Cell {
-    match (meaning, bytes) {
+fn bytes(bytes: &[u8], semantic_type: SemanticType, is_text: bool, record: &mut Record) -> Cell {
+    match (semantic_type, bytes) {
         // A dictionary can repeat a huge value in every row, so it is never copied.
         _ if bytes.len() > MAX_TEXT_BYTES as usize => record.unreadable(format_args!(
             "the value is {} bytes long, which is past the limit of {MAX_TEXT_BYTES}",
             bytes.len()
         )),
-        (Meaning::Plain, _) => match str::from_utf8(bytes) {
+        (SemanticType::Plain, _) => match str::from_utf8(bytes) {
             Ok(text) if is_text || !text.contains('\0') => Cell::Text(record.store_text(text)),
             _ if is_text => record.unreadable("the bytes are not UTF-8 text"),
-            _ => unheld("BINARY, with bytes that are not UTF-8 text", record),
+            _ => unsupported("BINARY, with bytes that are not UTF-8 text", record),
         },
-        (Meaning::Decimal { scale, .. }, _) if bytes.len() <= 64 => match narrow_units(bytes) {
-            Some(units) => Cell::Scaled(units, scale),
-            None => Cell::Wide(record.store(Decimal::new(BigInt::from_signed_bytes_be(bytes), scale))),
+        (SemanticType::Decimal { scale, .. }, _) if bytes.len() <= 64 => match narrow_units(bytes) {
+            Some(units) => Cell::Scaled { units, scale },
+            None => Cell::WideDecimal(record.store(Decimal::new(BigInt::from_signed_bytes_be(bytes), scale))),
         },
-        (Meaning::HalfFloat, &[low, high]) => {
+        (SemanticType::HalfFloat, &[low, high]) => {
             float(half::f16::from_le_bytes([low, high]).to_f64(), Precision::Double, record)
         }
-        (Meaning::Uuid, _) if bytes.len() == 16 => {
+        (SemanticType::Uuid, _) if bytes.len() == 16 => {
             let hex = format!("{:032x}", bytes.iter().fold(0u128, |id, byte| id << 8 | u128::from(*byte)));
             Cell::Text(record.store([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")))
         }
-        (Meaning::Interval, _) => match bytes.as_chunks::<4>().0 {
+        (SemanticType::Interval, _) => match bytes.as_chunks::<4>().0 {
             [[0, 0, 0, 0], days, millis] => {
                 let [days, millis] = [days, millis].map(|word| f64::from(u32::from_le_bytes(*word)));
                 Cell::Duration(days * NANOS_PER_DAY as f64 + millis * 1e6)
             }
-            _ => unheld("INTERVAL, a duration with months", record),
+            _ => unsupported("INTERVAL, a duration with months", record),
         },
-        _ => unheld("BINARY", record),
+        _ => unsupported("BINARY", record),
     }
 }
 
-/// A big-endian number in two's complement, if it is a short one.
+/// Decodes a big-endian number in two's complement, if it fits into 64 bits.
 fn narrow_units(bytes: &[u8]) -> Option<i64> {
     let mut wide = [if *bytes.first()? < 0x80 { 0 } else { 0xff }; 16];
     wide[16usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
     i128::from_be_bytes(wide).try_into().ok()
 }
 
-fn unheld(type_name: &str, record: &mut Record) -> Cell {
+fn unsupported(type_name: &str, record: &mut Record) -> Cell {
     record.unreadable(format_args!("its Parquet type is {type_name}, which no column can hold"))
 }

@@ -1,4 +1,4 @@
-//! A Parquet file's flat columns, decoded in batches and handed on a row at a time.
+//! Reads a Parquet file's flat columns, which are decoded in batches and handed on a row at a time.
 
 mod cells;
 mod semantic_type;
@@ -13,31 +13,38 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::{ChunkReader, SerializedPageReader};
 
-use self::cells::Batch;
-use self::semantic_type::Meaning;
-use super::scan::{OnRecord, Stored};
+use self::cells::ColumnBatch;
+use self::semantic_type::SemanticType;
+use super::scan::{DeclaredType, OnRecord};
 use crate::record::{Cell, Record};
 
-/// Few enough that a batch stays in the processor's cache.
+/// A batch of so few rows stays in the processor's cache.
 const BATCH_ROWS: usize = 256;
 
 /// Opens the pages of a column in a row group of so many rows.
-type Pages = Box<dyn Fn(&ColumnChunkMetaData, usize) -> Result<Box<dyn PageReader>>>;
+type OpenPages = Box<dyn Fn(&ColumnChunkMetaData, usize) -> Result<Box<dyn PageReader>>>;
 
-pub(super) struct Parquet {
+pub(super) struct ParquetFile {
     metadata: ParquetMetaData,
-    pages: Pages,
-    fields: Vec<Field>,
+    open_pages: OpenPages,
+    fields: Vec<ParquetField>,
 }
 
-struct Field {
+struct ParquetField {
     name: String,
-    /// Its place among the file's leaf columns.
+    /// The field's position among the file's leaf columns.
     leaf: usize,
-    meaning: Meaning,
+    semantic_type: SemanticType,
 }
 
-impl Parquet {
+/// A wanted column of the current row group.
+struct OpenColumn<'a> {
+    position: usize,
+    field: &'a ParquetField,
+    reader: ColumnReader,
+}
+
+impl ParquetFile {
     pub fn open(file: impl ChunkReader + 'static) -> Result<Self> {
         // Statistics are of no use here, and some programs have written them wrongly.
         let options = ParquetMetaDataOptions::new()
@@ -45,20 +52,20 @@ impl Parquet {
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let metadata = ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(&file)?;
-        let mut fields: Vec<Field> = Vec::new();
-        for (leaf, meaning) in semantic_type::of_columns(metadata.file_metadata()).into_iter().enumerate() {
+        let mut fields: Vec<ParquetField> = Vec::new();
+        for (leaf, semantic_type) in semantic_type::of_columns(metadata.file_metadata()).into_iter().enumerate() {
             let column = metadata.file_metadata().schema_descr().column(leaf);
             // A struct's members are columns of their own, but the leaves of a list or a map are one.
             let is_repeated = column.max_rep_level() > 0;
             let name = if is_repeated { column.path().parts()[0].clone() } else { column.path().string() };
             if !is_repeated || fields.last().is_none_or(|last| last.name != name) {
-                fields.push(Field { name, leaf, meaning });
+                fields.push(ParquetField { name, leaf, semantic_type });
             }
         }
         let file = Arc::new(file);
-        let pages: Pages =
+        let open_pages: OpenPages =
             Box::new(move |chunk, rows| Ok(Box::new(SerializedPageReader::new(file.clone(), chunk, rows, None)?)));
-        Ok(Self { metadata, pages, fields })
+        Ok(Self { metadata, open_pages, fields })
     }
 
     fn column_reader(&self, chunk: &ColumnChunkMetaData, rows: usize) -> Result<ColumnReader> {
@@ -66,37 +73,36 @@ impl Parquet {
         // The first versions of parquet-mr left the dictionary's header out of a column's size, and later ones gave
         // 0 as the place of a dictionary that is not there.
         let is_early = self.metadata.file_metadata().created_by() == Some("parquet-mr");
+        let omitted_bytes = if is_early { MAX_PAGE_HEADER_BYTES } else { 0 };
         let mended = chunk
             .clone()
             .into_builder()
             .set_dictionary_page_offset(chunk.dictionary_page_offset().filter(|offset| *offset > 0))
-            .set_total_compressed_size(chunk.compressed_size().saturating_add(if is_early {
-                MAX_PAGE_HEADER_BYTES
-            } else {
-                0
-            }))
+            .set_total_compressed_size(chunk.compressed_size().saturating_add(omitted_bytes))
             .build()?;
-        Ok(get_column_reader(chunk.column_descr_ptr(), (self.pages)(&mended, rows)?))
+        Ok(get_column_reader(chunk.column_descr_ptr(), (self.open_pages)(&mended, rows)?))
     }
 
     pub fn header(&self) -> Record {
         Record::of_names(self.fields.iter().map(|field| &field.name))
     }
 
-    pub fn stored(&self, field: usize) -> Option<Stored> {
+    pub fn declared_type(&self, field: usize) -> Option<DeclaredType> {
         let field = self.fields.get(field)?;
-        Some(semantic_type::stored(&self.metadata.file_metadata().schema_descr().column(field.leaf), field.meaning))
+        let column = self.metadata.file_metadata().schema_descr().column(field.leaf);
+        Some(semantic_type::declared_type(&column, field.semantic_type))
     }
 
     pub fn rows(&self) -> u64 {
         self.metadata.row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add)
     }
 
-    fn wanted<'a>(&'a self, wanted: &'a [bool]) -> impl Iterator<Item = (usize, &'a Field)> {
+    fn wanted<'a>(&'a self, wanted: &'a [bool]) -> impl Iterator<Item = (usize, &'a ParquetField)> {
         self.fields.iter().enumerate().filter(|(position, _)| wanted.get(*position) == Some(&true))
     }
 
-    /// The size of these columns' pages, or of their values if that is more: a run of any length takes a few bytes.
+    /// Returns the size of these columns' pages, or of their values if that is more, since run-length encoding stores a
+    /// run of any length in a few bytes.
     pub fn unpacked_bytes(&self, wanted: &[bool]) -> u64 {
         let mut pages: u64 = 0;
         for group in self.metadata.row_groups() {
@@ -113,25 +119,31 @@ impl Parquet {
         let mut batch = vec![Record::default(); BATCH_ROWS];
         let mut line = 0;
         for group in self.metadata.row_groups() {
-            let mut left = usize::try_from(group.num_rows())?;
-            let mut columns = Vec::new();
-            for (position, field) in self.wanted(wanted).filter(|_| left > 0) {
-                columns.push((position, field, self.column_reader(group.column(field.leaf), left)?));
+            let mut rows_left = usize::try_from(group.num_rows())?;
+            if rows_left == 0 {
+                continue;
             }
-            while left > 0 {
-                let records = &mut batch[..left.min(BATCH_ROWS)];
-                left -= records.len();
+            let mut columns = Vec::new();
+            for (position, field) in self.wanted(wanted) {
+                let reader = self.column_reader(group.column(field.leaf), rows_left)?;
+                columns.push(OpenColumn { position, field, reader });
+            }
+            while rows_left > 0 {
+                let records = &mut batch[..rows_left.min(BATCH_ROWS)];
+                rows_left -= records.len();
                 for record in records.iter_mut() {
                     line += 1;
                     record.start(line);
                     record.cells.resize(self.fields.len(), Cell::Null);
                 }
-                for (position, field, reader) in &mut columns {
-                    Batch { column: &schema.column(field.leaf), position: *position, records }
-                        .fill(reader, field.meaning)?;
+                for OpenColumn { position, field, reader } in &mut columns {
+                    ColumnBatch { column: &schema.column(field.leaf), position: *position, records }
+                        .fill(reader, field.semantic_type)?;
                 }
-                if records.iter_mut().try_for_each(&mut *on_record).is_break() {
-                    return Ok(());
+                for record in records {
+                    if on_record(record).is_break() {
+                        return Ok(());
+                    }
                 }
             }
         }

@@ -1,12 +1,15 @@
 //! The interface that each workbook format implements.
 
 use super::error::Result;
-use super::marks::Marks;
-use super::sheet::Sheet;
+use super::marks::SheetMarks;
+use super::sheet::RowAssembler;
 
-pub(super) trait Format {
+pub(super) trait WorkbookFormat {
     fn sheets(&self) -> &[calamine::Sheet];
-    fn marks(&mut self, name: &str) -> Result<Marks>;
-    /// Puts the cells into `sheet` in the order of their rows, until it has enough.
-    fn read_cells(&mut self, name: &str, sheet: &mut Sheet<'_>) -> Result<()>;
+
+    /// Returns the marks of the sheet with this name.
+    fn marks(&mut self, name: &str) -> Result<SheetMarks>;
+
+    /// Puts the sheet's cells into `assembler` in the order of their rows, until it has enough.
+    fn read_cells(&mut self, name: &str, assembler: &mut RowAssembler<'_>) -> Result<()>;
 }

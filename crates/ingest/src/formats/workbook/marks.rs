@@ -10,11 +10,11 @@ use crate::record::RowMark;
 pub(super) const MAX_ROWS: u32 = 1 << 20;
 pub(super) const MAX_COLUMNS: u32 = 1 << 14;
 
-/// A cell's row and column.
+/// A cell's row and column, in the form that the library uses.
 pub(super) type Position = (u32, u32);
 
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct SheetMarks {
     pub rows: BTreeMap<u32, RowMark>,
     pub hidden_columns: Vec<RangeInclusive<u32>>,
     pub merged: Vec<Dimensions>,
@@ -22,9 +22,10 @@ pub(super) struct Marks {
     pub uncomputed: BTreeSet<Position>,
 }
 
-impl Marks {
+impl SheetMarks {
     /// Marks the row if this formula in it adds up a range above its own cell.
-    pub fn note_formula(&mut self, formula: &str, (row, column): Position) {
+    pub fn note_formula(&mut self, formula: &str, position: Position) {
+        let (row, column) = position;
         if !formula.contains(':') || formula.contains('!') {
             return;
         }
@@ -39,7 +40,7 @@ impl Marks {
     }
 }
 
-/// Such as `B7` or `$B$7`.
+/// Parses a cell's reference, such as `B7` or `$B$7`.
 pub(super) fn position(reference: &str) -> Option<Position> {
     let (letters, digits) = reference.split_at(reference.find(|c: char| c.is_ascii_digit())?);
     let letters = letters.trim_matches('$');
@@ -50,7 +51,7 @@ pub(super) fn position(reference: &str) -> Option<Position> {
     Some((digits.parse::<u32>().ok()?.checked_sub(1)?, column - 1))
 }
 
-/// Such as `A2:B7`, or one cell.
+/// Parses a range's reference, such as `A2:B7`, or that of one cell.
 pub(super) fn area(reference: &str) -> Option<Dimensions> {
     let (start, end) = reference.split_once(':').unwrap_or((reference, reference));
     Some(Dimensions { start: position(start)?, end: position(end)? })

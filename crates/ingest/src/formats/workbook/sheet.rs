@@ -1,4 +1,4 @@
-//! Makes records of a sheet's cells, whatever the workbook's format.
+//! Assembles records from a sheet's cells, whatever the workbook's format.
 
 use std::ops::ControlFlow;
 
@@ -6,35 +6,45 @@ use calamine::{DataRef, Dimensions, ExcelDateTime};
 use orq_catalog::{MICROS_PER_DAY, date_from_parts};
 
 use super::error::Result;
-use super::marks::{MAX_COLUMNS, MAX_ROWS, Marks, Position};
+use super::marks::{MAX_COLUMNS, MAX_ROWS, Position, SheetMarks};
 use crate::formats::scan::OnRecord;
-use crate::literals::datetime::clock;
+use crate::literals::datetime::format_time_of_day;
 use crate::recipe::{MergedCells, Recipe};
-use crate::record::{Cell, Padding, Precision, Record};
+use crate::record::{Cell, PaddedField, Padding, Precision, Record};
 
-pub(super) struct Sheet<'a> {
-    /// Its merged ranges are those that are yet to start, the first at the end.
-    marks: Marks,
-    /// The merged ranges that reach the current row, each with its first cell.
-    merges: Vec<(Dimensions, Record)>,
+/// A merged range that has started, with a copy of its first cell.
+struct OpenMerge {
+    range: Dimensions,
+    first: Record,
+}
+
+/// Takes a sheet's cells in order, and hands each finished row on with the sheet's marks applied.
+pub(super) struct RowAssembler<'a> {
+    /// The merged ranges in the marks are those that are yet to start, with the first at the end.
+    marks: SheetMarks,
+    /// The merged ranges that reach the current row.
+    merges: Vec<OpenMerge>,
     wanted: &'a [bool],
     /// The wanted fields that are hidden.
     hidden: Vec<usize>,
     recipe: &'a Recipe,
     record: Record,
-    on_record: &'a mut dyn FnMut(&mut Record) -> ControlFlow<()>,
+    on_record: OnRecord<'a>,
+    /// Whether `on_record` has asked for no more rows.
     has_enough: bool,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(mut marks: Marks, wanted: &'a [bool], recipe: &'a Recipe, on_record: OnRecord<'a>) -> Self {
+impl<'a> RowAssembler<'a> {
+    pub fn new(mut marks: SheetMarks, wanted: &'a [bool], recipe: &'a Recipe, on_record: OnRecord<'a>) -> Self {
         marks.merged.sort_by_key(|range| std::cmp::Reverse(range.start));
         if recipe.formulas.is_some() {
             marks.uncomputed.clear();
         }
-        let is_hidden = |field: &usize| marks.hidden_columns.iter().any(|range| range.contains(&(*field as u32)));
-        let hidden = (0..wanted.len()).filter(|field| wanted[*field] && recipe.hidden_columns.is_none());
-        let hidden = hidden.filter(is_hidden).collect();
+        let mut hidden = Vec::new();
+        if recipe.hidden_columns.is_none() {
+            let is_hidden = |field: usize| marks.hidden_columns.iter().any(|range| range.contains(&(field as u32)));
+            hidden.extend((0..wanted.len()).filter(|field| wanted[*field] && is_hidden(*field)));
+        }
         let record = Record { line: 1, ..Record::default() };
         Self { marks, merges: Vec::new(), wanted, hidden, recipe, record, on_record, has_enough: false }
     }
@@ -43,10 +53,11 @@ impl<'a> Sheet<'a> {
     #[inline]
     pub fn put(
         &mut self,
-        (row, column): Position,
+        position: Position,
         value: &DataRef<'_>,
         padding: impl FnOnce(&mut Record) -> Option<Padding>,
     ) -> Result<ControlFlow<()>> {
+        let (row, column) = position;
         if *value == DataRef::Empty {
             return Ok(ControlFlow::Continue(()));
         }
@@ -61,7 +72,7 @@ impl<'a> Sheet<'a> {
         if let Cell::Float(..) = cell
             && let Some(padding) = padding(&mut self.record)
         {
-            self.record.padded.push((column as usize, padding));
+            self.record.padded.push(PaddedField { field: column as usize, padding });
         }
         Ok(ControlFlow::Continue(()))
     }
@@ -70,9 +81,11 @@ impl<'a> Sheet<'a> {
     pub fn finish(mut self) {
         let after_values = self.record.line as u32 - u32::from(self.record.cells.is_empty());
         let after_formulas = self.marks.uncomputed.last().map_or(0, |(row, _)| row.saturating_add(1).min(MAX_ROWS));
+        // No row follows, so there is nothing left to stop.
         let _ = self.advance_to(after_values.max(after_formulas));
     }
 
+    /// Hands on all rows above this one.
     #[inline]
     fn advance_to(&mut self, row: u32) -> ControlFlow<()> {
         while self.record.line <= u64::from(row) && !self.has_enough {
@@ -94,7 +107,7 @@ impl<'a> Sheet<'a> {
             ));
             self.record.put(*column as usize, cell);
         }
-        self.merge(row);
+        self.apply_merges(row);
         if !self.hidden.is_empty() && !self.record.is_blank() {
             let advice = self.recipe.advice("hidden_columns = \"keep\" reads it all the same");
             let cell = self.record.unreadable(format_args!("the sheet's column is hidden; {advice}"));
@@ -104,21 +117,21 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn merge(&mut self, row: u32) {
-        self.merges.retain(|(range, _)| range.end.0 >= row);
+    fn apply_merges(&mut self, row: u32) {
+        self.merges.retain(|merge| merge.range.end.0 >= row);
         while let Some(range) = self.marks.merged.pop_if(|range| range.start.0 <= row) {
             // An empty range is empty under any reading.
             if !self.record.is_blank_at(range.start.1 as usize) {
                 let mut first = Record::default();
                 first.copy_cell(0, &self.record, range.start.1 as usize);
-                self.merges.push((range, first));
+                self.merges.push(OpenMerge { range, first });
             }
         }
         // Where nothing else stands beside a merged range, it is one tall row.
         if self.merges.is_empty() || (self.wanted.len() > 1 && self.record.is_blank()) {
             return;
         }
-        for (range, first) in &self.merges {
+        for OpenMerge { range, first } in &self.merges {
             let fields = range.start.1 as usize..self.wanted.len().min(range.end.1 as usize + 1);
             for field in fields.filter(|field| self.wanted[*field] && (row, *field as u32) != range.start) {
                 match self.recipe.merged_cells {
@@ -148,26 +161,27 @@ fn cell(value: &DataRef<'_>, record: &mut Record) -> Cell {
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             Cell::Text(record.store_text(text))
         }
-        DataRef::DateTime(moment) => {
-            time(moment, record).unwrap_or_else(|| record.unreadable("the cell's date is not a day of the calendar"))
-        }
+        DataRef::DateTime(serial) => datetime_cell(serial, record)
+            .unwrap_or_else(|| record.unreadable("the cell's date is not a day of the calendar")),
         // An error reads as it does once the sheet is saved as CSV.
         DataRef::Error(error) => Cell::Text(record.store(error)),
         DataRef::Empty => Cell::Null,
     }
 }
 
-fn time(moment: &ExcelDateTime, record: &mut Record) -> Option<Cell> {
+fn datetime_cell(serial: &ExcelDateTime, record: &mut Record) -> Option<Cell> {
     // A spreadsheet counts in days, and shows nothing finer than a millisecond.
-    let nanos = (moment.as_f64() * 86_400e3).round() * 1e6;
-    if moment.is_duration() {
+    let nanos = (serial.as_f64() * 86_400e3).round() * 1e6;
+    if serial.is_duration() {
         return Some(Cell::Duration(nanos));
-    } else if (0.0..1.0).contains(&moment.as_f64()) {
-        return Some(Cell::Text(record.store(clock(nanos as i64))));
-    } else if !(1.0..3e6).contains(&moment.as_f64()) {
+    }
+    if (0.0..1.0).contains(&serial.as_f64()) {
+        return Some(Cell::Text(record.store(format_time_of_day(nanos as i64))));
+    }
+    if !(1.0..3e6).contains(&serial.as_f64()) {
         return None;
     }
-    let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+    let (year, month, day, hour, minute, second, milli) = serial.to_ymd_hms_milli();
     let days = date_from_parts(year.into(), month.into(), day.into())?;
     let seconds = (i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second);
     Some(match (seconds * 1000 + i64::from(milli)) * 1000 {

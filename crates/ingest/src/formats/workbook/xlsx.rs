@@ -1,4 +1,4 @@
-//! Office Open XML: `.xlsx` and `.xlsm`. Only the table of shared strings is held whole.
+//! Reads Office Open XML: `.xlsx` and `.xlsm`. Only the table of shared strings is held whole.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -10,14 +10,14 @@ use memchr::memmem;
 use quick_xml::events::{BytesStart, Event};
 
 use super::error::Result;
-use super::format::Format;
-use super::marks::{self, Marks, Position};
-use super::sheet::Sheet;
+use super::format::WorkbookFormat;
+use super::marks::{self, Position, SheetMarks};
+use super::sheet::RowAssembler;
 use super::xml::{self, Archive, attribute, is_set, number};
 use crate::literals::number_format::NumberFormat;
 use crate::record::{Padding, RowMark};
 
-pub(super) struct Office {
+pub(super) struct XlsxWorkbook {
     book: Xlsx<BufReader<File>>,
     archive: Archive,
 }
@@ -29,7 +29,7 @@ struct Relationship {
     target: String,
 }
 
-impl Office {
+impl XlsxWorkbook {
     pub fn open(path: &Path, archive: Archive) -> Result<Self> {
         let book = calamine::open_workbook(path).map_err(|why| format!("not an xlsx workbook ({why})"))?;
         Ok(Self { book, archive })
@@ -46,7 +46,7 @@ impl Office {
         Ok(found)
     }
 
-    fn mark_totals_rows(&mut self, sheet_part: &str, marks: &mut Marks) -> Result<()> {
+    fn mark_totals_rows(&mut self, sheet_part: &str, marks: &mut SheetMarks) -> Result<()> {
         for table in self.relationships(sheet_part)?.into_iter().filter(|link| link.kind.ends_with("/table")) {
             xml::each_element(&mut self.archive, &table.target, &mut |element| {
                 if number(element, "totalsRowCount").is_some_and(|rows| rows > 0)
@@ -64,37 +64,37 @@ impl Office {
     }
 }
 
-impl Format for Office {
+impl WorkbookFormat for XlsxWorkbook {
     fn sheets(&self) -> &[calamine::Sheet] {
         self.book.sheets_metadata()
     }
 
-    fn marks(&mut self, name: &str) -> Result<Marks> {
+    fn marks(&mut self, name: &str) -> Result<SheetMarks> {
         let main = self.relationships("")?.into_iter().find(|link| link.kind.ends_with("/officeDocument"));
         let main = main.ok_or("the archive holds no workbook")?.target;
         let mut sheet_id = None;
-        let mut survey = Survey::default();
+        let mut scanner = MarkScanner::default();
         xml::each_element(&mut self.archive, &main, &mut |element| match element.local_name().as_ref() {
             "sheet" if attribute(element, "name").as_deref() == Some(name) => sheet_id = attribute(element, "id"),
-            "calcPr" => survey.awaits_computing = is_set(element, "fullCalcOnLoad"),
+            "calcPr" => scanner.awaits_computing = is_set(element, "fullCalcOnLoad"),
             _ => {}
         })?;
         let link = self.relationships(&main)?.into_iter().find(|link| Some(&link.id) == sheet_id.as_ref());
         let sheet_part = link.ok_or("a sheet is missing from the workbook")?.target;
         if may_have_marks(self.part(&sheet_part)?)? {
-            survey.read(self.part(&sheet_part)?)?;
+            scanner.read(self.part(&sheet_part)?)?;
         }
-        self.mark_totals_rows(&sheet_part, &mut survey.marks)?;
-        Ok(survey.marks)
+        self.mark_totals_rows(&sheet_part, &mut scanner.marks)?;
+        Ok(scanner.marks)
     }
 
-    fn read_cells(&mut self, name: &str, sheet: &mut Sheet<'_>) -> Result<()> {
+    fn read_cells(&mut self, name: &str, assembler: &mut RowAssembler<'_>) -> Result<()> {
         let mut cells = self.book.worksheet_cells_reader(name)?;
         let format_of = |style: &Style| NumberFormat::parse(&style.number_format.as_ref()?.format_code).map(Arc::new);
         let formats = Vec::from_iter(cells.styles().iter().map(format_of));
         while let Some((cell, style)) = cells.next_cell_with_style_id()? {
-            let padding = |_: &mut _| formats.get(style)?.clone().map(Padding::By);
-            if sheet.put(cell.get_position(), cell.get_value(), padding)?.is_break() {
+            let padding = |_: &mut _| formats.get(style)?.clone().map(Padding::Format);
+            if assembler.put(cell.get_position(), cell.get_value(), padding)?.is_break() {
                 break;
             }
         }
@@ -102,14 +102,16 @@ impl Format for Office {
     }
 }
 
-/// The name of the part that `target` means, seen from `folder`.
+/// Returns the name of the part that `target` means, seen from `folder`.
 fn resolve(folder: &str, target: &str) -> String {
     let mut steps = Vec::new();
     let start = if target.starts_with('/') { "" } else { folder };
     for step in start.split('/').chain(target.split(['/', '\\'])) {
         match step {
             "" | "." => {}
-            ".." => _ = steps.pop(),
+            ".." => {
+                steps.pop();
+            }
             _ => steps.push(step),
         }
     }
@@ -118,7 +120,7 @@ fn resolve(folder: &str, target: &str) -> String {
 
 /// Most large sheets have no marks, and searching their bytes costs far less than parsing them a second time.
 fn may_have_marks(mut sheet: impl Read) -> Result<bool> {
-    // Each mark that `Survey` knows has one of these in its XML. The third ends a formula.
+    // Each mark that `MarkScanner` knows has one of these in its XML. The third ends a formula.
     const SIGNS: [&str; 4] = ["hidden", "mergeCell", "f>", " ht=\"0"];
     const OVERLAP: usize = 16;
     let finders = SIGNS.map(memmem::Finder::new);
@@ -132,10 +134,12 @@ fn may_have_marks(mut sheet: impl Read) -> Result<bool> {
     Ok(false)
 }
 
+/// Collects the marks from a sheet's XML.
 #[derive(Default)]
-struct Survey {
-    marks: Marks,
-    /// A program that cannot compute formulas asks the spreadsheet to, and saves 0 or nothing as their results.
+struct MarkScanner {
+    marks: SheetMarks,
+    /// Whether the workbook asks to be computed when it is opened. A program that cannot compute formulas does that,
+    /// and saves 0 or nothing as their results.
     awaits_computing: bool,
     next_row: u32,
     next_column: u32,
@@ -150,7 +154,7 @@ struct OpenCell {
     result: String,
 }
 
-impl Survey {
+impl MarkScanner {
     fn read(&mut self, sheet: impl Read) -> Result<()> {
         let mut reader = xml::reader(sheet);
         let mut buffer = Vec::new();
@@ -171,12 +175,14 @@ impl Survey {
                         cell.result = reader.read_text_into(element.name(), &mut content)?.xml10_content().into();
                     }
                     // What an extension holds is not about the sheet's cells.
-                    "extLst" => _ = reader.read_to_end_into(element.name(), &mut content)?,
+                    "extLst" => {
+                        reader.read_to_end_into(element.name(), &mut content)?;
+                    }
                     _ => self.note_layout(&element),
                 },
                 Event::End(element) if cell.has_formula && element.local_name().as_ref() == "c" => {
-                    let is_stand_in = self.awaits_computing && matches!(cell.result.as_str(), "" | "0");
-                    if is_stand_in || (cell.result.is_empty() && !cell.is_text) {
+                    let is_placeholder = self.awaits_computing && matches!(cell.result.as_str(), "" | "0");
+                    if is_placeholder || (cell.result.is_empty() && !cell.is_text) {
                         self.marks.uncomputed.insert(cell.position);
                     }
                 }
@@ -211,11 +217,17 @@ impl Survey {
                 }
             }
             "col" if is_set(element, "hidden") => {
-                if let (Some(first @ 1..), Some(last @ 1..)) = (number(element, "min"), number(element, "max")) {
+                if let Some(first @ 1..) = number(element, "min")
+                    && let Some(last @ 1..) = number(element, "max")
+                {
                     self.marks.hidden_columns.push(first - 1..=last - 1);
                 }
             }
-            "mergeCell" => self.marks.merged.extend(attribute(element, "ref").as_deref().and_then(marks::area)),
+            "mergeCell" => {
+                if let Some(range) = attribute(element, "ref").as_deref().and_then(marks::area) {
+                    self.marks.merged.push(range);
+                }
+            }
             _ => {}
         }
     }

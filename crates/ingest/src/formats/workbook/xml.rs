@@ -1,4 +1,4 @@
-//! The XML parts of a workbook's archive.
+//! Reads the XML parts of a workbook's archive.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -10,17 +10,19 @@ use super::error::Result;
 
 pub(super) type Archive = zip::ZipArchive<BufReader<File>>;
 
-/// The part of this name, in any case and with either kind of slash.
+/// Opens the part of this name, in any case and with either kind of slash.
 pub(super) fn part<'a>(archive: &'a mut Archive, name: &str) -> Result<Option<impl Read + use<'a>>> {
     let is_wanted = |index: &usize| {
         let own = archive.name_for_index(*index).and_then(|own| own.ok());
         own.is_some_and(|own| own.replace('\\', "/").eq_ignore_ascii_case(name))
     };
-    let index = (0..archive.len()).find(is_wanted);
-    Ok(index.map(|index| archive.by_index(index)).transpose()?)
+    match (0..archive.len()).find(is_wanted) {
+        Some(index) => Ok(Some(archive.by_index(index)?)),
+        None => Ok(None),
+    }
 }
 
-/// It gives an empty element as a start and an end.
+/// Returns a reader that gives an empty element as a start and an end.
 pub(super) fn reader(part: impl Read) -> Reader<impl BufRead> {
     let mut reader = Reader::from_reader(BufReader::with_capacity(1 << 16, part));
     reader.config_mut().expand_empty_elements = true;
@@ -47,10 +49,11 @@ pub(super) fn each_element(
     }
 }
 
-/// The value of the attribute that has this name after its prefix.
+/// Returns the value of the attribute that has this name after its prefix.
 pub(super) fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
     let mut attributes = element.attributes();
-    let found = attributes.with_checks(false).flatten().find(|it| it.key.local_name().as_ref() == name)?;
+    let found =
+        attributes.with_checks(false).flatten().find(|attribute| attribute.key.local_name().as_ref() == name)?;
     Some(found.normalized_value(XmlVersion::Explicit1_0).ok()?.into_owned())
 }
 

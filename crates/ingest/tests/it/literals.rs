@@ -1,9 +1,10 @@
+//! The ways in which numbers, dates and truth values are written.
 use orq_catalog::Decimal;
 use proptest::prelude::*;
 
 use crate::Sample;
 
-/// A file whose column `x` has these values.
+/// Makes a file whose column `x` has these values.
 fn column(separator: char, values: &[&str]) -> Sample {
     let lines: String = values.iter().map(|value| format!("\"{value}\"{separator}1\n")).collect();
     Sample::csv(format!("x{separator}other\n{lines}"))
