@@ -36,15 +36,23 @@ pub(crate) fn gather(
 ) -> Result<TableData> {
     let mut columns = Vec::from_iter(outputs.iter().map(|output| ColumnData::new(&table.columns[output.position])));
     let mut rows = 0;
+    let mut refused_value = None;
     let outcome = connection.query(&statement.sql, &statement.parameters, &mut |row| {
         rows += 1;
         for ((column, output), &cell) in columns.iter_mut().zip(outputs).zip(row) {
-            push(column, cell, output.format)
-                .map_err(|why| invalid(format!("{origin}, row {rows}, column {}: {why}", column.column().name)))?;
+            if let Err(why) = push(column, cell, output.format) {
+                let error = invalid(format!("{origin}, row {rows}, column {}: {why}", column.column().name));
+                refused_value = Some(error.clone());
+                return Err(error);
+            }
         }
         Ok(())
     });
-    outcome.map_err(|error| if error.to_string().starts_with(origin) { error } else { located(origin, error) })?;
+    // The error for a refused value names the origin already. Any other comes from the driver, which does not know it.
+    if let Some(error) = refused_value {
+        return Err(error);
+    }
+    outcome.map_err(|error| located(origin, error))?;
     let mut data = TableData { rows, columns: vec![None; table.columns.len()], origin: Origin::new(origin, "row") };
     for (output, column) in outputs.iter().zip(columns) {
         data.columns[output.position] = Some(column);
@@ -72,4 +80,45 @@ fn push(column: &mut ColumnData, cell: Option<&[u8]>, format: OutputFormat) -> s
         _ => text.parse::<Decimal>().ok().map(|number| Decimal::new(number.units, number.scale + scale).into()),
     };
     column.push_value(&value.unwrap_or_else(|| text.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use orq_catalog::Schema;
+
+    use super::*;
+    use crate::connection::{OnRow, Relation, TableName};
+    use crate::error::failed;
+    use crate::sql::dialect::Dialect;
+
+    /// Gives one row with this value, and then fails with a message that starts like the origin.
+    struct FailingConnection(&'static str);
+
+    impl Connection for FailingConnection {
+        fn dialect(&self) -> Dialect {
+            Dialect::Sqlite
+        }
+
+        fn describe(&mut self, _: &TableName<'_>) -> Result<Relation> {
+            unreachable!("gathering describes no table")
+        }
+
+        fn query(&mut self, _: &str, _: &[&str], on_row: OnRow<'_>) -> Result<()> {
+            on_row(&[Some(self.0.as_bytes())])?;
+            Err(failed("pay.source_id is gone"))
+        }
+    }
+
+    fn message_after(value: &'static str) -> String {
+        let table = Schema::parse("CREATE TABLE pay (n INT)", 64).unwrap().tables.remove(0);
+        let statement = Statement { sql: String::new(), parameters: Vec::new() };
+        let outputs = [Output { sql: String::new(), position: 0, format: OutputFormat::Text }];
+        gather(&mut FailingConnection(value), &statement, &outputs, &table, "pay.source").unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_error_names_its_origin_once_whatever_its_words() {
+        assert_eq!(message_after("1"), "pay.source: pay.source_id is gone");
+        assert!(message_after("x").starts_with("pay.source, row 1, column n: "));
+    }
 }
