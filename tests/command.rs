@@ -1,4 +1,4 @@
-//! The binary, as a user or a script runs it.
+//! Tests of the `orq-sql` binary, run as a user or a script runs it.
 
 use std::fs;
 
@@ -28,10 +28,13 @@ impl Folder {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
-    /// The words of `args`, and then `sql` as one argument unless it is empty.
+    /// Runs the binary with the words of `args`, and then `sql` as one argument unless it is empty.
     fn call(&self, args: &str, sql: &str) -> Outcome {
-        let args = args.split(' ').chain(Some(sql).filter(|sql| !sql.is_empty()));
-        orq_sql(self.0.path(), &Vec::from_iter(args), "")
+        let mut args = Vec::from_iter(args.split(' '));
+        if !sql.is_empty() {
+            args.push(sql);
+        }
+        orq_sql(self.0.path(), &args, "")
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-//! Owners' exports through recipes, whose SQL the engine evaluates.
+//! Owners' exported files are imported through recipes, whose SQL the engine evaluates.
 
 use std::fs;
 

@@ -72,7 +72,7 @@ fn join_chain(joins: usize) -> String {
     format!("SELECT count(*) FROM t t0 {joins}")
 }
 
-/// Each level reads the one before it as `@`.
+/// Builds a chain of common table expressions. In `level`, `@` stands for the one before.
 fn levels(count: usize, level: &str) -> String {
     let levels = list(count, ", ", |n| format!("v{} AS ({})", n + 1, level.replace('@', &format!("v{n}"))));
     format!("WITH v0 AS (SELECT id, a FROM t), {levels} SELECT * FROM v{count}")
@@ -80,7 +80,10 @@ fn levels(count: usize, level: &str) -> String {
 
 #[test]
 fn each_kind_of_costly_query_meets_the_bound_on_steps() {
-    let doubling = (0..16).fold("a".to_owned(), |inner, n| format!("nullif({inner}, {n})"));
+    let mut doubling = "a".to_owned();
+    for n in 0..16 {
+        doubling = format!("nullif({doubling}, {n})");
+    }
     let costly = [
         many_sums(600),
         many_series(250),
@@ -108,7 +111,7 @@ fn the_count_is_the_same_whatever_was_planned_before_and_whatever_the_memory_lim
     let case = Case::small(&join_chain(3));
     let steps = case.usage().steps;
     let enough = Budget::new(1, Arc::default()).with_step_limit(steps);
-    let digests = [(); 2].map(|()| case.plan(&enough).unwrap().digest());
+    let digests = [(); 2].map(|_| case.plan(&enough).unwrap().digest());
     assert_eq!(digests, [case.plan(&Budget::default()).unwrap().digest(); 2]);
     case.refusal(&Budget::default().with_step_limit(steps - 1));
 }

@@ -1,4 +1,4 @@
-//! The `sqllogictest` files in `slt/`, in the clear and among three parties.
+//! Runs the `sqllogictest` files in `slt/`, in the clear and among three parties.
 //!
 //! `CREATE` extends the schema, and `INSERT INTO t VALUES ...` gives owners rows. An empty text shows as `(empty)`.
 
@@ -50,19 +50,21 @@ fn shown(value: &Value) -> String {
     }
 }
 
-/// Runs the files whose names end so.
+/// Runs the files whose names end in `ending`.
 fn run_files(options: &Options, ending: &str) {
     let mut files: Vec<PathBuf> =
         root().join("tests/slt").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     files.retain(|file| file.to_string_lossy().ends_with(ending));
     assert!(!files.is_empty());
-    let run = |file: &PathBuf| {
+    let mut faults = Vec::new();
+    for file in &files {
         let connect = || async {
             Ok(Database { options: options.clone(), schema: String::new(), tables: Vec::new(), engine: None })
         };
-        Runner::new(connect).run_file(file).err().map(|error| error.to_string())
-    };
-    let faults = Vec::from_iter(files.iter().filter_map(run));
+        if let Err(error) = Runner::new(connect).run_file(file) {
+            faults.push(error.to_string());
+        }
+    }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 

@@ -7,10 +7,10 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::support::{options, root};
+use crate::support::{example_file, options, root};
 
-/// Pieces that take a parser or the binder somewhere else.
-const PIECES: &str = "( ) , ; . * + - / % || :: = < >= ' \" 0 1 -1 0.5 1e400 99999999999999999999 '' 'x' '2024-02-30' NULL \
+/// Each of these tokens can send the parser or the binder down another path.
+const TOKENS: &str = "( ) , ; . * + - / % || :: = < >= ' \" 0 1 -1 0.5 1e400 99999999999999999999 '' 'x' '2024-02-30' NULL \
     TRUE NOT AND OR IN IS AS ON BY ALL ANY SELECT DISTINCT FROM WHERE GROUP ORDER HAVING LIMIT OFFSET UNION EXCEPT JOIN \
     LEFT FULL LATERAL USING OVER ROWS RANGE PRECEDING FILTER CASE WHEN END BETWEEN LIKE EXISTS INTERVAL DATE TEXT \
     DECIMAL(38,38) VARCHAR(0) BOOLEAN CHECK PRIMARY KEY UNIQUE staff teams id role pay hired remote count(*) sum avg \
@@ -21,41 +21,41 @@ fn config(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-fn example(file: &str) -> String {
-    fs::read_to_string(root().join("examples").join(file)).unwrap()
-}
-
-/// The text with a few of its words replaced, dropped or doubled.
+/// Generates one of the texts with a few words dropped, inserted or replaced.
 fn reworded(texts: Vec<String>) -> impl Strategy<Value = String> {
-    let edit = (any::<Index>(), 0..4, select(Vec::from_iter(PIECES.split(' '))));
+    let edit = (any::<Index>(), 0..4, select(Vec::from_iter(TOKENS.split(' '))));
     (select(texts), prop::collection::vec(edit, 1..3)).prop_map(|(text, edits)| {
         let spaced = text.replace('(', " ( ").replace(')', " ) ").replace(',', " , ");
         let mut words = Vec::from_iter(spaced.split(' ').filter(|word| !word.is_empty()));
-        for (place, kind, piece) in edits {
+        for (place, kind, token) in edits {
             let at = place.index(words.len());
             match kind {
-                0 if words.len() > 1 => drop(words.remove(at)),
-                1 => words.insert(at, piece),
-                _ => words[at] = piece,
+                0 if words.len() > 1 => {
+                    words.remove(at);
+                }
+                1 => words.insert(at, token),
+                _ => words[at] = token,
             }
         }
         words.join(" ")
     })
 }
 
-/// The bytes with a few of them changed, and perhaps cut short.
+/// Generates copies of the bytes in which a few are changed, and which may be cut short.
 fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
     let byte = prop_oneof![any::<u8>(), select(&b"\",;\t\r\n\0-.e9"[..])];
-    (prop::collection::vec((any::<Index>(), byte), 1..6), prop::option::weighted(0.2, any::<Index>())).prop_map(
-        move |(edits, cut)| {
-            let mut changed = bytes.clone();
-            for (place, byte) in edits {
-                changed[place.index(bytes.len())] = byte;
-            }
-            changed.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
-            changed
-        },
-    )
+    let edits = prop::collection::vec((any::<Index>(), byte), 1..6);
+    let cut = prop::option::weighted(0.2, any::<Index>());
+    (edits, cut).prop_map(move |(edits, cut)| {
+        let mut changed = bytes.clone();
+        for (place, byte) in edits {
+            changed[place.index(bytes.len())] = byte;
+        }
+        if let Some(cut) = cut {
+            changed.truncate(cut.index(bytes.len()));
+        }
+        changed
+    })
 }
 
 fn engine(schema: &str) -> Result<Engine, Error> {
@@ -65,7 +65,7 @@ fn engine(schema: &str) -> Result<Engine, Error> {
     Ok(engine)
 }
 
-/// A panic inside a party comes back as a failed run.
+/// Accepts only a success or an error that blames the input. A panic inside a party comes back as another kind.
 fn blames_the_input<T>(outcome: Result<T, Error>) -> Result<(), TestCaseError> {
     let Err(error) = outcome else { return Ok(()) };
     prop_assert!(matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Refused), "{error}");
@@ -74,7 +74,7 @@ fn blames_the_input<T>(outcome: Result<T, Error>) -> Result<(), TestCaseError> {
 }
 
 fn staff_files() -> impl Strategy<Value = (&'static str, Vec<u8>)> {
-    let answer = engine(&example("schema.sql")).unwrap().run("SELECT * FROM staff ORDER BY id").unwrap().remove(0);
+    let answer = engine(&example_file("schema.sql")).unwrap().run("SELECT * FROM staff ORDER BY id").unwrap().remove(0);
     let columns = Vec::from_iter(answer.columns.iter().map(|column| (column.name.clone(), column.ty)));
     let folder = tempfile::tempdir().unwrap();
     let files = ["staff.csv", "staff.tsv", "staff.parquet", "staff.xlsx"].map(|name| {
@@ -92,11 +92,11 @@ proptest! {
 
     #[test]
     fn any_sql(sql in prop_oneof![9 => reworded(crate::docs::example_queries()), 1 => any::<String>()]) {
-        blames_the_input(engine(&example("schema.sql")).unwrap().run(&sql))?;
+        blames_the_input(engine(&example_file("schema.sql")).unwrap().run(&sql))?;
     }
 
     #[test]
-    fn any_schema(schema in prop_oneof![9 => reworded(vec![example("schema.sql")]), 1 => any::<String>()]) {
+    fn any_schema(schema in prop_oneof![9 => reworded(vec![example_file("schema.sql")]), 1 => any::<String>()]) {
         blames_the_input(engine(&schema).and_then(|mut engine| engine.run("SELECT * FROM staff, teams")))?;
     }
 
@@ -105,7 +105,7 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
         fs::write(&path, bytes).unwrap();
-        let mut engine = engine(&example("schema.sql")).unwrap();
+        let mut engine = engine(&example_file("schema.sql")).unwrap();
         engine.use_folder(folder.path());
         blames_the_input(engine.run("SELECT max(role), sum(pay), min(hired) FROM staff"))?;
         blames_the_input(engine.validate("staff", &path))?;

@@ -1,11 +1,18 @@
-//! Engines and commands for the tests.
+//! Helpers that build engines and run the binary for the tests.
 
+use std::fs;
 use std::path::Path;
 
 use orq_engine::{Engine, Options, Scheme, Value};
 
+/// Returns the root folder of the repository.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Reads a file in `examples/`.
+pub fn example_file(name: &str) -> String {
+    fs::read_to_string(root().join("examples").join(name)).unwrap()
 }
 
 pub fn options(protocol: Scheme) -> Options {
@@ -14,8 +21,8 @@ pub fn options(protocol: Scheme) -> Options {
     options
 }
 
-/// An engine on in-memory links. Each table's rows are split between two owners. If those stay online, some tables
-/// are at one of them alone.
+/// Returns an engine on in-memory links. Each table's rows are split between two owners. If the owners stay online,
+/// some tables are at one of them alone.
 pub fn engine_with(schema: &str, tables: &[(impl AsRef<str>, Vec<Vec<Value>>)], options: Options) -> Engine {
     let members = options.protocol.members() + 1;
     let is_federated = options.federated;

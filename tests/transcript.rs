@@ -1,4 +1,4 @@
-//! What a party and the analyst get to see of whole queries, from the owners' shares to the result.
+//! Checks the views of a party and of the analyst: all that they see of a query, from the owners' shares to the result.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -23,18 +23,25 @@ const QUERIES: [&str; 6] = [
     "SET max_join_rows = 500; SELECT name, fee FROM people JOIN visits ON person = town AND id < 2",
 ];
 
-/// Gives each row its town, name, and the person and fee of a visit.
+/// Maps a row's number to a person's town and name, and a visit's person and fee.
 type Data = fn(i64) -> [Value; 4];
 
 const EQUAL: Data = |_| [0.into(), "".into(), 0.into(), 0.into()];
 const NULLS: Data = |_| [const { Value::Null }; 4];
 const MIXED: Data = |row| [(row % 9).into(), format!("a{row}").into(), (row * 7 % 300).into(), (row - 90).into()];
 
+/// One direction of one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Channel {
+    from: usize,
+    to: usize,
+    stream: StreamId,
+}
+
 #[derive(Default)]
 struct Transcript {
-    /// By sender, receiver and stream.
-    messages: BTreeMap<(usize, usize, StreamId), Vec<Vec<u8>>>,
-    /// What party 0 saw opened, as bytes.
+    messages: BTreeMap<Channel, Vec<Vec<u8>>>,
+    /// These are the values that party 0 saw opened, as bytes.
     openings: Vec<(Reason, Vec<u8>)>,
     rows: Vec<Vec<Value>>,
     error: Option<String>,
@@ -51,12 +58,13 @@ fn record_under(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Tran
 }
 
 fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Transcript {
-    let (people, visits) = (0..ROWS)
-        .map(|row| {
-            let [town, name, person, fee] = data(row);
-            (vec![row.into(), town, name], vec![person, fee])
-        })
-        .unzip();
+    let mut people = Vec::new();
+    let mut visits = Vec::new();
+    for row in 0..ROWS {
+        let [town, name, person, fee] = data(row);
+        people.push(vec![row.into(), town, name]);
+        visits.push(vec![person, fee]);
+    }
     let mut options = options(scheme);
     options.sort = sort;
     let mut engine = engine_with(SCHEMA, &[("people", people), ("visits", visits)], options);
@@ -64,13 +72,8 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
     let tapped = transcript.clone();
     let observed = transcript.clone();
     let tap = move |sent: Tapped<'_>| {
-        tapped
-            .lock()
-            .unwrap()
-            .messages
-            .entry((sent.from, sent.to, sent.stream))
-            .or_default()
-            .push(sent.message.clone());
+        let channel = Channel { from: sent.from, to: sent.to, stream: sent.stream };
+        tapped.lock().unwrap().messages.entry(channel).or_default().push(sent.message.clone());
     };
     engine.over(memory_with_tap(scheme.members() + 1, Arc::new(tap)));
     let observer = move |reason, opened: &orq_mpc::Opened| {
@@ -87,20 +90,20 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
 }
 
 impl Transcript {
-    fn sizes(&self) -> Vec<((usize, usize, StreamId), Vec<usize>)> {
-        self.messages.iter().map(|(&link, messages)| (link, messages.iter().map(Vec::len).collect())).collect()
+    fn sizes(&self) -> Vec<(Channel, Vec<usize>)> {
+        self.messages.iter().map(|(&channel, messages)| (channel, messages.iter().map(Vec::len).collect())).collect()
     }
 
     fn received_by(&self, member: usize) -> impl Iterator<Item = &Vec<u8>> {
-        self.shares().filter(move |((_, to, _), _)| *to == member).flat_map(|(_, messages)| messages)
+        self.shares().filter(move |(channel, _)| channel.to == member).flat_map(|(_, messages)| messages)
     }
 
-    /// All but the first lane, on which the members compare public facts and tell their figures.
-    fn shares(&self) -> impl Iterator<Item = (&(usize, usize, StreamId), &Vec<Vec<u8>>)> {
-        self.messages.iter().filter(|((_, _, stream), _)| (stream.shard, stream.lane) != (0, 0))
+    /// Returns the messages of all but the first lane, on which the members compare public facts and report statistics.
+    fn shares(&self) -> impl Iterator<Item = (&Channel, &Vec<Vec<u8>>)> {
+        self.messages.iter().filter(|(channel, _)| (channel.stream.shard, channel.stream.lane) != (0, 0))
     }
 
-    /// Every bit that the analyst can put together.
+    /// Returns every bit that the analyst can reconstruct.
     fn delivered(&self) -> Vec<u8> {
         let shares = Vec::from_iter(self.received_by(ANALYST));
         assert_eq!(shares.len(), 3);
@@ -147,16 +150,20 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
         // Lanes that run side by side share one line to the dealer, in any order.
         let [equal, mixed] = [&runs[0], &runs[2]].map(|run| {
             let mut sizes = run.sizes();
-            for (_, it) in sizes.iter_mut().filter(|((_, to, _), _)| Some(*to) == scheme.dealer()) {
-                it.sort();
+            for (channel, lengths) in &mut sizes {
+                if Some(channel.to) == scheme.dealer() {
+                    lengths.sort();
+                }
             }
             sizes
         });
         assert!(equal == mixed, "{scheme}");
         let mut pieces = Vec::new();
-        for (&(from, to, _), messages) in runs[..2].iter().flat_map(Transcript::shares) {
-            let sent = messages.iter().filter(|_| to < scheme.parties()).flat_map(|it| it.as_chunks::<64>().0);
-            pieces.extend(sent.map(|piece| (from, to, piece)));
+        for (channel, messages) in runs[..2].iter().flat_map(Transcript::shares) {
+            if channel.to < scheme.parties() {
+                let sent = messages.iter().flat_map(|message| message.as_chunks::<64>().0);
+                pieces.extend(sent.map(|piece| (channel.from, channel.to, piece)));
+            }
         }
         pieces.sort_unstable();
         assert!(pieces.len() > 5000 && pieces.windows(2).all(|pair| pair[0] != pair[1]), "{scheme}");
@@ -166,7 +173,7 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
 #[test]
 fn only_fresh_orders_and_the_verdict_on_keys_are_opened() {
     for (sql, sort) in QUERIES.iter().flat_map(|sql| [(sql, SortChoice::Radix), (sql, SortChoice::Quick)]) {
-        let openings = [(); 2].map(|()| record(sql, sort, EQUAL).openings).concat();
+        let openings = [(); 2].map(|_| record(sql, sort, EQUAL).openings).concat();
         let (verdicts, others): (Vec<_>, Vec<_>) = openings.iter().partition(|(reason, _)| *reason == Reason::Verdict);
         assert_eq!(verdicts.len(), 2, "one verdict on the key of people in each run");
         let mut seen = HashSet::new();
@@ -243,7 +250,7 @@ fn a_cast_that_fails_shows_the_parties_nothing_and_the_analyst_one_bit() {
 #[test]
 fn rows_that_the_analyst_sorts_leave_shuffled_and_valid_ones_first() {
     let sql = "SELECT id FROM people WHERE town < 3 ORDER BY id";
-    let [first, second] = [(); 2].map(|()| record(sql, SortChoice::Radix, MIXED));
+    let [first, second] = [(); 2].map(|_| record(sql, SortChoice::Radix, MIXED));
     assert_eq!(first.rows, Vec::from_iter((0..ROWS).filter(|id| id % 9 < 3).map(|id| [id.into()])));
     let [first, second] = [first, second].map(|run| run.delivered());
     let valid = Vec::from_iter((0..ROWS as usize).map(|row| first[row / 8] >> (row % 8) & 1 == 1));

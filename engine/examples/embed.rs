@@ -1,4 +1,4 @@
-//! Two insurers' claims and a registry of people, with three parties inside this process.
+//! Queries two insurers' claims and a registry of people, with all three parties inside this process.
 //!
 //! Run it with `cargo run --release --example embed`. For one party in each program, see `own_links`.
 
@@ -37,8 +37,8 @@ fn main() -> Result<()> {
     assert_eq!(by_sql, ["east 1 900", "west 1 250"]);
 
     let joined = table("people").join(Join::Inner, table("claims"), col("id").eq(col("person")));
-    let dear = joined.clone().filter(col("cost").gt(100));
-    let frame = dear.aggregate([col("region")], [count_rows(), col("cost").sum()]).sort([col("region")]);
+    let expensive = joined.clone().filter(col("cost").gt(100));
+    let frame = expensive.aggregate([col("region")], [count_rows(), col("cost").sum()]).sort([col("region")]);
     assert_eq!(show("The same as a dataflow", engine.run(&frame.sql()?)?), by_sql);
 
     let sql = "SELECT count_bits(symptoms) AS symptoms, count(*) FROM claims GROUP BY 1 ORDER BY 1";
@@ -80,7 +80,7 @@ fn watch_and_cancel() -> Result<()> {
     Ok(())
 }
 
-/// Prints the rows, and gives them as lines.
+/// Prints the first answer's rows, and returns them as lines of text.
 fn show(title: &str, answers: Vec<Answer>) -> Vec<String> {
     let Answer { rows, stats, .. } = &answers[0];
     let lines = Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(Value::to_string)).join(" ")));

@@ -5,7 +5,7 @@
 
 use std::error::Error;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::thread;
+use std::{mem, thread};
 
 use orq_engine::member::{Key, Link, Member, Roster};
 use orq_engine::{Answer, Options, Rows, Session, Value};
@@ -13,7 +13,7 @@ use orq_engine::{Answer, Options, Rows, Session, Value};
 const SCHEMA: &str = "CREATE TABLE pay (job VARCHAR(8) NOT NULL, salary INTEGER NOT NULL)";
 const QUERY: &str = "SELECT job, round(avg(salary)) FROM pay GROUP BY job ORDER BY job";
 
-/// Each with the pay of its nurse and its porter. The last has no staff, and is the analyst.
+/// Each member has a name, and the pay of its nurse and its porter. The last has no staff, and is the analyst.
 const MEMBERS: [(&str, Option<[i32; 2]>); 4] = [
     ("north", Some([41_000, 30_000])),
     ("south", Some([44_000, 29_000])),
@@ -21,7 +21,7 @@ const MEMBERS: [(&str, Option<[i32; 2]>); 4] = [
     ("study", None),
 ];
 
-/// All that one organisation runs.
+/// Does all that one organisation has to do: joins the others, adds its rows and runs the query.
 fn program(roster: &Roster, key: &Key, links: Vec<Link>, pay: Option<[i32; 2]>) -> orq_engine::Result<Vec<Answer>> {
     let mut member = Member::join(SCHEMA, Options::default(), roster, key, links)?;
     if let Some([nurse, porter]) = pay {
@@ -33,10 +33,13 @@ fn program(roster: &Roster, key: &Key, links: Vec<Link>, pay: Option<[i32; 2]>) 
 fn main() -> Result<(), Box<dyn Error>> {
     // Keys stay where they are made. Only certificates travel.
     let keys: Vec<Key> = MEMBERS.iter().map(|_| Key::generate(1)).collect::<Result<_, _>>()?;
-    let roster = MEMBERS.iter().zip(&keys).fold(Roster::new("study"), |roster, ((name, pay), key)| match pay {
-        Some(_) => roster.party(name, key.certificate()).owner(name),
-        None => roster.guest(name, key.certificate()),
-    });
+    let mut roster = Roster::new("study");
+    for ((name, pay), key) in MEMBERS.iter().zip(&keys) {
+        roster = match pay {
+            Some(_) => roster.party(name, key.certificate()).owner(name),
+            None => roster.guest(name, key.certificate()),
+        };
+    }
 
     // Any byte streams will do, since the members run mutual TLS inside them.
     let mut links = MEMBERS.map(|_| Vec::new());
@@ -48,14 +51,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
 
-    let programs = MEMBERS.into_iter().zip(keys).zip(links).map(|(((name, pay), key), links)| {
+    let mut programs = Vec::new();
+    for (member, key) in keys.into_iter().enumerate() {
+        let (name, pay) = MEMBERS[member];
         let roster = roster.clone();
-        (name, thread::spawn(move || program(&roster, &key, links, pay)))
-    });
-    for (name, program) in Vec::from_iter(programs) {
+        let own_links = mem::take(&mut links[member]);
+        programs.push((name, thread::spawn(move || program(&roster, &key, own_links, pay))));
+    }
+    for (name, program) in programs {
         let answers = program.join().map_err(|_| "a program panicked")??;
-        let cells =
-            Vec::from_iter(answers.iter().flat_map(|answer| answer.rows.concat()).map(|it: Value| it.to_string()));
+        let cells = Vec::from_iter(answers.iter().flat_map(|answer| &answer.rows).flatten().map(Value::to_string));
         println!("{name} gets {cells:?}");
         assert_eq!(cells, if name == "study" { &["nurse", "44000", "porter", "31000"][..] } else { &[] });
     }

@@ -1,4 +1,4 @@
-//! A frame has the plan, the rows and the refusals of the SQL that says the same.
+//! The dataflow API: a frame has the same plan, rows and refusals as the equivalent SQL.
 
 use orq_engine::ErrorKind::{Invalid, Refused};
 use orq_engine::dataflow::{Frame, Join, call, col, col_of, count_rows, lit, table, when};

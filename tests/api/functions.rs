@@ -1,4 +1,4 @@
-//! A program's own functions and aggregates, beside the built-in ones that do the same.
+//! User-defined functions and aggregates, compared with the built-in ones that do the same.
 
 use orq_engine::ErrorKind::{Invalid, Refused};
 use orq_engine::SqlType::{BigInt, Boolean, Date, Double, Integer, SmallInt, Timestamp};
@@ -43,7 +43,11 @@ fn functions() -> Vec<Function> {
 
 fn engine(protocol: Scheme, change: impl FnOnce(&mut Options)) -> Engine {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(5);
-    let mut draw = |low: i32, high: i32| Some(random.random_range(low..=high)).filter(|_| random.random_ratio(5, 6));
+    let mut draw = |low: i32, high: i32| {
+        let value = random.random_range(low..=high);
+        let is_present = random.random_ratio(5, 6);
+        is_present.then_some(value)
+    };
     let p = Vec::from_iter((0..9).map(|id| vec![id.into(), draw(0, 99).into(), draw(-9, 9).map(Value::Date).into()]));
     let mut claim = |row: i32| {
         let cost = draw(-9999, 9999).map(|cents| orq_engine::Decimal::new(cents, 2));
@@ -55,7 +59,7 @@ fn engine(protocol: Scheme, change: impl FnOnce(&mut Options)) -> Engine {
     engine_with(SCHEMA, &[("p", p), ("c", (0..23).map(&mut claim).collect())], options)
 }
 
-/// Each gives the same rows without `my_`.
+/// Each query gives the same rows when `my_` is removed, so that it calls the built-in aggregates.
 const AGGREGATES: [&str; 13] = [
     "SELECT round(my_sum(cost), 3), my_max(x), my_bool_and(x > -41), my_bool_and(x > 0), round(my_sum(1), 3) FROM c",
     "SELECT my_max(x), my_sum(cost), my_max(NULL::int) FROM c WHERE x > 99",
@@ -75,7 +79,7 @@ const AGGREGATES: [&str; 13] = [
 #[test]
 fn an_aggregate_works_wherever_a_built_in_one_does() {
     let sorts_only = ["group-by-domain", "lookup-join"].map(|rule| rule.parse().unwrap()).to_vec();
-    let mut judge = engine(Scheme::Clear, |_| {});
+    let mut reference = engine(Scheme::Clear, |_| {});
     let engines = [
         engine(Scheme::Rep3, |_| {}),
         engine(Scheme::Clear, |options| options.disabled = sorts_only),
@@ -86,7 +90,7 @@ fn an_aggregate_works_wherever_a_built_in_one_does() {
         let cell = |cell: &str| cell.parse::<f64>().map_or(cell.to_owned(), |number| number.to_string());
         Vec::from_iter(rows.split(' ').map(|row| Vec::from_iter(row.split(',').map(cell)).join(","))).join(" ")
     };
-    let wanted = AGGREGATES.map(|sql| as_floats(rows(judge.run(&sql.replace("my_", "")))));
+    let wanted = AGGREGATES.map(|sql| as_floats(rows(reference.run(&sql.replace("my_", "")))));
     for mut engine in engines {
         for (sql, wanted) in AGGREGATES.iter().zip(&wanted) {
             assert_eq!(sorted(&as_floats(rows(engine.run(sql)))), sorted(wanted), "{sql}");
@@ -101,14 +105,9 @@ fn a_step_that_does_not_fit_makes_an_aggregate_null() {
         let sql = "SELECT kind, small_sum(kind * 2500), small_sum(CASE WHEN kind = 1 THEN 40000 ELSE 1 END) FROM c \
                    GROUP BY 1 ORDER BY 1";
         assert_eq!(rows(engine.run(sql)), "0,0,8 1,20000,NULL 2,NULL,7");
-        // The parts that overflow are not skipped when parts are joined.
-        assert_eq!(
-            rows(
-                engine
-                    .run("SELECT small_sum(b.kind * 2500) FROM c a JOIN c b USING (kind) WHERE a.id = 4 OR a.kind = 2")
-            ),
-            "NULL"
-        );
+        // Partial aggregates that overflow are not skipped when they are combined.
+        let sql = "SELECT small_sum(b.kind * 2500) FROM c a JOIN c b USING (kind) WHERE a.id = 4 OR a.kind = 2";
+        assert_eq!(rows(engine.run(sql)), "NULL");
     }
 }
 

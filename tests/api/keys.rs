@@ -1,4 +1,4 @@
-//! A key that two owners have in common.
+//! Key collisions: what happens when two owners hold the same value of a unique key.
 
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +15,7 @@ const SCHEMA: &str =
 const OPEN: &str = "[[grant]]\ncolumns = ['*']\nto = ['*']\nuses = ['select']\n";
 const REVEALING: &str = "[[relax]]\ncolumns = ['t.id']\nreveal = 'key_collisions'\nto = ['*']\n";
 
-/// Each query with its true answer when both owners have the key 1.
+/// Each query is paired with its true answer when both owners have the key 1.
 const QUERIES: [(&str, &str); 7] = [
     ("SELECT sum(v) FROM t", "60"),
     ("SELECT id FROM t WHERE v > 15 ORDER BY v", "2 1"),
@@ -26,8 +26,8 @@ const QUERIES: [(&str, &str); 7] = [
     ("SELECT v FROM t GROUP BY id ORDER BY 1", "it has none"),
 ];
 
-/// Also gives how many verdicts party 0 has seen.
-fn engine(policy: Option<String>, federated: bool, souths: i32) -> (Engine, Arc<Mutex<usize>>) {
+/// Returns an engine in which south's one row has `south_key`, and a count of the verdicts that party 0 sees opened.
+fn engine(policy: Option<String>, federated: bool, south_key: i32) -> (Engine, Arc<Mutex<usize>>) {
     let mut options = options(Scheme::Rep3);
     options.policy = policy;
     options.federated = federated;
@@ -35,14 +35,16 @@ fn engine(policy: Option<String>, federated: bool, souths: i32) -> (Engine, Arc<
     engine.over(orq_net::memory(4));
     let row = |id: i32, v: i32| vec![Value::from(id), Value::from(v)];
     engine.add_rows("t", "north", &[row(1, 10), row(2, 20)]).unwrap();
-    engine.add_rows("t", "south", &[row(souths, 30)]).unwrap();
+    engine.add_rows("t", "south", &[row(south_key, 30)]).unwrap();
     engine.add_rows("u", "west", &[1, 1, 2].map(|id| vec![Value::from(id)])).unwrap();
     let verdicts = Arc::new(Mutex::new(0));
     let seen = verdicts.clone();
-    engine.observe(
-        0,
-        Arc::new(move |reason, _: &orq_mpc::Opened| *seen.lock().unwrap() += usize::from(reason == Reason::Verdict)),
-    );
+    let observer = move |reason, _: &orq_mpc::Opened| {
+        if reason == Reason::Verdict {
+            *seen.lock().unwrap() += 1;
+        }
+    };
+    engine.observe(0, Arc::new(observer));
     (engine, verdicts)
 }
 
@@ -95,14 +97,17 @@ fn an_analyst_who_may_upload_needs_select_on_the_key() {
             let mut member = group.join(me, analyst, options, links).unwrap();
             member.run("SELECT max(id) FROM people").unwrap();
             if analyst == 1 {
-                return fails(member.run(relying), Refused, "`select` use of the key");
+                fails(member.run(relying), Refused, "`select` use of the key");
+                return;
             }
             if me == 1 {
                 member.add("people", Rows::Values(&tables()[0].1[..1])).unwrap();
             }
-            match member.run(relying) {
-                outcome if me == analyst => fails(outcome, Invalid, "must be unique"),
-                outcome => assert!(outcome.unwrap().is_empty()),
+            let outcome = member.run(relying);
+            if me == analyst {
+                fails(outcome, Invalid, "must be unique");
+            } else {
+                assert!(outcome.unwrap().is_empty());
             }
         });
     }

@@ -1,4 +1,4 @@
-//! One set of scripts, on every kind of deployment.
+//! Runs one set of scripts on every kind of deployment, since all of them share the life cycle of a query.
 
 use orq_engine::ErrorKind::{Invalid, Refused};
 use orq_engine::{Answer, ErrorCode, Options, Result, Scheme, Session};
@@ -54,7 +54,7 @@ fn exercise(session: &mut dyn Session, is_analyst: bool) {
     let answers =
         session.run("EXPLAIN SELECT max(cost) FROM claims; EXPLAIN ANALYZE SELECT max(cost) FROM claims").unwrap();
     let is_measured =
-        Vec::from_iter(answers.iter().map(|it| it.explanation.as_ref().unwrap().text().contains("Measured")));
+        Vec::from_iter(answers.iter().map(|answer| answer.explanation.as_ref().unwrap().text().contains("Measured")));
     assert_eq!(is_measured, if is_analyst { &[false, true][..] } else { &[] });
 }
 
@@ -91,10 +91,8 @@ fn a_federation_with_uploads_and_with_agents() {
     let line = |row: &Vec<Value>| Vec::from_iter(row.iter().map(cell)).join(",") + "\n";
     for ((table, rows), header) in tables().iter().zip(["id,name,born\n", "person,cost,kind\n"]) {
         for (owner, rows) in ["north", "south"].iter().zip(rows.chunks(rows.len() / 2)) {
-            cluster.write(
-                &format!("{owner}-{table}.csv"),
-                &(header.to_owned() + &String::from_iter(rows.iter().map(line))),
-            );
+            let csv = header.to_owned() + &String::from_iter(rows.iter().map(line));
+            cluster.write(&format!("{owner}-{table}.csv"), &csv);
             cluster.call(&format!("upload --home f/{owner} {table} {owner}-{table}.csv")).ok();
         }
     }

@@ -1,4 +1,4 @@
-//! Members in programs of their own, here threads, over pipes.
+//! The `Member` API. Each member would be a program of its own; here it is a thread, linked to the others by pipes.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Barrier, Condvar, Mutex, OnceLock};
@@ -14,34 +14,50 @@ use crate::support::options;
 const JOIN: &str = "SELECT name, total FROM people JOIN totals ON id = person ORDER BY id";
 const JOINED: &str = "Ann,14.75 O'Neil,NULL NULL,23.00";
 
-/// Members `m0`, `m1`, ...: the parties, the dealer, and two guests.
+/// The members `m0`, `m1`, ... of one test: first the parties, then the dealer if there is one, then two guests.
 pub struct Group {
     scheme: Scheme,
     keys: Vec<Key>,
-    /// All that has crossed any link.
+    /// Every byte that crosses a link is recorded here.
     wire: Arc<Mutex<Vec<u8>>>,
-    /// On the way from `m0` to `m3`.
-    gate: Arc<Gate>,
+    /// This can hold up the traffic from `m0` to `m3`.
+    valve: Arc<Valve>,
 }
 
+/// A switch that blocks writers for as long as it is shut.
 #[derive(Default)]
-struct Gate(Mutex<bool>, Condvar);
+struct Valve {
+    is_shut: Mutex<bool>,
+    changed: Condvar,
+}
 
-impl Gate {
-    fn shut(&self, is_shut: bool) {
-        *self.0.lock().unwrap() = is_shut;
-        self.1.notify_all();
+impl Valve {
+    fn set_shut(&self, is_shut: bool) {
+        *self.is_shut.lock().unwrap() = is_shut;
+        self.changed.notify_all();
+    }
+
+    fn wait_until_open(&self) {
+        let is_shut = self.is_shut.lock().unwrap();
+        drop(self.changed.wait_while(is_shut, |is_shut| *is_shut));
     }
 }
 
-struct Tapped(io::PipeWriter, Arc<Mutex<Vec<u8>>>, Option<Arc<Gate>>);
+/// The writing end of a pipe, which copies all that it sends to `wire`.
+struct TappedPipe {
+    pipe: io::PipeWriter,
+    wire: Arc<Mutex<Vec<u8>>>,
+    valve: Option<Arc<Valve>>,
+}
 
-impl Write for Tapped {
+impl Write for TappedPipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Some(Gate(is_shut, changed)) = self.2.as_deref() {
-            drop(changed.wait_while(is_shut.lock().unwrap(), |is_shut| *is_shut));
+        if let Some(valve) = &self.valve {
+            valve.wait_until_open();
         }
-        self.0.write(bytes).inspect(|&written| self.1.lock().unwrap().extend(&bytes[..written]))
+        let written = self.pipe.write(bytes)?;
+        self.wire.lock().unwrap().extend(&bytes[..written]);
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -56,46 +72,59 @@ impl Group {
             scheme,
             keys: (0..scheme.members() + 2).map(|_| Key::generate(1).unwrap()).collect(),
             wire: Arc::default(),
-            gate: Arc::default(),
+            valve: Arc::default(),
         }
     }
 
     /// The owners are the first two parties and the first guest.
     fn roster(&self, analyst: usize) -> Roster {
-        let roster = Roster::new(&format!("m{analyst}")).owner("m0").owner("m1");
-        self.keys.iter().enumerate().fold(roster.owner(&format!("m{}", self.scheme.members())), |roster, (me, key)| {
-            match me {
-                _ if me < self.scheme.parties() => roster.party(&format!("m{me}"), key.certificate()),
-                _ if me < self.scheme.members() => roster.dealer(&format!("m{me}"), key.certificate()),
-                _ => roster.guest(&format!("m{me}"), key.certificate()),
-            }
-        })
+        let first_guest = self.scheme.members();
+        let mut roster = Roster::new(&format!("m{analyst}")).owner("m0").owner("m1").owner(&format!("m{first_guest}"));
+        for (member, key) in self.keys.iter().enumerate() {
+            let name = format!("m{member}");
+            roster = if member < self.scheme.parties() {
+                roster.party(&name, key.certificate())
+            } else if member < first_guest {
+                roster.dealer(&name, key.certificate())
+            } else {
+                roster.guest(&name, key.certificate())
+            };
+        }
+        roster
     }
 
-    /// Runs `program` for each member, with its links.
+    /// Runs `program` on a thread for each member, and passes it the member's number and links.
     pub fn each<T: Send>(&self, program: impl Fn(usize, Vec<Link>) -> T + Sync) -> Vec<T> {
         let mut links = Vec::from_iter(self.keys.iter().map(|_| Vec::new()));
-        for (a, b) in (0..self.scheme.parties()).flat_map(|a| (a + 1..self.keys.len()).map(move |b| (a, b))) {
-            let (from_b, to_a) = io::pipe().unwrap();
-            let (from_a, to_b) = io::pipe().unwrap();
-            let gate = ((a, b) == (0, 3)).then(|| self.gate.clone());
-            links[a].push(Link::new(&format!("m{b}"), from_b, Tapped(to_b, self.wire.clone(), gate)));
-            links[b].push(Link::new(&format!("m{a}"), from_a, Tapped(to_a, self.wire.clone(), None)));
+        for a in 0..self.scheme.parties() {
+            for b in a + 1..self.keys.len() {
+                let (from_b, to_a) = io::pipe().unwrap();
+                let (from_a, to_b) = io::pipe().unwrap();
+                let valve = if a == 0 && b == 3 { Some(self.valve.clone()) } else { None };
+                let to_b = TappedPipe { pipe: to_b, wire: self.wire.clone(), valve };
+                let to_a = TappedPipe { pipe: to_a, wire: self.wire.clone(), valve: None };
+                links[a].push(Link::new(&format!("m{b}"), from_b, to_b));
+                links[b].push(Link::new(&format!("m{a}"), from_a, to_a));
+            }
         }
         thread::scope(|scope| {
             let program = &program;
-            let threads = Vec::from_iter(
-                links.into_iter().enumerate().map(|(me, links)| scope.spawn(move || program(me, links))),
-            );
+            let mut threads = Vec::new();
+            for (me, links) in links.into_iter().enumerate() {
+                threads.push(scope.spawn(move || program(me, links)));
+            }
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
 
-    /// Party 0 and the first guest have half of each table.
+    /// Joins the group as member `me`. Party 0 and the first guest each add half of every table.
     pub fn join(&self, me: usize, analyst: usize, options: Options, links: Vec<Link>) -> Result<Member> {
         let mut member = Member::join(SCHEMA, options, &self.roster(analyst), &self.keys[me], links)?;
-        for (table, rows) in tables().iter().filter(|_| me == 0 || me == self.scheme.members()) {
-            member.add(table, Rows::Values(rows.chunks(rows.len() / 2).nth(usize::from(me > 0)).unwrap()))?;
+        if me == 0 || me == self.scheme.members() {
+            for (table, rows) in tables() {
+                let (first_half, second_half) = rows.split_at(rows.len() / 2);
+                member.add(table, Rows::Values(if me == 0 { first_half } else { second_half }))?;
+            }
         }
         Ok(member)
     }
@@ -111,10 +140,12 @@ fn the_analyst_alone_gets_the_answer_under_each_protocol() {
             let answers = member.run(&format!("{JOIN}; EXPLAIN ANALYZE {JOIN}")).unwrap();
             assert!(member.explain(JOIN).unwrap()[0].bytes() <= cold);
             if me != analyst {
-                return assert!(answers.is_empty());
+                assert!(answers.is_empty());
+                return;
             }
-            let stats =
-                Vec::from_iter(answers.iter().map(|it| (it.stats.sharing_bytes > 0, it.stats.bytes_sent.len())));
+            let stats = Vec::from_iter(
+                answers.iter().map(|answer| (answer.stats.sharing_bytes > 0, answer.stats.bytes_sent.len())),
+            );
             assert_eq!(stats, [(true, group.scheme.members()), (false, group.scheme.members())]);
             assert!(answers[1].explanation.as_ref().unwrap().text().contains("Measured"));
             assert_eq!(rows(Ok(answers[..1].to_vec())), JOINED);
@@ -159,7 +190,9 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
 
         let canceller = member.canceller();
         member.on_event(move |event| {
-            _ = (me == 1 && matches!(event, Event::Progress { .. })).then(|| canceller.cancel())
+            if me == 1 && matches!(event, Event::Progress { .. }) {
+                canceller.cancel();
+            }
         });
         fails(member.run(JOIN), Cancelled, if me == 1 { "cancelled" } else { "m1: cancelled" });
         member.on_event(drop);
@@ -168,17 +201,21 @@ fn a_failed_call_fails_at_all_and_they_go_on() {
         if me == 4 {
             assert_eq!(rows(Ok(answers)), JOINED);
         }
-        match member.run("SELECT (SELECT person FROM claims); SELECT 1") {
-            outcome if me == 4 => fails(outcome, Invalid, "more than one row"),
-            outcome => assert!(outcome.unwrap().is_empty()),
+        let outcome = member.run("SELECT (SELECT person FROM claims); SELECT 1");
+        if me == 4 {
+            fails(outcome, Invalid, "more than one row");
+        } else {
+            assert!(outcome.unwrap().is_empty());
         }
 
         if me == 1 {
             member.add("people", Rows::Values(&tables()[0].1[..1])).unwrap();
         }
-        match member.run(JOIN) {
-            outcome if me == 4 => fails(outcome, Invalid, "must be unique"),
-            outcome => assert!(outcome.unwrap().is_empty()),
+        let outcome = member.run(JOIN);
+        if me == 4 {
+            fails(outcome, Invalid, "must be unique");
+        } else {
+            assert!(outcome.unwrap().is_empty());
         }
         member.run("SELECT 1").unwrap();
         if me != 3 {
@@ -247,7 +284,7 @@ fn only_owners_add_rows_and_nobody_learns_how_many() {
 fn a_member_refuses_what_it_has_no_room_for() {
     let group = Group::new("rep3");
     let claims = Vec::from_iter((0..2000).map(|row| vec![row.into(), row.into(), 0.into()]));
-    // At a party, and at an analyst who computes nothing.
+    // The limit is tight first at a party, and then at an analyst who computes nothing.
     for (tight, sql) in
         [(2, "SELECT count(*) FROM claims a, claims b WHERE a.cost < b.person"), (4, "SELECT 1 FROM claims")]
     {
@@ -273,16 +310,20 @@ fn a_setting_holds_for_none_if_its_call_failed_at_one() {
     group.each(|me, links| {
         let mut member = group.join(me, 4, Options::default(), links).unwrap();
         let before = member.explain(JOIN).unwrap()[0].text();
-        let gate = group.gate.clone();
+        let valve = group.valve.clone();
         // Once the parties compute, all that m3 still has to hear is that the script has ended.
-        member.on_event(move |event| _ = (me == 0 && matches!(event, Event::Progress { .. })).then(|| gate.shut(true)));
+        member.on_event(move |event| {
+            if me == 0 && matches!(event, Event::Progress { .. }) {
+                valve.set_shut(true);
+            }
+        });
         if me == 3 {
             late.set(member.canceller()).unwrap();
         }
         let outcome = member.run("SET max_join_rows = 9; SELECT count(DISTINCT person) FROM claims");
         member.on_event(drop);
         if me == 3 {
-            group.gate.shut(false);
+            group.valve.set_shut(false);
             fails(outcome, Cancelled, "cancelled");
         } else {
             outcome.unwrap();
@@ -320,17 +361,22 @@ fn members_who_do_not_fit_together_do_not_join() {
     fails(Member::join(SCHEMA, Options::default(), &group.roster(0), &group.keys[0], Vec::new()), Invalid, "3 parties");
     fails(Member::join(SCHEMA, two(), &group.roster(0).owner("m9"), &group.keys[2], Vec::new()), Invalid, "owner m9");
 
+    let says =
+        |outcome: &Result<()>, words: &str| outcome.as_ref().is_err_and(|error| error.to_string().contains(words));
     let roster = |me| if me == 3 { group.roster(3).owner("m3") } else { group.roster(3) };
     let outcomes = group.each(|me, links| Member::join(SCHEMA, two(), &roster(me), &group.keys[me], links).map(drop));
     assert!(outcomes.iter().all(Result::is_err));
 
     let outcomes = group.each(|me, links| group.join(me, usize::from(me == 1), two(), links).map(drop));
     assert!(outcomes.iter().all(Result::is_err));
-    assert!(outcomes.iter().any(|it| it.as_ref().is_err_and(|error| error.to_string().contains("protocol or roster"))));
+    assert!(outcomes.iter().any(|outcome| says(outcome, "protocol or roster")));
 
     // Party 1 has another key than the others know it by.
     other.keys = [&group.keys[..1], &other.keys[1..2], &group.keys[2..]].concat();
-    let outcomes = group.each(|me, links| if me == 1 { &other } else { &group }.join(me, 0, two(), links).map(drop));
-    assert!(outcomes.iter().all(|it| it.as_ref().is_err_and(|error| error.kind() == Failed)));
-    assert!(outcomes.iter().any(|it| it.as_ref().is_err_and(|error| error.to_string().contains("not a pinned one"))));
+    let outcomes = group.each(|me, links| {
+        let own_view = if me == 1 { &other } else { &group };
+        own_view.join(me, 0, two(), links).map(drop)
+    });
+    assert!(outcomes.iter().all(|outcome| outcome.as_ref().is_err_and(|error| error.kind() == Failed)));
+    assert!(outcomes.iter().any(|outcome| says(outcome, "not a pinned one")));
 }

@@ -15,7 +15,7 @@ use super::{fails, rows, tables};
 const POLICY: &str = "[[grant]]\ncolumns = ['claims.cost']\nto = ['m4']\nuses = ['sum']\nexact = true\n";
 const ANALYST: usize = 4;
 
-/// Checks the hash chain as the docs define it, and gives each line's JSON.
+/// Checks the hash chain as the docs define it, and returns each line's JSON.
 fn records(log: &str) -> Vec<Json> {
     let mut previous = [0; 32];
     let mut records = Vec::new();

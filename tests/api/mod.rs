@@ -1,4 +1,4 @@
-//! The Rust API, as a program that embeds it uses it.
+//! Tests of the Rust API, written as a program that embeds the engine would use it.
 
 mod dataflow;
 mod functions;
@@ -45,12 +45,12 @@ fn in_a_task<T>(work: impl FnOnce() -> T) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { work() })
 }
 
-/// Such as "1,Ann 2,NULL".
+/// Formats the rows on one line, such as "1,Ann 2,NULL".
 fn shown(answer: &Answer) -> String {
     Vec::from_iter(answer.rows.iter().map(|row| Vec::from_iter(row.iter().map(Value::to_string)).join(","))).join(" ")
 }
 
-/// The same, whatever the order of the rows.
+/// Sorts the rows of such a line, so that results can be compared whatever their order.
 fn sorted(rows: &str) -> Vec<&str> {
     let mut rows = Vec::from_iter(rows.split(' '));
     rows.sort();

@@ -1,4 +1,4 @@
-//! Parameters, descriptions, the forms of rows, and cancelling.
+//! The `Session` API: parameters, descriptions of statements, the forms that input rows take, and cancellation.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -10,6 +10,7 @@ use orq_engine::{Engine, Event, Rows, Scheme, Session, SortChoice, SqlType, Stat
 use super::{SCHEMA, engine, fails, in_a_task, number, rows, tables};
 use crate::support::{engine_with, options, orq_sql};
 
+/// These texts would change a statement's meaning if they were pasted into its SQL.
 pub const HOSTILE: [&str; 10] =
     ["'", "''", "\\", "\\'", "') OR ('1'='1", "\"", "a\"\"b", "$1 $$ $2", "--\n/* é;", "\r\n\u{feff}"];
 
@@ -49,13 +50,16 @@ fn statements_are_described_without_running() {
     let script =
         ";SET max_join_rows = 9;; SELECT name, total FROM people JOIN totals ON id = person; EXPLAIN SELECT $1";
     let described = engine.describe(script, &[]).unwrap();
-    let outline = Vec::from_iter(described.iter().map(|it| (it.kind, it.parameters.len(), it.columns.len())));
+    let outline = Vec::from_iter(
+        described.iter().map(|statement| (statement.kind, statement.parameters.len(), statement.columns.len())),
+    );
     assert_eq!(outline, [(StatementKind::Set, 0, 0), (StatementKind::Query, 0, 2), (StatementKind::Explain, 1, 1)]);
     assert_eq!(described[1].columns, engine.run_with(script, &[1.into()]).unwrap()[0].columns);
     fails(engine.describe("SELECT nmae FROM people", &[]), Invalid, "name");
 
     let listed = engine.tables();
-    let outline = Vec::from_iter(listed.iter().map(|it| (&*it.name, it.is_view, it.columns.len(), it.keys.len())));
+    let outline =
+        Vec::from_iter(listed.iter().map(|table| (&*table.name, table.is_view, table.columns.len(), table.keys.len())));
     assert_eq!(outline, [("people", false, 3, 1), ("claims", false, 3, 0), ("totals", true, 2, 0)]);
     assert_eq!((listed[0].columns[0].is_nullable, listed[0].columns[2].ty), (false, SqlType::Date));
     assert_eq!(listed[2].columns[1].ty, described[1].columns[1].ty);
@@ -87,10 +91,10 @@ fn a_cancelled_statement_leaves_the_engine_usable() {
         let mut options = options(protocol.parse().unwrap());
         options.federated = federated;
         let mut engine = engine_with(SCHEMA, &tables(), options);
-        for part in [0.0, 0.5, 0.99] {
+        for fraction in [0.0, 0.5, 0.99] {
             let canceller = engine.canceller();
             engine.on_event(move |event| {
-                if matches!(event, Event::Progress { done, total, .. } if done >= part * total) {
+                if matches!(event, Event::Progress { done, total, .. } if done >= fraction * total) {
                     canceller.cancel();
                 }
             });
@@ -112,9 +116,15 @@ fn cancelling_stops_a_sort_at_its_next_message() {
         let canceller = engine.canceller();
         let sent = Arc::new(AtomicUsize::new(0));
         let counted = sent.clone();
-        let tap = move |_: orq_net::Tapped<'_>| _ = (counted.fetch_add(1, SeqCst) == last).then(|| canceller.cancel());
+        let tap = move |_: orq_net::Tapped<'_>| {
+            let earlier_messages = counted.fetch_add(1, SeqCst);
+            if earlier_messages == last {
+                canceller.cancel();
+            }
+        };
         engine.over(orq_net::memory_with_tap(4, Arc::new(tap)));
-        (engine.run("SELECT person FROM claims ORDER BY 1 LIMIT 999").map(drop), sent.load(SeqCst))
+        let outcome = engine.run("SELECT person FROM claims ORDER BY 1 LIMIT 999").map(drop);
+        (outcome, sent.load(SeqCst))
     };
     let (whole, all) = messages_until(usize::MAX);
     let (outcome, sent) = messages_until(all / 4);

@@ -1,12 +1,12 @@
-//! Random queries in which a column passes through a cast that can fail, and that SQLite lets through.
+//! Differential tests of run-time errors: a column passes through a cast that can fail here, and never does in SQLite.
 
 use orq_engine::{Options, Rule, Scheme};
 
-use super::author::{Author, Query};
+use super::generator::{Generator, Query};
 use super::{Pair, seeds_or};
 use crate::support::options;
 
-/// The largest value that the author gives a `size`.
+/// The largest value that the generator gives a `size`.
 const LARGEST_SIZE: i16 = 6;
 
 /// Each `alias.size` becomes an expression of the same value, which fails where that is above `most`.
@@ -36,9 +36,9 @@ fn a_query_fails_or_gives_the_true_answer_and_fails_only_for_a_value_that_does_n
     let mut failed = 0;
     let mut answered = 0;
     for seed in seeds_or(5000..5120) {
-        let mut author = Author::new(seed);
-        let (schema, tables) = author.tables();
-        let Query { sql, is_ordered } = author.query();
+        let mut generator = Generator::new(seed);
+        let (schema, tables) = generator.tables();
+        let Query { sql, is_ordered } = generator.query();
         if !sql.contains(".size") {
             continue;
         }

@@ -1,7 +1,9 @@
-//! The same queries here and in SQLite. `ORQ_SEEDS=1000..5000` tries other and more random ones.
+//! Differential tests: the engine and SQLite must give the same answers to the same queries.
+//!
+//! `ORQ_SEEDS=1000..5000` tries other and more random queries.
 
-pub mod author;
 mod faults;
+pub mod generator;
 
 use std::ops::Range;
 
@@ -10,12 +12,13 @@ use orq_engine::{Engine, Options, Rule, Scheme, SortChoice};
 use rusqlite::Connection;
 use rusqlite::types::Value as Cell;
 
-use self::author::{Author, Query};
+use self::generator::{Generator, Query};
 use crate::owners::{grant, relax};
 use crate::support::{engine_with, options};
 
 pub type Table = (&'static str, Vec<Vec<Value>>);
 
+/// The engine under test and SQLite as its oracle, loaded with the same rows.
 struct Pair {
     engine: Engine,
     sqlite: Connection,
@@ -37,8 +40,9 @@ impl Pair {
         Pair { engine: engine_with(schema, tables, options), sqlite }
     }
 
-    /// How many rows both gave, or how they differ.
-    fn compare(&mut self, Query { sql, is_ordered }: &Query) -> Result<usize, String> {
+    /// Runs the query on both, and returns how many rows they agree on or how they differ.
+    fn compare(&mut self, query: &Query) -> Result<usize, String> {
+        let Query { sql, is_ordered } = query;
         let mut statement = self.sqlite.prepare(sql).map_err(|error| format!("SQLite: {error}"))?;
         let columns = statement.column_count();
         let rows = statement.query_map([], |row| (0..columns).map(|at| row.get::<_, Cell>(at)).collect());
@@ -51,7 +55,10 @@ impl Pair {
             let row = Vec::from_iter(row.iter().map(cell));
             let candidates = &wanted[..if *is_ordered { 1 } else { wanted.len() }];
             let found = candidates.iter().position(|other| row.iter().zip(other).all(|(a, b)| agree(a, b)));
-            wanted.remove(found.ok_or_else(|| format!("{row:?} is not among {candidates:?}"))?);
+            let Some(place) = found else {
+                return Err(format!("{row:?} is not among {candidates:?}"));
+            };
+            wanted.remove(place);
         }
         Ok(answer.rows.len())
     }
@@ -69,7 +76,7 @@ fn cell(value: &Value) -> Cell {
     }
 }
 
-/// A quotient has six digits here.
+/// Compares two cells. Reals may differ slightly, since the engine's quotients have six fractional digits.
 fn agree(a: &Cell, b: &Cell) -> bool {
     match (a, b) {
         (Cell::Real(a), Cell::Real(b)) => (a - b).abs() < 1e-6,
@@ -78,12 +85,11 @@ fn agree(a: &Cell, b: &Cell) -> bool {
     }
 }
 
-/// The seeds, unless others are asked for.
+/// Returns the seeds that `ORQ_SEEDS` asks for, or else the usual ones.
 pub fn seeds_or(usual: Range<u64>) -> Range<u64> {
-    std::env::var("ORQ_SEEDS").map_or(usual, |text| {
-        let (from, to) = text.split_once("..").expect("ORQ_SEEDS is FROM..TO");
-        from.parse().unwrap()..to.parse().unwrap()
-    })
+    let Ok(text) = std::env::var("ORQ_SEEDS") else { return usual };
+    let (from, to) = text.split_once("..").expect("ORQ_SEEDS is FROM..TO");
+    from.parse().unwrap()..to.parse().unwrap()
 }
 
 fn agree_on_random_queries(seeds: Range<u64>, options: impl Fn(u64) -> Options) {
@@ -91,9 +97,9 @@ fn agree_on_random_queries(seeds: Range<u64>, options: impl Fn(u64) -> Options) 
     let mut faults = Vec::new();
     let mut with_rows = 0;
     for seed in seeds.clone() {
-        let mut author = Author::new(seed);
-        let (schema, tables) = author.tables();
-        let query = author.query();
+        let mut generator = Generator::new(seed);
+        let (schema, tables) = generator.tables();
+        let query = generator.query();
         let options = options(seed);
         let disabled = options.disabled.clone();
         match Pair::new(&schema, &tables, options).compare(&query) {
@@ -153,6 +159,7 @@ fn random_queries_under_each_consent() {
     agree_on_random_queries(3000..3054, |seed| {
         let mut options = options(Scheme::Rep3);
         let all = r#""a.*", "b.*", "c.*""#;
+        // The seeds take each consent alone in turn, and then all of them together.
         let one = seed as usize % (CONSENTS.len() + 1);
         let consents = CONSENTS.get(one..=one).unwrap_or(&CONSENTS);
         let rules = String::from_iter(consents.iter().map(|(leak, to)| relax(leak, all, to)));
@@ -174,7 +181,9 @@ fn random_queries_with_public_columns() {
         options.federated = true;
         options.policy = Some(grant(all) + &relax("values", public, r#""*""#));
         options.network = "0ms,1Mbit".parse().unwrap();
-        options.disabled.extend((seed % 3 == 0).then_some(Rule::AlignPublicKeys));
+        if seed % 3 == 0 {
+            options.disabled.push(Rule::AlignPublicKeys);
+        }
         options
     });
 }

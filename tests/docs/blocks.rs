@@ -1,16 +1,16 @@
-//! The manual's blocks of code. The command line's own tests read them too.
+//! Extracts the blocks of code from the manual. The command line's own tests include this file too.
 
 use std::fs;
 use std::path::Path;
 
 pub struct Block {
     pub page: String,
-    /// Empty for an indented block.
+    /// The language is empty for an indented block.
     pub language: String,
     pub text: String,
 }
 
-/// Those of the README and of every page in `docs/`.
+/// Returns the blocks of every page in `docs/` and of the README.
 pub fn all() -> Vec<Block> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let files = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
@@ -40,13 +40,15 @@ fn read(page: &str, text: &str) -> Vec<Block> {
 }
 
 impl Block {
-    /// The words after each call of `program`, as far as a shell would hand them to it.
+    /// Returns the arguments of each call of `program`, as far as a shell would hand them to it.
     pub fn calls(&self, program: &str) -> Vec<Vec<String>> {
+        if !["", "sh", "console", "ini"].contains(&self.language.as_str()) {
+            return Vec::new();
+        }
         let text = self.text.replace("\\\n", "");
         let is_command = |line: &&str| self.language != "console" || line.starts_with("$ ");
         let mut calls = Vec::new();
-        for line in text.lines().filter(is_command).filter(|_| ["", "sh", "console", "ini"].contains(&&*self.language))
-        {
+        for line in text.lines().filter(is_command) {
             let line = line.replace("ExecStart=/usr/local/bin/", "").replace("sudo -u orq-sql ", "");
             let line = line.split_once("=$(").map_or(&*line, |(_, inner)| inner.trim_end_matches(')'));
             let words = words(line);
@@ -54,14 +56,15 @@ impl Block {
                 at == 0 || ["$", "do", "until", "&&"].contains(&&*words[at - 1]) || words[at - 1].contains('=')
             };
             if let Some(at) = (0..words.len()).find(|&at| words[at] == program && may_begin(at)) {
-                let is_sign = |word: &String| ["#", ">", "2>", "&", "&&", ";"].contains(&word.as_str());
-                calls.push(words[at + 1..].iter().take_while(|word| !is_sign(word)).cloned().collect());
+                let is_operator = |word: &String| ["#", ">", "2>", "&", "&&", ";"].contains(&word.as_str());
+                calls.push(words[at + 1..].iter().take_while(|word| !is_operator(word)).cloned().collect());
             }
         }
         calls
     }
 }
 
+/// Splits a line into words as a shell does, and removes their quotes.
 fn words(line: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut quote = None;

@@ -10,79 +10,73 @@ use orq_engine::{Engine, Options};
 use tempfile::TempDir;
 
 use self::blocks::Block;
-use crate::support::{Outcome, orq_sql, root};
+use crate::support::{Outcome, example_file, orq_sql, root};
 
-/// Their blocks need other tools, and the tests of those tools run them.
+/// The blocks of these pages need other tools, and the tests of those tools run them.
 const ELSEWHERE: [&str; 4] = ["docs/gateway.md", "docs/python.md", "docs/rust.md", "docs/spark.md"];
 
+/// What a block is, which decides how it is tested.
 #[derive(Debug, PartialEq)]
-enum Kind {
-    /// One command and all that it prints.
+enum BlockKind {
+    /// The block is one command and all that it prints.
     Session,
-    /// In `docs/sql.md`: a query over `examples/`, and after it its result as CSV or its error.
+    /// The block is a query over `examples/` in `docs/sql.md`, or the CSV result or the error that follows one.
     Query,
     Schema,
     Policy,
     Source,
     Recipe,
-    /// Run by `scripts`, in the page's order.
+    /// The `scripts` module runs these blocks, in their page's order.
     Script,
-    /// What a script prints, or the unit that it starts.
+    /// The block is what a script prints, or the systemd unit that it starts.
     PartOfScript,
-    /// A synopsis, a benchmark or a build: its commands are parsed.
+    /// The block is a synopsis, a benchmark or a build, so its commands are only parsed.
     Parsed,
     Refusal,
-    /// No code.
+    /// The block holds no code.
     Figure,
     Elsewhere,
 }
 
-fn kind(block: &Block) -> Option<Kind> {
+fn kind(block: &Block) -> Option<BlockKind> {
     let commands = block.calls("orq-sql").len() + block.calls("cargo").len();
     let has_placeholders =
         block.text.contains(['[', '(']) || block.text.contains(" DIR") || block.text.contains(" SHELL");
     let starts = |start| block.text.starts_with(start);
-    Some(match (&*block.page, &*block.language) {
-        (page, _) if ELSEWHERE.contains(&page) => Kind::Elsewhere,
-        (_, "console") => Kind::Session,
-        ("docs/sql.md", "sql" | "text") => Kind::Query,
-        (_, "sql") => Kind::Schema,
-        ("docs/files.md", "toml") => Kind::Recipe,
-        (_, "toml") => {
-            if starts("url") {
-                Kind::Source
-            } else {
-                Kind::Policy
-            }
-        }
-        ("docs/benchmarks.md", "" | "sh") if commands > 0 => Kind::Parsed,
-        (_, "sh") => Kind::Script,
-        ("docs/policy.md", "text") | ("docs/deployment.md", "ini") => Kind::PartOfScript,
+    let kind = match (&*block.page, &*block.language) {
+        (page, _) if ELSEWHERE.contains(&page) => BlockKind::Elsewhere,
+        (_, "console") => BlockKind::Session,
+        ("docs/sql.md", "sql" | "text") => BlockKind::Query,
+        (_, "sql") => BlockKind::Schema,
+        ("docs/files.md", "toml") => BlockKind::Recipe,
+        (_, "toml") if starts("url") => BlockKind::Source,
+        (_, "toml") => BlockKind::Policy,
+        ("docs/benchmarks.md", "" | "sh") if commands > 0 => BlockKind::Parsed,
+        (_, "sh") => BlockKind::Script,
+        ("docs/policy.md", "text") | ("docs/deployment.md", "ini") => BlockKind::PartOfScript,
         (_, "") if commands == block.text.lines().count() => {
             let is_slow = block.text.contains("bench") || block.text.contains("cargo");
-            if has_placeholders || is_slow { Kind::Parsed } else { Kind::Script }
+            if has_placeholders || is_slow { BlockKind::Parsed } else { BlockKind::Script }
         }
-        ("docs/files.md", "") if starts("pay.csv, ") => Kind::Refusal,
-        (_, "") if starts("SQL -> ") || starts("teams (id, ") => Kind::Figure,
+        ("docs/files.md", "") if starts("pay.csv, ") => BlockKind::Refusal,
+        (_, "") if starts("SQL -> ") || starts("teams (id, ") => BlockKind::Figure,
         _ => return None,
-    })
+    };
+    Some(kind)
 }
 
-fn blocks_of(wanted: Kind) -> Vec<Block> {
+fn blocks_of(wanted: BlockKind) -> Vec<Block> {
     let blocks = Vec::from_iter(blocks::all().into_iter().filter(|block| kind(block).as_ref() == Some(&wanted)));
     assert!(!blocks.is_empty(), "{wanted:?}");
     blocks
 }
 
 pub fn example_queries() -> Vec<String> {
-    blocks_of(Kind::Query).into_iter().filter(|block| block.language == "sql").map(|block| block.text).collect()
+    blocks_of(BlockKind::Query).into_iter().filter(|block| block.language == "sql").map(|block| block.text).collect()
 }
 
-fn example(file: &str) -> String {
-    fs::read_to_string(root().join("examples").join(file)).unwrap()
-}
-
-fn printed(Outcome { status, out, err }: Outcome) -> String {
+fn printed(outcome: Outcome) -> String {
+    let Outcome { status, out, err } = outcome;
     assert_eq!(status != 0, err.contains("error: "), "{err}");
     out + &err
 }
@@ -96,7 +90,7 @@ fn no_block_goes_untested() {
 
 #[test]
 fn the_sql_reference_is_true() {
-    for pair in blocks_of(Kind::Query).chunks(2) {
+    for pair in blocks_of(BlockKind::Query).chunks(2) {
         let [sql, shown] = pair else { panic!("{} has no result", pair[0].text) };
         assert_eq!([&sql.language, &shown.language], ["sql", "text"]);
         let args = ["run", "--schema", "examples/schema.sql", "--data", "examples", "--format", "csv", "-f", "-"];
@@ -106,7 +100,7 @@ fn the_sql_reference_is_true() {
 
 #[test]
 fn the_commands_print_what_is_shown() {
-    for block in blocks_of(Kind::Session) {
+    for block in blocks_of(BlockKind::Session) {
         let [args] = &block.calls("orq-sql")[..] else { panic!("{} is not one command", block.text) };
         let outcome = orq_sql(root(), &Vec::from_iter(args.iter().map(String::as_str)), "");
         assert_eq!(printed(outcome), block.text.replace("\\\n", "").split_once('\n').unwrap().1, "{args:?}");
@@ -115,15 +109,16 @@ fn the_commands_print_what_is_shown() {
 
 #[test]
 fn the_schemas_and_policies_are_accepted() {
-    let schema = example("schema.sql");
-    for block in blocks_of(Kind::Schema) {
+    let mut schema = example_file("schema.sql");
+    for block in blocks_of(BlockKind::Schema) {
         Engine::new(&(schema.clone() + &block.text), Options::default()).unwrap();
     }
     let others = [("north_sales", "amount"), ("south_sales", "amount"), ("people", "id"), ("cards", "holder")];
-    let schema =
-        others.iter().fold(schema, |all, (table, column)| format!("{all} CREATE TABLE {table} ({column} INT);"));
-    let policies = blocks_of(Kind::Policy);
-    assert!(policies.iter().any(|block| example("policy.toml").ends_with(&block.text)));
+    for (table, column) in others {
+        schema += &format!(" CREATE TABLE {table} ({column} INT);");
+    }
+    let policies = blocks_of(BlockKind::Policy);
+    assert!(policies.iter().any(|block| example_file("policy.toml").ends_with(&block.text)));
     for block in policies {
         let mut options = Options::default();
         options.policy = Some(block.text);
@@ -131,7 +126,7 @@ fn the_schemas_and_policies_are_accepted() {
     }
 }
 
-/// What `validate` prints of this file.
+/// Returns what `validate` prints for a file with this name and text.
 fn validated(schema: &str, file: &str, text: &str) -> String {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("schema.sql"), schema).unwrap();
@@ -143,27 +138,27 @@ fn validated(schema: &str, file: &str, text: &str) -> String {
 
 #[test]
 fn the_source_is_read_up_to_its_password() {
-    for block in blocks_of(Kind::Source) {
+    for block in blocks_of(BlockKind::Source) {
         // Without that variable, no server is called.
         assert!(block.text.contains("password_env"));
-        let said = validated(&example("schema.sql"), "staff.source", &block.text);
+        let said = validated(&example_file("schema.sql"), "staff.source", &block.text);
         assert!(said.contains("which holds the password, is not set"), "{said}");
     }
 }
 
 #[test]
 fn a_value_is_refused_in_the_words_shown() {
-    let schema = blocks_of(Kind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
+    let schema = blocks_of(BlockKind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
     let said = validated(&schema.text, "pay.csv", "id,grade,amount,paid\n1,junior,1,\n2,senior,-7000.00,\n");
-    assert!(said.starts_with(&blocks_of(Kind::Refusal)[0].text), "{said}");
+    assert!(said.starts_with(&blocks_of(BlockKind::Refusal)[0].text), "{said}");
 }
 
 #[test]
 fn the_recipe_reads_an_export() {
-    let schema = blocks_of(Kind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
+    let schema = blocks_of(BlockKind::Schema).into_iter().find(|block| block.page == "docs/files.md").unwrap();
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("schema.sql"), schema.text).unwrap();
-    fs::write(folder.path().join("pay.toml"), &blocks_of(Kind::Recipe)[0].text).unwrap();
+    fs::write(folder.path().join("pay.toml"), &blocks_of(BlockKind::Recipe)[0].text).unwrap();
     let export = "Staff no.,Level,Salary,Paid\n7,1,30000,N/A\n8,2,50000,-\nTotal,,80000,\n";
     fs::write(folder.path().join("pay.csv"), export).unwrap();
     let sql = "SELECT * FROM totals ORDER BY grade";
@@ -177,10 +172,10 @@ fn cargo_is_asked_for_what_exists() {
     let output = cargo.current_dir(root()).args(["metadata", "--no-deps", "--offline", "--format-version=1"]).output();
     let metadata: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
     let packages = metadata["packages"].as_array().unwrap();
-    let has_target =
-        |name: &str| packages.iter().flat_map(|it| it["targets"].as_array().unwrap()).any(|it| it["name"] == name);
+    let targets = Vec::from_iter(packages.iter().flat_map(|package| package["targets"].as_array().unwrap()));
+    let has_target = |name: &str| targets.iter().any(|target| target["name"] == name);
     let package = |name: &str| packages.iter().find(|package| package["name"] == name);
-    let here = blocks::all().into_iter().filter(|block| kind(block) != Some(Kind::Elsewhere));
+    let here = blocks::all().into_iter().filter(|block| kind(block) != Some(BlockKind::Elsewhere));
     for call in here.flat_map(|block| block.calls("cargo")) {
         let mut words = call.iter().map(String::as_str).take_while(|word| *word != "--");
         assert!(matches!(words.next(), Some("run" | "test" | "install" | "bench" | "doc")), "{call:?}");
@@ -191,7 +186,9 @@ fn cargo_is_asked_for_what_exists() {
                 "-p" => package(value()).is_some(),
                 "--git" => !value().is_empty() && package(value()).is_some(),
                 "--path" => root().join(value()).join("src/main.rs").exists(),
-                "--features" => value().split(',').all(|it| package("orq-sql").unwrap()["features"].get(it).is_some()),
+                "--features" => {
+                    value().split(',').all(|feature| package("orq-sql").unwrap()["features"].get(feature).is_some())
+                }
                 _ => ["--release", "--locked", "--open"].contains(&word) || !word.starts_with('-'),
             };
             assert!(exists, "{word} in {call:?}");

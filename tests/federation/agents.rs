@@ -1,4 +1,4 @@
-//! Owners that keep their rows, and run `orq-sql owner`.
+//! Tests of online owners, which keep their rows and run the agent `orq-sql owner`.
 
 use std::fs;
 
@@ -21,7 +21,7 @@ impl Cluster {
         eventually("the agent stands by", || self.log(member).contains("standing by"));
     }
 
-    /// The last row of the answer, and the query's figures.
+    /// Returns the last row of the answer, and the query's statistics.
     fn measured(&self, sql: &str) -> (String, Value) {
         _ = fs::remove_file(self.path("stats"));
         let row = self.row(&format!("--stats stats --network 0ms,1Mbit {sql}"));
@@ -30,7 +30,12 @@ impl Cluster {
 }
 
 fn lines(header: &str, rows: impl Iterator<Item = String>) -> String {
-    rows.fold(format!("{header}\n"), |text, row| text + &row + "\n")
+    let mut text = format!("{header}\n");
+    for row in rows {
+        text += &row;
+        text += "\n";
+    }
+    text
 }
 
 #[test]
@@ -101,7 +106,7 @@ fn agents_work_alone_and_leak_only_when_both_agree() {
     cluster.kill("party0");
     cluster.start();
     eventually("the agents are back", || {
-        ["audit", "north", "south"].iter().all(|it| cluster.log(it).matches("standing by").count() == 2)
+        ["audit", "north", "south"].iter().all(|agent| cluster.log(agent).matches("standing by").count() == 2)
     });
     let (row, stats) = cluster.measured(JOIN);
     assert_eq!((&*row, &stats["revealed"]), ("300,600", &json!([{ "what": "values", "to": ["audit"] }])));
@@ -119,7 +124,7 @@ fn collisions_of_live_keys_are_capped() {
     cluster.write("people.csv", "id,name\n3,Ann\n");
     let mut outcomes = std::iter::repeat_with(|| cluster.query("SELECT sum(id) FROM people")).take(20);
     outcomes.next().unwrap().fails(2, "must be unique");
-    outcomes.find(|it| it.status != Some(2)).unwrap().fails(3, "max_key_collisions");
+    outcomes.find(|outcome| outcome.status != Some(2)).unwrap().fails(3, "max_key_collisions");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The parties' logs, and what an owner finds when one has been changed.
+//! The parties' hash-chained audit logs, and what an owner finds when one has been tampered with.
 
 use std::fs;
 
@@ -39,15 +39,16 @@ fn an_owner_reads_who_asked_what_of_its_tables() {
     assert!(text.contains("south: a withdrawal from people") && !text.contains('\x1b'), "{text}");
 }
 
-/// With every hash made anew, as the docs define them.
+/// Returns the log with its hash chain recomputed, as the docs define it.
 fn rechained(log: &str) -> String {
     let mut hash = blake3::Hash::from_bytes([0; 32]);
-    let line = |line: &str| {
-        let json = line.split_once(' ').unwrap().1;
+    let mut rechained = String::new();
+    for line in log.lines() {
+        let (_, json) = line.split_once(' ').unwrap();
         hash = blake3::hash(&[*hash.as_bytes(), *blake3::hash(json.as_bytes()).as_bytes()].concat());
-        format!("{hash} {json}\n")
-    };
-    log.lines().map(line).collect()
+        rechained += &format!("{hash} {json}\n");
+    }
+    rechained
 }
 
 #[test]

@@ -1,10 +1,10 @@
-//! A party of `rep4` that computes on other shares than it was given.
+//! A malicious party of `rep4` is caught when it computes on other shares than it was given.
 
 use std::fs;
 
 use super::cluster::{Cluster, SCHEMA, TOTAL};
 
-const HEADER: usize = 8;
+const HEADER_BYTES: usize = 8;
 
 #[test]
 fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
@@ -13,10 +13,10 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
     for upload in cluster.list("f/party2/store/uploads") {
         let name = format!("uploads/{upload}/1.numbers");
         let path = cluster.path(&format!("f/party2/store/{name}"));
-        // Only `claims` has such a piece.
+        // Only `claims` has such a file.
         let Ok(mut bytes) = fs::read(&path) else { continue };
         bytes.truncate(bytes.len() - blake3::OUT_LEN);
-        for byte in bytes[HEADER..].iter_mut() {
+        for byte in &mut bytes[HEADER_BYTES..] {
             *byte ^= 1;
         }
         // A cheater mends the checksum, which is there for accidents.
@@ -34,7 +34,8 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
 /// This needs `psql`, as the other tests of that feature do.
 #[cfg(feature = "postgresql")]
 fn a_gateway_stops_serving(mut cluster: Cluster) {
-    let (port, mut gateway) = (cluster.port + 9, cluster.command("gateway --home f/study --port"));
+    let port = cluster.port + 9;
+    let mut gateway = cluster.command("gateway --home f/study --port");
     gateway.arg(port.to_string()).env("ORQ_SQL_PASSWORD", "secret");
     cluster.start_as("gateway", gateway);
     super::cluster::eventually("psql has heard of the cheat", || {

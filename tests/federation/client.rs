@@ -1,4 +1,4 @@
-//! The Rust API as a member of a federation.
+//! A program takes part in a federation through the Rust API's `Client`.
 
 use std::sync::mpsc::channel;
 
@@ -31,24 +31,35 @@ fn a_program_uploads_queries_and_cancels() {
     upload.mode = UploadMode::Append;
     upload.pad = Some(100_000);
     let canceller = north.canceller();
-    north.on_event(move |event| _ = matches!(event, Event::Sent { .. }).then(|| canceller.cancel()));
+    north.on_event(move |event| {
+        if matches!(event, Event::Sent { .. }) {
+            canceller.cancel();
+        }
+    });
     fails(north.upload("claims", Rows::Values(&more), upload.clone()), Cancelled, "cancelled");
     north.on_event(drop);
     assert_eq!(north.upload("claims", Rows::Values(&more), upload), Ok(100_002));
 
     let (running, runs) = channel();
     let canceller = study.canceller();
-    study.on_event(move |event| _ = matches!(event, Event::Progress { .. }).then(|| running.send(())));
-    let other = std::thread::spawn(move || runs.recv().map(|()| canceller.cancel()));
+    study.on_event(move |event| {
+        if matches!(event, Event::Progress { .. }) {
+            _ = running.send(());
+        }
+    });
+    let other = std::thread::spawn(move || {
+        runs.recv().unwrap();
+        canceller.cancel();
+    });
     let slow = "SELECT count(DISTINCT person * cost), count(DISTINCT person - cost) FROM claims; SELECT 1";
     fails(study.run(slow), Cancelled, "cancelled");
-    other.join().unwrap().unwrap();
+    other.join().unwrap();
     assert_eq!(north.withdraw("claims"), Ok(100_002));
     assert_eq!(rows(study.run(TOTAL)), "2,70");
 
     let status = study.status();
     assert_eq!((status.failure, status.uploads.len()), (None, 3));
     cluster.kill("party1");
-    assert_eq!(Vec::from_iter(study.status().parties.iter().map(|it| it.is_reachable)), [true, false, true]);
+    assert_eq!(Vec::from_iter(study.status().parties.iter().map(|party| party.is_reachable)), [true, false, true]);
     fails(study.run(TOTAL), Failed, "party1");
 }

@@ -61,12 +61,18 @@ impl Outcome {
     }
 }
 
-/// Ten free ports in a row, below those that the system hands out.
+/// Returns the first of ten free ports in a row, below those that the system hands out.
 pub fn free_ports() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let next = || 10_000 + ((std::process::id() % 900) as u16 * 37 + TAKEN.fetch_add(1, Ordering::SeqCst)) % 900 * 10;
-    let is_free = |&base: &u16| (base..base + 10).all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());
-    std::iter::repeat_with(next).find(is_free).unwrap()
+    // Test processes that run side by side start at different places.
+    let start = (std::process::id() % 900) as u16 * 37;
+    loop {
+        let block = (start + TAKEN.fetch_add(1, Ordering::SeqCst)) % 900;
+        let base = 10_000 + block * 10;
+        if (base..base + 10).all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()) {
+            return base;
+        }
+    }
 }
 
 #[track_caller]
@@ -85,22 +91,25 @@ pub fn signal(process: &Child, name: &str) {
 pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+        if source.is_dir() {
+            copy_folder(&source, &target);
+        } else {
+            fs::copy(source, target).unwrap();
         }
     }
 }
 
 impl Cluster {
-    /// A folder with the schema, and no homes.
+    /// Makes a folder with the schema, and no homes.
     pub fn bare(schema: &str) -> Cluster {
         let cluster = Cluster { folder: TempDir::new().unwrap(), port: free_ports(), processes: BTreeMap::new() };
         fs::write(cluster.path("schema.sql"), schema).unwrap();
         cluster
     }
 
-    /// The homes of a trial federation are in `f/`.
+    /// Makes the homes of a trial federation in `f/`, and starts nothing.
     pub fn made(schema: &str, protocol: &str) -> Cluster {
         let cluster = Cluster::bare(schema);
         let members = "--owners north,south --analysts study,press,tax,audit";
@@ -110,7 +119,7 @@ impl Cluster {
         cluster
     }
 
-    /// Running, with two owners' rows in each table. [`TOTAL`] gives `4,100` and [`JOIN`] `3,60`.
+    /// Starts a federation with two owners' rows in each table. [`TOTAL`] gives `4,100` and [`JOIN`] `3,60`.
     pub fn loaded() -> Cluster {
         Cluster::made(SCHEMA, "rep3").load()
     }
@@ -124,7 +133,7 @@ impl Cluster {
         self
     }
 
-    /// Changes no answer.
+    /// Pads `claims` so that [`SLOW`] runs for long. This changes no answer.
     pub fn make_slow(&self) {
         self.upload("south --replace --pad 300000", "claims", "3,30\n9,40").ok();
     }
@@ -133,7 +142,7 @@ impl Cluster {
         self.folder.path().join(relative)
     }
 
-    /// The names in a folder.
+    /// Returns the sorted names in a folder.
     pub fn list(&self, relative: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(relative)).unwrap();
         let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
@@ -141,7 +150,7 @@ impl Cluster {
         names
     }
 
-    /// A member's key and certificate.
+    /// Reads a member's key and certificate.
     pub fn identity(&self, name: &str) -> Identity {
         let read = |file| fs::read_to_string(self.path(&format!("f/{name}/{file}"))).unwrap();
         Identity::from_pem(&read("key.pem"), Certificate::from_pem(&read("certificate.pem")).unwrap()).unwrap()
@@ -158,7 +167,7 @@ impl Cluster {
         self.setting("trial = true", "")
     }
 
-    /// The JSON between the header and the checksum of a party's manifest.
+    /// Reads the JSON between the header and the checksum of a party's manifest.
     pub fn manifest(&self, party: &str) -> Value {
         let bytes = fs::read(self.path(&format!("f/{party}/store/manifest"))).unwrap();
         serde_json::from_slice(&bytes[8..bytes.len() - 32]).unwrap()
@@ -179,16 +188,20 @@ impl Cluster {
     /// Gives every home this `federation.toml`.
     pub fn distribute(&self, relative: &str) {
         let text = fs::read(self.path(relative)).unwrap();
-        for home in self.list("f").iter() {
+        for home in self.list("f") {
             fs::write(self.path(&format!("f/{home}/federation.toml")), &text).unwrap();
         }
     }
 
-    /// Arguments are split at spaces, until the SQL begins.
+    /// Builds a call of the binary. The line is split at spaces until the SQL begins, which is one argument.
     pub fn command(&self, line: &str) -> Command {
-        let sql = ["SET ", "EXPLAIN ", "SELECT "].iter().filter_map(|word| line.find(word)).min();
+        let sql_start = ["SET ", "EXPLAIN ", "SELECT "].iter().filter_map(|word| line.find(word)).min();
+        let (words, sql) = line.split_at(sql_start.unwrap_or(line.len()));
         let mut command = Command::new(BINARY);
-        command.args(line[..sql.unwrap_or(line.len())].split_whitespace()).args(sql.map(|at| &line[at..]));
+        command.args(words.split_whitespace());
+        if !sql.is_empty() {
+            command.arg(sql);
+        }
         command.current_dir(self.folder.path()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -201,7 +214,7 @@ impl Cluster {
         Outcome::of(self.spawn(line))
     }
 
-    /// `owner` may be followed by options.
+    /// Uploads CSV rows, which have no header. The name in `owner` may be followed by options.
     pub fn upload(&self, owner: &str, table: &str, rows: &str) -> Outcome {
         let header = if table == "people" { "id,name" } else { "person,cost" };
         let file = owner.replace(' ', "") + ".csv";
@@ -213,7 +226,7 @@ impl Cluster {
         self.call(&format!("query --home f/study --format csv {sql}"))
     }
 
-    /// The last row of the answer.
+    /// Returns the last row of the answer.
     #[track_caller]
     pub fn row(&self, sql: &str) -> String {
         self.query(sql).ok().lines().last().unwrap().into()
@@ -223,7 +236,7 @@ impl Cluster {
         self.call(&format!("jobs --home f/{member} --format json")).json().as_array().unwrap().clone()
     }
 
-    /// Waits until the study has a job in this state, and gives its id.
+    /// Waits until the study has a job in this state, and returns its id.
     pub fn job_that_is(&self, state: &str) -> String {
         let mut found = None;
         eventually(&format!("a job is {state}"), || {
@@ -260,7 +273,8 @@ impl Cluster {
     }
 
     pub fn kill_all(&mut self) {
-        for name in Vec::from_iter(self.processes.keys().cloned()).iter() {
+        let names = Vec::from_iter(self.processes.keys().cloned());
+        for name in &names {
             self.kill(name);
         }
     }
@@ -273,8 +287,10 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for (name, log) in self.processes.keys().map(|name| (name, self.log(name))) {
-                eprintln!("--- {name}\n{}", &log[log.floor_char_boundary(log.len().saturating_sub(1500))..]);
+            for name in self.processes.keys() {
+                let log = self.log(name);
+                let tail_start = log.floor_char_boundary(log.len().saturating_sub(1500));
+                eprintln!("--- {name}\n{}", &log[tail_start..]);
             }
         }
         self.kill_all();

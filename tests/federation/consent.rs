@@ -1,4 +1,4 @@
-//! Signed policies and approvals, as the parties enforce them.
+//! The parties enforce the owners' signed policies and approvals.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,14 +11,14 @@ pub const SUMS: &str = "[[grant]]\ncolumns = ['claims.cost']\nto = ['study']\nus
 pub const OPEN: &str = "[[grant]]\ncolumns = ['*']\nto = ['*']\n\
                         uses = ['select', 'filter', 'join', 'group', 'order', 'count', 'sum', 'avg', 'min', 'max']\n";
 const THREE_PEOPLE: &str = "[[threshold]]\ntable = 'claims'\ndistinct = 'person'\nat_least = 3\n";
-const DEAREST: &str = "SELECT max(cost) FROM claims";
+const MAX_COST: &str = "SELECT max(cost) FROM claims";
 
 pub fn set_policy(cluster: &Cluster, owner: &str, text: &str) -> Outcome {
     fs::write(cluster.path("policy.toml"), text).unwrap();
     cluster.call(&format!("policy set --home f/{owner} policy.toml"))
 }
 
-/// No trial, and both owners have this policy.
+/// Starts and loads a federation that is not a trial, and in which both owners have this policy.
 pub fn governed(policy: &str) -> Cluster {
     let mut cluster = Cluster::made(&format!("{SCHEMA}{GRANTS}"), "rep3").without_trial();
     cluster.start();
@@ -65,8 +65,8 @@ fn a_query_needs_every_owner_and_keeps_their_thresholds() {
     let mut cluster = Cluster::loaded();
     set_policy(&cluster, "north", SUMS).ok();
     assert_eq!(cluster.row(TOTAL), "4,100");
-    cluster.query(DEAREST).fails(3, "claims.cost: study has no grant to max from owner north\n");
-    cluster.call(&format!("explain --home f/study {DEAREST}")).fails(3, "no grant to max from owner north\n");
+    cluster.query(MAX_COST).fails(3, "claims.cost: study has no grant to max from owner north\n");
+    cluster.call(&format!("explain --home f/study {MAX_COST}")).fails(3, "no grant to max from owner north\n");
     cluster.call(&format!("query --home f/press {TOTAL}")).fails(3, "press has no grant to sum");
     let shown = cluster.call("policy show --home f/study").ok();
     assert!(shown.contains(SUMS) && shown.contains("south has no policy"), "{shown}");
@@ -94,9 +94,9 @@ fn a_query_needs_every_owner_and_keeps_their_thresholds() {
 fn an_approval_holds_for_its_runs_and_days_until_it_is_revoked() {
     let mut cluster = governed(&format!("require_approval = true\n{SUMS}"));
     cluster.query(TOTAL).fails(3, "each query needs the approval of owners north, south");
-    let id = propose(&cluster, DEAREST);
+    let id = propose(&cluster, MAX_COST);
     let shown = cluster.call(&format!("proposal show --home f/north {id}")).ok();
-    for part in [DEAREST, "claims.cost: max", "north: has not decided", "Predicted", "Revealed"] {
+    for part in [MAX_COST, "claims.cost: max", "north: has not decided", "Predicted", "Revealed"] {
         assert!(shown.contains(part), "{shown}");
     }
     approve(&cluster, &["north"], &id, "--runs 2");
@@ -105,7 +105,7 @@ fn an_approval_holds_for_its_runs_and_days_until_it_is_revoked() {
     run(&cluster, &format!("{id} --explain")).fails(3, "south: declined: outliers");
     approve(&cluster, &["south"], &id, "--runs 9");
     run(&cluster, &format!("{id} --explain")).ok();
-    cluster.query(DEAREST).fails(3, "needs the approval");
+    cluster.query(MAX_COST).fails(3, "needs the approval");
 
     // Of runs that race for the last places, no more than were approved go through.
     let racing = Vec::from_iter((0..4).map(|_| cluster.spawn(&format!("proposal run --home f/study {id}"))));
@@ -166,11 +166,11 @@ fn a_changed_client_gets_no_further() {
     changed[0].sql = "SELECT cost FROM claims WHERE cost > $least".into();
     changed[1].sql = format!("SET max_join_rows = 1; {}", approved.sql);
     changed[2].parameters.insert("least".into(), "DECIMAL(9,2)".into());
-    for it in changed.iter() {
-        assert_refused(study.run_proposal(it, values(), false), "is not the query of");
+    for proposal in &changed {
+        assert_refused(study.run_proposal(proposal, values(), false), "is not the query of");
     }
 
-    // This client judges nothing before the parties have, so each of them refused it.
+    // This client checks no policy before the parties have, so each of them refused it.
     cluster.query("SELECT * FROM claims").fails(3, "no grant to select");
     for party in ["party0", "party1", "party2"] {
         let log = fs::read_to_string(cluster.path(&format!("f/{party}/store/audit.log"))).unwrap();
@@ -186,7 +186,7 @@ fn a_changed_client_gets_no_further() {
 #[test]
 fn papers_that_an_owner_sends_at_once_all_take_effect() {
     let cluster = governed("");
-    let ids = [TOTAL, DEAREST, "SELECT min(cost) FROM claims"].map(|sql| propose(&cluster, sql));
+    let ids = [TOTAL, MAX_COST, "SELECT min(cost) FROM claims"].map(|sql| propose(&cluster, sql));
     for id in &ids {
         approve(&cluster, &["north"], id, "");
     }
@@ -229,16 +229,16 @@ fn a_forged_or_replayed_paper_changes_nothing() {
     assert_eq!(cluster.row(TOTAL), "4,100");
 
     north.submit(&generous).unwrap();
-    cluster.query(DEAREST).fails(3, "from owner south\n");
+    cluster.query(MAX_COST).fails(3, "from owner south\n");
     copy_folder(&cluster.path("f/party1/store"), &cluster.path("earlier"));
     set_policy(&cluster, "north", "").ok();
     assert_refused(north.submit(&generous), "this is paper 2 of north, and the parties await paper 4");
-    cluster.query(DEAREST).fails(3, "from owners north, south\n");
+    cluster.query(MAX_COST).fails(3, "from owners north, south\n");
 
     cluster.kill("party1");
     copy_folder(&cluster.path("earlier"), &cluster.path("f/party1/store"));
     cluster.start_with("party1", "");
-    eventually("the parties disagree", || cluster.query(DEAREST).err.contains("the parties' stores disagree"));
+    eventually("the parties disagree", || cluster.query(MAX_COST).err.contains("the parties' stores disagree"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Parties that die, freeze or stop, a full disk, and callers that stall.
+//! Fault injection: parties that die, freeze or stop, a full disk, and callers that stall.
 
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpStream};
@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use super::cluster::{BINARY, Cluster, JOIN, Outcome, SCHEMA, SLOW, TOTAL, eventually, signal};
 
-/// Starts a slow query, signals party1 in the middle of it, and gives the query's outcome.
-fn interrupted(cluster: &Cluster, name: &str) -> Outcome {
+/// Starts a slow query, signals party1 in the middle of it, and returns the query's outcome.
+fn interrupted(cluster: &Cluster, signal_name: &str) -> Outcome {
     cluster.make_slow();
     let query = cluster.spawn(&format!("query --home f/study {SLOW}"));
     cluster.job_that_is("running");
-    signal(&cluster.processes["party1"], name);
+    signal(&cluster.processes["party1"], signal_name);
     Outcome::of(query)
 }
 
-fn impatient() -> Cluster {
+fn with_short_timeout() -> Cluster {
     Cluster::made(SCHEMA, "rep3").setting("timeout_seconds = 20", "timeout_seconds = 3").load()
 }
 
@@ -36,7 +36,7 @@ fn a_dead_party_is_named_and_the_others_serve_on() {
 
 #[test]
 fn a_frozen_party_is_named_with_the_setting_and_serves_again_when_thawed() {
-    let cluster = impatient();
+    let cluster = with_short_timeout();
     interrupted(&cluster, "STOP").fails(1, "party1 has sent nothing for 3 s (timeout_seconds in federation.toml)");
     cluster.query(TOTAL).fails(1, "has not answered for 3 s (timeout_seconds");
     signal(&cluster.processes["party1"], "CONT");
@@ -46,7 +46,7 @@ fn a_frozen_party_is_named_with_the_setting_and_serves_again_when_thawed() {
 /// A pipe in the place of a share keeps party1 reading, and so silent but for its heartbeats, past the time-out.
 #[test]
 fn a_slow_party_is_not_taken_for_a_dead_one() {
-    let cluster = impatient();
+    let cluster = with_short_timeout();
     cluster.call("withdraw --home f/south claims").ok();
     let uploads = cluster.list("f/party1/store/uploads").into_iter();
     let mut shares = uploads.map(|upload| cluster.path(&format!("f/party1/store/uploads/{upload}/1.numbers")));
@@ -96,7 +96,7 @@ fn callers_that_stall_or_talk_nonsense_do_not_starve_the_rest() {
     let cluster = Cluster::loaded();
     let call = |number: usize| {
         let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, cluster.port)).unwrap();
-        // Nothing, the start of a TLS record, and another protocol.
+        // The callers take turns to send nothing, the start of a TLS record, and another protocol.
         _ = socket.write_all([&b""[..], b"\x16\x03\x01\x10\x00\x01", b"GET / HTTP/1.0\r\n\r\n"][number % 3]);
         socket
     };

@@ -21,7 +21,7 @@ fn a_copy_that_differs_is_told_in_what() {
     let original = read(&cluster, OURS);
     let port = cluster.port;
     let with = |edits: &[(&str, &str)]| {
-        for (from, to) in edits.iter() {
+        for (from, to) in edits {
             cluster.edit(OURS, from, to);
         }
         let outcome = cluster.query(TOTAL);
@@ -93,7 +93,7 @@ fn another_release_is_named_at_both_ends() {
     cluster.kill("party2");
     let party2 = cluster.identity("party2");
     let certificate = |name| cluster.identity(name).certificate().clone();
-    // Its length, the wire version, the release, and a body that this release need not understand.
+    // The greeting holds its length, the wire version, the release, and a body that this release need not understand.
     let greeting = b"\x09\0\0\0\x07\x059.9.9\x01?";
     tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, cluster.port + 2)).await.unwrap();

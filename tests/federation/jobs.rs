@@ -1,4 +1,4 @@
-//! Queries that run side by side, wait, are stopped, or outlive their analyst.
+//! Tests of jobs: queries that run side by side, wait, are stopped, or outlive their analyst.
 
 use std::fs;
 

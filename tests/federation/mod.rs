@@ -1,4 +1,4 @@
-//! Federations of real processes on loopback.
+//! Tests of federations whose members are real processes, linked over loopback.
 
 mod agents;
 mod audit;

@@ -1,4 +1,4 @@
-//! What differs between the protocols: the dealer's process, and the comparing of uploads under `rep4`.
+//! Tests of what differs between the protocols: the dealer's process, and the consistency check of `rep4`'s uploads.
 
 use std::fs;
 use std::net::Ipv4Addr;
@@ -41,7 +41,7 @@ fn a_dealer_stores_nothing_and_is_named_when_it_is_lost() {
 /// The owner's link to party0 passes through this test, which flips one bit of the shares on the way.
 #[test]
 fn under_rep4_an_upload_whose_copies_differ_is_not_committed() {
-    /// Past the greeting and the request, and within the first frame of the plane of valid rows.
+    /// This byte lies past the greeting and the request, and within the first frame of the plane of valid rows.
     const FLIPPED: usize = 4000;
     let cluster = Cluster::made(SCHEMA, "rep4").load();
     let port = cluster.port;

@@ -1,4 +1,4 @@
-//! A federation that its members put together themselves, and change later.
+//! Members put a federation together themselves, and change it later.
 
 use std::fs;
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -11,7 +11,10 @@ fn forward(from: u16, to: u16) {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, from)).unwrap();
     let pump = |mut from: TcpStream, mut to: TcpStream| {
         _ = to.set_nodelay(true);
-        thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+        thread::spawn(move || {
+            _ = std::io::copy(&mut from, &mut to);
+            _ = to.shutdown(Shutdown::Both);
+        });
     };
     thread::spawn(move || {
         for outer in listener.incoming().flatten() {
@@ -94,7 +97,7 @@ fn a_new_member_table_or_certificate_loses_no_rows() {
     cluster.kill_all();
     cluster.call("party --home f/party0").fails(2, "2 rows of south in claims, but that member is no longer an owner");
     cluster.call("party --home f/party0").fails(2, "2 rows of north in people, but its definition has changed");
-    for name in ["party0", "party1", "party2"].iter() {
+    for name in ["party0", "party1", "party2"] {
         cluster.start_with(name, "--discard-unlisted");
     }
     cluster.start();

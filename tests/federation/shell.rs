@@ -1,4 +1,4 @@
-//! The prompt, fed from a pipe.
+//! Tests of the interactive shell, which is fed from a pipe.
 
 use std::fs;
 use std::io::Write;

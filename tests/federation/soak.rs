@@ -1,4 +1,4 @@
-//! A party gives back what its jobs held, however they ended.
+//! A soak test: a party gives back what its jobs held, however they ended.
 
 use std::process::Child;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use std::{env, fs, thread};
 use super::cluster::{Cluster, JOIN, Outcome, SCHEMA, TOTAL, eventually};
 
 const ANALYSTS: [&str; 4] = ["study", "press", "tax", "audit"];
-/// Runs until it is stopped, and holds more than [`SLACK_KILOBYTES`] meanwhile.
+/// This query runs until it is stopped, and holds more than [`SLACK_KILOBYTES`] meanwhile.
 const ENDLESS: &str = "--sort network SELECT count(DISTINCT person * cost) FROM bulk";
-/// What the allocator may keep for itself.
+/// The allocator may keep this much for itself.
 const SLACK_KILOBYTES: usize = 3_000;
 
 #[derive(Debug)]
@@ -43,7 +43,10 @@ fn ask(cluster: &Cluster, analyst: &str, turn: usize) {
             let grouped = format!("SELECT sum(cost) FROM claims GROUP BY person + {turn} ORDER BY 1");
             assert_eq!(last("query", &grouped), "50");
         }
-        3 => _ = call("cancel", &call("query", &format!("--detach {ENDLESS}")).ok()).ok(),
+        3 => {
+            let job = call("query", &format!("--detach {ENDLESS}")).ok();
+            call("cancel", &job).ok();
+        }
         4 => {
             let job = call("query", &format!("--detach {TOTAL}")).ok();
             assert_eq!(last("fetch", &job), "4,100");
@@ -52,7 +55,7 @@ fn ask(cluster: &Cluster, analyst: &str, turn: usize) {
         5 => call("query", "SELECT a.cost, b.cost FROM bulk a JOIN bulk b ON a.person = b.person").fails(3, ""),
         _ => {
             let mut abandoned = cluster.spawn(&line("query", ENDLESS));
-            // At any stage, from the handshake on.
+            // The delay varies, so that the client dies at any stage from the handshake on.
             thread::sleep(Duration::from_millis(turn as u64 * 37 % 400));
             abandoned.kill().unwrap();
             assert_eq!(Outcome::of(abandoned).out, "");

@@ -7,7 +7,7 @@ fn fetch(cluster: &Cluster, job: &str) -> Outcome {
     cluster.call(&format!("fetch --home f/study --format csv {job}"))
 }
 
-/// A job whose result has been kept.
+/// Waits until a detached job's result is kept at the parties, and returns the job's id.
 fn finished(cluster: &Cluster, started: Outcome) -> String {
     let job = started.ok().trim().to_owned();
     fetch(cluster, &job).ok();

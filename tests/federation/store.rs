@@ -1,4 +1,4 @@
-//! Uploads, what a party keeps of them, and what a crash or a bad disk does to that.
+//! Tests of a party's store: what it keeps of uploads, and what a crash or a bad disk does to that.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -51,13 +51,17 @@ fn keys_are_checked_across_owners_and_collisions_are_capped() {
     assert_eq!(cluster.row("SELECT count(*), sum(id) FROM people"), "4,6");
 }
 
-/// Puts the parties that `prepared` marks where they are after promising an upload, and the others after committing it.
+/// Simulates a crash in an upload's two-phase commit, and returns [`TOTAL`] after recovery. The parties that `prepared`
+/// marks have only prepared the upload, except that `untouched` has no record of it. The others have committed it.
 fn total_after_a_crash(prepared: [bool; 3], untouched: Option<&str>) -> String {
     let mut cluster = Cluster::loaded();
     copy_folder(&cluster.path("f"), &cluster.path("before"));
     cluster.upload("north --replace", "claims", "1,1").ok();
     cluster.kill_all();
-    for (party, _) in PARTIES.into_iter().zip(prepared).filter(|(_, prepared)| *prepared) {
+    for (party, is_prepared) in PARTIES.into_iter().zip(prepared) {
+        if !is_prepared {
+            continue;
+        }
         let store = cluster.path(&format!("f/{party}/store"));
         if untouched != Some(party) {
             fs::rename(store.join("manifest"), store.join("pending")).unwrap();
@@ -205,7 +209,7 @@ fn an_index_is_built_before_any_query_asks() {
 fn the_stores_of_the_first_release_still_open() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/federation/fixture");
     let mut cluster = Cluster::made(&fs::read_to_string(fixture.join("schema.sql")).unwrap(), "rep3");
-    for party in PARTIES.iter() {
+    for party in PARTIES {
         copy_folder(&fixture.join(party), &cluster.path(&format!("f/{party}/store")));
     }
     cluster.start();

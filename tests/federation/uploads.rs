@@ -1,4 +1,4 @@
-//! Who may upload, and what an upload tells of its own rows and of other owners'.
+//! Tests of who may upload, and of what an upload tells of its own rows and of other owners'.
 
 use std::fs;
 use std::process::Command;
@@ -10,7 +10,7 @@ use super::consent::{OPEN, change_schema, governed, set_policy};
 
 const COLLISIONS: &str = "[[relax]]\ncolumns = ['people.id']\nreveal = 'key_collisions'\nto = ['*']\n";
 
-/// The places of the keys of the table that the manifest lists as unverified.
+/// Returns the indices of the table's keys that the manifest lists as unverified, as JSON.
 fn unverified_keys(cluster: &Cluster, table: &str) -> String {
     let keys = &cluster.manifest("party1")["tables"][table]["unverified_keys"];
     if keys.is_null() { "[]".into() } else { keys.to_string() }

@@ -10,15 +10,15 @@ use orq_engine::{Engine, Error, ErrorKind, Scheme, Value};
 use orq_planner::TableRead;
 use tempfile::TempDir;
 
-use crate::differential::author::Author;
+use crate::differential::generator::Generator;
 use crate::support::{engine_with, options, orq_sql};
 
 pub trait Database {
     /// Runs statements in standard SQL.
     fn execute(&self, sql: &str);
-    /// The lines of a source file that say how to reach it.
+    /// Returns the lines of a source file that say how to reach it.
     fn address(&self) -> String;
-    /// A type of text that ignores case, and one for timestamps.
+    /// Returns a type of text that ignores case, and a type for timestamps.
     fn types(&self) -> [&'static str; 2];
 }
 
@@ -47,7 +47,7 @@ const QUERIES: &str = "SELECT * FROM pay ORDER BY id;
     SELECT count(*) FILTER (WHERE name > ''), count(*) FILTER (WHERE name = '\\'' OR 1 = 1 --') FROM pay;
     SELECT a.id, b.id FROM pay a JOIN pay b ON a.day = b.day WHERE a.id < 2 AND b.id > 2;";
 
-/// A data folder whose tables are in the database, each under the name that is given for it.
+/// Makes a data folder whose tables are in the database, each under the name that is given for it.
 pub fn folder(database: &dyn Database, tables: &[(&str, &str)], more: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (table, stored) in tables {
@@ -74,7 +74,7 @@ pub fn ask(folder: &TempDir, sql: &str) -> Result<Vec<Vec<Value>>, Error> {
     Ok(online(SCHEMA, folder.path()).run(sql)?.remove(0).rows)
 }
 
-/// The result's rows as text, when the schema's table `pay` has these columns and is `stored` in the database.
+/// Returns the result's rows as text, when the schema's table `pay` has these columns and is `stored` in the database.
 pub fn answer(database: &dyn Database, stored: &str, columns: &str, sql: &str) -> Result<Vec<String>, Error> {
     let folder = folder(database, &[("pay", stored)], "");
     let rows = online(&format!("CREATE TABLE pay ({columns})"), folder.path()).run(sql)?.remove(0).rows;
@@ -151,9 +151,11 @@ const BAD_EVERYWHERE: [BadValue; 7] = [
     BadValue { stored: "INTEGER", declared: "INTEGER UNIQUE", good: "1", bad: "1" },
 ];
 
-/// Otherwise an analyst could learn a bad row's other values from which filters fail.
+/// Checks that a bad value fails every query that reads its column. Otherwise an analyst could learn a bad row's other
+/// values from which filters fail.
 pub fn fails_whatever_the_filter(database: &dyn Database, own_cases: &[BadValue]) {
-    for (number, BadValue { stored, declared, good, bad }) in BAD_EVERYWHERE.iter().chain(own_cases).enumerate() {
+    for (number, case) in BAD_EVERYWHERE.iter().chain(own_cases).enumerate() {
+        let BadValue { stored, declared, good, bad } = case;
         let table = format!("bad{number}");
         let columns = format!("id INTEGER, v {declared}");
         database
@@ -172,7 +174,7 @@ pub fn fails_whatever_the_filter(database: &dyn Database, own_cases: &[BadValue]
     }
 }
 
-/// `risky` is 1 where `n` is 1, and an error where `n` is 0.
+/// The SQL expression `risky` must be 1 where `n` is 1, and an error where `n` is 0.
 pub fn tests_only_the_rows_that_a_view_gives(database: &dyn Database, risky: &str) {
     database.execute(&format!(
         "CREATE TABLE base (id INTEGER, n INTEGER); INSERT INTO base VALUES (1, 1), (2, 0), (3, 1);
@@ -188,8 +190,8 @@ pub fn tests_only_the_rows_that_a_view_gives(database: &dyn Database, risky: &st
 pub fn agrees_on_random_queries(database: &dyn Database, seeds: Range<u64>) {
     let literal = |value: &Value| if let Value::Text(text) = value { format!("'{text}'") } else { value.to_string() };
     for seed in crate::differential::seeds_or(seeds) {
-        let mut author = Author::new(seed);
-        let (schema, tables) = author.tables();
+        let mut generator = Generator::new(seed);
+        let (schema, tables) = generator.tables();
         let mut statements = String::new();
         let stored = Vec::from_iter(tables.iter().map(|(name, _)| format!("{name}{seed}")));
         for ((_, rows), name) in tables.iter().zip(&stored) {
@@ -198,14 +200,16 @@ pub fn agrees_on_random_queries(database: &dyn Database, seeds: Range<u64>) {
                 "CREATE TABLE {name} (id BIGINT, tag INTEGER, size SMALLINT, price DECIMAL(5,2), word {text});"
             );
             let rows = Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(literal)).join(", ")));
-            statements
-                .extend((!rows.is_empty()).then(|| format!("INSERT INTO {name} VALUES ({});", rows.join("), ("))));
+            if !rows.is_empty() {
+                statements += &format!("INSERT INTO {name} VALUES ({});", rows.join("), ("));
+            }
         }
         database.execute(&statements);
-        let folder =
-            folder(database, &Vec::from_iter(tables.iter().zip(&stored).map(|(it, name)| (it.0, &**name))), "");
+        let names = Vec::from_iter(tables.iter().zip(&stored).map(|((table, _), name)| (*table, name.as_str())));
+        let folder = folder(database, &names, "");
         let mut engines = [engine_with(&schema, &tables, options(Scheme::Clear)), online(&schema, folder.path())];
-        for query in [(); 4].map(|()| author.query()) {
+        for _ in 0..4 {
+            let query = generator.query();
             let [wanted, got] = engines.each_mut().map(|engine| {
                 let answers = engine.run(&query.sql).map_err(|error| (error.kind(), error.to_string()))?;
                 let mut rows = Vec::from_iter(answers[0].rows.iter().map(|row| format!("{row:?}")));

@@ -1,4 +1,4 @@
-//! Owners that stay online.
+//! Tests of owners that stay online, and compute parts of a query on their own rows.
 
 mod databases;
 mod leaks;
@@ -7,13 +7,21 @@ mod rules;
 #[cfg(all(unix, feature = "postgresql", feature = "mysql"))]
 mod servers;
 
-/// The rules that fire only when owners are online.
+/// These rewrite rules fire only when owners are online.
 pub const RULES: [orq_engine::Rule; 4] = {
     use orq_engine::Rule::{AlignPublicKeys, PredicateTransfer, PublicFilters, RankKeys};
     [RankKeys, PublicFilters, AlignPublicKeys, PredicateTransfer]
 };
 
-/// Every use of the columns, which are written as in a policy's list.
+/// The sizes of the messages on one stream, which is what an observer of the network learns.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StreamSizes {
+    from: usize,
+    to: usize,
+    messages: Vec<usize>,
+}
+
+/// Returns a grant of every use of the columns, which are written as in a policy's list.
 pub fn grant(columns: &str) -> String {
     let uses = r#"["select", "filter", "join", "group", "order", "count", "sum", "avg", "min", "max"]"#;
     format!("[[grant]]\ncolumns = [{columns}]\nto = [\"*\"]\nuses = {uses}\n")

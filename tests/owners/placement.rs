@@ -1,4 +1,4 @@
-//! What owners do alone, which leaks nothing.
+//! Tests of the steps that are placed at an owner, which runs them alone and leaks nothing.
 
 use orq_engine::{Engine, ErrorKind, Scheme, Value};
 
@@ -25,7 +25,7 @@ fn engine(rows: i64, policy: Option<String>, parts: &[(&str, &str)]) -> Engine {
     engine
 }
 
-/// The answer at 2,000 rows, if twice as many would make the members send only a little more.
+/// Returns the answer at 2,000 rows, and checks that twice as many would make the members send only a little more.
 fn stays_local(sql: &str, parts: &[(&str, &str)]) -> Vec<Vec<Value>> {
     let [few, many] = [2000, 4000].map(|rows| engine(rows, None, parts).run(sql).unwrap().remove(0));
     let sent = |stats: &orq_engine::Stats| stats.sharing_bytes + stats.bytes_sent.iter().sum::<u64>();
@@ -58,7 +58,7 @@ fn owners_sort_their_runs_and_the_parties_merge_them() {
     engine.add_rows("items", "south", &Vec::from_iter((0..300).rev().map(|id| vec![id.into(), id.into()]))).unwrap();
     let sql = "SELECT sum(price * weight) FROM sales JOIN items USING (id)";
     let text = engine.explain(sql).unwrap()[0].text();
-    assert!(["merge of", "sorted at north", "sorted at south"].iter().all(|it| text.contains(it)), "{text}");
+    assert!(["merge of", "sorted at north", "sorted at south"].iter().all(|words| text.contains(words)), "{text}");
     let wanted: i64 = (0..600).filter(|row| row * 7 % 400 < 300).map(|row| row * (row * 7 % 400)).sum();
     let answer = engine.run(sql).unwrap().remove(0);
     assert_eq!((answer.rows, answer.stats.revealed), (vec![vec![wanted.into()]], Vec::new()));

@@ -1,4 +1,4 @@
-//! The rules for owners that are online: where each fires, what it buys, and that no secret shapes what it shows.
+//! Tests of the rules for online owners: where each fires, what it buys, and that no secret shapes what it shows.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use orq_engine::{Engine, ErrorKind, Rule, Scheme, SortChoice, Value};
 use orq_net::{Tapped, memory_with_tap};
 
-use super::{grant, relax};
+use super::{StreamSizes, grant, relax};
 use crate::support::options;
 
 const SCHEMA: &str = "
@@ -21,7 +21,7 @@ const EVERYONE: &str = "values to analyst east office party0 party1 party2 state
 struct Setting<'a> {
     public: &'a str,
     disabled: &'a [Rule],
-    /// Changes every column that [`PUBLIC`] does not name.
+    /// This number changes every column that [`PUBLIC`] does not name.
     secret: i64,
     is_reversed: bool,
     protocol: Scheme,
@@ -36,13 +36,13 @@ struct Run {
     text: String,
     revealed: Vec<String>,
     bytes: u64,
-    /// For each stream, its sender, its receiver and the size of each message.
-    sizes: Vec<(usize, usize, Vec<usize>)>,
-    /// What the first party has told the agents.
+    sizes: Vec<StreamSizes>,
+    /// These are the messages that the first party has sent the agents.
     told: Vec<Vec<u8>>,
 }
 
-fn engine(Setting { public, disabled, secret, is_reversed, protocol }: Setting<'_>) -> Engine {
+fn engine(setting: Setting<'_>) -> Engine {
+    let Setting { public, disabled, secret, is_reversed, protocol } = setting;
     let mut options = options(protocol);
     options.federated = true;
     options.sort = SortChoice::Radix;
@@ -77,33 +77,35 @@ fn run(sql: &str, setting: Setting<'_>) -> Run {
     let members = setting.protocol.members();
     let messages = Arc::new(Mutex::new(BTreeMap::<_, Vec<Vec<u8>>>::new()));
     let tapped = messages.clone();
-    let tap = move |it: Tapped<'_>| {
-        tapped.lock().unwrap().entry((it.from, it.to, it.stream)).or_default().push(it.message.clone());
+    let tap = move |sent: Tapped<'_>| {
+        tapped.lock().unwrap().entry((sent.from, sent.to, sent.stream)).or_default().push(sent.message.clone());
     };
     engine.over(memory_with_tap(members + 1, Arc::new(tap)));
     let plan = engine.explain(sql).unwrap().remove(0);
     let answer = engine.run(sql).unwrap().remove(0);
     let json = |text: String| serde_json::from_str::<serde_json::Value>(&text).unwrap()["revealed"].clone();
     assert_eq!(json(plan.json()), json(answer.stats.to_json()), "{sql}");
-    let messages = messages.lock().unwrap();
-    let mut sizes =
-        Vec::from_iter(messages.iter().map(|(link, all)| (link.0, link.1, all.iter().map(Vec::len).collect())));
+    let mut sizes = Vec::new();
+    let mut told = Vec::new();
+    for (&(from, to, stream), sent) in messages.lock().unwrap().iter() {
+        sizes.push(StreamSizes { from, to, messages: sent.iter().map(Vec::len).collect() });
+        if from == 0 && to == members && stream.shard == 0 && stream.lane > 1 {
+            told.extend_from_slice(sent);
+        }
+    }
     sizes.sort();
-    let told = messages
-        .iter()
-        .filter(|((from, to, stream), _)| (*from, *to) == (0, members) && stream.shard == 0 && stream.lane > 1);
     Run {
         rows: answer.rows,
         rules: plan.rules().to_vec(),
         text: plan.text(),
-        revealed: answer.stats.revealed.iter().map(|it| format!("{} to {}", it.what, it.to.join(" "))).collect(),
+        revealed: answer.stats.revealed.iter().map(|leak| format!("{} to {}", leak.what, leak.to.join(" "))).collect(),
         bytes: answer.stats.sharing_bytes + answer.stats.bytes_sent.iter().sum::<u64>(),
         sizes,
-        told: told.flat_map(|(_, all)| all.clone()).collect(),
+        told,
     }
 }
 
-/// The rule fires, saves bytes and keeps the answer, and secret values change no message's size.
+/// Checks that the rule fires, saves bytes and keeps the answer, and that secret values change no message's size.
 fn pays(rule: Rule, sql: &str, setting: Setting<'_>) -> Run {
     let disabled = [setting.disabled, &[rule]].concat();
     let with = run(sql, setting);
@@ -171,7 +173,7 @@ fn a_key_made_with_a_secret_is_not_public() {
         "SELECT sum(n * age) FROM people JOIN (SELECT id + tax AS k, count(*) AS n FROM towns GROUP BY 1) t ON k = id + age",
         "SELECT count(*) FROM cards JOIN (SELECT town FROM people ORDER BY age, id LIMIT 300) t ON town = holder",
     ] {
-        assert!(![Rule::AlignPublicKeys, Rule::PredicateTransfer].iter().any(|&it| fires(it, sql, USUAL)), "{sql}");
+        assert!(![Rule::AlignPublicKeys, Rule::PredicateTransfer].iter().any(|&rule| fires(rule, sql, USUAL)), "{sql}");
     }
 }
 
@@ -186,7 +188,7 @@ fn predicates_travel_along_a_chain() {
         owner.filter(|at| at % 11 > 0 && at % 30 < 20 && is_there(at * at % 450)).count() as u64
     };
     let sizes = [kept(1, 0..500), kept(1, 500..800)].map(u64::to_le_bytes).concat();
-    assert!(run.told.iter().any(|it| it.len() == 32 && it.windows(16).any(|it| it == sizes)));
+    assert!(run.told.iter().any(|message| message.len() == 32 && message.windows(16).any(|bytes| bytes == sizes)));
 }
 
 #[test]
@@ -207,7 +209,11 @@ fn public_filters_drop_rows_and_secret_ones_do_not() {
     let run = pays(Rule::PublicFilters, sql, USUAL);
     assert_eq!(run.revealed, ["values to analyst east party0 party1 party2 west"]);
     let counts = [0..500, 500..800].map(|rows| (rows.filter(|at| at % 30 < 3).count() as u64).to_le_bytes()).concat();
-    assert!(run.told.iter().all(|it| *it == counts) && run.text.contains("leaves, from cards.day\n"), "{}", run.text);
+    assert!(
+        run.told.iter().all(|message| *message == counts) && run.text.contains("leaves, from cards.day\n"),
+        "{}",
+        run.text
+    );
     assert!(!fires(Rule::PublicFilters, sql, Setting { public: r#""cards.holder""#, ..USUAL }));
     assert!(!fires(Rule::PublicFilters, "SELECT score FROM cards WHERE day < score", USUAL));
 }

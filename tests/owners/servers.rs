@@ -1,4 +1,4 @@
-//! Real PostgreSQL and MariaDB servers, from Debian's packages, each in a folder and on a loopback port of its own.
+//! Tests against real PostgreSQL and MariaDB servers from Debian's packages, each in its own folder and on loopback.
 
 use std::fs::{self, File, Permissions};
 use std::net::TcpListener;
@@ -38,8 +38,10 @@ impl Server {
             fs::write(server.path(&format!("{name}.key")), made.signing_key.serialize_pem()).unwrap();
         }
         fs::set_permissions(server.path("own.key"), Permissions::from_mode(0o600)).unwrap();
-        for path in [server.path(""), server.path("own.key")].iter().filter(|_| is_root) {
-            chown(path, Some(NOBODY), None).unwrap();
+        if is_root {
+            for path in [server.path(""), server.path("own.key")] {
+                chown(path, Some(NOBODY), None).unwrap();
+            }
         }
         server
     }
@@ -159,7 +161,8 @@ struct Postgres(Server);
 impl Postgres {
     fn program(name: &str) -> PathBuf {
         let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        versions.map(|it| it.path().join("bin").join(name)).filter(|it| it.exists()).max().unwrap_or(name.into())
+        let paths = versions.map(|version| version.path().join("bin").join(name));
+        paths.filter(|path| path.exists()).max().unwrap_or(name.into())
     }
 
     fn client(&self, sql: &str) -> Command {

@@ -1,11 +1,11 @@
-//! What the analyst finishes, what stays with the parties, and that the answers are the same either way.
+//! Tests of which final steps the analyst computes and which the parties do. The answers are the same either way.
 
 use orq_engine::{Rule, Scheme};
 
 use super::{SCHEMA, SIZES, explain, filled, rep3};
 use crate::support::options;
 
-/// Each with what the analyst does, in the words of `explain`.
+/// Each query is paired with what the analyst does, in the words of `explain`.
 const QUERIES: [(&str, &str); 14] = [
     ("SELECT -sum(price) AS a, 3 * max(day) + 1 AS b, 'c' AS c FROM sales", "computes a, b"),
     ("SELECT sum(price) / 7.0 AS a, max(day) / 7 AS b, min(day) * 0 AS c FROM sales", "computes a"),
@@ -27,7 +27,7 @@ const QUERIES: [(&str, &str); 14] = [
 fn the_analyst_does_only_what_can_be_undone() {
     for (sql, wanted) in QUERIES {
         let text = explain(SCHEMA, &SIZES, rep3(), sql).text();
-        let steps = text.split(['[', ';', ']']).filter_map(|it| it.trim().strip_prefix("the analyst "));
+        let steps = text.split(['[', ';', ']']).filter_map(|note| note.trim().strip_prefix("the analyst "));
         assert_eq!(Vec::from_iter(steps).join(", "), wanted, "{sql}\n{text}");
     }
 }
@@ -35,14 +35,20 @@ fn the_analyst_does_only_what_can_be_undone() {
 #[test]
 fn the_answers_are_those_of_the_parties_and_cost_no_more() {
     for (sql, _) in QUERIES {
-        let [with, without] = [&[][..], &[Rule::AnalystFinishes]].map(|disabled| {
+        let run = |disabled: &[Rule]| {
             let mut clear = options(Scheme::Clear);
+            clear.disabled = disabled.to_vec();
             let mut secret = rep3();
-            (clear.disabled, secret.disabled) = (disabled.to_vec(), disabled.to_vec());
+            secret.disabled = disabled.to_vec();
             let answer = filled(40, clear).run(sql).unwrap().remove(0);
-            (answer.columns, answer.rows, explain(SCHEMA, &SIZES, secret, sql).bytes())
-        });
-        assert_eq!((&with.0, &with.1), (&without.0, &without.1), "{sql}");
-        assert!(!with.1.is_empty() && with.2 <= without.2, "{} bytes for {} in {sql}", with.2, without.2);
+            (answer, explain(SCHEMA, &SIZES, secret, sql).bytes())
+        };
+        let (with, bytes_with) = run(&[]);
+        let (without, bytes_without) = run(&[Rule::AnalystFinishes]);
+        assert_eq!((&with.columns, &with.rows), (&without.columns, &without.rows), "{sql}");
+        assert!(
+            !with.rows.is_empty() && bytes_with <= bytes_without,
+            "{bytes_with} bytes for {bytes_without} in {sql}"
+        );
     }
 }

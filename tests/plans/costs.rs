@@ -1,4 +1,4 @@
-//! Whole plans' predictions against the counters of their runs.
+//! Compares the predicted costs of whole plans with the counters of their runs.
 
 use orq_engine::{Scheme, SortChoice};
 use serde_json::Value;
@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::filled;
 use crate::support::options;
 
-/// Between them they use every kind of batch.
+/// Between them, these queries use every kind of batch.
 const QUERIES: [&str; 4] = [
     "SELECT tier, avg(price * age), max(day) FROM sales JOIN people ON buyer = id GROUP BY tier",
     "SELECT name, count(*) FROM sales s JOIN shops ON shop = id WHERE day > (SELECT min(day) FROM visits WHERE visitor = buyer) GROUP BY name",
@@ -25,14 +25,14 @@ fn check(scheme: Scheme, sort: SortChoice, queries: &[&str]) {
         let predicted: Value = serde_json::from_str(&engine.explain(sql).unwrap()[0].json()).unwrap();
         let real = engine.run(sql).unwrap().remove(0).stats;
         let figure = |value: &Value| value.as_u64().unwrap();
-        let place = format!("{scheme}, {sort:?}: {sql}\n{real:?}\n{}", predicted["bytes_sent"]);
-        assert_eq!(real.and_gates, figure(&predicted["and_gates"]), "{place}");
-        assert_eq!(real.multiplications, figure(&predicted["multiplications"]), "{place}");
-        assert_eq!(real.rounds, figure(&predicted["rounds"]), "{place}");
+        let context = format!("{scheme}, {sort:?}: {sql}\n{real:?}\n{}", predicted["bytes_sent"]);
+        assert_eq!(real.and_gates, figure(&predicted["and_gates"]), "{context}");
+        assert_eq!(real.multiplications, figure(&predicted["multiplications"]), "{context}");
+        assert_eq!(real.rounds, figure(&predicted["rounds"]), "{context}");
         assert_eq!(
             real.bytes_sent,
             Vec::from_iter(predicted["bytes_sent"].as_array().unwrap().iter().map(figure)),
-            "{place}"
+            "{context}"
         );
     }
 }

@@ -1,4 +1,4 @@
-//! What `explain` tells a user.
+//! Tests of what `explain` tells a user.
 
 use serde_json::Value;
 
@@ -26,7 +26,8 @@ fn advice_names_the_join_that_forms_all_pairs_and_its_key() {
 #[test]
 fn the_operators_add_up_to_the_whole() {
     fn sum(node: &Value, key: &str) -> f64 {
-        node[key].as_f64().unwrap() + node["inputs"].as_array().unwrap().iter().map(|it| sum(it, key)).sum::<f64>()
+        let inputs = node["inputs"].as_array().unwrap();
+        node[key].as_f64().unwrap() + inputs.iter().map(|input| sum(input, key)).sum::<f64>()
     }
     let plan =
         explain(SCHEMA, &SIZES, rep3(), "SELECT tier, sum(price) FROM sales JOIN people ON buyer = id GROUP BY tier");
@@ -57,7 +58,9 @@ fn analyze_shows_what_was_measured() {
 #[test]
 fn the_page_is_self_contained_and_escapes_the_query() {
     let page = explain(SCHEMA, &SIZES, rep3(), "SELECT count(*) FROM people WHERE mail = '<script>'").html();
-    assert!(page.contains("&lt;script&gt;") && !["<script", "src=", "href="].iter().any(|it| page.contains(it)));
+    assert!(
+        page.contains("&lt;script&gt;") && !["<script", "src=", "href="].iter().any(|markup| page.contains(markup))
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What it costs that a step can fail.
+//! Tests of what it costs that a step can fail at run time.
 
 use super::{SCHEMA, SIZES, explain, rep3};
 

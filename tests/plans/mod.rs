@@ -1,4 +1,4 @@
-//! What the planner chooses, and that its prices are true.
+//! Tests of the planner's choices, and of the costs that it predicts.
 
 mod analyst;
 mod costs;
@@ -28,13 +28,13 @@ const SIZES: [(&str, usize); 5] =
 
 fn explain(schema: &str, sizes: &[(&str, usize)], options: Options, sql: &str) -> Explanation {
     let mut engine = Engine::new(schema, options).unwrap();
-    for &(table, rows) in sizes.iter() {
+    for &(table, rows) in sizes {
         engine.assume_rows(table, rows).unwrap();
     }
     engine.explain(sql).unwrap_or_else(|error| panic!("{sql}: {error}")).pop().unwrap()
 }
 
-/// An engine with made-up rows, `people` of them in that table.
+/// Returns an engine with made-up rows, of which `people` are in the table of that name.
 fn filled(people: i64, options: Options) -> Engine {
     let rows = |count: i64, row: &dyn Fn(i64) -> Vec<Value>| Vec::from_iter((0..count).map(row));
     let text = |text: String| Value::from(text.as_str());

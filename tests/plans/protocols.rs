@@ -1,4 +1,4 @@
-//! What TPC-H is predicted to cost under the other protocols.
+//! Bounds on what TPC-H is predicted to cost under protocols other than `rep3`.
 
 use orq_engine::Scheme;
 
@@ -26,7 +26,7 @@ fn two_parties_join_within_their_budget() {
     assert!(bytes < 70e6, "{bytes}");
 }
 
-/// Between two parties an inner product takes a transfer for each bit of each row, and would send over 200 MB here.
+/// Between two parties an inner product takes an oblivious transfer for each bit of each row, over 200 MB here.
 #[test]
 fn two_parties_sum_their_groups_by_selecting() {
     let bytes = bytes(Scheme::Two, 1);

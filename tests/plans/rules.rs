@@ -5,12 +5,12 @@ use orq_engine::{Options, Rule, Scheme, SortChoice};
 use super::{SCHEMA, SIZES, explain, filled, rep3};
 use crate::support::options;
 
-/// The others have their examples with the owners' tests.
+/// Returns the rules that need no online owner. The others have their examples with the owners' tests.
 fn rules() -> impl Iterator<Item = Rule> {
     Rule::ALL.iter().copied().filter(|rule| !crate::owners::RULES.contains(rule))
 }
 
-/// A query where the rule fires, and a like one where it does not.
+/// Returns a query where the rule fires, and a similar one where it does not.
 fn examples(rule: Rule) -> [&'static str; 2] {
     match rule {
         Rule::PullUpCorrelation => [
@@ -116,7 +116,9 @@ fn examples(rule: Rule) -> [&'static str; 2] {
 /// Merges pay most where a sorting network is asked for.
 fn for_rule(rule: Rule, mut options: Options, is_on: bool) -> Options {
     options.sort = if rule == Rule::MergeRuns { SortChoice::Network } else { SortChoice::Auto };
-    options.disabled.extend((!is_on).then_some(rule));
+    if !is_on {
+        options.disabled.push(rule);
+    }
     options
 }
 

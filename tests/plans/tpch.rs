@@ -1,4 +1,4 @@
-//! TPC-H's plans, and the bytes and rounds of their runs, against recorded ones. `ORQ_RECORD=1` records anew.
+//! Compares TPC-H's plans, and the bytes and rounds of their runs, with golden files. `ORQ_RECORD=1` records them anew.
 
 use std::fs;
 
@@ -45,17 +45,23 @@ fn no_run_costs_more_than_is_recorded() {
         engine.over(orq_net::memory(4));
         engine.use_folder(folder.path());
         let answers = engine.run(&(orq_tpch::query(number, SCALE) + ";").repeat(2)).unwrap();
-        let figures =
-            answers.iter().map(|it| format!("\t{}\t{}", it.stats.bytes_sent.iter().sum::<u64>() / 3, it.stats.rounds));
-        fresh += &format!("{number}{}\n", String::from_iter(figures));
+        fresh += &number.to_string();
+        for answer in &answers {
+            let bytes_per_party = answer.stats.bytes_sent.iter().sum::<u64>() / 3;
+            fresh += &format!("\t{bytes_per_party}\t{}", answer.stats.rounds);
+        }
+        fresh += "\n";
     }
     let known = recorded("costs.tsv", &fresh);
     assert_eq!(fresh.lines().count(), known.lines().count());
     for (line, known) in fresh.lines().zip(known.lines()).skip(1) {
-        let figures = |line: &str| Vec::from_iter(line.split('\t').skip(1).map(|it| it.parse::<f64>().unwrap()));
+        let figures = |line: &str| Vec::from_iter(line.split('\t').skip(1).map(|cell| cell.parse::<f64>().unwrap()));
         let limits =
-            figures(known).into_iter().zip([BYTES_SLACK, ROUNDS_SLACK].repeat(2)).map(|(it, slack)| it * slack);
-        assert!(figures(line).into_iter().zip(limits).all(|(it, limit)| it <= limit), "{line} has grown from {known}");
+            figures(known).into_iter().zip([BYTES_SLACK, ROUNDS_SLACK].repeat(2)).map(|(figure, slack)| figure * slack);
+        assert!(
+            figures(line).into_iter().zip(limits).all(|(figure, limit)| figure <= limit),
+            "{line} has grown from {known}"
+        );
     }
 }
 

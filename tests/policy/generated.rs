@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use rusqlite::Connection;
 
 use super::{every_use, threshold};
-use crate::differential::author::Author;
+use crate::differential::generator::Generator;
 use crate::differential::{Table, seeds_or};
 use crate::support::{engine_with, options};
 
@@ -23,12 +23,12 @@ type Row = Vec<Option<i64>>;
 /// Some rows to aggregate, and how SQLite lists the people behind them.
 struct Shape {
     rows: &'static str,
-    /// The same rows, each beside all that it matches.
+    /// This lists the same rows, each beside all that it matches.
     listed: &'static str,
-    /// For each table, an expression on the listed rows that names its person, or the key that it lacks.
+    /// Each table has an expression on the listed rows that names its person, or the key that it lacks.
     people: &'static [&'static str],
     columns: &'static [&'static str],
-    /// Whether the engine counts all the people, and not a lower bound on them.
+    /// This is true if the engine counts all the people, and not a lower bound on them.
     is_exact: bool,
 }
 
@@ -119,7 +119,8 @@ fn tables(random: &mut ChaCha8Rng) -> Vec<Table> {
             let id: i64 = if name == "claims" { random.random_range(1..14) } else { id };
             let mut row = Vec::new();
             // Squares make some groups small, and many values zero.
-            let [small, other] = [(); 2].map(|()| random.random_range(0..5i64).pow(2));
+            let small = random.random_range(0..5i64).pow(2);
+            let other = random.random_range(0..5i64).pow(2);
             for value in [id, small / 6, random.random_range(0..cards), other / 4] {
                 let is_null = random.random_bool(0.1) && (name == "claims" || !row.is_empty());
                 row.push(if is_null { Value::Null } else { value.into() });
@@ -144,7 +145,8 @@ fn protected(tables: &[Table], seed: u64) -> Engine {
 }
 
 fn whole_numbers(row: &[Value]) -> Row {
-    row.iter().map(|value| (*value != Value::Null).then(|| value.to_string().parse().unwrap())).collect()
+    let number = |value: &Value| if value.is_null() { None } else { Some(value.to_string().parse().unwrap()) };
+    row.iter().map(number).collect()
 }
 
 fn in_sqlite(tables: &[Table]) -> Connection {
@@ -166,7 +168,7 @@ fn select(sqlite: &Connection, sql: &str) -> Vec<Row> {
     rows.unwrap().map(Result::unwrap).collect()
 }
 
-/// An aggregate, and the condition on the rows that it stands on.
+/// Returns a random aggregate, and the condition on the rows that it stands on.
 fn aggregate(shape: &Shape, random: &mut ChaCha8Rng) -> (String, String) {
     let column = shape.columns.choose(random).unwrap();
     let filter =
@@ -183,22 +185,28 @@ fn aggregate(shape: &Shape, random: &mut ChaCha8Rng) -> (String, String) {
 }
 
 /// One of the rows behind a query.
-struct Listed {
+struct ListedRow {
     keys: Row,
-    /// Whether each aggregate stands on it.
+    /// This says for each aggregate whether it stands on the row.
     counted: Vec<bool>,
     people: Row,
-    /// For each aggregate, whether a finer cell that stands on it is shown.
+    /// This says for each aggregate whether a finer cell that stands on the row is shown.
     covered: Vec<bool>,
 }
 
-fn has_enough(rows: &[&Listed]) -> bool {
+fn has_enough(rows: &[&ListedRow]) -> bool {
     let people = |table: usize| rows.iter().filter_map(|row| row.people[table]).collect::<BTreeSet<_>>().len();
     !rows.is_empty() && (0..rows[0].people.len()).all(|table| people(table) >= AT_LEAST)
 }
 
-/// How many cells were shown, and how many withheld.
-fn check_against_sqlite(seed: u64) -> [usize; 2] {
+#[derive(Default)]
+struct CellCounts {
+    shown: usize,
+    withheld: usize,
+}
+
+/// Runs a random query under thresholds, and checks each cell against SQLite's value and its count of people.
+fn check_against_sqlite(seed: u64) -> CellCounts {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let tables = tables(random);
     let shape = &SHAPES[seed as usize % SHAPES.len()];
@@ -234,11 +242,12 @@ fn check_against_sqlite(seed: u64) -> [usize; 2] {
     for row in select(&sqlite, &format!("SELECT {} FROM {} AND {condition}", columns.join(", "), shape.listed)) {
         let (keys, rest) = row.split_at(key_count);
         let counted = rest[..2].iter().map(|flag| *flag == Some(1)).collect();
-        listed.push(Listed { keys: keys.to_vec(), counted, people: rest[2..].to_vec(), covered: vec![false; 2] });
+        listed.push(ListedRow { keys: keys.to_vec(), counted, people: rest[2..].to_vec(), covered: vec![false; 2] });
     }
 
-    let mut tally = [0, 0];
-    for level in (if is_rollup { 0 } else { key_count }..=key_count).rev() {
+    let mut counts = CellCounts::default();
+    let coarsest = if is_rollup { 0 } else { key_count };
+    for level in (coarsest..=key_count).rev() {
         let list = keys[..level].join(", ");
         let plain = match level {
             0 => format!("SELECT {calls} FROM {rows}"),
@@ -251,16 +260,17 @@ fn check_against_sqlite(seed: u64) -> [usize; 2] {
             let is_large = has_enough(&Vec::from_iter(listed.iter().filter(|row| row.keys.starts_with(group))));
             assert!(cells.is_some() == is_large || (is_large && !shape.is_exact), "{context} is {cells:?}");
             for (place, truth) in truth.iter().enumerate() {
-                let is_behind = |row: &Listed| row.keys.starts_with(group) && row.counted[place];
+                let is_behind = |row: &ListedRow| row.keys.starts_with(group) && row.counted[place];
                 let behind = Vec::from_iter(listed.iter().filter(|row| is_behind(row)));
                 let rest = Vec::from_iter(behind.iter().copied().filter(|row| !row.covered[place]));
                 let may_be_shown = has_enough(&behind) && (rest.is_empty() || has_enough(&rest));
                 let cell = cells.as_ref().and_then(|cells| cells[place]);
-                tally[usize::from(cell.is_none())] += 1;
                 if cell.is_none() {
+                    counts.withheld += 1;
                     assert!(!may_be_shown || !shape.is_exact, "{context}: cell {place} is withheld");
                     continue;
                 }
+                counts.shown += 1;
                 assert!(cell == *truth && may_be_shown, "{context}: cell {place} is {cell:?}, and truly {truth:?}");
                 for row in listed.iter_mut().filter(|row| is_behind(row)) {
                     row.covered[place] = true;
@@ -269,19 +279,20 @@ fn check_against_sqlite(seed: u64) -> [usize; 2] {
         }
     }
     assert!(shown.is_empty(), "{context}: there are no groups {shown:?}");
-    tally
+    counts
 }
 
 #[test]
 fn a_cell_is_shown_just_if_it_stands_on_enough_people() {
-    let tallies = Vec::from_iter(seeds_or(0..96).map(check_against_sqlite));
-    for outcome in 0..2 {
-        let cells: usize = tallies.iter().map(|tally| tally[outcome]).sum();
-        assert!(cells >= tallies.len(), "only {cells} cells had the outcome {outcome}");
+    let counts = Vec::from_iter(seeds_or(0..96).map(check_against_sqlite));
+    let shown: usize = counts.iter().map(|count| count.shown).sum();
+    let withheld: usize = counts.iter().map(|count| count.withheld).sum();
+    for (outcome, cells) in [("shown", shown), ("withheld", withheld)] {
+        assert!(cells >= counts.len(), "only {cells} cells had the outcome {outcome}");
     }
 }
 
-/// Gives how many cells were shown. Each shown row must be a true one, but for some NULLs.
+/// Checks that each shown row is a true one but for some NULLs, and returns how many cells were shown.
 fn assert_true_or_withheld(shown: &[Vec<Value>], truth: &[Vec<Value>], context: &str) -> usize {
     for row in shown {
         let agrees = |other: &&Vec<Value>| {
@@ -293,7 +304,7 @@ fn assert_true_or_withheld(shown: &[Vec<Value>], truth: &[Vec<Value>], context: 
     shown.iter().flatten().filter(|cell| **cell != Value::Null).count()
 }
 
-/// Each makes a relation of `k`, `n` and `s` from another, which stands for `{}`.
+/// Each step makes a relation of `k`, `n` and `s` from another, which replaces `{}`.
 const STEPS: &[&str] = &[
     "SELECT k, n, s FROM {} t WHERE s > 6",
     "SELECT k, n, s FROM {} t WHERE s IS NULL OR n < 6",
@@ -350,9 +361,9 @@ fn any_query_is_refused_or_true_or_withheld() {
     let seeds = seeds_or(0..150);
     let mut cells = 0;
     for seed in seeds.clone() {
-        let mut author = Author::new(seed);
-        let (schema, tables) = author.tables();
-        let query = author.query();
+        let mut generator = Generator::new(seed);
+        let (schema, tables) = generator.tables();
+        let query = generator.query();
         // The last LIMIT chooses among the rows that are shown.
         let sql = if query.is_ordered { query.sql.rsplit_once(" ORDER BY ").unwrap().0 } else { &query.sql };
         let context = format!("seed {seed}: {sql}");

@@ -1,4 +1,4 @@
-//! Grants, blocked operations and required steps.
+//! Tests of grants, blocked operations and required steps.
 
 use orq_engine::Scheme;
 

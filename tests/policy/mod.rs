@@ -1,4 +1,4 @@
-//! The owners' rules: what they refuse, what they withhold, and how a federation keeps them.
+//! Tests of the owners' policies: which queries they refuse, and which cells they withhold.
 
 mod generated;
 mod grants;
@@ -62,7 +62,7 @@ fn study(protocol: Scheme, policy: Option<&str>) -> Engine {
     engine_with(SCHEMA, &tables, options)
 }
 
-/// The rows in a fixed order.
+/// Runs the query, and returns its rows as sorted lines.
 fn rows(engine: &mut Engine, sql: &str) -> Vec<String> {
     let answer = engine.run(sql).unwrap_or_else(|error| panic!("{sql}: {error}")).remove(0);
     let cell = |value: &Value| if *value == Value::Null { "NULL".to_owned() } else { value.to_string() };
@@ -71,7 +71,7 @@ fn rows(engine: &mut Engine, sql: &str) -> Vec<String> {
     rows
 }
 
-/// The engine holds the tables of `staff`, and answers as it would without a policy.
+/// Checks that an engine with the tables of `staff` answers as it would without a policy.
 fn assert_usual(engine: &mut Engine, sql: &str) {
     let usual = rows(&mut staff::staff(None), sql);
     assert!(!usual.is_empty(), "{sql}");

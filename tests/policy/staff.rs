@@ -1,4 +1,4 @@
-//! Forty staff, of whom one is the head, and two lists of cards that repeat on both sides.
+//! A fixture of forty staff, of whom one is the head, and two lists of cards that repeat on both sides.
 
 use orq_catalog::Decimal;
 use orq_engine::{Engine, Scheme, Value};
@@ -10,7 +10,7 @@ const SCHEMA: &str = "CREATE TABLE staff (id INTEGER PRIMARY KEY, role VARCHAR(8
     CREATE TABLE members (id INTEGER PRIMARY KEY, card INTEGER NOT NULL);
     CREATE TABLE buyers (id INTEGER PRIMARY KEY, card INTEGER NOT NULL)";
 
-/// The head, 18 clerks and 21 analysts.
+/// Returns an engine whose staff are the head, 18 clerks and 21 analysts.
 pub fn staff(policy: Option<&str>) -> Engine {
     with_head_paid(9_158_176, policy)
 }

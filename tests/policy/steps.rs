@@ -1,9 +1,9 @@
-//! The uses that steps of arithmetic, casts and aggregates make.
+//! Tests of which uses of a column must be granted for arithmetic, casts and aggregates on it.
 
 use super::staff::staff;
 use super::{assert_refused, assert_usual, every_use, grant, rows, threshold};
 
-/// Zero and one, neither of which is written as a value.
+/// This relation holds zero and one, neither of which is written as a value.
 const SWITCH: &str = "(SELECT row_number() OVER () - 1 AS k FROM (VALUES (1), (1)) v (x)) s";
 
 #[test]

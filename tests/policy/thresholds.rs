@@ -1,4 +1,4 @@
-//! What a threshold withholds, what it shows, and what it refuses.
+//! Tests of what a threshold withholds, what it shows, and what it refuses.
 
 use orq_engine::{Engine, Scheme};
 
@@ -299,7 +299,12 @@ fn a_query_whose_people_cannot_be_counted_is_refused() {
 
 #[test]
 fn traffic_and_notice_are_the_same_whatever_is_withheld() {
-    let outcome = |kind: u8| {
+    struct Observed {
+        rows: usize,
+        bytes_sent: Vec<u64>,
+        notes: Vec<String>,
+    }
+    let observe = |kind: u8| {
         let mut engine = study(Scheme::Rep3, Some(&(study_grants() + &threshold("claims", "patient", 5))));
         let (sender, notes) = std::sync::mpsc::channel();
         engine.on_event(move |event| {
@@ -309,11 +314,11 @@ fn traffic_and_notice_are_the_same_whatever_is_withheld() {
         });
         // The two constants take the same gates, and one of these kinds has three patients.
         let answer = engine.run(&format!("SELECT sum(cost) FROM claims WHERE kind = {kind}")).unwrap().remove(0);
-        (answer.rows.len(), answer.stats.bytes_sent, Vec::from_iter(notes.try_iter()))
+        Observed { rows: answer.rows.len(), bytes_sent: answer.stats.bytes_sent, notes: notes.try_iter().collect() }
     };
-    let shown = outcome(1);
-    let withheld = outcome(7);
-    assert_eq!((shown.0, withheld.0), (1, 0));
-    assert_eq!((&shown.1, &shown.2), (&withheld.1, &withheld.2));
-    assert!(shown.2[0].contains("a threshold of owners north, south applies"), "{:?}", shown.2);
+    let shown = observe(1);
+    let withheld = observe(7);
+    assert_eq!((shown.rows, withheld.rows), (1, 0));
+    assert_eq!((&shown.bytes_sent, &shown.notes), (&withheld.bytes_sent, &withheld.notes));
+    assert!(shown.notes[0].contains("a threshold of owners north, south applies"), "{:?}", shown.notes);
 }

@@ -1,4 +1,4 @@
-//! What no rule lets out changes no answer: a column without a grant, or the rows of too few people.
+//! Non-interference: neither a column without a grant nor the rows of too few people can change an answer.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{all_uses, every_use, grant, rows, threshold};
 use crate::differential::Table;
-use crate::differential::author::Author;
+use crate::differential::generator::Generator;
 use crate::support::{engine_with, options};
 
 fn granting(columns: &BTreeSet<ColumnRef>, schema: &Schema) -> String {
@@ -31,7 +31,7 @@ fn allows(policy: &str, schema: &Schema, sql: &str) -> bool {
         .is_ok()
 }
 
-/// Other values that keep the author's constraints.
+/// Overwrites a column with other values that satisfy the generator's constraints.
 fn change(rows: &mut [Vec<Value>], column: usize, random: &mut ChaCha8Rng) {
     let mut ids = Vec::from_iter(-2i64..30);
     ids.shuffle(random);
@@ -51,12 +51,12 @@ fn change(rows: &mut [Vec<Value>], column: usize, random: &mut ChaCha8Rng) {
 #[test]
 fn changing_ungranted_columns_changes_no_answer() {
     let seeds = 0..80;
-    let mut telling = 0;
+    let mut informative = 0;
     for seed in seeds.clone() {
-        let mut author = Author::new(seed);
+        let mut generator = Generator::new(seed);
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let (schema_sql, tables) = author.tables();
-        let sql = author.query().sql;
+        let (schema_sql, tables) = generator.tables();
+        let sql = generator.query().sql;
         let schema = Schema::parse(&schema_sql, 64).unwrap();
         let mut all = Vec::from_iter((0..15).map(|at| ColumnRef { table: at / 5, column: at % 5 }));
         all.shuffle(&mut random);
@@ -75,9 +75,9 @@ fn changing_ungranted_columns_changes_no_answer() {
         let answer = rows(&mut engine_with(&schema_sql, &changed, governed), &sql);
         let original = rows(&mut engine_with(&schema_sql, &tables, options(Scheme::Clear)), &sql);
         assert_eq!(answer, original, "seed {seed}: {sql}");
-        telling += usize::from(!answer.is_empty() && changed != tables);
+        informative += usize::from(!answer.is_empty() && changed != tables);
     }
-    assert!(telling >= seeds.count() / 3, "only {telling} queries had rows and changed columns");
+    assert!(informative >= seeds.count() / 3, "only {informative} queries had rows and changed columns");
 }
 
 /// No table has that many people or keys, however its rows are joined, repeated or united.
@@ -88,9 +88,9 @@ fn no_query_shows_a_row_of_too_few_people() {
     let mut allowed = 0;
     let mut faults = Vec::new();
     for seed in seeds.clone() {
-        let mut author = Author::new(seed);
-        let (schema, tables) = author.tables();
-        let sql = author.query().sql;
+        let mut generator = Generator::new(seed);
+        let (schema, tables) = generator.tables();
+        let sql = generator.query().sql;
         let mut governed = options(Scheme::Clear);
         governed.policy = Some(policy.clone());
         let answer = |tables: &[Table]| {

@@ -1,4 +1,4 @@
-//! The ways in which an owner releases an exact answer.
+//! Tests of the ways in which an owner releases an exact answer.
 
 use super::staff::staff;
 use super::{assert_refused, grant, inexact_grant, rows, threshold};

@@ -1,4 +1,4 @@
-//! Writes random tables, and random queries that mean the same here and in SQLite.
+//! Generates random tables, and random queries that mean the same in this engine and in SQLite.
 //!
 //! Decimals are quarters, which floats hold exactly. Whatever could depend on an order is given a total one.
 
@@ -9,35 +9,35 @@ use rand_chacha::ChaCha8Rng;
 use super::Table;
 
 const TABLES: [&str; 3] = ["a", "b", "c"];
-const WHOLE: [&str; 3] = ["id", "tag", "size"];
+const INTEGERS: [&str; 3] = ["id", "tag", "size"];
 const NUMBERS: [&str; 4] = ["id", "tag", "size", "price"];
 const WORDS: [&str; 8] = ["", "x", "xy", "xyz", "Y", " x ", "y%", "ßy"];
 const COMPARISONS: [&str; 6] = ["=", "<>", "<", "<=", ">", ">="];
 
-/// The aliases in sight. Each has the columns of the tables.
+/// The table aliases that an expression may refer to. All tables have the same columns.
 type Scope<'a> = &'a [String];
 
-pub struct Author {
+pub struct Generator {
     random: ChaCha8Rng,
     aliases: usize,
 }
 
 pub struct Query {
     pub sql: String,
-    /// Whether `ORDER BY` leaves the rows one order.
+    /// This is true if an `ORDER BY` leaves only one possible order of the rows.
     pub is_ordered: bool,
 }
 
-impl Author {
-    pub fn new(seed: u64) -> Author {
-        Author { random: ChaCha8Rng::seed_from_u64(seed), aliases: 0 }
+impl Generator {
+    pub fn new(seed: u64) -> Generator {
+        Generator { random: ChaCha8Rng::seed_from_u64(seed), aliases: 0 }
     }
 
     fn below(&mut self, count: usize) -> usize {
         self.random.random_range(0..count)
     }
 
-    fn among(&mut self, low: i64, high: i64) -> i64 {
+    fn between(&mut self, low: i64, high: i64) -> i64 {
         self.random.random_range(low..=high)
     }
 
@@ -49,7 +49,7 @@ impl Author {
         choices[self.below(choices.len())].clone()
     }
 
-    /// A schema whose constraints differ from seed to seed, and rows that keep them.
+    /// Returns a schema whose constraints differ from seed to seed, and rows that satisfy them.
     pub fn tables(&mut self) -> (String, Vec<Table>) {
         let mut schema = String::new();
         let mut tables = Vec::new();
@@ -65,19 +65,20 @@ impl Author {
             let mut ids: Vec<i64> = (-2..30).collect();
             let mut rows = Vec::new();
             for _ in 0..self.pick(&[0, 1, 3, 7, 12, 12, 18, 18, 30]) {
-                let key = if id == "NOT NULL" { self.among(-2, 9) } else { ids.swap_remove(self.below(ids.len())) };
+                let key = if id == "NOT NULL" { self.between(-2, 9) } else { ids.swap_remove(self.below(ids.len())) };
                 let values: [(Value, bool); 5] = [
                     (key.into(), id == "UNIQUE"),
-                    (self.among(-1, 4).into(), !tag.starts_with("NOT")),
-                    (self.among(-6, 6).into(), true),
-                    (Decimal::new(self.among(-20, 20) * 25, 2).into(), true),
+                    (self.between(-1, 4).into(), !tag.starts_with("NOT")),
+                    (self.between(-6, 6).into(), true),
+                    (Decimal::new(self.between(-20, 20) * 25, 2).into(), true),
                     (self.pick(&WORDS).into(), word != "NOT NULL"),
                 ];
-                rows.push(
-                    values
-                        .map(|(value, nullable)| if nullable && self.chance(15) { Value::Null } else { value })
-                        .into(),
-                );
+                let mut row = Vec::new();
+                for (value, is_nullable) in values {
+                    let is_null = is_nullable && self.chance(15);
+                    row.push(if is_null { Value::Null } else { value });
+                }
+                rows.push(row);
             }
             tables.push((name, rows));
         }
@@ -86,7 +87,8 @@ impl Author {
 
     pub fn query(&mut self) -> Query {
         let (scope, from) = self.rows();
-        let (columns, mut sql) = if self.chance(55) { self.grouped(&scope, &from) } else { self.listed(&scope, &from) };
+        let (columns, mut sql) =
+            if self.chance(55) { self.grouped(&scope, &from) } else { self.ungrouped(&scope, &from) };
         let is_ordered = self.chance(40);
         if is_ordered {
             let keys = Vec::from_iter((1..=columns).map(|place| format!("{place} {}", self.direction())));
@@ -98,47 +100,50 @@ impl Author {
         Query { sql, is_ordered }
     }
 
+    /// Returns the number of output columns and the SQL of a query with aggregates.
     fn grouped(&mut self, scope: Scope, from: &str) -> (usize, String) {
         let mut keys = Vec::from_iter((0..self.below(3)).map(|_| self.key(scope)));
         keys.dedup();
         let mut outputs = keys.clone();
         for _ in 0..=self.below(3) {
-            outputs.push(if self.chance(12) {
-                format!("avg({})", self.whole(scope, 1))
-            } else {
-                self.aggregate(scope)
-            });
+            let output =
+                if self.chance(12) { format!("avg({})", self.integer(scope, 1)) } else { self.aggregate(scope) };
+            outputs.push(output);
         }
         let mut sql = format!("SELECT {} FROM {from}", outputs.join(", "));
         if !keys.is_empty() {
             sql += &format!(" GROUP BY {}", keys.join(", "));
             if self.chance(25) {
-                sql += &format!(" HAVING {} > {}", self.aggregate(scope), self.among(0, 2));
+                sql += &format!(" HAVING {} > {}", self.aggregate(scope), self.between(0, 2));
             }
         }
         (outputs.len(), sql)
     }
 
-    fn listed(&mut self, scope: Scope, from: &str) -> (usize, String) {
-        let output = |_| match self.below(10) {
-            0..5 => self.number(scope, 2),
-            5..7 => self.text(scope, 2),
-            7 => self.condition(scope, 1),
-            8 => self.scalar_subquery(scope),
-            _ => self.window(scope),
-        };
-        let outputs = Vec::from_iter((0..3).map(output));
+    /// Returns the number of output columns and the SQL of a query without grouping.
+    fn ungrouped(&mut self, scope: Scope, from: &str) -> (usize, String) {
+        let mut outputs = Vec::new();
+        for _ in 0..3 {
+            let output = match self.below(10) {
+                0..5 => self.number(scope, 2),
+                5..7 => self.text(scope, 2),
+                7 => self.condition(scope, 1),
+                8 => self.scalar_subquery(scope),
+                _ => self.window(scope),
+            };
+            outputs.push(output);
+        }
         (3, format!("SELECT {}{} FROM {from}", self.pick(&["", "", "DISTINCT "]), outputs.join(", ")))
     }
 
-    /// What follows `FROM`, up to the end of `WHERE`.
+    /// Returns the aliases in scope, and the SQL that follows `FROM` up to the end of `WHERE`.
     fn rows(&mut self) -> (Vec<String>, String) {
         let (first, mut from) = self.source();
         let mut scope = vec![first];
         for _ in 0..self.pick(&[0, 0, 1, 1, 1, 2]) {
             let (alias, source) = self.source();
             let kind = self.pick(&["", "", "", "LEFT ", "LEFT ", "RIGHT ", "FULL "]);
-            let mut on = self.link(&scope, &alias);
+            let mut on = self.join_condition(&scope, &alias);
             scope.push(alias);
             if self.chance(25) {
                 on += &format!(" AND {}", self.condition(&scope, 0));
@@ -151,17 +156,17 @@ impl Author {
         (scope, from)
     }
 
-    /// A join's condition: an equality, an inequality, a band, or two of them.
-    fn link(&mut self, scope: Scope, alias: &String) -> String {
-        let theirs = self.column(scope, &WHOLE);
-        let own = self.column(std::slice::from_ref(alias), &WHOLE);
+    /// Returns a join's condition: an equality, an inequality, a band, or two of them.
+    fn join_condition(&mut self, scope: Scope, alias: &String) -> String {
+        let theirs = self.column(scope, &INTEGERS);
+        let own = self.column(std::slice::from_ref(alias), &INTEGERS);
         match self.below(12) {
             0 => format!("{}.word = {alias}.word", self.pick(scope)),
             1 => format!("{theirs} {} {own}", self.pick(&COMPARISONS)),
-            2 => format!("{own} BETWEEN {theirs} AND {}", self.whole(scope, 1)),
+            2 => format!("{own} BETWEEN {theirs} AND {}", self.integer(scope, 1)),
             3 => format!("{theirs} IS NOT DISTINCT FROM {own}"),
             4 => format!("{theirs} + 1 = {alias}.price"),
-            5 | 6 => format!("{theirs} = {own} AND {}", self.link(scope, alias)),
+            5 | 6 => format!("{theirs} = {own} AND {}", self.join_condition(scope, alias)),
             _ => format!("{theirs} = {own}"),
         }
     }
@@ -171,6 +176,7 @@ impl Author {
         format!("t{}", self.aliases)
     }
 
+    /// Returns a new alias, and the SQL of a table or a derived table under that alias.
     fn source(&mut self) -> (String, String) {
         let alias = self.alias();
         let table = self.pick(&TABLES);
@@ -199,19 +205,21 @@ impl Author {
     }
 
     fn limit(&mut self) -> String {
-        format!(" LIMIT {} OFFSET {}", self.among(0, 9), self.pick(&[0, 0, 1, 4]))
+        format!(" LIMIT {} OFFSET {}", self.between(0, 9), self.pick(&[0, 0, 1, 4]))
     }
 
     fn direction(&mut self) -> String {
         format!("{} NULLS {}", self.pick(&["ASC", "DESC"]), self.pick(&["FIRST", "LAST"]))
     }
 
-    /// Rows that tie in it are equal in every column.
+    /// Returns sort keys under which only rows that are equal in every column tie.
     fn total_order(&mut self, scope: Scope) -> String {
         let mut keys = vec![self.column(scope, &NUMBERS)];
-        keys.extend(
-            scope.iter().flat_map(|alias| NUMBERS.iter().chain(&["word"]).map(move |it| format!("{alias}.{it}"))),
-        );
+        for alias in scope {
+            for column in NUMBERS.iter().chain(&["word"]) {
+                keys.push(format!("{alias}.{column}"));
+            }
+        }
         Vec::from_iter(keys.iter().map(|key| format!("{key} {}", self.direction()))).join(", ")
     }
 
@@ -220,16 +228,16 @@ impl Author {
     }
 
     fn key(&mut self, scope: Scope) -> String {
-        let rest = format!("{} % 3", self.column(scope, &WHOLE));
-        if self.chance(15) { rest } else { self.column(scope, &["id", "tag", "tag", "size", "word"]) }
+        let remainder = format!("{} % 3", self.column(scope, &INTEGERS));
+        if self.chance(15) { remainder } else { self.column(scope, &["id", "tag", "tag", "size", "word"]) }
     }
 
-    fn whole(&mut self, scope: Scope, depth: usize) -> String {
+    fn integer(&mut self, scope: Scope, depth: usize) -> String {
         if depth == 0 || self.chance(50) {
-            return self.column(scope, &WHOLE);
+            return self.column(scope, &INTEGERS);
         }
-        let a = self.whole(scope, depth - 1);
-        let b = if self.chance(50) { self.whole(scope, depth - 1) } else { format!("({})", self.among(-3, 4)) };
+        let a = self.integer(scope, depth - 1);
+        let b = if self.chance(50) { self.integer(scope, depth - 1) } else { format!("({})", self.between(-3, 4)) };
         match self.below(8) {
             0 => format!("length({})", self.text(scope, depth - 1)),
             1 => format!("nullif({a}, {b})"),
@@ -249,7 +257,7 @@ impl Author {
             2 => {
                 format!("CASE WHEN {} THEN {a} ELSE {} END", self.condition(scope, 0), self.pick(&[b.as_str(), "NULL"]))
             }
-            3 | 4 => self.whole(scope, depth),
+            3 | 4 => self.integer(scope, depth),
             _ => format!("({a} {} {b})", self.pick(&["+", "-", "*"])),
         }
     }
@@ -267,7 +275,7 @@ impl Author {
         match self.below(7) {
             0 => format!("({a} || {b})"),
             1 => format!("{}({a})", self.pick(&["trim", "ltrim", "rtrim", "lower"])),
-            2 => format!("substr({a}, {}, {})", self.among(1, 3), self.among(0, 2)),
+            2 => format!("substr({a}, {}, {})", self.between(1, 3), self.between(0, 2)),
             3 => format!("replace({a}, 'x', {})", self.literal_text()),
             4 => format!("coalesce({a}, {b})"),
             5 => format!("CAST({} AS TEXT)", self.column(scope, &["tag", "size"])),
@@ -282,7 +290,7 @@ impl Author {
         let test = match self.below(if depth == 0 { 8 } else { 16 }) {
             0 => format!("{column} {op} {}", self.number(scope, depth.min(1))),
             1 | 2 => format!("{column} {op} {}", self.pick(&["-1", "0", "1", "2.5", "3", "7"])),
-            3 => format!("{column} {not}BETWEEN {} AND {}", self.among(-3, 1), self.among(0, 8)),
+            3 => format!("{column} {not}BETWEEN {} AND {}", self.between(-3, 1), self.between(0, 8)),
             4 => format!("{column} IS {not}NULL"),
             5 => format!("{column} {not}IN (0, 1, {})", self.pick(&["3", "4, 9", "NULL"])),
             6 => format!("{} {op} {}", self.text(scope, depth.min(1)), self.literal_text()),
@@ -302,7 +310,7 @@ impl Author {
         format!("({test})")
     }
 
-    /// The rows of a subquery, which may be correlated with `outer`.
+    /// Returns the scope of a subquery and the SQL that follows its `FROM`. It may be correlated with `outer`.
     fn inner_rows(&mut self, outer: Scope, depth: usize) -> ([String; 1], String) {
         let (alias, source) = self.source();
         let inner = [alias.clone()];
@@ -310,9 +318,9 @@ impl Author {
             0 => self.condition(&inner, depth),
             1 => {
                 let both = [self.pick(outer), alias.clone()];
-                format!("{} AND {}", self.link(outer, &alias), self.condition(&both, depth))
+                format!("{} AND {}", self.join_condition(outer, &alias), self.condition(&both, depth))
             }
-            _ => self.link(outer, &alias),
+            _ => self.join_condition(outer, &alias),
         };
         (inner, format!("{source} WHERE {condition}"))
     }
@@ -340,7 +348,7 @@ impl Author {
         let partition = if self.chance(70) { format!("PARTITION BY {}", self.key(scope)) } else { String::new() };
         let value = self.column(scope, &NUMBERS);
         let aggregate = format!("{}({value})", self.pick(&["count", "sum", "min", "max"]));
-        let by_one = format!("{partition} ORDER BY {} {}", self.column(scope, &WHOLE), self.direction());
+        let by_one = format!("{partition} ORDER BY {} {}", self.column(scope, &INTEGERS), self.direction());
         match self.below(6) {
             0 => format!("{}() OVER ({by_one})", self.pick(&["rank", "dense_rank", "percent_rank", "cume_dist"])),
             1 => format!("{aggregate} OVER ({})", self.pick(&[&partition, &by_one])),
@@ -362,7 +370,7 @@ impl Author {
                 let order = format!("PARTITION BY {}.tag ORDER BY {}", scope[0], Vec::from_iter(keys).join(", "));
                 match self.below(5) {
                     0 => format!("{} OVER ({order})", self.pick(&["row_number()", "ntile(3)"])),
-                    1 => format!("{}({value}, {}, 99) OVER ({order})", self.pick(&["lag", "lead"]), self.among(0, 3)),
+                    1 => format!("{}({value}, {}, 99) OVER ({order})", self.pick(&["lag", "lead"]), self.between(0, 3)),
                     2 => {
                         format!("{}_value({value}) OVER ({order} ROWS {})", self.pick(&["first", "last"]), self.frame())
                     }
