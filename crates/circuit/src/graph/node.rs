@@ -1,11 +1,8 @@
-//! The nodes of a graph, as the scheduler and the engine read them.
+//! One node of a graph, and the operations that it can be.
+//!
+//! A fingerprint hashes the `Debug` text of [`Op`] and [`Input`], so a new name here changes the names of stored sorts.
 
-use std::sync::Mutex;
-
-use num_bigint::BigInt;
-use orq_cost::{Keep, Pattern, Route, SortShape, Ties};
-
-use super::fingerprint::KnownHashes;
+use orq_cost::{Keep, Pattern, Route, SortShape};
 
 /// A node's place in its graph. Arguments come before the nodes that read them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,25 +21,20 @@ pub struct Input {
     pub part: InputVector,
 }
 
+/// Which of a table's shared vectors an [`Input`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum InputVector {
-    /// Whether a row is real and not padding.
+    /// The plane that is set for real rows and clear for padding.
     Valid,
-    Null {
-        column: u32,
-    },
+    /// The plane that is set where the column is NULL.
+    Null { column: u32 },
     /// One bit of the column's code.
-    Plane {
-        column: u32,
-        bit: u32,
-    },
+    Plane { column: u32, bit: u32 },
     /// The column's arithmetic form.
-    Number {
-        column: u32,
-    },
+    Number { column: u32 },
 }
 
-/// What a node holds.
+/// The type of value that a node holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Bits,
@@ -54,16 +46,18 @@ pub enum Kind {
     Planes,
 }
 
+/// The operation of a node. Those before [`Op::And`] are local, and the others call the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// The same bit in every row.
+    /// The same public bit in every row.
     Constant(bool),
-    /// The same number in every row: an index into the graph's integers.
+    /// The same public number in every row, given as an index into the graph's integers.
     Integer(u32),
-    /// Public bits: an index into the graph's planes.
+    /// A public plane, given as an index into the graph's planes.
     Public(u32),
-    /// One bit of each row's number.
+    /// One bit of each row's index.
     RowBit(u32),
+    /// Each row's index.
     RowNumbers,
     Input(Input),
 
@@ -71,17 +65,20 @@ pub enum Op {
     Not,
     Add,
     Subtract,
-    /// Times one of the graph's integers.
+    /// Multiplies by one of the graph's integers.
     Scale(u32),
-    /// Plus one of the graph's integers.
+    /// Adds one of the graph's integers.
     AddConstant(u32),
+    /// The inclusive prefix sum over the rows.
     RunningSum,
+    /// The sum of all rows, as one row.
     Total,
     Take(Pattern),
     Concat,
     Interleave,
-    /// The first argument if its readers need no more than an input's ring, else the second.
+    /// Stands for the first argument if its readers need no more than an input's ring, and else for the second.
     Widen,
+    /// Reads one plane of a node of [`Kind::Planes`].
     Pick {
         group: u32,
         bit: u32,
@@ -93,24 +90,32 @@ pub enum Op {
 
     /// The XOR of the ANDs of consecutive pairs of arguments.
     And,
-    /// The table, then the selectors.
+    /// Reads a secret table at a one-hot index. The arguments are the table, then the selectors.
     Lookup,
-    /// The value, then the selectors.
+    /// XORs each row into the entry of a table that its selectors name. The arguments are the value, then the
+    /// selectors.
     Tabulate,
     Multiply,
+    /// The inner product, as one row.
     Dot,
     BitsToArithmetic,
+    /// A bit times a number.
     Select,
+    /// The sum of a number over the rows whose bit is set, as one row.
     SelectTotal,
+    /// The number of rows whose bit is set, as one row.
     Count,
+    /// Splits a number into boolean-shared summands, which an adder must still sum.
     ArithmeticToBits,
-    /// The order, then the vector.
+    /// The arguments are the permutation, then the vector.
     ApplyPermutation(Route, Keep),
-    /// The key's planes, least significant first.
+    /// The arguments are the key's planes, least significant first.
     Sort(SortShape),
+    /// Draws a public random seed that no party could choose.
     CoinToss,
 }
 
+/// A view of one node.
 #[derive(Clone, Copy, Debug)]
 pub struct Node<'a> {
     pub op: Op,
@@ -119,124 +124,4 @@ pub struct Node<'a> {
     /// The label of the operator that made the node.
     pub owner: u32,
     pub args: &'a [NodeId],
-}
-
-/// What many nodes have in common. It is kept once, so that a node takes few bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    pub op: Op,
-    pub kind: Kind,
-    pub rows: usize,
-}
-
-/// What may differ in a node from one run on the same tables to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Chance {
-    None,
-    /// Its values depend on a coin toss.
-    Values,
-    /// Its rows may be in other places.
-    Places,
-}
-
-#[derive(Debug)]
-struct Entry {
-    shape: u32,
-    owner: u32,
-    args: std::ops::Range<u32>,
-}
-
-#[derive(Debug, Default)]
-pub struct Nodes {
-    entries: Vec<Entry>,
-    chances: Vec<Chance>,
-    shapes: Vec<Shape>,
-    args: Vec<NodeId>,
-    integers: Vec<BigInt>,
-    planes: Vec<Vec<u64>>,
-    /// The bytes of the integers and the planes.
-    constant_bytes: usize,
-    pub(super) hashes: Mutex<KnownHashes>,
-}
-
-impl Nodes {
-    pub fn count(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
-        (0..self.entries.len() as u32).map(NodeId)
-    }
-
-    #[inline]
-    pub fn get(&self, id: NodeId) -> Node<'_> {
-        let Entry { shape, owner, ref args } = self.entries[id.index()];
-        let Shape { op, kind, rows } = self.shapes[shape as usize];
-        Node { op, kind, rows, owner, args: &self.args[args.start as usize..args.end as usize] }
-    }
-
-    pub fn integer(&self, index: u32) -> &BigInt {
-        &self.integers[index as usize]
-    }
-
-    pub fn plane(&self, index: u32) -> &[u64] {
-        &self.planes[index as usize]
-    }
-
-    /// Whether a later query that builds the key of this sort finds its rows in the same places. They are not if they
-    /// have been moved along a shuffle, a partial sort, or the order of a hash that is tossed anew.
-    pub fn is_repeatable(&self, sort: NodeId) -> bool {
-        self.chance_in(self.get(sort).args) < Chance::Places
-    }
-
-    /// About the memory that the nodes take.
-    pub fn bytes(&self) -> usize {
-        self.entries.capacity() * (size_of::<Entry>() + size_of::<Chance>())
-            + self.args.capacity() * size_of::<NodeId>()
-            + self.shapes.capacity() * size_of::<Shape>()
-            + self.constant_bytes
-    }
-
-    pub(super) fn constant_bytes(&self) -> usize {
-        self.constant_bytes
-    }
-
-    fn chance_in(&self, args: &[NodeId]) -> Chance {
-        args.iter().map(|arg| self.chances[arg.index()]).max().unwrap_or(Chance::None)
-    }
-
-    pub(super) fn push(&mut self, shape: u32, owner: u32, args: &[NodeId]) -> NodeId {
-        let inherited = self.chance_in(args);
-        self.chances.push(match self.shapes[shape as usize].op {
-            Op::CoinToss => Chance::Values,
-            Op::Sort(sort) if sort.ties == Ties::Random || sort.limit < sort.rows => Chance::Places,
-            Op::Sort(_) if inherited == Chance::Values => Chance::Places,
-            _ => inherited,
-        });
-        let start = self.args.len() as u32;
-        self.args.extend(args);
-        self.entries.push(Entry { shape, owner, args: start..self.args.len() as u32 });
-        NodeId(self.entries.len() as u32 - 1)
-    }
-
-    pub(super) fn push_shape(&mut self, shape: Shape) -> u32 {
-        self.shapes.push(shape);
-        self.shapes.len() as u32 - 1
-    }
-
-    pub(super) fn set_owner(&mut self, id: NodeId, owner: u32) {
-        self.entries[id.index()].owner = owner;
-    }
-
-    pub(super) fn push_integer(&mut self, value: &BigInt) -> u32 {
-        self.constant_bytes += size_of::<BigInt>() + value.bits().div_ceil(8) as usize;
-        self.integers.push(value.clone());
-        self.integers.len() as u32 - 1
-    }
-
-    pub(super) fn push_plane(&mut self, words: &[u64]) -> u32 {
-        self.constant_bytes += size_of::<Vec<u64>>() + size_of_val(words);
-        self.planes.push(words.to_vec());
-        self.planes.len() as u32 - 1
-    }
 }

@@ -1,22 +1,29 @@
-//! Counting and scanning lists of flags, one for each byte of a text.
+//! Population counts and prefix scans over lists of flags, one for each byte of a text.
 
 use num_bigint::BigInt;
 
 use crate::graph::{Bit, Graph};
+use crate::int::binary::{assume, binary};
 use crate::int::{Int, WeightedSum};
-use crate::math::integers::{assume, binary, scan};
+use crate::scan::prefix_scan;
 
-/// How many times the usual extra gates each scan takes in logarithmic depth.
+/// In logarithmic depth, each scan takes this many times the usual extra gates.
 const SHALLOW_OR_FACTOR: usize = 3;
 const SHALLOW_COUNT_FACTOR: usize = 8;
 
+/// Counts the flags that are set.
 pub(super) fn count(graph: &Graph, flags: Vec<Bit>) -> Int {
-    let secret = flags.iter().filter(|flag| flag.as_constant().is_none());
     let known = Int::constant(flags.iter().filter(|&&flag| flag == Bit::ONE).count());
-    secret.fold(WeightedSum::default().with(&known, 1), |sum, &flag| sum.with(&Int::from_bit(flag), 1)).finish(graph)
+    let mut sum = WeightedSum::default().with(&known, 1);
+    for flag in flags {
+        if flag.as_constant().is_none() {
+            sum = sum.with(&Int::from_bit(flag), 1);
+        }
+    }
+    sum.finish(graph)
 }
 
-/// The count of flags of which the set ones come first. It needs no gate.
+/// Counts flags of which the set ones come first. This conversion from unary to binary needs no AND gate.
 pub(super) fn run_length(graph: &Graph, flags: &[Bit]) -> Int {
     let known = flags.iter().take_while(|&&flag| flag == Bit::ONE).count();
     let open = &flags[known..];
@@ -27,29 +34,49 @@ pub(super) fn run_length(graph: &Graph, flags: &[Bit]) -> Int {
     assume(&Int::new(known.into(), planes), known, known + open.len())
 }
 
-/// For each flag, whether it or an earlier one is set.
-pub(super) fn any_so_far(graph: &Graph, flags: Vec<Bit>) -> Vec<Bit> {
+/// Counts the flags before the first that is set.
+pub(super) fn leading_zeros(graph: &Graph, flags: Vec<Bit>) -> Int {
+    let is_leading: Vec<Bit> = prefix_or(graph, flags).into_iter().map(|seen| graph.not(seen)).collect();
+    run_length(graph, &is_leading)
+}
+
+/// Returns, for each flag, whether it or an earlier one is set.
+pub(super) fn prefix_or(graph: &Graph, flags: Vec<Bit>) -> Vec<Bit> {
     let shallow = graph.prefers_shallow(flags.iter().copied(), SHALLOW_OR_FACTOR);
-    scan(flags, shallow, |&a, &b| graph.or(a, b))
+    prefix_scan(flags, shallow, |&a, &b| graph.or(a, b))
 }
 
-/// For each flag, whether it or a later one is set.
-pub(super) fn any_from_here(graph: &Graph, mut flags: Vec<Bit>) -> Vec<Bit> {
+/// Returns, for each flag, whether it or a later one is set.
+pub(super) fn suffix_or(graph: &Graph, mut flags: Vec<Bit>) -> Vec<Bit> {
     flags.reverse();
-    any_so_far(graph, flags).into_iter().rev().collect()
+    prefix_or(graph, flags).into_iter().rev().collect()
 }
 
-/// For each flag, how many are set up to and with it. At most one is set among any `spacing` neighbours.
-pub(super) fn counts_so_far(graph: &Graph, flags: &[Bit], spacing: usize) -> Vec<Int> {
+/// The number of set flags in a run of flags.
+struct PartialCount {
+    count: Int,
+    length: usize,
+}
+
+/// Returns the inclusive prefix sums of the flags. At most one is set among any `spacing` neighbours.
+pub(super) fn prefix_sums(graph: &Graph, flags: &[Bit], spacing: usize) -> Vec<Int> {
     let shallow = graph.prefers_shallow(flags.iter().copied(), SHALLOW_COUNT_FACTOR);
-    let add = |(a, a_flags): &(Int, usize), (b, b_flags): &(Int, usize)| {
-        if let (Some(a), Some(b)) = (a.as_constant(), b.as_constant()) {
-            return (Int::constant(a + b), a_flags + b_flags);
-        }
-        let most = (a.high() + b.high()).min(BigInt::from((a_flags + b_flags).div_ceil(spacing)));
-        let sum = graph.add_words(&binary(graph, a), &binary(graph, b), Bit::ZERO, most.bits() as usize);
-        (Int::unsigned(sum).within(&(a.low() + b.low()), &most), a_flags + b_flags)
-    };
-    let singles = flags.iter().map(|&flag| (Int::from_bit(flag), 1)).collect();
-    scan(singles, shallow, add).into_iter().map(|(count, _)| count).collect()
+    let singles = flags.iter().map(|&flag| PartialCount { count: Int::from_bit(flag), length: 1 }).collect();
+    let prefixes = prefix_scan(singles, shallow, |a, b| {
+        let length = a.length + b.length;
+        PartialCount { count: add_counts(graph, &a.count, &b.count, length.div_ceil(spacing)), length }
+    });
+    prefixes.into_iter().map(|prefix| prefix.count).collect()
+}
+
+/// Adds two counts whose sum is known to be at most `bound`.
+fn add_counts(graph: &Graph, a: &Int, b: &Int, bound: usize) -> Int {
+    if let Some(a) = a.as_constant()
+        && let Some(b) = b.as_constant()
+    {
+        return Int::constant(a + b);
+    }
+    let most = (a.high() + b.high()).min(BigInt::from(bound));
+    let sum = graph.add_words(&binary(graph, a), &binary(graph, b), Bit::ZERO, most.bits() as usize);
+    Int::unsigned(sum).within(&(a.low() + b.low()), &most)
 }

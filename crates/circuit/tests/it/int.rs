@@ -1,10 +1,12 @@
+//! Tests the integer circuits against `i128`.
+
 use num_bigint::BigInt;
 use orq_circuit::{Int, Quotient};
 use proptest::prelude::*;
 
-use crate::bench::{Bench, seeded};
+use crate::evaluator::{Evaluator, seeded};
 
-/// A value with a range around it. Ranges are tiny, one-sided and wide, and values often lie at their ends.
+/// Draws a value with a range around it. Ranges are tiny, one-sided and wide, and values often lie at their ends.
 fn ranged() -> impl Strategy<Value = [i128; 3]> {
     let size = || prop_oneof![Just(0i128), 0..4i128, 0..300i128, 0..1i128 << 40];
     (size(), any::<bool>(), size(), size()).prop_map(|(size, negative, below, above)| {
@@ -18,10 +20,10 @@ proptest! {
 
     #[test]
     fn arithmetic([a, a_low, a_high] in ranged(), [b, b_low, b_high] in ranged(), flag: bool, shallow: bool) {
-        let bench = Bench::new(shallow);
-        let g = &bench.graph;
-        let x = bench.int(a, a_low, a_high);
-        let y = bench.int(b, b_low, b_high);
+        let eval = Evaluator::new(shallow);
+        let g = &eval.graph;
+        let x = eval.int(a, a_low, a_high);
+        let y = eval.int(b, b_low, b_high);
         let cases = [
             (x.add(g, &y), a + b),
             (x.subtract(g, &y), a - b),
@@ -30,25 +32,25 @@ proptest! {
             (x.times(g, &b.into()), a * b),
             (x.negate(g).subtract(g, &y.negate(g)).tight(g), b - a),
             (x.abs(g), a.abs()),
-            (x.negate_if(g, bench.bit(flag)), if flag { -a } else { a }),
-            (Int::select(g, bench.bit(flag), &x, &y.negate(g)), if flag { a } else { -b }),
+            (x.negate_if(g, eval.bit(flag)), if flag { -a } else { a }),
+            (Int::select(g, eval.bit(flag), &x, &y.negate(g)), if flag { a } else { -b }),
             (x.shift_right(g, 3), a >> 3),
         ];
         for (index, (got, wanted)) in cases.iter().enumerate() {
-            prop_assert_eq!(bench.read(got), BigInt::from(*wanted), "case {}", index);
+            prop_assert_eq!(eval.read(got), BigInt::from(*wanted), "case {}", index);
         }
-        prop_assert_eq!(bench.read_bit(x.less(g, &y)), a < b);
-        prop_assert_eq!(bench.read_bit(x.equal(g, &y)), a == b);
-        prop_assert_eq!(bench.read_bit(x.between(g, &b_low.into(), &b_high.into())), (b_low..=b_high).contains(&a));
+        prop_assert_eq!(eval.read_bit(x.less(g, &y)), a < b);
+        prop_assert_eq!(eval.read_bit(x.equal(g, &y)), a == b);
+        prop_assert_eq!(eval.read_bit(x.between(g, &b_low.into(), &b_high.into())), (b_low..=b_high).contains(&a));
     }
 
     #[test]
     fn division([a, a_low, a_high] in ranged(), [b, b_low, b_high] in ranged(), shallow: bool) {
         prop_assume!(b != 0);
-        let bench = Bench::new(shallow);
-        let g = &bench.graph;
-        let x = bench.int(a, a_low, a_high);
-        let y = bench.int(b, b_low, b_high);
+        let eval = Evaluator::new(shallow);
+        let g = &eval.graph;
+        let x = eval.int(a, a_low, a_high);
+        let y = eval.int(b, b_low, b_high);
         let rounded = (2 * a.abs() + b.abs()) / (2 * b.abs()) * (a * b).signum();
         let (floor, rest) = x.floor_divide_with_rest(g, &b.abs().into());
         let cases = [
@@ -61,19 +63,19 @@ proptest! {
             (rest, a.rem_euclid(b.abs())),
         ];
         for (index, (got, wanted)) in cases.iter().enumerate() {
-            prop_assert_eq!(bench.read(got), BigInt::from(*wanted), "case {}", index);
+            prop_assert_eq!(eval.read(got), BigInt::from(*wanted), "case {}", index);
         }
     }
 
     #[test]
     fn tables(entries in prop::collection::vec(any::<bool>(), 1..70), at: prop::sample::Index, spare in 0..200usize) {
-        let bench = Bench::new(false);
+        let eval = Evaluator::new(false);
         let at = at.index(entries.len());
-        let word = bench.int(at, 0, entries.len() - 1 + spare);
-        prop_assert_eq!(bench.read_bit(bench.graph.table(word.bits(), &entries)), entries[at]);
+        let word = eval.int(at, 0, entries.len() - 1 + spare);
+        prop_assert_eq!(eval.read_bit(eval.graph.table(word.bits(), &entries)), entries[at]);
         for size in [entries.len(), at] {
-            let selectors = bench.graph.one_hot(word.bits(), size);
-            let read: Vec<bool> = selectors.into_iter().map(|bit| bench.read_bit(bit)).collect();
+            let selectors = eval.graph.one_hot(word.bits(), size);
+            let read: Vec<bool> = selectors.into_iter().map(|bit| eval.read_bit(bit)).collect();
             prop_assert_eq!(read, (0..size).map(|index| index == at).collect::<Vec<bool>>());
         }
     }

@@ -1,8 +1,8 @@
-//! Each circuit against plain arithmetic.
+//! Tests each circuit against plaintext arithmetic.
 
-mod bench;
 mod calendar;
 mod cast;
+mod evaluator;
 mod int;
 mod math;
 mod text;

@@ -1,3 +1,5 @@
+//! Tests the mathematical functions against doubles and against exact results.
+
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive};
 use orq_circuit::math::{self, Function};
@@ -5,10 +7,11 @@ use orq_circuit::{Bit, Graph, Int};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::bench::{Bench, seeded};
+use crate::evaluator::{Evaluator, seeded};
 
 const SCALE: u32 = 12;
-/// For ripple circuits, and for shallow ones, whose division tries sixteen digits at once.
+/// The first bound is for ripple-carry circuits. The second is for shallow ones, whose division tries sixteen digits at
+/// once.
 const MAX_NODES: [usize; 2] = [300_000, 500_000];
 
 #[derive(Clone, Copy, Debug)]
@@ -54,18 +57,18 @@ fn build(graph: &Graph, call: Call, a: (&Int, u32), b: (&Int, u32)) -> (Int, Bit
     }
 }
 
-/// The result for units at their scales, in ranges that reach so far to both sides.
+/// Evaluates the call on units at their scales, in ranges that reach so far to both sides. A fault gives `None`.
 fn run(call: Call, args: [(i128, u32); 2], reach: [i128; 2], shallow: bool) -> Option<BigInt> {
-    let bench = Bench::new(shallow);
+    let eval = Evaluator::new(shallow);
     let int =
-        |at: usize| bench.int(args[at].0, args[at].0.saturating_sub(reach[at]), args[at].0.saturating_add(reach[at]));
-    let (value, fault) = build(&bench.graph, call, (&int(0), args[0].1), (&int(1), args[1].1));
-    let nodes = bench.graph.nodes().count();
+        |at: usize| eval.int(args[at].0, args[at].0.saturating_sub(reach[at]), args[at].0.saturating_add(reach[at]));
+    let (value, fault) = build(&eval.graph, call, (&int(0), args[0].1), (&int(1), args[1].1));
+    let nodes = eval.graph.nodes().count();
     assert!(nodes <= if reach == [0, 0] { 2 } else { MAX_NODES[usize::from(shallow)] }, "{call:?} takes {nodes} nodes");
-    (!bench.read_bit(fault)).then(|| bench.read(&value))
+    (!eval.read_bit(fault)).then(|| eval.read(&value))
 }
 
-/// Units and a scale for a number that a double holds exactly, so that the double's function is the truth.
+/// Draws units and a scale for a number that a double holds exactly, so that the double's function is the truth.
 fn argument() -> impl Strategy<Value = ((i128, u32), f64)> {
     let shifts = prop_oneof![8 => 0..8u32, 1 => 0..64u32];
     (any::<i32>(), 0..32u32, shifts, 0..14u32, 0..3u32).prop_map(|(bits, narrow, wide, halvings, zeros)| {
@@ -135,9 +138,9 @@ proptest! {
     #[test]
     fn square_roots(bits: u128, shift in 2..128u32, square: bool, less in 0..2u128, reach in 0..100u32, shallow: bool) {
         let x = if square { (bits >> shift).isqrt().pow(2).saturating_sub(less) } else { bits >> shift };
-        let bench = Bench::new(shallow);
-        let root = math::floor_sqrt(&bench.graph, &bench.int(x, x.saturating_sub(1 << reach), x + (1 << reach)));
-        prop_assert_eq!(bench.read(&root), BigInt::from(x.isqrt()));
+        let eval = Evaluator::new(shallow);
+        let root = math::floor_sqrt(&eval.graph, &eval.int(x, x.saturating_sub(1 << reach), x + (1 << reach)));
+        prop_assert_eq!(eval.read(&root), BigInt::from(x.isqrt()));
     }
 }
 

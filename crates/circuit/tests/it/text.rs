@@ -1,11 +1,13 @@
+//! Tests the circuits on text against Rust's strings.
+
 use num_bigint::BigInt;
 use orq_circuit::{Bit, Int, Text};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::bench::{Bench, seeded};
+use crate::evaluator::{Evaluator, seeded};
 
-/// Few letters, so that matches and overlaps are common, in every width and both cases.
+/// There are few letters, so that matches and overlaps are common. They come in every width and both cases.
 const LETTERS: &[char] = &['a', 'a', 'a', 'b', 'b', 'A', 'q', ' ', 'é', 'É', '€', '😀', '%', '_', '\\'];
 const PATTERN_LETTERS: &[char] = &['a', 'a', 'a', 'b', 'b', 'A', 'é', 'É', '😀', '%', '%', '%', '_', '\\'];
 
@@ -14,18 +16,18 @@ fn string(letters: &'static [char], most: usize) -> impl Strategy<Value = String
     prop_oneof![of(letters), of(&['a', 'b'])]
 }
 
-/// How the builder sees an argument: as a constant, or as a secret with that much room to spare.
+/// Draws how the builder sees an argument: as a constant, or as a secret with that much room to spare.
 fn hiding() -> impl Strategy<Value = Option<usize>> {
     prop::option::weighted(0.7, prop_oneof![Just(0), 0..12usize])
 }
 
-fn text(bench: &Bench, value: &str, spare: Option<usize>) -> Text {
-    spare.map_or_else(|| Text::constant(value), |spare| bench.text(value, spare))
+fn text(eval: &Evaluator, value: &str, spare: Option<usize>) -> Text {
+    spare.map_or_else(|| Text::constant(value), |spare| eval.text(value, spare))
 }
 
-fn int(bench: &Bench, value: i64, spare: Option<usize>) -> Int {
+fn int(eval: &Evaluator, value: i64, spare: Option<usize>) -> Int {
     let spare = spare.map_or(0, |spare| 1 << (3 * spare));
-    bench.int(value, value - spare, value + spare / 2)
+    eval.int(value, value - spare, value + spare / 2)
 }
 
 fn like(text: &[char], pattern: &[char], escape: Option<char>, fold: bool) -> bool {
@@ -45,7 +47,7 @@ fn characters(text: &str) -> Vec<char> {
     text.chars().collect()
 }
 
-/// The characters at places `from..to`, counted from one.
+/// Returns the characters at positions `from..to`, counted from one.
 fn slice(text: &str, from: i64, to: i64) -> String {
     text.chars().zip(1..).filter(|(_, place)| (from..to).contains(place)).map(|(character, _)| character).collect()
 }
@@ -61,14 +63,14 @@ proptest! {
         fold: bool, shallow: bool,
     ) {
         let pattern = format!("{}{pattern}{}", if ends.0 { "%" } else { "" }, if ends.1 { "%" } else { "" });
-        let bench = Bench::new(shallow);
-        let subject = text(&bench, &value, hidden);
-        let form = text(&bench, &pattern, hidden_pattern);
+        let eval = Evaluator::new(shallow);
+        let subject = text(&eval, &value, hidden);
+        let form = text(&eval, &pattern, hidden_pattern);
         let dangling = pattern.chars().fold(false, |escaped, character| !escaped && Some(character) == escape);
-        let got = subject.like(&bench.graph, &form, escape, fold);
+        let got = subject.like(&eval.graph, &form, escape, fold);
         prop_assert_eq!(got.is_err(), dangling && form.as_constant().is_some());
         if let Ok(got) = got {
-            prop_assert_eq!(bench.read_bit(got), like(&characters(&value), &characters(&pattern), escape, fold));
+            prop_assert_eq!(eval.read_bit(got), like(&characters(&value), &characters(&pattern), escape, fold));
         }
     }
 
@@ -83,10 +85,10 @@ proptest! {
             let at = at.index(pattern.len() + 1);
             pattern.splice(at..pattern.len().min(at + if with == "%" { removed } else { 1 }), with.chars());
         }
-        let bench = Bench::new(shallow);
+        let eval = Evaluator::new(shallow);
         let form = Text::constant(&String::from_iter(&pattern));
-        let got = text(&bench, &value, hidden).like(&bench.graph, &form, None, false).unwrap();
-        prop_assert_eq!(bench.read_bit(got), like(&characters(&value), &pattern, None, false));
+        let got = text(&eval, &value, hidden).like(&eval.graph, &form, None, false).unwrap();
+        prop_assert_eq!(eval.read_bit(got), like(&characters(&value), &pattern, None, false));
     }
 }
 
@@ -97,10 +99,10 @@ proptest! {
     fn pairs(
         a in string(LETTERS, 9), b in string(LETTERS, 3), hidden in [hiding(), hiding()], flag: bool, shallow: bool,
     ) {
-        let bench = Bench::new(shallow);
-        let g = &bench.graph;
-        let x = text(&bench, &a, hidden[0]);
-        let y = text(&bench, &b, hidden[1]);
+        let eval = Evaluator::new(shallow);
+        let g = &eval.graph;
+        let x = text(&eval, &a, hidden[0]);
+        let y = text(&eval, &b, hidden[1]);
         let joined = x.concat(g, &y);
         let both = format!("{a}{b}");
         let width = x.max_bytes().max(y.max_bytes());
@@ -118,7 +120,7 @@ proptest! {
             (joined.ends_with(g, &y), true),
         ];
         for (index, &(got, wanted)) in tests.iter().enumerate() {
-            prop_assert_eq!(bench.read_bit(got), wanted, "test {}", index);
+            prop_assert_eq!(eval.read_bit(got), wanted, "test {}", index);
             prop_assert!(hidden != [None, None] || got == Bit::constant(wanted));
         }
         let place = |text: &str, needle: &str| text.find(needle).map_or(0, |at| text[..at].chars().count() + 1);
@@ -131,11 +133,11 @@ proptest! {
             (joined.position(g, &y), place(&both, &b)),
         ];
         for (index, (got, wanted)) in numbers.iter().enumerate() {
-            prop_assert_eq!(bench.read(got), BigInt::from(*wanted), "number {}", index);
+            prop_assert_eq!(eval.read(got), BigInt::from(*wanted), "number {}", index);
             prop_assert!(hidden != [None, None] || got.as_constant().is_some());
         }
-        prop_assert_eq!(bench.read_text(&joined.concat(g, &x)), format!("{both}{a}"));
-        prop_assert_eq!(bench.read_text(&Text::select(g, bench.bit(flag), &x, &y)), if flag { a } else { b });
+        prop_assert_eq!(eval.read_text(&joined.concat(g, &x)), format!("{both}{a}"));
+        prop_assert_eq!(eval.read_text(&Text::select(g, eval.bit(flag), &x, &y)), if flag { a } else { b });
     }
 
     #[test]
@@ -143,11 +145,11 @@ proptest! {
         a in string(LETTERS, 12), from in -6..14i64, count in 0..14i64,
         hidden in [hiding(), hiding(), hiding()], shallow: bool,
     ) {
-        let bench = Bench::new(shallow);
-        let g = &bench.graph;
-        let x = text(&bench, &a, hidden[0]);
-        let start = int(&bench, from, hidden[1]);
-        let size = int(&bench, count, hidden[2]);
+        let eval = Evaluator::new(shallow);
+        let g = &eval.graph;
+        let x = text(&eval, &a, hidden[0]);
+        let start = int(&eval, from, hidden[1]);
+        let size = int(&eval, count, hidden[2]);
         let end = a.chars().count() as i64 + 1;
         let cases = [
             (x.substring(g, &start, Some(&size)), slice(&a, from, from + count)),
@@ -156,7 +158,7 @@ proptest! {
             (x.right(g, &start), slice(&a, if from < 0 { 1 - from } else { end - from }, end)),
         ];
         for (index, (got, wanted)) in cases.iter().enumerate() {
-            prop_assert_eq!(&bench.read_text(got), wanted, "case {}", index);
+            prop_assert_eq!(&eval.read_text(got), wanted, "case {}", index);
             prop_assert!(hidden != [None; 3] || got.as_constant().is_some());
         }
         prop_assert!(hidden[2].is_some() || cases[0].0.max_bytes() <= 4 * count as usize);
@@ -167,9 +169,9 @@ proptest! {
         a in string(LETTERS, 14), from in string(LETTERS, 3), to in string(LETTERS, 3), field in -4..5i64,
         hidden in hiding(), shallow: bool,
     ) {
-        let bench = Bench::new(shallow);
-        let g = &bench.graph;
-        let x = text(&bench, &a, hidden);
+        let eval = Evaluator::new(shallow);
+        let g = &eval.graph;
+        let x = text(&eval, &a, hidden);
         let listed = |character| from.contains(character);
         let fields: Vec<&str> = if from.is_empty() { vec![&a] } else { a.split(&from).collect() };
         let part = usize::try_from(if field < 0 { fields.len() as i64 + field } else { field - 1 }).ok();
@@ -181,7 +183,7 @@ proptest! {
             (x.split_part(g, &from, field), part.and_then(|at| fields.get(at)).unwrap_or(&"").to_string()),
         ];
         for (index, (got, wanted)) in cases.iter().enumerate() {
-            prop_assert_eq!(&bench.read_text(got), wanted, "case {}", index);
+            prop_assert_eq!(&eval.read_text(got), wanted, "case {}", index);
             prop_assert!(hidden.is_some() || got.as_constant().is_some());
         }
     }
@@ -192,17 +194,17 @@ fn case_mapping() {
     let has_case = |letter: &char| !letter.to_lowercase().eq(letter.to_uppercase());
     let every: String = ('\u{1}'..'\u{180}').chain(('\u{180}'..=char::MAX).filter(has_case).step_by(7)).collect();
     for letters in characters(&every).chunks(64).map(String::from_iter) {
-        let bench = Bench::new(false);
-        let g = &bench.graph;
-        let secret = bench.text(&letters, 1);
+        let eval = Evaluator::new(false);
+        let g = &eval.graph;
+        let secret = eval.text(&letters, 1);
         let plain = Text::constant(&letters);
-        assert_eq!(Some(bench.read_text(&secret.lower(g))), plain.lower(g).as_constant());
-        assert_eq!(Some(bench.read_text(&secret.upper(g))), plain.upper(g).as_constant());
+        assert_eq!(Some(eval.read_text(&secret.lower(g))), plain.lower(g).as_constant());
+        assert_eq!(Some(eval.read_text(&secret.upper(g))), plain.upper(g).as_constant());
     }
-    let bench = Bench::new(false);
-    let mixed = bench.text("Az@[`{ Éÿ×ß Łž İıſ Ωςά Жёґ Ⅷ Șț Ệữ ẞᾳ 𐐀", 0);
-    assert_eq!(bench.read_text(&mixed.lower(&bench.graph)), "az@[`{ éÿ×ß łž iıſ ωςά жёґ ⅷ șț ệữ ßᾳ 𐐨");
-    assert_eq!(bench.read_text(&mixed.upper(&bench.graph)), "AZ@[`{ ÉŸ×ß ŁŽ İIS ΩΣΆ ЖЁҐ Ⅷ ȘȚ ỆỮ ẞᾼ 𐐀");
+    let eval = Evaluator::new(false);
+    let mixed = eval.text("Az@[`{ Éÿ×ß Łž İıſ Ωςά Жёґ Ⅷ Șț Ệữ ẞᾳ 𐐀", 0);
+    assert_eq!(eval.read_text(&mixed.lower(&eval.graph)), "az@[`{ éÿ×ß łž iıſ ωςά жёґ ⅷ șț ệữ ßᾳ 𐐨");
+    assert_eq!(eval.read_text(&mixed.upper(&eval.graph)), "AZ@[`{ ÉŸ×ß ŁŽ İIS ΩΣΆ ЖЁҐ Ⅷ ȘȚ ỆỮ ẞᾼ 𐐀");
 }
 
 #[test]
@@ -210,9 +212,9 @@ fn constant_patterns_are_cheap() {
     for (pattern, bytes, most) in
         [("%several%phrases%", 80, 1_550), ("%sweet%", 56, 720), ("prefix%", 56, 47), ("%TAIL", 25, 170)]
     {
-        let bench = Bench::new(false);
-        let matches = bench.text("", bytes).like(&bench.graph, &Text::constant(pattern), None, false).unwrap();
-        let (gates, _) = bench.cost(&[matches]);
+        let eval = Evaluator::new(false);
+        let matches = eval.text("", bytes).like(&eval.graph, &Text::constant(pattern), None, false).unwrap();
+        let gates = eval.and_gates(&[matches]);
         assert!(gates <= most, "{pattern} takes {gates} gates");
     }
 }

@@ -1,4 +1,4 @@
-//! Evaluates gates on one row of plain inputs.
+//! Evaluates gates in plaintext, on one row of inputs that the builder takes for secrets.
 
 use std::cell::RefCell;
 
@@ -10,24 +10,24 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-pub struct Bench {
+pub struct Evaluator {
     pub graph: Graph,
     inputs: RefCell<Vec<bool>>,
     values: RefCell<Vec<bool>>,
 }
 
-impl Bench {
-    pub fn new(shallow: bool) -> Bench {
+impl Evaluator {
+    pub fn new(shallow: bool) -> Evaluator {
         let graph = Graph::new(if shallow { usize::MAX } else { 0 }, 1);
-        Bench { graph, inputs: RefCell::default(), values: RefCell::default() }
+        Evaluator { graph, inputs: RefCell::default(), values: RefCell::default() }
     }
 
-    /// A bit whose value the builder cannot see.
+    /// Makes a bit whose value the builder cannot see.
     pub fn bit(&self, value: bool) -> Bit {
         let mut inputs = self.inputs.borrow_mut();
         inputs.push(value);
-        self.graph
-            .input_bit(Input { table: 0, part: InputVector::Plane { column: 0, bit: inputs.len() as u32 - 1 } }, 1)
+        let part = InputVector::Plane { column: 0, bit: inputs.len() as u32 - 1 };
+        self.graph.input_bit(Input { table: 0, part }, 1)
     }
 
     pub fn int(&self, value: impl Into<BigInt>, low: impl Into<BigInt>, high: impl Into<BigInt>) -> Int {
@@ -40,14 +40,14 @@ impl Bench {
         Int::new(low.clone(), bits).within(&low, &high)
     }
 
-    /// A text that the builder cannot see, with room for `spare` more bytes.
+    /// Makes a text that the builder cannot see, with room for `spare` more bytes.
     pub fn text(&self, value: &str, spare: usize) -> Text {
         let bytes = value.bytes().chain(std::iter::repeat_n(0, spare));
         let planes = bytes.flat_map(|byte| (0..8).map(move |bit| self.bit(byte >> bit & 1 == 1)));
         Text::from_planes(&planes.collect::<Vec<Bit>>())
     }
 
-    /// The text's value, which must be valid UTF-8 with only zeros after it.
+    /// Returns the text's value, which must be valid UTF-8 with only zeros after it.
     pub fn read_text(&self, text: &Text) -> String {
         let byte = |bits: &[Bit]| bits.iter().rfold(0, |high, &bit| high << 1 | u8::from(self.read_bit(bit)));
         let padded = String::from_utf8(text.planes().chunks(8).map(byte).collect()).unwrap();
@@ -56,23 +56,25 @@ impl Bench {
         value.to_owned()
     }
 
-    /// The AND gates that `outputs` need, and the longest chain of them.
-    pub fn cost(&self, outputs: &[Bit]) -> (usize, usize) {
+    /// Counts the AND gates that `outputs` need.
+    pub fn and_gates(&self, outputs: &[Bit]) -> usize {
         let nodes = self.graph.nodes();
-        let mut depths = vec![None; nodes.count()];
-        for bit in outputs.iter() {
-            depths[bit.id().index()] = Some(0);
+        let mut is_needed = vec![false; nodes.count()];
+        for bit in outputs {
+            is_needed[bit.id().index()] = true;
         }
         let mut gates = 0;
         for id in nodes.ids().rev() {
-            let Some(depth) = depths[id.index()] else { continue };
-            let own = usize::from(nodes.get(id).op == Op::And);
-            gates += own;
-            for arg in nodes.get(id).args.iter() {
-                depths[arg.index()] = depths[arg.index()].max(Some(depth + own));
+            if !is_needed[id.index()] {
+                continue;
+            }
+            let node = nodes.get(id);
+            gates += usize::from(node.op == Op::And);
+            for arg in node.args {
+                is_needed[arg.index()] = true;
             }
         }
-        (gates, depths.into_iter().flatten().max().unwrap_or(0))
+        gates
     }
 
     pub fn read_bit(&self, bit: Bit) -> bool {
@@ -94,10 +96,12 @@ impl Bench {
         values[bit.id().index()]
     }
 
-    /// The number's value, which must lie in the range that it claims.
+    /// Returns the number's value, which must lie in the range that it claims.
     pub fn read(&self, int: &Int) -> BigInt {
-        let weight = |(index, &bit): (usize, &Bit)| BigInt::from(self.read_bit(bit)) << index;
-        let value = int.offset() + int.bits().iter().enumerate().map(weight).sum::<BigInt>();
+        let mut value = int.offset().clone();
+        for (index, &bit) in int.bits().iter().enumerate() {
+            value += BigInt::from(self.read_bit(bit)) << index;
+        }
         assert!(int.low() <= &value && &value <= int.high(), "{value} is outside {}..={}", int.low(), int.high());
         value
     }

@@ -1,0 +1,24 @@
+//! The argument of a mathematical function.
+
+use crate::int::Int;
+
+/// The secret decimal number `units * 10^-scale`.
+#[derive(Clone, Copy, Debug)]
+pub struct ScaledInt<'a> {
+    pub units: &'a Int,
+    pub scale: u32,
+}
+
+impl ScaledInt<'_> {
+    /// Returns other units at the same scale.
+    pub(super) fn with_units(self, units: &Int) -> ScaledInt<'_> {
+        ScaledInt { units, scale: self.scale }
+    }
+}
+
+impl<'a> From<(&'a Int, u32)> for ScaledInt<'a> {
+    fn from(pair: (&'a Int, u32)) -> ScaledInt<'a> {
+        let (units, scale) = pair;
+        ScaledInt { units, scale }
+    }
+}
