@@ -1,33 +1,34 @@
 //! A column's public domain, and the check that a value lies in it.
 
-use crate::types::SqlType;
 use orq_error::excerpt;
 
+use crate::types::SqlType;
 use crate::value::Value;
 
 /// How values become bits. Codes keep the order of the values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
-    /// The code is `units - low`.
+    /// The code is `units - low` (frame-of-reference encoding).
     Range { low: i128, high: i128 },
-    /// Sorted and distinct units; the code is the index.
+    /// The code is an index into a dictionary of units, which are sorted and distinct.
     Numbers(Vec<i128>),
-    /// Sorted bytewise and distinct; the code is the index.
+    /// The code is an index into a dictionary of texts, which are sorted bytewise and distinct.
     Texts(Vec<String>),
-    /// UTF-8, padded with zeros.
+    /// The code is the text in UTF-8, padded with zeros.
     Text { max_bytes: u32 },
 }
 
 impl Encoding {
-    /// The encoding of a type with no `CHECK`.
+    /// Returns the encoding of a type with no `CHECK`.
     pub fn of_type(ty: SqlType) -> Self {
-        match (ty, ty.unit_range().unwrap_or_default()) {
-            (SqlType::Text { max_bytes }, _) => Self::Text { max_bytes },
-            (_, (low, high)) => Self::Range { low, high },
+        if let SqlType::Text { max_bytes } = ty {
+            return Self::Text { max_bytes };
         }
+        let (low, high) = ty.unit_range().unwrap_or_default();
+        Self::Range { low, high }
     }
 
-    /// Bits in a code: 0 if there is only one value.
+    /// Returns the bits in a code, which are 0 if there is only one value.
     pub fn width(&self) -> usize {
         let greatest_code = match self {
             Self::Range { low, high } => high.abs_diff(*low),
@@ -39,6 +40,7 @@ impl Encoding {
     }
 }
 
+/// A column of the public schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
@@ -67,7 +69,7 @@ pub enum Misfit {
 }
 
 impl Column {
-    /// Whether owners also share this column as a number that can be added up.
+    /// Returns whether owners also share this column in arithmetic shares, which can be added up.
     pub fn has_arithmetic_form(&self) -> bool {
         self.ty.is_numeric() && matches!(self.encoding, Encoding::Range { .. })
     }
@@ -77,7 +79,7 @@ impl Column {
         if self.nullable { Ok(()) } else { Err(Misfit::Null) }
     }
 
-    /// The code of a count of units.
+    /// Returns the code of a count of units.
     #[inline]
     pub fn encode_units(&self, units: i128) -> Result<u128, Misfit> {
         let code = match &self.encoding {
@@ -88,20 +90,22 @@ impl Column {
         code.ok_or_else(|| self.units_misfit(units))
     }
 
-    /// The index of a listed text, or `None` for text that is stored as it is.
+    /// Returns the text's index in the dictionary, or `None` for text that is stored as it is.
     #[inline]
     pub fn encode_text(&self, text: &str) -> Result<Option<usize>, Misfit> {
-        let code = match &self.encoding {
-            Encoding::Text { max_bytes } => {
-                (text.len() <= *max_bytes as usize && !text.as_bytes().contains(&0)).then_some(None)
+        match &self.encoding {
+            Encoding::Text { max_bytes } if text.len() <= *max_bytes as usize && !text.as_bytes().contains(&0) => {
+                Ok(None)
             }
-            Encoding::Texts(list) => list.binary_search_by(|listed| listed.as_str().cmp(text)).ok().map(Some),
-            Encoding::Range { .. } | Encoding::Numbers(_) => None,
-        };
-        code.ok_or_else(|| self.text_misfit(text))
+            Encoding::Texts(list) => match list.binary_search_by(|listed| listed.as_str().cmp(text)) {
+                Ok(index) => Ok(Some(index)),
+                Err(_) => Err(self.text_misfit(text)),
+            },
+            _ => Err(self.text_misfit(text)),
+        }
     }
 
-    /// The misfit of a value, given as written, that the column's type cannot hold.
+    /// Returns the error for a value, given as written, that the column's type cannot hold.
     #[cold]
     pub fn outside_type(&self, value: &str) -> Misfit {
         let (low, high) = self.ty.unit_range().unwrap_or_default();
@@ -138,17 +142,21 @@ impl Column {
         }
     }
 
+    /// Describes the values that the encoding holds.
     fn allowed(&self) -> String {
-        const SHOWN: usize = 8;
-        let (shown, total): (Vec<String>, _) = match &self.encoding {
-            Encoding::Range { low, high } => return format!("{} to {}", self.show(*low), self.show(*high)),
-            Encoding::Text { max_bytes } => return format!("{max_bytes} bytes"),
-            Encoding::Numbers(list) => (list.iter().take(SHOWN).map(|units| self.show(*units)).collect(), list.len()),
-            Encoding::Texts(list) => {
-                (list.iter().take(SHOWN).map(|text| format!("'{}'", excerpt(text))).collect(), list.len())
-            }
-        };
-        let rest = if total > SHOWN { format!(" and {} more", total - SHOWN) } else { String::new() };
-        shown.join(", ") + &rest
+        match &self.encoding {
+            Encoding::Range { low, high } => format!("{} to {}", self.show(*low), self.show(*high)),
+            Encoding::Text { max_bytes } => format!("{max_bytes} bytes"),
+            Encoding::Numbers(list) => abridged(list, |units| self.show(*units)),
+            Encoding::Texts(list) => abridged(list, |text| format!("'{}'", excerpt(text))),
+        }
     }
+}
+
+/// Lists the first few items, and counts the others.
+fn abridged<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+    const SHOWN: usize = 8;
+    let shown: Vec<String> = items.iter().take(SHOWN).map(show).collect();
+    let rest = if items.len() > SHOWN { format!(" and {} more", items.len() - SHOWN) } else { String::new() };
+    shown.join(", ") + &rest
 }

@@ -1,5 +1,6 @@
 //! One owner's column, held in its encoding.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use orq_error::excerpt;
@@ -10,7 +11,8 @@ use crate::decimal::Decimal;
 use crate::types::SqlType;
 use crate::value::Value;
 
-/// Every row takes [`bytes_per_row`](Self::bytes_per_row) bytes. A push that fails changes nothing.
+/// A column's plaintext values as codes of [`bytes_per_row`](Self::bytes_per_row) bytes each. A push that fails changes
+/// nothing.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ColumnData {
     column: Column,
@@ -65,14 +67,16 @@ impl ColumnData {
             (Value::Text(text), SqlType::Timestamp) => parse_timestamp(text).map(i128::from),
             _ => None,
         };
-        self.push_units(units.ok_or_else(|| Misfit::WrongType { value: excerpt(&value.to_string()), ty })?)
+        let units = units.ok_or_else(|| Misfit::WrongType { value: excerpt(&value.to_string()), ty })?;
+        self.push_units(units)
     }
 
     fn push_number(&mut self, number: &Decimal) -> Result<(), Misfit> {
         let ty = self.column.ty;
         let scaled = if ty == SqlType::Double { Some(number.round(ty.scale())) } else { number.rescale(ty.scale()) };
         let scaled = scaled.ok_or_else(|| Misfit::TooPrecise { value: excerpt(&number.to_string()), ty })?;
-        self.push_units(i128::try_from(scaled.units).map_err(|_| self.column.outside_type(&number.to_string()))?)
+        let units = scaled.to_units().ok_or_else(|| self.column.outside_type(&number.to_string()))?;
+        self.push_units(units)
     }
 
     #[inline]
@@ -109,17 +113,17 @@ impl ColumnData {
         self.bytes_per_row
     }
 
-    /// Row after row: the little-endian code, or the text's bytes. All zero under a NULL.
+    /// Returns each row's little-endian code, or its text's bytes, one after another. Those of a NULL are zero.
     pub fn codes(&self) -> &[u8] {
         &self.codes
     }
 
-    /// One flag a row, in a `NOT NULL` column too.
+    /// Returns one flag for each row, in a `NOT NULL` column too.
     pub fn nulls(&self) -> &[bool] {
         &self.nulls
     }
 
-    /// The row's part of [`codes`](Self::codes).
+    /// Returns the row's part of [`codes`](Self::codes).
     #[inline]
     pub fn code_bytes(&self, row: usize) -> &[u8] {
         &self.codes[row * self.bytes_per_row..][..self.bytes_per_row]
@@ -130,7 +134,7 @@ impl ColumnData {
         self.code_bytes(row).iter().rev().fold(0, |code, byte| code << 8 | u128::from(*byte))
     }
 
-    /// 0 under a NULL, and for text.
+    /// Returns the row's count of units, which is 0 for a NULL and for text.
     #[inline]
     pub fn units(&self, row: usize) -> i128 {
         match &self.column.encoding {
@@ -152,7 +156,7 @@ impl ColumnData {
 
     /// Orders two rows by value; NULLs tie with the least value.
     #[inline]
-    pub(crate) fn compare(&self, left: usize, right: usize) -> std::cmp::Ordering {
+    pub(crate) fn compare(&self, left: usize, right: usize) -> Ordering {
         let left = self.code_bytes(left);
         let right = self.code_bytes(right);
         match self.column.encoding {

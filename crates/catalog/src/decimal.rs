@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use num_bigint::{BigInt, Sign};
 
-/// The most digits, and the largest exponent, in a written number.
+/// A written number may have this many digits, and an exponent of this size.
 const MAX_DIGITS: usize = 1000;
 
 /// An exact number of any size: `units / 10^scale`. It parses from text and displays with all its digits.
@@ -15,7 +15,7 @@ const MAX_DIGITS: usize = 1000;
 pub struct Decimal {
     #[doc(hidden)]
     pub units: BigInt,
-    /// The digits after the point.
+    /// The number of digits after the point.
     pub scale: u32,
 }
 
@@ -32,39 +32,39 @@ pub enum ParseDecimalError {
 }
 
 impl Decimal {
-    /// The number `units / 10^scale`, from units of any integer type.
+    /// Makes the number `units / 10^scale`, from units of any integer type.
     pub fn new(units: impl Into<BigInt>, scale: u32) -> Self {
         Self { units: units.into(), scale }
     }
 
-    /// The digits as a whole number, without the point, if that fits.
+    /// Returns the digits as a whole number, without the point, if that fits.
     pub fn to_units(&self) -> Option<i128> {
         i128::try_from(&self.units).ok()
     }
 
-    /// The nearest float.
+    /// Returns the nearest float.
     pub fn to_f64(&self) -> f64 {
         self.to_string().parse().unwrap_or(f64::NAN)
     }
 
-    /// The same number at another scale, unless that would drop a digit.
+    /// Returns the same number at another scale, unless that would drop a digit.
     pub fn rescale(&self, scale: u32) -> Option<Decimal> {
-        let (floor, ceiling) = self.neighbours(scale);
+        let (floor, ceiling) = self.floor_and_ceiling(scale);
         (floor == ceiling).then_some(Self { units: floor, scale })
     }
 
-    /// The nearest number at `scale`, with halves going away from zero.
+    /// Returns the nearest number at `scale`, with halves going away from zero.
     pub fn round(&self, scale: u32) -> Decimal {
         if scale >= self.scale {
             return Self::new(&self.units * power_of_ten(scale - self.scale), scale);
         }
         let divisor = power_of_ten(self.scale - scale);
         let half: BigInt = &divisor / 2;
-        let pushed = if self.units.sign() == Sign::Minus { &self.units - half } else { &self.units + half };
-        Self::new(pushed / divisor, scale)
+        let biased = if self.units.sign() == Sign::Minus { &self.units - half } else { &self.units + half };
+        Self::new(biased / divisor, scale)
     }
 
-    /// The same number without trailing zeros in its fraction.
+    /// Returns the same number without trailing zeros in its fraction.
     pub fn trimmed(mut self) -> Decimal {
         while self.scale > 0 && &self.units % 10u8 == BigInt::ZERO {
             self.units /= 10u8;
@@ -73,8 +73,8 @@ impl Decimal {
         self
     }
 
-    /// The units at `scale` just below and just above this number; equal if it is exact there.
-    pub(crate) fn neighbours(&self, scale: u32) -> (BigInt, BigInt) {
+    /// Rounds down and up to units at `scale`. The two are equal if the number is exact there.
+    pub(crate) fn floor_and_ceiling(&self, scale: u32) -> (BigInt, BigInt) {
         if scale >= self.scale {
             let units = self.round(scale).units;
             return (units.clone(), units);
@@ -103,8 +103,8 @@ impl FromStr for Decimal {
         let unsigned = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let digits = [whole, fraction].concat();
-        let numeric = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-        if !numeric(&digits) || !numeric(exponent.strip_prefix(['+', '-']).unwrap_or(exponent)) {
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        if !is_digits(&digits) || !is_digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent)) {
             return Err(Malformed);
         }
         let exponent: i32 = exponent.parse().map_err(|_| TooLong)?;
@@ -128,6 +128,7 @@ impl fmt::Display for Decimal {
         let digits = "0".repeat((scale + 1).saturating_sub(digits.len())) + &digits;
         let (whole, fraction) = digits.split_at(digits.len() - scale);
         let sign = if self.units.sign() == Sign::Minus { "-" } else { "" };
-        write!(out, "{sign}{whole}{}{fraction}", if scale > 0 { "." } else { "" })
+        let point = if scale > 0 { "." } else { "" };
+        write!(out, "{sign}{whole}{point}{fraction}")
     }
 }

@@ -3,6 +3,7 @@
 use orq_error::{Error, ErrorCode, ErrorKind, Place, escape_controls, render_error};
 use sqlparser::tokenizer::Span;
 
+/// An error in a schema or a query, with the span of SQL that caused it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct SqlError {
@@ -30,14 +31,17 @@ impl SqlError {
         self
     }
 
-    /// Whether the SQL is valid, and a limit or a policy says no.
+    /// Returns whether the SQL is valid, and a limit or a policy forbids it.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code, ErrorCode::Limit | ErrorCode::Policy)
     }
 
-    /// The first span given is the innermost, so it stays.
+    /// Sets the span, unless there is one. The first span given is the innermost.
     pub fn at(mut self, span: Span) -> Self {
-        self.span = self.span.or((span.start.line > 0).then_some(span));
+        // The parser gives line 0 to a node whose place it does not know.
+        if self.span.is_none() && span.start.line > 0 {
+            self.span = Some(span);
+        }
         self
     }
 
@@ -46,7 +50,7 @@ impl SqlError {
         self
     }
 
-    /// Where in `source` the fault is, if it has a place.
+    /// Returns where in `source` the error is, if it has a span.
     pub fn place(&self, source: &str) -> Option<Place> {
         let span = self.span?;
         let mut lines = source.trim_start_matches('\u{feff}').lines();
@@ -55,7 +59,7 @@ impl SqlError {
         Some(Place::new(span.start.line, span.start.column, marked))
     }
 
-    /// This fault as an [`Error`], with the place in `source` that it points to.
+    /// Converts this to an [`Error`], with the place in `source` that it points to.
     pub fn in_source(&self, source: &str) -> Error {
         let kind = match self.code {
             ErrorCode::Cancelled => ErrorKind::Cancelled,
@@ -69,16 +73,17 @@ impl SqlError {
         }
     }
 
-    /// The message, the place in `source` with carets under it, and the help.
+    /// Writes the message, the place in `source` with carets under it, and the help.
     pub fn render(&self, source: &str) -> String {
         render_error(&self.message, self.place(source).as_ref(), self.help.as_deref())
     }
 }
 
+/// Quotes the line, or a part of a long one, with carets under the span.
 fn underline(line: &str, span: Span) -> String {
     const BEFORE: usize = 50;
     const SHOWN: usize = 110;
-    let line: Vec<char> = line.chars().map(|c| if c == '\t' { ' ' } else { c }).collect();
+    let line: Vec<char> = line.chars().map(|character| if character == '\t' { ' ' } else { character }).collect();
     let start = (span.start.column.saturating_sub(1) as usize).min(line.len());
     let from = if line.len() > SHOWN { start.saturating_sub(BEFORE) } else { 0 };
     let to = line.len().min(from + SHOWN);
@@ -91,14 +96,4 @@ fn underline(line: &str, span: Span) -> String {
     let indent = " ".repeat(before.chars().count());
     let carets = "^".repeat(marked.chars().count().max(1));
     format!("\n  | {before}{marked}{after}\n  | {indent}{carets}")
-}
-
-/// The candidate that `name` is most likely a slip for, if any is near.
-pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_NAME: usize = 128;
-    let name = name.to_lowercase();
-    let tolerance = (name.chars().count() / 3).max(1);
-    let short = candidates.into_iter().filter(|candidate| candidate.len().max(name.len()) <= LONGEST_NAME);
-    let scored = short.map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate));
-    scored.filter(|(distance, _)| *distance <= tolerance).min_by_key(|(distance, _)| *distance).map(|(_, near)| near)
 }

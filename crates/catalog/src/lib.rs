@@ -11,6 +11,7 @@ mod decimal;
 mod error;
 mod limits;
 mod schema;
+mod spelling;
 mod sql;
 mod table_data;
 mod types;
@@ -21,11 +22,12 @@ pub use calendar::{MICROS_PER_DAY, date_from_parts, parse_date, parse_timestamp}
 pub use column::{Column, Encoding, Misfit};
 pub use column_data::ColumnData;
 pub use decimal::{Decimal, ParseDecimalError};
-pub use error::{SqlError, closest};
+pub use error::SqlError;
 pub use limits::{
     MAX_CHAIN, MAX_COLUMNS, MAX_NESTED_TOKENS, MAX_NESTING, MAX_PRECISION, MAX_SQL_BYTES, MAX_TEXT_BYTES,
 };
 pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, Schema, Table, View};
+pub use spelling::closest;
 pub use sql::{normalize, parse_located, parse_sql, with_deep_stack};
 pub use table_data::{DataError, Origin, RepeatedKey, TableData};
 pub use types::{DOUBLE_SCALE, SqlType};

@@ -1,4 +1,4 @@
-//! From SQL text to syntax trees, within the limits.
+//! Parses SQL text into syntax trees, within the limits.
 
 use std::cell::Cell;
 
@@ -11,7 +11,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use crate::error::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
 
-/// A name as PostgreSQL reads it: in lower case unless quoted.
+/// Returns a name as PostgreSQL reads it: in lower case unless quoted.
 pub fn normalize(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
@@ -38,7 +38,7 @@ pub fn parse_sql(sql: &str) -> Result<Vec<Statement>, SqlError> {
     Ok(parse_located(sql)?.into_iter().map(|(statement, _)| statement).collect())
 }
 
-/// Each statement with the span of its first word.
+/// Parses statements, and returns each with the span of its first word.
 pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
@@ -46,46 +46,47 @@ pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
     let tokens = spell_out_isnull(tokenize(sql)?);
     limits::check_tokens(&tokens)?;
     orq_meter::hold(limits::parsing_bytes(&tokens));
-    with_deep_stack(|| {
-        let mut parser = Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MAX_CHAIN + 4 * MAX_NESTING)
-            .with_tokens_with_locations(tokens);
-        let mut statements = Vec::new();
-        loop {
-            while parser.consume_token(&Token::SemiColon) {}
-            let first = parser.peek_token();
-            if first.token == Token::EOF {
-                return Ok(statements);
-            }
-            let statement = match parse_one(&mut parser) {
-                Ok(statement) => statement,
-                Err(error) => return Err(syntax_error(error, &parser.into_tokens()).at(first.span)),
-            };
-            limits::check_tree(&statement).map_err(|error| error.at(first.span))?;
-            statements.push((statement, first.span));
+    with_deep_stack(|| parse_statements(tokens))
+}
+
+fn parse_statements(tokens: Vec<TokenWithSpan>) -> Result<Vec<(Statement, Span)>, SqlError> {
+    let mut parser = Parser::new(&PostgreSqlDialect {})
+        .with_recursion_limit(MAX_CHAIN + 4 * MAX_NESTING)
+        .with_tokens_with_locations(tokens);
+    let mut statements = Vec::new();
+    loop {
+        while parser.consume_token(&Token::SemiColon) {}
+        let first = parser.peek_token();
+        if first.token == Token::EOF {
+            return Ok(statements);
         }
-    })
+        let statement = match parse_one(&mut parser) {
+            Ok(statement) => statement,
+            Err(error) => return Err(syntax_error(error, &parser.into_tokens()).at(first.span)),
+        };
+        limits::check_tree(&statement).map_err(|error| error.at(first.span))?;
+        statements.push((statement, first.span));
+    }
 }
 
 fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
     let mut tokens = Vec::new();
     let mut bytes = 0;
-    let counted = |token| {
+    let meter_token = |token| {
         bytes += size_of::<TokenWithSpan>();
         orq_meter::hold(bytes);
         token
     };
     let mut tokenizer = Tokenizer::new(&PostgreSqlDialect {}, sql.trim_start_matches('\u{feff}'));
-    tokenizer.tokenize_with_location_into_buf_with_mapper(&mut tokens, counted).map_err(|error| {
+    tokenizer.tokenize_with_location_into_buf_with_mapper(&mut tokens, meter_token).map_err(|error| {
         let place = Span::new(error.location, error.location);
         SqlError::new(format!("syntax error: {}", error.message)).code(ErrorCode::Syntax).at(place)
     })?;
     Ok(tokens)
 }
 
-/// The parser would take the `ISNULL` in `SELECT x ISNULL` for an alias.
+/// Rewrites `ISNULL` as `IS NULL`. The parser would take the one in `SELECT x ISNULL` for an alias.
 fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is_word = |token: &Token, name: &str| matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(name));
     if !tokens.iter().any(|token| is_word(&token.token, "isnull")) {
         return tokens;
     }
@@ -96,14 +97,19 @@ fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         if !matches!(token.token, Token::Whitespace(_)) {
             expects_name = is_word(&token.token, "as") || token.token == Token::Period;
         }
-        match is_operator {
-            true => {
-                spelled.extend(["IS", "NULL"].map(|word| TokenWithSpan::new(Token::make_keyword(word), token.span)))
+        if is_operator {
+            for keyword in ["IS", "NULL"] {
+                spelled.push(TokenWithSpan::new(Token::make_keyword(keyword), token.span));
             }
-            false => spelled.push(token),
+        } else {
+            spelled.push(token);
         }
     }
     spelled
+}
+
+fn is_word(token: &Token, name: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(name))
 }
 
 fn parse_one(parser: &mut Parser<'_>) -> Result<Statement, ParserError> {
@@ -114,17 +120,13 @@ fn parse_one(parser: &mut Parser<'_>) -> Result<Statement, ParserError> {
     }
 }
 
-/// The parser tells the place only inside its message.
+/// Rewords the parser's error, and points it at the token that it is about.
 fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> SqlError {
     let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
         return limits::too_nested();
     };
-    let located = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
-        let (line, column) = place.split_once(", Column: ")?;
-        Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
-    });
     let mut words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
-    let (text, token) = match located {
+    let (text, token) = match split_location(&message) {
         Some((text, start)) => (text, words.find(|token| token.span.start >= start)),
         None => (message.as_str(), words.next_back().filter(|_| message.ends_with("EOF"))),
     };
@@ -133,4 +135,11 @@ fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> SqlError {
     SqlError::new(format!("syntax error: {text}"))
         .code(ErrorCode::Syntax)
         .at(token.map_or(Span::empty(), |token| token.span))
+}
+
+/// The parser tells the location only at the end of its message.
+fn split_location(message: &str) -> Option<(&str, Location)> {
+    let (text, place) = message.rsplit_once(" at Line: ")?;
+    let (line, column) = place.split_once(", Column: ")?;
+    Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
 }

@@ -8,10 +8,11 @@ use crate::column_data::ColumnData;
 use crate::schema::Table;
 use crate::value::Value;
 
+/// One owner's rows of a table, in plaintext.
 #[derive(Clone, Debug)]
 pub struct TableData {
     pub rows: usize,
-    /// By position in the schema; `None` for a column that was not kept.
+    /// The columns are in the schema's order. One that was not kept is `None`.
     pub columns: Vec<Option<ColumnData>>,
     pub origin: Origin,
 }
@@ -21,8 +22,24 @@ pub struct TableData {
 pub struct Origin {
     source: String,
     unit: &'static str,
-    /// The row and line at which each run of consecutive lines starts.
-    runs: Vec<(usize, u64)>,
+    runs: Vec<LineRun>,
+}
+
+/// The start of a run of rows that stand on consecutive lines.
+#[derive(Clone, Copy, Debug)]
+struct LineRun {
+    row: usize,
+    line: u64,
+}
+
+impl LineRun {
+    /// This run is implied, and never stored.
+    const FIRST: LineRun = LineRun { row: 0, line: 1 };
+
+    #[inline]
+    fn line_of(self, row: usize) -> u64 {
+        self.line + (row - self.row) as u64
+    }
 }
 
 /// Rows that break their table's schema. The message says where.
@@ -41,7 +58,7 @@ impl From<DataError> for orq_error::Error {
 pub struct RepeatedKey {
     pub row: usize,
     pub first_row: usize,
-    /// An index into the table's `keys`.
+    /// This is an index into the table's `keys`.
     pub key: usize,
 }
 
@@ -54,21 +71,20 @@ impl Origin {
     /// Notes that `row` starts on `line`. Rows come in order.
     #[inline]
     pub fn record(&mut self, row: usize, line: u64) {
-        let (first_row, first_line) = self.runs.last().copied().unwrap_or((0, 1));
-        if first_line + (row - first_row) as u64 != line {
-            self.runs.push((row, line));
+        let run = self.runs.last().copied().unwrap_or(LineRun::FIRST);
+        if run.line_of(row) != line {
+            self.runs.push(LineRun { row, line });
         }
     }
 
     pub fn line(&self, row: usize) -> u64 {
-        let earlier = &self.runs[..self.runs.partition_point(|(start, _)| *start <= row)];
-        let (first_row, first_line) = earlier.last().copied().unwrap_or((0, 1));
-        first_line + (row - first_row) as u64
+        let earlier = &self.runs[..self.runs.partition_point(|run| run.row <= row)];
+        earlier.last().copied().unwrap_or(LineRun::FIRST).line_of(row)
     }
 }
 
 impl TableData {
-    /// A part with no rows.
+    /// Makes a part with no rows.
     pub fn empty(table: &Table) -> Self {
         let columns = table.columns.iter().map(|column| Some(ColumnData::new(column))).collect();
         Self { rows: 0, columns, origin: Origin::new(format!("table {}", table.name), "row") }
@@ -78,23 +94,7 @@ impl TableData {
     pub fn from_rows<R: AsRef<[Value]>>(table: &Table, rows: impl IntoIterator<Item = R>) -> Result<Self, DataError> {
         let mut data = Self::empty(table);
         for row in rows {
-            let values = row.as_ref();
-            let wanted = table.columns.len();
-            if values.len() != wanted {
-                return Err(DataError(format!(
-                    "{}: {} values for {wanted} columns",
-                    data.place(data.rows),
-                    values.len()
-                )));
-            }
-            let mut cells = data.columns.iter_mut().flatten().zip(values);
-            let fault = cells.find_map(|(column, value)| {
-                column.push_value(value).err().map(|misfit| format!("column {}: {misfit}", column.column().name))
-            });
-            if let Some(fault) = fault {
-                return Err(DataError(format!("{}, {fault}", data.place(data.rows))));
-            }
-            data.rows += 1;
+            data.push_row(row.as_ref())?;
         }
         match data.repeated_keys(table).first() {
             Some(repeat) => Err(DataError(format!("{}: {}", data.place(repeat.row), data.describe(table, repeat)))),
@@ -102,48 +102,89 @@ impl TableData {
         }
     }
 
-    /// Such as "pay.csv, line 3".
+    /// Appends a row to a part that holds all its columns.
+    fn push_row(&mut self, values: &[Value]) -> Result<(), DataError> {
+        let wanted = self.columns.len();
+        if values.len() != wanted {
+            return Err(DataError(format!("{}: {} values for {wanted} columns", self.place(self.rows), values.len())));
+        }
+        for (column, value) in self.columns.iter_mut().flatten().zip(values) {
+            if let Err(misfit) = column.push_value(value) {
+                let name = column.column().name.clone();
+                return Err(DataError(format!("{}, column {name}: {misfit}", self.place(self.rows))));
+            }
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    /// Says where a row came from, such as "pay.csv, line 3".
     pub fn place(&self, row: usize) -> String {
         format!("{}, {} {}", self.origin.source, self.origin.unit, self.origin.line(row))
     }
 
-    /// In row order, for the keys whose columns are all held. NULLs never collide.
+    /// Finds the violations, in row order, of the keys whose columns are all held. NULLs never collide.
     pub fn repeated_keys(&self, table: &Table) -> Vec<RepeatedKey> {
         let mut repeats = Vec::new();
         for (key, positions) in table.keys.iter().enumerate() {
             let held: Option<Vec<_>> = positions.iter().map(|position| self.columns[*position].as_ref()).collect();
-            let Some(columns) = held else { continue };
-            let compare = |left: usize, right: usize| {
-                let mut orders = columns.iter().map(|column| column.compare(left, right));
-                orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-            };
-            // Files are often in key order, which one scan proves.
-            if (1..self.rows).all(|row| compare(row - 1, row).is_lt()) {
-                continue;
-            }
-            // Sorting by a digest first keeps most comparisons out of the columns' scattered memory.
-            let digest = |row| {
-                let bytes = columns.iter().flat_map(|column| column.code_bytes(row));
-                bytes.fold(0u64, |digest, byte| (digest ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
-            };
-            let complete = (0..self.rows).filter(|row| columns.iter().all(|column| !column.nulls()[*row]));
-            let mut rows: Vec<(u64, usize)> = complete.map(|row| (digest(row), row)).collect();
-            rows.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| compare(a.1, b.1).then(a.1.cmp(&b.1))));
-            for same in rows.chunk_by(|a, b| a.0 == b.0 && compare(a.1, b.1).is_eq()) {
-                repeats.extend(same[1..].iter().map(|(_, row)| RepeatedKey { row: *row, first_row: same[0].1, key }));
+            if let Some(columns) = held {
+                find_repeats(&columns, self.rows, key, &mut repeats);
             }
         }
         repeats.sort_unstable();
         repeats
     }
 
-    /// Such as "the key (id) = (7) is also on line 2".
+    /// Describes a violation, such as "the key (id) = (7) must be unique, but is also on line 2".
     pub fn describe(&self, table: &Table, repeat: &RepeatedKey) -> String {
-        let columns = table.keys[repeat.key].iter().filter_map(|position| self.columns[*position].as_ref());
-        let (names, values): (Vec<_>, Vec<_>) =
-            columns.map(|data| (data.column().name.as_str(), excerpt(&data.value(repeat.row).to_string()))).unzip();
+        let mut names = Vec::new();
+        let mut values = Vec::new();
+        for &position in &table.keys[repeat.key] {
+            if let Some(data) = &self.columns[position] {
+                names.push(data.column().name.as_str());
+                values.push(excerpt(&data.value(repeat.row).to_string()));
+            }
+        }
         let unit = self.origin.unit;
         let line = self.origin.line(repeat.first_row);
         format!("the key ({}) = ({}) must be unique, but is also on {unit} {line}", names.join(", "), values.join(", "))
     }
+}
+
+/// A row with a hash of its key.
+struct HashedRow {
+    hash: u64,
+    row: usize,
+}
+
+/// Adds the rows that repeat an earlier row's values in all of `columns`, which make up the table's key `key`.
+fn find_repeats(columns: &[&ColumnData], rows: usize, key: usize, repeats: &mut Vec<RepeatedKey>) {
+    let compare = |left: usize, right: usize| {
+        let mut orders = columns.iter().map(|column| column.compare(left, right));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    };
+    // Files are often in key order, which one scan proves.
+    if (1..rows).all(|row| compare(row - 1, row).is_lt()) {
+        return;
+    }
+    // Sorting by a hash first keeps most comparisons out of the columns' scattered memory.
+    let without_nulls = (0..rows).filter(|&row| columns.iter().all(|column| !column.nulls()[row]));
+    let mut hashed: Vec<HashedRow> = without_nulls.map(|row| HashedRow { hash: hash_key(columns, row), row }).collect();
+    hashed.sort_unstable_by(|a, b| a.hash.cmp(&b.hash).then_with(|| compare(a.row, b.row).then(a.row.cmp(&b.row))));
+    for group in hashed.chunk_by(|a, b| a.hash == b.hash && compare(a.row, b.row).is_eq()) {
+        for repeat in &group[1..] {
+            repeats.push(RepeatedKey { row: repeat.row, first_row: group[0].row, key });
+        }
+    }
+}
+
+fn hash_key(columns: &[&ColumnData], row: usize) -> u64 {
+    let mut hash = 0u64;
+    for column in columns {
+        for &byte in column.code_bytes(row) {
+            hash = (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
+    }
+    hash
 }

@@ -27,7 +27,7 @@ pub enum SqlType {
     BigInt,
     /// `DECIMAL(precision, scale)`.
     Decimal {
-        /// All digits, at most 38.
+        /// The number of digits in all, which is at most 38.
         precision: u32,
         /// The digits after the point.
         scale: u32,
@@ -51,7 +51,7 @@ pub enum SqlType {
 }
 
 impl SqlType {
-    /// `text_bytes` is the size of text whose type states none.
+    /// Converts a parsed type. `text_bytes` is the size of text whose type states none.
     #[doc(hidden)]
     pub fn from_ast(ast: &DataType, text_bytes: u32) -> Result<SqlType, SqlError> {
         use DataType as T;
@@ -116,7 +116,7 @@ impl SqlType {
         }
     }
 
-    /// The digits after the point. A unit is `10^-scale`.
+    /// Returns the number of digits after the point. A unit is `10^-scale`.
     pub fn scale(self) -> u32 {
         match self {
             Self::Decimal { scale, .. } | Self::Numeric { scale } => scale,
@@ -125,7 +125,8 @@ impl SqlType {
         }
     }
 
-    /// The least and greatest count of units; `None` for text. `Numeric` has no bound, and gives all of `i128`.
+    /// Returns the least and greatest count of units, or `None` for text. `Numeric` has no bound, and gives all of
+    /// `i128`.
     #[doc(hidden)]
     pub fn unit_range(self) -> Option<(i128, i128)> {
         let symmetric = |high: i128| (-high, high);
@@ -144,12 +145,12 @@ impl SqlType {
         })
     }
 
-    /// Whether its values are numbers.
+    /// Returns whether its values are numbers.
     pub fn is_numeric(self) -> bool {
         !matches!(self, Self::Boolean | Self::Date | Self::Timestamp | Self::Text { .. })
     }
 
-    /// Whether its values are text.
+    /// Returns whether its values are text.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Text { .. })
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use num_bigint::BigInt;
 
 use crate::calendar::{write_date, write_timestamp};
-use crate::decimal::Decimal;
+use crate::decimal::{Decimal, ParseDecimalError};
 use crate::types::SqlType;
 
 /// One cell of a row. It displays as the command line prints it.
@@ -27,7 +27,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// The value that `units` counts. Text has no units, and a date past the calendar no value: both give NULL.
+    /// Returns the value that `units` counts. Text has no units, and a date past the calendar no value: both give NULL.
     #[doc(hidden)]
     pub fn from_units(ty: SqlType, units: BigInt) -> Value {
         let in_calendar = || {
@@ -44,7 +44,7 @@ impl Value {
         }
     }
 
-    /// Whether it is NULL.
+    /// Returns whether it is NULL.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -79,9 +79,9 @@ value_from!(Decimal => Value::Number);
 value_from!(String => Value::Text);
 value_from!(&str => |text| Value::Text(String::from(text)));
 
-/// The shortest decimal that reads back as this float. NaN and the infinities have none.
+/// Gives the shortest decimal that reads back as this float. NaN and the infinities have none.
 impl TryFrom<f64> for Value {
-    type Error = crate::decimal::ParseDecimalError;
+    type Error = ParseDecimalError;
 
     fn try_from(float: f64) -> Result<Self, Self::Error> {
         float.to_string().parse().map(Self::Number)

@@ -6,30 +6,39 @@ use sqlparser::ast::{Expr, Query, TableFactor, Visit, Visitor};
 
 use crate::error::SqlError;
 
-pub(crate) enum Node<'a> {
-    /// With the number of expressions around it.
-    Expr(&'a Expr, usize),
+pub(crate) enum SyntaxNode<'a> {
+    /// `depth` counts the expressions around this one.
+    Expr {
+        expr: &'a Expr,
+        depth: usize,
+    },
     Query(&'a Query),
     Table(&'a TableFactor),
 }
 
 struct Walker<'a> {
     depth: usize,
-    on_node: &'a mut dyn FnMut(Node<'_>) -> Result<(), SqlError>,
+    on_node: &'a mut dyn FnMut(SyntaxNode<'_>) -> Result<(), SqlError>,
 }
 
 /// Visits parents before children, until the first error.
 pub(crate) fn walk(
     root: &impl Visit,
-    mut on_node: impl FnMut(Node<'_>) -> Result<(), SqlError>,
+    mut on_node: impl FnMut(SyntaxNode<'_>) -> Result<(), SqlError>,
 ) -> Result<(), SqlError> {
-    root.visit(&mut Walker { depth: 0, on_node: &mut on_node }).break_value().map_or(Ok(()), |error| Err(*error))
+    match root.visit(&mut Walker { depth: 0, on_node: &mut on_node }) {
+        ControlFlow::Continue(()) => Ok(()),
+        ControlFlow::Break(error) => Err(*error),
+    }
 }
 
 impl Walker<'_> {
-    fn meet(&mut self, node: Node<'_>) -> ControlFlow<Box<SqlError>> {
+    fn enter(&mut self, node: SyntaxNode<'_>) -> ControlFlow<Box<SqlError>> {
         orq_meter::spend(1);
-        (self.on_node)(node).map_or_else(|error| ControlFlow::Break(Box::new(error)), ControlFlow::Continue)
+        match (self.on_node)(node) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(Box::new(error)),
+        }
     }
 }
 
@@ -37,8 +46,9 @@ impl Visitor for Walker<'_> {
     type Break = Box<SqlError>;
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Self::Break> {
+        let depth = self.depth;
         self.depth += 1;
-        self.meet(Node::Expr(expr, self.depth - 1))
+        self.enter(SyntaxNode::Expr { expr, depth })
     }
 
     fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Self::Break> {
@@ -47,10 +57,10 @@ impl Visitor for Walker<'_> {
     }
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
-        self.meet(Node::Query(query))
+        self.enter(SyntaxNode::Query(query))
     }
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
-        self.meet(Node::Table(table))
+        self.enter(SyntaxNode::Table(table))
     }
 }

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use orq_error::excerpt;
 use sqlparser::ast::{Action, Grant, GrantObjects, Grantee, GranteeName, GranteesType, ObjectName, Privileges};
 
-use super::Table;
 use crate::error::SqlError;
 
-const FORM: &str = "write GRANT INSERT ON table TO owner, owner; or TO PUBLIC";
+const GRANT_HELP: &str = "write GRANT INSERT ON table TO owner, owner; or TO PUBLIC";
 
 /// After `TO`, the parser reads these words as kinds of grantees.
-const KINDS: [&str; 7] = ["application", "database", "group", "public", "role", "share", "user"];
+const GRANTEE_KINDS: [&str; 7] = ["application", "database", "group", "public", "role", "share", "user"];
 
 /// The owners that a schema allows to add rows to a table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,12 +22,12 @@ pub struct Inserters {
 }
 
 impl Inserters {
-    /// Whether the table has no grant at all.
+    /// Returns whether the table has no grant at all.
     pub fn is_empty(&self) -> bool {
         !self.is_public && self.named.is_empty()
     }
 
-    /// The named owners that are not among `owners`.
+    /// Lists the named owners that are not among `owners`.
     pub fn named_except<'a>(&self, owners: impl IntoIterator<Item = &'a str>) -> Vec<&str> {
         let owners: BTreeSet<String> = owners.into_iter().map(str::to_ascii_lowercase).collect();
         self.named.iter().filter(|name| !owners.contains(*name)).map(String::as_str).collect()
@@ -44,25 +43,17 @@ impl Inserters {
             (GranteesType::None | GranteesType::Role | GranteesType::User, Some(ident)) => {
                 self.named.insert(ident.value.to_ascii_lowercase());
             }
-            _ => return Err(SqlError::new(format!("{} is no owner's name", excerpt(&grantee.to_string()))).help(FORM)),
+            _ => {
+                return Err(
+                    SqlError::new(format!("{} is no owner's name", excerpt(&grantee.to_string()))).help(GRANT_HELP)
+                );
+            }
         }
         Ok(())
     }
 }
 
-impl Table {
-    /// Whether a `GRANT INSERT` on this table covers the owner.
-    pub fn may_insert(&self, owner: &str) -> bool {
-        self.inserters.is_public || self.inserters.named.contains(&owner.to_ascii_lowercase())
-    }
-
-    /// The statement that would let the owner add rows to this table.
-    pub fn grant_statement(&self, owner: &str) -> String {
-        format!("GRANT INSERT ON {} TO {};", spelled(&self.name), spelled(owner))
-    }
-}
-
-/// The tables of a `GRANT INSERT`. Any other grant is refused, since nothing would enforce it.
+/// Returns the tables of a `GRANT INSERT`. Any other grant is refused, since nothing would enforce it.
 pub(super) fn tables_of(grant: &Grant) -> Result<&[ObjectName], SqlError> {
     let is_insert = matches!(&grant.privileges, Privileges::Actions(actions)
         if matches!(actions[..], [Action::Insert { columns: None }]));
@@ -73,13 +64,14 @@ pub(super) fn tables_of(grant: &Grant) -> Result<&[ObjectName], SqlError> {
     match &grant.objects {
         Some(GrantObjects::Tables(tables)) if is_insert && !has_clauses => Ok(tables),
         _ => Err(SqlError::new("a schema grants only INSERT on whole tables; each owner's policy grants the rest")
-            .help(FORM)),
+            .help(GRANT_HELP)),
     }
 }
 
-fn spelled(name: &str) -> String {
+/// Writes a name so that a `GRANT` reads it back as that name.
+pub(super) fn quote_if_needed(name: &str) -> String {
     let is_word = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
-    if is_word && name.starts_with(|first: char| first.is_ascii_lowercase()) && !KINDS.contains(&name) {
+    if is_word && name.starts_with(|first: char| first.is_ascii_lowercase()) && !GRANTEE_KINDS.contains(&name) {
         return name.into();
     }
     format!("\"{}\"", name.replace('"', "\"\""))

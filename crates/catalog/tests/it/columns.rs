@@ -1,3 +1,5 @@
+//! Tests the encoding of an owner's values, and the checks on them.
+
 use orq_catalog::{ColumnData, Origin, TableData, Value};
 use proptest::prelude::*;
 
@@ -14,8 +16,8 @@ fn column(definition: &str) -> ColumnData {
 #[test]
 fn codes_are_compact_and_zero_under_null() {
     let mut range = column("INT CHECK (x BETWEEN -5 AND 300)");
-    for value in [295.into(), Value::Null, (-5).into()].iter() {
-        range.push_value(value).unwrap();
+    for value in [295.into(), Value::Null, (-5).into()] {
+        range.push_value(&value).unwrap();
     }
     assert_eq!((range.codes(), range.nulls()), (&[44, 1, 0, 0, 0, 0][..], &[false, true, false][..]));
     assert_eq!([0, 1, 2].map(|row| range.units(row)), [295, 0, -5]);
@@ -33,8 +35,8 @@ fn codes_are_compact_and_zero_under_null() {
 fn the_widest_decimal_keeps_both_ends() {
     let mut data = column("DECIMAL(38,0)");
     let ends = [1 - 10i128.pow(38), 10i128.pow(38) - 1];
-    for units in ends.iter() {
-        data.push_units(*units).unwrap();
+    for units in ends {
+        data.push_units(units).unwrap();
     }
     assert_eq!([data.units(0), data.units(1)], ends);
 }
@@ -97,7 +99,8 @@ proptest! {
         keys in prop::collection::vec((prop::option::of(254..258i32), prop::option::of("[ab]{0,2}")), 0..9),
     ) {
         let rows = keys.iter().cloned().map(|(a, b)| [Value::from(a), Value::from(b)]);
-        let collides = (0..keys.len()).any(|row| keys[row].0.is_some() && keys[row].1.is_some() && keys[..row].contains(&keys[row]));
+        let has_no_null = |row: usize| keys[row].0.is_some() && keys[row].1.is_some();
+        let collides = (0..keys.len()).any(|row| has_no_null(row) && keys[..row].contains(&keys[row]));
         let table = table("a INT CHECK (a >= 254), b VARCHAR(2), UNIQUE (a, b)");
         prop_assert_eq!(TableData::from_rows(&table, rows).is_err(), collides);
     }

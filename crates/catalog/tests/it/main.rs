@@ -1,3 +1,5 @@
+//! Tests the catalog through its public interface.
+
 mod columns;
 mod schemas;
 mod sql;

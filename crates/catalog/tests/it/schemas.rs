@@ -1,3 +1,5 @@
+//! Tests the reading of schemas, and the encodings that their `CHECK`s give.
+
 use orq_catalog::{Encoding, ForeignKey, Schema, SqlType};
 use proptest::prelude::*;
 
@@ -56,8 +58,8 @@ fn checks_narrow_the_encoding() {
 #[test]
 fn constraints_come_from_columns_tables_and_later_statements() {
     let schema = Schema::parse(
-        "\u{feff}CREATE TABLE Pay (id INT CONSTRAINT pk PRIMARY KEY, \"Who\" INT REFERENCES people, low INT CHECK (low <= high), \
-           high INT DEFAULT 0, UNIQUE (id), CONSTRAINT filled CHECK (high IS NOT NULL));
+        "\u{feff}CREATE TABLE Pay (id INT CONSTRAINT pk PRIMARY KEY, \"Who\" INT REFERENCES people, \
+           low INT CHECK (low <= high), high INT DEFAULT 0, UNIQUE (id), CONSTRAINT filled CHECK (high IS NOT NULL));
          CREATE TABLE public.people (id BIGINT, name TEXT);
          ALTER TABLE ONLY people ADD CONSTRAINT k PRIMARY KEY (id);
          CREATE UNIQUE INDEX ON pay (low, high);
@@ -114,7 +116,7 @@ fn grants_say_who_may_insert() {
     let grants = r#"GRANT INSERT ON a TO North, "south-2"; GRANT INSERT ON TABLE a, b TO east;
                     GRANT INSERT ON b TO PUBLIC;"#;
     let schema = Schema::parse(&format!("{tables}{grants}"), 64).unwrap();
-    let allowed = |owner| Vec::from_iter(schema.tables.iter().map(|table| table.may_insert(owner)));
+    let allowed = |owner| schema.tables.iter().map(|table| table.may_insert(owner)).collect::<Vec<_>>();
     assert_eq!(allowed("North"), [true, true, false]);
     assert_eq!(allowed("west"), [false, true, false]);
     assert_eq!(schema.tables[0].inserters.named_except(["North"]), ["east", "south-2"]);
@@ -136,7 +138,7 @@ fn sizes_have_limits() {
     }
 }
 
-/// A condition on `x`, and whether it holds for each of -8 to 8. Constants are in halves.
+/// Draws a condition on `x`, and whether it holds for each of -8 to 8. Constants are in halves.
 fn condition() -> impl Strategy<Value = (String, Vec<bool>)> {
     fn each(test: impl Fn(f64) -> bool) -> Vec<bool> {
         (-8..=8).map(|x| test(f64::from(x))).collect()

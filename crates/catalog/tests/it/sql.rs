@@ -1,3 +1,5 @@
+//! Tests the parser at and past its limits.
+
 use orq_catalog::{MAX_CHAIN, MAX_NESTING, Schema, SqlError, parse_sql, with_deep_stack};
 use proptest::prelude::*;
 
@@ -111,7 +113,8 @@ fn backtracking_does_not_multiply() {
     }
 }
 
-const WORDS: &str = "CREATE TABLE VIEW INDEX UNIQUE ALTER ADD ON AS t x x x ( ( ) ) , , ; . INT TEXT DATE DECIMAL(38,38) \
+const WORDS: &str = "\
+    CREATE TABLE VIEW INDEX UNIQUE ALTER ADD ON AS t x x x ( ( ) ) , , ; . INT TEXT DATE DECIMAL(38,38) \
     CHECK PRIMARY KEY FOREIGN REFERENCES NOT NULL IS IN BETWEEN AND OR = < >= <> - :: 0 1e999 2.5 '' 'é' '2024-02-29' \
     SELECT FROM CASE END octet_length CAST ANY ARRAY [ ] \" ' \n /* $$";
 

@@ -1,3 +1,5 @@
+//! Tests the reading and writing of decimals, dates and timestamps.
+
 use orq_catalog::{Decimal, SqlType, Value, closest, parse_date, parse_timestamp};
 use proptest::prelude::*;
 
@@ -46,7 +48,9 @@ proptest! {
     #![proptest_config(crate::seeded(500))]
 
     #[test]
-    fn what_is_shown_reads_back(units: i128, scale in 0..45u32, micros in -62_135_596_800_000_000..253_402_300_800_000_000i64) {
+    fn what_is_shown_reads_back(
+        units: i128, scale in 0..45u32, micros in -62_135_596_800_000_000..253_402_300_800_000_000i64,
+    ) {
         let number = Decimal::new(units, scale);
         prop_assert_eq!(decimal(&number.to_string()), number);
         prop_assert_eq!(parse_timestamp(&Value::Timestamp(micros).to_string()), Some(micros));

@@ -9,29 +9,37 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Span;
 
+use super::definition::{Check, ForeignKey, Table};
+use super::domain;
 use super::grant::Inserters;
-use super::{Check, ForeignKey, Table, domain};
 use crate::column::{Column, Encoding};
-use crate::error::{SqlError, closest};
+use crate::error::SqlError;
 use crate::limits::MAX_COLUMNS;
+use crate::spelling::closest;
 use crate::sql::normalize;
 use crate::types::SqlType;
-use crate::walk::{Node, walk};
+use crate::walk::{SyntaxNode, walk};
 
 /// A table that later statements may still constrain.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct TableBuilder {
     pub name: String,
     pub columns: Vec<Column>,
     pub primary_key: Option<Vec<usize>>,
-    pub references: Vec<(Vec<usize>, ForeignKeyConstraint)>,
+    pub foreign_keys: Vec<UnresolvedForeignKey>,
     pub inserters: Inserters,
     column_spans: Vec<Span>,
     unique: Vec<Vec<usize>>,
     conjuncts: Vec<Check>,
 }
 
-impl Draft {
+/// A foreign key as it was declared. The table that it refers to may come later.
+pub(super) struct UnresolvedForeignKey {
+    pub columns: Vec<usize>,
+    pub constraint: ForeignKeyConstraint,
+}
+
+impl TableBuilder {
     pub fn new(name: String, create: &CreateTable, text_bytes: u32) -> Result<Self, SqlError> {
         let derived = create.query.is_some() || create.like.is_some() || create.inherits.is_some();
         if derived || create.columns.is_empty() {
@@ -43,20 +51,20 @@ impl Draft {
                 format!("table \"{name}\" has {} columns, past the limit of {MAX_COLUMNS}", create.columns.len());
             return Err(SqlError::limit(message).at(create.name.span()));
         }
-        let mut draft = Self { name, ..Self::default() };
+        let mut table = Self { name, ..Self::default() };
         for column in &create.columns {
-            draft.add_column(column, text_bytes).map_err(|error| error.at(column.name.span))?;
+            table.add_column(column, text_bytes).map_err(|error| error.at(column.name.span))?;
         }
         // A column's CHECK may name a later column, so constraints wait for all of them.
         for (position, column) in create.columns.iter().enumerate() {
             for option in &column.options {
-                draft.constrain_column(position, &option.option).map_err(|error| error.at(column.name.span))?;
+                table.constrain_column(position, &option.option).map_err(|error| error.at(column.name.span))?;
             }
         }
-        for constraint in create.constraints.iter() {
-            draft.constrain(constraint)?;
+        for constraint in &create.constraints {
+            table.constrain(constraint)?;
         }
-        Ok(draft)
+        Ok(table)
     }
 
     fn add_column(&mut self, column: &ColumnDef, text_bytes: u32) -> Result<(), SqlError> {
@@ -80,7 +88,7 @@ impl Draft {
             ColumnOption::NotNull => self.columns[position].nullable = false,
             ColumnOption::PrimaryKey(_) => self.set_primary_key(vec![position])?,
             ColumnOption::Unique(unique) => self.add_unique(vec![position], nulls_are_distinct(unique))?,
-            ColumnOption::ForeignKey(key) => self.references.push((vec![position], key.clone())),
+            ColumnOption::ForeignKey(key) => self.add_foreign_key(vec![position], key),
             ColumnOption::Check(check) => self.add_check(&check.expr)?,
             // Files carry every column, so nothing is ever filled in.
             ColumnOption::Null
@@ -102,7 +110,7 @@ impl Draft {
             TableConstraint::Unique(key) => self.add_unique(self.key_columns(&key.columns)?, nulls_are_distinct(key)),
             TableConstraint::Check(check) => self.add_check(&check.expr),
             TableConstraint::ForeignKey(key) => {
-                self.references.push((self.positions(&key.columns)?, key.clone()));
+                self.add_foreign_key(self.positions(&key.columns)?, key);
                 Ok(())
             }
             other => Err(unsupported(other)),
@@ -110,14 +118,15 @@ impl Draft {
     }
 
     fn set_primary_key(&mut self, columns: Vec<usize>) -> Result<(), SqlError> {
-        for position in columns.iter() {
-            self.columns[*position].nullable = false;
+        if self.primary_key.is_some() {
+            let error = SqlError::new(format!("table \"{}\" has two primary keys", self.name));
+            return Err(error.help("a key of several columns is written PRIMARY KEY (a, b)"));
         }
-        match self.primary_key.replace(columns) {
-            Some(_) => Err(SqlError::new(format!("table \"{}\" has two primary keys", self.name))
-                .help("a key of several columns is written PRIMARY KEY (a, b)")),
-            None => Ok(()),
+        for &position in &columns {
+            self.columns[position].nullable = false;
         }
+        self.primary_key = Some(columns);
+        Ok(())
     }
 
     pub fn add_unique(&mut self, columns: Vec<usize>, nulls_are_distinct: bool) -> Result<(), SqlError> {
@@ -128,10 +137,18 @@ impl Draft {
         Ok(())
     }
 
+    fn add_foreign_key(&mut self, columns: Vec<usize>, constraint: &ForeignKeyConstraint) {
+        self.foreign_keys.push(UnresolvedForeignKey { columns, constraint: constraint.clone() });
+    }
+
+    /// Splits a `CHECK` into its conjuncts.
     fn add_check(&mut self, expr: &Expr) -> Result<(), SqlError> {
         match expr {
             Expr::Nested(inner) => self.add_check(inner),
-            Expr::BinaryOp { left, op: BinaryOperator::And, right } => self.add_check(left).and(self.add_check(right)),
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                self.add_check(left)?;
+                self.add_check(right)
+            }
             _ => {
                 self.conjuncts.push(Check { expr: expr.clone(), columns: self.columns_in(expr)? });
                 Ok(())
@@ -143,12 +160,14 @@ impl Draft {
         let mut columns = BTreeSet::new();
         walk(expr, |node| {
             let ident = match node {
-                Node::Expr(Expr::Identifier(ident), _) => ident,
-                Node::Expr(name @ Expr::CompoundIdentifier(parts), _) => match &parts[..] {
+                SyntaxNode::Expr { expr: Expr::Identifier(ident), .. } => ident,
+                SyntaxNode::Expr { expr: name @ Expr::CompoundIdentifier(parts), .. } => match &parts[..] {
                     [table, column] if normalize(table) == self.name => column,
                     _ => return Err(SqlError::new("a CHECK can only use its own table's columns").at(name.span())),
                 },
-                Node::Query(query) => return Err(SqlError::new("a CHECK cannot hold a subquery").at(query.span())),
+                SyntaxNode::Query(query) => {
+                    return Err(SqlError::new("a CHECK cannot hold a subquery").at(query.span()));
+                }
                 _ => return Ok(()),
             };
             columns.insert(self.position(ident)?);
@@ -160,7 +179,7 @@ impl Draft {
     fn position(&self, ident: &Ident) -> Result<usize, SqlError> {
         let names = || self.columns.iter().map(|column| column.name.as_str());
         let name = normalize(ident);
-        names().position(|known| known == name).ok_or_else(|| unknown("column", ident, names()))
+        names().position(|known| known == name).ok_or_else(|| unknown_name("column", ident, names()))
     }
 
     pub fn positions<'a>(&self, idents: impl IntoIterator<Item = &'a Ident>) -> Result<Vec<usize>, SqlError> {
@@ -176,11 +195,14 @@ impl Draft {
     }
 
     pub fn key_columns(&self, columns: &[IndexColumn]) -> Result<Vec<usize>, SqlError> {
-        let idents = columns.iter().map(|column| match &column.column.expr {
-            Expr::Identifier(ident) => Ok(ident),
-            other => Err(SqlError::new("a key or index lists columns, not expressions").at(other.span())),
-        });
-        self.positions(idents.collect::<Result<Vec<_>, _>>()?)
+        let mut idents = Vec::new();
+        for column in columns {
+            match &column.column.expr {
+                Expr::Identifier(ident) => idents.push(ident),
+                other => return Err(SqlError::new("a key or index lists columns, not expressions").at(other.span())),
+            }
+        }
+        self.positions(idents)
     }
 
     pub fn finish(&self, foreign_keys: Vec<ForeignKey>) -> Result<Table, SqlError> {
@@ -188,14 +210,25 @@ impl Draft {
         let mut checks = Vec::new();
         for (position, column) in columns.iter_mut().enumerate() {
             let own: Vec<&Check> = self.conjuncts.iter().filter(|check| check.columns == [position]).collect();
-            let left = domain::narrow(column, &own).map_err(|error| error.at(self.column_spans[position]))?;
-            checks.extend(left.into_iter().cloned());
+            let residual = domain::narrow(column, &own).map_err(|error| error.at(self.column_spans[position]))?;
+            checks.extend(residual.into_iter().cloned());
         }
         checks.extend(self.conjuncts.iter().filter(|check| check.columns.len() != 1).cloned());
-        let mut seen = BTreeSet::new();
-        let keys = self.primary_key.iter().chain(&self.unique);
-        let keys = keys.filter(|key| seen.insert(key.iter().collect::<BTreeSet<_>>())).cloned().collect();
+        let keys = self.distinct_keys();
         Ok(Table { name: self.name.clone(), columns, keys, checks, foreign_keys, inserters: self.inserters.clone() })
+    }
+
+    /// Lists the primary key and then the unique ones. Keys of the same columns in another order count as one.
+    fn distinct_keys(&self) -> Vec<Vec<usize>> {
+        let mut seen = BTreeSet::new();
+        let mut keys = Vec::new();
+        for key in self.primary_key.iter().chain(&self.unique) {
+            let columns: BTreeSet<usize> = key.iter().copied().collect();
+            if seen.insert(columns) {
+                keys.push(key.clone());
+            }
+        }
+        keys
     }
 }
 
@@ -207,7 +240,7 @@ fn unsupported(clause: impl ToString) -> SqlError {
     SqlError::new(format!("{} is not supported in a schema", excerpt(&clause.to_string())))
 }
 
-pub(super) fn unknown<'a>(kind: &str, ident: &Ident, known: impl IntoIterator<Item = &'a str>) -> SqlError {
+pub(super) fn unknown_name<'a>(kind: &str, ident: &Ident, known: impl IntoIterator<Item = &'a str>) -> SqlError {
     let name = normalize(ident);
     let error = SqlError::new(format!("there is no {kind} named \"{name}\"")).at(ident.span);
     match closest(&name, known) {
