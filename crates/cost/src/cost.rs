@@ -1,17 +1,17 @@
-//! A rehearsal of messages, counted as the links count real ones.
+//! The cost of simulated messages, counted as the links count real ones.
 
 /// Bytes, rounds and work, for each sender or in all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cost {
-    /// For each sender, its bytes with framing.
+    /// Each sender's bytes, with their framing.
     pub bytes: Vec<u64>,
-    /// For each sender, the longest chain of messages that it has waited on.
+    /// Each sender's logical (Lamport) clock: the length of the longest chain of messages that it has waited on.
     pub clocks: Vec<u64>,
-    /// Secret bits that came from an interactive product.
+    /// The number of secret bits that came from an interactive product.
     pub and_gates: u64,
-    /// Secret numbers that came from an interactive product or conversion.
+    /// The number of secret numbers that came from an interactive product or conversion.
     pub multiplications: u64,
-    /// Estimated processor time of one party, in nanoseconds.
+    /// The estimated processor time of one party, in nanoseconds.
     pub work: f64,
     /// The most memory that one party needs inside an operation, beyond its inputs and outputs, in bytes.
     pub scratch: u64,
@@ -24,8 +24,8 @@ impl Cost {
         Cost { bytes: vec![0; senders], clocks: vec![0; senders], ..Cost::default() }
     }
 
-    /// Messages `(from, to, framed bytes)` that are all sent before any of them is received. A receiver past the last
-    /// sender, such as the analyst, ends a chain.
+    /// Counts messages `(from, to, framed bytes)` that are all sent before any of them is received. A receiver past the
+    /// last sender, such as the analyst, ends a chain.
     pub fn exchange(&mut self, messages: &[(usize, usize, u64)]) {
         let before = self.clocks.clone();
         for &(from, to, bytes) in messages {
@@ -35,7 +35,7 @@ impl Cost {
         }
     }
 
-    /// An empty tally for work that starts now, beside other work.
+    /// Returns an empty cost for work that starts now, beside other work.
     pub fn branch(&self) -> Cost {
         Cost { clocks: self.clocks.clone(), ..Cost::new(self.bytes.len()) }
     }

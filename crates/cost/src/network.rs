@@ -13,9 +13,9 @@ pub struct Network {
 }
 
 impl Network {
-    /// 0.05 ms one way, and 1 Gbit/s.
+    /// A local network, with a delay of 0.05 ms one way and 1 Gbit/s.
     pub const LAN: Network = Network { delay_micros: 50, kilobits_per_second: 1_000_000 };
-    /// 20 ms one way, and 100 Mbit/s.
+    /// A wide-area network, with a delay of 20 ms one way and 100 Mbit/s.
     pub const WAN: Network = Network { delay_micros: 20_000, kilobits_per_second: 100_000 };
 
     #[doc(hidden)]
@@ -28,11 +28,11 @@ impl Network {
         8.0 / (self.kilobits_per_second as f64 * 1e3)
     }
 
-    /// The time that the tallied work takes when each party has a processor of its own.
+    /// Estimates the time that the work takes when each party has a processor of its own.
     #[doc(hidden)]
-    pub fn seconds(self, tally: &Cost) -> f64 {
-        let busiest = tally.bytes.iter().copied().max().unwrap_or(0);
-        tally.rounds() as f64 * self.seconds_per_round() + busiest as f64 * self.seconds_per_byte() + tally.work / 1e9
+    pub fn seconds(self, cost: &Cost) -> f64 {
+        let busiest = cost.bytes.iter().copied().max().unwrap_or(0);
+        cost.rounds() as f64 * self.seconds_per_round() + busiest as f64 * self.seconds_per_byte() + cost.work / 1e9
     }
 }
 
@@ -48,28 +48,29 @@ impl fmt::Display for Network {
     }
 }
 
-/// Reads a number with one of `units`, each given with its worth.
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<u64> {
-    let (number, worth) = units.iter().find_map(|(unit, worth)| Some((text.strip_suffix(unit)?, worth)))?;
-    let value = number.trim().parse::<f64>().ok()? * worth;
+/// Reads a number with one of `units`, each of which is given with its factor.
+fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<u64> {
+    let (number, factor) = units.iter().find_map(|(unit, factor)| Some((text.strip_suffix(unit)?, factor)))?;
+    let value = number.trim().parse::<f64>().ok()? * factor;
     (0.0..1e12).contains(&value).then(|| value.round() as u64)
+}
+
+fn parse_delay_and_rate(text: &str) -> Option<Network> {
+    let (delay, rate) = text.split_once(',')?;
+    let delay_micros = parse_quantity(delay.trim(), &[("us", 1.0), ("ms", 1e3), ("s", 1e6)])?;
+    let rate = rate.trim().trim_end_matches("/s");
+    let kilobits_per_second = parse_quantity(rate, &[("kbit", 1.0), ("mbit", 1e3), ("gbit", 1e6)])?;
+    (kilobits_per_second > 0).then_some(Network { delay_micros, kilobits_per_second })
 }
 
 impl FromStr for Network {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Network, String> {
-        let custom = |text: &str| {
-            let (delay, rate) = text.split_once(',')?;
-            let delay_micros = quantity(delay.trim(), &[("us", 1.0), ("ms", 1e3), ("s", 1e6)])?;
-            let rate = rate.trim().trim_end_matches("/s");
-            let kilobits_per_second = quantity(rate, &[("kbit", 1.0), ("mbit", 1e3), ("gbit", 1e6)])?;
-            (kilobits_per_second > 0).then_some(Network { delay_micros, kilobits_per_second })
-        };
         match text.to_ascii_lowercase().as_str() {
             "lan" => Ok(Network::LAN),
             "wan" => Ok(Network::WAN),
-            other => custom(other).ok_or_else(|| {
+            other => parse_delay_and_rate(other).ok_or_else(|| {
                 format!("`{text}` is no network: write lan, wan, or a one-way delay and a rate such as 20ms,100Mbit")
             }),
         }

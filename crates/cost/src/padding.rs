@@ -6,7 +6,7 @@ const LEAST_ROWS: usize = 256;
 /// A padded count keeps this many leading bits, so padding adds less than a sixteenth.
 const KEPT_BITS: u32 = 5;
 
-/// The count that an owner with so many rows shows by default. Many true counts share each one.
+/// Returns the count that an owner with so many rows shows by default. Many true counts share each one.
 pub fn padded_rows(rows: usize) -> usize {
     let rows = rows.max(LEAST_ROWS);
     let step = 1 << (rows.ilog2() + 1 - KEPT_BITS);

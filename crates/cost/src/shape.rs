@@ -1,6 +1,15 @@
 //! Operations described by their public sizes.
 
-/// The bits needed to tell `count` things apart.
+/// The widest ring of arithmetic shares, in bits.
+pub const MAX_RING_BITS: u32 = 256;
+
+/// The ring in which owners share the arithmetic form of a number, in bits.
+pub const INPUT_RING_BITS: u32 = 128;
+
+/// The most rows in one vector: permutations hold 32-bit positions.
+pub const MAX_ROWS: usize = u32::MAX as usize;
+
+/// Returns the bits needed to tell `count` things apart.
 pub fn bits_for(count: usize) -> u32 {
     usize::BITS - count.saturating_sub(1).leading_zeros()
 }
@@ -8,25 +17,25 @@ pub fn bits_for(count: usize) -> u32 {
 /// A public rearrangement of rows, which each party applies to its own shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pattern {
-    /// Rows `start`, `start + step`, ..., `count` of them.
+    /// Takes `count` rows: `start`, `start + step` and so on.
     Stride {
         start: usize,
         step: usize,
         count: usize,
     },
     Reverse,
-    /// Each row `times` times over: `a a b b`.
+    /// Repeats each row `times` times: `a a b b`.
     Repeat {
         times: usize,
     },
-    /// The whole vector `times` times over: `a b a b`.
+    /// Repeats the whole vector `times` times: `a b a b`.
     Tile {
         times: usize,
     },
 }
 
 impl Pattern {
-    /// The rows that come out when `rows` go in.
+    /// Returns how many rows come out when `rows` go in.
     pub fn rows(self, rows: usize) -> usize {
         match self {
             Pattern::Stride { count, .. } => count,
@@ -36,28 +45,24 @@ impl Pattern {
     }
 }
 
-/// How rows travel along a secret permutation.
+/// The direction in which a secret permutation is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Route {
-    /// Into the permutation's order: for a sort, the smallest key comes first.
+    /// Moves rows into the permutation's order. For a sort, the smallest key comes first.
     Forward,
-    /// From the permutation's order back to the original one.
+    /// Applies the inverse, which moves rows back to their original order.
     Backward,
-    /// Forward, then inclusive running sums (XOR for bits, addition for numbers), then backward.
+    /// Moves rows forward, takes inclusive prefix sums (XOR for bits, addition for numbers), and moves them backward.
     Sweep,
 }
 
-/// Which rows are wanted at the end of a [`Route`]. The others need not be shared again.
+/// The rows that are wanted at the end of a [`Route`]. The others need not be reshared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Keep {
-    Span {
-        start: usize,
-        count: usize,
-    },
-    /// The last `count` rows minus the first `count` rows.
-    Ends {
-        count: usize,
-    },
+    /// Keeps `count` rows from `start` on.
+    Span { start: usize, count: usize },
+    /// Keeps the last `count` rows minus the first `count` rows.
+    Ends { count: usize },
 }
 
 impl Keep {
@@ -96,26 +101,27 @@ pub enum Conversion {
     Select { rows: usize, width: u32 },
     /// The sum of a number over the rows whose bit is set, with one result.
     SelectTotal { rows: usize, width: u32 },
-    /// How many rows have their bit set, with one result.
+    /// The number of rows whose bit is set, with one result.
     Count { rows: usize, width: u32 },
 }
 
 /// The order of rows whose keys are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ties {
-    /// As they came in.
+    /// They stay in the order in which they came.
     Stable,
-    /// That of a fresh secret shuffle.
+    /// They take the order of a fresh secret shuffle.
     Random,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SortAlgorithm {
-    /// Shuffle, then quicksort on opened comparisons. `shallow` comparators have logarithmic depth and more gates.
+    /// Shuffles, and then runs quicksort on opened comparisons. `shallow` comparators have logarithmic depth and more
+    /// gates.
     Quick { shallow: bool },
-    /// Least significant digit first, `digit` bits a pass.
+    /// A radix sort from the least significant digit, with `digit` bits a pass.
     Radix { digit: u32 },
-    /// Batcher's odd-even merge sort.
+    /// Batcher's odd-even merge sort, a sorting network.
     Network { shallow: bool },
     /// Batcher's bitonic merge of a falling run and then a rising one. The key's lowest `bits_for(rows)` planes are not
     /// compared: they hold the number that each row had before the runs were sorted, and the result starts from those.

@@ -1,9 +1,7 @@
-//! The bytes that each thread has allocated, and that all measured work holds together.
+//! Counts the bytes that each thread has allocated.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Wraps a global allocator, so that every byte that planning allocates counts against the memory limit.
 ///
@@ -16,7 +14,7 @@ thread_local! {
     static ALLOCATED: Cell<i64> = const { Cell::new(0) };
 }
 
-/// The bytes that this thread has allocated, less those that it has freed.
+/// Returns the bytes that this thread has allocated, less those that it has freed.
 #[inline]
 pub(crate) fn allocated() -> i64 {
     ALLOCATED.get()
@@ -57,41 +55,5 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
         count(new_size as i64 - layout.size() as i64);
         // SAFETY: the caller keeps the same contract, and the block came from the inner allocator.
         unsafe { self.0.realloc(block, layout, new_size) }
-    }
-}
-
-static SHARES: AtomicU64 = AtomicU64::new(0);
-static SHARED_BYTES: AtomicU64 = AtomicU64::new(0);
-
-/// One thread's part of the bytes that all measured work in the process holds.
-pub(crate) struct Share {
-    allocated_before: i64,
-    held: u64,
-}
-
-impl Share {
-    pub fn new() -> Share {
-        SHARES.fetch_add(1, Relaxed);
-        Share { allocated_before: allocated(), held: 0 }
-    }
-
-    /// Publishes and returns the bytes that this thread holds now, with those on its stack.
-    pub fn update(&mut self, stack_bytes: usize) -> u64 {
-        let held = (allocated() - self.allocated_before).max(0) as u64 + stack_bytes as u64;
-        SHARED_BYTES.fetch_add(held.wrapping_sub(self.held), Relaxed);
-        self.held = held;
-        held
-    }
-
-    /// When all together hold too much, those with more than an equal part give way, so small queries go on.
-    pub fn is_too_large(&self, limit: u64) -> bool {
-        SHARED_BYTES.load(Relaxed) > limit && self.held > limit / SHARES.load(Relaxed).max(1)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        SHARED_BYTES.fetch_sub(self.held, Relaxed);
-        SHARES.fetch_sub(1, Relaxed);
     }
 }

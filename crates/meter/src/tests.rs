@@ -1,7 +1,13 @@
+//! Work is stopped at each of its bounds, and nowhere else.
+
 use std::alloc::System;
 use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::*;
+use crate::allocator::CountingAllocator;
+use crate::bounds::{Bounds, Stop};
+use crate::meter::{STEPS_BETWEEN_CHECKS, hold, hold_gates, measure, optional, spend};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator<System> = CountingAllocator(System);
@@ -45,7 +51,7 @@ fn work_stops_exactly_at_its_bound() {
 
 #[test]
 fn nested_work_counts_in_the_outer_measurement() {
-    let twice = || [(); 2].map(|()| measure(bounds(), || spend(600)).0);
+    let twice = || [600, 600].map(|steps| measure(bounds(), || spend(steps)).0);
     assert_eq!(measure(bounds(), twice).0, Err(Stop::Steps));
 }
 
@@ -72,8 +78,8 @@ fn a_lack_of_memory_never_changes_a_result() {
 
 #[test]
 fn memory_counts_until_it_is_freed() {
-    assert_eq!(measure(bounds(), || [(); 5].map(|()| allocate(8).len())).0, Ok([8 * MB; 5]));
-    assert_eq!(measure(bounds(), || [(); 5].map(|()| allocate(8)).len()).0, Err(Stop::SpareBytes));
+    assert_eq!(measure(bounds(), || [8; 5].map(|megabytes| allocate(megabytes).len())).0, Ok([8 * MB; 5]));
+    assert_eq!(measure(bounds(), || [8; 5].map(allocate).len()).0, Err(Stop::SpareBytes));
 }
 
 #[test]

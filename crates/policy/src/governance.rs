@@ -3,22 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::policy::{Audience, ColumnRef, Consent, Policy, Threshold};
-use crate::words::{Leak, Operation, Use};
+use crate::audience::Audience;
+use crate::keywords::{Leak, Operation, Use};
+use crate::policy::{ColumnRef, Consent, Policy, Threshold};
 
+/// An analyst, and the owners whose policies its query must satisfy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Governance {
     pub analyst: String,
     pub owners: Vec<Owner>,
 }
 
+/// An owner, with its policy and what it has agreed to for this query.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub name: String,
-    /// The tables that it has a part of. Its policy binds these and no others.
+    /// The owner has a part of these tables. Its policy binds these and no others.
     pub tables: BTreeSet<usize>,
     pub policy: Arc<Policy>,
-    /// It accepts this query, so its grants and required steps are not asked.
+    /// The owner accepts this query, so its grants and required steps are not consulted.
     pub approves: bool,
     pub waives_thresholds: bool,
 }
@@ -28,10 +31,27 @@ impl Owner {
         Owner { name: name.into(), tables, policy, approves: false, waives_thresholds: false }
     }
 
-    /// Its thresholds on the table that hold for this query.
+    /// Lists the owner's thresholds on the table that hold for this query.
     pub fn thresholds(&self, analyst: &str, table: usize) -> impl Iterator<Item = &Threshold> {
-        let holds = move |rule: &&Threshold| rule.person.table == table && rule.to.includes(analyst);
-        self.policy.thresholds.iter().filter(holds).filter(|_| !self.waives_thresholds)
+        let rules: &[Threshold] = if self.waives_thresholds { &[] } else { &self.policy.thresholds };
+        rules.iter().filter(move |rule| rule.person.table == table && rule.to.includes(analyst))
+    }
+
+    /// Returns whether this owner lets the analyst see single values of the column.
+    fn allows_select(&self, analyst: &str, column: ColumnRef) -> bool {
+        let policy = &self.policy;
+        let is_blocked = policy.block(analyst, column, Operation::Use(Use::Select)).is_some();
+        let has_threshold = self.thresholds(analyst, column.table).next().is_some();
+        if is_blocked || has_threshold {
+            return false;
+        }
+        if self.approves {
+            return true;
+        }
+        let is_granted = policy.consent(analyst, column, Use::Select) != Consent::Refused;
+        let needs_steps =
+            policy.requirements.iter().any(|rule| rule.to.includes(analyst) && rule.columns.contains(&column));
+        is_granted && !needs_steps && !policy.require_approval
     }
 }
 
@@ -40,23 +60,15 @@ impl Governance {
         self.owners.iter().filter(move |owner| owner.tables.contains(&table))
     }
 
-    /// Whether every owner of the table lets the analyst see single values of these columns, by a grant or an approval.
+    /// Returns whether every owner of the table lets the analyst see single values of these columns, by a grant or an
+    /// approval.
     pub fn may_select(&self, table: usize, columns: &[usize]) -> bool {
-        let analyst = &self.analyst;
-        let allows = |owner: &Owner, column: ColumnRef| {
-            let policy = &owner.policy;
-            let needs_steps =
-                policy.requirements.iter().any(|rule| rule.to.includes(analyst) && rule.columns.contains(&column));
-            let is_granted = policy.consent(analyst, column, Use::Select) != Consent::Refused;
-            (owner.approves || (is_granted && !needs_steps && !policy.require_approval))
-                && policy.block(analyst, column, Operation::Use(Use::Select)).is_none()
-                && owner.thresholds(analyst, table).next().is_none()
-        };
-        self.owners_of(table).all(|owner| columns.iter().all(|&column| allows(owner, ColumnRef { table, column })))
+        self.owners_of(table)
+            .all(|owner| columns.iter().all(|&column| owner.allows_select(&self.analyst, ColumnRef { table, column })))
     }
 
-    /// Who may learn `leak` of something that depends on all these columns: those whom every owner of every one allows.
-    /// With no column, or a table that has no owner, there is no consent.
+    /// Returns who may learn `leak` of something that depends on all these columns: those whom every owner of every one
+    /// allows. With no column, or a table that has no owner, there is no consent.
     pub fn audience(&self, leak: Leak, columns: impl IntoIterator<Item = ColumnRef>) -> Audience {
         let common = |a: Audience, b: Audience| a.intersection(&b);
         let of_column = |column: ColumnRef| {

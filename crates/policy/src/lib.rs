@@ -3,16 +3,15 @@
 //! [`Policy::parse`] reads one owner's file. A [`Governance`] joins the policies of all owners for one analyst, and
 //! answers who must agree to what.
 
+mod audience;
+mod error;
 mod governance;
+mod keywords;
 mod parse;
 mod policy;
-mod words;
 
+pub use audience::Audience;
+pub use error::PolicyError;
 pub use governance::{Governance, Owner};
-pub use policy::{Audience, Block, ColumnRef, Consent, Grant, Person, Policy, Relaxation, Requirement, Threshold};
-pub use words::{Leak, Operation, Step, Use};
-
-/// A fault in a policy, told for the user.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct PolicyError(pub String);
+pub use keywords::{Leak, Operation, Step, Use};
+pub use policy::{BlockRule, ColumnRef, Consent, Grant, Person, Policy, Relaxation, Requirement, Threshold};

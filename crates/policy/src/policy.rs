@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use orq_catalog::Schema;
 
-use crate::PolicyError;
-use crate::words::{Leak, Operation, Step, Use};
+use crate::audience::Audience;
+use crate::keywords::{Leak, Operation, Step, Use};
 
 /// A column by its table's place in the schema and its own place in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,52 +15,14 @@ pub struct ColumnRef {
 }
 
 impl ColumnRef {
-    /// Such as `claims.cost`.
+    /// Returns a name such as `claims.cost`.
     pub fn name(self, schema: &Schema) -> String {
         let table = &schema.tables[self.table];
         format!("{}.{}", table.name, table.columns[self.column].name)
     }
 }
 
-/// Some members of a federation.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Audience {
-    Everyone,
-    /// Those for whom `"*"` stood when the policy was signed. The rule names none of them.
-    Members(BTreeSet<String>),
-    Only(BTreeSet<String>),
-}
-
-impl Audience {
-    pub const NOBODY: Audience = Audience::Only(BTreeSet::new());
-
-    pub fn includes(&self, member: &str) -> bool {
-        self.listed().is_none_or(|members| members.contains(member))
-    }
-
-    pub fn union(self, other: &Audience) -> Audience {
-        match (self.listed(), other.listed()) {
-            (Some(ours), Some(theirs)) => Audience::Only(ours | theirs),
-            _ => Audience::Everyone,
-        }
-    }
-
-    pub fn intersection(self, other: &Audience) -> Audience {
-        match (self.listed(), other.listed()) {
-            (Some(ours), Some(theirs)) => Audience::Only(ours & theirs),
-            (None, _) => other.clone(),
-            (_, None) => self,
-        }
-    }
-
-    fn listed(&self) -> Option<&BTreeSet<String>> {
-        match self {
-            Audience::Everyone => None,
-            Audience::Members(members) | Audience::Only(members) => Some(members),
-        }
-    }
-}
-
+/// A rule that lets some members use some columns in certain ways.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     pub columns: BTreeSet<ColumnRef>,
@@ -79,17 +41,17 @@ pub enum Consent {
     Exact,
 }
 
-/// Operations that are refused whatever is granted or approved.
+/// A rule that refuses operations, whatever is granted or approved.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct BlockRule {
     pub columns: BTreeSet<ColumnRef>,
     pub to: Audience,
     pub operations: BTreeSet<Operation>,
-    /// Where it stands in the file.
+    /// The rule starts on this line of its file.
     pub line: usize,
 }
 
-/// Steps that the columns must pass, in this order, before anything made of them is shown.
+/// A rule that names steps which the columns must pass, in this order, before anything made of them is shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Requirement {
     pub columns: BTreeSet<ColumnRef>,
@@ -98,7 +60,7 @@ pub struct Requirement {
     pub line: usize,
 }
 
-/// The columns of a table whose values together name a person.
+/// The privacy unit of a table: the columns whose values together name a person.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Person {
     pub table: usize,
@@ -106,7 +68,7 @@ pub struct Person {
 }
 
 impl Person {
-    /// Such as `claims.patient`, or `staff (office, number)`.
+    /// Returns a name such as `claims.patient`, or `staff (office, number)`.
     pub fn name(&self, schema: &Schema) -> String {
         let table = &schema.tables[self.table];
         let columns: Vec<&str> = self.columns.iter().map(|&column| &*table.columns[column].name).collect();
@@ -117,7 +79,7 @@ impl Person {
     }
 }
 
-/// Each aggregate over the table of `person` must stand on so many distinct people.
+/// An aggregation threshold: each aggregate over the table of `person` must stand on so many distinct people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Threshold {
     pub person: Person,
@@ -125,6 +87,7 @@ pub struct Threshold {
     pub to: Audience,
 }
 
+/// A rule that lets some members learn something of the columns, in return for speed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Relaxation {
     pub columns: BTreeSet<ColumnRef>,
@@ -132,31 +95,26 @@ pub struct Relaxation {
     pub to: Audience,
 }
 
-/// The default grants nothing.
+/// One owner's rules. The default grants nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Policy {
     /// No query runs on grants alone.
     pub require_approval: bool,
     pub grants: Vec<Grant>,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BlockRule>,
     pub requirements: Vec<Requirement>,
     pub thresholds: Vec<Threshold>,
     pub relaxations: Vec<Relaxation>,
 }
 
 impl Policy {
-    /// Reads a policy file. Unknown keys, words, tables and columns are faults: a misspelt rule must not be no rule.
-    pub fn parse(text: &str, schema: &Schema) -> Result<Policy, PolicyError> {
-        crate::parse::policy(text, schema)
-    }
-
-    /// How far the grants let `member` use the column so.
+    /// Returns how far the grants let `member` use the column in this way.
     pub fn consent(&self, member: &str, column: ColumnRef, used: Use) -> Consent {
         self.best_grant(member, |grant| grant.uses.contains(&used) && grant.columns.contains(&column))
     }
 
-    /// How far the grants let `member` count the table's rows, for which any grant on it will do.
+    /// Returns how far the grants let `member` count the table's rows, for which any grant on it will do.
     pub fn consent_to_rows(&self, member: &str, table: usize) -> Consent {
         self.best_grant(member, |grant| grant.columns.iter().any(|column| column.table == table))
     }
@@ -167,26 +125,36 @@ impl Policy {
         consents.max().unwrap_or(Consent::Refused)
     }
 
-    /// The first rule that refuses `member` this operation on the column.
-    pub fn block(&self, member: &str, column: ColumnRef, operation: Operation) -> Option<&Block> {
+    /// Returns the first rule that refuses `member` this operation on the column.
+    pub fn block(&self, member: &str, column: ColumnRef, operation: Operation) -> Option<&BlockRule> {
         let mut rules = self.blocks.iter().filter(|rule| rule.to.includes(member));
         rules.find(|rule| rule.columns.contains(&column) && rule.operations.contains(&operation))
     }
 
-    /// Who may learn this of the column, by the rules that name this very leak.
+    /// Returns who may learn `leak` of the column, by the rules that name this very leak.
     pub fn audience(&self, leak: Leak, column: ColumnRef) -> Audience {
-        let rules = self.relaxations.iter().filter(|rule| rule.reveal == leak && rule.columns.contains(&column));
-        rules.fold(Audience::NOBODY, |audience, rule| audience.union(&rule.to))
+        let mut audience = Audience::NOBODY;
+        for rule in &self.relaxations {
+            if rule.reveal == leak && rule.columns.contains(&column) {
+                audience = audience.union(&rule.to);
+            }
+        }
+        audience
     }
 
-    /// The members that the rules name.
+    /// Lists the members that the rules name.
     pub fn members(&self) -> BTreeSet<&str> {
         let audiences = (self.grants.iter().map(|rule| &rule.to))
             .chain(self.blocks.iter().map(|rule| &rule.to))
             .chain(self.requirements.iter().map(|rule| &rule.to))
             .chain(self.thresholds.iter().map(|rule| &rule.to))
             .chain(self.relaxations.iter().map(|rule| &rule.to));
-        let named = audiences.filter_map(|to| if let Audience::Only(members) = to { Some(members) } else { None });
-        named.flatten().map(String::as_str).collect()
+        let mut named = BTreeSet::new();
+        for audience in audiences {
+            if let Audience::Only(members) = audience {
+                named.extend(members.iter().map(String::as_str));
+            }
+        }
+        named
     }
 }

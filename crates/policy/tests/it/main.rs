@@ -1,3 +1,5 @@
+//! Tests policies through their public interface.
+
 mod policies;
 
 fn schema() -> orq_catalog::Schema {

@@ -1,3 +1,5 @@
+//! Tests the reading of policies, and the consent that they give alone and together.
+
 use std::sync::Arc;
 
 use orq_policy::{Audience, ColumnRef, Consent, Governance, Leak, Owner, Policy, Use};

@@ -1,12 +1,13 @@
-//! The closed lists of words that a policy is written in.
+//! The closed lists of keywords that a policy is written in.
 
 use std::fmt;
 
-pub(crate) trait Word: Copy + fmt::Display {
+pub(crate) trait Keyword: Copy + fmt::Display {
     fn all() -> Vec<Self>;
 }
 
-macro_rules! words {
+/// Defines an enum whose variants each have a spelling in a policy file.
+macro_rules! keywords {
     ($(#[$about:meta])* $list:ident { $($(#[$doc:meta])* $variant:ident $name:literal,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,7 +23,7 @@ macro_rules! words {
             }
         }
 
-        impl Word for $list {
+        impl Keyword for $list {
             fn all() -> Vec<$list> {
                 $list::ALL.to_vec()
             }
@@ -36,7 +37,7 @@ macro_rules! words {
     };
 }
 
-words! {
+keywords! {
     /// What a query does with a column.
     Use {
         Select "select",
@@ -54,7 +55,7 @@ words! {
     }
 }
 
-words! {
+keywords! {
     /// Something that a column's values can pass through on their way to a result.
     Step {
         /// They are mixed with another owner's.
@@ -73,7 +74,7 @@ words! {
     }
 }
 
-words! {
+keywords! {
     /// What an owner may let others learn, for speed.
     Leak {
         RowCounts "row_counts",
@@ -95,7 +96,7 @@ pub enum Operation {
     Union,
 }
 
-impl Word for Operation {
+impl Keyword for Operation {
     fn all() -> Vec<Operation> {
         let uses = Use::ALL.iter().copied().map(Operation::Use);
         uses.chain([Operation::Window, Operation::Limit, Operation::Union]).collect()
@@ -114,7 +115,7 @@ impl fmt::Display for Operation {
 }
 
 impl Step {
-    /// Whether passing `taken` counts as passing this step.
+    /// Returns whether passing `taken` counts as passing this step.
     pub fn is_met_by(self, taken: Step) -> bool {
         self == taken || (self == Step::Aggregate && !matches!(taken, Step::Union | Step::Join | Step::Group))
     }
