@@ -1,8 +1,8 @@
-//! Judges a result against the published answers for scale 1, as clause 2.1.3.5 of the specification does.
+//! Validates a result against the published answers for scale 1, as clause 2.1.3.5 of the specification does.
 
 use tpchgen::q_and_a::answers_sf1;
 
-/// Whether `rows`, without a header, answer query `number` at scale 1. The error names the first difference.
+/// Checks that `rows`, without a header, answer query `number` at scale 1. The error names the first difference.
 pub fn check_answer(number: usize, rows: &[Vec<String>]) -> Result<(), String> {
     let answer = i32::try_from(number).ok().and_then(answers_sf1::answer);
     let answer = answer.ok_or_else(|| format!("TPC-H has queries 1 to 22, and no query {number}"))?;
@@ -26,17 +26,18 @@ pub fn check_answer(number: usize, rows: &[Vec<String>]) -> Result<(), String> {
     Ok(())
 }
 
+/// How far a value may be from the published one.
 #[derive(Clone, Copy)]
 enum Tolerance {
-    /// Stored values, counts and sums of quantities.
+    /// Stored values, counts and sums of quantities must be equal.
     Exact,
-    /// Sums of money: within 100.
+    /// Sums of money must be within 100.
     Sum,
-    /// Within 1% after rounding to hundredths.
+    /// Averages must be within 1% after rounding to hundredths.
     Average,
-    /// A sum that is divided: both of the above.
+    /// A sum that is divided must meet both of the above.
     Ratio,
-    /// A key that `tpchgen` publishes without its last two digits.
+    /// `tpchgen` publishes one key without its last two digits.
     Hundreds,
 }
 
@@ -57,9 +58,13 @@ impl Tolerance {
             return value.parse::<u64>().is_ok_and(|key| key / 100 == expected.parse().unwrap_or(0));
         }
         // The published numbers have at most 14 digits, so different ones stay different as floats.
-        let (Ok(value), Ok(expected)) = (value.parse::<f64>(), expected.parse::<f64>()) else {
-            return value == expected;
-        };
+        match (value.parse(), expected.parse()) {
+            (Ok(value), Ok(expected)) => self.allows_number(value, expected),
+            _ => value == expected,
+        }
+    }
+
+    fn allows_number(self, value: f64, expected: f64) -> bool {
         let within_100 = (value - expected).abs() <= 100.0;
         let within_1_percent = ((value * 100.0).round() / 100.0 - expected).abs() <= expected.abs() / 100.0;
         match self {

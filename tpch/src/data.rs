@@ -1,4 +1,4 @@
-//! The eight tables as files, and their sizes.
+//! Writes the eight tables as files.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -10,22 +10,20 @@ use std::str::FromStr;
 use tpchgen::csv::{CustomerCsv, LineItemCsv, NationCsv, OrderCsv, PartCsv, PartSuppCsv, RegionCsv, SupplierCsv};
 use tpchgen::generators::{
     CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator, PartSuppGenerator,
-    PartSuppGeneratorIterator, RegionGenerator, SupplierGenerator,
+    RegionGenerator, SupplierGenerator,
 };
 
-use crate::schema;
+use crate::schema::schema;
 
 /// The scale factors that this crate's functions are meant for.
 pub const SCALES: RangeInclusive<f64> = 0.001..=100_000.0;
 
-const SUPPLIERS_PER_PART: u64 = 4;
-
 /// How tables are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// Commas, with a header.
+    /// Fields are separated by commas, and there is a header.
     Csv,
-    /// The benchmark's own: a `|` after each field, and no header.
+    /// The benchmark's own format has a `|` after each field, and no header.
     Tbl,
 }
 
@@ -42,9 +40,12 @@ impl FromStr for Format {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Format, String> {
-        let format =
-            [Format::Csv, Format::Tbl].into_iter().find(|format| text.eq_ignore_ascii_case(format.extension()));
-        format.ok_or_else(|| format!("`{text}` is no format: write csv or tbl"))
+        for format in [Format::Csv, Format::Tbl] {
+            if text.eq_ignore_ascii_case(format.extension()) {
+                return Ok(format);
+            }
+        }
+        Err(format!("`{text}` is no format: write csv or tbl"))
     }
 }
 
@@ -55,7 +56,7 @@ pub fn generate(scale: f64, dir: &Path, format: Format) -> io::Result<()> {
         let message = format!("the scale factor must be from {} to {}, not {scale}", SCALES.start(), SCALES.end());
         return Err(io::Error::new(ErrorKind::InvalidInput, message));
     }
-    fs::create_dir_all(dir).map_err(|error| naming(dir, error))?;
+    fs::create_dir_all(dir).map_err(|error| write_error(dir, error))?;
     macro_rules! table {
         ($name:literal, $generator:ident, $csv:ident) => {
             let path = dir.join($name).with_extension(format.extension());
@@ -88,59 +89,9 @@ fn write_lines(path: &Path, header: Option<&str>, lines: impl Iterator<Item = im
         }
         file.flush()
     };
-    write().map_err(|error| naming(path, error))
+    write().map_err(|error| write_error(path, error))
 }
 
-fn naming(path: &Path, error: io::Error) -> io::Error {
+fn write_error(path: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
-}
-
-/// Each table's name and exact number of rows, in the schema's order.
-pub fn row_counts(scale: f64) -> [(&'static str, u64); 8] {
-    let Sizes { parts, suppliers, customers, orders } = Sizes::at(scale);
-    let mut lines_of_order = OrderGenerator::create_line_count_random();
-    let line_items = (0..orders).map(|_| {
-        let lines = lines_of_order.next_value();
-        lines_of_order.row_finished();
-        lines as u64
-    });
-    [
-        ("region", 5),
-        ("nation", 25),
-        ("part", parts),
-        ("supplier", suppliers),
-        ("partsupp", parts * SUPPLIERS_PER_PART),
-        ("customer", customers),
-        ("orders", orders),
-        ("lineitem", line_items.sum()),
-    ]
-}
-
-/// The row counts that follow from the scale alone.
-pub(crate) struct Sizes {
-    pub(crate) parts: u64,
-    pub(crate) suppliers: u64,
-    pub(crate) customers: u64,
-    pub(crate) orders: u64,
-}
-
-impl Sizes {
-    pub(crate) fn at(scale: f64) -> Sizes {
-        Sizes {
-            parts: PartGenerator::calculate_row_count(scale, 1, 1) as u64,
-            suppliers: SupplierGenerator::calculate_row_count(scale, 1, 1) as u64,
-            customers: CustomerGenerator::calculate_row_count(scale, 1, 1) as u64,
-            orders: OrderGenerator::calculate_row_count(scale, 1, 1) as u64,
-        }
-    }
-}
-
-/// Whether each part has four different suppliers. At some small scales the benchmark's formula repeats one.
-pub(crate) fn suppliers_of_a_part_differ(scale: f64) -> bool {
-    let Sizes { parts, suppliers, .. } = Sizes::at(scale);
-    let supplier =
-        |part: u64, number: u64| PartSuppGeneratorIterator::select_part_supplier(part as i64, number as i64, scale);
-    // A part's suppliers are evenly spaced, and the spacing changes once in as many parts as there are suppliers.
-    let differ = |part| (1..SUPPLIERS_PER_PART).all(|number| supplier(part, number) != supplier(part, 0));
-    suppliers > 0 && (1..=parts).step_by(suppliers as usize).all(differ)
 }

@@ -7,7 +7,7 @@ use tpchgen::q_and_a::queries;
 /// The queries' numbers.
 pub const QUERIES: RangeInclusive<usize> = 1..=22;
 
-/// One statement, without a final semicolon.
+/// Returns the query as one statement, without a final semicolon.
 ///
 /// # Panics
 ///
@@ -15,7 +15,7 @@ pub const QUERIES: RangeInclusive<usize> = 1..=22;
 pub fn query(number: usize, scale: f64) -> String {
     let template = i32::try_from(number).ok().and_then(queries::query).expect("TPC-H has queries 1 to 22");
     let mut sql = one_statement(template);
-    // From the last, so that `:1` does not match the start of `:10`.
+    // The last goes first, so that `:1` does not match the start of `:10`.
     for (index, value) in parameters(number, scale).iter().enumerate().rev() {
         sql = sql.replace(&format!(":{}", index + 1), value);
     }
@@ -29,11 +29,14 @@ pub fn query(number: usize, scale: f64) -> String {
 fn one_statement(template: &str) -> String {
     let mut statements = template.split(';').map(str::trim);
     let first = statements.next().unwrap_or_default();
-    match (first.strip_prefix("create view ").and_then(|view| view.split_once(" as\n")), statements.next()) {
+    if let Some(view) = first.strip_prefix("create view ")
+        && let Some((name, body)) = view.split_once(" as\n")
+        && let Some(select) = statements.next()
+    {
         // `:s` stands for a number that keeps the views of concurrent runs apart.
-        (Some((name, body)), Some(select)) => format!("with {name} as (\n{body}\n)\n{select}").replace(":s", "0"),
-        _ => first.into(),
+        return format!("with {name} as (\n{body}\n)\n{select}").replace(":s", "0");
     }
+    first.into()
 }
 
 fn parameters(number: usize, scale: f64) -> Vec<String> {

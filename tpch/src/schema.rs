@@ -1,15 +1,15 @@
 //! The tables' definitions. Each `CHECK` is a domain that clause 4.2 of the specification publishes.
 
-use crate::data::{Sizes, suppliers_of_a_part_differ};
+use crate::sizes::{Sizes, suppliers_of_a_part_differ};
 
-/// `CREATE TABLE` statements with types, primary and foreign keys and, if `checks`, the columns' domains.
+/// Returns `CREATE TABLE` statements with types, primary and foreign keys and, if `checks`, the columns' domains.
 ///
 /// At some scales below 0.03 the generator repeats keys of `partsupp`, which then has no primary key.
 pub fn schema(scale: f64, checks: bool) -> String {
     tables(scale).iter().map(|table| table.statement(checks, true)).collect()
 }
 
-/// Like [`schema`], with no primary or foreign key.
+/// Returns the [`schema`] with no primary or foreign key.
 pub fn schema_without_keys(scale: f64, checks: bool) -> String {
     tables(scale).iter().map(|table| table.statement(checks, false)).collect()
 }
@@ -23,17 +23,22 @@ struct Table {
 struct Column {
     name: &'static str,
     sql_type: String,
-    /// What follows the name in its `CHECK`.
+    /// This follows the column's name in its `CHECK`.
     domain: Option<String>,
 }
 
 impl Table {
     fn statement(&self, checks: bool, keys: bool) -> String {
-        let columns = self.columns.iter().map(|Column { name, sql_type, domain }| match domain {
-            Some(domain) if checks => format!("{name} {sql_type} NOT NULL CHECK ({name} {domain})"),
-            _ => format!("{name} {sql_type} NOT NULL"),
-        });
-        let lines: Vec<String> = columns.chain(self.keys.iter().filter(|_| keys).cloned()).collect();
+        let mut lines = Vec::new();
+        for Column { name, sql_type, domain } in &self.columns {
+            lines.push(match domain {
+                Some(domain) if checks => format!("{name} {sql_type} NOT NULL CHECK ({name} {domain})"),
+                _ => format!("{name} {sql_type} NOT NULL"),
+            });
+        }
+        if keys {
+            lines.extend_from_slice(&self.keys);
+        }
         format!("CREATE TABLE {} (\n  {}\n);\n", self.name, lines.join(",\n  "))
     }
 }
@@ -190,11 +195,18 @@ impl Column {
         self.composed_of(&[values], "")
     }
 
-    /// The values are made of one word from each list.
+    /// Allows the values that are made of one word from each list.
     fn composed_of(self, lists: &[&[&str]], separator: &str) -> Column {
-        let phrases = lists.iter().fold(vec![Vec::new()], |phrases: Vec<Vec<&str>>, words| {
-            phrases.iter().flat_map(|phrase| words.iter().map(move |word| [phrase, &[*word][..]].concat())).collect()
-        });
+        let mut phrases: Vec<Vec<&str>> = vec![Vec::new()];
+        for &words in lists {
+            let mut longer = Vec::new();
+            for phrase in &phrases {
+                for &word in words {
+                    longer.push([phrase.as_slice(), &[word]].concat());
+                }
+            }
+            phrases = longer;
+        }
         let values: Vec<String> = phrases.iter().map(|phrase| format!("'{}'", phrase.join(separator))).collect();
         Column { domain: Some(format!("IN ({})", values.join(", "))), ..self }
     }

@@ -1,4 +1,4 @@
-//! The queries that systems with online owners measure, with made-up rows at several owners.
+//! The queries that systems with online owners measure, with synthetic rows at several owners.
 //!
 //! Five are SecretFlow-SCQL's arrangements of TPC-H queries, and two are Conclave's.
 
@@ -6,19 +6,16 @@ use orq_catalog::{Decimal, Value};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::queries::include_queries;
+
 pub const SCHEMA: &str = include_str!("../federated/schema.sql");
 
 /// A policy under which the owners show their join keys to some.
 pub const CONSENT: &str = include_str!("../federated/consent.toml");
 
-macro_rules! queries {
-    ($($name:literal,)*) => {
-        /// Each query's name and text.
-        pub const QUERIES: &[(&str, &str)] = &[$(($name, include_str!(concat!("../federated/", $name, ".sql"))),)*];
-    };
-}
-
-queries! {
+/// Each query's name and text.
+pub const QUERIES: &[(&str, &str)] = include_queries! {
+    "federated":
     "q6-union",
     "q1-union",
     "q14",
@@ -26,7 +23,7 @@ queries! {
     "q1-split",
     "market-concentration",
     "score-by-zip",
-}
+};
 
 /// Each table with its owners, all of whom have the same number of rows.
 pub const OWNERS: &[(&str, &[&str])] = &[
@@ -40,38 +37,43 @@ pub const OWNERS: &[(&str, &[&str])] = &[
     ("scores", &["first_bank", "second_bank"]),
 ];
 
-/// 1 January 1992.
+/// The first day is 1 January 1992.
 const FIRST_DAY: i32 = 8035;
-/// Spreads people's numbers over their domain.
+/// This spreads people's numbers over their domain.
 const SSN_STEP: i64 = 199;
 
-struct Dice(ChaCha8Rng);
+/// Draws the values of one owner's table from a seeded generator.
+struct Sampler {
+    random: ChaCha8Rng,
+}
 
-impl Dice {
+impl Sampler {
     fn whole(&mut self, low: i64, high: i64) -> Value {
-        self.0.random_range(low..=high).into()
+        self.random.random_range(low..=high).into()
     }
 
     fn hundredths(&mut self, low: i64, high: i64) -> Value {
-        Decimal::new(self.0.random_range(low..=high), 2).into()
+        Decimal::new(self.random.random_range(low..=high), 2).into()
     }
 
     fn one_of(&mut self, words: &[&'static str]) -> &'static str {
-        words[self.0.random_range(0..words.len())]
+        words[self.random.random_range(0..words.len())]
     }
 
-    /// A quantity, a price, a discount, a tax and a return flag.
+    /// Draws a quantity, a price, a discount, a tax and a return flag.
     fn sale(&mut self) -> Vec<Value> {
         let quantity = self.whole(1, 50);
         let price = self.hundredths(90_000, 10_500_000);
         vec![quantity, price, self.hundredths(0, 10), self.hundredths(0, 8), self.one_of(&["A", "N", "R"]).into()]
     }
 
-    /// The days of shipping, of commitment and of receipt.
+    /// Draws the days of shipping, of commitment and of receipt.
     fn dates(&mut self) -> [Value; 3] {
-        let ordered = FIRST_DAY + self.0.random_range(0..2400);
-        let shipped = ordered + self.0.random_range(1..=121);
-        [shipped, ordered + self.0.random_range(30..=90), shipped + self.0.random_range(1..=30)].map(Value::Date)
+        let ordered = FIRST_DAY + self.random.random_range(0..2400);
+        let shipped = ordered + self.random.random_range(1..=121);
+        let committed = ordered + self.random.random_range(30..=90);
+        let received = shipped + self.random.random_range(1..=30);
+        [shipped, committed, received].map(Value::Date)
     }
 
     fn row(&mut self, table: &str, id: i64, rows: i64) -> Vec<Value> {
@@ -97,14 +99,14 @@ impl Dice {
             "linestatus" => vec![id.into(), self.one_of(&["F", "O"]).into()],
             "trips" => vec![self.whole(1, 20), self.hundredths(0, 9000)],
             "residents" => vec![(id * SSN_STEP).into(), self.whole(10_000, 10_999)],
-            _ => vec![(self.0.random_range(1..=rows) * SSN_STEP).into(), self.whole(300, 850)],
+            _ => vec![(self.random.random_range(1..=rows) * SSN_STEP).into(), self.whole(300, 850)],
         }
     }
 }
 
-/// One owner's rows of a table in [`OWNERS`]. They are the same on every run.
+/// Returns one owner's rows of a table in [`OWNERS`]. They are the same on every run.
 pub fn part(table: &str, owner: &str, rows: usize) -> Vec<Vec<Value>> {
     let seed = table.bytes().chain(owner.bytes()).fold(0u64, |seed, byte| seed.wrapping_mul(257) ^ u64::from(byte));
-    let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-    (1..=rows as i64).map(|id| dice.row(table, id, rows as i64)).collect()
+    let mut sampler = Sampler { random: ChaCha8Rng::seed_from_u64(seed) };
+    (1..=rows as i64).map(|id| sampler.row(table, id, rows as i64)).collect()
 }

@@ -1,3 +1,5 @@
+//! Tests the validation of results against the published answers.
+
 use orq_tpch::{QUERIES, check_answer};
 use tpchgen::q_and_a::answers_sf1;
 
@@ -7,7 +9,7 @@ fn published(number: usize) -> Vec<Vec<String>> {
     let mut rows: Vec<Vec<String>> =
         lines.map(|line| line.split('|').map(|cell| cell.trim().into()).collect()).collect();
     if number == 11 {
-        for row in rows.iter_mut() {
+        for row in &mut rows {
             row[0] += "42";
         }
     }

@@ -1,3 +1,5 @@
+//! Tests that the generated files agree with the schema.
+
 use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
@@ -24,9 +26,13 @@ fn assert_fits(definition: &str, values: &HashSet<&str>) {
         assert!(values.is_subset(&listed.split("', '").collect()), "{definition}");
     }
     if let Some(range) = between(definition, " BETWEEN ", ")") {
-        let number = |text: &str| match text.split('\'').nth(1).or(Some(text).filter(|_| definition.contains("DATE"))) {
-            Some(date) => date.replace('-', "").parse::<f64>().unwrap(),
-            None => text.parse().unwrap(),
+        // A date compares as the number that its digits spell.
+        let number = |text: &str| -> f64 {
+            if definition.contains("DATE") {
+                between(text, "'", "'").unwrap_or(text).replace('-', "").parse().unwrap()
+            } else {
+                text.parse().unwrap()
+            }
         };
         let (low, high) = range.split_once(" AND ").unwrap();
         assert!(values.iter().all(|value| (number(low)..=number(high)).contains(&number(value))), "{definition}");

@@ -1,3 +1,5 @@
+//! Tests that the queries' templates are filled in.
+
 use orq_tpch::{QUERIES, query};
 
 fn one_line(number: usize, scale: f64) -> String {
