@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use orq_engine::{Client, Session};
-use orq_gateway::{Gateway, Source};
+use orq_gateway::{Backend, Gateway};
 
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
@@ -39,12 +39,12 @@ pub fn main(args: GatewayArgs) -> Result {
     Err(gateway.serve().into())
 }
 
-fn source(args: &SourceArgs) -> Result<Source> {
+fn source(args: &SourceArgs) -> Result<Backend> {
     let Some(home) = args.home() else {
         // One engine runs all queries, so that each finds the shares and permutations of those before it.
         let describer = args.local()?;
         let engine = args.local()?;
-        return Ok(Source {
+        return Ok(Backend {
             schema: engine.schema().clone(),
             describer: Box::new(describer),
             runners: vec![Box::new(engine)],
@@ -54,7 +54,7 @@ fn source(args: &SourceArgs) -> Result<Source> {
     let describer = open()?;
     let runners = (0..QUERIES_AT_ONCE).map(|_| Ok(Box::new(open()?) as Box<dyn Session>));
     let schema = describer.inner().home().federation().schema().clone();
-    Ok(Source { schema, describer: Box::new(describer), runners: runners.collect::<Result<_>>()? })
+    Ok(Backend { schema, describer: Box::new(describer), runners: runners.collect::<Result<_>>()? })
 }
 
 fn given_password(file: Option<&Path>) -> Result<Option<String>> {

@@ -1,29 +1,22 @@
 //! The PostgreSQL wire protocol in front of the engine, on the analyst's own machine.
 //!
-//! A [`Gateway`] gives each caller a thread. `login` has it prove the password, and `connection` then answers its
-//! messages. `script` cuts SQL into statements, and `statement` sends each one of three ways: a driver's housekeeping
-//! is a `command`, a question about the schema goes to the `catalog`, and all else runs on a session from the `pool`.
-//! Parameters are handed on as values. `pgwire` supplies the messages and SCRAM.
+//! A [`Gateway`] gives each connection a thread. `protocol` frames its messages, checks its password and encodes its
+//! values, and `session` answers its requests. `sql` splits what the client sends into statements, and each goes one
+//! of three ways: a driver's housekeeping command only changes the session, a query about the schema goes to the
+//! `catalog`, and all else runs on an engine's session from the `pool`. Parameters are handed on as values, and never
+//! as text. The `pgwire` crate supplies the messages and SCRAM.
 
 mod catalog;
-mod command;
-mod connection;
-mod decode;
-mod encode;
-mod execute;
-mod fault;
-mod login;
-mod mentions;
+mod error;
 mod pool;
-mod script;
+mod protocol;
 mod server;
+mod session;
 mod settings;
-mod statement;
-mod transaction;
-mod types;
-mod watch;
-mod wire;
+mod sql;
+mod sqlstate;
+mod thread;
 
-pub use login::random_password;
-pub use pool::Source;
+pub use pool::Backend;
+pub use protocol::login::random_password;
 pub use server::Gateway;

@@ -1,27 +1,28 @@
-//! The listener, and what its connections share.
+//! The listener, and the state that its connections share.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use orq_engine::{Error, ErrorKind};
+use orq_error::lock;
 use pgwire::api::auth::Password;
 use pgwire::messages::cancel::CancelRequest;
 use subtle::ConstantTimeEq;
 
-use crate::connection;
-use crate::fault::{CHEATING, Fault, Result};
-use crate::login::{self, Caller};
-use crate::pool::{Pool, Source};
-use crate::wire::Wire;
+use crate::error::{PgError, Result};
+use crate::pool::{Backend, Pool};
+use crate::protocol::login::{self, Caller};
+use crate::protocol::wire::Wire;
+use crate::session::{self, CancelKey};
+use crate::{sqlstate, thread};
 
 const MAX_CLIENTS: usize = 100;
-/// With those that have not logged in, so that there is room to cancel.
-const MAX_CALLERS: usize = 300;
-const STACK_BYTES: usize = 8 << 20;
+/// This also counts connections that have not logged in, so that there is room for requests to cancel.
+const MAX_CONNECTIONS: usize = 300;
 
 /// A server for PostgreSQL's clients on this machine.
 pub struct Gateway {
@@ -32,24 +33,21 @@ pub struct Gateway {
 struct Shared {
     pool: Pool,
     password: Password,
-    clients: Mutex<BTreeMap<i32, Arc<Ticket>>>,
+    /// The keys are the ids of the clients that have logged in.
+    clients: Mutex<BTreeMap<i32, Arc<CancelKey>>>,
 }
 
-/// What another caller must show to cancel a client's statement.
-pub struct Ticket {
-    pub id: i32,
-    pub secret: [u8; 4],
-    pub is_cancelled: AtomicBool,
+/// A client's entry in [`Shared::clients`]. Dropping it removes the entry, also after a panic.
+struct ClientSlot<'a> {
+    shared: &'a Shared,
+    key: Arc<CancelKey>,
 }
-
-/// Gives a client's place back, also after a panic.
-struct Seat<'a>(&'a Shared, Arc<Ticket>);
 
 impl Gateway {
     /// Listens on 127.0.0.1. Port 0 is any free one.
-    pub fn bind(port: u16, password: &str, source: Source) -> orq_engine::Result<Gateway> {
+    pub fn bind(port: u16, password: &str, backend: Backend) -> orq_engine::Result<Gateway> {
         let failed = |why: io::Error| Error::new(ErrorKind::Failed, format!("cannot listen on port {port}: {why}"));
-        let pool = Pool::new(source);
+        let pool = Pool::new(backend);
         let password = login::salted(password).map_err(failed)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failed)?;
         Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, clients: Mutex::default() }) })
@@ -62,74 +60,77 @@ impl Gateway {
     /// Returns only if a party is caught cheating: clients retry by themselves, and that must not be retried.
     pub fn serve(self) -> Error {
         let (alarm, alarms) = mpsc::channel();
-        std::thread::spawn(move || {
-            for stream in self.listener.incoming() {
-                match stream {
-                    Ok(_) if Arc::strong_count(&self.shared) > MAX_CALLERS => {}
-                    Ok(stream) => {
-                        let shared = self.shared.clone();
-                        let alarm = alarm.clone();
-                        // Without a thread, the caller is hung up on.
-                        drop(thread().spawn(move || shared.attend(stream).map(|cheat| alarm.send(cheat))));
-                    }
-                    // Most likely there is no file descriptor left.
-                    Err(_) => std::thread::sleep(Duration::from_millis(100)),
-                }
-            }
-        });
+        std::thread::spawn(move || self.accept_connections(&alarm));
         alarms.recv().unwrap_or_else(|_| Error::new(ErrorKind::Failed, "the gateway's listener has stopped"))
+    }
+
+    /// Gives each connection a thread, which reports to `alarm` if a party cheats.
+    fn accept_connections(&self, alarm: &mpsc::Sender<Error>) {
+        for stream in self.listener.incoming() {
+            let Ok(stream) = stream else {
+                // Most likely there is no file descriptor left.
+                std::thread::sleep(Duration::from_millis(100));
+                continue;
+            };
+            if Arc::strong_count(&self.shared) > MAX_CONNECTIONS {
+                continue;
+            }
+            let shared = self.shared.clone();
+            let alarm = alarm.clone();
+            // If no thread can be started, the connection is closed.
+            let _ = thread::builder().spawn(move || {
+                if let Some(cheating) = shared.handle(stream) {
+                    let _ = alarm.send(cheating);
+                }
+            });
+        }
     }
 }
 
 impl Shared {
-    /// Gives the error if a party has cheated.
-    fn attend(&self, stream: TcpStream) -> Option<Error> {
+    /// Serves one connection to its end. Returns the error if a party has cheated.
+    fn handle(&self, stream: TcpStream) -> Option<Error> {
         let mut wire = Wire::new(stream);
-        let fault = self.converse(&mut wire).err()?;
+        let Err(error) = self.log_in_and_serve(&mut wire) else { return None };
         // The caller may have gone.
-        let _ = wire.error(&Fault::fatal(fault.code, &fault.message));
-        (fault.code == CHEATING).then(|| Error::new(ErrorKind::Cheating, fault.message))
+        let _ = wire.error(&PgError::fatal(error.code, &error.message));
+        (error.code == sqlstate::CHEATING).then(|| Error::new(ErrorKind::Cheating, error.message))
     }
 
-    fn converse(&self, wire: &mut Wire) -> Result {
-        match login::greet(wire, &self.password)? {
+    fn log_in_and_serve(&self, wire: &mut Wire) -> Result {
+        match login::authenticate(wire, &self.password)? {
             Caller::Canceller(request) => self.cancel(&request),
             Caller::Client(parameters) => {
-                let seat = self.seat()?;
-                connection::serve(wire, &self.pool, &seat.1, &parameters)?;
+                let slot = self.register_client()?;
+                session::serve(wire, &self.pool, &slot.key, &parameters)?;
             }
         }
         Ok(())
     }
 
-    fn seat(&self) -> Result<Seat<'_>> {
+    fn register_client(&self) -> Result<ClientSlot<'_>> {
         let mut clients = lock(&self.clients);
-        let id = (1..=MAX_CLIENTS as i32).find(|id| !clients.contains_key(id));
-        let id = id.ok_or_else(|| Fault::fatal("53300", format!("the gateway has {MAX_CLIENTS} clients already")))?;
-        let ticket = Arc::new(Ticket { id, secret: login::random()?, is_cancelled: AtomicBool::new(false) });
-        clients.insert(id, ticket.clone());
-        Ok(Seat(self, ticket))
+        let Some(id) = (1..=MAX_CLIENTS as i32).find(|id| !clients.contains_key(id)) else {
+            let message = format!("the gateway has {MAX_CLIENTS} clients already");
+            return Err(PgError::fatal(sqlstate::TOO_MANY_CONNECTIONS, message));
+        };
+        let key = Arc::new(CancelKey { id, secret: login::random()?, is_cancelled: AtomicBool::new(false) });
+        clients.insert(id, key.clone());
+        Ok(ClientSlot { shared: self, key })
     }
 
     fn cancel(&self, request: &CancelRequest) {
-        let is_shown = |ticket: &&Arc<Ticket>| ticket.secret[..].ct_eq(&request.secret_key.to_bytes()).into();
-        if let Some(ticket) = lock(&self.clients).get(&request.pid).filter(is_shown) {
-            ticket.is_cancelled.store(true, Ordering::Relaxed);
+        let clients = lock(&self.clients);
+        let Some(key) = clients.get(&request.pid) else { return };
+        let knows_secret: bool = key.secret[..].ct_eq(&request.secret_key.to_bytes()).into();
+        if knows_secret {
+            key.is_cancelled.store(true, Ordering::Relaxed);
         }
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for ClientSlot<'_> {
     fn drop(&mut self) {
-        lock(&self.0.clients).remove(&self.1.id);
+        lock(&self.shared.clients).remove(&self.key.id);
     }
-}
-
-/// With the stack of a main thread.
-pub fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(STACK_BYTES)
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
--- What follows from the tables that fill.rs has filled.
+-- This script derives the rest of the catalog from the tables that fill.rs has filled.
 
 UPDATE pg_class SET relhasindex = oid IN (SELECT indrelid FROM pg_index);
 UPDATE pg_class SET relchecks = (SELECT count(*) FROM pg_constraint WHERE conrelid = pg_class.oid AND contype = 'c');

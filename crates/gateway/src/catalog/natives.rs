@@ -3,98 +3,94 @@
 use std::sync::{Arc, Mutex};
 
 use orq_catalog::Value;
-use orq_error::excerpt;
+use orq_error::{excerpt, lock};
 use regex_lite::{Regex, RegexBuilder};
 use rusqlite::functions::{Context, FunctionFlags};
-use rusqlite::types::{Null, Value as Stored, ValueRef};
-use rusqlite::{Connection, Error};
-use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS};
+use rusqlite::types::{Value as SqliteValue, ValueRef};
+use rusqlite::{Connection, Error, Result};
 
-use super::{Change, stored, value};
-use crate::server::lock;
-use crate::types::{TEXT, Type};
-use crate::{decode, encode};
+use super::names::{bare_name, quote_ident};
+use super::storage::{from_sqlite, to_sqlite};
+use crate::protocol::types::{TEXT, Type};
+use crate::protocol::{decode, encode};
+use crate::settings::Assignment;
 
 const MAX_SERIES: i64 = 100_000;
 
-type Native = fn(&Context<'_>) -> rusqlite::Result<Stored>;
+/// The arguments of one call of `set_config`.
+pub struct SetConfigCall {
+    pub assignment: Assignment,
+    pub is_local: bool,
+}
 
-/// Each is NULL if an argument is.
-const NATIVES: &[(&str, i32, Native)] = &[
-    ("fail", 1, |call| Err(fault(call.get(0)?))),
-    ("quote_ident", 1, |call| Ok(quote_ident(&text(call, 0)).into())),
-    ("bare_name", 1, |call| Ok(bare_name(&text(call, 0)).into())),
-    ("type_named", 1, |call| Ok(Type::named(&text(call, 0)).map(|ty| ty.0).into())),
-    ("format_type", 2, |call| Ok(Type(call.get(0)?).spelled(call.get(1)?).into())),
-    ("to_text", 2, |call| Ok(encode::text(&text(call, 0).into(), Type(call.get(1)?)).into())),
-    ("from_text", 2, |call| {
-        let parsed = decode::parameter(text(call, 0).as_bytes(), Type(call.get(1)?), false);
-        parsed.map(|value| stored(&value.flattened())).map_err(|it| fault(it.message.replacen("the parameter ", "", 1)))
-    }),
-    ("matches", 3, |call| {
-        let ignores_case = call.get(2)?;
-        let compile = |pattern: ValueRef<'_>| {
-            RegexBuilder::new(&value(pattern, TEXT).to_string()).case_insensitive(ignores_case).build()
-        };
-        let pattern: Arc<Regex> = call.get_or_create_aux(1, compile)?;
-        Ok(pattern.is_match(&text(call, 0)).into())
-    }),
-    ("series", 2, |call| match (call.get::<i64>(0)?, call.get::<i64>(1)?) {
-        (first, last) if last.saturating_sub(first) < MAX_SERIES => {
-            Ok(format!("{:?}", Vec::from_iter(first..=last)).into())
-        }
-        _ => Err(fault(format!("a series is past the limit of {MAX_SERIES} rows"))),
-    }),
-];
+type Native = fn(&Context<'_>) -> Result<SqliteValue>;
 
-pub fn register(database: &Connection, changes: Arc<Mutex<Vec<Change>>>) -> rusqlite::Result<()> {
-    for &(name, count, native) in NATIVES {
-        database.create_scalar_function(name, count, FunctionFlags::SQLITE_UTF8, move |call| {
-            if (0..call.len()).any(|at| call.get_raw(at) == ValueRef::Null) { Ok(Null.into()) } else { native(call) }
-        })?;
-    }
+pub fn register(database: &Connection, set_config_calls: Arc<Mutex<Vec<SetConfigCall>>>) -> Result<()> {
+    // Each of these functions gives NULL if one of its arguments is NULL.
+    let strict = |name: &str, arguments: i32, native: Native| {
+        database.create_scalar_function(name, arguments, FunctionFlags::SQLITE_UTF8, move |call| {
+            let has_null = (0..call.len()).any(|index| call.get_raw(index) == ValueRef::Null);
+            if has_null { Ok(SqliteValue::Null) } else { native(call) }
+        })
+    };
+    strict("fail", 1, |call| Err(failure(call.get(0)?)))?;
+    strict("quote_ident", 1, |call| Ok(quote_ident(&text(call, 0)).into()))?;
+    strict("bare_name", 1, |call| Ok(bare_name(&text(call, 0)).into()))?;
+    strict("type_named", 1, |call| Ok(Type::named(&text(call, 0)).map(|ty| ty.0).into()))?;
+    strict("format_type", 2, |call| Ok(Type(call.get(0)?).spelled(call.get(1)?).into()))?;
+    strict("to_text", 2, |call| Ok(encode::text(&text(call, 0).into(), Type(call.get(1)?)).into()))?;
+    strict("from_text", 2, from_text)?;
+    strict("matches", 3, matches)?;
+    strict("series", 2, series)?;
+
     database.create_scalar_function("set_config", 3, FunctionFlags::SQLITE_UTF8, move |call| {
-        let setting: Option<String> = call.get(1)?;
-        lock(&changes).push((text(call, 0).to_lowercase(), setting.clone(), call.get(2)?));
-        Ok(setting)
+        let value: Option<String> = call.get(1)?;
+        let assignment = Assignment { name: text(call, 0).to_lowercase(), value: value.clone() };
+        lock(&set_config_calls).push(SetConfigCall { assignment, is_local: call.get(2)? });
+        Ok(value)
     })?;
     database.pragma_update(None, "case_sensitive_like", true)
 }
 
-fn fault(message: String) -> Error {
+/// `from_text(text, type)` casts a text to the type with that OID.
+fn from_text(call: &Context<'_>) -> Result<SqliteValue> {
+    let written = text(call, 0);
+    let ty = Type(call.get(1)?);
+    let written = decode::utf8(written.as_bytes()).map_err(|error| failure(error.message))?;
+    match decode::from_text(written, ty) {
+        Some(value) => Ok(to_sqlite(&value.flattened())),
+        None => Err(failure(decode::mismatch(written, ty))),
+    }
+}
+
+/// `matches(text, pattern, ignores_case)` tests a regular expression, which SQLite caches between rows.
+fn matches(call: &Context<'_>) -> Result<SqliteValue> {
+    let ignores_case = call.get(2)?;
+    let compile = |pattern: ValueRef<'_>| {
+        RegexBuilder::new(&from_sqlite(pattern, TEXT).to_string()).case_insensitive(ignores_case).build()
+    };
+    let pattern: Arc<Regex> = call.get_or_create_aux(1, compile)?;
+    Ok(pattern.is_match(&text(call, 0)).into())
+}
+
+/// `series(first, last)` gives the integers in that range as a JSON list.
+fn series(call: &Context<'_>) -> Result<SqliteValue> {
+    let first: i64 = call.get(0)?;
+    let last: i64 = call.get(1)?;
+    if last.saturating_sub(first) >= MAX_SERIES {
+        return Err(failure(format!("a series is past the limit of {MAX_SERIES} rows")));
+    }
+    Ok(format!("{:?}", Vec::from_iter(first..=last)).into())
+}
+
+fn failure(message: String) -> Error {
     Error::UserFunctionError(excerpt(&message).into())
 }
 
-fn text(call: &Context<'_>, place: usize) -> String {
-    match value(call.get_raw(place), TEXT) {
+/// Returns an argument as text, whatever its type.
+fn text(call: &Context<'_>, index: usize) -> String {
+    match from_sqlite(call.get_raw(index), TEXT) {
         Value::Text(text) => text,
         other => other.to_string(),
     }
-}
-
-pub fn quote_ident(name: &str) -> String {
-    let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-    let keyword = ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).map(|place| ALL_KEYWORDS_INDEX[place]);
-    match is_plain && !keyword.is_ok_and(|keyword| RESERVED_FOR_COLUMN_ALIAS.contains(&keyword)) {
-        true => name.to_owned(),
-        false => format!("\"{}\"", name.replace('"', "\"\"")),
-    }
-}
-
-/// The last part of a name such as `public."Staff"`, as PostgreSQL reads it.
-fn bare_name(written: &str) -> String {
-    let mut name = String::new();
-    let mut is_quoted = false;
-    let mut chars = written.trim().chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '"' if is_quoted && chars.next_if_eq(&'"').is_some() => name.push(c),
-            '"' => is_quoted = !is_quoted,
-            _ if is_quoted => name.push(c),
-            '.' => name.clear(),
-            _ => name.push(c.to_ascii_lowercase()),
-        }
-    }
-    name
 }

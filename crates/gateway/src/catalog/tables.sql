@@ -47,7 +47,7 @@ CREATE TABLE pg_roles (
 CREATE TABLE pg_tablespace (oid oid, spcname text, spcowner oid DEFAULT 10, spcacl _text, spcoptions _text);
 CREATE TABLE pg_settings (name text, setting text, unit text, vartype text DEFAULT 'string');
 
--- These are made from those above, by derived.sql.
+-- derived.sql fills these tables from those above.
 CREATE TABLE pg_tables (schemaname text, tablename text, tableowner text, tablespace text, hasindexes bool);
 CREATE TABLE pg_views (schemaname text, viewname text, viewowner text, definition text);
 CREATE TABLE pg_indexes (schemaname text, tablename text, indexname text, tablespace text, indexdef text);
@@ -72,7 +72,7 @@ CREATE TABLE "information_schema.constraint_column_usage" (
   constraint_catalog text, constraint_schema text, constraint_name text, table_catalog text, table_schema text,
   table_name text, column_name text);
 
--- These stay empty. Clients join them.
+-- These tables stay empty. They exist because clients join them.
 CREATE TABLE pg_attrdef (oid oid, adrelid oid, adnum int2, adbin text);
 CREATE TABLE pg_auth_members (roleid oid, member oid, grantor oid, admin_option bool);
 CREATE TABLE pg_collation (oid oid, collname text, collnamespace oid, collencoding int4);

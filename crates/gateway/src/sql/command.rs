@@ -1,45 +1,45 @@
-//! The statements that only change a connection.
+//! Parses the statements that only change a connection: transactions, settings and cursors.
 
-use crate::fault::{Fault, NOT_SUPPORTED, Result, SYNTAX};
+use crate::error::{PgError, Result};
+use crate::settings::Assignment;
+use crate::sqlstate;
 
-/// Settings, each with its new value, or `None` for its first one.
-pub type Changes = Vec<(String, Option<String>)>;
-
+/// Where a command's name is optional, `None` stands for `ALL`.
 #[derive(Debug, PartialEq)]
 pub enum Command {
-    Begin(Changes),
+    Begin(Vec<Assignment>),
     Commit,
     Rollback,
     Savepoint(String),
     Release(String),
     RollbackTo(String),
     Set {
-        changes: Changes,
+        assignments: Vec<Assignment>,
         is_local: bool,
     },
-    /// `None` is all, here and below.
     Reset(Option<String>),
     Show(Option<String>),
     Deallocate(Option<String>),
     Close(Option<String>),
     DiscardAll,
-    /// The query begins after so many words.
     Declare {
         cursor: String,
         is_held: bool,
+        /// The query begins after this many words.
         query_at: usize,
     },
     Fetch {
         cursor: String,
         rows: usize,
+        /// `FETCH` sends the rows, and `MOVE` only skips them.
         is_shown: bool,
     },
-    /// There is nothing to do, but to answer with this tag.
+    /// The command has no effect, and is answered with this tag.
     Ignored(&'static str),
 }
 
 impl Command {
-    /// `None` if it is no such statement.
+    /// Returns `None` if the words are no such command.
     pub fn parse(words: &[String]) -> Result<Option<Command>> {
         let words = Vec::from_iter(words.iter().map(String::as_str));
         let unless_all = |name: String| (name != "all").then_some(name);
@@ -55,13 +55,13 @@ impl Command {
             ["savepoint", name] => Command::Savepoint(name.into()),
             ["release", name] | ["release", "savepoint", name] => Command::Release(name.into()),
             ["set", "session", "characteristics", "as", "transaction", ref modes @ ..] => {
-                Command::Set { changes: transaction_modes(modes, "default_")?, is_local: false }
+                Command::Set { assignments: transaction_modes(modes, "default_")?, is_local: false }
             }
             ["set", "transaction", ref modes @ ..] => {
-                Command::Set { changes: transaction_modes(modes, "")?, is_local: true }
+                Command::Set { assignments: transaction_modes(modes, "")?, is_local: true }
             }
             ["set", "session" | "local", ref rest @ ..] | ["set", ref rest @ ..] => {
-                Command::Set { changes: vec![assignment(rest)?], is_local: words.get(1) == Some(&"local") }
+                Command::Set { assignments: vec![assignment(rest)?], is_local: words.get(1) == Some(&"local") }
             }
             ["reset", _, ..] => Command::Reset(unless_all(setting_name(&words[1..]))),
             ["show", _, ..] => Command::Show(unless_all(setting_name(&words[1..]))),
@@ -77,13 +77,14 @@ impl Command {
             }
             [verb @ ("prepare" | "execute" | "copy"), ..] => {
                 let hint = if verb == "copy" { "psql --csv writes CSV" } else { "use the driver's parameters" };
-                return Err(Fault::new(NOT_SUPPORTED, format!("{} is not supported", verb.to_uppercase())).hint(hint));
+                let message = format!("{} is not supported", verb.to_uppercase());
+                return Err(PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, message).hint(hint));
             }
             _ => return Ok(None),
         }))
     }
 
-    /// What the client is told when it is done.
+    /// Returns the command tag, which tells the client that the command is done.
     pub fn tag(&self) -> &'static str {
         match self {
             Command::Begin(_) => "BEGIN",
@@ -105,14 +106,14 @@ impl Command {
         }
     }
 
-    /// Whether it may follow an error in a transaction.
+    /// Returns whether the command may follow an error in a transaction.
     pub fn ends_failure(&self) -> bool {
         matches!(self, Command::Commit | Command::Rollback | Command::RollbackTo(_))
     }
 }
 
-fn expected(what: &str) -> Fault {
-    Fault::new(SYNTAX, format!("syntax error: expected {what}"))
+fn expected(what: &str) -> PgError {
+    PgError::new(sqlstate::SYNTAX_ERROR, format!("syntax error: expected {what}"))
 }
 
 fn setting_name(words: &[&str]) -> String {
@@ -124,7 +125,7 @@ fn setting_name(words: &[&str]) -> String {
     }
 }
 
-fn assignment(words: &[&str]) -> Result<(String, Option<String>)> {
+fn assignment(words: &[&str]) -> Result<Assignment> {
     let (name, value) = match (words, words.iter().position(|word| matches!(*word, "=" | "to"))) {
         (_, Some(at)) => (setting_name(&words[..at]), &words[at + 1..]),
         (["time", "zone", value @ ..], _) => ("timezone".to_owned(), value),
@@ -135,21 +136,26 @@ fn assignment(words: &[&str]) -> Result<(String, Option<String>)> {
     if name.is_empty() || value.is_empty() {
         return Err(expected("SET name = value"));
     }
-    let spaced = value.iter().map(|word| if *word == "," { ", " } else { word });
-    Ok((name, (value != ["default"]).then(|| spaced.collect())))
+    if value == ["default"] {
+        return Ok(Assignment { name, value: None });
+    }
+    let value = value.iter().map(|word| if *word == "," { ", " } else { word }).collect();
+    Ok(Assignment { name, value: Some(value) })
 }
 
-fn transaction_modes(mut words: &[&str], prefix: &str) -> Result<Changes> {
-    let mut changes = Vec::new();
+/// Reads the modes of a transaction as assignments to the settings whose names begin with `prefix`.
+fn transaction_modes(mut words: &[&str], prefix: &str) -> Result<Vec<Assignment>> {
+    let isolation = |level: String| Assignment { name: format!("{prefix}transaction_isolation"), value: Some(level) };
+    let mut assignments = Vec::new();
     loop {
         words = match words {
-            [] => return Ok(changes),
+            [] => return Ok(assignments),
             ["isolation", "level", level @ "serializable", rest @ ..] => {
-                changes.push((format!("{prefix}transaction_isolation"), Some(level.to_string())));
+                assignments.push(isolation(level.to_string()));
                 rest
             }
             ["isolation", "level", first @ ("read" | "repeatable"), second, rest @ ..] => {
-                changes.push((format!("{prefix}transaction_isolation"), Some(format!("{first} {second}"))));
+                assignments.push(isolation(format!("{first} {second}")));
                 rest
             }
             ["read", "only" | "write", rest @ ..] | ["not" | "deferrable" | ",", rest @ ..] => rest,
@@ -159,10 +165,12 @@ fn transaction_modes(mut words: &[&str], prefix: &str) -> Result<Changes> {
 }
 
 fn declaration(cursor: &str, rest: &[&str]) -> Result<Command> {
-    let end = rest.iter().position(|word| *word == "for").filter(|end| end + 1 < rest.len());
-    let options = &rest[..end.ok_or_else(|| expected("DECLARE name CURSOR FOR query"))?];
+    let options = match rest.iter().position(|word| *word == "for") {
+        Some(end) if end + 1 < rest.len() => &rest[..end],
+        _ => return Err(expected("DECLARE name CURSOR FOR query")),
+    };
     if options.contains(&"binary") {
-        return Err(Fault::new(NOT_SUPPORTED, "a BINARY cursor is not supported"));
+        return Err(PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, "a BINARY cursor is not supported"));
     }
     Ok(Command::Declare { cursor: cursor.into(), is_held: options.contains(&"with"), query_at: options.len() + 3 })
 }
@@ -174,5 +182,5 @@ fn rows_to_fetch(count: &[&str]) -> Result<usize> {
         [rows] | ["forward", rows] => rows.parse().ok(),
         _ => None,
     };
-    rows.ok_or_else(|| Fault::new(NOT_SUPPORTED, "a cursor only moves forward"))
+    rows.ok_or_else(|| PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, "a cursor only moves forward"))
 }

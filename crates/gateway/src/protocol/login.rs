@@ -1,4 +1,4 @@
-//! What a caller says before it is trusted: a request to cancel, or the proof of the password.
+//! The start of a connection: a request to cancel, or a login with SCRAM-SHA-256.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,26 +12,29 @@ use pgwire::messages::{
     PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion, SslNegotiationMetaMessage,
 };
 
-use crate::fault::{Fault, PROTOCOL_VIOLATION, Result};
-use crate::wire::Wire;
+use super::wire::Wire;
+use crate::error::{PgError, Result};
+use crate::sqlstate;
 
 const MECHANISM: &str = "SCRAM-SHA-256";
 const ITERATIONS: usize = 4096;
 
+/// Who is at the other end of a new connection.
 pub enum Caller {
-    /// It has proved the password, and sent these parameters.
+    /// A client has proved that it knows the password, and has sent these startup parameters.
     Client(BTreeMap<String, String>),
     Canceller(CancelRequest),
 }
 
-/// 128 bits from the operating system, in hexadecimal.
+/// Returns 128 random bits from the operating system, in hexadecimal.
 pub fn random_password() -> io::Result<String> {
     Ok(format!("{:032x}", u128::from_be_bytes(random()?)))
 }
 
 pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map(|()| bytes).map_err(|error| io::Error::other(error.to_string()))
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
 }
 
 pub fn salted(password: &str) -> io::Result<Password> {
@@ -39,7 +42,7 @@ pub fn salted(password: &str) -> io::Result<Password> {
     Ok(Password::new(Some(salt.into()), gen_salted_password(password, &salt, ITERATIONS)))
 }
 
-pub fn greet(wire: &mut Wire, password: &Password) -> Result<Caller> {
+pub fn authenticate(wire: &mut Wire, password: &Password) -> Result<Caller> {
     use SslNegotiationMetaMessage::{PostgresGss, PostgresSsl};
     // A caller may ask for each kind of encryption once, and pgwire takes a turn to see that it asks for no more.
     for _ in 0..4 {
@@ -50,17 +53,17 @@ pub fn greet(wire: &mut Wire, password: &Password) -> Result<Caller> {
             Request::CancelRequest(request) => return Ok(Caller::Canceller(request)),
             Request::Startup(startup) => {
                 wire.context.awaiting_frontend_startup = false;
-                settle_version(wire, &startup)?;
+                negotiate_version(wire, &startup)?;
                 check_password(wire, password)?;
                 return Ok(Caller::Client(startup.parameters));
             }
             _ => break,
         }
     }
-    Err(Fault::fatal(PROTOCOL_VIOLATION, "expected a startup message"))
+    Err(PgError::fatal(sqlstate::PROTOCOL_VIOLATION, "expected a startup message"))
 }
 
-fn settle_version(wire: &mut Wire, startup: &Startup) -> Result {
+fn negotiate_version(wire: &mut Wire, startup: &Startup) -> Result {
     let extensions = Vec::from_iter(startup.parameters.keys().filter(|name| name.starts_with("_pq_.")).cloned());
     if startup.protocol_number_minor == 0 && extensions.is_empty() {
         return Ok(());
@@ -73,13 +76,17 @@ fn check_password(wire: &mut Wire, password: &Password) -> Result {
     let mut scram = ScramServerAuth::new();
     scram.set_iterations(ITERATIONS);
     let first = ask(wire, Authentication::SASL(vec![MECHANISM.to_owned()]))?.into_sasl_initial_response()?;
-    let Some(first) = first.data.filter(|_| first.auth_method == MECHANISM) else {
-        return Err(Fault::fatal("28000", format!("the gateway takes only {MECHANISM}")));
+    let (MECHANISM, Some(first)) = (first.auth_method.as_str(), &first.data) else {
+        return Err(PgError::fatal(
+            sqlstate::INVALID_AUTHORIZATION_SPECIFICATION,
+            format!("the gateway takes only {MECHANISM}"),
+        ));
     };
-    let (challenge, scram) = scram.on_client_first_message(&first, password.clone())?;
+    let (challenge, scram) = scram.on_client_first_message(first, password.clone())?;
     let proof = ask(wire, Authentication::SASLContinue(challenge.into()))?.into_sasl_response()?;
     let signature = scram.on_client_final_message(&proof.data);
-    let signature = signature.map_err(|_| Fault::fatal("28P01", "password authentication failed"))?;
+    let signature =
+        signature.map_err(|_| PgError::fatal(sqlstate::INVALID_PASSWORD, "password authentication failed"))?;
     wire.send(Reply::Authentication(Authentication::SASLFinal(signature.into())))
 }
 
@@ -87,6 +94,6 @@ fn ask(wire: &mut Wire, question: Authentication) -> Result<PasswordMessageFamil
     wire.send(Reply::Authentication(question))?;
     match wire.receive()?.request {
         Request::PasswordMessageFamily(answer) => Ok(answer),
-        _ => Err(Fault::fatal(PROTOCOL_VIOLATION, "expected the proof of the password")),
+        _ => Err(PgError::fatal(sqlstate::PROTOCOL_VIOLATION, "expected the proof of the password")),
     }
 }

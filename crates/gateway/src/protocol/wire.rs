@@ -1,4 +1,4 @@
-//! Messages over one caller's socket.
+//! Reads and writes PostgreSQL's messages on one socket, within limits of size and time.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -14,9 +14,10 @@ use pgwire::messages::{
     DecodeContext, PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion,
 };
 
-use crate::encode;
-use crate::fault::{Fault, PAST_LIMIT, Result};
-use crate::types::Field;
+use super::encode;
+use super::types::Field;
+use crate::error::{PgError, Result};
+use crate::sqlstate;
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
 const MAX_LOGIN_BYTES: usize = 1 << 14;
@@ -28,56 +29,61 @@ pub struct Wire {
     input: BytesMut,
     output: BytesMut,
     pub context: DecodeContext,
-    /// Until the caller has logged in.
-    deadline: Option<Instant>,
+    /// The caller must log in by this time. It is `None` once it has.
+    login_deadline: Option<Instant>,
 }
 
 pub struct Received {
     pub request: Request,
-    /// Its SQL is not UTF-8. pgwire has replaced the bytes at fault, so it would ask something else.
+    /// The request's SQL is not UTF-8. pgwire has replaced the bad bytes, so it would ask something else.
     pub has_bad_text: bool,
 }
 
-/// Whether the input begins with a whole `Query` or `Parse` whose strings are not UTF-8.
+/// Returns whether the input begins with a whole `Query` or `Parse` whose strings are not UTF-8.
 fn has_bad_text(input: &[u8]) -> bool {
     let (strings, rest) = match input {
         [MESSAGE_TYPE_BYTE_QUERY, rest @ ..] => (1, rest),
         [MESSAGE_TYPE_BYTE_PARSE, rest @ ..] => (2, rest),
         _ => return false,
     };
-    let body = rest.first_chunk().and_then(|&length| rest.get(length.len()..u32::from_be_bytes(length) as usize));
-    body.is_some_and(|body| body.split(|&byte| byte == 0).take(strings).any(|text| str::from_utf8(text).is_err()))
+    // The length counts its own four bytes.
+    let Some(&length) = rest.first_chunk::<4>() else { return false };
+    let Some(body) = rest.get(4..u32::from_be_bytes(length) as usize) else { return false };
+    body.split(|&byte| byte == 0).take(strings).any(|text| str::from_utf8(text).is_err())
 }
 
 impl Wire {
     pub fn new(stream: TcpStream) -> Wire {
-        // Without it, replies are only slower.
+        // If this fails, replies are only slower.
         let _ = stream.set_nodelay(true);
         let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
-        let deadline = Some(Instant::now() + LOGIN_TIME);
-        Wire { stream, input: BytesMut::new(), output: BytesMut::new(), context, deadline }
+        let login_deadline = Some(Instant::now() + LOGIN_TIME);
+        Wire { stream, input: BytesMut::new(), output: BytesMut::new(), context, login_deadline }
     }
 
-    /// Lifts the limits that hold for a stranger.
-    pub fn trust(&mut self) -> Result {
-        self.deadline = None;
+    /// Lifts the limits of time and size that hold until the caller has logged in.
+    pub fn lift_login_limits(&mut self) -> Result {
+        self.login_deadline = None;
         Ok(self.stream.set_read_timeout(None)?)
     }
 
-    /// Sends what is waiting before it blocks.
+    /// Returns the next message. Pending output is sent before this blocks.
     pub fn receive(&mut self) -> Result<Received> {
         loop {
             let has_bad_text = has_bad_text(&self.input);
             if let Some(request) = Request::decode(&mut self.input, &self.context)? {
                 return Ok(Received { request, has_bad_text });
             }
-            let limit = if self.deadline.is_some() { MAX_LOGIN_BYTES } else { MAX_MESSAGE_BYTES };
+            let limit = if self.login_deadline.is_some() { MAX_LOGIN_BYTES } else { MAX_MESSAGE_BYTES };
             if self.input.len() > limit {
-                return Err(Fault::fatal(PAST_LIMIT, format!("a message is past the limit of {limit} bytes")));
+                return Err(PgError::fatal(
+                    sqlstate::PROGRAM_LIMIT_EXCEEDED,
+                    format!("a message is past the limit of {limit} bytes"),
+                ));
             }
             self.flush()?;
-            if let Some(deadline) = self.deadline {
-                // No time left is an error too.
+            if let Some(deadline) = self.login_deadline {
+                // A timeout of zero is an error, which ends a login that has no time left.
                 self.stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
             }
             self.read()?;
@@ -96,11 +102,14 @@ impl Wire {
     }
 
     /// Fails if the caller has gone. It does not block.
-    pub fn check_presence(&mut self) -> Result {
+    pub fn check_connected(&mut self) -> Result {
         self.stream.set_nonblocking(true)?;
         let read = if self.input.len() < MAX_MESSAGE_BYTES { self.read() } else { Ok(()) };
         self.stream.set_nonblocking(false)?;
-        Ok(read.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(()) } else { Err(error) })?)
+        match read {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     pub fn send(&mut self, reply: Reply) -> Result {
@@ -112,47 +121,53 @@ impl Wire {
         Ok(self.stream.write_all(&self.output.split())?)
     }
 
-    pub fn error(&mut self, fault: &Fault) -> Result {
-        let fields = fault.fields(if fault.is_fatal { "FATAL" } else { "ERROR" });
+    pub fn error(&mut self, error: &PgError) -> Result {
+        let fields = error.fields(if error.is_fatal { "FATAL" } else { "ERROR" });
         self.send(Reply::ErrorResponse(ErrorResponse::new(fields)))?;
         self.flush()
     }
 
     pub fn notice(&mut self, text: &str) -> Result {
-        self.send(Reply::NoticeResponse(NoticeResponse::new(Fault::new("00000", text).fields("NOTICE"))))?;
+        let fields = PgError::new(sqlstate::SUCCESSFUL_COMPLETION, text).fields("NOTICE");
+        self.send(Reply::NoticeResponse(NoticeResponse::new(fields)))?;
         self.flush()
     }
 
     pub fn describe(&mut self, fields: &[Field], formats: &Formats) -> Result {
-        let describe = |(place, Field { name, ty, modifier }): (usize, &Field)| {
-            FieldDescription::new(name.clone(), 0, 0, ty.0, ty.size(), *modifier, formats.is_binary(place).into())
-        };
-        self.send(match fields {
-            [] => Reply::NoData(NoData::new()),
-            _ => Reply::RowDescription(RowDescription::new(fields.iter().enumerate().map(describe).collect())),
-        })
+        if fields.is_empty() {
+            return self.send(Reply::NoData(NoData::new()));
+        }
+        let mut descriptions = Vec::new();
+        for (index, Field { name, ty, modifier }) in fields.iter().enumerate() {
+            let format = formats.is_binary(index).into();
+            descriptions.push(FieldDescription::new(name.clone(), 0, 0, ty.0, ty.size(), *modifier, format));
+        }
+        self.send(Reply::RowDescription(RowDescription::new(descriptions)))
     }
 
     pub fn row(&mut self, row: &[Value], fields: &[Field], formats: &Formats) -> Result {
         let mut data = Vec::new();
-        for (place, (value, field)) in row.iter().zip(fields).enumerate() {
-            encode::put(&mut data, value, field.ty, formats.is_binary(place))?;
+        for (index, (value, field)) in row.iter().zip(fields).enumerate() {
+            encode::put(&mut data, value, field.ty, formats.is_binary(index))?;
         }
         self.send(Reply::DataRow(DataRow::new(data[..].into(), fields.len() as i16)))
     }
 }
 
-/// Text or binary: one code for each value, one for all, or none for text.
+/// The format codes of some values, 0 for text and 1 for binary. One code stands for all values, and none for text.
 #[derive(Clone, Default)]
 pub struct Formats(Vec<i16>);
 
 impl Formats {
-    pub fn new(codes: Vec<i16>, values: usize) -> Option<Formats> {
-        let fits = (codes.len() <= 1 || codes.len() == values) && codes.iter().all(|code| matches!(code, 0 | 1));
-        fits.then_some(Formats(codes))
+    pub fn new(codes: Vec<i16>, values: usize) -> Result<Formats> {
+        let has_right_count = codes.len() <= 1 || codes.len() == values;
+        if !has_right_count || !codes.iter().all(|code| matches!(code, 0 | 1)) {
+            return Err(PgError::new(sqlstate::PROTOCOL_VIOLATION, "bad format codes"));
+        }
+        Ok(Formats(codes))
     }
 
-    pub fn is_binary(&self, place: usize) -> bool {
-        self.0.get(place).or(self.0.first()) == Some(&1)
+    pub fn is_binary(&self, index: usize) -> bool {
+        self.0.get(index).or(self.0.first()) == Some(&1)
     }
 }

@@ -1,24 +1,29 @@
-//! PostgreSQL's types, by their ids.
+//! PostgreSQL's types, which the protocol names by their object ids (OIDs).
 
 use orq_engine::SqlType;
 
+/// The OID of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type(pub u32);
 
-pub struct Entry {
+/// What `pg_type` says of a type.
+pub struct TypeInfo {
     pub ty: Type,
+    /// The type of an array of this type, or OID 0 if there is none.
     pub array: Type,
     pub name: &'static str,
-    /// As SQL spells it.
+    /// The name as SQL spells it.
     pub spelling: &'static str,
+    /// The bytes of a value. A negative size means that they vary.
     pub size: i16,
     pub category: char,
 }
 
+/// Defines a constant for each type, and lists them in `ALL`.
 macro_rules! types {
     ($($constant:ident = $id:tt $array:tt $name:tt $spelling:tt $size:literal $category:tt,)*) => {
         $(pub const $constant: Type = Type($id);)*
-        pub const ALL: &[Entry] = &[$(Entry {
+        pub const ALL: &[TypeInfo] = &[$(TypeInfo {
             ty: $constant, array: Type($array), name: $name, spelling: $spelling, size: $size, category: $category,
         },)*];
     };
@@ -49,29 +54,33 @@ types! {
     REGNAMESPACE = 4089 4090 "regnamespace" "regnamespace" 4 'N',
 }
 
-/// PostgreSQL counts days from 2000-01-01.
+/// PostgreSQL counts days from 2000-01-01, which is this many days after 1970-01-01.
 pub const EPOCH_DAYS: i32 = 10_957;
 /// A type's modifier includes the length word of a value.
 const HEADER: i32 = 4;
+pub const NO_MODIFIER: i32 = -1;
+/// The sign word of a negative `numeric` in the binary format.
+pub const NUMERIC_NEGATIVE: i16 = 0x4000;
 
 /// A column of a result.
 #[derive(Clone, Debug)]
 pub struct Field {
     pub name: String,
     pub ty: Type,
+    /// PostgreSQL's type modifier encodes a length, or a precision and a scale.
     pub modifier: i32,
 }
 
 impl Field {
     pub fn new(name: &str, ty: Type) -> Field {
-        Field { name: name.to_owned(), ty, modifier: -1 }
+        Field { name: name.to_owned(), ty, modifier: NO_MODIFIER }
     }
 
     pub fn of(name: &str, ty: SqlType) -> Field {
         let modifier = match ty {
             SqlType::Decimal { precision, scale } => (precision << 16 | scale) as i32 + HEADER,
             SqlType::Text { max_bytes } if max_bytes > 0 => (max_bytes as i32).saturating_add(HEADER),
-            _ => -1,
+            _ => NO_MODIFIER,
         };
         Field { modifier, ..Field::new(name, Type::of(ty)) }
     }
@@ -92,7 +101,7 @@ impl Type {
         }
     }
 
-    /// Such as `int4`, `_int4`, `pg_catalog.int4[]` or `character varying(8)`.
+    /// Parses a name such as `int4`, `_int4`, `pg_catalog.int4[]` or `character varying(8)`.
     pub fn named(written: &str) -> Option<Type> {
         let written = written.to_lowercase().replace('"', "");
         let written = written.trim().trim_start_matches("pg_catalog.");
@@ -105,15 +114,15 @@ impl Type {
             "float" => "float8",
             name => name,
         };
-        ALL.iter().find(|entry| entry.name == name || entry.spelling == name).map(|entry| entry.ty)
+        ALL.iter().find(|info| info.name == name || info.spelling == name).map(|info| info.ty)
     }
 
-    pub fn entry(self) -> Option<&'static Entry> {
-        ALL.iter().find(|entry| entry.ty == self)
+    pub fn info(self) -> Option<&'static TypeInfo> {
+        ALL.iter().find(|info| info.ty == self)
     }
 
     pub fn array(self) -> Type {
-        self.or(TEXT).entry().map_or(self, |entry| entry.array)
+        self.or(TEXT).info().map_or(self, |info| info.array)
     }
 
     pub fn element(self) -> Option<Type> {
@@ -121,15 +130,21 @@ impl Type {
             INT2_VECTOR => Some(INT2),
             OID_VECTOR => Some(OID),
             Type(0) => None,
-            _ => ALL.iter().find(|entry| entry.array == self).map(|entry| entry.ty),
+            _ => ALL.iter().find(|info| info.array == self).map(|info| info.ty),
         }
     }
 
-    /// The index of an array's first element.
-    pub fn first_index(self) -> i32 {
-        i32::from(!matches!(self, INT2_VECTOR | OID_VECTOR))
+    /// Returns whether this is one of the catalog's arrays that count from 0, and are written with spaces.
+    pub fn is_vector(self) -> bool {
+        matches!(self, INT2_VECTOR | OID_VECTOR)
     }
 
+    /// Returns the index of an array's first element.
+    pub fn first_index(self) -> i32 {
+        if self.is_vector() { 0 } else { 1 }
+    }
+
+    /// Returns this type, or `other` if this is [`UNKNOWN`].
     pub fn or(self, other: Type) -> Type {
         if self == UNKNOWN { other } else { self }
     }
@@ -138,12 +153,12 @@ impl Type {
         matches!(self, CHAR | NAME | TEXT | BPCHAR | VARCHAR | UNKNOWN)
     }
 
-    /// An id that is shown as its object's name.
+    /// Returns whether a value is an OID that is shown as its object's name.
     pub fn is_reference(self) -> bool {
         matches!(self, REGCLASS | REGTYPE | REGNAMESPACE)
     }
 
-    pub fn is_whole(self) -> bool {
+    pub fn is_integer(self) -> bool {
         matches!(self, INT2 | INT4 | INT8 | OID) || self.is_reference()
     }
 
@@ -152,18 +167,19 @@ impl Type {
     }
 
     pub fn size(self) -> i16 {
-        self.entry().map_or(-1, |entry| entry.size)
+        self.info().map_or(-1, |info| info.size)
     }
 
-    /// What `format_type` gives.
+    /// Returns the name as PostgreSQL's `format_type` gives it.
     pub fn spelled(self, modifier: i32) -> String {
         let size = modifier.saturating_sub(HEADER);
-        match (self.entry(), self.element()) {
+        match (self.info(), self.element()) {
             (Some(_), _) if self == NUMERIC && size >= 0 => format!("numeric({},{})", size >> 16, size & 0xffff),
-            (Some(entry), _) if self == VARCHAR && size >= 0 => format!("{}({size})", entry.spelling),
-            (Some(entry), _) => entry.spelling.to_owned(),
+            (Some(info), _) if self == VARCHAR && size >= 0 => format!("{}({size})", info.spelling),
+            (Some(info), _) => info.spelling.to_owned(),
             (None, Some(element)) => format!("{}[]", element.spelled(modifier)),
-            (None, None) => if self.0 == 0 { "-" } else { "???" }.to_owned(),
+            (None, None) if self.0 == 0 => "-".to_owned(),
+            (None, None) => "???".to_owned(),
         }
     }
 }

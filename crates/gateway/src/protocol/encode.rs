@@ -1,12 +1,13 @@
-//! Values in PostgreSQL's text and binary formats. An array comes as the text of a JSON list.
+//! Encodes values in PostgreSQL's text and binary formats. An array comes as the text of a JSON list.
 
 use orq_catalog::{Decimal, MICROS_PER_DAY, Value};
 use serde_json::Value as Json;
 
-use crate::fault::{Fault, Result};
-use crate::types::*;
+use super::types::*;
+use crate::error::{PgError, Result};
+use crate::sqlstate;
 
-/// The bytes of a value, after their count.
+/// Appends a value's length and then its bytes. NULL has the length -1.
 pub fn put(out: &mut Vec<u8>, value: &Value, ty: Type, is_binary: bool) -> Result {
     if value.is_null() {
         out.extend((-1i32).to_be_bytes());
@@ -20,14 +21,16 @@ pub fn put(out: &mut Vec<u8>, value: &Value, ty: Type, is_binary: bool) -> Resul
 
 pub fn text(value: &Value, ty: Type) -> String {
     match (value, ty.element()) {
-        (Value::Boolean(truth), _) if ty == BOOL => if *truth { "t" } else { "f" }.to_owned(),
+        (Value::Boolean(truth), _) if ty == BOOL => String::from(if *truth { "t" } else { "f" }),
         (Value::Text(list), Some(element)) => {
-            let items = elements(list, element).into_iter().map(|item| match item {
-                Value::Text(item) => quoted_element(item),
-                other => text(&other, element),
-            });
-            let items = Vec::from_iter(items);
-            if ty.first_index() == 0 { items.join(" ") } else { format!("{{{}}}", items.join(",")) }
+            let mut items = Vec::new();
+            for item in elements(list, element) {
+                items.push(match item {
+                    Value::Text(item) => quoted_element(item),
+                    other => text(&other, element),
+                });
+            }
+            if ty.is_vector() { items.join(" ") } else { format!("{{{}}}", items.join(",")) }
         }
         _ => value.to_string(),
     }
@@ -35,10 +38,8 @@ pub fn text(value: &Value, ty: Type) -> String {
 
 fn quoted_element(item: String) -> String {
     let is_special = |c: char| c.is_whitespace() || "{},\"\\".contains(c);
-    match item.is_empty() || item.eq_ignore_ascii_case("null") || item.contains(is_special) {
-        true => format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\"")),
-        false => item,
-    }
+    let needs_quotes = item.is_empty() || item.eq_ignore_ascii_case("null") || item.contains(is_special);
+    if needs_quotes { format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\"")) } else { item }
 }
 
 fn elements(list: &str, ty: Type) -> Vec<Value> {
@@ -52,30 +53,34 @@ fn elements(list: &str, ty: Type) -> Vec<Value> {
 }
 
 fn binary(value: &Value, ty: Type) -> Result<Vec<u8>> {
-    let whole = |number: &Decimal| i64::try_from(number.rescale(0)?.units).ok();
-    let bytes = || {
-        Some(match (value, ty) {
-            (Value::Boolean(truth), BOOL) => vec![u8::from(*truth)],
-            (Value::Number(number), INT2) => i16::try_from(whole(number)?).ok()?.to_be_bytes().into(),
-            (Value::Number(number), INT4) => i32::try_from(whole(number)?).ok()?.to_be_bytes().into(),
-            (Value::Number(number), INT8) => whole(number)?.to_be_bytes().into(),
-            (Value::Number(number), _) if ty.is_whole() => u32::try_from(whole(number)?).ok()?.to_be_bytes().into(),
-            (Value::Number(number), FLOAT4) => number.to_string().parse::<f32>().ok()?.to_be_bytes().into(),
-            (Value::Number(number), FLOAT8) => number.to_string().parse::<f64>().ok()?.to_be_bytes().into(),
-            (Value::Number(number), NUMERIC) => numeric(number),
-            (Value::Date(days), DATE) => (days - EPOCH_DAYS).to_be_bytes().into(),
-            (Value::Timestamp(micros), TIMESTAMP) => {
-                (micros - i64::from(EPOCH_DAYS) * MICROS_PER_DAY).to_be_bytes().into()
-            }
-            _ if ty.is_text() || ty == JSON => value.to_string().into_bytes(),
-            (Value::Text(list), _) => array(list, ty)?,
-            _ => return None,
-        })
-    };
-    bytes().ok_or_else(|| Fault::new("22003", format!("a value of the result does not fit {}", ty.spelled(-1))))
+    try_binary(value, ty).ok_or_else(|| {
+        let message = format!("a value of the result does not fit {}", ty.spelled(NO_MODIFIER));
+        PgError::new(sqlstate::NUMERIC_VALUE_OUT_OF_RANGE, message)
+    })
 }
 
-/// Digits to the base 10,000, with the point between two of them.
+/// Returns `None` if the value does not fit the type.
+fn try_binary(value: &Value, ty: Type) -> Option<Vec<u8>> {
+    let whole = |number: &Decimal| i64::try_from(number.rescale(0)?.units).ok();
+    Some(match (value, ty) {
+        (Value::Boolean(truth), BOOL) => vec![u8::from(*truth)],
+        (Value::Number(number), INT2) => i16::try_from(whole(number)?).ok()?.to_be_bytes().into(),
+        (Value::Number(number), INT4) => i32::try_from(whole(number)?).ok()?.to_be_bytes().into(),
+        (Value::Number(number), INT8) => whole(number)?.to_be_bytes().into(),
+        (Value::Number(number), _) if ty.is_integer() => u32::try_from(whole(number)?).ok()?.to_be_bytes().into(),
+        (Value::Number(number), FLOAT4) => number.to_string().parse::<f32>().ok()?.to_be_bytes().into(),
+        (Value::Number(number), FLOAT8) => number.to_string().parse::<f64>().ok()?.to_be_bytes().into(),
+        (Value::Number(number), NUMERIC) => numeric(number),
+        (Value::Date(days), DATE) => (days - EPOCH_DAYS).to_be_bytes().into(),
+        (Value::Timestamp(micros), TIMESTAMP) => (micros - i64::from(EPOCH_DAYS) * MICROS_PER_DAY).to_be_bytes().into(),
+        _ if ty.is_text() || ty == JSON => value.to_string().into_bytes(),
+        (Value::Text(list), _) => array(list, ty)?,
+        _ => return None,
+    })
+}
+
+/// Encodes a `numeric` as digits to the base 10,000, with the point between two of them. They follow a header of their
+/// count, the weight of the first, the sign and the scale.
 fn numeric(number: &Decimal) -> Vec<u8> {
     let written = number.to_string();
     let unsigned = written.trim_start_matches('-');
@@ -86,28 +91,36 @@ fn numeric(number: &Decimal) -> Vec<u8> {
     let digit = |four: &[u8]| four.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0'));
     let digits = Vec::from_iter(padded.as_bytes().chunks(4).map(digit));
     let first = digits.iter().position(|digit| *digit != 0);
-    let kept = first.zip(digits.iter().rposition(|digit| *digit != 0)).map_or(&[][..], |(from, to)| &digits[from..=to]);
-    let weight = first.map_or(0, |first| (before / 4) as i16 - 1 - first as i16);
-    let head = [kept.len() as i16, weight, if written.starts_with('-') { 0x4000 } else { 0 }, number.scale as i16];
-    head.iter().chain(kept).flat_map(|word| word.to_be_bytes()).collect()
+    let last = digits.iter().rposition(|digit| *digit != 0);
+    let (significant, weight) = match first.zip(last) {
+        Some((first, last)) => (&digits[first..=last], (before / 4) as i16 - 1 - first as i16),
+        None => (&[][..], 0),
+    };
+    let sign = if written.starts_with('-') { NUMERIC_NEGATIVE } else { 0 };
+    let header = [significant.len() as i16, weight, sign, number.scale as i16];
+    header.iter().chain(significant).flat_map(|word| word.to_be_bytes()).collect()
 }
 
 fn array(list: &str, ty: Type) -> Option<Vec<u8>> {
     let element = ty.element()?;
     let items = elements(list, element);
-    let mut head = vec![i32::from(!items.is_empty()), items.iter().any(Value::is_null).into(), element.0 as i32];
+    let dimensions = i32::from(!items.is_empty());
+    let has_nulls = i32::from(items.iter().any(Value::is_null));
+    let mut header = vec![dimensions, has_nulls, element.0 as i32];
     if !items.is_empty() {
-        head.extend([items.len() as i32, ty.first_index()]);
+        header.extend([items.len() as i32, ty.first_index()]);
     }
-    let mut out = Vec::from_iter(head.into_iter().flat_map(i32::to_be_bytes));
-    items.iter().try_for_each(|item| put(&mut out, item, element, true)).ok()?;
+    let mut out = Vec::from_iter(header.into_iter().flat_map(i32::to_be_bytes));
+    for item in &items {
+        put(&mut out, item, element, true).ok()?;
+    }
     Some(out)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decode::parameter;
+    use crate::protocol::decode::parameter;
 
     #[test]
     fn a_numeric_has_the_words_that_postgresql_sends() {

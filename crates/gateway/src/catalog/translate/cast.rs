@@ -1,29 +1,17 @@
-//! Typed expressions, and their changes of type.
+//! Translates casts, and gives types to literals and parameters that have none.
 
-use super::query::Translator;
-use crate::types::*;
+use super::translator::Translator;
+use super::typed::TypedExpr;
+use crate::protocol::types::*;
 
-/// An expression in SQLite's SQL that needs no brackets around it.
-#[derive(Clone)]
-pub struct Typed {
-    pub sql: String,
+/// Expressions that have been given one type.
+pub struct Unified {
+    pub sqls: Vec<String>,
     pub ty: Type,
-    /// Its place, if it is a parameter.
-    pub parameter: Option<usize>,
 }
 
-impl Typed {
-    pub fn new(sql: impl Into<String>, ty: Type) -> Typed {
-        Typed { sql: sql.into(), ty, parameter: None }
-    }
-}
-
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
-/// The id of the object that `name` names, or NULL.
-pub fn lookup(name: &str, ty: Type) -> String {
+/// Returns SQL for the OID of the object that the expression `name` names. It is NULL if there is none.
+pub fn oid_of(name: &str, ty: Type) -> String {
     match ty {
         // A table of the schema hides one of the catalog's.
         REGCLASS => format!("(SELECT max(oid) FROM pg_class WHERE relname = bare_name({name}))"),
@@ -33,32 +21,37 @@ pub fn lookup(name: &str, ty: Type) -> String {
 }
 
 impl Translator<'_> {
-    /// Gives a quoted literal, a NULL or a parameter without a type the type of its place.
-    pub fn coerce(&mut self, value: Typed, ty: Type) -> Typed {
-        match value.ty {
-            UNKNOWN => self.cast(value, ty),
-            _ => value,
-        }
+    /// Gives a quoted literal, a NULL or a parameter without a type the type that its context wants.
+    pub fn coerce(&mut self, value: TypedExpr, ty: Type) -> TypedExpr {
+        if value.ty == UNKNOWN { self.cast(value, ty) } else { value }
     }
 
-    /// Coerces all to the first type among them.
-    pub fn unify(&mut self, values: Vec<Typed>) -> (Vec<String>, Type) {
+    /// Coerces all values to the first type among them.
+    pub fn unify(&mut self, values: Vec<TypedExpr>) -> Unified {
         let ty = values.iter().fold(UNKNOWN, |ty, value| ty.or(value.ty));
-        (values.into_iter().map(|value| self.coerce(value, ty).sql).collect(), ty)
+        let mut sqls = Vec::new();
+        for value in values {
+            sqls.push(self.coerce(value, ty).sql);
+        }
+        Unified { sqls, ty }
     }
 
-    pub fn cast(&mut self, value: Typed, to: Type) -> Typed {
-        let Typed { sql, ty: mut from, parameter } = value;
-        if let Some(place) = parameter.filter(|_| !to.is_reference() && to != UNKNOWN) {
-            from = self.parameters[place].or(to);
-            self.parameters[place] = from;
+    pub fn cast(&mut self, value: TypedExpr, to: Type) -> TypedExpr {
+        let TypedExpr { sql, ty: mut from, parameter } = value;
+        // A parameter without a type takes that of its first cast. For a reference it stays text, which names an object.
+        if let Some(index) = parameter
+            && !to.is_reference()
+            && to != UNKNOWN
+        {
+            from = self.parameters[index].or(to);
+            self.parameters[index] = from;
         }
         let sql = match from {
             _ if from == to || to == UNKNOWN => sql,
             _ if from.is_text() && to.is_text() => sql,
             _ if from.is_text() && to.is_reference() => {
                 let missing = format!("fail('there is nothing named ' || {sql})");
-                format!("coalesce({}, nullif(CAST({sql} AS INTEGER), 0), {missing})", lookup(&sql, to))
+                format!("coalesce({}, nullif(CAST({sql} AS INTEGER), 0), {missing})", oid_of(&sql, to))
             }
             _ if from.is_text() => format!("from_text({sql}, {})", to.0),
             REGCLASS if to.is_text() => format!("(SELECT quote_ident(relname) FROM pg_class WHERE oid = {sql})"),
@@ -71,6 +64,6 @@ impl Translator<'_> {
             _ if from.is_fractional() => format!("CAST(round({sql}) AS INTEGER)"),
             _ => sql,
         };
-        Typed::new(sql, to)
+        TypedExpr::new(sql, to)
     }
 }
