@@ -1,9 +1,10 @@
 //! `demo`: a pay-gap study of three made-up employers, with a tap on one party's links.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use orq_catalog::Value;
 use orq_engine::{Answer, Engine, Options};
+use orq_error::lock;
 use orq_net::Tapped;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -26,14 +27,30 @@ FROM (SELECT role, count(*) AS people,
       FROM payroll GROUP BY role) roles
 ORDER BY gap_percent DESC;";
 
-const EMPLOYERS: [(&str, usize); 3] = [("a bank", 4200), ("a hospital", 6100), ("a software firm", 1700)];
+struct Employer {
+    name: &'static str,
+    people: usize,
+}
 
-/// Each role with its share of staff in percent, its usual salary, and the percent that women get less.
-const ROLES: [(&str, i64, i64, i64); 4] = [
-    ("assistant", 45, 38_000, 2),
-    ("engineer", 35, 72_000, 6),
-    ("manager", 15, 96_000, 11),
-    ("director", 5, 170_000, 17),
+const EMPLOYERS: [Employer; 3] = [
+    Employer { name: "a bank", people: 4200 },
+    Employer { name: "a hospital", people: 6100 },
+    Employer { name: "a software firm", people: 1700 },
+];
+
+struct Role {
+    name: &'static str,
+    staff_percent: usize,
+    usual_salary: i64,
+    /// Women in this role get this much less than men.
+    gap_percent: i64,
+}
+
+const ROLES: [Role; 4] = [
+    Role { name: "assistant", staff_percent: 45, usual_salary: 38_000, gap_percent: 2 },
+    Role { name: "engineer", staff_percent: 35, usual_salary: 72_000, gap_percent: 6 },
+    Role { name: "manager", staff_percent: 15, usual_salary: 96_000, gap_percent: 11 },
+    Role { name: "director", staff_percent: 5, usual_salary: 170_000, gap_percent: 17 },
 ];
 
 /// Owners send this party whole vectors, where the first gets only seeds.
@@ -46,15 +63,15 @@ struct View {
     longest_from_owners: Vec<u8>,
     longest_from_parties: Vec<u8>,
     bytes: u64,
-    ones: u64,
+    set_bits: u64,
 }
 
 pub fn main() -> Result {
-    let payrolls = Vec::from_iter((0..).zip(EMPLOYERS).map(|(seed, (_, people))| payroll(seed, people)));
+    let payrolls = Vec::from_iter((0..).zip(EMPLOYERS).map(|(seed, employer)| payroll(seed, employer.people)));
     print(
         "Three employers want to know their sector's pay gap, but none may show its payroll. The data is made up.\n\n",
     )?;
-    for ((name, people), rows) in EMPLOYERS.iter().zip(&payrolls) {
+    for (Employer { name, people }, rows) in EMPLOYERS.iter().zip(&payrolls) {
         let first = Vec::from_iter(rows[0].iter().map(ToString::to_string)).join(", ");
         print(&format!("  {name:<16} holds {} such as  {first}\n", counted(*people, "row")))?;
     }
@@ -83,16 +100,18 @@ pub fn main() -> Result {
 
 fn payroll(seed: u64, people: usize) -> Vec<Vec<Value>> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let roles = Vec::from_iter(ROLES.iter().flat_map(|role| std::iter::repeat_n(role, role.1 as usize)));
-    let person = |_| {
-        let &(role, _, usual, gap) = roles[random.random_range(0..roles.len())];
-        let (gender, percent) = if random.random_bool(0.5) { ("woman", 100 - gap) } else { ("man", 100) };
-        let salary = random.random_range(usual * 3 / 4..=usual * 5 / 4) * percent / 100;
-        vec![role.into(), gender.into(), salary.into()]
-    };
-    (0..people).map(person).collect()
+    let roles = Vec::from_iter(ROLES.iter().flat_map(|role| std::iter::repeat_n(role, role.staff_percent)));
+    let mut rows = Vec::new();
+    for _ in 0..people {
+        let role = roles[random.random_range(0..roles.len())];
+        let (gender, percent) = if random.random_bool(0.5) { ("woman", 100 - role.gap_percent) } else { ("man", 100) };
+        let salary = random.random_range(role.usual_salary * 3 / 4..=role.usual_salary * 5 / 4) * percent / 100;
+        rows.push(vec![role.name.into(), gender.into(), salary.into()]);
+    }
+    rows
 }
 
+/// Runs the query, and returns its answer with what the watched party received.
 fn study(payrolls: &[Vec<Vec<Value>>]) -> Result<(Answer, View)> {
     let options = Options::default();
     let parties = options.protocol.members();
@@ -101,22 +120,23 @@ fn study(payrolls: &[Vec<Vec<Value>>]) -> Result<(Answer, View)> {
     let tap = move |sent: Tapped<'_>| {
         // The first lane has the members' public announcements, which hold no share.
         if sent.to == WATCHED && (sent.stream.shard, sent.stream.lane) != (0, 0) {
-            tapped.lock().unwrap_or_else(PoisonError::into_inner).record(sent.from < parties, sent.message);
+            lock(&tapped).record(sent.from < parties, sent.message);
         }
     };
     let mut engine = Engine::new(SCHEMA, options)?;
     engine.over(orq_net::memory_with_tap(parties + 1, Arc::new(tap)));
-    for ((employer, _), rows) in EMPLOYERS.iter().zip(payrolls) {
-        engine.add_rows("payroll", employer, rows)?;
+    for (employer, rows) in EMPLOYERS.iter().zip(payrolls) {
+        engine.add_rows("payroll", employer.name, rows)?;
     }
     let answer = engine.run(QUERY)?.remove(0);
-    Ok((answer, view.lock().unwrap_or_else(PoisonError::into_inner).clone()))
+    let view = lock(&view).clone();
+    Ok((answer, view))
 }
 
 impl View {
     fn record(&mut self, from_party: bool, message: &[u8]) {
         self.bytes += message.len() as u64;
-        self.ones += message.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
+        self.set_bits += message.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
         let longest = if from_party { &mut self.longest_from_parties } else { &mut self.longest_from_owners };
         if message.len() > longest.len() {
             *longest = message.to_vec();
@@ -135,7 +155,7 @@ impl View {
             hex(&self.longest_from_owners),
             hex(&self.longest_from_parties),
             sized(self.bytes),
-            self.ones as f64 * 12.5 / self.bytes as f64,
+            self.set_bits as f64 * 12.5 / self.bytes as f64,
         )
     }
 }

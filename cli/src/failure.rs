@@ -4,38 +4,49 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use orq_engine::ErrorKind;
+
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
 #[derive(Debug)]
-pub struct Failure {
-    pub status: u8,
-    pub message: String,
+pub enum Failure {
+    /// The kind decides the exit status.
+    Error { kind: ErrorKind, message: String },
+    /// The reader of standard output, such as `head`, has seen enough. That is no error, so the status is 0.
+    OutputClosed,
 }
 
 impl Failure {
-    /// The run broke down, through no fault of what the user gave it.
-    pub fn failed(message: impl Display) -> Failure {
-        Failure { status: 1, message: message.to_string() }
+    fn new(kind: ErrorKind, message: impl Display) -> Failure {
+        Failure::Error { kind, message: message.to_string() }
     }
 
-    /// Bad usage, SQL, schema or data.
+    /// The run broke down, through no fault of what the user gave it.
+    pub fn failed(message: impl Display) -> Failure {
+        Failure::new(ErrorKind::Failed, message)
+    }
+
+    /// The usage, SQL, schema or data is wrong.
     pub fn invalid(message: impl Display) -> Failure {
-        Failure { status: 2, message: message.to_string() }
+        Failure::new(ErrorKind::Invalid, message)
     }
 
     /// A policy or a stated limit says no.
     pub fn refused(message: impl Display) -> Failure {
-        Failure { status: 3, message: message.to_string() }
+        Failure::new(ErrorKind::Refused, message)
     }
 
+    /// Puts the name of the file at fault before the message.
     pub fn in_file(self, path: &Path) -> Failure {
-        Failure { message: format!("{}: {}", path.display(), self.message), ..self }
+        match self {
+            Failure::Error { kind, message } => Failure::new(kind, format!("{}: {message}", path.display())),
+            Failure::OutputClosed => self,
+        }
     }
 
-    /// A reader that has seen enough, such as `head`, is no fault.
     pub fn of_standard_output(error: io::Error) -> Failure {
         match error.kind() {
-            io::ErrorKind::BrokenPipe => Failure { status: 0, message: String::new() },
+            io::ErrorKind::BrokenPipe => Failure::OutputClosed,
             _ => Failure::failed(format!("cannot write to standard output: {error}")),
         }
     }
@@ -55,6 +66,6 @@ impl From<orq_export::ExportError> for Failure {
 
 impl From<orq_engine::Error> for Failure {
     fn from(error: orq_engine::Error) -> Failure {
-        Failure { status: error.kind().exit_status(), message: error.to_string() }
+        Failure::new(error.kind(), error)
     }
 }

@@ -1,6 +1,7 @@
 //! `gateway`: a server for PostgreSQL's clients.
 
 use std::env::VarError;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -30,8 +31,11 @@ pub struct GatewayArgs {
 
 pub fn main(args: GatewayArgs) -> Result {
     let given = given_password(args.password_file.as_deref())?;
-    let password = given.clone().map_or_else(orq_gateway::random_password, Ok).map_err(Failure::failed)?;
-    let gateway = Gateway::bind(args.port, &password, source(&args.source)?)?;
+    let password = match &given {
+        Some(password) => password.clone(),
+        None => orq_gateway::random_password().map_err(Failure::failed)?,
+    };
+    let gateway = Gateway::bind(args.port, &password, backend(&args.source)?)?;
     if given.is_none() {
         tell(format_args!("password: {password}"));
     }
@@ -39,7 +43,7 @@ pub fn main(args: GatewayArgs) -> Result {
     Err(gateway.serve().into())
 }
 
-fn source(args: &SourceArgs) -> Result<Backend> {
+fn backend(args: &SourceArgs) -> Result<Backend> {
     let Some(home) = args.home() else {
         // One engine runs all queries, so that each finds the shares and permutations of those before it.
         let describer = args.local()?;
@@ -50,25 +54,31 @@ fn source(args: &SourceArgs) -> Result<Backend> {
             runners: vec![Box::new(engine)],
         });
     };
-    let open = || Ok::<_, Failure>(Client::open(home, args.engine.options()?)?);
-    let describer = open()?;
-    let runners = (0..QUERIES_AT_ONCE).map(|_| Ok(Box::new(open()?) as Box<dyn Session>));
+    let describer = Client::open(home, args.engine.options()?)?;
+    let mut runners: Vec<Box<dyn Session>> = Vec::new();
+    for _ in 0..QUERIES_AT_ONCE {
+        runners.push(Box::new(Client::open(home, args.engine.options()?)?));
+    }
     let schema = describer.inner().home().federation().schema().clone();
-    Ok(Backend { schema, describer: Box::new(describer), runners: runners.collect::<Result<_>>()? })
+    Ok(Backend { schema, describer: Box::new(describer), runners })
 }
 
+/// Returns the password in the file, or else the one in the environment, if there is one.
 fn given_password(file: Option<&Path>) -> Result<Option<String>> {
-    let (password, place) = match (file, std::env::var(PASSWORD_VARIABLE)) {
-        (Some(file), _) => {
-            let text = read_sql(file)?;
-            orq_engine::federation::check_private(file)?;
-            (text.trim_end_matches(['\r', '\n']).to_owned(), file.display().to_string())
-        }
-        (None, Err(VarError::NotPresent)) => return Ok(None),
-        (None, value) => (value.unwrap_or_default(), PASSWORD_VARIABLE.to_owned()),
-    };
-    match password.is_empty() || password.contains(char::is_control) {
-        true => Err(Failure::invalid(format!("{place} must hold a password: one line of text"))),
-        false => Ok(Some(password)),
+    if let Some(file) = file {
+        let text = read_sql(file)?;
+        orq_engine::federation::check_private(file)?;
+        return Ok(Some(checked_password(text.trim_end_matches(['\r', '\n']), file.display())?));
     }
+    match std::env::var(PASSWORD_VARIABLE) {
+        Err(VarError::NotPresent) => Ok(None),
+        value => Ok(Some(checked_password(&value.unwrap_or_default(), PASSWORD_VARIABLE)?)),
+    }
+}
+
+fn checked_password(password: &str, origin: impl Display) -> Result<String> {
+    if password.is_empty() || password.contains(char::is_control) {
+        return Err(Failure::invalid(format!("{origin} must hold a password: one line of text")));
+    }
+    Ok(password.to_owned())
 }

@@ -1,13 +1,13 @@
-//! The parser takes every command in the manual, and has help for every argument.
+//! Tests that the parser takes every command in the manual, and has help for every argument.
 
 #[path = "../../tests/docs/blocks.rs"]
 mod blocks;
 
 use clap::{CommandFactory, Parser};
 
-use crate::Cli;
+use crate::command::Cli;
 
-/// Every reading of a synopsis with `[optional | parts]` and `(required | choices)`, up to its closing bracket.
+/// Returns every reading of a synopsis with `[optional | parts]` and `(required | choices)`, up to its closing bracket.
 fn readings(text: &mut std::str::Chars<'_>) -> Vec<String> {
     let mut finished = Vec::new();
     let mut current = vec![String::new()];
@@ -28,7 +28,7 @@ fn readings(text: &mut std::str::Chars<'_>) -> Vec<String> {
     [finished, current].concat()
 }
 
-/// Something that a placeholder could stand for.
+/// Returns a value that a placeholder could stand for.
 fn sample(word: &str) -> &str {
     match word {
         "N" | "ROWS" | "SECONDS" => "3",
@@ -40,15 +40,22 @@ fn sample(word: &str) -> &str {
     }
 }
 
+/// Returns the command lines that a call stands for. A block without a language is a synopsis, which has several.
+fn command_lines(block: &blocks::Block, call: Vec<String>) -> Vec<Vec<String>> {
+    if !block.language.is_empty() {
+        return vec![call];
+    }
+    let synopsis = call.join(" ").replace("]...", "]");
+    let words = |reading: String| reading.split_whitespace().map(String::from).collect();
+    readings(&mut synopsis.chars()).into_iter().map(words).collect()
+}
+
 #[test]
 fn every_command_in_the_manual_parses() {
     let mut count = 0;
     for block in blocks::all() {
         for call in block.calls("orq-sql") {
-            let synopsis =
-                block.language.is_empty().then(|| readings(&mut call.join(" ").replace("]...", "]").chars()));
-            let words = |reading: String| reading.split_whitespace().map(String::from).collect();
-            for words in synopsis.map_or(vec![call], |readings| readings.into_iter().map(words).collect()) {
+            for words in command_lines(&block, call) {
                 let words = Vec::from_iter(words.iter().filter(|word| *word != "OPTIONS").map(|word| sample(word)));
                 if let Err(error) = Cli::try_parse_from(["orq-sql"].iter().chain(&words)) {
                     panic!("{}: {words:?}\n{error}", block.page);

@@ -26,9 +26,9 @@ pub struct SqlArgs {
 
 impl SqlArgs {
     pub fn read(&self) -> Result<String> {
-        match (&self.sql, &self.file) {
-            (_, Some(path)) => read_sql(path),
-            (sql, None) => Ok(sql.clone().unwrap_or_default()),
+        match &self.file {
+            Some(path) => read_sql(path),
+            None => Ok(self.sql.clone().unwrap_or_default()),
         }
     }
 }
@@ -49,9 +49,10 @@ impl SchemaArgs {
         options.text_bytes = self.text_bytes;
         options.read = read.options();
         let schema = read_sql(&self.schema)?;
-        let mut unruled = options.clone();
-        unruled.policy = None;
-        Engine::new(&schema, options).map_err(|error| match Engine::new(&schema, unruled) {
+        let mut without_policy = options.clone();
+        without_policy.policy = None;
+        // An error names the schema's file only if it remains without the policy.
+        Engine::new(&schema, options).map_err(|error| match Engine::new(&schema, without_policy) {
             Ok(_) => error.into(),
             Err(in_schema) => Failure::from(in_schema).in_file(&self.schema),
         })
@@ -175,23 +176,13 @@ impl ReadArgs {
     }
 }
 
-/// A file of SQL in UTF-8, or in UTF-16 as Windows saves it. `-` is standard input.
+/// Reads a file of SQL or other text in UTF-8, or in UTF-16 as Windows saves it. `-` is standard input.
 pub fn read_sql(path: &Path) -> Result<String> {
     let name = path.display();
-    let read = || -> io::Result<Vec<u8>> {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        source.take(MAX_SQL_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let bytes = read().map_err(|why| Failure::invalid(format!("cannot read {name}: {why}")))?;
+    let bytes = read_bounded(path).map_err(|why| Failure::invalid(format!("cannot read {name}: {why}")))?;
     if bytes.len() > MAX_SQL_BYTES {
         return Err(Failure::refused(format!("{name} is past the limit of {MAX_SQL_BYTES} bytes of SQL")));
     }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (units, odd) = rest.as_chunks::<2>();
-        String::from_utf16(&Vec::from_iter(units.iter().copied().map(unit))).ok().filter(|_| odd.is_empty())
-    };
     let text = match &bytes[..] {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
@@ -200,25 +191,45 @@ pub fn read_sql(path: &Path) -> Result<String> {
     text.ok_or_else(|| Failure::invalid(format!("{name} is not text in UTF-8: save it in that encoding")))
 }
 
+/// Reads at most one byte more than SQL may have.
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(MAX_SQL_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn utf16(bytes: &[u8], code_unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
+    String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(code_unit))).ok()
+}
+
+/// Returns the path that `--data` gave, if it is a folder.
 pub fn folder(path: &Path) -> Result<&Path> {
-    match path.is_dir() {
-        true => Ok(path),
-        false if path.exists() => Err(Failure::invalid(format!("--data needs a folder: {} is a file", path.display()))),
-        false => Err(Failure::invalid(format!("there is no folder {}", path.display()))),
+    if path.is_dir() {
+        Ok(path)
+    } else if path.exists() {
+        Err(Failure::invalid(format!("--data needs a folder: {} is a file", path.display())))
+    } else {
+        Err(Failure::invalid(format!("there is no folder {}", path.display())))
     }
 }
 
-/// The table of this name, whatever its case if that leaves one.
+/// Returns the table of exactly this name, or else the first whose name differs only in case.
 pub fn table_named<'a>(schema: &'a Schema, name: &str) -> Result<&'a Table> {
-    let alike = || schema.tables.iter().find(|table| table.name.to_lowercase() == name.to_lowercase());
-    schema.table(name).map(|(_, table)| table).or_else(alike).ok_or_else(|| {
-        let near = closest(name, schema.tables.iter().map(|table| table.name.as_str()));
-        let help = near.map(|near| format!("; did you mean {}?", excerpt(near))).unwrap_or_default();
-        Failure::invalid(format!("the schema has no table {}{help}", excerpt(name)))
-    })
+    if let Some((_, table)) = schema.table(name) {
+        return Ok(table);
+    }
+    if let Some(table) = schema.tables.iter().find(|table| table.name.to_lowercase() == name.to_lowercase()) {
+        return Ok(table);
+    }
+    let near = closest(name, schema.tables.iter().map(|table| table.name.as_str()));
+    let help = near.map(|near| format!("; did you mean {}?", excerpt(near))).unwrap_or_default();
+    Err(Failure::invalid(format!("the schema has no table {}{help}", excerpt(name))))
 }
 
-/// `5000`, `5_000`, `5e3`, `5k` or `1.5M`.
+/// Parses a count such as `5000`, `5_000`, `5e3`, `5k` or `1.5M`.
 pub fn row_count(text: &str) -> std::result::Result<usize, String> {
     let number = text.trim().to_lowercase().replace('_', "").replace('k', "e3").replace('m', "e6");
     let whole = number.parse::<Decimal>().ok().and_then(|number| number.rescale(0));
@@ -227,7 +238,7 @@ pub fn row_count(text: &str) -> std::result::Result<usize, String> {
         .ok_or_else(|| "expected a count such as 5000, 5k or 1.5M".into())
 }
 
-/// A number of bytes, such as `500MB` or `1.5GiB`.
+/// Parses a number of bytes, such as `500MB` or `1.5GiB`.
 pub fn size(text: &str) -> std::result::Result<u64, String> {
     let size = text.trim().parse::<bytesize::ByteSize>();
     size.map(|size| size.as_u64()).map_err(|_| "expected a size such as 500MB, 16GB or 1.5GiB".into())

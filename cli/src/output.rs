@@ -6,8 +6,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use orq_catalog::Value;
+use orq_catalog::{SqlType, Value};
 use orq_engine::Answer;
+use orq_error::escape_controls;
 use orq_export::Heading;
 use orq_planner::{Script, Statement};
 
@@ -39,7 +40,7 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     /// Refuses to write over one of the `inputs`.
-    pub fn spare(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result {
+    pub fn check_not_among(&self, inputs: impl IntoIterator<Item = PathBuf>) -> Result {
         let written: Vec<PathBuf> =
             self.output.iter().chain(&self.stats).flat_map(|path| path.canonicalize()).collect();
         if written.is_empty() {
@@ -53,7 +54,10 @@ impl OutputArgs {
 
     /// Refuses `--output` unless the statements give exactly one result. Bad SQL is left for its runner to report.
     pub fn expect_results_of(&self, sql: &str) -> Result {
-        let Some(Ok(script)) = self.output.is_some().then(|| Script::parse(sql)) else { return Ok(()) };
+        if self.output.is_none() {
+            return Ok(());
+        }
+        let Ok(script) = Script::parse(sql) else { return Ok(()) };
         match script.statements.iter().filter(|statement| matches!(statement, Statement::Query(_))).count() {
             1 => Ok(()),
             count => Err(Failure::invalid(format!("--output holds the result of one query, and there are {count}"))),
@@ -63,18 +67,28 @@ impl OutputArgs {
 
 pub struct Printer<'a> {
     args: &'a OutputArgs,
-    stats: Option<(&'a Path, File)>,
+    stats: Option<StatsFile<'a>>,
+}
+
+/// The file that `--stats` names.
+struct StatsFile<'a> {
+    path: &'a Path,
+    file: File,
 }
 
 impl<'a> Printer<'a> {
     /// Fails now, before any work, if a file cannot be written.
     pub fn new(args: &'a OutputArgs) -> Result<Printer<'a>> {
-        args.output.as_deref().map(orq_export::check_path).transpose()?;
-        let create = |path: &'a Path| match File::create(path) {
-            Ok(file) => Ok((path, file)),
-            Err(why) => Err(Failure::invalid(format!("cannot write {}: {why}", path.display()))),
-        };
-        Ok(Printer { args, stats: args.stats.as_deref().map(create).transpose()? })
+        if let Some(path) = &args.output {
+            orq_export::check_path(path)?;
+        }
+        let mut stats = None;
+        if let Some(path) = &args.stats {
+            let file = File::create(path)
+                .map_err(|why| Failure::invalid(format!("cannot write {}: {why}", path.display())))?;
+            stats = Some(StatsFile { path, file });
+        }
+        Ok(Printer { args, stats })
     }
 
     pub fn answer(&mut self, answer: &Answer) -> Result {
@@ -88,7 +102,9 @@ impl<'a> Printer<'a> {
 
     pub fn rows(&mut self, columns: &[Heading], rows: &[Vec<Value>]) -> Result {
         if let Some(path) = &self.args.output {
-            orq_export::write_file(path, columns, rows, self.args.raw)?.iter().for_each(note);
+            for text in orq_export::write_file(path, columns, rows, self.args.raw)? {
+                note(text);
+            }
             note(format!("wrote {} to {}", counted(rows.len(), "row"), path.display()));
             return Ok(());
         }
@@ -97,7 +113,7 @@ impl<'a> Printer<'a> {
             Format::Json => print(&orq_export::json(columns, rows)),
             Format::Csv => {
                 let (text, notes) = orq_export::csv(columns, rows, self.args.raw);
-                for text in notes.iter() {
+                for text in notes {
                     note(text);
                 }
                 print(&if io::stdout().is_terminal() { orq_export::for_terminal(&text) } else { text })
@@ -106,7 +122,7 @@ impl<'a> Printer<'a> {
     }
 
     pub fn stats(&mut self, json: &str) -> Result {
-        let Some((path, file)) = &mut self.stats else { return Ok(()) };
+        let Some(StatsFile { path, file }) = &mut self.stats else { return Ok(()) };
         writeln!(file, "{}", json.trim_end())
             .map_err(|why| Failure::failed(format!("cannot write {}: {why}", path.display())))
     }
@@ -126,17 +142,24 @@ pub fn note(text: impl Display) {
     tell(format_args!("note: {text}"));
 }
 
-/// A line on standard error. If that is closed, there is nobody left to tell.
+/// Writes a line on standard error. If that is closed, there is nobody left to tell.
 pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// `12.3 MB`.
+/// Spells a size, such as `12.3 MB`.
 pub fn sized(bytes: u64) -> String {
     orq_planner::spelled_bytes(bytes as f64)
 }
 
-/// `1 row`, `12,000 rows`.
+/// Spells a count, such as `1 row` or `12,000 rows`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// Lays out rows of text as a table for a person.
+pub fn listing<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let columns = headings.map(|name| (name.to_owned(), SqlType::Text { max_bytes: u32::MAX }));
+    let row = |cells: [String; N]| cells.iter().map(|cell| Value::from(&*escape_controls(cell))).collect();
+    orq_export::table(&columns, &rows.into_iter().map(row).collect::<Vec<_>>())
 }

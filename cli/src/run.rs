@@ -8,7 +8,7 @@ use orq_engine::{Explanation, Rule};
 use crate::failure::{Failure, Result};
 use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, SqlArgs, folder};
 use crate::output::{OutputArgs, Printer, print};
-use crate::progress::Progress;
+use crate::progress::SessionProgress;
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -33,13 +33,19 @@ pub struct RunArgs {
 pub fn run(args: RunArgs) -> Result {
     let sql = args.sql.read()?;
     let mut engine = args.schema.engine(args.policy.added_to(args.engine.options()?)?, &args.read)?;
-    let parts = engine.schema().tables.iter().flat_map(|table| orq_ingest::find_parts(&args.data, &table.name));
-    let inputs = parts.flatten().map(|part| part.path).chain([args.schema.schema.clone()]).chain(args.sql.file);
-    args.output.spare(inputs.chain(args.policy.policy))?;
+    let mut inputs = Vec::new();
+    for table in &engine.schema().tables {
+        // A table without files is reported only if a query reads it.
+        let parts = orq_ingest::find_parts(&args.data, &table.name).unwrap_or_default();
+        inputs.extend(parts.into_iter().map(|part| part.path));
+    }
+    let other_inputs = [Some(args.schema.schema), args.sql.file, args.policy.policy];
+    inputs.extend(other_inputs.into_iter().flatten());
+    args.output.check_not_among(inputs)?;
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
     engine.use_folder(folder(&args.data)?);
-    Progress::watching(&mut engine).stream(&mut engine, &sql, |answer| printer.answer(&answer))
+    SessionProgress::watching(&mut engine).stream(&mut engine, &sql, |answer| printer.answer(&answer))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -80,21 +86,22 @@ pub struct ExplainArgs {
 pub fn explain(args: ExplainArgs) -> Result {
     let sql = args.sql.read()?;
     let explanations = match (&args.home, &args.schema) {
-        (Some(home), _) => crate::federation::explain(home, &args.engine.plan, &sql),
-        (None, Some(schema)) => explain_here(&args, schema, &sql),
-        (None, None) => Err(Failure::invalid("pass --schema or --home")),
+        (Some(home), _) => crate::federation::explain(home, &args.engine.plan, &sql)?,
+        (None, Some(schema)) => explain_locally(&args, schema, &sql)?,
+        (None, None) => return Err(Failure::invalid("pass --schema or --home")),
     };
-    explanations?.iter().try_for_each(|explanation| {
+    for explanation in explanations {
         let text = match args.format {
             PlanFormat::Text => explanation.text(),
             PlanFormat::Json => explanation.json(),
             PlanFormat::Html => explanation.html(),
         };
-        print(&format!("{}\n", text.trim_end()))
-    })
+        print(&format!("{}\n", text.trim_end()))?;
+    }
+    Ok(())
 }
 
-fn explain_here(args: &ExplainArgs, schema: &SchemaArgs, sql: &str) -> Result<Vec<Explanation>> {
+fn explain_locally(args: &ExplainArgs, schema: &SchemaArgs, sql: &str) -> Result<Vec<Explanation>> {
     let mut engine = schema.engine(args.policy.added_to(args.engine.options()?)?, &args.read)?;
     if let Some(data) = &args.data {
         engine.use_folder(folder(data)?);
@@ -102,7 +109,7 @@ fn explain_here(args: &ExplainArgs, schema: &SchemaArgs, sql: &str) -> Result<Ve
     for (table, rows) in &args.rows {
         engine.assume_rows(table, *rows)?;
     }
-    Ok(Progress::watching(&mut engine).after(engine.explain(sql))?)
+    Ok(SessionProgress::watching(&mut engine).after(engine.explain(sql))?)
 }
 
 pub fn rules() -> Result {

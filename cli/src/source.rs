@@ -34,7 +34,7 @@ impl SourceArgs {
         self.home.as_deref()
     }
 
-    /// The parties of this process, over the files.
+    /// Returns an engine over the files, with all parties in this process.
     pub fn local(&self) -> Result<Engine> {
         let (Some(schema), Some(data)) = (&self.schema, &self.data) else {
             return Err(Failure::invalid("pass --home, or --schema and --data"));

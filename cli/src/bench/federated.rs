@@ -4,14 +4,23 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::{Args, Subcommand};
-use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, SqlType, Value};
-use orq_engine::Engine;
+use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, Value};
+use orq_engine::{Engine, Stats};
 use orq_workloads::federated::{CONSENT, OWNERS, QUERIES, SCHEMA, part};
 
-use super::{NAME, chosen, figures, rounded};
+use super::benchmark::{NamedQuery, scratch_folder, select_queries, unwritable};
+use super::report::{Figure, mean_bytes_sent, text_heading};
 use crate::failure::{Failure, Result};
-use crate::options::EngineArgs;
+use crate::options::{EngineArgs, folder};
 use crate::output::{OutputArgs, Printer, note, tell};
+
+const FIGURES: [Figure; 5] = [
+    Figure { name: "seconds", scale: 2 },
+    Figure { name: "after_reading", scale: 2 },
+    Figure { name: "rounds", scale: 0 },
+    Figure { name: "mb_a_party", scale: 2 },
+    Figure { name: "mb_from_owners", scale: 2 },
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -67,7 +76,7 @@ pub fn main(command: Command) -> Result {
 }
 
 fn generate(dir: &Path, rows: usize) -> Result {
-    let unwritable = |why: std::io::Error| Failure::invalid(format!("cannot write into {}: {why}", dir.display()));
+    let unwritable = |why| unwritable(dir, why);
     let schema = Schema::parse(SCHEMA, DEFAULT_TEXT_BYTES).map_err(Failure::failed)?;
     for (table, (name, owners)) in schema.tables.iter().zip(OWNERS) {
         std::fs::create_dir_all(dir.join(name)).map_err(unwritable)?;
@@ -78,28 +87,31 @@ fn generate(dir: &Path, rows: usize) -> Result {
         }
     }
     std::fs::create_dir_all(dir.join("queries")).map_err(unwritable)?;
-    let queries = QUERIES.iter().map(|(name, sql)| (format!("queries/{name}.sql"), *sql));
-    let mut files = queries.chain([("schema.sql".to_owned(), SCHEMA), ("consent.toml".to_owned(), CONSENT)]);
-    files.try_for_each(|(name, text)| std::fs::write(dir.join(name), text)).map_err(unwritable)
+    for (name, sql) in QUERIES {
+        std::fs::write(dir.join(format!("queries/{name}.sql")), sql).map_err(unwritable)?;
+    }
+    std::fs::write(dir.join("schema.sql"), SCHEMA).map_err(unwritable)?;
+    std::fs::write(dir.join("consent.toml"), CONSENT).map_err(unwritable)
 }
 
 fn bench(args: &BenchArgs) -> Result {
-    let queries = QUERIES.iter().map(|&(name, sql)| (name.to_owned(), sql.to_owned())).collect();
-    let queries = chosen(queries, &args.only)?;
+    let queries = select_queries(NamedQuery::list(QUERIES), &args.only)?;
     let mut options = args.engine.options()?;
     options.federated = true;
     if args.consent {
         options.policy = Some(CONSENT.to_owned());
     }
     let mut printer = Printer::new(&args.output)?;
-    let scratch =
-        tempfile::tempdir().map_err(|why| Failure::failed(format!("cannot make a folder for data: {why}")))?;
+    let scratch = scratch_folder()?;
     let data = match &args.data {
-        Some(data) => crate::options::folder(data)?,
-        None => generate(scratch.path(), args.size.rows).map(|()| scratch.path())?,
+        Some(data) => folder(data)?,
+        None => {
+            generate(scratch.path(), args.size.rows)?;
+            scratch.path()
+        }
     };
     let mut rows = Vec::new();
-    for (name, sql) in queries {
+    for NamedQuery { name, sql } in queries {
         let start = Instant::now();
         let mut engine = Engine::new(SCHEMA, options.clone())?;
         engine.use_folder(data);
@@ -108,19 +120,23 @@ fn bench(args: &BenchArgs) -> Result {
         let stats = answer.stats;
         printer.stats(&stats.to_json())?;
         tell(format_args!("{name} took {seconds:.2} s"));
-        let [after_reading, _, rounds, sent, _] = figures(&stats);
-        let leaks =
-            Vec::from_iter(stats.revealed.iter().map(|leak| format!("{} to {}", leak.what, leak.to.join(", "))));
-        let revealed = if leaks.is_empty() { "nothing".to_owned() } else { leaks.join("; ") };
-        let numbers = [seconds, after_reading, rounds, sent, stats.sharing_bytes as f64 / 1e6];
-        let numbers = numbers.into_iter().zip(FIGURES).map(|(number, (_, digits))| rounded(number, digits));
-        rows.push(Vec::from_iter([Value::from(name)].into_iter().chain(numbers).chain([revealed.into()])));
+        rows.push(report_row(name, seconds, &stats));
     }
-    let numbers = FIGURES.map(|(name, scale)| (name, SqlType::Decimal { precision: 18, scale }));
-    let headings = [("query", NAME)].into_iter().chain(numbers).chain([("revealed", NAME)]);
-    printer.rows(&Vec::from_iter(headings.map(|(name, ty)| (name.to_owned(), ty))), &rows)
+    let mut headings = vec![text_heading("query")];
+    headings.extend(FIGURES.iter().map(Figure::heading));
+    headings.push(text_heading("revealed"));
+    printer.rows(&headings, &rows)
 }
 
-/// Each figure's heading, and its digits after the point.
-const FIGURES: [(&str, u32); 5] =
-    [("seconds", 2), ("after_reading", 2), ("rounds", 0), ("mb_a_party", 2), ("mb_from_owners", 2)];
+/// `seconds` includes the reading of the owners' files, which the engine's own figure leaves out.
+fn report_row(query: String, seconds: f64, stats: &Stats) -> Vec<Value> {
+    let numbers =
+        [seconds, stats.seconds, stats.rounds as f64, mean_bytes_sent(stats) / 1e6, stats.sharing_bytes as f64 / 1e6];
+    let mut row = vec![Value::from(query)];
+    for (figure, number) in FIGURES.iter().zip(numbers) {
+        row.push(figure.rounded(number));
+    }
+    let leaks = Vec::from_iter(stats.revealed.iter().map(|leak| format!("{} to {}", leak.what, leak.to.join(", "))));
+    row.push(if leaks.is_empty() { "nothing".into() } else { leaks.join("; ").into() });
+    row
+}

@@ -7,7 +7,8 @@ use clap::{Args, Subcommand};
 use orq_engine::Answer;
 use orq_tpch::Format;
 
-use super::{BenchArgs, Benchmark};
+use super::benchmark::{Benchmark, NamedQuery};
+use super::suite::{self, BenchArgs};
 use crate::failure::Result;
 
 #[derive(Subcommand)]
@@ -46,8 +47,8 @@ pub struct Shape {
 
 pub fn main(command: Command) -> Result {
     match command {
-        Command::Gen { dir, format, shape } => super::generate(&Tpch { shape, format }, &dir),
-        Command::Bench { shape, args } => super::bench(&Tpch { shape, format: Format::Tbl }, &args),
+        Command::Gen { dir, format, shape } => suite::generate(&Tpch { shape, format }, &dir),
+        Command::Bench { shape, args } => suite::bench(&Tpch { shape, format: Format::Tbl }, &args),
     }
 }
 
@@ -68,8 +69,10 @@ impl Benchmark for Tpch {
         if no_keys { orq_tpch::schema_without_keys(sf, !no_checks) } else { orq_tpch::schema(sf, !no_checks) }
     }
 
-    fn queries(&self) -> Vec<(String, String)> {
-        orq_tpch::QUERIES.map(|number| (format!("q{number}"), orq_tpch::query(number, self.shape.sf) + ";\n")).collect()
+    fn queries(&self) -> Vec<NamedQuery> {
+        let query =
+            |number| NamedQuery { name: format!("q{number}"), sql: orq_tpch::query(number, self.shape.sf) + ";\n" };
+        orq_tpch::QUERIES.map(query).collect()
     }
 
     fn row_counts(&self) -> Vec<(&'static str, usize)> {
@@ -81,7 +84,11 @@ impl Benchmark for Tpch {
     }
 
     fn check(&self, query: &str, answer: &Answer) -> Option<std::result::Result<(), String>> {
-        let number = query.strip_prefix('q')?.parse().ok().filter(|_| self.shape.sf == 1.0)?;
+        // Answers are published only for scale 1.
+        if self.shape.sf != 1.0 {
+            return None;
+        }
+        let number = query.strip_prefix('q')?.parse().ok()?;
         let rows = Vec::from_iter(answer.rows.iter().map(|row| row.iter().map(ToString::to_string).collect()));
         Some(orq_tpch::check_answer(number, &rows))
     }

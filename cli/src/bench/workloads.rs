@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 
-use super::{BenchArgs, Benchmark};
+use super::benchmark::{Benchmark, NamedQuery};
+use super::suite::{self, BenchArgs};
 use crate::failure::Result;
 
 #[derive(Subcommand)]
@@ -35,15 +36,18 @@ pub struct Workloads {
 
 pub fn main(command: Command) -> Result {
     match command {
-        Command::Gen { dir, workloads } => super::generate(&workloads, &dir),
-        Command::Bench { workloads, args } => super::bench(&workloads, &args),
+        Command::Gen { dir, workloads } => suite::generate(&workloads, &dir),
+        Command::Bench { workloads, args } => suite::bench(&workloads, &args),
     }
 }
 
 pub(super) fn size(text: &str) -> std::result::Result<usize, String> {
     let sizes = orq_workloads::SIZES;
-    let size = Some(crate::options::row_count(text)?).filter(|size| sizes.contains(size));
-    size.ok_or_else(|| format!("expected {} to {} rows", sizes.start(), sizes.end()))
+    let rows = crate::options::row_count(text)?;
+    if !sizes.contains(&rows) {
+        return Err(format!("expected {} to {} rows", sizes.start(), sizes.end()));
+    }
+    Ok(rows)
 }
 
 impl Benchmark for Workloads {
@@ -51,8 +55,8 @@ impl Benchmark for Workloads {
         orq_workloads::SCHEMA.to_owned()
     }
 
-    fn queries(&self) -> Vec<(String, String)> {
-        orq_workloads::QUERIES.iter().map(|&(name, sql)| (name.to_owned(), sql.to_owned())).collect()
+    fn queries(&self) -> Vec<NamedQuery> {
+        NamedQuery::list(orq_workloads::QUERIES)
     }
 
     fn row_counts(&self) -> Vec<(&'static str, usize)> {

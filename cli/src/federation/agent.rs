@@ -1,13 +1,14 @@
-//! `owner`.
+//! `owner`: runs the agent of an owner that stays online, and keeps its rows on its own machine.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use orq_engine::federation::{AgentSettings, UploadMode};
+use orq_engine::federation::AgentSettings;
 use tracing::Level;
 
-use super::HomeArgs;
+use super::home::HomeArgs;
+use super::{log, upload};
 use crate::failure::{Failure, Result};
 use crate::options::{ReadArgs, read_sql, row_count};
 
@@ -68,15 +69,16 @@ pub fn main(args: AgentArgs) -> Result {
         }
     }
     for (table, rows) in args.pad {
-        let place = client.home().federation().table(&table)?;
-        if !settings.sources.contains_key(&place) || settings.pad.insert(place, rows).is_some() {
+        let position = client.home().federation().table(&table)?;
+        if !settings.sources.contains_key(&position) || settings.pad.insert(position, rows).is_some() {
             return Err(Failure::invalid(format!("--pad {table} must name a table that this agent serves, once")));
         }
     }
     settings.no_pad = args.no_pad;
     settings.pace = args.pace;
-    (settings.read, settings.policy) = (args.read.options(), args.policy.as_deref().map(read_sql).transpose()?);
-    settings.uploads = args.replace.then_some(UploadMode::Replace).or(args.append.then_some(UploadMode::Append));
-    super::serve::start_log(args.log);
+    settings.read = args.read.options();
+    settings.policy = args.policy.as_deref().map(read_sql).transpose()?;
+    settings.uploads = upload::chosen_mode(args.replace, args.append);
+    log::start(args.log);
     Ok(client.serve(&settings)?)
 }

@@ -6,11 +6,11 @@ use clap::Args;
 use orq_engine::federation::JobId;
 use orq_engine::{Client, Explanation, Options, Session};
 
-use super::{HomeArgs, analyst_client};
+use super::home::HomeArgs;
 use crate::failure::Result;
 use crate::options::{PlanArgs, SqlArgs};
 use crate::output::{OutputArgs, Printer, note, print};
-use crate::progress::Progress;
+use crate::progress::SessionProgress;
 
 #[derive(Args)]
 pub struct QueryArgs {
@@ -29,18 +29,21 @@ pub struct QueryArgs {
 
 pub fn query(args: QueryArgs) -> Result {
     let sql = args.sql.read()?;
-    let mut client = analyst_client(&args.home.home, &args.plan)?;
-    let progress = Progress::watching(&mut client);
+    let mut client = Client::open(&args.home.home, args.plan.options())?;
+    let progress = SessionProgress::watching(&mut client);
     if args.detach {
-        return client.inner().detach(&sql, |job| {
-            note(format!("get the result with: orq-sql fetch --home {} {job}", args.home.home.display()));
-            print(&format!("{job}\n"))
-        });
+        return client.inner().detach(&sql, |job| print_detached(job, &args.home));
     }
-    args.output.spare(args.sql.file)?;
+    args.output.check_not_among(args.sql.file)?;
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
     progress.stream(&mut client, &sql, |answer| printer.answer(&answer))
+}
+
+/// Prints the id of a job that runs on without its analyst, and says how to get the result.
+pub fn print_detached(job: JobId, home: &HomeArgs) -> Result {
+    note(format!("get the result with: orq-sql fetch --home {} {job}", home.home.display()));
+    print(&format!("{job}\n"))
 }
 
 #[derive(Args)]
@@ -56,11 +59,11 @@ pub struct FetchArgs {
 pub fn fetch(args: FetchArgs) -> Result {
     let mut client = Client::open(&args.home.home, Options::default())?;
     let mut printer = Printer::new(&args.output)?;
-    let progress = Progress::watching(&mut client);
+    let progress = SessionProgress::watching(&mut client);
     printer.answer(&progress.after(client.inner().fetch(args.job))?)
 }
 
 pub fn explain(home: &Path, plan: &PlanArgs, sql: &str) -> Result<Vec<Explanation>> {
-    let mut client = analyst_client(home, plan)?;
-    Ok(Progress::watching(&mut client).after(client.explain(sql))?)
+    let mut client = Client::open(home, plan.options())?;
+    Ok(SessionProgress::watching(&mut client).after(client.explain(sql))?)
 }

@@ -1,4 +1,4 @@
-//! `audit`.
+//! `audit`: verifies the parties' hash-chained logs, and prints the entries that concern this member.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,8 @@ use clap::Args;
 use orq_engine::federation::{AuditEvent, Audited, ConsentAction, Ending, Ruling, SignedStatement};
 use serde_json::json;
 
-use super::status::{Format, time};
-use super::{HomeArgs, as_lines};
+use super::home::HomeArgs;
+use super::report::{ReportFormat, escaped_lines, time};
 use crate::failure::{Failure, Result};
 use crate::output::{counted, print, tell};
 
@@ -17,14 +17,18 @@ pub struct AuditArgs {
     home: HomeArgs,
     /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: ReportFormat,
 }
 
 pub fn main(args: AuditArgs) -> Result {
     let audit = args.home.client()?.audit()?;
     match args.format {
-        Format::Json => print(&format!("{}\n", json!(audit)))?,
-        Format::Table => audit.entries.iter().try_for_each(|entry| print(&describe(entry, audit.heads.len())))?,
+        ReportFormat::Json => print(&format!("{}\n", json!(audit)))?,
+        ReportFormat::Table => {
+            for entry in &audit.entries {
+                print(&describe(entry, audit.heads.len()))?;
+            }
+        }
     }
     if !audit.faults.is_empty() {
         return Err(Failure::failed(format!("the audit found faults:\n  {}", audit.faults.join("\n  "))));
@@ -33,93 +37,126 @@ pub fn main(args: AuditArgs) -> Result {
     Ok(())
 }
 
+/// The labelled lines under an entry's heading.
+#[derive(Default)]
+struct Details(String);
+
+impl Details {
+    /// Adds a text, with the label beside its first line. An empty text adds nothing.
+    fn add(&mut self, mut label: &str, text: &str) {
+        for line in escaped_lines(text, "").lines() {
+            self.0 += &format!("  {label:<10}{line}\n");
+            label = "";
+        }
+    }
+}
+
 fn describe(audited: &Audited, parties: usize) -> String {
     let entry = &audited.entry;
-    let mut facts = Vec::new();
-    let pairs = |all: &BTreeMap<String, String>, form: fn(&str, &str) -> String| {
-        Vec::from_iter(all.iter().map(|(name, value)| form(name, value))).join("; ")
-    };
-    let what = match &entry.event {
+    let mut details = Details::default();
+    let what = describe_event(&entry.event, &mut details);
+    describe_outcome(audited, &mut details);
+    if audited.parties.len() < parties {
+        details.add("only at", &Vec::from_iter(audited.parties.iter().cloned()).join(", "));
+    }
+    let heading = format!("{} UTC  job {}  {}: {what}", time(entry.time), entry.job, entry.member);
+    escaped_lines(&heading, "") + &details.0
+}
+
+/// Returns the words for the heading, and adds the rest to `details`.
+fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
+    match event {
         AuditEvent::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained } => {
-            facts.push(("SQL", sql.clone()));
-            facts.extend((*statement > 1).then(|| ("statement", statement.to_string())));
-            facts.push(("values", pairs(values, |name, value| format!("${name} = {value:?}"))));
-            facts.push(("under", pairs(under, |owner, ground| format!("{owner}: {ground}"))));
-            facts.extend(uses.iter().map(|(column, uses)| ("uses", format!("{column}: {}", uses.join(", ")))));
-            facts.extend(thresholds.iter().map(|notice| ("policy", notice.clone())));
-            match (proposal, only_explained) {
-                (_, true) => "an explanation, for which agents told their row counts".into(),
-                (Some(id), false) => format!("a run of proposal {id}"),
-                (None, false) => "a query".into(),
+            details.add("SQL", sql);
+            if *statement > 1 {
+                details.add("statement", &statement.to_string());
+            }
+            details.add("values", &joined(values, |name, value| format!("${name} = {value:?}")));
+            details.add("under", &joined(under, |owner, ground| format!("{owner}: {ground}")));
+            for (column, uses) in uses {
+                details.add("uses", &format!("{column}: {}", uses.join(", ")));
+            }
+            for notice in thresholds {
+                details.add("policy", notice);
+            }
+            match proposal {
+                _ if *only_explained => "an explanation, for which agents told their row counts".into(),
+                Some(id) => format!("a run of proposal {id}"),
+                None => "a query".into(),
             }
         }
         AuditEvent::Upload { table, rows } => format!("an upload of {} to {table}", counted(*rows, "row")),
         AuditEvent::Withdrawal { table } => format!("a withdrawal from {table}"),
         AuditEvent::Proposal { id, sql, parameters } => {
-            facts.push(("SQL", sql.clone()));
-            facts.push(("with", pairs(parameters, |name, ty| format!("${name} {ty}"))));
+            details.add("SQL", sql);
+            details.add("with", &joined(parameters, |name, ty| format!("${name} {ty}")));
             format!("proposal {id}")
         }
         AuditEvent::Deletion { id } => format!("the deletion of proposal {id}"),
-        AuditEvent::Consent(signed) => statement(signed),
+        AuditEvent::Consent(signed) => describe_consent(signed),
         AuditEvent::Discard { uploads } => {
-            facts.extend(uploads.iter().map(|upload| ("rows", upload.clone())));
+            for upload in uploads {
+                details.add("rows", upload);
+            }
             "the deletion of rows that federation.toml has no place for".into()
         }
         AuditEvent::Upgrade { policies } => {
-            facts.push(("owners", policies.join(", ")));
+            details.add("owners", &policies.join(", "));
             "an upgrade, after which * in their policies covers no later member or column".into()
         }
-    };
-    facts.extend(endings(audited));
-    if audited.parties.len() < parties {
-        facts.push(("only at", Vec::from_iter(audited.parties.iter().cloned()).join(", ")));
     }
-    let mut text = as_lines(&format!("{} UTC  job {}  {}: {what}", time(entry.time), entry.job, entry.member), "");
-    for (label, fact) in facts {
-        for (at, line) in as_lines(&fact, "").lines().enumerate() {
-            text += &format!("  {:<10}{line}\n", if at == 0 { label } else { "" });
-        }
-    }
-    text
 }
 
-fn statement(signed: &SignedStatement) -> String {
+fn joined(entries: &BTreeMap<String, String>, spell: fn(&str, &str) -> String) -> String {
+    Vec::from_iter(entries.iter().map(|(name, value)| spell(name, value))).join("; ")
+}
+
+fn describe_consent(signed: &SignedStatement) -> String {
     let Ok(statement) = signed.unchecked() else { return "a paper that cannot be read".into() };
     match statement.action {
         ConsentAction::Policy { .. } => format!("policy {}", statement.serial),
-        ConsentAction::Ruling { proposal, ruling: Ruling::Approved(it), .. } => {
-            let runs = counted(it.runs as usize, "run");
-            let until = time(it.until);
-            let waiver = if it.waives_thresholds { ", without thresholds" } else { "" };
-            format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", statement.serial)
-        }
-        ConsentAction::Ruling { proposal, ruling: Ruling::Revoked, .. } => {
-            format!("a revocation of proposal {proposal}")
-        }
-        ConsentAction::Ruling { proposal, ruling: Ruling::Declined { .. }, .. } => {
-            format!("a refusal of proposal {proposal}")
-        }
+        ConsentAction::Ruling { proposal, ruling, .. } => match ruling {
+            Ruling::Approved(approval) => {
+                let runs = counted(approval.runs as usize, "run");
+                let until = time(approval.until);
+                let waiver = if approval.waives_thresholds { ", without thresholds" } else { "" };
+                format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", statement.serial)
+            }
+            Ruling::Revoked => format!("a revocation of proposal {proposal}"),
+            Ruling::Declined { .. } => format!("a refusal of proposal {proposal}"),
+        },
     }
 }
 
-/// Each different account of how it ended, with the parties that give it unless all do.
-fn endings(Audited { entry, endings, parties, .. }: &Audited) -> Vec<(&'static str, String)> {
-    if let Some(refusal) = &entry.refusal {
-        return vec![("refused", refusal.trim_start_matches("refused ").into())];
-    } else if endings.is_empty() {
-        return vec![("ended", "not yet, or it was cut short".into())];
+/// Adds each different account of how the request ended, with the parties that give it unless all do.
+fn describe_outcome(audited: &Audited, details: &mut Details) {
+    if let Some(refusal) = &audited.entry.refusal {
+        // The log holds a refusal only as text. If that begins with the label, the word is not printed twice.
+        details.add("refused", refusal.trim_start_matches("refused "));
+        return;
     }
+    if audited.endings.is_empty() {
+        details.add("ended", "not yet, or it was cut short");
+        return;
+    }
+    // The keys are a label and a text, and the values are the parties that say so.
     let mut accounts: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
-    for (party, Ending { error, revealed, .. }) in endings {
-        let ended = error.as_deref().map_or(("ended", "done"), |error| ("failed", error));
-        let all = revealed.iter().map(|what| ("revealed", what.as_str())).chain([ended]);
-        for account in all {
-            accounts.entry(account).or_default().push(party);
+    for (party, Ending { error, revealed, .. }) in &audited.endings {
+        for what in revealed {
+            accounts.entry(("revealed", what)).or_default().push(party);
+        }
+        let end = match error {
+            Some(error) => ("failed", error.as_str()),
+            None => ("ended", "done"),
+        };
+        accounts.entry(end).or_default().push(party);
+    }
+    // In reverse order, what was revealed comes before the end.
+    for ((label, text), parties) in accounts.into_iter().rev() {
+        if parties.len() == audited.parties.len() {
+            details.add(label, text);
+        } else {
+            details.add(label, &format!("{text} (at {})", parties.join(", ")));
         }
     }
-    let account = |((label, text), by): ((&'static str, &str), Vec<&str>)| {
-        (label, if by.len() == parties.len() { text.into() } else { format!("{text} (at {})", by.join(", ")) })
-    };
-    accounts.into_iter().rev().map(account).collect()
 }

@@ -1,16 +1,18 @@
-//! `policy set` and `policy show`.
+//! `policy`: an owner signs its rules, and any member reads them.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use orq_engine::ErrorKind;
 use orq_engine::federation::Role;
 
-use super::bar::Bar;
-use super::status::time;
-use super::{HomeArgs, as_lines};
+use super::home::HomeArgs;
+use super::report::{escaped_lines, time};
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
 use crate::output::{print, tell};
+use crate::progress::ClientProgress;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -32,16 +34,21 @@ pub enum Command {
 
 pub fn main(command: Command) -> Result {
     match command {
-        Command::Set { file, home } => {
-            let text = read_sql(&file)?;
-            let mut client = home.client()?;
-            let serial = Bar::watching(&mut client).after(client.set_policy(&text)).map_err(Failure::from);
-            let serial = serial.map_err(|it| if it.status == 2 { it.in_file(&file) } else { it })?;
-            tell(format!("policy {serial} of {} is in force", client.home().member().name));
-            Ok(())
-        }
+        Command::Set { file, home } => set(&file, &home),
         Command::Show { owner, home } => show(owner.as_deref(), &home),
     }
+}
+
+fn set(file: &Path, home: &HomeArgs) -> Result {
+    let text = read_sql(file)?;
+    let mut client = home.client()?;
+    let serial = match ClientProgress::watching(&mut client).after(client.set_policy(&text)) {
+        Ok(serial) => serial,
+        Err(error) if error.kind() == ErrorKind::Invalid => return Err(Failure::from(error).in_file(file)),
+        Err(error) => return Err(error.into()),
+    };
+    tell(format!("policy {serial} of {} is in force", client.home().member().name));
+    Ok(())
 }
 
 fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
@@ -49,9 +56,11 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
     let federation = client.home().federation();
     let policies = client.policies()?;
     let listed = federation.members().iter().filter(|member| member.has(Role::Owner)).map(|member| &member.name);
-    let mut owners = std::collections::BTreeSet::from_iter(listed.chain(policies.keys()));
+    let mut owners = BTreeSet::from_iter(listed.chain(policies.keys()));
     owners.retain(|owner| wanted.is_none_or(|wanted| wanted == *owner));
-    if let Some(wanted) = wanted.filter(|_| owners.is_empty()) {
+    if let Some(wanted) = wanted
+        && owners.is_empty()
+    {
         return Err(Failure::invalid(format!("there is no owner {}", orq_error::excerpt(wanted))));
     }
     let describe = |owner: &String| match policies.get(owner) {
@@ -66,5 +75,5 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
         None if federation.is_trial() => format!("# {owner} has no policy, so in this trial it allows any query"),
         None => format!("# {owner} has no policy, so it grants nothing"),
     };
-    print(&Vec::from_iter(owners.into_iter().map(|owner| as_lines(&describe(owner), ""))).join("\n"))
+    print(&Vec::from_iter(owners.into_iter().map(|owner| escaped_lines(&describe(owner), ""))).join("\n"))
 }

@@ -5,16 +5,18 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::{Args, Subcommand};
 use orq_catalog::{MICROS_PER_DAY, parse_date, parse_timestamp};
-use orq_engine::federation::{Approval, Proposal, ProposalId, Review, Ruling};
+use orq_engine::Client;
+use orq_engine::federation::{Approval, ProposalId, Review, Ruling};
 use orq_error::excerpt;
 use serde_json::json;
 
-use super::status::{Format, time};
-use super::{HomeArgs, analyst_client, as_lines, listing};
+use super::analyst::print_detached;
+use super::home::HomeArgs;
+use super::report::{ReportFormat, escaped_lines, time};
 use crate::failure::{Failure, Result};
 use crate::options::{PlanArgs, SqlArgs};
-use crate::output::{OutputArgs, Printer, note, print, tell};
-use crate::progress::Progress;
+use crate::output::{OutputArgs, Printer, listing, note, print, tell};
+use crate::progress::{ClientProgress, SessionProgress};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,14 +36,14 @@ pub enum Command {
         home: HomeArgs,
         /// How it is printed
         #[arg(long, value_enum, default_value = "table")]
-        format: Format,
+        format: ReportFormat,
     },
     /// Show a proposal's SQL, what it uses and reveals, and its cost
-    Show(Chosen),
+    Show(ProposalArgs),
     /// Sign this owner's approval, for the proposal's analyst alone
     Approve {
         #[command(flatten)]
-        chosen: Chosen,
+        target: ProposalArgs,
         /// How often it may run
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
         runs: u32,
@@ -55,21 +57,21 @@ pub enum Command {
     /// Sign this owner's refusal
     Decline {
         #[command(flatten)]
-        chosen: Chosen,
+        target: ProposalArgs,
         /// What the analyst is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
     /// Take this owner's approval back
-    Revoke(Chosen),
+    Revoke(ProposalArgs),
     /// Run a proposal, which uses up one of its approved runs
     Run(Box<RunArgs>),
     /// Remove one of this analyst's proposals, with its approvals
-    Delete(Chosen),
+    Delete(ProposalArgs),
 }
 
 #[derive(Args)]
-pub struct Chosen {
+pub struct ProposalArgs {
     /// What `proposal new` printed
     id: ProposalId,
     #[command(flatten)]
@@ -79,7 +81,7 @@ pub struct Chosen {
 #[derive(Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    chosen: Chosen,
+    target: ProposalArgs,
     /// The value of $NAME, without SQL's quotes
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<'='>)]
     param: Vec<(String, String)>,
@@ -95,6 +97,7 @@ pub struct RunArgs {
     plan: PlanArgs,
 }
 
+/// Parses a name and what follows its mark, such as `from:DATE`.
 fn pair<const MARK: char>(text: &str) -> std::result::Result<(String, String), String> {
     let (name, rest) = text.split_once(MARK).ok_or(format!("a `{MARK}` must follow the name"))?;
     Ok((name.trim_start_matches('$').into(), rest.into()))
@@ -110,11 +113,15 @@ fn by_name(pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
     Ok(named)
 }
 
+/// Parses `--until` into the last second, since 1970, that it allows.
 fn last_second(text: &str) -> std::result::Result<u64, String> {
     let end_of_day = parse_date(text).map(|days| (i64::from(days) + 1) * MICROS_PER_DAY - 1);
     let micros = end_of_day.or_else(|| parse_timestamp(text)).ok_or("write 2031-05-17 or '2031-05-17 12:00'")?;
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    u64::try_from(micros / 1_000_000).ok().filter(|&until| until >= now).ok_or("that has passed".into())
+    match u64::try_from(micros / 1_000_000) {
+        Ok(until) if until >= now => Ok(until),
+        _ => Err("that has passed".into()),
+    }
 }
 
 pub fn main(command: Command) -> Result {
@@ -125,16 +132,16 @@ pub fn main(command: Command) -> Result {
             print(&format!("{id}\n"))
         }
         Command::List { home, format } => list(&home, format),
-        Command::Show(Chosen { id, home }) => print(&describe(&home.client()?.review(id)?)),
-        Command::Approve { chosen, runs, until, waive_thresholds } => {
-            rule(&chosen, Ruling::Approved(Approval { runs, until, waives_thresholds: waive_thresholds }), "approved")
+        Command::Show(ProposalArgs { id, home }) => print(&describe(&home.client()?.review(id)?)),
+        Command::Approve { target, runs, until, waive_thresholds } => {
+            rule(&target, Ruling::Approved(Approval { runs, until, waives_thresholds: waive_thresholds }), "approved")
         }
-        Command::Decline { chosen, reason } => {
-            rule(&chosen, Ruling::Declined { reason: reason.unwrap_or_default() }, "declined")
+        Command::Decline { target, reason } => {
+            rule(&target, Ruling::Declined { reason: reason.unwrap_or_default() }, "declined")
         }
-        Command::Revoke(chosen) => rule(&chosen, Ruling::Revoked, "revoked the approval of"),
+        Command::Revoke(target) => rule(&target, Ruling::Revoked, "revoked the approval of"),
         Command::Run(args) => run(*args),
-        Command::Delete(Chosen { id, home }) => {
+        Command::Delete(ProposalArgs { id, home }) => {
             home.client()?.delete_proposal(id)?;
             tell(format!("deleted proposal {id}"));
             Ok(())
@@ -142,52 +149,57 @@ pub fn main(command: Command) -> Result {
     }
 }
 
-fn rule(Chosen { id, home }: &Chosen, ruling: Ruling, action: &str) -> Result {
+/// Signs this owner's ruling. `verb` tells the owner what it has done.
+fn rule(target: &ProposalArgs, ruling: Ruling, verb: &str) -> Result {
+    let ProposalArgs { id, home } = target;
     let mut client = home.client()?;
-    super::bar::Bar::watching(&mut client);
+    ClientProgress::watching(&mut client);
     let leaks = client.rule(*id, ruling)?;
-    tell(format!("{action} proposal {id}"));
+    tell(format!("{verb} proposal {id}"));
     for leak in leaks {
         note(format!("a run may reveal {leak}"));
     }
     Ok(())
 }
 
-fn run(RunArgs { chosen: Chosen { id, home }, param, explain, detach, output, plan }: RunArgs) -> Result {
-    let values = by_name(param)?;
-    let mut session = analyst_client(&home.home, &plan)?;
-    let progress = Progress::watching(&mut session);
+fn run(args: RunArgs) -> Result {
+    let values = by_name(args.param)?;
+    let ProposalArgs { id, home } = args.target;
+    let mut session = Client::open(&home.home, args.plan.options())?;
+    let progress = SessionProgress::watching(&mut session);
     let client = session.inner();
     let proposal = client.proposal(id)?;
-    if detach {
-        let job = client.detach_proposal(&proposal, values)?;
-        note(format!("get the result with: orq-sql fetch --home {} {job}", home.home.display()));
-        return print(&format!("{job}\n"));
+    if args.detach {
+        return print_detached(client.detach_proposal(&proposal, values)?, &home);
     }
-    let mut printer = Printer::new(&output)?;
-    printer.answer(&progress.after(client.run_proposal(&proposal, values, explain))?)
+    let mut printer = Printer::new(&args.output)?;
+    printer.answer(&progress.after(client.run_proposal(&proposal, values, args.explain))?)
 }
 
-fn list(home: &HomeArgs, format: Format) -> Result {
+fn list(home: &HomeArgs, format: ReportFormat) -> Result {
     let (proposals, now) = home.client()?.proposals()?;
-    if format == Format::Json {
+    if format == ReportFormat::Json {
         return print(&format!("{}\n", json!(proposals)));
     }
-    let rows = |it: &Proposal| {
-        let mut rulings = it.decisions.iter().map(|(owner, decision)| format!("{owner}: {}", decision.describe(now)));
-        let sql = excerpt(&Vec::from_iter(it.sql.split_whitespace()).join(" "));
-        let first = [it.id.to_string(), it.analyst.clone(), sql, rulings.next().unwrap_or_default()];
-        let rest = rulings.map(|ruling| [String::new(), String::new(), String::new(), ruling]);
-        Vec::from_iter([first].into_iter().chain(rest))
-    };
-    print(&listing(["proposal", "analyst", "SQL", "rulings"], proposals.iter().flat_map(rows)))
+    let mut rows = Vec::new();
+    for proposal in &proposals {
+        let sql = excerpt(&Vec::from_iter(proposal.sql.split_whitespace()).join(" "));
+        let mut rulings =
+            proposal.decisions.iter().map(|(owner, decision)| format!("{owner}: {}", decision.describe(now)));
+        rows.push([proposal.id.to_string(), proposal.analyst.clone(), sql, rulings.next().unwrap_or_default()]);
+        for ruling in rulings {
+            rows.push([String::new(), String::new(), String::new(), ruling]);
+        }
+    }
+    print(&listing(["proposal", "analyst", "SQL", "rulings"], rows))
 }
 
-fn describe(Review { proposal, owners, uses, result, leaks, explanation, remarks, .. }: &Review) -> String {
+fn describe(review: &Review) -> String {
+    let Review { proposal, owners, uses, result, leaks, explanation, remarks, .. } = review;
     let mut text = format!("Proposal {} of {}, made at {} UTC\n", proposal.id, proposal.analyst, time(proposal.time));
     let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
-            text += &format!("\n{title}\n{}", as_lines(&lines.join("\n"), "  "));
+            text += &format!("\n{title}\n{}", escaped_lines(&lines.join("\n"), "  "));
         }
     };
     section("SQL", vec![proposal.sql.clone()]);
@@ -195,7 +207,7 @@ fn describe(Review { proposal, owners, uses, result, leaks, explanation, remarks
     section("Uses", uses.iter().map(|(column, uses)| format!("{column}: {}", uses.join(", "))).collect());
     section("Result", result.clone());
     section("May also reveal", leaks.iter().cloned().collect());
-    section("Owners", owners.iter().map(|(owner, stand)| format!("{owner}: {stand}")).collect());
+    section("Owners", owners.iter().map(|(owner, stance)| format!("{owner}: {stance}")).collect());
     let title = if proposal.parameters.is_empty() { "Plan" } else { "Plan, with sample values" };
     section(title, explanation.iter().map(|explanation| explanation.text()).collect());
     section("Remarks", remarks.clone());

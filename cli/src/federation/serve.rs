@@ -1,4 +1,4 @@
-//! `party` and `dealer`.
+//! `party` and `dealer`: runs a member that serves until it is stopped.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use orq_engine::federation::Role;
 use orq_server::{Server, Settings};
 use tracing::Level;
 
-use super::HomeArgs;
+use super::home::HomeArgs;
+use super::log;
 use crate::failure::{Failure, Result};
 use crate::options::size;
 
@@ -58,13 +59,8 @@ pub fn dealer(args: ServerArgs) -> Result {
     serve(args, Settings::default())
 }
 
-pub fn start_log(level: Level) {
-    let log = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).log_internal_errors(false);
-    log.with_max_level(level).with_writer(std::io::stderr).init();
-}
-
 fn serve(args: ServerArgs, mut settings: Settings) -> Result {
-    start_log(args.log);
+    log::start(args.log);
     settings.listen = args.listen;
     settings.when_idle = crate::allocator::release_memory;
     Ok(Server::start(args.home.open()?, &settings)?.serve()?)

@@ -6,10 +6,9 @@ use clap::{Args, Subcommand};
 use orq_engine::federation::{Draft, Federation, Home, Member, Role, Trial};
 use orq_error::{escape_controls, excerpt};
 
-use super::listing;
 use crate::failure::{Failure, Result};
 use crate::options::{ProtocolArgs, SchemaArgs, read_sql};
-use crate::output::{note, print, tell};
+use crate::output::{listing, note, print, tell};
 
 #[derive(Args)]
 pub struct InitArgs {
@@ -135,7 +134,8 @@ pub fn file(command: FileCommand) -> Result {
             member.address = address;
             if member.certificate.has_expired() {
                 return Err(Failure::invalid(format!("it expired on {}", member.expiry())).in_file(&certificate));
-            } else if draft.set_member(&member)? {
+            }
+            if draft.set_member(&member)? {
                 note(format!("this replaces the earlier entry of {}", member.name));
             }
             save(&draft, &file)
@@ -181,16 +181,16 @@ fn note_missing_grants(federation: &Federation) {
 
 /// Says who may upload to each table, with a note on any name that is no owner's.
 fn print_grants(federation: &Federation) -> Result {
-    let owners = Vec::from_iter(federation.members().iter().filter(|it| it.has(Role::Owner)).map(|it| &*it.name));
+    let owners = Vec::from_iter(
+        federation.members().iter().filter(|member| member.has(Role::Owner)).map(|member| &*member.name),
+    );
     for table in federation.schema().tables.iter().filter(|table| !table.inserters.is_empty()) {
         let name = escape_controls(&table.name);
         let granted = Vec::from_iter(owners.iter().copied().filter(|owner| table.may_insert(owner))).join(", ");
-        print(&format!(
-            "may upload to {name}: {}\n",
-            if table.inserters.is_public { "every owner" } else { &granted }
-        ))?;
-        for stranger in table.inserters.named_except(owners.iter().copied()) {
-            note(format!("the schema grants INSERT on {name} to {}, who is no owner", excerpt(stranger)));
+        let uploaders = if table.inserters.is_public { "every owner" } else { &granted };
+        print(&format!("may upload to {name}: {uploaders}\n"))?;
+        for grantee in table.inserters.named_except(owners.iter().copied()) {
+            note(format!("the schema grants INSERT on {name} to {}, who is no owner", excerpt(grantee)));
         }
     }
     Ok(())
@@ -198,8 +198,9 @@ fn print_grants(federation: &Federation) -> Result {
 
 fn show(draft: &Draft, file: &Path) -> Result {
     let (federation, _) = draft.check().map_err(|error| Failure::from(error).in_file(file))?;
-    let row = |it: &Member| {
-        [it.name.clone(), it.role_names(), it.address.clone().unwrap_or_default(), it.fingerprint(), it.expiry()]
+    let row = |member: &Member| {
+        let address = member.address.clone().unwrap_or_default();
+        [member.name.clone(), member.role_names(), address, member.fingerprint(), member.expiry()]
     };
     let tables: Vec<&str> = federation.schema().tables.iter().map(|table| &*table.name).collect();
     print(&listing(["member", "roles", "address", "certificate", "until"], federation.members().iter().map(row)))?;

@@ -1,21 +1,15 @@
-//! `status`, `jobs` and `cancel`.
+//! `status`, `jobs` and `cancel`: what the parties hold and what they are working on.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use indicatif::HumanCount;
-use orq_catalog::Value;
 use orq_engine::federation::{JobId, JobInfo, PartyStatus, Status, UploadInfo};
 use serde_json::json;
 
-use super::bar::Bar;
-use super::{HomeArgs, listing};
+use super::home::HomeArgs;
+use super::report::{ReportFormat, time};
 use crate::failure::Result;
-use crate::output::{note, print, sized, tell};
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-}
+use crate::output::{listing, note, print, sized, tell};
+use crate::progress::ClientProgress;
 
 #[derive(Args)]
 pub struct StatusArgs {
@@ -26,20 +20,18 @@ pub struct StatusArgs {
     verify: bool,
     /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: ReportFormat,
 }
 
 pub fn status(args: StatusArgs) -> Result {
     let client = args.home.client()?;
     let federation = client.home().federation();
     let status = client.status(args.verify);
-    for text in status.warnings.iter() {
+    for text in &status.warnings {
         note(text);
     }
-    if args.format == Format::Json {
-        let party =
-            |it: &PartyStatus| json!({ "name": it.name, "reachable": it.is_reachable, "holdings": it.holdings });
-        let parties: Vec<_> = status.parties.iter().map(party).collect();
+    if args.format == ReportFormat::Json {
+        let parties = Vec::from_iter(status.parties.iter().map(party_json));
         let fingerprint = federation.fingerprint();
         let ready = status.failure.is_none();
         let line = json!({ "ready": ready, "fingerprint": fingerprint, "parties": parties, "uploads": status.uploads });
@@ -48,33 +40,43 @@ pub fn status(args: StatusArgs) -> Result {
         print(&format!("protocol {}\nfingerprint {}\n", federation.scheme(), federation.fingerprint()))?;
         print(&describe(&status))?;
     }
-    status.failure.map_or(Ok(()), |failure| Err(failure.into()))
+    match status.failure {
+        Some(failure) => Err(failure.into()),
+        None => Ok(()),
+    }
+}
+
+fn party_json(party: &PartyStatus) -> serde_json::Value {
+    json!({ "name": party.name, "reachable": party.is_reachable, "holdings": party.holdings })
 }
 
 fn describe(status: &Status) -> String {
-    let party = |party: &PartyStatus| {
-        let state = if party.is_reachable { "up" } else { "unreachable" };
-        let [jobs, memory, stored] = party.holdings.as_ref().map_or_else(Default::default, |it| {
-            let stored = format!("{} ({})", it.permutations, sized(it.permutation_bytes));
-            [it.jobs.to_string(), sized(it.memory_limit), stored]
-        });
-        [party.name.clone(), state.into(), jobs, memory, stored]
-    };
-    let upload = |it: &UploadInfo| {
-        let rows = format!("{}{}", if it.padded { "at most " } else { "" }, HumanCount(it.rows as u64));
-        [it.table.clone(), it.owner.clone(), if it.live { "at its agent".into() } else { rows }, time(it.time)]
-    };
     let mut text =
-        listing(["party", "state", "jobs", "memory limit", "permutations"], status.parties.iter().map(party));
+        listing(["party", "state", "jobs", "memory limit", "permutations"], status.parties.iter().map(party_row));
     if status.failure.is_none() {
-        text += &listing(["table", "owner", "rows", "uploaded (UTC)"], status.uploads.iter().map(upload));
+        text += &listing(["table", "owner", "rows", "uploaded (UTC)"], status.uploads.iter().map(upload_row));
     }
     text
 }
 
-pub fn time(seconds: u64) -> String {
-    const YEAR_9999: u64 = 253_370_764_800;
-    Value::Timestamp(seconds.min(YEAR_9999) as i64 * 1_000_000).to_string()
+fn party_row(party: &PartyStatus) -> [String; 5] {
+    let name = party.name.clone();
+    let state = String::from(if party.is_reachable { "up" } else { "unreachable" });
+    let Some(holdings) = &party.holdings else { return [name, state, String::new(), String::new(), String::new()] };
+    let permutations = format!("{} ({})", holdings.permutations, sized(holdings.permutation_bytes));
+    [name, state, holdings.jobs.to_string(), sized(holdings.memory_limit), permutations]
+}
+
+fn upload_row(upload: &UploadInfo) -> [String; 4] {
+    let count = HumanCount(upload.rows as u64);
+    let rows = if upload.live {
+        "at its agent".to_owned()
+    } else if upload.padded {
+        format!("at most {count}")
+    } else {
+        count.to_string()
+    };
+    [upload.table.clone(), upload.owner.clone(), rows, time(upload.time)]
 }
 
 #[derive(Args)]
@@ -83,23 +85,31 @@ pub struct JobsArgs {
     home: HomeArgs,
     /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: ReportFormat,
 }
 
 pub fn jobs(args: JobsArgs) -> Result {
     let mut client = args.home.client()?;
-    let jobs = Bar::watching(&mut client).after(client.jobs())?;
-    if args.format == Format::Json {
-        let job = |it: &JobInfo| {
-            let state = it.state.name();
-            let left = it.state.seconds_left();
-            json!({ "id": it.id, "member": it.member, "started": it.started, "state": state, "seconds_left": left, "what": it.what })
-        };
-        return print(&format!("{}\n", json!(jobs.iter().map(job).collect::<Vec<_>>())));
+    let jobs = ClientProgress::watching(&mut client).after(client.jobs())?;
+    if args.format == ReportFormat::Json {
+        return print(&format!("{}\n", json!(Vec::from_iter(jobs.iter().map(job_json)))));
     }
-    let row =
-        |it: &JobInfo| [it.id.to_string(), it.member.clone(), time(it.started), it.state.to_string(), it.what.clone()];
-    print(&listing(["job", "member", "started (UTC)", "state", "what"], jobs.iter().map(row)))
+    print(&listing(["job", "member", "started (UTC)", "state", "what"], jobs.iter().map(job_row)))
+}
+
+fn job_json(job: &JobInfo) -> serde_json::Value {
+    json!({
+        "id": job.id,
+        "member": job.member,
+        "started": job.started,
+        "state": job.state.name(),
+        "seconds_left": job.state.seconds_left(),
+        "what": job.what,
+    })
+}
+
+fn job_row(job: &JobInfo) -> [String; 5] {
+    [job.id.to_string(), job.member.clone(), time(job.started), job.state.to_string(), job.what.clone()]
 }
 
 #[derive(Args)]
@@ -112,7 +122,7 @@ pub struct CancelArgs {
 
 pub fn cancel(args: CancelArgs) -> Result {
     let mut client = args.home.client()?;
-    Bar::watching(&mut client).after(client.cancel(args.job))?;
+    ClientProgress::watching(&mut client).after(client.cancel(args.job))?;
     tell(format!("cancelled {}", args.job));
     Ok(())
 }

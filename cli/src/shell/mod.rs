@@ -1,23 +1,24 @@
 //! `shell`: a SQL prompt on a federation or on files.
 
+mod completion;
 mod describe;
 mod input;
 mod interrupt;
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use orq_catalog::Schema;
-use orq_engine::Session;
+use orq_engine::{Client, ErrorKind, Session};
 use orq_error::excerpt;
 
 use self::input::{Entry, Input};
-use super::analyst_client;
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
 use crate::output::{Format, OutputArgs, Printer, print, sized, tell};
-use crate::progress::Progress;
+use crate::progress::SessionProgress;
 use crate::source::SourceArgs;
 
 const HELP: &str = "\
@@ -41,7 +42,7 @@ pub struct ShellArgs {
 struct Shell {
     session: Box<dyn Session>,
     schema: Schema,
-    progress: Progress,
+    progress: SessionProgress,
     output: OutputArgs,
     timing: bool,
 }
@@ -50,7 +51,7 @@ pub fn main(args: ShellArgs) -> Result {
     let is_interactive = std::io::stdin().is_terminal();
     let (schema, mut session): (Schema, Box<dyn Session>) = match args.source.home() {
         Some(home) => {
-            let client = analyst_client(home, &args.source.engine.plan)?;
+            let client = Client::open(home, args.source.engine.plan.options())?;
             (client.inner().home().federation().schema().clone(), Box::new(client))
         }
         None => {
@@ -61,28 +62,36 @@ pub fn main(args: ShellArgs) -> Result {
     if is_interactive {
         interrupt::cancel_on_ctrl_c(session.canceller())?;
     }
-    let progress = Progress::watching(&mut *session);
+    let progress = SessionProgress::watching(&mut *session);
     let output = OutputArgs { format: args.format, output: None, raw: false, stats: None };
     let mut shell = Shell { session, schema, progress, output, timing: is_interactive };
-    let history = args.source.home().map(|home| home.join("history"));
-    let history = history.or_else(|| Some(std::env::home_dir()?.join(".orq_sql_history")));
-    let mut input = Input::new(&shell.schema, history.filter(|_| is_interactive))?;
+    let history = if is_interactive { history_file(&args.source) } else { None };
+    let mut input = Input::new(&shell.schema, history)?;
     if is_interactive {
         tell("Type \\? for help, and \\q to leave.");
     }
     loop {
         let outcome = match input.next()? {
             None => return Ok(()),
-            Some(Entry::Command(name, _)) if matches!(&*name, "q" | "quit") => return Ok(()),
-            Some(Entry::Command(name, argument)) => shell.command(&name, &argument),
+            Some(Entry::Command { name, .. }) if matches!(&*name, "q" | "quit") => return Ok(()),
+            Some(Entry::Command { name, argument }) => shell.command(&name, &argument),
             Some(Entry::Sql(sql)) => shell.run(&sql),
         };
         match outcome {
-            // A script stops at its first error, and nobody should go on with a cheat.
-            Err(failure) if !is_interactive || matches!(failure.status, 0 | 4) => return Err(failure),
-            Err(failure) => tell(format_args!("error: {}", failure.message)),
+            // A person may go on after an error, unless a party has cheated. A script stops at its first error.
+            Err(Failure::Error { kind, message }) if is_interactive && kind != ErrorKind::Cheating => {
+                tell(format_args!("error: {message}"))
+            }
+            Err(failure) => return Err(failure),
             Ok(()) => {}
         }
+    }
+}
+
+fn history_file(source: &SourceArgs) -> Option<PathBuf> {
+    match source.home() {
+        Some(home) => Some(home.join("history")),
+        None => Some(std::env::home_dir()?.join(".orq_sql_history")),
     }
 }
 

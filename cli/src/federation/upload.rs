@@ -1,4 +1,4 @@
-//! `upload` and `withdraw`.
+//! `upload` and `withdraw`: an owner secret-shares its rows to the parties, or has them deleted.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,11 @@ use orq_engine::federation::{Padding, UploadMode};
 use orq_engine::owner::Holding;
 use orq_planner::TableRead;
 
-use super::HomeArgs;
-use super::bar::Bar;
+use super::home::HomeArgs;
 use crate::failure::Result;
 use crate::options::{ReadArgs, row_count};
 use crate::output::{counted, note, tell};
+use crate::progress::ClientProgress;
 
 #[derive(Args)]
 pub struct UploadArgs {
@@ -37,24 +37,31 @@ pub struct UploadArgs {
     read: ReadArgs,
 }
 
+/// Returns the mode that `--replace` or `--append` asks for.
+pub fn chosen_mode(replace: bool, append: bool) -> Option<UploadMode> {
+    if replace {
+        Some(UploadMode::Replace)
+    } else if append {
+        Some(UploadMode::Append)
+    } else {
+        None
+    }
+}
+
 pub fn upload(args: UploadArgs) -> Result {
     let mut client = args.home.client()?;
-    let bar = Bar::watching(&mut client);
+    let progress = ClientProgress::watching(&mut client);
     let federation = client.home().federation();
-    let place = federation.table(&args.table)?;
-    let table = &federation.schema().tables[place];
-    let read = TableRead { table: place, columns: (0..table.columns.len()).collect() };
-    let (part, notes) = Holding::open(&args.file, (federation.schema(), &read), &args.read.options(), false)?;
-    let data = part.rows(&[])?;
-    for text in notes.iter() {
+    let position = federation.table(&args.table)?;
+    let table = &federation.schema().tables[position];
+    let read = TableRead { table: position, columns: (0..table.columns.len()).collect() };
+    let (holding, notes) = Holding::open(&args.file, (federation.schema(), &read), &args.read.options(), false)?;
+    let data = holding.rows(&[])?;
+    for text in notes {
         note(text);
     }
-    let mode = match (args.replace, args.append) {
-        (true, _) => UploadMode::Replace,
-        (_, true) => UploadMode::Append,
-        _ => UploadMode::First,
-    };
-    let rows = bar.after(client.upload(place, &data, mode, Padding::of(args.pad, args.no_pad)?))?;
+    let mode = chosen_mode(args.replace, args.append).unwrap_or(UploadMode::First);
+    let rows = progress.after(client.upload(position, &data, mode, Padding::of(args.pad, args.no_pad)?))?;
     let sent = counted(data.rows, "row");
     let owner = &client.home().member().name;
     tell(format!("uploaded {sent}; the parties count {} of {owner} in {}", counted(rows, "row"), table.name));
@@ -71,7 +78,7 @@ pub struct WithdrawArgs {
 
 pub fn withdraw(args: WithdrawArgs) -> Result {
     let mut client = args.home.client()?;
-    let rows = Bar::watching(&mut client).after(client.withdraw(&args.table))?;
+    let rows = ClientProgress::watching(&mut client).after(client.withdraw(&args.table))?;
     tell(format!("withdrew {} from {}", counted(rows, "row"), args.table));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Ctrl-C stops the statement, and not the shell.
+//! Makes Ctrl-C stop the running statement, and not the shell.
 
 use std::time::Duration;
 
@@ -16,5 +16,6 @@ pub fn cancel_on_ctrl_c(canceller: Canceller) -> Result {
             canceller.cancel();
         }
     };
-    std::thread::Builder::new().spawn(watch).map(drop).map_err(Failure::failed)
+    std::thread::Builder::new().spawn(watch).map_err(Failure::failed)?;
+    Ok(())
 }
