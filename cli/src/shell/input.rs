@@ -7,7 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Token, Tokenizer, TokenizerError};
 
 use super::completion::Completions;
 use crate::failure::{Failure, Result};
@@ -90,11 +90,9 @@ enum Completeness {
 }
 
 fn completeness(sql: &str) -> Completeness {
-    let tokens = match Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize() {
+    let tokens = match tokenize(sql) {
         Ok(tokens) => tokens,
-        Err(error) if ["Unterminated", "EOF"].iter().any(|it| error.message.contains(it)) => {
-            return Completeness::Incomplete;
-        }
+        Err(error) if is_cut_short(sql, &error) => return Completeness::Incomplete,
         // The parser will say what is wrong.
         Err(_) => return Completeness::Complete,
     };
@@ -108,6 +106,21 @@ fn completeness(sql: &str) -> Completeness {
     }
 }
 
+fn tokenize(sql: &str) -> std::result::Result<Vec<Token>, TokenizerError> {
+    Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize()
+}
+
+/// Returns whether the tokenizer failed only because the text ends inside quotes or a comment.
+///
+/// Its error has no kind, so this tries whether more text makes a difference. A closing quote ends a string or a name,
+/// and an open comment or dollar quote is reported at the end of the text, which moves. Any other error stays in place.
+fn is_cut_short(sql: &str, error: &TokenizerError) -> bool {
+    ['\'', '"'].into_iter().any(|quote| match tokenize(&format!("{sql}{quote}")) {
+        Ok(_) => true,
+        Err(later) => later.location != error.location,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -119,5 +132,19 @@ mod tests {
         }
         assert_eq!(completeness("SELECT ';'; -- done\n"), Completeness::Complete);
         assert_eq!(completeness(" ; -- nothing\n"), Completeness::Blank);
+    }
+
+    #[test]
+    fn every_kind_of_quote_and_comment_may_span_lines() {
+        for open in ["'a''", "\"a\"\"", "E'a\\'", "U&'a", "N'a", "X'1", "$$a", "$tag$a$$", "/* /* */"] {
+            assert_eq!(completeness(&format!("SELECT {open};\n")), Completeness::Incomplete, "{open}");
+        }
+    }
+
+    #[test]
+    fn an_error_that_no_further_line_can_mend_ends_the_statement() {
+        for faulty in ["E'\\0'", "E'\\uZZZZ'", "U&'\\ZZZZ'"] {
+            assert_eq!(completeness(&format!("SELECT {faulty};\n")), Completeness::Complete, "{faulty}");
+        }
     }
 }
