@@ -135,7 +135,8 @@ pub fn headings(answer: &Answer) -> Vec<Heading> {
 /// Unlike `print!`, this does not panic when the reader has gone.
 pub fn print(text: &str) -> Result {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Failure::of_standard_output)
+    out.write_all(text.as_bytes()).map_err(Failure::of_standard_output)?;
+    out.flush().map_err(Failure::of_standard_output)
 }
 
 pub fn note(text: impl Display) {

@@ -200,7 +200,7 @@ impl Filler<'_> {
         Ok(oid)
     }
 
-    /// Adds a table's keys and indexes. The schema does not keep which key was called primary, only that it comes first.
+    /// Adds a table's keys and indexes. The schema does not mark its primary key, but lists it first.
     fn keys(&mut self, on: NumberedTable<'_>, indexes: &[&orq_catalog::Index]) -> Result {
         let table = on.table;
         for (position, key) in table.keys.iter().enumerate() {

@@ -38,7 +38,7 @@ impl Translator<'_> {
 
     pub fn cast(&mut self, value: TypedExpr, to: Type) -> TypedExpr {
         let TypedExpr { sql, ty: mut from, parameter } = value;
-        // A parameter without a type takes that of its first cast. For a reference it stays text, which names an object.
+        // A parameter without a type takes that of its first cast. Cast to a reference, it stays text.
         if let Some(index) = parameter
             && !to.is_reference()
             && to != UNKNOWN
