@@ -5,17 +5,18 @@
 
 mod deputy;
 mod failure;
-mod frame;
 mod log;
 mod owner;
 mod session;
+mod spark_frame;
+mod upload_mode;
 mod values;
 
 use mimalloc::MiMalloc;
 use orq_engine::CountingAllocator;
 use pyo3::prelude::*;
 
-/// It serves this library alone, and does not take the place of the process's `malloc`.
+/// This allocator serves this library alone, and does not take the place of the process's `malloc`.
 #[global_allocator]
 static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 

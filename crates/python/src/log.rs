@@ -6,17 +6,25 @@ use pyo3::prelude::*;
 use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
-/// Each write is one entry.
+/// A writer that logs each write as one entry, by a method of the logger `orq_sql`.
 #[derive(Clone, Copy)]
 struct Logger {
     method: &'static str,
 }
 
-/// The subscriber is this library's own, whatever other extensions the process has.
+/// Starts passing entries on. The subscriber is this library's own, whatever other extensions the process has.
 pub fn start() {
     let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
     // Only the first call can succeed.
     _ = format.with_writer(Logger { method: "info" }).try_init();
+}
+
+impl Logger {
+    fn log(self, py: Python<'_>, entry: &str) -> PyResult<()> {
+        let logger = py.import("logging")?.call_method1("getLogger", ("orq_sql",))?;
+        logger.call_method1(self.method, (entry,))?;
+        Ok(())
+    }
 }
 
 impl MakeWriter<'_> for Logger {
@@ -33,11 +41,8 @@ impl MakeWriter<'_> for Logger {
 
 impl Write for Logger {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        Python::try_attach(|py| {
-            let logger = py.import("logging").and_then(|logging| logging.call_method1("getLogger", ("orq_sql",)));
-            _ = logger
-                .and_then(|logger| logger.call_method1(self.method, (String::from_utf8_lossy(entry).trim_end(),)));
-        });
+        // An entry is dropped if Python is exiting, or its logger fails.
+        _ = Python::try_attach(|py| self.log(py, String::from_utf8_lossy(entry).trim_end()));
         Ok(entry.len())
     }
 

@@ -13,26 +13,25 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::failure::{Failure, Result};
-use crate::frame::SparkFrame;
+use crate::spark_frame::SparkFrame;
+use crate::upload_mode;
 
-/// Serves one upload or one agent.
+/// An owner's client, which serves one upload or one agent.
 #[pyclass(frozen)]
 pub struct Owner {
     client: Client,
     has_started: Arc<AtomicBool>,
 }
 
-/// What a mode's name stands for.
-pub fn mode<T>(name: Option<&str>, [replace, append]: [T; 2]) -> Result<Option<T>> {
-    match name {
-        None => Ok(None),
-        Some("replace") => Ok(Some(replace)),
-        Some("append") => Ok(Some(append)),
-        Some(other) => Err(Failure::invalid(format!("the mode is \"replace\", \"append\" or None, not {other:?}"))),
-    }
+fn parse_mode(name: Option<&str>) -> Result<Option<UploadMode>> {
+    upload_mode::parse(name, UploadMode::Replace, UploadMode::Append)
 }
 
-const MODES: [UploadMode; 2] = [UploadMode::Replace, UploadMode::Append];
+/// Estimates the bytes that a party gets for one value: its bits, and its arithmetic share if it has one.
+fn share_bytes(column: &Column) -> usize {
+    let arithmetic = if column.has_arithmetic_form() { size_of::<i128>() } else { 0 };
+    column.encoding.width() / 8 + 1 + arithmetic
+}
 
 #[pymethods]
 impl Owner {
@@ -50,27 +49,28 @@ impl Owner {
         Ok(Owner { client, has_started })
     }
 
-    /// The arguments of a `Checker` of the table.
+    /// Returns the arguments of a `Checker` of the table.
     fn definition(&self, table: &str) -> Result<(String, u32, usize)> {
         let federation = self.client.home().federation();
         Ok((federation.schema_sql().into(), federation.schema().text_bytes, federation.table(table)?))
     }
 
-    /// The table's columns, and about how many bytes a party gets for a row.
+    /// Returns the names of the table's columns, and about how many bytes a party gets for a row.
     fn layout(&self, table: &str) -> Result<(Vec<String>, usize)> {
         let federation = self.client.home().federation();
         let columns = &federation.schema().tables[federation.table(table)?].columns;
-        let bytes =
-            |it: &Column| it.encoding.width() / 8 + 1 + usize::from(it.has_arithmetic_form()) * size_of::<i128>();
-        Ok((columns.iter().map(|column| column.name.clone()).collect(), columns.iter().map(bytes).sum()))
+        Ok((columns.iter().map(|column| column.name.clone()).collect(), columns.iter().map(share_bytes).sum()))
     }
 
     /// Fails unless all parties are up, and agree.
-    fn reach(&self, py: Python<'_>) -> Result {
-        py.detach(|| self.client.status(false).failure).map_or(Ok(()), |error| Err(error.into()))
+    fn check_parties(&self, py: Python<'_>) -> Result {
+        match py.detach(|| self.client.status(false).failure) {
+            Some(error) => Err(error.into()),
+            None => Ok(()),
+        }
     }
 
-    /// The count with dummies that stands for so many rows, if there are to be any.
+    /// Returns the count that so many rows are padded to with dummies, or `None` if they are not padded.
     fn padded_rows(&self, rows: usize, pad: Option<usize>, no_pad: bool) -> Result<Option<usize>> {
         Ok(Padding::of(pad, no_pad)?.total(rows, self.client.home().federation().is_trial()))
     }
@@ -78,22 +78,23 @@ impl Owner {
     /// Fails if an upload of so many real rows would only erase earlier ones.
     fn check_erasure(&self, py: Python<'_>, table: &str, rows: usize, mode: Option<&str>) -> Result {
         let table = self.client.home().federation().table(table)?;
-        let mode = self::mode(mode, MODES)?.unwrap_or(UploadMode::First);
+        let mode = parse_mode(mode)?.unwrap_or(UploadMode::First);
         Ok(py.detach(|| self.client.check_erasure(table, rows, mode))?)
     }
 
-    /// `delegate` gets the ticket, and gives the id of one attempt at each block.
+    /// Uploads a table in blocks. `shape` has the rows with dummies, whether there are any, and the number of blocks.
+    /// `delegate` gets the ticket, and returns the id of one attempt at each block.
     fn upload(
         &self,
         py: Python<'_>,
         table: &str,
-        blocks: (usize, bool, usize),
+        shape: (usize, bool, usize),
         mode: Option<&str>,
         delegate: Py<PyAny>,
     ) -> Result<usize> {
-        let (rows, padded, count) = blocks;
+        let (rows, padded, count) = shape;
         let blocks = Blocks { table: self.client.home().federation().table(table)?, rows, padded, count };
-        let mode = self::mode(mode, MODES)?.unwrap_or(UploadMode::First);
+        let mode = parse_mode(mode)?.unwrap_or(UploadMode::First);
         py.detach(|| {
             self.client.upload_blocks(blocks, mode, |ticket| {
                 let ids: Vec<String> =
@@ -122,18 +123,18 @@ impl Owner {
         settings.no_pad = no_pad;
         settings.pace = pace.map(Duration::from_secs_f64);
         settings.policy = policy;
-        settings.uploads = self::mode(mode, MODES)?;
+        settings.uploads = parse_mode(mode)?;
         for (table, frame) in frames {
-            let place = self.client.home().federation().table(&table)?;
-            if settings.frames.insert(place, Arc::new(SparkFrame::new(frame)?)).is_some() {
+            let position = self.client.home().federation().table(&table)?;
+            if settings.frames.insert(position, Arc::new(SparkFrame::new(frame)?)).is_some() {
                 return Err(Failure::invalid(format!(
                     "{table} is named twice, but an owner serves one part of a table"
                 )));
             }
         }
         for (table, rows) in pad {
-            let place = self.client.home().federation().table(&table)?;
-            if !settings.frames.contains_key(&place) || settings.pad.insert(place, rows).is_some() {
+            let position = self.client.home().federation().table(&table)?;
+            if !settings.frames.contains_key(&position) || settings.pad.insert(position, rows).is_some() {
                 return Err(Failure::invalid(format!("pad must name {table} once, and only if this agent serves it")));
             }
         }

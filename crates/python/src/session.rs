@@ -1,14 +1,16 @@
-//! An engine in this process, or a member of a federation.
+//! The native side of `Engine` and `Client`: an engine in this process, or a member of a federation.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use orq_engine::{Canceller, Client, Engine, Error, ErrorKind, Event, Options, Rows, UploadMode, UploadOptions};
+use orq_error::lock;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::failure::{Failure, Result};
-use crate::values::{self, Plain};
+use crate::upload_mode;
+use crate::values::{self, Parameter, PlainAnswer};
 
 #[pyclass(frozen)]
 pub struct Session {
@@ -35,6 +37,15 @@ impl Data {
             Data::File(path) => Rows::File(path),
         }
     }
+}
+
+/// The rows of one owner that the parties hold. Python gets it as a dictionary.
+#[derive(IntoPyObject)]
+struct Upload {
+    table: String,
+    owner: String,
+    rows: usize,
+    live: bool,
 }
 
 impl Inner {
@@ -77,29 +88,34 @@ impl Session {
         Session { canceller: inner.session().canceller(), inner: Mutex::new(inner) }
     }
 
+    /// Runs `work` on the session, with the interpreter released.
     fn with<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut Inner) -> orq_engine::Result<T> + Send,
     ) -> Result<T> {
-        Ok(py.detach(|| work(&mut self.inner.lock().unwrap_or_else(PoisonError::into_inner)))?)
+        Ok(py.detach(|| work(&mut lock(&self.inner)))?)
     }
 }
 
 #[pymethods]
 impl Session {
     #[staticmethod]
+    #[expect(clippy::too_many_arguments, reason = "they are the arguments of the Python class")]
     fn engine(
         schema: &str,
         folder: Option<PathBuf>,
-        choices: (String, String, String),
-        owners: (Option<String>, bool),
+        protocol: &str,
+        network: &str,
+        sort: &str,
+        policy: Option<String>,
+        federated: bool,
         listener: Py<PyAny>,
     ) -> Result<Session> {
-        let (protocol, network, sort) = choices;
-        let mut options = options(&network, &sort)?;
+        let mut options = options(network, sort)?;
         options.protocol = protocol.parse().map_err(Failure::invalid)?;
-        (options.policy, options.federated) = owners;
+        options.policy = policy;
+        options.federated = federated;
         let mut engine = Engine::new(schema, options)?;
         if let Some(folder) = folder {
             engine.use_folder(folder);
@@ -109,16 +125,17 @@ impl Session {
 
     #[staticmethod]
     fn client(home: PathBuf, network: &str, sort: &str, listener: Py<PyAny>) -> Result<Session> {
-        Ok(Session::new(Inner::Client(Box::new(Client::open(home, options(network, sort)?)?)), listener))
+        let client = Client::open(home, options(network, sort)?)?;
+        Ok(Session::new(Inner::Client(Box::new(client)), listener))
     }
 
     fn cancel(&self) {
         self.canceller.cancel();
     }
 
-    /// The answer to the last query.
-    fn run<'py>(&self, py: Python<'py>, sql: &str, parameters: Vec<(String, String)>) -> Result<Option<Plain<'py>>> {
-        let parameters = parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?;
+    /// Runs the statements, and returns the answer to the last query.
+    fn run<'py>(&self, py: Python<'py>, sql: &str, parameters: Vec<Parameter>) -> Result<Option<PlainAnswer<'py>>> {
+        let parameters = values::decode(parameters)?;
         let mut last = None;
         self.with(py, |inner| {
             inner.session().stream(sql, &parameters, &mut |answer| {
@@ -126,12 +143,12 @@ impl Session {
                 Ok(())
             })
         })?;
-        Ok(last.map(|answer| values::plain(py, &answer)).transpose()?)
+        Ok(last.map(|answer| values::encode(py, &answer)).transpose()?)
     }
 
-    /// The plan of the last query, as text and as JSON.
-    fn explain(&self, py: Python<'_>, sql: &str, parameters: Vec<(String, String)>) -> Result<(String, String)> {
-        let parameters = parameters.into_iter().map(values::parameter).collect::<Result<Vec<_>>>()?;
+    /// Returns the plan of the last query, as text and as JSON.
+    fn explain(&self, py: Python<'_>, sql: &str, parameters: Vec<Parameter>) -> Result<(String, String)> {
+        let parameters = values::decode(parameters)?;
         let last = self.with(py, |inner| inner.session().explain_with(sql, &parameters))?.pop();
         last.map(|plan| (plan.text(), plan.json())).ok_or_else(|| Failure::invalid("there is no query to explain"))
     }
@@ -154,7 +171,7 @@ impl Session {
         no_pad: bool,
     ) -> Result<usize> {
         let mut options = UploadOptions::default();
-        options.mode = crate::owner::mode(mode, [UploadMode::Replace, UploadMode::Append])?.unwrap_or_default();
+        options.mode = upload_mode::parse(mode, UploadMode::Replace, UploadMode::Append)?.unwrap_or_default();
         options.pad = pad;
         options.no_pad = no_pad;
         self.with(py, |inner| inner.client()?.upload(table, data.rows(), options))
@@ -164,11 +181,16 @@ impl Session {
         self.with(py, |inner| inner.client()?.withdraw(table))
     }
 
-    /// The warnings, and the table, owner, rows and liveness of each upload. It fails unless all parties agree.
-    #[expect(clippy::type_complexity)]
-    fn status(&self, py: Python<'_>) -> Result<(Vec<String>, Vec<(String, String, usize, bool)>)> {
+    /// Returns the warnings and the uploads. It fails unless all parties agree.
+    fn status(&self, py: Python<'_>) -> Result<(Vec<String>, Vec<Upload>)> {
         let status = self.with(py, |inner| Ok(inner.client()?.status()))?;
-        status.failure.map_or(Ok(()), Err)?;
-        Ok((status.warnings, status.uploads.into_iter().map(|it| (it.table, it.owner, it.rows, it.is_live)).collect()))
+        if let Some(error) = status.failure {
+            return Err(error.into());
+        }
+        let mut uploads = Vec::new();
+        for upload in status.uploads {
+            uploads.push(Upload { table: upload.table, owner: upload.owner, rows: upload.rows, live: upload.is_live });
+        }
+        Ok((status.warnings, uploads))
     }
 }

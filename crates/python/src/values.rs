@@ -7,9 +7,16 @@ use pyo3::types::PyList;
 
 use crate::failure::{Failure, Result};
 
-/// A parameter from its kind and its text. A date counts days since 1970, and a timestamp microseconds.
-pub fn parameter((kind, text): (String, String)) -> Result<Value> {
-    let value = match &*kind {
+/// A parameter's kind and its text, which are the fields of the Python side's named tuple `Parameter`.
+pub type Parameter = (String, String);
+
+pub fn decode(parameters: Vec<Parameter>) -> Result<Vec<Value>> {
+    parameters.into_iter().map(|(kind, text)| decode_one(&kind, text)).collect()
+}
+
+/// A date counts days since 1970, and a timestamp microseconds.
+fn decode_one(kind: &str, text: String) -> Result<Value> {
+    let value = match kind {
         "null" => Some(Value::Null),
         "boolean" => Some(Value::Boolean(text == "True")),
         "number" => text.parse().ok().map(Value::Number),
@@ -20,19 +27,36 @@ pub fn parameter((kind, text): (String, String)) -> Result<Value> {
     value.ok_or_else(|| Failure::invalid(format!("the parameter {} is no {kind} of SQL", orq_error::excerpt(&text))))
 }
 
-/// Its name, its SQL type, the digits after its point, and its values.
-type Column<'py> = (String, String, u32, Bound<'py, PyList>);
+/// An answer, which Python gets as a dictionary.
+#[derive(IntoPyObject)]
+pub struct PlainAnswer<'py> {
+    columns: Vec<PlainColumn<'py>>,
+    row_count: usize,
+    /// The figures are a line of JSON.
+    stats: String,
+}
 
-/// The columns, the number of rows, and the figures as JSON.
-pub type Plain<'py> = (Vec<Column<'py>>, usize, String);
+#[derive(IntoPyObject)]
+struct PlainColumn<'py> {
+    name: String,
+    sql_type: String,
+    /// The digits after the point.
+    scale: u32,
+    cells: Bound<'py, PyList>,
+}
 
-pub fn plain<'py>(py: Python<'py>, answer: &Answer) -> PyResult<Plain<'py>> {
-    let column = |(place, column): (usize, &orq_engine::Column)| {
-        let cells = answer.rows.iter().map(|row| cell(py, &row[place])).collect::<PyResult<Vec<_>>>()?;
-        Ok((column.name.clone(), column.ty.to_string(), SqlType::scale(column.ty), PyList::new(py, cells)?))
-    };
-    let columns = answer.columns.iter().enumerate().map(column).collect::<PyResult<_>>()?;
-    Ok((columns, answer.rows.len(), answer.stats.to_json()))
+pub fn encode<'py>(py: Python<'py>, answer: &Answer) -> PyResult<PlainAnswer<'py>> {
+    let mut columns = Vec::new();
+    for (index, column) in answer.columns.iter().enumerate() {
+        let cells = answer.rows.iter().map(|row| cell(py, &row[index])).collect::<PyResult<Vec<_>>>()?;
+        columns.push(PlainColumn {
+            name: column.name.clone(),
+            sql_type: column.ty.to_string(),
+            scale: SqlType::scale(column.ty),
+            cells: PyList::new(py, cells)?,
+        });
+    }
+    Ok(PlainAnswer { columns, row_count: answer.rows.len(), stats: answer.stats.to_json() })
 }
 
 fn cell<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

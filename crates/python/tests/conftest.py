@@ -1,3 +1,5 @@
+"""Fixtures: a federation on loopback, Ctrl-C, the manual's sessions, and a Spark cluster."""
+
 import contextlib
 import doctest
 import json
@@ -28,7 +30,7 @@ def wait_until(holds, what):
 
 
 def free_ports():
-    """Ten in a row, below those that the system hands out."""
+    """Returns the first of ten free ports in a row, below those that the system hands out."""
     while True:
         base = random.randrange(20_000, 30_000, 10)
         with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
@@ -37,15 +39,21 @@ def free_ports():
             return base
 
 
-class Trial:
+class TrialFederation:
     """A federation on loopback, with the owners north and south and the analyst study."""
 
     def __init__(self, folder, schema, protocol):
-        self.folder, self.parties = folder / "trial", {}
+        self.folder = folder / "trial"
+        self.parties = {}
         (folder / "schema.sql").write_text(schema)
         members = ["--owners", "north,south", "--analysts", "study", "--protocol", protocol]
         self.call("init", self.folder, "--schema", folder / "schema.sql", *members, "--base-port", free_ports())
-        self.north, self.south, self.study = (orq_sql.Client(self.home(it)) for it in ("north", "south", "study"))
+        self.open_clients()
+
+    def open_clients(self):
+        self.north = orq_sql.Client(self.home("north"))
+        self.south = orq_sql.Client(self.home("south"))
+        self.study = orq_sql.Client(self.home("study"))
 
     def home(self, member):
         return self.folder / member
@@ -65,7 +73,7 @@ class Trial:
         self.kill()
         for file in self.folder.glob("*/federation.toml"):
             file.write_text(file.read_text().replace("trial = true", ""))
-        self.north, self.south, self.study = (orq_sql.Client(self.home(it)) for it in ("north", "south", "study"))
+        self.open_clients()
         self.start()
         (self.folder / "policy.toml").write_text(policy)
         self.call("policy", "set", "--home", self.home("north"), self.folder / "policy.toml")
@@ -80,7 +88,7 @@ class Trial:
         return json.loads(self.call("jobs", "--home", self.home("party0"), "--format", "json").stdout)
 
     def folders(self):
-        """How many folders of shares each party has."""
+        """Returns how many folders of shares each party has."""
         return {len(os.listdir(uploads)) for uploads in self.folder.glob("party*/store/uploads")}
 
 
@@ -89,13 +97,13 @@ def trial(tmp_path):
     made = []
 
     def make(schema, protocol="rep3"):
-        made.append(Trial(tmp_path, schema, protocol))
+        made.append(TrialFederation(tmp_path, schema, protocol))
         made[-1].start()
         return made[-1]
 
     yield make
-    for each in made:
-        each.kill()
+    for federation in made:
+        federation.kill()
 
 
 @pytest.fixture
@@ -124,11 +132,11 @@ def ctrl_c():
             os.kill(os.getpid(), signal.SIGINT)
 
         earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-        finger = threading.Thread(target=press)
+        sender = threading.Thread(target=press)
         with pytest.raises(KeyboardInterrupt):
-            finger.start()
+            sender.start()
             yield
-        finger.join()
+        sender.join()
         signal.signal(signal.SIGINT, earlier)
 
     return when
@@ -160,7 +168,7 @@ def spark(tmp_path_factory):
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=_find_spark_home(), SPARK_SCALA_VERSION="2.13")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_DIRS=str(tmp_path_factory.mktemp("spark")))
-    # These machines live too briefly for the optimising compiler to pay.
+    # These JVMs live too briefly for the optimising compiler to pay off.
     java = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     settings = {
         "spark.master": "local-cluster[2,1,1024]",

@@ -13,7 +13,7 @@ import pytest
 import orq_sql
 
 BY_TEAM = "SELECT title, count(*), round(avg(pay), 2) FROM staff JOIN teams ON team = teams.id GROUP BY 1 ORDER BY 1"
-# It runs for far longer than any test waits for it.
+# This query runs for far longer than any test waits for it.
 SLOW = "SELECT count(DISTINCT a * b), count(DISTINCT a - b), count(DISTINCT a + b) FROM t"
 
 
@@ -32,7 +32,8 @@ def test_the_command_gives_the_same_rows_and_figures(binary, examples, tmp_path)
     args = ["--schema", examples["schema"], "--data", examples["data"], "--sort", "radix", "--format", "json", BY_TEAM]
     printed = subprocess.check_output([binary, "run", "--stats", tmp_path / "stats", *args])
     result = orq_sql.run(BY_TEAM, **examples, sort="radix")
-    shown, stats = json.loads(printed, parse_float=str), json.loads((tmp_path / "stats").read_text())
+    shown = json.loads(printed, parse_float=str)
+    stats = json.loads((tmp_path / "stats").read_text())
     assert [[title, count, str(pay)] for title, count, pay in result] == shown["rows"]
     assert [vars(column) for column in result.columns] == shown["columns"]
     assert vars(result.stats).keys() == stats.keys() and result.stats.bytes_sent == stats["bytes_sent"]
@@ -69,7 +70,8 @@ def test_errors_have_the_commands_statuses(examples, root):
         orq_sql.run("SELECT pay FROM staff", **examples, policy=root / "examples/policy.toml")
     assert (invalid.value.status, refused.value.status) == (2, 3)
     assert type(pickle.loads(pickle.dumps(refused.value))) is orq_sql.RefusedError
-    assert [type(orq_sql._errors.of_status(it, "")) for it in (1, 4)] == [orq_sql.FailedError, orq_sql.CheatingError]
+    kinds = [type(orq_sql._errors.of_status(status, "")) for status in (1, 4)]
+    assert kinds == [orq_sql.FailedError, orq_sql.CheatingError]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ NARROW = "CREATE TABLE t (id INTEGER PRIMARY KEY, low INTEGER CHECK (low >= 0), 
 
 
 def wide_rows():
-    dice, cents = random.Random(1), pa.decimal128(20, 3)
+    rng = random.Random(1)
+    cents = pa.decimal128(20, 3)
     # New York's clocks skip the first of these times, and show the second instant's twice.
     moments = [dt.datetime(2024, 3, 10, 2, 30, 0, 1), dt.datetime(2024, 11, 3, 5, 30), dt.datetime(1969, 1, 1, 1, 1, 1)]
     choices = {
@@ -66,7 +67,7 @@ def wide_rows():
         "instant": (pa.timestamp("us", "UTC"), moments),
         "ratio": (pa.float64(), [0.1, -1e-7, 1e14]),
     }
-    columns = {name: pa.array(dice.choices([*values, None], k=200), ty) for name, (ty, values) in choices.items()}
+    columns = {name: pa.array(rng.choices([*values, None], k=200), ty) for name, (ty, values) in choices.items()}
     return pa.table({"id": range(200), **columns, "unused": [[1]] * 200})
 
 
@@ -81,8 +82,9 @@ def wide(spark, tmp_path):
 
 @pytest.fixture
 def fetched(monkeypatch):
-    """The rows of each of an agent's jobs that came to the driver."""
-    counts, query = [], Frame.query
+    """Counts the rows that each of an agent's jobs brings to the driver."""
+    counts = []
+    query = Frame.query
 
     def counting(*args):
         batches = list(query(*args))
@@ -109,24 +111,25 @@ def numbers(spark, rows, partitions=3):
 
 
 def test_an_agent_computes_in_spark_as_the_engine_would(spark, trial, wide, fetched):
-    it, (frame, engine) = trial(WIDE), wide
-    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
+    federation = trial(WIDE)
+    frame, engine = wide
+    with orq_sql.spark.Agent(federation.home("north"), {"t": frame}, pace=0):
         for sql in PUSHED:
-            assert it.study.query(sql).rows == engine.run(sql).rows, sql
+            assert federation.study.query(sql).rows == engine.run(sql).rows, sql
         assert max(fetched) <= 7
         for sql in FETCHED:
-            assert it.study.query(sql).rows == engine.run(sql).rows, sql
+            assert federation.study.query(sql).rows == engine.run(sql).rows, sql
             assert fetched[-1] == len(engine.run(sql))
         with configured(spark, ODD_SETTINGS):
             for sql in PUSHED:
-                assert it.study.query(sql).rows == engine.run(sql).rows, sql
+                assert federation.study.query(sql).rows == engine.run(sql).rows, sql
     assert spark.catalog.listTables() == []
     with pytest.raises(orq_sql.FailedError, match="north"):
-        it.study.query(PUSHED[0])
+        federation.study.query(PUSHED[0])
 
 
 def test_text_means_the_same_whatever_the_settings(spark, trial, tmp_path):
-    it = trial('CREATE TABLE t (code CHAR(5) UNIQUE, "${a.b}" VARCHAR(24))')
+    federation = trial('CREATE TABLE t (code CHAR(5) UNIQUE, "${a.b}" VARCHAR(24))')
     names = ["O'Neil", "\\' OR 1 = 1 --", "${env:HOME}", "a "]
     columns = {"code": ["ab", "abc", "b", ""], "name": names}
     pq.write_table(pa.table(columns), tmp_path / "t.parquet")
@@ -135,41 +138,44 @@ def test_text_means_the_same_whatever_the_settings(spark, trial, tmp_path):
         frame = spark.table("padded").toDF("code", "${a.b}")
         assert frame.first().code == "ab   "
         with configured(spark, ODD_SETTINGS):
-            orq_sql.spark.upload(it.home("south"), "t", frame.where("code = 'ab'"))
-            assert it.study.query("SELECT code FROM t").rows == [("ab",)]
-            it.south.withdraw("t")
-            with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
-                assert it.study.query("SELECT count(*) FROM t WHERE code = 'ab'").rows == [(1,)]
+            orq_sql.spark.upload(federation.home("south"), "t", frame.where("code = 'ab'"))
+            assert federation.study.query("SELECT code FROM t").rows == [("ab",)]
+            federation.south.withdraw("t")
+            with orq_sql.spark.Agent(federation.home("north"), {"t": frame}, pace=0):
+                assert federation.study.query("SELECT count(*) FROM t WHERE code = 'ab'").rows == [(1,)]
                 counts = ", ".join(f'count(*) FILTER (WHERE "${{a.b}}" = ${place})' for place in range(1, 5))
-                assert it.study.query(f"SELECT {counts} FROM t", names).rows == [(1, 1, 1, 1)]
+                assert federation.study.query(f"SELECT {counts} FROM t", names).rows == [(1, 1, 1, 1)]
     finally:
         spark.sql("DROP TABLE padded")
 
 
 def test_a_filter_meets_only_the_rows_of_the_dataframe(spark, trial):
-    it = trial("CREATE TABLE t (id INTEGER, v INTEGER)")
+    federation = trial("CREATE TABLE t (id INTEGER, v INTEGER)")
     listed = spark.createDataFrame([(1,), (3,)], "id long")
     # The row that the join leaves out would be divided by zero.
     frame = spark.range(1, 4).join(listed, "id").selectExpr("id", "abs(1 div (id - 2)) AS v")
-    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pace=0):
-        assert it.study.query("SELECT count(*) FROM t WHERE v = 1").rows == [(2,)]
+    with orq_sql.spark.Agent(federation.home("north"), {"t": frame}, pace=0):
+        assert federation.study.query("SELECT count(*) FROM t WHERE v = 1").rows == [(2,)]
 
 
 def test_an_agent_checks_rows_where_they_are(spark, trial, fetched):
-    it, frame = trial(NARROW), numbers(spark, 1000)
+    federation = trial(NARROW)
+    frame = numbers(spark, 1000)
     with pytest.raises(
         orq_sql.InvalidError, match=r"DataFrame of t: CHECK \(low <= high\) fails for low = 1, high = 0"
     ):
-        orq_sql.spark.Agent(it.home("north"), {"t": frame.withColumn("high", F.expr("if(id = 701, 0, high)"))})
-    assert it.study.status() == []
-    with orq_sql.spark.Agent(it.home("north"), {"t": frame}, pad={"t": 5000}, pace=0.01):
-        result = it.study.query("SELECT count(*), sum(low) FROM t")
+        orq_sql.spark.Agent(federation.home("north"), {"t": frame.withColumn("high", F.expr("if(id = 701, 0, high)"))})
+    assert federation.study.status() == []
+    with orq_sql.spark.Agent(federation.home("north"), {"t": frame}, pad={"t": 5000}, pace=0.01):
+        result = federation.study.query("SELECT count(*), sum(low) FROM t")
         assert result.rows == [(1000, sum(id % 7 for id in range(1000)))] and result.stats.input_rows == 5000
     assert max(fetched) == 1
 
 
 def test_an_agent_may_hold_more_rows_than_the_parties_could(spark, trial, monkeypatch):
-    it, many, query = trial("CREATE TABLE t (low INTEGER NOT NULL)"), 2**36, Frame.query
+    federation = trial("CREATE TABLE t (low INTEGER NOT NULL)")
+    many = 2**36
+    query = Frame.query
 
     def as_if_repeated(frame, sql, parameters):
         # Every job here gives one row of counts and sums.
@@ -177,57 +183,64 @@ def test_an_agent_may_hold_more_rows_than_the_parties_could(spark, trial, monkey
         return iter([[[b"%d" % (int(value) * many // 8)] for [value] in batch]])
 
     monkeypatch.setattr(Frame, "query", as_if_repeated)
-    with orq_sql.spark.Agent(it.home("north"), {"t": numbers(spark, 8)}, pace=0):
-        result = it.study.query("SELECT count(*), sum(low) FROM t WHERE low > 0")
+    with orq_sql.spark.Agent(federation.home("north"), {"t": numbers(spark, 8)}, pace=0):
+        result = federation.study.query("SELECT count(*), sum(low) FROM t WHERE low > 0")
         assert result.rows == [(6 * many // 8, 21 * many // 8)] and result.stats.sharing_bytes < 10_000
         with pytest.raises(orq_sql.RefusedError):
-            it.study.query("SELECT low FROM t")
+            federation.study.query("SELECT low FROM t")
 
 
 def test_an_upload_has_the_rows_in_blocks_of_public_sizes(trial, wide):
-    it, (frame, engine) = trial(WIDE), wide
+    federation = trial(WIDE)
+    frame, engine = wide
     skewed = frame.where("id < 190").unionAll(frame.where("id >= 190"))
-    assert orq_sql.spark.upload(it.home("north"), "t", skewed, pad=320, blocks=5) == 320
-    assert it.study.query("SELECT * FROM t ORDER BY id").rows == engine.run("SELECT * FROM t ORDER BY id").rows
-    blocks = list(it.home("party0").glob("store/uploads/*"))
+    assert orq_sql.spark.upload(federation.home("north"), "t", skewed, pad=320, blocks=5) == 320
+    assert federation.study.query("SELECT * FROM t ORDER BY id").rows == engine.run("SELECT * FROM t ORDER BY id").rows
+    blocks = list(federation.home("party0").glob("store/uploads/*"))
     assert len(blocks) == 5
     assert len({tuple(sorted((file.name, file.stat().st_size) for file in block.iterdir())) for block in blocks}) == 1
     with pytest.raises(orq_sql.InvalidError, match="withdraw"):
-        orq_sql.spark.upload(it.home("north"), "t", frame.limit(0), mode="replace", pad=3)
-    it.north.withdraw("t")
-    assert orq_sql.spark.upload(it.home("north"), "t", frame.limit(0), mode="replace", pad=3, blocks=2) == 3
-    assert it.study.query("SELECT count(*) FROM t").rows == [(0,)]
+        orq_sql.spark.upload(federation.home("north"), "t", frame.limit(0), mode="replace", pad=3)
+    federation.north.withdraw("t")
+    assert orq_sql.spark.upload(federation.home("north"), "t", frame.limit(0), mode="replace", pad=3, blocks=2) == 3
+    assert federation.study.query("SELECT count(*) FROM t").rows == [(0,)]
 
 
 def test_outside_a_trial_an_upload_is_padded(trial, wide):
-    it, (frame, _) = trial(WIDE + "; GRANT INSERT ON t TO north"), wide
-    it.leave_trial("require_approval = true")
-    assert orq_sql.spark.upload(it.home("north"), "t", frame.where("id < 5")) == 256
+    federation = trial(WIDE + "; GRANT INSERT ON t TO north")
+    frame, _ = wide
+    federation.leave_trial("require_approval = true")
+    assert orq_sql.spark.upload(federation.home("north"), "t", frame.where("id < 5")) == 256
 
 
 def test_a_fault_in_any_partition_stops_an_upload_before_it_opens(spark, trial, tmp_path):
-    it, frame = trial(NARROW), numbers(spark, 1000)
+    federation = trial(NARROW)
+    frame = numbers(spark, 1000)
     for faulty, words in [
         (frame.withColumn("id", F.expr("if(id = 999, '01', string(id))")), r"the key \(id\) = \(1\) must be unique"),
         (frame.withColumn("low", F.expr("if(id = 500, -1, low)")), "t: column low: -1 fails the column's CHECK"),
         (frame.drop("high"), "no columns named high"),
     ]:
         with pytest.raises(orq_sql.InvalidError, match=words):
-            orq_sql.spark.upload(it.home("north"), "t", faulty)
+            orq_sql.spark.upload(federation.home("north"), "t", faulty)
     assert "upload" not in (tmp_path / "party0.log").read_text()
 
 
 def test_rows_that_change_between_readings_are_not_committed(spark, trial, eventually):
-    it = trial(NARROW)
+    federation = trial(NARROW)
     fickle = F.udf(lambda: int.from_bytes(os.urandom(3), "little") + 7, "int").asNondeterministic()
     with pytest.raises(orq_sql.InvalidError, match="other rows"):
-        orq_sql.spark.upload(it.home("north"), "t", numbers(spark, 10, 1).withColumn("high", fickle()), blocks=2)
-    eventually(lambda: it.folders() == {0}, "the blocks are gone")
-    assert it.study.status() == []
+        orq_sql.spark.upload(
+            federation.home("north"), "t", numbers(spark, 10, 1).withColumn("high", fickle()), blocks=2
+        )
+    eventually(lambda: federation.folders() == {0}, "the blocks are gone")
+    assert federation.study.status() == []
 
 
 def test_ctrl_c_ends_an_upload_at_the_parties(spark, trial, ctrl_c, eventually, tmp_path):
-    it, checked, sending = trial("CREATE TABLE t (id BIGINT)"), tmp_path / "checked", tmp_path / "sending"
+    federation = trial("CREATE TABLE t (id BIGINT)")
+    checked = tmp_path / "checked"
+    sending = tmp_path / "sending"
 
     def slow_the_second_time(batches):
         if checked.exists():
@@ -239,16 +252,18 @@ def test_ctrl_c_ends_an_upload_at_the_parties(spark, trial, ctrl_c, eventually, 
 
     frame = spark.range(5, numPartitions=1).mapInArrow(slow_the_second_time, "id long")
     with ctrl_c(sending.exists):
-        orq_sql.spark.upload(it.home("north"), "t", frame)
+        orq_sql.spark.upload(federation.home("north"), "t", frame)
     # PySpark's own handler of the signal does this.
     spark.sparkContext.cancelAllJobs()
     checked.unlink()
-    eventually(lambda: not it.jobs(), "the upload has ended")
-    assert it.study.status() == [] and it.folders() == {0}
+    eventually(lambda: not federation.jobs(), "the upload has ended")
+    assert federation.study.status() == [] and federation.folders() == {0}
 
 
 def test_closing_an_agent_stops_its_jobs(spark, trial, eventually, tmp_path):
-    it, stall, stalled = trial("CREATE TABLE t (id BIGINT)"), tmp_path / "stall", tmp_path / "stalled"
+    federation = trial("CREATE TABLE t (id BIGINT)")
+    stall = tmp_path / "stall"
+    stalled = tmp_path / "stalled"
 
     def slow(batches):
         while stall.exists():
@@ -257,9 +272,9 @@ def test_closing_an_agent_stops_its_jobs(spark, trial, eventually, tmp_path):
         yield from batches
 
     frame = spark.range(5, numPartitions=1).mapInArrow(slow, "id long")
-    with ThreadPoolExecutor(2) as pool, orq_sql.spark.Agent(it.home("north"), {"t": frame}) as agent:
+    with ThreadPoolExecutor(2) as pool, orq_sql.spark.Agent(federation.home("north"), {"t": frame}) as agent:
         stall.touch()
-        query = pool.submit(it.study.query, "SELECT sum(id) FROM t")
+        query = pool.submit(federation.study.query, "SELECT sum(id) FROM t")
         eventually(stalled.exists, "Spark is at work")
         closing = pool.submit(agent.close)
         try:
@@ -276,7 +291,9 @@ def test_the_manual_is_true(spark, run_page):
 
 
 def test_an_upload_outlives_a_worker_that_is_killed(spark, trial, eventually):
-    it, rows, blocks = trial("CREATE TABLE t (id INTEGER NOT NULL, low INTEGER)"), 60_000, 20
+    federation = trial("CREATE TABLE t (id INTEGER NOT NULL, low INTEGER)")
+    rows = 60_000
+    blocks = 20
 
     def executor(_):
         # A Python worker is the child of a daemon, which is the executor's.
@@ -285,14 +302,16 @@ def test_an_upload_outlives_a_worker_that_is_killed(spark, trial, eventually):
     executors = set(spark.sparkContext.parallelize(range(8), 8).map(executor).collect())
     assert len(executors) == 2
     with ThreadPoolExecutor(1) as pool:
-        upload = pool.submit(orq_sql.spark.upload, it.home("north"), "t", numbers(spark, rows, 4), blocks=blocks)
-        eventually(lambda: upload.done() or min(it.folders()) >= 3, "some blocks have come")
+        upload = pool.submit(
+            orq_sql.spark.upload, federation.home("north"), "t", numbers(spark, rows, 4), blocks=blocks
+        )
+        eventually(lambda: upload.done() or min(federation.folders()) >= 3, "some blocks have come")
         # The other executor cannot finish while a party stands still.
-        it.parties["party2"].send_signal(signal.SIGSTOP)
-        assert max(it.folders()) < blocks
+        federation.parties["party2"].send_signal(signal.SIGSTOP)
+        assert max(federation.folders()) < blocks
         os.kill(executors.pop(), signal.SIGKILL)
-        it.parties["party2"].send_signal(signal.SIGCONT)
+        federation.parties["party2"].send_signal(signal.SIGCONT)
         assert upload.result() == rows
     expected = (rows, sum(range(rows)), sum(id * id for id in range(rows)), sum(id * (id % 7) for id in range(rows)))
-    assert it.study.query("SELECT count(*), sum(id), sum(id * id), sum(id * low) FROM t").rows == [expected]
-    eventually(lambda: it.folders() == {blocks}, "only the committed attempts are left")
+    assert federation.study.query("SELECT count(*), sum(id), sum(id * id), sum(id * low) FROM t").rows == [expected]
+    eventually(lambda: federation.folders() == {blocks}, "only the committed attempts are left")

@@ -99,7 +99,8 @@ def test_no_rows_keep_their_types():
 )
 def test_usual_columns_are_read(sql_type, column, expected):
     rows = column.rename("x").to_frame()
-    assert run("SELECT x FROM t ORDER BY x", rows, f"CREATE TABLE t (x {sql_type})").rows == [(it,) for it in expected]
+    result = run("SELECT x FROM t ORDER BY x", rows, f"CREATE TABLE t (x {sql_type})")
+    assert result.rows == [(value,) for value in expected]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,8 @@ def test_what_does_not_fit_is_refused(sql_type, values, words):
 
 
 def test_numbers_past_38_and_past_76_digits_are_exact():
-    most, schema = 10**38 - 1, "CREATE TABLE t (x DECIMAL(38,0), n BIGINT)"
+    most = 10**38 - 1
+    schema = "CREATE TABLE t (x DECIMAL(38,0), n BIGINT)"
     rows = pd.DataFrame({"x": [Decimal(most)] * 2, "n": [2**63 - 1] * 2})
     result = run("SELECT sum(x) AS a, sum(x * x) AS b, max(n) + 1 AS c FROM t", rows, schema)
     expected = (2 * most, 2 * most * most, 2**63)

@@ -1,7 +1,7 @@
 """Native calls that Ctrl-C can stop.
 
 Python handles a signal only on its main thread, between two of its own steps. So the native work gets another thread,
-and the caller's waits for it, runs the user's callbacks, and cancels the work on any exception.
+while the caller's thread waits for it, runs the user's callbacks, and cancels the work on any exception.
 """
 
 import logging
@@ -44,20 +44,20 @@ def stop(outcome: Future[T], cancel: Callable[[], object]) -> None:
 
 
 class Calls:
-    """Makes one call at a time."""
+    """Makes native calls one at a time, and runs their callbacks on the caller's thread."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._caller: int | None = None
-        self._errands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._callbacks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._progress: Progress | None = None
 
-    def post(self, errand: Callable[[], object]) -> None:
-        """From the work's threads: has the caller's thread run `errand`."""
-        self._errands.put(errand)
+    def post(self, callback: Callable[[], object]) -> None:
+        """Has the caller's thread run `callback`. The work's threads call this."""
+        self._callbacks.put(callback)
 
-    def hear(self, event: str | float) -> None:
-        """From the work's threads: passes on a note, or the fraction that is done."""
+    def on_event(self, event: str | float) -> None:
+        """Passes on a note, or the fraction that is done. The work's threads call this."""
         progress = self._progress
         if isinstance(event, str):
             self.post(lambda: LOG.warning(event))
@@ -65,24 +65,30 @@ class Calls:
             self.post(lambda: progress(min(event, 1.0)))
 
     def make(self, work: Callable[[], T], cancel: Callable[[], object], progress: Progress | None = None) -> T:
+        """Runs `work` on another thread, and returns its result. Any exception on this thread cancels the work."""
         if self._caller == threading.get_ident():
             raise RuntimeError("a callback cannot use the object that is calling it")
-        with self._turn:
-            self._errands, self._progress = queue.SimpleQueue(), progress
-            errands, outcome = self._errands, start(work)
+        with self._lock:
+            self._callbacks = queue.SimpleQueue()
+            self._progress = progress
+            callbacks = self._callbacks
+            outcome = start(work)
             try:
                 self._caller = threading.get_ident()
-                outcome.add_done_callback(lambda _: errands.put(lambda: None))
-                while not (outcome.done() and errands.empty()):
+                # An empty callback wakes the loop as soon as the work ends.
+                outcome.add_done_callback(lambda _: callbacks.put(lambda: None))
+                while not (outcome.done() and callbacks.empty()):
                     try:
-                        errand = errands.get(timeout=POLL_SECONDS)
+                        callback = callbacks.get(timeout=POLL_SECONDS)
                     except queue.Empty:
                         continue
-                    errand()
+                    callback()
             finally:
-                self._caller = self._progress = None
+                self._caller = None
+                self._progress = None
                 stop(outcome, cancel)
-            if isinstance(error := outcome.exception(), Error):
+            error = outcome.exception()
+            if isinstance(error, Error):
                 # The other thread's frames would only hide the message.
                 raise error.with_traceback(None)
             return outcome.result()

@@ -1,4 +1,4 @@
-"""One exception for each exit status of the command."""
+"""The package's exceptions, one for each exit status of the command."""
 
 from typing import ClassVar
 
@@ -17,14 +17,14 @@ class FailedError(Error):
 
 
 class InvalidError(Error, ValueError):
-    """Bad usage, SQL, schema or data."""
+    """The usage, SQL, schema or data is wrong."""
 
     __module__ = "orq_sql"
     status = 2
 
 
 class RefusedError(Error):
-    """Refused by a policy or a stated limit."""
+    """A policy or a stated limit refuses the request."""
 
     __module__ = "orq_sql"
     status = 3
@@ -38,5 +38,8 @@ class CheatingError(Error):
 
 
 def of_status(status: int, message: str) -> Error:
-    kinds = (InvalidError, RefusedError, CheatingError)
-    return next((kind for kind in kinds if kind.status == status), FailedError)(message)
+    """Returns the exception for an exit status. The native part calls this too."""
+    for kind in (InvalidError, RefusedError, CheatingError):
+        if kind.status == status:
+            return kind(message)
+    return FailedError(message)

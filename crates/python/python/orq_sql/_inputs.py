@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,6 +22,13 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+class Parameter(NamedTuple):
+    """A parameter as the native part takes it. A date counts days since 1970, and a timestamp microseconds."""
+
+    kind: str
+    text: str
+
+
 StrPath: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = ArrowStream | StrPath
 Mode: TypeAlias = Literal["replace", "append"] | None
@@ -31,7 +38,7 @@ EPOCH = dt.datetime(1970, 1, 1)
 
 
 def text_of(source: StrPath) -> str:
-    """A string is the text itself, and a path is its file."""
+    """Returns a string as it is, and for a path the text of its file."""
     if isinstance(source, str):
         return source
     try:
@@ -47,7 +54,7 @@ def count_of(rows: int, what: str) -> int:
 
 
 def rows_of(table: Table) -> bytes | str:
-    """A file's path, or a table as Parquet in memory."""
+    """Returns a file's path, or a table as Parquet in memory."""
     if isinstance(table, str | os.PathLike):
         return os.fspath(table)
     try:
@@ -64,12 +71,13 @@ def parquet_of(table: pa.Table) -> bytes:
 
 
 def _is_a(value: object, module: str, kind: str) -> bool:
-    """Imports nothing: whoever has such a value has imported its module."""
+    """Tests a value's type without importing its module, since whoever has such a value has imported that."""
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def _arrow_of(table: Any) -> pa.Table:
     if _is_a(table, "pandas", "DataFrame"):
+        # The named levels of the index become columns too.
         named = [name for name in table.index.names if name is not None and name not in table.columns]
         columns = [*table.items(), *((name, table.index.get_level_values(name)) for name in named)]
         return pa.table([_array_of(*column) for column in columns], names=[str(name) for name, _ in columns])
@@ -88,31 +96,32 @@ def _array_of(name: object, values: Any) -> pa.Array:
             return pa.array(values, from_pandas=True)
         except OverflowError:
             # Arrow's integers end at 64 bits.
-            return pa.array([Decimal(it) if isinstance(it, int) else it for it in values], from_pandas=True)
+            decimals = [Decimal(value) if isinstance(value, int) else value for value in values]
+            return pa.array(decimals, from_pandas=True)
     except (pa.ArrowException, TypeError) as error:
         raise InvalidError(f"column {name} cannot be read: {error}") from error
 
 
-def parameters_of(values: Sequence[Value]) -> list[tuple[str, str]]:
+def parameters_of(values: Sequence[Value]) -> list[Parameter]:
     if isinstance(values, str | bytes) or not isinstance(values, Sequence):
         raise TypeError("parameters are a list or a tuple, whose first item is $1")
     return [_parameter(value) for value in values]
 
 
-def _parameter(value: Any) -> tuple[str, str]:
+def _parameter(value: Any) -> Parameter:
     if value is None or _is_a(value, "pandas.api.typing", "NAType") or _is_a(value, "pandas.api.typing", "NaTType"):
-        return "null", ""
+        return Parameter("null", "")
     if isinstance(value, bool) or _is_a(value, "numpy", "bool_"):
-        return "boolean", str(value)
+        return Parameter("boolean", str(value))
     if isinstance(value, str):
-        return "text", value
+        return Parameter("text", value)
     if isinstance(value, numbers.Real | Decimal):
-        return "number", str(value)
+        return Parameter("number", str(value))
     if isinstance(value, dt.datetime):
         naive = value.replace(tzinfo=None) - (value.utcoffset() or dt.timedelta())
         if getattr(value, "nanosecond", 0):
             raise InvalidError(f"the parameter {value} is finer than a microsecond, and is not rounded")
-        return "timestamp", str((naive - EPOCH) // dt.timedelta(microseconds=1))
+        return Parameter("timestamp", str((naive - EPOCH) // dt.timedelta(microseconds=1)))
     if isinstance(value, dt.date):
-        return "date", str((value - EPOCH.date()).days)
+        return Parameter("date", str((value - EPOCH.date()).days))
     raise TypeError(f"a parameter cannot be a {type(value)}")

@@ -1,14 +1,37 @@
+"""The types of the native part, whose source is in `crates/python/src`."""
+
 from collections.abc import Callable
 from os import PathLike
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
+
+from ._inputs import Parameter
 
 _Path: TypeAlias = str | PathLike[str]
 _Listener: TypeAlias = Callable[[str | float], None]
-_Column: TypeAlias = tuple[str, str, int, list[Any]]
 
 __all__ = ["VERSION", "Checker", "Owner", "Session", "send_block"]
 
 VERSION: str
+
+@type_check_only
+class PlainColumn(TypedDict):
+    name: str
+    sql_type: str
+    scale: int
+    cells: list[Any]
+
+@type_check_only
+class PlainAnswer(TypedDict):
+    columns: list[PlainColumn]
+    row_count: int
+    stats: str
+
+@type_check_only
+class PlainUpload(TypedDict):
+    table: str
+    owner: str
+    rows: int
+    live: bool
 
 @final
 class Session:
@@ -16,31 +39,34 @@ class Session:
     def engine(
         schema: str,
         folder: _Path | None,
-        choices: tuple[str, str, str],
-        owners: tuple[str | None, bool],
+        protocol: str,
+        network: str,
+        sort: str,
+        policy: str | None,
+        federated: bool,
         listener: _Listener,
     ) -> Session: ...
     @staticmethod
     def client(home: _Path, network: str, sort: str, listener: _Listener) -> Session: ...
     def cancel(self) -> None: ...
-    def run(self, sql: str, parameters: list[tuple[str, str]]) -> tuple[list[_Column], int, str] | None: ...
-    def explain(self, sql: str, parameters: list[tuple[str, str]]) -> tuple[str, str]: ...
+    def run(self, sql: str, parameters: list[Parameter]) -> PlainAnswer | None: ...
+    def explain(self, sql: str, parameters: list[Parameter]) -> tuple[str, str]: ...
     def add(self, table: str, owner: str, data: bytes | _Path) -> None: ...
     def assume_rows(self, table: str, rows: int) -> None: ...
     def upload(self, table: str, data: bytes | _Path, mode: str | None, pad: int | None, no_pad: bool) -> int: ...
     def withdraw(self, table: str) -> int: ...
-    def status(self) -> tuple[list[str], list[tuple[str, str, int, bool]]]: ...
+    def status(self) -> tuple[list[str], list[PlainUpload]]: ...
 
 @final
 class Owner:
     def __new__(cls, home: _Path) -> Owner: ...
     def definition(self, table: str) -> tuple[str, int, int]: ...
     def layout(self, table: str) -> tuple[list[str], int]: ...
-    def reach(self) -> None: ...
+    def check_parties(self) -> None: ...
     def padded_rows(self, rows: int, pad: int | None, no_pad: bool) -> int | None: ...
     def check_erasure(self, table: str, rows: int, mode: str | None) -> None: ...
     def upload(
-        self, table: str, blocks: tuple[int, bool, int], mode: str | None, delegate: Callable[[bytes], list[str]]
+        self, table: str, shape: tuple[int, bool, int], mode: str | None, delegate: Callable[[bytes], list[str]]
     ) -> int: ...
     def serve(
         self,

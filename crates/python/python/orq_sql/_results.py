@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,29 +18,41 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
+    from ._native import PlainAnswer
+
+# Arrow's two decimal types hold this many digits.
 NARROW_DIGITS = 38
 WIDE_DIGITS = 76
 
-# For each SQL type, its Python value from the native part's, and its Arrow type unless that depends on its digits.
-_TYPES: dict[str, tuple[Callable[[Any], Any], pa.DataType | None]] = {
-    "BOOLEAN": (bool, pa.bool_()),
-    "SMALLINT": (int, pa.int16()),
-    "INTEGER": (int, pa.int32()),
-    "BIGINT": (int, pa.int64()),
-    "DECIMAL": (Decimal, None),
-    "NUMERIC": (Decimal, None),
-    "DOUBLE PRECISION": (float, pa.float64()),
-    "DATE": (lambda days: EPOCH.date() + dt.timedelta(days), pa.date32()),
-    "TIMESTAMP": (lambda micros: EPOCH + dt.timedelta(microseconds=micros), pa.timestamp("us")),
-    "VARCHAR": (str, pa.string()),
+
+class _Conversion(NamedTuple):
+    to_python: Callable[[Any], Any]
+    """This makes a Python value from the native part's."""
+    arrow_type: pa.DataType | None
+    """This is `None` if the Arrow type depends on the values' digits."""
+
+
+_CONVERSIONS = {
+    "BOOLEAN": _Conversion(bool, pa.bool_()),
+    "SMALLINT": _Conversion(int, pa.int16()),
+    "INTEGER": _Conversion(int, pa.int32()),
+    "BIGINT": _Conversion(int, pa.int64()),
+    "DECIMAL": _Conversion(Decimal, None),
+    "NUMERIC": _Conversion(Decimal, None),
+    "DOUBLE PRECISION": _Conversion(float, pa.float64()),
+    "DATE": _Conversion(lambda days: EPOCH.date() + dt.timedelta(days), pa.date32()),
+    "TIMESTAMP": _Conversion(lambda micros: EPOCH + dt.timedelta(microseconds=micros), pa.timestamp("us")),
+    "VARCHAR": _Conversion(str, pa.string()),
 }
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a result."""
+
     name: str
     type: str
-    """As SQL writes it, such as `DECIMAL(15,2)`."""
+    """The type is as SQL writes it, such as `DECIMAL(15,2)`."""
 
 
 @dataclass(frozen=True)
@@ -89,31 +101,34 @@ class Upload:
     table: str
     owner: str
     rows: int
-    """With dummies."""
+    """The count includes dummies."""
     live: bool
     """The rows stay with the owner's agent, and are not counted here."""
 
 
 def figures_of(kind: type[Stats | Plan], line: str) -> dict[str, Any]:
-    """The fields of `kind` that a line of JSON has."""
+    """Returns the fields of `kind` that a line of JSON has."""
     figures = json.loads(line)
     figures["revealed"] = [Leak(leak["what"], leak["to"]) for leak in figures["revealed"]]
-    return {it.name: figures[it.name] for it in fields(kind) if it.name in figures}
+    names = [member.name for member in fields(kind)]
+    return {name: figures[name] for name in names if name in figures}
 
 
 class Result:
     """The answer to a query. Iterating gives its rows."""
 
-    def __init__(self, answer: tuple[list[tuple[str, str, int, list[Any]]], int, str] | None) -> None:
-        columns, self._count, stats = answer or ([], 0, "")
-        self.columns: list[Column] = [Column(name, sql_type) for name, sql_type, _, _ in columns]
-        self.stats: Stats = Stats(**figures_of(Stats, stats)) if stats else Stats()
-        self._scales = [scale for _, _, scale, _ in columns]
-        self._values = [_values_of(sql_type, plain) for _, sql_type, _, plain in columns]
+    def __init__(self, answer: PlainAnswer | None) -> None:
+        # Statements without a query, such as `SET`, give no answer.
+        columns = answer["columns"] if answer else []
+        self.columns: list[Column] = [Column(column["name"], column["sql_type"]) for column in columns]
+        self.stats: Stats = Stats(**figures_of(Stats, answer["stats"])) if answer else Stats()
+        self._count = answer["row_count"] if answer else 0
+        self._scales = [column["scale"] for column in columns]
+        self._values = [_values_of(column["sql_type"], column["cells"]) for column in columns]
 
     @cached_property
     def rows(self) -> list[tuple[Any, ...]]:
-        """Exact values: a decimal is a `Decimal`, however long, and NULL is `None`."""
+        """The rows, with exact values: a decimal is a `Decimal`, however long, and NULL is `None`."""
         return list(zip(*self._values, strict=True)) if self._values else [()] * self._count
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
@@ -126,60 +141,73 @@ class Result:
         return f"<orq_sql.Result: {self._count} rows of ({', '.join(column.name for column in self.columns)})>"
 
     def to_arrow(self) -> pa.Table:
-        """A number of more than 76 digits makes its column one of text."""
+        """Returns an Arrow table. A number of more than 76 digits makes its column one of text."""
         arrays = [_array_of(*column) for column in zip(self.columns, self._scales, self._values, strict=True)]
         return pa.table(arrays, names=[column.name for column in self.columns])
 
     def to_pandas(self) -> pandas.DataFrame:
-        """With types that can hold NULL. Decimals and dates are objects."""
+        """Returns a DataFrame of pandas, with types that can hold NULL. Decimals and dates are objects."""
         import pandas
 
         dtypes = {pa.bool_(): "boolean", pa.float64(): "Float64", pa.string(): "string"}
         dtypes |= {pa.int16(): "Int16", pa.int32(): "Int32", pa.int64(): "Int64", pa.timestamp("us"): "datetime64[us]"}
         series = {}
-        for place, (column, values) in enumerate(zip(self.columns, self._values, strict=True)):
-            series[place] = pandas.Series(values, dtype=dtypes.get(_fixed_type(column, values), object))
+        for position, (column, values) in enumerate(zip(self.columns, self._values, strict=True)):
+            series[position] = pandas.Series(values, dtype=dtypes.get(_fixed_type(column, values), object))
         return pandas.DataFrame(series).set_axis([column.name for column in self.columns], axis="columns")
 
     def to_polars(self) -> polars.DataFrame:
-        """A number of more than 38 digits makes its column one of objects. A repeated name gets its place added."""
+        """Returns a DataFrame of Polars.
+
+        A number of more than 38 digits makes its column one of objects. A repeated name gets its position added.
+        """
         import polars
 
         series: dict[str, polars.Series] = {}
-        for place, (column, scale, values) in enumerate(zip(self.columns, self._scales, self._values, strict=True)):
+        for position, (column, scale, values) in enumerate(zip(self.columns, self._scales, self._values, strict=True)):
             name = column.name
             while name in series:
-                name = f"{name}_{place + 1}"
+                name = f"{name}_{position + 1}"
             array = _array_of(column, scale, values)
-            if pa.types.is_decimal256(array.type) or (array.type == pa.string() and "VARCHAR" not in column.type):
+            is_number_as_text = array.type == pa.string() and "VARCHAR" not in column.type
+            if pa.types.is_decimal256(array.type) or is_number_as_text:
                 series[name] = polars.Series(name, values, dtype=polars.Object)
             else:
                 series[name] = polars.Series(name, array)
         return polars.DataFrame(series)
 
 
+def _conversion(sql_type: str) -> _Conversion:
+    return _CONVERSIONS[sql_type.partition("(")[0]]
+
+
 def _values_of(sql_type: str, plain: list[Any]) -> list[Any]:
-    convert, _ = _TYPES[sql_type.partition("(")[0]]
+    convert = _conversion(sql_type).to_python
     return [None if value is None else convert(value) for value in plain]
 
 
 def _fixed_type(column: Column, values: list[Any]) -> pa.DataType | None:
-    """`None` if the column needs a decimal. Arithmetic never overflows, so an integer may pass its type's range."""
-    _, usual = _TYPES[column.type.partition("(")[0]]
+    """Returns the column's Arrow type, or `None` if it needs a decimal."""
+    usual = _conversion(column.type).arrow_type
     if usual is None or not pa.types.is_integer(usual):
         return usual
+    # Arithmetic never overflows, so an integer may pass its type's range.
     bits = max(((~value if value < 0 else value).bit_length() for value in values if value is not None), default=0)
-    return next((it for it in (usual, pa.int64()) if bits < it.bit_width), None)
+    for candidate in (usual, pa.int64()):
+        if bits < candidate.bit_width:
+            return candidate
+    return None
 
 
 def _array_of(column: Column, scale: int, values: list[Any]) -> pa.Array:
-    if (fixed := _fixed_type(column, values)) is not None:
+    fixed = _fixed_type(column, values)
+    if fixed is not None:
         return pa.array(values, fixed)
     decimals = [None if value is None else Decimal(value) for value in values]
     digits = scale + max([0, *(value.adjusted() + 1 for value in decimals if value)])
-    stated = int(column.type.partition("(")[2].partition(",")[0] or NARROW_DIGITS)
+    declared_digits = int(column.type.partition("(")[2].partition(",")[0] or NARROW_DIGITS)
     if digits <= NARROW_DIGITS:
-        return pa.array(decimals, pa.decimal128(stated if digits <= stated else NARROW_DIGITS, scale))
+        return pa.array(decimals, pa.decimal128(declared_digits if digits <= declared_digits else NARROW_DIGITS, scale))
     if digits <= WIDE_DIGITS:
         return pa.array(decimals, pa.decimal256(WIDE_DIGITS, scale))
     return pa.array([None if value is None else f"{value:f}" for value in decimals], pa.string())

@@ -1,4 +1,4 @@
-"""Parties inside this process, and a member of a federation."""
+"""`Engine`, which has all parties inside this process, and `Client`, which is a member of a federation."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +15,8 @@ Data: TypeAlias = StrPath | Mapping[str, Table | Mapping[str, Table]] | None
 
 
 class _Session:
+    """What an `Engine` and a `Client` have in common."""
+
     _calls: Calls
     _native: _native.Session
 
@@ -26,7 +28,7 @@ class _Session:
         return Result(self._call(lambda: self._native.run(sql, values), progress))
 
     def explain(self, sql: str, parameters: Sequence[Value] = ()) -> Plan:
-        """What the last query would cost and reveal if it ran next. No value is read."""
+        """Returns what the last query would cost and reveal if it ran next. No value is read."""
         values = parameters_of(parameters)
         text, figures = self._call(lambda: self._native.explain(sql, values))
         return Plan(**figures_of(Plan, figures), text=text)
@@ -50,19 +52,23 @@ class Engine(_Session):
         policy: StrPath | None = None,
         federated: bool = False,
     ) -> None:
-        folder, tables = (None, data) if isinstance(data, Mapping) else (data, {})
+        folder = None if isinstance(data, Mapping) else data
+        tables = data if isinstance(data, Mapping) else {}
         if folder is not None and not isinstance(folder, str | os.PathLike):
             raise TypeError('data is a folder or a dictionary of tables, such as {"staff": frame}')
         if folder is not None and not os.path.isdir(folder):
             raise InvalidError(f"{os.fspath(folder)} is no folder")
-        owners = (None if policy is None else text_of(policy), federated)
+        policy_text = None if policy is None else text_of(policy)
         self._calls = Calls()
         self._native = _native.Session.engine(
-            text_of(schema), folder, (protocol, network, sort), owners, self._calls.hear
+            text_of(schema), folder, protocol, network, sort, policy_text, federated, self._calls.on_event
         )
         for table, parts in tables.items():
-            for owner, rows in parts.items() if isinstance(parts, Mapping) else [(table, parts)]:
-                self.add(table, rows, owner=owner)
+            if isinstance(parts, Mapping):
+                for owner, rows in parts.items():
+                    self.add(table, rows, owner=owner)
+            else:
+                self.add(table, parts)
 
     def add(self, table: str, rows: Table, *, owner: str | None = None) -> None:
         """Checks the rows and sets them as an owner's part of the table. The owner's default name is the table's."""
@@ -70,7 +76,7 @@ class Engine(_Session):
         self._call(lambda: self._native.add(table, table if owner is None else owner, data))
 
     def run(self, sql: str, parameters: Sequence[Value] = (), *, progress: Progress | None = None) -> Result:
-        """Runs the statements, and gives the last result. `progress` is called with the fraction that is done."""
+        """Runs the statements, and returns the last result. `progress` is called with the fraction that is done."""
         return self._run(sql, parameters, progress)
 
 
@@ -79,10 +85,10 @@ class Client(_Session):
 
     def __init__(self, home: StrPath, *, network: str = "lan", sort: str = "auto") -> None:
         self._calls = Calls()
-        self._native = _native.Session.client(home, network, sort, self._calls.hear)
+        self._native = _native.Session.client(home, network, sort, self._calls.on_event)
 
     def query(self, sql: str, parameters: Sequence[Value] = (), *, progress: Progress | None = None) -> Result:
-        """Runs the statements, and gives the last result. `progress` is called with the fraction that is done."""
+        """Runs the statements, and returns the last result. `progress` is called with the fraction that is done."""
         return self._run(sql, parameters, progress)
 
     def upload(
@@ -98,22 +104,23 @@ class Client(_Session):
         """Checks the rows and shares them as this owner's part of the table, all or nothing.
 
         Over earlier rows it needs a `mode`. Outside a trial, dummies fill it to at least 256 rows and then by at most
-        7%. `pad` fills it to that many rows instead, and `no_pad` makes the true count public. Gives this owner's rows
-        in the table afterwards, with dummies.
+        7%. `pad` fills it to that many rows instead, and `no_pad` makes the true count public. Returns the number of
+        this owner's rows in the table afterwards, with dummies.
         """
-        data, total = rows_of(rows), None if pad is None else count_of(pad, "pad")
+        data = rows_of(rows)
+        total = None if pad is None else count_of(pad, "pad")
         return self._call(lambda: self._native.upload(table, data, mode, total, no_pad), progress)
 
     def withdraw(self, table: str) -> int:
-        """Deletes this owner's part of the table, and gives its rows, with dummies."""
+        """Deletes this owner's part of the table, and returns its number of rows, with dummies."""
         return self._call(lambda: self._native.withdraw(table))
 
     def status(self) -> list[Upload]:
-        """What the parties hold. It raises an error unless all are up and agree."""
+        """Returns what the parties hold. It raises an error unless all are up and agree."""
         warnings, uploads = self._call(self._native.status)
         for warning in warnings:
             LOG.warning(warning)
-        return [Upload(*upload) for upload in uploads]
+        return [Upload(**upload) for upload in uploads]
 
 
 def run(

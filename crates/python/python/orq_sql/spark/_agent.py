@@ -37,31 +37,33 @@ class Agent:
         pace: float | None = None,
         no_pad: bool = False,
     ) -> None:
-        self._owner = owner = _native.Owner(home)
-        text = None if policy is None else text_of(policy)
+        owner = _native.Owner(home)
+        self._owner = owner
+        policy_text = None if policy is None else text_of(policy)
         totals = {table: count_of(rows, "pad") for table, rows in (pad or {}).items()}
         parts = {table: Rows(owner, table, frame) for table, frame in tables.items()}
-        Calls().make(owner.reach, owner.cancel)
+        Calls().make(owner.check_parties, owner.cancel)
         self._frames = {table: Frame(rows) for table, rows in parts.items()}
-        self._serving = start(lambda: owner.serve(self._frames, text, mode, totals, no_pad, pace))
+        self._serving = start(lambda: owner.serve(self._frames, policy_text, mode, totals, no_pad, pace))
         try:
             while not owner.has_started():
-                self._watch()
+                self._poll()
         except BaseException:
             self.close()
             raise
 
-    def _watch(self) -> None:
+    def _poll(self) -> None:
+        """Waits a moment, and raises the agent's error if it has failed."""
         with contextlib.suppress(concurrent.futures.TimeoutError):
             self._serving.result(POLL_SECONDS)
 
     def wait(self) -> None:
         """Blocks until Ctrl-C, or until another thread closes the agent."""
         while not self._serving.done():
-            self._watch()
+            self._poll()
 
     def close(self) -> None:
-        """Fails the queries that it is at work on. The parties list its parts until they are withdrawn."""
+        """Stops the agent, which fails its running queries. The parties list its parts until they are withdrawn."""
 
         def cancel() -> None:
             self._owner.cancel()
@@ -70,7 +72,8 @@ class Agent:
 
         stop(self._serving, cancel)
         while self._frames:
-            self._frames.popitem()[1].drop()
+            _, frame = self._frames.popitem()
+            frame.drop()
 
     def __enter__(self) -> Agent:
         return self
@@ -83,7 +86,8 @@ class Frame:
     """What the native agent asks of one DataFrame. The view's name also tags its jobs."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._spark = rows, rows.frame.sparkSession
+        self._rows = rows
+        self._spark = rows.frame.sparkSession
         self.view = f"orq_sql_{uuid.uuid4().hex}"
         self.columns = [
             (name, field.dataType.simpleString()) for name, field in zip(rows.names, rows.frame.schema, strict=True)
@@ -91,12 +95,13 @@ class Frame:
         rows.frame.createTempView(self.view)
 
     def query(self, sql: str, parameters: list[str]) -> Iterator[list[list[bytes | None]]]:
-        """Batches of columns, with each value as the bytes of its text."""
+        """Returns batches of columns, with each value as the bytes of its text."""
         self._spark.sparkContext.addJobTag(self.view)
         rows = self._spark.sql(sql, args=parameters).toArrow()
         return ([_texts(column) for column in batch.columns] for batch in rows.to_batches(BATCH_ROWS))
 
     def fault(self) -> str | None:
+        """Checks all rows, and returns what is wrong with them, if anything is."""
         self._spark.sparkContext.addJobTag(self.view)
         return self._rows.survey().fault
 

@@ -9,10 +9,11 @@ use pyo3::pybacked::PyBackedBytes;
 pub struct SparkFrame {
     frame: Py<PyAny>,
     view: String,
+    /// Each column has its name and its type in Spark.
     columns: Vec<(String, String)>,
 }
 
-/// Columns of the same rows.
+/// Some rows, column by column. A value is the bytes of its text.
 type Batch = Vec<Vec<Option<PyBackedBytes>>>;
 
 impl SparkFrame {
@@ -29,6 +30,13 @@ fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     outcome.unwrap_or_else(|| Err("Python is exiting".into())).map_err(|why| Error::new(ErrorKind::Failed, why))
 }
 
+fn next_batch(batches: &Bound<'_, PyAny>) -> PyResult<Option<Batch>> {
+    match batches.try_iter()?.next() {
+        Some(batch) => Ok(Some(batch?.extract()?)),
+        None => Ok(None),
+    }
+}
+
 impl Frame for SparkFrame {
     fn view(&self) -> &str {
         &self.view
@@ -40,8 +48,7 @@ impl Frame for SparkFrame {
 
     fn query(&self, sql: &str, parameters: &[&str], on_row: OnRow<'_>) -> Result<()> {
         let batches = in_python(|py| self.frame.call_method1(py, "query", (sql, parameters)))?;
-        let next = |py: Python<'_>| batches.bind(py).try_iter()?.next().map(|it| it?.extract::<Batch>()).transpose();
-        while let Some(batch) = in_python(next)? {
+        while let Some(batch) = in_python(|py| next_batch(batches.bind(py)))? {
             for row in 0..batch.iter().map(Vec::len).min().unwrap_or(0) {
                 on_row(&Vec::from_iter(batch.iter().map(|column| column[row].as_deref())))?;
             }
@@ -51,6 +58,9 @@ impl Frame for SparkFrame {
 
     fn check(&self) -> Result<()> {
         let fault: Option<String> = in_python(|py| self.frame.call_method0(py, "fault")?.extract(py))?;
-        fault.map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Invalid, fault)))
+        match fault {
+            Some(fault) => Err(Error::new(ErrorKind::Invalid, fault)),
+            None => Ok(()),
+        }
     }
 }
