@@ -8,7 +8,6 @@ use orq_error::ErrorCode;
 use orq_meter::{Bounds, Stop, Usage};
 
 use crate::limits::{MAX_GATES, MAX_PLANNING_BYTES, MAX_STEPS};
-use crate::spelled_bytes;
 
 /// Ordinary queries are planned in less than this, which is small beside what any process needs to start.
 const MIN_PLANNING_BYTES: u64 = 45_000_000;
@@ -105,4 +104,17 @@ impl Budget {
                 .help("ask again when the others are done, or raise --memory-limit"),
         }
     }
+}
+
+/// Writes an amount of memory in three digits.
+pub fn spelled_bytes(bytes: f64) -> String {
+    in_three_digits(bytes, &[" B", " kB", " MB", " GB", " TB"])
+}
+
+/// Writes a figure in the largest unit that it reaches. Each of the `units` is a thousand times the one before.
+pub(crate) fn in_three_digits(value: f64, units: &[&str]) -> String {
+    let steps = (0..units.len() - 1).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32)).count();
+    let shown = value / 1e3f64.powi(steps as i32);
+    let decimals = if steps == 0 || shown >= 99.95 { 0 } else { 1 + usize::from(shown < 9.995) };
+    format!("{shown:.decimals$}{}", units[steps])
 }

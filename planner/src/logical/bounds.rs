@@ -13,9 +13,13 @@ use orq_cost::MAX_ROWS;
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
-use super::expr::{ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Statistic, TextFunc, power_of_ten};
-use super::plan::{Aggregate, Plan, Reducer, WindowCall};
+use super::aggregate::{Aggregate, Reducer};
+use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
+use super::expr::{ColumnId, Expr};
+use super::func::{Func, Statistic, TextFunc};
+use super::plan::Plan;
 use super::range::Range;
+use super::window::WindowCall;
 use crate::limits::MAX_COMPUTED_TEXT;
 
 /// The ranges of a plan's columns, and so of expressions on them.

@@ -1,72 +1,35 @@
-//! What a query means, with no word of how it is computed.
+//! The logical plan: what a query means, with no word of how it is computed.
+//!
+//! A [`Query`] is a tree of relational operators, a [`Plan`], whose [`Expr`]s call the primitive functions in [`Func`].
+//! A [`ColumnId`] identifies a column throughout the query, and [`Names`] says what each is called.
 
+mod aggregate;
 mod bounds;
+mod built_in;
+mod constant;
 mod expr;
+mod func;
 mod names;
+mod order;
 mod plan;
+mod query;
 mod range;
 mod simplify;
+mod substitute;
+mod user_function;
+mod window;
 
+pub use aggregate::{Aggregate, Aggregates, Reducer};
 pub use bounds::Bounds;
-pub use expr::{
-    ColumnId, ColumnSet, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Rounding, Statistic, Step, TextFunc,
-    columns_of, power_of_ten,
-};
+pub use built_in::{MATH, NULL_CHECK, is_aggregate, is_built_in, is_ordered_set, is_window, known_names};
+pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
+pub use expr::{ColumnId, ColumnSet, Expr, columns_of, exprs_of};
+pub use func::{Func, Rounding, Statistic, Step, TextFunc};
 pub use names::Names;
-pub use plan::{Aggregate, Bound, Frame, JoinKind, Plan, Reducer, SortKey, WindowCall};
+pub use order::{Selection, SortKey};
+pub use plan::{JoinKind, Plan};
+pub use query::{Output, Query};
 pub use range::Range;
-
-use orq_catalog::SqlType;
-
-/// One column of a result.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Output {
-    pub name: String,
-    pub ty: SqlType,
-    pub expr: Expr,
-}
-
-/// Which of a relation's rows are wanted, and in what order.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Selection {
-    pub order: Vec<SortKey>,
-    pub offset: usize,
-    pub count: Option<usize>,
-}
-
-impl Selection {
-    pub fn drops_rows(&self) -> bool {
-        self.offset > 0 || self.count.is_some()
-    }
-}
-
-/// A bound query.
-#[derive(Clone, Debug)]
-pub struct Query {
-    pub(crate) plan: Plan,
-    pub(crate) outputs: Vec<Output>,
-    pub(crate) selection: Selection,
-    pub(crate) names: Names,
-}
-
-impl Query {
-    /// Changes each expression, wherever it stands.
-    pub(crate) fn change_exprs(&mut self, change: &mut dyn FnMut(&Expr) -> Expr) {
-        self.plan = std::mem::take(&mut self.plan).rewrite(&mut |plan| plan.map_exprs(change));
-        let outputs = self.outputs.iter_mut().map(|output| &mut output.expr);
-        let keys = self.selection.order.iter_mut().map(|key| &mut key.expr);
-        for expr in outputs.chain(keys).chain(self.names.exprs_mut()) {
-            *expr = change(expr);
-        }
-    }
-
-    pub fn computes_same_as(&self, other: &Query) -> bool {
-        self.plan == other.plan && self.outputs == other.outputs && self.selection == other.selection
-    }
-
-    /// The columns that the result and its order read.
-    pub(crate) fn wanted(&self) -> ColumnSet {
-        let outputs = self.outputs.iter().map(|output| &output.expr);
-        columns_of(outputs.chain(self.selection.order.iter().map(|key| &key.expr)))
-    }
-}
+pub(crate) use user_function::Kind;
+pub use user_function::{Function, Functions};
+pub use window::{Bound, Frame, WindowCall};

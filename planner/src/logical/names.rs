@@ -6,9 +6,12 @@ use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
 use orq_error::{ErrorCode, escape_controls};
 use orq_meter::spend;
 
-use super::expr::{ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, MONTHS_RADIX, Step};
-use super::plan::{Aggregate, Reducer};
-use crate::udf::Functions;
+use super::aggregate::{Aggregate, Reducer};
+use super::built_in::is_ordered_set;
+use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX};
+use super::expr::{ColumnId, Expr};
+use super::func::{Func, Step};
+use super::user_function::Functions;
 
 /// Descriptions stop at about this many characters.
 const MAX_DESCRIPTION: usize = 120;
@@ -64,6 +67,12 @@ impl Names {
 
     pub fn calls(&self, column: ColumnId) -> &[(String, Expr)] {
         self.calls.get(&column).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the column is a part of a median, a percentile or a mode. The binder writes those as windows that number
+    /// each group's values, under aggregates that pick by number.
+    pub fn is_ordered_set(&self, column: ColumnId) -> bool {
+        self.calls(column).iter().any(|(name, _)| is_ordered_set(name))
     }
 
     pub(super) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {

@@ -1,151 +1,15 @@
 //! Relational operators.
 
+use std::collections::BTreeSet;
+
 use orq_meter::spend;
 
-use super::Selection;
-use super::expr::{ColumnId, ColumnSet, Constant, Expr, Func, columns_of};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reducer {
-    /// NULL over no values.
-    Sum,
-    /// A sum of weights, and zero over none.
-    Count,
-    Min,
-    Max,
-    /// The value in the one row, NULL or not. Over several rows it is anything.
-    Only,
-    /// The value in a frame's first row, NULL or not.
-    First,
-    Last,
-    /// A program's own, by its place in `Names::functions`. NULL over no values.
-    User(usize),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Aggregate {
-    pub reducer: Reducer,
-    pub argument: Expr,
-    pub filter: Expr,
-    /// Of the rows that agree in all of these, one counts.
-    pub distinct: Vec<Expr>,
-}
-
-impl Aggregate {
-    pub fn of(reducer: Reducer, argument: Expr) -> Aggregate {
-        Aggregate { reducer, argument, filter: Expr::TRUE, distinct: Vec::new() }
-    }
-
-    pub fn count() -> Aggregate {
-        Aggregate::of(Reducer::Count, Expr::integer(1))
-    }
-
-    pub fn filtered(mut self, condition: Expr) -> Aggregate {
-        self.filter = Expr::all([self.filter, condition]).as_condition();
-        self
-    }
-
-    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        [&self.argument, &self.filter].into_iter().chain(&self.distinct)
-    }
-
-    pub fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Aggregate {
-        let argument = change(&self.argument);
-        let filter = change(&self.filter);
-        Aggregate { reducer: self.reducer, argument, filter, distinct: self.distinct.iter().map(change).collect() }
-    }
-
-    /// Whether repeating a row leaves the result as it is.
-    pub fn ignores_repeats(&self) -> bool {
-        !self.distinct.is_empty() || matches!(self.reducer, Reducer::Min | Reducer::Max)
-    }
-
-    /// The aggregate over at most one row, which exists where `exists` is true.
-    pub fn over_one_row(&self, exists: &Expr) -> Expr {
-        let counted = Expr::all([exists.clone(), self.filter.clone()]);
-        match self.reducer {
-            Reducer::Count => {
-                Expr::when(Expr::all([counted, self.argument.is_present()]), self.argument.clone(), Expr::integer(0))
-            }
-            _ => Expr::when(counted, self.argument.clone(), Expr::NULL),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SortKey {
-    pub expr: Expr,
-    pub descending: bool,
-    pub nulls_first: bool,
-}
-
-impl SortKey {
-    pub fn ascending(expr: Expr) -> SortKey {
-        SortKey { expr, descending: false, nulls_first: false }
-    }
-}
-
-/// One end of a window's frame.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Bound {
-    Unbounded,
-    /// So many rows after the current one, or before it if negative.
-    Rows(i64),
-    /// The first or last row that ties with the current one.
-    Peers,
-    /// The rows whose one sort key reaches this value of the current row.
-    Value(Expr),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
-    pub start: Bound,
-    pub end: Bound,
-}
-
-impl Frame {
-    pub const PARTITION: Frame = Frame { start: Bound::Unbounded, end: Bound::Unbounded };
-    pub const THROUGH_PEERS: Frame = Frame { start: Bound::Unbounded, end: Bound::Peers };
-
-    /// The values that its ends reach, if they are not counted in rows.
-    pub fn values(&self) -> impl Iterator<Item = &Expr> {
-        [&self.start, &self.end]
-            .into_iter()
-            .filter_map(|end| if let Bound::Value(value) = end { Some(value) } else { None })
-    }
-
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        [&mut self.start, &mut self.end]
-            .into_iter()
-            .filter_map(|end| if let Bound::Value(value) = end { Some(value) } else { None })
-    }
-
-    pub fn reaches_values(&self) -> bool {
-        self.values().next().is_some()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum WindowCall {
-    RowNumber,
-    Rank,
-    DenseRank,
-    Aggregate(Aggregate, Frame),
-}
-
-impl WindowCall {
-    /// Whether its value depends on the order of rows that tie.
-    pub fn depends_on_ties(&self) -> bool {
-        match self {
-            WindowCall::RowNumber => true,
-            WindowCall::Rank | WindowCall::DenseRank => false,
-            WindowCall::Aggregate(aggregate, Frame { start, end }) => {
-                matches!(aggregate.reducer, Reducer::First | Reducer::Last)
-                    || [start, end].iter().any(|it| matches!(it, Bound::Rows(_)))
-            }
-        }
-    }
-}
+use super::aggregate::Aggregate;
+use super::constant::Constant;
+use super::expr::{ColumnId, ColumnSet, Expr, columns_of};
+use super::func::Func;
+use super::order::{Selection, SortKey};
+use super::window::WindowCall;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinKind {
@@ -396,5 +260,28 @@ impl Plan {
 
     pub fn operators(&self) -> usize {
         1 + self.inputs().into_iter().map(Plan::operators).sum::<usize>()
+    }
+
+    /// Returns the tables that the plan reads, by their positions in the schema.
+    pub fn tables(&self) -> BTreeSet<usize> {
+        match self {
+            Plan::Scan { table, .. } => [*table].into(),
+            _ => self.inputs().into_iter().flat_map(Plan::tables).collect(),
+        }
+    }
+
+    /// Whether the plan's shape alone shows that it has no second row.
+    pub fn has_at_most_one_row(&self) -> bool {
+        match self {
+            Plan::Aggregate { keys, .. } => keys.is_empty(),
+            Plan::Limit { input, selection } => {
+                selection.count.is_some_and(|count| count <= 1) || input.has_at_most_one_row()
+            }
+            Plan::Values { rows, .. } => rows.len() <= 1,
+            Plan::Filter { input, .. } | Plan::Extend { input, .. } | Plan::GroupJoin { left: input, .. } => {
+                input.has_at_most_one_row()
+            }
+            _ => false,
+        }
     }
 }

@@ -6,7 +6,7 @@ use num_traits::{One, Signed, Zero};
 use orq_catalog::DOUBLE_SCALE;
 use orq_cost::MAX_ROWS;
 
-use super::expr::power_of_ten;
+use super::constant::power_of_ten;
 
 /// A number with more bits, or with more digits after the point, is far past what a plan may compute.
 const MAX_BITS: u64 = 1024;

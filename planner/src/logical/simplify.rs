@@ -5,12 +5,72 @@ use orq_circuit::Quotient;
 use orq_meter::spend;
 use rustc_hash::FxHashSet;
 
-use super::expr::{Constant, Expr, Func, Step, TextFunc, power_of_ten};
+use super::constant::{Constant, power_of_ten};
+use super::expr::Expr;
+use super::func::{Func, Step, TextFunc};
 
 /// Larger constants are left to the planner's limit on widths.
 const MAX_FOLDED_BITS: u64 = 512;
 
-pub(super) fn simplified(func: Func, args: Vec<Expr>) -> Expr {
+impl Expr {
+    /// A call, simplified where that needs no knowledge of the columns.
+    pub fn call(func: Func, args: impl Into<Vec<Expr>>) -> Expr {
+        spend(10);
+        simplified(func, args.into())
+    }
+
+    pub fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
+        Expr::call(Func::And, terms.into_iter().collect::<Vec<_>>())
+    }
+
+    pub fn any(terms: impl IntoIterator<Item = Expr>) -> Expr {
+        Expr::call(Func::Or, terms.into_iter().collect::<Vec<_>>())
+    }
+
+    /// `then` where the condition is true, else `otherwise`.
+    pub fn when(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+        Expr::call(Func::Case, [condition, then, otherwise])
+    }
+
+    pub fn apply(&self, func: Func) -> Expr {
+        Expr::call(func, [self.clone()])
+    }
+
+    pub fn with(&self, func: Func, other: &Expr) -> Expr {
+        Expr::call(func, [self.clone(), other.clone()])
+    }
+
+    pub fn negated(&self) -> Expr {
+        self.apply(Func::Not)
+    }
+
+    pub fn is_present(&self) -> Expr {
+        self.apply(Func::IsNull).negated()
+    }
+
+    /// Returns a condition that is true where this one is false or NULL.
+    pub fn is_not_true(&self) -> Expr {
+        self.apply(Func::IsTrue).negated()
+    }
+
+    pub fn is_positive(&self) -> Expr {
+        Expr::integer(0).with(Func::Less, self)
+    }
+
+    /// An expression that is true on the same rows, for a place where false and NULL are alike.
+    pub fn as_condition(&self) -> Expr {
+        match self.as_call() {
+            Some((func @ (Func::And | Func::Or), args)) => {
+                Expr::call(func, args.iter().map(Expr::as_condition).collect::<Vec<_>>())
+            }
+            Some((Func::IsTrue, [inner])) => inner.as_condition(),
+            _ if *self == Expr::NULL => Expr::FALSE,
+            _ => self.clone(),
+        }
+    }
+}
+
+fn simplified(func: Func, args: Vec<Expr>) -> Expr {
     let simpler = match (func, args.as_slice()) {
         (Func::And | Func::Or, _) => return connective(func, args),
         (Func::Case, _) => return case(args),

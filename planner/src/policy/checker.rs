@@ -56,7 +56,7 @@ impl<'a> PolicyChecker<'a> {
             governance,
             requirements,
             tables: plan.tables(),
-            scanned: plan.scanned_columns(),
+            scanned: scanned_columns(plan),
             counted: BTreeSet::new(),
             operations: BTreeSet::new(),
             null_tests: BTreeSet::new(),
@@ -328,5 +328,14 @@ impl<'a> PolicyChecker<'a> {
             }
         }
         reasons
+    }
+}
+
+fn scanned_columns(plan: &Plan) -> BTreeSet<ColumnRef> {
+    match plan {
+        Plan::Scan { table, columns } => {
+            columns.iter().map(|&(_, column)| ColumnRef { table: *table, column }).collect()
+        }
+        _ => plan.inputs().into_iter().flat_map(scanned_columns).collect(),
     }
 }

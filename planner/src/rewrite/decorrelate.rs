@@ -5,9 +5,10 @@
 
 use orq_catalog::SqlError;
 
-use super::{Rule, Rules, fuse_group_join, pull_up_correlation};
+use super::rule::{Rule, Rules};
+use super::{fuse_group_join, pull_up_correlation};
 use crate::limits::MAX_OPERATORS;
-use crate::logical::{ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, WindowCall};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, WindowCall, exprs_of};
 
 pub fn apply(mut plan: Plan, names: &mut Names, rules: &Rules) -> Result<Plan, SqlError> {
     if let Some(fused) = fuse_group_join::apply(&plan, names, rules) {
@@ -48,10 +49,6 @@ fn same(a: &[ColumnId], b: &[ColumnId]) -> Vec<Expr> {
     a.iter().zip(b).map(|(&a, &b)| Expr::from(a).with(Func::Same, &b.into())).collect()
 }
 
-fn exprs(columns: &[ColumnId]) -> impl Iterator<Item = Expr> + '_ {
-    columns.iter().map(|&column| column.into())
-}
-
 /// The outer values that a subquery must be answered for.
 struct Domain<'a> {
     values: Plan,
@@ -75,7 +72,7 @@ impl Domain<'_> {
     }
 
     fn reading(&self, copies: &[ColumnId]) -> impl FnMut(&Expr) -> Expr + use<> {
-        let renamed: Vec<(ColumnId, Expr)> = self.outer.iter().copied().zip(exprs(copies)).collect();
+        let renamed: Vec<(ColumnId, Expr)> = self.outer.iter().copied().zip(exprs_of(copies)).collect();
         move |expr| expr.substitute(&renamed)
     }
 
@@ -96,7 +93,7 @@ impl Domain<'_> {
             Plan::Filter { input, .. } | Plan::Extend { input, .. } => self.push_into(input),
             Plan::Window { input, partition, .. } => {
                 let copies = self.push_into(input);
-                partition.splice(0..0, exprs(&copies));
+                partition.splice(0..0, exprs_of(&copies));
                 copies
             }
             Plan::Limit { input, selection } => {
@@ -120,13 +117,13 @@ impl Domain<'_> {
             Plan::Aggregate { input, keys, .. } => {
                 let inner = self.push_into(input);
                 let copies = self.fresh();
-                keys.extend(copies.iter().copied().zip(exprs(&inner)));
+                keys.extend(copies.iter().copied().zip(exprs_of(&inner)));
                 return (plan.map_exprs(&mut self.reading(&inner)), copies);
             }
             Plan::Union { columns, inputs } => {
                 for (input, row) in inputs {
                     let inner = self.push_into(input);
-                    *row = row.iter().map(self.reading(&inner)).chain(exprs(&inner)).collect();
+                    *row = row.iter().map(self.reading(&inner)).chain(exprs_of(&inner)).collect();
                 }
                 let copies = self.fresh();
                 columns.extend(&copies);
@@ -137,7 +134,7 @@ impl Domain<'_> {
                 let b = self.push_into(right);
                 let copies = self.fresh();
                 *on = on.iter().map(self.reading(&a)).chain(same(&a, &b)).collect();
-                let either = exprs(&a).zip(exprs(&b)).map(|(a, b)| a.with(Func::Coalesce, &b));
+                let either = exprs_of(&a).into_iter().zip(exprs_of(&b)).map(|(a, b)| a.with(Func::Coalesce, &b));
                 return (plan.extend(copies.iter().copied().zip(either).collect()), copies);
             }
             Plan::Join { left, right, on, .. } | Plan::GroupJoin { left, right, on, .. } => {

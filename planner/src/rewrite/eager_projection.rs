@@ -5,7 +5,7 @@
 
 use orq_meter::spend;
 
-use super::{Rule, Rules};
+use super::rule::{Rule, Rules};
 use crate::logical::{ColumnId, ColumnSet, Plan};
 
 pub fn apply(plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {

@@ -4,7 +4,7 @@
 
 use orq_meter::spend;
 
-use super::{Rule, Rules};
+use super::rule::{Rule, Rules};
 use crate::logical::{Expr, Func, Plan};
 
 pub fn apply(plan: Plan, rules: &Rules) -> Plan {

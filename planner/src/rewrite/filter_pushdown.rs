@@ -5,7 +5,7 @@
 //! an outer join, and from an `ON` clause with its other side. A condition that is never true on a side's NULLs
 //! discards the rows that an outer join adds, so the join need not add them.
 
-use super::{Rule, Rules};
+use super::rule::{Rule, Rules};
 use crate::logical::{ColumnSet, Expr, JoinKind, Plan};
 
 pub fn apply(plan: Plan, rules: &Rules) -> Plan {

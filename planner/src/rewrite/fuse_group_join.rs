@@ -3,7 +3,7 @@
 //! Sound because each outer row meets at most one group: the inner rows whose keys equal its own. That group exists
 //! if there is such a row, and always when there are no keys.
 
-use super::{Rule, Rules};
+use super::rule::{Rule, Rules};
 use crate::logical::{Aggregate, ColumnId, Expr, Func, Names, Plan};
 
 /// The fused plan, in which the inner group join may still be correlated.

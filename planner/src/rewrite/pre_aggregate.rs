@@ -5,13 +5,13 @@
 //! sum of `g(match)`, which is NULL exactly when no product is there to add. A minimum is the least of the minima,
 //! and an aggregate that ignores repeats needs only to know that there is a match.
 
-use super::{Rule, Rules};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, Reducer};
+use super::rule::{Rule, Rules};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, Reducer, columns_of};
+
+pub use crate::logical::Aggregates;
 
 /// Multiplying sums out may give at most this many terms.
 const MAX_TERMS: usize = 32;
-
-pub type Aggregates = Vec<(ColumnId, Aggregate)>;
 
 /// Rewrites aggregates over a join as aggregates over one side and the partial aggregates of the other.
 pub struct Splitter<'a> {
@@ -134,7 +134,7 @@ impl<'a> Splitter<'a> {
 /// search for a join order.
 pub fn apply_to_outer_joins(mut plan: Plan, names: &mut Names, rules: &Rules) -> Plan {
     if let Plan::Aggregate { input, keys, aggregates } = &mut plan {
-        let needed = crate::logical::columns_of(keys.iter().map(|(_, key)| key));
+        let needed = columns_of(keys.iter().map(|(_, key)| key));
         reduce_optional_sides(input, needed, aggregates, names, rules);
     }
     plan.map_inputs(&mut |input| apply_to_outer_joins(input, names, rules))
@@ -155,7 +155,7 @@ fn reduce_optional_sides(
     if rules.fire(Rule::PreAggregate) {
         let partials = splitter.partials;
         *aggregates = split;
-        needed.extend(crate::logical::columns_of(on.iter()));
+        needed.extend(columns_of(on.iter()));
         reduce_optional_sides(left, needed, aggregates, names, rules);
         *plan = std::mem::take(&mut **left).group_join(std::mem::take(right), std::mem::take(on), partials);
     }

@@ -3,7 +3,7 @@
 //!
 //! Sound because the new columns are a function of the columns that they read, and adding them keeps every row.
 
-use super::{Rule, Rules};
+use super::rule::{Rule, Rules};
 use crate::logical::{ColumnSet, Expr, JoinKind, Plan};
 
 pub fn apply(plan: Plan, rules: &Rules) -> Plan {

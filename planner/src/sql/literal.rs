@@ -10,6 +10,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::script::Script;
+use super::syntax::parameter_place;
 
 /// More digits after the point than any number can be written with.
 const MAX_SCALE: u32 = 1000;
@@ -31,11 +32,6 @@ pub fn literal(value: &Value) -> Result<String, SqlError> {
         Value::Timestamp(micros) if fits(SqlType::Timestamp, *micros) => format!("(TIMESTAMP '{value}')"),
         _ => return Err(SqlError::new("a date or timestamp is outside the years 1 to 9999")),
     })
-}
-
-/// 0 for `$1`.
-pub(crate) fn parameter_place(written: &str) -> Option<usize> {
-    usize::from(written.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
 }
 
 /// One `$n` in a script.

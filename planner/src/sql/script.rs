@@ -1,15 +1,16 @@
 //! The statements that an analyst may write.
 
-use orq_catalog::{Schema, SqlError, SqlType, parse_located, with_deep_stack};
+use orq_catalog::{SqlError, parse_located, with_deep_stack};
 use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast::{self, Spanned};
-pub use sqlparser::tokenizer::Location;
 
 use super::argument::Arguments;
-use super::{describe_query, object_name, read_only};
+use super::syntax::{object_name, read_only};
 use crate::budget::Budget;
+use crate::logical::Functions;
 use crate::options::Options;
-use crate::udf::Functions;
+
+pub use sqlparser::tokenizer::Location;
 
 const MAX_JOIN_ROWS: &str = "max_join_rows";
 
@@ -99,17 +100,6 @@ impl Query {
     pub fn with_budget(mut self, budget: Budget) -> Query {
         self.budget = budget;
         self
-    }
-
-    /// The names and types of its result. `parameters` has the type of `$1` and on where that is known, and gets those
-    /// that their places show, unless they are text.
-    pub fn describe(
-        &self,
-        schema: &Schema,
-        parameters: &mut [Option<SqlType>],
-    ) -> Result<Vec<(String, SqlType)>, SqlError> {
-        self.budget
-            .within(|| Ok(describe_query(schema, self, parameters)?.into_iter().map(|it| (it.name, it.ty)).collect()))
     }
 
     /// The query in a standard spelling, without comments.

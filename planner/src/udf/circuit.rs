@@ -9,7 +9,10 @@ use orq_circuit::{Graph, Quotient};
 use crate::logical::Func;
 use crate::value::bitwise;
 
-type Word = orq_circuit::Int;
+pub(super) type Word = orq_circuit::Int;
+
+/// The closure by which a program defines a function.
+type Body = dyn for<'c> Fn(Circuit<'c>, &[Int<'c>]) -> Nullable<'c> + Send + Sync;
 
 /// The most bits in a step of a function.
 const MAX_BITS: u32 = 512;
@@ -23,11 +26,7 @@ pub(super) struct Workspace<'g> {
 
 impl Workspace<'_> {
     /// The body's value and where it is NULL, or the limit that it passed.
-    pub(super) fn build(
-        graph: &Graph,
-        arguments: Vec<Word>,
-        body: &super::Body,
-    ) -> Result<(Word, orq_circuit::Bit), String> {
+    pub(super) fn build(graph: &Graph, arguments: Vec<Word>, body: &Body) -> Result<(Word, orq_circuit::Bit), String> {
         let workspace = Workspace { graph, words: RefCell::default(), is_too_wide: Cell::new(false) };
         let circuit = Circuit(&workspace);
         let result = body(circuit, &Vec::from_iter(arguments.into_iter().map(|word| circuit.make(|_| word))));

@@ -5,18 +5,15 @@
 //! into NULL at the very end.
 
 use num_bigint::BigInt;
-use orq_catalog::{SqlError, Value};
+use orq_catalog::SqlError;
 use orq_circuit::{Bit, Graph, Input, InputVector, Int};
 
-use super::{Function, data, units};
+use super::evaluate::{data, units};
+use crate::logical::Function;
 use crate::value::{Column, Data, Range};
 
 /// A range that still grows after this many steps is taken to reach its type's end.
 const PATIENT_STEPS: usize = 2;
-
-/// Values on which the laws are tried.
-const SAMPLES: [[i32; 3]; 8] =
-    [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
 
 #[derive(Debug)]
 pub(crate) struct Combiner {
@@ -94,28 +91,4 @@ impl Combiner {
         let beyond = Int::constant(self.function.range().1 + 1);
         data(graph, Int::select(graph, overflowed, &beyond, &int), self.function.result)
     }
-}
-
-/// Where the laws fail, a result would tell of the order of the owners' rows.
-pub(super) fn check_laws(function: &Function) -> Result<(), SqlError> {
-    let graph = Graph::new(0, 1);
-    let (_, most) = function.range();
-    let combine = |a: Option<Int>, b: Option<Int>| {
-        let (int, overflowed) = function.build(&graph, vec![a?, b?]).ok()?;
-        (overflowed == Bit::ZERO).then_some(int)
-    };
-    for sample in SAMPLES.into_iter().filter(|sample| sample.iter().all(|&it| BigInt::from(it) <= most)) {
-        let [a, b, c] = sample.map(|value| move || Some(Int::constant(value)));
-        let laws = [
-            ("commutative", combine(a(), b()), combine(b(), a())),
-            ("associative", combine(combine(a(), b()), c()), combine(a(), combine(b(), c()))),
-        ];
-        for (law, one, other) in laws {
-            if one.zip(other).is_some_and(|(one, other)| one.as_constant() != other.as_constant()) {
-                let [a, b, c] = sample.map(|units| Value::from_units(function.result, units.into()));
-                return Err(SqlError::new(format!("the aggregate {} is not {law} on {a}, {b} and {c}", function.name)));
-            }
-        }
-    }
-    Ok(())
 }

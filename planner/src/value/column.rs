@@ -32,6 +32,13 @@ pub enum Data {
     Ranked(Rc<Ranks>, Vec<Bit>),
 }
 
+impl Data {
+    /// Returns the number that has `units` with `scale` digits after the point.
+    pub(super) fn scaled(units: Int, scale: u32) -> Data {
+        Data::Number(Number::from_int(units, scale))
+    }
+}
+
 /// Where a row is NULL or invalid, `data` may hold anything.
 #[derive(Clone, Debug)]
 pub struct Column {

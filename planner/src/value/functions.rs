@@ -3,13 +3,14 @@
 use num_bigint::BigInt;
 use num_integer::Integer;
 use orq_catalog::{DOUBLE_SCALE, MICROS_PER_DAY, SqlError};
-use orq_circuit::{Bit, Graph, Int, Text, calendar, math};
+use orq_circuit::{Bit, Graph, Int, calendar, math};
 
 use super::column::{Column, Data};
 use super::number::Number;
+use super::text_functions::on_text;
 use super::unify::{select, words};
-use crate::limits::MAX_COMPUTED_TEXT;
-use crate::logical::{Constant, Func, MONTHS_RADIX, Rounding, TextFunc, power_of_ten};
+use super::word::bitwise;
+use crate::logical::{Func, MONTHS_RADIX, Rounding, power_of_ten};
 
 pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlError> {
     Ok(match func {
@@ -90,43 +91,25 @@ fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
     }
 }
 
-/// On two's complements that are wide enough for both.
-pub fn bitwise(graph: &Graph, func: Func, a: &Int, b: &Int) -> Int {
-    let sign = a.magnitude().max(b.magnitude()).bits() as usize;
-    let [a, b] = [a, b].map(|int| int.word(graph, &BigInt::ZERO, sign + 1));
-    let combine = |(a, b)| match func {
-        Func::BitAnd => graph.and(a, b),
-        Func::BitOr => graph.or(a, b),
-        _ => graph.xor(a, b),
-    };
-    let mut word = Vec::from_iter(a.into_iter().zip(b).map(combine));
-    word[sign] = graph.not(word[sign]);
-    Int::new(-(BigInt::from(1) << sign), word)
-}
-
-fn scaled(int: Int, scale: u32) -> Data {
-    Data::Number(Number::from_int(int, scale))
-}
-
 /// A function of values that are not NULL, and where it has no answer.
 fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), SqlError> {
     let number = |index: usize| args[index].number(graph);
     let int = |index: usize| number(index).int(graph);
     let constant = |index: usize| number(index).as_constant().cloned().unwrap_or_default();
-    let double = |(int, fault): (Int, Bit)| (scaled(int, DOUBLE_SCALE), fault);
+    let double = |(int, fault): (Int, Bit)| (Data::scaled(int, DOUBLE_SCALE), fault);
     let times = |index: usize, factor: i64| number(index).multiply(graph, &Number::constant(graph, factor.into(), 0));
     let data = match func {
         Func::Not => Data::Boolean(graph.not(args[0].word(graph)[0])),
         Func::Equal | Func::Less => Data::Boolean(compare(graph, func, &args[0], &args[1])),
         Func::Add | Func::Subtract => Data::Number(number(0).add(graph, &number(1), func == Func::Subtract)),
         Func::Multiply => Data::Number(number(0).multiply(graph, &number(1))),
-        Func::Abs => scaled(int(0).abs(graph), number(0).scale),
+        Func::Abs => Data::scaled(int(0).abs(graph), number(0).scale),
         Func::Remainder => {
             let (a, b) = number(0).aligned_ints(graph, &number(1));
-            return Ok((scaled(a.remainder(graph, &b), number(0).scale.max(number(1).scale)), b.is_zero(graph)));
+            return Ok((Data::scaled(a.remainder(graph, &b), number(0).scale.max(number(1).scale)), b.is_zero(graph)));
         }
-        Func::FloorDivide => scaled(int(0).floor_divide(graph, &constant(1)), 0),
-        Func::FloorRest => scaled(int(0).floor_divide_with_rest(graph, &constant(1)).1, 0),
+        Func::FloorDivide => Data::scaled(int(0).floor_divide(graph, &constant(1)), 0),
+        Func::FloorRest => Data::scaled(int(0).floor_divide_with_rest(graph, &constant(1)).1, 0),
         Func::Divide { scale, how } | Func::Average { scale, how } => {
             let (quotient, by_zero) =
                 number(0).divide(graph, &number(1), scale, how, matches!(func, Func::Average { .. }));
@@ -172,22 +155,22 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             let scale = |index: usize| number(index).scale;
             return Ok(double(math::correlation(graph, [0, 1, 2].map(|at| (&ints[at], scale(at))), DOUBLE_SCALE)));
         }
-        Func::BitAnd | Func::BitOr | Func::BitXor => scaled(bitwise(graph, func, &int(0), &int(1)), 0),
+        Func::BitAnd | Func::BitOr | Func::BitXor => Data::scaled(bitwise(graph, func, &int(0), &int(1)), 0),
 
         Func::Midnight => Data::Number(times(0, MICROS_PER_DAY)),
         Func::Interval => {
             let months = times(0, 30 * MICROS_PER_DAY * MONTHS_RADIX + 1);
             Data::Number(months.add(graph, &times(1, MONTHS_RADIX), false))
         }
-        Func::Extract(field) => scaled(calendar::extract(graph, field, &int(0)), 0),
+        Func::Extract(field) => Data::scaled(calendar::extract(graph, field, &int(0)), 0),
         Func::Truncate(field) => {
             let unknown = || SqlError::new(format!("date_trunc has no unit {field:?}"));
-            scaled(calendar::truncate(graph, field, &int(0)).ok_or_else(unknown)?, 0)
+            Data::scaled(calendar::truncate(graph, field, &int(0)).ok_or_else(unknown)?, 0)
         }
-        Func::AddMonths => scaled(calendar::add_months(graph, &int(0), &int(1)), 0),
+        Func::AddMonths => Data::scaled(calendar::add_months(graph, &int(0), &int(1)), 0),
         Func::MakeDate => {
             let (days, fault) = calendar::make_date(graph, &int(0), &int(1), &int(2));
-            return Ok((scaled(days, 0), fault));
+            return Ok((Data::scaled(days, 0), fault));
         }
         Func::Text(func) => return on_text(graph, func, args),
         Func::User(_) => unreachable!("lowering builds a program's functions"),
@@ -196,67 +179,6 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
         }
         Func::Coalesce | Func::Greatest | Func::Least | Func::Single => unreachable!("{func:?} takes NULL"),
         Func::Raise(_) | Func::Checked(_) | Func::Statistic(_) => unreachable!("{func:?} takes NULL"),
-    };
-    Ok((data, Bit::ZERO))
-}
-
-fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, Bit), SqlError> {
-    let text = |index: usize| args[index].text(graph);
-    let int = |index: usize| args[index].number(graph).int(graph);
-    let literal = |index: usize| match args[index].as_constant() {
-        Some(Constant::Text(text)) => text,
-        _ => String::new(),
-    };
-    let fitting = |bytes: usize| match bytes {
-        ..=MAX_COMPUTED_TEXT => Ok(()),
-        _ => Err(SqlError::limit(format!("a computed text could be over the limit of {MAX_COMPUTED_TEXT} bytes"))),
-    };
-    let data = match func {
-        TextFunc::Like { escape, ignore_case } => {
-            Data::Boolean(text(0).like(graph, &text(1), escape, ignore_case).map_err(SqlError::new)?)
-        }
-        TextFunc::Length => scaled(text(0).length(graph), 0),
-        TextFunc::OctetLength => scaled(text(0).octet_length(graph), 0),
-        TextFunc::Position => scaled(text(0).position(graph, &text(1)), 0),
-        TextFunc::StartsWith => Data::Boolean(text(0).starts_with(graph, &text(1))),
-        TextFunc::EndsWith => Data::Boolean(text(0).ends_with(graph, &text(1))),
-        TextFunc::Substring => {
-            let count = (args.len() > 2).then(|| int(2));
-            let negative = count.as_ref().map_or(Bit::ZERO, |count| count.is_negative(graph));
-            return Ok((Data::Text(text(0).substring(graph, &int(1), count.as_ref())), negative));
-        }
-        TextFunc::Left => Data::Text(text(0).left(graph, &int(1))),
-        TextFunc::Right => Data::Text(text(0).right(graph, &int(1))),
-        TextFunc::Concat => {
-            fitting(text(0).max_bytes() + text(1).max_bytes())?;
-            Data::Text(text(0).concat(graph, &text(1)))
-        }
-        TextFunc::Trim { leading, trailing } => Data::Text(text(0).trim(graph, &literal(1), leading, trailing)),
-        TextFunc::Lower => Data::Text(text(0).lower(graph)),
-        TextFunc::Upper => Data::Text(text(0).upper(graph)),
-        TextFunc::Initcap => Data::Text(text(0).initcap(graph)),
-        TextFunc::Replace => {
-            fitting(text(0).max_bytes() * literal(2).len().div_ceil(literal(1).len().max(1)))?;
-            Data::Text(text(0).replace(graph, &literal(1), &literal(2)))
-        }
-        TextFunc::SplitPart => match i64::try_from(int(2).offset()) {
-            Ok(field) if field != 0 => Data::Text(text(0).split_part(graph, &literal(1), field)),
-            _ => return Err(SqlError::new("split_part counts fields from 1, or back from -1")),
-        },
-        TextFunc::FromNumber { scale } => {
-            let number = args[0].number(graph).round(graph, scale as i32, Rounding::Nearest);
-            Data::Text(Text::from_number(graph, &number.int_at(graph, scale), scale))
-        }
-        TextFunc::FromDate => Data::Text(Text::from_date(graph, &int(0))),
-        TextFunc::FromTimestamp => Data::Text(Text::from_timestamp(graph, &int(0))),
-        TextFunc::ToNumber { scale, digits, point } => {
-            let (units, fault) = text(0).to_number(graph, scale, digits, point);
-            return Ok((scaled(units, scale), fault));
-        }
-        TextFunc::ToDate => {
-            let (days, fault) = text(0).to_date(graph);
-            return Ok((scaled(days, 0), fault));
-        }
     };
     Ok((data, Bit::ZERO))
 }

@@ -5,6 +5,7 @@ use num_integer::Integer;
 use num_traits::{One, Signed, Zero};
 use orq_circuit::{Bit, Graph, Int, Num, Quotient};
 
+use super::word::merge_words;
 use crate::logical::{Rounding, power_of_ten};
 
 /// The least and the greatest value.
@@ -131,7 +132,7 @@ impl Number {
         let int = ints.map(|ints| {
             let offset = Int::common_offset(ints.iter().copied());
             let words: Vec<Vec<Bit>> = ints.iter().map(|int| int.word_above(graph, &offset)).collect();
-            Int::new(offset, super::merge_words(&words, bits))
+            Int::new(offset, merge_words(&words, bits))
         });
         let in_ring = int.is_none() || parts.iter().all(Number::has_num);
         let num = in_ring.then(|| numbers(&parts.iter().map(|part| part.num(graph)).collect::<Vec<_>>()));

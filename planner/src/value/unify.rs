@@ -7,8 +7,8 @@ use orq_circuit::{Bit, Graph, Int, Num, Text};
 use orq_cost::bits_for;
 
 use super::column::{Column, Data, at_one_scale};
-use super::merge_words;
 use super::number::Number;
+use super::word::merge_words;
 use crate::logical::Constant;
 
 /// The columns' data, all of one kind: one dictionary, one scale or one length.

@@ -1,14 +1,13 @@
 //! Groupings: which groups and which of their cells stand on enough people.
 
+use super::enforcer::{Enforcer, Relation};
 use super::many_to_many::JoinGraph;
 use super::tally::{Output, Tally};
+use super::unique_keys::covers_a_key;
 use super::unit::{PrivacyUnit, Size, Source};
-use super::{Enforcer, Relation, covers_a_key, exprs_of, untrue};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer};
-use crate::policy::is_ordered_set;
+use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, exprs_of};
 
 pub(super) type Keys = Vec<(ColumnId, Expr)>;
-pub(super) type Aggregates = Vec<(ColumnId, Aggregate)>;
 
 /// The rows that are being grouped.
 pub(super) struct Members {
@@ -92,7 +91,7 @@ impl<'a> Enforcer<'a, '_> {
     pub(super) fn members<'e>(&self, input: Relation, keys: impl Iterator<Item = &'e Expr>) -> (Plan, Members) {
         let is_placed = self.shown_of(keys);
         let mut all = Tally::new(self.names, input.plan, Vec::new(), Output::Windows);
-        let are_all_placed = all.any(&untrue(&is_placed)).negated();
+        let are_all_placed = all.any(&is_placed.is_not_true()).negated();
         let certain = Expr::all([input.certain, is_placed]);
         (all.into_window(), Members { certain, are_all_placed, units: input.units })
     }
@@ -147,7 +146,7 @@ impl<'a> Enforcer<'a, '_> {
         counted: &Expr,
     ) -> Expr {
         let is_known = Expr::all([certain.clone(), self.shown_of(call.exprs().chain([counted]))]);
-        tally.any(&Expr::all([self.relaxed(counted), untrue(&is_known)])).negated()
+        tally.any(&Expr::all([self.relaxed(counted), is_known.is_not_true()])).negated()
     }
 
     pub(super) fn forbid_user_aggregate(&mut self, units: &[PrivacyUnit]) {
@@ -161,7 +160,7 @@ impl<'a> Enforcer<'a, '_> {
     pub(super) fn counted_rows(&self, id: ColumnId, call: &Aggregate) -> Option<Expr> {
         let names = self.names.borrow();
         let asked = names.calls(id);
-        if is_ordered_set(&names, id) {
+        if names.is_ordered_set(id) {
             return asked.first().map(|(_, present)| present.clone());
         }
         let is_shown = asked.iter().any(|(name, _)| name == "count" || name == "regr_count");

@@ -1,7 +1,8 @@
 //! Joins. An outer join also has rows that tell of a table by having no match in it.
 
+use super::enforcer::{Enforcer, Relation};
+use super::unique_keys::covers_a_key;
 use super::unit::PrivacyUnit;
-use super::{Enforcer, Relation, covers_a_key};
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, JoinKind, Plan};
 
 /// An equality between one side of a join and the rows that look for matches in it.

@@ -9,10 +9,12 @@ use std::cell::RefCell;
 
 use orq_catalog::Schema;
 
-use super::covers_a_key;
-use super::grouping::{Aggregates, Keys};
-use super::tally::{Output, Tally, is_first};
-use crate::logical::{Aggregate, ColumnSet, Expr, Func, JoinKind, Names, Plan, Reducer, columns_of};
+use super::row_numbers::is_first;
+use super::unique_keys::{covers_a_key, keys_of};
+use crate::logical::{
+    Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Frame, Func, JoinKind, Names, Plan, Reducer, WindowCall,
+    columns_of,
+};
 
 pub(super) struct JoinGraph {
     tables: Vec<Table>,
@@ -36,24 +38,6 @@ struct Edge {
     to: usize,
     /// The operand in `to`.
     key: Expr,
-}
-
-/// The sets of columns in which no two of the plan's rows agree, NULLs aside.
-pub(super) fn keys_of(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
-    match plan {
-        Plan::Scan { table, columns } => {
-            let id = |place: &usize| columns.iter().find(|(_, at)| at == place).map(|(id, _)| *id);
-            schema.tables[*table].keys.iter().filter_map(|key| key.iter().map(id).collect()).collect()
-        }
-        Plan::Aggregate { keys, .. } => vec![keys.iter().map(|(id, _)| *id).collect()],
-        Plan::Values { rows, .. } if rows.len() <= 1 => vec![ColumnSet::new()],
-        Plan::Filter { input, .. }
-        | Plan::Extend { input, .. }
-        | Plan::Window { input, .. }
-        | Plan::Limit { input, .. }
-        | Plan::GroupJoin { left: input, .. } => keys_of(input, schema),
-        Plan::Values { .. } | Plan::Join { .. } | Plan::Union { .. } => Vec::new(),
-    }
 }
 
 /// A block of inner joins, or one left join.
@@ -101,7 +85,12 @@ impl<'a> Block<'a> {
 
 impl JoinGraph {
     /// The join that a grouping is over, if its keys repeat on both sides and it can be summed without its pairs.
-    pub fn of(plan: &mut Plan, keys: &Keys, aggregates: &Aggregates, schema: &Schema) -> Option<JoinGraph> {
+    pub fn of(
+        plan: &mut Plan,
+        keys: &[(ColumnId, Expr)],
+        aggregates: &Aggregates,
+        schema: &Schema,
+    ) -> Option<JoinGraph> {
         let mut block = Block::of(plan);
         if block.tables.len() < 2 || block.tables.iter_mut().any(|table| !table.outer_columns().is_empty()) {
             return None;
@@ -235,9 +224,12 @@ impl JoinGraph {
         }
         // A person's first row may have no match. But the people who share a key and a group have the same matches.
         let partition = [join_keys, self.tables[root].group_keys.clone()].concat();
-        let mut alike = Tally::new(names, std::mem::take(plans[root]), partition, Output::Windows);
-        let people = alike.distinct(&sum.argument, &sum.distinct, &conditions[root]);
-        *plans[root] = alike.into_window();
-        Some(vec![pairs, Aggregate::of(Reducer::Max, people).filtered(sum.filter.clone())])
+        let count = Aggregate::of(Reducer::Count, sum.argument.clone()).filtered(conditions[root].clone());
+        let each_person = [&partition[..], &sum.distinct].concat();
+        let count = count.filtered(is_first(plans[root], names, each_person, &conditions[root], &[]));
+        let people = names.borrow_mut().aggregating(&count);
+        let calls = vec![(people, WindowCall::Aggregate(count, Frame::PARTITION))];
+        *plans[root] = std::mem::take(plans[root]).window(partition, Vec::new(), calls);
+        Some(vec![pairs, Aggregate::of(Reducer::Max, people.into()).filtered(sum.filter.clone())])
     }
 }

@@ -1,11 +1,10 @@
 //! Grouping sets. A subtotal less the cells under it is a cell too, and must not stand on a few people.
 
-use super::grouping::{Aggregates, Keys, Members};
+use super::enforcer::{Enforcer, Relation};
+use super::grouping::{Keys, Members};
 use super::tally::{Output, Tally};
 use super::unit::PrivacyUnit;
-use super::{Enforcer, Relation, untrue};
-use crate::logical::{ColumnId, Expr, Names, Plan};
-use crate::policy::is_ordered_set;
+use crate::logical::{Aggregates, ColumnId, Expr, Names, Plan};
 
 /// One grouping set.
 struct Level {
@@ -90,7 +89,7 @@ impl Enforcer<'_, '_> {
         let cell = self.cell(tally, members, *id, call);
         let counted = self.counted_rows(*id, call).filter(|_| *covered != Expr::FALSE && !members.units.is_empty());
         let Some(counted) = counted else { return cell };
-        let rest = Expr::all([counted, untrue(covered)]);
+        let rest = Expr::all([counted, covered.is_not_true()]);
         Expr::all([cell, Expr::any([tally.any(&rest).negated(), tally.enough(&members.units, &rest)])])
     }
 }
@@ -98,6 +97,6 @@ impl Enforcer<'_, '_> {
 /// What a level groups, below the windows that number its values for medians.
 fn source_of<'a>(plan: &'a mut Plan, names: &Names) -> &'a mut Plan {
     let is_numbering =
-        matches!(plan, Plan::Window { calls, .. } if calls.iter().all(|(id, _)| is_ordered_set(names, *id)));
+        matches!(plan, Plan::Window { calls, .. } if calls.iter().all(|(id, _)| names.is_ordered_set(*id)));
     if is_numbering { source_of(plan.inputs_mut().remove(0), names) } else { plan }
 }

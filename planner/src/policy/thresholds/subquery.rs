@@ -1,12 +1,12 @@
 //! Subqueries. One that looks up keys hands its people on to the rows that use it. Any other is a cell of those rows.
 
-use super::grouping::{Aggregates, contributing_rows};
+use super::enforcer::{Enforcer, Relation};
+use super::grouping::contributing_rows;
 use super::join::{Equality, equalities};
 use super::tally::{Output, Tally};
+use super::unique_keys::covers_a_key;
 use super::unit::{PrivacyUnit, Size};
-use super::{Enforcer, Relation, covers_a_key};
-use crate::logical::{Aggregate, ColumnId, Expr, Plan, Reducer};
-use crate::policy::NULL_CHECK;
+use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, NULL_CHECK, Plan, Reducer};
 use crate::rewrite::pull_up_correlation;
 
 impl Enforcer<'_, '_> {

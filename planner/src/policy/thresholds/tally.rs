@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 
 use super::many_to_many::JoinGraph;
+use super::row_numbers::is_first;
 use super::unit::{PrivacyUnit, Size, Source};
-use crate::logical::{Aggregate, ColumnId, Expr, Frame, Func, Names, Plan, Reducer, SortKey, WindowCall};
+use crate::logical::{Aggregate, ColumnId, Expr, Frame, Func, Names, Plan, Reducer, WindowCall};
 
 /// Where the counts of a group end up.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -192,34 +193,4 @@ impl<'a> Tally<'a> {
 
 fn greatest_of(mut values: Vec<Expr>) -> Expr {
     if values.len() == 1 { values.remove(0) } else { Expr::call(Func::Greatest, values) }
-}
-
-/// Numbers the plan's rows. Of those where `rows` is true, the result is true on the first in each partition. It is
-/// true, too, where an outer join has no row of the plan.
-pub(super) fn is_first(
-    plan: &mut Plan,
-    names: &RefCell<Names>,
-    mut partition: Vec<Expr>,
-    rows: &Expr,
-    order: &[Expr],
-) -> Expr {
-    partition.push(rows.apply(Func::IsTrue));
-    partition.retain(|key| !key.is_constant());
-    let order = order.iter().filter(|key| !partition.contains(key));
-    let order: Vec<SortKey> = order.cloned().map(SortKey::ascending).collect();
-    let number = numbered(plan, &partition, &order).unwrap_or_else(|| {
-        let number = names.borrow_mut().fresh("row_number");
-        *plan = std::mem::take(plan).window(partition, order, vec![(number, WindowCall::RowNumber)]);
-        number
-    });
-    super::untrue(&Expr::integer(1).with(Func::Less, &number.into()))
-}
-
-/// The column that numbers the rows in this way already.
-fn numbered(plan: &Plan, wanted_partition: &[Expr], wanted_order: &[SortKey]) -> Option<ColumnId> {
-    let Plan::Window { input, partition, order, calls } = plan else { return None };
-    match calls[..] {
-        [(number, WindowCall::RowNumber)] if partition == wanted_partition && order == wanted_order => Some(number),
-        _ => numbered(input, wanted_partition, wanted_order),
-    }
 }

@@ -1,6 +1,6 @@
 //! Unions, which give the conditions and the units of each branch columns of their own.
 
-use super::{Enforcer, Relation};
+use super::enforcer::{Enforcer, Relation};
 use crate::logical::{ColumnId, Expr, Plan};
 
 pub(super) struct Branch {

@@ -5,8 +5,7 @@
 
 use orq_policy::Person;
 
-use super::{exprs_of, untrue};
-use crate::logical::{ColumnId, ColumnSet, Expr, Func};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, exprs_of};
 
 /// Follows the people of one scan of a table that has a threshold.
 #[derive(Clone, Debug)]
@@ -98,7 +97,7 @@ impl PrivacyUnit {
 
     /// The condition under which one row by itself meets the threshold.
     pub fn has_enough_in_row(&self) -> Expr {
-        let mut ways = Vec::from_iter(self.branch.as_ref().map(untrue));
+        let mut ways = Vec::from_iter(self.branch.as_ref().map(Expr::is_not_true));
         for source in &self.sources {
             ways.push(match &source.size {
                 Size::One => Expr::FALSE,

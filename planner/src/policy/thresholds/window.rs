@@ -1,17 +1,16 @@
 //! Windows and limits, whose outcome for one row depends on the others.
 
+use super::enforcer::{Enforcer, Relation};
 use super::tally::{Output, Tally};
 use super::unit::PrivacyUnit;
-use super::{Enforcer, Relation, untrue};
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, Selection, SortKey, WindowCall};
-use crate::policy::is_ordered_set;
 
 type Calls = Vec<(ColumnId, WindowCall)>;
 
 impl Enforcer<'_, '_> {
     pub(super) fn window(&mut self, input: Plan, partition: Vec<Expr>, order: Vec<SortKey>, calls: Calls) -> Relation {
         let input = self.relation(input);
-        if calls.iter().all(|(id, _)| is_ordered_set(&self.names.borrow(), *id)) {
+        if calls.iter().all(|(id, _)| self.names.borrow().is_ordered_set(*id)) {
             // Only the aggregates of a median read these, and they are held against the threshold.
             return Relation { plan: input.plan.window(partition, order, calls), ..input };
         }
@@ -37,7 +36,7 @@ impl Enforcer<'_, '_> {
         let certain = Expr::all([members.certain, self.shown_of(order.iter().map(|key| &key.expr))]);
         let groups: Vec<PrivacyUnit> = members.units.iter().filter(|unit| unit.is_of_groups()).cloned().collect();
         let mut tally = Tally::new(self.names, rows, partition.clone(), Output::Windows);
-        let has_doubt = tally.any(&untrue(&certain));
+        let has_doubt = tally.any(&certain.is_not_true());
         let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), tally.enough(&groups, &Expr::TRUE)]);
 
         let mut added = Calls::new();
@@ -48,7 +47,7 @@ impl Enforcer<'_, '_> {
                     self.forbid_user_aggregate(&members.units);
                 }
                 shown.push(self.shown_of(frame.values()));
-                let is_withheld = untrue(&self.shown_of(aggregate.exprs()));
+                let is_withheld = self.shown_of(aggregate.exprs()).is_not_true();
                 if is_withheld != Expr::FALSE {
                     let withheld = self.names.borrow_mut().fresh("withheld");
                     added.push((

@@ -2,10 +2,9 @@
 
 use orq_policy::{Step, Use};
 
+use super::finder::{Rows, UseFinder};
 use super::lineage::{Flow, Form, Lineage, Trend};
-use super::{Rows, UseFinder};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, columns_of};
-use crate::policy::{NULL_CHECK, is_ordered_set};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, NULL_CHECK, Plan, Reducer, columns_of};
 
 /// The use that an aggregate makes of its argument, and another whose grant allows it too.
 #[derive(Clone, Copy)]
@@ -102,7 +101,7 @@ impl UseFinder<'_, '_> {
         let asked = self.names.calls(id);
         let is_implied = |term: &Expr| asked.iter().any(|(_, present)| present.terms(Func::And).contains(term));
         // The filter of an ordered set picks by number, and the analyst's own stands in its argument.
-        let present = if is_ordered_set(self.names, id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
+        let present = if self.names.is_ordered_set(id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
         let argument = self.lineage(&call.argument);
         let fields = self.lineages_of(&call.distinct);
         let compared = Lineage::of(fields.clone());

@@ -5,7 +5,7 @@ use orq_circuit::calendar::Field;
 use orq_circuit::math::Function;
 use orq_policy::{Operation, Use};
 
-use super::UseFinder;
+use super::finder::UseFinder;
 use super::lineage::{Form, Lineage, Trend};
 use crate::logical::{Expr, Func};
 

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use orq_policy::{ColumnRef, Operation, Step, Use};
 
+use super::finder::{Rows, UseFinder};
 use super::lineage::{Flow, Form, Lineage, Trend};
-use super::{Rows, UseFinder};
 use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, JoinKind, Plan, Reducer, SortKey, WindowCall};
-use crate::policy::is_ordered_set;
 
 impl UseFinder<'_, '_> {
     pub(super) fn plan(&mut self, plan: &mut Plan) -> Rows {
@@ -139,7 +138,7 @@ impl UseFinder<'_, '_> {
     }
 
     fn window(&mut self, rows: Rows, partition: &[Expr], order: &[SortKey], calls: &[(ColumnId, WindowCall)]) -> Rows {
-        if calls.iter().all(|(id, _)| is_ordered_set(self.names, *id)) {
+        if calls.iter().all(|(id, _)| self.names.is_ordered_set(*id)) {
             // The aggregates above make the uses of a median, and nothing else can read these columns.
             self.lineages.extend(calls.iter().map(|(id, _)| (*id, Lineage::default())));
             return rows;

@@ -2,9 +2,9 @@
 
 use orq_catalog::SqlError;
 
-use super::{Fault, Faults, Result, Tracker, add_all};
+use super::fault::{Fault, Faults, add_all};
 use crate::limits::MAX_EXPRESSION_SIZE;
-use crate::logical::{Expr, Func};
+use crate::logical::{Expr, Func, Names};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Position {
@@ -42,10 +42,6 @@ fn without_row_counts(expr: &Expr) -> Expr {
     })
 }
 
-fn is_not_true(condition: &Expr) -> Expr {
-    condition.apply(Func::IsTrue).negated()
-}
-
 /// Gathers the faults of parts that are evaluated in turn, until one of them decides.
 #[derive(Default)]
 struct Sequence {
@@ -75,7 +71,7 @@ impl Sequence {
 }
 
 impl Tracker<'_> {
-    pub(super) fn track(&mut self, expr: &Expr, position: Position, known: &Faults) -> Result<Tracked> {
+    pub(super) fn track(&mut self, expr: &Expr, position: Position, known: &Faults) -> Result<Tracked, SqlError> {
         let Some((func, args)) = expr.as_call() else {
             let faults = expr.as_column().and_then(|column| known.columns.get(&column));
             return Ok(Tracked { value: expr.clone(), faults: faults.cloned().unwrap_or_default() });
@@ -125,9 +121,9 @@ fn faults_of_parts(func: Func, parts: &[Tracked], position: Position) -> Vec<Fau
             for part in safe.into_iter().chain(fallible) {
                 sequence.evaluate(part);
                 sequence.undecided.push(match (func, position) {
-                    (Func::Or, _) => is_not_true(&part.value),
+                    (Func::Or, _) => part.value.is_not_true(),
                     (_, Position::Condition) => part.value.clone(),
-                    (_, Position::Value) => is_not_true(&part.value.negated()),
+                    (_, Position::Value) => part.value.negated().is_not_true(),
                 });
             }
         }
@@ -136,7 +132,7 @@ fn faults_of_parts(func: Func, parts: &[Tracked], position: Position) -> Vec<Fau
             for [condition, result] in branches {
                 sequence.evaluate(condition);
                 sequence.evaluate_if(&condition.value, result);
-                sequence.undecided.push(is_not_true(&condition.value));
+                sequence.undecided.push(condition.value.is_not_true());
             }
             for part in default {
                 sequence.evaluate(part);
@@ -152,4 +148,8 @@ fn faults_of_parts(func: Func, parts: &[Tracked], position: Position) -> Vec<Fau
         }
     }
     sequence.faults
+}
+
+pub struct Tracker<'a> {
+    pub names: &'a mut Names,
 }

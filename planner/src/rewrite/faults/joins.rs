@@ -6,8 +6,8 @@
 
 use orq_catalog::SqlError;
 
-use super::expressions::Position;
-use super::{Fault, Faults, Result, Tracker, add_all, raised};
+use super::expressions::{Position, Tracker};
+use super::fault::{Fault, Faults, add_all, raised};
 use crate::limits::MAX_OPERATORS;
 use crate::logical::{ColumnSet, Expr, Func, JoinKind, Plan};
 
@@ -58,7 +58,7 @@ fn joined(tables: Vec<Plan>, mut conditions: Vec<Expr>) -> Plan {
     all.unwrap_or_default().filter(conditions)
 }
 
-fn check_size(operators: usize, probes: &[Probe]) -> Result<()> {
+fn check_size(operators: usize, probes: &[Probe]) -> Result<(), SqlError> {
     if operators.saturating_mul(probes.len() + 1) > MAX_OPERATORS {
         let message =
             format!("with the tests of its joins' keys, the query is over the limit of {MAX_OPERATORS} operators");
@@ -82,7 +82,7 @@ impl Faults {
 }
 
 impl Tracker<'_> {
-    pub(super) fn join(&mut self, plan: &mut Plan) -> Result<Faults> {
+    pub(super) fn join(&mut self, plan: &mut Plan) -> Result<Faults, SqlError> {
         match plan {
             Plan::Join { kind: JoinKind::Inner, .. } => self.inner_joins(plan),
             Plan::Join { kind, left, right, on } => self.outer_join(*kind, left, right, on),
@@ -106,7 +106,7 @@ impl Tracker<'_> {
         }
     }
 
-    fn conditions(&mut self, on: &[Expr], sides: &[ColumnSet], known: &Faults) -> Result<Conditions> {
+    fn conditions(&mut self, on: &[Expr], sides: &[ColumnSet], known: &Faults) -> Result<Conditions, SqlError> {
         let mut conditions = Conditions::default();
         let mut comparisons = Vec::new();
         for term in on {
@@ -136,7 +136,7 @@ impl Tracker<'_> {
 
     /// A row whose key fails joins nothing, so no later step could carry its fault. Each probe raises it at once, and
     /// joins the rest as a table of one row.
-    fn inner_joins(&mut self, plan: &mut Plan) -> Result<Faults> {
+    fn inner_joins(&mut self, plan: &mut Plan) -> Result<Faults, SqlError> {
         let mut tables = Vec::new();
         let mut on = Vec::new();
         std::mem::take(plan).flatten(&mut tables, &mut on);
@@ -159,7 +159,7 @@ impl Tracker<'_> {
     }
 
     /// Adds each probe's counts to the left rows, and gives their faults.
-    fn probe_left(&mut self, left: &mut Plan, right: &Plan, probes: Vec<Probe>) -> Result<Vec<Fault>> {
+    fn probe_left(&mut self, left: &mut Plan, right: &Plan, probes: Vec<Probe>) -> Result<Vec<Fault>, SqlError> {
         check_size(left.operators() + right.operators(), &probes)?;
         let mut faults = Vec::new();
         for probe in probes {
@@ -171,7 +171,13 @@ impl Tracker<'_> {
     }
 
     /// Where a match is in doubt, so is whether the columns of a side that may be missing are NULL.
-    fn outer_join(&mut self, kind: JoinKind, left: &mut Plan, right: &mut Plan, on: &mut Vec<Expr>) -> Result<Faults> {
+    fn outer_join(
+        &mut self,
+        kind: JoinKind,
+        left: &mut Plan,
+        right: &mut Plan,
+        on: &mut Vec<Expr>,
+    ) -> Result<Faults, SqlError> {
         let sides = [left.outputs(), right.outputs()];
         let mut of_left = self.plan(left)?;
         let mut of_right = self.plan(right)?;

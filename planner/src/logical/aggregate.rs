@@ -1,0 +1,72 @@
+//! Aggregates, as groupings, subqueries and windows use them.
+
+use super::expr::{ColumnId, Expr};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reducer {
+    /// NULL over no values.
+    Sum,
+    /// A sum of weights, and zero over none.
+    Count,
+    Min,
+    Max,
+    /// The value in the one row, NULL or not. Over several rows it is anything.
+    Only,
+    /// The value in a frame's first row, NULL or not.
+    First,
+    Last,
+    /// A program's own, by its place in `Names::functions`. NULL over no values.
+    User(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Aggregate {
+    pub reducer: Reducer,
+    pub argument: Expr,
+    pub filter: Expr,
+    /// Of the rows that agree in all of these, one counts.
+    pub distinct: Vec<Expr>,
+}
+
+impl Aggregate {
+    pub fn of(reducer: Reducer, argument: Expr) -> Aggregate {
+        Aggregate { reducer, argument, filter: Expr::TRUE, distinct: Vec::new() }
+    }
+
+    pub fn count() -> Aggregate {
+        Aggregate::of(Reducer::Count, Expr::integer(1))
+    }
+
+    pub fn filtered(mut self, condition: Expr) -> Aggregate {
+        self.filter = Expr::all([self.filter, condition]).as_condition();
+        self
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.argument, &self.filter].into_iter().chain(&self.distinct)
+    }
+
+    pub fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Aggregate {
+        let argument = change(&self.argument);
+        let filter = change(&self.filter);
+        Aggregate { reducer: self.reducer, argument, filter, distinct: self.distinct.iter().map(change).collect() }
+    }
+
+    /// Whether repeating a row leaves the result as it is.
+    pub fn ignores_repeats(&self) -> bool {
+        !self.distinct.is_empty() || matches!(self.reducer, Reducer::Min | Reducer::Max)
+    }
+
+    /// The aggregate over at most one row, which exists where `exists` is true.
+    pub fn over_one_row(&self, exists: &Expr) -> Expr {
+        let counted = Expr::all([exists.clone(), self.filter.clone()]);
+        match self.reducer {
+            Reducer::Count => {
+                Expr::when(Expr::all([counted, self.argument.is_present()]), self.argument.clone(), Expr::integer(0))
+            }
+            _ => Expr::when(counted, self.argument.clone(), Expr::NULL),
+        }
+    }
+}
+
+pub type Aggregates = Vec<(ColumnId, Aggregate)>;

@@ -1,0 +1,62 @@
+//! The names of the built-in SQL functions. The binder gives them their meaning, policies tell aggregates apart by
+//! them, and no user-defined function may take one.
+
+use orq_circuit::math::Function;
+
+pub const MATH: [(&str, Function); 17] = [
+    ("cbrt", Function::Cbrt),
+    ("ln", Function::Ln),
+    ("log", Function::Log10),
+    ("log10", Function::Log10),
+    ("log2", Function::Log2),
+    ("exp", Function::Exp),
+    ("sin", Function::Sin),
+    ("cos", Function::Cos),
+    ("tan", Function::Tan),
+    ("cot", Function::Cot),
+    ("asin", Function::Asin),
+    ("acos", Function::Acos),
+    ("atan", Function::Atan),
+    ("sinh", Function::Sinh),
+    ("cosh", Function::Cosh),
+    ("tanh", Function::Tanh),
+    ("degrees", Function::Degrees),
+];
+
+const OTHER_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round trunc floor ceil ceiling mod div sqrt \
+    power pow atan2 radians pi length char_length character_length octet_length lower upper substr substring left \
+    right btrim ltrim rtrim trim strpos starts_with ends_with replace split_part concat concat_ws date_part date_trunc \
+    make_date year month day asinh acosh atanh sind cosd tand asind acosd atand width_bucket num_nulls num_nonnulls \
+    bit_length initcap lpad rpad repeat overlay to_char date age date_bin make_timestamp to_timestamp";
+
+pub const AGGREGATE_NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop stddev \
+    stddev_samp stddev_pop covar_pop covar_samp corr regr_count regr_avgx regr_avgy regr_sxx regr_syy regr_sxy \
+    regr_slope regr_intercept regr_r2 percentile_cont percentile_disc median mode";
+
+pub const WINDOW_NAMES: &str =
+    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value";
+
+/// The name under which the binder notes the counts that tell whether an `IN` that looks up a row's values is NULL.
+pub const NULL_CHECK: &str = "null check";
+
+pub fn known_names() -> Vec<&'static str> {
+    let lists = [OTHER_NAMES, AGGREGATE_NAMES, WINDOW_NAMES].into_iter().flat_map(str::split_whitespace);
+    lists.chain(MATH.map(|(name, _)| name)).collect()
+}
+
+pub fn is_built_in(name: &str) -> bool {
+    known_names().contains(&name) || ["row", "grouping", "cast", "extract", "position"].contains(&name)
+}
+
+pub fn is_aggregate(name: &str) -> bool {
+    AGGREGATE_NAMES.split_whitespace().any(|known| known == name)
+}
+
+pub fn is_window(name: &str) -> bool {
+    WINDOW_NAMES.split_whitespace().any(|known| known == name)
+}
+
+/// Whether the function is an ordered-set aggregate.
+pub fn is_ordered_set(name: &str) -> bool {
+    matches!(name, "percentile_cont" | "percentile_disc" | "median" | "mode")
+}

@@ -1,0 +1,29 @@
+//! The unique keys of a plan, as the schema and its groupings imply them.
+
+use orq_catalog::Schema;
+
+use crate::logical::{ColumnSet, Expr, Plan};
+
+/// The sets of columns in which no two of the plan's rows agree, NULLs aside.
+pub(super) fn keys_of(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
+    match plan {
+        Plan::Scan { table, columns } => {
+            let id = |place: &usize| columns.iter().find(|(_, at)| at == place).map(|(id, _)| *id);
+            schema.tables[*table].keys.iter().filter_map(|key| key.iter().map(id).collect()).collect()
+        }
+        Plan::Aggregate { keys, .. } => vec![keys.iter().map(|(id, _)| *id).collect()],
+        Plan::Values { rows, .. } if rows.len() <= 1 => vec![ColumnSet::new()],
+        Plan::Filter { input, .. }
+        | Plan::Extend { input, .. }
+        | Plan::Window { input, .. }
+        | Plan::Limit { input, .. }
+        | Plan::GroupJoin { left: input, .. } => keys_of(input, schema),
+        Plan::Values { .. } | Plan::Join { .. } | Plan::Union { .. } => Vec::new(),
+    }
+}
+
+/// Whether the expressions include all the columns of one of the keys.
+pub(super) fn covers_a_key(exprs: &[Expr], keys: &[ColumnSet]) -> bool {
+    let columns: ColumnSet = exprs.iter().filter_map(Expr::as_column).collect();
+    keys.iter().any(|key| key.is_subset(&columns))
+}

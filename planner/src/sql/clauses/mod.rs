@@ -1,0 +1,10 @@
+//! Binds the clauses of a query into relational operators. `query` is the entry.
+
+pub mod from;
+mod group;
+mod join;
+pub mod order;
+mod query;
+mod select;
+mod select_list;
+mod series;

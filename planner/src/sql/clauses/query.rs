@@ -1,0 +1,232 @@
+//! Whole queries: `WITH`, set operations, `VALUES`, order and limits.
+
+use std::rc::Rc;
+
+use orq_catalog::{SqlError, normalize};
+use orq_meter::spend;
+use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, Spanned};
+
+use super::order::{continued, one_after_another, order_of, selected};
+use crate::logical::{Aggregate, ColumnId, Constant, Expr, Func, Plan, Selection, SortKey, WindowCall};
+use crate::sql::scope::{Binder, Field, Level, Ordered, Source, attach};
+use crate::sql::syntax::{read_only, unsupported};
+use crate::sql::types::{Typed, unify};
+
+/// A larger column of a derived table is computed where it stands, so that nesting cannot multiply its size.
+const MAX_INLINED_SIZE: usize = 200;
+
+impl Binder<'_> {
+    pub fn query(&mut self, query: &ast::Query) -> Result<(Source, Selection), SqlError> {
+        let foreign = query.for_clause.is_some() || query.settings.is_some() || query.format_clause.is_some();
+        if foreign || !query.locks.is_empty() || !query.pipe_operators.is_empty() {
+            return Err(unsupported("the clause after this query").at(query.span()));
+        }
+        let visible = self.common_tables.len();
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let name = &cte.alias.name;
+            if query.with.as_ref().is_some_and(|with| with.recursive) {
+                return Err(unsupported("WITH RECURSIVE")
+                    .at(name.span)
+                    .help("how often it repeats would tell a secret"));
+            }
+            if self.common_tables[visible..].iter().any(|(other, _)| normalize(&other.alias.name) == normalize(name)) {
+                return Err(SqlError::new(format!("{name} is defined twice in this WITH")).at(name.span));
+            }
+            spend(20 * (self.common_tables.len() + cte.to_string().len()));
+            self.common_tables.push((Rc::new(cte.clone()), self.levels.len()));
+        }
+        let keys = match query.order_by.as_ref().map(|order| &order.kind) {
+            None => &[][..],
+            Some(OrderByKind::Expressions(keys)) => keys,
+            Some(OrderByKind::All(_)) => return Err(unsupported("ORDER BY ALL")),
+        };
+        let Ordered { mut source, order } = match &*query.body {
+            SetExpr::Select(select) => self.select(select, keys)?,
+            SetExpr::Query(inner) if keys.is_empty() => {
+                let (mut source, selection) = self.query(inner)?;
+                let order = selection.order.clone();
+                source.plan = selected(source.plan, selection);
+                Ordered { source, order }
+            }
+            body => {
+                let Source { plan, fields } = self.body(body)?;
+                let level = Level::over(fields.clone(), "this ORDER BY");
+                let (order, level) = self.inside(level, |binder| binder.order(keys, &fields))?;
+                let order = continued(order, order_of(&plan));
+                Ordered { source: Source { plan: attach(plan, level.subqueries), fields }, order }
+            }
+        };
+        self.common_tables.truncate(visible);
+        let mut selection = self.selection(query, order)?;
+        if query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties) {
+            let rank = self.names.fresh("rank");
+            let last = selection.offset.saturating_add(selection.count.unwrap_or(0));
+            let ranked = source.plan.window(Vec::new(), selection.order.clone(), vec![(rank, WindowCall::Rank)]);
+            source.plan = ranked.filter([Expr::integer(last).with(Func::Less, &rank.into()).negated()]);
+            selection.count = selection.count.filter(|&count| count == 0);
+        }
+        Ok((source, selection))
+    }
+
+    fn selection(&mut self, query: &ast::Query, order: Vec<SortKey>) -> Result<Selection, SqlError> {
+        let (limit, offset) = match &query.limit_clause {
+            None => (None, None),
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
+                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+            }
+            Some(other) => return Err(unsupported("this form of LIMIT").at(other.span())),
+        };
+        let count = match &query.fetch {
+            Some(fetch) if fetch.percent || limit.is_some() => return Err(unsupported("this form of FETCH")),
+            Some(ast::Fetch { quantity: None, .. }) => Some(1),
+            Some(fetch) => self.row_count(fetch.quantity.as_ref(), "FETCH")?,
+            None => self.row_count(limit, "LIMIT")?,
+        };
+        Ok(Selection { order, offset: self.row_count(offset, "OFFSET")?.unwrap_or(0), count })
+    }
+
+    fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &'static str) -> Result<Option<usize>, SqlError> {
+        let Some(expr) = expr else { return Ok(None) };
+        let (value, _) = self.inside(Level::over(Vec::new(), clause), |binder| binder.expr(expr))?;
+        if value.expr == Expr::NULL {
+            return Ok(None);
+        }
+        let count = value.whole_constant(clause).map_err(|error| error.at(expr.span()))?;
+        usize::try_from(count)
+            .map(Some)
+            .map_err(|_| SqlError::new(format!("{clause} cannot be negative")).at(expr.span()))
+    }
+
+    /// A query as a table, whose literals have types.
+    pub fn derived(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
+        let mut source = self.nested(query)?;
+        for field in &mut source.fields {
+            if field.value.expr != Expr::NULL {
+                field.value = field.value.clone().resolved()?;
+            }
+        }
+        Ok(self.materialized(source, |field| field.value.expr.size() > MAX_INLINED_SIZE))
+    }
+
+    fn nested(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
+        let (source, selection) = self.query(query)?;
+        Ok(Source { plan: selected(source.plan, selection), fields: source.fields })
+    }
+
+    fn body(&mut self, body: &SetExpr) -> Result<Source, SqlError> {
+        match body {
+            SetExpr::Select(select) => {
+                let Ordered { source, order } = self.select(select, &[])?;
+                Ok(Source { plan: selected(source.plan, Selection { order, ..Selection::default() }), ..source })
+            }
+            SetExpr::Query(query) => self.nested(query),
+            SetExpr::Values(values) => self.values(values),
+            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                self.count_table()?;
+                let sides = [self.body(left)?, self.body(right)?];
+                self.set_operation(sides, *op, *set_quantifier).map_err(|error| error.at(right.span()))
+            }
+            SetExpr::Table(table) => self.named(&table.table_name.as_ref().map(normalize).unwrap_or_default()),
+            write => Err(read_only(&write.to_string())),
+        }
+    }
+
+    /// The columns of the rows in common types. The rows come back as expressions.
+    fn common_columns(
+        &mut self,
+        names: Vec<String>,
+        rows: Vec<Vec<Typed>>,
+        place: &str,
+    ) -> Result<(Vec<Field>, Vec<Vec<Expr>>), SqlError> {
+        if let Some(row) = rows.iter().find(|row| row.len() != names.len()) {
+            return Err(SqlError::new(format!("{place} cannot mix rows of {} and {} columns", names.len(), row.len())));
+        }
+        let mut fields = Vec::new();
+        let mut exprs = vec![Vec::new(); rows.len()];
+        for (index, name) in names.into_iter().enumerate() {
+            let (column, ty) = unify(rows.iter().map(|row| row[index].clone()).collect(), place)?;
+            for (row, expr) in exprs.iter_mut().zip(column) {
+                row.push(expr);
+            }
+            fields.push(Field::new(&name, Typed::new(self.names.fresh(&name), ty)));
+        }
+        Ok((fields, exprs))
+    }
+
+    fn values(&mut self, values: &ast::Values) -> Result<Source, SqlError> {
+        let mut rows = Vec::new();
+        let mut plans = Vec::new();
+        for row in &values.rows {
+            let (row, level) = self.inside(Level::over(Vec::new(), "VALUES"), |binder| binder.exprs(&row.content))?;
+            rows.push(row);
+            plans.push(attach(Plan::default(), level.subqueries));
+        }
+        let names = (1..=rows.first().map_or(0, Vec::len)).map(|place| format!("column{place}")).collect();
+        let (fields, rows) = self.common_columns(names, rows, "VALUES").map_err(|error| error.at(values.span()))?;
+        spend(rows.iter().flatten().map(|expr| 4 * expr.copying_steps()).sum());
+        let constant = |expr: &Expr| if let Expr::Constant(constant) = expr { Some(constant.clone()) } else { None };
+        let constants: Option<Vec<Vec<Constant>>> = rows.iter().map(|row| row.iter().map(constant).collect()).collect();
+        let plan = match constants {
+            Some(rows) => Plan::Values { columns: ids(&fields), rows },
+            None => Plan::Union { columns: ids(&fields), inputs: plans.into_iter().zip(rows).collect() },
+        };
+        Ok(Source { plan, fields })
+    }
+
+    fn set_operation(
+        &mut self,
+        sides: [Source; 2],
+        op: SetOperator,
+        quantifier: SetQuantifier,
+    ) -> Result<Source, SqlError> {
+        let all = match quantifier {
+            SetQuantifier::All => true,
+            SetQuantifier::None | SetQuantifier::Distinct => false,
+            _ => return Err(unsupported(format!("{op} {quantifier}"))),
+        };
+        let names = sides[0].fields.iter().map(|field| field.name.clone()).collect();
+        let rows = sides.iter().map(|side| side.fields.iter().map(|field| field.value.clone()).collect()).collect();
+        let (mut fields, rows) = self.common_columns(names, rows, &op.to_string())?;
+        let mut inputs: Vec<(Plan, Vec<Expr>)> = sides.into_iter().map(|side| side.plan).zip(rows).collect();
+        let mut columns = ids(&fields);
+        if op == SetOperator::Union && all {
+            return Ok(Source { plan: one_after_another(columns, inputs, &mut self.names), fields });
+        }
+        if op == SetOperator::Union {
+            return self.distinct(Source { plan: Plan::Union { columns, inputs }, fields }, &mut []);
+        }
+        if all {
+            // Numbering the copies of each row turns bags into sets.
+            for (plan, exprs) in &mut inputs {
+                let copy = self.names.fresh("copy");
+                *plan = std::mem::take(plan).window(exprs.clone(), Vec::new(), vec![(copy, WindowCall::RowNumber)]);
+                exprs.push(copy.into());
+            }
+            columns.push(self.names.fresh("copy"));
+        }
+        let keys: Vec<(ColumnId, Expr)> =
+            columns.iter().map(|&id| (self.names.holding(&id.into()), id.into())).collect();
+        for (field, (id, _)) in fields.iter_mut().zip(&keys) {
+            field.value.expr = (*id).into();
+        }
+        let side = self.names.fresh("side");
+        let in_left = self.names.fresh("left");
+        let in_right = self.names.fresh("right");
+        for ((_, exprs), is_left) in inputs.iter_mut().zip([Expr::TRUE, Expr::FALSE]) {
+            exprs.push(is_left);
+        }
+        columns.push(side);
+        let counts = vec![
+            (in_left, Aggregate::count().filtered(side.into())),
+            (in_right, Aggregate::count().filtered(Expr::from(side).negated())),
+        ];
+        let in_left = Expr::from(in_left).is_positive();
+        let in_right = Expr::from(in_right).is_positive();
+        let wanted = [in_left, if op == SetOperator::Intersect { in_right } else { in_right.negated() }];
+        Ok(Source { plan: Plan::Union { columns, inputs }.aggregate(keys, counts).filter(wanted), fields })
+    }
+}
+
+fn ids(fields: &[Field]) -> Vec<ColumnId> {
+    fields.iter().filter_map(|field| field.value.expr.as_column()).collect()
+}

@@ -1,0 +1,33 @@
+//! `$name` in a template, and the type that its place gives `$1` in a query that is only described.
+
+use orq_catalog::{SqlError, Value};
+use orq_error::excerpt;
+
+use crate::logical::{Constant, Expr, Func};
+use crate::sql::scope::Binder;
+use crate::sql::syntax::parameter_place;
+use crate::sql::types::{Type, Typed};
+
+impl Binder<'_> {
+    pub fn parameter(&self, written: &str) -> Result<Typed, SqlError> {
+        if let Some(hole) = parameter_place(written).and_then(|place| self.holes.get(place)) {
+            return hole.value();
+        }
+        let argument = self.arguments.zip(written.strip_prefix('$')).and_then(|(all, name)| all.get(name));
+        let argument = argument.ok_or_else(|| {
+            SqlError::new(format!("the parameter {} is not declared", excerpt(written)))
+                .help("a program gives values for $1, $2, ..., and a proposal declares each as --param NAME:TYPE")
+        })?;
+        let ty = Type::from(argument.ty);
+        let Typed { expr, ty, .. } = match &argument.value {
+            Value::Boolean(truth) => Typed::boolean(Expr::Constant(Constant::Boolean(*truth))),
+            Value::Number(number) => Typed::new(number.clone(), ty),
+            Value::Date(days) => Typed::new(Expr::integer(*days), ty),
+            Value::Timestamp(micros) => Typed::timestamp(*micros),
+            Value::Text(text) => Typed::new(Expr::text(text), Type::Text { bytes: text.len() as u32 }),
+            _ => Typed::new(Expr::NULL, ty),
+        };
+        // This call is never folded into a constant.
+        Ok(Typed::new(if argument.is_open { expr.with(Func::Greatest, &expr) } else { expr }, ty))
+    }
+}

@@ -1,0 +1,196 @@
+//! Aggregate functions, written in sums, counts, minima and maxima.
+
+use orq_catalog::{DOUBLE_SCALE, SqlError, SqlType};
+use orq_circuit::Quotient;
+
+use super::cast::{Misfit, cast, fitted};
+use super::date_arithmetic::{months_and_micros, scale_interval};
+use super::operators::QUOTIENT_DIGITS;
+use super::unknown::unknown;
+use super::user;
+use crate::logical::{Aggregate, Expr, Func, Function, Reducer, Rounding, Statistic};
+use crate::sql::types::{Type, Typed, in_double_range, interval, within_double};
+
+/// Digits after the point in the steps of a statistic, so that the result's own are all right.
+const WORKING_SCALE: u32 = 18;
+
+/// One call of an aggregate function, in a group or over a window.
+pub struct Call<'a> {
+    pub name: &'a str,
+    /// A program's own aggregate, with its place.
+    pub user: Option<(usize, &'a Function)>,
+    /// None for `count(*)`.
+    pub args: Vec<Typed>,
+    pub distinct: bool,
+    pub filter: Expr,
+    /// Gives the column that holds an aggregate.
+    pub column: &'a mut dyn FnMut(Aggregate) -> Expr,
+}
+
+fn divide(a: &Expr, b: &Expr, scale: u32) -> Expr {
+    a.with(Func::Divide { scale, how: Quotient::Rounded }, b)
+}
+
+fn times(a: &Expr, b: &Expr) -> Expr {
+    a.with(Func::Multiply, b)
+}
+
+fn root(a: &Expr, scale: u32) -> Expr {
+    a.apply(Func::SquareRoot { scale })
+}
+
+impl Call<'_> {
+    /// Reduces `argument` over the rows where no argument of the call is NULL.
+    pub fn reduce(&mut self, reducer: Reducer, argument: Expr) -> Expr {
+        let implied = reducer != Reducer::Count && self.args.len() == 1;
+        let present = self.args.iter().filter(|_| !implied).map(|arg| arg.expr.is_present());
+        let mut aggregate = Aggregate::of(reducer, argument).filtered(Expr::all(present.chain([self.filter.clone()])));
+        if self.distinct && !aggregate.ignores_repeats() {
+            aggregate.distinct = self.args.iter().map(|arg| arg.expr.clone()).collect();
+        }
+        (self.column)(aggregate)
+    }
+
+    fn count(&mut self) -> Expr {
+        self.reduce(Reducer::Count, Expr::integer(1))
+    }
+
+    fn sum(&mut self, argument: &Expr) -> Expr {
+        self.reduce(Reducer::Sum, argument.clone())
+    }
+
+    fn mean(&mut self, argument: &Expr, scale: u32) -> Expr {
+        self.sum(argument).with(Func::Average { scale, how: Quotient::Rounded }, &self.count())
+    }
+
+    /// The count times the sum of the products of deviations from the mean. It is exact.
+    fn spread(&mut self, a: &Expr, b: &Expr) -> Expr {
+        times(&self.count(), &self.sum(&times(a, b))).with(Func::Subtract, &times(&self.sum(a), &self.sum(b)))
+    }
+
+    fn covariance(&mut self, a: &Expr, b: &Expr, scale: u32) -> Expr {
+        let count = self.count();
+        let freedom = count.with(Func::Subtract, &Expr::integer(i32::from(!self.name.ends_with("_pop"))));
+        let covariance = divide(&self.spread(a, b), &times(&count, &freedom), scale);
+        Expr::call(Func::Statistic(Statistic::Covariance), [covariance, self.sum(a), self.sum(b)])
+    }
+
+    fn slope(&mut self, y: &Expr, x: &Expr, scale: u32) -> Expr {
+        let slope = divide(&self.spread(x, y), &self.spread(x, x), scale);
+        let slope = Expr::call(Func::Statistic(Statistic::Slope), [slope, self.sum(x), self.sum(y)]);
+        // Only the binder knows how small a slope is, so the circuit is told of a range even where the test is needless.
+        within_double(Func::Within, in_double_range(slope))
+    }
+
+    fn number(&self, index: usize) -> Result<Typed, SqlError> {
+        self.args[index].clone().expect(Type::Double, self.name)
+    }
+
+    /// `count(DISTINCT (a, b))`. A row is never NULL, whatever its fields are.
+    pub fn count_rows(self) -> Typed {
+        let distinct = self.args.into_iter().map(|field| field.expr).filter(|_| self.distinct).collect();
+        Typed::new((self.column)(Aggregate { distinct, ..Aggregate::count().filtered(self.filter) }), Type::BIGINT)
+    }
+
+    pub fn bind(mut self) -> Result<Typed, SqlError> {
+        if let Some((place, function)) = self.user {
+            return self.bind_user_defined(place, function);
+        }
+        let first = self.args.first().cloned().unwrap_or_else(Typed::null);
+        Ok(match (self.name, self.args.len()) {
+            ("count", 0 | 1) | ("regr_count", 2) => Typed::new(self.count(), Type::BIGINT),
+            ("sum" | "avg", 1) if first.ty.is_interval() => {
+                let (months, micros) = months_and_micros(&first);
+                let months = if first.ty == Type::INTERVAL { months } else { self.sum(&months) };
+                let sum = interval(months, self.sum(&micros));
+                let count = (self.name == "avg").then(|| Typed::new(self.count(), Type::BIGINT));
+                count.and_then(|count| scale_interval(&sum, &count, true)).unwrap_or(sum)
+            }
+            ("sum", 1) => {
+                let value = self.number(0)?;
+                // A relation has under 2^32 rows. A join that is only counted can have more; its sum is still exact.
+                let ty = match value.ty {
+                    Type::Integer { bits, big: false } => Type::Integer { bits: (bits + 32).max(64), big: true },
+                    Type::Double => Type::Double,
+                    exact => Type::decimal(exact.whole_digits() + 10, exact.scale()),
+                };
+                Typed::new(self.sum(&value.expr), ty)
+            }
+            ("avg", 1) => {
+                let value = self.number(0)?;
+                let ty = match value.ty {
+                    Type::Double => Type::Double,
+                    exact => Type::decimal(exact.whole_digits(), exact.scale() + QUOTIENT_DIGITS),
+                };
+                Typed::new(self.mean(&value.expr, ty.scale()), ty)
+            }
+            ("min" | "max" | "any_value", 1) => {
+                let value = first.resolved()?;
+                Typed::new(
+                    self.reduce(if self.name == "max" { Reducer::Max } else { Reducer::Min }, value.expr),
+                    value.ty,
+                )
+            }
+            ("bool_and" | "every" | "bool_or", 1) => {
+                let value = first.expect(Type::Boolean, self.name)?.expr;
+                Typed::boolean(self.reduce(if self.name == "bool_or" { Reducer::Max } else { Reducer::Min }, value))
+            }
+            ("variance" | "var_samp" | "var_pop", 1) => {
+                let x = self.number(0)?.expr;
+                Typed::new(self.covariance(&x, &x, DOUBLE_SCALE), Type::Double)
+            }
+            ("stddev" | "stddev_samp" | "stddev_pop", 1) => {
+                let x = self.number(0)?.expr;
+                Typed::new(root(&self.covariance(&x, &x, WORKING_SCALE), DOUBLE_SCALE), Type::Double)
+            }
+            (name, 2) if name == "corr" || name.starts_with("covar") || name.starts_with("regr") => {
+                let y = self.number(0)?.expr;
+                let x = self.number(1)?.expr;
+                Typed::new(self.of_pairs(&y, &x), Type::Double)
+            }
+            (name, count) => return Err(unknown(name, count)),
+        })
+    }
+
+    fn bind_user_defined(mut self, place: usize, function: &Function) -> Result<Typed, SqlError> {
+        let ty = function.result;
+        let value = user::arguments(function, &self.args)?.remove(0);
+        // A number that does not fit must not become a NULL, which would be skipped.
+        let argument = if !ty.is_numeric() {
+            cast(value, ty, Misfit::IsNull)?.expr
+        } else if value.ty.scale() == 0 {
+            value.expr
+        } else {
+            value.expr.apply(Func::Round { digits: ty.scale() as i32, how: Rounding::Nearest })
+        };
+        let result = self.reduce(Reducer::User(place), argument);
+        Ok(Typed::new(if ty == SqlType::Boolean { result } else { fitted(&result, ty) }, ty.into()))
+    }
+
+    fn of_pairs(&mut self, y: &Expr, x: &Expr) -> Expr {
+        let count = self.count();
+        let xx = self.spread(x, x);
+        let yy = self.spread(y, y);
+        let xy = self.spread(x, y);
+        let correlation = Expr::call(Func::Correlation, [xy.clone(), xx.clone(), yy.clone()]);
+        match self.name {
+            "corr" => correlation,
+            "regr_avgx" => self.mean(x, DOUBLE_SCALE),
+            "regr_avgy" => self.mean(y, DOUBLE_SCALE),
+            "regr_sxx" => divide(&xx, &count, DOUBLE_SCALE),
+            "regr_syy" => divide(&yy, &count, DOUBLE_SCALE),
+            "regr_sxy" => divide(&xy, &count, DOUBLE_SCALE),
+            "regr_slope" => self.slope(y, x, DOUBLE_SCALE),
+            "regr_intercept" => {
+                let slope = self.slope(y, x, WORKING_SCALE);
+                divide(&self.sum(y).with(Func::Subtract, &times(&slope, &self.sum(x))), &count, DOUBLE_SCALE)
+            }
+            "regr_r2" => {
+                let square = Typed::double(times(&correlation, &correlation)).expr;
+                let square = Expr::when(yy.is_positive(), square, Expr::integer(1));
+                Expr::when(xx.is_positive(), square, Expr::NULL)
+            }
+            _ => self.covariance(x, y, DOUBLE_SCALE),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The types of expressions, and the conversions and range checks that SQL makes without being asked.
+
+mod coerce;
+mod expr_type;
+mod interval;
+mod range_checks;
+mod typed;
+
+pub use coerce::unify;
+pub use expr_type::Type;
+pub use interval::{HOUR, MINUTE, SECOND, interval, parse_interval, unit};
+pub use range_checks::{at_any_distance, in_calendar, in_double_range, null_past_range, within_double, within_type};
+pub use typed::{Hole, Typed};

@@ -1,0 +1,56 @@
+//! Builds the circuit of a user-defined function on columns.
+
+use num_bigint::BigInt;
+use orq_catalog::{SqlError, SqlType};
+use orq_circuit::{Bit, Graph};
+
+use crate::logical::Function;
+use crate::value::{Column, Data, Number};
+
+impl Function {
+    /// The least and the greatest result, in units.
+    pub(crate) fn range(&self) -> (BigInt, BigInt) {
+        let (low, high) = self.result.unit_range().unwrap_or_default();
+        (low.into(), high.into())
+    }
+
+    /// The result in units of its type, and where it is NULL or does not fit.
+    pub(super) fn build(
+        &self,
+        graph: &Graph,
+        ints: Vec<orq_circuit::Int>,
+    ) -> Result<(orq_circuit::Int, Bit), SqlError> {
+        let built = (self.build_circuit)(graph, ints);
+        let (int, null) = built.map_err(|why| SqlError::limit(format!("the function {} {why}", self.name)))?;
+        if self.result == SqlType::Boolean {
+            return Ok((orq_circuit::Int::from_bit(graph.not(int.is_zero(graph))), null));
+        }
+        let (low, high) = self.range();
+        let (fitted, fits) = Number::from_int(int, 0).within(graph, &low, &high);
+        Ok((fitted.int(graph), graph.or(null, graph.not(fits))))
+    }
+
+    pub(crate) fn apply(&self, graph: &Graph, args: &[Column]) -> Result<Column, SqlError> {
+        if args.iter().any(|arg| arg.null == Bit::ONE) {
+            return Ok(Column::NULL);
+        }
+        let types = self.arguments.iter().copied().chain(std::iter::repeat(SqlType::Boolean));
+        let (int, null) = self.build(graph, args.iter().zip(types).map(|(arg, ty)| units(graph, arg, ty)).collect())?;
+        Ok(Column::new(data(graph, int, self.result), graph.any(args.iter().map(|arg| arg.null).chain([null]))))
+    }
+}
+
+/// The binder has left the column no more digits after the point than `ty` has.
+pub fn units(graph: &Graph, column: &Column, ty: SqlType) -> orq_circuit::Int {
+    match column.data {
+        Data::Boolean(bit) => orq_circuit::Int::from_bit(bit),
+        _ => column.number(graph).int_at(graph, ty.scale()),
+    }
+}
+
+pub fn data(graph: &Graph, units: orq_circuit::Int, ty: SqlType) -> Data {
+    match ty {
+        SqlType::Boolean => Data::Boolean(graph.not(units.is_zero(graph))),
+        _ => Data::Number(Number::from_int(units, ty.scale())),
+    }
+}

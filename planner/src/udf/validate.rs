@@ -1,0 +1,72 @@
+//! Checks a program's functions before any query may call them.
+
+use num_bigint::BigInt;
+use orq_catalog::{SqlError, SqlType, Value};
+use orq_circuit::{Bit, Graph, Int};
+use orq_error::excerpt;
+
+use crate::logical::{Function, Functions, Kind, is_built_in};
+
+impl Functions {
+    pub fn new(functions: Vec<Function>) -> Result<Functions, SqlError> {
+        for (place, function) in functions.iter().enumerate() {
+            function.check()?;
+            if functions[..place].iter().any(|other| other.name == function.name) {
+                return Err(SqlError::new(format!("the function {} is defined twice", function.name)));
+            }
+        }
+        Ok(Functions(functions.into()))
+    }
+}
+
+impl Function {
+    fn check(&self) -> Result<(), SqlError> {
+        let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+        let is_unfit = |ty: &SqlType| match *ty {
+            SqlType::Decimal { precision, scale } => !(scale.max(1)..=orq_catalog::MAX_PRECISION).contains(&precision),
+            _ => ty.is_text() || matches!(ty, SqlType::Numeric { .. }),
+        };
+        let fault = if !self.name.bytes().all(is_plain) || !self.name.starts_with(|it: char| !it.is_ascii_digit()) {
+            "needs a name of lower-case letters, digits and underscores".to_owned()
+        } else if is_built_in(&self.name) {
+            "is built in".to_owned()
+        } else if self.arguments.is_empty() {
+            "needs an argument".to_owned()
+        } else if let Some(ty) = self.arguments.iter().chain([&self.result]).find(|ty| is_unfit(ty)) {
+            format!("cannot take or give {ty}")
+        } else if self.kind == Kind::Aggregate {
+            return check_laws(self);
+        } else {
+            return Ok(());
+        };
+        Err(SqlError::new(format!("the function {} {fault}", excerpt(&self.name))))
+    }
+}
+
+/// Values on which the laws are tried.
+const SAMPLES: [[i32; 3]; 8] =
+    [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
+
+/// Where the laws fail, a result would tell of the order of the owners' rows.
+fn check_laws(function: &Function) -> Result<(), SqlError> {
+    let graph = Graph::new(0, 1);
+    let (_, most) = function.range();
+    let combine = |a: Option<Int>, b: Option<Int>| {
+        let (int, overflowed) = function.build(&graph, vec![a?, b?]).ok()?;
+        (overflowed == Bit::ZERO).then_some(int)
+    };
+    for sample in SAMPLES.into_iter().filter(|sample| sample.iter().all(|&it| BigInt::from(it) <= most)) {
+        let [a, b, c] = sample.map(|value| move || Some(Int::constant(value)));
+        let laws = [
+            ("commutative", combine(a(), b()), combine(b(), a())),
+            ("associative", combine(combine(a(), b()), c()), combine(a(), combine(b(), c()))),
+        ];
+        for (law, one, other) in laws {
+            if one.zip(other).is_some_and(|(one, other)| one.as_constant() != other.as_constant()) {
+                let [a, b, c] = sample.map(|units| Value::from_units(function.result, units.into()));
+                return Err(SqlError::new(format!("the aggregate {} is not {law} on {a}, {b} and {c}", function.name)));
+            }
+        }
+    }
+    Ok(())
+}
