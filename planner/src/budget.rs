@@ -48,7 +48,7 @@ impl Budget {
         self.memory_limit
     }
 
-    /// The most that any one call of the planner has taken under this budget.
+    /// Returns the most that any one call of the planner has taken under this budget.
     pub fn usage(&self) -> Usage {
         *self.recorded()
     }

@@ -33,10 +33,10 @@ impl FromStr for SortChoice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<SortChoice, String> {
-        let known = SORT_NAMES.iter().find(|(_, name)| text.eq_ignore_ascii_case(name));
-        known
-            .map(|(choice, _)| *choice)
-            .ok_or_else(|| format!("`{text}` is no sort: write auto, quick, radix or network"))
+        match SORT_NAMES.iter().find(|(_, name)| text.eq_ignore_ascii_case(name)) {
+            Some((choice, _)) => Ok(*choice),
+            None => Err(format!("`{text}` is no sort: write auto, quick, radix or network")),
+        }
     }
 }
 
@@ -52,8 +52,11 @@ impl fmt::Display for SortChoice {
 /// What an analyst may choose.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
+    /// Plans are priced for this network.
     pub network: Network,
     pub sort: SortChoice,
+    /// The analyst's bound on the rows of a join that has no public one.
     pub max_join_rows: Option<usize>,
+    /// The optimiser leaves these rules out.
     pub disabled: Vec<Rule>,
 }

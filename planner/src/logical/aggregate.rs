@@ -2,11 +2,12 @@
 
 use super::expr::{ColumnId, Expr};
 
+/// How an aggregate combines the values of its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {
-    /// NULL over no values.
+    /// The sum, which is NULL over no values.
     Sum,
-    /// A sum of weights, and zero over none.
+    /// A sum of weights, which is zero over no values.
     Count,
     Min,
     Max,
@@ -15,10 +16,11 @@ pub enum Reducer {
     /// The value in a frame's first row, NULL or not.
     First,
     Last,
-    /// A program's own, by its place in `Names::functions`. NULL over no values.
+    /// A user-defined aggregate, by its position in `Names::functions`. It is NULL over no values.
     User(usize),
 }
 
+/// `reducer(DISTINCT argument) FILTER (WHERE filter)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Aggregate {
     pub reducer: Reducer,
@@ -46,6 +48,10 @@ impl Aggregate {
         [&self.argument, &self.filter].into_iter().chain(&self.distinct)
     }
 
+    pub(super) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        [&mut self.argument, &mut self.filter].into_iter().chain(&mut self.distinct)
+    }
+
     pub fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Aggregate {
         let argument = change(&self.argument);
         let filter = change(&self.filter);
@@ -57,7 +63,7 @@ impl Aggregate {
         !self.distinct.is_empty() || matches!(self.reducer, Reducer::Min | Reducer::Max)
     }
 
-    /// The aggregate over at most one row, which exists where `exists` is true.
+    /// Returns the aggregate over at most one row, which exists where `exists` is true.
     pub fn over_one_row(&self, exists: &Expr) -> Expr {
         let counted = Expr::all([exists.clone(), self.filter.clone()]);
         match self.reducer {
@@ -69,4 +75,5 @@ impl Aggregate {
     }
 }
 
+/// Aggregates, each with the column that holds it.
 pub type Aggregates = Vec<(ColumnId, Aggregate)>;

@@ -3,7 +3,8 @@
 
 use orq_circuit::math::Function;
 
-pub const MATH: [(&str, Function); 17] = [
+/// The functions of one number that are each one primitive.
+pub const MATH_FUNCTIONS: [(&str, Function); 17] = [
     ("cbrt", Function::Cbrt),
     ("ln", Function::Ln),
     ("log", Function::Log10),
@@ -23,7 +24,8 @@ pub const MATH: [(&str, Function); 17] = [
     ("degrees", Function::Degrees),
 ];
 
-const OTHER_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round trunc floor ceil ceiling mod div sqrt \
+/// All other scalar functions.
+const SCALAR_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round trunc floor ceil ceiling mod div sqrt \
     power pow atan2 radians pi length char_length character_length octet_length lower upper substr substring left \
     right btrim ltrim rtrim trim strpos starts_with ends_with replace split_part concat concat_ws date_part date_trunc \
     make_date year month day asinh acosh atanh sind cosd tand asind acosd atand width_bucket num_nulls num_nonnulls \
@@ -40,10 +42,11 @@ pub const WINDOW_NAMES: &str =
 pub const NULL_CHECK: &str = "null check";
 
 pub fn known_names() -> Vec<&'static str> {
-    let lists = [OTHER_NAMES, AGGREGATE_NAMES, WINDOW_NAMES].into_iter().flat_map(str::split_whitespace);
-    lists.chain(MATH.map(|(name, _)| name)).collect()
+    let lists = [SCALAR_NAMES, AGGREGATE_NAMES, WINDOW_NAMES].into_iter().flat_map(str::split_whitespace);
+    lists.chain(MATH_FUNCTIONS.map(|(name, _)| name)).collect()
 }
 
+/// Whether SQL gives the name a meaning already, as a function or as syntax that looks like one.
 pub fn is_built_in(name: &str) -> bool {
     known_names().contains(&name) || ["row", "grouping", "cast", "extract", "position"].contains(&name)
 }

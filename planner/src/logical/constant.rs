@@ -16,13 +16,13 @@ pub const DOUBLE_DIGITS: u32 = 24;
 pub enum Constant {
     Null,
     Boolean(bool),
-    /// Units, and how many of their digits follow the point.
+    /// A decimal number: its units, and how many of their digits follow the point.
     Number(BigInt, u32),
     Text(String),
 }
 
 impl Constant {
-    /// The steps of planning that it takes to copy, hash or compare it.
+    /// Returns the steps of planning that it takes to copy, hash or compare it.
     pub fn copying_steps(&self) -> usize {
         match self {
             Constant::Text(text) => 8 + text.len() / 16,

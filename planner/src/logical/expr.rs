@@ -25,6 +25,7 @@ pub enum Expr {
     Call(Arc<Call>),
 }
 
+/// A function with its arguments. Calls are shared between expressions, and cache what would take a walk to find.
 #[derive(Debug, Eq)]
 pub struct Call {
     hash: u64,
@@ -73,6 +74,7 @@ impl Expr {
         Expr::Constant(Constant::Text(value.into()))
     }
 
+    /// Makes a call as it stands. [`Expr::call`] simplifies it first.
     pub(super) fn plain_call(func: Func, args: Vec<Expr>) -> Expr {
         spend(20 + args.iter().map(Expr::copying_steps).sum::<usize>());
         let size = args.iter().fold(1usize, |size, arg| size.saturating_add(arg.size()));
@@ -104,12 +106,12 @@ impl Expr {
         }
     }
 
-    /// The nodes of the expression as a tree, with shared parts counted each time.
+    /// Returns the nodes of the expression as a tree, with shared parts counted each time.
     pub fn size(&self) -> usize {
         if let Expr::Call(call) = self { call.size } else { 1 }
     }
 
-    /// The steps of planning that it takes to copy, hash or compare it. A call is shared and not copied.
+    /// Returns the steps of planning that it takes to copy, hash or compare it. A call is shared and not copied.
     pub fn copying_steps(&self) -> usize {
         if let Expr::Constant(constant) = self { constant.copying_steps() } else { 4 }
     }
@@ -124,7 +126,7 @@ impl Expr {
         matches!(self, Expr::Call(call) if call.has_fallible_step)
     }
 
-    /// The terms of an `AND` or `OR`, or else the expression alone.
+    /// Returns the terms of an `AND` or `OR`, or else the expression alone.
     pub fn terms(&self, connective: Func) -> Vec<Expr> {
         match self.as_call() {
             Some((func, args)) if func == connective => args.to_vec(),
@@ -136,10 +138,12 @@ impl Expr {
     pub fn collect_columns(&self, into: &mut ColumnSet) {
         spend(4);
         match self {
-            Expr::Column(column) => drop(into.insert(*column)),
+            Expr::Column(column) => {
+                into.insert(*column);
+            }
             Expr::Constant(_) => {}
             Expr::Call(call) => {
-                for arg in call.args.iter() {
+                for arg in &call.args {
                     arg.collect_columns(into);
                 }
             }
@@ -160,10 +164,12 @@ impl Expr {
         }
     }
 
+    /// Whether it reads only these columns.
     pub fn within(&self, columns: &ColumnSet) -> bool {
         self.only(&|column| columns.contains(&column))
     }
 
+    /// Whether it reads none of these columns.
     pub fn avoids(&self, columns: &ColumnSet) -> bool {
         self.only(&|column| !columns.contains(&column))
     }

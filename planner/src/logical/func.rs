@@ -17,20 +17,21 @@ pub enum Func {
     Less,
     /// `IS NOT DISTINCT FROM`.
     Same,
-    /// Conditions and results in turn, then the default.
+    /// The arguments are conditions and results in turn, and then the default.
     Case,
     Coalesce,
     Greatest,
     Least,
-    /// The second argument. The query fails if the first, a count of rows, is above one.
+    /// Gives its second argument. The query fails if the first, a count of rows, is above one.
     Single,
-    /// [`Func::Within`], but the step fails where that makes a NULL.
-    Fit(Step),
-    /// The first argument. The step fails where that is NULL and the second, its operand, is not.
-    Checked(Step),
-    /// The second argument. Where the first is true, the query fails with the error at this place in `Names::errors`.
+    /// Acts as [`Func::Within`], but the step fails where that makes a NULL.
+    Fit(FallibleStep),
+    /// Gives its first argument. The step fails where that is NULL and the second, its operand, is not.
+    Checked(FallibleStep),
+    /// Gives its second argument. Where the first is true, the query fails with the error at this position in
+    /// `Names::errors`.
     Raise(usize),
-    /// The first argument, which is this statistic of the values whose sums are the other two. It only tells the
+    /// Gives its first argument, which is this statistic of the values whose sums are the other two. It only tells the
     /// binder how large the number can be, and no bound query holds it.
     Statistic(Statistic),
 
@@ -41,7 +42,7 @@ pub enum Func {
     Remainder,
     /// The quotient of an integer and a positive constant, rounded down.
     FloorDivide,
-    /// What [`Func::FloorDivide`] leaves.
+    /// The remainder of [`Func::FloorDivide`].
     FloorRest,
     Divide {
         scale: u32,
@@ -56,7 +57,7 @@ pub enum Func {
         digits: i32,
         how: Rounding,
     },
-    /// The first argument if it lies between the other two, which are constants.
+    /// Gives its first argument if that lies between the other two, which are constants, and else NULL.
     Within,
     SquareRoot {
         scale: u32,
@@ -83,7 +84,7 @@ pub enum Func {
 
     Text(TextFunc),
 
-    /// A program's own, by its place in `Names::functions`.
+    /// A user-defined function, by its position in `Names::functions`.
     User(usize),
 }
 
@@ -94,6 +95,7 @@ impl Func {
     }
 }
 
+/// The primitive functions of text, and the conversions to and from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TextFunc {
     Like { escape: Option<char>, ignore_case: bool },
@@ -122,7 +124,7 @@ pub enum TextFunc {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rounding {
     Nearest,
-    /// As a floating-point number rounds.
+    /// Ties go to the even neighbour, as in floating point.
     NearestEven,
     Floor,
     Ceiling,
@@ -131,7 +133,7 @@ pub enum Rounding {
 
 /// A step that a value can make fail, as its error names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum FallibleStep {
     Cast(SqlType),
     /// Arithmetic or a function, whose result must lie in the range of this type.
     Range(SqlType),
@@ -139,6 +141,7 @@ pub enum Step {
     Interval,
 }
 
+/// The statistics whose ranges are narrower than their formulas show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Statistic {
     Covariance,

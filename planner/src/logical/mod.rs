@@ -4,7 +4,6 @@
 //! A [`ColumnId`] identifies a column throughout the query, and [`Names`] says what each is called.
 
 mod aggregate;
-mod bounds;
 mod built_in;
 mod constant;
 mod expr;
@@ -14,22 +13,23 @@ mod order;
 mod plan;
 mod query;
 mod range;
+mod range_analysis;
 mod simplify;
 mod substitute;
 mod user_function;
 mod window;
 
 pub use aggregate::{Aggregate, Aggregates, Reducer};
-pub use bounds::Bounds;
-pub use built_in::{MATH, NULL_CHECK, is_aggregate, is_built_in, is_ordered_set, is_window, known_names};
+pub use built_in::{MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_built_in, is_ordered_set, is_window, known_names};
 pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 pub use expr::{ColumnId, ColumnSet, Expr, columns_of, exprs_of};
-pub use func::{Func, Rounding, Statistic, Step, TextFunc};
-pub use names::Names;
+pub use func::{FallibleStep, Func, Rounding, Statistic, TextFunc};
+pub use names::{Names, SqlCall};
 pub use order::{Selection, SortKey};
 pub use plan::{JoinKind, Plan};
 pub use query::{Output, Query};
-pub use range::Range;
-pub(crate) use user_function::Kind;
+pub use range::NumericRange;
+pub use range_analysis::RangeAnalysis;
+pub(crate) use user_function::FunctionKind;
 pub use user_function::{Function, Functions};
 pub use window::{Bound, Frame, WindowCall};

@@ -10,30 +10,55 @@ use super::aggregate::{Aggregate, Reducer};
 use super::built_in::is_ordered_set;
 use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX};
 use super::expr::{ColumnId, Expr};
-use super::func::{Func, Step};
+use super::func::{FallibleStep, Func};
 use super::user_function::Functions;
 
 /// Descriptions stop at about this many characters.
 const MAX_DESCRIPTION: usize = 120;
 
+// How tightly each kind of operator binds. A function's arguments stand in brackets of their own.
+const FUNCTION: u8 = 0;
+const OR: u8 = 1;
+const AND: u8 = 2;
+const COMPARISON: u8 = 3;
+const SUM: u8 = 4;
+const PRODUCT: u8 = 5;
+
 /// An error names at most this many columns.
 const MAX_NAMED_COLUMNS: usize = 3;
 
+/// What a query's column ids stand for, and the other tables that its expressions refer to by position.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     names: Vec<String>,
-    /// For a table's column, the table and the column's place in it.
+    /// A stored column has its table here, and its position in that table.
     sources: Vec<Option<(usize, usize)>>,
     /// The types of the tables' columns that hold dates and timestamps, which expressions carry as numbers.
     dates: BTreeMap<(usize, usize), SqlType>,
-    /// For an aggregate's column, each SQL function that is made of it, and the condition that its arguments are not NULL.
-    calls: BTreeMap<ColumnId, Vec<(String, Expr)>>,
+    /// An aggregate's column has here each SQL function that is made of it.
+    calls: BTreeMap<ColumnId, Vec<SqlCall>>,
     pub functions: Functions,
     /// What the analyst is told if a step fails.
     pub errors: Vec<SqlError>,
 }
 
+/// A call of an aggregate function as the analyst wrote it. The binder may write it in several aggregates.
+#[derive(Clone, Debug)]
+pub struct SqlCall {
+    pub function: String,
+    /// The condition that its arguments are not NULL.
+    pub present: Expr,
+}
+
+impl SqlCall {
+    /// Whether the call's result is a count, and does not just divide by one.
+    pub fn is_count(&self) -> bool {
+        self.function == "count" || self.function == "regr_count"
+    }
+}
+
 impl Names {
+    /// Makes a new column.
     pub fn fresh(&mut self, name: impl Into<String>) -> ColumnId {
         let name = name.into();
         spend(30 + name.len() / 16);
@@ -42,45 +67,49 @@ impl Names {
         ColumnId(self.names.len() as u32 - 1)
     }
 
+    /// Makes a new column that reads a table's.
     pub fn stored(&mut self, name: &str, table: usize, column: usize) -> ColumnId {
         let id = self.fresh(name);
         self.sources[id.0 as usize] = Some((table, column));
         id
     }
 
-    /// A new column that is named after the expression that it holds.
+    /// Makes a new column that is named after the expression that it holds.
     pub fn holding(&mut self, expr: &Expr) -> ColumnId {
         let id = self.fresh(self.describe(expr));
         self.sources[id.0 as usize] = expr.as_column().and_then(|column| self.source(column));
         id
     }
 
+    /// Makes a new column that is named after the aggregate that it holds.
     pub fn aggregating(&mut self, aggregate: &Aggregate) -> ColumnId {
         self.fresh(self.describe_aggregate(aggregate))
     }
 
+    /// Records that the column is a part of a call of this SQL function.
     pub fn note_call(&mut self, column: &Expr, function: &str, present: &Expr) {
         if let Some(column) = column.as_column() {
-            self.calls.entry(column).or_default().push((function.to_owned(), present.clone()));
+            let call = SqlCall { function: function.to_owned(), present: present.clone() };
+            self.calls.entry(column).or_default().push(call);
         }
     }
 
-    pub fn calls(&self, column: ColumnId) -> &[(String, Expr)] {
+    pub fn calls(&self, column: ColumnId) -> &[SqlCall] {
         self.calls.get(&column).map_or(&[], Vec::as_slice)
     }
 
     /// Whether the column is a part of a median, a percentile or a mode. The binder writes those as windows that number
     /// each group's values, under aggregates that pick by number.
     pub fn is_ordered_set(&self, column: ColumnId) -> bool {
-        self.calls(column).iter().any(|(name, _)| is_ordered_set(name))
+        self.calls(column).iter().any(|call| is_ordered_set(&call.function))
     }
 
     pub(super) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        self.calls.values_mut().flatten().map(|(_, present)| present)
+        self.calls.values_mut().flatten().map(|call| &mut call.present)
     }
 
-    /// A step that can fail, such as "the CAST of pay to SMALLINT".
-    pub fn describe_step(&self, step: Step, operand: &Expr) -> String {
+    /// Describes a step that can fail, such as "the CAST of pay to SMALLINT".
+    pub fn describe_step(&self, step: FallibleStep, operand: &Expr) -> String {
         let columns = Vec::from_iter(operand.columns().into_iter().map(Expr::from));
         let source = match columns.len() {
             0 => "a constant".to_owned(),
@@ -88,46 +117,56 @@ impl Names {
             _ => self.describe_all(&columns[..MAX_NAMED_COLUMNS], ", ") + " and more",
         };
         match step {
-            Step::Cast(ty) if columns.len() > 1 => format!("the CAST to {ty} of a value from {source}"),
-            Step::Cast(ty) => format!("the CAST of {source} to {ty}"),
-            Step::Range(ty) => format!("a {ty} that is computed from {source}"),
-            Step::Interval => format!("an INTERVAL that is computed from {source}"),
+            FallibleStep::Cast(ty) if columns.len() > 1 => format!("the CAST to {ty} of a value from {source}"),
+            FallibleStep::Cast(ty) => format!("the CAST of {source} to {ty}"),
+            FallibleStep::Range(ty) => format!("a {ty} that is computed from {source}"),
+            FallibleStep::Interval => format!("an INTERVAL that is computed from {source}"),
         }
     }
 
-    /// The place in `errors` of the one for this step.
-    pub fn error_of(&mut self, step: Step, operand: &Expr) -> usize {
+    /// Returns the position in `errors` of this step's error, which is added if it is new.
+    pub fn error_of(&mut self, step: FallibleStep, operand: &Expr) -> usize {
         let what = self.describe_step(step, operand);
         let try_cast = |ty: &dyn std::fmt::Display| {
             format!("write it in TRY_CAST(... AS {ty}) to get NULL for such values, or filter them out")
         };
         let error = match step {
-            Step::Cast(_) => SqlError::new(format!("{what} met a value that does not fit"))
+            FallibleStep::Cast(_) => SqlError::new(format!("{what} met a value that does not fit"))
                 .help("write TRY_CAST in place of CAST to get NULL for such values, or filter them out"),
-            Step::Range(SqlType::Double) => SqlError::new(format!("{what} is out of range, past 10^{DOUBLE_DIGITS}"))
-                .help(try_cast(&SqlType::Double)),
-            Step::Range(ty) => {
+            FallibleStep::Range(SqlType::Double) => {
+                SqlError::new(format!("{what} is out of range, past 10^{DOUBLE_DIGITS}"))
+                    .help(try_cast(&SqlType::Double))
+            }
+            FallibleStep::Range(ty) => {
                 SqlError::new(format!("{what} is out of range, past the years 1 to 9999")).help(try_cast(&ty))
             }
-            Step::Interval => SqlError::new(format!("{what} is out of range, past {} months", MONTHS_RADIX / 2 - 1))
-                .help(try_cast(&"INTERVAL")),
+            FallibleStep::Interval => {
+                SqlError::new(format!("{what} is out of range, past {} months", MONTHS_RADIX / 2 - 1))
+                    .help(try_cast(&"INTERVAL"))
+            }
         };
         let error = error.code(ErrorCode::OutOfRange);
-        self.errors.iter().position(|known| *known == error).unwrap_or_else(|| {
-            self.errors.push(error);
-            self.errors.len() - 1
-        })
+        if let Some(known) = self.errors.iter().position(|known| *known == error) {
+            return known;
+        }
+        self.errors.push(error);
+        self.errors.len() - 1
     }
 
+    /// Returns the table of a stored column, and the column's position in it.
     pub fn source(&self, column: ColumnId) -> Option<(usize, usize)> {
         self.sources[column.0 as usize]
     }
 
     /// Has constants that are compared with a table's dates written as dates.
     pub fn knowing_dates(mut self, schema: &Schema) -> Names {
-        let typed = |&(table, place): &(usize, usize)| ((table, place), schema.tables[table].columns[place].ty);
-        let types = self.sources.iter().flatten().map(typed);
-        self.dates = types.filter(|(_, ty)| matches!(ty, SqlType::Date | SqlType::Timestamp)).collect();
+        self.dates.clear();
+        for &(table, position) in self.sources.iter().flatten() {
+            let ty = schema.tables[table].columns[position].ty;
+            if matches!(ty, SqlType::Date | SqlType::Timestamp) {
+                self.dates.insert((table, position), ty);
+            }
+        }
         self
     }
 
@@ -143,7 +182,7 @@ impl Names {
 
     pub fn describe(&self, expr: &Expr) -> String {
         let mut text = String::new();
-        self.write(expr, 0, &mut text);
+        self.write(expr, FUNCTION, &mut text);
         match text.char_indices().nth(MAX_DESCRIPTION) {
             Some((end, _)) => format!("{}...", &text[..end]),
             None => text,
@@ -167,8 +206,8 @@ impl Names {
             }
             Reducer::Count => "count".to_owned(),
             Reducer::Only => self.describe(&aggregate.argument),
-            Reducer::User(place) => {
-                format!("{}({distinct}{})", self.functions.get(place).name, self.describe(&aggregate.argument))
+            Reducer::User(position) => {
+                format!("{}({distinct}{})", self.functions.get(position).name, self.describe(&aggregate.argument))
             }
             reducer => {
                 format!("{}({distinct}{})", format!("{reducer:?}").to_lowercase(), self.describe(&aggregate.argument))
@@ -178,59 +217,72 @@ impl Names {
 
     /// Writes `expr`, in brackets if it binds less tightly than `context`.
     fn write(&self, expr: &Expr, context: u8, out: &mut String) {
+        if out.len() > 4 * MAX_DESCRIPTION {
+            return;
+        }
         let (func, args) = match expr {
-            _ if out.len() > 4 * MAX_DESCRIPTION => return,
             Expr::Column(column) => return out.push_str(&escape_controls(&self.names[column.0 as usize])),
             Expr::Constant(constant) => return out.push_str(&literal(constant)),
             Expr::Call(call) => (call.func, call.args.as_slice()),
         };
-        let (operator, binding, args) = match (func, args.first().and_then(Expr::as_call)) {
-            (Func::Or, _) => (" OR ", 1, args),
-            (Func::And, _) => (" AND ", 2, args),
-            (Func::Not, Some((Func::Equal, inner))) => (" <> ", 3, inner),
-            (Func::Not, Some((Func::Less, inner))) => (" >= ", 3, inner),
-            (Func::Equal, _) => (" = ", 3, args),
-            (Func::Less, _) => (" < ", 3, args),
-            (Func::Same, _) => (" IS NOT DISTINCT FROM ", 3, args),
-            (Func::Add, _) => (" + ", 4, args),
-            (Func::Subtract, _) => (" - ", 4, args),
-            (Func::Multiply, _) => (" * ", 5, args),
-            (Func::Divide { .. } | Func::Average { .. }, _) => (" / ", 5, args),
+        let (mut operator, binding, args) = match (func, args.first().and_then(Expr::as_call)) {
+            (Func::Or, _) => (" OR ", OR, args),
+            (Func::And, _) => (" AND ", AND, args),
+            (Func::Not, Some((Func::Equal, inner))) => (" <> ", COMPARISON, inner),
+            (Func::Not, Some((Func::Less, inner))) => (" >= ", COMPARISON, inner),
+            (Func::Equal, _) => (" = ", COMPARISON, args),
+            (Func::Less, _) => (" < ", COMPARISON, args),
+            (Func::Same, _) => (" IS NOT DISTINCT FROM ", COMPARISON, args),
+            (Func::Add, _) => (" + ", SUM, args),
+            (Func::Subtract, _) => (" - ", SUM, args),
+            (Func::Multiply, _) => (" * ", PRODUCT, args),
+            (Func::Divide { .. } | Func::Average { .. }, _) => (" / ", PRODUCT, args),
             (Func::Midnight | Func::Fit(_) | Func::Checked(_) | Func::Statistic(_), _) => {
                 return self.write(&args[0], context, out);
             }
-            _ => (", ", 0, args),
+            _ => (", ", FUNCTION, args),
         };
-        // A comparison reads best with its constant last.
         spend(40 + args.iter().map(Expr::copying_steps).sum::<usize>());
-        let mut operator = operator;
         let mut args = args.to_vec();
-        if binding == 3 && args.first().is_some_and(Expr::is_constant) {
+        // A comparison reads best with its constant last.
+        if binding == COMPARISON && args.first().is_some_and(Expr::is_constant) {
             args.reverse();
-            operator =
-                [(" < ", " > "), (" >= ", " <= ")].iter().find(|it| it.0 == operator).map_or(operator, |it| it.1);
+            operator = match operator {
+                " < " => " > ",
+                " >= " => " <= ",
+                symmetric => symmetric,
+            };
         }
-        if let (3, [Expr::Column(column), other]) = (binding, &mut args[..])
+        if binding == COMPARISON
+            && let [Expr::Column(column), other] = &mut args[..]
             && let Some(&ty) = self.source(*column).and_then(|source| self.dates.get(&source))
         {
             *other = self.dated(other, ty);
         }
-        let brackets = binding == 0 || binding < context;
-        if binding == 0 {
+        let brackets = binding == FUNCTION || binding < context;
+        if binding == FUNCTION {
             out.push_str(&function_name(func, &self.functions));
         }
-        out.push_str(if brackets { "(" } else { "" });
-        for (index, arg) in args.iter().enumerate() {
-            out.push_str(if index > 0 { operator } else { "" });
-            self.write(arg, binding + u8::from(index > 0 && binding > 2), out);
+        if brackets {
+            out.push('(');
         }
-        out.push_str(if brackets { ")" } else { "" });
+        for (index, arg) in args.iter().enumerate() {
+            if index > 0 {
+                out.push_str(operator);
+            }
+            // `a - (b - c)` needs its brackets, and `a AND (b AND c)` does not.
+            let is_right_operand = index > 0 && binding > AND;
+            self.write(arg, binding + u8::from(is_right_operand), out);
+        }
+        if brackets {
+            out.push(')');
+        }
     }
 }
 
 fn function_name(func: Func, functions: &Functions) -> String {
     let name = match func {
-        Func::User(place) => return functions.get(place).name.clone(),
+        Func::User(position) => return functions.get(position).name.clone(),
         Func::Text(func) => format!("{func:?}"),
         Func::Math(func) => format!("{func:?}"),
         Func::Extract(field) => format!("{field:?}"),

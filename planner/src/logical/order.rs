@@ -1,6 +1,7 @@
 //! Sort keys, offsets and limits.
 
-use super::expr::Expr;
+use super::expr::{ColumnId, Expr};
+use super::func::Func;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SortKey {
@@ -26,5 +27,15 @@ pub struct Selection {
 impl Selection {
     pub fn drops_rows(&self) -> bool {
         self.offset > 0 || self.count.is_some()
+    }
+
+    /// Returns the conditions that select the same rows, given a column that numbers them in order from one.
+    pub fn as_conditions_on(&self, row_number: ColumnId) -> Vec<Expr> {
+        let is_after = |rows: usize| Expr::integer(rows).with(Func::Less, &row_number.into());
+        let mut conditions = vec![is_after(self.offset)];
+        if let Some(count) = self.count {
+            conditions.push(is_after(self.offset.saturating_add(count)).negated());
+        }
+        conditions
     }
 }

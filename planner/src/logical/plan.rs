@@ -1,4 +1,4 @@
-//! Relational operators.
+//! The tree of relational operators, and the walks over it.
 
 use std::collections::BTreeSet;
 
@@ -18,10 +18,11 @@ pub enum JoinKind {
     Full,
 }
 
-/// Until the query is decorrelated, the right side of a join may read the left side's columns.
+/// A relational operator with its inputs. Until the query is decorrelated, the right side of a join may read the left
+/// side's columns.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Plan {
-    /// Each column with its place in the table.
+    /// Reads a table. Each column comes with its position in that table.
     Scan {
         table: usize,
         columns: Vec<(ColumnId, usize)>,
@@ -34,7 +35,7 @@ pub enum Plan {
         input: Box<Plan>,
         conditions: Vec<Expr>,
     },
-    /// The input's columns and these.
+    /// Adds computed columns to those of its input.
     Extend {
         input: Box<Plan>,
         columns: Vec<(ColumnId, Expr)>,
@@ -45,14 +46,14 @@ pub enum Plan {
         right: Box<Plan>,
         on: Vec<Expr>,
     },
-    /// Each left row, with aggregates over the right rows that match it. Every subquery becomes one.
+    /// Gives each left row aggregates over the right rows that match it. Every subquery becomes one.
     GroupJoin {
         left: Box<Plan>,
         right: Box<Plan>,
         on: Vec<Expr>,
         aggregates: Vec<(ColumnId, Aggregate)>,
     },
-    /// With no keys, always one row.
+    /// Groups its input. With no keys, it always has one row.
     Aggregate {
         input: Box<Plan>,
         keys: Vec<(ColumnId, Expr)>,
@@ -68,7 +69,7 @@ pub enum Plan {
         input: Box<Plan>,
         selection: Selection,
     },
-    /// All rows of all inputs, each of which has an expression for each column.
+    /// `UNION ALL`. Each input has an expression for each column.
     Union {
         columns: Vec<ColumnId>,
         inputs: Vec<(Plan, Vec<Expr>)>,
@@ -79,12 +80,8 @@ fn ids<T>(defined: &[(ColumnId, T)]) -> impl Iterator<Item = ColumnId> + '_ {
     defined.iter().map(|(id, _)| *id)
 }
 
-fn aggregate_exprs(aggregate: &mut Aggregate) -> impl Iterator<Item = &mut Expr> {
-    [&mut aggregate.argument, &mut aggregate.filter].into_iter().chain(&mut aggregate.distinct)
-}
-
 impl Default for Plan {
-    /// One row of no columns.
+    /// Returns one row of no columns.
     fn default() -> Plan {
         Plan::Values { columns: Vec::new(), rows: vec![Vec::new()] }
     }
@@ -177,10 +174,10 @@ impl Plan {
             Plan::Filter { conditions, .. } | Plan::Join { on: conditions, .. } => conditions.iter_mut().collect(),
             Plan::Extend { columns, .. } => columns.iter_mut().map(|(_, expr)| expr).collect(),
             Plan::GroupJoin { on, aggregates, .. } => {
-                on.iter_mut().chain(aggregates.iter_mut().flat_map(|(_, call)| aggregate_exprs(call))).collect()
+                on.iter_mut().chain(aggregates.iter_mut().flat_map(|(_, call)| call.exprs_mut())).collect()
             }
             Plan::Aggregate { keys, aggregates, .. } => {
-                let arguments = aggregates.iter_mut().flat_map(|(_, call)| aggregate_exprs(call));
+                let arguments = aggregates.iter_mut().flat_map(|(_, call)| call.exprs_mut());
                 keys.iter_mut().map(|(_, key)| key).chain(arguments).collect()
             }
             Plan::Window { partition, order, calls, .. } => {
@@ -188,7 +185,7 @@ impl Plan {
                     partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.expr)).collect();
                 for (_, call) in calls {
                     if let WindowCall::Aggregate(aggregate, frame) = call {
-                        exprs.extend(aggregate_exprs(aggregate).chain(frame.values_mut()));
+                        exprs.extend(aggregate.exprs_mut().chain(frame.values_mut()));
                     }
                 }
                 exprs
@@ -198,7 +195,7 @@ impl Plan {
         }
     }
 
-    /// The columns that this operator's own expressions read.
+    /// Returns the columns that this operator's own expressions read.
     pub fn reads(&mut self) -> ColumnSet {
         columns_of(self.exprs_mut().into_iter().map(|expr| &*expr))
     }
@@ -211,6 +208,7 @@ impl Plan {
         self
     }
 
+    /// Returns the columns that the plan's rows have.
     pub fn outputs(&self) -> ColumnSet {
         let mut columns = Vec::new();
         self.gather_outputs(&mut columns);
@@ -244,7 +242,7 @@ impl Plan {
         }
     }
 
-    /// The columns that the plan reads from an enclosing query.
+    /// Returns the columns that the plan reads from an enclosing query.
     pub fn outer_columns(&mut self) -> ColumnSet {
         let mut outer = self.reads();
         let inputs = self.inputs_mut();
@@ -258,6 +256,7 @@ impl Plan {
         outer
     }
 
+    /// Counts the operators in the plan.
     pub fn operators(&self) -> usize {
         1 + self.inputs().into_iter().map(Plan::operators).sum::<usize>()
     }

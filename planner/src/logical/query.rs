@@ -7,7 +7,7 @@ use super::names::Names;
 use super::order::Selection;
 use super::plan::Plan;
 
-/// A bound query.
+/// A query whose names are resolved and whose types are checked.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub(crate) plan: Plan,
@@ -39,7 +39,7 @@ impl Query {
         self.plan == other.plan && self.outputs == other.outputs && self.selection == other.selection
     }
 
-    /// The columns that the result and its order read.
+    /// Returns the columns that the result and its order read.
     pub(crate) fn wanted(&self) -> ColumnSet {
         let outputs = self.outputs.iter().map(|output| &output.expr);
         columns_of(outputs.chain(self.selection.order.iter().map(|key| &key.expr)))

@@ -13,63 +13,63 @@ const MAX_BITS: u64 = 1024;
 
 /// The values of a number, in units of its last digit.
 #[derive(Clone, Debug)]
-pub struct Range {
+pub struct NumericRange {
     pub low: BigInt,
     pub high: BigInt,
-    /// The most digits after the point.
+    /// No value has more digits after the point.
     pub scale: u32,
     /// No value but zero is nearer to zero than this, which bounds what dividing by the number can give.
     least: BigInt,
-    /// For a sum, the range of its terms.
-    pub(super) terms: Option<Box<Range>>,
+    /// A sum keeps the range of its terms, which bounds their mean.
+    pub(super) terms: Option<Box<NumericRange>>,
     /// Whether it rests on the limit of a step's rows. The pairs of a join that are only counted can pass that.
     pub counts_rows: bool,
 }
 
-impl Range {
-    pub fn new(low: BigInt, high: BigInt, scale: u32) -> Range {
+impl NumericRange {
+    pub fn new(low: BigInt, high: BigInt, scale: u32) -> NumericRange {
         let least = low.clone().max(-&high).max(BigInt::one());
-        Range { low, high, scale, least, terms: None, counts_rows: false }
+        NumericRange { low, high, scale, least, terms: None, counts_rows: false }
     }
 
-    pub fn whole(low: impl Into<BigInt>, high: impl Into<BigInt>) -> Range {
-        Range::new(low.into(), high.into(), 0)
+    pub fn whole(low: impl Into<BigInt>, high: impl Into<BigInt>) -> NumericRange {
+        NumericRange::new(low.into(), high.into(), 0)
     }
 
-    pub fn constant(value: impl Into<BigInt>) -> Range {
+    pub fn constant(value: impl Into<BigInt>) -> NumericRange {
         let value = value.into();
-        Range::new(value.clone(), value, 0)
+        NumericRange::new(value.clone(), value, 0)
     }
 
-    /// The narrowest range that holds all of these. Around none, it holds only zero.
-    pub fn around(ranges: impl IntoIterator<Item = Option<Range>>) -> Option<Range> {
+    /// Returns the narrowest range that holds all of these. Around none, it holds only zero.
+    pub fn around(ranges: impl IntoIterator<Item = Option<NumericRange>>) -> Option<NumericRange> {
         let mut ranges = ranges.into_iter();
-        let mut all = ranges.next().unwrap_or_else(|| Some(Range::constant(0)))?;
+        let mut all = ranges.next().unwrap_or_else(|| Some(NumericRange::constant(0)))?;
         for range in ranges {
-            all = all.or(&range?);
+            all = all.union(&range?);
         }
         Some(all)
     }
 
-    fn or(&self, other: &Range) -> Range {
+    fn union(&self, other: &NumericRange) -> NumericRange {
         let a = self.at_scale(other.scale);
         let b = other.at_scale(self.scale);
-        Range {
+        NumericRange {
             low: a.low.min(b.low),
             high: a.high.max(b.high),
             scale: a.scale,
             least: a.least.min(b.least),
-            terms: a.terms.zip(b.terms).map(|(a, b)| Box::new(a.or(&b))),
+            terms: a.terms.zip(b.terms).map(|(a, b)| Box::new(a.union(&b))),
             counts_rows: a.counts_rows || b.counts_rows,
         }
     }
 
-    fn with_least(mut self, least: BigInt) -> Range {
+    fn with_least(mut self, least: BigInt) -> NumericRange {
         self.least = self.least.max(least);
         self
     }
 
-    /// The bits of its largest units, without a sign.
+    /// Returns the bits of its largest units, without a sign.
     pub fn bits(&self) -> u64 {
         self.magnitude().bits()
     }
@@ -78,7 +78,7 @@ impl Range {
         self.bits().max(self.scale.into()) <= MAX_BITS
     }
 
-    pub fn contains(&self, other: &Range) -> bool {
+    pub fn contains(&self, other: &NumericRange) -> bool {
         let outer = self.at_scale(other.scale);
         let inner = other.at_scale(self.scale);
         outer.low <= inner.low && inner.high <= outer.high
@@ -88,7 +88,7 @@ impl Range {
         self.low.abs().max(self.high.abs())
     }
 
-    /// The least whole number that no value passes.
+    /// Returns the least whole number that no value passes.
     pub(super) fn ceiling(&self) -> BigInt {
         self.high.div_ceil(&power_of_ten(self.scale))
     }
@@ -97,10 +97,10 @@ impl Range {
         self.abs().ceiling()
     }
 
-    /// The same values with at least `scale` digits after the point.
-    pub(super) fn at_scale(&self, scale: u32) -> Range {
+    /// Returns the same values with at least `scale` digits after the point.
+    pub(super) fn at_scale(&self, scale: u32) -> NumericRange {
         let factor = power_of_ten(scale.saturating_sub(self.scale));
-        Range {
+        NumericRange {
             low: &self.low * &factor,
             high: &self.high * &factor,
             scale: scale.max(self.scale),
@@ -109,51 +109,52 @@ impl Range {
         }
     }
 
-    /// The results of a mathematical function whose true values lie in this range of whole numbers.
-    pub(super) fn inexact(&self) -> Range {
+    /// Returns the results of a mathematical function whose true values lie in this range of whole numbers.
+    pub(super) fn inexact(&self) -> NumericRange {
         let slack = self.magnitude() + 1;
         let exact = self.at_scale(DOUBLE_SCALE);
-        Range::new(exact.low - &slack, exact.high + slack, DOUBLE_SCALE)
+        NumericRange::new(exact.low - &slack, exact.high + slack, DOUBLE_SCALE)
     }
 
-    pub(super) fn cut_to(&self, allowed: &Range) -> Range {
+    /// Returns the part of the range that is also in `allowed`.
+    pub(super) fn cut_to(&self, allowed: &NumericRange) -> NumericRange {
         let allowed = allowed.rounded(self.scale as i32).at_scale(self.scale);
         let low = self.low.clone().clamp(allowed.low.clone(), allowed.high.clone());
         let high = self.high.clone().clamp(allowed.low, allowed.high);
-        Range::new(low, high, self.scale).with_least(self.least.clone())
+        NumericRange::new(low, high, self.scale).with_least(self.least.clone())
     }
 
-    pub(super) fn negated(&self) -> Range {
-        Range::new(-&self.high, -&self.low, self.scale).with_least(self.least.clone())
+    pub(super) fn negated(&self) -> NumericRange {
+        NumericRange::new(-&self.high, -&self.low, self.scale).with_least(self.least.clone())
     }
 
-    pub(super) fn abs(&self) -> Range {
+    pub(super) fn abs(&self) -> NumericRange {
         let low = self.low.clone().max(-&self.high).max(BigInt::zero());
-        Range::new(low, self.magnitude(), self.scale).with_least(self.least.clone())
+        NumericRange::new(low, self.magnitude(), self.scale).with_least(self.least.clone())
     }
 
-    pub(super) fn plus(&self, other: &Range) -> Range {
+    pub(super) fn plus(&self, other: &NumericRange) -> NumericRange {
         let a = self.at_scale(other.scale);
         let b = other.at_scale(self.scale);
-        let sum = Range::new(&a.low + &b.low, &a.high + &b.high, a.scale);
+        let sum = NumericRange::new(&a.low + &b.low, &a.high + &b.high, a.scale);
         if a.magnitude().is_zero() { sum.with_least(b.least) } else { sum }
     }
 
-    /// What one value less another can be.
-    pub(super) fn differences(&self) -> Range {
-        Range::new(&self.low - &self.high, &self.high - &self.low, self.scale)
+    /// Returns the range of the difference of any two values.
+    pub(super) fn differences(&self) -> NumericRange {
+        NumericRange::new(&self.low - &self.high, &self.high - &self.low, self.scale)
     }
 
-    pub(super) fn times(&self, other: &Range) -> Range {
+    pub(super) fn times(&self, other: &NumericRange) -> NumericRange {
         let mut corners =
             [&self.low * &other.low, &self.low * &other.high, &self.high * &other.low, &self.high * &other.high];
         corners.sort();
         let [low, _, _, high] = corners;
-        Range::new(low, high, self.scale + other.scale).with_least(&self.least * &other.least)
+        NumericRange::new(low, high, self.scale + other.scale).with_least(&self.least * &other.least)
     }
 
-    /// The quotients with `scale` digits after the point, by all values of the divisor but zero.
-    pub(super) fn divided(&self, divisor: &Range, scale: u32) -> Range {
+    /// Returns the quotients with `scale` digits after the point, by all values of the divisor but zero.
+    pub(super) fn divided(&self, divisor: &NumericRange, scale: u32) -> NumericRange {
         let up = power_of_ten(scale + divisor.scale);
         let down = power_of_ten(self.scale);
         let mut divisors = Vec::new();
@@ -173,58 +174,60 @@ impl Range {
         let low = ends.iter().min().cloned().unwrap_or_default();
         let high = ends.iter().max().cloned().unwrap_or_default();
         let least = &self.least * up / (divisor.magnitude().max(BigInt::one()) * down);
-        Range::new(low, high, scale).with_least(least)
+        NumericRange::new(low, high, scale).with_least(least)
     }
 
-    /// The quotients of whole numbers by a positive constant, rounded down.
-    pub(super) fn floor_divided(&self, divisor: &BigInt) -> Range {
-        Range::whole(self.low.div_floor(divisor), self.high.div_floor(divisor))
+    /// Returns the quotients of whole numbers by a positive constant, rounded down.
+    pub(super) fn floor_divided(&self, divisor: &BigInt) -> NumericRange {
+        NumericRange::whole(self.low.div_floor(divisor), self.high.div_floor(divisor))
     }
 
-    pub(super) fn remainder(&self, divisor: &Range) -> Range {
+    pub(super) fn remainder(&self, divisor: &NumericRange) -> NumericRange {
         let dividend = self.at_scale(divisor.scale);
         let most = (divisor.at_scale(self.scale).magnitude() - 1_u8).max(BigInt::zero());
         let low = dividend.low.clamp(-&most, BigInt::zero());
         let high = dividend.high.clamp(BigInt::zero(), most);
-        Range::new(low, high, dividend.scale)
+        NumericRange::new(low, high, dividend.scale)
     }
 
-    /// With `digits` digits after the point, or with some cleared before it if `digits` is negative.
-    pub(super) fn rounded(&self, digits: i32) -> Range {
+    /// Returns the values rounded to `digits` digits after the point. Negative `digits` clear some before it.
+    pub(super) fn rounded(&self, digits: i32) -> NumericRange {
         let Ok(dropped @ 1..) = u32::try_from(i64::from(self.scale) - i64::from(digits)) else { return self.clone() };
         let unit = power_of_ten(dropped);
-        let kept = Range::new(self.low.div_floor(&unit), self.high.div_ceil(&unit), digits.max(0) as u32);
-        let cleared = Range::constant(power_of_ten(digits.min(0).unsigned_abs()));
+        let kept = NumericRange::new(self.low.div_floor(&unit), self.high.div_ceil(&unit), digits.max(0) as u32);
+        let cleared = NumericRange::constant(power_of_ten(digits.min(0).unsigned_abs()));
         kept.with_least(&self.least / unit).times(&cleared)
     }
 
-    pub(super) fn square_root(&self, scale: u32) -> Range {
+    pub(super) fn square_root(&self, scale: u32) -> NumericRange {
         let square = self.rounded(2 * scale as i32).at_scale(2 * scale);
         let root = |units: BigInt| units.max(BigInt::zero()).sqrt();
         let least = self.least.clone() * power_of_ten(2 * scale) / power_of_ten(self.scale);
-        Range::new(root(square.low), root(square.high) + 1, scale).with_least(root(least))
+        NumericRange::new(root(square.low), root(square.high) + 1, scale).with_least(root(least))
     }
 
-    /// The sums of any rows' values.
-    pub(super) fn summed(&self) -> Range {
-        let sums = self.times(&Range::whole(0, MAX_ROWS));
+    /// Returns the sums of any rows' values.
+    pub(super) fn summed(&self) -> NumericRange {
+        let sums = self.times(&NumericRange::whole(0, MAX_ROWS));
         let may_cancel = self.low.is_negative() && self.high.is_positive();
         let least = if may_cancel { BigInt::one() } else { self.least.clone() };
-        Range { least, terms: Some(Box::new(self.clone())), counts_rows: true, ..sums }
+        NumericRange { least, terms: Some(Box::new(self.clone())), counts_rows: true, ..sums }
     }
 
-    /// The quotients of a sum by the count of its terms.
-    pub(super) fn averaged(&self, count: &Range, scale: u32) -> Range {
+    /// Returns the quotients of a sum by the count of its terms.
+    pub(super) fn averaged(&self, count: &NumericRange, scale: u32) -> NumericRange {
         let quotients = self.divided(count, scale);
         match &self.terms {
-            Some(terms) => Range { counts_rows: terms.counts_rows, ..terms.mean(scale).with_least(quotients.least) },
-            None => Range { counts_rows: true, ..quotients },
+            Some(terms) => {
+                NumericRange { counts_rows: terms.counts_rows, ..terms.mean(scale).with_least(quotients.least) }
+            }
+            None => NumericRange { counts_rows: true, ..quotients },
         }
     }
 
-    /// The means of any rows' values, with `scale` digits after the point.
-    pub(super) fn mean(&self, scale: u32) -> Range {
+    /// Returns the means of any rows' values, with `scale` digits after the point.
+    pub(super) fn mean(&self, scale: u32) -> NumericRange {
         let ends = self.rounded(scale as i32).at_scale(scale);
-        Range::new(ends.low, ends.high, scale)
+        NumericRange::new(ends.low, ends.high, scale)
     }
 }

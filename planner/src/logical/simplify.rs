@@ -1,4 +1,4 @@
-//! Identities that hold in three-valued logic, applied as each call is made.
+//! Builds calls, and simplifies each as it is made, by identities that hold in three-valued logic.
 
 use num_traits::{Signed, Zero};
 use orq_circuit::Quotient;
@@ -7,35 +7,39 @@ use rustc_hash::FxHashSet;
 
 use super::constant::{Constant, power_of_ten};
 use super::expr::Expr;
-use super::func::{Func, Step, TextFunc};
+use super::func::{FallibleStep, Func, TextFunc};
 
 /// Larger constants are left to the planner's limit on widths.
 const MAX_FOLDED_BITS: u64 = 512;
 
 impl Expr {
-    /// A call, simplified where that needs no knowledge of the columns.
+    /// Makes a call, simplified where that needs no knowledge of the columns.
     pub fn call(func: Func, args: impl Into<Vec<Expr>>) -> Expr {
         spend(10);
         simplified(func, args.into())
     }
 
+    /// Returns the `AND` of the terms.
     pub fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
         Expr::call(Func::And, terms.into_iter().collect::<Vec<_>>())
     }
 
+    /// Returns the `OR` of the terms.
     pub fn any(terms: impl IntoIterator<Item = Expr>) -> Expr {
         Expr::call(Func::Or, terms.into_iter().collect::<Vec<_>>())
     }
 
-    /// `then` where the condition is true, else `otherwise`.
+    /// Returns `CASE WHEN condition THEN then ELSE otherwise END`.
     pub fn when(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
         Expr::call(Func::Case, [condition, then, otherwise])
     }
 
+    /// Returns `func(self)`.
     pub fn apply(&self, func: Func) -> Expr {
         Expr::call(func, [self.clone()])
     }
 
+    /// Returns `func(self, other)`.
     pub fn with(&self, func: Func, other: &Expr) -> Expr {
         Expr::call(func, [self.clone(), other.clone()])
     }
@@ -44,6 +48,7 @@ impl Expr {
         self.apply(Func::Not)
     }
 
+    /// Returns `self IS NOT NULL`.
     pub fn is_present(&self) -> Expr {
         self.apply(Func::IsNull).negated()
     }
@@ -57,7 +62,7 @@ impl Expr {
         Expr::integer(0).with(Func::Less, self)
     }
 
-    /// An expression that is true on the same rows, for a place where false and NULL are alike.
+    /// Returns an expression that is true on the same rows, for a place where false and NULL are alike.
     pub fn as_condition(&self) -> Expr {
         match self.as_call() {
             Some((func @ (Func::And | Func::Or), args)) => {
@@ -112,11 +117,17 @@ fn boolean(value: bool) -> Expr {
 fn connective(func: Func, args: Vec<Expr>) -> Expr {
     let decisive = boolean(func == Func::Or);
     let mut seen = FxHashSet::default();
-    let mut terms: Vec<Expr> =
-        args.iter().flat_map(|arg| arg.terms(func)).filter(|term| seen.insert(term.clone())).collect();
+    let mut terms = Vec::new();
+    for term in args.iter().flat_map(|arg| arg.terms(func)) {
+        if seen.insert(term.clone()) {
+            terms.push(term);
+        }
+    }
     spend(5 * terms.iter().chain(&args).map(Expr::copying_steps).sum::<usize>());
+    if terms.contains(&decisive) {
+        return decisive;
+    }
     match terms.len() {
-        _ if terms.contains(&decisive) => decisive,
         0 => boolean(func == Func::And),
         1 => terms.remove(0),
         _ => Expr::plain_call(func, terms),
@@ -143,7 +154,7 @@ fn is_null(arg: &Expr) -> Option<Expr> {
         (Func::IsNull | Func::IsTrue | Func::Same, _) if !arg.may_fail() && !arg.has_fallible_step() => {
             Some(Expr::FALSE)
         }
-        (Func::Fit(Step::Interval), [months, ..]) => Some(months.apply(Func::IsNull)),
+        (Func::Fit(FallibleStep::Interval), [months, ..]) => Some(months.apply(Func::IsNull)),
         (Func::Interval, args) => Some(Expr::any(args.iter().map(|arg| arg.apply(Func::IsNull)))),
         (Func::Add | Func::Subtract | Func::Multiply | Func::Equal | Func::Less | Func::Not | Func::Midnight, args) => {
             Some(Expr::any(args.iter().map(|arg| arg.apply(Func::IsNull))))
@@ -157,13 +168,13 @@ fn case(args: Vec<Expr>) -> Expr {
     let mut kept = Vec::new();
     let mut default = default.first().cloned().unwrap_or(Expr::NULL);
     for [condition, result] in branches {
-        match condition.as_condition() {
-            condition if condition == Expr::FALSE => {}
-            condition if condition == Expr::TRUE => {
-                default = result.clone();
-                break;
-            }
-            condition => kept.extend([condition, result.clone()]),
+        let condition = condition.as_condition();
+        if condition == Expr::TRUE {
+            default = result.clone();
+            break;
+        }
+        if condition != Expr::FALSE {
+            kept.extend([condition, result.clone()]);
         }
     }
     if kept.iter().skip(1).step_by(2).all(|result| *result == default) {
@@ -192,7 +203,7 @@ fn compare(func: Func, a: &Expr, b: &Expr) -> Option<Expr> {
     }
 }
 
-/// `lower(x) LIKE 'abc'` as `x ILIKE 'abc'`, which need not map the letters that no ASCII pattern can match.
+/// Turns `lower(x) LIKE 'abc'` into `x ILIKE 'abc'`, which need not map the letters that no ASCII pattern can match.
 fn caseless_match(text: &Expr, pattern: &str, escape: Option<char>) -> Option<Expr> {
     let (Func::Text(TextFunc::Lower), [original]) = text.as_call()? else { return None };
     let is_lower_ascii = pattern.chars().all(|character| character.is_ascii() && !character.is_ascii_uppercase());

@@ -14,13 +14,14 @@ impl Expr {
         self.map_args(&mut |arg| arg.replace(replacement))
     }
 
-    /// The same call on changed arguments.
+    /// Returns the same call on changed arguments.
     pub fn map_args(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Expr {
         let Some((func, args)) = self.as_call() else { return self.clone() };
         let changed: Vec<Expr> = args.iter().map(change).collect();
         if changed == args { self.clone() } else { Expr::call(func, changed) }
     }
 
+    /// Replaces each column that has a definition by that definition.
     pub fn substitute(&self, definitions: &[(ColumnId, Expr)]) -> Expr {
         self.replace(&mut |part| {
             let column = part.as_column()?;
@@ -29,7 +30,7 @@ impl Expr {
         })
     }
 
-    /// The expression on a row where all these columns are NULL.
+    /// Returns the expression on a row where all these columns are NULL.
     pub fn with_nulls(&self, columns: &ColumnSet) -> Expr {
         self.replace(&mut |part| part.as_column().filter(|column| columns.contains(column)).map(|_| Expr::NULL))
     }

@@ -24,15 +24,18 @@ type BuildCircuit = dyn Fn(&Graph, Vec<Int>) -> Result<(Int, Bit), String> + Sen
 #[derive(Clone)]
 pub struct Function {
     pub(crate) name: String,
-    pub(crate) kind: Kind,
+    pub(crate) kind: FunctionKind,
     pub(crate) arguments: Vec<SqlType>,
     pub(crate) result: SqlType,
     pub(crate) build_circuit: Arc<BuildCircuit>,
 }
 
+/// How SQL calls a user-defined function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FunctionKind {
+    /// It is NULL when an argument is.
     Scalar,
+    /// It is a scalar function that gets each argument's value and NULL bit apart.
     TakesNulls,
     Aggregate,
 }
@@ -43,7 +46,7 @@ impl fmt::Debug for Function {
     }
 }
 
-/// Checked functions. A logical plan knows each by its place here.
+/// Checked functions. A logical plan knows each by its position here.
 #[derive(Clone, Debug, Default)]
 pub struct Functions(pub(crate) Arc<[Function]>);
 
@@ -52,7 +55,7 @@ impl Functions {
         self.0.iter().position(|function| function.name == name)
     }
 
-    pub(crate) fn get(&self, place: usize) -> &Function {
-        &self.0[place]
+    pub(crate) fn get(&self, position: usize) -> &Function {
+        &self.0[position]
     }
 }

@@ -25,7 +25,7 @@ impl Frame {
     pub const PARTITION: Frame = Frame { start: Bound::Unbounded, end: Bound::Unbounded };
     pub const THROUGH_PEERS: Frame = Frame { start: Bound::Unbounded, end: Bound::Peers };
 
-    /// The values that its ends reach, if they are not counted in rows.
+    /// Returns the values that its ends reach, if they are not counted in rows.
     pub fn values(&self) -> impl Iterator<Item = &Expr> {
         [&self.start, &self.end]
             .into_iter()
@@ -59,7 +59,7 @@ impl WindowCall {
             WindowCall::Rank | WindowCall::DenseRank => false,
             WindowCall::Aggregate(aggregate, Frame { start, end }) => {
                 matches!(aggregate.reducer, Reducer::First | Reducer::Last)
-                    || [start, end].iter().any(|it| matches!(it, Bound::Rows(_)))
+                    || [start, end].iter().any(|bound| matches!(bound, Bound::Rows(_)))
             }
         }
     }

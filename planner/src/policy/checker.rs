@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use orq_catalog::{Schema, SqlError};
 use orq_policy::{ColumnRef, Consent, Governance, Operation, Owner, Person, Requirement, Step, Use};
 
-use super::refusal::{Reason, notice, refusal};
+use super::refusal::{RefusalReason, notice, refusal};
 use super::verdict::Verdict;
 use crate::logical::Plan;
 
@@ -13,19 +13,24 @@ type Uses = BTreeMap<ColumnRef, BTreeSet<Use>>;
 
 /// How far a value has come through one rule of required steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Progress {
+pub(super) struct PendingRule {
+    /// The rule's position in the checker's `requirements`.
     rule: usize,
+    /// How many of its steps the value has passed.
     passed: usize,
 }
 
 /// The ways in which an owner releases an exact answer over one of its tables, in the order that they are tried.
-enum Way {
+enum ReleaseBasis {
+    /// The owner has approved this very query.
     Approval,
     /// The analyst could as well select the columns and compute the answer itself.
-    OpenColumns,
+    SelectableColumns,
+    /// Every use has a grant with `exact = true`.
     ExactGrants,
 }
 
+/// Records what a query does with stored columns, until [`PolicyChecker::verdict`] holds that against the policies.
 pub(super) struct PolicyChecker<'a> {
     schema: &'a Schema,
     governance: &'a Governance,
@@ -38,10 +43,11 @@ pub(super) struct PolicyChecker<'a> {
     operations: BTreeSet<(ColumnRef, Operation)>,
     null_tests: BTreeSet<ColumnRef>,
     /// The columns that are shown before they have passed their required steps.
-    early: BTreeSet<(ColumnRef, Progress)>,
+    shown_early: BTreeSet<(ColumnRef, PendingRule)>,
     /// The thresholds that cannot hold, each with the cause.
     unprotected: BTreeSet<(Person, String)>,
-    lost: Option<String>,
+    /// A column whose lineage is unknown. Its uses cannot be checked, so the query is refused.
+    unknown_lineage: Option<String>,
 }
 
 impl<'a> PolicyChecker<'a> {
@@ -60,48 +66,49 @@ impl<'a> PolicyChecker<'a> {
             counted: BTreeSet::new(),
             operations: BTreeSet::new(),
             null_tests: BTreeSet::new(),
-            early: BTreeSet::new(),
+            shown_early: BTreeSet::new(),
             unprotected: BTreeSet::new(),
-            lost: None,
+            unknown_lineage: None,
         }
     }
 
-    pub fn note(&mut self, column: ColumnRef, operation: Operation) {
+    pub fn record_operation(&mut self, column: ColumnRef, operation: Operation) {
         self.operations.insert((column, operation));
     }
 
-    pub fn demand(&mut self, column: ColumnRef, used: Use) {
-        self.note(column, Operation::Use(used));
+    pub fn record_use(&mut self, column: ColumnRef, used: Use) {
+        self.record_operation(column, Operation::Use(used));
     }
 
-    /// The query does `used`, which a grant of `instead` also allows.
-    pub fn demand_either(&mut self, column: ColumnRef, used: Use, instead: Use) {
+    /// Records that the query does `used`, which a grant of `instead` also allows.
+    pub fn record_either_use(&mut self, column: ColumnRef, used: Use, instead: Use) {
         let is_blocked = self.is_blocked(column, used) || self.is_blocked(column, instead);
         let is_better = !is_blocked && self.consent(column, instead) > self.consent(column, used);
-        self.demand(column, if is_better { instead } else { used });
+        self.record_use(column, if is_better { instead } else { used });
     }
 
-    pub fn count_rows(&mut self, tables: &BTreeSet<usize>) {
+    pub fn record_row_count(&mut self, tables: &BTreeSet<usize>) {
         self.counted.extend(tables);
     }
 
     /// Outer joins and `NOT IN` test their keys for NULL. On any other column that is a filter.
-    pub fn test_for_null(&mut self, column: ColumnRef) {
+    pub fn record_null_test(&mut self, column: ColumnRef) {
         self.null_tests.insert(column);
     }
 
-    pub fn lose_track(&mut self, name: String) {
-        self.lost = Some(name);
+    pub fn record_unknown_lineage(&mut self, name: String) {
+        self.unknown_lineage = Some(name);
     }
 
     /// Whether this use would stand in the way of no exact answer. A grant of `select` stands in for it only if all
     /// that is read of the table may be selected.
     pub fn allows(&self, column: ColumnRef, used: Use) -> bool {
-        let allows = |owner: &Owner| {
+        let is_allowed_by = |owner: &Owner| {
             let mut read = self.scanned.iter().filter(|other| other.table == column.table);
-            self.consent_of(owner, column, used) == Consent::Exact || read.all(|&other| self.is_open(owner, other))
+            self.consent_of(owner, column, used) == Consent::Exact
+                || read.all(|&other| self.is_selectable(owner, other))
         };
-        self.governance.owners_of(column.table).all(allows) && !self.is_blocked(column, used)
+        self.governance.owners_of(column.table).all(is_allowed_by) && !self.is_blocked(column, used)
     }
 
     /// Whether the query has so far made a use of the table that can single out its rows.
@@ -112,7 +119,11 @@ impl<'a> PolicyChecker<'a> {
         })
     }
 
-    /// The least that any owner of the column gives.
+    fn columns_of(&self, table: usize) -> impl Iterator<Item = ColumnRef> {
+        (0..self.schema.tables[table].columns.len()).map(move |column| ColumnRef { table, column })
+    }
+
+    /// Returns the least consent that any owner of the column gives.
     fn consent(&self, column: ColumnRef, used: Use) -> Consent {
         let owners = self.governance.owners_of(column.table);
         owners.map(|owner| self.consent_of(owner, column, used)).min().unwrap_or(Consent::Exact)
@@ -129,7 +140,7 @@ impl<'a> PolicyChecker<'a> {
     }
 
     /// Whether the owner lets the analyst read the column's values as they are.
-    fn is_open(&self, owner: &Owner, column: ColumnRef) -> bool {
+    fn is_selectable(&self, owner: &Owner, column: ColumnRef) -> bool {
         let analyst = &self.governance.analyst;
         let policy = &owner.policy;
         let needs_steps = |rule: &Requirement| rule.to.includes(analyst) && rule.columns.contains(&column);
@@ -147,29 +158,29 @@ impl<'a> PolicyChecker<'a> {
         !self.requirements.is_empty()
     }
 
-    /// The rules of required steps that bind the column, with no step passed.
-    pub fn required_of(&self, column: ColumnRef) -> Vec<Progress> {
-        let mut owed = Vec::new();
+    /// Returns the rules of required steps that bind the column, with no step passed.
+    pub fn required_of(&self, column: ColumnRef) -> Vec<PendingRule> {
+        let mut pending = Vec::new();
         for (rule, (owner, requirement)) in self.requirements.iter().enumerate() {
             if owner.tables.contains(&column.table) && requirement.columns.contains(&column) {
-                owed.push(Progress { rule, passed: 0 });
+                pending.push(PendingRule { rule, passed: 0 });
             }
         }
-        owed
+        pending
     }
 
-    pub fn pass_step(&self, owed: &mut Vec<Progress>, step: Step) {
-        self.advance(owed, step, |_| true);
+    pub fn pass_step(&self, pending: &mut Vec<PendingRule>, step: Step) {
+        self.advance(pending, step, |_| true);
     }
 
     /// A union counts if it has several owners' rows, and all the tables that the rule names.
-    pub fn pass_union(&self, owed: &mut Vec<Progress>, tables: &BTreeSet<usize>) {
+    pub fn pass_union(&self, pending: &mut Vec<PendingRule>, tables: &BTreeSet<usize>) {
         let has_all = |rule: &Requirement| rule.columns.iter().all(|column| tables.contains(&column.table));
-        self.advance(owed, Step::Union, |rule| has_all(rule) && self.owners(tables).len() > 1);
+        self.advance(pending, Step::Union, |rule| has_all(rule) && self.owners(tables).len() > 1);
     }
 
-    fn advance(&self, owed: &mut Vec<Progress>, taken: Step, counts: impl Fn(&Requirement) -> bool) {
-        owed.retain_mut(|progress| {
+    fn advance(&self, pending: &mut Vec<PendingRule>, taken: Step, counts: impl Fn(&Requirement) -> bool) {
+        pending.retain_mut(|progress| {
             let (_, rule) = self.requirements[progress.rule];
             if rule.steps[progress.passed].is_met_by(taken) && counts(rule) {
                 progress.passed += 1;
@@ -178,17 +189,18 @@ impl<'a> PolicyChecker<'a> {
         });
     }
 
-    /// The column has reached a place where it must owe no step.
-    pub fn settle(&mut self, column: ColumnRef, owed: &[Progress]) {
-        self.early.extend(owed.iter().map(|&progress| (column, progress)));
+    /// Records that the column has reached a place where all its required steps must be behind it.
+    pub fn require_steps_passed(&mut self, column: ColumnRef, pending: &[PendingRule]) {
+        self.shown_early.extend(pending.iter().map(|&progress| (column, progress)));
     }
 
     /// Each way of naming people in the tables that are read, with the largest threshold on it.
     pub fn thresholds(&self) -> BTreeMap<Person, u32> {
+        // A later entry replaces an earlier one, and the largest comes last.
         self.threshold_owners().into_keys().collect()
     }
 
-    /// The thresholds in rising order, each with the owners that have set it.
+    /// Returns the thresholds in rising order, each with the owners that have set it.
     fn threshold_owners(&self) -> BTreeMap<(Person, u32), BTreeSet<&'a str>> {
         let mut thresholds: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
         for &table in &self.tables {
@@ -201,13 +213,13 @@ impl<'a> PolicyChecker<'a> {
         thresholds
     }
 
-    /// The query does something under which the threshold on these people would not hold.
+    /// Records that the query does something under which the threshold on these people would not hold.
     pub fn forbid(&mut self, person: &Person, why: &str) {
         self.unprotected.insert((person.clone(), why.to_owned()));
     }
 
     /// An error tells of one row, so no threshold holds in a query with a step that could fail.
-    pub fn could_fail(&mut self, step: &str) {
+    pub fn record_fallible_step(&mut self, step: &str) {
         let why = format!(
             "{step} could fail, which would tell of one row; use TRY_CAST, or bound the value with least and greatest"
         );
@@ -216,10 +228,11 @@ impl<'a> PolicyChecker<'a> {
         }
     }
 
+    /// Allows the query, or refuses it with every reason that there is.
     pub fn verdict(mut self) -> Result<Verdict, SqlError> {
         for column in std::mem::take(&mut self.null_tests) {
             if !self.operations.contains(&(column, Operation::Use(Use::Join))) {
-                self.demand(column, Use::Filter);
+                self.record_use(column, Use::Filter);
             }
         }
         let mut uses = Uses::new();
@@ -228,12 +241,12 @@ impl<'a> PolicyChecker<'a> {
                 uses.entry(column).or_default().insert(used);
             }
         }
-        let mut reasons: BTreeMap<Reason<'_>, BTreeSet<&str>> = BTreeMap::new();
+        let mut reasons: BTreeMap<RefusalReason<'_>, BTreeSet<&str>> = BTreeMap::new();
         for (reason, owner) in self.missing_consent(&uses).into_iter().chain(self.broken_rules()) {
             reasons.entry(reason).or_default().insert(owner);
         }
-        if let Some(name) = &self.lost {
-            reasons.insert(Reason::Lost(name), BTreeSet::new());
+        if let Some(name) = &self.unknown_lineage {
+            reasons.insert(RefusalReason::UnknownLineage(name), BTreeSet::new());
         }
         if !reasons.is_empty() {
             return Err(refusal(self.schema, &self.governance.analyst, &reasons));
@@ -245,86 +258,95 @@ impl<'a> PolicyChecker<'a> {
         Ok(Verdict { tables: self.tables, uses, notices })
     }
 
-    fn way(&self, owner: &Owner, table: usize, uses: &Uses) -> Option<Way> {
+    /// Returns the first basis on which the owner releases an answer with these uses of its table.
+    fn release_basis(&self, owner: &Owner, table: usize, uses: &Uses) -> Option<ReleaseBasis> {
         if owner.approves {
-            return Some(Way::Approval);
+            return Some(ReleaseBasis::Approval);
         }
         if owner.policy.require_approval {
             return None;
         }
-        let columns = || (0..self.schema.tables[table].columns.len()).map(|column| ColumnRef { table, column });
-        let is_open = |column: ColumnRef| self.is_open(owner, column);
-        if columns().any(is_open) && uses.keys().copied().all(is_open) {
-            return Some(Way::OpenColumns);
+
+        let is_selectable = |column: ColumnRef| self.is_selectable(owner, column);
+        if self.columns_of(table).any(is_selectable) && uses.keys().copied().all(is_selectable) {
+            return Some(ReleaseBasis::SelectableColumns);
         }
         let is_exact = |column: ColumnRef, used: Use| self.consent_of(owner, column, used) == Consent::Exact;
         let are_exact = uses.iter().all(|(&column, uses)| uses.iter().all(|&used| is_exact(column, used)));
         let rows = owner.policy.consent_to_rows(&self.governance.analyst, table);
-        (are_exact && rows == Consent::Exact).then_some(Way::ExactGrants)
+        (are_exact && rows == Consent::Exact).then_some(ReleaseBasis::ExactGrants)
     }
 
     /// What each owner that releases no answer has left out.
-    fn missing_consent(&self, all_uses: &Uses) -> Vec<(Reason<'_>, &'a str)> {
+    fn missing_consent(&self, all_uses: &Uses) -> Vec<(RefusalReason<'_>, &'a str)> {
         let mut reasons = Vec::new();
         for &table in &self.tables {
             let mut uses = all_uses.clone();
             uses.retain(|column, _| column.table == table);
             for owner in self.governance.owners_of(table) {
-                if self.way(owner, table, &uses).is_none() {
-                    reasons.extend(self.gaps(owner, table, &uses).into_iter().map(|reason| (reason, &*owner.name)));
+                if self.release_basis(owner, table, &uses).is_none() {
+                    reasons.extend(
+                        self.missing_grants(owner, table, &uses).into_iter().map(|reason| (reason, &*owner.name)),
+                    );
                 }
             }
         }
         reasons
     }
 
-    fn gaps(&self, owner: &Owner, table: usize, uses: &Uses) -> Vec<Reason<'_>> {
+    /// Lists the grants that the owner would have to add.
+    fn missing_grants(&self, owner: &Owner, table: usize, uses: &Uses) -> Vec<RefusalReason<'_>> {
         if owner.policy.require_approval {
-            return vec![Reason::NeedsApproval { table }];
+            return vec![RefusalReason::NeedsApproval { table }];
         }
         if uses.is_empty() {
             let consent = owner.policy.consent_to_rows(&self.governance.analyst, table);
-            return vec![Reason::Rows { consent, table }];
+            return vec![RefusalReason::Rows { consent, table }];
         }
-        let mut gaps = Vec::new();
+        let mut missing_grants = Vec::new();
         for (&column, uses) in uses {
             for consent in [Consent::Refused, Consent::Granted] {
                 let lacking = uses.iter().copied().filter(|&used| self.consent_of(owner, column, used) == consent);
                 let uses = Vec::from_iter(lacking);
                 if !uses.is_empty() {
-                    gaps.push(Reason::Uses { consent, column, uses });
+                    missing_grants.push(RefusalReason::Uses { consent, column, uses });
                 }
             }
         }
-        gaps
+        missing_grants
     }
 
-    fn broken_rules(&self) -> Vec<(Reason<'_>, &'a str)> {
+    /// Lists the blocks, required steps and thresholds that the query breaks, each with its owner.
+    fn broken_rules(&self) -> Vec<(RefusalReason<'_>, &'a str)> {
         let analyst = &self.governance.analyst;
         let mut reasons = Vec::new();
         for &(column, operation) in &self.operations {
             for owner in self.governance.owners_of(column.table) {
                 if let Some(rule) = owner.policy.block(analyst, column, operation) {
-                    reasons.push((Reason::Blocked { column, operation, line: rule.line }, &*owner.name));
+                    reasons.push((RefusalReason::Blocked { column, operation, line: rule.line }, &*owner.name));
                 }
             }
         }
         for &table in &self.counted {
             for owner in self.governance.owners_of(table) {
-                let mut columns =
-                    (0..self.schema.tables[table].columns.len()).map(|column| ColumnRef { table, column });
-                if let Some(rule) = columns.find_map(|it| owner.policy.block(analyst, it, Operation::Use(Use::Count))) {
-                    reasons.push((Reason::BlockedCount { table, line: rule.line }, &*owner.name));
+                let block = |column| owner.policy.block(analyst, column, Operation::Use(Use::Count));
+                if let Some(rule) = self.columns_of(table).find_map(block) {
+                    reasons.push((RefusalReason::BlockedCount { table, line: rule.line }, &*owner.name));
                 }
             }
         }
-        for &(column, Progress { rule, passed }) in &self.early {
+        for &(column, PendingRule { rule, passed }) in &self.shown_early {
             let (owner, rule) = self.requirements[rule];
-            reasons.push((Reason::Early { column, steps: &rule.steps, passed, line: rule.line }, &*owner.name));
+            reasons.push((
+                RefusalReason::ShownEarly { column, steps: &rule.steps, passed, line: rule.line },
+                &*owner.name,
+            ));
         }
         for (person, why) in &self.unprotected {
-            for ((_, _), owners) in self.threshold_owners().into_iter().filter(|((other, _), _)| other == person) {
-                reasons.extend(owners.into_iter().map(|owner| (Reason::Unprotected { person, why }, owner)));
+            for ((protected, _), owners) in self.threshold_owners() {
+                if protected == *person {
+                    reasons.extend(owners.into_iter().map(|owner| (RefusalReason::Unprotected { person, why }, owner)));
+                }
             }
         }
         reasons

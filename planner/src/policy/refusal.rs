@@ -7,14 +7,14 @@ use orq_policy::{ColumnRef, Consent, Operation, Person, Step, Use};
 
 const MAX_REASONS: usize = 12;
 
-const WAYS: &str = "an exact answer needs one of these from each owner:
+const RELEASE_HELP: &str = "an exact answer needs one of these from each owner:
     its approval of this query
     a grant of select on every column that is used, and no threshold on the table
     exact = true on the grants that the query needs, which trusts the analyst not to probe";
 
 /// One cause of a refusal, which several owners may share.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reason<'a> {
+pub(super) enum RefusalReason<'a> {
     NeedsApproval {
         table: usize,
     },
@@ -38,20 +38,27 @@ pub(super) enum Reason<'a> {
         table: usize,
         line: usize,
     },
-    Early {
+    /// The column is shown after only `passed` of its required steps.
+    ShownEarly {
         column: ColumnRef,
         steps: &'a [Step],
         passed: usize,
         line: usize,
     },
+    /// A threshold cannot hold.
     Unprotected {
         person: &'a Person,
         why: &'a str,
     },
-    Lost(&'a str),
+    /// The lineage of the column with this name is unknown.
+    UnknownLineage(&'a str),
 }
 
-pub(super) fn refusal(schema: &Schema, analyst: &str, reasons: &BTreeMap<Reason<'_>, BTreeSet<&str>>) -> SqlError {
+pub(super) fn refusal(
+    schema: &Schema,
+    analyst: &str,
+    reasons: &BTreeMap<RefusalReason<'_>, BTreeSet<&str>>,
+) -> SqlError {
     let mut lines = Vec::new();
     for (reason, owners) in reasons.iter().take(MAX_REASONS) {
         lines.push(reason.describe(schema, analyst, owners));
@@ -59,8 +66,8 @@ pub(super) fn refusal(schema: &Schema, analyst: &str, reasons: &BTreeMap<Reason<
     if reasons.len() > MAX_REASONS {
         lines.push(format!("and {} more", reasons.len() - MAX_REASONS));
     }
-    if reasons.keys().any(|reason| matches!(reason, Reason::Rows { .. } | Reason::Uses { .. })) {
-        lines.push(WAYS.to_owned());
+    if reasons.keys().any(|reason| matches!(reason, RefusalReason::Rows { .. } | RefusalReason::Uses { .. })) {
+        lines.push(RELEASE_HELP.to_owned());
     }
     SqlError::policy(format!("refused by policy:\n  {}", lines.join("\n  ")))
 }
@@ -74,16 +81,16 @@ pub(super) fn notice(schema: &Schema, person: &Person, at_least: u32, owners: &B
     )
 }
 
-impl Reason<'_> {
+impl RefusalReason<'_> {
     fn describe(&self, schema: &Schema, analyst: &str, owners: &BTreeSet<&str>) -> String {
         let ending = if owners.len() == 1 { "s" } else { "" };
         let owners = named(owners);
         let table_name = |table: &usize| &schema.tables[*table].name;
         match self {
-            Reason::NeedsApproval { table } => {
+            RefusalReason::NeedsApproval { table } => {
                 format!("{}: each query needs the approval of {owners}", table_name(table))
             }
-            Reason::Rows { consent: Consent::Refused, table } => {
+            RefusalReason::Rows { consent: Consent::Refused, table } => {
                 let first = ColumnRef { table: *table, column: 0 }.name(schema);
                 let grant = grant_for(&first, analyst, &[Use::Count]);
                 format!(
@@ -91,25 +98,25 @@ impl Reason<'_> {
                     table_name(table)
                 )
             }
-            Reason::Rows { table, .. } => {
+            RefusalReason::Rows { table, .. } => {
                 format!("{}: no grant on it from {owners} has exact = true", table_name(table))
             }
-            Reason::Uses { consent: Consent::Refused, column, uses } => {
+            RefusalReason::Uses { consent: Consent::Refused, column, uses } => {
                 let column = column.name(schema);
                 let grant = grant_for(&column, analyst, uses);
                 format!("{column}: {analyst} has no grant to {} from {owners}{grant}", list(uses, ", "))
             }
-            Reason::Uses { column, uses, .. } => {
+            RefusalReason::Uses { column, uses, .. } => {
                 format!("{}: the grant to {} from {owners} lacks exact = true", column.name(schema), list(uses, ", "))
             }
-            Reason::Blocked { column, operation, line } => {
+            RefusalReason::Blocked { column, operation, line } => {
                 format!("{}: {owners} block{ending} {operation}, by the [[block]] at line {line}", column.name(schema))
             }
-            Reason::BlockedCount { table, line } => format!(
+            RefusalReason::BlockedCount { table, line } => format!(
                 "{}: {owners} block{ending} count, and so the counting of its rows, by the [[block]] at line {line}",
                 table_name(table)
             ),
-            Reason::Early { column, steps, passed, line } => {
+            RefusalReason::ShownEarly { column, steps, passed, line } => {
                 let missing = steps[*passed];
                 let hint = match missing {
                     Step::Union => "\n    unite whole tables' plain columns, and filter afterwards",
@@ -122,10 +129,10 @@ impl Reason<'_> {
                     list(*steps, ", then "),
                 )
             }
-            Reason::Unprotected { person, why } => {
+            RefusalReason::Unprotected { person, why } => {
                 format!("{}: the threshold of {owners} cannot hold: {why}", person.name(schema))
             }
-            Reason::Lost(name) => format!("the uses of {name} cannot be followed"),
+            RefusalReason::UnknownLineage(name) => format!("the uses of {name} cannot be followed"),
         }
     }
 }

@@ -20,15 +20,15 @@ pub fn apply(mut plan: Plan, names: &mut Names, rules: &Rules) -> Result<Plan, S
     let (Plan::Join { left, right, on, .. } | Plan::GroupJoin { left, right, on, .. }) = &mut plan else {
         return Ok(plan);
     };
-    let read_by =
+    let outer_columns_of =
         |right: &mut Plan| -> ColumnSet { right.outer_columns().intersection(&left.outputs()).copied().collect() };
-    let outer = read_by(right);
+    let outer = outer_columns_of(right);
     if outer.is_empty() {
         return Ok(plan);
     }
     let mut lifted_from = (**right).clone();
     let lifted = pull_up_correlation::lift(&mut lifted_from, &outer);
-    if read_by(&mut lifted_from).is_empty() && rules.fire(Rule::PullUpCorrelation) {
+    if outer_columns_of(&mut lifted_from).is_empty() && rules.fire(Rule::PullUpCorrelation) {
         **right = lifted_from;
         on.extend(lifted);
         return Ok(fuse_group_join::apply(&plan, names, rules).unwrap_or(plan));
@@ -41,10 +41,11 @@ pub fn apply(mut plan: Plan, names: &mut Names, rules: &Rules) -> Result<Plan, S
     let values = (**left).clone();
     let (pushed, copies) = Domain { values, outer: &outer, names }.push(std::mem::take(right));
     **right = pushed;
-    on.extend(same(&outer.iter().copied().collect::<Vec<_>>(), &copies));
+    on.extend(same(&Vec::from_iter(outer), &copies));
     Ok(plan)
 }
 
+/// Returns the conditions that each column of `a` is not distinct from its partner in `b`.
 fn same(a: &[ColumnId], b: &[ColumnId]) -> Vec<Expr> {
     a.iter().zip(b).map(|(&a, &b)| Expr::from(a).with(Func::Same, &b.into())).collect()
 }
@@ -57,6 +58,7 @@ struct Domain<'a> {
 }
 
 impl Domain<'_> {
+    /// Makes a new column for a copy of each outer one.
     fn fresh(&mut self) -> Vec<ColumnId> {
         self.outer.iter().map(|&column| self.names.holding(&column.into())).collect()
     }
@@ -71,6 +73,7 @@ impl Domain<'_> {
         !plan.outer_columns().is_disjoint(self.outer)
     }
 
+    /// Returns a substitution that makes an expression read the copies in place of the outer columns.
     fn reading(&self, copies: &[ColumnId]) -> impl FnMut(&Expr) -> Expr + use<> {
         let renamed: Vec<(ColumnId, Expr)> = self.outer.iter().copied().zip(exprs_of(copies)).collect();
         move |expr| expr.substitute(&renamed)
@@ -82,7 +85,7 @@ impl Domain<'_> {
         copies
     }
 
-    /// The plan's rows for each combination of outer values, and the columns that hold the combination.
+    /// Returns the plan's rows for each combination of outer values, and the columns that hold the combination.
     fn push(&mut self, mut plan: Plan) -> (Plan, Vec<ColumnId>) {
         if !self.is_correlated(&mut plan) {
             let (values, copies) = self.distinct_values();
@@ -98,14 +101,9 @@ impl Domain<'_> {
             }
             Plan::Limit { input, selection } => {
                 let number = self.names.fresh("row_number");
-                let after = |rows: usize| Expr::integer(rows).with(Func::Less, &number.into());
-                let too_late = selection.count.map(|count| after(selection.offset.saturating_add(count)).negated());
-                let numbered = std::mem::take(input).window(
-                    Vec::new(),
-                    selection.order.clone(),
-                    vec![(number, WindowCall::RowNumber)],
-                );
-                return self.push(numbered.filter([after(selection.offset)].into_iter().chain(too_late)));
+                let calls = vec![(number, WindowCall::RowNumber)];
+                let numbered = std::mem::take(input).window(Vec::new(), selection.order.clone(), calls);
+                return self.push(numbered.filter(selection.as_conditions_on(number)));
             }
             Plan::Aggregate { input, keys, aggregates } if keys.is_empty() => {
                 let (values, copies) = self.distinct_values();

@@ -13,6 +13,7 @@ pub fn apply(plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
 }
 
 fn prune(mut plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
+    // The rule is on here, so `fire` only records that a column has gone.
     let stays = |id: &ColumnId| wanted.contains(id) || !rules.fire(Rule::EagerProjection);
     match &mut plan {
         Plan::Scan { columns, .. } => columns.retain(|(id, _)| stays(id)),

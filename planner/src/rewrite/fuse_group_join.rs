@@ -4,9 +4,9 @@
 //! if there is such a row, and always when there are no keys.
 
 use super::rule::{Rule, Rules};
-use crate::logical::{Aggregate, ColumnId, Expr, Func, Names, Plan};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Names, Plan};
 
-/// The fused plan, in which the inner group join may still be correlated.
+/// Returns the fused plan, in which the inner group join may still be correlated.
 pub fn apply(plan: &Plan, names: &mut Names, rules: &Rules) -> Option<Plan> {
     let Plan::GroupJoin { left, right, on, aggregates } = plan else { return None };
     let mut grouping = &**right;
@@ -20,14 +20,7 @@ pub fn apply(plan: &Plan, names: &mut Names, rules: &Rules) -> Option<Plan> {
     let mut matched = Vec::new();
     let mut renamed = Vec::new();
     for (id, key) in keys {
-        let other_side = |condition: &Expr| match condition.as_call()? {
-            (Func::Equal, [a, b]) => [(a, b), (b, a)].into_iter().find_map(|(this, other)| {
-                (this.as_column() == Some(*id) && other.avoids(&grouped)).then(|| other.clone())
-            }),
-            _ => None,
-        };
-        let (index, outer) = conditions.iter().enumerate().find_map(|(index, it)| Some((index, other_side(it)?)))?;
-        conditions.remove(index);
+        let outer = take_equality(&mut conditions, *id, &grouped)?;
         matched.push(key.with(Func::Equal, &outer));
         // An equal number may have more digits after its point than the key's type shows.
         let read_later = |expr: &Expr| expr.columns().contains(id);
@@ -41,14 +34,34 @@ pub fn apply(plan: &Plan, names: &mut Names, rules: &Rules) -> Option<Plan> {
     }
     let mut fused: Vec<(ColumnId, Aggregate)> = Vec::new();
     for (id, aggregate) in inner {
-        fused.push((names.aggregating(aggregate), aggregate.clone()));
-        renamed.push((*id, fused[fused.len() - 1].0.into()));
+        let column = names.aggregating(aggregate);
+        fused.push((column, aggregate.clone()));
+        renamed.push((*id, column.into()));
     }
     if !keys.is_empty() {
-        fused.push((names.fresh("count"), Aggregate::count()));
-        conditions.push(Expr::from(fused[fused.len() - 1].0).is_positive());
+        let count = names.fresh("count");
+        fused.push((count, Aggregate::count()));
+        conditions.push(Expr::from(count).is_positive());
     }
     let exists = Expr::all(conditions);
     let columns = aggregates.iter().map(|(id, aggregate)| (*id, aggregate.over_one_row(&exists).substitute(&renamed)));
     Some((**left).clone().group_join((**input).clone(), matched, fused).extend(columns.collect()))
+}
+
+/// Removes the first condition that equates the key with a value from outside the grouping, and returns that value.
+fn take_equality(conditions: &mut Vec<Expr>, key: ColumnId, grouped: &ColumnSet) -> Option<Expr> {
+    for index in 0..conditions.len() {
+        let Some((Func::Equal, [a, b])) = conditions[index].as_call() else { continue };
+        let is_key_and_outer = |this: &Expr, other: &Expr| this.as_column() == Some(key) && other.avoids(grouped);
+        let outer = if is_key_and_outer(a, b) {
+            b.clone()
+        } else if is_key_and_outer(b, a) {
+            a.clone()
+        } else {
+            continue;
+        };
+        conditions.remove(index);
+        return Some(outer);
+    }
+    None
 }

@@ -13,6 +13,12 @@ pub use crate::logical::Aggregates;
 /// Multiplying sums out may give at most this many terms.
 const MAX_TERMS: usize = 32;
 
+/// A term of a sum, as a factor from the side that stays and one from the side that is reduced.
+struct Product {
+    outer: Expr,
+    inner: Expr,
+}
+
 /// Rewrites aggregates over a join as aggregates over one side and the partial aggregates of the other.
 pub struct Splitter<'a> {
     /// The columns of the side that is reduced.
@@ -28,10 +34,12 @@ impl<'a> Splitter<'a> {
         Splitter { inner, fresh, keeps_unmatched: false, partials: Vec::new() }
     }
 
+    /// Returns the aggregates that combine the partial ones, unless one cannot be split.
     pub fn split_all(&mut self, aggregates: &[(ColumnId, Aggregate)]) -> Option<Aggregates> {
         aggregates.iter().map(|(id, aggregate)| Some((*id, self.split(aggregate)?))).collect()
     }
 
+    /// Returns the condition that a row has a match on the reduced side.
     pub fn has_match(&mut self) -> Expr {
         self.column(Aggregate::count()).is_positive()
     }
@@ -40,8 +48,9 @@ impl<'a> Splitter<'a> {
         if let Some((id, _)) = self.partials.iter().find(|(_, known)| *known == partial) {
             return (*id).into();
         }
-        self.partials.push(((self.fresh)(&partial), partial));
-        self.partials[self.partials.len() - 1].0.into()
+        let id = (self.fresh)(&partial);
+        self.partials.push((id, partial));
+        id.into()
     }
 
     fn partial(&mut self, reducer: Reducer, argument: Expr, filter: &Expr) -> Expr {
@@ -66,13 +75,12 @@ impl<'a> Splitter<'a> {
         let outside = aggregate.distinct.iter().chain([&aggregate.argument]).all(|expr| expr.avoids(self.inner));
         result.argument = match aggregate.reducer {
             _ if aggregate.ignores_repeats() && outside => {
-                let counted = guard == Expr::TRUE;
-                let some = if counted {
+                let has_row = if guard == Expr::TRUE {
                     Expr::TRUE
                 } else {
                     self.partial(Reducer::Count, Expr::integer(1), &guard).is_positive()
                 };
-                return Some(result.filtered(some));
+                return Some(result.filtered(has_row));
             }
             _ if !aggregate.distinct.is_empty() => return None,
             reducer @ (Reducer::Min | Reducer::Max | Reducer::User(_)) if aggregate.argument.within(self.inner) => {
@@ -84,45 +92,67 @@ impl<'a> Splitter<'a> {
         Some(result)
     }
 
-    /// The sum of `value` over a row's matches that pass `guard`.
+    /// Returns the sum of `value` over a row's matches that pass `guard`.
     fn sum(&mut self, reducer: Reducer, value: &Expr, guard: &Expr) -> Option<Expr> {
         if value.within(self.inner) {
             return Some(self.partial(reducer, value.clone(), guard));
         }
         if let Some((Func::Case, args)) = value.as_call().filter(|_| !value.avoids(self.inner)) {
-            let mut branch = |(index, arg): (usize, &Expr)| match index % 2 == 0 && index + 1 < args.len() {
-                true => arg.avoids(self.inner).then(|| arg.clone()),
-                false => self.sum(reducer, arg, guard),
-            };
-            return Some(Expr::call(Func::Case, args.iter().enumerate().map(&mut branch).collect::<Option<Vec<_>>>()?));
+            let mut summed = Vec::new();
+            for (index, arg) in args.iter().enumerate() {
+                let is_condition = index % 2 == 0 && index + 1 < args.len();
+                if !is_condition {
+                    summed.push(self.sum(reducer, arg, guard)?);
+                } else if arg.avoids(self.inner) {
+                    summed.push(arg.clone());
+                } else {
+                    return None;
+                }
+            }
+            return Some(Expr::call(Func::Case, summed));
         }
         let terms = self.products(value)?;
         // A match counts in no term unless it counts in all.
-        let present = terms.iter().filter(|_| terms.len() > 1).map(|(_, inner)| inner.is_present());
-        let guard = Expr::all(present.chain([guard.clone()]));
-        Some(terms.into_iter().fold(Expr::integer(0), |sum, (outer, inner)| {
-            sum.with(Func::Add, &outer.with(Func::Multiply, &self.partial(reducer, inner, &guard)))
-        }))
+        let mut conditions = Vec::new();
+        if terms.len() > 1 {
+            conditions.extend(terms.iter().map(|term| term.inner.is_present()));
+        }
+        conditions.push(guard.clone());
+        let guard = Expr::all(conditions);
+        let mut sum = Expr::integer(0);
+        for Product { outer, inner } in terms {
+            let partial = self.partial(reducer, inner, &guard);
+            sum = sum.with(Func::Add, &outer.with(Func::Multiply, &partial));
+        }
+        Some(sum)
     }
 
-    /// The value as a sum of products of an outer and an inner factor.
-    fn products(&self, value: &Expr) -> Option<Vec<(Expr, Expr)>> {
+    /// Returns the value as a sum of products of an outer and an inner factor.
+    fn products(&self, value: &Expr) -> Option<Vec<Product>> {
         let one = Expr::integer(1);
-        let terms: Vec<(Expr, Expr)> = match value.as_call() {
-            _ if value.avoids(self.inner) => vec![(value.clone(), one)],
-            _ if value.within(self.inner) => vec![(one, value.clone())],
+        let terms = match value.as_call() {
+            _ if value.avoids(self.inner) => vec![Product { outer: value.clone(), inner: one }],
+            _ if value.within(self.inner) => vec![Product { outer: one, inner: value.clone() }],
             Some((func @ (Func::Add | Func::Subtract), [a, b])) => {
-                let signed =
-                    self.products(b)?.into_iter().map(|(outer, inner)| (Expr::integer(0).with(func, &outer), inner));
-                self.products(a)?.into_iter().chain(signed).collect()
+                let right = self.products(b)?;
+                let mut terms = self.products(a)?;
+                for Product { outer, inner } in right {
+                    terms.push(Product { outer: Expr::integer(0).with(func, &outer), inner });
+                }
+                terms
             }
             Some((Func::Multiply, [a, b])) => {
-                let a = self.products(a)?;
-                let b = self.products(b)?;
-                let times = |x: &(Expr, Expr), y: &(Expr, Expr)| {
-                    (x.0.with(Func::Multiply, &y.0), x.1.with(Func::Multiply, &y.1))
-                };
-                a.iter().flat_map(|x| b.iter().map(move |y| times(x, y))).collect()
+                let left = self.products(a)?;
+                let right = self.products(b)?;
+                let mut terms = Vec::new();
+                for x in &left {
+                    for y in &right {
+                        let outer = x.outer.with(Func::Multiply, &y.outer);
+                        let inner = x.inner.with(Func::Multiply, &y.inner);
+                        terms.push(Product { outer, inner });
+                    }
+                }
+                terms
             }
             _ => return None,
         };
@@ -151,8 +181,8 @@ fn reduce_optional_sides(
     let inner = right.outputs();
     let mut fresh = |partial: &Aggregate| names.aggregating(partial);
     let mut splitter = Splitter { keeps_unmatched: true, ..Splitter::new(&inner, &mut fresh) };
-    let Some(split) = splitter.split_all(aggregates).filter(|_| needed.is_disjoint(&inner)) else { return };
-    if rules.fire(Rule::PreAggregate) {
+    let Some(split) = splitter.split_all(aggregates) else { return };
+    if needed.is_disjoint(&inner) && rules.fire(Rule::PreAggregate) {
         let partials = splitter.partials;
         *aggregates = split;
         needed.extend(columns_of(on.iter()));

@@ -6,7 +6,8 @@ use crate::logical::{ColumnSet, Expr, JoinKind, Plan};
 
 /// Takes from `plan` the conditions that read `outer` and can rise to its top. Others may remain.
 pub fn lift(plan: &mut Plan, outer: &ColumnSet) -> Vec<Expr> {
-    let correlated = |conditions: &mut Vec<Expr>| conditions.extract_if(.., |it| !it.avoids(outer)).collect::<Vec<_>>();
+    let correlated =
+        |conditions: &mut Vec<Expr>| conditions.extract_if(.., |term| !term.avoids(outer)).collect::<Vec<_>>();
     match plan {
         Plan::Filter { input, conditions } => {
             let lifted = [lift(input, outer), correlated(conditions)].concat();

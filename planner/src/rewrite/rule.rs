@@ -17,7 +17,7 @@ macro_rules! rules {
             /// Every rule of this release.
             pub const ALL: &[Rule] = &[$(Rule::$variant,)*];
 
-            /// What it parses from. Names may change between releases.
+            /// Returns the name that it parses from. Names may change between releases.
             pub fn name(self) -> &'static str {
                 match self { $(Rule::$variant => $name,)* }
             }

@@ -29,9 +29,9 @@ pub fn apply(plan: Plan, rules: &Rules) -> Plan {
     })
 }
 
-/// The input of `plan` through which an operator that reads these columns may move.
-fn passage<'a>(plan: &'a mut Plan, reads: &ColumnSet) -> Option<&'a mut Plan> {
-    let open = match plan {
+/// Returns the input of `plan` through which an operator that reads these columns may move.
+fn input_to_sink_into<'a>(plan: &'a mut Plan, reads: &ColumnSet) -> Option<&'a mut Plan> {
+    let eligible_inputs = match plan {
         Plan::Join { kind: JoinKind::Inner, .. } => 2,
         Plan::Join { kind: JoinKind::Left, .. }
         | Plan::Filter { .. }
@@ -39,12 +39,13 @@ fn passage<'a>(plan: &'a mut Plan, reads: &ColumnSet) -> Option<&'a mut Plan> {
         | Plan::GroupJoin { .. } => 1,
         _ => 0,
     };
-    plan.inputs_mut().into_iter().take(open).find(|input| reads.is_subset(&input.outputs()))
+    plan.inputs_mut().into_iter().take(eligible_inputs).find(|input| reads.is_subset(&input.outputs()))
 }
 
+/// Applies `add` to the lowest operator of the plan that has the columns that it reads.
 fn sink(mut plan: Plan, reads: &ColumnSet, add: Box<dyn FnOnce(Plan) -> Plan + '_>, rules: &Rules) -> Plan {
     let crosses_join = matches!(plan, Plan::Join { .. });
-    let Some(input) = passage(&mut plan, reads) else { return add(plan) };
+    let Some(input) = input_to_sink_into(&mut plan, reads) else { return add(plan) };
     if crosses_join {
         rules.fire(Rule::SubqueryPushdown);
     }

@@ -4,52 +4,58 @@ use std::collections::BTreeMap;
 
 use orq_catalog::{Decimal, MAX_TEXT_BYTES, SqlType, Value, parse_date, parse_timestamp};
 use orq_error::excerpt;
+use sqlparser::ast::DataType;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 const MAX_TYPE_BYTES: usize = 40;
 
-/// By name, without the `$`.
+/// The keys are the parameters' names, without the `$`.
 pub type Arguments = BTreeMap<String, Argument>;
 
+/// The value of one parameter, with its declared type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Argument {
     pub(crate) ty: SqlType,
     pub(crate) value: Value,
-    /// The value stands for any of its type, so nothing may be concluded from it.
+    /// Whether the value stands for any of its type, so that nothing may be concluded from it.
     pub(crate) is_open: bool,
 }
 
 impl Argument {
-    /// `ty` is such as `DECIMAL(8,2)`. A value that would have to be cut or rounded is refused.
+    /// Reads a value of a type such as `DECIMAL(8,2)`. A value that would have to be cut or rounded is refused.
     pub fn parse(ty: &str, text: &str) -> Result<Argument, String> {
         let ty = parse_type(ty)?;
         let value = value_of(ty, text).ok_or_else(|| format!("`{}` is no {ty}", excerpt(text)))?;
         Ok(Argument { ty, value, is_open: false })
     }
 
-    /// Some value of the type, to price a template with.
+    /// Returns some value of the type, to price a template with.
     pub fn sample(ty: &str) -> Result<Argument, String> {
         let ty = parse_type(ty)?;
         let value = ["1", "0", "true", "2000-01-01"].into_iter().find_map(|text| value_of(ty, text));
         Ok(Argument { ty, value: value.ok_or_else(|| format!("{ty} cannot be a parameter's type"))?, is_open: false })
     }
 
-    /// The same, but no part of the query is dropped because of its value.
+    /// Returns the same argument, but no part of the query is dropped because of its value.
     pub fn opened(self) -> Argument {
         Argument { is_open: true, ..self }
     }
 }
 
 fn parse_type(text: &str) -> Result<SqlType, String> {
-    let parse = || {
-        let mut parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(text).ok()?;
-        parser.parse_data_type().ok().filter(|_| parser.peek_token().token == Token::EOF)
-    };
-    let parsed = (text.len() <= MAX_TYPE_BYTES).then(parse).flatten();
-    SqlType::from_ast(&parsed.ok_or_else(|| format!("`{}` is no type", excerpt(text)))?, MAX_TEXT_BYTES)
-        .map_err(|error| error.message)
+    let data_type = parse_data_type(text).ok_or_else(|| format!("`{}` is no type", excerpt(text)))?;
+    SqlType::from_ast(&data_type, MAX_TEXT_BYTES).map_err(|error| error.message)
+}
+
+fn parse_data_type(text: &str) -> Option<DataType> {
+    if text.len() > MAX_TYPE_BYTES {
+        return None;
+    }
+    let mut parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(text).ok()?;
+    let data_type = parser.parse_data_type().ok()?;
+    (parser.peek_token().token == Token::EOF).then_some(data_type)
 }
 
 fn value_of(ty: SqlType, text: &str) -> Option<Value> {

@@ -10,16 +10,18 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::script::Script;
-use super::syntax::parameter_place;
+use super::syntax::parameter_index;
 
-/// More digits after the point than any number can be written with.
+/// No number can be written with more digits after the point.
 const MAX_SCALE: u32 = 1000;
 
+/// Writes a name as a quoted identifier.
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// The brackets keep a value from joining its neighbours, and a number from naming a column in an `ORDER BY`.
+/// Writes a value as a literal. Its brackets keep it from joining its neighbours, and a number from naming a column in
+/// an `ORDER BY`.
 pub fn literal(value: &Value) -> Result<String, SqlError> {
     let fits =
         |ty: SqlType, units: i64| ty.unit_range().is_some_and(|(low, high)| (low..=high).contains(&units.into()));
@@ -35,16 +37,16 @@ pub fn literal(value: &Value) -> Result<String, SqlError> {
 }
 
 /// One `$n` in a script.
-struct Mention {
+struct ParameterMention {
     statement: usize,
-    place: usize,
+    position: usize,
     bytes: Range<usize>,
-    /// After `FETCH FIRST`, where the parser takes no brackets.
+    /// Whether it follows `FETCH FIRST`, where the parser takes no brackets.
     is_bare: bool,
 }
 
-/// `sql` has been parsed.
-fn mentions(sql: &str) -> Vec<Mention> {
+/// Finds each `$n` in SQL that has been parsed.
+fn mentions(sql: &str) -> Vec<ParameterMention> {
     let text = sql.trim_start_matches('\u{feff}');
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
     let mut characters = text.chars();
@@ -53,10 +55,12 @@ fn mentions(sql: &str) -> Vec<Mention> {
     let mut mentions = Vec::new();
     let mut statement = 0;
     let mut before = &Token::SemiColon;
-    for token in tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))) {
-        statement += usize::from(token.token == Token::SemiColon && *before != Token::SemiColon);
+    for token in tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+        if token.token == Token::SemiColon && *before != Token::SemiColon {
+            statement += 1;
+        }
         if let Token::Placeholder(written) = &token.token
-            && let Some(place) = parameter_place(written)
+            && let Some(position) = parameter_index(written)
         {
             while here < token.span.start
                 && let Some(character) = characters.next()
@@ -70,7 +74,7 @@ fn mentions(sql: &str) -> Vec<Mention> {
             }
             let is_bare = matches!(before, Token::Word(word) if matches!(word.keyword, Keyword::FIRST | Keyword::NEXT));
             if sql[byte..].starts_with(written) {
-                mentions.push(Mention { statement, place, bytes: byte..byte + written.len(), is_bare });
+                mentions.push(ParameterMention { statement, position, bytes: byte..byte + written.len(), is_bare });
             }
         }
         before = &token.token;
@@ -78,34 +82,37 @@ fn mentions(sql: &str) -> Vec<Mention> {
     mentions
 }
 
-/// For each statement of `script`, which was parsed from `sql`, its highest `$n`.
+/// Returns the highest `$n` of each statement of `script`, which was parsed from `sql`.
 pub fn count_parameters(sql: &str, script: &Script) -> Vec<usize> {
     let mut counts = vec![0; script.statements.len()];
-    for Mention { statement, place, .. } in mentions(sql) {
+    for ParameterMention { statement, position, .. } in mentions(sql) {
         if let Some(count) = counts.get_mut(statement) {
-            *count = (place + 1).max(*count);
+            *count = (position + 1).max(*count);
         }
     }
     counts
 }
 
-/// The script with `values[0]` in the place of each `$1`, and so on.
+/// Returns the script with `values[0]` in the place of each `$1`, and so on.
 pub fn with_literals(sql: &str, values: &[Value]) -> Result<String, SqlError> {
     // Only where the parser takes a parameter may a value stand.
     Script::parse(sql)?;
     let mentions = mentions(sql);
-    let wanted = mentions.iter().map(|it| it.place + 1).max().unwrap_or(0);
+    let wanted = mentions.iter().map(|mention| mention.position + 1).max().unwrap_or(0);
     if wanted != values.len() {
         let plural = if wanted == 1 { "" } else { "s" };
         return Err(SqlError::new(format!("the SQL takes {wanted} parameter{plural}, not {}", values.len())));
     }
     let mut written = String::new();
     let mut from = 0;
-    for Mention { place, bytes, is_bare, .. } in mentions {
-        let value = literal(&values[place])?;
-        let count = is_bare.then(|| values[place].to_string().parse::<u64>().ok()).flatten();
+    for ParameterMention { position, bytes, is_bare, .. } in mentions {
+        let value = literal(&values[position])?;
         written += &sql[from..bytes.start];
-        written += &count.map_or(value, |count| format!(" {count} "));
+        if is_bare && let Ok(count) = values[position].to_string().parse::<u64>() {
+            written += &format!(" {count} ");
+        } else {
+            written += &value;
+        }
         from = bytes.end;
         if written.len() > orq_catalog::MAX_SQL_BYTES {
             return Err(SqlError::limit("with its parameters, the SQL is past the limit of its length"));

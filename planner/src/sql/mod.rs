@@ -1,8 +1,8 @@
 //! From SQL text to a logical plan: statements are parsed, names resolved, types checked and shorthands written out.
 //!
 //! `script` parses, and `bind` is the entry to the binder, whose state is in `scope`. The binder walks a query's
-//! `clauses` and their `expressions`. It gives each value one of the `types`, and `functions` writes SQL's operators and
-//! functions in the primitives of the logical plan. Last, `finish` settles what only the whole query shows.
+//! `clauses` and their `expressions`. It gives each value one of the `types`, and `functions` writes SQL's operators
+//! and functions in the primitives of the logical plan. Last, `finish` settles what only the whole query shows.
 
 pub(crate) mod argument;
 mod bind;

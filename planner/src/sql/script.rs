@@ -1,4 +1,4 @@
-//! The statements that an analyst may write.
+//! Parses the statements that an analyst may write.
 
 use orq_catalog::{SqlError, parse_located, with_deep_stack};
 use orq_error::{ErrorCode, excerpt};
@@ -35,6 +35,7 @@ pub enum Statement {
 /// A parsed query.
 #[derive(Debug)]
 pub struct Query {
+    /// The one tree is in a list so that `drop` can move it to a deep stack.
     tree: Vec<ast::Query>,
     pub(crate) arguments: Arguments,
     pub(crate) functions: Functions,
@@ -102,7 +103,7 @@ impl Query {
         self
     }
 
-    /// The query in a standard spelling, without comments.
+    /// Returns the query in a standard spelling, without comments.
     pub fn text(&self) -> String {
         with_deep_stack(|| self.tree().to_string())
     }
@@ -125,15 +126,19 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
         })),
         ast::Statement::Explain { analyze, statement: inner, options, format, .. } => {
             let analyze = options.iter().flatten().try_fold(analyze, asks_to_analyze)?;
-            match statement(*inner)? {
-                _ if format.is_some() => Err(explain_option("FORMAT")),
+            let inner = statement(*inner)?;
+            if format.is_some() {
+                return Err(explain_option("FORMAT"));
+            }
+            match inner {
                 Statement::Query(query) => Ok(Statement::Explain { query, analyze }),
                 _ => Err(SqlError::new("only a query can be explained")),
             }
         }
         ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) => {
             known_setting(&variable)?;
-            Ok(Statement::Set(Setting { max_join_rows: row_bound(&values).map_err(|it| it.at(variable.span()))? }))
+            let max_join_rows = row_bound(&values).map_err(|error| error.at(variable.span()))?;
+            Ok(Statement::Set(Setting { max_join_rows }))
         }
         ast::Statement::Reset(reset) => {
             if let ast::Reset::ConfigurationParameter(name) = &reset.reset {
@@ -161,18 +166,20 @@ fn asks_to_analyze(before: bool, option: &ast::UtilityOption) -> Result<bool, Sq
 }
 
 fn known_setting(name: &ast::ObjectName) -> Result<(), SqlError> {
-    match object_name(name)? {
-        known if known == MAX_JOIN_ROWS => Ok(()),
-        other => Err(SqlError::new(format!("there is no setting {}", excerpt(&other)))
-            .at(name.span())
-            .help(format!("the one setting is {MAX_JOIN_ROWS}"))),
+    let setting = object_name(name)?;
+    if setting != MAX_JOIN_ROWS {
+        let error = SqlError::new(format!("there is no setting {}", excerpt(&setting)));
+        return Err(error.at(name.span()).help(format!("the one setting is {MAX_JOIN_ROWS}")));
     }
+    Ok(())
 }
 
 fn row_bound(values: &[ast::Expr]) -> Result<Option<usize>, SqlError> {
     let text = values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if text.eq_ignore_ascii_case("default") {
+        return Ok(None);
+    }
     match text.trim_matches('\'').replace('_', "").parse::<u128>() {
-        _ if text.eq_ignore_ascii_case("default") => Ok(None),
         Ok(rows) if rows <= orq_cost::MAX_ROWS as u128 => Ok(Some(rows as usize)),
         Ok(_) => Err(SqlError::limit(format!("{MAX_JOIN_ROWS} is over the limit of {}", orq_cost::MAX_ROWS))),
         Err(_) => Err(SqlError::new(format!("{MAX_JOIN_ROWS} must be a whole number of rows, not {}", excerpt(&text)))),

@@ -17,7 +17,7 @@ pub fn read_only(statement: &str) -> SqlError {
         .help("tables and views are defined in the schema, and rows come from their owners")
 }
 
-/// A name, without the `public.` or `pg_catalog.` that PostgreSQL's clients put before it.
+/// Returns a name without the `public.` or `pg_catalog.` that PostgreSQL's clients put before it.
 pub fn object_name(name: &ast::ObjectName) -> Result<String, SqlError> {
     let parts: Option<Vec<String>> = name.0.iter().map(|part| part.as_ident().map(normalize)).collect();
     match parts.as_deref() {
@@ -27,7 +27,7 @@ pub fn object_name(name: &ast::ObjectName) -> Result<String, SqlError> {
     }
 }
 
-/// 0 for `$1`.
-pub(crate) fn parameter_place(written: &str) -> Option<usize> {
+/// Returns the index of a numbered parameter, which is 0 for `$1`.
+pub(crate) fn parameter_index(written: &str) -> Option<usize> {
     usize::from(written.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
 }

@@ -1,4 +1,4 @@
-//! The builder that a program's functions are written on: a small face of `orq_circuit` that stays the same.
+//! The builder that user-defined functions are written on: a small, stable interface to `orq_circuit`.
 
 use std::cell::{Cell, RefCell};
 use std::ops;
@@ -25,11 +25,12 @@ pub(super) struct Workspace<'g> {
 }
 
 impl Workspace<'_> {
-    /// The body's value and where it is NULL, or the limit that it passed.
+    /// Returns the body's value and where it is NULL, or the limit that it passed.
     pub(super) fn build(graph: &Graph, arguments: Vec<Word>, body: &Body) -> Result<(Word, orq_circuit::Bit), String> {
         let workspace = Workspace { graph, words: RefCell::default(), is_too_wide: Cell::new(false) };
         let circuit = Circuit(&workspace);
-        let result = body(circuit, &Vec::from_iter(arguments.into_iter().map(|word| circuit.make(|_| word))));
+        let arguments: Vec<Int<'_>> = arguments.into_iter().map(|word| circuit.make(|_| word)).collect();
+        let result = body(circuit, &arguments);
         if workspace.is_too_wide.get() {
             return Err(format!("has a step that is over the limit of {MAX_BITS} bits"));
         }
@@ -62,9 +63,9 @@ pub struct Bit<'c> {
 /// A number that may be NULL.
 #[derive(Clone, Copy)]
 pub struct Nullable<'c> {
-    /// In an argument, zero where that is NULL.
+    /// The value. In an argument, it is zero where that is NULL.
     pub value: Int<'c>,
-    /// Where it is NULL.
+    /// It is set where the number is NULL.
     pub is_null: Bit<'c>,
 }
 
@@ -99,17 +100,17 @@ operands! {
 }
 
 impl<'c> Circuit<'c> {
-    /// The same public number in every row.
+    /// Returns the same public number in every row.
     pub fn int(self, value: i128) -> Int<'c> {
         self.make(|_| Word::constant(value))
     }
 
-    /// The same public truth in every row.
+    /// Returns the same public truth in every row.
     pub fn bit(self, value: bool) -> Bit<'c> {
         Bit { circuit: self, plane: orq_circuit::Bit::constant(value) }
     }
 
-    /// The number, not below zero, that has these bits, lowest first. It is free.
+    /// Returns the number, not below zero, that has these bits, lowest first. It is free.
     pub fn word(self, bits: &[Bit<'c>]) -> Int<'c> {
         self.make(|_| Word::unsigned(bits.iter().map(|bit| bit.plane).collect()))
     }
@@ -144,26 +145,27 @@ impl<'c> Int<'c> {
         self.circuit.test(|graph| self.word().equal(graph, &other.on(self.circuit).word()))
     }
 
-    /// The lesser of the two.
+    /// Returns the lesser of the two.
     pub fn min(self, other: impl Operand<'c>) -> Int<'c> {
         self.with(other, |graph, a, b| {
             Word::select(graph, a.less(graph, b), a, b).within(a.low().min(b.low()), a.high().min(b.high()))
         })
     }
 
-    /// The greater of the two.
+    /// Returns the greater of the two.
     pub fn max(self, other: impl Operand<'c>) -> Int<'c> {
         self.with(other, |graph, a, b| {
             Word::select(graph, a.less(graph, b), b, a).within(a.low().max(b.low()), a.high().max(b.high()))
         })
     }
 
-    /// Without its sign.
+    /// Returns the number without its sign.
     pub fn abs(self) -> Int<'c> {
         self.circuit.make(|graph| self.word().abs(graph))
     }
 
-    /// The bit that weighs `2^place` in two's complement. One that the number's range settles costs nothing later.
+    /// Returns the bit that weighs `2^place` in two's complement. One that the number's range settles costs nothing
+    /// later.
     pub fn bit(self, place: u32) -> Bit<'c> {
         let word = self.word();
         let sign = word.magnitude().bits() as usize;
@@ -190,14 +192,14 @@ impl<'c> Bit<'c> {
     }
 }
 
-/// 0 or 1.
+/// Gives 0 or 1.
 impl<'c> From<Bit<'c>> for Int<'c> {
     fn from(bit: Bit<'c>) -> Int<'c> {
         bit.circuit.word(&[bit])
     }
 }
 
-/// Never NULL.
+/// Gives a number that is never NULL.
 impl<'c> From<Int<'c>> for Nullable<'c> {
     fn from(value: Int<'c>) -> Nullable<'c> {
         Nullable { value, is_null: value.circuit.bit(false) }
@@ -211,7 +213,8 @@ fn unless_by_zero(graph: &Graph, divisor: &Word, result: Word) -> Word {
 /// The result needs no more bits than its operands, which lets an aggregate keep to its type.
 fn on_bits(graph: &Graph, func: Func, a: &Word, b: &Word) -> Word {
     let bits = |end: &BigInt| if *end < BigInt::ZERO { (!end).bits() } else { end.bits() };
-    let span = BigInt::from(1) << [a.low(), a.high(), b.low(), b.high()].map(bits).into_iter().fold(0, u64::max);
+    let width = [a.low(), a.high(), b.low(), b.high()].map(bits).into_iter().fold(0, u64::max);
+    let span = BigInt::from(1) << width;
     let low = if *a.low().min(b.low()) < BigInt::ZERO { -&span } else { BigInt::ZERO };
     bitwise(graph, func, a, b).within(&low, &(span - 1)).tight(graph)
 }

@@ -8,13 +8,13 @@ use crate::logical::Function;
 use crate::value::{Column, Data, Number};
 
 impl Function {
-    /// The least and the greatest result, in units.
+    /// Returns the least and the greatest result, in units.
     pub(crate) fn range(&self) -> (BigInt, BigInt) {
         let (low, high) = self.result.unit_range().unwrap_or_default();
         (low.into(), high.into())
     }
 
-    /// The result in units of its type, and where it is NULL or does not fit.
+    /// Returns the result in units of its type, and where it is NULL or does not fit.
     pub(super) fn build(
         &self,
         graph: &Graph,
@@ -34,13 +34,16 @@ impl Function {
         if args.iter().any(|arg| arg.null == Bit::ONE) {
             return Ok(Column::NULL);
         }
+        // The further arguments of a function that takes NULLs are its NULL bits.
         let types = self.arguments.iter().copied().chain(std::iter::repeat(SqlType::Boolean));
-        let (int, null) = self.build(graph, args.iter().zip(types).map(|(arg, ty)| units(graph, arg, ty)).collect())?;
-        Ok(Column::new(data(graph, int, self.result), graph.any(args.iter().map(|arg| arg.null).chain([null]))))
+        let ints = args.iter().zip(types).map(|(arg, ty)| units(graph, arg, ty)).collect();
+        let (int, null) = self.build(graph, ints)?;
+        let data = data(graph, int, self.result);
+        Ok(Column::new(data, graph.any(args.iter().map(|arg| arg.null).chain([null]))))
     }
 }
 
-/// The binder has left the column no more digits after the point than `ty` has.
+/// Returns the column in units of `ty`. The binder has left it no more digits after the point than `ty` has.
 pub fn units(graph: &Graph, column: &Column, ty: SqlType) -> orq_circuit::Int {
     match column.data {
         Data::Boolean(bit) => orq_circuit::Int::from_bit(bit),

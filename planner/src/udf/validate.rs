@@ -5,13 +5,13 @@ use orq_catalog::{SqlError, SqlType, Value};
 use orq_circuit::{Bit, Graph, Int};
 use orq_error::excerpt;
 
-use crate::logical::{Function, Functions, Kind, is_built_in};
+use crate::logical::{Function, FunctionKind, Functions, is_built_in};
 
 impl Functions {
     pub fn new(functions: Vec<Function>) -> Result<Functions, SqlError> {
-        for (place, function) in functions.iter().enumerate() {
+        for (position, function) in functions.iter().enumerate() {
             function.check()?;
-            if functions[..place].iter().any(|other| other.name == function.name) {
+            if functions[..position].iter().any(|other| other.name == function.name) {
                 return Err(SqlError::new(format!("the function {} is defined twice", function.name)));
             }
         }
@@ -26,28 +26,30 @@ impl Function {
             SqlType::Decimal { precision, scale } => !(scale.max(1)..=orq_catalog::MAX_PRECISION).contains(&precision),
             _ => ty.is_text() || matches!(ty, SqlType::Numeric { .. }),
         };
-        let fault = if !self.name.bytes().all(is_plain) || !self.name.starts_with(|it: char| !it.is_ascii_digit()) {
-            "needs a name of lower-case letters, digits and underscores".to_owned()
-        } else if is_built_in(&self.name) {
-            "is built in".to_owned()
-        } else if self.arguments.is_empty() {
-            "needs an argument".to_owned()
-        } else if let Some(ty) = self.arguments.iter().chain([&self.result]).find(|ty| is_unfit(ty)) {
-            format!("cannot take or give {ty}")
-        } else if self.kind == Kind::Aggregate {
-            return check_laws(self);
-        } else {
-            return Ok(());
-        };
-        Err(SqlError::new(format!("the function {} {fault}", excerpt(&self.name))))
+        let problem =
+            if !self.name.bytes().all(is_plain) || !self.name.starts_with(|first: char| !first.is_ascii_digit()) {
+                "needs a name of lower-case letters, digits and underscores".to_owned()
+            } else if is_built_in(&self.name) {
+                "is built in".to_owned()
+            } else if self.arguments.is_empty() {
+                "needs an argument".to_owned()
+            } else if let Some(ty) = self.arguments.iter().chain([&self.result]).find(|ty| is_unfit(ty)) {
+                format!("cannot take or give {ty}")
+            } else if self.kind == FunctionKind::Aggregate {
+                return check_laws(self);
+            } else {
+                return Ok(());
+            };
+        Err(SqlError::new(format!("the function {} {problem}", excerpt(&self.name))))
     }
 }
 
-/// Values on which the laws are tried.
+/// The laws of an aggregate are tried on these values.
 const SAMPLES: [[i32; 3]; 8] =
     [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
 
-/// Where the laws fail, a result would tell of the order of the owners' rows.
+/// Tries whether an aggregate is commutative and associative. If not, a result would tell of the order of the owners'
+/// rows.
 fn check_laws(function: &Function) -> Result<(), SqlError> {
     let graph = Graph::new(0, 1);
     let (_, most) = function.range();
@@ -55,7 +57,7 @@ fn check_laws(function: &Function) -> Result<(), SqlError> {
         let (int, overflowed) = function.build(&graph, vec![a?, b?]).ok()?;
         (overflowed == Bit::ZERO).then_some(int)
     };
-    for sample in SAMPLES.into_iter().filter(|sample| sample.iter().all(|&it| BigInt::from(it) <= most)) {
+    for sample in SAMPLES.into_iter().filter(|sample| sample.iter().all(|&value| BigInt::from(value) <= most)) {
         let [a, b, c] = sample.map(|value| move || Some(Int::constant(value)));
         let laws = [
             ("commutative", combine(a(), b()), combine(b(), a())),

@@ -18,10 +18,11 @@ pub struct Ranks {
     pub rows: usize,
 }
 
+/// How a column's values are represented.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "most columns are numbers, so a box would only add allocations")]
 pub enum Data {
-    /// No value at all: every row that matters is NULL.
+    /// There is no value at all: every row that matters is NULL.
     Absent,
     Boolean(Bit),
     Number(Number),
@@ -39,7 +40,7 @@ impl Data {
     }
 }
 
-/// Where a row is NULL or invalid, `data` may hold anything.
+/// A secret column. Where a row is NULL or invalid, `data` may hold anything.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub data: Data,
@@ -59,7 +60,7 @@ impl Movement {
     pub fn apply<V: Vector>(self, graph: &Graph, vector: V) -> V {
         match self {
             Movement::Take(pattern) => graph.take(vector, pattern),
-            Movement::Route(order, route, keep) => graph.route(order, route, keep, vector),
+            Movement::Route(permutation, route, keep) => graph.route(permutation, route, keep, vector),
         }
     }
 }
@@ -71,16 +72,20 @@ fn units_at(constant: &Constant, scale: u32) -> BigInt {
     }
 }
 
-/// The constants that are not NULL, with all numbers at one scale so that they sort by value.
+/// Returns the constants with all numbers at one scale, so that they sort by value.
 pub(super) fn at_one_scale<'a>(constants: impl Iterator<Item = &'a Constant> + Clone) -> Vec<Constant> {
     // Its callers go on to sort them.
-    spend(constants.clone().map(|it| 8 * it.copying_steps()).sum());
-    let scale =
-        constants.clone().map(|it| if let Constant::Number(_, scale) = it { *scale } else { 0 }).max().unwrap_or(0);
-    let rescaled = |it: &Constant| {
-        if let Constant::Number(..) = it { Constant::Number(units_at(it, scale), scale) } else { it.clone() }
+    spend(constants.clone().map(|constant| 8 * constant.copying_steps()).sum());
+    let scale = constants.clone().map(scale_of).max().unwrap_or(0);
+    let rescaled = |constant: &Constant| match constant {
+        Constant::Number(..) => Constant::Number(units_at(constant, scale), scale),
+        _ => constant.clone(),
     };
     constants.map(rescaled).collect()
+}
+
+fn scale_of(constant: &Constant) -> u32 {
+    if let Constant::Number(_, scale) = constant { *scale } else { 0 }
 }
 
 impl Column {
@@ -104,22 +109,24 @@ impl Column {
         Column::new(data, Bit::ZERO)
     }
 
-    /// The column that is `constants[i]` in case `i`. `plane` makes a plane from its value in each case.
+    /// Returns the column that is `constants[i]` in case `i`. `plane` makes a plane from its value in each case.
     pub fn by_case(constants: &[Constant], plane: &dyn Fn(&[bool]) -> Bit) -> Column {
         let constants = at_one_scale(constants.iter());
-        let test = |test: &dyn Fn(&Constant) -> bool| plane(&constants.iter().map(test).collect::<Vec<_>>());
-        let values: BTreeSet<&Constant> = constants.iter().filter(|it| **it != Constant::Null).collect();
+        let plane_where = |test: &dyn Fn(&Constant) -> bool| plane(&constants.iter().map(test).collect::<Vec<_>>());
+        let values: BTreeSet<&Constant> = constants.iter().filter(|entry| **entry != Constant::Null).collect();
         let dictionary: Rc<[Constant]> = values.into_iter().cloned().collect();
         let data = match dictionary.first() {
             None => return Column::NULL,
-            Some(Constant::Boolean(_)) => Data::Boolean(test(&|it| *it == Constant::Boolean(true))),
+            Some(Constant::Boolean(_)) => Data::Boolean(plane_where(&|entry| *entry == Constant::Boolean(true))),
             Some(_) => {
-                let places: Vec<usize> = constants.iter().map(|it| dictionary.binary_search(it).unwrap_or(0)).collect();
-                let code = |bit: u32| plane(&places.iter().map(|place| place >> bit & 1 == 1).collect::<Vec<_>>());
+                let positions: Vec<usize> =
+                    constants.iter().map(|entry| dictionary.binary_search(entry).unwrap_or(0)).collect();
+                let code =
+                    |bit: u32| plane(&positions.iter().map(|position| position >> bit & 1 == 1).collect::<Vec<_>>());
                 Data::Coded(dictionary.clone(), (0..bits_for(dictionary.len())).map(code).collect())
             }
         };
-        Column::new(data, test(&|it| *it == Constant::Null))
+        Column::new(data, plane_where(&|entry| *entry == Constant::Null))
     }
 
     pub fn as_constant(&self) -> Option<Constant> {
@@ -138,7 +145,7 @@ impl Column {
         })
     }
 
-    /// NULL also where `null` is set.
+    /// Returns the column with NULL also where `null` is set.
     pub fn or_null(&self, graph: &Graph, null: Bit) -> Column {
         Column { distinct: self.distinct, ..Column::new(self.data.clone(), graph.or(self.null, null)) }
     }
@@ -161,52 +168,15 @@ impl Column {
             (Constant::Number(_, ours), Constant::Number(_, theirs)) if ours == theirs => {}
             _ => return None,
         }
-        let Ok(place) = dictionary.binary_search(&wanted) else { return Some(Bit::ZERO) };
-        Some(graph.equal_words(code, &Graph::constant_word(&place.into(), bits_for(dictionary.len()) as usize)))
+        let Ok(position) = dictionary.binary_search(&wanted) else { return Some(Bit::ZERO) };
+        Some(graph.equal_words(code, &Graph::constant_word(&position.into(), bits_for(dictionary.len()) as usize)))
     }
 
-    /// The data with its codes looked up.
+    /// Returns the data with its codes looked up.
     pub fn decoded(&self, graph: &Graph) -> Data {
         match &self.data {
-            Data::Coded(dictionary, code) => {
-                // A run of consecutive numbers, such as a series, is its own code.
-                if let [Constant::Number(low, scale), .., Constant::Number(high, _)] = &dictionary[..]
-                    && high - low == BigInt::from(dictionary.len() - 1)
-                {
-                    let int = Int::new(low.clone(), code.clone()).within(low, high);
-                    return Data::Number(Number::from_int(int, *scale));
-                }
-                let selectors = graph.one_hot(code, dictionary.len());
-                let plane = |test: &dyn Fn(&Constant) -> bool| {
-                    spend(2 + dictionary.len());
-                    let chosen = selectors.iter().zip(dictionary.iter()).filter(|(_, entry)| test(entry));
-                    if dictionary.iter().all(test) { Bit::ONE } else { graph.parity(chosen.map(|(&bit, _)| bit)) }
-                };
-                if let (Some(Constant::Number(low, scale)), Some(Constant::Number(high, _))) =
-                    (dictionary.first(), dictionary.last())
-                {
-                    let bits = (0..(high - low).bits()).map(|bit| plane(&|it| (units_at(it, *scale) - low).bit(bit)));
-                    return Data::Number(Number::from_int(
-                        Int::new(low.clone(), bits.collect()).within(low, high),
-                        *scale,
-                    ));
-                }
-                fn bytes(entry: &Constant) -> &[u8] {
-                    if let Constant::Text(text) = entry { text.as_bytes() } else { &[] }
-                }
-                let longest = dictionary.iter().map(|entry| bytes(entry).len()).max().unwrap_or(0);
-                let is_set =
-                    |at: usize| plane(&|it| bytes(it).get(at / 8).is_some_and(|byte| byte >> (at % 8) & 1 == 1));
-                Data::Text(Text::from_planes(&(0..8 * longest).map(is_set).collect::<Vec<_>>()))
-            }
-            Data::Ranked(ranks, code) => {
-                let selectors = graph.one_hot(code, ranks.rows);
-                let rows = graph.rows_of(code).unwrap_or(0);
-                let look_up = |plane: Bit| {
-                    if plane.as_constant().is_some() { plane } else { graph.lookup(&selectors, plane, rows) }
-                };
-                Data::Text(Text::from_planes(&ranks.texts.planes().into_iter().map(look_up).collect::<Vec<_>>()))
-            }
+            Data::Coded(dictionary, code) => decode_public(graph, dictionary, code),
+            Data::Ranked(ranks, code) => decode_secret(graph, ranks, code),
             other => other.clone(),
         }
     }
@@ -225,18 +195,12 @@ impl Column {
     pub fn scale(&self) -> u32 {
         match &self.data {
             Data::Number(number) => number.scale,
-            Data::Coded(dictionary, _) => {
-                if let Some(Constant::Number(_, scale)) = dictionary.first() {
-                    *scale
-                } else {
-                    0
-                }
-            }
+            Data::Coded(dictionary, _) => dictionary.first().map_or(0, scale_of),
             _ => 0,
         }
     }
 
-    /// An unsigned word, lowest plane first, in the order of the values.
+    /// Returns an unsigned word, lowest plane first, in the order of the values.
     pub fn word(&self, graph: &Graph) -> Vec<Bit> {
         match &self.data {
             Data::Absent => Vec::new(),
@@ -247,7 +211,7 @@ impl Column {
         }
     }
 
-    /// A column like this one, from a [`word`](Column::word) whose rows have moved.
+    /// Returns a column like this one, from a [`word`](Column::word) whose rows have moved.
     pub fn with_word(&self, graph: &Graph, word: Vec<Bit>, null: Bit) -> Column {
         let data = match &self.data {
             Data::Absent => return Column::NULL,
@@ -260,20 +224,20 @@ impl Column {
         Column { distinct: self.distinct, ..Column::new(data, null) }
     }
 
-    /// A word that is equal exactly where the values are, with NULL as one more value, first or last.
+    /// Returns a word that is equal exactly where the values are, with NULL as one more value, first or last.
     pub fn key(&self, graph: &Graph, descending: bool, nulls_first: bool) -> Vec<Bit> {
         let word = self.word(graph).into_iter().filter(|bit| bit.as_constant().is_none());
         let word = word.map(|bit| graph.not_if(graph.and_not(bit, self.null), descending));
         word.chain([graph.not_if(self.null, nulls_first)]).filter(|bit| bit.as_constant().is_none()).collect()
     }
 
-    /// The steps of planning that it takes to copy it, or to read through its list.
+    /// Returns the steps of planning that it takes to copy it, or to read through its list.
     pub fn copying_steps(&self) -> usize {
         let entries = if let Data::Coded(dictionary, _) = &self.data { dictionary.len() } else { 0 };
         20 + self.width() / 8 + entries / 4
     }
 
-    /// The planes that moving it takes, about.
+    /// Estimates how many planes it takes to move the column.
     pub fn width(&self) -> usize {
         let data = match &self.data {
             Data::Absent => 0,
@@ -302,7 +266,7 @@ impl Column {
         self.domain().min(self.distinct).saturating_add(usize::from(self.null != Bit::ZERO))
     }
 
-    /// The column after its rows have moved, to more rows if `grows`. Without `numbers`, only planes can move.
+    /// Returns the column after its rows have moved, to more rows if `grows`. Without `numbers`, only planes can move.
     pub fn mapped(
         &self,
         graph: &Graph,
@@ -326,4 +290,48 @@ impl Column {
         let grows = matches!(movement, Movement::Take(Pattern::Repeat { .. } | Pattern::Tile { .. }));
         self.mapped(graph, grows, &|bit| movement.apply(graph, bit), Some(&|num| movement.apply(graph, num)))
     }
+}
+
+/// Looks each row's code up in a public dictionary.
+fn decode_public(graph: &Graph, dictionary: &[Constant], code: &[Bit]) -> Data {
+    // A run of consecutive numbers, such as a series, is its own code.
+    if let [Constant::Number(low, scale), .., Constant::Number(high, _)] = dictionary
+        && high - low == BigInt::from(dictionary.len() - 1)
+    {
+        return Data::scaled(Int::new(low.clone(), code.to_vec()).within(low, high), *scale);
+    }
+    let selectors = graph.one_hot(code, dictionary.len());
+    let plane_where = |test: &dyn Fn(&Constant) -> bool| {
+        spend(2 + dictionary.len());
+        let chosen = selectors.iter().zip(dictionary).filter(|(_, entry)| test(entry));
+        if dictionary.iter().all(test) { Bit::ONE } else { graph.parity(chosen.map(|(&bit, _)| bit)) }
+    };
+    let mut planes = Vec::new();
+    if let Some(Constant::Number(low, scale)) = dictionary.first()
+        && let Some(Constant::Number(high, _)) = dictionary.last()
+    {
+        for bit in 0..(high - low).bits() {
+            planes.push(plane_where(&|entry| (units_at(entry, *scale) - low).bit(bit)));
+        }
+        return Data::scaled(Int::new(low.clone(), planes).within(low, high), *scale);
+    }
+    let longest = dictionary.iter().map(|entry| bytes_of(entry).len()).max().unwrap_or(0);
+    for bit in 0..8 * longest {
+        planes.push(plane_where(&|entry| bytes_of(entry).get(bit / 8).is_some_and(|byte| byte >> (bit % 8) & 1 == 1)));
+    }
+    Data::Text(Text::from_planes(&planes))
+}
+
+/// Looks each row's rank up in a secret dictionary.
+fn decode_secret(graph: &Graph, ranks: &Ranks, code: &[Bit]) -> Data {
+    let selectors = graph.one_hot(code, ranks.rows);
+    let rows = graph.rows_of(code).unwrap_or(0);
+    let look_up =
+        |plane: Bit| if plane.as_constant().is_some() { plane } else { graph.lookup(&selectors, plane, rows) };
+    let planes: Vec<Bit> = ranks.texts.planes().into_iter().map(look_up).collect();
+    Data::Text(Text::from_planes(&planes))
+}
+
+fn bytes_of(entry: &Constant) -> &[u8] {
+    if let Constant::Text(text) = entry { text.as_bytes() } else { &[] }
 }

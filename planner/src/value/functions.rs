@@ -1,4 +1,4 @@
-//! Each function as a circuit on columns.
+//! The circuit of each primitive function, with SQL's rules for NULL.
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -12,11 +12,12 @@ use super::unify::{select, words};
 use super::word::bitwise;
 use crate::logical::{Func, MONTHS_RADIX, Rounding, power_of_ten};
 
+/// Builds the gates that apply the function to each row of its arguments.
 pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlError> {
     Ok(match func {
         Func::And | Func::Or => {
-            let trues = args.iter().map(|it| it.is_true(graph));
-            let falses = args.iter().map(|it| it.is_false(graph));
+            let trues = args.iter().map(|arg| arg.is_true(graph));
+            let falses = args.iter().map(|arg| arg.is_false(graph));
             let (is_true, is_false) = match func {
                 Func::And => (graph.all(trues), graph.any(falses)),
                 _ => (graph.any(trues), graph.all(falses)),
@@ -37,28 +38,40 @@ pub fn apply(graph: &Graph, func: Func, args: &[Column]) -> Result<Column, SqlEr
         }
         Func::Case => {
             let (branches, default) = args.as_chunks::<2>();
-            let choose = |rest: Column, [when, then]: &[Column; 2]| select(graph, when.is_true(graph), then, &rest);
-            branches.iter().rev().fold(default.first().cloned().unwrap_or(Column::NULL), choose)
+            let mut result = default.first().cloned().unwrap_or(Column::NULL);
+            for [when, then] in branches.iter().rev() {
+                result = select(graph, when.is_true(graph), then, &result);
+            }
+            result
         }
-        Func::Coalesce | Func::Greatest | Func::Least => args.iter().rev().fold(Column::NULL, |rest, first| {
-            let beaten = match func {
-                _ if rest.null == Bit::ONE => return first.clone(),
-                _ if first.null == Bit::ONE => return rest,
-                Func::Greatest => graph.and_not(compare(graph, Func::Less, first, &rest), rest.null),
-                Func::Least => graph.and_not(compare(graph, Func::Less, &rest, first), rest.null),
-                _ => Bit::ZERO,
-            };
-            let chosen = select(graph, graph.or(first.null, beaten), &rest, first);
-            Column::new(chosen.data, graph.and(first.null, rest.null))
-        }),
+        Func::Coalesce | Func::Greatest | Func::Least => {
+            args.iter().rev().fold(Column::NULL, |rest, first| choose_present(graph, func, first, rest))
+        }
         Func::Single | Func::Raise(_) => args[1].clone(),
         Func::Checked(_) | Func::Statistic(_) => args[0].clone(),
         _ if args.iter().any(|arg| arg.null == Bit::ONE) => Column::NULL,
         _ => {
-            let (data, fault) = strict(graph, func, args)?;
-            Column::new(data, graph.any(args.iter().map(|arg| arg.null).chain([fault])))
+            let (data, undefined) = strict(graph, func, args)?;
+            Column::new(data, graph.any(args.iter().map(|arg| arg.null).chain([undefined])))
         }
     })
+}
+
+/// Builds `coalesce`, `greatest` or `least` of two columns, each of which passes over a NULL.
+fn choose_present(graph: &Graph, func: Func, first: &Column, rest: Column) -> Column {
+    if rest.null == Bit::ONE {
+        return first.clone();
+    }
+    if first.null == Bit::ONE {
+        return rest;
+    }
+    let prefers_rest = match func {
+        Func::Greatest => graph.and_not(compare(graph, Func::Less, first, &rest), rest.null),
+        Func::Least => graph.and_not(compare(graph, Func::Less, &rest, first), rest.null),
+        _ => Bit::ZERO,
+    };
+    let chosen = select(graph, graph.or(first.null, prefers_rest), &rest, first);
+    Column::new(chosen.data, graph.and(first.null, rest.null))
 }
 
 fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
@@ -91,12 +104,12 @@ fn compare(graph: &Graph, func: Func, a: &Column, b: &Column) -> Bit {
     }
 }
 
-/// A function of values that are not NULL, and where it has no answer.
+/// Builds a strict function, one that is NULL when an argument is. The bit is set where it has no answer.
 fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), SqlError> {
     let number = |index: usize| args[index].number(graph);
     let int = |index: usize| number(index).int(graph);
     let constant = |index: usize| number(index).as_constant().cloned().unwrap_or_default();
-    let double = |(int, fault): (Int, Bit)| (Data::scaled(int, DOUBLE_SCALE), fault);
+    let double = |(int, undefined): (Int, Bit)| (Data::scaled(int, DOUBLE_SCALE), undefined);
     let times = |index: usize, factor: i64| number(index).multiply(graph, &Number::constant(graph, factor.into(), 0));
     let data = match func {
         Func::Not => Data::Boolean(graph.not(args[0].word(graph)[0])),
@@ -169,11 +182,11 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
         }
         Func::AddMonths => Data::scaled(calendar::add_months(graph, &int(0), &int(1)), 0),
         Func::MakeDate => {
-            let (days, fault) = calendar::make_date(graph, &int(0), &int(1), &int(2));
-            return Ok((Data::scaled(days, 0), fault));
+            let (days, undefined) = calendar::make_date(graph, &int(0), &int(1), &int(2));
+            return Ok((Data::scaled(days, 0), undefined));
         }
         Func::Text(func) => return on_text(graph, func, args),
-        Func::User(_) => unreachable!("lowering builds a program's functions"),
+        Func::User(_) => unreachable!("lowering builds the user-defined functions"),
         Func::And | Func::Or | Func::IsNull | Func::IsTrue | Func::Same | Func::Case => {
             unreachable!("{func:?} takes NULL")
         }

@@ -1,4 +1,4 @@
-//! Exact decimals, held as bits, in a ring, or both.
+//! Exact decimals, held as boolean shares (planes), as arithmetic shares (in a ring), or both.
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -11,23 +11,26 @@ use crate::logical::{Rounding, power_of_ten};
 /// The least and the greatest value.
 pub type Range = (BigInt, BigInt);
 
-/// What converting one bit to a ring costs for each bit of the ring, and a product with its way back, in AND gates.
-const COMPOSE_GATES: f64 = 0.3;
+/// Converting one bit to a ring costs as much as this many AND gates, for each bit of the ring.
+const BIT_CONVERSION_GATES: f64 = 0.3;
+/// A product in a ring, with its conversion back to bits, costs this many for each bit of the ring.
 const RING_PRODUCT_GATES: f64 = 2.4;
 
 /// Comparisons want bits, and sums and products want a ring. An operation gives every form that is cheap to give;
 /// the one that nothing reads is never computed, and a missing one is converted when it is asked for.
 #[derive(Clone, Debug)]
 pub struct Number {
-    /// Digits after the point. The range is in units of the last one.
+    /// This many digits follow the point. The range is in units of the last one.
     pub scale: u32,
     pub low: BigInt,
     pub high: BigInt,
+    /// The boolean form.
     int: Option<Int>,
+    /// The arithmetic form.
     num: Option<Num>,
-    /// For a sum: the range of its terms, which bounds their mean.
+    /// A sum keeps the range of its terms, which bounds their mean.
     pub terms: Option<Range>,
-    /// For a partial sum: the range of its total over any of the rows.
+    /// A partial sum keeps the range of its total over any of the rows.
     pub total: Option<Range>,
 }
 
@@ -42,7 +45,8 @@ impl Number {
         Number { scale, low, high, int: Some(int), num: None, terms: None, total: None }
     }
 
-    pub fn from_num(graph: &Graph, num: Num, (low, high): Range, scale: u32) -> Number {
+    pub fn from_num(graph: &Graph, num: Num, range: Range, scale: u32) -> Number {
+        let (low, high) = range;
         match graph.num_constant(num) {
             _ if low == high => Number::constant(graph, low, scale),
             Some(units) => Number::constant(graph, units, scale),
@@ -54,7 +58,7 @@ impl Number {
         Number { num: Some(num), ..self }
     }
 
-    /// A number in those of the forms that are given. At least one must be.
+    /// Returns a number in those of the forms that are given. At least one must be.
     fn in_forms(graph: &Graph, int: Option<Int>, num: Option<Num>, range: Range, scale: u32) -> Number {
         match int {
             Some(int) => Number { num, ..Number::from_int(int.narrowed(&range.0, &range.1), scale) },
@@ -66,12 +70,18 @@ impl Number {
         (self.low.clone(), self.high.clone())
     }
 
+    /// Returns the boolean form, which is converted from the arithmetic one if it is missing.
     pub fn int(&self, graph: &Graph) -> Int {
         self.int.clone().unwrap_or_else(|| Int::from_num(graph, self.num(graph), &self.low, &self.high))
     }
 
+    /// Returns the arithmetic form, which is converted from the boolean one if it is missing.
     pub fn num(&self, graph: &Graph) -> Num {
-        self.num.or_else(|| self.int.as_ref().map(|int| int.to_num(graph))).unwrap_or_else(|| graph.num(0))
+        match (self.num, &self.int) {
+            (Some(num), _) => num,
+            (None, Some(int)) => int.to_num(graph),
+            (None, None) => graph.num(0),
+        }
     }
 
     pub fn as_constant(&self) -> Option<&BigInt> {
@@ -82,12 +92,12 @@ impl Number {
         self.num.is_some() || self.as_constant().is_some()
     }
 
-    /// The bits that tell its values apart.
+    /// Returns the bits that tell its values apart.
     pub fn width(&self) -> usize {
         (&self.high - &self.low).bits() as usize
     }
 
-    /// The bits that a ring needs to hold it, with room for a sign.
+    /// Returns the bits that a ring needs to hold it, with room for a sign.
     pub fn ring_bits(&self) -> u64 {
         (self.width() as u64).max(self.low.bits()).max(self.high.bits())
     }
@@ -99,7 +109,7 @@ impl Number {
         Number { low: int.low().clone(), high: int.high().clone(), int: Some(int), ..self.clone() }
     }
 
-    /// The number after its rows have moved. A form that is missing is made on the side with fewer rows.
+    /// Returns the number after its rows have moved. A form that is missing is made on the side with fewer rows.
     pub fn moved(
         &self,
         graph: &Graph,
@@ -111,10 +121,14 @@ impl Number {
             return Number { total: None, ..self.clone() };
         }
         // A few bits are cheaper to move and convert than a whole ring is to move.
-        let few_bits = self.int.is_some() && self.width() <= if self.num.is_some() { 2 } else { 6 };
+        let most_bits = if self.num.is_some() { 2 } else { 6 };
+        let few_bits = self.int.is_some() && self.width() <= most_bits;
         let numbers = numbers.filter(|_| !few_bits && (grows || self.num.is_some()));
-        let int = (grows || self.int.is_some() || numbers.is_none()).then(|| self.int(graph));
-        let int = int.map(|int| int.with_bits(int.bits().iter().map(|&bit| bits(bit)).collect()));
+        let mut int = None;
+        if grows || self.int.is_some() || numbers.is_none() {
+            let unmoved = self.int(graph);
+            int = Some(unmoved.with_bits(unmoved.bits().iter().map(|&bit| bits(bit)).collect()));
+        }
         let num = numbers.map(|numbers| numbers(self.num(graph)));
         Number { terms: self.terms.clone(), ..Number::in_forms(graph, int, num, self.range(), self.scale) }
     }
@@ -146,22 +160,22 @@ impl Number {
         let a = &self.low * factor;
         let b = &self.high * factor;
         let int = self.int.as_ref().map(|int| int.times(graph, factor));
-        let num = (self.has_num()).then(|| graph.scale(self.num(graph), factor));
+        let num = self.has_num().then(|| graph.scale(self.num(graph), factor));
         Number::in_forms(graph, int, num, if a <= b { (a, b) } else { (b, a) }, scale)
     }
 
-    /// The same value with at least `scale` digits after the point.
+    /// Returns the same value with at least `scale` digits after the point.
     pub fn at_scale(&self, graph: &Graph, scale: u32) -> Number {
         self.times(graph, &power_of_ten(scale.saturating_sub(self.scale)), scale.max(self.scale))
     }
 
-    /// The bits of the value in units of `scale` digits, which is at least its own.
+    /// Returns the bits of the value in units of `scale` digits, which is at least its own.
     pub fn int_at(&self, graph: &Graph, scale: u32) -> Int {
         let int = self.int(graph);
         if scale == self.scale { int } else { int.times(graph, &power_of_ten(scale - self.scale)) }
     }
 
-    /// The bits of both in one unit.
+    /// Returns the bits of both in one unit.
     pub fn aligned_ints(&self, graph: &Graph, other: &Number) -> (Int, Int) {
         let scale = self.scale.max(other.scale);
         (self.int_at(graph, scale), other.int_at(graph, scale))
@@ -173,7 +187,8 @@ impl Number {
         let range = if subtract { (&a.low - &b.high, &a.high - &b.low) } else { (&a.low + &b.low, &a.high + &b.high) };
         let ints = a.int.as_ref().zip(b.int.as_ref());
         let int = ints.map(|(a, b)| if subtract { a.subtract(graph, b) } else { a.add(graph, b) });
-        let num = (int.is_none() || (a.has_num() && b.has_num())).then(|| {
+        let in_ring = int.is_none() || (a.has_num() && b.has_num());
+        let num = in_ring.then(|| {
             if subtract { graph.subtract(a.num(graph), b.num(graph)) } else { graph.add(a.num(graph), b.num(graph)) }
         });
         Number::in_forms(graph, int, num, range, a.scale)
@@ -181,10 +196,11 @@ impl Number {
 
     pub fn multiply(&self, graph: &Graph, other: &Number) -> Number {
         let scale = self.scale + other.scale;
-        match (self.as_constant(), other.as_constant()) {
-            (Some(factor), _) => return other.times(graph, factor, scale),
-            (_, Some(factor)) => return self.times(graph, factor, scale),
-            _ => {}
+        if let Some(factor) = self.as_constant() {
+            return other.times(graph, factor, scale);
+        }
+        if let Some(factor) = other.as_constant() {
+            return self.times(graph, factor, scale);
         }
         let mut corners =
             [&self.low * &other.low, &self.low * &other.high, &self.high * &other.low, &self.high * &other.high];
@@ -193,19 +209,22 @@ impl Number {
         if self.int == other.int && self.num == other.num {
             low = low.max(BigInt::zero());
         }
-        let converted: usize = [self, other].iter().filter(|it| !it.has_num()).map(|it| it.width()).sum();
-        let in_ring = (&high - &low).bits() as f64 * (RING_PRODUCT_GATES + COMPOSE_GATES * converted as f64);
-        let ints = self.int.as_ref().zip(other.int.as_ref());
-        let ints = ints.filter(|_| ((2 * self.width() * other.width()) as f64) < in_ring);
-        let int = ints.map(|(a, b)| a.multiply(graph, b));
+        let converted: usize =
+            [self, other].iter().filter(|factor| !factor.has_num()).map(|factor| factor.width()).sum();
+        let ring_gates = (&high - &low).bits() as f64 * (RING_PRODUCT_GATES + BIT_CONVERSION_GATES * converted as f64);
+        let boolean_gates = (2 * self.width() * other.width()) as f64;
+        let int = match (&self.int, &other.int) {
+            (Some(a), Some(b)) if boolean_gates < ring_gates => Some(a.multiply(graph, b)),
+            _ => None,
+        };
         let by_one_bit = self.width().min(other.width()) == 1;
-        let num =
-            (int.is_none() || converted == 0 || by_one_bit).then(|| graph.multiply(self.num(graph), other.num(graph)));
+        let in_ring = int.is_none() || converted == 0 || by_one_bit;
+        let num = in_ring.then(|| graph.multiply(self.num(graph), other.num(graph)));
         Number::in_forms(graph, int, num, (low, high), scale)
     }
 
-    /// The quotient with `scale` digits after the point, and whether the divisor is zero. `is_mean` says that the
-    /// divisor counts this sum's terms.
+    /// Returns the quotient with `scale` digits after the point, and whether the divisor is zero. `is_mean` says that
+    /// the divisor counts this sum's terms.
     pub fn divide(&self, graph: &Graph, divisor: &Number, scale: u32, how: Quotient, is_mean: bool) -> (Number, Bit) {
         let wanted = scale + divisor.scale;
         let dividend = self.int_at(graph, wanted.max(self.scale));
@@ -248,7 +267,7 @@ impl Number {
         Number::from_int(rounded, scale).times(graph, &power_of_ten(digits.min(0).unsigned_abs()), scale)
     }
 
-    /// The number in a narrower range, given in its own units, and whether it lies there.
+    /// Returns the number in a narrower range, given in its own units, and whether it lies there.
     pub fn within(&self, graph: &Graph, low: &BigInt, high: &BigInt) -> (Number, Bit) {
         if *low <= self.low && self.high <= *high {
             return (self.clone(), Bit::ONE);

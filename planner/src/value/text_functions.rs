@@ -7,6 +7,7 @@ use super::column::{Column, Data};
 use crate::limits::MAX_COMPUTED_TEXT;
 use crate::logical::{Constant, Rounding, TextFunc};
 
+/// Builds a function of text on values that are not NULL. The bit is set where it has no answer.
 pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, Bit), SqlError> {
     let text = |index: usize| args[index].text(graph);
     let int = |index: usize| args[index].number(graph).int(graph);
@@ -14,7 +15,7 @@ pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, 
         Some(Constant::Text(text)) => text,
         _ => String::new(),
     };
-    let fitting = |bytes: usize| match bytes {
+    let check_length = |bytes: usize| match bytes {
         ..=MAX_COMPUTED_TEXT => Ok(()),
         _ => Err(SqlError::limit(format!("a computed text could be over the limit of {MAX_COMPUTED_TEXT} bytes"))),
     };
@@ -35,7 +36,7 @@ pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, 
         TextFunc::Left => Data::Text(text(0).left(graph, &int(1))),
         TextFunc::Right => Data::Text(text(0).right(graph, &int(1))),
         TextFunc::Concat => {
-            fitting(text(0).max_bytes() + text(1).max_bytes())?;
+            check_length(text(0).max_bytes() + text(1).max_bytes())?;
             Data::Text(text(0).concat(graph, &text(1)))
         }
         TextFunc::Trim { leading, trailing } => Data::Text(text(0).trim(graph, &literal(1), leading, trailing)),
@@ -43,7 +44,7 @@ pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, 
         TextFunc::Upper => Data::Text(text(0).upper(graph)),
         TextFunc::Initcap => Data::Text(text(0).initcap(graph)),
         TextFunc::Replace => {
-            fitting(text(0).max_bytes() * literal(2).len().div_ceil(literal(1).len().max(1)))?;
+            check_length(text(0).max_bytes() * literal(2).len().div_ceil(literal(1).len().max(1)))?;
             Data::Text(text(0).replace(graph, &literal(1), &literal(2)))
         }
         TextFunc::SplitPart => match i64::try_from(int(2).offset()) {
@@ -57,12 +58,12 @@ pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, 
         TextFunc::FromDate => Data::Text(Text::from_date(graph, &int(0))),
         TextFunc::FromTimestamp => Data::Text(Text::from_timestamp(graph, &int(0))),
         TextFunc::ToNumber { scale, digits, point } => {
-            let (units, fault) = text(0).to_number(graph, scale, digits, point);
-            return Ok((Data::scaled(units, scale), fault));
+            let (units, undefined) = text(0).to_number(graph, scale, digits, point);
+            return Ok((Data::scaled(units, scale), undefined));
         }
         TextFunc::ToDate => {
-            let (days, fault) = text(0).to_date(graph);
-            return Ok((Data::scaled(days, 0), fault));
+            let (days, undefined) = text(0).to_date(graph);
+            return Ok((Data::scaled(days, 0), undefined));
         }
     };
     Ok((data, Bit::ZERO))

@@ -1,4 +1,4 @@
-//! Bringing columns to one representation, to compare, choose between or concatenate them.
+//! Brings columns to one representation, to compare, choose between or concatenate them.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -11,9 +11,10 @@ use super::number::Number;
 use super::word::merge_words;
 use crate::logical::Constant;
 
-/// The columns' data, all of one kind: one dictionary, one scale or one length.
+/// Returns the columns' data, all of one kind: one dictionary, one scale or one length.
 fn unify(graph: &Graph, columns: &[&Column]) -> Vec<Data> {
-    let present: Vec<&Data> = columns.iter().map(|it| &it.data).filter(|data| !matches!(data, Data::Absent)).collect();
+    let present: Vec<&Data> =
+        columns.iter().map(|column| &column.data).filter(|data| !matches!(data, Data::Absent)).collect();
     let Some(&first) = present.first() else { return vec![Data::Absent; columns.len()] };
     let shares_codes = |data: &&Data| match (first, data) {
         (Data::Coded(a, _), Data::Coded(b, _)) => Rc::ptr_eq(a, b) || a == b,
@@ -24,19 +25,7 @@ fn unify(graph: &Graph, columns: &[&Column]) -> Vec<Data> {
         present.iter().map(|data| if let Data::Coded(entries, _) = data { Some(&entries[..]) } else { None }).collect();
     let mut all: Vec<Data> = match dictionaries {
         _ if present.iter().all(shares_codes) => columns.iter().map(|column| column.data.clone()).collect(),
-        Some(dictionaries) => {
-            let entries = at_one_scale(dictionaries.iter().copied().flatten());
-            let merged: Rc<[Constant]> = entries.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect();
-            let mut places = entries.iter().map(|entry| merged.binary_search(entry).unwrap_or(0));
-            let mut recode = |column: &&Column| {
-                let Data::Coded(own, code) = &column.data else { return Data::Absent };
-                let places: Vec<usize> = places.by_ref().take(own.len()).collect();
-                let plane =
-                    |bit| graph.table(code, &places.iter().map(|place| place >> bit & 1 == 1).collect::<Vec<_>>());
-                Data::Coded(merged.clone(), (0..bits_for(merged.len())).map(plane).collect())
-            };
-            columns.iter().map(&mut recode).collect()
-        }
+        Some(dictionaries) => merge_dictionaries(graph, columns, &dictionaries),
         None => columns.iter().map(|column| column.decoded(graph)).collect(),
     };
     let scale = columns.iter().map(|column| column.scale()).max().unwrap_or(0);
@@ -63,12 +52,30 @@ fn unify(graph: &Graph, columns: &[&Column]) -> Vec<Data> {
     all.into_iter().map(|data| if matches!(data, Data::Absent) { filler.clone() } else { data }).collect()
 }
 
-/// Words of one width whose order across the columns is that of the values.
+/// Recodes the columns in the union of their dictionaries. Those with no values have no dictionary.
+fn merge_dictionaries(graph: &Graph, columns: &[&Column], dictionaries: &[&[Constant]]) -> Vec<Data> {
+    let entries = at_one_scale(dictionaries.iter().copied().flatten());
+    let merged: Rc<[Constant]> = entries.iter().cloned().collect::<BTreeSet<_>>().into_iter().collect();
+    let mut all_new_codes = entries.iter().map(|entry| merged.binary_search(entry).unwrap_or(0));
+    let mut recoded = Vec::new();
+    for column in columns {
+        let Data::Coded(dictionary, code) = &column.data else {
+            recoded.push(Data::Absent);
+            continue;
+        };
+        let new_codes: Vec<usize> = all_new_codes.by_ref().take(dictionary.len()).collect();
+        let plane = |bit| graph.table(code, &Vec::from_iter(new_codes.iter().map(|new| new >> bit & 1 == 1)));
+        recoded.push(Data::Coded(merged.clone(), (0..bits_for(merged.len())).map(plane).collect()));
+    }
+    recoded
+}
+
+/// Returns words of one width whose order across the columns is that of the values.
 pub fn words(graph: &Graph, columns: &[&Column]) -> Vec<Vec<Bit>> {
     let all = unify(graph, columns);
     let ints: Vec<Int> = all
         .iter()
-        .filter_map(|it| if let Data::Number(number) = it { Some(number.int(graph)) } else { None })
+        .filter_map(|data| if let Data::Number(number) = data { Some(number.int(graph)) } else { None })
         .collect();
     let mut words: Vec<Vec<Bit>> = if ints.is_empty() {
         all.into_iter().map(|data| Column::new(data, Bit::ZERO).word(graph)).collect()
@@ -77,12 +84,13 @@ pub fn words(graph: &Graph, columns: &[&Column]) -> Vec<Vec<Bit>> {
         ints.iter().map(|int| int.word_above(graph, &offset)).collect()
     };
     let width = words.iter().map(Vec::len).max().unwrap_or(0);
-    for word in words.iter_mut() {
+    for word in &mut words {
         word.resize(width, Bit::ZERO);
     }
     words
 }
 
+/// Makes one column of several, by applying `bits` to their planes and `numbers` to their arithmetic forms.
 fn merge(graph: &Graph, columns: &[&Column], bits: &dyn Fn(&[Bit]) -> Bit, numbers: &dyn Fn(&[Num]) -> Num) -> Column {
     let null = bits(&columns.iter().map(|column| column.null).collect::<Vec<_>>());
     let all: Vec<Column> = unify(graph, columns).into_iter().map(|data| Column::new(data, Bit::ZERO)).collect();
@@ -102,9 +110,11 @@ fn merge(graph: &Graph, columns: &[&Column], bits: &dyn Fn(&[Bit]) -> Bit, numbe
     merged
 }
 
+/// Returns `then` where the condition is set, and `otherwise` elsewhere.
 pub fn select(graph: &Graph, condition: Bit, then: &Column, otherwise: &Column) -> Column {
     match (condition.as_constant(), &then.data, &otherwise.data) {
-        (Some(condition), ..) => if condition { then } else { otherwise }.clone(),
+        (Some(true), ..) => then.clone(),
+        (Some(false), ..) => otherwise.clone(),
         (_, _, Data::Absent) => then.or_null(graph, graph.not(condition)),
         (_, Data::Absent, _) => otherwise.or_null(graph, condition),
         _ => {
@@ -114,7 +124,7 @@ pub fn select(graph: &Graph, condition: Bit, then: &Column, otherwise: &Column) 
     }
 }
 
-/// The columns, each given with its rows, one after another.
+/// Returns the columns, each given with its rows, one after another.
 pub fn concat(graph: &Graph, parts: &[(&Column, usize)]) -> Column {
     let (columns, rows): (Vec<&Column>, Vec<usize>) = parts.iter().copied().filter(|&(_, rows)| rows > 0).unzip();
     let bits = |all: &[Bit]| graph.concat(&all.iter().copied().zip(rows.iter().copied()).collect::<Vec<_>>());

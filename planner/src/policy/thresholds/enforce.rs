@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use orq_catalog::Schema;
 
-use super::enforcer::{Enforcer, Relation};
+use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::rollup;
 use super::unit::PrivacyUnit;
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, Plan, Query};
@@ -24,7 +24,7 @@ pub fn enforce(mut query: Query, schema: &Schema, checker: &mut PolicyChecker<'_
         return Enforced { query, personal: ColumnSet::new() };
     }
     let names = RefCell::new(std::mem::take(&mut query.names));
-    let mut enforcer = Enforcer {
+    let mut enforcer = ThresholdEnforcer {
         schema,
         names: &names,
         checker,
@@ -42,7 +42,7 @@ pub fn enforce(mut query: Query, schema: &Schema, checker: &mut PolicyChecker<'_
     Enforced { query, personal }
 }
 
-impl Enforcer<'_, '_> {
+impl ThresholdEnforcer<'_, '_> {
     /// Drops the result's rows that are not certain, and makes its withheld cells NULL.
     fn withhold(&mut self, query: &mut Query) {
         let relation = self.relation(std::mem::take(&mut query.plan));
@@ -64,19 +64,20 @@ impl Enforcer<'_, '_> {
         query.plan = relation.plan.filter(kept);
     }
 
-    pub(super) fn relation(&mut self, plan: Plan) -> Relation {
+    /// Rewrites one operator with all that is below it.
+    pub(super) fn relation(&mut self, plan: Plan) -> GuardedRelation {
         match plan {
             Plan::Scan { table, columns } => self.scan(table, columns),
             Plan::Values { columns, rows } => {
                 for &id in &columns {
                     self.define(id, Expr::TRUE, false);
                 }
-                Relation { plan: Plan::Values { columns, rows }, certain: Expr::TRUE, units: Vec::new() }
+                GuardedRelation { plan: Plan::Values { columns, rows }, certain: Expr::TRUE, units: Vec::new() }
             }
             Plan::Filter { input, conditions } => {
                 let mut relation = self.relation(*input);
                 let conditions = self.restrict(&mut relation.certain, &mut relation.units, &conditions);
-                Relation { plan: relation.plan.filter(conditions), ..relation }
+                GuardedRelation { plan: relation.plan.filter(conditions), ..relation }
             }
             Plan::Extend { input, columns } => {
                 let mut relation = self.relation(*input);
@@ -86,7 +87,7 @@ impl Enforcer<'_, '_> {
                         unit.learn_alias(*id, expr);
                     }
                 }
-                Relation { plan: relation.plan.extend(columns), ..relation }
+                GuardedRelation { plan: relation.plan.extend(columns), ..relation }
             }
             Plan::Join { kind, left, right, on } => self.join(kind, *left, *right, &on),
             Plan::GroupJoin { left, right, on, aggregates } => self.subquery(*left, right.filter(on), aggregates),
@@ -101,32 +102,34 @@ impl Enforcer<'_, '_> {
     }
 
     /// Has the scan read the columns that name people, whether or not the query does.
-    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>) -> Relation {
+    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>) -> GuardedRelation {
         let definition = &self.schema.tables[table];
-        let mut named = Vec::new();
+        let mut units = Vec::new();
         for (person, &at_least) in self.thresholds.iter().filter(|(person, _)| person.table == table) {
             let mut identity = Vec::new();
-            for &place in &person.columns {
-                let read = columns.iter().find(|(_, at)| *at == place).map(|(id, _)| *id);
-                let id = read.unwrap_or_else(|| {
-                    let id = self.names.borrow_mut().stored(&definition.columns[place].name, table, place);
-                    columns.push((id, place));
-                    id
-                });
+            for &position in &person.columns {
+                let id = match columns.iter().find(|(_, at)| *at == position) {
+                    Some((id, _)) => *id,
+                    None => {
+                        let id = self.names.borrow_mut().stored(&definition.columns[position].name, table, position);
+                        columns.push((id, position));
+                        id
+                    }
+                };
                 identity.push(id);
             }
-            named.push(PrivacyUnit::new(person.clone(), at_least, &identity));
+            units.push(PrivacyUnit::new(person.clone(), at_least, &identity));
         }
-        columns.sort_by_key(|(_, place)| *place);
+        columns.sort_by_key(|(_, position)| *position);
         for &(id, _) in &columns {
             self.define(id, Expr::TRUE, true);
         }
         let plan = Plan::Scan { table, columns };
-        for key in self.keys_of(&plan).into_iter().filter(|key| self.are_never_null(key)) {
-            for unit in &mut named {
+        for key in self.unique_keys(&plan).into_iter().filter(|key| self.are_never_null(key)) {
+            for unit in &mut units {
                 unit.learn_key(&key);
             }
         }
-        Relation { plan, certain: Expr::TRUE, units: named }
+        GuardedRelation { plan, certain: Expr::TRUE, units }
     }
 }

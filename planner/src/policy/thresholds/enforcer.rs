@@ -6,17 +6,18 @@ use std::collections::BTreeMap;
 use orq_catalog::Schema;
 use orq_policy::Person;
 
-use super::unique_keys::keys_of;
+use super::unique_keys::unique_keys;
 use super::unit::PrivacyUnit;
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, Names, Plan, columns_of};
 use crate::policy::checker::PolicyChecker;
 
-pub(super) struct Enforcer<'a, 'b> {
+/// Rewrites a plan's operators one by one, so that each carries the conditions of the thresholds.
+pub(super) struct ThresholdEnforcer<'a, 'b> {
     pub schema: &'a Schema,
     pub names: &'a RefCell<Names>,
     pub checker: &'a mut PolicyChecker<'b>,
     pub thresholds: BTreeMap<Person, u32>,
-    /// For each column that may be withheld, the condition under which it is shown.
+    /// Each column that may be withheld has here the condition under which it is shown.
     pub shown: BTreeMap<ColumnId, Expr>,
     /// The columns whose values an owner stored. The query has neither written nor computed any.
     pub stored: ColumnSet,
@@ -26,17 +27,19 @@ pub(super) struct Enforcer<'a, 'b> {
     pub outer: ColumnSet,
     /// Whether a grouping or a subquery's aggregate lies between here and the result.
     pub is_aggregated_later: bool,
+    /// The keys and aggregates of groups that are each one person's.
     pub personal: ColumnSet,
 }
 
-pub(super) struct Relation {
+/// A rewritten plan, with the conditions and the people of its rows.
+pub(super) struct GuardedRelation {
     pub plan: Plan,
-    /// Where the analyst may know that the row is there.
+    /// This is true where the analyst may know that the row is there.
     pub certain: Expr,
     pub units: Vec<PrivacyUnit>,
 }
 
-impl Enforcer<'_, '_> {
+impl ThresholdEnforcer<'_, '_> {
     /// Records what is known of a column. The same plan may be walked twice, so this replaces what was known.
     pub fn define(&mut self, id: ColumnId, shown: Expr, is_stored: bool) {
         self.shown.insert(id, shown);
@@ -53,20 +56,24 @@ impl Enforcer<'_, '_> {
 
     /// Whether these are tables' columns that are declared `NOT NULL`.
     pub fn are_never_null(&self, columns: &ColumnSet) -> bool {
-        let is_required = |(table, place): (usize, usize)| !self.schema.tables[table].columns[place].nullable;
-        columns.iter().all(|&column| self.names.borrow().source(column).is_some_and(is_required))
+        columns.iter().all(|&column| match self.names.borrow().source(column) {
+            Some((table, position)) => !self.schema.tables[table].columns[position].nullable,
+            None => false,
+        })
     }
 
-    /// The condition under which all that these expressions read is shown.
+    /// Returns the condition under which all that these expressions read is shown.
     pub fn shown_of<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Expr {
         Expr::all(columns_of(exprs).iter().filter_map(|column| self.shown.get(column)).cloned())
     }
 
-    /// The condition, made true wherever a withheld cell would decide it.
+    /// Returns the condition, made true wherever a withheld cell would decide it.
     pub fn relaxed(&self, condition: &Expr) -> Expr {
-        let relax = |term: &Expr| match self.drops_small_groups(term) {
-            true => term.clone(),
-            false => Expr::any([term.clone(), self.shown_of([term]).is_not_true()]),
+        let relax = |term: &Expr| {
+            if self.drops_small_groups(term) {
+                return term.clone();
+            }
+            Expr::any([term.clone(), self.shown_of([term]).is_not_true()])
         };
         Expr::all(condition.terms(Func::And).iter().map(relax))
     }
@@ -80,8 +87,8 @@ impl Enforcer<'_, '_> {
             (_, Some((Func::Less, [count, bound]))) => (count, bound.as_integer().cloned()),
             _ => return false,
         };
-        let at_least = count.as_column().and_then(|column| self.head_counts.get(&column));
-        at_least.zip(least).is_some_and(|(&at_least, least)| least >= at_least.into())
+        let Some(&at_least) = count.as_column().and_then(|column| self.head_counts.get(&column)) else { return false };
+        least.is_some_and(|least| least >= at_least.into())
     }
 
     /// Learns what holds of the rows that meet the conditions, and gives the conditions that take their place.
@@ -95,7 +102,7 @@ impl Enforcer<'_, '_> {
     }
 
     /// Walks a plan that may read the columns of `left`.
-    pub fn beside(&mut self, left: &Plan, right: Plan) -> Relation {
+    pub fn with_outer_columns(&mut self, left: &Plan, right: Plan) -> GuardedRelation {
         let outer = self.outer.clone();
         self.outer.extend(left.outputs());
         let relation = self.relation(right);
@@ -104,14 +111,14 @@ impl Enforcer<'_, '_> {
     }
 
     /// Does a walk whose rows are then aggregated.
-    pub fn aggregated(&mut self, walk: impl FnOnce(&mut Self) -> Relation) -> Relation {
+    pub fn aggregated(&mut self, walk: impl FnOnce(&mut Self) -> GuardedRelation) -> GuardedRelation {
         let before = std::mem::replace(&mut self.is_aggregated_later, true);
         let relation = walk(self);
         self.is_aggregated_later = before;
         relation
     }
 
-    pub fn keys_of(&self, plan: &Plan) -> Vec<ColumnSet> {
-        keys_of(plan, self.schema)
+    pub fn unique_keys(&self, plan: &Plan) -> Vec<ColumnSet> {
+        unique_keys(plan, self.schema)
     }
 }

@@ -1,26 +1,26 @@
 //! Groupings: which groups and which of their cells stand on enough people.
 
-use super::enforcer::{Enforcer, Relation};
+use super::counter::{CounterOutput, GroupCounter};
+use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::many_to_many::JoinGraph;
-use super::tally::{Output, Tally};
 use super::unique_keys::covers_a_key;
-use super::unit::{PrivacyUnit, Size, Source};
-use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, exprs_of};
+use super::unit::{Contribution, Multiplicity, PrivacyUnit};
+use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, SqlCall, exprs_of};
 
 pub(super) type Keys = Vec<(ColumnId, Expr)>;
 
 /// The rows that are being grouped.
-pub(super) struct Members {
-    /// Where a row is certain, and so is the group that it belongs to.
+pub(super) struct GroupedRows {
+    /// This is true where a row is certain, and so is the group that it belongs to.
     pub certain: Expr,
-    /// True on all rows or on none. One row whose key is withheld could belong to any group.
+    /// This is true on all rows or on none, since one row whose key is withheld could belong to any group.
     pub are_all_placed: Expr,
     /// The units whose thresholds this grouping must meet.
     pub units: Vec<PrivacyUnit>,
 }
 
-impl<'a> Enforcer<'a, '_> {
-    pub(super) fn grouping(&mut self, input: Plan, keys: Keys, aggregates: Aggregates) -> Relation {
+impl<'a> ThresholdEnforcer<'a, '_> {
+    pub(super) fn grouping(&mut self, input: Plan, keys: Keys, aggregates: Aggregates) -> GuardedRelation {
         let mut input = self.aggregated(|enforcer| enforcer.relation(input));
         let is_correlated = !self.outer.is_empty() && !input.plan.outer_columns().is_empty();
         let (rows, mut members) = self.members(input, keys.iter().map(|(_, key)| key));
@@ -31,6 +31,7 @@ impl<'a> Enforcer<'a, '_> {
         if self.is_aggregated_later {
             fixed.extend(masked.iter().filter_map(|(_, key)| key.as_column()));
         }
+        // A group that has at most one person of a unit leaves that unit's threshold to a later grouping.
         let personal: Vec<PrivacyUnit> = members.units.extract_if(.., |unit| unit.is_fixed_by(&fixed)).collect();
         if !personal.is_empty() {
             self.personal.extend(key_ids.iter().chain(aggregates.iter().map(|(id, _)| id)));
@@ -38,7 +39,7 @@ impl<'a> Enforcer<'a, '_> {
         // DISTINCT and set operations have no cells, so a later aggregate can count the people of their rows.
         let has_cells = aggregates.iter().any(|(id, _)| !self.names.borrow().calls(*id).is_empty());
         let waits = self.is_aggregated_later && !has_cells && !keys.is_empty() && !is_correlated;
-        let crowded = if waits { std::mem::take(&mut members.units) } else { Vec::new() };
+        let deferred = if waits { std::mem::take(&mut members.units) } else { Vec::new() };
         let is_set_operation = !has_cells && !aggregates.is_empty();
         if is_set_operation {
             // That one side lacks a row tells of that side, so each needs enough people.
@@ -48,55 +49,64 @@ impl<'a> Enforcer<'a, '_> {
         }
         self.note_head_counts(&rows, &members, &aggregates);
 
-        let unique = self.keys_of(&rows);
-        let mut tally = self.tally(rows, &masked, aggregates.clone());
-        if crowded.is_empty() {
-            tally.join = JoinGraph::of(&mut tally.rows, &masked, &aggregates, self.schema);
+        let unique = self.unique_keys(&rows);
+        let mut counter = self.counter(rows, &masked, aggregates.clone());
+        if deferred.is_empty() {
+            counter.join = JoinGraph::of(&mut counter.rows, &masked, &aggregates, self.schema);
         }
         // A total is there whatever its rows are. It stays in a subquery, with its cells withheld.
         let is_kept = keys.is_empty() && (self.is_aggregated_later || members.units.is_empty());
-        let certain = if is_kept { Expr::TRUE } else { members.has_certain_group(&mut tally) };
-        let cells: Vec<Expr> = aggregates.iter().map(|(id, call)| self.cell(&mut tally, &members, *id, call)).collect();
+        let certain = if is_kept { Expr::TRUE } else { members.has_certain_group(&mut counter) };
+        let cells: Vec<Expr> =
+            aggregates.iter().map(|(id, call)| self.cell(&mut counter, &members, *id, call)).collect();
         self.define_groups(&keys, &certain, &aggregates, cells);
 
         let mut units = Vec::new();
         for unit in &personal {
-            let mut carried = tally.carry(unit, &members.certain);
+            let mut carried = counter.carry(unit, &members.certain);
             for (id, key) in &masked {
                 carried.learn_alias(*id, key);
             }
             units.push(carried);
         }
-        for unit in &crowded {
+        for unit in &deferred {
             let is_unique = |identity: &[Expr]| covers_a_key(identity, &unique);
-            units.push(tally.summarise(unit, &members.certain, &exprs_of(&key_ids), is_unique));
+            units.push(counter.summarise(unit, &members.certain, &exprs_of(&key_ids), is_unique));
         }
         if is_set_operation {
             self.count_missing_sides(&mut units, &key_ids);
         }
-        if !keys.is_empty() {
-            units.extend(PrivacyUnit::of_groups(&members.units));
+        if !keys.is_empty()
+            && let Some(unit) = PrivacyUnit::of_groups(&members.units)
+        {
+            units.push(unit);
         }
-        Relation { plan: tally.rows.aggregate(masked, tally.aggregates), certain, units }
+        GuardedRelation { plan: counter.rows.aggregate(masked, counter.aggregates), certain, units }
     }
 
-    /// A tally that begins with the query's own aggregates.
-    pub(super) fn tally(&self, rows: Plan, keys: &Keys, aggregates: Aggregates) -> Tally<'a> {
-        let output = if keys.is_empty() { Output::Totals } else { Output::Groups };
-        let mut tally = Tally::new(self.names, rows, keys.iter().map(|(_, key)| key.clone()).collect(), output);
-        tally.aggregates = aggregates;
-        tally
+    /// Returns a counter that begins with the query's own aggregates.
+    pub(super) fn counter(&self, rows: Plan, keys: &Keys, aggregates: Aggregates) -> GroupCounter<'a> {
+        let output = if keys.is_empty() { CounterOutput::Totals } else { CounterOutput::Groups };
+        let mut counter =
+            GroupCounter::new(self.names, rows, keys.iter().map(|(_, key)| key.clone()).collect(), output);
+        counter.aggregates = aggregates;
+        counter
     }
 
-    pub(super) fn members<'e>(&self, input: Relation, keys: impl Iterator<Item = &'e Expr>) -> (Plan, Members) {
+    /// Returns the rows to be grouped by these keys, and what is known of them.
+    pub(super) fn members<'e>(
+        &self,
+        input: GuardedRelation,
+        keys: impl Iterator<Item = &'e Expr>,
+    ) -> (Plan, GroupedRows) {
         let is_placed = self.shown_of(keys);
-        let mut all = Tally::new(self.names, input.plan, Vec::new(), Output::Windows);
+        let mut all = GroupCounter::new(self.names, input.plan, Vec::new(), CounterOutput::Windows);
         let are_all_placed = all.any(&is_placed.is_not_true()).negated();
         let certain = Expr::all([input.certain, is_placed]);
-        (all.into_window(), Members { certain, are_all_placed, units: input.units })
+        (all.into_window(), GroupedRows { certain, are_all_placed, units: input.units })
     }
 
-    /// The keys, changed so that a row whose key is withheld joins no group of a key that is shown.
+    /// Returns the keys, changed so that a row whose key is withheld joins no group of a key that is shown.
     pub(super) fn masked(&self, keys: &Keys) -> Keys {
         let is_placed = self.shown_of(keys.iter().map(|(_, key)| key));
         let mask = |key: &Expr| Expr::when(self.shown_of([key]), key.clone(), Expr::NULL);
@@ -107,6 +117,7 @@ impl<'a> Enforcer<'a, '_> {
         masked
     }
 
+    /// Records the conditions under which a grouping's keys and aggregates are shown.
     pub(super) fn define_groups(&mut self, keys: &Keys, certain: &Expr, aggregates: &Aggregates, cells: Vec<Expr>) {
         for (id, key) in keys {
             let is_always_shown = self.shown_of([key]) == Expr::TRUE;
@@ -118,35 +129,41 @@ impl<'a> Enforcer<'a, '_> {
         }
     }
 
-    /// The condition under which a group's aggregate is shown.
-    pub(super) fn cell(&mut self, tally: &mut Tally<'_>, members: &Members, id: ColumnId, call: &Aggregate) -> Expr {
+    /// Returns the condition under which a group's aggregate is shown.
+    pub(super) fn cell(
+        &mut self,
+        counter: &mut GroupCounter<'_>,
+        members: &GroupedRows,
+        id: ColumnId,
+        call: &Aggregate,
+    ) -> Expr {
         if matches!(call.reducer, Reducer::User(_)) {
             self.forbid_user_aggregate(&members.units);
         }
         let are_all_placed =
-            if members.are_all_placed == Expr::TRUE { Expr::TRUE } else { tally.any(&members.are_all_placed) };
+            if members.are_all_placed == Expr::TRUE { Expr::TRUE } else { counter.any(&members.are_all_placed) };
         let Some(counted) = self.counted_rows(id, call) else {
-            return Expr::all([are_all_placed, self.is_true_value(tally, &members.certain, call, &call.filter)]);
+            return Expr::all([are_all_placed, self.is_true_value(counter, &members.certain, call, &call.filter)]);
         };
         // A zero adds nothing to a sum, but it decides whether the sum is NULL.
         let read = match call.reducer {
             Reducer::Sum => Expr::all([call.filter.clone(), call.argument.is_present()]),
             _ => counted.clone(),
         };
-        let is_true = self.is_true_value(tally, &members.certain, call, &read);
-        Expr::all([are_all_placed, is_true, tally.enough(&members.units, &counted)])
+        let is_true = self.is_true_value(counter, &members.certain, call, &read);
+        Expr::all([are_all_placed, is_true, counter.enough(&members.units, &counted)])
     }
 
     /// Whether every row that the aggregate might count is certain, and has its arguments shown.
     pub(super) fn is_true_value(
         &self,
-        tally: &mut Tally<'_>,
+        counter: &mut GroupCounter<'_>,
         certain: &Expr,
         call: &Aggregate,
         counted: &Expr,
     ) -> Expr {
         let is_known = Expr::all([certain.clone(), self.shown_of(call.exprs().chain([counted]))]);
-        tally.any(&Expr::all([self.relaxed(counted), is_known.is_not_true()])).negated()
+        counter.any(&Expr::all([self.relaxed(counted), is_known.is_not_true()])).negated()
     }
 
     pub(super) fn forbid_user_aggregate(&mut self, units: &[PrivacyUnit]) {
@@ -155,26 +172,27 @@ impl<'a> Enforcer<'a, '_> {
         }
     }
 
-    /// The rows whose people stand behind a group's aggregate. There are none for a count that is no cell: one that
-    /// tells the sides of a set operation apart, or one that only divides a sum over no more rows.
+    /// Returns the rows whose people stand behind a group's aggregate. There are none for a count that is no cell: one
+    /// that tells the sides of a set operation apart, or one that only divides a sum over no more rows.
     pub(super) fn counted_rows(&self, id: ColumnId, call: &Aggregate) -> Option<Expr> {
         let names = self.names.borrow();
         let asked = names.calls(id);
         if names.is_ordered_set(id) {
-            return asked.first().map(|(_, present)| present.clone());
+            return asked.first().map(|call| call.present.clone());
         }
-        let is_shown = asked.iter().any(|(name, _)| name == "count" || name == "regr_count");
+        let is_shown = asked.iter().any(SqlCall::is_count);
         (call.reducer != Reducer::Count || is_shown).then(|| contributing_rows(call))
     }
 
-    fn note_head_counts(&mut self, rows: &Plan, members: &Members, aggregates: &Aggregates) {
+    /// Records which of the analyst's counts are counts of people, so that a `HAVING` on them may drop small groups.
+    fn note_head_counts(&mut self, rows: &Plan, members: &GroupedRows, aggregates: &Aggregates) {
         let [unit] = &members.units[..] else { return };
-        let [Source { identity, size: Size::One, .. }] = &unit.sources[..] else { return };
+        let [Contribution { identity, multiplicity: Multiplicity::One, .. }] = &unit.contributions[..] else { return };
         if unit.branch.is_some() || members.certain != Expr::TRUE {
             return;
         }
         let columns: ColumnSet = identity.iter().filter_map(Expr::as_column).collect();
-        let is_a_row_a_person = covers_a_key(identity, &self.keys_of(rows)) && self.are_never_null(&columns);
+        let is_a_row_a_person = covers_a_key(identity, &self.unique_keys(rows)) && self.are_never_null(&columns);
         for (id, call) in aggregates {
             let counts_people = is_a_row_a_person || (call.distinct == *identity && identity.len() == 1);
             let is_plain = call.distinct.is_empty() || call.distinct == *identity;
@@ -189,23 +207,23 @@ impl<'a> Enforcer<'a, '_> {
     fn count_missing_sides(&self, units: &mut [PrivacyUnit], keys: &[ColumnId]) {
         let stored: Vec<ColumnId> = keys.iter().copied().filter(|key| self.stored.contains(key)).collect();
         for unit in units {
-            if let Some(is_there) = unit.branch.take()
-                && !unit.name_by(&stored.iter().copied().collect())
-            {
+            let Some(is_there) = unit.branch.take() else { continue };
+            let is_named = unit.name_by(&stored.iter().copied().collect());
+            if !is_named {
                 unit.count_unmatched(&stored, &is_there);
             }
         }
     }
 }
 
-impl Members {
-    /// The condition under which a group's row is certain.
-    pub fn has_certain_group(&self, tally: &mut Tally<'_>) -> Expr {
-        if self.units.is_empty() { tally.any(&self.certain) } else { tally.enough(&self.units, &self.certain) }
+impl GroupedRows {
+    /// Returns the condition under which a group's row is certain.
+    pub fn has_certain_group(&self, counter: &mut GroupCounter<'_>) -> Expr {
+        if self.units.is_empty() { counter.any(&self.certain) } else { counter.enough(&self.units, &self.certain) }
     }
 }
 
-/// The rows that an aggregate counts. A sum does not stand on the rows that add nothing to it.
+/// Returns the rows that an aggregate counts. A sum does not stand on the rows that add nothing to it.
 pub(super) fn contributing_rows(call: &Aggregate) -> Expr {
     let adds = match call.reducer {
         Reducer::Sum => is_not_zero(&call.argument),

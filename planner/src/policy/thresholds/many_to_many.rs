@@ -1,23 +1,23 @@
 //! Counting people over a join whose keys repeat on both sides, without forming its pairs.
 //!
-//! Such a join is summed onto one of its tables, the anchor, and only there can repeats be dropped. The people of another
-//! table are counted as the pairs in which the person has its first row, and each other table has its first row for that
-//! key and group. No person has two such pairs in a group, so this never counts too many. It is exact for two tables
-//! where each person has one value of the key.
+//! Such a join is summed onto one of its tables, the anchor, and only there can repeats be dropped. The people of
+//! another table are counted as the pairs in which the person has its first row, and each other table has its first row
+//! for that key and group. No person has two such pairs in a group, so this never counts too many. It is exact for two
+//! tables where each person has one value of the key.
 
 use std::cell::RefCell;
 
 use orq_catalog::Schema;
 
 use super::row_numbers::is_first;
-use super::unique_keys::{covers_a_key, keys_of};
+use super::unique_keys::{covers_a_key, unique_keys};
 use crate::logical::{
     Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Frame, Func, JoinKind, Names, Plan, Reducer, WindowCall,
     columns_of,
 };
 
 pub(super) struct JoinGraph {
-    tables: Vec<Table>,
+    tables: Vec<JoinedTable>,
     edges: Vec<Edge>,
     /// The columns that the anchor must have: the group's keys, and what is counted without repeats so far.
     pinned: ColumnSet,
@@ -25,7 +25,7 @@ pub(super) struct JoinGraph {
     is_outer: bool,
 }
 
-struct Table {
+struct JoinedTable {
     columns: ColumnSet,
     unique: Vec<ColumnSet>,
     conditions: Vec<Expr>,
@@ -36,29 +36,29 @@ struct Table {
 struct Edge {
     from: usize,
     to: usize,
-    /// The operand in `to`.
+    /// This is the operand in the table `to`.
     key: Expr,
 }
 
 /// A block of inner joins, or one left join.
 #[derive(Default)]
-struct Block<'a> {
+struct JoinBlock<'a> {
     tables: Vec<&'a mut Plan>,
     conditions: Vec<Expr>,
     outer_conditions: Option<Vec<Expr>>,
 }
 
-impl<'a> Block<'a> {
-    fn of(plan: &'a mut Plan) -> Block<'a> {
-        let mut block = Block::default();
+impl<'a> JoinBlock<'a> {
+    fn of(plan: &'a mut Plan) -> JoinBlock<'a> {
+        let mut block = JoinBlock::default();
         block.add(plan, true);
         block
     }
 
-    fn add(&mut self, plan: &'a mut Plan, is_whole: bool) {
+    fn add(&mut self, plan: &'a mut Plan, is_top: bool) {
         let has_tables = match plan {
             Plan::Filter { .. } | Plan::Join { kind: JoinKind::Inner, .. } => true,
-            Plan::Join { kind: JoinKind::Left, .. } => is_whole,
+            Plan::Join { kind: JoinKind::Left, .. } => is_top,
             _ => false,
         };
         if !has_tables {
@@ -67,7 +67,7 @@ impl<'a> Block<'a> {
         match plan {
             Plan::Filter { input, conditions } => {
                 self.conditions.extend(conditions.iter().cloned());
-                self.add(input, is_whole);
+                self.add(input, is_top);
             }
             Plan::Join { kind: JoinKind::Inner, left, right, on } => {
                 self.conditions.extend(on.iter().cloned());
@@ -84,20 +84,21 @@ impl<'a> Block<'a> {
 }
 
 impl JoinGraph {
-    /// The join that a grouping is over, if its keys repeat on both sides and it can be summed without its pairs.
+    /// Returns the join that a grouping is over, if its keys repeat on both sides and it can be summed without its
+    /// pairs.
     pub fn of(
         plan: &mut Plan,
         keys: &[(ColumnId, Expr)],
         aggregates: &Aggregates,
         schema: &Schema,
     ) -> Option<JoinGraph> {
-        let mut block = Block::of(plan);
+        let mut block = JoinBlock::of(plan);
         if block.tables.len() < 2 || block.tables.iter_mut().any(|table| !table.outer_columns().is_empty()) {
             return None;
         }
-        let table = |plan: &&mut Plan| Table {
+        let table = |plan: &&mut Plan| JoinedTable {
             columns: plan.outputs(),
-            unique: keys_of(plan, schema),
+            unique: unique_keys(plan, schema),
             conditions: Vec::new(),
             group_keys: Vec::new(),
         };
@@ -127,7 +128,7 @@ impl JoinGraph {
         (!has_lookups_only).then_some(graph)
     }
 
-    /// Gives nothing for a condition that is neither on one table nor an equality between two.
+    /// Returns nothing for a condition that is neither on one table nor an equality between two.
     fn add_condition(&mut self, condition: &Expr) -> Option<()> {
         if let Some(table) = self.table_of([condition]) {
             self.tables[table].conditions.push(condition.clone());
@@ -141,7 +142,7 @@ impl JoinGraph {
         Some(())
     }
 
-    /// The one table that the expressions read. An enclosing query's columns are as good as constants.
+    /// Returns the one table that the expressions read. An enclosing query's columns are as good as constants.
     fn table_of<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<usize> {
         orq_meter::spend(self.tables.len());
         let columns = columns_of(exprs);
@@ -161,10 +162,11 @@ impl JoinGraph {
         covers_a_key(&self.join_keys(table, from), &self.tables[table].unique)
     }
 
-    /// The table, and all those in which one of its rows finds at most one.
+    /// Returns the table, and all those in which one of its rows finds at most one.
     fn lookups_from(&self, table: usize) -> Vec<usize> {
         let mut reached = vec![table];
-        while let Some(next) = (0..self.tables.len()).find(|it| !reached.contains(it) && self.is_lookup(*it, &reached))
+        while let Some(next) =
+            (0..self.tables.len()).find(|next| !reached.contains(next) && self.is_lookup(*next, &reached))
         {
             reached.push(next);
         }
@@ -179,7 +181,8 @@ impl JoinGraph {
             (0..self.tables.len())
                 .all(|table| reached.contains(&table) || self.tables[table].columns.is_disjoint(&wanted))
         };
-        let can_pin = (0..if self.is_outer { 1 } else { self.tables.len() }).any(has_all);
+        let anchors = if self.is_outer { 1 } else { self.tables.len() };
+        let can_pin = (0..anchors).any(has_all);
         if can_pin {
             self.pinned = wanted;
         }
@@ -199,7 +202,7 @@ impl JoinGraph {
             conditions[self.table_of([&term])?].push(term);
         }
         let conditions: Vec<Expr> = conditions.into_iter().map(Expr::all).collect();
-        let mut plans = Block::of(plan).tables;
+        let mut plans = JoinBlock::of(plan).tables;
         let all = Vec::from_iter(0..self.tables.len());
 
         let mut pairs = Aggregate { distinct: Vec::new(), ..sum.clone() };
@@ -213,6 +216,7 @@ impl JoinGraph {
                 pairs = pairs.filtered(is_first(plans[table], names, partition, &conditions[table], &order));
             }
             visited.push(table);
+            // A table that is joined to a visited one comes first.
             let rest = all.iter().copied().filter(|table| !visited.contains(table));
             next = rest.min_by_key(|&table| self.join_keys(table, &visited).is_empty());
         }

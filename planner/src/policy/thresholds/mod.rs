@@ -11,6 +11,7 @@
 //!
 //! The conditions are ordinary expressions, so no party learns what they withheld.
 
+mod counter;
 mod enforce;
 mod enforcer;
 mod grouping;
@@ -19,7 +20,6 @@ mod many_to_many;
 mod rollup;
 mod row_numbers;
 mod subquery;
-mod tally;
 mod union;
 mod unique_keys;
 mod unit;

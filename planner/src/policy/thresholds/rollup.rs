@@ -1,17 +1,17 @@
 //! Grouping sets. A subtotal less the cells under it is a cell too, and must not stand on a few people.
 
-use super::enforcer::{Enforcer, Relation};
-use super::grouping::{Keys, Members};
-use super::tally::{Output, Tally};
+use super::counter::{CounterOutput, GroupCounter};
+use super::enforcer::{GuardedRelation, ThresholdEnforcer};
+use super::grouping::{GroupedRows, Keys};
 use super::unit::PrivacyUnit;
 use crate::logical::{Aggregates, ColumnId, Expr, Names, Plan};
 
 /// One grouping set.
-struct Level {
+struct GroupingSet {
     input: Plan,
     keys: Keys,
     aggregates: Aggregates,
-    /// What it gives for each column of the union.
+    /// It gives these for the columns of the union.
     exprs: Vec<Expr>,
 }
 
@@ -22,12 +22,12 @@ pub(super) fn are_grouping_sets(columns: &[ColumnId], inputs: &[(Plan, Vec<Expr>
         && inputs.iter().any(|(input, _)| shares_a_column(input))
 }
 
-impl Enforcer<'_, '_> {
-    pub(super) fn grouping_sets(&mut self, columns: Vec<ColumnId>, inputs: Vec<(Plan, Vec<Expr>)>) -> Relation {
+impl ThresholdEnforcer<'_, '_> {
+    pub(super) fn grouping_sets(&mut self, columns: Vec<ColumnId>, inputs: Vec<(Plan, Vec<Expr>)>) -> GuardedRelation {
         let mut levels = Vec::new();
         for (input, exprs) in inputs.iter().cloned() {
             let Plan::Aggregate { input, keys, aggregates } = input else { unreachable!("the caller has matched it") };
-            levels.push(Level { input: *input, keys, aggregates, exprs });
+            levels.push(GroupingSet { input: *input, keys, aggregates, exprs });
         }
         levels.sort_by_key(|level| std::cmp::Reverse(level.keys.len()));
         let are_nested = levels.windows(2).all(|pair| pair[1].keys.iter().all(|key| pair[0].keys.contains(key)));
@@ -44,7 +44,7 @@ impl Enforcer<'_, '_> {
     }
 
     /// Decides on the rows, from the finest level up, so that each row knows whether a cell above it is shown.
-    fn rollup(&mut self, columns: Vec<ColumnId>, mut levels: Vec<Level>) -> Relation {
+    fn rollup(&mut self, columns: Vec<ColumnId>, mut levels: Vec<GroupingSet>) -> GuardedRelation {
         // The finest level reads all the columns that any does.
         let source = std::mem::take(source_of(&mut levels[0].input, &self.names.borrow()));
         let source = self.aggregated(|enforcer| enforcer.relation(source));
@@ -54,43 +54,47 @@ impl Enforcer<'_, '_> {
         for mut level in levels {
             let keys = self.masked(&level.keys);
             let partition = keys.iter().map(|(_, key)| key.clone()).collect();
-            let mut window = Tally::new(self.names, rows, partition, Output::Windows);
+            let mut window = GroupCounter::new(self.names, rows, partition, CounterOutput::Windows);
             let certain = members.has_certain_group(&mut window);
             let mut cells = Vec::new();
-            for (place, covered) in covered.iter_mut().enumerate() {
-                let cell = self.subtotal(&mut window, &members, &level, place, covered);
+            for (position, covered) in covered.iter_mut().enumerate() {
+                let cell = self.subtotal(&mut window, &members, &level, position, covered);
                 *covered = Expr::any([covered.clone(), Expr::all([certain.clone(), cell.clone()])]);
                 cells.push(cell);
             }
             rows = window.into_window();
 
             *source_of(&mut level.input, &self.names.borrow()) = rows.clone();
-            let mut groups = self.tally(level.input, &keys, level.aggregates.clone());
+            let mut groups = self.counter(level.input, &keys, level.aggregates.clone());
             let mut lift = |condition: &Expr| if *condition == Expr::TRUE { Expr::TRUE } else { groups.any(condition) };
             let certain = lift(&certain);
             let cells = cells.iter().map(lift).collect();
             self.define_groups(&level.keys, &certain, &level.aggregates, cells);
             let plan = groups.rows.aggregate(keys, groups.aggregates);
-            branches.push(self.branch(Relation { plan, certain, units: Vec::new() }, level.exprs));
+            branches.push(self.branch(GuardedRelation { plan, certain, units: Vec::new() }, level.exprs));
         }
-        Relation { units: Vec::from_iter(PrivacyUnit::of_groups(&members.units)), ..self.unite(columns, branches) }
+        GuardedRelation {
+            units: Vec::from_iter(PrivacyUnit::of_groups(&members.units)),
+            ..self.unite(columns, branches)
+        }
     }
 
-    /// The condition under which a level's aggregate is shown. `covered` is true on the rows of finer cells that are.
+    /// Returns the condition under which a level's aggregate is shown. `covered` is true on the rows of finer cells
+    /// that are.
     fn subtotal(
         &mut self,
-        tally: &mut Tally<'_>,
-        members: &Members,
-        level: &Level,
-        place: usize,
+        counter: &mut GroupCounter<'_>,
+        members: &GroupedRows,
+        level: &GroupingSet,
+        position: usize,
         covered: &Expr,
     ) -> Expr {
-        let (id, call) = &level.aggregates[place];
-        let cell = self.cell(tally, members, *id, call);
+        let (id, call) = &level.aggregates[position];
+        let cell = self.cell(counter, members, *id, call);
         let counted = self.counted_rows(*id, call).filter(|_| *covered != Expr::FALSE && !members.units.is_empty());
         let Some(counted) = counted else { return cell };
         let rest = Expr::all([counted, covered.is_not_true()]);
-        Expr::all([cell, Expr::any([tally.any(&rest).negated(), tally.enough(&members.units, &rest)])])
+        Expr::all([cell, Expr::any([counter.any(&rest).negated(), counter.enough(&members.units, &rest)])])
     }
 }
 

@@ -17,15 +17,18 @@ pub(super) fn is_first(
     partition.retain(|key| !key.is_constant());
     let order = order.iter().filter(|key| !partition.contains(key));
     let order: Vec<SortKey> = order.cloned().map(SortKey::ascending).collect();
-    let number = numbered(plan, &partition, &order).unwrap_or_else(|| {
-        let number = names.borrow_mut().fresh("row_number");
-        *plan = std::mem::take(plan).window(partition, order, vec![(number, WindowCall::RowNumber)]);
-        number
-    });
+    let number = match numbered(plan, &partition, &order) {
+        Some(number) => number,
+        None => {
+            let number = names.borrow_mut().fresh("row_number");
+            *plan = std::mem::take(plan).window(partition, order, vec![(number, WindowCall::RowNumber)]);
+            number
+        }
+    };
     Expr::integer(1).with(Func::Less, &number.into()).is_not_true()
 }
 
-/// The column that numbers the rows in this way already.
+/// Returns the column that numbers the rows in this way already.
 fn numbered(plan: &Plan, wanted_partition: &[Expr], wanted_order: &[SortKey]) -> Option<ColumnId> {
     let Plan::Window { input, partition, order, calls } = plan else { return None };
     match calls[..] {

@@ -1,18 +1,18 @@
 //! Subqueries. One that looks up keys hands its people on to the rows that use it. Any other is a cell of those rows.
 
-use super::enforcer::{Enforcer, Relation};
+use super::counter::{CounterOutput, GroupCounter};
+use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::grouping::contributing_rows;
 use super::join::{Equality, equalities};
-use super::tally::{Output, Tally};
 use super::unique_keys::covers_a_key;
-use super::unit::{PrivacyUnit, Size};
+use super::unit::{Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, NULL_CHECK, Plan, Reducer};
 use crate::rewrite::pull_up_correlation;
 
-impl Enforcer<'_, '_> {
-    pub(super) fn subquery(&mut self, left: Plan, right: Plan, aggregates: Aggregates) -> Relation {
+impl ThresholdEnforcer<'_, '_> {
+    pub(super) fn subquery(&mut self, left: Plan, right: Plan, aggregates: Aggregates) -> GuardedRelation {
         let mut left = self.relation(left);
-        let mut right = self.aggregated(|enforcer| enforcer.beside(&left.plan, right));
+        let mut right = self.aggregated(|enforcer| enforcer.with_outer_columns(&left.plan, right));
         if aggregates.iter().all(|(id, _)| self.is_null_check(*id)) {
             // The same rows are also searched for a match, and their people are counted there.
             right.units.clear();
@@ -31,53 +31,53 @@ impl Enforcer<'_, '_> {
             && !right.plan.outer_columns().is_empty();
         let mut on = Vec::new();
         let mut keys = Vec::new();
-        let mut crowded = Vec::new();
+        let mut deferred = Vec::new();
         if looks_up {
             on = pull_up_correlation::lift(&mut right.plan, &outer);
-            crowded = std::mem::take(&mut right.units);
-            keys = self.countable_keys(&mut right.plan, &on, &crowded);
+            deferred = std::mem::take(&mut right.units);
+            keys = self.countable_keys(&mut right.plan, &on, &deferred);
         }
 
-        let unique = self.keys_of(&right.plan);
+        let unique = self.unique_keys(&right.plan);
         let has_only_keys = equalities(&on, &right.plan.outputs()).len() == on.len();
         let found = keys.iter().map(|key| key.found.clone()).collect();
-        let mut tally = Tally::new(self.names, right.plan, found, Output::Totals);
-        tally.aggregates.clone_from(&aggregates);
+        let mut counter = GroupCounter::new(self.names, right.plan, found, CounterOutput::Totals);
+        counter.aggregates.clone_from(&aggregates);
         for (id, call) in &aggregates {
-            let shown = self.subquery_cell(&mut tally, &right.certain, &right.units, call, only_counts);
+            let shown = self.subquery_cell(&mut counter, &right.certain, &right.units, call, only_counts);
             self.define(*id, shown, call.reducer == Reducer::Only && self.is_stored(&call.argument));
         }
 
         let stored = self.stored_in(&left.plan);
         for unit in &personal {
-            let mut unit = tally.carry(unit, &right.certain);
+            let mut unit = counter.carry(unit, &right.certain);
             if !unit.name_by(&stored) {
-                let matched = Expr::any(unit.sources.iter().map(|source| source.counts.clone()));
+                let matched = Expr::any(unit.contributions.iter().map(|contribution| contribution.counts.clone()));
                 unit.count_unmatched(&unit.determinant_among(&stored).unwrap_or_default(), &matched);
             }
             left.units.push(unit);
         }
         let sought: Vec<Expr> = keys.iter().map(|key| key.sought.clone()).collect();
-        for unit in &crowded {
-            let mut unit = tally.summarise(unit, &right.certain, &sought, |identity| covers_a_key(identity, &unique));
-            for source in &mut unit.sources {
+        for unit in &deferred {
+            let mut unit = counter.summarise(unit, &right.certain, &sought, |identity| covers_a_key(identity, &unique));
+            for contribution in &mut unit.contributions {
                 // A sample is a maximum, which a sort cannot take over the matches of most other conditions.
-                if let Size::Crowd { sample, .. } = &mut source.size {
-                    sample.take_if(|_| !has_only_keys);
+                if !has_only_keys && let Multiplicity::Many { sample, .. } = &mut contribution.multiplicity {
+                    *sample = None;
                 }
             }
             let columns: Vec<ColumnId> = sought.iter().filter_map(Expr::as_column).collect();
-            unit.count_unmatched(&columns, &tally.any(&Expr::TRUE));
+            unit.count_unmatched(&columns, &counter.any(&Expr::TRUE));
             left.units.push(unit);
         }
-        Relation { plan: left.plan.group_join(tally.rows, on, tally.aggregates), ..left }
+        GuardedRelation { plan: left.plan.group_join(counter.rows, on, counter.aggregates), ..left }
     }
 
     fn is_null_check(&self, id: ColumnId) -> bool {
-        self.names.borrow().calls(id).iter().any(|(name, _)| name == NULL_CHECK)
+        self.names.borrow().calls(id).iter().any(|call| call.function == NULL_CHECK)
     }
 
-    /// The keys that the subquery is matched on, which is refused if its people cannot be counted by them.
+    /// Returns the keys that the subquery is matched on, which is refused if its people cannot be counted by them.
     fn countable_keys(&mut self, right: &mut Plan, on: &[Expr], units: &[PrivacyUnit]) -> Vec<Equality> {
         let keys = self.stored_equalities(on, &right.outputs());
         if keys.is_empty() || !right.outer_columns().is_empty() {
@@ -90,24 +90,24 @@ impl Enforcer<'_, '_> {
         keys
     }
 
-    /// The condition under which one of a subquery's aggregates is shown.
+    /// Returns the condition under which one of a subquery's aggregates is shown.
     fn subquery_cell(
         &self,
-        tally: &mut Tally<'_>,
+        counter: &mut GroupCounter<'_>,
         certain: &Expr,
         units: &[PrivacyUnit],
         call: &Aggregate,
         only_counts: bool,
     ) -> Expr {
         let counted = contributing_rows(call);
-        let mut is_true = self.is_true_value(tally, certain, call, &counted);
+        let mut is_true = self.is_true_value(counter, certain, call, &counted);
         let known = Expr::all([counted, certain.clone(), self.shown_of(call.exprs())]);
         if only_counts && is_true != Expr::TRUE {
             // All that is read of these counts is whether there is a row, which one certain row settles.
-            is_true = Expr::any([is_true, tally.any(&known)]);
+            is_true = Expr::any([is_true, counter.any(&known)]);
         }
         // A count of NULLs is a part of ANY or ALL, which stand on all the rows.
         let behind = if call.reducer == Reducer::Count { certain } else { &known };
-        Expr::all([is_true, tally.enough(units, behind)])
+        Expr::all([is_true, counter.enough(units, behind)])
     }
 }

@@ -4,11 +4,11 @@ use orq_catalog::Schema;
 
 use crate::logical::{ColumnSet, Expr, Plan};
 
-/// The sets of columns in which no two of the plan's rows agree, NULLs aside.
-pub(super) fn keys_of(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
+/// Returns the sets of columns in which no two of the plan's rows agree, NULLs aside.
+pub(super) fn unique_keys(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
     match plan {
         Plan::Scan { table, columns } => {
-            let id = |place: &usize| columns.iter().find(|(_, at)| at == place).map(|(id, _)| *id);
+            let id = |position: &usize| columns.iter().find(|(_, at)| at == position).map(|(id, _)| *id);
             schema.tables[*table].keys.iter().filter_map(|key| key.iter().map(id).collect()).collect()
         }
         Plan::Aggregate { keys, .. } => vec![keys.iter().map(|(id, _)| *id).collect()],
@@ -17,7 +17,7 @@ pub(super) fn keys_of(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
         | Plan::Extend { input, .. }
         | Plan::Window { input, .. }
         | Plan::Limit { input, .. }
-        | Plan::GroupJoin { left: input, .. } => keys_of(input, schema),
+        | Plan::GroupJoin { left: input, .. } => unique_keys(input, schema),
         Plan::Values { .. } | Plan::Join { .. } | Plan::Union { .. } => Vec::new(),
     }
 }

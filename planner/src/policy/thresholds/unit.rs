@@ -1,4 +1,7 @@
-//! Whose rows these are.
+//! Privacy units: the people that a relation's rows are about.
+//!
+//! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
+//! that add nothing.
 //!
 //! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
 //! that add nothing.
@@ -12,9 +15,9 @@ use crate::logical::{ColumnId, ColumnSet, Expr, Func, exprs_of};
 pub(super) struct PrivacyUnit {
     pub person: Person,
     pub at_least: u32,
-    /// The people of some rows are those of all the sources, added up.
-    pub sources: Vec<Source>,
-    /// For a branch of a union, true on the rows that tell of it. A group may well have none of them.
+    /// The people of some rows are those of all the contributions, added up.
+    pub contributions: Vec<Contribution>,
+    /// In a branch of a union, this is true on the rows that tell of that branch. A group may well have none of them.
     pub branch: Option<Expr>,
     /// The lists of values that decide who a row's person is, beginning with the person's own columns. Each value is
     /// given by all the columns that equal it. There are none if a row may have several people.
@@ -23,46 +26,50 @@ pub(super) struct PrivacyUnit {
 
 /// One way in which rows stand for people.
 #[derive(Clone, Debug)]
-pub(super) struct Source {
-    /// True on the rows that do.
+pub(super) struct Contribution {
+    /// This is true on the rows that stand for people in this way.
     pub counts: Expr,
     /// Rows that agree in these stand for the same people.
     pub identity: Vec<Expr>,
-    pub size: Size,
+    pub multiplicity: Multiplicity,
 }
 
 /// How many people one row stands for.
 #[derive(Clone, Debug)]
-pub(super) enum Size {
+pub(super) enum Multiplicity {
     One,
-    /// The matches of a key. A person may be in several crowds, so these give lower bounds on the people of many.
-    Crowd {
-        /// How many of its people count here and in no crowd of another identity.
+    /// The matches of a key. A person may be in several such sets, so these give lower bounds on the people of many.
+    Many {
+        /// This many of its people count here and in no set of another identity.
         own: Expr,
-        /// How many people it has.
+        /// It has this many people.
         all: Expr,
-        /// One of its people, where `own` may be less than `all`.
+        /// This is one of its people, where `own` may be less than `all`.
         sample: Option<Expr>,
     },
     /// A group that has met the threshold, if its row is certain.
     Enough,
 }
 
-impl Source {
+impl Contribution {
     /// Each value of these columns is one person, and NULL is nobody.
-    fn named(identity: &[ColumnId]) -> Source {
+    fn named(identity: &[ColumnId]) -> Contribution {
         let identity = exprs_of(identity);
-        Source { counts: Expr::all(identity.iter().map(Expr::is_present)), identity, size: Size::One }
+        Contribution {
+            counts: Expr::all(identity.iter().map(Expr::is_present)),
+            identity,
+            multiplicity: Multiplicity::One,
+        }
     }
 
-    pub fn enough(counts: Expr) -> Source {
-        Source { counts, identity: Vec::new(), size: Size::Enough }
+    pub fn enough(counts: Expr) -> Contribution {
+        Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Enough }
     }
 
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         let mut exprs = vec![&mut self.counts];
         exprs.extend(&mut self.identity);
-        if let Size::Crowd { own, all, sample } = &mut self.size {
+        if let Multiplicity::Many { own, all, sample } = &mut self.multiplicity {
             exprs.extend([own, all]);
             exprs.extend(sample);
         }
@@ -73,36 +80,43 @@ impl Source {
 impl PrivacyUnit {
     pub fn new(person: Person, at_least: u32, identity: &[ColumnId]) -> PrivacyUnit {
         let determinants = vec![identity.iter().map(|&column| [column].into()).collect()];
-        PrivacyUnit { person, at_least, sources: vec![Source::named(identity)], branch: None, determinants }
+        PrivacyUnit { person, at_least, contributions: vec![Contribution::named(identity)], branch: None, determinants }
     }
 
-    /// The unit of groups that were held against these units' thresholds.
+    /// Returns the unit of groups that were held against these units' thresholds.
     pub fn of_groups(checked: &[PrivacyUnit]) -> Option<PrivacyUnit> {
         let strictest = checked.iter().max_by_key(|unit| unit.at_least)?;
-        Some(strictest.with_sources(vec![Source::enough(Expr::TRUE)], None))
+        Some(strictest.with_contributions(vec![Contribution::enough(Expr::TRUE)], None))
     }
 
-    /// The same unit on rows that each stand for several people.
-    pub fn with_sources(&self, sources: Vec<Source>, branch: Option<Expr>) -> PrivacyUnit {
-        PrivacyUnit { person: self.person.clone(), at_least: self.at_least, sources, branch, determinants: Vec::new() }
+    /// Returns the same unit on rows that each stand for several people.
+    pub fn with_contributions(&self, contributions: Vec<Contribution>, branch: Option<Expr>) -> PrivacyUnit {
+        PrivacyUnit {
+            person: self.person.clone(),
+            at_least: self.at_least,
+            contributions,
+            branch,
+            determinants: Vec::new(),
+        }
     }
 
     pub fn is_of_single_people(&self) -> bool {
-        self.sources.iter().all(|source| matches!(source.size, Size::One))
+        self.contributions.iter().all(|contribution| matches!(contribution.multiplicity, Multiplicity::One))
     }
 
     pub fn is_of_groups(&self) -> bool {
-        !self.sources.is_empty() && self.sources.iter().all(|source| matches!(source.size, Size::Enough))
+        !self.contributions.is_empty()
+            && self.contributions.iter().all(|contribution| matches!(contribution.multiplicity, Multiplicity::Enough))
     }
 
-    /// The condition under which one row by itself meets the threshold.
+    /// Returns the condition under which one row by itself meets the threshold.
     pub fn has_enough_in_row(&self) -> Expr {
         let mut ways = Vec::from_iter(self.branch.as_ref().map(Expr::is_not_true));
-        for source in &self.sources {
-            ways.push(match &source.size {
-                Size::One => Expr::FALSE,
-                Size::Crowd { all, .. } => Expr::all([source.counts.clone(), self.is_met_by(all)]),
-                Size::Enough => source.counts.clone(),
+        for contribution in &self.contributions {
+            ways.push(match &contribution.multiplicity {
+                Multiplicity::One => Expr::FALSE,
+                Multiplicity::Many { all, .. } => Expr::all([contribution.counts.clone(), self.is_met_by(all)]),
+                Multiplicity::Enough => contribution.counts.clone(),
             });
         }
         Expr::any(ways)
@@ -121,12 +135,12 @@ impl PrivacyUnit {
         self.determinants.iter().find_map(|determinant| among(determinant, columns))
     }
 
-    /// No two of the scan's rows agree in these columns.
+    /// Records that no two of the scan's rows agree in these columns.
     pub fn learn_key(&mut self, key: &ColumnSet) {
         self.determinants.push(key.iter().map(|&column| [column].into()).collect());
     }
 
-    /// The column `id` holds `expr` wherever there is a person.
+    /// Records that the column `id` holds `expr` wherever there is a person.
     pub fn learn_alias(&mut self, id: ColumnId, expr: &Expr) {
         let Some(column) = expr.as_column() else { return };
         for aliases in self.determinants.iter_mut().flatten().filter(|aliases| aliases.contains(&column)) {
@@ -134,34 +148,35 @@ impl PrivacyUnit {
         }
     }
 
-    /// The conditions hold wherever there is a person.
+    /// Records that the conditions hold wherever there is a person.
     pub fn learn(&mut self, conditions: &[Expr]) {
         for condition in conditions {
             if let Some((Func::Equal, [a @ Expr::Column(left), b @ Expr::Column(right)])) = condition.as_call() {
                 self.learn_alias(*left, b);
                 self.learn_alias(*right, a);
             }
-            // A source that no row can have need not be counted.
+            // A contribution that no row can have need not be counted.
             let contrary = condition.negated();
-            self.sources.retain(|source| !source.counts.terms(Func::And).contains(&contrary));
+            self.contributions.retain(|contribution| !contribution.counts.terms(Func::And).contains(&contrary));
         }
     }
 
     /// The unit has people only in the rows of an outer join that are `matched`. The others tell of every branch of a
     /// union, by having no match in any.
     pub fn confine(&mut self, matched: &Expr) {
-        for source in &mut self.sources {
-            source.counts = Expr::all([matched.clone(), source.counts.clone()]);
+        for contribution in &mut self.contributions {
+            contribution.counts = Expr::all([matched.clone(), contribution.counts.clone()]);
         }
         if let Some(branch) = &mut self.branch {
             *branch = Expr::any([matched.negated(), branch.clone()]);
         }
     }
 
-    /// If rows look up the person by some of these `stored` columns, has those name the person, with a match or without.
+    /// If rows look up the person by some of these `stored` columns, has those name the person, with a match or
+    /// without. Returns whether they do.
     pub fn name_by(&mut self, stored: &ColumnSet) -> bool {
         let Some(identity) = self.determinants.first().and_then(|person| among(person, stored)) else { return false };
-        self.sources = vec![Source::named(&identity)];
+        self.contributions = vec![Contribution::named(&identity)];
         // Other aliases are NULL where there is no match.
         self.determinants.truncate(1);
         for aliases in &mut self.determinants[0] {
@@ -173,8 +188,9 @@ impl PrivacyUnit {
     /// That a key has no match is a fact about somebody too. So where `matched` is false, each key counts as a person.
     pub fn count_unmatched(&mut self, keys: &[ColumnId], matched: &Expr) {
         if !keys.is_empty() {
-            let named = Source::named(keys);
-            self.sources.push(Source { counts: Expr::all([matched.negated(), named.counts.clone()]), ..named });
+            let named = Contribution::named(keys);
+            self.contributions
+                .push(Contribution { counts: Expr::all([matched.negated(), named.counts.clone()]), ..named });
             self.determinants.clear();
         }
     }

@@ -1,18 +1,24 @@
 //! Windows and limits, whose outcome for one row depends on the others.
 
-use super::enforcer::{Enforcer, Relation};
-use super::tally::{Output, Tally};
+use super::counter::{CounterOutput, GroupCounter};
+use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::unit::PrivacyUnit;
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, Selection, SortKey, WindowCall};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Plan, Reducer, Selection, SortKey, WindowCall};
 
 type Calls = Vec<(ColumnId, WindowCall)>;
 
-impl Enforcer<'_, '_> {
-    pub(super) fn window(&mut self, input: Plan, partition: Vec<Expr>, order: Vec<SortKey>, calls: Calls) -> Relation {
+impl ThresholdEnforcer<'_, '_> {
+    pub(super) fn window(
+        &mut self,
+        input: Plan,
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+        calls: Calls,
+    ) -> GuardedRelation {
         let input = self.relation(input);
         if calls.iter().all(|(id, _)| self.names.borrow().is_ordered_set(*id)) {
             // Only the aggregates of a median read these, and they are held against the threshold.
-            return Relation { plan: input.plan.window(partition, order, calls), ..input };
+            return GuardedRelation { plan: input.plan.window(partition, order, calls), ..input };
         }
         let fixed: ColumnSet = partition.iter().filter_map(Expr::as_column).chain(self.outer.clone()).collect();
         for unit in input.units.iter().filter(|unit| !unit.is_of_groups() && !unit.is_fixed_by(&fixed)) {
@@ -23,21 +29,21 @@ impl Enforcer<'_, '_> {
         self.over_partitions(input, partition, order, calls)
     }
 
-    /// A window's values are shown in the partitions whose rows are all certain, and in a known order. The true place of
-    /// a row among withheld ones would tell of them, and its place without them would be false.
+    /// A window's values are shown in the partitions whose rows are all certain, and in a known order. The true place
+    /// of a row among withheld ones would tell of them, and its place without them would be false.
     fn over_partitions(
         &mut self,
-        input: Relation,
+        input: GuardedRelation,
         partition: Vec<Expr>,
         order: Vec<SortKey>,
         mut calls: Calls,
-    ) -> Relation {
+    ) -> GuardedRelation {
         let (rows, members) = self.members(input, partition.iter());
         let certain = Expr::all([members.certain, self.shown_of(order.iter().map(|key| &key.expr))]);
         let groups: Vec<PrivacyUnit> = members.units.iter().filter(|unit| unit.is_of_groups()).cloned().collect();
-        let mut tally = Tally::new(self.names, rows, partition.clone(), Output::Windows);
-        let has_doubt = tally.any(&certain.is_not_true());
-        let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), tally.enough(&groups, &Expr::TRUE)]);
+        let mut counter = GroupCounter::new(self.names, rows, partition.clone(), CounterOutput::Windows);
+        let has_doubt = counter.any(&certain.is_not_true());
+        let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), counter.enough(&groups, &Expr::TRUE)]);
 
         let mut added = Calls::new();
         for (id, call) in &calls {
@@ -50,33 +56,29 @@ impl Enforcer<'_, '_> {
                 let is_withheld = self.shown_of(aggregate.exprs()).is_not_true();
                 if is_withheld != Expr::FALSE {
                     let withheld = self.names.borrow_mut().fresh("withheld");
-                    added.push((
-                        withheld,
-                        WindowCall::Aggregate(Aggregate::count().filtered(is_withheld), frame.clone()),
-                    ));
+                    let count = Aggregate::count().filtered(is_withheld);
+                    added.push((withheld, WindowCall::Aggregate(count, frame.clone())));
                     shown.push(Expr::from(withheld).is_positive().negated());
                 }
             }
             self.define(*id, Expr::all(shown), false);
         }
         calls.extend(added);
-        Relation { plan: tally.into_window().window(partition, order, calls), certain, units: members.units }
+        GuardedRelation { plan: counter.into_window().window(partition, order, calls), certain, units: members.units }
     }
 
-    pub(super) fn limit(&mut self, input: Plan, selection: Selection) -> Relation {
+    pub(super) fn limit(&mut self, input: Plan, selection: Selection) -> GuardedRelation {
         let input = self.relation(input);
         let is_ordered = self.shown_of(selection.order.iter().map(|key| &key.expr)) == Expr::TRUE;
         if input.certain == Expr::TRUE && is_ordered {
-            return Relation { plan: Plan::Limit { input: Box::new(input.plan), selection }, ..input };
+            return GuardedRelation { plan: Plan::Limit { input: Box::new(input.plan), selection }, ..input };
         }
         // As a filter on row numbers, it keeps all the rows where withheld ones have a say in which are chosen.
         let number = self.names.borrow_mut().fresh("row_number");
-        let is_after = |rows: usize| Expr::integer(rows).with(Func::Less, &number.into());
-        let mut conditions = vec![is_after(selection.offset)];
-        conditions.extend(selection.count.map(|count| is_after(selection.offset.saturating_add(count)).negated()));
+        let conditions = selection.as_conditions_on(number);
         let mut numbered =
             self.over_partitions(input, Vec::new(), selection.order, vec![(number, WindowCall::RowNumber)]);
         let conditions = self.restrict(&mut numbered.certain, &mut numbered.units, &conditions);
-        Relation { plan: numbered.plan.filter(conditions), ..numbered }
+        GuardedRelation { plan: numbered.plan.filter(conditions), ..numbered }
     }
 }

@@ -2,32 +2,32 @@
 
 use orq_policy::{Step, Use};
 
-use super::finder::{Rows, UseFinder};
-use super::lineage::{Flow, Form, Lineage, Trend};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, NULL_CHECK, Plan, Reducer, columns_of};
+use super::finder::{RowFacts, UseFinder};
+use super::lineage::{Exposure, Flow, Lineage, Monotonicity};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, NULL_CHECK, Plan, Reducer, SqlCall, columns_of};
 
 /// The use that an aggregate makes of its argument, and another whose grant allows it too.
 #[derive(Clone, Copy)]
-struct Measure {
+struct AggregateUse {
     used: Use,
     instead: Use,
 }
 
-impl Measure {
-    fn only(used: Use) -> Measure {
-        Measure { used, instead: used }
+impl AggregateUse {
+    fn only(used: Use) -> AggregateUse {
+        AggregateUse { used, instead: used }
     }
 
-    /// That of a part of the SQL function `name`, where the part by itself would be a use of `own`.
-    fn of(name: &str, own: Use) -> Measure {
+    /// Returns the use that a part of the SQL function `name` makes, where the part by itself would be a use of `own`.
+    fn of(name: &str, own: Use) -> AggregateUse {
         match (name, own) {
             ("median" | "percentile_cont" | "percentile_disc" | "mode", _) => {
-                Measure { used: Use::Median, instead: Use::Select }
+                AggregateUse { used: Use::Median, instead: Use::Select }
             }
-            (_, Use::Min | Use::Max) | ("count" | "regr_count" | "sum" | NULL_CHECK, _) => Measure::only(own),
-            ("avg", _) => Measure::only(Use::Avg),
+            (_, Use::Min | Use::Max) | ("count" | "regr_count" | "sum" | NULL_CHECK, _) => AggregateUse::only(own),
+            ("avg", _) => AggregateUse::only(Use::Avg),
             // A variance or a regression is made of sums up to the square.
-            _ => Measure { used: Use::Sum, instead: Use::Avg },
+            _ => AggregateUse { used: Use::Sum, instead: Use::Avg },
         }
     }
 
@@ -44,7 +44,7 @@ impl Measure {
 }
 
 impl UseFinder<'_, '_> {
-    pub(super) fn grouping(&mut self, plan: &mut Plan) -> Rows {
+    pub(super) fn grouping(&mut self, plan: &mut Plan) -> RowFacts {
         let outer = if self.outer.is_empty() { ColumnSet::new() } else { plan.outer_columns() };
         let Plan::Aggregate { input, keys, aggregates } = plan else { unreachable!("the caller has matched it") };
         let rows = self.plan(input);
@@ -52,24 +52,24 @@ impl UseFinder<'_, '_> {
         for (id, key) in keys.iter() {
             defined.push((*id, self.group_by(key, aggregates.is_empty())));
         }
-        let has_row_values = defined.iter().any(|(_, key)| key.flows.iter().any(|flow| flow.form == Form::Row));
+        let has_row_values = defined.iter().any(|(_, key)| key.flows.iter().any(|flow| flow.exposure == Exposure::Row));
         let per = self.ungranted_keys(&outer);
         for (id, call) in aggregates.iter() {
             defined.push((*id, self.aggregate(*id, call, &rows, &per)));
         }
         let are_stored = has_row_values || defined.iter().any(|(id, _)| self.personal.contains(id));
         self.lineages.extend(defined);
-        Rows { are_stored, are_picked: are_stored && rows.are_picked, are_whole: false, ..rows }
+        RowFacts { are_stored, are_picked: are_stored && rows.are_picked, are_whole: false, ..rows }
     }
 
-    pub(super) fn subquery(&mut self, plan: &mut Plan) -> Rows {
+    pub(super) fn subquery(&mut self, plan: &mut Plan) -> RowFacts {
         let Plan::GroupJoin { left, right, on, aggregates } = plan else { unreachable!("the caller has matched it") };
-        let mut rows = Rows { are_whole: false, ..self.plan(left) };
+        let mut rows = RowFacts { are_whole: false, ..self.plan(left) };
         let mut outer = right.outer_columns();
         let read = columns_of(on.iter().chain(aggregates.iter().flat_map(|(_, call)| call.exprs())));
         outer.extend(read.difference(&right.outputs()));
 
-        let inner = self.beside(left, |finder| {
+        let inner = self.with_outer_columns(left, |finder| {
             let mut inner = finder.plan(right);
             finder.restrict(&mut inner, on);
             inner
@@ -91,23 +91,26 @@ impl UseFinder<'_, '_> {
     /// Aggregating for each value of these columns is grouping by them. Gives the flows for which that is not granted.
     fn ungranted_keys(&mut self, columns: &ColumnSet) -> Vec<Flow> {
         let keys = Lineage::of(columns.iter().map(|&column| self.lineage(&column.into())));
-        let hidden = keys.flows.into_iter().filter(|flow| !matches!(flow.form, Form::Key | Form::Total));
+        let hidden = keys.flows.into_iter().filter(|flow| !matches!(flow.exposure, Exposure::Key | Exposure::Total));
         let ungranted = hidden.filter(|flow| !self.checker.allows(flow.column, Use::Group));
-        ungranted.map(|flow| Flow { form: Form::Per, owed: Vec::new(), ..flow }).collect()
+        ungranted.map(|flow| Flow { exposure: Exposure::Per, pending: Vec::new(), ..flow }).collect()
     }
 
-    /// `per` has the columns of an enclosing query that choose the rows, where grouping by them is not granted.
-    fn aggregate(&mut self, id: ColumnId, call: &Aggregate, rows: &Rows, per: &[Flow]) -> Lineage {
+    /// Records an aggregate's uses, and returns its lineage. `per` has the columns of an enclosing query that choose
+    /// the rows, where grouping by them is not granted.
+    fn aggregate(&mut self, id: ColumnId, call: &Aggregate, rows: &RowFacts, per: &[Flow]) -> Lineage {
         let asked = self.names.calls(id);
-        let is_implied = |term: &Expr| asked.iter().any(|(_, present)| present.terms(Func::And).contains(term));
+        let is_implied = |term: &Expr| asked.iter().any(|call| call.present.terms(Func::And).contains(term));
         // The filter of an ordered set picks by number, and the analyst's own stands in its argument.
         let present = if self.names.is_ordered_set(id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
         let argument = self.lineage(&call.argument);
         let fields = self.lineages_of(&call.distinct);
         let compared = Lineage::of(fields.clone());
         let required = Lineage::of(self.lineages_of(&present));
-        let mut value =
-            Lineage { trend: argument.trend, ..Lineage::of([argument.clone(), compared.clone(), required]) };
+        let mut value = Lineage {
+            monotonicity: argument.monotonicity,
+            ..Lineage::of([argument.clone(), compared.clone(), required])
+        };
         let own = match call.reducer {
             Reducer::Sum => Use::Sum,
             Reducer::Count => Use::Count,
@@ -116,30 +119,22 @@ impl UseFinder<'_, '_> {
             Reducer::User(_) => {
                 self.use_in_every_way(&value);
                 value.flows.extend(per.iter().cloned());
-                return Lineage { has_chosen: true, trend: Trend::Unknown, ..value.arbitrary() };
+                return Lineage { has_chosen: true, monotonicity: Monotonicity::Unknown, ..value.arbitrary() };
             }
             Reducer::Only | Reducer::First | Reducer::Last => return argument,
         };
-        // Dropping repeats compares rows with each other, and a sum then tells which values were equal.
-        for field in &fields {
-            for flow in field.values() {
-                let meets_others = own == Use::Sum && field.values().any(|other| other.column != flow.column);
-                if field.is_mixed() || compared.can_probe(flow) || meets_others {
-                    self.checker.demand(flow.column, Use::Filter);
-                }
-            }
+        self.drop_repeats(&fields, &compared, own);
+        let mut measures: Vec<AggregateUse> = asked.iter().map(|call| AggregateUse::of(&call.function, own)).collect();
+        let counts = asked.iter().any(SqlCall::is_count);
+        if (counts && value.values().next().is_none()) || (own == Use::Sum && argument.is_literal()) {
+            self.checker.record_row_count(&rows.tables);
         }
-        let mut measures: Vec<Measure> = asked.iter().map(|(name, _)| Measure::of(name, own)).collect();
-        let counts = asked.iter().any(|(name, _)| name == "count" || name == "regr_count");
-        if (counts && value.values().next().is_none()) || (own == Use::Sum && argument.is_written()) {
-            self.checker.count_rows(&rows.tables);
-        }
-        if asked.iter().any(|(name, _)| name == "mode") {
+        if asked.iter().any(|call| call.function == "mode") {
             // A mode is the key of the largest group, and the least or greatest value where none repeats.
-            measures.push(Measure { used: Use::Group, instead: Use::Select });
+            measures.push(AggregateUse { used: Use::Group, instead: Use::Select });
         }
         if measures.is_empty() {
-            measures.push(Measure::only(own));
+            measures.push(AggregateUse::only(own));
         }
         for &measure in &measures {
             self.measure(&value, measure, rows.are_picked);
@@ -147,7 +142,7 @@ impl UseFinder<'_, '_> {
 
         if self.personal.contains(&id) || !per.is_empty() {
             if own == Use::Count {
-                value = value.map(|flow| flow.form = Form::Total);
+                value = value.map(|flow| flow.exposure = Exposure::Total);
             }
             value.flows.extend(per.iter().cloned());
             return Lineage { has_total: true, ..value };
@@ -155,14 +150,27 @@ impl UseFinder<'_, '_> {
         let mut total = Lineage { has_total: true, ..Lineage::default() };
         for measure in measures {
             for flow in &value.flows {
-                let mut flow = Flow { form: Form::Total, ..flow.clone() };
-                self.checker.pass_step(&mut flow.owed, measure.step());
-                if !flow.owed.is_empty() {
+                let mut flow = Flow { exposure: Exposure::Total, ..flow.clone() };
+                self.checker.pass_step(&mut flow.pending, measure.step());
+                if !flow.pending.is_empty() {
                     total.flows.insert(flow);
                 }
             }
         }
         total
+    }
+
+    /// Records the uses of an aggregate's `DISTINCT`. Dropping repeats compares rows with each other, and a sum then
+    /// tells which values were equal.
+    fn drop_repeats(&mut self, fields: &[Lineage], compared: &Lineage, own: Use) {
+        for field in fields {
+            for flow in field.values() {
+                let meets_others = own == Use::Sum && field.values().any(|other| other.column != flow.column);
+                if field.is_mixed() || compared.can_probe(flow) || meets_others {
+                    self.checker.record_use(flow.column, Use::Filter);
+                }
+            }
+        }
     }
 
     /// Tests the terms of an aggregate's filter, except those that only need an argument to be present. Gives those
@@ -178,37 +186,37 @@ impl UseFinder<'_, '_> {
         present
     }
 
-    /// An aggregate reads the value.
-    fn measure(&mut self, value: &Lineage, measure: Measure, are_picked: bool) {
+    /// Records that an aggregate reads the value.
+    fn measure(&mut self, value: &Lineage, measure: AggregateUse, are_picked: bool) {
         let picks_one = !matches!(measure.used, Use::Count | Use::Sum | Use::Avg);
-        let free_degree = match value.trend {
+        let free_degree = match value.monotonicity {
             _ if !picks_one => 2,
             // The same step could be taken on the aggregate of the column itself.
-            Trend::Rising | Trend::Falling => Flow::ARBITRARY,
-            Trend::Unknown => 1,
+            Monotonicity::Increasing | Monotonicity::Decreasing => Flow::ARBITRARY,
+            Monotonicity::Unknown => 1,
         };
         for flow in value.values() {
-            self.checker.demand_either(flow.column, measure.used, measure.instead);
-            if matches!(measure.used, Use::Min | Use::Max) && value.trend != Trend::Rising {
-                self.checker.demand(flow.column, Use::Min);
-                self.checker.demand(flow.column, Use::Max);
+            self.checker.record_either_use(flow.column, measure.used, measure.instead);
+            if matches!(measure.used, Use::Min | Use::Max) && value.monotonicity != Monotonicity::Increasing {
+                self.checker.record_use(flow.column, Use::Min);
+                self.checker.record_use(flow.column, Use::Max);
             }
             if flow.degree > free_degree {
-                self.checker.demand(flow.column, Use::Filter);
+                self.checker.record_use(flow.column, Use::Filter);
             }
-            if are_picked && flow.form == Form::Row {
-                self.checker.demand_either(flow.column, Use::Order, Use::Select);
+            if are_picked && flow.exposure == Exposure::Row {
+                self.checker.record_either_use(flow.column, Use::Order, Use::Select);
             }
         }
     }
 
-    /// A program's own aggregate reads the value. It could be any aggregate, or pass one row's value on.
+    /// Records that a user-defined aggregate reads the value. It could be any aggregate, or pass one row's value on.
     pub(super) fn use_in_every_way(&mut self, value: &Lineage) {
         self.show(value);
         for flow in value.values() {
             for &used in Use::ALL {
                 let instead = if used == Use::Median { Use::Select } else { used };
-                self.checker.demand_either(flow.column, used, instead);
+                self.checker.record_either_use(flow.column, used, instead);
             }
         }
     }

@@ -6,15 +6,16 @@ use orq_circuit::math::Function;
 use orq_policy::{Operation, Use};
 
 use super::finder::UseFinder;
-use super::lineage::{Form, Lineage, Trend};
+use super::lineage::{Exposure, Lineage, Monotonicity};
 use crate::logical::{Expr, Func};
 
 impl UseFinder<'_, '_> {
+    /// Returns the expression's lineage, and records the uses that computing it makes.
     pub(super) fn lineage(&mut self, expr: &Expr) -> Lineage {
         let (func, args) = match expr {
             Expr::Column(column) => {
                 if !self.lineages.contains_key(column) {
-                    self.checker.lose_track(self.names.describe(expr));
+                    self.checker.record_unknown_lineage(self.names.describe(expr));
                 }
                 return self.lineages.get(column).cloned().unwrap_or_default();
             }
@@ -39,7 +40,7 @@ impl UseFinder<'_, '_> {
                 results.extend(self.lineages_of(default));
                 Lineage::either(results)
             }
-            Func::Add | Func::Subtract => self.step(func, args, Lineage::of),
+            Func::Add | Func::Subtract => self.call_lineage(func, args, Lineage::of),
             // Only the binder writes an average, for a sum and its own count. One person's average of a value and some
             // zeros is that value divided and rounded.
             Func::Average { .. } => {
@@ -48,13 +49,12 @@ impl UseFinder<'_, '_> {
                 let value = Lineage::of(parts);
                 if is_mixed { value.arbitrary() } else { value }
             }
-            Func::Multiply => {
-                self.step(func, args, |factors| factors.into_iter().reduce(Lineage::product).unwrap_or_default())
-            }
+            Func::Multiply => self
+                .call_lineage(func, args, |factors| factors.into_iter().reduce(Lineage::product).unwrap_or_default()),
             // The binder has removed those that cannot fail by the types and CHECKs.
             Func::Fit(step) | Func::Checked(step) => {
                 let operand = if matches!(func, Func::Fit(_)) { &args[0] } else { &args[1] };
-                self.checker.could_fail(&self.names.describe_step(step, operand));
+                self.checker.record_fallible_step(&self.names.describe_step(step, operand));
                 let value = Lineage::of(self.lineages_of(args)).arbitrary();
                 self.filter_on(&value);
                 value
@@ -98,7 +98,7 @@ impl UseFinder<'_, '_> {
             | Func::Truncate(_)
             | Func::AddMonths
             | Func::MakeDate
-            | Func::Text(_) => self.step(func, args, |inputs| Lineage::of(inputs).arbitrary()),
+            | Func::Text(_) => self.call_lineage(func, args, |inputs| Lineage::of(inputs).arbitrary()),
         }
     }
 
@@ -106,73 +106,76 @@ impl UseFinder<'_, '_> {
         exprs.into_iter().map(|expr| self.lineage(expr)).collect()
     }
 
-    /// The lineage that `combine` makes of a call's arguments, with the call's trend.
-    fn step(&mut self, func: Func, args: &[Expr], combine: impl FnOnce(Vec<Lineage>) -> Lineage) -> Lineage {
+    /// Returns the lineage that `combine` makes of a call's arguments, with the call's monotonicity.
+    fn call_lineage(&mut self, func: Func, args: &[Expr], combine: impl FnOnce(Vec<Lineage>) -> Lineage) -> Lineage {
         let inputs = self.lineages_of(args);
-        let varying = Vec::from_iter((0..args.len()).filter(|&place| !args[place].is_constant()));
-        let trend = match varying[..] {
-            [place] => inputs[place].trend.then(self.trend_in(func, args, place)),
-            _ => Trend::Unknown,
+        let varying = Vec::from_iter((0..args.len()).filter(|&position| !args[position].is_constant()));
+        let monotonicity = match varying[..] {
+            [position] => inputs[position].monotonicity.then(self.monotonicity_in(func, args, position)),
+            _ => Monotonicity::Unknown,
         };
         // What varies without a stored value in it, such as a row number, can switch between a value and a constant.
-        let is_switched = varying.len() > 1 && varying.iter().any(|&place| inputs[place].values().next().is_none());
+        let is_switched =
+            varying.len() > 1 && varying.iter().any(|&position| inputs[position].values().next().is_none());
         let value = combine(inputs);
         let has_chosen = value.has_chosen || is_switched;
-        Lineage { has_chosen, trend, ..value }
+        Lineage { has_chosen, monotonicity, ..value }
     }
 
-    /// How a call moves with its argument at `place`, when the others are constants. A call that is NULL for some
-    /// values has no trend, since it can cut off the least or the greatest of them.
-    fn trend_in(&self, func: Func, args: &[Expr], place: usize) -> Trend {
-        match (func, place) {
+    /// How a call moves with its argument at `position`, when the others are constants. A call that is NULL for some
+    /// values has no monotonicity, since it can cut off the least or the greatest of them.
+    fn monotonicity_in(&self, func: Func, args: &[Expr], position: usize) -> Monotonicity {
+        match (func, position) {
             (Func::Add | Func::Least | Func::Greatest | Func::Round { .. } | Func::FloorDivide, _)
             | (Func::Subtract | Func::AddMonths | Func::Truncate(_), 0)
             | (Func::Extract(Field::Year | Field::IsoYear | Field::Decade | Field::Century | Field::Millennium), _)
-            | (Func::Less, 1) => Trend::Rising,
-            (Func::Subtract | Func::Less | Func::Not, _) => Trend::Falling,
-            (Func::Multiply, _) | (Func::Divide { .. }, 0) => self.sign(&args[1 - place]),
-            (Func::SquareRoot { .. } | Func::Abs, _) if self.sign(&args[0]) == Trend::Rising => Trend::Rising,
-            (Func::Math(Function::Ln | Function::Log2 | Function::Log10), _)
-                if self.bounds.of(&args[0]).is_some_and(|range| range.low.is_positive()) =>
-            {
-                Trend::Rising
+            | (Func::Less, 1) => Monotonicity::Increasing,
+            (Func::Subtract | Func::Less | Func::Not, _) => Monotonicity::Decreasing,
+            (Func::Multiply, _) | (Func::Divide { .. }, 0) => self.sign(&args[1 - position]),
+            (Func::SquareRoot { .. } | Func::Abs, _) if self.sign(&args[0]) == Monotonicity::Increasing => {
+                Monotonicity::Increasing
             }
-            _ => Trend::Unknown,
+            (Func::Math(Function::Ln | Function::Log2 | Function::Log10), _)
+                if self.ranges.of(&args[0]).is_some_and(|range| range.low.is_positive()) =>
+            {
+                Monotonicity::Increasing
+            }
+            _ => Monotonicity::Unknown,
         }
     }
 
-    /// The trend of multiplying by this value.
-    fn sign(&self, factor: &Expr) -> Trend {
-        match self.bounds.of(factor) {
-            Some(range) if !range.low.is_negative() => Trend::Rising,
-            Some(range) if !range.high.is_positive() => Trend::Falling,
-            _ => Trend::Unknown,
+    /// Returns the monotonicity of multiplying by this value.
+    fn sign(&self, factor: &Expr) -> Monotonicity {
+        match self.ranges.of(factor) {
+            Some(range) if !range.low.is_negative() => Monotonicity::Increasing,
+            Some(range) if !range.high.is_positive() => Monotonicity::Decreasing,
+            _ => Monotonicity::Unknown,
         }
     }
 
     /// Whether rounding to so many digits changes no value.
     fn has_digits(&self, value: &Expr, digits: i32) -> bool {
-        self.bounds.of(value).is_some_and(|range| i64::from(range.scale) <= i64::from(digits))
+        self.ranges.of(value).is_some_and(|range| i64::from(range.scale) <= i64::from(digits))
     }
 
     fn lies_within(&self, value: &Expr, low: &Expr, high: &Expr) -> bool {
         let room = [value.with(Func::Subtract, low), high.with(Func::Subtract, value)];
-        room.iter().all(|room| self.sign(room) == Trend::Rising)
+        room.iter().all(|room| self.sign(room) == Monotonicity::Increasing)
     }
 
-    /// The value reaches the analyst.
+    /// Records that the value reaches the analyst.
     pub(super) fn show(&mut self, value: &Lineage) {
         for flow in &value.flows {
-            match flow.form {
-                Form::Row => self.checker.demand(flow.column, Use::Select),
-                Form::Per => self.checker.demand(flow.column, Use::Group),
-                Form::Key | Form::Rank | Form::Total => {}
+            match flow.exposure {
+                Exposure::Row => self.checker.record_use(flow.column, Use::Select),
+                Exposure::Per => self.checker.record_use(flow.column, Use::Group),
+                Exposure::Key | Exposure::Rank | Exposure::Total => {}
             }
-            self.checker.settle(flow.column, &flow.owed);
+            self.checker.require_steps_passed(flow.column, &flow.pending);
         }
     }
 
-    /// The condition of a `CASE` or a `FILTER`.
+    /// Records the uses of the condition of a `CASE` or a `FILTER`.
     pub(super) fn test(&mut self, condition: &Expr) {
         self.condition(condition, false);
     }
@@ -193,17 +196,18 @@ impl UseFinder<'_, '_> {
                     return self.filter_on(&value);
                 }
                 for flow in &value.flows {
-                    self.checker.test_for_null(flow.column);
+                    self.checker.record_null_test(flow.column);
                 }
             }
             Some((Func::Equal | Func::Same, [a, b])) => {
                 let a = self.lineage(a);
                 let b = self.lineage(b);
-                if !(may_join && a.is_stored && b.is_stored && a.scans().is_disjoint(&b.scans())) {
+                let is_join = may_join && a.is_stored && b.is_stored && a.scans().is_disjoint(&b.scans());
+                if !is_join {
                     return self.filter_on(&Lineage::of([a, b]));
                 }
                 for flow in a.flows.iter().chain(&b.flows) {
-                    self.checker.demand(flow.column, Use::Join);
+                    self.checker.record_use(flow.column, Use::Join);
                 }
             }
             _ => {
@@ -215,38 +219,38 @@ impl UseFinder<'_, '_> {
 
     fn filter_on(&mut self, value: &Lineage) {
         for flow in &value.flows {
-            match flow.form {
-                Form::Row | Form::Key => self.checker.demand(flow.column, Use::Filter),
+            match flow.exposure {
+                Exposure::Row | Exposure::Key => self.checker.record_use(flow.column, Use::Filter),
                 // A test of a total tells as much as the total, a bit at a time.
-                Form::Total => self.checker.settle(flow.column, &flow.owed),
-                Form::Rank | Form::Per => {}
+                Exposure::Total => self.checker.require_steps_passed(flow.column, &flow.pending),
+                Exposure::Rank | Exposure::Per => {}
             }
         }
     }
 
-    /// Rows are sorted by the key, whose lineage is returned.
+    /// Records that rows are sorted by the key, and returns its lineage.
     pub(super) fn order_by(&mut self, key: &Expr) -> Lineage {
         let value = self.lineage(key);
         for flow in &value.flows {
-            match flow.form {
-                Form::Row => {
-                    self.checker.demand(flow.column, Use::Order);
+            match flow.exposure {
+                Exposure::Row => {
+                    self.checker.record_use(flow.column, Use::Order);
                     if value.can_probe(flow) {
-                        self.checker.demand_either(flow.column, Use::Filter, Use::Select);
+                        self.checker.record_either_use(flow.column, Use::Filter, Use::Select);
                     }
                 }
-                Form::Total => self.checker.settle(flow.column, &flow.owed),
-                Form::Key | Form::Rank | Form::Per => {}
+                Exposure::Total => self.checker.require_steps_passed(flow.column, &flow.pending),
+                Exposure::Key | Exposure::Rank | Exposure::Per => {}
             }
         }
         value
     }
 
-    /// The value passes a construct that needs no grant, but may be blocked.
-    pub(super) fn pass(&mut self, operation: Operation, expr: &Expr) {
+    /// Records that the value passes a construct that needs no grant, but may be blocked.
+    pub(super) fn note_passing(&mut self, operation: Operation, expr: &Expr) {
         for flow in self.lineage(expr).flows {
-            if flow.form == Form::Row {
-                self.checker.note(flow.column, operation);
+            if flow.exposure == Exposure::Row {
+                self.checker.record_operation(flow.column, operation);
             }
         }
     }

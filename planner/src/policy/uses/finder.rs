@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lineage::Lineage;
-use crate::logical::{Bounds, ColumnId, ColumnSet, Names};
+use crate::logical::{ColumnId, ColumnSet, Names, RangeAnalysis};
 use crate::policy::checker::PolicyChecker;
 
+/// Walks a plan, and tells the checker of each use of a stored column.
 pub(super) struct UseFinder<'a, 'b> {
     pub names: &'a Names,
-    pub bounds: Bounds,
+    pub ranges: RangeAnalysis,
     pub checker: &'a mut PolicyChecker<'b>,
     /// The aggregates over one protected person's rows. They are that person's values still, and no free totals.
     pub personal: &'a ColumnSet,
@@ -22,12 +23,12 @@ pub(super) struct UseFinder<'a, 'b> {
 
 /// What is known of a relation's rows.
 #[derive(Clone, Default)]
-pub(super) struct Rows {
+pub(super) struct RowFacts {
     /// They are stored rows, or made of them without grouping.
     pub are_stored: bool,
     /// They are all the rows of some tables.
     pub are_whole: bool,
-    /// Some were singled out by their place, in an order that no owner granted.
+    /// Some were singled out by their position, in an order that no owner granted.
     pub are_picked: bool,
     /// The tables that a count of these rows tells of.
     pub tables: BTreeSet<usize>,

@@ -1,14 +1,14 @@
-//! What a value was made from.
+//! Column lineage: which stored columns a value was made from, and how much it still tells of them.
 
 use std::collections::BTreeSet;
 
 use orq_policy::ColumnRef;
 
-use crate::policy::checker::Progress;
+use crate::policy::checker::PendingRule;
 
 /// How much of a stored column a value still tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Form {
+pub(super) enum Exposure {
     /// The value of one row, or an aggregate that may have been taken over one.
     Row,
     /// The key of a group, which may be shown.
@@ -17,7 +17,7 @@ pub(super) enum Form {
     Rank,
     /// A subquery's aggregate for each value of the column: a grouping in all but name.
     Per,
-    /// An aggregate, which is free but for the steps that it still owes.
+    /// An aggregate, which may be shown once it has passed its required steps.
     Total,
 }
 
@@ -27,11 +27,11 @@ pub(super) struct Flow {
     pub column: ColumnRef,
     /// The number of the scan that read it.
     pub scan: usize,
-    pub form: Form,
+    pub exposure: Exposure,
     /// The power that it was raised to, up to [`Flow::ARBITRARY`].
     pub degree: u8,
     /// The rules of required steps that it has not met yet.
-    pub owed: Vec<Progress>,
+    pub pending: Vec<PendingRule>,
 }
 
 impl Flow {
@@ -39,44 +39,45 @@ impl Flow {
     pub const ARBITRARY: u8 = 3;
 
     pub fn is_value(&self) -> bool {
-        matches!(self.form, Form::Row | Form::Key)
+        matches!(self.exposure, Exposure::Row | Exposure::Key)
     }
 }
 
 /// How a value moves when the one stored value that it is made from rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Trend {
-    Rising,
-    Falling,
+pub(super) enum Monotonicity {
+    Increasing,
+    Decreasing,
     #[default]
     Unknown,
 }
 
-impl Trend {
-    /// The trend after a further step.
-    pub fn then(self, step: Trend) -> Trend {
+impl Monotonicity {
+    /// Returns the monotonicity after a further step.
+    pub fn then(self, step: Monotonicity) -> Monotonicity {
         match (self, step) {
-            (Trend::Unknown, _) | (_, Trend::Unknown) => Trend::Unknown,
-            _ if self == step => Trend::Rising,
-            _ => Trend::Falling,
+            (Monotonicity::Unknown, _) | (_, Monotonicity::Unknown) => Monotonicity::Unknown,
+            _ if self == step => Monotonicity::Increasing,
+            _ => Monotonicity::Decreasing,
         }
     }
 }
 
+/// What a value was made from.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lineage {
     pub flows: BTreeSet<Flow>,
-    /// Each value is one that an owner stored, or NULL. The analyst has chosen none.
+    /// Whether each value is one that an owner stored, or NULL. The analyst has then chosen none.
     pub is_stored: bool,
-    /// On some rows it may be a value that the analyst chose, so comparing rows is comparing with that value.
+    /// Whether some rows may have a value that the analyst chose, so that comparing rows is comparing with that value.
     pub has_chosen: bool,
-    /// An aggregate went into it. One that owes no step leaves no flow.
+    /// Whether an aggregate went into it. One with no pending steps leaves no flow.
     pub has_total: bool,
-    pub trend: Trend,
+    pub monotonicity: Monotonicity,
 }
 
 impl Lineage {
-    /// A value that is computed from these.
+    /// Returns a value that is computed from these.
     pub fn of(inputs: impl IntoIterator<Item = Lineage>) -> Lineage {
         let mut merged = Lineage::default();
         for input in inputs {
@@ -87,15 +88,16 @@ impl Lineage {
         merged
     }
 
-    /// A value that is one of these.
+    /// Returns a value that is one of these.
     pub fn either(inputs: Vec<Lineage>) -> Lineage {
         let choices = inputs.iter().filter(|input| !input.is_null()).count();
         let has_chosen = inputs.iter().any(|input| input.has_chosen || (choices > 1 && !input.is_stored));
-        let all_rise = inputs.iter().all(|input| input.is_null() || input.trend == Trend::Rising);
-        let trend = if all_rise { Trend::Rising } else { Trend::Unknown };
-        Lineage { has_chosen, trend, ..Lineage::of(inputs) }
+        let all_increase = inputs.iter().all(|input| input.is_null() || input.monotonicity == Monotonicity::Increasing);
+        let monotonicity = if all_increase { Monotonicity::Increasing } else { Monotonicity::Unknown };
+        Lineage { has_chosen, monotonicity, ..Lineage::of(inputs) }
     }
 
+    /// Returns the lineage of a product, in which the degrees of one column add up.
     pub fn product(a: Lineage, b: Lineage) -> Lineage {
         let raised = a.map(|flow| {
             let others = b.flows.iter().filter(|other| other.is_value() && other.column == flow.column);
@@ -111,7 +113,7 @@ impl Lineage {
     }
 
     /// Whether it is made of values that the query spells out, and of nothing else.
-    pub fn is_written(&self) -> bool {
+    pub fn is_literal(&self) -> bool {
         self.flows.is_empty() && !self.has_total
     }
 
@@ -122,7 +124,7 @@ impl Lineage {
 
     /// Whether it may be more than one stored value that was shifted or scaled alike on all rows.
     pub fn is_mixed(&self) -> bool {
-        self.has_chosen || self.trend == Trend::Unknown
+        self.has_chosen || self.monotonicity == Monotonicity::Unknown
     }
 
     pub fn map(mut self, mut change: impl FnMut(&mut Flow)) -> Lineage {
@@ -133,11 +135,12 @@ impl Lineage {
         self
     }
 
+    /// Returns the lineage after a step that could be built into a test for any value.
     pub fn arbitrary(self) -> Lineage {
         self.map(|flow| flow.degree = Flow::ARBITRARY)
     }
 
-    /// The flows that still carry stored values.
+    /// Returns the flows that still carry stored values.
     pub fn values(&self) -> impl Iterator<Item = &Flow> {
         self.flows.iter().filter(|flow| flow.is_value())
     }

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use orq_policy::{ColumnRef, Operation, Step, Use};
 
-use super::finder::{Rows, UseFinder};
-use super::lineage::{Flow, Form, Lineage, Trend};
+use super::finder::{RowFacts, UseFinder};
+use super::lineage::{Exposure, Flow, Lineage, Monotonicity};
 use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, JoinKind, Plan, Reducer, SortKey, WindowCall};
 
 impl UseFinder<'_, '_> {
-    pub(super) fn plan(&mut self, plan: &mut Plan) -> Rows {
+    pub(super) fn plan(&mut self, plan: &mut Plan) -> RowFacts {
         match plan {
             Plan::Scan { table, columns } => self.scan(*table, columns),
             Plan::Values { columns, rows } => {
-                for (place, &id) in columns.iter().enumerate() {
-                    let has_chosen = rows.iter().any(|row| row[place] != rows[0][place]);
+                for (position, &id) in columns.iter().enumerate() {
+                    let has_chosen = rows.iter().any(|row| row[position] != rows[0][position]);
                     self.lineages.insert(id, Lineage { has_chosen, ..Lineage::default() });
                 }
-                Rows::default()
+                RowFacts::default()
             }
             Plan::Filter { input, conditions } => {
                 let mut rows = self.plan(input);
@@ -42,31 +42,34 @@ impl UseFinder<'_, '_> {
             Plan::Limit { input, selection } => {
                 let rows = self.plan(input);
                 for column in input.outputs() {
-                    self.pass(Operation::Limit, &column.into());
+                    self.note_passing(Operation::Limit, &column.into());
                 }
                 let rank = self.ranking(&selection.order);
-                let are_picked = rows.are_picked || self.is_blind(&rows, &rank);
-                Rows { are_picked, are_whole: false, ..rows }
+                let are_picked = rows.are_picked || self.picks_without_grant(&rows, &rank);
+                RowFacts { are_picked, are_whole: false, ..rows }
             }
             Plan::Union { columns, inputs } => self.union(columns, inputs),
         }
     }
 
-    fn scan(&mut self, table: usize, columns: &[(ColumnId, usize)]) -> Rows {
+    fn scan(&mut self, table: usize, columns: &[(ColumnId, usize)]) -> RowFacts {
         self.scans += 1;
-        for &(id, place) in columns {
-            let column = ColumnRef { table, column: place };
-            let mut owed = self.checker.required_of(column);
+        for &(id, position) in columns {
+            let column = ColumnRef { table, column: position };
+            let mut pending = self.checker.required_of(column);
             // A table with several owners is already their union.
-            self.checker.pass_union(&mut owed, &[table].into());
-            let flows = [Flow { column, scan: self.scans, form: Form::Row, degree: 1, owed }].into();
-            self.lineages.insert(id, Lineage { flows, is_stored: true, trend: Trend::Rising, ..Lineage::default() });
+            self.checker.pass_union(&mut pending, &[table].into());
+            let flows = [Flow { column, scan: self.scans, exposure: Exposure::Row, degree: 1, pending }].into();
+            self.lineages.insert(
+                id,
+                Lineage { flows, is_stored: true, monotonicity: Monotonicity::Increasing, ..Lineage::default() },
+            );
         }
-        Rows { are_stored: true, are_whole: true, are_picked: false, tables: [table].into() }
+        RowFacts { are_stored: true, are_whole: true, are_picked: false, tables: [table].into() }
     }
 
-    /// Only the rows that meet all the conditions remain.
-    pub(super) fn restrict(&mut self, rows: &mut Rows, conditions: &[Expr]) {
+    /// Records that only the rows that meet all the conditions remain.
+    pub(super) fn restrict(&mut self, rows: &mut RowFacts, conditions: &[Expr]) {
         rows.are_whole &= conditions.is_empty();
         for condition in conditions {
             self.condition(condition, true);
@@ -90,14 +93,14 @@ impl UseFinder<'_, '_> {
         for value in self.lineages.values_mut() {
             *value = std::mem::take(value).map(|flow| {
                 if scans.contains(&flow.scan) {
-                    self.checker.pass_step(&mut flow.owed, Step::Join);
+                    self.checker.pass_step(&mut flow.pending, Step::Join);
                 }
             });
         }
     }
 
     /// Walks a plan that may read the columns of `left`.
-    pub(super) fn beside<T>(&mut self, left: &Plan, walk: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn with_outer_columns<T>(&mut self, left: &Plan, walk: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.outer.clone();
         self.outer.extend(left.outputs());
         let outcome = walk(self);
@@ -105,10 +108,10 @@ impl UseFinder<'_, '_> {
         outcome
     }
 
-    fn join(&mut self, kind: JoinKind, left: &mut Plan, right: &mut Plan, on: &[Expr]) -> Rows {
-        let ours = self.plan(left);
-        let theirs = self.beside(left, |finder| finder.plan(right));
-        let mut rows = together(vec![ours, theirs]);
+    fn join(&mut self, kind: JoinKind, left: &mut Plan, right: &mut Plan, on: &[Expr]) -> RowFacts {
+        let left_rows = self.plan(left);
+        let right_rows = self.with_outer_columns(left, |finder| finder.plan(right));
+        let mut rows = combined(vec![left_rows, right_rows]);
         if kind == JoinKind::Inner {
             self.restrict(&mut rows, on);
         } else {
@@ -120,46 +123,52 @@ impl UseFinder<'_, '_> {
         rows
     }
 
-    /// The lineage of a row's place in this order. It has no flows if no stored value decides that place.
+    /// Returns the lineage of a row's place in this order. It has no flows if no stored value decides that place.
     fn ranking(&mut self, order: &[SortKey]) -> Lineage {
         let mut keys = Lineage::of(order.iter().map(|key| self.order_by(&key.expr)));
-        keys.flows.retain(|flow| matches!(flow.form, Form::Row | Form::Rank));
+        keys.flows.retain(|flow| matches!(flow.exposure, Exposure::Row | Exposure::Rank));
         keys.map(|flow| {
-            flow.form = Form::Rank;
-            flow.owed.clear();
+            flow.exposure = Exposure::Rank;
+            flow.pending.clear();
         })
     }
 
     /// Whether a place in this order singles out stored rows by no granted use. One table's order is no reason to pick
     /// the rows of another that is only crossed or united with it.
-    fn is_blind(&self, rows: &Rows, rank: &Lineage) -> bool {
+    fn picks_without_grant(&self, rows: &RowFacts, rank: &Lineage) -> bool {
         let has_loose_table = rows.tables.iter().any(|&table| !self.checker.tells_rows_apart(table));
         rows.are_stored && (rank.flows.is_empty() || has_loose_table)
     }
 
-    fn window(&mut self, rows: Rows, partition: &[Expr], order: &[SortKey], calls: &[(ColumnId, WindowCall)]) -> Rows {
+    fn window(
+        &mut self,
+        rows: RowFacts,
+        partition: &[Expr],
+        order: &[SortKey],
+        calls: &[(ColumnId, WindowCall)],
+    ) -> RowFacts {
         if calls.iter().all(|(id, _)| self.names.is_ordered_set(*id)) {
             // The aggregates above make the uses of a median, and nothing else can read these columns.
             self.lineages.extend(calls.iter().map(|(id, _)| (*id, Lineage::default())));
             return rows;
         }
         for key in partition.iter().chain(order.iter().map(|key| &key.expr)) {
-            self.pass(Operation::Window, key);
+            self.note_passing(Operation::Window, key);
         }
         for key in partition {
             self.group_by(key, false);
         }
         let rank = self.ranking(order);
-        let mut goes_by_place = false;
+        let mut is_positional = false;
         for (id, call) in calls {
             let value = match call {
                 WindowCall::RowNumber => {
-                    goes_by_place = true;
+                    is_positional = true;
                     rank.clone()
                 }
                 WindowCall::Rank | WindowCall::DenseRank => rank.clone(),
                 WindowCall::Aggregate(aggregate, frame) => {
-                    goes_by_place |= [&frame.start, &frame.end].into_iter().any(|bound| match bound {
+                    is_positional |= [&frame.start, &frame.end].into_iter().any(|bound| match bound {
                         Bound::Rows(_) => true,
                         Bound::Unbounded | Bound::Peers | Bound::Value(_) => false,
                     });
@@ -168,35 +177,35 @@ impl UseFinder<'_, '_> {
             };
             self.lineages.insert(*id, value);
         }
-        let are_picked = rows.are_picked || (goes_by_place && self.is_blind(&rows, &rank));
-        Rows { are_picked, ..rows }
+        let are_picked = rows.are_picked || (is_positional && self.picks_without_grant(&rows, &rank));
+        RowFacts { are_picked, ..rows }
     }
 
-    fn over_frame(&mut self, aggregate: &Aggregate, frame: &Frame, rows: &Rows) -> Lineage {
+    fn over_frame(&mut self, aggregate: &Aggregate, frame: &Frame, rows: &RowFacts) -> Lineage {
         // A frame that reaches a distance measures the sort key.
         let reach = Lineage::of(self.lineages_of(frame.values()));
-        for flow in reach.flows.iter().filter(|flow| flow.form == Form::Row) {
-            self.checker.demand_either(flow.column, Use::Filter, Use::Select);
+        for flow in reach.flows.iter().filter(|flow| flow.exposure == Exposure::Row) {
+            self.checker.record_either_use(flow.column, Use::Filter, Use::Select);
         }
         let mut read = self.tested(&aggregate.filter, |_| true);
         read.push(aggregate.argument.clone());
         read.extend(aggregate.distinct.iter().cloned());
         for expr in &read {
-            self.pass(Operation::Window, expr);
+            self.note_passing(Operation::Window, expr);
         }
         // A frame can be one row, so its aggregate tells what the argument does.
         let value = Lineage::of(self.lineages_of(&read));
         self.show(&value);
         match aggregate.reducer {
             Reducer::User(_) => self.use_in_every_way(&value),
-            Reducer::Count | Reducer::Sum if value.is_written() => self.checker.count_rows(&rows.tables),
+            Reducer::Count | Reducer::Sum if value.is_literal() => self.checker.record_row_count(&rows.tables),
             Reducer::Count | Reducer::Sum | Reducer::Min | Reducer::Max => {}
             Reducer::Only | Reducer::First | Reducer::Last => {}
         }
         value.arbitrary()
     }
 
-    fn union(&mut self, columns: &[ColumnId], inputs: &mut [(Plan, Vec<Expr>)]) -> Rows {
+    fn union(&mut self, columns: &[ColumnId], inputs: &mut [(Plan, Vec<Expr>)]) -> RowFacts {
         let mut branches = Vec::new();
         let mut values = vec![Vec::new(); columns.len()];
         let mut tables = BTreeSet::new();
@@ -207,7 +216,7 @@ impl UseFinder<'_, '_> {
             are_whole &= rows.are_whole && read.is_disjoint(&tables);
             tables.extend(read);
             for (column, expr) in values.iter_mut().zip(exprs.iter()) {
-                self.pass(Operation::Union, expr);
+                self.note_passing(Operation::Union, expr);
                 let value = self.lineage(expr);
                 are_whole &= value.is_stored && *expr != Expr::NULL;
                 column.push(value);
@@ -218,39 +227,42 @@ impl UseFinder<'_, '_> {
             let is_stored = column.iter().all(|value| value.is_stored);
             let value = Lineage { is_stored, ..Lineage::either(column) };
             let mixed = if are_whole { value.tables() } else { BTreeSet::new() };
-            self.lineages.insert(id, value.map(|flow| self.checker.pass_union(&mut flow.owed, &mixed)));
+            self.lineages.insert(id, value.map(|flow| self.checker.pass_union(&mut flow.pending, &mixed)));
         }
-        Rows { are_whole, ..together(branches) }
+        RowFacts { are_whole, ..combined(branches) }
     }
 
-    /// The key of a grouping or a window. With `only_drops_repeats`, it shows no more than a `select` would.
+    /// Records the uses of the key of a grouping or a window. With `only_drops_repeats`, it shows no more than a
+    /// `select` would.
     pub(super) fn group_by(&mut self, key: &Expr, only_drops_repeats: bool) -> Lineage {
         let value = self.lineage(key);
         for flow in &value.flows {
-            match flow.form {
-                Form::Row if only_drops_repeats => self.checker.demand_either(flow.column, Use::Group, Use::Select),
-                Form::Row | Form::Rank | Form::Per => self.checker.demand(flow.column, Use::Group),
-                Form::Total => self.checker.settle(flow.column, &flow.owed),
-                Form::Key => {}
+            match flow.exposure {
+                Exposure::Row if only_drops_repeats => {
+                    self.checker.record_either_use(flow.column, Use::Group, Use::Select)
+                }
+                Exposure::Row | Exposure::Rank | Exposure::Per => self.checker.record_use(flow.column, Use::Group),
+                Exposure::Total => self.checker.require_steps_passed(flow.column, &flow.pending),
+                Exposure::Key => {}
             }
         }
         value.map(|flow| {
-            if flow.form == Form::Row {
+            if flow.exposure == Exposure::Row {
                 // What only a grant of `select` lets through is no key that other values may be grouped by.
                 let is_only_selected = only_drops_repeats
                     && self.checker.allows(flow.column, Use::Select)
                     && !self.checker.allows(flow.column, Use::Group);
                 if !is_only_selected {
-                    flow.form = Form::Key;
+                    flow.exposure = Exposure::Key;
                 }
-                self.checker.pass_step(&mut flow.owed, Step::Group);
+                self.checker.pass_step(&mut flow.pending, Step::Group);
             }
         })
     }
 }
 
-fn together(inputs: Vec<Rows>) -> Rows {
-    let mut all = Rows::default();
+fn combined(inputs: Vec<RowFacts>) -> RowFacts {
+    let mut all = RowFacts::default();
     for rows in inputs {
         all.are_stored |= rows.are_stored;
         all.are_picked |= rows.are_picked;

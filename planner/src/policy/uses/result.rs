@@ -6,7 +6,7 @@ use orq_catalog::Schema;
 use orq_policy::Operation;
 
 use super::finder::UseFinder;
-use crate::logical::{Bounds, ColumnSet, Query};
+use crate::logical::{ColumnSet, Query, RangeAnalysis};
 use crate::policy::checker::PolicyChecker;
 
 /// Tells the checker all that the query does with stored columns.
@@ -15,7 +15,7 @@ pub fn report(query: &mut Query, schema: &Schema, personal: &ColumnSet, checker:
     let Query { plan, outputs, selection, names, .. } = query;
     let mut finder = UseFinder {
         names,
-        bounds: Bounds::of_plan(plan, schema),
+        ranges: RangeAnalysis::of_plan(plan, schema),
         checker,
         personal,
         lineages: BTreeMap::new(),
@@ -35,7 +35,7 @@ pub fn report(query: &mut Query, schema: &Schema, personal: &ColumnSet, checker:
     }
     if selection.drops_rows() {
         for column in wanted {
-            finder.pass(Operation::Limit, &column.into());
+            finder.note_passing(Operation::Limit, &column.into());
         }
     }
 }

@@ -6,6 +6,7 @@ use super::fault::{Fault, Faults, add_all};
 use crate::limits::MAX_EXPRESSION_SIZE;
 use crate::logical::{Expr, Func, Names};
 
+/// What the reader of an expression needs of it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Position {
     Value,
@@ -13,6 +14,7 @@ pub enum Position {
     Condition,
 }
 
+/// An expression that cannot fail, and the faults of the one that it stands for.
 pub struct Tracked {
     /// The expression with NULL for each step that fails.
     pub value: Expr,
@@ -20,7 +22,7 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    /// The condition that also keeps the rows on which it fails.
+    /// Returns the condition that also keeps the rows on which it fails.
     pub fn or_failed(&self) -> Expr {
         Expr::any([self.value.clone()].into_iter().chain(self.faults.iter().map(|fault| fault.happened.clone())))
     }
@@ -44,14 +46,14 @@ fn without_row_counts(expr: &Expr) -> Expr {
 
 /// Gathers the faults of parts that are evaluated in turn, until one of them decides.
 #[derive(Default)]
-struct Sequence {
+struct ShortCircuit {
     /// All are true where no part so far has decided.
     undecided: Vec<Expr>,
     seen: Vec<Fault>,
     faults: Vec<Fault>,
 }
 
-impl Sequence {
+impl ShortCircuit {
     fn evaluate(&mut self, part: &Tracked) {
         for fault in &part.faults {
             // Wherever a later part is evaluated, the earlier one with the same fault was too.
@@ -70,18 +72,18 @@ impl Sequence {
     }
 }
 
-impl Tracker<'_> {
+impl FaultTracker<'_> {
     pub(super) fn track(&mut self, expr: &Expr, position: Position, known: &Faults) -> Result<Tracked, SqlError> {
         let Some((func, args)) = expr.as_call() else {
             let faults = expr.as_column().and_then(|column| known.columns.get(&column));
             return Ok(Tracked { value: expr.clone(), faults: faults.cloned().unwrap_or_default() });
         };
         let mut parts = Vec::new();
-        for (place, arg) in args.iter().enumerate() {
+        for (index, arg) in args.iter().enumerate() {
             let position = match func {
                 Func::And | Func::Or => position,
                 Func::IsTrue => Position::Condition,
-                Func::Case if place % 2 == 0 && place + 1 < args.len() => Position::Condition,
+                Func::Case if index % 2 == 0 && index + 1 < args.len() => Position::Condition,
                 _ => Position::Value,
             };
             parts.push(self.track(arg, position, known)?);
@@ -100,8 +102,8 @@ impl Tracker<'_> {
             let happened = without_row_counts(&Expr::all([operand.is_present(), value.apply(Func::IsNull)]));
             add_all(&mut faults, [Fault { error: self.names.error_of(step, operand), happened }]);
         }
-        if faults.iter().fold(0, |size: usize, fault| size.saturating_add(fault.happened.size())) > MAX_EXPRESSION_SIZE
-        {
+        let size = faults.iter().map(|fault| fault.happened.size()).fold(0, usize::saturating_add);
+        if size > MAX_EXPRESSION_SIZE {
             let message = format!(
                 "with the tests of its steps that can fail, an expression is over the limit of {MAX_EXPRESSION_SIZE} parts"
             );
@@ -112,7 +114,7 @@ impl Tracker<'_> {
 }
 
 fn faults_of_parts(func: Func, parts: &[Tracked], position: Position) -> Vec<Fault> {
-    let mut sequence = Sequence::default();
+    let mut sequence = ShortCircuit::default();
     match func {
         Func::And | Func::Or => {
             // The terms that cannot fail go first, wherever they are written.
@@ -150,6 +152,7 @@ fn faults_of_parts(func: Func, parts: &[Tracked], position: Position) -> Vec<Fau
     sequence.faults
 }
 
-pub struct Tracker<'a> {
+/// Takes the steps that can fail out of a query, and follows their faults.
+pub struct FaultTracker<'a> {
     pub names: &'a mut Names,
 }

@@ -7,9 +7,9 @@ use crate::logical::{ColumnId, Expr, Func, Plan};
 /// One way to fail.
 #[derive(Clone, PartialEq)]
 pub struct Fault {
-    /// The error, by its place in `Names::errors`.
+    /// The error is at this position in `Names::errors`.
     pub error: usize,
-    /// True where it has happened, and else false or NULL.
+    /// This is true where the fault has happened, and else false or NULL.
     pub happened: Expr,
 }
 
@@ -22,6 +22,7 @@ pub struct Faults {
     pub columns: BTreeMap<ColumnId, Vec<Fault>>,
 }
 
+/// Adds the faults that are new and can happen.
 pub fn add_all(faults: &mut Vec<Fault>, more: impl IntoIterator<Item = Fault>) {
     for fault in more {
         if fault.happened != Expr::FALSE && !faults.contains(&fault) {
@@ -30,12 +31,12 @@ pub fn add_all(faults: &mut Vec<Fault>, more: impl IntoIterator<Item = Fault>) {
     }
 }
 
-/// The value, with the query failing wherever it is evaluated and one of the faults has happened.
+/// Returns the value, with the query failing wherever it is evaluated and one of the faults has happened.
 pub fn raising(faults: &[Fault], value: Expr) -> Expr {
     faults.iter().rev().fold(value, |value, fault| fault.happened.with(Func::Raise(fault.error), &value))
 }
 
-/// The plan's rows, with the query failing if any of them has one of the faults.
+/// Returns the plan's rows, with the query failing if any of them has one of the faults.
 pub fn raised(plan: Plan, faults: &[Fault]) -> Plan {
     plan.filter(faults.iter().map(|fault| fault.happened.with(Func::Raise(fault.error), &Expr::TRUE)))
 }

@@ -6,10 +6,10 @@
 
 use orq_catalog::SqlError;
 
-use super::expressions::{Position, Tracker};
+use super::expressions::{FaultTracker, Position};
 use super::fault::{Fault, Faults, add_all, raised};
 use crate::limits::MAX_OPERATORS;
-use crate::logical::{ColumnSet, Expr, Func, JoinKind, Plan};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, JoinKind, Plan};
 
 /// A join's conditions, in a form that cannot fail.
 #[derive(Default)]
@@ -41,7 +41,7 @@ fn compares_sides(term: &Expr, sides: &[ColumnSet]) -> bool {
     }
 }
 
-/// The inner join of the tables, with each condition on the first join that has its columns.
+/// Returns the inner join of the tables, with each condition on the first join that has its columns.
 fn joined(tables: Vec<Plan>, mut conditions: Vec<Expr>) -> Plan {
     let mut columns = ColumnSet::new();
     let mut all: Option<Plan> = None;
@@ -68,20 +68,23 @@ fn check_size(operators: usize, probes: &[Probe]) -> Result<(), SqlError> {
 }
 
 impl Faults {
-    fn beside(mut self, other: Faults) -> Faults {
+    fn merged(mut self, other: Faults) -> Faults {
         add_all(&mut self.rows, other.rows);
         self.columns.extend(other.columns);
         self
     }
 
-    fn spoil(&mut self, columns: &ColumnSet, faults: &[Fault]) {
-        for &column in columns.iter().filter(|_| !faults.is_empty()) {
+    fn add_to_columns(&mut self, columns: &ColumnSet, faults: &[Fault]) {
+        if faults.is_empty() {
+            return;
+        }
+        for &column in columns {
             add_all(self.columns.entry(column).or_default(), faults.to_vec());
         }
     }
 }
 
-impl Tracker<'_> {
+impl FaultTracker<'_> {
     pub(super) fn join(&mut self, plan: &mut Plan) -> Result<Faults, SqlError> {
         match plan {
             Plan::Join { kind: JoinKind::Inner, .. } => self.inner_joins(plan),
@@ -90,7 +93,7 @@ impl Tracker<'_> {
                 let mut faults = self.plan(left)?;
                 let inner = self.plan(right)?;
                 let mut of_matches = inner.rows.clone();
-                let both = faults.clone().beside(inner);
+                let both = faults.clone().merged(inner);
                 let conditions = self.conditions(on, &[left.outputs(), right.outputs()], &both)?;
                 add_all(&mut of_matches, conditions.faults);
                 *on = conditions.terms;
@@ -142,7 +145,7 @@ impl Tracker<'_> {
         std::mem::take(plan).flatten(&mut tables, &mut on);
         let mut faults = Faults::default();
         for table in &mut tables {
-            faults = faults.beside(self.plan(table)?);
+            faults = faults.merged(self.plan(table)?);
         }
         let conditions = self.conditions(&on, &Vec::from_iter(tables.iter().map(Plan::outputs)), &faults)?;
         check_size(tables.iter().map(Plan::operators).sum(), &conditions.probes)?;
@@ -183,42 +186,46 @@ impl Tracker<'_> {
         let mut of_right = self.plan(right)?;
         self.store(right, &mut of_right);
         let mut optional = sides[1].clone();
-        let mut doubts = of_right.rows.clone();
+        let mut of_match = of_right.rows.clone();
         if kind == JoinKind::Full {
             self.store(left, &mut of_left);
             optional.extend(&sides[0]);
-            add_all(&mut doubts, of_left.rows.clone());
+            add_all(&mut of_match, of_left.rows.clone());
         }
-        let mut faults = of_left.beside(of_right);
+        let mut faults = of_left.merged(of_right);
         let conditions = self.conditions(on, &[left.outputs(), right.outputs()], &faults)?;
         *on = conditions.terms;
-        add_all(&mut doubts, self.probe_left(left, right, conditions.probes)?);
+        add_all(&mut of_match, self.probe_left(left, right, conditions.probes)?);
         if !conditions.faults.is_empty() {
             let mut is_match = self.marker(right);
             if kind == JoinKind::Full {
                 is_match = is_match.with(Func::And, &self.marker(left));
             }
-            add_all(&mut doubts, conditions.faults.iter().map(|fault| fault.only_if(&is_match)));
+            add_all(&mut of_match, conditions.faults.iter().map(|fault| fault.only_if(&is_match)));
         }
-        faults.spoil(&optional, &doubts);
-        add_all(&mut faults.rows, doubts);
+        faults.add_to_columns(&optional, &of_match);
+        add_all(&mut faults.rows, of_match);
         Ok(faults)
     }
 
     /// Turns a side's faults into columns, which are NULL where the side has no row.
     fn store(&mut self, side: &mut Plan, faults: &mut Faults) {
-        let mut columns: Vec<(_, Expr)> = Vec::new();
+        let mut columns: Vec<(ColumnId, Expr)> = Vec::new();
         for fault in faults.rows.iter_mut().chain(faults.columns.values_mut().flatten()) {
-            let place = columns.iter().position(|(_, known)| *known == fault.happened).unwrap_or(columns.len());
-            if place == columns.len() {
-                columns.push((self.names.fresh("fault"), fault.happened.clone()));
-            }
-            fault.happened = columns[place].0.into();
+            let id = match columns.iter().find(|(_, known)| *known == fault.happened) {
+                Some((id, _)) => *id,
+                None => {
+                    let id = self.names.fresh("fault");
+                    columns.push((id, fault.happened.clone()));
+                    id
+                }
+            };
+            fault.happened = id.into();
         }
         *side = std::mem::take(side).extend(columns);
     }
 
-    /// A new column that is true where the side has a row.
+    /// Returns a new column that is true where the side has a row.
     fn marker(&mut self, side: &mut Plan) -> Expr {
         let id = self.names.fresh("matches");
         *side = std::mem::take(side).extend(vec![(id, Expr::TRUE)]);

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use orq_catalog::SqlError;
 
-use super::expressions::{Position, Tracked, Tracker};
+use super::expressions::{FaultTracker, Position, Tracked};
 use super::fault::{Fault, Faults, add_all, raised, raising};
 use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, Frame, Func, Plan, Query, WindowCall};
 
+/// Rewrites the query so that no step in it can fail, and raises the faults that reach its result.
 pub fn apply(query: &mut Query) -> Result<(), SqlError> {
     let mut is_fallible = false;
     query.change_exprs(&mut |expr| {
@@ -17,7 +18,7 @@ pub fn apply(query: &mut Query) -> Result<(), SqlError> {
     if !is_fallible {
         return Ok(());
     }
-    let mut tracker = Tracker { names: &mut query.names };
+    let mut tracker = FaultTracker { names: &mut query.names };
     let mut faults = tracker.plan(&mut query.plan)?;
     for key in &mut query.selection.order {
         let of_key = tracker.value(&mut key.expr, &faults)?;
@@ -37,7 +38,7 @@ pub fn apply(query: &mut Query) -> Result<(), SqlError> {
 
 /// Makes each output, which is a condition on one table's row, false where one of its steps fails.
 pub fn fail_conditions(query: &mut Query) -> Result<(), SqlError> {
-    let mut tracker = Tracker { names: &mut query.names };
+    let mut tracker = FaultTracker { names: &mut query.names };
     for output in &mut query.outputs {
         for fault in tracker.value(&mut output.expr, &Faults::default())? {
             output.expr = Expr::when(fault.happened, Expr::FALSE, output.expr.clone());
@@ -46,7 +47,7 @@ pub fn fail_conditions(query: &mut Query) -> Result<(), SqlError> {
     Ok(())
 }
 
-impl Tracker<'_> {
+impl FaultTracker<'_> {
     /// Takes the steps that can fail out of the plan, and gives the faults that are left to its reader.
     pub(super) fn plan(&mut self, plan: &mut Plan) -> Result<Faults, SqlError> {
         match plan {
@@ -88,13 +89,14 @@ impl Tracker<'_> {
         }
     }
 
+    /// Makes the expression one that cannot fail, and returns its faults.
     fn value(&mut self, expr: &mut Expr, faults: &Faults) -> Result<Vec<Fault>, SqlError> {
         let Tracked { value, faults } = self.track(expr, Position::Value, faults)?;
         *expr = value;
         Ok(faults)
     }
 
-    /// The faults of the rows that the aggregate reads.
+    /// Returns the faults of the rows that the aggregate reads.
     fn arguments(&mut self, aggregate: &mut Aggregate, faults: &Faults) -> Result<Vec<Fault>, SqlError> {
         let filter = self.track(&aggregate.filter, Position::Condition, faults)?;
         let mut all = filter.faults.clone();
@@ -106,16 +108,19 @@ impl Tracker<'_> {
         Ok(all)
     }
 
-    /// The faults of a group in which any row has these. Their counts are added to the aggregates.
+    /// Returns the faults of a group in which any row has these. Their counts are added to the aggregates.
     pub(super) fn counted(&mut self, faults: &[Fault], counts: &mut Aggregates) -> Vec<Fault> {
         let mut counted = Vec::new();
         for fault in faults {
             let count = Aggregate::count().filtered(fault.happened.clone());
-            let known = counts.iter().find(|(_, known)| *known == count).map(|(id, _)| *id);
-            let id = known.unwrap_or_else(|| self.names.fresh("faults"));
-            if known.is_none() {
-                counts.push((id, count));
-            }
+            let id = match counts.iter().find(|(_, known)| *known == count) {
+                Some((id, _)) => *id,
+                None => {
+                    let id = self.names.fresh("faults");
+                    counts.push((id, count));
+                    id
+                }
+            };
             counted.push(Fault { error: fault.error, happened: Expr::from(id).is_positive() });
         }
         counted
@@ -185,6 +190,7 @@ impl Tracker<'_> {
     /// Each error that a column or the rows can have gets a further column.
     fn union(&mut self, columns: &mut Vec<ColumnId>, inputs: &mut [(Plan, Vec<Expr>)]) -> Result<Faults, SqlError> {
         let branches = inputs.len();
+        // The keys are a column, or none for the rows, and an error. Each has its condition in every branch.
         let mut flags: BTreeMap<(Option<ColumnId>, usize), Vec<Expr>> = BTreeMap::new();
         for (branch, (input, exprs)) in inputs.iter_mut().enumerate() {
             let below = self.plan(input)?;
@@ -193,9 +199,8 @@ impl Tracker<'_> {
                 all.extend(self.value(expr, &below)?.into_iter().map(|fault| (Some(*id), fault)));
             }
             for (column, fault) in all {
-                let flag =
-                    &mut flags.entry((column, fault.error)).or_insert_with(|| vec![Expr::FALSE; branches])[branch];
-                *flag = flag.with(Func::Or, &fault.happened);
+                let by_branch = flags.entry((column, fault.error)).or_insert_with(|| vec![Expr::FALSE; branches]);
+                by_branch[branch] = by_branch[branch].with(Func::Or, &fault.happened);
             }
         }
         let mut faults = Faults::default();

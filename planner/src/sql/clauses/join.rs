@@ -7,12 +7,17 @@ use sqlparser::ast::{BinaryOperator, JoinConstraint, JoinOperator};
 
 use crate::logical::{Expr, Func, JoinKind, Plan};
 use crate::sql::functions::operators::compare;
-use crate::sql::scope::{Binder, Field, Level, Source, attach};
+use crate::sql::scope::{Binder, Field, Relation, Scope, attach};
 use crate::sql::syntax::{object_name, unsupported};
 use crate::sql::types::{Typed, unify};
 
 impl Binder<'_> {
-    pub(super) fn join(&mut self, left: Source, right: Source, operator: &JoinOperator) -> Result<Source, SqlError> {
+    pub(super) fn join(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        operator: &JoinOperator,
+    ) -> Result<Relation, SqlError> {
         use JoinOperator as J;
         let (kind, swapped, constraint) = match operator {
             J::CrossJoin(on) => (JoinKind::Inner, false, on),
@@ -35,9 +40,9 @@ impl Binder<'_> {
         let mut fields = side_by_side(left.fields, right.fields)?;
         let (on, subqueries) = match constraint {
             JoinConstraint::On(on) => {
-                let (on, level) =
-                    self.inside(Level::over(fields.clone(), "ON"), |binder| binder.condition(on, "ON"))?;
-                (on, level.subqueries)
+                let (on, scope) =
+                    self.inside(Scope::over(fields.clone(), "ON"), |binder| binder.condition(on, "ON"))?;
+                (on, scope.subqueries)
             }
             JoinConstraint::Using(names) => {
                 let names: Vec<String> = names.iter().map(object_name).collect::<Result<_, _>>()?;
@@ -57,14 +62,11 @@ impl Binder<'_> {
         };
         let (mut kept, mut other) = if swapped { (right.plan, left.plan) } else { (left.plan, right.plan) };
         if kind == JoinKind::Inner {
-            return Ok(Source { plan: attach(kept.join(kind, other, Vec::new()), subqueries).filter([on]), fields });
+            return Ok(Relation { plan: attach(kept.join(kind, other, Vec::new()), subqueries).filter([on]), fields });
         }
         for subquery in subqueries {
-            let reads = subquery
-                .plan
-                .clone()
-                .group_join(Plan::default(), Vec::new(), subquery.aggregates.clone())
-                .outer_columns();
+            let mut alone = subquery.plan.clone().group_join(Plan::default(), Vec::new(), subquery.aggregates.clone());
+            let reads = alone.outer_columns();
             if reads.is_disjoint(&other.outputs()) {
                 kept = attach(kept, vec![subquery]);
             } else if !full || reads.is_disjoint(&kept.outputs()) {
@@ -73,16 +75,17 @@ impl Binder<'_> {
                 return Err(unsupported("in a FULL JOIN's condition, a subquery that reads both sides"));
             }
         }
-        Ok(Source { plan: kept.join(kind, other, vec![on]), fields })
+        Ok(Relation { plan: kept.join(kind, other, vec![on]), fields })
     }
 
-    /// A side whose columns must all read as NULL where it has no row.
-    fn nullable(&mut self, source: Source) -> Source {
-        let outputs = source.plan.outputs();
-        self.materialized(source, |field| field.value.expr.with_nulls(&outputs) != Expr::NULL)
+    /// Prepares a side whose columns must all read as NULL where it has no row.
+    fn nullable(&mut self, relation: Relation) -> Relation {
+        let outputs = relation.plan.outputs();
+        self.materialized(relation, |field| field.value.expr.with_nulls(&outputs) != Expr::NULL)
     }
 }
 
+/// Returns the columns of both sides of a join, whose tables must have different names.
 pub fn side_by_side(left: Vec<Field>, right: Vec<Field>) -> Result<Vec<Field>, SqlError> {
     spend(left.iter().chain(&right).map(Field::copying_steps).sum());
     let mut tables: Vec<&String> = right.iter().filter_map(|field| field.table.as_ref()).collect();
@@ -109,9 +112,11 @@ fn using(
         let mut pair = Vec::new();
         for side in [left, right] {
             let mut found = side.iter_mut().filter(|field| field.name == *name && !field.merged);
-            let (Some(field), None) = (found.next(), found.next()) else {
-                return Err(SqlError::new(format!("USING needs one column {} on each side", excerpt(name))));
-            };
+            let not_one = || SqlError::new(format!("USING needs one column {} on each side", excerpt(name)));
+            let field = found.next().ok_or_else(not_one)?;
+            if found.next().is_some() {
+                return Err(not_one());
+            }
             field.merged = true;
             pair.push(field.value.clone());
         }

@@ -5,7 +5,7 @@
 
 use crate::logical::{ColumnId, Expr, JoinKind, Names, Plan, Selection, SortKey};
 
-/// The selection's rows, in its order.
+/// Returns the selection's rows, in its order.
 pub fn selected(plan: Plan, selection: Selection) -> Plan {
     if selection.drops_rows() || !selection.order.is_empty() {
         Plan::Limit { input: Box::new(plan), selection }
@@ -14,6 +14,7 @@ pub fn selected(plan: Plan, selection: Selection) -> Plan {
     }
 }
 
+/// Removes the limits that only mark an order.
 pub fn without_marks(plan: Plan) -> Plan {
     plan.rewrite(&mut |plan| match plan {
         Plan::Limit { input, selection } if !selection.drops_rows() => *input,
@@ -21,6 +22,7 @@ pub fn without_marks(plan: Plan) -> Plan {
     })
 }
 
+/// Returns the order that the plan's rows are known to be in.
 pub fn order_of(plan: &Plan) -> Vec<SortKey> {
     match plan {
         Plan::Limit { selection, .. } => selection.order.clone(),
@@ -40,7 +42,7 @@ pub fn continued(asked: Vec<SortKey>, inherited: Vec<SortKey>) -> Vec<SortKey> {
     if inherited.starts_with(&asked) { inherited } else { asked }
 }
 
-/// A `UNION ALL`. If an input is in order, each input's rows follow those of the one before, in their own order.
+/// Makes a `UNION ALL`. If an input is in order, each input's rows follow those of the one before, in their own order.
 pub fn one_after_another(mut columns: Vec<ColumnId>, mut inputs: Vec<(Plan, Vec<Expr>)>, names: &mut Names) -> Plan {
     let orders = Vec::from_iter(inputs.iter().map(|(input, _)| order_of(input)));
     if orders.iter().all(Vec::is_empty) {
@@ -49,15 +51,15 @@ pub fn one_after_another(mut columns: Vec<ColumnId>, mut inputs: Vec<(Plan, Vec<
     let side = names.fresh("side");
     let mut order = vec![SortKey::ascending(side.into())];
     columns.push(side);
-    for (place, (_, exprs)) in inputs.iter_mut().enumerate() {
-        exprs.push(Expr::integer(place));
+    for (position, (_, exprs)) in inputs.iter_mut().enumerate() {
+        exprs.push(Expr::integer(position));
     }
-    for (owner, keys) in orders.into_iter().enumerate() {
+    for (branch, keys) in orders.into_iter().enumerate() {
         for key in keys {
             let id = names.holding(&key.expr);
             columns.push(id);
-            for (place, (_, exprs)) in inputs.iter_mut().enumerate() {
-                exprs.push(if place == owner { key.expr.clone() } else { Expr::NULL });
+            for (position, (_, exprs)) in inputs.iter_mut().enumerate() {
+                exprs.push(if position == branch { key.expr.clone() } else { Expr::NULL });
             }
             order.push(SortKey { expr: id.into(), ..key });
         }

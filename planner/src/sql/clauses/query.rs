@@ -8,7 +8,7 @@ use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr, SetOperator, SetQu
 
 use super::order::{continued, one_after_another, order_of, selected};
 use crate::logical::{Aggregate, ColumnId, Constant, Expr, Func, Plan, Selection, SortKey, WindowCall};
-use crate::sql::scope::{Binder, Field, Level, Ordered, Source, attach};
+use crate::sql::scope::{Binder, CommonTable, Field, OrderedRelation, Relation, Scope, attach};
 use crate::sql::syntax::{read_only, unsupported};
 use crate::sql::types::{Typed, unify};
 
@@ -16,44 +16,35 @@ use crate::sql::types::{Typed, unify};
 const MAX_INLINED_SIZE: usize = 200;
 
 impl Binder<'_> {
-    pub fn query(&mut self, query: &ast::Query) -> Result<(Source, Selection), SqlError> {
+    /// Binds a query. Its order and limits come back apart from its rows.
+    pub fn query(&mut self, query: &ast::Query) -> Result<(Relation, Selection), SqlError> {
         let foreign = query.for_clause.is_some() || query.settings.is_some() || query.format_clause.is_some();
         if foreign || !query.locks.is_empty() || !query.pipe_operators.is_empty() {
             return Err(unsupported("the clause after this query").at(query.span()));
         }
         let visible = self.common_tables.len();
-        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let name = &cte.alias.name;
-            if query.with.as_ref().is_some_and(|with| with.recursive) {
-                return Err(unsupported("WITH RECURSIVE")
-                    .at(name.span)
-                    .help("how often it repeats would tell a secret"));
-            }
-            if self.common_tables[visible..].iter().any(|(other, _)| normalize(&other.alias.name) == normalize(name)) {
-                return Err(SqlError::new(format!("{name} is defined twice in this WITH")).at(name.span));
-            }
-            spend(20 * (self.common_tables.len() + cte.to_string().len()));
-            self.common_tables.push((Rc::new(cte.clone()), self.levels.len()));
+        if let Some(with) = &query.with {
+            self.define_common_tables(with)?;
         }
         let keys = match query.order_by.as_ref().map(|order| &order.kind) {
             None => &[][..],
             Some(OrderByKind::Expressions(keys)) => keys,
             Some(OrderByKind::All(_)) => return Err(unsupported("ORDER BY ALL")),
         };
-        let Ordered { mut source, order } = match &*query.body {
+        let OrderedRelation { mut relation, order } = match &*query.body {
             SetExpr::Select(select) => self.select(select, keys)?,
             SetExpr::Query(inner) if keys.is_empty() => {
-                let (mut source, selection) = self.query(inner)?;
+                let (mut relation, selection) = self.query(inner)?;
                 let order = selection.order.clone();
-                source.plan = selected(source.plan, selection);
-                Ordered { source, order }
+                relation.plan = selected(relation.plan, selection);
+                OrderedRelation { relation, order }
             }
             body => {
-                let Source { plan, fields } = self.body(body)?;
-                let level = Level::over(fields.clone(), "this ORDER BY");
-                let (order, level) = self.inside(level, |binder| binder.order(keys, &fields))?;
+                let Relation { plan, fields } = self.body(body)?;
+                let scope = Scope::over(fields.clone(), "this ORDER BY");
+                let (order, scope) = self.inside(scope, |binder| binder.order(keys, &fields))?;
                 let order = continued(order, order_of(&plan));
-                Ordered { source: Source { plan: attach(plan, level.subqueries), fields }, order }
+                OrderedRelation { relation: Relation { plan: attach(plan, scope.subqueries), fields }, order }
             }
         };
         self.common_tables.truncate(visible);
@@ -61,11 +52,29 @@ impl Binder<'_> {
         if query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties) {
             let rank = self.names.fresh("rank");
             let last = selection.offset.saturating_add(selection.count.unwrap_or(0));
-            let ranked = source.plan.window(Vec::new(), selection.order.clone(), vec![(rank, WindowCall::Rank)]);
-            source.plan = ranked.filter([Expr::integer(last).with(Func::Less, &rank.into()).negated()]);
+            let ranked = relation.plan.window(Vec::new(), selection.order.clone(), vec![(rank, WindowCall::Rank)]);
+            relation.plan = ranked.filter([Expr::integer(last).with(Func::Less, &rank.into()).negated()]);
             selection.count = selection.count.filter(|&count| count == 0);
         }
-        Ok((source, selection))
+        Ok((relation, selection))
+    }
+
+    fn define_common_tables(&mut self, with: &ast::With) -> Result<(), SqlError> {
+        let outer = self.common_tables.len();
+        for cte in &with.cte_tables {
+            let name = &cte.alias.name;
+            if with.recursive {
+                let error = unsupported("WITH RECURSIVE").at(name.span);
+                return Err(error.help("how often it repeats would tell a secret"));
+            }
+            let has_name = |other: &CommonTable| normalize(&other.definition.alias.name) == normalize(name);
+            if self.common_tables[outer..].iter().any(has_name) {
+                return Err(SqlError::new(format!("{name} is defined twice in this WITH")).at(name.span));
+            }
+            spend(20 * (self.common_tables.len() + cte.to_string().len()));
+            self.common_tables.push(CommonTable { definition: Rc::new(cte.clone()), depth: self.scopes.len() });
+        }
+        Ok(())
     }
 
     fn selection(&mut self, query: &ast::Query, order: Vec<SortKey>) -> Result<Selection, SqlError> {
@@ -87,7 +96,7 @@ impl Binder<'_> {
 
     fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &'static str) -> Result<Option<usize>, SqlError> {
         let Some(expr) = expr else { return Ok(None) };
-        let (value, _) = self.inside(Level::over(Vec::new(), clause), |binder| binder.expr(expr))?;
+        let (value, _) = self.inside(Scope::over(Vec::new(), clause), |binder| binder.expr(expr))?;
         if value.expr == Expr::NULL {
             return Ok(None);
         }
@@ -97,27 +106,27 @@ impl Binder<'_> {
             .map_err(|_| SqlError::new(format!("{clause} cannot be negative")).at(expr.span()))
     }
 
-    /// A query as a table, whose literals have types.
-    pub fn derived(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
-        let mut source = self.nested(query)?;
-        for field in &mut source.fields {
+    /// Binds a query as a table, whose literals have types.
+    pub fn derived(&mut self, query: &ast::Query) -> Result<Relation, SqlError> {
+        let mut relation = self.nested(query)?;
+        for field in &mut relation.fields {
             if field.value.expr != Expr::NULL {
                 field.value = field.value.clone().resolved()?;
             }
         }
-        Ok(self.materialized(source, |field| field.value.expr.size() > MAX_INLINED_SIZE))
+        Ok(self.materialized(relation, |field| field.value.expr.size() > MAX_INLINED_SIZE))
     }
 
-    fn nested(&mut self, query: &ast::Query) -> Result<Source, SqlError> {
-        let (source, selection) = self.query(query)?;
-        Ok(Source { plan: selected(source.plan, selection), fields: source.fields })
+    fn nested(&mut self, query: &ast::Query) -> Result<Relation, SqlError> {
+        let (relation, selection) = self.query(query)?;
+        Ok(Relation { plan: selected(relation.plan, selection), fields: relation.fields })
     }
 
-    fn body(&mut self, body: &SetExpr) -> Result<Source, SqlError> {
+    fn body(&mut self, body: &SetExpr) -> Result<Relation, SqlError> {
         match body {
             SetExpr::Select(select) => {
-                let Ordered { source, order } = self.select(select, &[])?;
-                Ok(Source { plan: selected(source.plan, Selection { order, ..Selection::default() }), ..source })
+                let OrderedRelation { relation, order } = self.select(select, &[])?;
+                Ok(Relation { plan: selected(relation.plan, Selection { order, ..Selection::default() }), ..relation })
             }
             SetExpr::Query(query) => self.nested(query),
             SetExpr::Values(values) => self.values(values),
@@ -131,7 +140,7 @@ impl Binder<'_> {
         }
     }
 
-    /// The columns of the rows in common types. The rows come back as expressions.
+    /// Returns the columns of the rows in common types. The rows come back as expressions.
     fn common_columns(
         &mut self,
         names: Vec<String>,
@@ -153,13 +162,13 @@ impl Binder<'_> {
         Ok((fields, exprs))
     }
 
-    fn values(&mut self, values: &ast::Values) -> Result<Source, SqlError> {
+    fn values(&mut self, values: &ast::Values) -> Result<Relation, SqlError> {
         let mut rows = Vec::new();
         let mut plans = Vec::new();
         for row in &values.rows {
-            let (row, level) = self.inside(Level::over(Vec::new(), "VALUES"), |binder| binder.exprs(&row.content))?;
+            let (row, scope) = self.inside(Scope::over(Vec::new(), "VALUES"), |binder| binder.exprs(&row.content))?;
             rows.push(row);
-            plans.push(attach(Plan::default(), level.subqueries));
+            plans.push(attach(Plan::default(), scope.subqueries));
         }
         let names = (1..=rows.first().map_or(0, Vec::len)).map(|place| format!("column{place}")).collect();
         let (fields, rows) = self.common_columns(names, rows, "VALUES").map_err(|error| error.at(values.span()))?;
@@ -170,15 +179,15 @@ impl Binder<'_> {
             Some(rows) => Plan::Values { columns: ids(&fields), rows },
             None => Plan::Union { columns: ids(&fields), inputs: plans.into_iter().zip(rows).collect() },
         };
-        Ok(Source { plan, fields })
+        Ok(Relation { plan, fields })
     }
 
     fn set_operation(
         &mut self,
-        sides: [Source; 2],
+        sides: [Relation; 2],
         op: SetOperator,
         quantifier: SetQuantifier,
-    ) -> Result<Source, SqlError> {
+    ) -> Result<Relation, SqlError> {
         let all = match quantifier {
             SetQuantifier::All => true,
             SetQuantifier::None | SetQuantifier::Distinct => false,
@@ -190,10 +199,10 @@ impl Binder<'_> {
         let mut inputs: Vec<(Plan, Vec<Expr>)> = sides.into_iter().map(|side| side.plan).zip(rows).collect();
         let mut columns = ids(&fields);
         if op == SetOperator::Union && all {
-            return Ok(Source { plan: one_after_another(columns, inputs, &mut self.names), fields });
+            return Ok(Relation { plan: one_after_another(columns, inputs, &mut self.names), fields });
         }
         if op == SetOperator::Union {
-            return self.distinct(Source { plan: Plan::Union { columns, inputs }, fields }, &mut []);
+            return self.distinct(Relation { plan: Plan::Union { columns, inputs }, fields }, &mut []);
         }
         if all {
             // Numbering the copies of each row turns bags into sets.
@@ -204,6 +213,7 @@ impl Binder<'_> {
             }
             columns.push(self.names.fresh("copy"));
         }
+        // INTERSECT and EXCEPT group the rows of both sides, and count those of each.
         let keys: Vec<(ColumnId, Expr)> =
             columns.iter().map(|&id| (self.names.holding(&id.into()), id.into())).collect();
         for (field, (id, _)) in fields.iter_mut().zip(&keys) {
@@ -223,7 +233,7 @@ impl Binder<'_> {
         let in_left = Expr::from(in_left).is_positive();
         let in_right = Expr::from(in_right).is_positive();
         let wanted = [in_left, if op == SetOperator::Intersect { in_right } else { in_right.negated() }];
-        Ok(Source { plan: Plan::Union { columns, inputs }.aggregate(keys, counts).filter(wanted), fields })
+        Ok(Relation { plan: Plan::Union { columns, inputs }.aggregate(keys, counts).filter(wanted), fields })
     }
 }
 

@@ -4,29 +4,29 @@ use orq_catalog::{MAX_COLUMNS, SqlError, normalize};
 use orq_error::excerpt;
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
-use crate::sql::scope::{Binder, Field, missing};
+use crate::sql::scope::{Binder, ColumnMention, Field, missing};
 use crate::sql::syntax::{object_name, unsupported};
 use crate::sql::types::Typed;
 
 /// One column of the select list, before it is bound.
-pub struct Item<'a> {
+pub struct SelectColumn<'a> {
     pub name: String,
-    value: ItemValue<'a>,
+    value: SelectValue<'a>,
 }
 
-impl<'a> Item<'a> {
+impl<'a> SelectColumn<'a> {
     pub fn written(&self) -> Option<&'a ast::Expr> {
-        if let ItemValue::Written(expr) = self.value { Some(expr) } else { None }
+        if let SelectValue::Written(expr) = self.value { Some(expr) } else { None }
     }
 }
 
-enum ItemValue<'a> {
+enum SelectValue<'a> {
     Written(&'a ast::Expr),
     /// One of the columns that `*` stands for.
     Starred(Typed, sqlparser::tokenizer::Span),
 }
 
-/// The place in the select list that a bare number names.
+/// Returns the position in the select list that a bare number names.
 pub fn position(expr: &ast::Expr, columns: usize, clause: &str) -> Result<Option<usize>, SqlError> {
     let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(text, _), span }) = expr else {
         return Ok(None);
@@ -40,7 +40,7 @@ pub fn position(expr: &ast::Expr, columns: usize, clause: &str) -> Result<Option
     }
 }
 
-/// The name that PostgreSQL gives a column with no alias.
+/// Returns the name that PostgreSQL gives a column with no alias.
 fn default_name(expr: &ast::Expr) -> Option<String> {
     use ast::Expr as E;
     let name = match expr {
@@ -69,7 +69,8 @@ fn default_name(expr: &ast::Expr) -> Option<String> {
     Some(name.to_owned())
 }
 
-pub fn items<'a>(projection: &'a [SelectItem], fields: &[Field]) -> Result<Vec<Item<'a>>, SqlError> {
+/// Lists the columns of the select list, with each `*` written out.
+pub fn items<'a>(projection: &'a [SelectItem], fields: &[Field]) -> Result<Vec<SelectColumn<'a>>, SqlError> {
     let mut items = Vec::new();
     for item in projection {
         let (table, options) = match item {
@@ -78,7 +79,7 @@ pub fn items<'a>(projection: &'a [SelectItem], fields: &[Field]) -> Result<Vec<I
                     SelectItem::ExprWithAlias { alias, .. } => normalize(alias),
                     _ => default_name(expr).unwrap_or_else(|| "?column?".to_owned()),
                 };
-                items.push(Item { name, value: ItemValue::Written(expr) });
+                items.push(SelectColumn { name, value: SelectValue::Written(expr) });
                 continue;
             }
             SelectItem::Wildcard(options) => (None, options),
@@ -97,8 +98,10 @@ pub fn items<'a>(projection: &'a [SelectItem], fields: &[Field]) -> Result<Vec<I
                 table.map_or(SqlError::new("* needs a FROM"), |table| missing("table or alias", &table, tables));
             return Err(error.at(item.span()));
         }
-        let value = |field: &Field| ItemValue::Starred(field.value.clone(), item.span());
-        items.extend(fields.iter().filter(starred).map(|field| Item { name: field.name.clone(), value: value(field) }));
+        let value = |field: &Field| SelectValue::Starred(field.value.clone(), item.span());
+        items.extend(
+            fields.iter().filter(starred).map(|field| SelectColumn { name: field.name.clone(), value: value(field) }),
+        );
         if items.len() > MAX_COLUMNS {
             break;
         }
@@ -111,11 +114,15 @@ pub fn items<'a>(projection: &'a [SelectItem], fields: &[Field]) -> Result<Vec<I
 }
 
 impl Binder<'_> {
-    pub fn item(&mut self, item: &Item<'_>) -> Result<Typed, SqlError> {
+    pub fn item(&mut self, item: &SelectColumn<'_>) -> Result<Typed, SqlError> {
         match &item.value {
-            ItemValue::Written(expr) => self.expr(expr),
-            ItemValue::Starred(value, span) => {
-                self.level().mentions.push((value.expr.clone(), item.name.clone(), *span));
+            SelectValue::Written(expr) => self.expr(expr),
+            SelectValue::Starred(value, span) => {
+                self.scope().mentions.push(ColumnMention {
+                    expr: value.expr.clone(),
+                    name: item.name.clone(),
+                    span: *span,
+                });
                 Ok(value.clone())
             }
         }

@@ -11,7 +11,7 @@ use crate::limits::{MAX_SCALE, MAX_SERIES_ROWS};
 use crate::logical::{Constant, Expr, Func, Plan, power_of_ten};
 use crate::sql::functions::date_arithmetic::{as_micros, months_and_micros};
 use crate::sql::functions::operators::{arithmetic, compare};
-use crate::sql::scope::{Binder, Field, Level, Source};
+use crate::sql::scope::{Binder, Field, Relation, Scope};
 use crate::sql::types::{Type, Typed, unify};
 
 pub const NAME: &str = "generate_series";
@@ -24,7 +24,7 @@ const BYTES_FOR_ROW: usize = 2 * (size_of::<Vec<Constant>>() + size_of::<Constan
 const SHORTEST_MONTH: i64 = 28;
 const COMMON_SCALE: u32 = 2 * MAX_SCALE;
 
-/// A constant number, moment or length, in units that are common to its kind.
+/// Returns a constant number, moment or length, in units that are common to its kind.
 fn units(expr: &Expr) -> Option<BigInt> {
     match (expr, expr.as_call()) {
         (Expr::Constant(Constant::Number(units, scale)), _) => {
@@ -45,14 +45,19 @@ fn steps(start: &Typed, stop: &Typed, step: &Typed) -> Option<BigInt> {
         // Later in a month, PostgreSQL's steps would drift to the end of February.
         let day = first.div_floor(&(power_of_ten(COMMON_SCALE) * MICROS_PER_DAY));
         let day: i64 = Value::Date(day.try_into().ok()?).to_string().rsplit('-').next()?.parse().ok()?;
-        (day <= SHORTEST_MONTH && rest.is_zero()).then_some(())?;
+        if day > SHORTEST_MONTH || !rest.is_zero() {
+            return None;
+        }
     }
-    let shortest = Some(months * SHORTEST_MONTH * MICROS_PER_DAY + rest).filter(|length| !length.is_zero())?;
+    let shortest = months * SHORTEST_MONTH * MICROS_PER_DAY + rest;
+    if shortest.is_zero() {
+        return None;
+    }
     Some((units(&as_micros(stop))? - first).div_floor(&shortest))
 }
 
 impl Binder<'_> {
-    pub fn series(&mut self, args: &[FunctionArg], column: &str) -> Result<Source, SqlError> {
+    pub fn series(&mut self, args: &[FunctionArg], column: &str) -> Result<Relation, SqlError> {
         let misused = || {
             SqlError::new(format!("{NAME} needs a constant start and stop, and a constant step that is not zero"))
                 .help("a series of whole months must start by the 28th")
@@ -62,16 +67,17 @@ impl Binder<'_> {
             _ => Err(misused()),
         });
         let written: Vec<&ast::Expr> = written.collect::<Result<_, _>>()?;
-        let values = self.inside(Level::over(Vec::new(), NAME), |binder| binder.exprs(written))?.0;
+        let (values, _) = self.inside(Scope::over(Vec::new(), NAME), |binder| binder.exprs(written))?;
         let (start, stop, step) = match &values[..] {
             [start, stop] => (start, stop, Typed::integer(1)),
             [start, stop, step] => (start, stop, step.clone()),
             _ => return Err(misused()),
         };
-        let kinds = if step.ty.is_number() { [Type::Double; 2] } else { [Type::Timestamp, Type::INTERVAL] };
-        let start = start.clone().expect(kinds[0], NAME)?;
-        let stop = stop.clone().expect(kinds[0], NAME)?;
-        let step = step.expect(kinds[1], NAME)?;
+        let end_type = if step.ty.is_number() { Type::Double } else { Type::Timestamp };
+        let step_type = if step.ty.is_number() { Type::Double } else { Type::INTERVAL };
+        let start = start.clone().expect(end_type, NAME)?;
+        let stop = stop.clone().expect(end_type, NAME)?;
+        let step = step.expect(step_type, NAME)?;
         let rows = (steps(&start, &stop, &step).ok_or_else(misused)? + 1_u8).max(BigInt::zero());
         let Ok(rows @ ..=MAX_SERIES_ROWS) = usize::try_from(rows) else {
             return Err(SqlError::limit(format!("this series is over the limit of {MAX_SERIES_ROWS} rows")));
@@ -95,6 +101,6 @@ impl Binder<'_> {
         let inside =
             compare(if is_rising { &BinaryOperator::LtEq } else { &BinaryOperator::GtEq }, value.clone(), stop)?;
         let field = Field { table: Some(column.to_owned()), ..Field::new(column, value) };
-        Ok(Source { plan: plan.filter([inside]), fields: vec![field] })
+        Ok(Relation { plan: plan.filter([inside]), fields: vec![field] })
     }
 }

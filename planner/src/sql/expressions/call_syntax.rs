@@ -8,7 +8,7 @@ use crate::sql::functions::unknown::unknown;
 use crate::sql::syntax::{object_name, unsupported};
 
 /// A call's parts, before they are bound.
-pub struct Parts<'a> {
+pub struct CallSyntax<'a> {
     pub name: String,
     pub args: Vec<&'a ast::Expr>,
     pub distinct: bool,
@@ -16,8 +16,8 @@ pub struct Parts<'a> {
     pub within_group: &'a [ast::OrderByExpr],
 }
 
-impl<'a> Parts<'a> {
-    pub fn of(function: &'a ast::Function) -> Result<Parts<'a>, SqlError> {
+impl<'a> CallSyntax<'a> {
+    pub fn of(function: &'a ast::Function) -> Result<CallSyntax<'a>, SqlError> {
         let name = object_name(&function.name)?;
         let mut args = Vec::new();
         let mut distinct = false;
@@ -41,7 +41,7 @@ impl<'a> Parts<'a> {
         }
         let filter = function.filter.as_deref();
         let within_group = function.within_group.as_slice();
-        Ok(Parts { name, args, distinct, filter, within_group })
+        Ok(CallSyntax { name, args, distinct, filter, within_group })
     }
 
     pub fn is_ordered_set(&self) -> bool {
@@ -49,13 +49,14 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// The fields of `(a, b)` or `ROW(a, b)`, or else the one value.
+/// Returns the fields of `(a, b)` or `ROW(a, b)`, or else the one value.
 pub fn fields(expr: &ast::Expr) -> Vec<&ast::Expr> {
     match expr {
         ast::Expr::Tuple(fields) => fields.iter().collect(),
-        ast::Expr::Function(call) => {
-            Parts::of(call).ok().filter(|it| it.name == "row").map_or(vec![expr], |it| it.args)
-        }
+        ast::Expr::Function(call) => match CallSyntax::of(call) {
+            Ok(call) if call.name == "row" => call.args,
+            _ => vec![expr],
+        },
         _ => vec![expr],
     }
 }

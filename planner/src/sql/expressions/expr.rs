@@ -1,4 +1,4 @@
-//! SQL expressions.
+//! Binds each form of SQL expression.
 
 use orq_catalog::{MAX_TEXT_BYTES, SqlError};
 use orq_error::excerpt;
@@ -9,7 +9,7 @@ use super::call_syntax::fields;
 use crate::limits::MAX_EXPRESSION_SIZE;
 use crate::logical::{Expr, Func, TextFunc};
 use crate::sql::functions::calendar::{extract, overlaps};
-use crate::sql::functions::cast::{Misfit, cast_to};
+use crate::sql::functions::cast::{OnMisfit, cast_to};
 use crate::sql::functions::operators::{arithmetic, bitwise, comparable, compare, compare_rows, is_comparison, negate};
 use crate::sql::functions::scalar::{self, TEXT};
 use crate::sql::functions::text::concatenate;
@@ -61,7 +61,7 @@ fn ends_in_loose_prefix(expr: &ast::Expr) -> bool {
     }
 }
 
-/// The items of `ARRAY[1, 2]`, or of `'{1, 2}'` if none is quoted.
+/// Returns the items of `ARRAY[1, 2]`, or of `'{1, 2}'` if none is quoted.
 fn listed(array: &ast::Expr) -> Result<Vec<ast::Expr>, SqlError> {
     let item = |text: &str| match text.trim() {
         text if text.eq_ignore_ascii_case("null") => ast::Expr::value(ast::Value::Null),
@@ -80,18 +80,23 @@ fn listed(array: &ast::Expr) -> Result<Vec<ast::Expr>, SqlError> {
 }
 
 impl Binder<'_> {
+    /// Binds an expression in the innermost scope.
     pub fn expr(&mut self, expr: &ast::Expr) -> Result<Typed, SqlError> {
         let located = |error: SqlError| if error.span.is_some() { error } else { error.at(expr.span()) };
-        let written = self.level().written_keys.iter().find(|(key, _)| key == expr).map(|(_, value)| value.clone());
-        let bound = written.map_or_else(|| self.bare_expr(expr), Ok).map_err(located)?;
+        let written = self.scope().written_keys.iter().find(|(key, _)| key == expr).map(|(_, value)| value.clone());
+        let bound = match written {
+            Some(key) => key,
+            None => self.bare_expr(expr).map_err(located)?,
+        };
         if bound.expr.size() > MAX_EXPRESSION_SIZE {
             let message = format!("written out, this expression is over the limit of {MAX_EXPRESSION_SIZE} parts");
             return Err(located(SqlError::limit(message)));
         }
-        spend(40 + bound.expr.copying_steps() + 10 * self.level().written_keys.len());
+        spend(40 + bound.expr.copying_steps() + 10 * self.scope().written_keys.len());
         Ok(self.as_key(bound))
     }
 
+    /// Binds an expression that `place` needs to be a boolean.
     pub fn condition(&mut self, expr: &ast::Expr, place: &str) -> Result<Expr, SqlError> {
         Ok(self.expr(expr)?.expect(Type::Boolean, place).map_err(|error| error.at(expr.span()))?.expr)
     }
@@ -100,7 +105,7 @@ impl Binder<'_> {
         all.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    /// The fields of `(a, b)`, or one value.
+    /// Returns the fields of `(a, b)`, or one value.
     fn row(&mut self, expr: &ast::Expr) -> Result<Vec<Typed>, SqlError> {
         self.exprs(fields(expr))
     }
@@ -117,11 +122,11 @@ impl Binder<'_> {
             E::Nested(inner) => self.expr(inner)?,
             E::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => self.parameter(name)?,
             E::Value(value) => literal(&value.value)?,
-            E::TypedString(typed) => cast_to(literal(&typed.value.value)?, &typed.data_type, Misfit::Fails)?,
+            E::TypedString(typed) => cast_to(literal(&typed.value.value)?, &typed.data_type, OnMisfit::Fails)?,
             E::Cast { kind, expr, data_type, format: None, .. } => {
                 let misfit = match kind {
-                    CastKind::Cast | CastKind::DoubleColon => Misfit::Fails,
-                    CastKind::TryCast | CastKind::SafeCast => Misfit::IsNull,
+                    CastKind::Cast | CastKind::DoubleColon => OnMisfit::Fails,
+                    CastKind::TryCast | CastKind::SafeCast => OnMisfit::IsNull,
                 };
                 cast_to(self.expr(expr)?, data_type, misfit)?
             }
@@ -136,9 +141,8 @@ impl Binder<'_> {
 
             E::IsNull(inner) | E::IsUnknown(inner) | E::IsNotNull(inner) | E::IsNotUnknown(inner) => {
                 let is_null = matches!(expr, E::IsNull(_) | E::IsUnknown(_));
-                Typed::boolean(Expr::all(
-                    self.row(inner)?.iter().map(|it| negate_if(it.expr.is_present(), is_null).expr),
-                ))
+                let fields = self.row(inner)?;
+                Typed::boolean(Expr::all(fields.iter().map(|field| negate_if(field.expr.is_present(), is_null).expr)))
             }
             E::IsTrue(inner) | E::IsNotTrue(inner) => {
                 negate_if(self.condition(inner, "IS TRUE")?.apply(Func::IsTrue), matches!(expr, E::IsNotTrue(_)))
@@ -148,11 +152,7 @@ impl Binder<'_> {
                 negate_if(is_false, matches!(expr, E::IsNotFalse(_)))
             }
             E::IsDistinctFrom(a, b) | E::IsNotDistinctFrom(a, b) => {
-                let a = self.row(a)?;
-                let b = self.row(b)?;
-                compare_rows(&BinaryOperator::Eq, &a, &b)?;
-                let same = a.into_iter().zip(b).map(|(a, b)| comparable(a, b).map(|(a, b)| a.with(Func::Same, &b)));
-                negate_if(Expr::all(same.collect::<Result<Vec<_>, _>>()?), matches!(expr, E::IsDistinctFrom(..)))
+                negate_if(self.is_not_distinct(a, b)?, matches!(expr, E::IsDistinctFrom(..)))
             }
             E::UnaryOp { op: UnaryOperator::Not, expr } => negate_if(self.condition(expr, "NOT")?, true),
             _ if is_power(expr) => self.power(expr)?,
@@ -194,11 +194,13 @@ impl Binder<'_> {
             E::Like { negated, any, expr: text, pattern, escape_char }
             | E::ILike { negated, any, expr: text, pattern, escape_char } => {
                 let patterns = if *any { listed(pattern)? } else { vec![(**pattern).clone()] };
-                let mut like = |pattern| {
-                    let matches = self.like(text, pattern, escape_char.as_deref(), matches!(expr, E::ILike { .. }))?;
-                    Ok(negate_if(matches, *negated).expr)
-                };
-                Typed::boolean(Expr::any(patterns.iter().map(&mut like).collect::<Result<Vec<_>, SqlError>>()?))
+                let ignore_case = matches!(expr, E::ILike { .. });
+                let mut tests = Vec::new();
+                for pattern in &patterns {
+                    let matches = self.like(text, pattern, escape_char.as_deref(), ignore_case)?;
+                    tests.push(negate_if(matches, *negated).expr);
+                }
+                Typed::boolean(Expr::any(tests))
             }
             E::Extract { field, expr, .. } => extract(field.to_string().trim_matches('\''), self.expr(expr)?)?,
             E::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
@@ -210,12 +212,8 @@ impl Binder<'_> {
             E::Position { expr, r#in } => self.function_of("strpos", &[r#in, expr])?,
             E::Substring { expr, substring_from, substring_for, shorthand, .. } => {
                 let from = substring_from.as_ref().map_or(Ok(Typed::integer(1)), |from| self.expr(from))?;
-                if from.ty == Type::Unknown
-                    && from.hole.is_none()
-                    && from.expr != Expr::NULL
-                    && substring_for.is_none()
-                    && !shorthand
-                {
+                let is_quoted = from.ty == Type::Unknown && from.unbound.is_none() && from.expr != Expr::NULL;
+                if is_quoted && substring_for.is_none() && !shorthand {
                     return Err(unsupported("substring with a regular expression").help("write a place without quotes"));
                 }
                 let args = [vec![self.expr(expr)?, from], self.exprs(substring_for.as_deref())?];
@@ -238,6 +236,19 @@ impl Binder<'_> {
             E::Function(function) => self.function(function)?,
             other => return Err(unsupported(format!("the expression {}", excerpt(&other.to_string())))),
         })
+    }
+
+    fn is_not_distinct(&mut self, a: &ast::Expr, b: &ast::Expr) -> Result<Expr, SqlError> {
+        let a = self.row(a)?;
+        let b = self.row(b)?;
+        // This refuses rows that cannot be compared.
+        compare_rows(&BinaryOperator::Eq, &a, &b)?;
+        let mut tests = Vec::new();
+        for (a, b) in a.into_iter().zip(b) {
+            let (a, b) = comparable(a, b)?;
+            tests.push(a.with(Func::Same, &b));
+        }
+        Ok(Expr::all(tests))
     }
 
     fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Typed, SqlError> {
@@ -276,7 +287,7 @@ impl Binder<'_> {
         })
     }
 
-    /// A chain of `^`, from the left. The parser applies a minus sign after it, and PostgreSQL before.
+    /// Binds a chain of `^`, from the left. The parser applies a minus sign after it, and PostgreSQL before.
     fn power(&mut self, chain: &ast::Expr) -> Result<Typed, SqlError> {
         let mut operands = Vec::new();
         self.add_operands(chain, &mut operands)?;
@@ -304,8 +315,10 @@ impl Binder<'_> {
     }
 
     fn any(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Expr, SqlError> {
+        if !is_comparison(op) {
+            return Err(unsupported(format!("{op} with ANY or ALL")));
+        }
         match right {
-            _ if !is_comparison(op) => Err(unsupported(format!("{op} with ANY or ALL"))),
             ast::Expr::Nested(inner) => self.any(left, op, inner),
             ast::Expr::Subquery(query) => {
                 let row = self.row(left)?;
@@ -322,9 +335,11 @@ impl Binder<'_> {
         list: &[ast::Expr],
     ) -> Result<Expr, SqlError> {
         let row = self.row(left)?;
-        let mut test =
-            |item: &ast::Expr| compare_rows(op, &row, &self.row(item)?).map_err(|error| error.at(item.span()));
-        Ok(Expr::any(list.iter().map(&mut test).collect::<Result<Vec<_>, _>>()?))
+        let mut tests = Vec::new();
+        for item in list {
+            tests.push(compare_rows(op, &row, &self.row(item)?).map_err(|error| error.at(item.span()))?);
+        }
+        Ok(Expr::any(tests))
     }
 
     fn case(
@@ -345,9 +360,13 @@ impl Binder<'_> {
         }
         results.push(default.map_or(Ok(Typed::null()), |default| self.expr(default))?);
         let (mut results, ty) = unify(results, "CASE")?;
-        let default = results.pop();
-        let branches = conditions.into_iter().zip(results).flat_map(<[Expr; 2]>::from);
-        Ok(Typed::new(Expr::call(Func::Case, branches.chain(default).collect::<Vec<_>>()), ty))
+        let default = results.pop().unwrap_or(Expr::NULL);
+        let mut args = Vec::new();
+        for (condition, result) in conditions.into_iter().zip(results) {
+            args.extend([condition, result]);
+        }
+        args.push(default);
+        Ok(Typed::new(Expr::call(Func::Case, args), ty))
     }
 
     fn like(

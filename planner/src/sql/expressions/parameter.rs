@@ -5,13 +5,13 @@ use orq_error::excerpt;
 
 use crate::logical::{Constant, Expr, Func};
 use crate::sql::scope::Binder;
-use crate::sql::syntax::parameter_place;
+use crate::sql::syntax::parameter_index;
 use crate::sql::types::{Type, Typed};
 
 impl Binder<'_> {
     pub fn parameter(&self, written: &str) -> Result<Typed, SqlError> {
-        if let Some(hole) = parameter_place(written).and_then(|place| self.holes.get(place)) {
-            return hole.value();
+        if let Some(unbound) = parameter_index(written).and_then(|position| self.unbound_parameters.get(position)) {
+            return unbound.value();
         }
         let argument = self.arguments.zip(written.strip_prefix('$')).and_then(|(all, name)| all.get(name));
         let argument = argument.ok_or_else(|| {

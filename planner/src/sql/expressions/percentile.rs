@@ -2,29 +2,34 @@
 
 use orq_catalog::{Decimal, SqlError};
 
-use super::call_syntax::Parts;
+use super::call_syntax::CallSyntax;
 use crate::logical::{
     Aggregate, Constant, Expr, Frame, Func, Names, Reducer, Rounding, SortKey, WindowCall, power_of_ten,
 };
-use crate::sql::scope::{Level, defined};
+use crate::sql::scope::{Scope, defined};
 use crate::sql::syntax::unsupported;
 use crate::sql::types::{Type, Typed};
 
+/// Binds a median, a percentile or a mode.
 pub fn bind(
-    parts: &Parts<'_>,
+    syntax: &CallSyntax<'_>,
     args: Vec<Typed>,
     order: Vec<(SortKey, Type)>,
     filter: Expr,
-    level: &mut Level,
+    scope: &mut Scope,
     names: &mut Names,
 ) -> Result<Typed, SqlError> {
-    let name = parts.name.as_str();
+    let name = syntax.name.as_str();
+    if syntax.distinct {
+        return Err(unsupported(format!("DISTINCT in {name}")));
+    }
     let half = Expr::from(Decimal::new(5, 1));
     let (fraction, key, ty) = match (name, args.as_slice(), order.as_slice()) {
-        _ if parts.distinct => return Err(unsupported(format!("DISTINCT in {name}"))),
         ("median", [value], []) => (half, SortKey::ascending(value.expr.clone()), value.ty),
         ("mode", [], [(key, ty)]) => (half, key.clone(), *ty),
-        ("percentile_cont" | "percentile_disc", [fraction], [(key, ty)]) => (checked(fraction)?, key.clone(), *ty),
+        ("percentile_cont" | "percentile_disc", [fraction], [(key, ty)]) => {
+            (checked_fraction(fraction)?, key.clone(), *ty)
+        }
         ("median", ..) => return Err(SqlError::new("write median(x)")),
         ("mode", ..) => return Err(SqlError::new("write mode() WITHIN GROUP (ORDER BY x)")),
         _ => return Err(SqlError::new(format!("write {name}(fraction) WITHIN GROUP (ORDER BY x)"))),
@@ -33,8 +38,8 @@ pub fn bind(
     let key = SortKey { expr: value.clone(), descending: key.descending, nulls_first: false };
     let count = WindowCall::Aggregate(Aggregate::count().filtered(value.is_present()), Frame::PARTITION);
     let present = value.is_present();
-    let windows = &mut level.early_windows;
-    let aggregates = &mut level.aggregates;
+    let windows = &mut scope.early_windows;
+    let aggregates = &mut scope.aggregates;
     let (count, order) = if name == "mode" {
         let frequency = windows.column(std::slice::from_ref(&value), &[], count, names);
         names.note_call(&frequency, name, &present);
@@ -80,7 +85,7 @@ pub fn bind(
     }
 }
 
-fn checked(fraction: &Typed) -> Result<Expr, SqlError> {
+fn checked_fraction(fraction: &Typed) -> Result<Expr, SqlError> {
     match fraction.clone().expect(Type::Double, "a percentile")?.expr {
         Expr::Constant(Constant::Number(units, scale)) if units >= 0.into() && units <= power_of_ten(scale) => {
             Ok(Expr::Constant(Constant::Number(units, scale)))

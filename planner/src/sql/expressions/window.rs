@@ -6,73 +6,87 @@ use sqlparser::ast::{
     self, BinaryOperator, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 
-use super::call_syntax::Parts;
+use super::call_syntax::CallSyntax;
 use crate::logical::{
     Aggregate, Bound, Constant, Expr, Frame, Func, Reducer, SortKey, WindowCall, is_aggregate, is_window,
 };
-use crate::sql::functions::aggregate::Call;
+use crate::sql::functions::aggregate::AggregateCall;
 use crate::sql::functions::operators::{arithmetic, comparable};
 use crate::sql::functions::unknown::unknown;
 use crate::sql::scope::{Binder, missing};
 use crate::sql::syntax::unsupported;
 use crate::sql::types::{Type, Typed, unify};
 
+/// A bound `OVER` clause.
 #[derive(Clone)]
-struct Over {
+struct OverClause {
     partition: Vec<Expr>,
     order: Vec<SortKey>,
     frame: Frame,
 }
 
-impl Over {
-    /// The same partitions, with the frame of the one row whose `number` is `wanted`.
-    fn at_number(&self, number: &Expr, wanted: Expr) -> Over {
+impl OverClause {
+    /// Returns the same partitions, with the frame of the one row whose `number` is `wanted`.
+    fn at_number(&self, number: &Expr, wanted: Expr) -> OverClause {
         let frame = Frame { start: Bound::Value(wanted.clone()), end: Bound::Value(wanted) };
-        Over { partition: self.partition.clone(), order: vec![SortKey::ascending(number.clone())], frame }
+        OverClause { partition: self.partition.clone(), order: vec![SortKey::ascending(number.clone())], frame }
     }
 }
 
 impl Binder<'_> {
-    pub fn window_call(&mut self, parts: &Parts<'_>, over: &WindowType, skips_nulls: bool) -> Result<Typed, SqlError> {
-        let level = self.level();
-        if let Some(place) = level.plain.or(level.inside_window.then_some("another window function")) {
+    pub fn window_call(
+        &mut self,
+        syntax: &CallSyntax<'_>,
+        over: &WindowType,
+        skips_nulls: bool,
+    ) -> Result<Typed, SqlError> {
+        let scope = self.scope();
+        if let Some(place) = scope.no_aggregates_in.or(scope.inside_window.then_some("another window function")) {
             return Err(SqlError::new(format!("a window function is not allowed in {place}")));
         }
-        level.inside_window = true;
+        scope.inside_window = true;
         let spec = match over {
             WindowType::WindowSpec(spec) => self.inherited(spec, usize::MAX)?,
             WindowType::NamedWindow(name) => self.named_window(name, usize::MAX)?,
         };
-        let args = self.exprs(parts.args.iter().copied())?;
-        let filter = self.call_filter(parts)?;
+        let args = self.exprs(syntax.args.iter().copied())?;
+        let filter = self.call_filter(syntax)?;
         let over = self.over(&spec)?;
-        self.level().inside_window = false;
+        self.scope().inside_window = false;
 
-        let name = parts.name.as_str();
-        if parts.is_ordered_set() || parts.distinct || (skips_nulls && !matches!(name, "first_value" | "last_value")) {
+        let name = syntax.name.as_str();
+        if syntax.is_ordered_set() || syntax.distinct || (skips_nulls && !matches!(name, "first_value" | "last_value"))
+        {
             return Err(unsupported(format!("this form of {name} over a window")));
         }
         let user = self.user_aggregate(name);
         if is_aggregate(name) || user.is_some() {
             let mut column = |aggregate| self.framed(&over, aggregate, over.frame.clone());
-            return Call { name, user, args, distinct: false, filter, column: &mut column }.bind();
+            return AggregateCall { name, user, args, distinct: false, filter, column: &mut column }.bind();
         }
-        if parts.filter.is_some() {
+        if syntax.filter.is_some() {
             return Err(SqlError::new(format!("FILTER needs an aggregate, which {name} is not")));
         }
         self.positional(name, args, &over, skips_nulls)
     }
 
-    fn windowed(&mut self, over: &Over, call: WindowCall) -> Expr {
-        let Binder { levels, names, .. } = self;
-        levels.last_mut().map_or(Expr::NULL, |level| level.windows.column(&over.partition, &over.order, call, names))
+    fn windowed(&mut self, over: &OverClause, call: WindowCall) -> Expr {
+        let Binder { scopes, names, .. } = self;
+        scopes.last_mut().map_or(Expr::NULL, |scope| scope.windows.column(&over.partition, &over.order, call, names))
     }
 
-    fn framed(&mut self, over: &Over, aggregate: Aggregate, frame: Frame) -> Expr {
+    fn framed(&mut self, over: &OverClause, aggregate: Aggregate, frame: Frame) -> Expr {
         self.windowed(over, WindowCall::Aggregate(aggregate, frame))
     }
 
-    fn positional(&mut self, name: &str, args: Vec<Typed>, over: &Over, skips_nulls: bool) -> Result<Typed, SqlError> {
+    /// Binds a window function that is no aggregate.
+    fn positional(
+        &mut self,
+        name: &str,
+        args: Vec<Typed>,
+        over: &OverClause,
+        skips_nulls: bool,
+    ) -> Result<Typed, SqlError> {
         let one = Expr::integer(1);
         let ratio = |a: &Expr, b: &Expr| a.with(Func::Divide { scale: DOUBLE_SCALE, how: Quotient::Rounded }, b);
         Ok(match (name, args.as_slice()) {
@@ -91,7 +105,7 @@ impl Binder<'_> {
             ("ntile", [buckets]) => Typed::new(self.tile(over, buckets.whole_constant(name)?)?, Type::INTEGER),
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let distance =
-                    rest.first().map_or(Ok(Typed::integer(1)), |it| it.clone().expect(Type::INTEGER, name))?;
+                    rest.first().map_or(Ok(Typed::integer(1)), |rows| rows.clone().expect(Type::INTEGER, name))?;
                 let direction = if name == "lag" { Func::Subtract } else { Func::Add };
                 let at = self.row_at(over, &Expr::integer(0).with(direction, &distance.expr));
                 let (both, ty) = unify(vec![value.clone(), rest.get(1).cloned().unwrap_or_else(Typed::null)], name)?;
@@ -125,10 +139,12 @@ impl Binder<'_> {
         })
     }
 
-    /// A window whose frame is the one row that is `distance` after the current one.
-    fn row_at(&mut self, over: &Over, distance: &Expr) -> Over {
+    /// Returns a window whose frame is the one row that is `distance` after the current one.
+    fn row_at(&mut self, over: &OverClause, distance: &Expr) -> OverClause {
         match distance.as_integer().map(|rows| i64::try_from(rows).unwrap_or(i64::MAX).max(-i64::MAX)) {
-            Some(rows) => Over { frame: Frame { start: Bound::Rows(rows), end: Bound::Rows(rows) }, ..over.clone() },
+            Some(rows) => {
+                OverClause { frame: Frame { start: Bound::Rows(rows), end: Bound::Rows(rows) }, ..over.clone() }
+            }
             None => {
                 let number = self.windowed(over, WindowCall::RowNumber);
                 over.at_number(&number, number.with(Func::Add, distance))
@@ -136,15 +152,15 @@ impl Binder<'_> {
         }
     }
 
-    /// The value in a frame of at most one row.
-    fn in_row(&mut self, over: &Over, value: &Expr) -> Expr {
+    /// Returns the value in a frame of at most one row.
+    fn in_row(&mut self, over: &OverClause, value: &Expr) -> Expr {
         let reducer = if over.frame.reaches_values() { Reducer::Max } else { Reducer::First };
         self.framed(over, Aggregate::of(reducer, value.clone()), over.frame.clone())
     }
 
-    /// The first or last value in the frame. One whose ends are values is a join, which has no order: there the
+    /// Returns the first or last value in the frame. One whose ends are values is a join, which has no order: there the
     /// row's number is found first.
-    fn at_edge(&mut self, over: &Over, edge: Aggregate) -> Expr {
+    fn at_edge(&mut self, over: &OverClause, edge: Aggregate) -> Expr {
         if !over.frame.reaches_values() {
             return self.framed(over, edge, over.frame.clone());
         }
@@ -155,8 +171,8 @@ impl Binder<'_> {
         self.in_row(&over.at_number(&number, wanted), &edge.argument)
     }
 
-    /// The first buckets are one row longer than the rest.
-    fn tile(&mut self, over: &Over, buckets: i64) -> Result<Expr, SqlError> {
+    /// Binds `ntile`. The first buckets are one row longer than the rest.
+    fn tile(&mut self, over: &OverClause, buckets: i64) -> Result<Expr, SqlError> {
         let buckets = Expr::integer(positive(buckets, "ntile")?);
         let one = Expr::integer(1);
         let divide = |a: &Expr, b: &Expr| a.with(Func::Divide { scale: 0, how: Quotient::Truncated }, b);
@@ -171,9 +187,9 @@ impl Binder<'_> {
         Ok(bucket.with(Func::Add, &one))
     }
 
-    /// A window of the `WINDOW` clause that is defined before the place `before`.
+    /// Returns a window of the `WINDOW` clause that is defined before the position `before`.
     fn named_window(&mut self, name: &ast::Ident, before: usize) -> Result<WindowSpec, SqlError> {
-        let windows = self.level().named_windows.clone();
+        let windows = self.scope().named_windows.clone();
         let Some(index) = windows.iter().take(before).position(|window| normalize(&window.0) == normalize(name)) else {
             return Err(missing("window", &normalize(name), []).at(name.span));
         };
@@ -183,6 +199,7 @@ impl Binder<'_> {
         }
     }
 
+    /// Completes a window with the one that it names, which must be defined before the position `before`.
     fn inherited(&mut self, spec: &WindowSpec, before: usize) -> Result<WindowSpec, SqlError> {
         let Some(name) = &spec.window_name else { return Ok(spec.clone()) };
         let mut base = self.named_window(name, before)?;
@@ -196,29 +213,31 @@ impl Binder<'_> {
         Ok(base)
     }
 
-    fn over(&mut self, spec: &WindowSpec) -> Result<Over, SqlError> {
+    fn over(&mut self, spec: &WindowSpec) -> Result<OverClause, SqlError> {
         let partition = self.exprs(&spec.partition_by)?.into_iter().map(|key| key.expr).collect();
         let (order, types): (Vec<SortKey>, Vec<Type>) = self.ordered_values(&spec.order_by)?.into_iter().unzip();
-        let mut over = Over { partition, order, frame: Frame::THROUGH_PEERS };
+        let mut over = OverClause { partition, order, frame: Frame::THROUGH_PEERS };
         let Some(frame) = &spec.window_frame else { return Ok(over) };
         let end = frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
-        let side = |bound: &WindowFrameBound| match bound {
-            WindowFrameBound::Preceding(distance) => -1 - i32::from(distance.is_none()),
-            WindowFrameBound::CurrentRow => 0,
-            WindowFrameBound::Following(distance) => 1 + i32::from(distance.is_none()),
-        };
+
         if side(&frame.start_bound) > side(end).min(1) || side(end) == -2 {
             return Err(SqlError::new("this frame ends before it starts"));
         }
         let mut key_type = types.first().copied();
-        if frame.units == WindowFrameUnits::Groups && [&frame.start_bound, end].iter().any(|it| side(it).abs() == 1) {
+        if frame.units == WindowFrameUnits::Groups
+            && [&frame.start_bound, end].iter().any(|bound| side(bound).abs() == 1)
+        {
             over.order = vec![SortKey::ascending(self.windowed(&over, WindowCall::DenseRank))];
             key_type = Some(Type::BIGINT);
         }
         let start = self.frame_bound(&frame.start_bound, frame.units, &mut over.order, key_type)?;
-        let key_type = over.order.first().filter(|_| key_type == Some(Type::Date)).map_or(key_type, |key| {
-            Some(if matches!(key.expr.as_call(), Some((Func::Midnight, _))) { Type::Timestamp } else { Type::Date })
-        });
+        // An offset from a date is a timestamp, so the frame's start may have widened the key.
+        if key_type == Some(Type::Date)
+            && let Some(key) = over.order.first()
+            && matches!(key.expr.as_call(), Some((Func::Midnight, _)))
+        {
+            key_type = Some(Type::Timestamp);
+        }
         over.frame = Frame { start, end: self.frame_bound(end, frame.units, &mut over.order, key_type)? };
         Ok(over)
     }
@@ -259,4 +278,15 @@ impl Binder<'_> {
 
 fn positive(value: i64, name: &str) -> Result<i64, SqlError> {
     if value > 0 { Ok(value) } else { Err(SqlError::new(format!("{name} needs a number above zero"))) }
+}
+
+/// Orders the kinds of a frame's ends, from -2 for `UNBOUNDED PRECEDING` to 2 for `UNBOUNDED FOLLOWING`.
+fn side(bound: &WindowFrameBound) -> i32 {
+    match bound {
+        WindowFrameBound::Preceding(None) => -2,
+        WindowFrameBound::Preceding(Some(_)) => -1,
+        WindowFrameBound::CurrentRow => 0,
+        WindowFrameBound::Following(Some(_)) => 1,
+        WindowFrameBound::Following(None) => 2,
+    }
 }

@@ -15,8 +15,8 @@ use orq_cost::MAX_RING_BITS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::logical::{
-    Aggregate, Bounds, ColumnId, ColumnSet, Constant, Expr, Func, Plan, Query, Reducer, Rounding, Step, TextFunc,
-    WindowCall, power_of_ten,
+    Aggregate, ColumnId, ColumnSet, Constant, Expr, FallibleStep, Func, Plan, Query, RangeAnalysis, Reducer, Rounding,
+    TextFunc, WindowCall, power_of_ten,
 };
 
 /// The digits after the point of a value that is computed from: the most of these that keep the query's numbers
@@ -33,32 +33,36 @@ const SPARE_BITS: u64 = 24;
 const MAX_RECIPROCAL_DIGITS: u32 = 6;
 
 pub fn keep_enough_digits(query: &mut Query, schema: &Schema) {
-    let mut uses = Uses {
-        bounds: Bounds::of_plan(&query.plan, schema),
+    let mut analysis = PrecisionAnalysis {
+        ranges: RangeAnalysis::of_plan(&query.plan, schema),
         inexact: ColumnSet::new(),
         columns: BTreeMap::new(),
         steps: FxHashMap::default(),
         divides_by_inexact: false,
     };
-    uses.find_inexact(&query.plan);
+    analysis.find_inexact(&query.plan);
     for output in &query.outputs {
-        uses.mark(&output.expr, Use::shown(output.ty.scale()));
+        analysis.mark(&output.expr, Usage::shown(output.ty.scale()));
     }
     for key in &query.selection.order {
-        uses.mark(&key.expr, if uses.keeps_values_apart(&key.expr) { Use::default() } else { Use::COMPUTED });
+        analysis
+            .mark(&key.expr, if analysis.keeps_values_apart(&key.expr) { Usage::default() } else { Usage::COMPUTED });
     }
-    uses.mark_plan(&mut query.plan);
-    if uses.steps.is_empty() {
+    analysis.mark_plan(&mut query.plan);
+    if analysis.steps.is_empty() {
         return;
     }
     let excess = excess_bits(query, schema);
     let refined = |scales: Scales| {
         let mut finer = query.clone();
-        finer.change_exprs(&mut |expr| uses.refined(expr, scales));
+        finer.change_exprs(&mut |expr| analysis.refined(expr, scales));
         finer
     };
     let fits = |scales: Scales| excess_bits(&mut refined(scales), schema) <= excess;
-    let tried = Vec::from_iter(uses.divides_by_inexact.then_some(DIVISOR_SCALE).into_iter().chain(WORKING_SCALES));
+    let mut tried = WORKING_SCALES.to_vec();
+    if analysis.divides_by_inexact {
+        tried.insert(0, DIVISOR_SCALE);
+    }
     let quotients = tried.iter().copied().find(|&quotients| fits(Scales { quotients, doubles: 0 })).unwrap_or(0);
     let doubles = tried.iter().copied().find(|&doubles| fits(Scales { quotients, doubles })).unwrap_or(0);
     *query = refined(Scales { quotients, doubles });
@@ -73,7 +77,7 @@ struct Scales {
 
 /// By how many bits the query's numbers might be too wide, in all.
 fn excess_bits(query: &mut Query, schema: &Schema) -> u64 {
-    let bounds = Bounds::of_plan(&query.plan, schema);
+    let ranges = RangeAnalysis::of_plan(&query.plan, schema);
     let mut seen = FxHashSet::default();
     let mut excess = 0;
     query.change_exprs(&mut |expr| {
@@ -81,7 +85,7 @@ fn excess_bits(query: &mut Query, schema: &Schema) -> u64 {
             if !seen.insert(part.clone()) {
                 return Some(part.clone());
             }
-            let bits = bounds.of(part).map_or(0, |range| range.bits());
+            let bits = ranges.of(part).map_or(0, |range| range.bits());
             excess += (bits + SPARE_BITS).saturating_sub(MAX_RING_BITS.into());
             None
         })
@@ -91,7 +95,7 @@ fn excess_bits(query: &mut Query, schema: &Schema) -> u64 {
 
 /// All that is done with a value.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Use {
+struct Usage {
     /// It is shown with this many digits after the point.
     shown: Option<u32>,
     /// It is compared with exact numbers of this many digits after the point.
@@ -99,35 +103,36 @@ struct Use {
     is_computed: bool,
 }
 
-impl Use {
-    const COMPUTED: Use = Use { shown: None, compared: None, is_computed: true };
+impl Usage {
+    const COMPUTED: Usage = Usage { shown: None, compared: None, is_computed: true };
 
-    fn shown(digits: u32) -> Use {
-        Use { shown: Some(digits), ..Use::default() }
+    fn shown(digits: u32) -> Usage {
+        Usage { shown: Some(digits), ..Usage::default() }
     }
 
-    fn compared(digits: u32) -> Use {
-        Use { compared: Some(digits), ..Use::default() }
+    fn compared(digits: u32) -> Usage {
+        Usage { compared: Some(digits), ..Usage::default() }
     }
 
-    fn add(&mut self, other: Use) {
+    fn add(&mut self, other: Usage) {
         self.shown = self.shown.max(other.shown);
         self.compared = self.compared.max(other.compared);
         self.is_computed |= other.is_computed;
     }
 }
 
-struct Uses {
-    bounds: Bounds,
+/// Finds what is done with each quotient, and so how many digits it needs.
+struct PrecisionAnalysis {
+    ranges: RangeAnalysis,
     /// The columns whose values depend on how many digits are kept.
     inexact: ColumnSet,
-    columns: BTreeMap<ColumnId, Use>,
+    columns: BTreeMap<ColumnId, Usage>,
     /// The uses of quotients, and of the steps that round a `DOUBLE PRECISION`.
-    steps: FxHashMap<Expr, Use>,
+    steps: FxHashMap<Expr, Usage>,
     divides_by_inexact: bool,
 }
 
-/// The digits after the point that a quotient has by its type.
+/// Returns the digits after the point that a quotient has by its type.
 fn quotient_scale(expr: &Expr) -> Option<u32> {
     match expr.as_call()?.0 {
         Func::Divide { scale, how: Quotient::Rounded } | Func::Average { scale, .. } => Some(scale),
@@ -135,35 +140,37 @@ fn quotient_scale(expr: &Expr) -> Option<u32> {
     }
 }
 
-/// The quotient that an expression rounds to the nearest, and the digits that this leaves.
+/// Returns the quotient that an expression rounds to the nearest, and the digits that this leaves.
 fn rounded_quotient(expr: &Expr) -> Option<(&Expr, u32)> {
     let (Func::Round { digits, how: Rounding::Nearest }, [inner]) = expr.as_call()? else { return None };
     quotient_scale(inner).and(Some((inner, u32::try_from(digits).ok()?)))
 }
 
-/// The value that a step rounds only because a `DOUBLE PRECISION` has no more digits.
+/// Returns the value that a step rounds only because a `DOUBLE PRECISION` has no more digits.
 fn rounded_to_double(expr: &Expr) -> Option<&Expr> {
-    let (Func::Fit(Step::Range(SqlType::Double) | Step::Cast(SqlType::Double)), [value, ..]) = expr.as_call()? else {
+    let (Func::Fit(FallibleStep::Range(SqlType::Double) | FallibleStep::Cast(SqlType::Double)), [value, ..]) =
+        expr.as_call()?
+    else {
         return None;
     };
     let (Func::Round { digits, how: Rounding::Nearest }, [exact]) = value.as_call()? else { return None };
     (digits == DOUBLE_SCALE as i32).then_some(exact)
 }
 
-/// The digits after the point of a number with `digits` of them over the constant, if that quotient ends.
+/// Returns the digits after the point of a number with `digits` of them over the constant, if that quotient ends.
 fn digits_over(digits: u32, constant: &Expr) -> Option<u32> {
     let Expr::Constant(Constant::Number(units, scale)) = constant else { return None };
     let divides = |places: &u32| !units.is_zero() && (power_of_ten(*places) % units) == BigInt::ZERO;
     Some((digits + (0..=MAX_RECIPROCAL_DIGITS).find(divides)?).saturating_sub(*scale))
 }
 
-impl Uses {
+impl PrecisionAnalysis {
     fn is_inexact(&self, expr: &Expr) -> bool {
         match expr {
             Expr::Column(column) => self.inexact.contains(column),
             Expr::Constant(_) => false,
             Expr::Call(call) => {
-                let exact = rounded_to_double(expr).and_then(|exact| self.bounds.of(exact));
+                let exact = rounded_to_double(expr).and_then(|exact| self.ranges.of(exact));
                 let drops_digits = exact.is_some_and(|range| range.scale > DOUBLE_SCALE);
                 drops_digits || quotient_scale(expr).is_some() || call.args.iter().any(|arg| self.is_inexact(arg))
             }
@@ -176,7 +183,7 @@ impl Uses {
         else {
             return false;
         };
-        let spare = self.bounds.of(dividend).and_then(|range| (scale + own).checked_sub(range.scale));
+        let spare = self.ranges.of(dividend).and_then(|range| (scale + own).checked_sub(range.scale));
         !self.is_inexact(dividend) && spare.is_some_and(|digits| by.magnitude() <= power_of_ten(digits).magnitude())
     }
 
@@ -196,13 +203,14 @@ impl Uses {
         let mut marked = Vec::new();
         for Definition { id, expr, is_passed_on } in definitions(plan).into_iter().rev() {
             let used = self.columns.get(&id).copied().unwrap_or_default();
-            self.mark(expr, if is_passed_on { used } else { Use::COMPUTED });
+            self.mark(expr, if is_passed_on { used } else { Usage::COMPUTED });
             marked.push(expr.clone());
         }
         for expr in plan.exprs_mut() {
-            match marked.iter().rposition(|other| other == expr) {
-                Some(place) => drop(marked.remove(place)),
-                None => self.mark(expr, Use::COMPUTED),
+            if let Some(position) = marked.iter().rposition(|other| other == expr) {
+                marked.remove(position);
+            } else {
+                self.mark(expr, Usage::COMPUTED);
             }
         }
         for input in plan.inputs_mut().into_iter().rev() {
@@ -210,50 +218,52 @@ impl Uses {
         }
     }
 
-    fn mark(&mut self, expr: &Expr, used: Use) {
+    /// Records that the expression's value is used in this way, and what that asks of its parts.
+    fn mark(&mut self, expr: &Expr, used: Usage) {
         if let Some(column) = expr.as_column() {
             self.columns.entry(column).or_default().add(used);
         }
         let Some((func, args)) = expr.as_call() else { return };
         if let Some(exact) = rounded_to_double(expr) {
             self.steps.entry(expr.clone()).or_default().add(used);
-            return self.mark(exact, Use::COMPUTED);
+            return self.mark(exact, Usage::COMPUTED);
         }
         if let Some((quotient, _)) = rounded_quotient(expr) {
-            return self.mark(quotient, Use::default());
+            return self.mark(quotient, Usage::default());
         }
         if quotient_scale(expr).is_some() {
             self.steps.entry(expr.clone()).or_default().add(used);
             self.divides_by_inexact |= self.is_inexact(&args[1]);
         }
-        for (place, arg) in args.iter().enumerate() {
+        for (position, arg) in args.iter().enumerate() {
             let passed = match func {
                 // A statistic has the digits that it needs.
-                Func::IsNull | Func::Statistic(_) => Use::default(),
+                Func::IsNull | Func::Statistic(_) => Usage::default(),
                 Func::Case | Func::Coalesce | Func::Greatest | Func::Least | Func::Single => used,
-                Func::Fit(Step::Range(SqlType::Double)) => used,
-                Func::Text(TextFunc::FromNumber { scale }) => Use::shown(scale),
-                Func::Equal | Func::Less | Func::Same => self.against(&args[1 - place]),
+                Func::Fit(FallibleStep::Range(SqlType::Double)) => used,
+                Func::Text(TextFunc::FromNumber { scale }) => Usage::shown(scale),
+                Func::Equal | Func::Less | Func::Same => self.against(&args[1 - position]),
                 Func::Multiply => match used {
-                    Use { shown: None, compared: Some(digits), is_computed: false } => {
-                        digits_over(digits, &args[1 - place]).map_or(Use::COMPUTED, Use::compared)
+                    Usage { shown: None, compared: Some(digits), is_computed: false } => {
+                        digits_over(digits, &args[1 - position]).map_or(Usage::COMPUTED, Usage::compared)
                     }
-                    _ => Use::COMPUTED,
+                    _ => Usage::COMPUTED,
                 },
-                _ => Use::COMPUTED,
+                _ => Usage::COMPUTED,
             };
             self.mark(arg, passed);
         }
     }
 
-    /// The use of a value that is compared with `other`.
-    fn against(&self, other: &Expr) -> Use {
-        match self.bounds.of(other) {
-            Some(range) if !self.is_inexact(other) => Use::compared(range.scale),
-            _ => Use::COMPUTED,
+    /// Returns the use of a value that is compared with `other`.
+    fn against(&self, other: &Expr) -> Usage {
+        match self.ranges.of(other) {
+            Some(range) if !self.is_inexact(other) => Usage::compared(range.scale),
+            _ => Usage::COMPUTED,
         }
     }
 
+    /// Returns the expression with the digits that its uses need.
     fn refined(&self, expr: &Expr, scales: Scales) -> Expr {
         let used = self.steps.get(expr).copied().unwrap_or_default();
         if let Some(exact) = rounded_to_double(expr) {
@@ -308,10 +318,10 @@ fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
         Plan::Extend { columns, .. } => {
             all.extend(columns.iter().map(|(id, expr)| Definition { id: *id, expr, is_passed_on: true }))
         }
-        Plan::GroupJoin { aggregates, .. } => all.extend(aggregates.iter().map(|(id, it)| of_aggregate(*id, it))),
+        Plan::GroupJoin { aggregates, .. } => all.extend(aggregates.iter().map(|(id, call)| of_aggregate(*id, call))),
         Plan::Aggregate { keys, aggregates, .. } => {
             all.extend(keys.iter().map(|(id, expr)| Definition { id: *id, expr, is_passed_on: false }));
-            all.extend(aggregates.iter().map(|(id, it)| of_aggregate(*id, it)));
+            all.extend(aggregates.iter().map(|(id, call)| of_aggregate(*id, call)));
         }
         Plan::Window { calls, .. } => {
             for (id, call) in calls {
@@ -322,11 +332,9 @@ fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
         }
         Plan::Union { columns, inputs } => {
             for (_, exprs) in inputs {
-                all.extend(columns.iter().zip(exprs).map(|(id, expr)| Definition {
-                    id: *id,
-                    expr,
-                    is_passed_on: true,
-                }));
+                for (&id, expr) in columns.iter().zip(exprs) {
+                    all.push(Definition { id, expr, is_passed_on: true });
+                }
             }
         }
         Plan::Scan { .. } | Plan::Values { .. } | Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}

@@ -3,7 +3,7 @@
 use orq_catalog::{DOUBLE_SCALE, SqlError, SqlType};
 use orq_circuit::Quotient;
 
-use super::cast::{Misfit, cast, fitted};
+use super::cast::{OnMisfit, cast, fitted};
 use super::date_arithmetic::{months_and_micros, scale_interval};
 use super::operators::QUOTIENT_DIGITS;
 use super::unknown::unknown;
@@ -11,15 +11,15 @@ use super::user;
 use crate::logical::{Aggregate, Expr, Func, Function, Reducer, Rounding, Statistic};
 use crate::sql::types::{Type, Typed, in_double_range, interval, within_double};
 
-/// Digits after the point in the steps of a statistic, so that the result's own are all right.
+/// The steps of a statistic keep this many digits after the point, so that the result's own are all right.
 const WORKING_SCALE: u32 = 18;
 
 /// One call of an aggregate function, in a group or over a window.
-pub struct Call<'a> {
+pub struct AggregateCall<'a> {
     pub name: &'a str,
-    /// A program's own aggregate, with its place.
+    /// This is set for a user-defined aggregate, which comes with its position.
     pub user: Option<(usize, &'a Function)>,
-    /// None for `count(*)`.
+    /// `count(*)` has no arguments.
     pub args: Vec<Typed>,
     pub distinct: bool,
     pub filter: Expr,
@@ -39,12 +39,17 @@ fn root(a: &Expr, scale: u32) -> Expr {
     a.apply(Func::SquareRoot { scale })
 }
 
-impl Call<'_> {
+impl AggregateCall<'_> {
     /// Reduces `argument` over the rows where no argument of the call is NULL.
     pub fn reduce(&mut self, reducer: Reducer, argument: Expr) -> Expr {
-        let implied = reducer != Reducer::Count && self.args.len() == 1;
-        let present = self.args.iter().filter(|_| !implied).map(|arg| arg.expr.is_present());
-        let mut aggregate = Aggregate::of(reducer, argument).filtered(Expr::all(present.chain([self.filter.clone()])));
+        // Any reducer but a count skips the NULLs of its one argument by itself.
+        let skips_nulls = reducer != Reducer::Count && self.args.len() == 1;
+        let mut conditions = Vec::new();
+        if !skips_nulls {
+            conditions.extend(self.args.iter().map(|arg| arg.expr.is_present()));
+        }
+        conditions.push(self.filter.clone());
+        let mut aggregate = Aggregate::of(reducer, argument).filtered(Expr::all(conditions));
         if self.distinct && !aggregate.ignores_repeats() {
             aggregate.distinct = self.args.iter().map(|arg| arg.expr.clone()).collect();
         }
@@ -63,22 +68,24 @@ impl Call<'_> {
         self.sum(argument).with(Func::Average { scale, how: Quotient::Rounded }, &self.count())
     }
 
-    /// The count times the sum of the products of deviations from the mean. It is exact.
-    fn spread(&mut self, a: &Expr, b: &Expr) -> Expr {
+    /// Returns the count times the sum of the products of deviations from the mean. It is exact.
+    fn comoment(&mut self, a: &Expr, b: &Expr) -> Expr {
         times(&self.count(), &self.sum(&times(a, b))).with(Func::Subtract, &times(&self.sum(a), &self.sum(b)))
     }
 
     fn covariance(&mut self, a: &Expr, b: &Expr, scale: u32) -> Expr {
         let count = self.count();
-        let freedom = count.with(Func::Subtract, &Expr::integer(i32::from(!self.name.ends_with("_pop"))));
-        let covariance = divide(&self.spread(a, b), &times(&count, &freedom), scale);
+        let is_of_sample = !self.name.ends_with("_pop");
+        let freedom = count.with(Func::Subtract, &Expr::integer(i32::from(is_of_sample)));
+        let covariance = divide(&self.comoment(a, b), &times(&count, &freedom), scale);
         Expr::call(Func::Statistic(Statistic::Covariance), [covariance, self.sum(a), self.sum(b)])
     }
 
     fn slope(&mut self, y: &Expr, x: &Expr, scale: u32) -> Expr {
-        let slope = divide(&self.spread(x, y), &self.spread(x, x), scale);
+        let slope = divide(&self.comoment(x, y), &self.comoment(x, x), scale);
         let slope = Expr::call(Func::Statistic(Statistic::Slope), [slope, self.sum(x), self.sum(y)]);
-        // Only the binder knows how small a slope is, so the circuit is told of a range even where the test is needless.
+        // Only the binder knows how small a slope is, so the circuit is told of a range even where the test is
+        // needless.
         within_double(Func::Within, in_double_range(slope))
     }
 
@@ -86,15 +93,18 @@ impl Call<'_> {
         self.args[index].clone().expect(Type::Double, self.name)
     }
 
-    /// `count(DISTINCT (a, b))`. A row is never NULL, whatever its fields are.
+    /// Binds `count(DISTINCT (a, b))`. A row is never NULL, whatever its fields are.
     pub fn count_rows(self) -> Typed {
-        let distinct = self.args.into_iter().map(|field| field.expr).filter(|_| self.distinct).collect();
-        Typed::new((self.column)(Aggregate { distinct, ..Aggregate::count().filtered(self.filter) }), Type::BIGINT)
+        let mut count = Aggregate::count().filtered(self.filter);
+        if self.distinct {
+            count.distinct = self.args.into_iter().map(|field| field.expr).collect();
+        }
+        Typed::new((self.column)(count), Type::BIGINT)
     }
 
     pub fn bind(mut self) -> Result<Typed, SqlError> {
-        if let Some((place, function)) = self.user {
-            return self.bind_user_defined(place, function);
+        if let Some((position, function)) = self.user {
+            return self.bind_user_defined(position, function);
         }
         let first = self.args.first().cloned().unwrap_or_else(Typed::null);
         Ok(match (self.name, self.args.len()) {
@@ -103,8 +113,11 @@ impl Call<'_> {
                 let (months, micros) = months_and_micros(&first);
                 let months = if first.ty == Type::INTERVAL { months } else { self.sum(&months) };
                 let sum = interval(months, self.sum(&micros));
-                let count = (self.name == "avg").then(|| Typed::new(self.count(), Type::BIGINT));
-                count.and_then(|count| scale_interval(&sum, &count, true)).unwrap_or(sum)
+                if self.name == "sum" {
+                    return Ok(sum);
+                }
+                let count = Typed::new(self.count(), Type::BIGINT);
+                scale_interval(&sum, &count, true).unwrap_or(sum)
             }
             ("sum", 1) => {
                 let value = self.number(0)?;
@@ -126,14 +139,13 @@ impl Call<'_> {
             }
             ("min" | "max" | "any_value", 1) => {
                 let value = first.resolved()?;
-                Typed::new(
-                    self.reduce(if self.name == "max" { Reducer::Max } else { Reducer::Min }, value.expr),
-                    value.ty,
-                )
+                let reducer = if self.name == "max" { Reducer::Max } else { Reducer::Min };
+                Typed::new(self.reduce(reducer, value.expr), value.ty)
             }
             ("bool_and" | "every" | "bool_or", 1) => {
                 let value = first.expect(Type::Boolean, self.name)?.expr;
-                Typed::boolean(self.reduce(if self.name == "bool_or" { Reducer::Max } else { Reducer::Min }, value))
+                let reducer = if self.name == "bool_or" { Reducer::Max } else { Reducer::Min };
+                Typed::boolean(self.reduce(reducer, value))
             }
             ("variance" | "var_samp" | "var_pop", 1) => {
                 let x = self.number(0)?.expr;
@@ -152,26 +164,27 @@ impl Call<'_> {
         })
     }
 
-    fn bind_user_defined(mut self, place: usize, function: &Function) -> Result<Typed, SqlError> {
+    fn bind_user_defined(mut self, position: usize, function: &Function) -> Result<Typed, SqlError> {
         let ty = function.result;
         let value = user::arguments(function, &self.args)?.remove(0);
         // A number that does not fit must not become a NULL, which would be skipped.
         let argument = if !ty.is_numeric() {
-            cast(value, ty, Misfit::IsNull)?.expr
+            cast(value, ty, OnMisfit::IsNull)?.expr
         } else if value.ty.scale() == 0 {
             value.expr
         } else {
             value.expr.apply(Func::Round { digits: ty.scale() as i32, how: Rounding::Nearest })
         };
-        let result = self.reduce(Reducer::User(place), argument);
+        let result = self.reduce(Reducer::User(position), argument);
         Ok(Typed::new(if ty == SqlType::Boolean { result } else { fitted(&result, ty) }, ty.into()))
     }
 
+    /// Binds a correlation, a covariance or a linear regression of `y` on `x`.
     fn of_pairs(&mut self, y: &Expr, x: &Expr) -> Expr {
         let count = self.count();
-        let xx = self.spread(x, x);
-        let yy = self.spread(y, y);
-        let xy = self.spread(x, y);
+        let xx = self.comoment(x, x);
+        let yy = self.comoment(y, y);
+        let xy = self.comoment(x, y);
         let correlation = Expr::call(Func::Correlation, [xy.clone(), xx.clone(), yy.clone()]);
         match self.name {
             "corr" => correlation,

@@ -10,9 +10,9 @@ use super::date_arithmetic::{
 };
 use super::operators::comparable;
 use crate::logical::{Expr, Func, Rounding, TextFunc};
-use crate::sql::types::{HOUR, MINUTE, SECOND, Type, Typed, at_any_distance, in_calendar, interval, unit};
+use crate::sql::types::{HOUR, MINUTE, SECOND, Type, Typed, in_calendar, interval, unit, without_calendar_check};
 
-/// `value` divided by `by` towards zero, and the rest.
+/// Returns `value` divided by `by` towards zero, and the remainder.
 pub fn truncated(value: &Expr, by: i64) -> (Expr, Expr) {
     let by = Expr::integer(by);
     (value.with(Func::Divide { scale: 0, how: Quotient::Truncated }, &by), value.with(Func::Remainder, &by))
@@ -41,7 +41,7 @@ fn with_point(units: &Expr, scale: u32) -> Typed {
     Typed::new(expr, Type::decimal(18, scale))
 }
 
-/// `EXTRACT`. As in PostgreSQL, the result is a decimal.
+/// Binds `EXTRACT`. As in PostgreSQL, the result is a decimal.
 pub fn extract(name: &str, value: Typed) -> Result<Typed, SqlError> {
     let unknown = || SqlError::new(format!("cannot extract '{}' from this value", excerpt(name)));
     let value = if value.ty.is_interval() { value } else { value.expect(Type::Timestamp, "EXTRACT")? };
@@ -69,7 +69,7 @@ pub fn extract(name: &str, value: Typed) -> Result<Typed, SqlError> {
     })
 }
 
-/// `date_trunc`.
+/// Binds `date_trunc`.
 pub fn truncate(name: &str, value: Typed) -> Result<Typed, SqlError> {
     let name = name.to_lowercase();
     let value = value.expect(Type::Timestamp, "date_trunc")?;
@@ -89,7 +89,7 @@ pub fn truncate(name: &str, value: Typed) -> Result<Typed, SqlError> {
     Ok(Typed::new(expr, Type::Timestamp))
 }
 
-/// `date_bin`: the start of the stretch of `stride` that holds the moment, counted from `origin`.
+/// Binds `date_bin`: the start of the stretch of `stride` that holds the moment, counted from `origin`.
 pub fn bin(stride: &Typed, moment: &Typed, origin: &Typed) -> Result<Typed, SqlError> {
     let micros = stride.expr.as_integer().and_then(|micros| i64::try_from(micros).ok());
     let Some(micros @ 1..) = micros.filter(|_| stride.ty == Type::INTERVAL) else {
@@ -100,29 +100,43 @@ pub fn bin(stride: &Typed, moment: &Typed, origin: &Typed) -> Result<Typed, SqlE
     Ok(in_calendar(start, Type::Timestamp))
 }
 
-/// `age`: whole months, and the rest. A month that is borrowed from is as long as the earlier moment's.
+/// A moment, split at the start of its month.
+struct MonthAndRest {
+    /// Months are counted from the year zero.
+    month: Expr,
+    first_day: Expr,
+    /// The moment is this many microseconds into its month.
+    rest: Expr,
+}
+
+impl MonthAndRest {
+    fn of(moment: &Typed) -> MonthAndRest {
+        let days = day_and_time(moment).0;
+        let years = days.apply(Func::Extract(Field::Year)).with(Func::Multiply, &Expr::integer(12));
+        let first_day = days.apply(Func::Truncate(Field::Month));
+        let rest = combine_micros(Func::Subtract, &as_micros(moment), &first_day.apply(Func::Midnight));
+        let month = years.with(Func::Add, &days.apply(Func::Extract(Field::Month)));
+        MonthAndRest { month, first_day, rest }
+    }
+}
+
+/// Binds `age`: whole months, and the rest. A month that is borrowed from is as long as the earlier moment's.
 pub fn age(a: Typed, b: Typed) -> Result<Typed, SqlError> {
     let ty = if [a.ty, b.ty] == [Type::Date; 2] { Type::Date } else { Type::Timestamp };
     let (a, b) = comparable(a, b)?;
     let backwards = a.with(Func::Less, &b);
-    // Each moment's month since the year zero, that month's first day, and how far into the month it is.
-    let [(later, _, later_rest), (earlier, first, earlier_rest)] = [(&b, &a), (&a, &b)].map(|(then, otherwise)| {
-        let moment = Typed::new(Expr::when(backwards.clone(), then.clone(), otherwise.clone()), ty);
-        let days = day_and_time(&moment).0;
-        let years = days.apply(Func::Extract(Field::Year)).with(Func::Multiply, &Expr::integer(12));
-        let first = days.apply(Func::Truncate(Field::Month));
-        let rest = combine_micros(Func::Subtract, &as_micros(&moment), &first.apply(Func::Midnight));
-        (years.with(Func::Add, &days.apply(Func::Extract(Field::Month))), first, rest)
-    });
-    let borrows = Expr::when(later_rest.with(Func::Less, &earlier_rest), Expr::integer(1), Expr::integer(0));
-    let borrowed = first.with(Func::AddMonths, &borrows).with(Func::Subtract, &first).apply(Func::Midnight);
-    let rest = combine_micros(Func::Add, &combine_micros(Func::Subtract, &later_rest, &earlier_rest), &borrowed);
-    let forwards = interval(later.with(Func::Subtract, &earlier).with(Func::Subtract, &borrows), rest);
+    let later = MonthAndRest::of(&Typed::new(Expr::when(backwards.clone(), b.clone(), a.clone()), ty));
+    let earlier = MonthAndRest::of(&Typed::new(Expr::when(backwards.clone(), a, b), ty));
+    let borrows = Expr::when(later.rest.with(Func::Less, &earlier.rest), Expr::integer(1), Expr::integer(0));
+    let first_day = &earlier.first_day;
+    let borrowed = first_day.with(Func::AddMonths, &borrows).with(Func::Subtract, first_day).apply(Func::Midnight);
+    let rest = combine_micros(Func::Add, &combine_micros(Func::Subtract, &later.rest, &earlier.rest), &borrowed);
+    let forwards = interval(later.month.with(Func::Subtract, &earlier.month).with(Func::Subtract, &borrows), rest);
     let sign = Typed::new(Expr::when(backwards, Expr::integer(-1), Expr::integer(1)), Type::INTEGER);
     Ok(scale_interval(&forwards, &sign, false).unwrap_or(forwards))
 }
 
-/// Microseconds into a day, or NULL if a field is out of its range.
+/// Returns the microseconds into a day, or NULL if a field is out of its range.
 pub fn time_of_day(hour: Expr, minute: Expr, second: Expr) -> Expr {
     let part = |value: Expr, most: i64, micros: i64| {
         Expr::call(Func::Within, [value, Expr::integer(0), Expr::integer(most)])
@@ -149,28 +163,14 @@ pub fn from_text(text: &Expr) -> (Expr, Expr) {
     let has_time = Expr::any([" __:__", "T__:__", " __:__:__%", "T__:__:__%"].map(is_like));
     let time = time_of_day(number(2, 2, 0), number(5, 2, 0), second);
     let days = cut(&text, 1, 10).apply(Func::Text(TextFunc::ToDate));
-    (
-        Expr::when(Expr::any([is_like(""), Expr::all([has_time.clone(), time.is_present()])]), days, Expr::NULL),
-        Expr::when(has_time, time, Expr::integer(0)),
-    )
+    let is_valid = Expr::any([is_like(""), Expr::all([has_time.clone(), time.is_present()])]);
+    (Expr::when(is_valid, days, Expr::NULL), Expr::when(has_time, time, Expr::integer(0)))
 }
 
-/// `OVERLAPS`, on periods that are each two moments, or a moment and a length. A period does not hold its end.
+/// Binds `OVERLAPS`, on periods that are each two moments, or a moment and a length. A period does not hold its end.
 pub fn overlaps(a: Vec<Typed>, b: Vec<Typed>) -> Result<Expr, SqlError> {
-    let ends = |period: Vec<Typed>| {
-        let [start, end] = <[Typed; 2]>::try_from(period).map_err(|_| SqlError::new("OVERLAPS needs two pairs"))?;
-        let start = start.expect(Type::Timestamp, "OVERLAPS")?;
-        let end = add_or_subtract(Func::Add, &start, &end).filter(|_| end.ty.is_interval()).unwrap_or(end);
-        let start = as_micros(&at_any_distance(&start));
-        let end = as_micros(&at_any_distance(&end.expect(Type::Timestamp, "OVERLAPS")?));
-        // With one end NULL, the other is the start.
-        let first = start.with(Func::Least, &end);
-        let last =
-            Expr::when(start.with(Func::Less, &end), end.clone(), Expr::when(end.is_present(), start, Expr::NULL));
-        Ok::<_, SqlError>((first, last))
-    };
-    let (a_start, a_end) = ends(a)?;
-    let (b_start, b_end) = ends(b)?;
+    let (a_start, a_end) = start_and_end(a)?;
+    let (b_start, b_end) = start_and_end(b)?;
     let inside = |start: &Expr, other_end: &Expr, own_end: &Expr| {
         let before_end = start.with(Func::Less, other_end);
         Expr::any([before_end, Expr::all([own_end.apply(Func::IsNull), Expr::NULL])])
@@ -181,4 +181,17 @@ pub fn overlaps(a: Vec<Typed>, b: Vec<Typed>) -> Result<Expr, SqlError> {
         [Expr::all([a_end.is_present(), b_end.is_present()]), Expr::TRUE],
     ];
     Ok(Expr::call(Func::Case, branches.concat()))
+}
+
+/// Returns the earlier and the later end of a period, in microseconds.
+fn start_and_end(period: Vec<Typed>) -> Result<(Expr, Expr), SqlError> {
+    let [start, end] = <[Typed; 2]>::try_from(period).map_err(|_| SqlError::new("OVERLAPS needs two pairs"))?;
+    let start = start.expect(Type::Timestamp, "OVERLAPS")?;
+    let end = add_or_subtract(Func::Add, &start, &end).filter(|_| end.ty.is_interval()).unwrap_or(end);
+    let start = as_micros(&without_calendar_check(&start));
+    let end = as_micros(&without_calendar_check(&end.expect(Type::Timestamp, "OVERLAPS")?));
+    // With one end NULL, the other is the start.
+    let first = start.with(Func::Least, &end);
+    let last = Expr::when(start.with(Func::Less, &end), end.clone(), Expr::when(end.is_present(), start, Expr::NULL));
+    Ok((first, last))
 }

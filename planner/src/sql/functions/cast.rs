@@ -7,19 +7,21 @@ use sqlparser::ast::{DataType, ExactNumberInfo};
 use super::calendar;
 use super::date_arithmetic::day_and_time;
 use super::text::to_text;
-use crate::logical::{Expr, Func, Rounding, Step, TextFunc};
+use crate::logical::{Expr, FallibleStep, Func, Rounding, TextFunc};
 use crate::sql::types::{Type, Typed, null_past_range, within_double, within_type};
 
 /// What becomes of a value that does not fit.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Misfit {
+pub enum OnMisfit {
+    /// The query fails, as with `CAST`.
     Fails,
+    /// The value becomes NULL, as with `TRY_CAST`.
     IsNull,
 }
 
-/// A cast to a type as SQL writes it.
-pub fn cast_to(mut value: Typed, to: &DataType, misfit: Misfit) -> Result<Typed, SqlError> {
-    if misfit == Misfit::IsNull {
+/// Casts to a type as SQL writes it.
+pub fn cast_to(mut value: Typed, to: &DataType, misfit: OnMisfit) -> Result<Typed, SqlError> {
+    if misfit == OnMisfit::IsNull {
         value.expr = null_past_range(&value.expr);
     }
     match to {
@@ -46,35 +48,36 @@ pub fn cast_to(mut value: Typed, to: &DataType, misfit: Misfit) -> Result<Typed,
 }
 
 /// Reads constant text as a value like `target`.
-fn read_literal(value: Typed, target: Type, misfit: Misfit) -> Result<Typed, SqlError> {
+fn read_literal(value: Typed, target: Type, misfit: OnMisfit) -> Result<Typed, SqlError> {
     let value = if value.as_text_constant().is_some() { Typed { ty: Type::Unknown, ..value } } else { value };
     match value.resolve(target) {
-        Err(error) if misfit == Misfit::IsNull && error.code == ErrorCode::InvalidText => {
+        Err(error) if misfit == OnMisfit::IsNull && error.code == ErrorCode::InvalidText => {
             Ok(Typed::new(Expr::NULL, target))
         }
         read => read,
     }
 }
 
-pub fn cast(value: Typed, to: SqlType, misfit: Misfit) -> Result<Typed, SqlError> {
+/// Casts to a type of the catalog.
+pub fn cast(value: Typed, to: SqlType, misfit: OnMisfit) -> Result<Typed, SqlError> {
     let target = Type::from(to);
     let value = read_literal(value, target, misfit)?;
-    let test = |step: Step| if misfit == Misfit::Fails { Func::Fit(step) } else { Func::Within };
+    let test = |step: FallibleStep| if misfit == OnMisfit::Fails { Func::Fit(step) } else { Func::Within };
     let expr = match (value.ty, target) {
         (_, Type::Text { bytes: characters }) => return Ok(shortened(to_text(value)?, characters)),
         (Type::Text { .. }, _) => match misfit {
-            Misfit::Fails => from_text(&value.expr, to).with(Func::Checked(Step::Cast(to)), &value.expr),
-            Misfit::IsNull => from_text(&value.expr, to),
+            OnMisfit::Fails => from_text(&value.expr, to).with(Func::Checked(FallibleStep::Cast(to)), &value.expr),
+            OnMisfit::IsNull => from_text(&value.expr, to),
         },
         (from, Type::Double) if from.is_number() => {
-            within_double(test(Step::Cast(to)), rounded(&value.expr, DOUBLE_SCALE))
+            within_double(test(FallibleStep::Cast(to)), rounded(&value.expr, DOUBLE_SCALE))
         }
         (Type::Double, Type::Integer { .. }) => {
             let whole = value.expr.apply(Func::Round { digits: 0, how: Rounding::NearestEven });
-            within_type(test(Step::Cast(to)), whole, to)
+            within_type(test(FallibleStep::Cast(to)), whole, to)
         }
         (from, _) if from.is_number() && target.is_number() => {
-            within_type(test(Step::Cast(to)), rounded(&value.expr, to.scale()), to)
+            within_type(test(FallibleStep::Cast(to)), rounded(&value.expr, to.scale()), to)
         }
         (Type::Boolean, Type::Integer { .. }) => Expr::when(
             value.expr.is_present(),
@@ -94,7 +97,7 @@ fn rounded(number: &Expr, scale: u32) -> Expr {
     number.apply(Func::Round { digits: scale as i32, how: Rounding::Nearest })
 }
 
-/// The number as a column of the type would hold it, or NULL if none can.
+/// Returns the number as a column of the type would hold it, or NULL if none can.
 pub fn fitted(number: &Expr, to: SqlType) -> Expr {
     within_type(Func::Within, rounded(number, to.scale()), to)
 }
@@ -109,7 +112,7 @@ fn shortened(text: Typed, characters: u32) -> Typed {
     }
 }
 
-/// The value that a text spells, or NULL if it spells none of the type.
+/// Returns the value that a text spells, or NULL if it spells none of the type.
 fn from_text(text: &Expr, to: SqlType) -> Expr {
     let target = Type::from(to);
     match target {

@@ -1,4 +1,4 @@
-//! Intervals: their literals, and arithmetic with dates and timestamps.
+//! Arithmetic on dates, timestamps and intervals.
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -6,17 +6,18 @@ use num_traits::Zero;
 use orq_catalog::MICROS_PER_DAY;
 use orq_circuit::Quotient;
 
-use crate::logical::{Expr, Func, MONTHS_RADIX, Rounding, Step};
-use crate::sql::types::{Type, Typed, at_any_distance, in_calendar, interval};
+use crate::logical::{Expr, FallibleStep, Func, MONTHS_RADIX, Rounding};
+use crate::sql::types::{Type, Typed, in_calendar, interval, without_calendar_check};
 
-/// Where months must have a length: in comparisons, and for a fraction of one.
+/// A month has this length where it needs one: in comparisons, and for a fraction of one.
 const MONTH: i64 = 30 * MICROS_PER_DAY;
 
+/// Takes an interval apart.
 pub fn months_and_micros(interval: &Typed) -> (Expr, Expr) {
     match interval.expr.as_call() {
         // The months have a limit only where they share one number with the rest.
         Some((Func::Interval, [months, micros])) => match months.as_call() {
-            Some((Func::Fit(Step::Interval), [months, ..])) => (months.clone(), micros.clone()),
+            Some((Func::Fit(FallibleStep::Interval), [months, ..])) => (months.clone(), micros.clone()),
             _ => (months.clone(), micros.clone()),
         },
         _ if interval.ty != (Type::Interval { months: true }) => (Expr::integer(0), interval.expr.clone()),
@@ -30,13 +31,13 @@ pub fn months_and_micros(interval: &Typed) -> (Expr, Expr) {
     }
 }
 
-/// The microseconds by which intervals compare.
+/// Returns the microseconds by which intervals compare.
 pub fn length(interval: &Typed) -> Expr {
     let (months, micros) = months_and_micros(interval);
     months.with(Func::Multiply, &Expr::integer(MONTH)).with(Func::Add, &micros)
 }
 
-/// A length in microseconds as whole days, if its form shows that it is.
+/// Returns a length in microseconds as whole days, if its form shows that it is.
 fn as_days(micros: &Expr) -> Option<Expr> {
     match micros.as_call() {
         Some((Func::Midnight, [days])) => Some(days.clone()),
@@ -55,13 +56,13 @@ pub fn combine_micros(func: Func, a: &Expr, b: &Expr) -> Expr {
     }
 }
 
-/// `value` divided by `divisor` and rounded down, and the rest.
+/// Returns `value` divided by `divisor` and rounded down, and the remainder.
 pub fn floor_divide(value: &Expr, divisor: i64) -> (Expr, Expr) {
     let divisor = Expr::integer(divisor);
     (value.with(Func::FloorDivide, &divisor), value.with(Func::FloorRest, &divisor))
 }
 
-/// A date or timestamp as days, and microseconds into the day.
+/// Returns a date or timestamp as days, and microseconds into the day.
 pub fn day_and_time(moment: &Typed) -> (Expr, Expr) {
     let days = if moment.ty == Type::Date { Some(moment.expr.clone()) } else { as_days(&moment.expr) };
     match days {
@@ -74,10 +75,10 @@ pub fn as_micros(moment: &Typed) -> Expr {
     if moment.ty == Type::Date { moment.expr.apply(Func::Midnight) } else { moment.expr.clone() }
 }
 
-/// `a + b` or `a - b` where a date, timestamp or interval takes part.
+/// Binds `a + b` or `a - b` where a date, timestamp or interval takes part.
 pub fn add_or_subtract(func: Func, a: &Typed, b: &Typed) -> Option<Typed> {
-    let a = &at_any_distance(a);
-    let b = &at_any_distance(b);
+    let a = &without_calendar_check(a);
+    let b = &without_calendar_check(b);
     Some(match (a.ty, func, b.ty) {
         (Type::Integer { .. }, Func::Add, Type::Date)
         | (Type::Interval { .. }, Func::Add, Type::Date | Type::Timestamp) => {
@@ -107,18 +108,21 @@ pub fn add_or_subtract(func: Func, a: &Typed, b: &Typed) -> Option<Typed> {
     })
 }
 
-/// An interval times a number, or divided by it. What is left of a month goes to the days.
+/// Returns an interval times a number, or divided by it. What is left of a month goes to the days.
 pub fn scale_interval(value: &Typed, by: &Typed, divide: bool) -> Option<Typed> {
     const MONTH_DIGITS: u32 = 18;
     let (mut months, micros) = months_and_micros(value);
     let is_whole = by.ty.is_integer() && !divide;
     let rounded = |value: &Expr, how| value.apply(Func::Round { digits: 0, how });
-    let scaled = |value: &Expr, scale| match divide {
-        true => value.with(Func::Divide { scale, how: Quotient::Rounded }, &by.expr),
-        false => value.with(Func::Multiply, &by.expr),
+    let scaled = |value: &Expr, scale| {
+        let func = if divide { Func::Divide { scale, how: Quotient::Rounded } } else { Func::Multiply };
+        value.with(func, &by.expr)
     };
-    let mut micros = match as_days(&micros) {
-        _ if !by.ty.is_number() => return None,
+    let days = as_days(&micros);
+    if !by.ty.is_number() {
+        return None;
+    }
+    let mut micros = match days {
         Some(days) if is_whole => scaled(&days, 0).apply(Func::Midnight),
         _ => rounded(&scaled(&micros, 0), Rounding::Nearest),
     };

@@ -4,11 +4,11 @@ use orq_catalog::{DOUBLE_SCALE, Decimal};
 use orq_circuit::Quotient;
 use orq_circuit::math::Function;
 
-use super::operators::signless;
+use super::operators::with_negatives;
 use crate::logical::{Expr, Func};
 use crate::sql::types::{Type, Typed};
 
-/// For a function that can pass the range of a `DOUBLE PRECISION`, a value that is NULL outside its domain.
+/// If the function can pass the range of a `DOUBLE PRECISION`, returns a value that is NULL outside its domain.
 pub fn may_pass_the_range(func: Func, args: &[Expr]) -> Option<Expr> {
     use Function::{Cbrt, Cosh, Degrees, Exp, Radians, Sinh};
     match (func, args) {
@@ -23,7 +23,7 @@ pub fn may_pass_the_range(func: Func, args: &[Expr]) -> Option<Expr> {
     }
 }
 
-/// In logarithms, on the side of zero where their arguments lose no digits.
+/// Writes `asinh`, `acosh` or `atanh` in logarithms, on the side of zero where their arguments lose no digits.
 pub fn inverse_hyperbolic(name: &str, x: &Expr) -> Typed {
     let zero = Expr::integer(0);
     let one = Expr::integer(1);
@@ -45,17 +45,16 @@ pub fn inverse_hyperbolic(name: &str, x: &Expr) -> Typed {
     })
 }
 
-/// `width_bucket(value, first, last, count)`.
+/// Binds `width_bucket(value, first, last, count)`.
 pub fn bucket(args: &[Expr], count_type: Type) -> Typed {
-    let [along, span] = [&args[0], &args[2]].map(|end| end.with(Func::Subtract, &args[1]));
+    let along = args[0].with(Func::Subtract, &args[1]);
+    let span = args[2].with(Func::Subtract, &args[1]);
     let zero = Expr::integer(0);
     let one = Expr::integer(1);
     let count = &args[3];
     let is_before = Expr::when(span.is_positive(), along.with(Func::Less, &zero), along.is_positive());
     let whole = along.with(Func::Multiply, count).with(Func::Divide { scale: 0, how: Quotient::Truncated }, &span);
     let bucket = Expr::when(is_before, zero, whole.with(Func::Least, count).with(Func::Add, &one));
-    Typed::new(
-        Expr::when(Expr::all([whole.is_present(), count.is_positive()]), bucket, Expr::NULL),
-        signless(count_type),
-    )
+    let is_defined = Expr::all([whole.is_present(), count.is_positive()]);
+    Typed::new(Expr::when(is_defined, bucket, Expr::NULL), with_negatives(count_type))
 }

@@ -9,7 +9,7 @@ use sqlparser::ast::BinaryOperator;
 use super::date_arithmetic::{add_or_subtract, length, scale_interval};
 use crate::limits::MAX_SCALE;
 use crate::logical::{Expr, Func};
-use crate::sql::types::{Type, Typed, at_any_distance, in_double_range, unify};
+use crate::sql::types::{Type, Typed, in_double_range, unify, without_calendar_check};
 
 /// How many more digits after the point the type of a quotient has than that of its dividend.
 pub const QUOTIENT_DIGITS: u32 = 6;
@@ -21,7 +21,7 @@ pub fn is_comparison(op: &BinaryOperator) -> bool {
 
 /// Two values in one type, for a comparison.
 pub fn comparable(a: Typed, b: Typed) -> Result<(Expr, Expr), SqlError> {
-    let (mut both, ty) = unify(vec![at_any_distance(&a), at_any_distance(&b)], "a comparison")?;
+    let (mut both, ty) = unify(vec![without_calendar_check(&a), without_calendar_check(&b)], "a comparison")?;
     let mut next = || if ty.is_interval() { length(&Typed::new(both.remove(0), ty)) } else { both.remove(0) };
     Ok((next(), next()))
 }
@@ -55,12 +55,16 @@ pub fn compare_rows(op: &BinaryOperator, a: &[Typed], b: &[Typed]) -> Result<Exp
         _ => BinaryOperator::Gt,
     };
     // The first pair that is not equal decides, and a NULL there makes the answer NULL.
-    (0..a.len() - 1).rev().try_fold(field(op, a.len() - 1)?, |rest, index| {
-        Ok(Expr::when(field(&BinaryOperator::Eq, index)?, rest, field(&strict, index)?))
-    })
+    let mut result = field(op, a.len() - 1)?;
+    for index in (0..a.len() - 1).rev() {
+        result = Expr::when(field(&BinaryOperator::Eq, index)?, result, field(&strict, index)?);
+    }
+    Ok(result)
 }
 
+/// Binds `+`, `-`, `*`, `/` or `%`.
 pub fn arithmetic(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlError> {
+    // A quoted literal takes its type from the other operand.
     let beside = |other: Type| match (other, op) {
         (Type::Unknown, _) => Type::INTEGER,
         (Type::Date | Type::Timestamp, BinaryOperator::Plus) => Type::INTERVAL,
@@ -93,41 +97,49 @@ pub fn arithmetic(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlE
     Ok(result)
 }
 
+/// Binds arithmetic on two numbers, in a type that holds every result.
 fn numeric(op: &BinaryOperator, a: &Typed, b: &Typed) -> Option<Typed> {
+    if let Type::Integer { bits: a_bits, big: is_a_big } = a.ty
+        && let Type::Integer { bits: b_bits, big: is_b_big } = b.ty
+    {
+        let (func, bits) = match op {
+            BinaryOperator::Plus => (Func::Add, a_bits.max(b_bits) + 1),
+            BinaryOperator::Minus => (Func::Subtract, a_bits.max(b_bits) + 1),
+            BinaryOperator::Multiply => (Func::Multiply, a_bits + b_bits),
+            BinaryOperator::Modulo => (Func::Remainder, a_bits.min(b_bits)),
+            BinaryOperator::Divide => (Func::Divide { scale: 0, how: Quotient::Truncated }, a_bits + 1),
+            _ => return None,
+        };
+        let ty = Type::Integer { bits: bits.min(4000), big: is_a_big || is_b_big };
+        return Some(Typed::new(a.expr.with(func, &b.expr), ty));
+    }
     let double = a.ty == Type::Double || b.ty == Type::Double;
     let a_digits = a.ty.whole_digits();
     let b_digits = b.ty.whole_digits();
     let a_scale = a.ty.scale();
     let b_scale = b.ty.scale();
-    let integers = match (a.ty, b.ty) {
-        (Type::Integer { bits: x, big: p }, Type::Integer { bits: y, big: q }) => Some((x, y, p || q)),
-        _ => None,
-    };
-    let (x, y, big) = integers.unwrap_or_default();
-    let (func, bits, digits, scale) = match op {
-        BinaryOperator::Plus => (Func::Add, x.max(y) + 1, a_digits.max(b_digits) + 1, a_scale.max(b_scale)),
-        BinaryOperator::Minus => (Func::Subtract, x.max(y) + 1, a_digits.max(b_digits) + 1, a_scale.max(b_scale)),
-        BinaryOperator::Multiply => (Func::Multiply, x + y, a_digits + b_digits, a_scale + b_scale),
-        BinaryOperator::Modulo => (Func::Remainder, x.min(y), a_digits.min(b_digits), a_scale.max(b_scale)),
-        BinaryOperator::Divide if integers.is_some() => {
-            (Func::Divide { scale: 0, how: Quotient::Truncated }, x + 1, 0, 0)
-        }
+    let (func, digits, scale) = match op {
+        BinaryOperator::Plus => (Func::Add, a_digits.max(b_digits) + 1, a_scale.max(b_scale)),
+        BinaryOperator::Minus => (Func::Subtract, a_digits.max(b_digits) + 1, a_scale.max(b_scale)),
+        BinaryOperator::Multiply => (Func::Multiply, a_digits + b_digits, a_scale + b_scale),
+        BinaryOperator::Modulo => (Func::Remainder, a_digits.min(b_digits), a_scale.max(b_scale)),
         BinaryOperator::Divide => {
             let scale = if double { DOUBLE_SCALE } else { a_scale + QUOTIENT_DIGITS };
-            (Func::Divide { scale, how: Quotient::Rounded }, 0, a_digits + b_scale, scale)
+            (Func::Divide { scale, how: Quotient::Rounded }, a_digits + b_scale, scale)
         }
         _ => return None,
     };
     let expr = a.expr.with(func, &b.expr);
-    Some(match integers {
-        Some(_) => Typed::new(expr, Type::Integer { bits: bits.min(4000), big }),
-        None if double && *op == BinaryOperator::Divide => Typed::new(in_double_range(expr), Type::Double),
-        None if double => Typed::double(expr),
-        None => Typed::new(expr, Type::decimal(digits, scale)),
+    Some(if !double {
+        Typed::new(expr, Type::decimal(digits, scale))
+    } else if *op == BinaryOperator::Divide {
+        Typed::new(in_double_range(expr), Type::Double)
+    } else {
+        Typed::double(expr)
     })
 }
 
-/// `&`, `|`, `#`, and shifts by a constant.
+/// Binds `&`, `|`, `#`, and shifts by a constant.
 pub fn bitwise(op: &BinaryOperator, a: Typed, b: Typed) -> Result<Typed, SqlError> {
     let place = format!("the operator {op}");
     let a = a.expect(Type::INTEGER, &place)?;
@@ -157,11 +169,11 @@ pub fn negate(value: Typed) -> Result<Typed, SqlError> {
     }
     let value = value.expect(Type::Double, "a minus sign")?;
     let expr = Expr::integer(0).with(Func::Subtract, &value.expr);
-    Ok(Typed::new(expr, if value.expr.is_constant() { value.ty } else { signless(value.ty) }))
+    Ok(Typed::new(expr, if value.expr.is_constant() { value.ty } else { with_negatives(value.ty) }))
 }
 
-/// A type that also holds the negation of each value.
-pub fn signless(ty: Type) -> Type {
+/// Returns a type that also holds the negation of each value.
+pub fn with_negatives(ty: Type) -> Type {
     match ty {
         Type::Integer { bits, big } => Type::Integer { bits: bits + 1, big },
         _ => ty,

@@ -1,4 +1,4 @@
-//! Functions of text that are written in simpler ones.
+//! Conversions to text, and the functions of text that are written in simpler ones.
 
 use orq_catalog::{MICROS_PER_DAY, SqlError};
 
@@ -27,16 +27,14 @@ fn length(text: &Typed) -> Expr {
     text.expr.apply(Func::Text(TextFunc::Length))
 }
 
-/// The texts that are not NULL, with `separator` between them.
+/// Returns the texts that are not NULL, with `separator` between them.
 pub fn join_texts(separator: Typed, parts: &[Typed]) -> Result<Typed, SqlError> {
     let mut joined = constant("");
     let mut any = Expr::FALSE;
     for part in parts {
-        let mut text = to_text(part.clone())?;
-        if part.ty == Type::Boolean {
-            text = left(&text, Expr::integer(1));
-        }
-        let part = text;
+        let text = to_text(part.clone())?;
+        // As in PostgreSQL, a boolean is joined as `t` or `f`.
+        let part = if part.ty == Type::Boolean { left(&text, Expr::integer(1)) } else { text };
         let present = part.expr.is_present();
         let gap = Expr::when(Expr::all([any.clone(), present.clone()]), separator.expr.clone(), Expr::text(""));
         joined = concatenate(joined, Typed::new(gap, separator.ty))?;
@@ -54,7 +52,7 @@ fn bounded_count(count: i64, bytes_each: usize) -> Result<usize, SqlError> {
     Ok(count)
 }
 
-/// `lpad` and `rpad`.
+/// Binds `lpad` and `rpad`.
 pub fn pad(text: Typed, characters: i64, fill: &str, before: bool) -> Result<Typed, SqlError> {
     let characters = bounded_count(characters, 1)?;
     let missing =
@@ -73,14 +71,12 @@ pub fn repeat(text: Typed, times: i64) -> Result<Typed, SqlError> {
     }
 }
 
-/// The text with `count` characters from place `from` replaced, or as many as the replacement has.
+/// Returns the text with `count` characters from place `from` replaced, or as many as the replacement has.
 pub fn overlay(text: Typed, replacement: Typed, from: &Expr, count: Option<Expr>) -> Result<Typed, SqlError> {
     let after = from.with(Func::Add, &count.unwrap_or_else(|| length(&replacement)));
     let part = |args: &[Expr]| {
-        Typed::new(
-            Expr::call(Func::Text(TextFunc::Substring), [std::slice::from_ref(&text.expr), args].concat()),
-            text.ty,
-        )
+        let args = [std::slice::from_ref(&text.expr), args].concat();
+        Typed::new(Expr::call(Func::Text(TextFunc::Substring), args), text.ty)
     };
     let head = part(&[Expr::integer(1), from.with(Func::Subtract, &Expr::integer(1))]);
     concatenate(concatenate(head, replacement)?, part(&[after]))
@@ -113,22 +109,23 @@ pub fn digits(whole: &Expr) -> Expr {
     whole.apply(Func::Text(TextFunc::FromNumber { scale: 0 }))
 }
 
-/// `1 year 2 mons 3 days 04:05:06.5`, without the parts that are zero.
+/// Writes an interval as `1 year 2 mons 3 days 04:05:06.5`, without the parts that are zero.
 fn spelled_interval(value: &Typed) -> Result<Typed, SqlError> {
     let (months, micros) = months_and_micros(value);
     let (years, months) = truncated(&months, 12);
     let (days, time) = truncated(&micros, MICROS_PER_DAY);
     let is = |number: &Expr, whole: i32| number.with(Func::Equal, &Expr::integer(whole));
     let joined = |a: &Expr, b: &Expr| a.with(Func::Text(TextFunc::Concat), b);
-    let counted = |(count, unit): (&Expr, &str)| {
+    let counted = |count: &Expr, unit: &str| {
         let unit = Expr::when(is(count, 1), Expr::text(format!(" {unit}")), Expr::text(format!(" {unit}s")));
         Expr::when(is(count, 0), Expr::NULL, joined(&digits(count), &unit))
     };
     let first_day = time.apply(Func::Abs).apply(Func::Text(TextFunc::FromTimestamp));
     let clock = Expr::call(Func::Text(TextFunc::Substring), [first_day, Expr::integer(12), Expr::integer(15)]);
     let sign = Expr::when(time.with(Func::Less, &Expr::integer(0)), Expr::text("-"), Expr::text(""));
-    let is_needless = Expr::all([is(&time, 0), Expr::all([&years, &months, &days].map(|it| is(it, 0))).negated()]);
-    let mut parts = Vec::from([(&years, "year"), (&months, "mon"), (&days, "day")].map(counted));
+    let is_needless =
+        Expr::all([is(&time, 0), Expr::all([&years, &months, &days].map(|count| is(count, 0))).negated()]);
+    let mut parts = vec![counted(&years, "year"), counted(&months, "mon"), counted(&days, "day")];
     parts.push(Expr::when(is_needless, Expr::NULL, joined(&sign, &clock)));
     let parts = Vec::from_iter(parts.into_iter().map(|part| Typed::new(part, Type::Text { bytes: 24 })));
     let text = join_texts(constant(" "), &parts)?;

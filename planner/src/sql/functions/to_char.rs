@@ -1,4 +1,4 @@
-//! Values as text: casts, and `to_char`.
+//! `to_char` of dates and timestamps.
 
 use orq_catalog::SqlError;
 use orq_error::excerpt;
@@ -41,14 +41,14 @@ const PATTERNS: [(&str, &str, Spelling); 17] = [
     ("SS", "second", Spelling::Digits(2)),
 ];
 
-/// The last `count` digits of a whole number that is not negative, with zeros before them.
+/// Returns the last `count` digits of a whole number that is not negative, with zeros before them.
 fn padded_digits(whole: &Expr, count: u32) -> Expr {
     let bound = Expr::integer(10_i64.pow(count));
     let led = digits(&whole.with(Func::FloorRest, &bound).with(Func::Add, &bound));
     Expr::call(Func::Text(TextFunc::Substring), [led, Expr::integer(2), Expr::integer(count)])
 }
 
-/// `to_char` of a date or timestamp.
+/// Writes a date or timestamp in the format.
 pub fn to_char(moment: &Typed, format: &str) -> Result<Typed, SqlError> {
     let mut text = constant("");
     let mut rest = format;
@@ -67,9 +67,10 @@ pub fn to_char(moment: &Typed, format: &str) -> Result<Typed, SqlError> {
     Ok(Typed::new(Expr::when(moment.expr.is_present(), text.expr, Expr::NULL), text.ty))
 }
 
-/// The field that the start of `format` asks for, and the length of its pattern. `FM` before one drops its padding.
+/// Returns the field that the start of `format` asks for, and the length of its pattern. `FM` before one drops its
+/// padding.
 fn pattern(moment: &Typed, format: &str) -> Result<(Typed, usize), SqlError> {
-    let starts = |text: &str, start: &str| text.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start));
+    let starts = |text: &str, start: &str| text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let (unpadded, rest) = if starts(format, "FM") { (true, &format[2..]) } else { (false, format) };
     let known = PATTERNS.iter().find(|(pattern, ..)| starts(rest, pattern)).filter(|(_, field, _)| !field.is_empty());
     let Some(&(pattern, field, spelling)) = known else {
@@ -83,16 +84,19 @@ fn pattern(moment: &Typed, format: &str) -> Result<(Typed, usize), SqlError> {
         }
         Spelling::Digits(count) => (padded_digits(&number, count), count),
         Spelling::Name(names, letters) => {
-            let branch = |(place, name): (i32, &str)| {
-                let name = format!("{name:width$.letters$}", width = if unpadded { 0 } else { letters });
+            let width = if unpadded { 0 } else { letters };
+            let mut branches = Vec::new();
+            for (ordinal, name) in (1..).zip(names.split(' ')) {
+                let name = format!("{name:width$.letters$}");
+                // The name takes the case in which the pattern is written.
                 let name = match [0, 1].map(|at| rest.as_bytes()[at].is_ascii_uppercase()) {
                     [true, true] => name.to_uppercase(),
                     [true, false] => name,
                     [false, _] => name.to_lowercase(),
                 };
-                [number.with(Func::Equal, &Expr::integer(place)), Expr::text(name)]
-            };
-            (Expr::call(Func::Case, Vec::from_iter((1..).zip(names.split(' ')).flat_map(branch))), letters as u32)
+                branches.extend([number.with(Func::Equal, &Expr::integer(ordinal)), Expr::text(name)]);
+            }
+            (Expr::call(Func::Case, branches), letters as u32)
         }
     };
     Ok((Typed::new(text, Type::Text { bytes }), format.len() - rest.len() + pattern.len()))

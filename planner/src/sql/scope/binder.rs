@@ -8,63 +8,73 @@ use orq_meter::spend;
 use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Span;
 
-use super::level::Level;
 use super::relation::Field;
+use super::select_scope::{ColumnMention, Scope};
 use crate::logical::{Functions, Names};
 use crate::sql::argument::Arguments;
-use crate::sql::types::{Hole, Typed};
+use crate::sql::types::{Typed, UnboundParameter};
 
+/// Turns a syntax tree into a logical plan. Its methods are in `clauses` and `expressions`, beside the SQL that they
+/// bind.
 pub struct Binder<'a> {
     pub schema: &'a Schema,
     pub arguments: Option<&'a Arguments>,
     pub functions: Option<&'a Functions>,
-    /// For `$1` and on, in a query that is only described.
-    pub holes: &'a [Hole],
+    /// These stand for `$1` and on, in a query that is only described.
+    pub unbound_parameters: &'a [UnboundParameter],
     pub names: Names,
     /// The enclosing queries, outermost first.
-    pub levels: Vec<Level>,
-    /// The `WITH` queries in sight, each with the number of levels around its definition.
-    pub common_tables: Vec<(Rc<ast::Cte>, usize)>,
+    pub scopes: Vec<Scope>,
+    /// The `WITH` queries that are visible here.
+    pub common_tables: Vec<CommonTable>,
+    /// The views that are being bound, outermost first.
     pub open_views: Vec<String>,
     pub tables_read: usize,
     pub series_rows: usize,
 }
 
+/// A query of a `WITH` clause.
+#[derive(Clone)]
+pub struct CommonTable {
+    pub definition: Rc<ast::Cte>,
+    /// How many scopes lie around its definition.
+    pub depth: usize,
+}
+
 impl<'a> Binder<'a> {
     pub fn new(schema: &'a Schema) -> Binder<'a> {
-        let (names, levels, common_tables, open_views) = Default::default();
         Binder {
             schema,
             arguments: None,
             functions: None,
-            holes: &[],
-            names,
-            levels,
-            common_tables,
-            open_views,
+            unbound_parameters: &[],
+            names: Names::default(),
+            scopes: Vec::new(),
+            common_tables: Vec::new(),
+            open_views: Vec::new(),
             tables_read: 0,
             series_rows: 0,
         }
     }
-}
 
-impl Binder<'_> {
-    pub fn level(&mut self) -> &mut Level {
-        self.levels.last_mut().expect("expressions are bound inside a level")
+    /// Returns the innermost scope.
+    pub fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("expressions are bound inside a level")
     }
 
-    /// Binds inside `level`, and gives it back with what was asked of it.
+    /// Binds inside `scope`, and gives it back with what was asked of it.
     pub fn inside<T>(
         &mut self,
-        level: Level,
+        scope: Scope,
         bind: impl FnOnce(&mut Self) -> Result<T, SqlError>,
-    ) -> Result<(T, Level), SqlError> {
-        self.levels.push(level);
+    ) -> Result<(T, Scope), SqlError> {
+        self.scopes.push(scope);
         let bound = bind(self);
-        let level = self.levels.pop().unwrap_or_default();
-        Ok((bound?, level))
+        let scope = self.scopes.pop().unwrap_or_default();
+        Ok((bound?, scope))
     }
 
+    /// Resolves a column's name, from the innermost scope outwards.
     pub fn column(&mut self, parts: &[Ident]) -> Result<Typed, SqlError> {
         let span = Span::union_iter(parts.iter().map(|part| part.span));
         let (table, name) = match parts {
@@ -73,12 +83,12 @@ impl Binder<'_> {
             [] => return Err(SqlError::new("a column needs a name")),
         };
         let reaches = |field: &&Field| if table.is_some() { field.table == table } else { !field.merged };
-        for level in self.levels.iter_mut().rev() {
-            spend(20 + level.fields.len());
-            let mut found = level.fields.iter().filter(reaches).filter(|field| field.name == name);
+        for scope in self.scopes.iter_mut().rev() {
+            spend(20 + scope.fields.len());
+            let mut found = scope.fields.iter().filter(reaches).filter(|field| field.name == name);
             match (found.next(), found.next()) {
                 (Some(field), None) => {
-                    level.mentions.push((field.value.expr.clone(), name, span));
+                    scope.mentions.push(ColumnMention { expr: field.value.expr.clone(), name, span });
                     return Ok(field.value.clone());
                 }
                 (Some(_), Some(_)) => {
@@ -86,22 +96,25 @@ impl Binder<'_> {
                         .code(ErrorCode::AmbiguousColumn);
                     return Err(error.at(span).help("put its table's name before it, or give one of them an alias"));
                 }
-                _ if table.is_some() && level.fields.iter().any(|field| reaches(&field)) => break,
+                _ if table.is_some() && scope.fields.iter().any(|field| reaches(&field)) => break,
                 _ => {}
             }
         }
-        let fields = || self.levels.iter().flat_map(|level| &level.fields);
-        let error = match &table {
+        let fields = || self.scopes.iter().flat_map(|scope| &scope.fields);
+        let mut error = match &table {
             Some(table) if !fields().any(|field| reaches(&field)) => {
                 missing("table or alias", table, fields().filter_map(|field| field.table.as_deref()))
             }
             _ => missing("column", &name, fields().filter(reaches).map(|field| field.name.as_str())),
         };
-        let quoted = table.is_none() && parts[0].quote_style == Some('"') && error.help.is_none();
-        Err(if quoted { error.help("double quotes name a column; text takes single quotes") } else { error }.at(span))
+        if table.is_none() && parts[0].quote_style == Some('"') && error.help.is_none() {
+            error = error.help("double quotes name a column; text takes single quotes");
+        }
+        Err(error.at(span))
     }
 }
 
+/// Returns the error for a name that does not exist, with the closest one that does.
 pub fn missing<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> SqlError {
     let code = match kind {
         "column" => ErrorCode::UndefinedColumn,

@@ -1,10 +1,10 @@
 //! The binder's state: what names mean in each enclosing query, and what its expressions have asked for so far.
 
 mod binder;
-mod level;
 mod relation;
+mod select_scope;
 mod windows;
 
-pub use binder::{Binder, missing};
-pub use level::Level;
-pub use relation::{Field, Ordered, Source, Subquery, attach, defined};
+pub use binder::{Binder, CommonTable, missing};
+pub use relation::{Field, OrderedRelation, Relation, Subquery, attach, defined};
+pub use select_scope::{ColumnMention, Scope};

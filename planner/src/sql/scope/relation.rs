@@ -11,7 +11,7 @@ pub struct Field {
     pub table: Option<String>,
     pub name: String,
     pub value: Typed,
-    /// `USING` has merged it with another, so only its table's name reaches it.
+    /// Whether `USING` has merged it with another, so that only its table's name reaches it.
     pub merged: bool,
 }
 
@@ -20,7 +20,7 @@ impl Field {
         Field { table: None, name: name.into(), value, merged: false }
     }
 
-    /// The steps of planning that it takes to copy it a few times, as each join does.
+    /// Returns the steps of planning that it takes to copy it a few times, as each join does.
     pub fn copying_steps(&self) -> usize {
         40 + (self.name.len() + self.table.as_ref().map_or(0, String::len)) / 8 + self.value.expr.copying_steps()
     }
@@ -28,7 +28,7 @@ impl Field {
 
 /// A plan with the columns that SQL sees of it.
 #[derive(Clone, Debug, Default)]
-pub struct Source {
+pub struct Relation {
     pub plan: Plan,
     pub fields: Vec<Field>,
 }
@@ -39,21 +39,24 @@ pub struct Subquery {
     pub aggregates: Vec<(ColumnId, Aggregate)>,
 }
 
+/// Joins each subquery to the plan's rows.
 pub fn attach(plan: Plan, subqueries: Vec<Subquery>) -> Plan {
     subqueries.into_iter().fold(plan, |plan, subquery| plan.group_join(subquery.plan, Vec::new(), subquery.aggregates))
 }
 
-/// The column that holds `definition`, which is added if it is new.
+/// Returns the column that holds `definition`, which is added if it is new.
 pub fn defined<T: PartialEq>(list: &mut Vec<(ColumnId, T)>, definition: T, fresh: impl FnOnce() -> ColumnId) -> Expr {
     spend(2 * list.len());
-    let index = list.iter().position(|(_, known)| *known == definition).unwrap_or_else(|| {
-        list.push((fresh(), definition));
-        list.len() - 1
-    });
-    list[index].0.into()
+    if let Some((id, _)) = list.iter().find(|(_, known)| *known == definition) {
+        return (*id).into();
+    }
+    let id = fresh();
+    list.push((id, definition));
+    id.into()
 }
 
-pub struct Ordered {
-    pub source: Source,
+/// A relation with the order that its query asks for.
+pub struct OrderedRelation {
+    pub relation: Relation,
     pub order: Vec<SortKey>,
 }

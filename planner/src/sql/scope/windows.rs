@@ -16,6 +16,7 @@ struct Window {
 }
 
 impl Windows {
+    /// Returns the column that holds the call, which is added if it is new.
     pub fn column(&mut self, partition: &[Expr], order: &[SortKey], call: WindowCall, names: &mut Names) -> Expr {
         spend(self.0.iter().map(|window| 20 + 2 * window.calls.len()).sum());
         // A call that reads an earlier call's column must stand above it.
@@ -28,10 +29,13 @@ impl Windows {
         };
         let first = self.0.iter().rposition(reads).map_or(0, |index| index + 1);
         let alike = self.0[first..].iter().position(|window| window.partition == partition && window.order == order);
-        let index = alike.map(|index| first + index).unwrap_or_else(|| {
-            self.0.push(Window { partition: partition.to_vec(), order: order.to_vec(), calls: Vec::new() });
-            self.0.len() - 1
-        });
+        let index = match alike {
+            Some(index) => first + index,
+            None => {
+                self.0.push(Window { partition: partition.to_vec(), order: order.to_vec(), calls: Vec::new() });
+                self.0.len() - 1
+            }
+        };
         let name = match &call {
             WindowCall::RowNumber => "row_number".to_owned(),
             WindowCall::Rank => "rank".to_owned(),
@@ -63,9 +67,11 @@ impl Windows {
     }
 
     /// Stacks the windows on `plan`, each partitioned by `outer` first, with `change` applied to their expressions.
-    pub fn attach(&self, plan: Plan, outer: &[Expr], change: &mut dyn FnMut(&Expr) -> Expr) -> Plan {
-        self.0.iter().fold(plan, |plan, it| {
-            plan.window([outer, &it.partition].concat(), it.order.clone(), it.calls.clone()).map_exprs(change)
-        })
+    pub fn attach(&self, mut plan: Plan, outer: &[Expr], change: &mut dyn FnMut(&Expr) -> Expr) -> Plan {
+        for window in &self.0 {
+            let partition = [outer, &window.partition].concat();
+            plan = plan.window(partition, window.order.clone(), window.calls.clone()).map_exprs(change);
+        }
+        plan
     }
 }

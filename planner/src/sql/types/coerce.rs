@@ -5,11 +5,11 @@ use orq_catalog::{DOUBLE_SCALE, Decimal, MICROS_PER_DAY, SqlError};
 
 use super::expr_type::Type;
 use super::interval::parse_interval;
-use super::typed::{Hole, Typed, not_a};
+use super::typed::{Typed, UnboundParameter, not_a};
 use crate::logical::{Constant, Expr, Func};
 
 impl Typed {
-    /// The value of a constant that `place` needs to be whole, cut off at the ends of an `i64`.
+    /// Returns the value of a constant that `place` needs to be whole, cut off at the ends of an `i64`.
     pub fn whole_constant(&self, place: &str) -> Result<i64, SqlError> {
         let value = self.clone().resolve(Type::BIGINT)?;
         let whole = match &value.expr {
@@ -24,8 +24,8 @@ impl Typed {
 
     /// Gives a literal of unknown type the type that `like` has. Any other value stays as it is.
     pub fn resolve(self, like: Type) -> Result<Typed, SqlError> {
-        if let Some(hole) = &self.hole {
-            return hole.fill(like);
+        if let Some(unbound) = &self.unbound {
+            return unbound.fill(like);
         }
         let Some(text) = self.as_text_constant().filter(|_| self.ty == Type::Unknown) else {
             let ty = if self.ty == Type::Unknown { like } else { self.ty };
@@ -39,7 +39,11 @@ impl Typed {
                 _ => return Err(not_a(text, "boolean")),
             },
             Type::Integer { .. } => {
-                Some(Typed::number(text)?).filter(|it| it.ty.is_integer()).ok_or_else(|| not_a(text, "whole number"))?
+                let number = Typed::number(text)?;
+                if !number.ty.is_integer() {
+                    return Err(not_a(text, "whole number"));
+                }
+                number
             }
             Type::Decimal { .. } | Type::Double => Typed::number(text)?,
             Type::Date | Type::Timestamp => {
@@ -55,12 +59,12 @@ impl Typed {
         })
     }
 
-    /// The value with a type of its own.
+    /// Returns the value with a type of its own.
     pub fn resolved(self) -> Result<Typed, SqlError> {
         self.resolve(Type::Unknown)
     }
 
-    /// The value as a type that holds all of its own type's values.
+    /// Returns the value as a type that holds all of its own type's values.
     fn widen(self, to: Type) -> Expr {
         match (self.ty, to) {
             (Type::Date, Type::Timestamp) => self.expr.apply(Func::Midnight),
@@ -70,7 +74,7 @@ impl Typed {
         }
     }
 
-    /// The value, which `place` needs to be like `example`.
+    /// Returns the value, or an error if it is not of the kind of `example`. `place` names what needs that.
     pub fn expect(self, example: Type, place: &str) -> Result<Typed, SqlError> {
         let value = self.resolve(example)?;
         let (fits, kind) = match example {
@@ -85,25 +89,19 @@ impl Typed {
     }
 }
 
-/// The values in one type that holds them all. `place` names what brings them together.
+/// Returns the values in one type that holds them all. `place` names what brings them together.
 pub fn unify(values: Vec<Typed>, place: &str) -> Result<(Vec<Expr>, Type), SqlError> {
-    let common = |values: &[Typed]| {
-        values.iter().try_fold(Type::Unknown, |ty, value| {
-            let mismatch = || SqlError::new(format!("{place} cannot mix {ty} and {}", value.ty)).help("add a CAST");
-            ty.common(value.ty).ok_or_else(mismatch)
-        })
-    };
-    let known = common(&values)?;
+    let known = common_type(&values, place)?;
     if values.iter().all(|value| value.expr == Expr::NULL) {
         return Ok((vec![Expr::NULL; values.len()], known));
     }
     let values: Vec<Typed> = values.into_iter().map(|value| value.resolve(known)).collect::<Result<_, _>>()?;
-    let ty = common(&values)?;
+    let ty = common_type(&values, place)?;
     Ok((values.into_iter().map(|value| value.widen(ty)).collect(), ty))
 }
 
-impl Hole {
-    /// Some value of the type.
+impl UnboundParameter {
+    /// Returns some value of the type, and records that type if the parameter has none yet.
     pub fn fill(&self, like: Type) -> Result<Typed, SqlError> {
         let ty = if like == Type::Unknown { Type::Text { bytes: self.text.len() as u32 } } else { like };
         self.ty.set(self.ty.get().or(Some(ty)));
@@ -119,9 +117,20 @@ impl Hole {
         match self.ty.get() {
             // Text is a quoted literal, which each place reads anew.
             None | Some(Type::Text { .. }) => {
-                Ok(Typed { hole: Some(self.clone()), ..Typed::new(Expr::text(self.text), Type::Unknown) })
+                Ok(Typed { unbound: Some(self.clone()), ..Typed::new(Expr::text(self.text), Type::Unknown) })
             }
             Some(ty) => self.fill(ty),
         }
     }
+}
+
+fn common_type(values: &[Typed], place: &str) -> Result<Type, SqlError> {
+    let mut ty = Type::Unknown;
+    for value in values {
+        let Some(common) = ty.common(value.ty) else {
+            return Err(SqlError::new(format!("{place} cannot mix {ty} and {}", value.ty)).help("add a CAST"));
+        };
+        ty = common;
+    }
+    Ok(ty)
 }

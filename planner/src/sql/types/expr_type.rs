@@ -59,7 +59,7 @@ impl Type {
         }
     }
 
-    /// The most digits before the point.
+    /// Returns the most digits before the point.
     pub fn whole_digits(self) -> u32 {
         match self {
             Type::Integer { bits, .. } => (u64::from(bits - 1) * 30_103 / 100_000) as u32 + 1,
@@ -73,7 +73,7 @@ impl Type {
         Type::Decimal { precision: (whole_digits.min(1000) + scale).max(1), scale }
     }
 
-    /// The type as a result shows it. An interval must be turned into text first.
+    /// Returns the type as a result shows it. An interval must be turned into text first.
     pub fn shown(self) -> SqlType {
         match self {
             Type::Boolean => SqlType::Boolean,
@@ -92,7 +92,7 @@ impl Type {
         }
     }
 
-    /// The type that holds the values of both.
+    /// Returns the type that holds the values of both.
     pub(super) fn common(self, other: Type) -> Option<Type> {
         Some(match (self, other) {
             (Type::Unknown, known) | (known, Type::Unknown) => known,

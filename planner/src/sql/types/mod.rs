@@ -9,5 +9,7 @@ mod typed;
 pub use coerce::unify;
 pub use expr_type::Type;
 pub use interval::{HOUR, MINUTE, SECOND, interval, parse_interval, unit};
-pub use range_checks::{at_any_distance, in_calendar, in_double_range, null_past_range, within_double, within_type};
-pub use typed::{Hole, Typed};
+pub use range_checks::{
+    in_calendar, in_double_range, null_past_range, within_double, within_type, without_calendar_check,
+};
+pub use typed::{Typed, UnboundParameter};

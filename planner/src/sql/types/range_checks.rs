@@ -1,36 +1,36 @@
-//! Steps that a value can make fail: results that have a range to keep to, and their forms that give NULL.
+//! Range checks: the steps that fail when a result passes its type's range, and their forms that give NULL instead.
 
 use num_bigint::BigInt;
 use orq_catalog::{DOUBLE_SCALE, Decimal, SqlType};
 
 use super::expr_type::Type;
 use super::typed::Typed;
-use crate::logical::{DOUBLE_DIGITS, Expr, Func, Rounding, Step, power_of_ten};
+use crate::logical::{DOUBLE_DIGITS, Expr, FallibleStep, Func, Rounding, power_of_ten};
 
 /// No ring holds a number with more digits.
 const RING_DIGITS: u32 = 76;
 
-/// The number, tested by `func` against the values that a column of the type can have.
+/// Returns the number, tested by `func` against the values that a column of the type can have.
 pub fn within_type(func: Func, number: Expr, ty: SqlType) -> Expr {
     let most = power_of_ten(RING_DIGITS);
     let (low, high) = ty.unit_range().map_or((-&most, most), |(low, high)| (BigInt::from(low), BigInt::from(high)));
     Expr::call(func, [number, Decimal::new(low, ty.scale()).into(), Decimal::new(high, ty.scale()).into()])
 }
 
-/// The number, tested by `func` against the range of a computed `DOUBLE PRECISION`.
+/// Returns the number, tested by `func` against the range of a computed `DOUBLE PRECISION`.
 pub fn within_double(func: Func, number: Expr) -> Expr {
     let most = power_of_ten(DOUBLE_DIGITS);
     Expr::call(func, [number, Expr::integer(-&most), Expr::integer(most)])
 }
 
-/// A computed `DOUBLE PRECISION`, which fails past its range.
+/// Returns a computed `DOUBLE PRECISION`, which fails past its range.
 pub fn in_double_range(number: Expr) -> Expr {
-    within_double(Func::Fit(Step::Range(SqlType::Double)), number)
+    within_double(Func::Fit(FallibleStep::Range(SqlType::Double)), number)
 }
 
-/// A computed date or timestamp, which fails outside the calendar.
+/// Returns a computed date or timestamp, which fails outside the calendar.
 pub fn in_calendar(moment: Expr, ty: Type) -> Typed {
-    let fit = Func::Fit(Step::Range(ty.shown()));
+    let fit = Func::Fit(FallibleStep::Range(ty.shown()));
     let expr = match moment.as_call() {
         Some((Func::Midnight, [days])) => within_type(fit, days.clone(), SqlType::Date).apply(Func::Midnight),
         _ => within_type(fit, moment, ty.shown()),
@@ -38,11 +38,12 @@ pub fn in_calendar(moment: Expr, ty: Type) -> Typed {
     Typed::new(expr, ty)
 }
 
-/// A computed date or timestamp without its test. Comparing it, or counting on from it, is exact at any distance.
-pub fn at_any_distance(moment: &Typed) -> Typed {
+/// Returns a computed date or timestamp without its test. Comparing it, or counting on from it, is exact at any
+/// distance.
+pub fn without_calendar_check(moment: &Typed) -> Typed {
     fn untested(expr: &Expr) -> Expr {
         match expr.as_call() {
-            Some((Func::Fit(Step::Range(SqlType::Date | SqlType::Timestamp)), [value, ..])) => value.clone(),
+            Some((Func::Fit(FallibleStep::Range(SqlType::Date | SqlType::Timestamp)), [value, ..])) => value.clone(),
             Some((Func::Midnight, [days])) => untested(days).apply(Func::Midnight),
             _ => expr.clone(),
         }
@@ -50,14 +51,14 @@ pub fn at_any_distance(moment: &Typed) -> Typed {
     Typed { expr: untested(&moment.expr), ..moment.clone() }
 }
 
-/// The expression with NULL for each result past its range, as far as that NULL would reach its top.
+/// Returns the expression with NULL for each result past its range, as far as that NULL would reach its top.
 pub fn null_past_range(expr: &Expr) -> Expr {
     let Some((func, args)) = expr.as_call().filter(|_| expr.has_fallible_step()) else { return expr.clone() };
     match func {
-        Func::Fit(Step::Range(_) | Step::Interval) => {
+        Func::Fit(FallibleStep::Range(_) | FallibleStep::Interval) => {
             Expr::call(Func::Within, Vec::from_iter(args.iter().map(null_past_range)))
         }
-        Func::Checked(Step::Range(_)) => null_past_range(&args[0]),
+        Func::Checked(FallibleStep::Range(_)) => null_past_range(&args[0]),
         Func::Case => {
             let mut args = args.to_vec();
             let (branches, default) = args.as_chunks_mut::<2>();
@@ -74,7 +75,7 @@ pub fn null_past_range(expr: &Expr) -> Expr {
 }
 
 impl Typed {
-    /// A value that may have more digits than a `DOUBLE PRECISION` keeps.
+    /// Returns a value that may have more digits than a `DOUBLE PRECISION` keeps.
     pub fn double(expr: Expr) -> Typed {
         let rounded = expr.apply(Func::Round { digits: DOUBLE_SCALE as i32, how: Rounding::Nearest });
         Typed::new(in_double_range(rounded), Type::Double)

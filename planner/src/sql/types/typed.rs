@@ -1,4 +1,4 @@
-//! The types of expressions, and the conversions that SQL makes without being asked.
+//! A bound expression with its type.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,17 +10,18 @@ use orq_error::{ErrorCode, excerpt};
 use super::expr_type::Type;
 use crate::logical::{Constant, Expr, Func};
 
+/// An expression of the logical plan, with the SQL type that only the binder knows.
 #[derive(Clone, Debug)]
 pub struct Typed {
     pub expr: Expr,
     pub ty: Type,
-    /// Set on a parameter that has no type yet.
-    pub hole: Option<Hole>,
+    /// This is set on a parameter that has no type yet.
+    pub unbound: Option<UnboundParameter>,
 }
 
 impl Typed {
     pub fn new(expr: impl Into<Expr>, ty: Type) -> Typed {
-        Typed { expr: expr.into(), ty, hole: None }
+        Typed { expr: expr.into(), ty, unbound: None }
     }
 
     pub fn boolean(expr: Expr) -> Typed {
@@ -69,8 +70,8 @@ pub fn not_a(text: &str, kind: &str) -> SqlError {
 
 /// A parameter without a value. Its clones share the type that the first place to ask for one gives it.
 #[derive(Clone, Debug)]
-pub struct Hole {
+pub struct UnboundParameter {
     pub ty: Rc<Cell<Option<Type>>>,
-    /// What stands in for text.
+    /// This stands in for a value of text.
     pub text: &'static str,
 }

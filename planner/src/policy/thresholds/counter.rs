@@ -4,24 +4,24 @@ use std::cell::RefCell;
 
 use super::many_to_many::JoinGraph;
 use super::row_numbers::is_first;
-use super::unit::{PrivacyUnit, Size, Source};
+use super::unit::{Contribution, Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, ColumnId, Expr, Frame, Func, Names, Plan, Reducer, WindowCall};
 
 /// Where the counts of a group end up.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Output {
-    /// In the one row of a group that has rows.
+pub(super) enum CounterOutput {
+    /// They are in the one row of a group that has rows.
     Groups,
-    /// In a row that is there even for no rows: that of a total, or of a subquery.
+    /// They are in a row that is there even for no rows: that of a total, or of a subquery.
     Totals,
-    /// In each of the group's own rows.
+    /// They are in each of the group's own rows.
     Windows,
 }
 
 /// Gathers aggregates over the groups of some rows.
-pub(super) struct Tally<'a> {
+pub(super) struct GroupCounter<'a> {
     names: &'a RefCell<Names>,
-    output: Output,
+    output: CounterOutput,
     keys: Vec<Expr>,
     pub rows: Plan,
     pub aggregates: Vec<(ColumnId, Aggregate)>,
@@ -29,12 +29,12 @@ pub(super) struct Tally<'a> {
     pub join: Option<JoinGraph>,
 }
 
-impl<'a> Tally<'a> {
-    pub fn new(names: &'a RefCell<Names>, rows: Plan, keys: Vec<Expr>, output: Output) -> Tally<'a> {
-        Tally { names, output, keys, rows, aggregates: Vec::new(), join: None }
+impl<'a> GroupCounter<'a> {
+    pub fn new(names: &'a RefCell<Names>, rows: Plan, keys: Vec<Expr>, output: CounterOutput) -> GroupCounter<'a> {
+        GroupCounter { names, output, keys, rows, aggregates: Vec::new(), join: None }
     }
 
-    /// The rows, each with the aggregates of its group.
+    /// Returns the rows, each with the aggregates of its group.
     pub fn into_window(self) -> Plan {
         if self.aggregates.is_empty() {
             return self.rows;
@@ -43,6 +43,7 @@ impl<'a> Tally<'a> {
         self.rows.window(self.keys, Vec::new(), calls.collect())
     }
 
+    /// Returns the column of the aggregate, which is added if it is new.
     fn add(&mut self, aggregate: Aggregate) -> Expr {
         orq_meter::spend(self.aggregates.len());
         if let Some((id, _)) = self.aggregates.iter().find(|(_, known)| *known == aggregate) {
@@ -56,7 +57,7 @@ impl<'a> Tally<'a> {
     /// Whether the condition is true of some row of the group.
     pub fn any(&mut self, condition: &Expr) -> Expr {
         let condition = condition.as_condition();
-        if condition == Expr::FALSE || (condition == Expr::TRUE && self.output != Output::Totals) {
+        if condition == Expr::FALSE || (condition == Expr::TRUE && self.output != CounterOutput::Totals) {
             return condition;
         }
         self.add(Aggregate::count().filtered(condition)).is_positive()
@@ -66,10 +67,10 @@ impl<'a> Tally<'a> {
         self.add(Aggregate::of(Reducer::Max, value.clone()).filtered(rows.clone()))
     }
 
-    /// The sum of `weight` over one of the `rows` for each identity, or a lower bound on it.
+    /// Returns the sum of `weight` over one of the `rows` for each identity, or a lower bound on it.
     pub fn distinct(&mut self, weight: &Expr, identity: &[Expr], rows: &Expr) -> Expr {
         let sum = Aggregate::of(Reducer::Count, weight.clone()).filtered(rows.clone());
-        if self.output == Output::Windows {
+        if self.output == CounterOutput::Windows {
             let partition = [&self.keys, identity].concat();
             let first = is_first(&mut self.rows, self.names, partition, rows, &[]);
             return self.add(sum.filtered(first));
@@ -86,13 +87,15 @@ impl<'a> Tally<'a> {
         let one = Expr::integer(1);
         let mut people = Expr::integer(0);
         let mut ways = Vec::new();
-        for source in &unit.sources {
-            let rows = Expr::all([source.counts.clone(), rows.clone()]);
-            match &source.size {
-                Size::Enough => ways.push(self.any(&rows)),
-                Size::One => people = people.with(Func::Add, &self.distinct(&one, &source.identity, &rows)),
-                Size::Crowd { own, all, sample } => {
-                    let mut bounds = vec![self.distinct(own, &source.identity, &rows)];
+        for contribution in &unit.contributions {
+            let rows = Expr::all([contribution.counts.clone(), rows.clone()]);
+            match &contribution.multiplicity {
+                Multiplicity::Enough => ways.push(self.any(&rows)),
+                Multiplicity::One => {
+                    people = people.with(Func::Add, &self.distinct(&one, &contribution.identity, &rows))
+                }
+                Multiplicity::Many { own, all, sample } => {
+                    let mut bounds = vec![self.distinct(own, &contribution.identity, &rows)];
                     if let Some(sample) = sample {
                         let sampled = Expr::all([rows.clone(), sample.is_present()]);
                         bounds.push(self.distinct(&one, std::slice::from_ref(sample), &sampled));
@@ -127,25 +130,25 @@ impl<'a> Tally<'a> {
         Expr::all(conditions)
     }
 
-    /// The unit on the row of a group that has at most one of its people.
+    /// Returns the unit on the row of a group that has at most one of its people.
     pub fn carry(&mut self, unit: &PrivacyUnit, certain: &Expr) -> PrivacyUnit {
         let mut carried = unit.clone();
-        for source in &mut carried.sources {
-            let rows = Expr::all([source.counts.clone(), certain.clone()]);
-            for part in &mut source.identity {
+        for contribution in &mut carried.contributions {
+            let rows = Expr::all([contribution.counts.clone(), certain.clone()]);
+            for part in &mut contribution.identity {
                 *part = self.greatest(part, &rows);
             }
-            source.counts = Expr::all(source.identity.iter().map(Expr::is_present));
+            contribution.counts = Expr::all(contribution.identity.iter().map(Expr::is_present));
         }
         carried.branch = match &unit.branch {
-            Some(branch) if self.output != Output::Totals => Some(self.any(branch)),
+            Some(branch) if self.output != CounterOutput::Totals => Some(self.any(branch)),
             // A total for one person also tells in which branches of a union that person is missing.
             _ => None,
         };
         carried
     }
 
-    /// The unit on the row of a group that has several of its people. `identity` tells the groups apart, and
+    /// Returns the unit on the row of a group that has several of its people. `identity` tells the groups apart, and
     /// `is_unique` says whether no two rows agree in some values.
     pub fn summarise(
         &mut self,
@@ -154,40 +157,49 @@ impl<'a> Tally<'a> {
         identity: &[Expr],
         is_unique: impl Fn(&[Expr]) -> bool,
     ) -> PrivacyUnit {
-        let mut sources = Vec::new();
-        for source in &unit.sources {
-            let rows = Expr::all([source.counts.clone(), certain.clone()]);
-            sources.push(match source.size {
-                Size::Enough => Source::enough(self.any(&rows)),
-                Size::One | Size::Crowd { .. } => {
-                    let size = self.crowd(source, &rows, is_unique(&source.identity));
-                    Source { counts: self.any(&Expr::TRUE), identity: identity.to_vec(), size }
+        let mut contributions = Vec::new();
+        for contribution in &unit.contributions {
+            let rows = Expr::all([contribution.counts.clone(), certain.clone()]);
+            contributions.push(match contribution.multiplicity {
+                Multiplicity::Enough => Contribution::enough(self.any(&rows)),
+                Multiplicity::One | Multiplicity::Many { .. } => {
+                    let multiplicity = self.multiplicity_of(contribution, &rows, is_unique(&contribution.identity));
+                    Contribution { counts: self.any(&Expr::TRUE), identity: identity.to_vec(), multiplicity }
                 }
             });
         }
         // A key that has no match tells of every branch of a union.
         let branch = unit.branch.as_ref().map(|branch| Expr::any([self.any(branch), self.any(&Expr::TRUE).negated()]));
-        unit.with_sources(sources, branch)
+        unit.with_contributions(contributions, branch)
     }
 
-    /// Each person counts as the own of just one group: the one with the least keys.
-    fn crowd(&mut self, source: &Source, rows: &Expr, is_unique: bool) -> Size {
-        let (weight, largest, sample) = match &source.size {
-            Size::Crowd { own, all, sample } => (own.clone(), Some(all).filter(|all| *all != own), sample.as_ref()),
-            _ => (Expr::integer(1), None, source.identity.first().filter(|_| source.identity.len() == 1 && !is_unique)),
-        };
+    /// Returns how many people a group stands for. Each person counts as the own of just one group: the one with the
+    /// least keys.
+    fn multiplicity_of(&mut self, contribution: &Contribution, rows: &Expr, is_unique: bool) -> Multiplicity {
+        let mut weight = Expr::integer(1);
+        let mut largest = None;
+        let mut sample = None;
+        if let Multiplicity::Many { own, all, sample: own_sample } = &contribution.multiplicity {
+            weight = own.clone();
+            largest = Some(all).filter(|all| *all != own);
+            sample = own_sample.as_ref();
+        } else if !is_unique && let [only] = &contribution.identity[..] {
+            sample = Some(only);
+        }
         let sum = Aggregate::of(Reducer::Count, weight).filtered(rows.clone());
         let mut first = Expr::TRUE;
         let mut first_in_group = Expr::TRUE;
         if !is_unique {
-            first = is_first(&mut self.rows, self.names, source.identity.clone(), rows, &self.keys);
+            first = is_first(&mut self.rows, self.names, contribution.identity.clone(), rows, &self.keys);
             first_in_group =
-                is_first(&mut self.rows, self.names, [&source.identity[..], &self.keys].concat(), rows, &[]);
+                is_first(&mut self.rows, self.names, [&contribution.identity[..], &self.keys].concat(), rows, &[]);
         }
         let own = self.add(sum.clone().filtered(first));
         let mut bounds = vec![self.add(sum.filtered(first_in_group))];
-        bounds.extend(largest.map(|largest| self.greatest(largest, rows)));
-        Size::Crowd { own, all: greatest_of(bounds), sample: sample.map(|sample| self.greatest(sample, rows)) }
+        if let Some(largest) = largest {
+            bounds.push(self.greatest(largest, rows));
+        }
+        Multiplicity::Many { own, all: greatest_of(bounds), sample: sample.map(|sample| self.greatest(sample, rows)) }
     }
 }
 

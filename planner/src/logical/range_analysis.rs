@@ -1,4 +1,5 @@
-//! The values that a number can take, by the types and `CHECK`s alone. No size of a table and no filter counts.
+//! Range analysis: the values that a number can take, by the types and `CHECK`s alone. It uses no size of a table and
+//! no filter.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -18,49 +19,52 @@ use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 use super::expr::{ColumnId, Expr};
 use super::func::{Func, Statistic, TextFunc};
 use super::plan::Plan;
-use super::range::Range;
+use super::range::NumericRange;
 use super::window::WindowCall;
 use crate::limits::MAX_COMPUTED_TEXT;
 
 /// The ranges of a plan's columns, and so of expressions on them.
 #[derive(Default)]
-pub struct Bounds {
-    columns: BTreeMap<ColumnId, Range>,
-    known: RefCell<FxHashMap<Expr, Option<Range>>>,
+pub struct RangeAnalysis {
+    columns: BTreeMap<ColumnId, NumericRange>,
+    cache: RefCell<FxHashMap<Expr, Option<NumericRange>>>,
 }
 
-impl Bounds {
-    pub fn of_plan(plan: &Plan, schema: &Schema) -> Bounds {
-        let mut bounds = Bounds::default();
+impl RangeAnalysis {
+    pub fn of_plan(plan: &Plan, schema: &Schema) -> RangeAnalysis {
+        let mut bounds = RangeAnalysis::default();
         bounds.add_columns(plan, schema);
         bounds
     }
 
-    /// There is no range for what is not a number, date or interval, nor for a number too large to be computed.
-    pub fn of(&self, expr: &Expr) -> Option<Range> {
+    /// Returns the expression's range. Only numbers, dates and intervals have one, unless they are too large to
+    /// compute.
+    pub fn of(&self, expr: &Expr) -> Option<NumericRange> {
         let (func, args) = match expr {
             Expr::Column(column) => return self.columns.get(column).cloned(),
             Expr::Constant(constant) => return of_constant(constant),
             Expr::Call(call) => (call.func, &call.args),
         };
-        if let Some(range) = self.known.borrow().get(expr) {
+        if let Some(range) = self.cache.borrow().get(expr) {
             return range.clone();
         }
         spend(200);
-        let mut range = self.of_call(func, args).filter(Range::is_computable);
-        if let Some(range) = range.as_mut().filter(|_| !matches!(func, Func::Average { .. })) {
-            range.counts_rows = args.iter().filter_map(|arg| self.of(arg)).any(|arg| arg.counts_rows);
+        let mut range = self.of_call(func, args).filter(NumericRange::is_computable);
+        if let Some(range) = &mut range
+            && !matches!(func, Func::Average { .. })
+        {
+            range.counts_rows = self.any_counts_rows(args);
         }
-        self.known.borrow_mut().insert(expr.clone(), range.clone());
+        self.cache.borrow_mut().insert(expr.clone(), range.clone());
         range
     }
 
-    /// The range of a mathematical function before it is held to that of a `DOUBLE PRECISION`.
-    pub fn of_unlimited(&self, func: Func, args: &[Expr]) -> Option<Range> {
+    /// Returns the range of a mathematical function before it is held to that of a `DOUBLE PRECISION`.
+    pub fn of_unclamped(&self, func: Func, args: &[Expr]) -> Option<NumericRange> {
         let x = self.of(args.first()?)?;
         let size = x.whole_magnitude();
         let most = match func {
-            Func::Math(Function::Exp) => return Some(Range::whole(0, exponential(&x.ceiling())?).inexact()),
+            Func::Math(Function::Exp) => return Some(NumericRange::whole(0, exponential(&x.ceiling())?).inexact()),
             Func::Math(Function::Sinh | Function::Cosh) => exponential(&size)?,
             Func::Math(Function::Cbrt) => size.cbrt() + 1,
             Func::Math(Function::Sqrt) => size.sqrt() + 1,
@@ -75,9 +79,13 @@ impl Bounds {
             Func::Log => power_of_ten(x.scale) * 2 * binary_logarithm(&self.of(&args[1])?),
             _ => return None,
         };
-        let mut range = Range::whole(-&most, most).inexact();
-        range.counts_rows = args.iter().filter_map(|arg| self.of(arg)).any(|arg| arg.counts_rows);
+        let mut range = NumericRange::whole(-&most, most).inexact();
+        range.counts_rows = self.any_counts_rows(args);
         Some(range)
+    }
+
+    fn any_counts_rows(&self, args: &[Expr]) -> bool {
+        args.iter().filter_map(|arg| self.of(arg)).any(|range| range.counts_rows)
     }
 
     fn add_columns(&mut self, plan: &Plan, schema: &Schema) {
@@ -86,14 +94,14 @@ impl Bounds {
         }
         match plan {
             Plan::Scan { table, columns } => {
-                for &(id, place) in columns {
-                    self.define(id, of_stored(&schema.tables[*table].columns[place]));
+                for &(id, position) in columns {
+                    self.define(id, of_stored(&schema.tables[*table].columns[position]));
                 }
             }
             Plan::Values { columns, rows } => {
-                for (place, &id) in columns.iter().enumerate() {
-                    let values = rows.iter().map(|row| &row[place]).filter(|value| **value != Constant::Null);
-                    self.define(id, Range::around(values.map(of_constant)));
+                for (position, &id) in columns.iter().enumerate() {
+                    let values = rows.iter().map(|row| &row[position]).filter(|value| **value != Constant::Null);
+                    self.define(id, NumericRange::around(values.map(of_constant)));
                 }
             }
             Plan::Extend { columns, .. } => {
@@ -112,14 +120,14 @@ impl Bounds {
                 for (id, call) in calls {
                     let range = match call {
                         WindowCall::Aggregate(aggregate, _) => self.of_aggregate(aggregate),
-                        _ => Some(Range::whole(1, MAX_ROWS)),
+                        _ => Some(NumericRange::whole(1, MAX_ROWS)),
                     };
                     self.define(*id, range);
                 }
             }
             Plan::Union { columns, inputs } => {
-                for (place, &id) in columns.iter().enumerate() {
-                    self.define(id, self.of_any(inputs.iter().map(|(_, exprs)| &exprs[place])));
+                for (position, &id) in columns.iter().enumerate() {
+                    self.define(id, self.of_any(inputs.iter().map(|(_, exprs)| &exprs[position])));
                 }
             }
             Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}
@@ -132,14 +140,14 @@ impl Bounds {
         }
     }
 
-    fn define(&mut self, id: ColumnId, range: Option<Range>) {
+    fn define(&mut self, id: ColumnId, range: Option<NumericRange>) {
         match range {
             Some(range) => self.columns.insert(id, range),
             None => self.columns.remove(&id),
         };
     }
 
-    fn of_aggregate(&self, aggregate: &Aggregate) -> Option<Range> {
+    fn of_aggregate(&self, aggregate: &Aggregate) -> Option<NumericRange> {
         let argument = self.of(&aggregate.argument)?;
         match aggregate.reducer {
             Reducer::Sum | Reducer::Count => Some(argument.summed()),
@@ -148,11 +156,12 @@ impl Bounds {
         }
     }
 
-    fn of_any<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<Range> {
-        Range::around(exprs.into_iter().filter(|expr| **expr != Expr::NULL).map(|expr| self.of(expr)))
+    /// Returns the range of a value that is one of these expressions.
+    fn of_any<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<NumericRange> {
+        NumericRange::around(exprs.into_iter().filter(|expr| **expr != Expr::NULL).map(|expr| self.of(expr)))
     }
 
-    fn of_call(&self, func: Func, args: &[Expr]) -> Option<Range> {
+    fn of_call(&self, func: Func, args: &[Expr]) -> Option<NumericRange> {
         let arg = |index: usize| self.of(&args[index]);
         Some(match func {
             Func::Case => {
@@ -171,37 +180,39 @@ impl Bounds {
             Func::Abs => arg(0)?.abs(),
             Func::Remainder => arg(0)?.remainder(&arg(1)?),
             Func::FloorDivide => arg(0)?.floor_divided(args[1].as_integer()?),
-            Func::FloorRest => Range::whole(0, args[1].as_integer()? - 1),
+            Func::FloorRest => NumericRange::whole(0, args[1].as_integer()? - 1),
             Func::Divide { scale, .. } => arg(0)?.divided(&arg(1)?, scale),
             Func::Average { scale, .. } => arg(0)?.averaged(&arg(1)?, scale),
             Func::Round { digits, .. } => arg(0)?.rounded(digits),
             Func::Within | Func::Fit(_) => {
-                let allowed = Range::around([arg(1), arg(2)])?;
+                let allowed = NumericRange::around([arg(1), arg(2)])?;
                 match arg(0) {
                     Some(value) => value.cut_to(&allowed),
-                    None => Range::new(allowed.low, allowed.high, allowed.scale),
+                    None => NumericRange::new(allowed.low, allowed.high, allowed.scale),
                 }
             }
             Func::SquareRoot { scale } => arg(0)?.square_root(scale),
             Func::Math(_) | Func::Power | Func::Atan2 | Func::Log => {
                 let most = power_of_ten(DOUBLE_DIGITS);
-                let double = Range::whole(-&most, most).inexact();
-                self.of_unlimited(func, args).map_or(double.clone(), |range| range.cut_to(&double))
+                let double = NumericRange::whole(-&most, most).inexact();
+                self.of_unclamped(func, args).map_or(double.clone(), |range| range.cut_to(&double))
             }
-            Func::Correlation => Range::whole(-1, 1).inexact(),
+            Func::Correlation => NumericRange::whole(-1, 1).inexact(),
             Func::Statistic(statistic) => self.of_statistic(statistic, args).or_else(|| arg(0))?,
             Func::BitAnd | Func::BitOr | Func::BitXor => of_bitwise(func, &arg(0)?, &arg(1)?),
 
-            Func::Midnight => arg(0)?.times(&Range::constant(MICROS_PER_DAY)),
+            Func::Midnight => arg(0)?.times(&NumericRange::constant(MICROS_PER_DAY)),
             Func::Interval => {
-                let months = arg(0)?.times(&Range::constant(30 * MICROS_PER_DAY * MONTHS_RADIX + 1));
-                months.plus(&arg(1)?.times(&Range::constant(MONTHS_RADIX)))
+                let months = arg(0)?.times(&NumericRange::constant(30 * MICROS_PER_DAY * MONTHS_RADIX + 1));
+                months.plus(&arg(1)?.times(&NumericRange::constant(MONTHS_RADIX)))
             }
             Func::Extract(Field::Millennium | Field::Century | Field::Decade | Field::Year | Field::IsoYear)
-            | Func::Truncate(_) => of_rising(func, &arg(0)?)?,
-            Func::Extract(Field::Quarter | Field::Month) => Range::whole(1, 12),
-            Func::Extract(Field::DayOfYear) => Range::whole(1, 366),
-            Func::Extract(Field::Week | Field::Day | Field::DayOfWeek | Field::IsoDayOfWeek) => Range::whole(0, 53),
+            | Func::Truncate(_) => of_monotonic(func, &arg(0)?)?,
+            Func::Extract(Field::Quarter | Field::Month) => NumericRange::whole(1, 12),
+            Func::Extract(Field::DayOfYear) => NumericRange::whole(1, 366),
+            Func::Extract(Field::Week | Field::Day | Field::DayOfWeek | Field::IsoDayOfWeek) => {
+                NumericRange::whole(0, 53)
+            }
             Func::AddMonths => {
                 let days = arg(0)?;
                 let months = arg(1)?;
@@ -209,18 +220,18 @@ impl Bounds {
                 let later = |days: BigInt, months: BigInt| {
                     calendar::add_months(&graph, &Int::constant(days), &Int::constant(months)).low().clone()
                 };
-                Range::whole(later(days.low, months.low), later(days.high, months.high))
+                NumericRange::whole(later(days.low, months.low), later(days.high, months.high))
             }
             Func::MakeDate | Func::Text(TextFunc::ToDate) => {
                 let (first, last) = SqlType::Date.unit_range()?;
-                Range::whole(first, last)
+                NumericRange::whole(first, last)
             }
             Func::Text(TextFunc::Length | TextFunc::OctetLength | TextFunc::Position) => {
-                Range::whole(0, MAX_COMPUTED_TEXT + 1)
+                NumericRange::whole(0, MAX_COMPUTED_TEXT + 1)
             }
             Func::Text(TextFunc::ToNumber { scale, digits, .. }) => {
                 let most = power_of_ten(digits) - 1;
-                Range::new(-&most, most, scale)
+                NumericRange::new(-&most, most, scale)
             }
             Func::And | Func::Or | Func::Not | Func::IsNull | Func::IsTrue | Func::Equal | Func::Less | Func::Same => {
                 return None;
@@ -230,7 +241,7 @@ impl Bounds {
     }
 
     /// `greatest` and `least` pass over NULLs, so only an argument that is never NULL bounds them.
-    fn of_extreme(&self, func: Func, args: &[Expr]) -> Option<Range> {
+    fn of_extreme(&self, func: Func, args: &[Expr]) -> Option<NumericRange> {
         let mut range = self.of_any(args)?;
         for bound in args.iter().filter(|arg| is_never_null(arg)) {
             let bound = self.of(bound)?.at_scale(range.scale);
@@ -243,7 +254,7 @@ impl Bounds {
         Some(range)
     }
 
-    fn of_statistic(&self, statistic: Statistic, args: &[Expr]) -> Option<Range> {
+    fn of_statistic(&self, statistic: Statistic, args: &[Expr]) -> Option<NumericRange> {
         let scale = self.of(&args[0])?.scale;
         let x = self.of(&args[1])?.terms?.differences();
         let y = self.of(&args[2])?.terms?.differences();
@@ -255,21 +266,21 @@ impl Bounds {
     }
 }
 
-fn of_constant(constant: &Constant) -> Option<Range> {
+fn of_constant(constant: &Constant) -> Option<NumericRange> {
     match constant {
-        Constant::Number(units, scale) => Some(Range::new(units.clone(), units.clone(), *scale)),
-        Constant::Null => Some(Range::constant(0)),
+        Constant::Number(units, scale) => Some(NumericRange::new(units.clone(), units.clone(), *scale)),
+        Constant::Null => Some(NumericRange::constant(0)),
         Constant::Boolean(_) | Constant::Text(_) => None,
     }
 }
 
-fn of_stored(column: &Column) -> Option<Range> {
+fn of_stored(column: &Column) -> Option<NumericRange> {
     let (low, high) = match &column.encoding {
         Encoding::Range { low, high } => (*low, *high),
         Encoding::Numbers(list) => (*list.first()?, *list.last()?),
         Encoding::Texts(_) | Encoding::Text { .. } => return None,
     };
-    Some(Range::new(low.into(), high.into(), column.ty.scale()))
+    Some(NumericRange::new(low.into(), high.into(), column.ty.scale()))
 }
 
 fn is_never_null(expr: &Expr) -> bool {
@@ -283,7 +294,7 @@ fn is_never_null(expr: &Expr) -> bool {
 }
 
 /// A function of the calendar that never falls has its ends where its argument has.
-fn of_rising(func: Func, days: &Range) -> Option<Range> {
+fn of_monotonic(func: Func, days: &NumericRange) -> Option<NumericRange> {
     let graph = Graph::new(0, 1);
     let at = |day: &BigInt| {
         let day = Int::constant(day.clone());
@@ -294,41 +305,46 @@ fn of_rising(func: Func, days: &Range) -> Option<Range> {
         };
         Some(value.low().clone())
     };
-    Some(Range::whole(at(&days.low)?, at(&days.high)?))
+    Some(NumericRange::whole(at(&days.low)?, at(&days.high)?))
 }
 
-fn of_bitwise(func: Func, a: &Range, b: &Range) -> Range {
-    let natural = [a, b].into_iter().filter(|range| !range.low.is_negative());
-    if let Some(mask) = natural.map(|range| &range.high).min().filter(|_| func == Func::BitAnd) {
-        return Range::whole(0, mask.clone());
+fn of_bitwise(func: Func, a: &NumericRange, b: &NumericRange) -> NumericRange {
+    let not_negative = [a, b].into_iter().filter(|range| !range.low.is_negative());
+    if func == Func::BitAnd
+        && let Some(mask) = not_negative.map(|range| &range.high).min()
+    {
+        return NumericRange::whole(0, mask.clone());
     }
     let ends = [-&a.low - 1, a.high.clone(), -&b.low - 1, b.high.clone()];
     let beyond: BigInt = BigInt::from(1) << ends.iter().max().map_or(0, BigInt::bits);
-    Range::whole(-&beyond, beyond - 1)
+    NumericRange::whole(-&beyond, beyond - 1)
 }
 
-/// A bound on the size of the logarithm to the base two.
-fn binary_logarithm(x: &Range) -> BigInt {
+/// Returns a bound on the size of the logarithm to the base two.
+fn binary_logarithm(x: &NumericRange) -> BigInt {
     x.whole_magnitude().max(power_of_ten(x.scale)).bits().into()
 }
 
-/// A bound on `e^x`, unless that is far past a `DOUBLE PRECISION`.
+/// Returns a bound on `e^x`, unless that is far past a `DOUBLE PRECISION`.
 fn exponential(x: &BigInt) -> Option<BigInt> {
     let x = u32::try_from(x.max(&BigInt::ZERO)).ok().filter(|&x| x <= 4 * DOUBLE_DIGITS)?;
     Some(BigInt::from(272).pow(x) / BigInt::from(100).pow(x) + 1)
 }
 
-/// A bound on the size of `base^exponent`, unless that is far past a `DOUBLE PRECISION`.
-fn power(base: &Range, exponent: &Range) -> Option<BigInt> {
+/// Returns a bound on the size of `base^exponent`, unless that is far past a `DOUBLE PRECISION`.
+fn power(base: &NumericRange, exponent: &NumericRange) -> Option<BigInt> {
     // The exponent is rounded away from zero to quarters.
     const PARTS: u32 = 4;
-    let quarters = exponent.times(&Range::constant(PARTS));
-    let reciprocal = Range::constant(1).divided(base, DOUBLE_SCALE);
+    let quarters = exponent.times(&NumericRange::constant(PARTS));
+    let reciprocal = NumericRange::constant(1).divided(base, DOUBLE_SCALE);
     let mut most = BigInt::from(1);
     for (size, quarters) in [(base.abs(), quarters.ceiling()), (reciprocal.abs(), quarters.negated().ceiling())] {
         if quarters.is_positive() && size.ceiling() > BigInt::from(1) {
             let size = size.rounded(3).at_scale(3);
-            let quarters = u32::try_from(quarters).ok().filter(|&it| u64::from(it) * size.high.bits() < 1 << 16)?;
+            let quarters = u32::try_from(quarters).ok()?;
+            if u64::from(quarters) * size.high.bits() >= 1 << 16 {
+                return None;
+            }
             spend(10 * quarters as usize * size.bits() as usize);
             let raised = size.high.pow(quarters) / power_of_ten(3 * quarters) + 1_u8;
             most = most.max(raised.nth_root(PARTS) + 1);
