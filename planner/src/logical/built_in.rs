@@ -31,11 +31,11 @@ const SCALAR_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round
     make_date year month day asinh acosh atanh sind cosd tand asind acosd atand width_bucket num_nulls num_nonnulls \
     bit_length initcap lpad rpad repeat overlay to_char date age date_bin make_timestamp to_timestamp";
 
-pub const AGGREGATE_NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop stddev \
-    stddev_samp stddev_pop covar_pop covar_samp corr regr_count regr_avgx regr_avgy regr_sxx regr_syy regr_sxy \
+const AGGREGATE_NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop \
+    stddev stddev_samp stddev_pop covar_pop covar_samp corr regr_count regr_avgx regr_avgy regr_sxx regr_syy regr_sxy \
     regr_slope regr_intercept regr_r2 percentile_cont percentile_disc median mode";
 
-pub const WINDOW_NAMES: &str =
+const WINDOW_NAMES: &str =
     "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value";
 
 /// The name under which the binder notes the counts that tell whether an `IN` that looks up a row's values is NULL.

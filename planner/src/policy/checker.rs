@@ -194,7 +194,7 @@ impl<'a> PolicyChecker<'a> {
         self.shown_early.extend(pending.iter().map(|&progress| (column, progress)));
     }
 
-    /// Each way of naming people in the tables that are read, with the largest threshold on it.
+    /// Returns each way of naming people in the tables that are read, with the largest threshold on it.
     pub fn thresholds(&self) -> BTreeMap<Person, u32> {
         // A later entry replaces an earlier one, and the largest comes last.
         self.threshold_owners().into_keys().collect()
@@ -277,7 +277,7 @@ impl<'a> PolicyChecker<'a> {
         (are_exact && rows == Consent::Exact).then_some(ReleaseBasis::ExactGrants)
     }
 
-    /// What each owner that releases no answer has left out.
+    /// Lists what each owner that releases no answer has left out.
     fn missing_consent(&self, all_uses: &Uses) -> Vec<(RefusalReason<'_>, &'a str)> {
         let mut reasons = Vec::new();
         for &table in &self.tables {
@@ -285,9 +285,9 @@ impl<'a> PolicyChecker<'a> {
             uses.retain(|column, _| column.table == table);
             for owner in self.governance.owners_of(table) {
                 if self.release_basis(owner, table, &uses).is_none() {
-                    reasons.extend(
-                        self.missing_grants(owner, table, &uses).into_iter().map(|reason| (reason, &*owner.name)),
-                    );
+                    for reason in self.missing_grants(owner, table, &uses) {
+                        reasons.push((reason, &*owner.name));
+                    }
                 }
             }
         }
@@ -337,10 +337,8 @@ impl<'a> PolicyChecker<'a> {
         }
         for &(column, PendingRule { rule, passed }) in &self.shown_early {
             let (owner, rule) = self.requirements[rule];
-            reasons.push((
-                RefusalReason::ShownEarly { column, steps: &rule.steps, passed, line: rule.line },
-                &*owner.name,
-            ));
+            let reason = RefusalReason::ShownEarly { column, steps: &rule.steps, passed, line: rule.line };
+            reasons.push((reason, &*owner.name));
         }
         for (person, why) in &self.unprotected {
             for ((protected, _), owners) in self.threshold_owners() {

@@ -3,16 +3,12 @@
 //! A word is a value and a bit that tells that some step did not fit. In a column, that state is a value outside the
 //! type's range and not NULL, so that it lasts when partial aggregates are aggregated again. The binder turns it into
 //! NULL at the very end.
-//!
-//! A word is a value and a bit that tells that some step did not fit. In a column, that state is a value outside
-//! the type's range and not NULL, so that it lasts when partial aggregates are aggregated again. The binder turns it
-//! into NULL at the very end.
 
 use num_bigint::BigInt;
 use orq_catalog::SqlError;
 use orq_circuit::{Bit, Graph, Input, InputVector, Int};
 
-use super::evaluate::{data, units};
+use super::evaluate::{to_data, units};
 use crate::logical::Function;
 use crate::value::{Column, Data, Range};
 
@@ -98,6 +94,6 @@ impl Combiner {
     pub fn finish(&self, graph: &Graph, word: &[Bit]) -> Data {
         let (int, overflowed) = self.parts(word);
         let beyond = Int::constant(self.function.range().1 + 1);
-        data(graph, Int::select(graph, overflowed, &beyond, &int), self.function.result)
+        to_data(graph, Int::select(graph, overflowed, &beyond, &int), self.function.result)
     }
 }

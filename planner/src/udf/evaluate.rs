@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 use orq_catalog::{SqlError, SqlType};
-use orq_circuit::{Bit, Graph};
+use orq_circuit::{Bit, Graph, Int};
 
 use crate::logical::Function;
 use crate::value::{Column, Data, Number};
@@ -15,21 +15,18 @@ impl Function {
     }
 
     /// Returns the result in units of its type, and where it is NULL or does not fit.
-    pub(super) fn build(
-        &self,
-        graph: &Graph,
-        ints: Vec<orq_circuit::Int>,
-    ) -> Result<(orq_circuit::Int, Bit), SqlError> {
+    pub(super) fn build(&self, graph: &Graph, ints: Vec<Int>) -> Result<(Int, Bit), SqlError> {
         let built = (self.build_circuit)(graph, ints);
         let (int, null) = built.map_err(|why| SqlError::limit(format!("the function {} {why}", self.name)))?;
         if self.result == SqlType::Boolean {
-            return Ok((orq_circuit::Int::from_bit(graph.not(int.is_zero(graph))), null));
+            return Ok((Int::from_bit(graph.not(int.is_zero(graph))), null));
         }
         let (low, high) = self.range();
         let (fitted, fits) = Number::from_int(int, 0).within(graph, &low, &high);
         Ok((fitted.int(graph), graph.or(null, graph.not(fits))))
     }
 
+    /// Builds the gates that apply a scalar function to each row of its arguments.
     pub(crate) fn apply(&self, graph: &Graph, args: &[Column]) -> Result<Column, SqlError> {
         if args.iter().any(|arg| arg.null == Bit::ONE) {
             return Ok(Column::NULL);
@@ -38,20 +35,21 @@ impl Function {
         let types = self.arguments.iter().copied().chain(std::iter::repeat(SqlType::Boolean));
         let ints = args.iter().zip(types).map(|(arg, ty)| units(graph, arg, ty)).collect();
         let (int, null) = self.build(graph, ints)?;
-        let data = data(graph, int, self.result);
+        let data = to_data(graph, int, self.result);
         Ok(Column::new(data, graph.any(args.iter().map(|arg| arg.null).chain([null]))))
     }
 }
 
 /// Returns the column in units of `ty`. The binder has left it no more digits after the point than `ty` has.
-pub fn units(graph: &Graph, column: &Column, ty: SqlType) -> orq_circuit::Int {
+pub fn units(graph: &Graph, column: &Column, ty: SqlType) -> Int {
     match column.data {
-        Data::Boolean(bit) => orq_circuit::Int::from_bit(bit),
+        Data::Boolean(bit) => Int::from_bit(bit),
         _ => column.number(graph).int_at(graph, ty.scale()),
     }
 }
 
-pub fn data(graph: &Graph, units: orq_circuit::Int, ty: SqlType) -> Data {
+/// Returns the data of a column of type `ty` that has these units.
+pub fn to_data(graph: &Graph, units: Int, ty: SqlType) -> Data {
     match ty {
         SqlType::Boolean => Data::Boolean(graph.not(units.is_zero(graph))),
         _ => Data::Number(Number::from_int(units, ty.scale())),

@@ -7,6 +7,10 @@ use orq_error::excerpt;
 
 use crate::logical::{Function, FunctionKind, Functions, is_built_in};
 
+/// The laws of an aggregate are tried on these values.
+const SAMPLES: [[i32; 3]; 8] =
+    [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
+
 impl Functions {
     pub fn new(functions: Vec<Function>) -> Result<Functions, SqlError> {
         for (position, function) in functions.iter().enumerate() {
@@ -26,27 +30,25 @@ impl Function {
             SqlType::Decimal { precision, scale } => !(scale.max(1)..=orq_catalog::MAX_PRECISION).contains(&precision),
             _ => ty.is_text() || matches!(ty, SqlType::Numeric { .. }),
         };
-        let problem =
-            if !self.name.bytes().all(is_plain) || !self.name.starts_with(|first: char| !first.is_ascii_digit()) {
-                "needs a name of lower-case letters, digits and underscores".to_owned()
-            } else if is_built_in(&self.name) {
-                "is built in".to_owned()
-            } else if self.arguments.is_empty() {
-                "needs an argument".to_owned()
-            } else if let Some(ty) = self.arguments.iter().chain([&self.result]).find(|ty| is_unfit(ty)) {
-                format!("cannot take or give {ty}")
-            } else if self.kind == FunctionKind::Aggregate {
-                return check_laws(self);
-            } else {
-                return Ok(());
-            };
-        Err(SqlError::new(format!("the function {} {problem}", excerpt(&self.name))))
+        let refuse = |problem: &str| Err(SqlError::new(format!("the function {} {problem}", excerpt(&self.name))));
+        if !self.name.bytes().all(is_plain) || !self.name.starts_with(|first: char| !first.is_ascii_digit()) {
+            return refuse("needs a name of lower-case letters, digits and underscores");
+        }
+        if is_built_in(&self.name) {
+            return refuse("is built in");
+        }
+        if self.arguments.is_empty() {
+            return refuse("needs an argument");
+        }
+        if let Some(ty) = self.arguments.iter().chain([&self.result]).find(|ty| is_unfit(ty)) {
+            return refuse(&format!("cannot take or give {ty}"));
+        }
+        if self.kind == FunctionKind::Aggregate {
+            check_laws(self)?;
+        }
+        Ok(())
     }
 }
-
-/// The laws of an aggregate are tried on these values.
-const SAMPLES: [[i32; 3]; 8] =
-    [[0, 1, 1], [1, 0, 0], [0, 0, 1], [1, 1, 0], [1, 2, 3], [6, 4, 9], [5, 5, 2], [12, 90, 35]];
 
 /// Tries whether an aggregate is commutative and associative. If not, a result would tell of the order of the owners'
 /// rows.

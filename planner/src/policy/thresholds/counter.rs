@@ -54,7 +54,7 @@ impl<'a> GroupCounter<'a> {
         id.into()
     }
 
-    /// Whether the condition is true of some row of the group.
+    /// Returns the condition that `condition` is true of some row of the group.
     pub fn any(&mut self, condition: &Expr) -> Expr {
         let condition = condition.as_condition();
         if condition == Expr::FALSE || (condition == Expr::TRUE && self.output != CounterOutput::Totals) {
@@ -82,7 +82,7 @@ impl<'a> GroupCounter<'a> {
         }
     }
 
-    /// Whether the group's `rows` meet the unit's threshold.
+    /// Returns the condition that the group's `rows` meet the unit's threshold.
     fn has_enough(&mut self, unit: &PrivacyUnit, rows: &Expr) -> Expr {
         let one = Expr::integer(1);
         let mut people = Expr::integer(0);
@@ -111,8 +111,8 @@ impl<'a> GroupCounter<'a> {
         Expr::any(ways)
     }
 
-    /// Whether the group's `rows` meet the thresholds of all the units. A branch of a union may have no rows there, as
-    /// long as some unit has enough people.
+    /// Returns the condition that the group's `rows` meet the thresholds of all the units. A branch of a union may have
+    /// no rows there, as long as some unit has enough people.
     pub fn enough(&mut self, units: &[PrivacyUnit], rows: &Expr) -> Expr {
         let mut conditions = Vec::new();
         let mut some = Vec::new();

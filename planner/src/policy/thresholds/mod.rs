@@ -6,8 +6,8 @@
 //! - each relation has *privacy units*, which count the people that its rows are about;
 //! - a column that may be withheld has a condition under which it is *shown*. What is computed from it inherits that;
 //! - a row is *certain* if the analyst may know that it is there. A small group is not, and neither is a row that was
-//!   filtered by a withheld cell, which stays whatever the filter says. So the rows are always the true ones and perhaps
-//!   more, and an aggregate or a window is true, and shown, where all its rows are certain.
+//!   filtered by a withheld cell, which stays whatever the filter says. So the rows are always the true ones and
+//!   perhaps more, and an aggregate or a window is true, and shown, where all its rows are certain.
 //!
 //! The conditions are ordinary expressions, so no party learns what they withheld.
 

@@ -2,9 +2,6 @@
 //!
 //! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
 //! that add nothing.
-//!
-//! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
-//! that add nothing.
 
 use orq_policy::Person;
 
@@ -189,14 +186,14 @@ impl PrivacyUnit {
     pub fn count_unmatched(&mut self, keys: &[ColumnId], matched: &Expr) {
         if !keys.is_empty() {
             let named = Contribution::named(keys);
-            self.contributions
-                .push(Contribution { counts: Expr::all([matched.negated(), named.counts.clone()]), ..named });
+            let counts = Expr::all([matched.negated(), named.counts.clone()]);
+            self.contributions.push(Contribution { counts, ..named });
             self.determinants.clear();
         }
     }
 }
 
-/// One of `columns` for each value of the determinant, if there is one for all.
+/// Returns one of `columns` for each value of the determinant, if there is one for all.
 fn among(determinant: &[ColumnSet], columns: &ColumnSet) -> Option<Vec<ColumnId>> {
     determinant.iter().map(|aliases| aliases.intersection(columns).next().copied()).collect()
 }

@@ -28,7 +28,7 @@ pub(super) struct RowFacts {
     pub are_stored: bool,
     /// They are all the rows of some tables.
     pub are_whole: bool,
-    /// Some were singled out by their position, in an order that no owner granted.
+    /// Some were singled out by their position in an order that no owner granted.
     pub are_picked: bool,
     /// The tables that a count of these rows tells of.
     pub tables: BTreeSet<usize>,

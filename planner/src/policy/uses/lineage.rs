@@ -77,7 +77,7 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
-    /// Returns a value that is computed from these.
+    /// Returns the lineage of a value that is computed from these.
     pub fn of(inputs: impl IntoIterator<Item = Lineage>) -> Lineage {
         let mut merged = Lineage::default();
         for input in inputs {
@@ -88,7 +88,7 @@ impl Lineage {
         merged
     }
 
-    /// Returns a value that is one of these.
+    /// Returns the lineage of a value that is one of these.
     pub fn either(inputs: Vec<Lineage>) -> Lineage {
         let choices = inputs.iter().filter(|input| !input.is_null()).count();
         let has_chosen = inputs.iter().any(|input| input.has_chosen || (choices > 1 && !input.is_stored));

@@ -17,7 +17,7 @@ impl<'a> Binder<'a> {
     /// Finds a user-defined function and its position. A view means the same to everyone, so it sees none.
     fn user_function(&self, name: &str) -> Option<(usize, &'a Function)> {
         let functions = self.functions.filter(|_| self.open_views.is_empty())?;
-        functions.find(name).map(|place| (place, functions.get(place)))
+        functions.find(name).map(|position| (position, functions.get(position)))
     }
 
     pub fn user_aggregate(&self, name: &str) -> Option<(usize, &'a Function)> {
@@ -40,7 +40,7 @@ impl<'a> Binder<'a> {
             None => {
                 let args = self.exprs(syntax.args.iter().copied())?;
                 let value = match self.user_function(name) {
-                    Some((place, function)) => user::scalar(place, function, &args)?,
+                    Some((position, function)) => user::scalar(position, function, &args)?,
                     None => scalar::call(name, args)?,
                 };
                 if modified { Err(SqlError::new(format!("{name} is not an aggregate"))) } else { Ok(value) }

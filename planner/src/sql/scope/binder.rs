@@ -59,7 +59,7 @@ impl<'a> Binder<'a> {
 
     /// Returns the innermost scope.
     pub fn scope(&mut self) -> &mut Scope {
-        self.scopes.last_mut().expect("expressions are bound inside a level")
+        self.scopes.last_mut().expect("expressions are bound inside a scope")
     }
 
     /// Binds inside `scope`, and gives it back with what was asked of it.

@@ -75,7 +75,7 @@ pub fn null_past_range(expr: &Expr) -> Expr {
 }
 
 impl Typed {
-    /// Returns a value that may have more digits than a `DOUBLE PRECISION` keeps.
+    /// Rounds a number to a `DOUBLE PRECISION`, which fails past its range.
     pub fn double(expr: Expr) -> Typed {
         let rounded = expr.apply(Func::Round { digits: DOUBLE_SCALE as i32, how: Rounding::Nearest });
         Typed::new(in_double_range(rounded), Type::Double)
