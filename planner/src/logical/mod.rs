@@ -11,6 +11,8 @@ mod func;
 mod names;
 mod order;
 mod plan;
+#[cfg(test)]
+mod print;
 mod query;
 mod range;
 mod range_analysis;
@@ -27,6 +29,8 @@ pub use func::{FallibleStep, Func, Rounding, Statistic, TextFunc};
 pub use names::{Names, SqlCall};
 pub use order::{Selection, SortKey};
 pub use plan::{JoinKind, Plan};
+#[cfg(test)]
+pub use print::print;
 pub use query::{Output, Query};
 pub use range::NumericRange;
 pub use range_analysis::RangeAnalysis;

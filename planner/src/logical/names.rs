@@ -291,7 +291,7 @@ fn function_name(func: Func, functions: &Functions) -> String {
     name.chars().take_while(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
 }
 
-fn literal(constant: &Constant) -> String {
+pub(super) fn literal(constant: &Constant) -> String {
     spend(10 * constant.copying_steps());
     match constant {
         Constant::Null => "NULL".to_owned(),

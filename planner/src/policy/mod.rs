@@ -7,6 +7,8 @@
 mod checker;
 mod govern;
 mod refusal;
+#[cfg(test)]
+mod tests;
 mod thresholds;
 mod uses;
 mod verdict;

@@ -14,7 +14,11 @@ pub(crate) mod pre_aggregate;
 pub(crate) mod pull_up_correlation;
 mod rule;
 mod subquery_pushdown;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use passes::rewrite;
+#[cfg(test)]
+pub(crate) use passes::rewrite_observed;
 pub use rule::Rule;
 pub(crate) use rule::Rules;

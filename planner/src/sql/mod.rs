@@ -14,6 +14,8 @@ pub(crate) mod literal;
 mod scope;
 pub(crate) mod script;
 mod syntax;
+#[cfg(test)]
+pub(crate) mod tests;
 mod types;
 
 pub use bind::{bind_checks, bind_formula, bind_query, check_view};
