@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_catalog::{Schema, SqlError};
-use orq_error::ErrorCode;
+use orq_catalog::Schema;
 use orq_policy::{ColumnRef, Use};
-
-use crate::plan::Plan;
 
 /// What an allowed query does with the owners' tables.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,19 +19,5 @@ impl Verdict {
     pub fn uses_by_name(&self, schema: &Schema) -> BTreeMap<String, Vec<String>> {
         let names = |uses: &BTreeSet<Use>| uses.iter().map(Use::to_string).collect();
         self.uses.iter().map(|(column, uses)| (column.name(schema), names(uses))).collect()
-    }
-
-    /// The last check, once it is known whether the plan can fail on a count of rows. Under a threshold it must not.
-    /// A key that two owners have is no such failure, since the analyst does not choose what it tests.
-    pub(crate) fn seal(&self, mut plan: Plan) -> Result<Plan, SqlError> {
-        let fault = plan.delivery.faults.iter().find(|fault| fault.error.code != ErrorCode::RepeatedKey);
-        if let (Some(notice), Some(fault)) = (self.notices.first(), fault) {
-            let fault = fault.error.message.lines().next().unwrap_or_default();
-            let why = format!("this query could fail with `{fault}`, which would tell of fewer people");
-            return Err(SqlError::policy(format!("refused by policy:\n  {notice}\n  {why}"))
-                .help("join and look up on declared keys, or aggregate inside the subquery"));
-        }
-        plan.explanation.notices.clone_from(&self.notices);
-        Ok(plan)
     }
 }
