@@ -18,7 +18,8 @@ fn main() -> io::Result<()> {
         return Err(io::Error::other("usage: slow_link PORT TO_PORT DELAY_MS MBIT_A_SECOND"));
     };
     for caller in TcpListener::bind((Ipv4Addr::LOCALHOST, front))?.incoming() {
-        let (caller, Ok(callee)) = (caller?, TcpStream::connect((Ipv4Addr::LOCALHOST, back))) else { continue };
+        let caller = caller?;
+        let Ok(callee) = TcpStream::connect((Ipv4Addr::LOCALHOST, back)) else { continue };
         for (from, to) in [(caller.try_clone()?, callee.try_clone()?), (callee, caller)] {
             to.set_nodelay(true)?;
             carry(from, to, Duration::from_millis(millis.into()), f64::from(megabits) * 1e6 / 8.0);
@@ -40,10 +41,12 @@ fn carry(mut from: TcpStream, mut to: TcpStream, delay: Duration, bytes_a_second
         }
     });
     thread::spawn(move || {
-        let _ = pieces.iter().try_for_each(|(due, piece)| {
+        for (due, piece) in pieces {
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            to.write_all(&piece)
-        });
+            if to.write_all(&piece).is_err() {
+                break;
+            }
+        }
         let _ = to.shutdown(Shutdown::Both);
     });
 }

@@ -42,7 +42,7 @@ impl Certificate {
         &self.der
     }
 
-    /// What its maker called it. Only pinning says whose it is.
+    /// Returns what its maker called it. Only pinning says whose it is.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -82,7 +82,8 @@ impl fmt::Debug for Certificate {
     }
 }
 
-/// The prefix keeps these signatures apart from those of a TLS handshake, and the purposes apart from each other.
+/// Returns what is signed. Its prefix separates domains: these signatures from those of a TLS handshake, and the
+/// purposes from each other.
 pub(crate) fn signed_text(purpose: &str, message: &[u8]) -> Vec<u8> {
     [b"orq-sql signature", &(purpose.len() as u64).to_le_bytes()[..], purpose.as_bytes(), message].concat()
 }

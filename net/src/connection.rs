@@ -26,12 +26,12 @@ pub struct Watch {
     pub timeout: Duration,
     /// Peers send on one stream only, and are cut off if they make us hold more than that stream may.
     pub one_stream: bool,
-    /// Kept until the connections have closed, which may be after the mesh is dropped.
+    /// This is kept alive until the connections have closed, which may be after the mesh is dropped.
     pub keep: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Mesh {
-    /// The mesh of member `me`, over one authenticated connection to each peer. `runtime` moves the bytes, and the
+    /// Makes the mesh of member `me`, over one authenticated connection to each peer. `runtime` moves the bytes, and the
     /// links are lost when it stops.
     pub fn over<C>(me: usize, connections: Vec<(usize, C)>, runtime: &Handle) -> Mesh
     where
@@ -40,7 +40,8 @@ impl Mesh {
         Mesh::owning(me, connections, runtime, None, None)
     }
 
-    /// Like [`over`](Mesh::over), with heartbeats that tell a slow peer from a dead one. `runtime` needs its timers.
+    /// Does what [`over`](Mesh::over) does, with heartbeats that tell a slow peer from a dead one. `runtime` needs its
+    /// timers.
     pub fn watched<C>(me: usize, connections: Vec<(usize, C)>, runtime: &Handle, watch: Watch) -> Mesh
     where
         C: AsyncRead + AsyncWrite + Send + 'static,
@@ -48,7 +49,7 @@ impl Mesh {
         Mesh::owning(me, connections, runtime, None, Some(watch))
     }
 
-    /// Like `over`, and keeps `transport` for as long as the mesh lives.
+    /// Does what `over` does, and keeps `transport` for as long as the mesh lives.
     pub(crate) fn owning<C>(
         me: usize,
         connections: Vec<(usize, C)>,
@@ -65,27 +66,27 @@ impl Mesh {
             let (reader, writer) = tokio::io::split(connection);
             link.attach(writer);
             if watch.as_ref().is_some_and(|watch| watch.one_stream) {
-                link.narrow();
+                link.limit_to_one_stream();
             }
-            runtime.spawn(Task { link, watch: watch.clone(), silent_beats: AtomicU32::new(0) }.run(reader));
+            runtime.spawn(ConnectionTask { link, watch: watch.clone(), silent_beats: AtomicU32::new(0) }.run(reader));
         }
         mesh
     }
 }
 
 /// Reads for a link, and writes when its callers cannot. Nobody waits on a link whose task is gone.
-struct Task {
+struct ConnectionTask {
     link: Arc<Link>,
     watch: Option<Watch>,
     silent_beats: AtomicU32,
 }
 
-impl Task {
+impl ConnectionTask {
     async fn run(self, reader: impl AsyncRead + Unpin) {
         tokio::select! {
             biased;
             // First, so that a busy reader cannot use up the task's turn before it beats.
-            timeout = self.beat() => self.link.time_out(timeout),
+            timeout = self.watch_heartbeats() => self.link.time_out(timeout),
             outcome = self.read(reader) => if let Err(error) = outcome && error.kind() != io::ErrorKind::UnexpectedEof {
                 self.link.lose(error);
             },
@@ -94,7 +95,7 @@ impl Task {
     }
 
     /// Returns once the peer is silent. It counts beats, not time, so that a pause of this process blames nobody.
-    async fn beat(&self) -> Duration {
+    async fn watch_heartbeats(&self) -> Duration {
         let Some(Watch { timeout, .. }) = self.watch else { return pending().await };
         while self.silent_beats.fetch_add(1, Relaxed) <= BEATS {
             tokio::time::sleep(timeout / BEATS).await;
@@ -114,7 +115,7 @@ impl Task {
     }
 }
 
-impl Drop for Task {
+impl Drop for ConnectionTask {
     fn drop(&mut self) {
         self.link.lose("the connection closed");
     }

@@ -6,7 +6,7 @@
 //! | --- | --- | --- | --- | --- | --- |
 //! | 64 bits | 16 | 32 | 4 | 39 | 37 |
 
-use crate::stream::StreamId;
+use crate::stream_id::StreamId;
 
 pub(crate) const HEADER: usize = 24;
 pub(crate) const MAX_PAYLOAD: usize = 64 << 10;
@@ -26,10 +26,16 @@ const PROMISE: u8 = 5;
 const GOODBYE: u8 = 6;
 const HEARTBEAT: u8 = 7;
 
-/// The bytes that a message takes on a link: with frame headers, without TLS, credits and heartbeats.
+/// Returns the bytes that a message takes on a link, with frame headers, and without TLS, credits and heartbeats.
 pub const fn framed_length(message_bytes: usize) -> u64 {
     let frames = if message_bytes == 0 { 1 } else { message_bytes.div_ceil(MAX_PAYLOAD) };
     message_bytes as u64 + (frames * HEADER) as u64
+}
+
+/// A whole message, before it is cut into frames or after they are joined.
+pub(crate) struct Message {
+    pub clock: u64,
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +81,7 @@ impl<'a> Frame<'a> {
         out.extend_from_slice(payload);
     }
 
-    /// The first frame of `bytes` and what follows it, or `None` if it has not all arrived.
+    /// Returns the first frame of `bytes` and what follows it, or `None` if it has not all arrived.
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Option<(Frame<'a>, &'a [u8])>, Fault> {
         let Some((job, bytes)) = bytes.split_first_chunk() else { return Ok(None) };
         let Some((rest, bytes)) = bytes.split_first_chunk() else { return Ok(None) };

@@ -13,7 +13,7 @@ use tokio_rustls::rustls::{ClientConfig, Error, ServerConfig, SignatureScheme, c
 use zeroize::Zeroizing;
 
 use crate::certificate::{Certificate, signed_text};
-use crate::pinning::{Pinned, provider};
+use crate::pinning::{PinnedVerifier, provider};
 
 const THROWAWAY_LIFE: Duration = Duration::from_secs(365 * 86_400);
 
@@ -32,7 +32,8 @@ pub fn generate_key(name: &str, expires: SystemTime) -> Result<(Zeroizing<String
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.not_after = expires.into();
     let certificate = Certificate::from_der(parameters.self_signed(&*key).map_err(NetError::setup)?.der());
-    Ok((Zeroizing::new(key.serialize_pem()), certificate.ok_or(NetError::Key("the new certificate is unreadable"))?))
+    let certificate = certificate.ok_or(NetError::Key("the new certificate is unreadable"))?;
+    Ok((Zeroizing::new(key.serialize_pem()), certificate))
 }
 
 impl Identity {
@@ -54,14 +55,14 @@ impl Identity {
         &self.certificate
     }
 
-    /// A signature for [`Certificate::verifies`]. It holds for this `purpose` alone, such as "policy".
+    /// Signs a message, for [`Certificate::verifies`]. The signature holds for this `purpose` alone, such as "policy".
     pub fn sign(&self, purpose: &str, message: &[u8]) -> Result<Vec<u8>, NetError> {
         let signer = self.key.key.choose_scheme(&[SignatureScheme::ED25519]);
         let signature = signer.and_then(|signer| signer.sign(&signed_text(purpose, message)).ok());
         signature.ok_or(NetError::Key("the key cannot sign"))
     }
 
-    pub(crate) fn client_config(&self, server: Arc<Pinned>) -> Result<ClientConfig, Error> {
+    pub(crate) fn client_config(&self, server: Arc<PinnedVerifier>) -> Result<ClientConfig, Error> {
         let mut config = ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&version::TLS13])?
             .dangerous()
@@ -72,7 +73,7 @@ impl Identity {
         Ok(config)
     }
 
-    pub(crate) fn server_config(&self, clients: Arc<Pinned>) -> Result<ServerConfig, Error> {
+    pub(crate) fn server_config(&self, clients: Arc<PinnedVerifier>) -> Result<ServerConfig, Error> {
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&version::TLS13])?
             .with_client_cert_verifier(clients)

@@ -5,44 +5,46 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use crate::credit::{CROWDED, LINK_WINDOW, STREAM_WINDOW, charge};
-use crate::frame::{Fault, Frame, MAX_PAYLOAD};
-use crate::stream::StreamId;
+use crate::frame::{Fault, Frame, MAX_PAYLOAD, Message};
+use crate::stream_id::StreamId;
 
 /// Credit is returned in bulk, so that a small message costs no reply: at this amount, or for this many streams.
 const OWED_BYTES: usize = STREAM_WINDOW / 4;
 const OWED_STREAMS: usize = 256;
 
+/// A departing peer may promise messages on at most this many streams.
 const PROMISED_STREAMS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(crate) struct Inbox {
-    queues: HashMap<StreamId, Queue>,
-    owed: Owed,
+    queues: HashMap<StreamId, ReceiveQueue>,
+    owed: OwedCredit,
     /// The charges that the peer has not got back: for held messages, and owed.
     outstanding: usize,
-    /// How many more messages a departing peer will begin.
+    /// A departing peer will begin this many more messages on each stream.
     promised: HashMap<StreamId, usize>,
     /// The peer is to send on one stream only.
-    narrow: bool,
+    one_stream: bool,
 }
 
 /// The outcome of asking for a stream's next message.
-pub(crate) enum Next {
-    Message { clock: u64, bytes: Vec<u8> },
+pub(crate) enum NextMessage {
+    Message(Message),
     WrongLength(usize),
     NotYet,
 }
 
 #[derive(Default)]
-struct Queue {
-    messages: VecDeque<Message>,
+struct ReceiveQueue {
+    messages: VecDeque<IncomingMessage>,
     /// The sum of the messages' charges.
     held: usize,
     /// The lengths that a waiting receiver accepts.
     wanted: Option<RangeInclusive<usize>>,
 }
 
-struct Message {
+/// A message of `length` bytes, which may not all have arrived.
+struct IncomingMessage {
     clock: u64,
     length: usize,
     bytes: Vec<u8>,
@@ -50,23 +52,25 @@ struct Message {
 }
 
 #[derive(Default)]
-struct Owed {
+struct OwedCredit {
     by_stream: HashMap<StreamId, usize>,
     total: usize,
 }
 
 impl Inbox {
     /// Takes the stream's next message, or notes that it is wanted so that it can outgrow the window.
-    pub(crate) fn take(&mut self, stream: StreamId, lengths: &RangeInclusive<usize>) -> Next {
+    pub(crate) fn take(&mut self, stream: StreamId, lengths: &RangeInclusive<usize>) -> NextMessage {
         let queue = self.queues.entry(stream).or_default();
         queue.wanted = Some(lengths.clone());
-        if !queue.settle(stream, &mut self.owed) {
-            return Next::NotYet;
+        if !queue.release_if_wanted(stream, &mut self.owed) {
+            return NextMessage::NotYet;
         }
         queue.wanted = None;
         let next = match queue.messages.pop_front_if(|message| lengths.contains(&message.length)) {
-            Some(Message { clock, bytes, .. }) => Next::Message { clock, bytes },
-            None => queue.messages.front().map_or(Next::NotYet, |message| Next::WrongLength(message.length)),
+            Some(IncomingMessage { clock, bytes, .. }) => NextMessage::Message(Message { clock, bytes }),
+            None => {
+                queue.messages.front().map_or(NextMessage::NotYet, |message| NextMessage::WrongLength(message.length))
+            }
         };
         if queue.messages.is_empty() {
             self.queues.remove(&stream);
@@ -74,8 +78,8 @@ impl Inbox {
         next
     }
 
-    pub(crate) fn narrow(&mut self) {
-        self.narrow = true;
+    pub(crate) fn limit_to_one_stream(&mut self) {
+        self.one_stream = true;
     }
 
     /// Undoes a `take` that will wait no longer.
@@ -87,22 +91,24 @@ impl Inbox {
 
     /// Stores a message's first frame. Returns whether the stream's receiver should wake.
     pub(crate) fn begin(&mut self, stream: StreamId, clock: u64, length: usize, payload: &[u8]) -> Result<bool, Fault> {
-        if let Some(count) = self.promised.remove(&stream).filter(|&count| count > 1) {
+        if let Some(count) = self.promised.remove(&stream)
+            && count > 1
+        {
             self.promised.insert(stream, count - 1);
         }
         let queue = self.queues.entry(stream).or_default();
         if queue.is_mid_message() {
             return Err("it began a message inside another");
         }
-        queue.messages.push_back(Message { clock, length, bytes: Vec::new(), charge: 0 });
+        queue.messages.push_back(IncomingMessage { clock, length, bytes: Vec::new(), charge: 0 });
         // A wanted message gets its whole buffer before the first bytes are copied.
-        queue.settle(stream, &mut self.owed);
+        queue.release_if_wanted(stream, &mut self.owed);
         self.store(stream, payload)
     }
 
     /// Stores a message's later frame. Returns whether the stream's receiver should wake.
     pub(crate) fn extend(&mut self, stream: StreamId, payload: &[u8]) -> Result<bool, Fault> {
-        if self.queues.get(&stream).is_some_and(Queue::is_mid_message) {
+        if self.queues.get(&stream).is_some_and(ReceiveQueue::is_mid_message) {
             self.store(stream, payload)
         } else {
             // The message's beginning was discarded when its job ended.
@@ -117,10 +123,11 @@ impl Inbox {
         Ok(false)
     }
 
+    /// Charges a frame against the link's window, and returns the charge.
     fn admit(&mut self, payload: &[u8]) -> Result<usize, Fault> {
         let cost = charge(payload.len());
         self.outstanding += cost;
-        let window = if self.narrow { STREAM_WINDOW } else { LINK_WINDOW };
+        let window = if self.one_stream { STREAM_WINDOW } else { LINK_WINDOW };
         if self.outstanding > window { Err("it sent more than the link's credit") } else { Ok(cost) }
     }
 
@@ -135,7 +142,7 @@ impl Inbox {
         message.bytes.extend_from_slice(payload);
         message.charge += cost;
         queue.held += cost;
-        Ok(queue.settle(stream, &mut self.owed))
+        Ok(queue.release_if_wanted(stream, &mut self.owed))
     }
 
     pub(crate) fn promise(&mut self, stream: StreamId, messages: usize) -> Result<(), Fault> {
@@ -148,12 +155,12 @@ impl Inbox {
 
     /// Whether a peer that has said goodbye will still send on `stream`.
     pub(crate) fn expects_on(&self, stream: StreamId) -> bool {
-        self.promised.contains_key(&stream) || self.queues.get(&stream).is_some_and(Queue::is_mid_message)
+        self.promised.contains_key(&stream) || self.queues.get(&stream).is_some_and(ReceiveQueue::is_mid_message)
     }
 
     /// Whether a peer that has said goodbye will still send at all.
     pub(crate) fn expects_any(&self) -> bool {
-        !self.promised.is_empty() || self.queues.values().any(Queue::is_mid_message)
+        !self.promised.is_empty() || self.queues.values().any(ReceiveQueue::is_mid_message)
     }
 
     /// Drops all that is held for some streams.
@@ -171,6 +178,7 @@ impl Inbox {
             || (self.owed.total > 0 && self.outstanding >= CROWDED)
     }
 
+    /// Appends the credit that is owed to `batch`, if it is due.
     pub(crate) fn fill(&mut self, batch: &mut Vec<u8>) {
         if self.credit_is_due() {
             self.outstanding -= mem::take(&mut self.owed.total);
@@ -186,18 +194,19 @@ impl Inbox {
     }
 }
 
-impl Queue {
+impl ReceiveQueue {
     fn is_mid_message(&self) -> bool {
         self.messages.back().is_some_and(|message| message.missing() > 0)
     }
 
     /// Frees the charge of the first message if it is wanted. Returns whether the receiver's wait is over.
-    fn settle(&mut self, stream: StreamId, owed: &mut Owed) -> bool {
-        let (Some(wanted), Some(message)) = (&self.wanted, self.messages.front_mut()) else { return false };
+    fn release_if_wanted(&mut self, stream: StreamId, owed: &mut OwedCredit) -> bool {
+        let Some(wanted) = &self.wanted else { return false };
+        let Some(message) = self.messages.front_mut() else { return false };
         if !wanted.contains(&message.length) {
             return true;
         }
-        // Only a saving: without it the buffer grows as bytes arrive.
+        // This is only a saving: without it the buffer grows as bytes arrive.
         let _ = message.bytes.try_reserve_exact(message.missing());
         self.held -= message.charge;
         owed.add(stream, mem::take(&mut message.charge));
@@ -205,13 +214,13 @@ impl Queue {
     }
 }
 
-impl Message {
+impl IncomingMessage {
     fn missing(&self) -> usize {
         self.length - self.bytes.len()
     }
 }
 
-impl Owed {
+impl OwedCredit {
     fn add(&mut self, stream: StreamId, amount: usize) {
         if amount > 0 {
             *self.by_stream.entry(stream).or_default() += amount;

@@ -1,26 +1,37 @@
-//! Which jobs a member has open, and which have ended.
+//! The jobs that a member has open, and those that have ended.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
 use orq_error::NetError;
 
-/// How many ended jobs are remembered, so that their late frames are dropped and not held.
+/// This many ended jobs are remembered, so that their late frames are dropped and not held.
 const REMEMBERED: usize = 1024;
 
-/// Shared by a job's streams: empty while it runs, and then the error that their calls return.
-pub(crate) type Ending = Arc<OnceLock<NetError>>;
+/// A job's streams share this. It is empty while the job runs, and then holds the error that their calls return.
+pub(crate) type JobEnding = Arc<OnceLock<NetError>>;
+
+/// What a link needs of the member that owns it, whose jobs span all its links.
+pub(crate) trait JobOwner: Send + Sync {
+    fn has_ended(&self, job: u64) -> bool;
+
+    /// Ends a job on all links, because a peer has aborted it.
+    fn aborted_by(&self, peer: usize, job: u64, reason: &str);
+}
 
 #[derive(Default)]
 pub(crate) struct Jobs {
-    open: HashMap<u64, Ending>,
-    ended: HashMap<u64, Ending>,
+    open: HashMap<u64, JobEnding>,
+    ended: HashMap<u64, JobEnding>,
     oldest_first: VecDeque<u64>,
 }
 
 impl Jobs {
-    pub(crate) fn open(&mut self, job: u64) -> Ending {
-        self.ended.get(&job).unwrap_or_else(|| self.open.entry(job).or_default()).clone()
+    pub(crate) fn open(&mut self, job: u64) -> JobEnding {
+        match self.ended.get(&job) {
+            Some(ending) => ending.clone(),
+            None => self.open.entry(job).or_default().clone(),
+        }
     }
 
     pub(crate) fn has_ended(&self, job: u64) -> bool {

@@ -1,4 +1,4 @@
-//! Mutual TLS links that carry many counted streams.
+//! Private, authenticated channels: mutual TLS links, each of which multiplexes many streams and counts their traffic.
 //!
 //! A [`Mesh`] is one member's links to its peers. Protocol code opens a [`Stream`] on it and sends and receives with
 //! plain blocking calls. A message goes this way:
@@ -8,7 +8,7 @@
 //! 3. The sending thread writes those itself if the `link` is idle. Tokio takes over when the socket is full.
 //! 4. At the peer, the `connection`'s task reads the frames into the `inbox` and wakes the receiving thread.
 //!
-//! [`memory`] runs the same code with a function call in place of the socket.
+//! [`memory()`] runs the same code with a function call in place of the socket.
 
 mod certificate;
 mod connection;
@@ -24,6 +24,8 @@ mod mesh;
 mod outbox;
 mod pinning;
 mod stream;
+mod stream_id;
+mod tap;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -33,7 +35,9 @@ pub use connection::Watch;
 pub use frame::framed_length;
 pub use identity::{Identity, generate_key};
 pub use loopback::loopback;
-pub use memory::{Tapped, memory, memory_with_tap};
+pub use memory::{memory, memory_with_tap};
 pub use mesh::Mesh;
-pub use stream::{Stream, StreamId};
+pub use stream::Stream;
+pub use stream_id::StreamId;
+pub use tap::Tapped;
 pub use tls::{Connection, HandshakeError, Socket, Transport, accept, connect};

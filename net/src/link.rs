@@ -15,52 +15,53 @@ use std::time::Duration;
 use orq_error::{NetError, lock};
 use tokio::io::AsyncWrite;
 
-use crate::frame::{Fault, Frame};
-use crate::inbox::{Inbox, Next};
-use crate::jobs::Ending;
-use crate::mesh::Member;
+use crate::frame::{Fault, Frame, Message};
+use crate::inbox::{Inbox, NextMessage};
+use crate::jobs::{JobEnding, JobOwner};
 use crate::outbox::Outbox;
-use crate::stream::StreamId;
+use crate::stream_id::StreamId;
 
 /// After this many writes a caller leaves the rest, which may be other streams', to the connection's task.
 const WRITES_IN_A_ROW: usize = 32;
 
-/// Unused bytes at the start of a batch. Without them, the copies into and out of it move data by just a header's length
-/// within its page, which AMD's Zen 3 does thirty times slower.
-const LEAD: usize = 1024;
+/// A batch starts with this many unused bytes. Without them, the copies into and out of it move data by just a header's
+/// length within its page, which AMD's Zen 3 does thirty times slower.
+const BATCH_PADDING: usize = 1024;
 
 pub(crate) struct Link {
     peer: usize,
-    member: Weak<Member>,
-    state: Mutex<State>,
+    member: Weak<dyn JobOwner>,
+    state: Mutex<LinkState>,
 }
 
 #[derive(Default)]
-struct State {
+struct LinkState {
     inbox: Inbox,
     outbox: Outbox,
-    /// Absent while some thread is writing.
+    /// The writer is absent while some thread is writing.
     writer: Option<Writer>,
     /// Somebody found the writer absent, perhaps because the wire has room again.
     write_again: bool,
-    /// Wakes the connection's task. A wire that never blocks has none.
+    /// This wakes the connection's task. A wire that never blocks has none.
     task: Option<Waker>,
-    threads: Threads,
+    threads: BlockedThreads,
     we_left: bool,
     peer_left: bool,
     failure: Option<NetError>,
 }
 
 impl Link {
-    pub(crate) fn new(peer: usize, member: Weak<Member>) -> Link {
+    pub(crate) fn new(peer: usize, member: Weak<dyn JobOwner>) -> Link {
         Link { peer, member, state: Mutex::default() }
     }
 
     pub(crate) fn attach(&self, wire: impl AsyncWrite + Send + 'static) {
-        lock(&self.state).writer = Some(Writer { wire: Box::pin(wire), batch: vec![0; LEAD], written: LEAD });
+        lock(&self.state).writer =
+            Some(Writer { wire: Box::pin(wire), batch: vec![0; BATCH_PADDING], written: BATCH_PADDING });
     }
 
-    pub(crate) fn send(&self, stream: StreamId, job: &Ending, clock: u64, message: Vec<u8>) -> Result<(), NetError> {
+    /// Queues a message, and blocks while the stream's queue is full.
+    pub(crate) fn send(&self, stream: StreamId, job: &JobEnding, clock: u64, message: Vec<u8>) -> Result<(), NetError> {
         loop {
             let mut state = lock(&self.state);
             if let Some(error) = job.get().or(state.failure.as_ref()) {
@@ -80,26 +81,28 @@ impl Link {
         }
     }
 
-    /// The stream's next message and its clock. What arrived whole before the link failed is still delivered.
+    /// Waits for the stream's next message. What arrived whole before the link failed is still delivered.
     pub(crate) fn receive(
         &self,
         stream: StreamId,
-        job: &Ending,
+        job: &JobEnding,
         lengths: RangeInclusive<usize>,
-    ) -> Result<(u64, Vec<u8>), NetError> {
+    ) -> Result<Message, NetError> {
         loop {
             let mut state = lock(&self.state);
             if let Some(error) = job.get() {
                 return Err(error.clone());
             }
             let outcome = match state.inbox.take(stream, &lengths) {
-                Next::Message { clock, bytes } => Some(Ok((clock, bytes))),
-                Next::WrongLength(length) => Some(Err(self.wrong_length(length, &lengths))),
-                Next::NotYet if state.failure.is_some() || (state.peer_left && !state.inbox.expects_on(stream)) => {
+                NextMessage::Message(message) => Some(Ok(message)),
+                NextMessage::WrongLength(length) => Some(Err(self.wrong_length(length, &lengths))),
+                NextMessage::NotYet
+                    if state.failure.is_some() || (state.peer_left && !state.inbox.expects_on(stream)) =>
+                {
                     state.inbox.give_up(stream);
                     Some(Err(state.failure.clone().unwrap_or_else(|| self.closed())))
                 }
-                Next::NotYet => {
+                NextMessage::NotYet => {
                     state.threads.wait_for(stream);
                     None
                 }
@@ -122,7 +125,9 @@ impl Link {
         state.inbox.discard(|stream| stream.job == job);
         if let Unsent::Discard { announce } = unsent {
             state.outbox.discard(|stream| stream.job == job);
-            if let Some(reason) = announce.filter(|_| state.failure.is_none()) {
+            if let Some(reason) = announce
+                && state.failure.is_none()
+            {
                 state.outbox.push_control(Frame::Abort { job, reason });
             }
         }
@@ -146,14 +151,20 @@ impl Link {
     }
 
     /// Lets the peer make us hold only what one stream may.
-    pub(crate) fn narrow(&self) {
-        lock(&self.state).inbox.narrow();
+    pub(crate) fn limit_to_one_stream(&self) {
+        lock(&self.state).inbox.limit_to_one_stream();
     }
 
     /// Fails if the peer has left or is lost.
     pub(crate) fn check(&self) -> Result<(), NetError> {
         let state = lock(&self.state);
-        state.failure.clone().or_else(|| state.peer_left.then(|| self.closed())).map_or(Ok(()), Err)
+        if let Some(error) = &state.failure {
+            return Err(error.clone());
+        }
+        if state.peer_left {
+            return Err(self.closed());
+        }
+        Ok(())
     }
 
     pub(crate) fn time_out(&self, after: Duration) {
@@ -182,7 +193,9 @@ impl Link {
         let member = self.member.upgrade();
         while let Some((frame, rest)) = Frame::decode(bytes)? {
             bytes = rest;
-            if let (Frame::Abort { job, reason }, Some(member)) = (frame, &member) {
+            if let Frame::Abort { job, reason } = frame
+                && let Some(member) = &member
+            {
                 member.aborted_by(self.peer, job, reason);
                 continue;
             }
@@ -194,7 +207,7 @@ impl Link {
         Ok(bytes)
     }
 
-    /// The connection's task writes what the callers could not. Ready once the link is over.
+    /// Lets the connection's task write what the callers could not. It is ready once the link is over.
     pub(crate) fn poll_write(&self, context: &mut Context<'_>) -> Poll<()> {
         let mut state = lock(&self.state);
         if state.failure.is_some() {
@@ -206,7 +219,7 @@ impl Link {
     }
 
     /// Writes what is ready, unless another thread is writing and will see it. Never blocks.
-    fn write<'a>(&'a self, mut state: MutexGuard<'a, State>) {
+    fn write<'a>(&'a self, mut state: MutexGuard<'a, LinkState>) {
         if state.peer_left && (state.we_left || !state.inbox.expects_any()) {
             return fail(state, self.closed());
         }
@@ -226,7 +239,10 @@ impl Link {
             if done || (writes >= WRITES_IN_A_ROW && task.is_some()) {
                 state.writer = Some(writer);
                 release(state);
-                return task.filter(|_| !done).map_or((), Waker::wake);
+                if !done && let Some(task) = task {
+                    task.wake();
+                }
+                return;
             }
             release(state);
             // The caller may be inside a task of its own runtime. When that task's budget is spent, tokio would put the
@@ -271,7 +287,8 @@ pub(crate) enum Unsent<'a> {
     },
 }
 
-impl State {
+impl LinkState {
+    /// Handles one frame from the peer.
     fn accept(&mut self, frame: Frame<'_>, has_ended: impl Fn(u64) -> bool) -> Result<(), Fault> {
         let unwanted = |stream: StreamId| self.we_left || has_ended(stream.job);
         let (stream, ready) = match frame {
@@ -310,7 +327,7 @@ impl State {
 }
 
 /// Ends the link, unless it has ended, and closes its wire.
-fn fail(mut state: MutexGuard<'_, State>, error: NetError) {
+fn fail(mut state: MutexGuard<'_, LinkState>, error: NetError) {
     state.failure.get_or_insert(error);
     state.outbox = Outbox::default();
     state.threads.wake(|_| true);
@@ -324,21 +341,23 @@ fn fail(mut state: MutexGuard<'_, State>, error: NetError) {
 }
 
 /// Unlocks and only then wakes threads, so that they do not run into the lock.
-fn release(mut state: MutexGuard<'_, State>) {
+fn release(mut state: MutexGuard<'_, LinkState>) {
     let woken = mem::take(&mut state.threads.woken);
     drop(state);
-    woken.iter().for_each(Thread::unpark);
+    for thread in woken {
+        thread.unpark();
+    }
 }
 
 /// The threads that are blocked in a send or a receive.
 #[derive(Default)]
-struct Threads {
+struct BlockedThreads {
     waiting: Vec<(StreamId, Thread)>,
-    /// To be unparked by `release`.
+    /// These threads are unparked by `release`.
     woken: Vec<Thread>,
 }
 
-impl Threads {
+impl BlockedThreads {
     fn wait_for(&mut self, stream: StreamId) {
         let current = thread::current();
         self.waiting.retain(|(_, thread)| thread.id() != current.id());
@@ -350,6 +369,7 @@ impl Threads {
     }
 }
 
+/// The wire, and the batch of frames that is being written to it.
 struct Writer {
     wire: Pin<Box<dyn AsyncWrite + Send>>,
     batch: Vec<u8>,
@@ -358,7 +378,7 @@ struct Writer {
 
 impl Writer {
     fn is_idle(&self) -> bool {
-        self.batch.len() == LEAD
+        self.batch.len() == BATCH_PADDING
     }
 
     /// Writes and flushes the batch, and then empties it.
@@ -370,8 +390,8 @@ impl Writer {
             }
         }
         ready!(self.wire.as_mut().poll_flush(context))?;
-        self.batch.truncate(LEAD);
-        self.written = LEAD;
+        self.batch.truncate(BATCH_PADDING);
+        self.written = BATCH_PADDING;
         Poll::Ready(Ok(()))
     }
 }

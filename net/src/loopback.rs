@@ -11,8 +11,8 @@ use crate::identity::Identity;
 use crate::mesh::Mesh;
 use crate::tls::{Connection, accept, connect};
 
-/// The meshes of `parties` members that are linked to each other, and then of `clients` members that are linked to
-/// each party. Their keys are thrown away. This blocks, so it is not for async code.
+/// Returns the meshes of `parties` members that are linked to each other, and then of `clients` members that are linked
+/// to each party. Their keys are thrown away. This blocks, so it is not for async code.
 pub fn loopback(parties: usize, clients: usize) -> Result<Vec<Mesh>, NetError> {
     // One worker serves the messages of a whole round in one wake-up, and senders encrypt for themselves.
     let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("orq-net").enable_io().build();
@@ -20,11 +20,14 @@ pub fn loopback(parties: usize, clients: usize) -> Result<Vec<Mesh>, NetError> {
     let connections = runtime.block_on(connect_all(parties, parties + clients))?;
     let handle = runtime.handle().clone();
     let runtime = Arc::new(SharedRuntime(Some(runtime)));
-    let mesh = |(me, connections)| Mesh::owning(me, connections, &handle, Some(runtime.clone()), None);
-    Ok(connections.into_iter().enumerate().map(mesh).collect())
+    let mut meshes = Vec::with_capacity(connections.len());
+    for (me, connections) in connections.into_iter().enumerate() {
+        meshes.push(Mesh::owning(me, connections, &handle, Some(runtime.clone()), None));
+    }
+    Ok(meshes)
 }
 
-/// Each member's connections, with the peer of each.
+/// Returns each member's connections, with the peer of each.
 async fn connect_all(parties: usize, members: usize) -> Result<Vec<Vec<(usize, Connection)>>, NetError> {
     let identities = (0..members).map(|member| Identity::generate(&format!("member {member}")));
     let identities = identities.collect::<Result<Vec<_>, _>>()?;

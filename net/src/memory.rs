@@ -1,4 +1,4 @@
-//! The in-memory twin: the same links, frames and credit, with no runtime and no sockets.
+//! The in-memory transport: the same links, frames and credit, with no runtime and no sockets.
 
 use std::io;
 use std::pin::Pin;
@@ -9,24 +9,14 @@ use tokio::io::AsyncWrite;
 
 use crate::link::Link;
 use crate::mesh::Mesh;
-use crate::stream::StreamId;
+use crate::tap::{Tap, Tapped};
 
-/// A message that is being sent, for a test to record or to change.
-pub struct Tapped<'a> {
-    pub from: usize,
-    pub to: usize,
-    pub stream: StreamId,
-    pub message: &'a mut Vec<u8>,
-}
-
-pub(crate) type Tap = Arc<dyn Fn(Tapped<'_>) + Send + Sync>;
-
-/// The meshes of `members` members, each linked to all others.
+/// Returns the meshes of `members` members, each linked to all others.
 pub fn memory(members: usize) -> Vec<Mesh> {
     linked(members, None)
 }
 
-/// Like [`memory`], and `tap` sees every message first, on its sender's thread.
+/// Does what [`memory`] does, and `tap` sees every message first, on its sender's thread.
 pub fn memory_with_tap(members: usize, tap: Arc<dyn Fn(Tapped<'_>) + Send + Sync>) -> Vec<Mesh> {
     linked(members, Some(tap))
 }
@@ -36,16 +26,16 @@ fn linked(members: usize, tap: Option<Tap>) -> Vec<Mesh> {
     let meshes: Vec<Mesh> = (0..members).map(mesh).collect();
     for mesh in &meshes {
         for (peer, link) in mesh.links() {
-            link.attach(Wire(meshes[peer].link(mesh.me()).expect("all members are linked").clone()));
+            link.attach(MemoryWire(meshes[peer].link(mesh.me()).expect("all members are linked").clone()));
         }
     }
     meshes
 }
 
 /// Hands each batch of frames straight to the link's other end.
-struct Wire(Arc<Link>);
+struct MemoryWire(Arc<Link>);
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for MemoryWire {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, batch: &[u8]) -> Poll<io::Result<usize>> {
         Poll::Ready(Ok(self.0.read(batch)))
     }
@@ -59,7 +49,7 @@ impl AsyncWrite for Wire {
     }
 }
 
-impl Drop for Wire {
+impl Drop for MemoryWire {
     fn drop(&mut self) {
         self.0.lose("it closed the link");
     }

@@ -2,61 +2,54 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use orq_error::{NetError, lock};
 
 use crate::frame::MAX_REASON;
-use crate::jobs::Jobs;
+use crate::jobs::{JobEnding, JobOwner, Jobs};
 use crate::link::{Link, Unsent};
-use crate::memory::Tap;
-use crate::stream::{Stream, StreamId};
+use crate::tap::Tap;
 
 /// One member's links to its peers. Members are numbered from 0.
 ///
 /// The links close when the last clone and the last stream are dropped. What was sent before is still delivered, and
 /// the peers' other calls fail.
 #[derive(Clone)]
-pub struct Mesh(Arc<Presence>);
+pub struct Mesh(Arc<MeshHandle>);
 
-/// Held by callers alone, never by a link, so that dropping it means that the member has left.
-struct Presence {
-    member: Arc<Member>,
+/// Only callers hold this, and never a link, so dropping it means that the member has left.
+struct MeshHandle {
+    member: Arc<MemberState>,
     tap: Option<Tap>,
-    /// Whatever moves the bytes, if the mesh owns a share of it.
+    /// This keeps alive whatever moves the bytes, if the mesh owns a share of it.
     _transport: Option<Arc<dyn Send + Sync>>,
 }
 
-pub(crate) struct Member {
+struct MemberState {
     me: usize,
     links: BTreeMap<usize, Arc<Link>>,
     jobs: Mutex<Jobs>,
 }
 
 impl Mesh {
-    /// A mesh whose links have no wires yet.
+    /// Makes a mesh whose links have no wires yet.
     pub(crate) fn unattached(
         me: usize,
         peers: impl Iterator<Item = usize>,
         tap: Option<Tap>,
         transport: Option<Arc<dyn Send + Sync>>,
     ) -> Mesh {
-        let member = Arc::new_cyclic(|member| Member {
+        let member = Arc::new_cyclic(|member: &Weak<MemberState>| MemberState {
             me,
             links: peers.map(|peer| (peer, Arc::new(Link::new(peer, member.clone())))).collect(),
             jobs: Mutex::default(),
         });
-        Mesh(Arc::new(Presence { member, tap, _transport: transport }))
+        Mesh(Arc::new(MeshHandle { member, tap, _transport: transport }))
     }
 
     pub fn me(&self) -> usize {
         self.0.member.me
-    }
-
-    /// Opens a stream, with no handshake. Messages that arrived before it was opened are waiting on it, and a lane
-    /// that is opened again goes on where it stopped.
-    pub fn stream(&self, id: StreamId) -> Stream {
-        Stream::new(self.clone(), id, lock(&self.0.member.jobs).open(id.job))
     }
 
     /// Fails every blocked or later call of the job, here and at all peers, and frees its queues.
@@ -73,10 +66,19 @@ impl Mesh {
         self.0.member.end(job, NetError::Finished { job }, Unsent::Deliver);
     }
 
-    /// Fails if the job has ended or any peer is gone: for a member that waits on something other than a message.
+    /// Fails if the job has ended or any peer is gone. It serves a member that waits on something other than a message.
     pub fn check(&self, job: u64) -> Result<(), NetError> {
-        let ending = lock(&self.0.member.jobs).open(job);
-        ending.get().cloned().map_or_else(|| self.links().try_for_each(|(_, link)| link.check()), Err)
+        if let Some(error) = self.open_job(job).get() {
+            return Err(error.clone());
+        }
+        for (_, link) in self.links() {
+            link.check()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn open_job(&self, job: u64) -> JobEnding {
+        lock(&self.0.member.jobs).open(job)
     }
 
     pub(crate) fn link(&self, peer: usize) -> Result<&Arc<Link>, NetError> {
@@ -98,7 +100,7 @@ impl fmt::Debug for Mesh {
     }
 }
 
-impl Drop for Presence {
+impl Drop for MeshHandle {
     fn drop(&mut self) {
         for link in self.member.links.values() {
             link.leave();
@@ -106,17 +108,19 @@ impl Drop for Presence {
     }
 }
 
-impl Member {
-    pub(crate) fn has_ended(&self, job: u64) -> bool {
+impl JobOwner for MemberState {
+    fn has_ended(&self, job: u64) -> bool {
         lock(&self.jobs).has_ended(job)
     }
 
-    pub(crate) fn aborted_by(&self, peer: usize, job: u64, reason: &str) {
+    fn aborted_by(&self, peer: usize, job: u64, reason: &str) {
         // The reason reaches terminals and logs.
         let reason = reason.replace(char::is_control, " ");
         self.end(job, NetError::Aborted { job, by: peer, reason }, Unsent::Discard { announce: None });
     }
+}
 
+impl MemberState {
     fn end(&self, job: u64, error: NetError, unsent: Unsent<'_>) {
         lock(&self.jobs).end(job, error);
         for link in self.links.values() {

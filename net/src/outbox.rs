@@ -3,10 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 
 use crate::credit::{CROWDED, LINK_WINDOW, STREAM_WINDOW, charge};
-use crate::frame::{Fault, Frame, MAX_PAYLOAD};
-use crate::stream::StreamId;
+use crate::frame::{Fault, Frame, MAX_PAYLOAD, Message};
+use crate::stream_id::StreamId;
 
-/// How many messages a stream may queue before its sender blocks.
+/// A stream may queue this many messages before its sender blocks.
 const QUEUED_MESSAGES: usize = 4;
 
 /// Frames are gathered up to about this size for one write.
@@ -14,7 +14,7 @@ const BATCH: usize = 2 * MAX_PAYLOAD;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    queues: HashMap<StreamId, Queue>,
+    queues: HashMap<StreamId, SendQueue>,
     /// A stream with queued messages is in exactly one of `ready` and `stalled`.
     ready: VecDeque<StreamId>,
     stalled: Vec<StreamId>,
@@ -24,15 +24,14 @@ pub(crate) struct Outbox {
 }
 
 #[derive(Default)]
-struct Queue {
-    /// Each with its clock.
-    messages: VecDeque<(u64, Vec<u8>)>,
-    /// How much of the first message has gone.
+struct SendQueue {
+    messages: VecDeque<Message>,
+    /// This much of the first message has gone.
     offset: usize,
     outstanding: usize,
 }
 
-impl Queue {
+impl SendQueue {
     fn is_idle(&self) -> bool {
         self.messages.is_empty() && self.outstanding == 0
     }
@@ -48,7 +47,7 @@ impl Outbox {
         if queue.messages.is_empty() {
             self.ready.push_back(stream);
         }
-        queue.messages.push_back((clock, message));
+        queue.messages.push_back(Message { clock, bytes: message });
     }
 
     pub(crate) fn push_control(&mut self, frame: Frame<'_>) {
@@ -80,9 +79,9 @@ impl Outbox {
             && let Some(stream) = self.ready.pop_front()
         {
             let Some(queue) = self.queues.get_mut(&stream) else { continue };
-            let Some((clock, message)) = queue.messages.front() else { continue };
-            let length = message.len();
-            let payload = &message[queue.offset..length.min(queue.offset + MAX_PAYLOAD)];
+            let Some(message) = queue.messages.front() else { continue };
+            let length = message.bytes.len();
+            let payload = &message.bytes[queue.offset..length.min(queue.offset + MAX_PAYLOAD)];
             let cost = charge(payload.len());
             let stream_allows =
                 queue.outstanding == 0 || (self.outstanding < CROWDED && queue.outstanding + cost <= STREAM_WINDOW);
@@ -91,7 +90,7 @@ impl Outbox {
                 continue;
             }
             match queue.offset {
-                0 => Frame::First { stream, clock: *clock, length, payload }.encode(batch),
+                0 => Frame::First { stream, clock: message.clock, length, payload }.encode(batch),
                 _ => Frame::More { stream, payload }.encode(batch),
             }
             queue.offset += payload.len();

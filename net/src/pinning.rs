@@ -1,4 +1,4 @@
-//! The verifier of both sides of a handshake: a certificate is trusted because it is listed, until it expires.
+//! Certificate pinning, on both sides of a handshake: a certificate is trusted because it is listed, until it expires.
 
 use std::sync::{Arc, OnceLock};
 
@@ -22,19 +22,19 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 
 /// Accepts exactly the listed certificates, from a peer that proves it holds the key. It serves one handshake.
 #[derive(Debug)]
-pub(crate) struct Pinned {
+pub(crate) struct PinnedVerifier {
     certificates: Vec<Certificate>,
     algorithms: WebPkiSupportedAlgorithms,
     presented: OnceLock<Option<Certificate>>,
 }
 
-impl Pinned {
-    pub(crate) fn new(certificates: Vec<Certificate>) -> Arc<Pinned> {
+impl PinnedVerifier {
+    pub(crate) fn new(certificates: Vec<Certificate>) -> Arc<PinnedVerifier> {
         let algorithms = provider().signature_verification_algorithms;
-        Arc::new(Pinned { certificates, algorithms, presented: OnceLock::new() })
+        Arc::new(PinnedVerifier { certificates, algorithms, presented: OnceLock::new() })
     }
 
-    /// What the peer showed, if it could be read.
+    /// Returns the certificate that the peer showed, if it could be read.
     pub(crate) fn presented(&self) -> Option<&Certificate> {
         self.presented.get()?.as_ref()
     }
@@ -76,7 +76,7 @@ macro_rules! signature_checks {
     };
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for PinnedVerifier {
     fn verify_server_cert(
         &self,
         presented: &CertificateDer<'_>,
@@ -85,13 +85,14 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.check(presented).map(|()| ServerCertVerified::assertion())
+        self.check(presented)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     signature_checks!();
 }
 
-impl ClientCertVerifier for Pinned {
+impl ClientCertVerifier for PinnedVerifier {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }
@@ -102,7 +103,8 @@ impl ClientCertVerifier for Pinned {
         _: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.check(presented).map(|()| ClientCertVerified::assertion())
+        self.check(presented)?;
+        Ok(ClientCertVerified::assertion())
     }
 
     signature_checks!();

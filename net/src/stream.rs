@@ -6,29 +6,30 @@ use std::ops::RangeInclusive;
 use orq_error::NetError;
 
 use crate::frame::{MAX_MESSAGE, framed_length};
-use crate::jobs::Ending;
-use crate::memory::Tapped;
+use crate::jobs::JobEnding;
 use crate::mesh::Mesh;
-
-/// Names a stream. Members that open the same id talk to each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct StreamId {
-    pub job: u64,
-    pub shard: u16,
-    pub lane: u32,
-}
+use crate::stream_id::StreamId;
+use crate::tap::Tapped;
 
 /// A sequence of messages with each peer, independent of all other streams.
 pub struct Stream {
     mesh: Mesh,
     id: StreamId,
-    job: Ending,
+    job: JobEnding,
     bytes_sent: u64,
     clock: u64,
 }
 
+impl Mesh {
+    /// Opens a stream, with no handshake. Messages that arrived before it was opened are waiting on it, and a lane
+    /// that is opened again goes on where it stopped.
+    pub fn stream(&self, id: StreamId) -> Stream {
+        Stream::new(self.clone(), id, self.open_job(id.job))
+    }
+}
+
 impl Stream {
-    pub(crate) fn new(mesh: Mesh, id: StreamId, job: Ending) -> Stream {
+    fn new(mesh: Mesh, id: StreamId, job: JobEnding) -> Stream {
         Stream { mesh, id, job, bytes_sent: 0, clock: 0 }
     }
 
@@ -40,7 +41,7 @@ impl Stream {
         self.id
     }
 
-    /// Another lane of the same job and shard, which has sent nothing and starts at this stream's clock.
+    /// Opens another lane of the same job and shard, which has sent nothing and starts at this stream's clock.
     pub fn sibling(&self, lane: u32) -> Stream {
         Stream { clock: self.clock, ..Stream::new(self.mesh.clone(), StreamId { lane, ..self.id }, self.job.clone()) }
     }
@@ -77,18 +78,18 @@ impl Stream {
     }
 
     fn receive_within(&mut self, from: usize, lengths: RangeInclusive<usize>) -> Result<Vec<u8>, NetError> {
-        let (clock, message) = self.mesh.link(from)?.receive(self.id, &self.job, lengths)?;
-        self.clock = self.clock.max(clock);
-        Ok(message)
+        let message = self.mesh.link(from)?.receive(self.id, &self.job, lengths)?;
+        self.clock = self.clock.max(message.clock);
+        Ok(message.bytes)
     }
 
-    /// The sum of [`framed_length`] over the messages sent.
+    /// Returns the sum of [`framed_length`] over the messages sent.
     pub fn bytes_sent(&self) -> u64 {
         self.bytes_sent
     }
 
-    /// The longest chain of messages that ends here: a message carries its sender's clock plus one, and receiving
-    /// takes the larger. Sending does not advance it.
+    /// Returns the Lamport clock, which counts rounds as the longest chain of messages that ends here. A message
+    /// carries its sender's clock plus one, and receiving takes the larger. Sending does not advance it.
     pub fn clock(&self) -> u64 {
         self.clock
     }

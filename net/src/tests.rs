@@ -112,7 +112,7 @@ fn framed_length_is_what_the_outbox_writes() {
     }
 }
 
-/// What member 0 makes of these frames from member 1.
+/// Returns what member 0 makes of these frames from member 1.
 fn fault<'a>(frames: impl IntoIterator<Item = Frame<'a>>) -> String {
     let meshes = memory(2);
     let link = meshes[0].link(1).unwrap();
@@ -176,7 +176,7 @@ fn dropped_streams_and_ended_jobs_leave_no_state() {
 type Handshakes = (Result<Connection, HandshakeError>, Result<(usize, Connection), HandshakeError>);
 
 /// Each side is its identity and the certificates that it pins.
-async fn shake(client: (&Identity, &Identity), server: (&Identity, &[&Identity])) -> Handshakes {
+async fn handshake(client: (&Identity, &Identity), server: (&Identity, &[&Identity])) -> Handshakes {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let dialled = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
     let (answered, _) = listener.accept().await.unwrap();
@@ -190,9 +190,9 @@ fn identities() -> [Identity; 3] {
 }
 
 #[tokio::test]
-async fn pinned_members_meet_in_a_full_tls_13_handshake() {
+async fn pinned_members_meet_in_a_full_tls_13_handhandshake() {
     let [client, server, other] = &identities();
-    let (dialled, answered) = shake((client, server), (server, &[other, client])).await;
+    let (dialled, answered) = handshake((client, server), (server, &[other, client])).await;
     assert_eq!(answered.unwrap().0, 1);
     let dialled = dialled.unwrap();
     assert_eq!(dialled.get_ref().1.protocol_version(), Some(ProtocolVersion::TLSv1_3));
@@ -204,11 +204,11 @@ async fn a_wrong_certificate_is_refused_on_either_side() {
     let [client, server, other] = &identities();
     let not_pinned = HandshakeError::Unknown(Some(other.certificate().clone()));
 
-    let (dialled, answered) = shake((client, server), (other, &[client])).await;
+    let (dialled, answered) = handshake((client, server), (other, &[client])).await;
     assert_eq!(dialled.unwrap_err(), not_pinned);
     assert_eq!(answered.unwrap_err(), HandshakeError::WeAreUnknown);
 
-    let (dialled, answered) = shake((other, server), (server, &[client])).await;
+    let (dialled, answered) = handshake((other, server), (server, &[client])).await;
     assert_eq!(answered.unwrap_err(), not_pinned);
     assert_eq!(HandshakeError::from(dialled.unwrap().read_u8().await.unwrap_err()), HandshakeError::WeAreUnknown);
 }
@@ -219,11 +219,11 @@ async fn an_expired_certificate_is_refused_on_either_side() {
     let (key, certificate) = generate_key("old", SystemTime::now() - Duration::from_secs(5)).unwrap();
     let old = &Identity::from_pem(&key, certificate.clone()).unwrap();
 
-    let (dialled, answered) = shake((valid, old), (old, &[valid])).await;
+    let (dialled, answered) = handshake((valid, old), (old, &[valid])).await;
     assert_eq!(dialled.unwrap_err(), HandshakeError::Expired(certificate.clone()));
     assert_eq!(answered.unwrap_err(), HandshakeError::WeAreExpired);
 
-    let (dialled, answered) = shake((old, valid), (valid, &[old])).await;
+    let (dialled, answered) = handshake((old, valid), (valid, &[old])).await;
     assert_eq!(answered.unwrap_err(), HandshakeError::Expired(certificate));
     assert_eq!(HandshakeError::from(dialled.unwrap().read_u8().await.unwrap_err()), HandshakeError::WeAreExpired);
 }
@@ -231,9 +231,9 @@ async fn an_expired_certificate_is_refused_on_either_side() {
 #[tokio::test]
 async fn a_certificate_without_its_key_is_refused_on_either_side() {
     let [client, server, other] = &identities();
-    let (dialled, _) = shake((client, server), (&server.signing_as(other), &[client])).await;
+    let (dialled, _) = handshake((client, server), (&server.signing_as(other), &[client])).await;
     assert_eq!(dialled.unwrap_err(), HandshakeError::WithoutKey(server.certificate().clone()));
-    let (_, answered) = shake((&client.signing_as(other), server), (server, &[client])).await;
+    let (_, answered) = handshake((&client.signing_as(other), server), (server, &[client])).await;
     assert_eq!(answered.unwrap_err(), HandshakeError::WithoutKey(client.certificate().clone()));
 }
 
@@ -254,7 +254,7 @@ fn a_damaged_certificate_never_panics_its_reader() {
 fn a_narrow_link_holds_one_streams_credit() {
     let meshes = memory(2);
     let link = meshes[0].link(1).unwrap();
-    link.narrow();
+    link.limit_to_one_stream();
     let fitting = (STREAM_WINDOW / charge(MAX_PAYLOAD)) as u32;
     link.read(&encoded((0..fitting).map(|number| first(lane(number), MAX_PAYLOAD))));
     assert_eq!(meshes[0].check(1), Ok(()));

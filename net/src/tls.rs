@@ -13,7 +13,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use crate::certificate::Certificate;
 use crate::identity::Identity;
-use crate::pinning::Pinned;
+use crate::pinning::PinnedVerifier;
 
 /// rustls reads a few kilobytes at a time, which without a buffer would each be a system call.
 const SOCKET_BUFFER: usize = 128 << 10;
@@ -73,13 +73,13 @@ pub async fn connect(
     identity: &Identity,
     server: &Certificate,
 ) -> Result<Connection, HandshakeError> {
-    let pinned = Pinned::new(vec![server.clone()]);
+    let pinned = PinnedVerifier::new(vec![server.clone()]);
     let connector = TlsConnector::from(Arc::new(identity.client_config(pinned.clone()).map_err(io::Error::other)?));
     // The name is neither sent nor checked.
     let name = ServerName::from(IpAddr::from(Ipv4Addr::UNSPECIFIED));
     // A link flushes each batch before it writes the next, so rustls needs no limit of its own.
     let handshake = connector.connect_with(name, transport.into_socket()?, |session| session.set_buffer_limit(None));
-    Ok(handshake.await.map_err(|error| refusal(error, pinned.presented()))?.into())
+    Ok(handshake.await.map_err(|error| handshake_error(error, pinned.presented()))?.into())
 }
 
 /// Shakes hands with a holder of one of `clients`, and says which.
@@ -88,21 +88,22 @@ pub async fn accept(
     identity: &Identity,
     clients: &[Certificate],
 ) -> Result<(usize, Connection), HandshakeError> {
-    let pinned = Pinned::new(clients.to_vec());
+    let pinned = PinnedVerifier::new(clients.to_vec());
     let acceptor = TlsAcceptor::from(Arc::new(identity.server_config(pinned.clone()).map_err(io::Error::other)?));
     let handshake = acceptor.accept_with(transport.into_socket()?, |session| session.set_buffer_limit(None));
-    let connection = handshake.await.map_err(|error| refusal(error, pinned.presented()))?;
+    let connection = handshake.await.map_err(|error| handshake_error(error, pinned.presented()))?;
     let client = clients.iter().position(|client| Some(client) == pinned.presented());
     Ok((client.ok_or(HandshakeError::Unknown(None))?, connection.into()))
 }
 
 impl From<io::Error> for HandshakeError {
     fn from(error: io::Error) -> HandshakeError {
-        refusal(error, None)
+        handshake_error(error, None)
     }
 }
 
-fn refusal(error: io::Error, presented: Option<&Certificate>) -> HandshakeError {
+/// Says why a handshake failed, given the certificate that the peer presented.
+fn handshake_error(error: io::Error, presented: Option<&Certificate>) -> HandshakeError {
     use CertificateError::{ApplicationVerificationFailure, BadSignature, Expired};
     match (error.get_ref().and_then(|inner| inner.downcast_ref()), presented.cloned()) {
         (Some(Error::InvalidCertificate(ApplicationVerificationFailure)), shown) => HandshakeError::Unknown(shown),

@@ -124,7 +124,7 @@ fn the_clock_counts_the_longest_chain(meshes: [Mesh; 3]) {
         }
         assert_eq!(stream.clock(), 0);
         for _ in 0..3 {
-            _ = stream.receive(previous, 10).unwrap();
+            stream.receive(previous, 10).unwrap();
         }
         assert_eq!(stream.clock(), 1);
 

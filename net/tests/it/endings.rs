@@ -79,13 +79,13 @@ fn a_dropped_mesh_fails_blocked_calls([a, b, c]: [Mesh; 3]) {
 
 fn a_dropped_mesh_delivers_what_it_sent_and_no_more([a, b, _]: [Mesh; 3]) {
     let lengths = [LARGE, 0, LARGE, 5];
-    for &length in lengths.iter() {
+    for length in lengths {
         a.stream(lane(0)).send(1, pattern(0, length)).unwrap();
     }
     drop(a);
     assert!(matches!(b.stream(lane(1)).receive(0, 1), Err(NetError::Lost { peer: 0, .. })));
     let mut stream = b.stream(lane(0));
-    for &length in lengths.iter() {
+    for length in lengths {
         assert!(stream.receive(0, length).unwrap() == pattern(0, length));
     }
     assert!(matches!(stream.receive(0, 1), Err(NetError::Lost { peer: 0, .. })));
