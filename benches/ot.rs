@@ -1,4 +1,4 @@
-//! Oblivious transfer between two threads in memory: `cargo bench -p orq-ot`.
+//! Oblivious transfer between two threads in memory: `payload bench -p orq-ot`.
 //!
 //! Each case also prints what it sends, from a new fork, so that the start of Ferret is included.
 
@@ -7,12 +7,18 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use orq_net::{Stream, StreamId, memory};
-use orq_ot::{Column, Factor, Network, Ot, Product, Sharing, limbs};
+use orq_ot::{Column, Factor, Ot, Product, Sharing, WaksmanNetwork, limbs};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 
-/// The slower party's time for `times` calls, the bytes that both sent, and the rounds.
-fn measure(times: u64, call: &(impl Fn(&mut Ot, &mut Stream) + Sync)) -> (Duration, u64, u64) {
+struct Measurement {
+    time: Duration,
+    bytes: u64,
+    rounds: u64,
+}
+
+/// Makes `times` calls. Returns the slower party's time, the bytes that both sent, and the rounds.
+fn measure(times: u64, call: &(impl Fn(&mut Ot, &mut Stream) + Sync)) -> Measurement {
     let meshes = memory(2);
     let party = |me: usize| {
         let mut stream = meshes[me].stream(StreamId { job: 1, shard: 0, lane: 0 });
@@ -23,13 +29,17 @@ fn measure(times: u64, call: &(impl Fn(&mut Ot, &mut Stream) + Sync)) -> (Durati
         for _ in 0..times {
             call(&mut ot.fork(), &mut stream);
         }
-        (start.elapsed(), stream.bytes_sent() - bytes, stream.clock() - clock)
+        Measurement { time: start.elapsed(), bytes: stream.bytes_sent() - bytes, rounds: stream.clock() - clock }
     };
     std::thread::scope(|scope| {
         let other = scope.spawn(|| party(1));
         let zero = party(0);
         let one = other.join().unwrap();
-        (zero.0.max(one.0), zero.1 + one.1, zero.2.max(one.2))
+        Measurement {
+            time: zero.time.max(one.time),
+            bytes: zero.bytes + one.bytes,
+            rounds: zero.rounds.max(one.rounds),
+        }
     })
 }
 
@@ -37,9 +47,9 @@ fn case(criterion: &mut Criterion, name: &str, items: usize, call: impl Fn(&mut 
     let mut traffic = None;
     criterion.benchmark_group("ot").throughput(Throughput::Elements(items as u64)).bench_function(name, |bencher| {
         traffic.get_or_insert_with(|| measure(1, &call));
-        bencher.iter_custom(|times| measure(times, &call).0);
+        bencher.iter_custom(|times| measure(times, &call).time);
     });
-    if let Some((_, bytes, rounds)) = traffic {
+    if let Some(Measurement { bytes, rounds, .. }) = traffic {
         println!(
             "{name}: {bytes} bytes from both parties, {:.2} an item, {rounds} rounds\n",
             bytes as f64 / items as f64
@@ -59,7 +69,7 @@ fn benchmarks(criterion: &mut Criterion) {
     for (name, product) in [
         ("multiply", Product::Multiply { width, x: &words, y: &words }),
         ("select", Product::Select { width, bits: &words, numbers: &words }),
-        ("compose", Product::BitsToArithmetic { width, rows, planes: vec![&words; 16] }),
+        ("bits to arithmetic", Product::BitsToArithmetic { width, rows, planes: vec![&words; 16] }),
     ] {
         let products = [product];
         case(criterion, &format!("{name}/{rows}x{width}"), rows, |ot, stream| {
@@ -70,9 +80,10 @@ fn benchmarks(criterion: &mut Criterion) {
     for (rows, widths) in [(100_000, &[1, 32, 200][..]), (1_000_000, &[32])] {
         let mut order = Vec::from_iter(0..rows as u32);
         order.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(1));
-        criterion
-            .bench_function(&format!("ot/route/{rows}"), |bencher| bencher.iter(|| Network::route(black_box(&order))));
-        let network = Network::route(&order).unwrap();
+        criterion.bench_function(&format!("ot/route/{rows}"), |bencher| {
+            bencher.iter(|| WaksmanNetwork::route(black_box(&order)))
+        });
+        let network = WaksmanNetwork::route(&order).unwrap();
         for &width in widths {
             case(criterion, &format!("permute/{rows}x{width}"), rows, |ot, stream| {
                 let factor = if stream.me() == 0 { Factor::Mine(&network) } else { Factor::Theirs };

@@ -86,25 +86,25 @@ fn products(criterion: &mut Criterion) {
             protocol.multiply(&Vec::from_iter((0..gates).map(gate)))
         });
     }
-    measure(criterion, "multiply/64 bits", ROWS, |it| {
-        it.protocol.multiply(&[Product::Multiply(&it.numbers, &it.numbers)])
+    measure(criterion, "multiply/64 bits", ROWS, |party| {
+        party.protocol.multiply(&[Product::Multiply(&party.numbers, &party.numbers)])
     });
-    measure(criterion, "select/64 bits", ROWS, |it| {
-        it.protocol.convert(&[Convert::Select(&it.planes[0], &it.numbers)])
+    measure(criterion, "select/64 bits", ROWS, |party| {
+        party.protocol.convert(&[Convert::Select(&party.planes[0], &party.numbers)])
     });
-    measure(criterion, "compose/32 of 48 bits", ROWS, |party| {
+    measure(criterion, "bits to arithmetic/32 of 48 bits", ROWS, |party| {
         let (protocol, bits) = party.key();
         protocol.convert(&[Convert::BitsToArithmetic { bits, width: 48 }])
     });
 }
 
-fn moves(criterion: &mut Criterion) {
+fn permutations(criterion: &mut Criterion) {
     for (name, route) in [("permute", Route::Forward), ("sweep", Route::Sweep)] {
-        measure(criterion, &format!("{name}/16 planes"), ROWS, |it| {
-            it.protocol.permute(&it.order, route, Keep::all(ROWS), &Vec::from_iter(&it.planes[..16]), &[])
+        measure(criterion, &format!("{name}/16 planes"), ROWS, |party| {
+            party.protocol.permute(&party.order, route, Keep::all(ROWS), &Vec::from_iter(&party.planes[..16]), &[])
         });
-        measure(criterion, &format!("{name}/64 bits"), ROWS, |it| {
-            it.protocol.permute(&it.order, route, Keep::all(ROWS), &[], &[&it.numbers])
+        measure(criterion, &format!("{name}/64 bits"), ROWS, |party| {
+            party.protocol.permute(&party.order, route, Keep::all(ROWS), &[], &[&party.numbers])
         });
     }
 }
@@ -139,6 +139,6 @@ fn one_party(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
-    targets = products, moves, sorts, one_party
+    targets = products, permutations, sorts, one_party
 }
 criterion_main!(benches);

@@ -1,11 +1,13 @@
-//! Shrinking long keys under a public random linear map.
+//! A universal hash that shortens shared keys. It is a public random linear map, so it needs no message.
+
+use std::ops::Range;
 
 use crate::prg::{Prg, SEED_BYTES, seed_from};
 use crate::share::Bits;
 
-/// Words of each plane that are worked on at once, so that the tables and the outputs stay in cache.
+/// This many words of each plane are worked on at once, so that the tables and the outputs stay in cache.
 const BLOCK: usize = 64;
-/// Planes whose sums are tabulated together (the method of the four Russians).
+/// The sums of this many planes are tabulated together (the method of the four Russians).
 const GROUP: usize = 4;
 
 /// Multiplies each row's bits by a random matrix over GF(2) that follows from `seed`. Two different rows that were
@@ -24,24 +26,32 @@ pub fn digest(seed: &[u8; 32], planes: &[&Bits], bits: usize) -> Vec<Bits> {
     let mut out: Vec<Bits> = (0..bits).map(|_| Bits::zero(components, rows)).collect();
     let mut sums = [[0u64; BLOCK]; 1 << GROUP];
     let words = rows.div_ceil(64);
-    for (slot, start) in (0..components).flat_map(|slot| (0..words).step_by(BLOCK).map(move |start| (slot, start))) {
-        let span = start..words.min(start + BLOCK);
-        for (group, choices) in planes.chunks(GROUP).zip(matrix.chunks(bits.max(1))) {
-            for subset in 1..1usize << group.len() {
-                let plane = &group[subset.trailing_zeros() as usize].component(slot)[span.clone()];
-                let (smaller, rest) = sums.split_at_mut(subset);
-                let terms = smaller[subset & (subset - 1)].iter().zip(plane);
-                for (sum, (x, y)) in rest[0].iter_mut().zip(terms) {
-                    *sum = x ^ y;
-                }
-            }
-            for (plane, &choice) in out.iter_mut().zip(choices) {
-                let sum = &sums[usize::from(choice) % (1 << group.len())];
-                for (x, y) in plane.component_mut(slot)[span.clone()].iter_mut().zip(sum) {
-                    *x ^= y;
+    for slot in 0..components {
+        for start in (0..words).step_by(BLOCK) {
+            let span = start..words.min(start + BLOCK);
+            for (group, choices) in planes.chunks(GROUP).zip(matrix.chunks(bits.max(1))) {
+                tabulate_subsets(&mut sums, group, slot, span.clone());
+                for (plane, &choice) in out.iter_mut().zip(choices) {
+                    let sum = &sums[usize::from(choice) % (1 << group.len())];
+                    for (x, y) in plane.component_mut(slot)[span.clone()].iter_mut().zip(sum) {
+                        *x ^= y;
+                    }
                 }
             }
         }
     }
     out
+}
+
+/// Sets `sums[subset]` to the XOR of the planes whose bits are set in `subset`, over a span of one component's words.
+#[inline]
+fn tabulate_subsets(sums: &mut [[u64; BLOCK]; 1 << GROUP], group: &[&Bits], slot: usize, span: Range<usize>) {
+    for subset in 1..1usize << group.len() {
+        let plane = &group[subset.trailing_zeros() as usize].component(slot)[span.clone()];
+        let (smaller, rest) = sums.split_at_mut(subset);
+        let terms = smaller[subset & (subset - 1)].iter().zip(plane);
+        for (sum, (x, y)) in rest[0].iter_mut().zip(terms) {
+            *sum = x ^ y;
+        }
+    }
 }

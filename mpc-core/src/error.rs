@@ -1,4 +1,4 @@
-//! What can go wrong. No message holds a value or a share.
+//! The errors of this crate. No message holds a value or a share.
 
 use orq_error::{ErrorKind, NetError};
 
@@ -14,22 +14,22 @@ pub enum Error {
     /// The caller asked for something that cannot be done.
     #[error("{0}")]
     Misuse(&'static str),
-    /// Two members disagree where correct ones cannot. That does not show which of them is at fault.
+    /// Two members disagree where honest ones cannot. That does not show which of them is at fault.
     #[error("a party was caught cheating: {0}")]
     Cheating(String),
-    /// A peer broke the rules of a link, under a protocol that catches cheats.
+    /// A peer broke the rules of a link, under a maliciously secure protocol.
     #[error("a party was caught cheating: {0}")]
     CheatingOnLink(NetError),
 }
 
 impl Error {
-    /// Whether this member caught a cheat, or another gave the job up for one.
+    /// Whether this member detected cheating, or another aborted the job because it did.
     pub fn is_cheating(&self) -> bool {
         orq_error::Error::from(self.clone()).kind() == ErrorKind::Cheating
     }
 
-    /// Under a protocol that catches cheats, a message that breaks the link's rules is one.
-    pub(crate) fn blamed(self) -> Error {
+    /// Treats a message that breaks the link's rules as cheating, as a maliciously secure protocol must.
+    pub(crate) fn into_cheating(self) -> Error {
         match self {
             Error::Net(fault @ NetError::Protocol { .. }) => Error::CheatingOnLink(fault),
             other => other,

@@ -1,6 +1,6 @@
-//! Whether the holders of an uploaded component were all sent the same.
+//! The consistency check on replicated inputs: all holders of a component must have been sent the same bytes.
 //!
-//! A protocol that catches cheats relies on that: an owner who helps a party could otherwise make two correct parties
+//! Malicious security relies on that. An owner who colludes with a party could otherwise make two honest parties
 //! compute different messages, and the difference would show their secrets.
 
 use orq_net::Stream;
@@ -11,6 +11,7 @@ use crate::scheme::Scheme;
 
 /// One party's hashes of an upload, one for each party that it must agree with.
 pub struct InputCheck {
+    /// Each hasher is paired with the other party's number. A semi-honest protocol has none.
     hashers: Vec<(usize, blake3::Hasher)>,
 }
 
@@ -20,9 +21,9 @@ impl InputCheck {
         InputCheck { hashers: others.map(|other| (other, blake3::Hasher::new())).collect() }
     }
 
-    /// All parties add an upload's pieces in the same order.
+    /// Hashes the next piece of an upload. All parties add the pieces in the same order.
     pub fn add(&mut self, input: &SharedInput) {
-        for (other, hasher) in self.hashers.iter_mut() {
+        for (other, hasher) in &mut self.hashers {
             input.hash_common(*other, hasher);
         }
     }
@@ -33,7 +34,7 @@ impl InputCheck {
             stream.send(*other, hasher.finalize().as_bytes().to_vec())?;
         }
         for (other, hasher) in &self.hashers {
-            let theirs = stream.receive(*other, blake3::OUT_LEN).map_err(|error| Error::from(error).blamed())?;
+            let theirs = stream.receive(*other, blake3::OUT_LEN).map_err(|error| Error::from(error).into_cheating())?;
             if hasher.finalize() != theirs[..] {
                 let me = stream.me();
                 return Err(Error::Cheating(format!("parties {me} and {other} hold different copies of an upload")));

@@ -1,9 +1,24 @@
 //! Secret shares, protocols, permutations and sorting.
 //!
 //! An owner splits its columns into one [`SharedInput`] for each party. A party starts a [`Scheme`] on a stream and
-//! gets a [`Protocol`]. It expands its inputs into [`Bits`] and [`Numbers`], works on them locally as far as linear
-//! steps go, and calls the protocol for products, conversions and moves along a secret [`Permutation`], which
-//! [`sort`] makes. At the end it delivers planes to the analyst, who collects them.
+//! gets a [`Protocol`]. It expands its inputs into boolean shares ([`Bits`]) and arithmetic shares ([`Numbers`]), and
+//! computes linear functions of them locally. It calls the protocol to multiply, to convert between the two forms, and
+//! to apply a secret [`Permutation`], such as [`sort()`] makes. At the end it gives the analyst a masked share of the
+//! result.
+//!
+//! | scheme | parties | adversary | corrupt parties | sharing |
+//! | --- | --- | --- | --- | --- |
+//! | `rep3` | 3 | semi-honest | one: honest majority | replicated |
+//! | `rep4` | 4 | malicious, with abort | one: honest majority | replicated |
+//! | `two` | 2 | semi-honest | one: dishonest majority | additive |
+//! | `dealer` | 2 to 8, and a trusted dealer | semi-honest | all but one: dishonest majority | additive |
+//!
+//! **The parties open a value in one place: `open`, in `protocol.rs`.** Every call states its [`Reason`]. Each protocol
+//! has a folder in `protocols/`, whose `mod.rs` gives its security model, its sources and its deviations from them.
+//!
+//! A shared value is the sum of *components*, one for each party. A party keeps those that it holds in numbered
+//! *slots*. A *plane* is one bit of every row, so boolean circuits are evaluated bit-sliced. A *lane* is one of the
+//! independent streams of messages between the parties.
 //!
 //! Every party makes the same calls in the same order, with the same sizes. Operands of unequal rows or widths are
 //! the caller's fault and panic. Nothing that a peer sends can cause a panic.
@@ -12,10 +27,12 @@
 compile_error!("shares are cast to little-endian bytes");
 
 mod bundle;
+mod column;
 mod digest;
 mod error;
 mod input;
 mod input_check;
+mod opening;
 mod permutation;
 mod prg;
 mod processor;
@@ -31,9 +48,10 @@ pub use digest::digest;
 pub use error::{Error, Result};
 pub use input::{Form, SharedInput};
 pub use input_check::InputCheck;
+pub use opening::{Observer, Opened, Reason};
 pub use permutation::Permutation;
-pub use protocol::{Convert, Counters, Observer, Opened, Product, Protocol, Reason, Share};
+pub use protocol::Protocol;
 pub use scheme::Scheme;
-pub use session::Session;
-pub use share::{Bits, Layout, Numbers, Values, planes_from_rows};
+pub use session::{Counters, Session};
+pub use share::{Bits, Convert, Layout, Numbers, Product, Share, Values, planes_from_rows};
 pub use sort::{compose, permutation_after_shuffle, permutation_from_sources, sort};

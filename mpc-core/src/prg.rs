@@ -1,4 +1,6 @@
-//! Pseudorandom streams from AES-128 in counter mode.
+//! The pseudorandom generator (PRG): AES-128 in counter mode.
+//!
+//! Parties that share a key draw the same masks from it without a message, provided that they draw in the same order.
 
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128Enc, Block};
@@ -6,16 +8,14 @@ use bytemuck::Pod;
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::processor::prefetch;
-use crate::share::wire::unpack;
-use crate::share::word::Word;
 
 pub(crate) const SEED_BYTES: usize = 16;
 pub(crate) type Seed = Zeroizing<[u8; SEED_BYTES]>;
 
-/// Enough blocks to fill the processor's AES pipeline, and few enough to stay in its first cache.
+/// A batch has enough blocks to fill the processor's AES pipeline, and few enough to stay in its first cache.
 const BATCH_BYTES: usize = 4096;
 
-/// A seed from the operating system.
+/// Draws a seed from the operating system.
 pub(crate) fn fresh_seed() -> Seed {
     #[cfg(test)]
     if let Some(seed) = FIXED_SEEDS.with_borrow_mut(|seeds| seeds.as_mut()?.next()) {
@@ -37,7 +37,7 @@ pub(crate) fn fix_seeds(name: impl Fn(u8) -> [u8; 3] + 'static) {
     FIXED_SEEDS.set(Some(Box::new((0..).map(move |count| seed_from(blake3::hash(&name(count)).as_bytes())))));
 }
 
-/// The first [`SEED_BYTES`] of `bytes`.
+/// Copies the first [`SEED_BYTES`] of `bytes`.
 pub(crate) fn seed_from(bytes: &[u8]) -> Seed {
     let mut seed = Seed::default();
     seed.copy_from_slice(&bytes[..SEED_BYTES]);
@@ -60,14 +60,14 @@ impl Prg {
         Prg { cipher, nonce, counter: 0, batch: Box::new([0; BATCH_BYTES / 8]), used: BATCH_BYTES }
     }
 
-    /// A key that every holder of this stream derives alike.
+    /// Draws a key, which every holder of this stream derives alike.
     pub fn seed(&mut self) -> Seed {
         let mut seed = Seed::default();
         self.fill(&mut seed[..]);
         seed
     }
 
-    /// A stream under such a key.
+    /// Draws a key, and starts an independent stream under it.
     pub fn child(&mut self) -> Prg {
         Prg::new(&self.seed(), 0)
     }
@@ -119,8 +119,8 @@ impl Prg {
         }
     }
 
-    /// A uniform order of `rows` rows: Fisher and Yates's shuffle, on Lemire's unbiased bounded draws.
-    pub fn order(&mut self, rows: usize) -> Vec<u32> {
+    /// Draws a uniform permutation of `rows` rows, by Fisher and Yates's shuffle on Lemire's unbiased bounded draws.
+    pub fn permutation(&mut self, rows: usize) -> Vec<u32> {
         let mut order: Vec<u32> = (0..rows as u32).collect();
         let mut partners = [0u32; 256];
         for start in (1..rows).step_by(partners.len()) {
@@ -130,7 +130,7 @@ impl Prg {
                 *partner = self.below(*partner, row as u32 + 1);
                 prefetch(&order, *partner as usize);
             }
-            // Apart from the draws, so that the cache misses overlap.
+            // The swaps are apart from the draws, so that the cache misses overlap.
             for (&partner, row) in partners.iter().zip(start..) {
                 order.swap(row, partner as usize);
             }
@@ -138,6 +138,7 @@ impl Prg {
         order
     }
 
+    /// Maps a random word to a uniform number below `bound`, and draws again where that would be biased.
     #[inline]
     fn below(&mut self, mut draw: u32, bound: u32) -> u32 {
         loop {
@@ -154,20 +155,5 @@ impl Drop for Prg {
     // The cipher wipes its own keys.
     fn drop(&mut self) {
         self.batch.zeroize();
-    }
-}
-
-/// Where a party gets its part of what another has split: from a key that the two have, or from a message.
-pub(crate) enum Part<'a> {
-    Drawn(&'a mut Prg),
-    Sent(&'a [u8]),
-}
-
-impl Part<'_> {
-    pub fn take<W: Word>(&mut self, width: u32, out: &mut [W]) {
-        match self {
-            Part::Drawn(prg) => prg.fill(out),
-            Part::Sent(message) => unpack(message, width, out),
-        }
     }
 }

@@ -1,4 +1,6 @@
-//! What kernels ask of the processor beyond its baseline. Each has a portable fallback with the same results.
+//! Vector instructions, prefetching and streaming stores, with all the unsafe code of this crate.
+//!
+//! Each has a portable fallback with the same results.
 
 /// Runs `kernel` with the widest vectors that this processor has. Only code that is inlined into it gains.
 #[inline(always)]
@@ -31,7 +33,7 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
 }
 
 /// A cache line of words.
-pub(crate) type Line = [u64; 8];
+pub(crate) type CacheLine = [u64; 8];
 
 /// Zeroed lines that each lie within one line of the cache.
 #[derive(Default)]
@@ -44,31 +46,31 @@ impl AlignedLines {
         AlignedLines { words: vec![0; 8 * lines + 7] }
     }
 
-    pub fn lines(&mut self) -> &mut [Line] {
-        let skipped = self.words.as_ptr().addr().wrapping_neg() % size_of::<Line>() / 8;
+    pub fn lines(&mut self) -> &mut [CacheLine] {
+        let skipped = self.words.as_ptr().addr().wrapping_neg() % size_of::<CacheLine>() / 8;
         self.words.get_mut(skipped..).unwrap_or_default().as_chunks_mut().0
     }
 }
 
-/// Lines that are written in any order, and not read until this is dropped.
-pub(crate) struct Output<'a> {
-    lines: &'a mut [Line],
-    /// They would leave the cache before they are read, so their old contents are not even fetched.
+/// Writes lines in any order. They are not read until this is dropped.
+pub(crate) struct LineWriter<'a> {
+    lines: &'a mut [CacheLine],
+    /// The lines would leave the cache before they are read, so their old contents are not even fetched.
     is_streamed: bool,
 }
 
-impl<'a> Output<'a> {
+impl<'a> LineWriter<'a> {
     const CACHED_BYTES: usize = 2 << 20;
 
-    pub fn new(lines: &'a mut [Line]) -> Output<'a> {
-        let is_aligned = lines.as_ptr().addr().is_multiple_of(size_of::<Line>());
-        Output { is_streamed: is_aligned && size_of_val(lines) > Output::CACHED_BYTES, lines }
+    pub fn new(lines: &'a mut [CacheLine]) -> LineWriter<'a> {
+        let is_aligned = lines.as_ptr().addr().is_multiple_of(size_of::<CacheLine>());
+        LineWriter { is_streamed: is_aligned && size_of_val(lines) > LineWriter::CACHED_BYTES, lines }
     }
 
-    /// Each index is written once at most.
+    /// Writes one line. Each index is written once at most.
     #[inline(always)]
     #[allow(unsafe_code)]
-    pub fn write(&mut self, index: usize, line: &Line) {
+    pub fn write(&mut self, index: usize, line: &CacheLine) {
         let target = &mut self.lines[index];
         #[cfg(target_arch = "x86_64")]
         if self.is_streamed {
@@ -85,7 +87,7 @@ impl<'a> Output<'a> {
     }
 }
 
-impl Drop for Output<'_> {
+impl Drop for LineWriter<'_> {
     #[allow(unsafe_code)]
     fn drop(&mut self) {
         if self.is_streamed {
@@ -106,7 +108,7 @@ mod tests {
     fn streamed_and_cached_lines_hold_what_was_written() {
         for (count, is_streamed) in [(100, false), (40_000, true)] {
             let mut buffer = AlignedLines::new(count);
-            let mut output = Output::new(buffer.lines());
+            let mut output = LineWriter::new(buffer.lines());
             assert_eq!(output.is_streamed, is_streamed);
             for index in (0..count).rev() {
                 output.write(index, &std::array::from_fn(|at| (8 * index + at) as u64));

@@ -1,4 +1,4 @@
-//! The choice of protocol.
+//! The choice of protocol. This is the one file that names them all.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -9,15 +9,15 @@ use orq_net::Stream;
 
 use crate::bundle::{Bundle, xor};
 use crate::error::{Error, Result};
-use crate::protocol::{Counters, Protocol};
+use crate::protocol::Protocol;
 use crate::protocols::additive::AdditiveCosts;
 use crate::protocols::clear::{Clear, ClearCosts};
-use crate::protocols::dealer::{DealerCosts, Dealt};
-use crate::protocols::rep3::{Rep3, Rep3Costs};
-use crate::protocols::rep4::{Rep4, Rep4Costs};
-use crate::protocols::two::TwoCosts;
-use crate::protocols::{dealer, rep3, rep4, two};
-use crate::share::{Bits, Layout};
+use crate::protocols::dealer::{self, DealerCosts};
+use crate::protocols::rep3::{self, Rep3, Rep3Costs};
+use crate::protocols::rep4::{self, Rep4, Rep4Costs};
+use crate::protocols::two::{self, TwoCosts};
+use crate::session::{Counters, Session};
+use crate::share::{Bits, Layout, Sharing};
 
 /// A protocol. It parses from `rep3`, `rep4`, `two`, or such as `dealer:5`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,17 +26,18 @@ pub enum Scheme {
     /// One party that sees everything: for tests, and for an owner's work on its own rows.
     #[doc(hidden)]
     Clear,
-    /// Three parties, secret against one that follows the protocol.
+    /// Three parties with replicated shares, secure against one semi-honest party (honest majority).
     #[default]
     Rep3,
-    /// Four parties, secret and right against one that cheats.
+    /// Four parties with replicated shares, secure with abort against one malicious party (honest majority).
     Rep4,
-    /// Two parties, secret against either if it follows the protocol.
+    /// Two parties with additive shares, secure against either if it is semi-honest (dishonest majority).
     Two,
-    /// Parties and a dealer, secret against all parties but one if they follow the protocol and the dealer helps none.
+    /// Parties with additive shares, secure against all but one if they are semi-honest (dishonest majority). A trusted
+    /// dealer, who must collude with none of them, supplies correlated randomness.
     #[non_exhaustive]
     Dealer {
-        /// From 2 to 8.
+        /// There are 2 to 8 parties.
         parties: u8,
     },
 }
@@ -47,7 +48,7 @@ impl Scheme {
     /// The names that a user may choose.
     pub const NAMES: &[&str] = &["rep3", "rep4", "two", "dealer"];
 
-    /// The scheme of this name. Only `dealer` leaves a choice of `parties`.
+    /// Returns the scheme of this name. Only `dealer` leaves a choice of `parties`.
     pub fn new(name: &str, parties: Option<usize>) -> std::result::Result<Scheme, String> {
         let scheme = match name.to_ascii_lowercase().as_str() {
             "rep3" => Scheme::Rep3,
@@ -67,7 +68,7 @@ impl Scheme {
         }
     }
 
-    /// One of [`NAMES`](Scheme::NAMES).
+    /// Returns one of [`NAMES`](Scheme::NAMES).
     pub fn name(self) -> &'static str {
         match self {
             Scheme::Clear => "clear",
@@ -78,46 +79,39 @@ impl Scheme {
         }
     }
 
-    /// The member that deals correlations, if there is one. It follows the parties.
+    /// Returns the member that deals correlated randomness, if there is one. Its number follows those of the parties.
     pub fn dealer(self) -> Option<usize> {
         matches!(self, Scheme::Dealer { .. }).then(|| self.parties())
     }
 
-    /// The parties and the dealer.
+    /// Counts the parties and the dealer.
     pub fn members(self) -> usize {
         self.parties() + usize::from(self.dealer().is_some())
     }
 
-    /// The parties are the members `0..parties`.
+    /// Counts the computing parties, which are the members `0..parties`.
     pub fn parties(self) -> usize {
-        match self {
-            Scheme::Clear => 1,
-            Scheme::Rep3 => 3,
-            Scheme::Rep4 => 4,
-            Scheme::Two => 2,
-            Scheme::Dealer { parties } => parties.into(),
-        }
+        self.sharing().parties
     }
 
-    /// Whether a party that leaves the protocol is caught.
+    /// Whether the protocol is maliciously secure, so that it aborts if a party deviates from it.
     pub fn catches_cheats(self) -> bool {
         self == Scheme::Rep4
     }
 
     #[doc(hidden)]
     pub fn layout(self, party: usize) -> Layout {
-        let public = self.held(party).position(|component| component == 0);
-        Layout::new(self.held(party).count() as u8, public.map(|slot| slot as u8))
+        self.sharing().layout(party)
     }
 
-    /// The component in each of a party's slots. A value has as many components as there are parties.
-    pub(crate) fn held(self, party: usize) -> impl Iterator<Item = usize> {
-        let steps = match self {
-            Scheme::Clear | Scheme::Two | Scheme::Dealer { .. } => 0..1,
-            Scheme::Rep3 => 0..2,
-            Scheme::Rep4 => 1..4,
-        };
-        steps.map(move |step| (party + step) % self.parties())
+    pub(crate) fn sharing(self) -> Sharing {
+        match self {
+            Scheme::Clear => Sharing::additive(1),
+            Scheme::Rep3 => rep3::SHARING,
+            Scheme::Rep4 => rep4::SHARING,
+            Scheme::Two => Sharing::additive(two::PARTIES),
+            Scheme::Dealer { parties } => Sharing::additive(parties.into()),
+        }
     }
 
     #[doc(hidden)]
@@ -138,21 +132,21 @@ impl Scheme {
             return Err(Error::Misuse("this member is not a party"));
         }
         Ok(match self {
-            Scheme::Clear => Box::new(Clear::start(crate::session::Session::new(stream))),
+            Scheme::Clear => Box::new(Clear::start(Session::new(stream))),
             Scheme::Rep3 => Box::new(Rep3::start(stream)?),
             Scheme::Rep4 => Box::new(Rep4::start(stream)?),
             Scheme::Two => Box::new(two::start(stream)?),
-            Scheme::Dealer { .. } => Box::new(Dealt::start(stream, self.parties())?),
+            Scheme::Dealer { .. } => Box::new(dealer::start(stream, self.parties())?),
         })
     }
 
-    /// The protocol of a member who computes on its own rows, and so needs no links.
+    /// Starts the protocol of a member who computes on its own rows, and so needs no links.
     #[doc(hidden)]
     pub fn start_alone() -> Box<dyn Protocol> {
-        Box::new(Clear::start(crate::session::Session::alone()))
+        Box::new(Clear::start(Session::alone()))
     }
 
-    /// The dealer's side of one [`start`](Scheme::start). Returns when party 0 has dropped its protocol and all forks.
+    /// Runs the dealer's side of one [`start`](Scheme::start), until party 0 has dropped its protocol and all forks.
     #[doc(hidden)]
     pub fn deal(self, stream: Stream) -> Result<Counters> {
         if self.dealer() != Some(stream.me()) {
@@ -163,17 +157,18 @@ impl Scheme {
 
     /// Adds the cost of [`start`](Scheme::start).
     #[doc(hidden)]
-    pub fn charge_start(self, tally: &mut Cost) {
+    pub fn charge_start(self, cost: &mut Cost) {
         match self {
             Scheme::Clear => {}
-            Scheme::Rep3 => rep3::charge_start(tally),
-            Scheme::Rep4 => rep4::charge_start(tally),
-            Scheme::Two => two::charge_start(tally),
-            Scheme::Dealer { .. } => dealer::charge_start(self.parties(), tally),
+            Scheme::Rep3 => rep3::charge_start(cost),
+            Scheme::Rep4 => rep4::charge_start(cost),
+            Scheme::Two => two::charge_start(cost),
+            Scheme::Dealer { .. } => dealer::charge_start(self.parties(), cost),
         }
     }
 
-    /// The words of planes with these numbers of rows, from each party's [`Protocol::result_share`].
+    /// Reconstructs a result at the analyst, from each party's [`Protocol::result_share`]. Returns the words of planes
+    /// with these numbers of rows.
     #[doc(hidden)]
     pub fn reconstruct(self, shares: &[Vec<u8>], rows: &[usize]) -> Result<Vec<Vec<u64>>> {
         let length = rows.iter().map(|rows| rows.div_ceil(8)).sum();
@@ -183,7 +178,7 @@ impl Scheme {
         if let Some(peer) = shares.iter().position(|share| share.len() != length) {
             let fault = "its share of the result has the wrong length".into();
             let error = Error::from(orq_error::NetError::Protocol { peer, fault });
-            return Err(if self == Scheme::Rep4 { error.blamed() } else { error });
+            return Err(if self.catches_cheats() { error.into_cheating() } else { error });
         }
         let sum = if self == Scheme::Rep4 {
             rep4::reconstruct(shares, length)?
@@ -199,7 +194,7 @@ impl Scheme {
     }
 }
 
-/// The name, and after a colon the number of parties if there is a choice.
+/// Writes the name, and after a colon the number of parties if there is a choice.
 impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.dealer() {
@@ -214,6 +209,7 @@ impl FromStr for Scheme {
 
     fn from_str(text: &str) -> std::result::Result<Scheme, String> {
         let Some((name, parties)) = text.split_once(':') else { return Scheme::new(text, None) };
-        Scheme::new(name, Some(parties.parse().map_err(|_| format!("`{parties}` is no number of parties"))?))
+        let parties = parties.parse().map_err(|_| format!("`{parties}` is no number of parties"))?;
+        Scheme::new(name, Some(parties))
     }
 }

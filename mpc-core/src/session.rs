@@ -1,23 +1,35 @@
-//! What every protocol keeps: a stream, spare lanes and counters.
+//! The state that every protocol keeps: its stream, the lanes for its forks, and its counters.
 
 use std::ops::Range;
 
-use orq_cost::{Conversion, Gate};
+use orq_cost::Gate;
 use orq_net::Stream;
 
 use crate::error::{Error, Result};
-use crate::protocol::{Counters, Observer, Opened, Reason, conversion_output, gate_output};
+use crate::opening::Observer;
+use crate::share::operands::{conversion_output, gate_output};
+use crate::share::{Convert, Product};
+
+/// What one party has done so far, with the forks that it has joined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub bytes_sent: u64,
+    /// The longest chain of messages that this party waited on, or that its share of a result ended.
+    pub rounds: u64,
+    pub and_gates: u64,
+    pub multiplications: u64,
+}
 
 /// A protocol's stream and counters.
 pub struct Session {
-    /// `None` in a fork for which no lane was left.
+    /// A party without peers has no stream, and neither has a fork for which no lane was left.
     stream: Option<Stream>,
     /// The lanes that this session and its forks may use. The first is its own.
     lanes: Range<u64>,
-    /// The lanes that are lent to forks, from the highest down, each with whether its fork has been joined.
-    lent: Vec<(Range<u64>, bool)>,
+    /// The lanes that are lent to forks, from the highest down.
+    loans: Vec<LaneLoan>,
     /// The clock that the last share of a result will have when it reaches the analyst.
-    delivered: u64,
+    result_clock: u64,
     /// The bytes that the shares of results will take on the wire.
     result_bytes: u64,
     and_gates: u64,
@@ -25,24 +37,29 @@ pub struct Session {
     pub(crate) observer: Option<Observer>,
 }
 
+struct LaneLoan {
+    lanes: Range<u64>,
+    is_returned: bool,
+}
+
 impl Session {
     /// Takes the stream's lane and all higher ones.
     pub(crate) fn new(stream: Stream) -> Session {
         let lanes = u64::from(stream.id().lane)..1 << 32;
-        Session::on(Some(stream), lanes, None)
+        Session::on_lanes(Some(stream), lanes, None)
     }
 
-    /// The session of a party that has no peers.
+    /// Makes the session of a party that has no peers.
     pub(crate) fn alone() -> Session {
-        Session::on(None, 0..1 << 32, None)
+        Session::on_lanes(None, 0..1 << 32, None)
     }
 
-    fn on(stream: Option<Stream>, lanes: Range<u64>, observer: Option<Observer>) -> Session {
+    fn on_lanes(stream: Option<Stream>, lanes: Range<u64>, observer: Option<Observer>) -> Session {
         Session {
             stream,
             lanes,
-            lent: Vec::new(),
-            delivered: 0,
+            loans: Vec::new(),
+            result_clock: 0,
             result_bytes: 0,
             and_gates: 0,
             multiplications: 0,
@@ -54,7 +71,7 @@ impl Session {
         self.stream.as_mut().ok_or(Error::Misuse("forks are nested too deeply"))
     }
 
-    /// An empty message is not sent: both ends know its length.
+    /// Sends a message unless it is empty: both ends know its length.
     pub(crate) fn send(&mut self, to: usize, message: Vec<u8>) -> Result<()> {
         if !message.is_empty() {
             self.stream()?.send(to, message)?;
@@ -70,15 +87,18 @@ impl Session {
         Ok(())
     }
 
+    /// Waits for a message of exactly this length, unless that is zero.
     pub(crate) fn receive(&mut self, from: usize, length: usize) -> Result<Vec<u8>> {
-        Ok(if length == 0 { Vec::new() } else { self.stream()?.receive(from, length)? })
+        if length == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(self.stream()?.receive(from, length)?)
     }
 
-    /// Counts a result's share as sent. The caller takes it to the analyst, now or later.
-    pub(crate) fn hand_over(&mut self, share: Vec<u8>) -> Vec<u8> {
-        self.delivered = self.stream.as_ref().map_or(0, Stream::clock) + 1;
+    /// Counts a share of a result as sent. The caller takes it to the analyst, now or later.
+    pub(crate) fn count_result_share(&mut self, share: &[u8]) {
+        self.result_clock = self.stream.as_ref().map_or(0, Stream::clock) + 1;
         self.result_bytes += orq_net::framed_length(share.len());
-        share
     }
 
     pub(crate) fn count_gate(&mut self, gate: Gate) {
@@ -88,56 +108,66 @@ impl Session {
         }
     }
 
-    pub(crate) fn count_conversion(&mut self, conversion: Conversion) {
-        self.multiplications += conversion_output(conversion).0 as u64;
-    }
-
-    pub(crate) fn report(&self, reason: Reason, opened: Opened) -> Opened {
-        if let Some(observer) = &self.observer {
-            observer(reason, &opened);
+    pub(crate) fn count_products(&mut self, products: &[Product]) {
+        for product in products {
+            self.count_gate(product.gate());
         }
-        opened
     }
 
+    pub(crate) fn count_conversions(&mut self, items: &[Convert]) {
+        for item in items {
+            let (rows, _) = conversion_output(item.conversion());
+            self.multiplications += rows as u64;
+        }
+    }
+
+    /// Divides the free lanes equally among `count` children and this session.
     pub(crate) fn fork(&mut self, count: usize) -> Vec<Session> {
-        let free = self.lent.last().map_or(self.lanes.end, |(lanes, _)| lanes.start) - self.lanes.start;
-        let each = free / (count as u64 + 1);
-        let children = (0..count as u64).map(|child| {
-            let end = self.lanes.start + free - child * each;
-            let lanes = end - each..end;
-            let stream = self.stream.as_ref().filter(|_| each > 0).map(|stream| stream.sibling(lanes.start as u32));
-            if each > 0 {
-                self.lent.push((lanes.clone(), false));
+        let free_end = self.loans.last().map_or(self.lanes.end, |loan| loan.lanes.start);
+        let lanes_each = (free_end - self.lanes.start) / (count as u64 + 1);
+        let mut children = Vec::with_capacity(count);
+        for child in 0..count as u64 {
+            let end = free_end - child * lanes_each;
+            let lanes = end - lanes_each..end;
+            let mut stream = None;
+            if lanes_each > 0 {
+                stream = self.stream.as_ref().map(|parent| parent.sibling(lanes.start as u32));
+                self.loans.push(LaneLoan { lanes: lanes.clone(), is_returned: false });
             }
-            Session::on(stream, lanes, self.observer.clone())
-        });
-        children.collect()
+            children.push(Session::on_lanes(stream, lanes, self.observer.clone()));
+        }
+        children
     }
 
-    pub(crate) fn absorb(&mut self, child: Session) {
-        if let (Some(stream), Some(sibling)) = (&mut self.stream, child.stream) {
+    /// Adds a finished child's counters to this session's, and takes its lanes back.
+    pub(crate) fn join(&mut self, child: Session) {
+        if let Some(stream) = &mut self.stream
+            && let Some(sibling) = child.stream
+        {
             stream.absorb(sibling);
         }
-        self.delivered = self.delivered.max(child.delivered);
+        self.result_clock = self.result_clock.max(child.result_clock);
         self.result_bytes += child.result_bytes;
         self.and_gates += child.and_gates;
         self.multiplications += child.multiplications;
         // A lane can serve again: its links keep their order, and the next fork has other keys.
-        let loan = self.lent.iter_mut().rev().find(|(lanes, _)| *lanes == child.lanes);
-        if let (Some((_, joined)), true) = (loan, child.lent.is_empty()) {
-            *joined = true;
+        if child.loans.is_empty()
+            && let Some(loan) = self.loans.iter_mut().rev().find(|loan| loan.lanes == child.lanes)
+        {
+            loan.is_returned = true;
         }
-        while self.lent.pop_if(|(_, joined)| *joined).is_some() {}
+        while self.loans.last().is_some_and(|loan| loan.is_returned) {
+            self.loans.pop();
+        }
     }
 
     pub(crate) fn counters(&self) -> Counters {
-        let (bytes_sent, clock) = self.stream.as_ref().map_or((0, 0), |stream| (stream.bytes_sent(), stream.clock()));
-        let Session { and_gates, multiplications, .. } = *self;
+        let stream = self.stream.as_ref();
         Counters {
-            bytes_sent: bytes_sent + self.result_bytes,
-            rounds: clock.max(self.delivered),
-            and_gates,
-            multiplications,
+            bytes_sent: stream.map_or(0, Stream::bytes_sent) + self.result_bytes,
+            rounds: stream.map_or(0, Stream::clock).max(self.result_clock),
+            and_gates: self.and_gates,
+            multiplications: self.multiplications,
         }
     }
 }

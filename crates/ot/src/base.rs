@@ -2,7 +2,7 @@
 //!
 //! This is Bellare and Micali's OT (Crypto 1989) as Naor and Pinkas batch it (SODA 2001, section 3), secure under the
 //! computational Diffie-Hellman assumption with a random oracle. Nobody knows the logarithm of the point `C`. The
-//! chooser sends `P`, and knows the logarithm of either `P` or `C - P`. The sender sends `rG`, and its two keys are the
+//! receiver sends `P`, and knows the logarithm of either `P` or `C - P`. The sender sends `rG`, and its two keys are the
 //! hashes of `rP` and `r(C - P)`.
 //!
 //! Deviations: `C` is hashed from a constant, so that neither message waits for the other; and the keys are the output,
@@ -27,26 +27,24 @@ pub(crate) struct BaseOts {
     pub pairs: Zeroizing<Vec<[Block; 2]>>,
     /// One key of each of the peer's pairs.
     pub chosen: Blocks,
-    /// For each party, a public digest of its message.
+    /// Each party's salt is a public digest of its message.
     pub salts: [Block; 2],
 }
 
-/// Bit `i` of `choices` picks from the peer's pair `i`.
+/// Runs the base OTs in both directions. Bit `i` of `choices` picks from the peer's pair `i`.
 pub(crate) fn run(stream: &mut Stream, choices: Block) -> Result<BaseOts> {
     let common = common_point();
     let sender_secret = random_scalar();
-    let chooser_secrets: Vec<_> = (0..COUNT).map(|_| random_scalar()).collect();
+    let receiver_secrets: Vec<_> = (0..COUNT).map(|_| random_scalar()).collect();
 
     let mut mine = RistrettoPoint::mul_base(&sender_secret).compress().to_bytes().to_vec();
-    for (index, secret) in chooser_secrets.iter().enumerate() {
+    for (index, secret) in receiver_secrets.iter().enumerate() {
         let known = RistrettoPoint::mul_base(secret);
         let choice = Choice::from((choices >> index) as u8 & 1);
         mine.extend(RistrettoPoint::conditional_select(&known, &(common - known), choice).compress().to_bytes());
     }
     let theirs = exchange(stream, mine.clone(), MESSAGE_BYTES)?;
-    let points = theirs.as_chunks().0.iter().map(|bytes| CompressedRistretto(*bytes).decompress());
-    let points = points.map(|point| point.filter(|point| !point.is_identity()));
-    let points: Vec<_> = points.collect::<Option<_>>().ok_or(Error::Malformed("curve point"))?;
+    let points = decode_points(&theirs)?;
 
     let me = stream.me();
     let messages = if me == 0 { [&mine, &theirs] } else { [&theirs, &mine] };
@@ -54,22 +52,36 @@ pub(crate) fn run(stream: &mut Stream, choices: Block) -> Result<BaseOts> {
 
     let both = common * *sender_secret;
     let offered = points[1..].iter().map(|point| point * *sender_secret).flat_map(|first| [first, both - first]);
-    let offered = keys(&digests, me, 2, offered.collect());
+    let offered = derive_keys(&digests, me, 2, offered.collect());
     let table = RistrettoBasepointTable::create(&points[0]);
-    let chosen = keys(&digests, 1 - me, 1, chooser_secrets.iter().map(|secret| &table * &**secret).collect());
+    let chosen = derive_keys(&digests, 1 - me, 1, receiver_secrets.iter().map(|secret| &table * &**secret).collect());
     Ok(BaseOts { pairs: Zeroizing::new(offered.as_chunks().0.to_vec()), chosen, salts: digests.map(truncate) })
 }
 
+/// Reads the peer's points, and refuses the identity.
+fn decode_points(message: &[u8]) -> Result<Vec<RistrettoPoint>> {
+    let mut points = Vec::with_capacity(1 + COUNT);
+    for bytes in message.as_chunks().0 {
+        match CompressedRistretto(*bytes).decompress() {
+            Some(point) if !point.is_identity() => points.push(point),
+            _ => return Err(Error::Malformed("curve point")),
+        }
+    }
+    Ok(points)
+}
+
 /// Hashes `each` shared points for each OT, with the transcript and the OT's number.
-fn keys(digests: &[[u8; 32]; 2], sender: usize, each: usize, points: Vec<RistrettoPoint>) -> Blocks {
+fn derive_keys(digests: &[[u8; 32]; 2], sender: usize, each: usize, points: Vec<RistrettoPoint>) -> Blocks {
     // Doubling is a bijection, and lets one inversion serve the whole batch.
     let encoded = Zeroizing::new(RistrettoPoint::double_and_compress_batch(Zeroizing::new(points).iter()));
     let mut prefix = blake3::Hasher::new_derive_key("orq-ot 1 base key");
     prefix.update(digests.as_flattened()).update(&[sender as u8]);
-    let key = |(index, point): (usize, &CompressedRistretto)| {
-        truncate(prefix.clone().update(&[(index / each) as u8]).update(point.as_bytes()).finalize().into())
-    };
-    Zeroizing::new(encoded.iter().enumerate().map(key).collect())
+    let mut keys = Zeroizing::new(Vec::with_capacity(encoded.len()));
+    for (index, point) in encoded.iter().enumerate() {
+        let digest = prefix.clone().update(&[(index / each) as u8]).update(point.as_bytes()).finalize();
+        keys.push(truncate(digest.into()));
+    }
+    keys
 }
 
 fn truncate(digest: [u8; 32]) -> Block {

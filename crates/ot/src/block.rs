@@ -9,7 +9,7 @@ pub(crate) type Blocks = Zeroizing<Vec<Block>>;
 
 pub(crate) const BLOCK_BYTES: usize = 16;
 
-/// Blocks that are hashed at once. They fit the first cache, and leave no remainder when `aes` takes 8, 30 or 64 at a
+/// This many blocks are hashed at once. They fit the first cache, and leave no remainder when `aes` takes 8, 30 or 64 at a
 /// time, or when their bits are packed into words.
 pub(crate) const CHUNK: usize = 960;
 
@@ -17,15 +17,15 @@ pub(crate) fn zeros(count: usize) -> Blocks {
     Zeroizing::new(vec![0; count])
 }
 
-/// `block` if the lowest bit of `bit` is set, else zero, without a branch.
+/// Returns `block` if the lowest bit of `bit` is set, and else zero, without a branch.
 #[inline]
-pub(crate) fn kept(block: Block, bit: Block) -> Block {
+pub(crate) fn block_if(block: Block, bit: Block) -> Block {
     block & (bit & 1).wrapping_neg()
 }
 
 #[inline]
 pub(crate) fn xor_into(blocks: &mut [Block], others: &[Block]) {
-    // As narrower words, which the compiler puts in vector registers.
+    // The compiler puts narrower words in vector registers.
     let words: &mut [u64] = bytemuck::cast_slice_mut(blocks);
     let others: &[u64] = bytemuck::cast_slice(others);
     for (word, other) in words.iter_mut().zip(others) {
@@ -54,23 +54,23 @@ impl Cipher {
         Cipher(Aes128Enc::new(&key.to_le_bytes().into()))
     }
 
-    /// The encryptions of `first`, `first + 1`, ...
-    pub fn count(&self, first: u64, out: &mut [Block]) {
+    /// Writes the encryptions of `first`, `first + 1` and so on.
+    pub fn counter_mode(&self, first: u64, out: &mut [Block]) {
         for (block, counter) in out.iter_mut().zip(first..) {
             *block = counter.into();
         }
         self.0.encrypt_blocks(aes::Block::slice_as_chunks_mut(bytemuck::cast_slice_mut(out)).0);
     }
 
-    /// The cipher whose key is the encryption of `index`.
+    /// Returns the cipher whose key is the encryption of `index`.
     pub fn derived(&self, index: u64) -> Cipher {
         let mut key = [0];
-        self.count(index, &mut key);
+        self.counter_mode(index, &mut key);
         Cipher::new(key[0])
     }
 
-    /// `AES(x) ^ x`, which is correlation robust if AES is an ideal cipher (Guo, Katz, Wang and Yu, ePrint 2019/074).
-    /// That is enough where no party chooses `x`.
+    /// Computes `AES(x) ^ x`, which is correlation robust if AES is an ideal cipher (Guo, Katz, Wang and Yu, ePrint
+    /// 2019/074). That is enough where no party chooses `x`.
     pub fn hash(&self, blocks: &[Block], out: &mut [Block]) {
         let input = aes::Block::slice_as_chunks(bytemuck::cast_slice(blocks)).0;
         let output = aes::Block::slice_as_chunks_mut(bytemuck::cast_slice_mut(out)).0;
@@ -85,14 +85,14 @@ impl Cipher {
 /// guess against all the blocks that were ever hashed (Guo, Katz, Wang, Weng and Yu, ePrint 2019/1168).
 /// Deviation: a key serves up to [`CHUNK`] blocks and not one, so that AES runs at full speed. With the 127 secret bits
 /// of `delta`, a search for it takes about 2^117 hashes, however many OTs there are.
-pub(crate) struct Keys {
+pub(crate) struct HashKeys {
     source: Cipher,
     drawn: u64,
 }
 
-impl Keys {
-    pub fn new(salt: Block) -> Keys {
-        Keys { source: Cipher::new(salt), drawn: 0 }
+impl HashKeys {
+    pub fn new(salt: Block) -> HashKeys {
+        HashKeys { source: Cipher::new(salt), drawn: 0 }
     }
 
     pub fn cipher(&mut self) -> Cipher {
@@ -100,7 +100,7 @@ impl Keys {
         self.source.derived(self.drawn)
     }
 
-    pub fn fork(&mut self) -> Keys {
-        Keys { source: self.cipher(), drawn: 0 }
+    pub fn fork(&mut self) -> HashKeys {
+        HashKeys { source: self.cipher(), drawn: 0 }
     }
 }

@@ -1,4 +1,4 @@
-//! What can go wrong in an oblivious transfer.
+//! The errors of an oblivious transfer.
 
 use orq_error::NetError;
 
@@ -6,10 +6,10 @@ use orq_error::NetError;
 pub enum Error {
     #[error(transparent)]
     Net(#[from] NetError),
-    /// The peer's fault.
+    /// The peer is at fault.
     #[error("the other party sent a malformed {0}")]
     Malformed(&'static str),
-    /// The caller's fault.
+    /// The caller is at fault.
     #[error("{0}")]
     Misuse(&'static str),
 }

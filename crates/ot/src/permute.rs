@@ -1,4 +1,4 @@
-//! Moving shared rows by a permutation that one party knows: an oblivious switching network (Mohassel and Sadeghian,
+//! Applies a permutation that one party knows to shared rows, by an oblivious switching network (Mohassel and Sadeghian,
 //! Eurocrypt 2013).
 //!
 //! Deviation: a switch is one transfer, of its setting times the difference of its rows, which is added to one row and
@@ -13,17 +13,17 @@ use std::ops::Range;
 
 use orq_net::Stream;
 
-use crate::Ot;
+use crate::endpoint::Ot;
 use crate::error::{Result, require};
-use crate::network::{Layer, Network, layers};
-use crate::schedule::Strip;
-use crate::transfer::{self, Job, Step};
+use crate::schedule::TransferRun;
+use crate::transfer::{self, TransferChunk, TransferTask};
+use crate::waksman::{Layer, WaksmanNetwork, layers};
 use crate::word::{Sharing, check_width, limbs, trim, with_limbs};
 
-/// Who knows a permutation.
+/// A permutation that this party knows, or that the other one does.
 #[derive(Clone, Copy, Debug)]
 pub enum Factor<'a> {
-    Mine(&'a Network),
+    Mine(&'a WaksmanNetwork),
     Theirs,
 }
 
@@ -40,8 +40,9 @@ impl fmt::Debug for Column<'_> {
     }
 }
 
-pub(crate) fn strips(knower: usize, rows: usize, bits: usize) -> Vec<Strip<Layer>> {
-    layers(rows).map(|layer| Strip { chooser: knower, items: 0..layer.switches, bits, tag: layer }).collect()
+/// Lists the transfers of a network, one run for each layer. The party that knows the permutation is their receiver.
+pub(crate) fn runs(permuter: usize, rows: usize, bits: usize) -> Vec<TransferRun<Layer>> {
+    layers(rows).map(|layer| TransferRun { receiver: permuter, items: 0..layer.switches, bits, tag: layer }).collect()
 }
 
 impl Ot {
@@ -61,20 +62,23 @@ impl Ot {
             check_width(column.width)?;
             require(column.limbs.len() == rows * limbs(column.width), "a column has the wrong number of rows")?;
         }
-        let me = self.supplies.me;
+        let me = self.me();
         let bits = columns.iter().map(|column| column.width as usize).sum();
-        let knower = match factor {
-            Factor::Mine(network) => require(network.rows() == rows, "the network is for other rows").map(|()| me)?,
+        let permuter = match factor {
+            Factor::Mine(network) => {
+                require(network.rows() == rows, "the network is for other rows")?;
+                me
+            }
             Factor::Theirs => 1 - me,
         };
-        self.run(stream, |supplies, stream| {
-            let mut strips = strips(knower, rows, bits);
+        self.run(stream, |pools, stream| {
+            let mut runs = runs(permuter, rows, bits);
             if backward {
-                strips.reverse();
+                runs.reverse();
             }
-            transfer::run(supplies, stream, strips, &mut Switching { factor, columns })
+            transfer::run(pools, stream, runs, &mut Switching { factor, columns })
         })?;
-        for column in columns.iter_mut() {
+        for column in columns {
             trim(column.limbs, column.width);
         }
         Ok(())
@@ -86,29 +90,30 @@ struct Switching<'a, 'b> {
     columns: &'a mut [Column<'b>],
 }
 
-impl Job for Switching<'_, '_> {
+impl TransferTask for Switching<'_, '_> {
     type Tag = Layer;
 
     fn choose(&self, layer: Layer, switches: Range<usize>, choices: &mut [u8]) {
-        let Factor::Mine(network) = self.factor else { unreachable!("only the knower chooses") };
+        let Factor::Mine(network) = self.factor else { unreachable!("only the permuter chooses") };
         let setting = network.settings(layer);
         for (choice, switch) in choices.iter_mut().zip(switches) {
             *choice = setting(switch);
         }
     }
 
-    fn apply(&mut self, layer: Layer, switches: Range<usize>, step: &mut Step, scratch: &mut [u64]) {
+    fn apply(&mut self, layer: Layer, switches: Range<usize>, chunk: &mut TransferChunk, scratch: &mut [u64]) {
         for column in self.columns.iter_mut() {
-            with_limbs!(column.width, switch(column, layer, switches.clone(), step, scratch));
+            with_limbs!(column.width, switch(column, layer, switches.clone(), chunk, scratch));
         }
     }
 }
 
+/// Swaps each pair of rows whose setting is 1, by moving the setting times their difference from one to the other.
 fn switch<const N: usize>(
     column: &mut Column,
     layer: Layer,
     switches: Range<usize>,
-    step: &mut Step,
+    chunk: &mut TransferChunk,
     scratch: &mut [u64],
 ) {
     let sharing = column.sharing;
@@ -118,7 +123,7 @@ fn switch<const N: usize>(
     for (difference, (first, second)) in differences.iter_mut().zip(pairs.clone()) {
         *difference = sharing.minus(rows[second], rows[first]);
     }
-    step.multiply(sharing, column.width, differences);
+    chunk.multiply(sharing, column.width, differences);
     for (&difference, (first, second)) in differences.iter().zip(pairs) {
         rows[first] = sharing.plus(rows[first], difference);
         rows[second] = sharing.minus(rows[second], difference);

@@ -10,12 +10,12 @@ use std::ops::Range;
 use orq_net::Stream;
 use zeroize::Zeroizing;
 
-use crate::Ot;
+use crate::endpoint::Ot;
 use crate::error::{Result, require};
-use crate::schedule::Strip;
-use crate::transfer::{self, Job, Step};
+use crate::schedule::TransferRun;
+use crate::transfer::{self, TransferChunk, TransferTask};
 use crate::word::Sharing::Add;
-use crate::word::{bit, check_width, limbs, shifted, small, times, trim, with_limbs};
+use crate::word::{bit, check_width, from_bit, limbs, shifted, times_bit, trim, with_limbs};
 
 /// One party's shares of the operands: bits under XOR, and numbers under addition modulo `2^width`.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ pub enum Product<'a> {
 
 /// All that is public about a [`Product`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum ProductShape {
     Multiply { rows: usize, width: u32 },
     Select { rows: usize, width: u32 },
     BitsToArithmetic { rows: usize, bits: u32, width: u32 },
@@ -54,14 +54,21 @@ impl fmt::Debug for Product<'_> {
 }
 
 impl Product<'_> {
-    pub fn shape(&self) -> Shape {
+    pub fn shape(&self) -> ProductShape {
         match *self {
-            Product::Multiply { width, x, .. } => Shape::Multiply { rows: x.len() / limbs(width), width },
-            Product::Select { width, numbers, .. } => Shape::Select { rows: numbers.len() / limbs(width), width },
+            Product::Multiply { width, x, .. } => ProductShape::Multiply { rows: x.len() / limbs(width), width },
+            Product::Select { width, numbers, .. } => {
+                ProductShape::Select { rows: numbers.len() / limbs(width), width }
+            }
             Product::BitsToArithmetic { width, rows, ref planes } => {
-                Shape::BitsToArithmetic { rows, bits: planes.len() as u32, width }
+                ProductShape::BitsToArithmetic { rows, bits: planes.len() as u32, width }
             }
         }
+    }
+
+    fn width(&self) -> u32 {
+        let (_, width) = self.shape().result();
+        width
     }
 
     fn check(&self) -> Result<()> {
@@ -80,12 +87,12 @@ impl Product<'_> {
     }
 }
 
-impl Shape {
-    /// Its rows and width.
+impl ProductShape {
+    /// Returns the rows and the width of the result.
     fn result(self) -> (usize, u32) {
-        let (Shape::Multiply { rows, width }
-        | Shape::Select { rows, width }
-        | Shape::BitsToArithmetic { rows, width, .. }) = self;
+        let (ProductShape::Multiply { rows, width }
+        | ProductShape::Select { rows, width }
+        | ProductShape::BitsToArithmetic { rows, width, .. }) = self;
         (rows, width)
     }
 }
@@ -97,52 +104,57 @@ pub(crate) struct Term {
     shift: u32,
 }
 
-pub(crate) fn strips(shapes: &[Shape]) -> Vec<Strip<Term>> {
-    let mut strips = Vec::new();
+/// Lists the transfers of a batch of products, one run for each term and direction.
+pub(crate) fn runs(shapes: &[ProductShape]) -> Vec<TransferRun<Term>> {
+    let mut runs = Vec::new();
     for (product, &shape) in shapes.iter().enumerate() {
         let (rows, width) = shape.result();
         let (shifts, items) = match shape {
-            Shape::Multiply { .. } => (0..width, [0..rows, 0..rows]),
-            Shape::Select { .. } => (0..1, [0..rows, 0..rows]),
+            ProductShape::Multiply { .. } => (0..width, [0..rows, 0..rows]),
+            ProductShape::Select { .. } => (0..1, [0..rows, 0..rows]),
             // One direction is enough for a row, so each takes half of them.
-            Shape::BitsToArithmetic { bits, .. } => (1..width.min(bits + 1), [0..rows / 2, rows / 2..rows]),
+            ProductShape::BitsToArithmetic { bits, .. } => (1..width.min(bits + 1), [0..rows / 2, rows / 2..rows]),
         };
-        for (chooser, items) in items.into_iter().enumerate() {
-            strips.extend(shifts.clone().map(|shift| Strip {
-                chooser,
-                items: items.clone(),
-                bits: (width - shift) as usize,
-                tag: Term { product, shift },
-            }));
+        for (receiver, items) in items.into_iter().enumerate() {
+            for shift in shifts.clone() {
+                let bits = (width - shift) as usize;
+                runs.push(TransferRun { receiver, items: items.clone(), bits, tag: Term { product, shift } });
+            }
         }
     }
-    strips
+    runs
 }
 
 impl Ot {
-    /// Additive shares of each product. The products share their messages.
+    /// Returns additive shares of each product. The products share their messages.
     ///
-    /// The shares are not masked afresh where no transfer is needed: a composition in a ring of one bit is its plane.
+    /// The shares are not masked afresh where no transfer is needed: a plane in a ring of one bit is itself.
     pub fn products(&mut self, stream: &mut Stream, products: &[Product]) -> Result<Vec<Vec<u64>>> {
-        products.iter().try_for_each(Product::check)?;
-        let shapes: Vec<Shape> = products.iter().map(Product::shape).collect();
-        let widths = shapes.iter().map(|shape| shape.result().1);
-        let sums = products.iter().zip(widths.clone()).map(|(product, width)| with_limbs!(width, local_terms(product)));
-        let mut job = Sums { products, sums: sums.map(Zeroizing::new).collect() };
-        self.run(stream, |supplies, stream| transfer::run(supplies, stream, strips(&shapes), &mut job))?;
-        for (sum, width) in job.sums.iter_mut().zip(widths) {
-            trim(sum, width);
+        for product in products {
+            product.check()?;
         }
-        Ok(job.sums.iter_mut().map(|sum| std::mem::take(&mut **sum)).collect())
+        let shapes: Vec<ProductShape> = products.iter().map(Product::shape).collect();
+        let mut task = ProductSums { products, sums: Vec::with_capacity(products.len()) };
+        for product in products {
+            task.sums.push(Zeroizing::new(with_limbs!(product.width(), local_terms(product))));
+        }
+        self.run(stream, |pools, stream| transfer::run(pools, stream, runs(&shapes), &mut task))?;
+        let mut results = Vec::with_capacity(products.len());
+        for (sum, product) in task.sums.iter_mut().zip(products) {
+            trim(sum, product.width());
+            results.push(std::mem::take(&mut **sum));
+        }
+        Ok(results)
     }
 }
 
-struct Sums<'a> {
+/// The running sum of each product's terms.
+struct ProductSums<'a> {
     products: &'a [Product<'a>],
     sums: Vec<Zeroizing<Vec<u64>>>,
 }
 
-impl Job for Sums<'_> {
+impl TransferTask for ProductSums<'_> {
     type Tag = Term;
 
     fn choose(&self, term: Term, rows: Range<usize>, choices: &mut [u8]) {
@@ -156,21 +168,22 @@ impl Job for Sums<'_> {
         }
     }
 
-    fn apply(&mut self, term: Term, rows: Range<usize>, step: &mut Step, scratch: &mut [u64]) {
+    fn apply(&mut self, term: Term, rows: Range<usize>, chunk: &mut TransferChunk, scratch: &mut [u64]) {
         let product = &self.products[term.product];
         let sums = &mut self.sums[term.product];
-        with_limbs!(product.shape().result().1, add_term(product, term.shift, rows, step, scratch, sums));
+        with_limbs!(product.width(), add_term(product, term.shift, rows, chunk, scratch, sums));
     }
 }
 
-/// The summands that need no transfer.
+/// Returns the sum of the terms that need no transfer.
 fn local_terms<const N: usize>(product: &Product) -> Vec<u64> {
-    let mut sums = vec![[0; N]; product.shape().result().0];
+    let (rows, _) = product.shape().result();
+    let mut sums = vec![[0; N]; rows];
     match product {
         Product::Multiply { .. } => {}
         Product::Select { bits, numbers, .. } => {
             for (row, (sum, &number)) in sums.iter_mut().zip(numbers.as_chunks().0).enumerate() {
-                *sum = times(number, bit(bits, row));
+                *sum = times_bit(number, bit(bits, row));
             }
         }
         Product::BitsToArithmetic { planes, .. } => {
@@ -184,32 +197,33 @@ fn local_terms<const N: usize>(product: &Product) -> Vec<u64> {
     sums.into_flattened()
 }
 
+/// Runs the transfers of one term for these rows, and adds its shares to `sums`.
 fn add_term<const N: usize>(
     product: &Product,
     shift: u32,
     rows: Range<usize>,
-    step: &mut Step,
+    chunk: &mut TransferChunk,
     scratch: &mut [u64],
     sums: &mut [u64],
 ) {
     let values = &mut scratch.as_chunks_mut::<N>().0[..rows.len()];
     match product {
         Product::Multiply { y, .. } => values.copy_from_slice(&y.as_chunks().0[rows.clone()]),
-        _ if step.is_chooser() => values.fill([0; N]),
+        _ if chunk.is_receiver() => values.fill([0; N]),
         // `(b0 ^ b1) * x1 = b1 * x1 + b0 * (1 - 2 * b1) * x1`
         Product::Select { bits, numbers, .. } => {
             for (value, row) in values.iter_mut().zip(rows.clone()) {
                 let number = numbers.as_chunks().0[row];
-                *value = Add.minus(number, times(shifted(number, 1), bit(bits, row)));
+                *value = Add.minus(number, times_bit(shifted(number, 1), bit(bits, row)));
             }
         }
         Product::BitsToArithmetic { planes, .. } => {
             for (value, row) in values.iter_mut().zip(rows.clone()) {
-                *value = Add.minus([0; N], small(bit(planes[shift as usize - 1], row)));
+                *value = Add.minus([0; N], from_bit(bit(planes[shift as usize - 1], row)));
             }
         }
     }
-    step.multiply(Add, product.shape().result().1 - shift, values);
+    chunk.multiply(Add, product.width() - shift, values);
     for (sum, &value) in sums.as_chunks_mut().0[rows].iter_mut().zip(&*values) {
         *sum = Add.plus(*sum, shifted(value, shift));
     }

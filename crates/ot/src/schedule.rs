@@ -1,12 +1,12 @@
 //! When OTs are made and how calls are cut into batches. All of it follows from public counts, and the protocol and
-//! the [`Ledger`](crate::ledger::Ledger) both ask here.
+//! the [`OtSimulator`](crate::simulator::OtSimulator) both ask here.
 
 use std::ops::Range;
 
 use crate::{ferret, softspoken};
 
 /// A fork takes this many OTs from the extension. By then it has spent about what it costs to start Ferret.
-pub(crate) const PLAIN: u64 = 1 << 17;
+pub(crate) const EXTENSION_LIMIT: u64 = 1 << 17;
 
 /// The most OTs that a batch spends in one direction, and the most bits of values that it sends. Each takes 16 MB.
 pub(crate) const BATCH: usize = 1 << 20;
@@ -14,19 +14,19 @@ const BATCH_BITS: usize = 1 << 27;
 
 /// Whether Ferret has started by this place in the schedule.
 pub(crate) fn is_silent(drawn: u64) -> bool {
-    drawn > PLAIN
+    drawn > EXTENSION_LIMIT
 }
 
 /// What must be made before some OTs can be drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Refill {
-    /// OTs from the extension. Those of a refill that also has iterations start Ferret.
+    /// This many OTs come from the extension. Those of a refill that also has iterations start Ferret.
     pub extended: usize,
     pub iterations: usize,
 }
 
 impl Refill {
-    /// Advances `drawn` by `count`.
+    /// Returns the refill before `count` more OTs are drawn, and advances `drawn` past them.
     pub fn before(drawn: &mut u64, count: usize) -> Refill {
         let count = count as u64;
         if !is_silent(*drawn + count) {
@@ -37,74 +37,79 @@ impl Refill {
         }
         // A call that passes the limit takes all its OTs from Ferret.
         let extended = if is_silent(*drawn) { 0 } else { ferret::INPUTS.next_multiple_of(softspoken::TILE) };
-        let first = drawn.saturating_sub(PLAIN);
+        let first = drawn.saturating_sub(EXTENSION_LIMIT);
         let each = ferret::OUTPUTS as u64;
-        *drawn = PLAIN + first + count;
+        *drawn = EXTENSION_LIMIT + first + count;
         Refill { extended, iterations: ((first + count).div_ceil(each) - first.div_ceil(each)) as usize }
     }
 
-    /// What the chooser sends first.
+    /// Returns the length of the receiver's message, which comes first.
     pub fn extension_bytes(self) -> usize {
         softspoken::message_bytes(self.extended)
     }
 
-    /// What the sender sends next.
+    /// Returns the length of the sender's message, which comes next.
     pub fn tree_bytes(self) -> usize {
         self.iterations * ferret::MESSAGE_BYTES
     }
 }
 
-/// A run of like transfers, each a product of the chooser's bit and values of `bits` bits in all.
+/// A run of like transfers, each a product of the receiver's bit and values of `bits` bits in all.
 #[derive(Clone, Debug)]
-pub(crate) struct Strip<T> {
-    pub chooser: usize,
+pub(crate) struct TransferRun<T> {
+    pub receiver: usize,
     pub items: Range<usize>,
     pub bits: usize,
-    /// What the transfers are for.
+    /// The tag tells the caller what the transfers are for.
     pub tag: T,
 }
 
 /// The transfers in one direction that share their messages.
-pub(crate) struct Batch<T> {
-    pub strips: Vec<Strip<T>>,
+pub(crate) struct TransferBatch<T> {
+    pub runs: Vec<TransferRun<T>>,
     pub count: usize,
     bits: usize,
 }
 
-impl<T> Batch<T> {
-    /// What the chooser sends.
+impl<T> TransferBatch<T> {
+    /// Returns the length of the receiver's message.
     pub fn flip_bytes(&self) -> usize {
         self.count.div_ceil(8)
     }
 
-    /// What the sender answers.
+    /// Returns the length of the sender's answer.
     pub fn value_bytes(&self) -> usize {
         self.bits.div_ceil(8)
     }
 }
 
-/// Cuts strips into pairs of batches, one for each chooser, and keeps their order.
-pub(crate) fn batches<T: Copy>(strips: Vec<Strip<T>>) -> impl Iterator<Item = [Batch<T>; 2]> {
+/// Cuts runs into pairs of batches, one for each receiver, and keeps their order.
+pub(crate) fn batches<T: Copy>(runs: Vec<TransferRun<T>>) -> impl Iterator<Item = [TransferBatch<T>; 2]> {
     let mut waiting = [Vec::new(), Vec::new()];
-    for strip in strips.into_iter().rev().filter(|strip| strip.bits > 0 && !strip.items.is_empty()) {
-        waiting[strip.chooser].push(strip);
+    for run in runs.into_iter().rev().filter(|run| run.bits > 0 && !run.items.is_empty()) {
+        waiting[run.receiver].push(run);
     }
-    std::iter::from_fn(move || waiting.iter().any(|strips| !strips.is_empty()).then(|| waiting.each_mut().map(cut)))
+    std::iter::from_fn(move || {
+        if waiting.iter().all(Vec::is_empty) {
+            return None;
+        }
+        Some(waiting.each_mut().map(take_batch))
+    })
 }
 
 /// Takes a batch off the top of a stack.
-fn cut<T: Copy>(waiting: &mut Vec<Strip<T>>) -> Batch<T> {
-    let mut batch = Batch { strips: Vec::new(), count: 0, bits: 0 };
+fn take_batch<T: Copy>(waiting: &mut Vec<TransferRun<T>>) -> TransferBatch<T> {
+    let mut batch = TransferBatch { runs: Vec::new(), count: 0, bits: 0 };
     while batch.count < BATCH
         && batch.bits < BATCH_BITS
-        && let Some(strip) = waiting.last_mut()
+        && let Some(run) = waiting.last_mut()
     {
-        let count = strip.items.len().min(BATCH - batch.count).min((BATCH_BITS - batch.bits).div_ceil(strip.bits));
-        batch.strips.push(Strip { items: strip.items.start..strip.items.start + count, ..*strip });
+        let count = run.items.len().min(BATCH - batch.count).min((BATCH_BITS - batch.bits).div_ceil(run.bits));
+        batch.runs.push(TransferRun { items: run.items.start..run.items.start + count, ..*run });
         batch.count += count;
-        batch.bits += count * strip.bits;
-        strip.items.start += count;
-        waiting.pop_if(|strip| strip.items.is_empty());
+        batch.bits += count * run.bits;
+        run.items.start += count;
+        waiting.pop_if(|run| run.items.is_empty());
     }
     batch
 }

@@ -1,7 +1,7 @@
-//! AND triples, from one random OT in each direction and no further message (Asharov, Lindell, Schneider and Zohner,
+//! Beaver triples for AND gates, from one random OT in each direction and no further message (Asharov, Lindell, Schneider and Zohner,
 //! CCS 2013).
 //!
-//! With one-bit pads `p[0]` and `p[1]`, the chooser's `p[a]` and the sender's `p[0]` are shares of `a * (p[0] ^ p[1])`.
+//! With one-bit pads `p[0]` and `p[1]`, the receiver's `p[a]` and the sender's `p[0]` are shares of `a * (p[0] ^ p[1])`.
 //! So a party's choice is its share of `a`, the XOR of its pads its share of `b`, and the two OTs give the cross terms.
 
 use std::fmt;
@@ -9,11 +9,11 @@ use std::fmt;
 use orq_net::Stream;
 use zeroize::Zeroizing;
 
-use crate::Ot;
 use crate::block::{Block, CHUNK, zeros};
+use crate::endpoint::Ot;
 use crate::error::Result;
+use crate::pool::OtPools;
 use crate::schedule::BATCH;
-use crate::supply::Supplies;
 
 /// XOR shares of random bits `a` and `b`, and of `c = a AND b`.
 pub struct Triples {
@@ -29,14 +29,15 @@ impl fmt::Debug for Triples {
 }
 
 impl Ot {
+    /// Returns this party's shares of `count` fresh triples.
     pub fn triples(&mut self, stream: &mut Stream, count: usize) -> Result<Triples> {
-        self.run(stream, |supplies, stream| {
+        self.run(stream, |pools, stream| {
             let [a, b, c] = [(); 3].map(|()| Zeroizing::new(vec![0; count.div_ceil(64)]));
             let mut triples = Triples { a, b, c };
             for first in (0..count).step_by(BATCH) {
                 let end = count.min(first + BATCH);
-                supplies.prepare(stream, end - first, end - first)?;
-                fill(supplies, &mut triples, first, end);
+                pools.prepare(stream, end - first, end - first)?;
+                fill(pools, &mut triples, first, end);
             }
             Ok(triples)
         })
@@ -44,23 +45,25 @@ impl Ot {
 }
 
 /// Takes one direction after the other, so that one LPN secret at a time is in the cache.
-fn fill(supplies: &mut Supplies, Triples { a, b, c }: &mut Triples, first: usize, end: usize) {
+fn fill(pools: &mut OtPools, triples: &mut Triples, first: usize, end: usize) {
+    let Triples { a, b, c } = triples;
     let chunks = (first..end).step_by(CHUNK).map(|start| (start / 64, CHUNK.min(end - start)));
-    let [mut blocks, mut pads] = [(); 2].map(|()| zeros(CHUNK.min(end - first)));
+    let mut blocks = zeros(CHUNK.min(end - first));
+    let mut pads = zeros(blocks.len());
     for (word, count) in chunks.clone() {
         let blocks = &mut blocks[..count];
         let pads = &mut pads[..count];
-        supplies.choosing.draw(blocks);
-        supplies.choosing.keys.cipher().hash(blocks, pads);
+        pools.receiving.draw(blocks);
+        pools.receiving.keys.cipher().hash(blocks, pads);
         xor_lowest_bits(&mut a[word..], blocks);
         xor_lowest_bits(&mut c[word..], pads);
     }
-    let delta = Zeroizing::new(supplies.delta());
+    let delta = Zeroizing::new(pools.delta());
     for (word, count) in chunks {
         let blocks = &mut blocks[..count];
         let pads = &mut pads[..count];
-        supplies.sending.draw(blocks);
-        let cipher = supplies.sending.keys.cipher();
+        pools.sending.draw(blocks);
+        let cipher = pools.sending.keys.cipher();
         cipher.hash(blocks, pads);
         xor_lowest_bits(&mut b[word..], pads);
         let words = word..word + count.div_ceil(64);

@@ -1,4 +1,4 @@
-//! Messages, with values packed to their exact width.
+//! Sending and receiving messages, whose values are packed to their exact width.
 
 use orq_net::Stream;
 
@@ -15,8 +15,8 @@ pub(crate) fn exchange(stream: &mut Stream, message: Vec<u8>, length: usize) -> 
 
 /// A message of a known length that is written or read from its start, some bits at a time.
 #[derive(Default)]
-pub(crate) struct Packed {
-    /// With [`SLACK`] bytes more, so that every access can take whole words.
+pub(crate) struct PackedMessage {
+    /// There are [`SLACK`] more bytes than the message has, so that every access can take whole words.
     bytes: Vec<u8>,
     at: usize,
     /// The written bits of the word that `at` lies in.
@@ -25,15 +25,15 @@ pub(crate) struct Packed {
 
 const SLACK: usize = 16;
 
-impl Packed {
-    pub fn blank(length: usize) -> Packed {
-        Packed { bytes: vec![0; length + SLACK], at: 0, pending: 0 }
+impl PackedMessage {
+    pub fn blank(length: usize) -> PackedMessage {
+        PackedMessage { bytes: vec![0; length + SLACK], at: 0, pending: 0 }
     }
 
-    pub fn received(mut bytes: Vec<u8>) -> Packed {
+    pub fn received(mut bytes: Vec<u8>) -> PackedMessage {
         bytes.reserve_exact(SLACK);
         bytes.extend([0; SLACK]);
-        Packed { bytes, at: 0, pending: 0 }
+        PackedMessage { bytes, at: 0, pending: 0 }
     }
 
     pub fn into_message(mut self) -> Vec<u8> {
@@ -52,7 +52,7 @@ impl Packed {
         self.at += bits as usize;
     }
 
-    /// The next `bits` bits, up to 64, under higher ones that mean nothing.
+    /// Reads the next `bits` bits, up to 64, under higher ones that mean nothing.
     #[inline]
     pub fn read(&mut self, bits: u32) -> u64 {
         let window: [u8; 16] = bytemuck::pod_read_unaligned(&self.bytes[self.at / 8..][..16]);

@@ -12,7 +12,7 @@ pub enum Sharing {
     Add,
 }
 
-/// How many 64-bit words hold a number of `width` bits: 1, 2 or 4.
+/// Counts the 64-bit words that hold a number of `width` bits: 1, 2 or 4.
 pub const fn limbs(width: u32) -> usize {
     (width as usize).div_ceil(64).next_power_of_two()
 }
@@ -26,7 +26,7 @@ pub(crate) fn check_width(width: u32) -> Result<()> {
 /// Calls `$function::<N>` with `N` as the [`limbs`] of `$width`.
 macro_rules! with_limbs {
     ($width:expr, $function:ident($($argument:expr),*)) => {
-        match $crate::limbs($width) {
+        match $crate::word::limbs($width) {
             1 => $function::<1>($($argument),*),
             2 => $function::<2>($($argument),*),
             _ => $function::<4>($($argument),*),
@@ -57,14 +57,14 @@ impl Sharing {
     }
 }
 
-/// `x` times a bit.
+/// Multiplies `x` by a bit.
 #[inline]
-pub(crate) fn times<const N: usize>(x: [u64; N], bit: u8) -> [u64; N] {
+pub(crate) fn times_bit<const N: usize>(x: [u64; N], bit: u8) -> [u64; N] {
     x.map(|limb| limb & u64::from(bit).wrapping_neg())
 }
 
 #[inline]
-pub(crate) fn small<const N: usize>(bit: u8) -> [u64; N] {
+pub(crate) fn from_bit<const N: usize>(bit: u8) -> [u64; N] {
     std::array::from_fn(|limb| if limb == 0 { bit.into() } else { 0 })
 }
 
@@ -76,12 +76,12 @@ pub(crate) fn shifted<const N: usize>(x: [u64; N], left: u32) -> [u64; N] {
     std::array::from_fn(|limb| below(limb, whole) << bits | below(limb, whole + 1) >> 1 >> (63 - bits))
 }
 
-/// How many of the low `width` bits lie in each limb.
+/// Returns how many of the low `width` bits lie in each limb.
 pub(crate) fn limb_widths<const N: usize>(width: u32) -> [u32; N] {
     std::array::from_fn(|limb| width.saturating_sub(64 * limb as u32).min(64))
 }
 
-/// The low `width` bits of each limb.
+/// Returns the mask of each limb's part of the low `width` bits.
 pub(crate) fn masks<const N: usize>(width: u32) -> [u64; N] {
     limb_widths(width).map(|bits| ((1u128 << bits) - 1) as u64)
 }

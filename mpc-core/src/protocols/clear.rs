@@ -1,16 +1,20 @@
-//! The one-party protocol, whose shares are the values. It counts gates like the others, and sends only the result.
+//! The one-party protocol, whose shares are the values. It has no security: it serves tests, and an owner's work on its
+//! own rows. It counts gates like the others, and sends only the result.
 
 use orq_cost::{Cost, CostModel, Keep, Operation, Route};
 
-use crate::bundle::Outline;
+use super::common_cost::charge_common;
+use crate::bundle::{Bundle, BundleShape};
+use crate::column::Column;
 use crate::error::Result;
-use crate::permutation::{Column, Permutation};
+use crate::opening::Opened;
+use crate::permutation::Permutation;
 use crate::prg::{Prg, fresh_seed};
-use crate::protocol::{Convert, Opened, Product, Protocol, Reason, Share};
+use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol};
 use crate::session::Session;
 use crate::share::word::{Word, with_word};
-use crate::share::{Bits, Layout, Numbers, Terms, Values, cross_terms};
-use crate::simulation::{self, Batch, CostSimulation};
+use crate::share::{Bits, Convert, Layout, Numbers, Product, Share, Terms, Values, local_products};
+use crate::simulation::{CostSimulation, ProductBatch};
 
 pub(crate) struct Clear {
     session: Session,
@@ -26,22 +30,32 @@ impl Clear {
 fn select(bit: &Bits, numbers: &Numbers) -> Numbers {
     let mut out = numbers.clone();
     let bit = bit.component(0);
-    with_word!(out.width(), W => {
-        out.all_mut::<W>().iter_mut().enumerate().for_each(|(row, x)| *x = x.kept(bit[row / 64] >> (row % 64) & 1))
+    with_word!(out.width(), W => for (row, x) in out.all_mut::<W>().iter_mut().enumerate() {
+        *x = x.times_bit(bit[row / 64] >> (row % 64) & 1);
     });
     out
 }
 
+fn convert(item: &Convert) -> Numbers {
+    match item {
+        Convert::BitsToArithmetic { bits, width } => Numbers::from_planes(bits, 0..1, *width),
+        Convert::Select(bit, numbers) => select(bit, numbers),
+        Convert::SelectTotal(bit, numbers) => select(bit, numbers).total(),
+        Convert::Count { bit, width } => {
+            let count: u64 = bit.component(0).iter().map(|word| u64::from(word.count_ones())).sum();
+            Numbers::constant(Layout::PLAIN, 1, *width, count.into())
+        }
+    }
+}
+
 impl Protocol for Clear {
     fn layout(&self) -> Layout {
-        Layout::WHOLE
+        Layout::PLAIN
     }
 
     fn multiply(&mut self, products: &[Product]) -> Result<Vec<Share>> {
-        for product in products.iter() {
-            self.session.count_gate(product.gate());
-        }
-        Ok(cross_terms(products, 1, &[Terms::Square]))
+        self.session.count_products(products);
+        Ok(local_products(products, 1, &[Terms::Square]))
     }
 
     fn forks_freely(&self) -> bool {
@@ -49,18 +63,7 @@ impl Protocol for Clear {
     }
 
     fn convert(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
-        let convert = |item: &Convert| {
-            self.session.count_conversion(item.conversion());
-            match item {
-                Convert::BitsToArithmetic { bits, width } => Numbers::from_planes(bits, 0..1, *width),
-                Convert::Select(bit, numbers) => select(bit, numbers),
-                Convert::SelectTotal(bit, numbers) => select(bit, numbers).total(),
-                Convert::Count { bit, width } => {
-                    let count: u64 = bit.component(0).iter().map(|word| u64::from(word.count_ones())).sum();
-                    Numbers::constant(Layout::WHOLE, 1, *width, count.into())
-                }
-            }
-        };
+        self.session.count_conversions(items);
         Ok(items.iter().map(convert).collect())
     }
 
@@ -76,44 +79,49 @@ impl Protocol for Clear {
         planes: &[&Bits],
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let legs = by.plan(&[true], route, keep, planes, numbers)?;
+        let steps = by.checked_steps(&[true], route, keep, planes, numbers)?;
         let mut columns = Column::load(planes, numbers, 0..1);
         let mut spare = None;
         for column in &mut columns {
-            for &leg in legs.iter() {
-                column.travel(by, leg, &mut spare);
+            for &step in &steps {
+                column.apply_factor(by, step, &mut spare);
             }
         }
         Ok(Column::unload(columns, keep, 1, 0))
     }
 
     fn shuffle(&mut self, rows: usize) -> Permutation {
-        Permutation::new(rows, vec![Some(self.prg.order(rows))])
+        Permutation::new(rows, vec![Some(self.prg.permutation(rows))])
     }
 
     fn identity(&self, rows: usize) -> Permutation {
         Permutation::identity(rows, &[true])
     }
 
-    fn coin_toss(&mut self) -> Result<[u8; 32]> {
-        let mut seed = [0; 32];
+    fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]> {
+        let mut seed = [0; COIN_TOSS_BYTES];
         self.prg.fill(&mut seed);
         Ok(seed)
     }
 
     fn result_share(&mut self, planes: &[&Bits]) -> Vec<u8> {
-        self.session.hand_over(Vec::from_iter(planes.iter().map(|plane| plane.bytes(0))).concat())
+        let share = Bundle::of_planes(planes, 0..1).planes;
+        self.session.count_result_share(&share);
+        share
     }
 
-    fn open(&mut self, reason: Reason, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened> {
+    fn reveal(&mut self, _: OpeningPermit, planes: &[&Bits], numbers: &[&Numbers]) -> Result<Opened> {
         let planes = planes.iter().map(|plane| (plane.rows(), plane.component(0).to_vec())).collect();
         let numbers = numbers.iter().map(|&numbers| Values(numbers.clone())).collect();
-        Ok(self.session.report(reason, Opened { planes, numbers }))
+        Ok(Opened { planes, numbers })
     }
 
     fn fork(&mut self, count: usize) -> Vec<Box<dyn Protocol>> {
-        let child = |session| Box::new(Clear { session, prg: self.prg.child() }) as Box<dyn Protocol>;
-        self.session.fork(count).into_iter().map(child).collect()
+        let mut children: Vec<Box<dyn Protocol>> = Vec::with_capacity(count);
+        for session in self.session.fork(count) {
+            children.push(Box::new(Clear { session, prg: self.prg.child() }));
+        }
+        children
     }
 
     fn session(&self) -> &Session {
@@ -132,9 +140,9 @@ impl Protocol for Clear {
 pub(crate) struct ClearCosts;
 
 impl CostSimulation for ClearCosts {
-    fn products(&self, _batch: Batch, _times: u64, _tally: &mut Cost) {}
+    fn charge_products(&self, _batch: ProductBatch, _times: u64, _cost: &mut Cost) {}
 
-    fn open(&self, _values: &Outline, _tally: &mut Cost) {}
+    fn charge_opening(&self, _values: &BundleShape, _cost: &mut Cost) {}
 }
 
 impl CostModel for ClearCosts {
@@ -150,7 +158,7 @@ impl CostModel for ClearCosts {
         1
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Cost) {
-        simulation::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, cost: &mut Cost) {
+        charge_common(self, operation, cost);
     }
 }

@@ -1,18 +1,18 @@
-//! Boolean shares of one bit of many rows.
+//! Bit-sliced boolean shares: a *plane* holds one bit of many rows, shared under XOR.
 
 use std::fmt;
 
 use orq_cost::Pattern;
 
-use super::Layout;
-use crate::processor::Line;
+use super::layout::Layout;
+use crate::processor::CacheLine;
 
 /// One bit plane: row `i` is bit `i % 64` of word `i / 64`.
 #[derive(Clone)]
 pub struct Bits {
     rows: usize,
     components: usize,
-    /// One component after another. The bits past the last row are zero.
+    /// The components lie one after another. The bits past the last row are zero.
     words: Vec<u64>,
 }
 
@@ -31,10 +31,10 @@ impl Bits {
         bits
     }
 
-    /// Shares of bits that every party knows. `words` has at least `rows` bits.
+    /// Makes shares of bits that every party knows. `words` has at least `rows` bits.
     pub fn public(layout: Layout, rows: usize, words: &[u64]) -> Bits {
         let mut bits = Bits::zero(layout.components(), rows);
-        if let Some(slot) = layout.public() {
+        if let Some(slot) = layout.constant_slot() {
             bits.component_mut(slot).copy_from_slice(&words[..rows.div_ceil(64)]);
             bits.trim(slot);
         }
@@ -45,7 +45,7 @@ impl Bits {
         self.rows
     }
 
-    /// The memory that this share takes.
+    /// Returns the memory that this share takes.
     pub fn held_bytes(&self) -> usize {
         self.words.len() * 8
     }
@@ -68,6 +68,7 @@ impl Bits {
         bits
     }
 
+    /// Rearranges the rows by a public pattern.
     pub fn take(&self, pattern: Pattern) -> Bits {
         if let Pattern::Stride { start, step, count } = pattern {
             assert!(count == 0 || start + step * (count - 1) < self.rows, "the stride passes the last row");
@@ -84,7 +85,7 @@ impl Bits {
         })
     }
 
-    /// The rows at these public positions.
+    /// Returns the rows at these public positions.
     pub fn gather(&self, rows: &[u32]) -> Bits {
         assert!(rows.iter().all(|&row| (row as usize) < self.rows), "a position passes the last row");
         Bits::build(self.components, rows.len(), |slot, out| {
@@ -95,18 +96,18 @@ impl Bits {
         })
     }
 
-    /// The rows of one part after those of another. There is at least one part.
+    /// Puts the rows of one part after those of another. There is at least one part.
     pub fn concat(parts: &[&Bits]) -> Bits {
         Bits::build(parts[0].components, parts.iter().map(|part| part.rows).sum(), |slot, out| {
             let mut at = 0;
             for part in parts {
-                place(out, at, part.component(slot));
+                or_at(out, at, part.component(slot));
                 at += part.rows;
             }
         })
     }
 
-    /// Rows from `even` and `odd` in turn. `even` has as many rows as `odd`, or one more.
+    /// Takes rows from `even` and `odd` in turn. `even` has as many rows as `odd`, or one more.
     pub fn interleave(even: &Bits, odd: &Bits) -> Bits {
         assert!(even.rows == odd.rows || even.rows == odd.rows + 1, "operands differ in rows");
         Bits::build(even.components, even.rows + odd.rows, |slot, out| {
@@ -125,7 +126,10 @@ impl Bits {
     /// Lets `fill` write each component, which starts as zeros and is not empty.
     pub(crate) fn build(components: usize, rows: usize, mut fill: impl FnMut(usize, &mut [u64])) -> Bits {
         let mut bits = Bits::zero(components, rows);
-        for slot in (0..components).filter(|_| rows > 0) {
+        if rows == 0 {
+            return bits;
+        }
+        for slot in 0..components {
             fill(slot, bits.component_mut(slot));
             bits.trim(slot);
         }
@@ -134,7 +138,7 @@ impl Bits {
 
     /// Takes each tile's words from `line(tile, slot)`.
     #[inline]
-    pub(crate) fn from_lines(components: usize, rows: usize, line: impl Fn(usize, usize) -> Line) -> Bits {
+    pub(crate) fn from_lines(components: usize, rows: usize, line: impl Fn(usize, usize) -> CacheLine) -> Bits {
         Bits::build(components, rows, |slot, out| {
             let (whole, rest) = out.as_chunks_mut();
             for (tile, out) in whole.iter_mut().enumerate() {
@@ -163,13 +167,14 @@ impl Bits {
         &mut self.words[slot * length..][..length]
     }
 
+    /// Clears the bits past the last row.
     #[inline]
     pub(crate) fn trim(&mut self, slot: usize) {
         let rows = self.rows;
         trim(self.component_mut(slot), rows);
     }
 
-    /// One component as it goes on the wire.
+    /// Returns one component as it goes on the wire.
     #[inline]
     pub(crate) fn bytes(&self, slot: usize) -> &[u8] {
         &bytemuck::cast_slice(self.component(slot))[..self.rows.div_ceil(8)]
@@ -184,8 +189,8 @@ impl Bits {
         *message = rest;
     }
 
-    /// The XOR of the components that this party holds.
-    pub(crate) fn folded(&self) -> Bits {
+    /// Returns the XOR of the components that this party holds, as a share of one component.
+    pub(crate) fn sum_components(&self) -> Bits {
         Bits::build(1, self.rows, |_, out| {
             for slot in 0..self.components {
                 for (x, y) in out.iter_mut().zip(self.component(slot)) {
@@ -200,8 +205,8 @@ impl Bits {
     }
 
     fn flip(&mut self, layout: Layout) {
-        if let Some(slot) = layout.public() {
-            for word in self.component_mut(slot).iter_mut() {
+        if let Some(slot) = layout.constant_slot() {
+            for word in self.component_mut(slot) {
                 *word = !*word;
             }
             self.trim(slot);
@@ -216,7 +221,7 @@ fn trim(words: &mut [u64], rows: usize) {
     }
 }
 
-/// The 64 bits from position `at` on, with zeros past the end.
+/// Returns the 64 bits from position `at` on, with zeros past the end.
 #[inline]
 pub(crate) fn window(words: &[u64], at: usize) -> u64 {
     let word = |index: usize| u128::from(words.get(index).copied().unwrap_or(0));
@@ -225,7 +230,7 @@ pub(crate) fn window(words: &[u64], at: usize) -> u64 {
 
 /// ORs `words` into `out` from position `at` on, as far as `out` goes.
 #[inline]
-fn place(out: &mut [u64], at: usize, words: &[u64]) {
+fn or_at(out: &mut [u64], at: usize, words: &[u64]) {
     let mut carry = 0;
     for (target, &word) in out[at / 64..].iter_mut().zip(words.iter().chain(&[0])) {
         let wide = u128::from(word) << (at % 64);
@@ -234,7 +239,7 @@ fn place(out: &mut [u64], at: usize, words: &[u64]) {
     }
 }
 
-/// Runs of 1, 2, 4, ..., 32 ones, with as many zeros between them.
+/// Masks with runs of 1, 2, 4, ..., 32 ones, with as many zeros between them.
 pub(super) const RUNS: [u64; 6] = [
     0x5555_5555_5555_5555,
     0x3333_3333_3333_3333,
@@ -292,7 +297,7 @@ fn repeat(out: &mut [u64], from: &[u64], rows: usize, times: usize) {
 fn tile(out: &mut [u64], from: &[u64], rows: usize, times: usize) {
     // After 64 copies the words themselves repeat.
     for copy in 0..times.min(64) {
-        place(out, copy * rows, from);
+        or_at(out, copy * rows, from);
     }
     let mut done = rows;
     while done < out.len() {

@@ -3,28 +3,25 @@
 //! No branch or address depends on a share.
 
 use super::bits::Bits;
-use super::product::Terms;
+use super::terms::Terms;
 use crate::processor::with_vectors;
 
-/// Words whose sums stay in registers while the entries pass by.
+/// The sums of this many words stay in registers while the entries pass by.
 const STRIP: usize = 32;
 
-/// About how much of the selectors is copied at once. The copy is contiguous, so that it fits the cache's sets.
+/// About this much of the selectors is copied at once. The copy is contiguous, so that it fits the cache's sets.
 const BLOCK_BYTES: usize = 256 << 10;
 
-/// Writes `terms` of each table's lookup into that component of its result.
-pub(super) fn look_up(selectors: &[&Bits], lookups: &mut [(&Bits, &mut Bits)], slot: usize, terms: Terms) {
+pub(super) struct Lookup<'a> {
+    pub table: &'a Bits,
+    pub result: &'a mut Bits,
+}
+
+/// Writes `terms` of each lookup into `slot` of its result.
+pub(super) fn look_up(selectors: &[&Bits], lookups: &mut [Lookup], slot: usize, terms: Terms) {
     let words = selectors[0].rows().div_ceil(64);
     let entries = selectors.len();
-    let factors = |table: &Bits| {
-        let (t0, t1) = terms.of(table);
-        let spread = |words: &[u64], at: usize| (words[at / 64] >> (at % 64) & 1).wrapping_neg();
-        let and = terms.and();
-        // The terms are linear in the selector's two components.
-        let factor = |at| [(!0, 0), (0, !0)].map(|(x0, x1)| and((&x0, &x1), (&spread(t0, at), &spread(t1, at))));
-        Vec::from_iter((0..entries).map(factor))
-    };
-    let factors = Vec::from_iter(lookups.iter().map(|(table, _)| factors(table)));
+    let coefficients = Vec::from_iter(lookups.iter().map(|lookup| coefficients(lookup.table, terms)));
 
     let strips = (BLOCK_BYTES / (entries * size_of::<[[u64; STRIP]; 2]>())).min(words.div_ceil(STRIP)).max(1);
     let mut block = vec![[[0; STRIP]; 2]; strips * entries];
@@ -37,20 +34,35 @@ pub(super) fn look_up(selectors: &[&Bits], lookups: &mut [(&Bits, &mut Bits)], s
                 }
             }
         }
-        for ((_, result), factors) in lookups.iter_mut().zip(&factors) {
-            for (out, strip) in result.component_mut(slot)[span.clone()].chunks_mut(STRIP).zip(block.chunks(entries)) {
-                out.copy_from_slice(&sum(strip, factors)[..out.len()]);
+        for (lookup, coefficients) in lookups.iter_mut().zip(&coefficients) {
+            let result = &mut lookup.result.component_mut(slot)[span.clone()];
+            for (out, strip) in result.chunks_mut(STRIP).zip(block.chunks(entries)) {
+                out.copy_from_slice(&sum(strip, coefficients)[..out.len()]);
             }
         }
     }
 }
 
-fn sum(strip: &[[[u64; STRIP]; 2]], factors: &[[u64; 2]]) -> [u64; STRIP] {
+/// The terms are linear in a selector's two components. Returns the two coefficients for each entry of the table, as
+/// words of all zeros or all ones.
+fn coefficients(table: &Bits, terms: Terms) -> Vec<[u64; 2]> {
+    let (table0, table1) = terms.of(table);
+    let and = terms.and();
+    let broadcast = |words: &[u64], entry: usize| (words[entry / 64] >> (entry % 64) & 1).wrapping_neg();
+    let mut coefficients = Vec::with_capacity(table.rows());
+    for entry in 0..table.rows() {
+        let y = (&broadcast(table0, entry), &broadcast(table1, entry));
+        coefficients.push([and((&!0, &0), y), and((&0, &!0), y)]);
+    }
+    coefficients
+}
+
+fn sum(strip: &[[[u64; STRIP]; 2]], coefficients: &[[u64; 2]]) -> [u64; STRIP] {
     with_vectors(
         #[inline(always)]
         || {
             let mut sums = [0; STRIP];
-            for ([x0, x1], [y0, y1]) in strip.iter().zip(factors) {
+            for ([x0, x1], [y0, y1]) in strip.iter().zip(coefficients) {
                 for word in 0..STRIP {
                     sums[word] ^= x0[word] & y0 ^ x1[word] & y1;
                 }

@@ -1,16 +1,18 @@
-//! Arithmetic shares of many rows.
+//! Arithmetic shares: one element of the ring of integers modulo `2^width` for each row.
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ethnum::U256;
 use orq_cost::{MAX_RING_BITS, Pattern};
 
 use super::bits::Bits;
+use super::layout::Layout;
 use super::tile::{TILE_ROWS, Tile};
-use super::word::{Word, accumulate, merge, sum, with_word, word_bytes};
-use super::{Layout, wire};
+use super::wire;
+use super::word::{Word, merge, prefix_sum, sum, with_word, word_bytes};
 use crate::prg::Prg;
 
 /// Shares of numbers modulo `2^width`.
@@ -19,8 +21,8 @@ pub struct Numbers {
     rows: usize,
     width: u32,
     components: usize,
-    /// One component after another, in the narrowest word. Bits past `width` mean nothing and are never sent.
-    /// A clone shares it until one of the two is written.
+    /// The components lie one after another, in the narrowest word. Bits past `width` mean nothing and are never sent.
+    /// A clone uses the same storage until one of the two is written.
     storage: Arc<Vec<u64>>,
 }
 
@@ -33,17 +35,19 @@ impl fmt::Debug for Numbers {
 impl Numbers {
     pub fn constant(layout: Layout, rows: usize, width: u32, value: U256) -> Numbers {
         let mut numbers = Numbers::zero(layout.components(), rows, width);
-        if let Some(slot) = layout.public() {
+        if let Some(slot) = layout.constant_slot() {
             with_word!(width, W => numbers.component_mut(slot).fill(W::from_wide(value)));
         }
         numbers
     }
 
-    /// 0, 1, 2, ...
+    /// Makes shares of the public numbers 0, 1, 2 and so on.
     pub fn row_numbers(layout: Layout, rows: usize, width: u32) -> Numbers {
         let mut numbers = Numbers::zero(layout.components(), rows, width);
-        if let Some(slot) = layout.public() {
-            with_word!(width, W => numbers.component_mut(slot).iter_mut().zip(0..).for_each(|(x, i)| *x = W::small(i)));
+        if let Some(slot) = layout.constant_slot() {
+            with_word!(width, W => for (x, row) in numbers.component_mut(slot).iter_mut().zip(0..) {
+                *x = W::from_u64(row);
+            });
         }
         numbers
     }
@@ -56,12 +60,12 @@ impl Numbers {
         self.width
     }
 
-    /// The memory that this share takes.
+    /// Returns the memory that this share takes.
     pub fn held_bytes(&self) -> usize {
         self.storage.len() * 8
     }
 
-    /// The same numbers in a ring that is no wider. This copies nothing unless a narrower word holds them.
+    /// Reduces the numbers to a ring that is no wider. This copies nothing unless a narrower word holds them.
     pub fn narrow(&self, width: u32) -> Numbers {
         assert!(width <= self.width, "a share cannot be widened locally");
         if word_bytes(width) == word_bytes(self.width) {
@@ -69,7 +73,9 @@ impl Numbers {
         }
         let mut out = Numbers::zero(self.components, self.rows, width);
         with_word!(self.width, V => with_word!(width, W => {
-            out.all_mut::<W>().iter_mut().zip(self.all::<V>()).for_each(|(x, y)| *x = y.cast())
+            for (x, y) in out.all_mut::<W>().iter_mut().zip(self.all::<V>()) {
+                *x = y.cast();
+            }
         }));
         out
     }
@@ -92,51 +98,56 @@ impl Numbers {
         let mut out = self.clone();
         with_word!(self.width, W => {
             let factor = W::from_wide(factor);
-            out.all_mut::<W>().iter_mut().for_each(|x| *x = x.times(factor));
+            for x in out.all_mut::<W>() {
+                *x = x.times(factor);
+            }
         });
         out
     }
 
     pub fn add_constant(&self, layout: Layout, value: U256) -> Numbers {
         let mut out = self.clone();
-        if let Some(slot) = layout.public() {
+        if let Some(slot) = layout.constant_slot() {
             with_word!(self.width, W => {
                 let value = W::from_wide(value);
-                out.component_mut::<W>(slot).iter_mut().for_each(|x| *x = x.plus(value));
+                for x in out.component_mut::<W>(slot) {
+                    *x = x.plus(value);
+                }
             });
         }
         out
     }
 
-    /// For each row, the sum of the rows up to and including it.
+    /// Returns the inclusive prefix sum: for each row, the sum of the rows up to and including it.
     pub fn running_sum(&self) -> Numbers {
-        self.running_sum_from(&Numbers::zero(self.components, 1, self.width))
+        self.prefix_sum_from(&Numbers::zero(self.components, 1, self.width))
     }
 
-    /// The running sum, added to the one row of `start`.
-    pub(crate) fn running_sum_from(&self, start: &Numbers) -> Numbers {
+    /// Returns the prefix sum, added to the one row of `start`.
+    pub(crate) fn prefix_sum_from(&self, start: &Numbers) -> Numbers {
         let mut out = self.clone();
         for slot in 0..self.components {
             with_word!(self.width, W => {
                 merge(out.component_mut(slot), start.component(slot), W::plus);
-                accumulate(out.component_mut(slot), W::plus);
+                prefix_sum(out.component_mut(slot), W::plus);
             });
         }
         out
     }
 
-    /// One row: the sum of all rows.
+    /// Returns one row, which is the sum of all rows.
     pub fn total(&self) -> Numbers {
         with_word!(self.width, W => self.rebuild::<W>(1, |slot, out| out[0] = sum(self.component(slot).iter().copied())))
     }
 
+    /// Rearranges the rows by a public pattern.
     pub fn take(&self, pattern: Pattern) -> Numbers {
         with_word!(self.width, W => {
             self.rebuild::<W>(pattern.rows(self.rows), |slot, out| take(out, self.component(slot), pattern))
         })
     }
 
-    /// The rows of one part after those of another. There is at least one part.
+    /// Puts the rows of one part after those of another. There is at least one part.
     pub fn concat(parts: &[&Numbers]) -> Numbers {
         let first = parts[0];
         assert!(parts.iter().all(|part| part.width == first.width), "operands differ in width");
@@ -149,13 +160,15 @@ impl Numbers {
         }))
     }
 
-    /// Rows from `even` and `odd` in turn. `even` has as many rows as `odd`, or one more.
+    /// Takes rows from `even` and `odd` in turn. `even` has as many rows as `odd`, or one more.
     pub fn interleave(even: &Numbers, odd: &Numbers) -> Numbers {
         assert!(even.rows == odd.rows || even.rows == odd.rows + 1, "operands differ in rows");
         assert_eq!(even.width, odd.width, "operands differ in width");
         with_word!(even.width, W => even.rebuild::<W>(even.rows + odd.rows, |slot, out| {
             let halves = [even.component::<W>(slot), odd.component::<W>(slot)];
-            out.iter_mut().enumerate().for_each(|(row, x)| *x = halves[row % 2][row / 2]);
+            for (row, x) in out.iter_mut().enumerate() {
+                *x = halves[row % 2][row / 2];
+            }
         }))
     }
 
@@ -165,10 +178,13 @@ impl Numbers {
         Numbers { rows, width, components, storage }
     }
 
-    /// Numbers of this width and other rows, each of whose components `fill` writes unless it is empty.
+    /// Makes numbers of this width with other rows. `fill` writes each component, unless there are no rows.
     fn rebuild<W: Word>(&self, rows: usize, fill: impl Fn(usize, &mut [W])) -> Numbers {
         let mut out = Numbers::zero(self.components, rows, self.width);
-        for slot in (0..self.components).filter(|_| rows > 0) {
+        if rows == 0 {
+            return out;
+        }
+        for slot in 0..self.components {
             fill(slot, out.component_mut(slot));
         }
         out
@@ -201,7 +217,7 @@ impl Numbers {
         &mut self.all_mut()[slot * rows..][..rows]
     }
 
-    /// A share of one component, in one, two or four 64-bit limbs a row.
+    /// Returns a share of one component in one, two or four 64-bit limbs a row.
     pub(crate) fn to_limbs(&self) -> Cow<'_, [u64]> {
         if self.width > 32 {
             Cow::Borrowed(&self.storage)
@@ -217,15 +233,16 @@ impl Numbers {
     }
 
     /// Makes every component uniform.
-    pub(crate) fn draw(&mut self, prg: &mut Prg) {
+    pub(crate) fn randomize(&mut self, prg: &mut Prg) {
         with_word!(self.width, W => prg.fill(self.all_mut::<W>()));
     }
 
-    /// The size of one component on the wire.
+    /// Returns the size of one component on the wire.
     pub(crate) fn packed_bytes(&self) -> usize {
         wire::packed_bytes(self.rows, self.width)
     }
 
+    /// Appends one component to a message.
     pub(crate) fn write(&self, slot: usize, message: &mut Vec<u8>) {
         with_word!(self.width, W => wire::pack::<W>(self.component(slot), self.width, message));
     }
@@ -236,8 +253,8 @@ impl Numbers {
         with_word!(width, W => wire::unpack::<W>(message, width, self.component_mut(slot)));
     }
 
-    /// The sum of some of the components, as a share of one component.
-    pub(crate) fn folded(&self, slots: std::ops::Range<usize>) -> Numbers {
+    /// Returns the sum of the components in these slots, as a share of one component.
+    pub(crate) fn sum_components(&self, slots: Range<usize>) -> Numbers {
         let mut out = Numbers::zero(1, self.rows, self.width);
         for slot in slots {
             with_word!(self.width, W => merge(out.all_mut(), self.component(slot), W::plus));
@@ -245,8 +262,8 @@ impl Numbers {
         out
     }
 
-    /// Row words whose bit `j` is the XOR of some components of `planes[j]`.
-    pub(crate) fn from_planes(planes: &[&Bits], slots: std::ops::Range<usize>, width: u32) -> Numbers {
+    /// Transposes planes into row words, whose bit `j` is the XOR of the components in these slots of `planes[j]`.
+    pub(crate) fn from_planes(planes: &[&Bits], slots: Range<usize>, width: u32) -> Numbers {
         let rows = planes[0].rows();
         assert!(planes.iter().all(|plane| plane.rows() == rows), "planes differ in rows");
         let mut out = Numbers::zero(1, rows, width);
@@ -256,13 +273,15 @@ impl Numbers {
                 for (tile, planes) in tiles.iter_mut().zip(planes.chunks(64)) {
                     tile.load_planes(planes, slots.clone(), index * TILE_ROWS);
                 }
-                piece.iter_mut().enumerate().for_each(|(row, x)| *x = W::from_limbs(|limb| tiles[limb].row(row)));
+                for (row, x) in piece.iter_mut().enumerate() {
+                    *x = W::from_limbs(|limb| tiles[limb].row(row));
+                }
             }
         });
         out
     }
 
-    /// The bits of component `from`, lowest first, as component `to` of planes that are otherwise zero.
+    /// Transposes the component in slot `from` into slot `to` of planes that are otherwise zero, lowest bit first.
     pub(crate) fn to_planes(&self, from: usize, components: usize, to: usize) -> Vec<Bits> {
         let mut planes: Vec<Bits> = (0..self.width).map(|_| Bits::zero(components, self.rows)).collect();
         let mut tile = Tile::new();
@@ -312,7 +331,7 @@ impl Values {
         with_word!(self.0.width, W => self.0.all::<W>().iter().map(|x| x.to_wide() & mask).collect())
     }
 
-    /// The values of a ring of at most 32 bits.
+    /// Returns the values of a ring of at most 32 bits.
     pub(crate) fn positions(&self) -> Vec<u32> {
         let mask = u32::MAX >> (32 - self.0.width);
         self.0.all::<u32>().iter().map(|x| x & mask).collect()

@@ -5,99 +5,94 @@
 use std::collections::BTreeMap;
 
 use super::bits::Bits;
-use super::lookup::look_up;
+use super::lookup::{Lookup, look_up};
 use super::numbers::Numbers;
+use super::operands::{Product, Share, gate_output};
+use super::terms::Terms;
 use super::word::{Word, sum, with_word};
-use crate::protocol::{Product, Share, gate_output};
 
-/// Words of a plane that are worked on at once, so that they stay in cache while the selectors pass by.
+/// This many words of a plane are worked on at once, so that they stay in cache while the selectors pass by.
 const BLOCK: usize = 512;
 
-/// Which products of the components in two slots are summed.
-#[derive(Clone, Copy)]
-pub(crate) enum Terms {
-    /// `x0 y0`, of slot 0.
-    Square,
-    /// `x0 y1 + x1 y0`.
-    Cross([usize; 2]),
-    /// `x0 y0 + x0 y1 + x1 y0`.
-    Both([usize; 2]),
+/// Lookups that have the very same selectors.
+struct LookupGroup<'a> {
+    selectors: &'a [&'a Bits],
+    lookups: Vec<Lookup<'a>>,
 }
 
-impl Terms {
-    #[inline]
-    fn slots(self) -> [usize; 2] {
-        match self {
-            Terms::Square => [0, 0],
-            Terms::Cross(slots) | Terms::Both(slots) => slots,
-        }
+/// Returns a share of `components` components for each product. Slot `i` has the sum of `terms_by_slot[i]`, and any
+/// further slots are zero. The sums are not masked: the protocol must mask them before it sends them.
+pub(crate) fn local_products(products: &[Product], components: usize, terms_by_slot: &[Terms]) -> Vec<Share> {
+    let mut shares = Vec::with_capacity(products.len());
+    for product in products {
+        shares.push(match gate_output(product.gate()) {
+            (rows, None) => Share::Bits(boolean_product(product, Bits::zero(components, rows), terms_by_slot)),
+            (rows, Some(width)) => {
+                Share::Numbers(arithmetic_product(product, Numbers::zero(components, rows, width), terms_by_slot))
+            }
+        });
     }
 
-    #[inline]
-    pub(super) fn of(self, bits: &Bits) -> (&[u64], &[u64]) {
-        (bits.component(self.slots()[0]), bits.component(self.slots()[1]))
-    }
-
-    /// The terms that do not count are masked away.
-    #[inline]
-    pub(super) fn and(self) -> impl Fn((&u64, &u64), (&u64, &u64)) -> u64 {
-        let unless = |absent: bool| u64::from(!absent).wrapping_neg();
-        let square = unless(matches!(self, Terms::Cross(_)));
-        let cross = unless(matches!(self, Terms::Square));
-        move |(x0, x1), (y0, y1)| x0 & y0 & square ^ (x0 & y1 ^ x1 & y0) & cross
-    }
-}
-
-/// For each product a share of `components` components, whose first ones are these `parts` and whose others are zero.
-pub(crate) fn cross_terms(products: &[Product], components: usize, parts: &[Terms]) -> Vec<Share> {
-    let mut shares = Vec::from_iter(products.iter().map(|product| unless_lookup(product, components, parts)));
-    let mut alike: BTreeMap<Vec<*const Bits>, (&[&Bits], Vec<_>)> = BTreeMap::new();
+    // The key is the selectors' addresses.
+    let mut groups: BTreeMap<Vec<*const Bits>, LookupGroup> = BTreeMap::new();
     for (product, share) in products.iter().zip(&mut shares) {
-        if let (Product::Lookup { selectors, table }, Share::Bits(result)) = (product, share) {
+        if let Product::Lookup { selectors, table } = product
+            && let Share::Bits(result) = share
+        {
             let key = selectors.iter().copied().map(std::ptr::from_ref).collect();
-            alike.entry(key).or_insert((selectors, Vec::new())).1.push((*table, result));
+            let group = groups.entry(key).or_insert(LookupGroup { selectors, lookups: Vec::new() });
+            group.lookups.push(Lookup { table, result });
         }
     }
-    for (selectors, mut lookups) in alike.into_values() {
-        for (slot, &terms) in parts.iter().enumerate() {
-            look_up(selectors, &mut lookups, slot, terms);
+    for mut group in groups.into_values() {
+        for (slot, &terms) in terms_by_slot.iter().enumerate() {
+            look_up(group.selectors, &mut group.lookups, slot, terms);
         }
     }
     shares
 }
 
-/// One product's part of [`cross_terms`], or zeros for a lookup.
-fn unless_lookup(product: &Product, components: usize, parts: &[Terms]) -> Share {
-    let (rows, width) = gate_output(product.gate());
-    let Some(width) = width else {
-        let mut bits = Bits::zero(components, rows);
-        for (slot, &terms) in parts.iter().enumerate() {
-            let out = bits.component_mut(slot);
-            match product {
-                Product::And(pairs) => {
-                    for (x, y) in pairs.iter() {
-                        and(out, x, y, terms);
-                    }
-                }
-                Product::Lookup { .. } => {}
-                Product::Tabulate { selectors, value } => tabulate(out, selectors, value, terms),
-                _ => unreachable!("the gate is boolean"),
-            }
-        }
-        return Share::Bits(bits);
-    };
-    let mut numbers = Numbers::zero(components, rows, width);
-    with_word!(width, W => for (slot, &terms) in parts.iter().enumerate() {
-        let out = numbers.component_mut::<W>(slot);
-        let mut add = |x, y| out.iter_mut().zip(products::<W>(x, y, terms)).for_each(|(z, p)| *z = z.plus(p));
+/// Fills `result`, which starts as zeros. A lookup is left for later, to be computed with its group.
+fn boolean_product(product: &Product, mut result: Bits, terms_by_slot: &[Terms]) -> Bits {
+    for (slot, &terms) in terms_by_slot.iter().enumerate() {
+        let out = result.component_mut(slot);
         match product {
-            Product::Multiply(x, y) => add(x, y),
-            Product::MultiplyAdd(pairs) => pairs.iter().for_each(|(x, y)| add(x, y)),
-            Product::Dot(x, y) => out[0] = sum(products::<W>(x, y, terms)),
+            Product::And(pairs) => {
+                for (x, y) in pairs {
+                    and(out, x, y, terms);
+                }
+            }
+            Product::Lookup { .. } => {}
+            Product::Tabulate { selectors, value } => tabulate(out, selectors, value, terms),
+            _ => unreachable!("the gate is boolean"),
+        }
+    }
+    result
+}
+
+/// Fills `result`, which starts as zeros.
+fn arithmetic_product(product: &Product, mut result: Numbers, terms_by_slot: &[Terms]) -> Numbers {
+    with_word!(result.width(), W => for (slot, &terms) in terms_by_slot.iter().enumerate() {
+        let out = result.component_mut::<W>(slot);
+        match product {
+            Product::Multiply(x, y) => multiply_add(out, x, y, terms),
+            Product::MultiplyAdd(pairs) => {
+                for (x, y) in pairs {
+                    multiply_add(out, x, y, terms);
+                }
+            }
+            Product::Dot(x, y) => out[0] = sum(row_products::<W>(x, y, terms)),
             _ => unreachable!("the gate is arithmetic"),
         }
     });
-    Share::Numbers(numbers)
+    result
+}
+
+#[inline]
+fn multiply_add<W: Word>(out: &mut [W], x: &Numbers, y: &Numbers, terms: Terms) {
+    for (z, product) in out.iter_mut().zip(row_products::<W>(x, y, terms)) {
+        *z = z.plus(product);
+    }
 }
 
 #[inline]
@@ -125,7 +120,7 @@ fn tabulate(out: &mut [u64], selectors: &[&Bits], value: &Bits, terms: Terms) {
 }
 
 #[inline]
-fn products<'a, W: Word>(x: &'a Numbers, y: &'a Numbers, terms: Terms) -> impl Iterator<Item = W> + 'a {
+fn row_products<'a, W: Word>(x: &'a Numbers, y: &'a Numbers, terms: Terms) -> impl Iterator<Item = W> + 'a {
     let [first, second] = terms.slots();
     let rows = |numbers: &'a Numbers| numbers.component::<W>(first).iter().zip(numbers.component::<W>(second));
     rows(x).zip(rows(y)).map(move |((&x0, &x1), (&y0, &y1))| match terms {

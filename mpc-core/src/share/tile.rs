@@ -3,23 +3,23 @@
 use std::ops::Range;
 
 use super::bits::{Bits, RUNS};
-use crate::processor::{Line, prefetch, with_vectors};
+use crate::processor::{CacheLine, prefetch, with_vectors};
 
-const LANES: usize = 8;
-pub(crate) const TILE_ROWS: usize = 64 * LANES;
+const LINE_WORDS: usize = 8;
+pub(crate) const TILE_ROWS: usize = 64 * LINE_WORDS;
 
 /// A tile touches more planes than the processor can follow, so it fetches this many words ahead in each.
-const AHEAD: usize = 2 * LANES;
+const AHEAD: usize = 2 * LINE_WORDS;
 
 /// Eight 64x64 bit matrices side by side. Their transposition needs no shuffle between vector lanes, and each plane
 /// gets a whole cache line at once.
 #[derive(Clone)]
 #[repr(align(64))]
-pub(crate) struct Tile([Line; 64]);
+pub(crate) struct Tile([CacheLine; 64]);
 
 impl Tile {
     pub fn new() -> Tile {
-        Tile([[0; LANES]; 64])
+        Tile([[0; LINE_WORDS]; 64])
     }
 
     /// Turns up to [`TILE_ROWS`] row words into planes. Missing rows are zero.
@@ -36,10 +36,10 @@ impl Tile {
 
     #[inline]
     pub fn set_row(&mut self, row: usize, word: u64) {
-        self.0[row % 64][row / 64 % LANES] = word;
+        self.0[row % 64][row / 64 % LINE_WORDS] = word;
     }
 
-    /// After [`Tile::load_rows`]: writes one component of up to 64 planes, from `first_row` on.
+    /// Writes one component of up to 64 planes, from `first_row` on. It follows [`Tile::load_rows`].
     #[inline]
     pub fn store_planes(&self, planes: &mut [Bits], slot: usize, first_row: usize) {
         for (plane, line) in planes.iter_mut().zip(&self.0) {
@@ -47,7 +47,7 @@ impl Tile {
             prefetch(words, AHEAD);
             match words.first_chunk_mut() {
                 Some(whole) => *whole = *line,
-                // Not one copy of either length, which would be a call.
+                // One copy of variable length for both cases would be a call to `memcpy`.
                 None => store_last(words, line),
             }
         }
@@ -60,7 +60,8 @@ impl Tile {
             for slot in slots.clone() {
                 let words = &plane.component(slot)[first_row / 64..];
                 prefetch(words, AHEAD);
-                match words.first_chunk::<LANES>() {
+                // The first arm has a fixed length, so that it is vectorised.
+                match words.first_chunk::<LINE_WORDS>() {
                     Some(whole) => {
                         for (x, y) in line.iter_mut().zip(whole) {
                             *x ^= y;
@@ -77,15 +78,15 @@ impl Tile {
         self.transpose();
     }
 
-    /// After [`Tile::load_planes`]: the word of one of this tile's rows.
+    /// Returns the word of one of this tile's rows, after [`Tile::load_planes`].
     #[inline]
     pub fn row(&self, row: usize) -> u64 {
-        self.0[row % 64][row / 64 % LANES]
+        self.0[row % 64][row / 64 % LINE_WORDS]
     }
 
-    /// After [`Tile::transpose`]: this tile's rows of each plane.
+    /// Returns this tile's rows of each plane, after [`Tile::transpose`].
     #[inline]
-    pub fn lines(&self) -> &[Line; 64] {
+    pub fn lines(&self) -> &[CacheLine; 64] {
         &self.0
     }
 
@@ -96,7 +97,7 @@ impl Tile {
         );
     }
 
-    /// Eklundh's method: swap the off-diagonal blocks at every scale.
+    /// Uses Eklundh's method, which swaps the off-diagonal blocks at every scale.
     #[inline(always)]
     fn transpose_portable(&mut self) {
         self.swap_blocks::<5>();
@@ -123,11 +124,11 @@ impl Tile {
 
 #[cold]
 #[inline(never)]
-fn store_last(words: &mut [u64], line: &Line) {
+fn store_last(words: &mut [u64], line: &CacheLine) {
     words.copy_from_slice(&line[..words.len()]);
 }
 
-/// Plain transposition of `rows` rows: plane `8 * j + k` is bit `k` of byte `j`.
+/// Transposes `rows` plain rows into planes: plane `8 * j + k` is bit `k` of byte `j`.
 pub fn planes_from_rows(bytes: &[u8], bytes_per_row: usize, rows: usize) -> Vec<Vec<u64>> {
     let mut planes: Vec<Bits> = (0..8 * bytes_per_row).map(|_| Bits::zero(1, rows)).collect();
     let mut tile = Tile::new();

@@ -1,15 +1,32 @@
-//! Ring elements packed to their exact width. A vector is padded with zeros to whole bytes.
+//! The wire form of ring elements, which are packed to their exact width. A vector is padded with zeros to whole bytes.
 
 use super::word::Word;
+use crate::prg::Prg;
 
 /// A value of up to this many bits fits a 64-bit word wherever in a byte it starts.
 const NARROW: u32 = 56;
+
+/// Where a party reads its share of values that another has dealt: from a PRG that both have, or from a message.
+pub(crate) enum ShareReader<'a> {
+    Prg(&'a mut Prg),
+    Message(&'a [u8]),
+}
+
+impl ShareReader<'_> {
+    /// Reads the next values, which are right in their low `width` bits.
+    pub fn read<W: Word>(&mut self, width: u32, out: &mut [W]) {
+        match self {
+            ShareReader::Prg(prg) => prg.fill(out),
+            ShareReader::Message(message) => unpack(message, width, out),
+        }
+    }
+}
 
 pub(crate) fn packed_bytes(rows: usize, width: u32) -> usize {
     (rows * width as usize).div_ceil(8)
 }
 
-/// How many of the low `width` bits lie in limb `index`, and their mask.
+/// Returns how many of the low `width` bits lie in limb `index`, and their mask.
 #[inline]
 fn limb_bits(width: u32, index: usize) -> (u32, u64) {
     let bits = width.saturating_sub(64 * index as u32).min(64);
@@ -66,7 +83,7 @@ fn pack_narrow<W: Word>(values: &[W], width: u32, message: &mut Vec<u8>) {
     }
 }
 
-/// The bytes from `at` on as a little-endian number, with zeros past the end.
+/// Reads the bytes from `at` on as a little-endian number, with zeros past the end.
 #[inline]
 fn load(bytes: &[u8], at: usize) -> u128 {
     let rest = &bytes[at..];
@@ -89,7 +106,7 @@ pub(crate) fn unpack<W: Word>(message: &mut &[u8], width: u32, values: &mut [W])
     let mut at = 0;
     let mask = limb_bits(width, 0).1;
     for value in &mut values[..quick] {
-        *value = W::small(bytemuck::pod_read_unaligned::<u64>(&all[at / 8..at / 8 + 8]) >> (at % 8) & mask);
+        *value = W::from_u64(bytemuck::pod_read_unaligned::<u64>(&all[at / 8..at / 8 + 8]) >> (at % 8) & mask);
         at += width as usize;
     }
     for value in &mut values[quick..] {

@@ -8,9 +8,9 @@ pub(crate) trait Word: Pod + Send + Sync {
     const BITS: u32 = size_of::<Self>() as u32 * 8;
     const LIMBS: usize = size_of::<Self>().div_ceil(8);
 
-    /// The word whose 64-bit limbs, lowest first, are `limb(0)`, `limb(1)`, ...
+    /// Makes the word whose 64-bit limbs, lowest first, are `limb(0)`, `limb(1)`, ...
     fn from_limbs(limb: impl FnMut(usize) -> u64) -> Self;
-    /// Zero past the last limb.
+    /// Returns one limb, or zero past the last.
     fn limb(self, index: usize) -> u64;
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
@@ -18,7 +18,7 @@ pub(crate) trait Word: Pod + Send + Sync {
     fn shifted(self, left: u32) -> Self;
 
     #[inline]
-    fn small(value: u64) -> Self {
+    fn from_u64(value: u64) -> Self {
         Self::from_limbs(|index| if index == 0 { value } else { 0 })
     }
 
@@ -32,16 +32,16 @@ pub(crate) trait Word: Pod + Send + Sync {
         Self::from_limbs(|index| self.limb(index) ^ other.limb(index))
     }
 
-    /// Itself where `bit` is 1, and zero where it is 0.
+    /// Returns the word if `bit` is 1, and zero if it is 0.
     #[inline]
-    fn kept(self, bit: u64) -> Self {
+    fn times_bit(self, bit: u64) -> Self {
         Self::from_limbs(|index| self.limb(index) & bit.wrapping_neg())
     }
 
-    /// Its negative where `bit` is 1, and itself where it is 0.
+    /// Returns the word's negative if `bit` is 1, and the word if it is 0.
     #[inline]
-    fn signed(self, bit: u64) -> Self {
-        Self::from_limbs(|index| self.limb(index) ^ bit.wrapping_neg()).plus(Self::small(bit))
+    fn negated_if(self, bit: u64) -> Self {
+        Self::from_limbs(|index| self.limb(index) ^ bit.wrapping_neg()).plus(Self::from_u64(bit))
     }
 
     fn from_wide(value: U256) -> Self {
@@ -97,7 +97,7 @@ word!(
     |value| value
 );
 
-/// The size of the word that holds `width` bits.
+/// Returns the size of the word that holds `width` bits.
 pub(crate) fn word_bytes(width: u32) -> usize {
     (width as usize).next_power_of_two().max(32) / 8
 }
@@ -134,7 +134,7 @@ pub(crate) fn sum<W: Word>(values: impl Iterator<Item = W>) -> W {
 
 /// Replaces each element by `combine` of all up to it.
 #[inline]
-pub(crate) fn accumulate<W: Word>(values: &mut [W], combine: impl Fn(W, W) -> W) {
+pub(crate) fn prefix_sum<W: Word>(values: &mut [W], combine: impl Fn(W, W) -> W) {
     let mut running = W::zeroed();
     for value in values {
         running = combine(running, *value);

@@ -1,4 +1,4 @@
-//! Comparing many pairs of rows at once.
+//! A bit-sliced comparator of many pairs of rows at once: a ripple circuit, or a `shallow` tree of logarithmic depth.
 //!
 //! Of two different keys, the left is the smaller just if the right has a one in the highest place where they differ.
 //! For equal keys the answer is some function of the key.
@@ -10,10 +10,10 @@ use std::thread;
 use orq_cost::Cost;
 
 use crate::error::Result;
-use crate::processor::{AlignedLines, Line};
-use crate::protocol::{Product, Protocol, multiply_bits, only};
-use crate::share::{Bits, Places, Records, Run};
-use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS, need};
+use crate::processor::{AlignedLines, CacheLine};
+use crate::protocol::{Protocol, multiply_bits, single};
+use crate::share::{Bits, ComparisonPlanes, PairRun, Product, RowMajorBits};
+use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS, need_scratch};
 
 /// Many pairs are divided among lanes, each with a thread. All parties must divide alike, whatever cores they have.
 const LANE_PAIRS: usize = 1 << 20;
@@ -25,8 +25,15 @@ const MAX_RUN: usize = 1 << 16;
 /// Rows to compare, by their public positions.
 #[derive(Default)]
 pub(super) struct Pairs {
-    pub runs: Vec<Run>,
+    pub runs: Vec<PairRun>,
     pub count: usize,
+}
+
+/// The pairs that one lane compares.
+#[derive(Clone, Copy)]
+struct LanePairs<'a> {
+    runs: &'a [PairRun],
+    count: usize,
 }
 
 impl Pairs {
@@ -35,25 +42,26 @@ impl Pairs {
         self.count = 0;
     }
 
+    /// Pairs each of the rows `lefts` with the row `right`.
     #[inline]
     pub fn push(&mut self, mut lefts: Range<usize>, right: usize) {
         self.count += lefts.len();
         while !lefts.is_empty() {
             let rows = lefts.len().min(MAX_RUN);
-            self.runs.push(Run { left: lefts.start as u32, rows: rows as u32, right: right as u32 });
+            self.runs.push(PairRun { left: lefts.start as u32, rows: rows as u32, right: right as u32 });
             lefts.start += rows;
         }
     }
 
-    /// At most `parts` parts, each with its number of pairs.
-    fn divide(&self, parts: usize) -> Vec<(&[Run], usize)> {
+    /// Divides the pairs into at most `parts` nearly equal parts.
+    fn divide(&self, parts: usize) -> Vec<LanePairs<'_>> {
         let mut divided = Vec::new();
         let mut first = 0;
         let mut pairs = 0;
         for (index, run) in self.runs.iter().enumerate() {
             pairs += run.rows as usize;
             if pairs * parts >= self.count || index + 1 == self.runs.len() {
-                divided.push((&self.runs[first..=index], pairs));
+                divided.push(LanePairs { runs: &self.runs[first..=index], count: pairs });
                 first = index + 1;
                 pairs = 0;
             }
@@ -62,7 +70,7 @@ impl Pairs {
     }
 }
 
-/// Keeps its memory from one comparison to the next.
+/// A comparator, which keeps its buffer from one batch of comparisons to the next.
 pub(super) struct Comparer {
     shallow: bool,
     lane_pairs: usize,
@@ -74,16 +82,17 @@ impl Comparer {
         Comparer { shallow, lane_pairs: LANE_PAIRS, buffer: AlignedLines::default() }
     }
 
-    /// For each pair, whether the left key is the smaller. The key is not empty.
-    pub fn less(&mut self, protocol: &mut dyn Protocol, key: &[Records], pairs: &Pairs) -> Result<Bits> {
+    /// Returns for each pair whether the left key is the smaller. The key is not empty.
+    pub fn less(&mut self, protocol: &mut dyn Protocol, key: &[RowMajorBits], pairs: &Pairs) -> Result<Bits> {
         let shallow = self.shallow;
         let lanes = (pairs.count / self.lane_pairs).min(MAX_LANES);
-        let parts = match lanes > 1 && protocol.forks_freely() {
-            true => pairs.divide(lanes),
-            false => vec![(&pairs.runs[..], pairs.count)],
+        let parts = if lanes > 1 && protocol.forks_freely() {
+            pairs.divide(lanes)
+        } else {
+            vec![LanePairs { runs: &pairs.runs, count: pairs.count }]
         };
         // The first limb is the widest.
-        let lines = |&(_, pairs): &(_, usize)| Places::lines_for(&key[0], pairs);
+        let lines = |part: &LanePairs| ComparisonPlanes::lines_for(&key[0], part.count);
         let needed: usize = parts.iter().map(lines).sum();
         if self.buffer.lines().len() < needed {
             // The old buffer goes first. The margin serves later levels of about the same size.
@@ -97,40 +106,46 @@ impl Comparer {
         let mut forks = protocol.fork(parts.len());
         let mut free = self.buffer.lines();
         let answers: Result<Vec<Bits>> = thread::scope(|scope| {
-            let lanes = Vec::from_iter(parts.iter().zip(&mut forks).map(|(part, fork)| {
+            let mut threads = Vec::with_capacity(parts.len());
+            for (part, fork) in parts.iter().zip(&mut forks) {
                 let buffer = free.split_off_mut(..lines(part)).expect("the buffer has room for all parts");
-                scope.spawn(move || less(&mut **fork, key, *part, shallow, buffer))
-            }));
-            lanes.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+                threads.push(scope.spawn(move || less(&mut **fork, key, *part, shallow, buffer)));
+            }
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
         });
         protocol.join(forks);
         Ok(Bits::concat(&Vec::from_iter(&answers?)))
     }
 }
 
+/// Compares the pairs of one lane.
 fn less(
     protocol: &mut dyn Protocol,
-    key: &[Records],
-    (runs, pairs): (&[Run], usize),
+    key: &[RowMajorBits],
+    pairs: LanePairs,
     shallow: bool,
-    buffer: &mut [Line],
+    buffer: &mut [CacheLine],
 ) -> Result<Bits> {
-    let mut planes = Vec::new();
-    let mut answer = None;
-    for limb in key {
-        let places = Places::load(limb, runs, pairs, buffer);
-        if shallow {
-            planes.extend((0..places.bits()).map(|bit| places.planes(bit)));
-            continue;
+    if shallow {
+        let mut places = Vec::new();
+        for limb in key {
+            let planes = ComparisonPlanes::load(limb, pairs.runs, pairs.count, buffer);
+            places.extend((0..planes.bits()).map(|bit| planes.planes(bit)));
         }
-        let first = usize::from(answer.is_none());
-        let so_far = answer.unwrap_or_else(|| {
-            let [_, lowest] = places.planes(0);
-            lowest
-        });
-        answer = Some(protocol.ripple(&places, first..places.bits(), so_far)?);
+        return tree(protocol, places);
     }
-    answer.map_or_else(|| tree(protocol, planes), Ok)
+
+    // The ripple starts from the right key's lowest bit, which is the answer if only that bit differs.
+    let mut answer = {
+        let planes = ComparisonPlanes::load(&key[0], pairs.runs, pairs.count, buffer);
+        let [_, lowest] = planes.planes(0);
+        protocol.ripple(&planes, 1..planes.bits(), lowest)?
+    };
+    for limb in &key[1..] {
+        let planes = ComparisonPlanes::load(limb, pairs.runs, pairs.count, buffer);
+        answer = protocol.ripple(&planes, 0..planes.bits(), answer)?;
+    }
+    Ok(answer)
 }
 
 /// A span of places. With `y` the right key, the answer is the XOR over all places `i` of `y[i] XOR y[i + 1]`, counted
@@ -148,7 +163,7 @@ fn is_due(index: usize, count: usize) -> bool {
     count == 1 || index.is_multiple_of(2) && index + 1 < count
 }
 
-/// `places` gives, from the lowest up, whether the keys differ and the right key's bit.
+/// Compares in logarithmic depth. `places` gives, from the lowest up, whether the keys differ and the right key's bit.
 fn tree(protocol: &mut dyn Protocol, places: Vec<[Bits; 2]>) -> Result<Bits> {
     let layout = protocol.layout();
     let mut spans: Vec<Span> = Vec::with_capacity(places.len());
@@ -178,20 +193,24 @@ fn tree(protocol: &mut dyn Protocol, places: Vec<[Bits; 2]>) -> Result<Bits> {
             if is_due(index, count) {
                 products.push(Product::And(span.pending.iter().map(|(x, y)| (x, y)).collect()));
             }
-            if let (Some(lower), Some((higher, _))) = (lower, span.pending.last()) {
+            if let Some(lower) = lower
+                && let Some((higher, _)) = span.pending.last()
+            {
                 products.push(Product::And(vec![(higher, lower)]));
             }
         }
         let mut results = multiply_bits(protocol, &products)?.into_iter();
         for (index, (span, lower)) in spans.iter_mut().zip(&lower_equal).enumerate() {
-            if let Some(result) = is_due(index, count).then(|| results.next()).flatten() {
+            if is_due(index, count)
+                && let Some(result) = results.next()
+            {
                 span.sum.xor_assign(&result);
                 span.pending.clear();
             }
-            span.equal = lower.as_ref().and_then(|_| results.next());
+            span.equal = if lower.is_some() { results.next() } else { None };
         }
     }
-    Ok(only(spans)?.sum)
+    Ok(single(spans)?.sum)
 }
 
 /// Charges [`Comparer::less`] on `pairs` pairs, out of `rows` keys of `bits` bits.
@@ -201,33 +220,35 @@ pub(super) fn charge(
     bits: usize,
     pairs: usize,
     shallow: bool,
-    tally: &mut Cost,
+    cost: &mut Cost,
 ) {
     let words = pairs as f64 * (bits.div_ceil(64) * model.components()) as f64;
-    tally.work += words * TRANSPOSE_NS * if shallow { 2.0 } else { 1.0 };
+    cost.work += words * TRANSPOSE_NS * if shallow { 2.0 } else { 1.0 };
     let planes = 2 * bits.min(64) + if shallow { 3 * bits } else { 2 };
     let held = (planes * pairs.div_ceil(8) + bits.div_ceil(64) * 8 * rows) * model.components();
-    // With the lists of runs and of segments.
-    need(tally, (held + 12 * rows) as u64);
+    // The lists of runs and of segments take memory too.
+    need_scratch(cost, (held + 12 * rows) as u64);
     for layers in layers(bits, shallow) {
-        model.and_layers(pairs, layers, tally);
+        model.charge_and_layers(pairs, layers, cost);
     }
 }
 
-/// The batches of ANDs that compare keys of `bits` bits.
-pub(super) fn layers(bits: usize, shallow: bool) -> Vec<Layers> {
+/// Lists the batches of ANDs that compare keys of `bits` bits.
+pub(super) fn layers(bits: usize, shallow: bool) -> Vec<AndLayers> {
     if !shallow {
-        return vec![Layers { times: bits - 1, ..Layers::once(1) }];
+        return vec![AndLayers { times: bits - 1, ..AndLayers::once(1) }];
     }
     let mut pending = vec![0; bits];
     let mut layers = Vec::new();
     while pending.len() > 1 {
-        let mut layer = Layers::once(pending.len() / 2 - 1);
+        let mut layer = AndLayers::once(pending.len() / 2 - 1);
         pending = pending.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |high| high + 1)).collect();
         let count = pending.len();
-        for (_, terms) in pending.iter_mut().enumerate().filter(|&(index, _)| is_due(index, count)) {
-            layer.gates += 1;
-            layer.terms += std::mem::take(terms);
+        for (index, terms) in pending.iter_mut().enumerate() {
+            if is_due(index, count) {
+                layer.gates += 1;
+                layer.terms += std::mem::take(terms);
+            }
         }
         layers.push(layer);
     }
@@ -239,19 +260,19 @@ mod tests {
     use orq_net::{StreamId, memory};
 
     use super::*;
+    use crate::opening::Reason;
     use crate::prg::{Prg, Seed};
-    use crate::protocol::Reason;
     use crate::scheme::Scheme;
 
     #[test]
     fn lanes_and_runs_of_every_length_compare_alike() {
         let rows = 6000;
         let bits = 70;
-        // Distinct keys, whose ranks lie across two limbs, with noise below.
+        // The keys are distinct. Their ranks lie across two limbs, with noise below.
         let mut prg = Prg::new(&Seed::default(), 0);
-        let ranks = prg.order(rows);
+        let ranks = prg.permutation(rows);
         let mut planes = vec![vec![0u64; rows.div_ceil(64)]; bits];
-        for plane in planes[..57].iter_mut() {
+        for plane in &mut planes[..57] {
             prg.fill(plane);
         }
         for (row, place) in (0..rows).flat_map(|row| (0..13).map(move |place| (row, place))) {
@@ -266,7 +287,7 @@ mod tests {
         let shares = Scheme::Rep3.share_planes(rows, &planes);
         let party = |mesh: orq_net::Mesh| {
             let mut protocol = Scheme::Rep3.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
-            let key = Records::split(&Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit))));
+            let key = RowMajorBits::split(&Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit))));
             for (shallow, lane_pairs) in [(false, LANE_PAIRS), (false, 1000), (true, 3000)] {
                 let mut comparer = Comparer { lane_pairs, ..Comparer::new(shallow) };
                 let before = protocol.counters();

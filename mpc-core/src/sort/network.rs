@@ -6,14 +6,14 @@ use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
 use super::compare::{self, Comparer, Pairs};
 use super::order::{charge_from_sources, permutation_from_sources};
-use super::{charge_move, charge_shuffle, move_planes, row_number_planes};
+use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
 use crate::error::{Error, Result};
 use crate::permutation::Permutation;
-use crate::protocol::{Product, Protocol, multiply_bits};
-use crate::share::{Bits, Records};
-use crate::simulation::{CostSimulation, Layers, TRANSPOSE_NS};
+use crate::protocol::{Protocol, multiply_bits};
+use crate::share::{Bits, Product, RowMajorBits};
+use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS};
 
-/// Compares row `i` with row `i + distance` wherever `i & bit == wanted`.
+/// One layer of a sorting network, which compares row `i` with row `i + distance` wherever `i & bit == wanted`.
 #[derive(Clone, Copy)]
 struct Layer {
     bit: usize,
@@ -22,7 +22,8 @@ struct Layer {
 }
 
 impl Layer {
-    fn all(rows: usize) -> impl Iterator<Item = Layer> {
+    /// Lists the layers of the odd-even merge sort.
+    fn odd_even(rows: usize) -> impl Iterator<Item = Layer> {
         let width = bits_for(rows);
         (0..width).rev().flat_map(move |p| {
             let bit = 1 << p;
@@ -31,11 +32,13 @@ impl Layer {
         })
     }
 
-    /// The missing rows up to a power of two count as the largest, and so never move.
+    /// Lists the layers of the bitonic merge. The missing rows up to a power of two count as the largest, and so never
+    /// move.
     fn bitonic(rows: usize) -> impl Iterator<Item = Layer> {
         (0..bits_for(rows)).rev().map(|p| Layer { bit: 1 << p, wanted: 0, distance: 1 << p })
     }
 
+    /// Counts the layer's comparisons.
     fn pairs(self, rows: usize) -> usize {
         let span = rows - self.distance;
         let period = 2 * self.bit;
@@ -53,13 +56,13 @@ pub(super) fn sort(
     let mut planes = row_number_planes(protocol.layout(), rows);
     let width = planes.len();
     planes.extend(key.iter().copied().cloned());
-    // Row numbers break stable ties. After a shuffle the network may order ties as it likes, and they only ride along.
-    let riders = if shape.ties == Ties::Random { width } else { 0 };
+    // Row numbers break stable ties. After a shuffle the network may order ties as it likes, so they are not compared.
+    let uncompared = if shape.ties == Ties::Random { width } else { 0 };
     if shape.ties == Ties::Random {
         let shuffle = protocol.shuffle(rows);
-        planes = move_planes(protocol, &shuffle, Route::Forward, &planes)?;
+        planes = permute_planes(protocol, &shuffle, Route::Forward, &planes)?;
     }
-    exchange(protocol, planes, riders, Layer::all(rows), shallow)
+    run_network(protocol, planes, uncompared, Layer::odd_even(rows), shallow)
 }
 
 pub(super) fn merge(
@@ -68,26 +71,27 @@ pub(super) fn merge(
     shallow: bool,
     key: &[&Bits],
 ) -> Result<Permutation> {
-    let riders = bits_for(shape.rows) as usize;
-    if key.len() <= riders {
+    let uncompared = bits_for(shape.rows) as usize;
+    if key.len() <= uncompared {
         return Err(Error::Misuse("a merge needs a key above the row numbers"));
     }
-    exchange(protocol, key.iter().copied().cloned().collect(), riders, Layer::bitonic(shape.rows), shallow)
+    run_network(protocol, key.iter().copied().cloned().collect(), uncompared, Layer::bitonic(shape.rows), shallow)
 }
 
-/// `planes` start with the row numbers, and the first `riders` of them are not compared.
-fn exchange(
+/// Runs layers of compare-exchanges. `planes` start with the row numbers, and the first `uncompared` of them are
+/// swapped with their rows but are no part of the key.
+fn run_network(
     protocol: &mut dyn Protocol,
     planes: Vec<Bits>,
-    riders: usize,
+    uncompared: usize,
     layers: impl Iterator<Item = Layer>,
     shallow: bool,
 ) -> Result<Permutation> {
     let rows = planes[0].rows();
     let width = bits_for(rows) as usize;
-    let mut table = Records::split(&planes[..riders]);
+    let mut table = RowMajorBits::split(&planes[..uncompared]);
     let first_key = table.len();
-    table.extend(Records::split(&planes[riders..]));
+    table.extend(RowMajorBits::split(&planes[uncompared..]));
     drop(planes);
 
     let mut pairs = Pairs::default();
@@ -109,37 +113,39 @@ fn exchange(
             changes = rest;
         }
     }
-    permutation_from_sources(protocol, &table[0].pick(&Vec::from_iter(0..rows as u32))[..width])
+    let sorted = table[0].pick(&Vec::from_iter(0..rows as u32));
+    permutation_from_sources(protocol, &sorted[..width])
 }
 
-pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, tally: &mut Cost) {
+pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, cost: &mut Cost) {
     let rows = shape.rows;
     let all = shape.key_bits + bits_for(shape.rows) as usize;
     let compared = if shape.ties == Ties::Random { shape.key_bits } else { all };
     if shape.ties == Ties::Random {
-        charge_shuffle(model, rows, tally);
-        charge_move(model, rows, Route::Forward, all, &[], tally);
+        charge_shuffle(model, rows, cost);
+        charge_permutation(model, rows, Route::Forward, all, &[], cost);
     }
-    charge_exchange(model, rows, [all, compared], Layer::all(rows), shallow, tally);
+    charge_network(model, rows, all, compared, Layer::odd_even(rows), shallow, cost);
 }
 
-pub(super) fn charge_merge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, tally: &mut Cost) {
+pub(super) fn charge_merge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, cost: &mut Cost) {
     let compared = shape.key_bits.saturating_sub(bits_for(shape.rows) as usize).max(1);
-    charge_exchange(model, shape.rows, [shape.key_bits, compared], Layer::bitonic(shape.rows), shallow, tally);
+    charge_network(model, shape.rows, shape.key_bits, compared, Layer::bitonic(shape.rows), shallow, cost);
 }
 
-fn charge_exchange(
+fn charge_network(
     model: &dyn CostSimulation,
     rows: usize,
-    [all, compared]: [usize; 2],
+    all: usize,
+    compared: usize,
     layers: impl Iterator<Item = Layer>,
     shallow: bool,
-    tally: &mut Cost,
+    cost: &mut Cost,
 ) {
     for pairs in layers.map(|layer| layer.pairs(rows)) {
-        compare::charge(model, rows, compared, pairs, shallow, tally);
-        model.and_layers(pairs, Layers::once(all), tally);
-        tally.work += (pairs * all.div_ceil(64) * model.components()) as f64 * 2.0 * TRANSPOSE_NS;
+        compare::charge(model, rows, compared, pairs, shallow, cost);
+        model.charge_and_layers(pairs, AndLayers::once(all), cost);
+        cost.work += (pairs * all.div_ceil(64) * model.components()) as f64 * 2.0 * TRANSPOSE_NS;
     }
-    charge_from_sources(model, rows, tally);
+    charge_from_sources(model, rows, cost);
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::compare::Pairs;
-use crate::permutation::Swap;
+use crate::share::reorder::Swap;
 use crate::share::window;
 
 /// Swaps are handed over this many at a time.
@@ -22,7 +22,7 @@ pub(super) fn all_pairs(rows: usize) -> usize {
     rows * rows.saturating_sub(1) / 2
 }
 
-/// The odd number near `1.8 * cbrt(rows)` at which ranking a sample costs about what its better pivots save. All
+/// Returns the odd size near `1.8 * cbrt(rows)` at which ranking a sample costs about what its better pivots save. All
 /// parties must get the same, so this is integer arithmetic.
 fn sample_size(rows: usize) -> usize {
     (1..).step_by(2).find(|size: &usize| (size + 1).pow(3) > 6 * rows).unwrap_or(1)
@@ -38,7 +38,7 @@ struct Segment {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum SegmentStep {
     /// Grow the sorted sample to this many rows, by comparing all pairs that are not yet known.
     Rank(usize),
     /// Compare the rows outside the sample with this row of the sample.
@@ -46,98 +46,102 @@ enum Step {
 }
 
 impl Segment {
-    /// `wanted` positions, counted from this segment's start, must be filled in order.
-    fn step(self, wanted: usize) -> Step {
+    /// Chooses the next step, if `wanted` positions from this segment's start must be filled in order.
+    fn step(self, wanted: usize) -> SegmentStep {
         let Segment { rows, sorted, .. } = self;
         if rows <= TINY {
-            return Step::Rank(rows);
+            return SegmentStep::Rank(rows);
         }
         let sample = sample_size(rows);
         if 3 * sorted < sample {
-            return Step::Rank(sample);
+            return SegmentStep::Rank(sample);
         }
         // Below the median, the pivot aims a safe margin past the wanted rows, so that all that is above it is dropped.
         let expected = wanted as f64 * (sorted + 1) as f64 / (rows + 1) as f64;
         // Falling short costs another pass, and in a large sample more deviations of margin cost little.
         let deviations = 1.25 + f64::from((sorted + 1).ilog2()) / 4.0;
         let safe = expected + deviations * (expected.sqrt() + deviations / 5.0);
-        Step::Split((safe as usize).min((sorted - 1) / 2))
+        SegmentStep::Split((safe as usize).min((sorted - 1) / 2))
     }
 }
 
 /// A segment and its next step, in few bytes: near the end there is one for every five rows.
 #[derive(Clone, Copy)]
-struct Open {
+struct PendingSegment {
     start: u32,
     rows: u32,
     sorted: u16,
-    /// [`Step::Rank`] above `sorted`, else [`Step::Split`].
+    /// A value above `sorted` is that of a [`SegmentStep::Rank`], and any other that of a [`SegmentStep::Split`].
     step: u16,
 }
 
-impl Open {
-    fn new(Segment { start, rows, sorted }: Segment, (Step::Rank(step) | Step::Split(step)): Step) -> Open {
+impl PendingSegment {
+    fn new(segment: Segment, step: SegmentStep) -> PendingSegment {
+        let Segment { start, rows, sorted } = segment;
+        let (SegmentStep::Rank(step) | SegmentStep::Split(step)) = step;
         // A sample is far smaller than 2^16, and so is a segment of the last level.
-        Open { start: start as u32, rows: rows as u32, sorted: sorted as u16, step: step as u16 }
+        PendingSegment { start: start as u32, rows: rows as u32, sorted: sorted as u16, step: step as u16 }
     }
 
     fn segment(self) -> Segment {
         Segment { start: self.start as usize, rows: self.rows as usize, sorted: self.sorted.into() }
     }
 
-    fn step(self) -> Step {
-        if self.step > self.sorted { Step::Rank(self.step.into()) } else { Step::Split(self.step.into()) }
+    fn step(self) -> SegmentStep {
+        if self.step > self.sorted { SegmentStep::Rank(self.step.into()) } else { SegmentStep::Split(self.step.into()) }
     }
 }
 
+/// The state of a quicksort, which is the same at every party.
 pub(super) struct Partition {
     rows: usize,
     limit: usize,
-    open: Vec<Open>,
+    pending: Vec<PendingSegment>,
 }
 
 impl Partition {
     pub fn new(rows: usize, limit: usize) -> Partition {
-        let mut partition = Partition { rows, limit: limit.min(rows), open: Vec::new() };
-        partition.reopen(Segment { start: 0, rows, sorted: 1 });
+        let mut partition = Partition { rows, limit: limit.min(rows), pending: Vec::new() };
+        partition.queue(Segment { start: 0, rows, sorted: 1 });
         partition
     }
 
+    /// Queues a segment for the next level, unless it is in order or lies past the limit.
     #[inline]
-    fn reopen(&mut self, segment: Segment) {
+    fn queue(&mut self, segment: Segment) {
         let sorted = segment.sorted.max(1);
         if sorted < segment.rows && segment.start < self.limit {
             let segment = Segment { sorted, ..segment };
-            self.open.push(Open::new(segment, segment.step(self.limit - segment.start)));
+            self.pending.push(PendingSegment::new(segment, segment.step(self.limit - segment.start)));
         }
     }
 
     /// Lists the comparisons of the next level, and says whether there are any.
-    pub fn ask(&mut self, pairs: &mut Pairs) -> bool {
-        let segments = self.open.iter().map(|open| open.segment());
-        let is_last =
-            segments.map(|it| all_pairs(it.rows) - all_pairs(it.sorted)).sum::<usize>() <= last_level_pairs(self.rows);
+    pub fn next_level(&mut self, pairs: &mut Pairs) -> bool {
+        let unknown_pairs = |segment: Segment| all_pairs(segment.rows) - all_pairs(segment.sorted);
+        let remaining: usize = self.pending.iter().map(|pending| unknown_pairs(pending.segment())).sum();
+        let is_last = remaining <= last_level_pairs(self.rows);
         pairs.clear();
-        for open in &mut self.open {
-            let segment @ Segment { start, rows, sorted } = open.segment();
+        for pending in &mut self.pending {
+            let segment @ Segment { start, rows, sorted } = pending.segment();
             if is_last {
-                *open = Open::new(segment, Step::Rank(rows));
+                *pending = PendingSegment::new(segment, SegmentStep::Rank(rows));
             }
-            match open.step() {
-                Step::Rank(count) => {
+            match pending.step() {
+                SegmentStep::Rank(count) => {
                     for new in start + sorted..start + count {
                         pairs.push(start..new, new);
                     }
                 }
-                Step::Split(pivot) => pairs.push(start + sorted..start + rows, start + pivot),
+                SegmentStep::Split(pivot) => pairs.push(start + sorted..start + rows, start + pivot),
             }
         }
-        !self.open.is_empty()
+        !self.pending.is_empty()
     }
 
     /// Takes, for each pair that was asked, whether its left row is the smaller, and has `apply` move the rows to
     /// their new positions. Answers that contradict each other still leave a permutation.
-    pub fn learn(&mut self, answers: &[u64], mut apply: impl FnMut(&[Swap])) {
+    pub fn apply_answers(&mut self, answers: &[u64], mut apply: impl FnMut(&[Swap])) {
         let mut swaps = Vec::with_capacity(SWAPS);
         let mut asked = 0;
         let mut swap = |first: usize, second: usize| {
@@ -147,10 +151,10 @@ impl Partition {
                 swaps.clear();
             }
         };
-        for open in std::mem::take(&mut self.open) {
-            let segment @ Segment { start, rows, sorted } = open.segment();
-            match open.step() {
-                Step::Rank(count) => {
+        for pending in std::mem::take(&mut self.pending) {
+            let segment @ Segment { start, rows, sorted } = pending.segment();
+            match pending.step() {
+                SegmentStep::Rank(count) => {
                     for new in sorted..count {
                         let below = count_set(answers, asked..asked + new);
                         for row in (start + below..start + new).rev() {
@@ -158,9 +162,9 @@ impl Partition {
                         }
                         asked += new;
                     }
-                    self.reopen(Segment { sorted: count, ..segment });
+                    self.queue(Segment { sorted: count, ..segment });
                 }
-                Step::Split(pivot) => {
+                SegmentStep::Split(pivot) => {
                     // As in Hoare's partition, each row on the wrong side trades places with another.
                     let first = start + sorted;
                     let others = rows - sorted;
@@ -175,8 +179,8 @@ impl Partition {
                     }
                     asked += others;
                     let low = pivot + less;
-                    self.reopen(Segment { start, rows: low, sorted: pivot });
-                    self.reopen(Segment { start: start + low + 1, rows: rows - low - 1, sorted: sorted - pivot - 1 });
+                    self.queue(Segment { start, rows: low, sorted: pivot });
+                    self.queue(Segment { start: start + low + 1, rows: rows - low - 1, sorted: sorted - pivot - 1 });
                 }
             }
         }
@@ -184,7 +188,7 @@ impl Partition {
     }
 }
 
-/// Up to 64 bits from the start of a range that is not empty, as ones where they equal `value`.
+/// Returns up to 64 bits from the start of a range that is not empty, as ones where they equal `value`.
 #[inline]
 fn leading(value: bool, words: &[u64], range: Range<usize>) -> u64 {
     (window(words, range.start) ^ u64::from(!value).wrapping_neg()) & u64::MAX >> (64 - range.len().min(64))
@@ -195,7 +199,7 @@ fn count_set(words: &[u64], range: Range<usize>) -> usize {
     range.clone().step_by(64).map(|at| leading(true, words, at..range.end).count_ones() as usize).sum()
 }
 
-/// The positions in `range` whose bit is `value`.
+/// Lists the positions in `range` whose bit is `value`.
 #[inline]
 fn places_of(value: bool, words: &[u64], range: Range<usize>) -> impl Iterator<Item = usize> {
     let mut word = 0u64;

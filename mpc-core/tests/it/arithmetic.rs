@@ -1,4 +1,4 @@
-//! Products, conversions and decompositions.
+//! Products, and conversions in both directions.
 
 use ethnum::U256;
 use orq_cost::{Conversion, Gate, Operation};

@@ -70,7 +70,10 @@ fn a_reserve_that_runs_out_is_renewed() {
             let and = |x: Bits, y| protocol.multiply(&[Product::And(vec![(&x, y)])]).unwrap().remove(0).into_bits();
             (vec![shares[me][1..].iter().fold(shares[me][0].clone(), and)], vec![])
         });
-        assert_eq!(reveal(scheme, &all).0[0], Vec::from_iter((0..100).map(|row| planes.iter().all(|it| it[row]))));
+        assert_eq!(
+            reveal(scheme, &all).0[0],
+            Vec::from_iter((0..100).map(|row| planes.iter().all(|plane| plane[row])))
+        );
     }
 }
 

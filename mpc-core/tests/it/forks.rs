@@ -25,15 +25,15 @@ fn branch_out(protocol: &mut dyn Protocol, depth: usize) -> Vec<[u8; 32]> {
     seeds
 }
 
-fn charge_branches(scheme: Scheme, depth: usize, tally: &mut orq_cost::Cost) {
-    scheme.cost_model().charge(&Operation::Gates(vec![Gate::And { rows: 9, terms: 1 }]), tally);
-    scheme.cost_model().charge(&Operation::CoinToss, tally);
-    let mut branches = vec![tally.branch(); depth];
+fn charge_branches(scheme: Scheme, depth: usize, cost: &mut orq_cost::Cost) {
+    scheme.cost_model().charge(&Operation::Gates(vec![Gate::And { rows: 9, terms: 1 }]), cost);
+    scheme.cost_model().charge(&Operation::CoinToss, cost);
+    let mut branches = vec![cost.branch(); depth];
     for (depth, branch) in branches.iter_mut().enumerate() {
         charge_branches(scheme, depth, branch);
     }
-    for branch in branches.iter() {
-        tally.merge(branch);
+    for branch in &branches {
+        cost.merge(branch);
     }
 }
 
@@ -44,11 +44,11 @@ fn forks_have_fresh_keys_and_are_counted_side_by_side() {
         let work = |_, protocol: &mut dyn Protocol| Vec::from_iter((0..rounds).flat_map(|_| branch_out(protocol, 3)));
         let (seeds, counters) = run_counted(scheme, work);
         assert_eq!(HashSet::<_>::from_iter(agreed(seeds)).len(), rounds * 8);
-        let mut tally = price(scheme, &[]);
+        let mut cost = price(scheme, &[]);
         for _ in 0..rounds {
-            charge_branches(scheme, 3, &mut tally);
+            charge_branches(scheme, 3, &mut cost);
         }
-        assert_eq!(counters, predicted(&tally));
+        assert_eq!(counters, predicted(&cost));
     }
 }
 

@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 pub const STREAM: StreamId = StreamId { job: 1, shard: 0, lane: 0 };
 
-/// Those that keep a secret.
+/// Lists the schemes that keep a secret.
 pub fn secret_schemes() -> impl Iterator<Item = Scheme> {
     Scheme::NAMES.iter().chain(&["dealer:5"]).map(|name| name.parse().unwrap())
 }
@@ -51,7 +51,7 @@ pub fn to_words(bits: &[bool]) -> Vec<u64> {
     bits.chunks(64).map(|word| word.iter().rev().fold(0, |word, &bit| word << 1 | u64::from(bit))).collect()
 }
 
-/// Also checks that nothing is set past the last row.
+/// Unpacks a plane, and checks that nothing is set past the last row.
 pub fn from_words(rows: usize, words: &[u64]) -> Vec<bool> {
     let bits = Vec::from_iter((0..rows).map(|row| words[row / 64] >> (row % 64) & 1 == 1));
     assert_eq!(to_words(&bits), words);
@@ -178,21 +178,21 @@ pub fn reveal(scheme: Scheme, shares: &[Shares]) -> Plain {
 
 pub fn price(scheme: Scheme, operations: &[Operation]) -> Cost {
     let model = scheme.cost_model();
-    let mut tally = Cost::new(model.senders());
-    scheme.charge_start(&mut tally);
-    for operation in operations.iter() {
-        model.charge(operation, &mut tally);
+    let mut cost = Cost::new(model.senders());
+    scheme.charge_start(&mut cost);
+    for operation in operations {
+        model.charge(operation, &mut cost);
     }
-    tally
+    cost
 }
 
-pub fn predicted(tally: &Cost) -> Vec<Counters> {
-    let Cost { and_gates, multiplications, .. } = *tally;
+pub fn predicted(cost: &Cost) -> Vec<Counters> {
+    let Cost { and_gates, multiplications, .. } = *cost;
     let party = |(&bytes_sent, &rounds)| Counters { bytes_sent, rounds, and_gates, multiplications };
-    tally.bytes.iter().zip(&tally.clocks).map(party).collect()
+    cost.bytes.iter().zip(&cost.clocks).map(party).collect()
 }
 
-/// As [`run`], and checks that every party's counters are just what the model says of `operations`.
+/// Does what [`run`] does, and checks that every party's counters are just what the model says of `operations`.
 pub fn run_priced<T: Send>(
     scheme: Scheme,
     operations: &[Operation],

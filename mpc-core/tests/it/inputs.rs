@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use crate::harness::*;
 
 #[test]
-fn only_the_last_component_travels_in_full_and_every_sharing_is_fresh() {
+fn only_the_last_component_is_sent_in_full_and_every_sharing_is_fresh() {
     let share =
         || Vec::from_iter(Scheme::Rep3.share_numbers(std::iter::empty()).into_iter().map(SharedInput::into_bytes));
     assert!(share().iter().zip(share()).all(|(first, second)| *first != second));

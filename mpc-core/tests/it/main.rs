@@ -6,7 +6,7 @@ mod forks;
 mod harness;
 mod inputs;
 mod local;
-mod moves;
+mod permutations;
 mod schemes;
 mod sorts;
 mod transcript;

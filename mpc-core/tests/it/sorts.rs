@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use orq_cost::{Cost, MAX_ROWS, Operation, SortAlgorithm, SortShape, Ties};
 use orq_mpc::{Protocol, Scheme, sort};
-use orq_ot::Ledger;
+use orq_ot::OtSimulator;
 use proptest::prelude::*;
 
 use crate::harness::*;
-use crate::moves::sources;
+use crate::permutations::sources;
 
 pub const ALGORITHMS: [SortAlgorithm; 7] = [
     SortAlgorithm::Quick { shallow: false },
@@ -76,7 +76,7 @@ fn random_ties_come_in_every_order_alike() {
             Vec::from_iter((0..1200).map(|_| sort(protocol, &shape, &refs(&planes)).unwrap().to_bytes()))
         });
         let mut counts = HashMap::<_, u32>::new();
-        for order in orders[0].iter() {
+        for order in &orders[0] {
             *counts.entry(order).or_default() += 1;
         }
         assert!(
@@ -96,8 +96,8 @@ fn a_key_of_another_shape_is_refused() {
 fn the_largest_sorts_can_be_priced() {
     for (algorithm, limit) in ALGORITHMS.into_iter().flat_map(|algorithm| [(algorithm, 1), (algorithm, MAX_ROWS)]) {
         let shape = SortShape { rows: MAX_ROWS, key_bits: 4096, limit, ties: Ties::Random, algorithm };
-        for tally in secret_schemes().map(|scheme| price(scheme, &[Operation::Sort(shape)])) {
-            assert!(tally.mean_bytes() > 512.0 * MAX_ROWS as f64 && tally.work.is_finite() && tally.scratch > 0);
+        for cost in secret_schemes().map(|scheme| price(scheme, &[Operation::Sort(shape)])) {
+            assert!(cost.mean_bytes() > 512.0 * MAX_ROWS as f64 && cost.work.is_finite() && cost.scratch > 0);
         }
     }
 }
@@ -144,15 +144,17 @@ proptest! {
 
 #[test]
 fn quicksort_costs_its_predicted_mean() {
-    secret_schemes().for_each(check_mean);
+    for scheme in secret_schemes() {
+        check_mean(scheme);
+    }
 }
 
 /// Whether a few more or fewer transfers than predicted would change how many blocks of them are made. A block is a
 /// fifth of these sorts' bytes, and the model charges those of the mean run, which is not the mean of such a step.
-fn is_near_a_refill(tally: &Cost) -> bool {
-    let margin = tally.transfers[0] / 12;
+fn is_near_a_refill(cost: &Cost) -> bool {
+    let margin = cost.transfers[0] / 12;
     let mut sent = Cost::new(2);
-    Ledger { drawn: tally.transfers.map(|drawn| drawn - margin) }.triples(2 * margin as usize, &mut sent);
+    OtSimulator { drawn: cost.transfers.map(|drawn| drawn - margin) }.triples(2 * margin as usize, &mut sent);
     sent.mean_bytes() > 0.0
 }
 

@@ -93,7 +93,9 @@ fn sizes(transcript: &Transcript) -> BTreeMap<Link, Vec<usize>> {
 
 #[test]
 fn sizes_do_not_depend_on_the_data() {
-    secret_schemes().for_each(check_sizes);
+    for scheme in secret_schemes() {
+        check_sizes(scheme);
+    }
 }
 
 fn check_sizes(scheme: Scheme) {
@@ -115,7 +117,9 @@ fn check_sizes(scheme: Scheme) {
 
 #[test]
 fn masks_and_correlations_never_repeat_and_look_uniform() {
-    secret_schemes().for_each(check_masks);
+    for scheme in secret_schemes() {
+        check_masks(scheme);
+    }
 }
 
 fn check_masks(scheme: Scheme) {
@@ -134,7 +138,7 @@ fn check_masks(scheme: Scheme) {
             }
             let bytes = messages.concat();
             let mut counts = [0.0; 256];
-            for &byte in bytes.iter() {
+            for &byte in &bytes {
                 counts[usize::from(byte)] += 1.0;
             }
             let mean = bytes.len() as f64 / 256.0;
@@ -160,11 +164,13 @@ fn openings(scheme: Scheme, shape: SortShape) -> Vec<(Reason, Opened)> {
 
 #[test]
 fn a_sort_of_equal_keys_opens_only_fresh_orders() {
-    secret_schemes().for_each(check_openings);
+    for scheme in secret_schemes() {
+        check_openings(scheme);
+    }
 }
 
 fn check_openings(scheme: Scheme) {
-    for (algorithm, ties) in ALGORITHMS.into_iter().flat_map(|it| [(it, Ties::Stable), (it, Ties::Random)]) {
+    for (algorithm, ties) in ALGORITHMS.into_iter().flat_map(|sort| [(sort, Ties::Stable), (sort, Ties::Random)]) {
         let shape = SortShape { rows: 64, key_bits: 4, limit: 64, ties, algorithm };
         let [first, second] = [(); 2].map(|()| openings(scheme, shape));
         let values =

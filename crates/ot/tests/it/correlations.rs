@@ -3,7 +3,7 @@
 use ethnum::U256;
 use orq_cost::Cost;
 use orq_net::memory;
-use orq_ot::{Column, Ledger, Product, Sharing, limbs};
+use orq_ot::{Column, OtSimulator, Product, Sharing, limbs};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -128,10 +128,10 @@ fn check_permutations(sizes: &[usize], columns: &[(Sharing, u32)]) {
         let mut party = Party::new(stream);
         Vec::from_iter(inputs.iter().map(|(order, shares)| {
             let mut mine = Vec::from_iter(shares.iter().map(|shares| shares[party.me()].clone()));
-            [(0, false), (1, true)].map(|(knower, backward)| {
-                let cargo =
+            [(0, false), (1, true)].map(|(permuter, backward)| {
+                let payload =
                     columns.iter().zip(&mut mine).map(|(&(sharing, width), limbs)| Column { sharing, width, limbs });
-                party.permute(knower, order, backward, &mut Vec::from_iter(cargo));
+                party.permute(permuter, order, backward, &mut Vec::from_iter(payload));
                 mine.clone()
             })
         }))
@@ -140,7 +140,7 @@ fn check_permutations(sizes: &[usize], columns: &[(Sharing, u32)]) {
         for (column, &(sharing, width)) in columns.iter().enumerate() {
             let before = open(shares[column].each_ref(), sharing, width);
             let [there, back] =
-                [0, 1].map(|leg| open_result([&zero[case][leg][column], &one[case][leg][column]], sharing, width));
+                [0, 1].map(|pass| open_result([&zero[case][pass][column], &one[case][pass][column]], sharing, width));
             assert!(there == Vec::from_iter(order.iter().map(|&row| before[row as usize])), "{} rows", order.len());
             assert!(back == before, "{} rows", order.len());
         }
@@ -168,12 +168,12 @@ fn permutations_are_right_across_batches() {
 
 #[test]
 fn traffic_stays_within_its_budget() {
-    let bytes = |call: &dyn Fn(&mut Ledger, &mut Cost)| {
-        let mut tally = Cost::new(2);
-        call(&mut Ledger::default(), &mut tally);
-        tally.bytes[0] + tally.bytes[1]
+    let bytes = |call: &dyn Fn(&mut OtSimulator, &mut Cost)| {
+        let mut cost = Cost::new(2);
+        call(&mut OtSimulator::default(), &mut cost);
+        cost.bytes[0] + cost.bytes[1]
     };
-    assert!(bytes(&|ledger, tally| ledger.triples(1000, tally)) < 2 * 4096);
-    assert!(bytes(&|ledger, tally| ledger.triples(100_000_000, tally)) < 2 * 28_000_000);
-    assert!(bytes(&|ledger, tally| ledger.permute(0, 100_000, 32, tally)) < 7_500_000);
+    assert!(bytes(&|simulator, cost| simulator.triples(1000, cost)) < 2 * 4096);
+    assert!(bytes(&|simulator, cost| simulator.triples(100_000_000, cost)) < 2 * 28_000_000);
+    assert!(bytes(&|simulator, cost| simulator.permute(0, 100_000, 32, cost)) < 7_500_000);
 }

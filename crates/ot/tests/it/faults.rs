@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use orq_error::NetError;
 use orq_net::{Stream, Tapped, memory, memory_with_tap};
-use orq_ot::{Column, Error, Factor, Network, Ot, Product, Result, Sharing};
+use orq_ot::{Column, Error, Factor, Ot, Product, Result, Sharing, WaksmanNetwork};
 
 use crate::{Party, STREAM, on_both};
 
@@ -64,7 +64,7 @@ fn nothing_is_drawn_after_a_failure() {
 fn bad_calls_are_refused_before_anything_is_sent() {
     assert!(matches!(Ot::new(&mut memory(3)[2].stream(STREAM)), Err(Error::Misuse(_))));
     for order in [&[0, 0][..], &[1], &[0, u32::MAX]] {
-        assert!(matches!(Network::route(order), Err(Error::Misuse(_))));
+        assert!(matches!(WaksmanNetwork::route(order), Err(Error::Misuse(_))));
     }
     on_both(memory(2), |stream| {
         let mut party = Party::new(stream);
@@ -80,7 +80,7 @@ fn bad_calls_are_refused_before_anything_is_sent() {
         ] {
             assert!(matches!(ot.products(stream, &[product]), Err(Error::Misuse(_))));
         }
-        let network = Network::route(&[1, 0]).unwrap();
+        let network = WaksmanNetwork::route(&[1, 0]).unwrap();
         for (factor, rows, width) in [(Factor::Mine(&network), 3, 8), (Factor::Theirs, 2, 8), (Factor::Theirs, 3, 0)] {
             let column = Column { sharing: Sharing::Add, width, limbs: &mut [0; 3] };
             assert!(matches!(ot.permute(stream, factor, rows, false, &mut [column]), Err(Error::Misuse(_))));
@@ -94,7 +94,7 @@ fn secrets_print_as_redacted() {
     let [printed, _] = on_both(memory(2), |stream| {
         let mut party = Party::new(stream);
         let triples = party.triples(64);
-        let network = Network::route(&[1, 0]).unwrap();
+        let network = WaksmanNetwork::route(&[1, 0]).unwrap();
         let product = Product::Multiply { width: 8, x: &[77], y: &[77] };
         let column = Column { sharing: Sharing::Xor, width: 8, limbs: &mut [77] };
         format!("{:?} {triples:?} {:?} {product:?} {column:?}", party.ot, Factor::Mine(&network))

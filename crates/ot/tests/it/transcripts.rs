@@ -14,16 +14,16 @@ fn work(party: &mut Party, triples: usize) -> Vec<Vec<u64>> {
     let zeros = vec![0; 4 * ROWS];
     let order = Vec::from_iter(0..ROWS as u32);
     let mut shares = Vec::new();
-    for knower in [0, 0, 1, 1] {
+    for permuter in [0, 0, 1, 1] {
         let triples = party.triples(triples);
         shares.extend([triples.a, triples.b, triples.c].map(|plane| plane.to_vec()));
         let select = Product::Select { width: 256, bits: &zeros, numbers: &zeros };
         let multiply = Product::Multiply { width: 64, x: &zeros[..64], y: &zeros[..64] };
-        let compose = Product::BitsToArithmetic { width: 64, rows: ROWS, planes: vec![&zeros] };
-        party.products(&[select.clone(), select, multiply, compose]);
+        let convert = Product::BitsToArithmetic { width: 64, rows: ROWS, planes: vec![&zeros] };
+        party.products(&[select.clone(), select, multiply, convert]);
         let mut columns = [zeros.clone(), zeros.clone()];
-        let mut cargo = columns.each_mut().map(|limbs| Column { sharing: Sharing::Xor, width: 256, limbs });
-        party.permute(knower, &order, false, &mut cargo);
+        let mut payload = columns.each_mut().map(|limbs| Column { sharing: Sharing::Xor, width: 256, limbs });
+        party.permute(permuter, &order, false, &mut payload);
     }
     shares
 }

@@ -1,24 +1,55 @@
-//! ANDs from triples: Beaver, "Efficient Multiparty Protocols Using Circuit Randomization" (CRYPTO 1991).
+//! AND gates from Beaver triples: Beaver, "Efficient Multiparty Protocols Using Circuit Randomization" (CRYPTO 1991).
 //!
-//! With `c = ab`, the parties open `d = x - a` and `e = y - b`. Deviation: the result is `c + dy + ea`, which equals the
-//! paper's `c + db + ea + de` and is the same for every party.
+//! With `c = ab`, the parties reveal `d = x - a` and `e = y - b`, which are uniform. Deviation: the result is
+//! `c + dy + ea`, which equals the paper's `c + db + ea + de` and is computed in the same way by every party.
 
 use zeroize::Zeroizing;
 
-use super::{Additive, Source};
+use super::peers::Peers;
+use super::source::{CorrelationSource, Triples};
 use crate::bundle::{Bundle, xor};
 use crate::error::Result;
-use crate::protocol::{Product, gate_output};
-use crate::share::Bits;
+use crate::share::operands::gate_output;
+use crate::share::{Bits, Product};
 
-/// Shares of random bits `a` and `b`, and of their AND.
-pub(crate) struct Triples {
-    pub a: Zeroizing<Vec<u8>>,
-    pub b: Zeroizing<Vec<u8>>,
-    pub c: Zeroizing<Vec<u8>>,
+/// Returns the results of the boolean ones among `products`.
+pub(super) fn multiply(
+    source: &mut impl CorrelationSource,
+    peers: &mut Peers,
+    products: &[Product],
+) -> Result<Vec<Bits>> {
+    let (x, y) = operands(products);
+    let ands = if x.is_empty() { Zeroizing::default() } else { and(source, peers, x, &y)? };
+    let mut ands = &ands[..];
+    let mut results = Vec::new();
+    for product in products {
+        if let (rows, None) = gate_output(product.gate()) {
+            results.push(sum_ands(product, rows, &mut ands));
+        }
+    }
+    Ok(results)
 }
 
-/// The operands of all single ANDs, each padded to whole bytes.
+/// Returns this party's share of the bitwise AND of `x` and `y`.
+fn and(source: &mut impl CorrelationSource, peers: &mut Peers, x: Vec<u8>, y: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+    let mut triples = source.triples(peers, y.len())?;
+    let mut masked = x;
+    masked.extend_from_slice(y);
+    xor(&mut masked, &triples.a);
+    xor(&mut masked[y.len()..], &triples.b);
+    let revealed = peers.reveal_masked(Bundle { planes: masked, ..Bundle::default() })?.planes;
+    source.complete_triples(peers, &mut triples)?;
+
+    let (d, e) = revealed.split_at(y.len());
+    let Triples { a, mut c, .. } = triples;
+    let terms = d.iter().zip(y).zip(e.iter().zip(a.iter()));
+    for (z, ((d, y), (e, a))) in c.iter_mut().zip(terms) {
+        *z ^= d & y ^ e & a;
+    }
+    Ok(c)
+}
+
+/// Returns the left and the right operands of all single ANDs, each padded to whole bytes.
 fn operands(products: &[Product]) -> (Vec<u8>, Vec<u8>) {
     let mut left = Vec::new();
     let mut right = Vec::new();
@@ -49,19 +80,18 @@ fn operands(products: &[Product]) -> (Vec<u8>, Vec<u8>) {
 }
 
 /// Sums a boolean product's ANDs off the front of `ands`.
-fn sum(product: &Product, ands: &mut &[u8]) -> Option<Bits> {
-    let (rows, None) = gate_output(product.gate()) else { return None };
+fn sum_ands(product: &Product, rows: usize, ands: &mut &[u8]) -> Bits {
     let mut take = |plane: &Bits| ands.split_off(..plane.rows().div_ceil(8)).expect("each AND has its bytes");
     let mut result = Bits::zero(1, rows);
     let out: &mut [u8] = bytemuck::cast_slice_mut(result.component_mut(0));
     match product {
         Product::And(terms) => {
-            for (x, _) in terms.iter() {
+            for (x, _) in terms {
                 xor(out, take(x));
             }
         }
         Product::Lookup { selectors, .. } => {
-            for selector in selectors.iter() {
+            for selector in selectors {
                 xor(out, take(selector));
             }
         }
@@ -75,32 +105,5 @@ fn sum(product: &Product, ands: &mut &[u8]) -> Option<Bits> {
         _ => unreachable!("the gate is boolean"),
     }
     result.trim(0);
-    Some(result)
-}
-
-impl<S: Source> Additive<S> {
-    /// The results of the boolean ones among `products`.
-    pub(super) fn conjunctions(&mut self, products: &[Product]) -> Result<Vec<Bits>> {
-        let (x, y) = operands(products);
-        let ands = if x.is_empty() { Zeroizing::default() } else { self.and(x, &y)? };
-        let mut ands = &ands[..];
-        Ok(products.iter().filter_map(|product| sum(product, &mut ands)).collect())
-    }
-
-    fn and(&mut self, mut masked: Vec<u8>, y: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-        let mut triples = self.source.triples(&mut self.peers, y.len())?;
-        masked.extend_from_slice(y);
-        xor(&mut masked, &triples.a);
-        xor(&mut masked[y.len()..], &triples.b);
-        let opened = self.peers.reveal(Bundle { planes: masked, ..Bundle::default() })?.planes;
-        self.source.settle(&mut self.peers, &mut triples)?;
-
-        let (d, e) = opened.split_at(y.len());
-        let Triples { a, mut c, .. } = triples;
-        let terms = d.iter().zip(y).zip(e.iter().zip(a.iter()));
-        for (z, ((d, y), (e, a))) in c.iter_mut().zip(terms) {
-            *z ^= d & y ^ e & a;
-        }
-        Ok(c)
-    }
+    result
 }

@@ -1,106 +1,112 @@
-//! A rehearsal of the parties' messages, around those of their source of correlations.
+//! The cost model of the additive protocol: the parties' messages, around those of their source of correlations.
 
 use orq_cost::{Cost, CostModel, Gate, Operation, Route};
 
-use super::peers::{KEY_BYTES, is_scattered};
-use super::ring::RingShape;
-use crate::bundle::Outline;
-use crate::simulation::{self, BYTE_NS, Batch, CostSimulation, all_links, exchange, need, repeat};
+use super::arithmetic::ArithmeticShape;
+use super::peers::{KEY_BYTES, is_revealed_in_slices};
+use crate::bundle::BundleShape;
+use crate::protocols::common_cost::charge_common;
+use crate::simulation::{BYTE_NS, CostSimulation, ProductBatch, charge_all_to_all, charge_repeated, need_scratch};
 
-/// The costs of a [`Source`](super::Source).
-pub(crate) trait SourceCosts: Copy + Send + Sync + 'static {
+/// The costs of a [`CorrelationSource`](super::source::CorrelationSource).
+pub(crate) trait CorrelationCosts: Copy + Send + Sync + 'static {
     fn parties(self) -> usize;
 
-    /// The parties and whoever helps them.
+    /// Counts the parties and the dealer, if there is one.
     fn members(self) -> usize;
 
     /// Whether a fork costs nothing to start.
     fn has_cheap_forks(self) -> bool;
 
-    /// An empty tally in the midst of a job, on which to compare operations.
-    fn blank(self) -> Cost {
+    /// Returns a cost of zero in the midst of a job, from which operations can be compared.
+    fn steady_state(self) -> Cost {
         Cost::new(self.members())
     }
 
-    /// `times` batches of triples in a row, each around the opening that uses it.
-    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), tally: &mut Cost);
+    /// Charges `times` batches of triples in a row, each around the `opening` of the operands that it masks.
+    fn charge_triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), cost: &mut Cost);
 
-    /// All that the triples of a reserve cost.
-    fn reserve(self, mean: usize, bound: usize, tally: &mut Cost);
+    /// Charges all that the triples of a reserve cost.
+    fn charge_reserve(self, mean: usize, bound: usize, cost: &mut Cost);
 
-    fn ring(self, items: &[RingShape], tally: &mut Cost);
+    fn charge_arithmetic(self, items: &[ArithmeticShape], cost: &mut Cost);
 
-    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Cost);
+    fn charge_permutation(self, rows: usize, route: Route, payload: &BundleShape, cost: &mut Cost);
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct AdditiveCosts<S> {
     source: S,
-    /// Triples have been paid for.
+    /// The triples have been paid for.
     reserved: bool,
 }
 
-pub(crate) fn charge_keys(parties: usize, tally: &mut Cost) {
-    exchange(all_links(parties).map(|(from, to)| (from, to, KEY_BYTES)), tally);
+/// Charges [`Peers::start`](super::peers::Peers::start).
+pub(crate) fn charge_keys(parties: usize, cost: &mut Cost) {
+    charge_all_to_all(parties, |_, _| KEY_BYTES, cost);
 }
 
-pub(crate) fn charge_reveal(parties: usize, values: &Outline, tally: &mut Cost) {
-    if !is_scattered(values, parties) {
+/// Charges [`Peers::reveal_masked`](super::peers::Peers::reveal_masked).
+pub(crate) fn charge_reveal(parties: usize, values: &BundleShape, cost: &mut Cost) {
+    if is_revealed_in_slices(values, parties) {
+        let slices = Vec::from_iter((0..parties).map(|party| values.slice(party, parties).length()));
+        charge_all_to_all(parties, |_, to| slices[to], cost);
+        charge_all_to_all(parties, |from, _| slices[from], cost);
+    } else {
         let length = values.length();
-        return exchange(all_links(parties).map(|(from, to)| (from, to, length)), tally);
+        charge_all_to_all(parties, |_, _| length, cost);
     }
-    let slices = Vec::from_iter((0..parties).map(|party| values.slice(party, parties).length()));
-    exchange(all_links(parties).map(|(from, to)| (from, to, slices[to])), tally);
-    exchange(all_links(parties).map(|(from, to)| (from, to, slices[from])), tally);
 }
 
-impl<S: SourceCosts> AdditiveCosts<S> {
+impl<S: CorrelationCosts> AdditiveCosts<S> {
     pub fn new(source: S) -> AdditiveCosts<S> {
         AdditiveCosts { source, reserved: false }
     }
 
-    fn ring(&self, items: &[RingShape], tally: &mut Cost) {
+    fn charge_arithmetic(&self, items: &[ArithmeticShape], cost: &mut Cost) {
         if items.iter().any(|item| item.rows > 0) {
-            self.source.ring(items, tally);
+            self.source.charge_arithmetic(items, cost);
         }
     }
 }
 
-impl<S: SourceCosts> CostSimulation for AdditiveCosts<S> {
-    fn products(&self, Batch { conjunctions, gates, .. }: Batch, times: u64, tally: &mut Cost) {
-        if conjunctions > 0 {
-            let opening = |tally: &mut Cost| self.open(&Outline::planes(2 * conjunctions, 8), tally);
-            match self.reserved {
-                true => repeat(times, tally, opening),
-                false => self.source.triples(conjunctions, times, &opening, tally),
+impl<S: CorrelationCosts> CostSimulation for AdditiveCosts<S> {
+    fn charge_products(&self, batch: ProductBatch, times: u64, cost: &mut Cost) {
+        let bytes = batch.and_bytes;
+        if bytes > 0 {
+            let opening = |cost: &mut Cost| self.charge_opening(&BundleShape::planes(2 * bytes, 8), cost);
+            if self.reserved {
+                charge_repeated(times, cost, opening);
+            } else {
+                self.source.charge_triples(bytes, times, &opening, cost);
             }
-            tally.work += conjunctions as f64 * times as f64 * 2.0 * BYTE_NS;
-            // The operands, the triples, and the masked operands in each direction.
-            need(tally, 9 * conjunctions as u64);
+            cost.work += bytes as f64 * times as f64 * 2.0 * BYTE_NS;
+            // A party holds the operands, the triples, and the masked operands in each direction.
+            need_scratch(cost, 9 * bytes as u64);
         }
-        self.ring(&Vec::from_iter(gates.iter().copied().filter_map(RingShape::of_gate)), tally);
+        self.charge_arithmetic(&Vec::from_iter(batch.gates.iter().copied().filter_map(ArithmeticShape::of_gate)), cost);
     }
 
-    fn open(&self, values: &Outline, tally: &mut Cost) {
-        charge_reveal(self.parties(), values, tally);
+    fn charge_opening(&self, values: &BundleShape, cost: &mut Cost) {
+        charge_reveal(self.parties(), values, cost);
     }
 
     fn parties(&self) -> usize {
         self.source.parties()
     }
 
-    fn reserve(&self, mean: usize, bound: usize, tally: &mut Cost) -> Option<Box<dyn CostSimulation>> {
-        self.source.reserve(mean, bound, tally);
+    fn charge_reserve(&self, mean: usize, bound: usize, cost: &mut Cost) -> Option<Box<dyn CostSimulation>> {
+        self.source.charge_reserve(mean, bound, cost);
         Some(Box::new(AdditiveCosts { reserved: true, ..*self }))
     }
 
-    fn multiply_add(&self, rows: usize, width: u32, terms: usize, tally: &mut Cost) {
-        self.charge(&Operation::Gates(vec![Gate::Multiply { rows, width }; terms]), tally);
-        tally.multiplications -= (rows * (terms - 1)) as u64;
+    fn charge_multiply_add(&self, rows: usize, width: u32, terms: usize, cost: &mut Cost) {
+        self.charge(&Operation::Gates(vec![Gate::Multiply { rows, width }; terms]), cost);
+        cost.multiplications -= (rows * (terms - 1)) as u64;
     }
 }
 
-impl<S: SourceCosts> CostModel for AdditiveCosts<S> {
+impl<S: CorrelationCosts> CostModel for AdditiveCosts<S> {
     fn senders(&self) -> usize {
         self.source.members()
     }
@@ -118,21 +124,21 @@ impl<S: SourceCosts> CostModel for AdditiveCosts<S> {
     }
 
     fn price(&self, operation: &Operation) -> Cost {
-        let mut tally = self.source.blank();
-        self.charge(operation, &mut tally);
-        tally
+        let mut cost = self.source.steady_state();
+        self.charge(operation, &mut cost);
+        cost
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Cost) {
-        simulation::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, cost: &mut Cost) {
+        charge_common(self, operation, cost);
         match operation {
             Operation::Convert(items) => {
-                self.ring(&Vec::from_iter(items.iter().copied().map(RingShape::of_conversion)), tally)
+                self.charge_arithmetic(&Vec::from_iter(items.iter().copied().map(ArithmeticShape::of_conversion)), cost)
             }
             Operation::ApplyPermutation { rows, route, planes, widths, .. } => {
-                let columns = Outline::row_words(*rows, *planes, widths);
-                if columns.length() > 0 {
-                    self.source.travel(*rows, *route, &columns, tally);
+                let payload = BundleShape::row_words(*rows, *planes, widths);
+                if payload.length() > 0 {
+                    self.source.charge_permutation(*rows, *route, &payload, cost);
                 }
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! From bits to arithmetic shares, in two rounds.
+//! Converts boolean shares into arithmetic shares, in two rounds.
 //!
 //! A bit is `m XOR r`, where one party, the dealer, knows `r` and the other two know `m`. That is `m + (1 - 2m) r`,
 //! which is linear in `r`. So the dealer shares `r` additively between the two: the next party draws its part from
@@ -13,82 +13,71 @@ use std::ops::Range;
 
 use orq_cost::Conversion;
 
-use super::arithmetic_to_bits::dealer;
-use super::{NEXT, PREVIOUS, Rep3, next, previous};
+use super::party::{NEXT, PREVIOUS, Rep3, dealer_of, next, previous};
 use crate::error::Result;
-use crate::prg::{Part, Prg};
-use crate::protocol::{Convert, conversion_output};
-use crate::share::wire::{pack, packed_bytes};
+use crate::prg::Prg;
+use crate::share::operands::{conversion_input, conversion_output, is_selection};
+use crate::share::wire::{ShareReader, pack, packed_bytes};
 use crate::share::word::{Word, sum, with_word};
-use crate::share::{Bits, Numbers};
+use crate::share::{Bits, Convert, Numbers};
 
-/// Rows that are worked on at once. A multiple of 8, so that packed blocks join without a gap.
+/// This many rows are worked on at once. It is a multiple of 8, so that packed blocks join without a gap.
 const BLOCK: usize = 1024;
 
-/// The dealer of one item of a batch, and the length of its message.
-pub(super) fn dealing(index: usize, conversion: Conversion) -> (usize, usize) {
-    let (rows, bytes) = match conversion {
-        Conversion::BitsToArithmetic { rows, bits, width } => {
-            (rows, (0..bits).map(|j| packed_bytes(rows, width - j)).sum())
-        }
-        Conversion::Select { rows, width } | Conversion::SelectTotal { rows, width } => {
-            (rows, 2 * packed_bytes(rows, width))
-        }
-        Conversion::Count { rows, width } => (rows, packed_bytes(rows, width)),
-    };
-    (dealer(index, rows), bytes)
+/// Returns the length of the dealer's message for one item.
+pub(super) fn dealt_bytes(conversion: Conversion) -> usize {
+    let input = conversion_input(conversion);
+    let bits: usize = (0..input.planes).map(|place| packed_bytes(input.rows, input.width - place)).sum();
+    if is_selection(conversion) { bits + packed_bytes(input.rows, input.width) } else { bits }
 }
 
 impl Rep3 {
     pub(super) fn convert_batch(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
+        self.session.count_conversions(items);
         let me = self.me;
-        let mut dealers = Vec::new();
         let mut results = Vec::new();
+        // For each party, these are the items that it deals and the length of its message.
+        let mut dealt_by: [Vec<usize>; 3] = Default::default();
         let mut dealt = [0; 3];
         for (index, conversion) in items.iter().map(Convert::conversion).enumerate() {
-            self.session.count_conversion(conversion);
-            let (dealer, bytes) = dealing(index, conversion);
+            let dealer = dealer_of(index, conversion_input(conversion).rows);
+            dealt_by[dealer].push(index);
+            dealt[dealer] += dealt_bytes(conversion);
             let (rows, width) = conversion_output(conversion);
-            dealers.push(dealer);
-            dealt[dealer] += bytes;
             results.push(Numbers::zero(2, rows, width));
         }
-        let dealt_by = |party| {
-            (0..items.len()).filter({
-                let dealers = &dealers;
-                move |&index| dealers[index] == party
-            })
-        };
 
-        // Each key serves one dealer here, so that its two holders draw in the same order.
+        // The first round deals. Each key serves one dealer here, so that its two holders draw in the same order.
         let mut message = Vec::with_capacity(dealt[me]);
-        for index in dealt_by(me) {
+        for &index in &dealt_by[me] {
             let width = results[index].width();
             with_word!(width, W => deal::<W>(&items[index], width, &mut self.prgs[NEXT], &mut message));
         }
         self.session.send(previous(me), message)?;
-        for index in dealt_by(previous(me)) {
-            take_part(&items[index], &mut Part::Drawn(&mut self.prgs[PREVIOUS]), &mut results[index]);
+        let mut reader = ShareReader::Prg(&mut self.prgs[PREVIOUS]);
+        for &index in &dealt_by[previous(me)] {
+            additive_result(&items[index], &mut reader, PREVIOUS, &mut results[index]);
         }
         let message = self.session.receive(next(me), dealt[next(me)])?;
-        let mut part = Part::Sent(&message);
-        for index in dealt_by(next(me)) {
-            take_part(&items[index], &mut part, &mut results[index]);
+        let mut reader = ShareReader::Message(&message);
+        for &index in &dealt_by[next(me)] {
+            additive_result(&items[index], &mut reader, NEXT, &mut results[index]);
         }
         drop(message);
 
-        for outsider in [previous(me), next(me)] {
+        // The second round reshares each result to its dealer.
+        for dealer in [previous(me), next(me)] {
             let mut message = Vec::new();
-            for index in dealt_by(outsider) {
-                self.reshare_numbers(outsider, &mut results[index], &mut message);
+            for &index in &dealt_by[dealer] {
+                self.reshare_numbers(dealer, &mut results[index], &mut message);
             }
-            self.session.send(outsider, message)?;
+            self.session.send(dealer, message)?;
         }
+        let length = dealt_by[me].iter().map(|&index| results[index].packed_bytes()).sum();
         for holder in [previous(me), next(me)] {
-            let message =
-                self.session.receive(holder, dealt_by(me).map(|index| results[index].packed_bytes()).sum())?;
+            let message = self.session.receive(holder, length)?;
             let mut message = &message[..];
-            for index in dealt_by(me) {
+            for &index in &dealt_by[me] {
                 results[index].read(self.slot_with(holder), &mut message);
             }
         }
@@ -100,7 +89,7 @@ fn blocks(rows: usize) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(BLOCK).map(move |start| start..rows.min(start + BLOCK))
 }
 
-/// For each row of a block, the XOR of some components of its bit.
+/// Writes one byte for each row of a block: the XOR of the components of its bit in these slots.
 fn spread_bits(out: &mut [u8], bit: &Bits, slots: Range<usize>, first_row: usize) {
     for (index, out) in out.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         let byte = slots.clone().fold(0, |byte, slot| byte ^ bit.bytes(slot)[first_row / 8 + index]);
@@ -109,70 +98,69 @@ fn spread_bits(out: &mut [u8], bit: &Bits, slots: Range<usize>, first_row: usize
     }
 }
 
+/// Appends the previous party's shares of `r` and of `r` times the dealer's sum. `prg` gives the next party's.
 fn deal<W: Word>(item: &Convert, width: u32, prg: &mut Prg, message: &mut Vec<u8>) {
     let (bits, factor) = item.operands();
     let rows = bits[0].rows();
-    let mut parts = vec![W::zeroed(); rows.min(BLOCK)];
+    let mut shares = vec![W::zeroed(); rows.min(BLOCK)];
     let mut r = [0; BLOCK];
     for block in blocks(rows) {
-        let parts = &mut parts[..block.len()];
+        let shares = &mut shares[..block.len()];
         let r = &mut r[..block.len().next_multiple_of(8)];
         for (bit, place) in bits.iter().zip(0..) {
             spread_bits(r, bit, 0..2, block.start);
-            prg.fill(parts);
-            for (part, &r) in parts.iter_mut().zip(&*r) {
-                *part = W::small(r.into()).minus(*part);
+            prg.fill(shares);
+            for (share, &r) in shares.iter_mut().zip(&*r) {
+                *share = W::from_u64(r.into()).minus(*share);
             }
-            pack(parts, width - place, message);
+            pack(shares, width - place, message);
         }
         if let Some(factor) = factor {
             let [x, y] = [PREVIOUS, NEXT].map(|slot| &factor.component::<W>(slot)[block.clone()]);
-            prg.fill(parts);
-            for ((part, &r), (&x, &y)) in parts.iter_mut().zip(&*r).zip(x.iter().zip(y)) {
-                *part = x.plus(y).kept(r.into()).minus(*part);
+            prg.fill(shares);
+            for ((share, &r), (&x, &y)) in shares.iter_mut().zip(&*r).zip(x.iter().zip(y)) {
+                *share = x.plus(y).times_bit(r.into()).minus(*share);
             }
-            pack(parts, width, message);
+            pack(shares, width, message);
         }
     }
 }
 
-/// Puts this party's additive share of the result in the slot that it has in common with the dealer.
-fn take_part(item: &Convert, part: &mut Part, result: &mut Numbers) {
-    let outer = if matches!(part, Part::Drawn(_)) { PREVIOUS } else { NEXT };
+/// Computes this party's additive share of the result, into slot `outer`, which it has in common with the dealer.
+fn additive_result(item: &Convert, reader: &mut ShareReader, outer: usize, result: &mut Numbers) {
     let width = result.width();
-    with_word!(width, W => combine::<W>(item, part, outer, width, result.component_mut(outer)));
+    with_word!(width, W => combine::<W>(item, reader, outer, width, result.component_mut(outer)));
 }
 
-fn combine<W: Word>(item: &Convert, part: &mut Part, outer: usize, width: u32, out: &mut [W]) {
+fn combine<W: Word>(item: &Convert, reader: &mut ShareReader, outer: usize, width: u32, out: &mut [W]) {
     let (bits, factor) = item.operands();
     let rows = bits[0].rows();
     let inner = 1 - outer;
     // Of the terms that both parties know, only one of them counts its own.
-    let leads = u64::from(outer == PREVIOUS);
+    let adds_common = u64::from(outer == PREVIOUS);
     let size = rows.min(BLOCK);
     let mut buffer = vec![W::zeroed(); 2 * size];
     let mut m = [0; BLOCK];
-    let (values, parts) = buffer.split_at_mut(size);
+    let (values, shares) = buffer.split_at_mut(size);
     for block in blocks(rows) {
         let values = &mut values[..block.len()];
-        let parts = &mut parts[..block.len()];
+        let shares = &mut shares[..block.len()];
         let m = &mut m[..block.len().next_multiple_of(8)];
         values.fill(W::zeroed());
         for (bit, place) in bits.iter().zip(0..) {
             spread_bits(m, bit, inner..inner + 1, block.start);
-            part.take(width - place, parts);
-            for ((value, &r), &m) in values.iter_mut().zip(&*parts).zip(&*m) {
-                let bit = r.signed(m.into()).plus(W::small(u64::from(m) & leads));
+            reader.read(width - place, shares);
+            for ((value, &r), &m) in values.iter_mut().zip(&*shares).zip(&*m) {
+                let bit = r.negated_if(m.into()).plus(W::from_u64(u64::from(m) & adds_common));
                 *value = value.plus(bit.shifted(place));
             }
         }
         if let Some(factor) = factor {
             let [common, own] = [inner, outer].map(|slot| &factor.component::<W>(slot)[block.clone()]);
-            part.take(width, parts);
-            for (((bit, &dealt), &m), (&common, &own)) in
-                values.iter_mut().zip(&*parts).zip(&*m).zip(common.iter().zip(own))
-            {
-                *bit = bit.times(common).plus(own.kept(m.into())).plus(dealt.signed(m.into()));
+            reader.read(width, shares);
+            let rows = values.iter_mut().zip(&*shares).zip(&*m).zip(common.iter().zip(own));
+            for (((bit, &dealt), &m), (&common, &own)) in rows {
+                *bit = bit.times(common).plus(own.times_bit(m.into())).plus(dealt.negated_if(m.into()));
             }
         }
         match item {

@@ -1,85 +1,93 @@
-//! A rehearsal of the three parties' messages.
+//! The cost model of `rep3`, which simulates the three parties' messages.
 
 use orq_cost::{Conversion, Cost, CostModel, Keep, Operation, Route};
+use orq_net::framed_length;
 
-use super::arithmetic_to_bits::dealer;
-use super::convert::dealing;
+use super::convert::dealt_bytes;
+use super::party::{dealer_of, next, previous};
 use super::permute::outsider;
-use super::{next, previous};
-use crate::bundle::Outline;
-use crate::permutation::legs;
+use crate::bundle::BundleShape;
+use crate::permutation::factor_steps;
 use crate::prg::SEED_BYTES;
-use crate::protocol::{TOSS_BYTES, conversion_output};
+use crate::protocol::COIN_TOSS_BYTES;
+use crate::protocols::common_cost::charge_common;
+use crate::share::operands::{conversion_input, conversion_output};
 use crate::share::wire::packed_bytes;
-use crate::simulation::{self, BYTE_NS, Batch, CostSimulation, MESSAGE_NS, exchange, framed};
+use crate::simulation::{BYTE_NS, CostSimulation, MESSAGE_NS, Message, ProductBatch, charge_round};
 
 pub(crate) struct Rep3Costs;
 
-pub(crate) fn charge_start(tally: &mut Cost) {
-    pass_around(SEED_BYTES as u64, 1, tally);
+pub(crate) fn charge_start(cost: &mut Cost) {
+    charge_passes(SEED_BYTES, 1, cost);
 }
 
-/// Each party sends to the previous one, `times` times in a row.
-fn pass_around(bytes: u64, times: u64, tally: &mut Cost) {
+/// Charges `times` rounds in which each party sends to the previous one.
+fn charge_passes(bytes: usize, times: u64, cost: &mut Cost) {
     if bytes == 0 {
         return;
     }
     // From the second pass on, three more passes add three to every clock.
     let skipped = times.saturating_sub(2) / 3 * 3;
     for _ in skipped..times {
-        exchange((0..3).map(|party| (party, previous(party), bytes as usize)), tally);
+        charge_round((0..3).map(|from| Message { from, to: previous(from), bytes }), cost);
     }
-    for clock in tally.clocks.iter_mut() {
+    for clock in &mut cost.clocks {
         *clock += skipped;
     }
-    for sent in tally.bytes.iter_mut() {
-        *sent += skipped * framed(bytes);
+    for sent in &mut cost.bytes {
+        *sent += skipped * framed_length(bytes);
     }
-    tally.work += skipped as f64 * (MESSAGE_NS + bytes as f64 * BYTE_NS);
+    cost.work += skipped as f64 * (MESSAGE_NS + bytes as f64 * BYTE_NS);
 }
 
-fn to_outsider(outsider: usize, bytes: usize) -> [(usize, usize, usize); 2] {
-    [(previous(outsider), outsider, bytes), (next(outsider), outsider, bytes)]
+/// Lists the messages in which the other two parties reshare to `outsider`.
+fn resharing(outsider: usize, bytes: usize) -> [Message; 2] {
+    [previous(outsider), next(outsider)].map(|from| Message { from, to: outsider, bytes })
 }
 
-fn convert(items: &[Conversion], tally: &mut Cost) {
+fn charge_conversions(items: &[Conversion], cost: &mut Cost) {
     let mut dealt = [0; 3];
     let mut reshared = [0; 3];
     for (index, &item) in items.iter().enumerate() {
-        let (dealer, bytes) = dealing(index, item);
+        let dealer = dealer_of(index, conversion_input(item).rows);
         let (rows, width) = conversion_output(item);
-        dealt[dealer] += bytes;
+        dealt[dealer] += dealt_bytes(item);
         reshared[dealer] += packed_bytes(rows, width);
     }
-    exchange((0..3).map(|dealer| (dealer, previous(dealer), dealt[dealer])), tally);
-    exchange((0..3).flat_map(|dealer| to_outsider(dealer, reshared[dealer])), tally);
+    charge_round((0..3).map(|from| Message { from, to: previous(from), bytes: dealt[from] }), cost);
+    charge_round((0..3).flat_map(|dealer| resharing(dealer, reshared[dealer])), cost);
 }
 
-fn arithmetic_to_bits(numbers: &[(usize, u32)], tally: &mut Cost) {
+fn charge_arithmetic_to_bits(numbers: &[(usize, u32)], cost: &mut Cost) {
     let mut dealt = [0; 3];
     for (index, &(rows, width)) in numbers.iter().enumerate() {
-        dealt[dealer(index, rows)] += rows.div_ceil(8) * width as usize;
+        dealt[dealer_of(index, rows)] += rows.div_ceil(8) * width as usize;
     }
-    exchange((0..3).map(|dealer| (dealer, next(dealer), dealt[dealer])), tally);
+    charge_round((0..3).map(|from| Message { from, to: next(from), bytes: dealt[from] }), cost);
 }
 
-fn travel(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], tally: &mut Cost) {
-    let whole = Outline::row_words(rows, planes, widths).length();
-    let kept = Outline::shares(keep.rows(), planes, widths).length();
-    let idle: Vec<usize> = legs(3, false, route).iter().map(|leg| outsider(rows, leg.factor)).collect();
-    for pair in idle.windows(2).filter(|pair| pair[0] != pair[1]) {
-        exchange([(pair[1], pair[0], whole)], tally);
+fn charge_permutation(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], cost: &mut Cost) {
+    let all_bytes = BundleShape::row_words(rows, planes, widths).length();
+    let kept_bytes = BundleShape::shares(keep.rows(), planes, widths).length();
+    let steps = factor_steps(3, false, route);
+    let mut idle = outsider(rows, steps[0].factor);
+    for step in steps {
+        let leaver = outsider(rows, step.factor);
+        if leaver != idle {
+            charge_round([Message { from: leaver, to: idle, bytes: all_bytes }], cost);
+            idle = leaver;
+        }
     }
-    exchange(to_outsider(idle[idle.len() - 1], kept), tally);
+    charge_round(resharing(idle, kept_bytes), cost);
 }
 
 impl CostSimulation for Rep3Costs {
-    fn products(&self, batch: Batch, times: u64, tally: &mut Cost) {
-        pass_around(batch.results as u64, times, tally);
+    fn charge_products(&self, batch: ProductBatch, times: u64, cost: &mut Cost) {
+        charge_passes(batch.result_bytes, times, cost);
     }
 
-    fn open(&self, values: &Outline, tally: &mut Cost) {
-        pass_around(values.length() as u64, 1, tally);
+    fn charge_opening(&self, values: &BundleShape, cost: &mut Cost) {
+        charge_passes(values.length(), 1, cost);
     }
 }
 
@@ -96,15 +104,15 @@ impl CostModel for Rep3Costs {
         2
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Cost) {
-        simulation::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, cost: &mut Cost) {
+        charge_common(self, operation, cost);
         match operation {
-            Operation::Convert(items) => convert(items, tally),
-            Operation::ArithmeticToBits(numbers) => arithmetic_to_bits(numbers, tally),
+            Operation::Convert(items) => charge_conversions(items, cost),
+            Operation::ArithmeticToBits(numbers) => charge_arithmetic_to_bits(numbers, cost),
             Operation::ApplyPermutation { rows, route, keep, planes, widths } => {
-                travel(*rows, *route, *keep, *planes, widths, tally)
+                charge_permutation(*rows, *route, *keep, *planes, widths, cost)
             }
-            Operation::CoinToss => pass_around(TOSS_BYTES as u64, 1, tally),
+            Operation::CoinToss => charge_passes(COIN_TOSS_BYTES, 1, cost),
             Operation::Gates(_) | Operation::Sort(_) | Operation::Deliver(_) => {}
         }
     }

@@ -1,33 +1,35 @@
-//! Moving rows along a secret permutation of three factors, each of which one party does not know.
+//! Applies a secret permutation of three factors, each of which one party does not know.
 //!
 //! After Laur, Willemson and Zhang, "Round-Efficient Oblivious Database Manipulation" (ISC 2011), in the four-message
 //! form of Asharov et al., "Efficient Secure Three-Party Sorting with Applications to Data Analysis and Heavy Hitters"
 //! (CCS 2022). The pair that knows a factor holds additive shares and applies it. Then one of the two hands its share
 //! to the third party, under a fresh mask that the other takes off its own. Deviations: only the kept rows are
-//! reshared, and a sweep takes its running sums on the additive shares and turns back without resharing.
+//! reshared, and a sweep takes its prefix sum on the additive shares and turns back without resharing.
 
 use orq_cost::{Keep, Route};
 
-use super::{NEXT, PREVIOUS, Rep3, next, packed_length, previous, read_all};
-use crate::bundle::{Outline, Sign};
+use super::party::{NEXT, PREVIOUS, Rep3, next, packed_length, previous, read_all};
+use crate::bundle::BundleShape;
+use crate::column::{Column, Sign};
 use crate::error::Result;
-use crate::permutation::{Column, Permutation};
+use crate::permutation::Permutation;
 use crate::share::{Bits, Numbers};
 
-/// The party that does not know a factor. It turns with the number of rows, which spreads the heavier roles.
+/// Returns the party that does not know a factor. It rotates with the number of rows, which spreads the heavier roles.
 pub(super) fn outsider(rows: usize, factor: usize) -> usize {
     (rows + factor) % 3
 }
 
 impl Rep3 {
-    /// For each factor that this party knows, the slot that it has in common with the other party that does.
+    /// For each factor that this party knows, returns the slot that it has in common with the other party that does.
     pub(super) fn factor_slots(&self, rows: usize) -> [Option<usize>; 3] {
-        [0, 1, 2]
-            .map(|factor| outsider(rows, factor))
-            .map(|party| (party != self.me).then(|| 1 - self.slot_with(party)))
+        std::array::from_fn(|factor| {
+            let outsider = outsider(rows, factor);
+            (outsider != self.me).then(|| 1 - self.slot_with(outsider))
+        })
     }
 
-    pub(super) fn travel(
+    pub(super) fn apply_permutation(
         &mut self,
         by: &Permutation,
         route: Route,
@@ -36,34 +38,38 @@ impl Rep3 {
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
         let rows = by.rows();
-        let legs = by.plan(&self.factor_slots(rows).map(|slot| slot.is_some()), route, keep, planes, numbers)?;
-        let widths: Vec<u32> = numbers.iter().map(|numbers| numbers.width()).collect();
+        let known = self.factor_slots(rows).map(|slot| slot.is_some());
+        let steps = by.checked_steps(&known, route, keep, planes, numbers)?;
+        let widths: Vec<u32> = numbers.iter().map(|share| share.width()).collect();
 
-        let mut idle = outsider(rows, legs[0].factor);
-        let mut columns = match self.me {
-            me if me == idle => Vec::new(),
-            me if me == next(idle) => Column::load(planes, numbers, 0..2),
-            _ => Column::load(planes, numbers, NEXT..NEXT + 1),
+        // One party is idle at any time, and the other two hold additive shares.
+        let mut idle = outsider(rows, steps[0].factor);
+        let mut columns = if self.me == idle {
+            Vec::new()
+        } else if self.me == next(idle) {
+            Column::load(planes, numbers, 0..2)
+        } else {
+            Column::load(planes, numbers, NEXT..NEXT + 1)
         };
         let mut spare = None;
-        for leg in legs {
+        for step in steps {
             let joiner = idle;
-            let leaver = outsider(rows, leg.factor);
+            let leaver = outsider(rows, step.factor);
             if joiner != leaver {
                 if self.me == joiner {
-                    columns = self.take_over(leaver, rows, planes.len(), &widths)?;
+                    columns = self.receive_columns(leaver, rows, planes.len(), &widths)?;
                 } else if self.me == leaver {
-                    self.hand_over(joiner, std::mem::take(&mut columns))?;
+                    self.send_columns(joiner, std::mem::take(&mut columns))?;
                 } else {
                     let prg = &mut self.prgs[self.slot_with(leaver)];
-                    for column in columns.iter_mut() {
+                    for column in &mut columns {
                         column.mask(Sign::Minus, prg);
                     }
                 }
             }
             idle = leaver;
-            for column in columns.iter_mut() {
-                column.travel(by, leg, &mut spare);
+            for column in &mut columns {
+                column.apply_factor(by, step, &mut spare);
             }
         }
         drop(spare);
@@ -73,17 +79,18 @@ impl Rep3 {
         }
         let (mut planes, mut numbers) = Column::unload(columns, keep, 2, self.slot_with(idle));
         let mut message = Vec::with_capacity(packed_length(&Vec::from_iter(&planes), &Vec::from_iter(&numbers)));
-        for plane in planes.iter_mut() {
+        for plane in &mut planes {
             self.reshare_bits(idle, plane, &mut message);
         }
-        for numbers in numbers.iter_mut() {
-            self.reshare_numbers(idle, numbers, &mut message);
+        for share in &mut numbers {
+            self.reshare_numbers(idle, share, &mut message);
         }
         self.session.send(idle, message)?;
         Ok((planes, numbers))
     }
 
-    fn hand_over(&mut self, joiner: usize, columns: Vec<Column>) -> Result<()> {
+    /// Masks this party's additive shares with the key that `joiner` lacks, and sends them to it.
+    fn send_columns(&mut self, joiner: usize, columns: Vec<Column>) -> Result<()> {
         let mut message = Vec::with_capacity(columns.iter().map(|column| column.values.packed_bytes()).sum());
         for mut column in columns {
             column.mask(Sign::Plus, &mut self.prgs[1 - self.slot_with(joiner)]);
@@ -92,11 +99,13 @@ impl Rep3 {
         self.session.send(joiner, message)
     }
 
-    fn take_over(&mut self, leaver: usize, rows: usize, planes: usize, widths: &[u32]) -> Result<Vec<Column>> {
-        let outline = Outline::row_words(rows, planes, widths);
-        Ok(outline.read(&self.session.receive(leaver, outline.length())?).columns)
+    fn receive_columns(&mut self, leaver: usize, rows: usize, planes: usize, widths: &[u32]) -> Result<Vec<Column>> {
+        let shape = BundleShape::row_words(rows, planes, widths);
+        let message = self.session.receive(leaver, shape.length())?;
+        Ok(shape.read(&message).columns)
     }
 
+    /// Receives the last outsider's two components of the kept rows.
     fn receive_kept(&mut self, rows: usize, planes: usize, widths: &[u32]) -> Result<(Vec<Bits>, Vec<Numbers>)> {
         let mut planes: Vec<Bits> = (0..planes).map(|_| Bits::zero(2, rows)).collect();
         let mut numbers: Vec<Numbers> = widths.iter().map(|&width| Numbers::zero(2, rows, width)).collect();

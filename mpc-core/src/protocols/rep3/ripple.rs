@@ -1,30 +1,35 @@
-//! The ripple of a comparison. Its gates and messages are those of plain ANDs, in one pass over memory for each place.
+//! A fused ripple comparator. Its gates and messages are those of plain ANDs, in one pass over memory for each bit.
 
 use std::ops::Range;
 
 use orq_cost::Gate;
 
-use super::{NEXT, PREVIOUS, Rep3};
+use super::party::{NEXT, PREVIOUS, Rep3};
 use crate::error::Result;
-use crate::processor::{Line, with_vectors};
-use crate::share::{Bits, Places, TILE_ROWS};
+use crate::processor::{CacheLine, with_vectors};
+use crate::share::{Bits, ComparisonPlanes, TILE_ROWS};
 
-/// Tiles that are worked on at once, within the first cache.
+/// This many tiles are worked on at once, within the first cache.
 const BLOCK: usize = 64;
 
 impl Rep3 {
-    pub(super) fn ripple_through(&mut self, places: &Places, bits: Range<usize>, answer: &Bits) -> Result<Bits> {
-        let rows = places.pairs();
-        let mut answers = vec![[Line::default(); 2]; rows.div_ceil(TILE_ROWS)];
+    pub(super) fn ripple_through(
+        &mut self,
+        keys: &ComparisonPlanes,
+        bits: Range<usize>,
+        answer: &Bits,
+    ) -> Result<Bits> {
+        let rows = keys.pairs();
+        let mut answers = vec![[CacheLine::default(); 2]; rows.div_ceil(TILE_ROWS)];
         for slot in [PREVIOUS, NEXT] {
             let words = answers.iter_mut().flat_map(|answer| &mut answer[slot]);
             for (word, given) in words.zip(answer.component(slot)) {
                 *word = *given;
             }
         }
-        // What the next party sent for one place is added on the way through the following one, which reuses its buffer.
+        // What the next party sent for one bit is added on the way through the following one, which reuses its buffer.
         let mut message = vec![0; rows.div_ceil(8)];
-        let mut block = [Line::default(); BLOCK];
+        let mut block = [CacheLine::default(); BLOCK];
         for bit in bits {
             self.session.count_gate(Gate::And { rows, terms: 1 });
             let pieces = answers.chunks_mut(BLOCK).zip(message.chunks_mut(size_of_val(&block)));
@@ -34,12 +39,12 @@ impl Rep3 {
                     #[inline(always)]
                     || {
                         for (tile, (answer, line)) in (first..).zip(answers.iter_mut().zip(&mut block)) {
-                            step(answer, line, places.lines(bit, tile, PREVIOUS), places.lines(bit, tile, NEXT));
+                            step(answer, line, keys.lines(bit, tile, PREVIOUS), keys.lines(bit, tile, NEXT));
                         }
                     },
                 );
                 let own = &mut bytemuck::cast_slice_mut(&mut block)[..message.len()];
-                self.mask(own);
+                self.add_zero_sharing(own);
                 message.copy_from_slice(own);
                 for (answer, line) in answers.iter_mut().zip(&block) {
                     for (word, change) in answer[PREVIOUS].iter_mut().zip(line) {
@@ -56,9 +61,14 @@ impl Rep3 {
     }
 }
 
-/// Adds `line` to the answer's next component. Then sets it to this party's part of `differs AND (right XOR answer)`.
+/// Adds `line` to the answer's next component. Then sets it to this party's terms of `differs AND (right XOR answer)`.
 #[inline(always)]
-fn step(answer: &mut [Line; 2], line: &mut Line, [differs0, right0]: [Line; 2], [differs1, right1]: [Line; 2]) {
+fn step(
+    answer: &mut [CacheLine; 2],
+    line: &mut CacheLine,
+    [differs0, right0]: [CacheLine; 2],
+    [differs1, right1]: [CacheLine; 2],
+) {
     for word in 0..line.len() {
         answer[NEXT][word] ^= line[word];
         let change0 = right0[word] ^ answer[PREVIOUS][word];

@@ -1,4 +1,4 @@
-//! From bits to arithmetic shares: two rounds, and a third to multiply by a number.
+//! Converts boolean shares into arithmetic shares, in two rounds, and a third to multiply by a number.
 //!
 //! A bit is `s XOR t`, where each half of the parties knows one of the two. Each half shares its bit as a number, and
 //! the result is `s + t - 2st`, as in the paper's share splitting. A half's sharing has only two components that are
@@ -7,35 +7,44 @@
 
 use orq_cost::Conversion;
 
-use super::relay::Relay;
-use super::{CROSSING, HALVES, Rep4, SLOTS};
+use super::joint::{CROSSING, HALVES};
+use super::party::{Rep4, SLOTS};
 use crate::error::Result;
-use crate::prg::{Part, Prg};
-use crate::protocol::{Convert, Product, Share, conversion_input};
-use crate::share::wire::{pack, packed_bytes};
+use crate::prg::Prg;
+use crate::share::operands::conversion_input;
+use crate::share::wire::{ShareReader, pack, packed_bytes};
 use crate::share::word::{Word, with_word};
-use crate::share::{Bits, Numbers};
+use crate::share::{Bits, Convert, Numbers, Product};
 
-/// Rows that are worked on at once. A multiple of 64, so that packed blocks join without a gap.
+/// This many rows are worked on at once. It is a multiple of 64, so that packed blocks join without a gap.
 const BLOCK: usize = 1024;
 
-/// The length of each half's first message for one item.
+/// Returns the length of each half's first message for one item.
 pub(super) fn split_bytes(conversion: Conversion) -> usize {
-    let (rows, bits, width) = conversion_input(conversion);
-    (0..bits).map(|place| packed_bytes(rows, width - place)).sum()
+    let input = conversion_input(conversion);
+    (0..input.planes).map(|place| packed_bytes(input.rows, input.width - place)).sum()
 }
 
 /// The slots of one party in a conversion.
 #[derive(Clone, Copy)]
-struct Slots {
-    /// The two components of its own half's sharing.
+struct ConversionSlots {
+    /// The component of its own half's sharing that is drawn from a PRG.
     drawn: usize,
+    /// The other component of that sharing, which is the bit minus the drawn one.
     rest: usize,
     /// The one component that it holds of the other half's sharing.
     foreign: usize,
 }
 
-impl Slots {
+/// What a party has of one result after the first round.
+struct SplitTerms {
+    /// Its share of `s + t`.
+    linear: Numbers,
+    /// What each of its pairs knows of `-2st`, in the partner's slot.
+    cross: Numbers,
+}
+
+impl ConversionSlots {
     /// Draws the next block of this half's sharing of a plane.
     fn split<W: Word>(self, plane: &Bits, start: usize, prg: &mut Prg, drawn: &mut [W], rest: &mut [W]) {
         let [x, y] = [self.drawn, self.rest].map(|slot| &plane.component(slot)[start / 64..]);
@@ -43,14 +52,16 @@ impl Slots {
         for ((rest, drawn), (x, y)) in rest.chunks_mut(64).zip(drawn.chunks(64)).zip(x.iter().zip(y)) {
             let rows = rest.iter_mut().zip(drawn).enumerate();
             for (row, (rest, &drawn)) in rows {
-                *rest = W::small((x ^ y) >> row & 1).minus(drawn);
+                *rest = W::from_u64((x ^ y) >> row & 1).minus(drawn);
             }
         }
     }
 
+    /// Appends this half's message for one item.
     fn write<W: Word>(self, planes: &[&Bits], width: u32, prg: &mut Prg, message: &mut Vec<u8>) {
         let rows = planes[0].rows();
-        let [mut drawn, mut rest] = [(); 2].map(|()| vec![W::zeroed(); rows.min(BLOCK)]);
+        let mut drawn = vec![W::zeroed(); rows.min(BLOCK)];
+        let mut rest = drawn.clone();
         for (start, count) in blocks(rows) {
             for (plane, place) in planes.iter().zip(0..) {
                 self.split(plane, start, prg, &mut drawn[..count], &mut rest[..count]);
@@ -59,15 +70,18 @@ impl Slots {
         }
     }
 
-    /// Shares of `s + t`, and by the partner's slot what this party's pairs know of `-2st`.
-    fn combine<W: Word>(self, planes: &[&Bits], width: u32, prg: &mut Prg, part: &mut Part) -> (Numbers, Numbers) {
+    /// Combines this half's sharing, which `prg` gives once more, with the other half's component in `reader`.
+    fn combine<W: Word>(self, planes: &[&Bits], width: u32, prg: &mut Prg, reader: &mut ShareReader) -> SplitTerms {
         let rows = planes[0].rows();
-        let [mut linear, mut terms] = [(); 2].map(|()| Numbers::zero(SLOTS, rows, width));
-        let [mut drawn, mut rest, mut foreign] = [(); 3].map(|()| vec![W::zeroed(); rows.min(BLOCK)]);
+        let mut linear = Numbers::zero(SLOTS, rows, width);
+        let mut cross = Numbers::zero(SLOTS, rows, width);
+        let mut drawn = vec![W::zeroed(); rows.min(BLOCK)];
+        let mut rest = drawn.clone();
+        let mut foreign = drawn.clone();
         for (start, count) in blocks(rows) {
             for (plane, place) in planes.iter().zip(0..) {
                 self.split(plane, start, prg, &mut drawn[..count], &mut rest[..count]);
-                part.take(width - place, &mut foreign[..count]);
+                reader.read(width - place, &mut foreign[..count]);
                 for (slot, values) in [(self.drawn, &drawn), (self.rest, &rest), (self.foreign, &foreign)] {
                     let sums = &mut linear.component_mut::<W>(slot)[start..start + count];
                     for (sum, value) in sums.iter_mut().zip(values) {
@@ -76,51 +90,55 @@ impl Slots {
                 }
                 // The party that lacks one of the two components holds the other.
                 for (partner, values) in [(self.rest, &drawn), (self.drawn, &rest)] {
-                    let sums = &mut terms.component_mut::<W>(partner)[start..start + count];
+                    let sums = &mut cross.component_mut::<W>(partner)[start..start + count];
                     for (sum, (own, &foreign)) in sums.iter_mut().zip(values.iter().zip(&foreign)) {
                         *sum = sum.minus(own.times(foreign.plus(foreign)).shifted(place));
                     }
                 }
             }
         }
-        (linear, terms)
+        SplitTerms { linear, cross }
     }
 }
 
+/// Lists each block's first row and its number of rows.
 fn blocks(rows: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..rows).step_by(BLOCK).map(move |start| (start, BLOCK.min(rows - start)))
 }
 
 impl Rep4 {
     pub(super) fn convert_batch(&mut self, items: &[Convert]) -> Result<Vec<Numbers>> {
-        for item in items.iter() {
-            self.session.count_conversion(item.conversion());
-        }
-        let (linear, mut terms) = self.share_halves(items)?;
-        self.reshare(CROSSING, &mut [], &mut Vec::from_iter(&mut terms))?;
-        let mut results = Vec::from_iter(linear.into_iter().zip(terms).map(|(linear, terms)| linear.add(&terms)));
+        self.session.count_conversions(items);
+        let mut terms = self.share_halves(items)?;
+        self.reshare(CROSSING, &mut [], &mut Vec::from_iter(terms.iter_mut().map(|terms| &mut terms.cross)))?;
+        let mut results = Vec::from_iter(terms.into_iter().map(|terms| terms.linear.add(&terms.cross)));
 
-        let products = items.iter().zip(&results).filter_map(|(item, flags)| match item {
-            Convert::Select(_, numbers) => Some(Product::Multiply(flags, numbers)),
-            Convert::SelectTotal(_, numbers) => Some(Product::Dot(flags, numbers)),
-            Convert::BitsToArithmetic { .. } | Convert::Count { .. } => None,
-        });
-        let products = self.products(&Vec::from_iter(products))?;
-        let selections = results.iter_mut().zip(items).filter(|(_, item)| item.operands().1.is_some());
-        for ((result, _), product) in selections.zip(products) {
-            *result = Share::into_numbers(product);
+        // A selection now multiplies its converted bit by its number.
+        let mut selections = Vec::new();
+        let mut products = Vec::new();
+        for (index, (item, bit)) in items.iter().zip(&results).enumerate() {
+            products.push(match item {
+                Convert::Select(_, numbers) => Product::Multiply(bit, numbers),
+                Convert::SelectTotal(_, numbers) => Product::Dot(bit, numbers),
+                Convert::BitsToArithmetic { .. } | Convert::Count { .. } => continue,
+            });
+            selections.push(index);
+        }
+        let products = self.multiply_uncounted(&products)?;
+        for (index, product) in selections.into_iter().zip(products) {
+            results[index] = product.into_numbers();
         }
         Ok(results)
     }
 
-    /// The first round. Gives what [`Slots::combine`] does, for each item.
-    fn share_halves(&mut self, items: &[Convert]) -> Result<(Vec<Numbers>, Vec<Numbers>)> {
+    /// Runs the first round, in which each half shares its bits as numbers.
+    fn share_halves(&mut self, items: &[Convert]) -> Result<Vec<SplitTerms>> {
         let me = self.me;
-        let half = self.me / 2;
-        let own: Relay = HALVES[half];
-        let other: Relay = HALVES[1 - half];
-        let slots = Slots { drawn: self.slot(own.to), rest: self.slot(own.fourth()), foreign: self.slot(me ^ 1) };
-        let width = |item: &Convert| conversion_input(item.conversion()).2;
+        let half = me / 2;
+        let own = HALVES[half];
+        let other = HALVES[1 - half];
+        let slots =
+            ConversionSlots { drawn: self.slot(own.to), rest: self.slot(own.fourth()), foreign: self.slot(me ^ 1) };
 
         // The half's components are drawn twice, to send and to use, which spares their memory in between.
         let seed = self.prgs[slots.drawn].seed();
@@ -129,19 +147,30 @@ impl Rep4 {
         let mut prg = Prg::new(&seed, 0);
         messages[half].reserve_exact(length);
         for item in items {
-            with_word!(width(item), W => slots.write::<W>(item.operands().0, width(item), &mut prg, &mut messages[half]));
+            let (planes, _) = item.operands();
+            let width = conversion_input(item.conversion()).width;
+            with_word!(width, W => slots.write::<W>(planes, width, &mut prg, &mut messages[half]));
         }
-        let received = self.relay(HALVES, length, messages)?;
+        let received = self.send_jointly(HALVES, length, messages)?;
 
-        let mut foreign = (me != other.to).then(|| self.prgs[slots.foreign].child());
-        let mut part = foreign.as_mut().map_or(Part::Sent(&received[1 - half]), Part::Drawn);
-        let mut prg = Prg::new(&seed, 0);
-        let combine = |item: &Convert| {
-            let planes = item.operands().0;
-            let width = width(item);
-            let (linear, terms) = with_word!(width, W => slots.combine::<W>(planes, width, &mut prg, &mut part));
-            if matches!(item, Convert::Count { .. }) { (linear.total(), terms.total()) } else { (linear, terms) }
+        let mut foreign_prg;
+        let mut reader = if me == other.to {
+            ShareReader::Message(&received[1 - half])
+        } else {
+            foreign_prg = self.prgs[slots.foreign].child();
+            ShareReader::Prg(&mut foreign_prg)
         };
-        Ok(items.iter().map(combine).unzip())
+        let mut prg = Prg::new(&seed, 0);
+        let mut results = Vec::with_capacity(items.len());
+        for item in items {
+            let (planes, _) = item.operands();
+            let width = conversion_input(item.conversion()).width;
+            let mut terms = with_word!(width, W => slots.combine::<W>(planes, width, &mut prg, &mut reader));
+            if matches!(item, Convert::Count { .. }) {
+                terms = SplitTerms { linear: terms.linear.total(), cross: terms.cross.total() };
+            }
+            results.push(terms);
+        }
+        Ok(results)
     }
 }

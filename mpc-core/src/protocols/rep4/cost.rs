@@ -1,67 +1,78 @@
-//! A rehearsal of the four parties' messages.
+//! The cost model of `rep4`, which simulates the four parties' messages.
 
 use orq_cost::{Conversion, Cost, CostModel, Keep, Operation, Route};
 
 use super::convert::split_bytes;
-use super::permute::{admission, outsider};
-use super::relay::{Relay, Round};
-use super::{CROSSING, HALVES, OPENINGS, PAIRS, PARTIES, SLOTS, keys};
-use crate::bundle::Outline;
-use crate::permutation::legs;
-use crate::protocol::{TOSS_BYTES, conversion_input, conversion_output};
+use super::joint::{CROSSING, HALVES, JointRound, JointSend, OPENINGS, PAIRS};
+use super::keys::{CONTRIBUTION_BYTES, KEY_HASH_BYTES};
+use super::party::{PARTIES, SLOTS};
+use super::permute::{outsider, resharing_sends};
+use crate::bundle::BundleShape;
+use crate::permutation::factor_steps;
+use crate::protocol::COIN_TOSS_BYTES;
+use crate::protocols::common_cost::charge_common;
+use crate::share::operands::{conversion_input, conversion_output, is_selection};
 use crate::share::wire::packed_bytes;
-use crate::simulation::{self, BYTE_NS, Batch, CostSimulation, all_links, exchange, need, repeat};
+use crate::simulation::{BYTE_NS, CostSimulation, ProductBatch, charge_all_to_all, charge_repeated, need_scratch};
 
 pub(crate) struct Rep4Costs;
 
-pub(crate) fn charge_start(tally: &mut Cost) {
-    for bytes in keys::MESSAGES {
-        exchange(all_links(PARTIES).map(|(from, to)| (from, to, bytes)), tally);
-    }
+pub(crate) fn charge_start(cost: &mut Cost) {
+    charge_all_to_all(PARTIES, |_, _| CONTRIBUTION_BYTES, cost);
+    charge_all_to_all(PARTIES, |_, _| KEY_HASH_BYTES, cost);
 }
 
-fn relay(relays: &[Relay], length: usize, tally: &mut Cost) {
-    let round = Round { relays, length };
-    exchange(all_links(PARTIES).map(|(from, to)| (from, to, round.bytes(from, to))), tally);
+fn charge_joint_round(sends: &[JointSend], length: usize, cost: &mut Cost) {
+    let round = JointRound { sends, length };
+    charge_all_to_all(PARTIES, |from, to| round.bytes(from, to), cost);
     // Each byte is also computed by the party that vouches for it, and hashed at both ends.
-    tally.work += 2.0 * BYTE_NS * (relays.len() * length) as f64 / PARTIES as f64;
-    need(tally, (3 * SLOTS * length) as u64);
+    cost.work += 2.0 * BYTE_NS * (sends.len() * length) as f64 / PARTIES as f64;
+    need_scratch(cost, (3 * SLOTS * length) as u64);
 }
 
-fn convert(items: &[Conversion], tally: &mut Cost) {
-    let mut flags = 0;
-    let mut products = 0;
+fn charge_conversions(items: &[Conversion], cost: &mut Cost) {
+    let mut cross_bytes = 0;
+    let mut product_bytes = 0;
     for &item in items {
-        let (results, width) = conversion_output(item);
-        let selects = matches!(item, Conversion::Select { .. } | Conversion::SelectTotal { .. });
-        flags += packed_bytes(if selects { conversion_input(item).0 } else { results }, width);
-        products += if selects { packed_bytes(results, width) } else { 0 };
+        let (result_rows, width) = conversion_output(item);
+        if is_selection(item) {
+            cross_bytes += packed_bytes(conversion_input(item).rows, width);
+            product_bytes += packed_bytes(result_rows, width);
+        } else {
+            cross_bytes += packed_bytes(result_rows, width);
+        }
     }
-    relay(HALVES, items.iter().copied().map(split_bytes).sum(), tally);
-    relay(CROSSING, flags, tally);
-    relay(&PAIRS, products, tally);
+    charge_joint_round(HALVES, items.iter().copied().map(split_bytes).sum(), cost);
+    charge_joint_round(CROSSING, cross_bytes, cost);
+    charge_joint_round(&PAIRS, product_bytes, cost);
 }
 
-fn travel(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], tally: &mut Cost) {
-    let whole = Outline::row_words(rows, planes, widths).length();
-    let idle = Vec::from_iter(legs(PARTIES, false, route).iter().map(|leg| outsider(rows, leg.factor)));
-    for pair in idle.windows(2).filter(|pair| pair[0] != pair[1]) {
-        relay(&admission(pair[0], Some(pair[1])), whole, tally);
+fn charge_permutation(rows: usize, route: Route, keep: Keep, planes: usize, widths: &[u32], cost: &mut Cost) {
+    let all_bytes = BundleShape::row_words(rows, planes, widths).length();
+    let kept_bytes = BundleShape::shares(keep.rows(), planes, widths).length();
+    let steps = factor_steps(PARTIES, false, route);
+    let mut idle = outsider(rows, steps[0].factor);
+    for step in steps {
+        let leaver = outsider(rows, step.factor);
+        if leaver != idle {
+            charge_joint_round(&resharing_sends(idle, Some(leaver)), all_bytes, cost);
+            idle = leaver;
+        }
     }
-    relay(&admission(idle[idle.len() - 1], None), Outline::shares(keep.rows(), planes, widths).length(), tally);
+    charge_joint_round(&resharing_sends(idle, None), kept_bytes, cost);
 }
 
 impl CostSimulation for Rep4Costs {
-    fn products(&self, batch: Batch, times: u64, tally: &mut Cost) {
-        repeat(times, tally, |tally| relay(&PAIRS, batch.results, tally));
+    fn charge_products(&self, batch: ProductBatch, times: u64, cost: &mut Cost) {
+        charge_repeated(times, cost, |cost| charge_joint_round(&PAIRS, batch.result_bytes, cost));
     }
 
-    fn open(&self, values: &Outline, tally: &mut Cost) {
-        relay(&OPENINGS, values.length(), tally);
+    fn charge_opening(&self, values: &BundleShape, cost: &mut Cost) {
+        charge_joint_round(&OPENINGS, values.length(), cost);
     }
 
-    /// Two components along each of three factors.
-    fn gathers(&self) -> usize {
+    /// A party applies each of three factors to two components.
+    fn reorderings(&self) -> usize {
         2 * SLOTS
     }
 }
@@ -79,17 +90,18 @@ impl CostModel for Rep4Costs {
         HALVES.len()
     }
 
-    fn charge(&self, operation: &Operation, tally: &mut Cost) {
-        simulation::charge_shared(self, operation, tally);
+    fn charge(&self, operation: &Operation, cost: &mut Cost) {
+        charge_common(self, operation, cost);
         match operation {
-            Operation::Convert(items) => convert(items, tally),
+            Operation::Convert(items) => charge_conversions(items, cost),
             Operation::ArithmeticToBits(numbers) => {
-                relay(HALVES, numbers.iter().map(|&(rows, width)| rows.div_ceil(8) * width as usize).sum(), tally)
+                let bytes = numbers.iter().map(|&(rows, width)| rows.div_ceil(8) * width as usize).sum();
+                charge_joint_round(HALVES, bytes, cost);
             }
             Operation::ApplyPermutation { rows, route, keep, planes, widths } => {
-                travel(*rows, *route, *keep, *planes, widths, tally)
+                charge_permutation(*rows, *route, *keep, *planes, widths, cost)
             }
-            Operation::CoinToss => self.open(&Outline::planes(TOSS_BYTES, 8), tally),
+            Operation::CoinToss => self.charge_opening(&BundleShape::planes(COIN_TOSS_BYTES, 8), cost),
             Operation::Gates(_) | Operation::Sort(_) | Operation::Deliver(_) => {}
         }
     }

@@ -1,41 +1,46 @@
-//! Moving rows along a secret permutation of four factors, each of which one party does not know.
+//! Applies a secret permutation of four factors, each of which one party, its *outsider*, does not know.
 //!
 //! The paper has no shuffle. This is the resharing shuffle of Laur, Willemson and Zhang ("Round-Efficient Oblivious
-//! Database Manipulation", ISC 2011) on its relays. The three parties that know a factor hold three components, each
-//! of them twice, and apply it. Then the outsider is sent, under masks from the key that it lacks, the two components
-//! of the party that leaves, or at the end all three. A party that moves a row wrongly sends a wrong half or voucher.
+//! Database Manipulation", ISC 2011) on its joint messages. The three parties that know a factor hold three components,
+//! each of them twice, and apply it. Then the outsider is sent, under masks from the key that it lacks, the two
+//! components of the party that leaves, or at the end all three. A party that moves a row wrongly sends a wrong half or
+//! voucher.
 
 use orq_cost::{Keep, Route};
 
-use super::relay::Relay;
-use super::{PARTIES, Rep4, SLOTS};
-use crate::bundle::{Bundle, Outline, Sign};
+use super::joint::JointSend;
+use super::party::{PARTIES, Rep4, SLOTS};
+use crate::bundle::{Bundle, BundleShape};
+use crate::column::{Column, Sign};
 use crate::error::Result;
-use crate::permutation::{Column, Permutation};
+use crate::permutation::Permutation;
 use crate::share::{Bits, Numbers};
 
-/// By component, what a party holds. While there is an outsider, nobody holds the component that it lacks.
-type Held = [Option<Bundle>; PARTIES];
+/// The components that a party holds, by their numbers. While a party is idle, nobody holds the one that it lacks.
+type Components = [Option<Bundle>; PARTIES];
 
-/// The party that does not know a factor. It turns with the number of rows, which spreads the heavier roles.
+/// Returns the party that does not know a factor. It rotates with the number of rows, which spreads the heavier roles.
 pub(super) fn outsider(rows: usize, factor: usize) -> usize {
     (rows + factor) % PARTIES
 }
 
-/// The relays that bring `joiner` in. Each carries the component that its fourth party lacks.
-pub(super) fn admission(joiner: usize, leaver: Option<usize>) -> Vec<Relay> {
+/// Lists the messages that give `joiner` its components. Each carries the component that its fourth party lacks.
+pub(super) fn resharing_sends(joiner: usize, leaver: Option<usize>) -> Vec<JointSend> {
     let insiders = [1, 2, 3].map(|step| (joiner + step) % PARTIES);
-    let relays = (0..SLOTS).map(|at| Relay { from: [insiders[at], insiders[(at + 1) % SLOTS]], to: joiner });
-    relays.filter(|relay| Some(relay.fourth()) != leaver).collect()
+    let sends = (0..SLOTS).map(|at| JointSend { from: [insiders[at], insiders[(at + 1) % SLOTS]], to: joiner });
+    sends.filter(|send| Some(send.fourth()) != leaver).collect()
 }
 
 impl Rep4 {
-    /// For each factor that this party knows, the slot of its key.
+    /// For each factor that this party knows, returns the slot of its key.
     pub(super) fn factor_slots(&self, rows: usize) -> [Option<usize>; PARTIES] {
-        std::array::from_fn(|factor| outsider(rows, factor)).map(|party| (party != self.me).then(|| self.slot(party)))
+        std::array::from_fn(|factor| {
+            let outsider = outsider(rows, factor);
+            (outsider != self.me).then(|| self.slot(outsider))
+        })
     }
 
-    pub(super) fn travel(
+    pub(super) fn apply_permutation(
         &mut self,
         by: &Permutation,
         route: Route,
@@ -43,29 +48,24 @@ impl Rep4 {
         planes: &[&Bits],
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let me = self.me;
         let rows = by.rows();
-        let legs = by.plan(&self.factor_slots(rows).map(|slot| slot.is_some()), route, keep, planes, numbers)?;
-        let widths = Vec::from_iter(numbers.iter().map(|numbers| numbers.width()));
+        let known = self.factor_slots(rows).map(|slot| slot.is_some());
+        let steps = by.checked_steps(&known, route, keep, planes, numbers)?;
+        let widths = Vec::from_iter(numbers.iter().map(|share| share.width()));
 
-        let mut idle = outsider(rows, legs[0].factor);
-        let mut held: Held = std::array::from_fn(|component| {
-            (me != idle && component != idle && component != me).then(|| {
-                // The component that the outsider lacks is in the slot before, and joins this one.
-                let slot = self.slot(component);
-                let joined = usize::from(component == (idle + 1) % PARTIES);
-                Bundle { columns: Column::load(planes, numbers, slot - joined..slot + 1), ..Bundle::default() }
-            })
-        });
+        let mut idle = outsider(rows, steps[0].factor);
+        let mut held = self.load_without(idle, planes, numbers);
         let mut spare = None;
-        for leg in legs {
-            let leaver = outsider(rows, leg.factor);
+        for step in steps {
+            let leaver = outsider(rows, step.factor);
             if leaver != idle {
-                self.admit(&mut held, &Outline::row_words(rows, planes.len(), &widths), idle, Some(leaver))?;
+                self.reshare_to(idle, Some(leaver), &mut held, &BundleShape::row_words(rows, planes.len(), &widths))?;
                 idle = leaver;
             }
-            for it in held.iter_mut().flatten().flat_map(|it| &mut it.columns) {
-                it.travel(by, leg, &mut spare);
+            for bundle in held.iter_mut().flatten() {
+                for column in &mut bundle.columns {
+                    column.apply_factor(by, step, &mut spare);
+                }
             }
         }
         drop(spare);
@@ -74,28 +74,58 @@ impl Rep4 {
             let (planes, numbers) = Column::unload(std::mem::take(&mut bundle.columns), keep, 1, 0);
             *bundle = Bundle::of(&Vec::from_iter(&planes), &Vec::from_iter(&numbers), 0..1);
         }
-        self.admit(&mut held, &Outline::shares(keep.rows(), planes.len(), &widths), idle, None)?;
+        self.reshare_to(idle, None, &mut held, &BundleShape::shares(keep.rows(), planes.len(), &widths))?;
         let mut planes = vec![Bits::zero(SLOTS, keep.rows()); planes.len()];
         let mut numbers = Vec::from_iter(widths.iter().map(|&width| Numbers::zero(SLOTS, keep.rows(), width)));
-        for (component, bundle) in held.iter().enumerate().filter_map(|(at, bundle)| Some((at, bundle.as_ref()?))) {
-            bundle.store(&mut Vec::from_iter(&mut planes), &mut Vec::from_iter(&mut numbers), self.slot(component));
+        for (component, bundle) in held.iter().enumerate() {
+            if let Some(bundle) = bundle {
+                bundle.store(&mut Vec::from_iter(&mut planes), &mut Vec::from_iter(&mut numbers), self.slot(component));
+            }
         }
         Ok((planes, numbers))
     }
 
+    /// Turns shares into a sharing among the three parties other than `idle`, with no message.
+    fn load_without(&self, idle: usize, planes: &[&Bits], numbers: &[&Numbers]) -> Components {
+        let mut held = Components::default();
+        if self.me == idle {
+            return held;
+        }
+        for (component, bundle) in held.iter_mut().enumerate() {
+            if component == idle || component == self.me {
+                continue;
+            }
+            // The component that the idle party lacks is added to the next one. It is in the slot before that one's.
+            let slot = self.slot(component);
+            let first_slot = if component == (idle + 1) % PARTIES { slot - 1 } else { slot };
+            *bundle =
+                Some(Bundle { columns: Column::load(planes, numbers, first_slot..slot + 1), ..Bundle::default() });
+        }
+        held
+    }
+
     /// Masks the components that `joiner` is to hold and sends them. The component that it lacks takes the masks off,
     /// and takes in the one that `leaver` lacks.
-    fn admit(&mut self, held: &mut Held, outline: &Outline, joiner: usize, leaver: Option<usize>) -> Result<()> {
-        let relays = admission(joiner, leaver);
-        let mut messages = vec![Vec::new(); relays.len()];
+    fn reshare_to(
+        &mut self,
+        joiner: usize,
+        leaver: Option<usize>,
+        held: &mut Components,
+        shape: &BundleShape,
+    ) -> Result<()> {
+        let sends = resharing_sends(joiner, leaver);
+        let mut messages = vec![Vec::new(); sends.len()];
         if self.me != joiner {
-            let mut rest = leaver.map_or_else(|| Some(outline.zero()), |leaver| held[leaver].take());
-            for (relay, message) in relays.iter().zip(&mut messages) {
-                let mask = outline.random(&mut self.prgs[self.slot(joiner)]);
-                for rest in rest.iter_mut() {
+            let mut rest = match leaver {
+                Some(leaver) => held[leaver].take(),
+                None => Some(shape.zero()),
+            };
+            for (send, message) in sends.iter().zip(&mut messages) {
+                let mask = shape.random(&mut self.prgs[self.slot(joiner)]);
+                if let Some(rest) = &mut rest {
                     rest.add(Sign::Minus, &mask);
                 }
-                if let Some(component) = &mut held[relay.fourth()] {
+                if let Some(component) = &mut held[send.fourth()] {
                     component.add(Sign::Plus, &mask);
                     *message = component.message();
                 }
@@ -103,11 +133,13 @@ impl Rep4 {
             held[joiner] = rest;
         }
         if Some(self.me) == leaver {
-            *held = Held::default();
+            *held = Components::default();
         }
-        let received = self.relay(&relays, outline.length(), messages)?;
-        for (relay, message) in relays.iter().zip(received).filter(|_| self.me == joiner) {
-            held[relay.fourth()] = Some(outline.read(&message));
+        let received = self.send_jointly(&sends, shape.length(), messages)?;
+        if self.me == joiner {
+            for (send, message) in sends.iter().zip(received) {
+                held[send.fourth()] = Some(shape.read(&message));
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What one cheater can do and see. These tests fix the keys, which nothing outside the crate can.
+//! Tests of what one malicious party can do and see. They fix the keys, which nothing outside the crate can.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,18 +6,18 @@ use std::sync::{Arc, Mutex};
 use orq_cost::{Keep, Route, SortAlgorithm, SortShape, Ties};
 use orq_net::{Mesh, StreamId, Tapped, memory_with_tap};
 
-use super::keys::MESSAGES;
-use super::{PARTIES, Rep4};
+use super::keys::{CONTRIBUTION_BYTES, KEY_HASH_BYTES};
+use super::party::{PARTIES, Rep4};
 use crate::bundle::xor;
 use crate::error::{Error, Result};
 use crate::input::{Form, SharedInput};
 use crate::input_check::InputCheck;
 use crate::permutation::Permutation;
 use crate::prg::{SEED_BYTES, fix_seeds};
-use crate::protocol::{Convert, Product, Protocol, multiply_bits, only};
+use crate::protocol::{Protocol, multiply_bits, single};
 use crate::scheme::Scheme;
-use crate::share::Bits;
-use crate::sort;
+use crate::share::{Bits, Convert, Numbers, Product};
+use crate::sort::sort;
 
 const ROWS: usize = 64;
 const WIDTH: u32 = 16;
@@ -25,8 +25,13 @@ const STREAM: StreamId = StreamId { job: 1, shard: 0, lane: 0 };
 const ANALYST: usize = PARTIES;
 const QUICK: SortAlgorithm = SortAlgorithm::Quick { shallow: true };
 
-/// The sender, the receiver and the lane.
-type Link = (usize, usize, u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Link {
+    from: usize,
+    to: usize,
+    lane: u32,
+}
+
 type Transcript = BTreeMap<Link, Vec<Vec<u8>>>;
 
 /// A change to the bytes of a message or a stored share.
@@ -42,7 +47,7 @@ enum Cheat {
         index: usize,
         change: Change,
     },
-    /// A column, as the owner sends it or after it was checked.
+    /// A column is changed as the owner sends it, or after it was checked.
     Column {
         party: usize,
         column: usize,
@@ -56,12 +61,12 @@ enum Cheat {
 }
 
 #[derive(Clone, Copy)]
-struct Run {
+struct Scenario {
     /// The three planes of the input, from which the numbers follow too.
     planes: [u64; 3],
     algorithm: SortAlgorithm,
     cheat: Option<Cheat>,
-    /// Varies the key that this party lacks, and nothing else.
+    /// The pair is a party and a variant of the key that it lacks. Nothing else varies with it.
     varied: (usize, u8),
 }
 
@@ -71,14 +76,14 @@ struct Outcome {
     answer: Result<Vec<Vec<u64>>>,
 }
 
-const HONEST: Run = Run {
+const HONEST: Scenario = Scenario {
     planes: [0x9e37_79b9_7f4a_7c15, 0xbf58_476d_1ce4_e5b9, 0x94d0_49bb_1331_11eb],
     algorithm: QUICK,
     cheat: None,
     varied: (0, 0),
 };
 
-impl Run {
+impl Scenario {
     fn column(self, party: usize, column: usize, checked: bool, mut bytes: Vec<u8>) -> Result<SharedInput> {
         if let Some(Cheat::Column { party: p, column: c, checked: k, change }) = self.cheat
             && (p, c, k) == (party, column, checked)
@@ -88,7 +93,7 @@ impl Run {
         SharedInput::from_bytes(Scheme::Rep4, party, ROWS, [Form::Planes(3), Form::Numbers][column], bytes)
     }
 
-    /// An upload, then every operation, with a stored permutation and a fork.
+    /// Scenarios an upload, then every operation, with a stored permutation and a fork.
     fn party(self, mesh: &Mesh, uploads: &[Vec<SharedInput>]) -> Result<()> {
         let me = mesh.me();
         let mut stream = mesh.stream(STREAM);
@@ -105,8 +110,8 @@ impl Run {
 
         fix_seeds(move |key| [me as u8, key, if usize::from(key) == self.varied.0 { self.varied.1 } else { 0 }]);
         let protocol = &mut *Scheme::Rep4.start(stream)?;
-        let ab = only(multiply_bits(protocol, &[Product::And(vec![(&a, &b)])])?)?;
-        let abc = only(multiply_bits(protocol, &[Product::And(vec![(&ab, &c)])])?)?;
+        let ab = single(multiply_bits(protocol, &[Product::And(vec![(&a, &b)])])?)?;
+        let abc = single(multiply_bits(protocol, &[Product::And(vec![(&ab, &c)])])?)?;
         let shape = SortShape { rows: ROWS, key_bits: 1, limit: ROWS, ties: Ties::Stable, algorithm: self.algorithm };
         let mut stored = sort(protocol, &shape, &[&abc])?.to_bytes();
         if let Some(Cheat::Permutation { party, change }) = self.cheat
@@ -129,9 +134,11 @@ impl Run {
         let log = transcript.clone();
         let tap = move |Tapped { from, to, stream, message }: Tapped<'_>| {
             let mut log = log.lock().unwrap();
-            let messages = log.entry((from, to, stream.lane)).or_default();
+            let this_link = Link { from, to, lane: stream.lane };
+            let messages = log.entry(this_link).or_default();
             if let Some(Cheat::Message { link, index, change }) = self.cheat
-                && (link, index) == ((from, to, stream.lane), messages.len())
+                && link == this_link
+                && index == messages.len()
             {
                 change(message);
             }
@@ -158,32 +165,33 @@ impl Run {
     }
 }
 
-/// The lowest bits of the results of each conversion, one of them after a product.
-fn summarise(protocol: &mut dyn Protocol, bit: &Bits, x: &crate::share::Numbers) -> Result<Vec<Bits>> {
+/// Returns the lowest bits of the results of each conversion, one of them after a product.
+fn summarise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Result<Vec<Bits>> {
     let mut numbers = protocol.convert(&[
         Convert::Select(bit, x),
         Convert::SelectTotal(bit, x),
         Convert::Count { bit, width: WIDTH },
         Convert::BitsToArithmetic { bits: vec![bit, bit], width: WIDTH },
     ])?;
-    numbers[3] = only(protocol.multiply(&[Product::Dot(&numbers[3], x)])?)?.into_numbers();
+    numbers[3] = single(protocol.multiply(&[Product::Dot(&numbers[3], x)])?)?.into_numbers();
     let summands = protocol.arithmetic_to_bits(&Vec::from_iter(&numbers))?;
     Ok(summands.iter().map(|summands| summands[0][0].xor(&summands[1][0])).collect())
 }
 
 /// Whether the analyst hears of the cheat. Checks that it otherwise gets the right answer, and that the cheater was sent
-/// only the beginning of the correct run.
+/// only the beginning of the honest run.
 fn is_caught(cheater: usize, cheat: Cheat, honest: &Outcome) -> bool {
-    let outcome = Run { cheat: Some(cheat), ..HONEST }.play();
+    let outcome = Scenario { cheat: Some(cheat), ..HONEST }.play();
     match &outcome.answer {
         Ok(answer) => assert_eq!(Some(answer), honest.answer.as_ref().ok()),
         Err(error) => assert!(error.is_cheating(), "{error}"),
     }
     assert!(outcome.parties.iter().all(|party| party.as_ref().err().is_none_or(Error::is_cheating)));
-    for (link, messages) in outcome.transcript.iter().filter(|((_, to, _), _)| *to == cheater) {
+    for (link, messages) in outcome.transcript.iter().filter(|(link, _)| link.to == cheater) {
         // A wrong part of a key changes the hash that comes back, which covers only keys that the cheater holds.
-        let is_key = matches!(cheat, Cheat::Message { link: (_, to, 0), index: 1, .. } if to == link.0);
-        assert!(is_key || honest.transcript[link].starts_with(messages), "{link:?} left the correct run");
+        let is_key =
+            matches!(cheat, Cheat::Message { link: Link { to, lane: 0, .. }, index: 1, .. } if to == link.from);
+        assert!(is_key || honest.transcript[link].starts_with(messages), "{link:?} left the honest run");
     }
     outcome.answer.is_err()
 }
@@ -197,9 +205,9 @@ fn each_altered_message_is_caught_before_the_cheater_sees_anything_of_it() {
         for index in 0..messages.len() {
             // A message begins with values and ends with a voucher.
             for change in [FLIP_FIRST, FLIP_LAST, CUT].into_iter().take(if index % 8 == 1 { 3 } else { 2 }) {
-                assert!(is_caught(link.0, Cheat::Message { link, index, change }, &honest), "{link:?} {index}");
+                assert!(is_caught(link.from, Cheat::Message { link, index, change }, &honest), "{link:?} {index}");
             }
-            counts[link.0] += 1;
+            counts[link.from] += 1;
         }
     }
     assert!(counts.iter().all(|&count| count > 50), "only {counts:?} messages");
@@ -229,13 +237,13 @@ fn the_party_that_speaks_last_cannot_choose_a_key() {
     let first_masks = || {
         let meshes = orq_net::memory(PARTIES);
         std::thread::scope(|scope| {
-            let start = |mesh: &Mesh| Rep4::start(mesh.stream(STREAM)).map(|mut it| *it.common.seed());
-            let correct = Vec::from_iter(meshes[..3].iter().map(|mesh| scope.spawn(move || start(mesh))));
+            let start = |mesh: &Mesh| Rep4::start(mesh.stream(STREAM)).map(|mut party| *party.common.seed());
+            let honest = Vec::from_iter(meshes[..3].iter().map(|mesh| scope.spawn(move || start(mesh))));
             let mut stream = meshes[3].stream(STREAM);
             let mut sums = [[0; SEED_BYTES]; PARTIES + 1];
             let held_with = |party| (0..=PARTIES).filter(move |&key| key != 3 && key != party);
             for party in 0..3 {
-                let parts = stream.receive(party, MESSAGES[0]).unwrap();
+                let parts = stream.receive(party, CONTRIBUTION_BYTES).unwrap();
                 for (key, part) in held_with(party).zip(parts.chunks(SEED_BYTES)) {
                     xor(&mut sums[key], part);
                 }
@@ -244,10 +252,10 @@ fn the_party_that_speaks_last_cannot_choose_a_key() {
                 stream.send(party, held_with(party).flat_map(|key| sums[key]).collect()).unwrap();
             }
             for party in 0..3 {
-                let hash = stream.receive(party, MESSAGES[1]).unwrap();
+                let hash = stream.receive(party, KEY_HASH_BYTES).unwrap();
                 stream.send(party, hash).unwrap();
             }
-            Vec::from_iter(correct.into_iter().map(|party| party.join().unwrap().unwrap()))
+            Vec::from_iter(honest.into_iter().map(|party| party.join().unwrap().unwrap()))
         })
     };
     assert_ne!(first_masks()[0], first_masks()[0]);
@@ -257,7 +265,8 @@ fn the_party_that_speaks_last_cannot_choose_a_key() {
 fn an_owner_who_sends_unequal_copies_is_caught_before_any_computation() {
     for (party, column) in (0..PARTIES).flat_map(|party| [(party, 0), (party, 1)]) {
         for change in [FLIP_FIRST, FLIP_LAST] {
-            let outcome = Run { cheat: Some(Cheat::Column { party, column, checked: false, change }), ..HONEST }.play();
+            let outcome =
+                Scenario { cheat: Some(Cheat::Column { party, column, checked: false, change }), ..HONEST }.play();
             assert!(outcome.answer.is_err_and(|error| error.is_cheating() && error.to_string().contains("upload")));
         }
     }
@@ -271,10 +280,11 @@ fn what_a_party_is_sent_does_not_depend_on_the_inputs() {
         let [zeros, mixed] = [[0; 3], HONEST.planes].map(|planes| {
             let view = |variant| {
                 let algorithm = SortAlgorithm::Radix { digit: 1 };
-                let transcript = Run { planes, algorithm, cheat: None, varied: (party, variant) }.play().transcript;
-                let links = transcript.into_iter().filter(|((_, to, _), _)| *to == party);
+                let transcript =
+                    Scenario { planes, algorithm, cheat: None, varied: (party, variant) }.play().transcript;
+                let links = transcript.into_iter().filter(|(link, _)| link.to == party);
                 // The first message is the hash of the upload's components that the party itself holds.
-                links.flat_map(|((_, _, lane), messages)| messages[usize::from(lane == 0)..].concat()).collect()
+                links.flat_map(|(link, messages)| messages[usize::from(link.lane == 0)..].concat()).collect()
             };
             let views: Vec<Vec<u8>> = (0..32).map(view).collect();
             let fixed_bits = |at: usize| {
@@ -285,6 +295,6 @@ fn what_a_party_is_sent_does_not_depend_on_the_inputs() {
         });
         assert_eq!(zeros, mixed);
         let fixed = zeros.iter().filter(|&&bits| bits != (0, 0)).count();
-        assert!(fixed == 3 * MESSAGES.iter().sum::<usize>() && zeros.len() > 1000, "{fixed} bytes");
+        assert!(fixed == 3 * (CONTRIBUTION_BYTES + KEY_HASH_BYTES) && zeros.len() > 1000, "{fixed} bytes");
     }
 }

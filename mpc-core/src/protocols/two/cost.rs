@@ -1,66 +1,84 @@
-//! A rehearsal of the oblivious transfers, on their own ledger.
+//! The cost model of `two`, which simulates the oblivious transfers on an [`OtSimulator`].
 
 use orq_cost::{Cost, Route, bits_for};
-use orq_ot::{Ledger, Shape};
+use orq_ot::{OtSimulator, ProductShape};
 
-use super::PARTIES;
-use crate::bundle::Outline;
-use crate::permutation::legs;
-use crate::protocols::additive::{RingShape, SourceCosts, charge_keys};
-use crate::simulation::repeat;
+use super::source::PARTIES;
+use crate::bundle::BundleShape;
+use crate::permutation::factor_steps;
+use crate::protocols::additive::{ArithmeticShape, CorrelationCosts, charge_keys};
+use crate::simulation::{charge_repeated, need_scratch};
 
-/// The ledger takes a step for each million transfers. A call of more than `EXACT` is scaled up from a `SAMPLE`, so
+/// The simulator takes a step for each million transfers. A call of more than `EXACT` is scaled up from a `SAMPLE`, so
 /// that the planner can price sorts that would take years.
 const EXACT: f64 = (1u64 << 28) as f64;
 const SAMPLE: f64 = (1u64 << 22) as f64;
 
-/// A value of this many bits takes the ledger as long as one transfer more.
+/// A value of this many bits takes the simulator as long as one transfer more.
 const BITS_PER_TRANSFER: f64 = 128.0;
 
 /// After this many triples the extension has been paid for, and a block of silent transfers is half used.
-const WARM: usize = 570_000;
+const WARM_UP_TRIPLES: usize = 570_000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TwoCosts;
 
-pub(crate) fn charge_start(tally: &mut Cost) {
-    charge_keys(PARTIES, tally);
-    Ledger::setup(tally);
+pub(crate) fn charge_start(cost: &mut Cost) {
+    charge_keys(PARTIES, cost);
+    OtSimulator::setup(cost);
 }
 
-fn with_ledger(tally: &mut Cost, call: impl FnOnce(&mut Ledger, &mut Cost)) {
-    let mut ledger = Ledger { drawn: tally.transfers };
-    call(&mut ledger, tally);
-    tally.transfers = ledger.drawn;
+/// Runs `call` on a simulator that goes on from the transfers that `cost` has used.
+fn with_simulator(cost: &mut Cost, call: impl FnOnce(&mut OtSimulator, &mut Cost)) {
+    let mut simulator = OtSimulator { drawn: cost.transfers };
+    call(&mut simulator, cost);
+    cost.transfers = simulator.drawn;
 }
 
-/// Both closures take the number by which to divide the rows.
-fn rehearse(tally: &mut Cost, effort: impl Fn(usize) -> f64, call: impl Fn(usize, &mut Ledger, &mut Cost)) {
-    if effort(1) <= EXACT {
-        return with_ledger(tally, |ledger, tally| call(1, ledger, tally));
+/// Charges `call`: exactly if it takes few `transfers`, and otherwise scaled up from a run on fewer rows. Both closures
+/// take the number by which to divide the rows.
+fn simulate(cost: &mut Cost, transfers: impl Fn(usize) -> f64, call: impl Fn(usize, &mut OtSimulator, &mut Cost)) {
+    if transfers(1) <= EXACT {
+        return with_simulator(cost, |simulator, cost| call(1, simulator, cost));
     }
-    let divisor = (effort(1) / SAMPLE) as usize;
-    let mut sample = TwoCosts.blank();
-    with_ledger(&mut sample, |ledger, sample| call(divisor, ledger, sample));
-    let scale = effort(1) / effort(divisor);
+    let divisor = (transfers(1) / SAMPLE) as usize;
+    let mut sample = TwoCosts.steady_state();
+    with_simulator(&mut sample, |simulator, sample| call(divisor, simulator, sample));
+    let scale = transfers(1) / transfers(divisor);
     let scaled = |count: u64| (count as f64 * scale) as u64;
-    for (bytes, &more) in tally.bytes.iter_mut().zip(&sample.bytes) {
+    for (bytes, &more) in cost.bytes.iter_mut().zip(&sample.bytes) {
         *bytes = bytes.saturating_add(scaled(more));
     }
-    for clock in tally.clocks.iter_mut() {
+    for clock in &mut cost.clocks {
         *clock += scaled(sample.rounds());
     }
-    tally.work += sample.work * scale;
-    tally.scratch = tally.scratch.max(sample.scratch);
-    tally.transfers = sample.transfers;
+    cost.work += sample.work * scale;
+    need_scratch(cost, sample.scratch);
+    cost.transfers = sample.transfers;
 }
 
-fn triples(bytes: usize, tally: &mut Cost) {
+fn simulate_triples(bytes: usize, cost: &mut Cost) {
     let count = |divisor| 8 * bytes.div_ceil(divisor);
-    rehearse(tally, |divisor| count(divisor) as f64, |divisor, ledger, tally| ledger.triples(count(divisor), tally));
+    simulate(cost, |divisor| count(divisor) as f64, |divisor, simulator, cost| simulator.triples(count(divisor), cost));
 }
 
-impl SourceCosts for TwoCosts {
+/// A multiplication takes a transfer for each bit of a row, and the other operations one for each plane.
+fn transfers_of(item: ArithmeticShape, divisor: usize) -> f64 {
+    let per_row = if item.planes == 0 { item.width } else { item.planes };
+    item.rows.div_ceil(divisor) as f64 * f64::from(per_row)
+}
+
+fn product_shape(item: ArithmeticShape, divisor: usize) -> ProductShape {
+    let rows = item.rows.div_ceil(divisor);
+    let width = item.width;
+    match item.numbers {
+        0 => ProductShape::BitsToArithmetic { rows, bits: item.planes, width },
+        1 => ProductShape::Select { rows, width },
+        _ => ProductShape::Multiply { rows, width },
+    }
+}
+
+impl CorrelationCosts for TwoCosts {
     fn parties(self) -> usize {
         PARTIES
     }
@@ -73,51 +91,46 @@ impl SourceCosts for TwoCosts {
         false
     }
 
-    fn blank(self) -> Cost {
-        let mut ledger = Ledger::default();
-        ledger.triples(WARM, &mut Cost::new(PARTIES));
-        Cost { transfers: ledger.drawn, ..Cost::new(PARTIES) }
+    fn steady_state(self) -> Cost {
+        let mut simulator = OtSimulator::default();
+        simulator.triples(WARM_UP_TRIPLES, &mut Cost::new(PARTIES));
+        Cost { transfers: simulator.drawn, ..Cost::new(PARTIES) }
     }
 
-    fn triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), tally: &mut Cost) {
+    fn charge_triples(self, bytes: usize, times: u64, opening: &dyn Fn(&mut Cost), cost: &mut Cost) {
         if 8.0 * bytes as f64 * times as f64 > EXACT {
-            triples(bytes * times as usize, tally);
-            return repeat(times, tally, opening);
+            simulate_triples(bytes * times as usize, cost);
+            return charge_repeated(times, cost, opening);
         }
         for _ in 0..times {
-            triples(bytes, tally);
-            opening(tally);
+            simulate_triples(bytes, cost);
+            opening(cost);
         }
     }
 
     /// Nothing is reserved: the sort takes its triples in many small calls, which use up the extension first.
-    fn reserve(self, mean: usize, _bound: usize, tally: &mut Cost) {
-        let plain = mean.min(Ledger { drawn: tally.transfers }.plain_triples() / 8);
-        triples(plain, tally);
-        triples(mean - plain, tally);
+    fn charge_reserve(self, mean: usize, _bound: usize, cost: &mut Cost) {
+        let from_extension = mean.min(OtSimulator { drawn: cost.transfers }.extension_triples_left() / 8);
+        simulate_triples(from_extension, cost);
+        simulate_triples(mean - from_extension, cost);
     }
 
-    fn ring(self, items: &[RingShape], tally: &mut Cost) {
-        let transfers = |item: &RingShape| if item.planes == 0 { item.width } else { item.planes };
-        let effort = |divisor| items.iter().map(|it| it.rows.div_ceil(divisor) as f64 * f64::from(transfers(it))).sum();
-        rehearse(tally, effort, |divisor, ledger, tally| {
-            let shape = |&RingShape { rows, width, planes, numbers }| match (rows.div_ceil(divisor), numbers) {
-                (rows, 0) => Shape::BitsToArithmetic { rows, bits: planes, width },
-                (rows, 1) => Shape::Select { rows, width },
-                (rows, _) => Shape::Multiply { rows, width },
-            };
-            ledger.products(&Vec::from_iter(items.iter().map(shape)), tally)
+    fn charge_arithmetic(self, items: &[ArithmeticShape], cost: &mut Cost) {
+        let transfers = |divisor| items.iter().map(|&item| transfers_of(item, divisor)).sum();
+        simulate(cost, transfers, |divisor, simulator, cost| {
+            let shapes = Vec::from_iter(items.iter().map(|&item| product_shape(item, divisor)));
+            simulator.products(&shapes, cost);
         });
     }
 
-    fn travel(self, rows: usize, route: Route, columns: &Outline, tally: &mut Cost) {
-        let bits: usize = columns.columns.iter().map(|&(_, width)| width as usize).sum();
-        let rows = |divisor| if divisor == 1 { rows } else { rows.div_ceil(divisor).max(2) };
+    fn charge_permutation(self, rows: usize, route: Route, payload: &BundleShape, cost: &mut Cost) {
+        let bits: usize = payload.columns.iter().map(|column| column.width as usize).sum();
+        let sampled_rows = |divisor| if divisor == 1 { rows } else { rows.div_ceil(divisor).max(2) };
         let switches = |rows: usize| rows as f64 * f64::from(bits_for(rows));
-        let effort = |divisor| switches(rows(divisor)) * (bits as f64 / BITS_PER_TRANSFER).max(1.0);
-        rehearse(tally, effort, |divisor, ledger, tally| {
-            for leg in legs(PARTIES, false, route).iter() {
-                ledger.permute(leg.factor, rows(divisor), bits, tally);
+        let transfers = |divisor| switches(sampled_rows(divisor)) * (bits as f64 / BITS_PER_TRANSFER).max(1.0);
+        simulate(cost, transfers, |divisor, simulator, cost| {
+            for step in factor_steps(PARTIES, false, route) {
+                simulator.permute(step.factor, sampled_rows(divisor), bits, cost);
             }
         });
     }

@@ -12,13 +12,13 @@ use crate::error::{Result, require};
 use crate::word::bit;
 
 /// The settings of the switches that carry out one permutation. They are as secret as it is.
-pub struct Network {
+pub struct WaksmanNetwork {
     rows: usize,
-    /// For each depth, the bits of the layer on the way in and of that on the way out.
+    /// Each depth has the bits of its layer on the way in, and those of its layer on the way out.
     settings: Vec<[Zeroizing<Vec<u64>>; 2]>,
 }
 
-impl fmt::Debug for Network {
+impl fmt::Debug for WaksmanNetwork {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Network({} rows, redacted)", self.rows)
     }
@@ -33,7 +33,7 @@ pub(crate) struct Layer {
 }
 
 impl Layer {
-    /// The rows that a switch may swap.
+    /// Returns the rows that a switch may swap.
     #[inline]
     pub fn rows(self, switch: usize) -> (usize, usize) {
         let first = switch + (switch >> self.depth << self.depth);
@@ -45,7 +45,7 @@ fn depths(rows: usize) -> u32 {
     rows.next_power_of_two().ilog2()
 }
 
-/// In the order in which they apply.
+/// Lists the layers in the order in which they apply.
 pub(crate) fn layers(rows: usize) -> impl DoubleEndedIterator<Item = Layer> {
     let layer = move |depth: u32, outward: bool| {
         let apart = 1 << depth;
@@ -56,19 +56,28 @@ pub(crate) fn layers(rows: usize) -> impl DoubleEndedIterator<Item = Layer> {
     inward.chain((0..depths(rows)).rev().map(move |depth| layer(depth, true)))
 }
 
-/// In the working space, for a row whose switch on the way out is set.
-const DONE: u32 = u32::MAX;
+/// While routing, this marks a pair of rows whose switch on the way out has not been set yet.
+const UNSET: u32 = u32::MAX;
 
-impl Network {
-    /// The network that puts row `order[i]` in place `i`.
-    pub fn route(order: &[u32]) -> Result<Network> {
+fn is_permutation(order: &[u32]) -> bool {
+    let mut seen = vec![false; order.len()];
+    for &row in order {
+        match seen.get_mut(row as usize) {
+            Some(seen) if !*seen => *seen = true,
+            _ => return false,
+        }
+    }
+    true
+}
+
+impl WaksmanNetwork {
+    /// Finds the settings that put row `order[i]` in place `i`.
+    pub fn route(order: &[u32]) -> Result<WaksmanNetwork> {
         let rows = order.len();
-        let mut seen = vec![false; rows];
-        let is_new = |&row: &u32| seen.get_mut(row as usize).is_some_and(|seen| !std::mem::replace(seen, true));
-        require(rows < DONE as usize && order.iter().all(is_new), "an order must name each row once")?;
+        require(rows < UNSET as usize && is_permutation(order), "an order must name each row once")?;
 
         let plane = || Zeroizing::new(vec![0; rows.div_ceil(128)]);
-        let mut network = Network { rows, settings: (0..depths(rows)).map(|_| [plane(), plane()]).collect() };
+        let mut network = WaksmanNetwork { rows, settings: (0..depths(rows)).map(|_| [plane(), plane()]).collect() };
         let [mut sources, mut spare, mut next] = [(); 3].map(|()| Zeroizing::new(vec![0; rows + 1]));
         sources[..rows].copy_from_slice(order);
         network.split(0, 0, &mut sources[..rows], &mut spare, &mut next);
@@ -79,12 +88,12 @@ impl Network {
         self.rows
     }
 
-    /// The memory that the settings take.
+    /// Returns the memory that the settings take.
     pub fn held_bytes(&self) -> usize {
         self.settings.len() * 2 * self.rows.div_ceil(128) * 8
     }
 
-    /// 1 where a switch swaps.
+    /// Returns a function that gives 1 for each of the layer's switches that swaps.
     pub(crate) fn settings(&self, layer: Layer) -> impl Fn(usize) -> u8 {
         let plane = &self.settings[layer.depth as usize][usize::from(layer.outward)];
         move |switch| bit(plane, switch)
@@ -117,10 +126,10 @@ impl Network {
         }
 
         let (evens, odds) = spare.split_at_mut(pairs);
-        evens.fill(DONE);
+        evens.fill(UNSET);
         for start in (0..pairs).rev() {
             let mut output = 2 * start + 1;
-            while evens[output / 2] == DONE {
+            while evens[output / 2] == UNSET {
                 evens[output / 2] = output as u32 ^ 1;
                 output = next[output] as usize;
             }
@@ -150,7 +159,7 @@ mod tests {
     use super::*;
 
     fn check(order: &[u32]) {
-        let network = Network::route(order).unwrap();
+        let network = WaksmanNetwork::route(order).unwrap();
         let mut rows: Vec<u32> = (0..order.len() as u32).collect();
         for layer in layers(order.len()) {
             for switch in (0..layer.switches).filter(|&switch| network.settings(layer)(switch) == 1) {

@@ -1,31 +1,30 @@
 //! Boolean shares held row by row, for picking rows at public positions.
 
 use super::bits::Bits;
-use super::with_components;
-
+use super::layout::with_components;
+use super::reorder::{Swap, swap_all};
 use super::tile::{TILE_ROWS, Tile};
-use crate::permutation::{Swap, swap_all};
 
 /// Up to 64 planes as one word for each row and component. A row's components are adjacent, so that it takes one
 /// cache miss.
-pub(crate) struct Records {
+pub(crate) struct RowMajorBits {
     bits: usize,
     components: usize,
     words: Vec<u64>,
 }
 
-impl Records {
-    /// One table for each 64 planes.
-    pub fn split(planes: &[Bits]) -> Vec<Records> {
-        planes.chunks(64).map(Records::new).collect()
+impl RowMajorBits {
+    /// Transposes planes into one table, or *limb*, for each 64 of them.
+    pub fn split(planes: &[Bits]) -> Vec<RowMajorBits> {
+        planes.chunks(64).map(RowMajorBits::new).collect()
     }
 
-    fn new(planes: &[Bits]) -> Records {
+    fn new(planes: &[Bits]) -> RowMajorBits {
         let rows = planes[0].rows();
         let components = planes[0].components();
-        let mut records = Records { bits: planes.len(), components, words: vec![0; rows * components] };
-        records.xor_rows(planes, |row| [row]);
-        records
+        let mut table = RowMajorBits { bits: planes.len(), components, words: vec![0; rows * components] };
+        table.xor_rows(planes, |row| [row]);
+        table
     }
 
     pub fn bits(&self) -> usize {
@@ -36,7 +35,7 @@ impl Records {
         self.components
     }
 
-    /// `COMPONENTS` is their number.
+    /// Returns each row's words. `COMPONENTS` must be the number of components.
     #[inline]
     pub fn rows<const COMPONENTS: usize>(&self) -> &[[u64; COMPONENTS]] {
         self.words.as_chunks().0
@@ -47,12 +46,12 @@ impl Records {
         with_components!(self.components, C => swap_all(self.words.as_chunks_mut::<C>().0, swaps));
     }
 
-    /// The planes of these rows.
+    /// Returns the planes of these rows.
     pub fn pick(&self, rows: &[u32]) -> Vec<Bits> {
         self.planes(rows.len(), |tile, slot, span| tile.load_rows(rows[span].iter().map(|&row| self.word(row, slot))))
     }
 
-    /// The planes of each of these rows XOR the row that is `distance` after it.
+    /// Returns the planes of each of these rows XOR the row that is `distance` after it.
     pub fn differences(&self, rows: &[u32], distance: u32) -> Vec<Bits> {
         self.planes(rows.len(), |tile, slot, span| {
             tile.load_rows(rows[span].iter().map(|&row| self.word(row, slot) ^ self.word(row + distance, slot)));

@@ -1,57 +1,62 @@
-//! Pairs of keys, turned into planes for comparing. This is a sort's inner loop.
+//! Transposes pairs of keys into the planes that a bit-sliced comparator reads. This is a sort's inner loop.
 
 use super::bits::Bits;
-use super::with_components;
-
-use super::MAX_COMPONENTS;
-use super::records::Records;
+use super::layout::{MAX_COMPONENTS, with_components};
+use super::row_major::RowMajorBits;
 use super::tile::{TILE_ROWS, Tile};
-use crate::processor::{Line, Output};
+use crate::processor::{CacheLine, LineWriter};
 
 /// Consecutive rows that are each paired with one row on the right.
 #[derive(Clone, Copy)]
-pub(crate) struct Run {
+pub(crate) struct PairRun {
     pub left: u32,
     pub rows: u32,
     pub right: u32,
 }
 
+/// The components of a right key that all pairs of a tile have in common.
 type Pivot = [u64; MAX_COMPONENTS];
 
-/// For each place of the keys and each pair, whether the two keys differ there, and the right key's bit.
-pub struct Places<'a> {
+/// Planes that give, for each bit of the keys and each pair, whether the keys differ there, and the right key's bit.
+pub struct ComparisonPlanes<'a> {
     pairs: usize,
     bits: usize,
     components: usize,
-    /// By place, tile and component.
-    differences: &'a [Line],
-    /// Likewise, but only for the tiles that have no pivot.
-    rights: &'a [Line],
-    /// For each tile, the right key if all its pairs have the same.
+    /// The lines are ordered by bit, then by tile, then by slot.
+    differences: &'a [CacheLine],
+    /// The lines are in the same order, and are written only for the tiles that have no pivot.
+    rights: &'a [CacheLine],
+    /// A tile has a pivot if all its pairs have the same right key.
     pivots: Vec<Option<Pivot>>,
 }
 
-/// The tiles from one place to the next. An odd number spreads the places over the cache's sets.
+/// Returns the distance in tiles from one bit's lines to the next one's. An odd number spreads them over
+/// the cache's sets.
 fn stride(pairs: usize) -> usize {
     pairs.div_ceil(TILE_ROWS) | 1
 }
 
-impl<'a> Places<'a> {
-    /// The length of the buffer that [`Places::load`] needs.
-    pub(crate) fn lines_for(keys: &Records, pairs: usize) -> usize {
+impl<'a> ComparisonPlanes<'a> {
+    /// Returns the length of the buffer that [`ComparisonPlanes::load`] needs.
+    pub(crate) fn lines_for(keys: &RowMajorBits, pairs: usize) -> usize {
         2 * keys.bits() * stride(pairs) * keys.components()
     }
 
-    /// `runs` have `pairs` pairs in all. What `buffer` held does not matter.
-    pub(crate) fn load(keys: &Records, runs: &[Run], pairs: usize, buffer: &'a mut [Line]) -> Places<'a> {
+    /// Transposes the keys of `runs`, which have `pairs` pairs in all. What `buffer` held does not matter.
+    pub(crate) fn load(
+        keys: &RowMajorBits,
+        runs: &[PairRun],
+        pairs: usize,
+        buffer: &'a mut [CacheLine],
+    ) -> ComparisonPlanes<'a> {
         let bits = keys.bits();
         let components = keys.components();
-        let lines = Places::lines_for(keys, pairs);
+        let lines = ComparisonPlanes::lines_for(keys, pairs);
         let (differences, rights) = buffer[..lines].split_at_mut(lines / 2);
-        let outputs = [Output::new(differences), Output::new(rights)];
-        let writer = Writer { outputs, bits, stride: stride(pairs), pivots: Vec::with_capacity(stride(pairs)) };
+        let outputs = [LineWriter::new(differences), LineWriter::new(rights)];
+        let writer = TileWriter { outputs, bits, stride: stride(pairs), pivots: Vec::with_capacity(stride(pairs)) };
         let pivots = with_components!(components, C => writer.fill(keys.rows::<C>(), runs));
-        Places { pairs, bits, components, differences, rights, pivots }
+        ComparisonPlanes { pairs, bits, components, differences, rights, pivots }
     }
 
     pub(crate) fn pairs(&self) -> usize {
@@ -62,9 +67,9 @@ impl<'a> Places<'a> {
         self.bits
     }
 
-    /// One component of a tile's differences and right bits in one place.
+    /// Returns one component of a tile's differences and right keys, at one bit.
     #[inline(always)]
-    pub(crate) fn lines(&self, bit: usize, tile: usize, slot: usize) -> [Line; 2] {
+    pub(crate) fn lines(&self, bit: usize, tile: usize, slot: usize) -> [CacheLine; 2] {
         let at = (bit * stride(self.pairs) + tile) * self.components + slot;
         let right = match &self.pivots[tile] {
             Some(pivot) => [(pivot[slot] >> bit & 1).wrapping_neg(); _],
@@ -73,22 +78,22 @@ impl<'a> Places<'a> {
         [self.differences[at], right]
     }
 
-    /// The differences and the right bits in one place.
+    /// Returns the plane of the differences and that of the right keys, at one bit.
     pub(crate) fn planes(&self, bit: usize) -> [Bits; 2] {
         [0, 1].map(|side| Bits::from_lines(self.components, self.pairs, |tile, slot| self.lines(bit, tile, slot)[side]))
     }
 }
 
-struct Writer<'a> {
-    /// The differences and the right keys.
-    outputs: [Output<'a>; 2],
+struct TileWriter<'a> {
+    /// The first output takes the differences, and the second the right keys.
+    outputs: [LineWriter<'a>; 2],
     bits: usize,
     stride: usize,
     pivots: Vec<Option<Pivot>>,
 }
 
-impl Writer<'_> {
-    fn fill<const C: usize>(mut self, keys: &[[u64; C]], runs: &[Run]) -> Vec<Option<Pivot>> {
+impl TileWriter<'_> {
+    fn fill<const C: usize>(mut self, keys: &[[u64; C]], runs: &[PairRun]) -> Vec<Option<Pivot>> {
         let mut tiles = [(); 2].map(|()| [(); C].map(|()| Tile::new()));
         let set = |tiles: &mut [Tile; C], row: usize, words: [u64; C]| {
             for (tile, word) in tiles.iter_mut().zip(words) {
@@ -133,7 +138,9 @@ impl Writer<'_> {
     /// Appends a tile's differences, and its right keys or else its pivot.
     fn store<const C: usize>(&mut self, tiles: &mut [[Tile; C]], pivot: Option<Pivot>) {
         for (tiles, output) in tiles.iter_mut().zip(&mut self.outputs) {
-            tiles.iter_mut().for_each(Tile::transpose);
+            for tile in tiles.iter_mut() {
+                tile.transpose();
+            }
             for bit in 0..self.bits {
                 let first = (bit * self.stride + self.pivots.len()) * C;
                 for (tile, at) in tiles.iter().zip(first..) {

@@ -5,33 +5,33 @@ use std::sync::Arc;
 
 use orq_net::Stream;
 
-use crate::block::{Block, Blocks, Keys, zeros};
+use crate::block::{Block, Blocks, HashKeys, zeros};
 use crate::error::Result;
 use crate::ferret::{self, Iteration};
 use crate::schedule::Refill;
-use crate::softspoken::Seeds;
+use crate::softspoken::ExtensionSeeds;
 use crate::wire::exchange;
 
-/// Both directions.
-pub(crate) struct Supplies {
+/// One party's OTs in both directions.
+pub(crate) struct OtPools {
     pub me: usize,
-    seeds: Arc<Seeds>,
+    seeds: Arc<ExtensionSeeds>,
     /// The lowest bit of each block is this party's random choice.
-    pub choosing: Supply,
-    pub sending: Supply,
+    pub receiving: OtPool,
+    pub sending: OtPool,
 }
 
-impl Supplies {
-    pub fn new(stream: &mut Stream) -> Result<Supplies> {
-        let (seeds, salts) = Seeds::agree(stream)?;
+impl OtPools {
+    pub fn new(stream: &mut Stream) -> Result<OtPools> {
+        let (seeds, salts) = ExtensionSeeds::agree(stream)?;
         let me = stream.me();
-        let [choosing, sending] = [me, 1 - me].map(|chooser| Supply::new(Keys::new(salts[chooser])));
-        Ok(Supplies { me, seeds: Arc::new(seeds), choosing, sending })
+        let [receiving, sending] = [me, 1 - me].map(|receiver| OtPool::new(HashKeys::new(salts[receiver])));
+        Ok(OtPools { me, seeds: Arc::new(seeds), receiving, sending })
     }
 
-    pub fn fork(&mut self) -> Supplies {
-        let [choosing, sending] = [&mut self.choosing, &mut self.sending].map(|supply| Supply::new(supply.keys.fork()));
-        Supplies { me: self.me, seeds: self.seeds.clone(), choosing, sending }
+    pub fn fork(&mut self) -> OtPools {
+        let [receiving, sending] = [&mut self.receiving, &mut self.sending].map(|pool| OtPool::new(pool.keys.fork()));
+        OtPools { me: self.me, seeds: self.seeds.clone(), receiving, sending }
     }
 
     pub fn delta(&self) -> Block {
@@ -39,12 +39,12 @@ impl Supplies {
     }
 
     /// Sends and receives all that is needed to draw so many OTs, which must be drawn before the next call.
-    pub fn prepare(&mut self, stream: &mut Stream, to_choose: usize, to_send: usize) -> Result<()> {
-        let Supplies { seeds, choosing, sending, .. } = self;
-        let mine = Refill::before(&mut choosing.drawn, to_choose);
+    pub fn prepare(&mut self, stream: &mut Stream, to_receive: usize, to_send: usize) -> Result<()> {
+        let OtPools { seeds, receiving, sending, .. } = self;
+        let mine = Refill::before(&mut receiving.drawn, to_receive);
         let theirs = Refill::before(&mut sending.drawn, to_send);
 
-        let message = choosing.extend(mine, |keys, out| seeds.choose(keys, out));
+        let message = receiving.extend(mine, |keys, out| seeds.receive(keys, out));
         let message = exchange(stream, message, theirs.extension_bytes())?;
         sending.extend(theirs, |keys, out| seeds.send(keys, &message, out));
 
@@ -56,29 +56,30 @@ impl Supplies {
             sending.begin(iteration);
         }
         for message in exchange(stream, trees, mine.tree_bytes())?.chunks(ferret::MESSAGE_BYTES) {
-            let iteration = Iteration::choose(std::mem::take(&mut choosing.stock), &mut choosing.keys, message);
-            choosing.begin(iteration);
+            let iteration = Iteration::receive(std::mem::take(&mut receiving.stock), &mut receiving.keys, message);
+            receiving.begin(iteration);
         }
         Ok(())
     }
 }
 
-/// One direction.
-pub(crate) struct Supply {
-    pub keys: Keys,
+/// One party's OTs in one direction.
+pub(crate) struct OtPool {
+    pub keys: HashKeys,
     /// The place in the schedule.
     drawn: u64,
-    /// Unspent OTs: from the extension until Ferret starts, and then the next iteration's inputs.
+    /// The unspent OTs are those from the extension until Ferret starts, and then the next iteration's inputs.
     stock: Blocks,
     iterations: VecDeque<Iteration>,
 }
 
-impl Supply {
-    fn new(keys: Keys) -> Supply {
-        Supply { keys, drawn: 0, stock: zeros(0), iterations: VecDeque::new() }
+impl OtPool {
+    fn new(keys: HashKeys) -> OtPool {
+        OtPool { keys, drawn: 0, stock: zeros(0), iterations: VecDeque::new() }
     }
 
-    fn extend<T: Default>(&mut self, refill: Refill, fill: impl FnOnce(&mut Keys, &mut [Block]) -> T) -> T {
+    /// Lets `fill` write the OTs that a refill takes from the extension, if there are any.
+    fn extend<T: Default>(&mut self, refill: Refill, fill: impl FnOnce(&mut HashKeys, &mut [Block]) -> T) -> T {
         if refill.extended == 0 {
             return T::default();
         }
@@ -91,13 +92,14 @@ impl Supply {
         result
     }
 
+    /// Queues an iteration, and sets its first outputs aside as the next one's inputs.
     fn begin(&mut self, mut iteration: Iteration) {
         self.stock = zeros(ferret::INPUTS);
         iteration.draw(&mut self.stock);
         self.iterations.push_back(iteration);
     }
 
-    /// The next of the prepared OTs.
+    /// Writes the next of the prepared OTs.
     pub fn draw(&mut self, mut out: &mut [Block]) {
         if self.iterations.is_empty() {
             let rest = self.stock.len() - out.len();
@@ -123,25 +125,25 @@ mod tests {
 
     use super::*;
 
-    /// Ends exactly on the extension's limit and on an iteration's, and passes each.
+    /// These draws end exactly on the extension's limit and on an iteration's, and pass each.
     const DRAWS: [&[usize]; 3] =
         [&[1, 1023, 1, 5000, 125_047, 1, ferret::OUTPUTS - 1, 0, 7], &[300, 2 * ferret::OUTPUTS + 5], &[300, 140_000]];
 
-    /// This party's `delta`, and its blocks as the chooser and as the sender, over a family of forks.
+    /// Returns this party's `delta`, and its blocks as the receiver and as the sender, over a family of forks.
     fn draw_all(stream: &mut Stream) -> (Block, [Vec<Block>; 2]) {
-        let mut root = Supplies::new(stream).unwrap();
+        let mut root = OtPools::new(stream).unwrap();
         let mut child = root.fork();
         let grandchild = child.fork();
         let delta = root.delta();
         let mut all = [Vec::new(), Vec::new()];
-        for (mut supplies, counts) in [root, child, grandchild].into_iter().zip(DRAWS) {
+        for (mut pools, counts) in [root, child, grandchild].into_iter().zip(DRAWS) {
             for &count in counts {
-                supplies.prepare(stream, count, count).unwrap();
-                for (supply, all) in [&mut supplies.choosing, &mut supplies.sending].into_iter().zip(&mut all) {
+                pools.prepare(stream, count, count).unwrap();
+                for (pool, all) in [&mut pools.receiving, &mut pools.sending].into_iter().zip(&mut all) {
                     let first = all.len();
                     all.resize(first + count, 0);
                     for piece in all[first..].chunks_mut(777) {
-                        supply.draw(piece);
+                        pool.draw(piece);
                     }
                 }
             }
@@ -159,7 +161,7 @@ mod tests {
                 .map(|party| party.join().unwrap())
         });
         for ((_, [chosen, _]), (delta, [_, sent])) in [(&zero, &one), (&one, &zero)] {
-            assert!(chosen.iter().zip(sent).all(|(&t, &q)| t == q ^ crate::block::kept(*delta, t) && q & 1 == 0));
+            assert!(chosen.iter().zip(sent).all(|(&t, &q)| t == q ^ crate::block::block_if(*delta, t) && q & 1 == 0));
             // Eight standard deviations. Noise alone, or a secret that is not random, would be far outside.
             for choices in chosen.chunks_exact(1 << 14) {
                 assert!(choices.iter().filter(|&t| t & 1 == 1).count().abs_diff(1 << 13) < 512);

@@ -1,15 +1,16 @@
-//! From additive shares that two parties hold back to replicated shares.
+//! Resharing: from additive shares that two parties hold back to replicated shares. The third is the *outsider*.
 //!
 //! The pair draws two masks. Their sum is the pair's new component. Each holder takes one mask off its share and sends
 //! the rest to the outsider, who sees two independent uniform values. Neither holder waits.
 
-use super::{NEXT, PREVIOUS, Rep3};
+use super::party::{NEXT, PREVIOUS, Rep3};
+use crate::bundle::xor;
 use crate::share::word::{Word, merge, with_word};
 use crate::share::{Bits, Numbers};
 
 impl Rep3 {
     /// `share` has this holder's additive share in the slot that it has in common with `outsider`, and zeros in the
-    /// other. Makes it a replicated share, and appends the outsider's part to `message`.
+    /// other. This makes it a replicated share, and appends the outsider's component to `message`.
     pub(super) fn reshare_numbers(&mut self, outsider: usize, share: &mut Numbers, message: &mut Vec<u8>) {
         let outer = self.slot_with(outsider);
         let rows = share.rows();
@@ -28,24 +29,19 @@ impl Rep3 {
         share.write(outer, message);
     }
 
-    /// As [`Rep3::reshare_numbers`].
+    /// Does for a plane what [`Rep3::reshare_numbers`] does for numbers.
     pub(super) fn reshare_bits(&mut self, outsider: usize, share: &mut Bits, message: &mut Vec<u8>) {
         let outer = self.slot_with(outsider);
         let start = message.len();
         message.extend_from_slice(share.bytes(outer));
         let own = &mut message[start..];
         let common = &mut bytemuck::cast_slice_mut::<_, u8>(share.component_mut(1 - outer))[..own.len()];
-        let mut add = |mask: &[u8]| {
-            for (x, mask) in own.iter_mut().zip(mask) {
-                *x ^= mask;
-            }
-        };
         let prg = &mut self.prgs[1 - outer];
         prg.fill(common);
-        add(common);
+        xor(own, common);
         prg.xor_into(common);
         if outer == NEXT {
-            add(common);
+            xor(own, common);
         }
         share.trim(1 - outer);
         share.read(outer, &mut &message[start..]);

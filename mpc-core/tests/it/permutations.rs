@@ -13,7 +13,7 @@ fn shuffles(scheme: Scheme, rows: usize) -> Vec<Permutation> {
     run(scheme, |_, protocol| protocol.shuffle(rows))
 }
 
-/// For each position, the row that the permutation takes there.
+/// Returns, for each position, the row that the permutation takes there.
 pub fn sources(scheme: Scheme, by: &[Permutation]) -> Vec<usize> {
     agreed(run(scheme, |me, protocol| open_sources(protocol, &by[me])))
 }
@@ -30,7 +30,8 @@ fn open_sources(protocol: &mut dyn Protocol, by: &Permutation) -> Vec<usize> {
     sources
 }
 
-fn travel<T: Copy>(
+/// Applies a permutation to plain values.
+fn permute_plain<T: Copy>(
     values: &[T],
     order: &[usize],
     route: Route,
@@ -62,7 +63,7 @@ fn shuffles_are_uniform() {
     // One factor under the clear scheme, so that a bias cannot hide in a product.
     let orders = run(Scheme::Clear, |_, protocol| Vec::from_iter((0..24_000).map(|_| protocol.shuffle(4).to_bytes())));
     let mut counts = HashMap::<_, u32>::new();
-    for order in orders[0].iter() {
+    for order in &orders[0] {
         *counts.entry(order).or_default() += 1;
     }
     assert_eq!(counts.len(), 24);
@@ -90,7 +91,7 @@ proptest! {
     #![proptest_config(cases(180))]
 
     #[test]
-    fn rows_travel_along_routes(
+    fn rows_are_permuted_along_routes(
         scheme in any_scheme(),
         seed: u64,
         rows in any_rows(),
@@ -120,10 +121,10 @@ proptest! {
         });
         let xor = |x: bool, y: bool| x ^ y;
         let moved = |(values, width): &(Vec<U256>, u32)| {
-            let moved = travel(values, &order, route, keep, [&U256::wrapping_add, &U256::wrapping_sub]);
+            let moved = permute_plain(values, &order, route, keep, [&U256::wrapping_add, &U256::wrapping_sub]);
             Vec::from_iter(moved.into_iter().map(|value| ring(value, *width)))
         };
-        let planes = bits.iter().map(|plane| travel(plane, &order, route, keep, [&xor, &xor])).collect();
+        let planes = bits.iter().map(|plane| permute_plain(plane, &order, route, keep, [&xor, &xor])).collect();
         prop_assert_eq!(reveal(scheme, &shares), (planes, values.iter().map(moved).collect()));
     }
 
