@@ -31,8 +31,8 @@ pub struct Watch {
 }
 
 impl Mesh {
-    /// Makes the mesh of member `me`, over one authenticated connection to each peer. `runtime` moves the bytes, and the
-    /// links are lost when it stops.
+    /// Makes the mesh of member `me`, over one authenticated connection to each peer. `runtime` moves the bytes, and
+    /// the links are lost when it stops.
     pub fn over<C>(me: usize, connections: Vec<(usize, C)>, runtime: &Handle) -> Mesh
     where
         C: AsyncRead + AsyncWrite + Send + 'static,

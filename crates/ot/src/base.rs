@@ -2,8 +2,8 @@
 //!
 //! This is Bellare and Micali's OT (Crypto 1989) as Naor and Pinkas batch it (SODA 2001, section 3), secure under the
 //! computational Diffie-Hellman assumption with a random oracle. Nobody knows the logarithm of the point `C`. The
-//! receiver sends `P`, and knows the logarithm of either `P` or `C - P`. The sender sends `rG`, and its two keys are the
-//! hashes of `rP` and `r(C - P)`.
+//! receiver sends `P`, and knows the logarithm of either `P` or `C - P`. The sender sends `rG`, and its two keys are
+//! the hashes of `rP` and `r(C - P)`.
 //!
 //! Deviations: `C` is hashed from a constant, so that neither message waits for the other; and the keys are the output,
 //! so no payload is encrypted.

@@ -9,8 +9,8 @@ pub(crate) type Blocks = Zeroizing<Vec<Block>>;
 
 pub(crate) const BLOCK_BYTES: usize = 16;
 
-/// This many blocks are hashed at once. They fit the first cache, and leave no remainder when `aes` takes 8, 30 or 64 at a
-/// time, or when their bits are packed into words.
+/// This many blocks are hashed at once. They fit the first cache, and leave no remainder when `aes` takes 8, 30 or 64
+/// at a time, or when their bits are packed into words.
 pub(crate) const CHUNK: usize = 960;
 
 pub(crate) fn zeros(count: usize) -> Blocks {

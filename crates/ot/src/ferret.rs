@@ -1,14 +1,14 @@
-//! Silent OT: Ferret with regular noise, in its semi-honest form (Yang, Weng, Lan, Zhang and Wang, CCS
-//! 2020, ePrint 2020/924), on the correlated trees of Half-Tree (Guo and others, Eurocrypt 2023, ePrint 2022/1431).
+//! Silent OT: Ferret with regular noise, in its semi-honest form (Yang, Weng, Lan, Zhang and Wang, CCS 2020, ePrint
+//! 2020/924), on the correlated trees of Half-Tree (Guo and others, Eurocrypt 2023, ePrint 2022/1431).
 //!
 //! An iteration spends [`INPUTS`] OTs. Those for the trees give a long vector of OTs whose choice bits are zero but for
 //! one leaf in each tree. To each leaf both parties add ten of the others, picked by a public matrix. The choice bits
 //! are then samples of learning parity with noise (LPN), and look random. The first outputs feed the next iteration.
 //!
 //! The parameters are the set `ferret_b9` of the EMP toolkit (`docs/lpn-security.md` of emp-ot, at commit e284a34):
-//! 1,228,800 samples, a secret of 65,536 bits, 2,400 noisy places and ten terms a row. That page puts the cheapest known
-//! attack, an algebraic one on the sparse rows, at 2^144 steps. It puts EMP's earlier sets, which have half as much
-//! noise, at 2^111 to 2^121, so the trees must not be made deeper to save bytes. The secret takes 1 MB of cache.
+//! 1,228,800 samples, a secret of 65,536 bits, 2,400 noisy places and ten terms a row. That page puts the cheapest
+//! known attack, an algebraic one on the sparse rows, at 2^144 steps. It puts EMP's earlier sets, which have half as
+//! much noise, at 2^111 to 2^121, so the trees must not be made deeper to save bytes. The secret takes 1 MB of cache.
 //!
 //! Deviations: the noisy leaf is the one that the OTs' random choices spell, so the receiver sends nothing; a tree's
 //! first level is an OT itself, so it needs no message; the leaves of ten trees are interleaved, which only reorders
@@ -94,10 +94,11 @@ impl Iteration {
         }
     }
 
-    /// Expands a group's trees. Node `n` of tree `t` is in place `n * TREES_PER_GROUP + t`. Only a sender uses the sums.
+    /// Expands a group's trees. Node `n` of tree `t` is in place `n * TREES_PER_GROUP + t`. Only a sender uses the
+    /// sums.
     ///
-    /// Each level of the sender's tree XORs to `delta`. The receiver lacks one node, the punctured one, and holds that node XOR
-    /// `delta` in its place, so each of its levels XORs to zero.
+    /// Each level of the sender's tree XORs to `delta`. The receiver lacks one node, the punctured one, and holds that
+    /// node XOR `delta` in its place, so each of its levels XORs to zero.
     fn expand(&mut self, group: usize) -> LevelSums {
         let ots = self.inputs[SECRET + group * TREES_PER_GROUP * DEPTH..].as_chunks::<TREES_PER_GROUP>().0;
         let nodes = &mut self.leaves[..];

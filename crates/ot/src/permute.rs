@@ -1,5 +1,5 @@
-//! Applies a permutation that one party knows to shared rows, by an oblivious switching network (Mohassel and Sadeghian,
-//! Eurocrypt 2013).
+//! Applies a permutation that one party knows to shared rows, by an oblivious switching network (Mohassel and
+//! Sadeghian, Eurocrypt 2013).
 //!
 //! Deviation: a switch is one transfer, of its setting times the difference of its rows, which is added to one row and
 //! taken from the other. So it sends one row, where the paper's sends four. The network runs on the shares themselves.

@@ -148,7 +148,7 @@ impl Ot {
     }
 }
 
-/// The running sum of each product's terms.
+/// The sum so far of each product's terms.
 struct ProductSums<'a> {
     products: &'a [Product<'a>],
     sums: Vec<Zeroizing<Vec<u64>>>,

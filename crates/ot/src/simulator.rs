@@ -24,7 +24,8 @@ const VALUE_BYTE_NS: f64 = 1.6;
 
 /// Simulates the calls of one [`Ot`](crate::endpoint::Ot), whose parties are senders 0 and 1 of a [`Cost`].
 ///
-/// OTs are made ahead, so the cost of a call depends on those before it. A new `Ot` and every fork start at the default.
+/// OTs are made ahead, so the cost of a call depends on those before it. A new `Ot` and every fork start at the
+/// default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OtSimulator {
     /// Each party's place in the schedule of refills, as the receiver.

@@ -1,5 +1,5 @@
-//! OT extension by semi-honest SoftSpokenOT (Roy, Crypto 2022, ePrint 2022/192), with `k = 4` and the
-//! repetition code. It sends a quarter of what IKNP does.
+//! OT extension by semi-honest SoftSpokenOT (Roy, Crypto 2022, ePrint 2022/192), with `k = 4` and the repetition code.
+//! It sends a quarter of what IKNP does.
 //!
 //! `delta` is cut into 32 digits of four bits. For each, the receiver has 16 seeds, and the sender all but the one that
 //! the digit numbers. Let `u` be the XOR of all seeds' streams, and `v[b]` that of the seeds whose number has bit `b`.

@@ -1,9 +1,9 @@
 //! Shares of one party's bit times a shared value, for one OT, one bit from the receiver and one value from the sender.
 //!
-//! The receiver says whether its bit `c` differs from the OT's random choice (Beaver, Crypto 1995), and the sender swaps
-//! its two blocks if so. Their hashes are pads `p[0]` and `p[1]`, of which the receiver knows `p[c]`. For its share `v`
-//! of the value, the sender sends `m = p[0] - p[1] + v` and keeps `-p[0]`. The receiver takes `p[c] + c * m`, and adds
-//! `c` times its own share. This is the correlated OT of Asharov, Lindell, Schneider and Zohner (CCS 2013).
+//! The receiver says whether its bit `c` differs from the OT's random choice (Beaver, Crypto 1995), and the sender
+//! swaps its two blocks if so. Their hashes are pads `p[0]` and `p[1]`, of which the receiver knows `p[c]`. For its
+//! share `v` of the value, the sender sends `m = p[0] - p[1] + v` and keeps `-p[0]`. The receiver takes `p[c] + c * m`,
+//! and adds `c` times its own share. This is the correlated OT of Asharov, Lindell, Schneider and Zohner (CCS 2013).
 
 use std::ops::Range;
 
@@ -24,7 +24,8 @@ pub(crate) trait TransferTask {
     /// Writes this party's choice bits, as the receiver.
     fn choose(&self, tag: Self::Tag, items: Range<usize>, choices: &mut [u8]);
 
-    /// Calls [`TransferChunk::multiply`] on values that have the run's bits in all. `scratch` holds a number for each item.
+    /// Calls [`TransferChunk::multiply`] on values that have the run's bits in all. `scratch` holds a number for each
+    /// item.
     fn apply(&mut self, tag: Self::Tag, items: Range<usize>, chunk: &mut TransferChunk, scratch: &mut [u64]);
 }
 

@@ -1,8 +1,9 @@
-//! Beaver triples for AND gates, from one random OT in each direction and no further message (Asharov, Lindell, Schneider and Zohner,
-//! CCS 2013).
+//! Beaver triples for AND gates, from one random OT in each direction and no further message (Asharov, Lindell,
+//! Schneider and Zohner, CCS 2013).
 //!
-//! With one-bit pads `p[0]` and `p[1]`, the receiver's `p[a]` and the sender's `p[0]` are shares of `a * (p[0] ^ p[1])`.
-//! So a party's choice is its share of `a`, the XOR of its pads its share of `b`, and the two OTs give the cross terms.
+//! With one-bit pads `p[0]` and `p[1]`, the receiver's `p[a]` and the sender's `p[0]` are shares of
+//! `a * (p[0] ^ p[1])`. So a party's choice is its share of `a`, the XOR of its pads its share of `b`, and the two OTs
+//! give the cross terms.
 
 use std::fmt;
 

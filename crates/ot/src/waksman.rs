@@ -1,8 +1,8 @@
 //! Waksman's permutation network (JACM 1968) for any number of rows (Beauquier and Darrot, 2002).
 //!
 //! It works in place. Switches pair each even row with the next. The even rows and the odd rows then each go through a
-//! network of their own, and switches pair them once more, but for the last row. So a layer at depth `d` pairs rows that
-//! are `2^d` apart.
+//! network of their own, and switches pair them once more, but for the last row. So a layer at depth `d` pairs rows
+//! that are `2^d` apart.
 
 use std::fmt;
 

@@ -3,7 +3,8 @@
 //! A new protocol gets a folder here, whose `mod.rs` opens with its security model and its sources. It needs:
 //!
 //! - its side of the computation, as a [`Protocol`](crate::protocol::Protocol);
-//! - its exact costs, as a [`CostModel`](orq_cost::CostModel) and a [`CostSimulation`](crate::simulation::CostSimulation);
+//! - its exact costs, as a [`CostModel`](orq_cost::CostModel) and a
+//!   [`CostSimulation`](crate::simulation::CostSimulation);
 //! - a variant of [`Scheme`](crate::scheme::Scheme) and an entry in its `NAMES`, through which the tests find it.
 //!
 //! A protocol on additive shares implements only [`CorrelationSource`](additive::CorrelationSource) and

@@ -1,4 +1,5 @@
-//! The local part of lookups. Those with the same selectors go over the rows together, so each selector is fetched once.
+//! The local part of lookups. Those with the same selectors go over the rows together, so each selector is fetched
+//! once.
 //!
 //! No branch or address depends on a share.
 

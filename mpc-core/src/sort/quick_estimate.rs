@@ -11,7 +11,8 @@ pub(super) struct QuicksortWork {
     pub levels: f64,
 }
 
-/// The simulated means for one number of rows. Each list is for a limit of all the rows, of half, of a quarter, and so on.
+/// The simulated means for one number of rows. Each list is for a limit of all the rows, of half, of a quarter, and so
+/// on.
 #[derive(Clone, Copy)]
 struct Entry {
     rows: usize,

@@ -30,7 +30,7 @@ pub fn cases(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, failure_persistence: None, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() }
 }
 
-/// Sizes around the edges of bytes, words, tiles and blocks.
+/// Draws sizes around the edges of bytes, words, tiles and blocks.
 pub fn any_rows() -> impl Strategy<Value = usize> {
     prop_oneof![0..10usize, 60..70usize, 0..300usize, 505..520usize, 1020..1100usize]
 }
@@ -83,7 +83,8 @@ impl Random {
     }
 }
 
-/// Runs one thread for each member. Gives what each party returns, and every member's counters. The analyst is the next.
+/// Runs one thread for each member. Returns what each party returns, and every member's counters. The analyst's number
+/// follows the members'.
 pub fn run_on<T: Send>(
     scheme: Scheme,
     meshes: &[Mesh],
@@ -130,18 +131,18 @@ pub fn run<T: Send>(scheme: Scheme, party: impl Fn(usize, &mut dyn Protocol) -> 
     run_counted(scheme, party).0
 }
 
-/// A scheme with the same shares and openings, for the steps around those under test. It spares the base OTs.
+/// Returns a scheme with the same shares and openings, for the steps around those under test. It spares the base OTs.
 fn stand_in(scheme: Scheme) -> Scheme {
     if scheme == Scheme::Two { "dealer:2".parse().unwrap() } else { scheme }
 }
 
-/// Each party's shares of some planes.
+/// Returns each party's shares of some planes.
 pub fn share_planes(scheme: Scheme, planes: &[Vec<bool>]) -> Vec<Vec<Bits>> {
     let inputs = Vec::from_iter(planes.iter().map(|plane| scheme.share_planes(plane.len(), &[to_words(plane)])));
     (0..scheme.parties()).map(|party| inputs.iter().map(|input| input[party].plane(0)).collect()).collect()
 }
 
-/// Each party's shares of some numbers. Rings wider than an owner's are reached through bits.
+/// Returns each party's shares of some numbers. Rings wider than an owner's are reached through bits.
 pub fn share_numbers(scheme: Scheme, values: &[U256], width: u32) -> Vec<Numbers> {
     if width <= 128 {
         let inputs = scheme.share_numbers(values.iter().map(|value| value.as_i128()));
@@ -158,7 +159,7 @@ pub fn refs<T>(items: &[T]) -> Vec<&T> {
     items.iter().collect()
 }
 
-/// The one value that all parties have.
+/// Returns the one value that all parties have.
 pub fn agreed<T: PartialEq + Debug>(mut results: Vec<T>) -> T {
     assert!(results.windows(2).all(|pair| pair[0] == pair[1]), "the parties disagree");
     results.remove(0)

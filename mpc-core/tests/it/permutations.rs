@@ -60,7 +60,7 @@ fn permute_plain<T: Copy>(
 
 #[test]
 fn shuffles_are_uniform() {
-    // One factor under the clear scheme, so that a bias cannot hide in a product.
+    // The clear scheme has one factor, so that a bias cannot hide in a product.
     let orders = run(Scheme::Clear, |_, protocol| Vec::from_iter((0..24_000).map(|_| protocol.shuffle(4).to_bytes())));
     let mut counts = HashMap::<_, u32>::new();
     for order in &orders[0] {
@@ -113,7 +113,7 @@ proptest! {
         let planes = share_planes(scheme, &bits);
         let order = agreed(orders);
         let numbers = Vec::from_iter(values.iter().map(|(values, width)| share_numbers(scheme, values, *width)));
-        // Twice, so that the second move starts from uneven clocks.
+        // It runs twice, so that the second run starts from uneven clocks.
         let shares = run_priced(scheme, &[operation.clone(), operation.clone()], |me, protocol| {
             let numbers = Vec::from_iter(numbers.iter().map(|numbers| &numbers[me]));
             protocol.permute(&by[me], route, keep, &refs(&planes[me]), &numbers).unwrap();

@@ -14,7 +14,7 @@ use crate::sorts::ALGORITHMS;
 const ROWS: usize = 2048;
 const WIDTH: u32 = 24;
 
-/// The sender, the receiver and the lane.
+/// A link is named by its sender, its receiver and its lane.
 type Link = (usize, usize, u32);
 type Transcript = BTreeMap<Link, Vec<Vec<u8>>>;
 
@@ -29,7 +29,7 @@ pub fn record(scheme: Scheme, party: impl Fn(usize, &mut dyn Protocol) + Sync) -
     transcript.lock().unwrap().clone()
 }
 
-/// Every operation that opens nothing, twice over and again in forks, on the same operands and permutation.
+/// Runs every operation that opens nothing, twice over and again in forks, on the same operands and permutation.
 fn exercise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Vec<Vec<u8>> {
     let by = protocol.identity(ROWS);
     let mut shares = Vec::new();
@@ -67,7 +67,7 @@ fn exercise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Vec<Vec<u8>
     shares
 }
 
-/// The messages of [`exercise`], with the shares of results as the analyst would get them.
+/// Records the messages of [`exercise`], with the shares of results as the analyst would get them.
 fn record_exercise(scheme: Scheme, operands: impl Fn(usize, &dyn Protocol) -> (Bits, Numbers) + Sync) -> Transcript {
     let results = Mutex::new(Transcript::new());
     let mut transcript = record(scheme, |me, protocol| {
@@ -148,7 +148,7 @@ fn check_masks(scheme: Scheme) {
     }
 }
 
-/// What party 0 sees opened in a sort of 64 equal keys.
+/// Returns what party 0 sees opened in a sort of 64 equal keys.
 fn openings(scheme: Scheme, shape: SortShape) -> Vec<(Reason, Opened)> {
     let log = Arc::new(Mutex::new(Vec::new()));
     run(scheme, |me, protocol| {

@@ -17,7 +17,7 @@ fn every_message(mut stream: Stream) -> Result<()> {
 }
 const MESSAGES: usize = 7;
 
-/// What party 0 makes of it when party 1's message number `target` is altered.
+/// Returns what party 0 makes of it when party 1's message number `target` is altered.
 fn altered(target: usize, alter: fn(&mut Vec<u8>)) -> Result<()> {
     let sent = AtomicUsize::new(0);
     let tap = move |tapped: Tapped| {

@@ -28,7 +28,7 @@ fn work(party: &mut Party, triples: usize) -> Vec<Vec<u64>> {
     shares
 }
 
-/// All messages of a query with forks, before and after Ferret starts, and its triples.
+/// Returns all messages of a query with forks, before and after Ferret starts, and its triples.
 fn query() -> (Vec<Vec<u8>>, Vec<Vec<u64>>) {
     let messages = Arc::new(Mutex::new(Vec::new()));
     let log = messages.clone();
@@ -38,7 +38,7 @@ fn query() -> (Vec<Vec<u8>>, Vec<Vec<u64>>) {
         let mut forks = vec![root.fork(1), root.fork(2)];
         let grandchild = forks[0].fork(3);
         let mut shares = work(&mut root, 1024);
-        // A lane that serves again, as after a join.
+        // Lane 1 serves again, as after a join.
         forks.extend([grandchild, root.fork(1)]);
         for (mut fork, triples) in forks.into_iter().zip([1024, 320_000, 64_000, 1024]) {
             shares.extend(work(&mut fork, triples));
@@ -64,7 +64,7 @@ fn nothing_repeats_across_calls_forks_or_queries() {
     let pairs = triples.iter().flat_map(|plane| plane.windows(2));
     assert_distinct(pairs.map(|words| (u128::from(words[0]) << 64 | u128::from(words[1])).to_le_bytes()).collect());
 
-    // Eight deviations, and the two fixed bits of each curve point.
+    // The bound allows eight deviations, and the two fixed bits of each curve point.
     for message in &messages {
         let bits = 8 * message.len();
         let set = message.iter().map(|byte| byte.count_ones() as usize).sum::<usize>();

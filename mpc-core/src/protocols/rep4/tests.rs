@@ -178,8 +178,8 @@ fn summarise(protocol: &mut dyn Protocol, bit: &Bits, x: &Numbers) -> Result<Vec
     Ok(summands.iter().map(|summands| summands[0][0].xor(&summands[1][0])).collect())
 }
 
-/// Whether the analyst hears of the cheat. Checks that it otherwise gets the right answer, and that the cheater was sent
-/// only the beginning of the honest run.
+/// Whether the analyst hears of the cheat. Checks that it otherwise gets the right answer, and that the cheater was
+/// sent only the beginning of the honest run.
 fn is_caught(cheater: usize, cheat: Cheat, honest: &Outcome) -> bool {
     let outcome = Scenario { cheat: Some(cheat), ..HONEST }.play();
     match &outcome.answer {
