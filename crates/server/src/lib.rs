@@ -1,40 +1,36 @@
-//! A party's or the dealer's process. Follow a query:
+//! The process of a party or of the dealer.
 //!
-//! 1. The `listener` takes the analyst's call, and a `session` checks the caller's role.
-//! 2. The parties open a `peers`: links that serve this job alone. So a job's end frees all that it held, and a party
-//!    that comes back needs no reconnecting.
-//! 3. They agree on a `snapshot` of their `store`s, which also settles a change that a crash left in doubt.
-//! 4. Each follows the lifecycle in [`orq_engine::query`], with a `host` that has the owners' `consent`, the `audit`
-//!    log, the agents and the party's memory.
-//! 5. Each party sends the analyst its share of the result, or keeps it for a later fetch. It first checks that the
-//!    owners' consent is still `standing`.
+//! Each folder imports only those below it in this table.
+//!
+//! | folder | job |
+//! | --- | --- |
+//! | `network` | accepts connections, authenticates callers, and gives each request its threads |
+//! | `handlers` | checks the caller's role, and serves each kind of request |
+//! | `coordination` | what the parties do together: snapshots, two-phase commits, audit entries, running a plan |
+//! | `state` | what the requests of one process share: jobs, locks and queues |
+//! | `store` | what a party keeps on disk |
+//!
+//! A **query** starts in `handlers::query`:
+//!
+//! 1. The parties open links that serve this job alone (`coordination::peers`). So a job's end frees all that it held,
+//!    and a party that comes back needs no reconnecting.
+//! 2. They agree on a snapshot of their stores (`coordination::agreement`), which also recovers a transaction that a
+//!    crash left in doubt.
+//! 3. Each follows the lifecycle in [`orq_engine::query`]. Its host (`handlers::query::host`) supplies the owners'
+//!    consent, the audit log, the agents and the party's memory.
+//! 4. Each checks that the owners still consent (`state::revalidation`), and sends the analyst its share of the result.
+//!    It keeps the share of a detached query for a later fetch.
+//!
+//! An **upload** starts in `handlers::upload`, and a change of **consent** in `handlers::consent`. Both end in a
+//! two-phase commit of the manifest (`coordination::transaction`).
 
-mod agents;
-mod audit;
-mod blocks;
-mod consent;
-mod gate;
-mod host;
-mod index;
-mod inquiry;
-mod job;
-mod keys;
-mod listener;
-mod migration;
-mod peers;
-mod query;
-mod relay;
-mod rendezvous;
-mod run;
+mod coordination;
+mod handlers;
+mod network;
 mod server;
-mod session;
 mod settings;
-mod snapshot;
-mod standing;
+mod state;
 mod store;
-mod transaction;
-mod unread;
-mod upload;
 
 pub use server::Server;
 pub use settings::Settings;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use orq_engine::exec::default_memory_limit;
 use orq_engine::federation::units::DAY;
 
 #[derive(Clone, Debug)]
@@ -15,9 +16,10 @@ pub struct Settings {
     pub permutation_disk: u64,
     /// How long the result of a detached query waits to be fetched.
     pub keep_results: Duration,
-    /// Agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than refuse to start.
+    /// Whether to agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than
+    /// refuse to start.
     pub discard_unlisted: bool,
-    /// Called on the network's thread soon after the last job has ended, such as to give freed memory back.
+    /// This is called on the network's thread soon after the last job has ended, such as to give freed memory back.
     pub when_idle: fn(),
 }
 
@@ -25,7 +27,7 @@ impl Default for Settings {
     fn default() -> Settings {
         Settings {
             listen: None,
-            memory_limit: orq_engine::exec::default_memory_limit(),
+            memory_limit: default_memory_limit(),
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,

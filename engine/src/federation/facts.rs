@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use orq_catalog::Schema;
 use orq_circuit::Fingerprint;
-use orq_error::{Error, Result};
-use orq_mpc::{Form, Scheme};
+use orq_error::{Error, Result, excerpt};
+use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PlanningInputs, Query, QueryPlan, Script, Statement, TableSize, UnverifiedKey,
+    Budget, Context, Options, PlanningInputs, QueryPlan, Script, Statement, TableSize, UnverifiedKey, spelled_bytes,
 };
 use serde::{Deserialize, Serialize};
 
+use super::config::schema_mismatch;
 use super::consent::{Invocation, Proposal, QueryRules};
 use super::id::{Digest, Hex, Id};
 use super::online::OnlineAgents;
@@ -21,8 +22,9 @@ use crate::query::{BindContext, Mode, Task};
 /// One query, with the options that hold for it. `sql` may have settings before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryRequest {
-    pub sql: String,
-    pub statement: usize,
+    sql: String,
+    /// The query's place among the statements of `sql`.
+    statement: usize,
     network: String,
     sort: String,
     disabled: Vec<String>,
@@ -31,7 +33,7 @@ pub struct QueryRequest {
 }
 
 impl QueryRequest {
-    pub fn new(sql: &str, statement: usize, options: &Options) -> QueryRequest {
+    pub(crate) fn new(sql: &str, statement: usize, options: &Options) -> QueryRequest {
         QueryRequest {
             sql: sql.into(),
             statement,
@@ -43,15 +45,16 @@ impl QueryRequest {
         }
     }
 
-    /// The proposal's own settings take the place of those in `options`.
+    /// Makes the request that runs a proposal. The proposal's own settings take the place of those in `options`.
     pub fn of_proposal(
         proposal: &Proposal,
         values: BTreeMap<String, String>,
         options: &Options,
     ) -> Result<QueryRequest> {
-        let (_, statement, options) = proposal.template().parse(options)?;
+        let parsed = proposal.template().parse(options)?;
         let invocation = Invocation { proposal: proposal.id, parameters: proposal.parameters.clone(), values };
-        Ok(QueryRequest { invocation: Some(invocation), ..QueryRequest::new(&proposal.sql, statement, &options) })
+        let request = QueryRequest::new(&proposal.sql, parsed.statement, &parsed.options);
+        Ok(QueryRequest { invocation: Some(invocation), ..request })
     }
 
     pub fn options(&self) -> Result<Options> {
@@ -65,49 +68,42 @@ impl QueryRequest {
 
     /// Binds the query. Unless it `runs`, it is only explained.
     pub fn task(&self, scheme: Scheme, schema: &Arc<Schema>, budget: &Budget, runs: bool) -> Result<Task> {
-        let (query, explains, options) = self.parse(budget)?;
-        let mode = match (runs, explains) {
-            (false, _) => Mode::Explain,
-            (true, false) => Mode::Run,
-            (true, true) => Mode::Analyze,
-        };
-        let source = BindContext { scheme, schema, functions: &Default::default(), budget };
-        let mut task = Task::new(source, self.sql.as_str().into(), query, mode, options)?;
-        task.excerpt.statement = self.statement;
-        Ok(task)
-    }
-
-    /// The query, whether it stood under `EXPLAIN`, and its options.
-    fn parse(&self, budget: &Budget) -> Result<(Query, bool, Options)> {
         let options = self.options()?;
         let script = Script::parse_within(&self.sql, budget).map_err(|error| error.in_source(&self.sql))?;
-        let arguments = self.invocation.as_ref().map(Invocation::arguments).transpose()?.unwrap_or_default();
-        match script.statements.into_iter().nth(self.statement) {
-            Some(Statement::Query(query)) => Ok((query.with_arguments(arguments), false, options)),
-            Some(Statement::Explain { query, .. }) => Ok((query, true, options)),
-            _ => Err(Error::invalid("the statement is not a query")),
-        }
+        let arguments = match &self.invocation {
+            Some(invocation) => invocation.arguments()?,
+            None => Default::default(),
+        };
+        let (query, mode_if_run) = match script.statements.into_iter().nth(self.statement) {
+            Some(Statement::Query(query)) => (query.with_arguments(arguments), Mode::Run),
+            Some(Statement::Explain { query, .. }) => (query, Mode::Analyze),
+            _ => return Err(Error::invalid("the statement is not a query")),
+        };
+        let mode = if runs { mode_if_run } else { Mode::Explain };
+        let context = BindContext { scheme, schema, functions: &Default::default(), budget };
+        let mut task = Task::new(context, self.sql.as_str().into(), query, mode, options)?;
+        task.excerpt.statement = self.statement;
+        Ok(task)
     }
 }
 
 /// What the parties hold, as far as plans depend on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PublicFacts {
-    /// By place in the schema.
-    pub tables: Vec<Size>,
+    /// The tables are in the order of the schema.
+    pub tables: Vec<TableFacts>,
     /// The permutations that every party has.
     pub stored: BTreeSet<Digest>,
-    /// The least of the parties' limits, and whose that is.
-    pub memory_limit: (u64, String),
-    /// For a query, the owners' say over it.
+    pub memory_limit: MemoryLimit,
+    /// For a query, this is what the owners allow of it.
     pub rules: Option<QueryRules>,
-    /// For a query that reads live parts. `tables` does not count their rows.
+    /// A query has this if it reads live parts. `tables` does not count their rows.
     #[serde(rename = "presence")]
     pub online: Option<OnlineAgents>,
-    /// For a query, the keys of its tables that two owners may have in common.
+    /// For a query, these are the keys of its tables that two owners may have in common.
     #[serde(default)]
     pub unverified_keys: Vec<UncheckedKey>,
-    /// For each table of a query, the owners that are granted `INSERT` by name and have no rows there.
+    /// For each table of a query, these owners are granted `INSERT` by name and have no rows there.
     #[serde(default)]
     pub absent_owners: BTreeMap<usize, Vec<String>>,
 }
@@ -121,21 +117,31 @@ pub struct UncheckedKey {
     pub analyst_may_upload: bool,
 }
 
+/// The least of the parties' limits on memory. Stored results hold it as a pair.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(u64, String)", into = "(u64, String)")]
+pub struct MemoryLimit {
+    pub bytes: u64,
+    /// The name of the party whose limit it is.
+    pub party: String,
+}
+
+/// The public size and version of a table's uploaded rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Size {
+pub struct TableFacts {
     pub rows: u32,
     pub padded: bool,
     pub version: Id,
 }
 
 impl PublicFacts {
-    /// For a plan that no analyst wrote.
-    pub fn plan<T>(&self, scheme: Scheme, options: &Options, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        with_context(scheme, options, &self.sizes(), &|name| self.stored.contains(&Hex(name.0)), plan)
+    /// Has `plan` make a plan that no analyst wrote, such as that of an index.
+    pub fn plan_internal<T>(&self, scheme: Scheme, plan: impl FnOnce(&Context<'_>) -> T) -> T {
+        with_context(scheme, &Options::default(), &self.sizes(), &|name| self.stored.contains(&Hex(name.0)), plan)
     }
 
     fn sizes(&self) -> Vec<TableSize> {
-        let size = |size: &Size| TableSize {
+        let size = |size: &TableFacts| TableSize {
             rows: size.rows as usize,
             padded: size.padded,
             version: u128::from_le_bytes(size.version.0),
@@ -143,18 +149,20 @@ impl PublicFacts {
         self.tables.iter().map(size).collect()
     }
 
-    /// The basis as the planner takes it. It may be the parties' word, so it is checked against the schema.
+    /// Returns the facts as the planner takes them. They may be the parties' word, so they are checked against the
+    /// schema.
     pub fn inputs(&self, schema: &Schema) -> Result<PlanningInputs> {
         if self.tables.len() != schema.tables.len() {
-            return Err(misfit());
+            return Err(schema_mismatch());
         }
         let mut inputs = PlanningInputs::new(self.sizes());
         inputs.stored = self.stored.iter().map(|name| Fingerprint(name.0)).collect();
         for (&table, owners) in &self.absent_owners {
-            inputs.absent_owners.get_mut(table).ok_or_else(misfit)?.clone_from(owners);
+            inputs.absent_owners.get_mut(table).ok_or_else(schema_mismatch)?.clone_from(owners);
         }
         for &UncheckedKey { table, key, may_reveal_collision, analyst_may_upload } in &self.unverified_keys {
-            let columns = schema.tables.get(table).and_then(|table| table.keys.get(key)).ok_or_else(misfit)?.clone();
+            let columns =
+                schema.tables.get(table).and_then(|table| table.keys.get(key)).ok_or_else(schema_mismatch)?.clone();
             inputs.unverified_keys.push(UnverifiedKey { table, columns, may_reveal_collision, analyst_may_upload });
         }
         if let Some(online) = &self.online {
@@ -163,36 +171,49 @@ impl PublicFacts {
         Ok(inputs)
     }
 
-    /// Holds the task against the owners' rules, and plans it as the parties do.
+    /// Checks the task against the owners' rules, and plans it as the parties do.
     pub(crate) fn plan_task(&self, task: &Task) -> Result<Arc<QueryPlan>> {
-        let prepared = self.rules.as_ref().map_or_else(|| task.prepare(None), |rules| rules.prepare(task))?;
+        let prepared = match &self.rules {
+            Some(rules) => rules.prepare(task)?,
+            None => task.prepare(None)?,
+        };
         task.plan(&prepared, self.inputs(task.schema())?)
     }
+}
 
-    /// Gives `bytes` back, unless a party's memory limit is lower.
-    pub fn within_limit(&self, bytes: u64, what: &str) -> Result<u64> {
-        let (limit, party) = &self.memory_limit;
-        if bytes > *limit {
-            let needed = orq_planner::spelled_bytes(bytes as f64);
-            let limit = orq_planner::spelled_bytes(*limit as f64);
-            return Err(Error::refused(format!(
-                "{what} needs {needed} of memory at each party, and {} allows {limit} (its --memory-limit)",
-                orq_error::excerpt(party)
-            )));
+impl MemoryLimit {
+    /// Refuses `what` if it needs more bytes than the limit.
+    pub fn check(&self, bytes: u64, what: &str) -> Result {
+        if bytes <= self.bytes {
+            return Ok(());
         }
-        Ok(bytes)
+        let needed = spelled_bytes(bytes as f64);
+        let limit = spelled_bytes(self.bytes as f64);
+        Err(Error::refused(format!(
+            "{what} needs {needed} of memory at each party, and {} allows {limit} (its --memory-limit)",
+            excerpt(&self.party)
+        )))
     }
 }
 
-pub fn misfit() -> Error {
-    Error::failed("the parties' tables are not those of the schema")
+impl From<(u64, String)> for MemoryLimit {
+    fn from(stored: (u64, String)) -> MemoryLimit {
+        MemoryLimit { bytes: stored.0, party: stored.1 }
+    }
 }
 
-/// At a party that holds more of it than seeds.
-pub fn piece_bytes(rows: usize, form: Form) -> u64 {
-    let bits = match form {
-        Form::Planes(planes) => planes as u64,
-        Form::Numbers => orq_cost::INPUT_RING_BITS.into(),
-    };
-    (rows as u64 * bits).div_ceil(8)
+impl From<MemoryLimit> for (u64, String) {
+    fn from(limit: MemoryLimit) -> (u64, String) {
+        (limit.bytes, limit.party)
+    }
+}
+
+/// What each party first tells an agent. The agent answers with the rows of its parts, and is then told those of all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentBriefing {
+    pub query_request: QueryRequest,
+    /// A query that does not run is only explained.
+    pub runs: bool,
+    /// The live parts have no rows in these yet.
+    pub facts: PublicFacts,
 }

@@ -1,8 +1,10 @@
-//! Files that only their owner can read, and that are whole or absent after a crash.
+//! Writes files that only their owner can read, and that are whole or absent after a crash. It also reads text files.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
+
+use orq_error::{Error, ErrorKind, Result};
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
@@ -44,20 +46,38 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
     sync_parent(to)
 }
 
 /// Makes the name of `path` survive a power cut.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+    sync_folder(folder_of(path))
+}
+
+/// Makes the names in a folder survive a power cut.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 /// Whether users other than the file's owner have any access to it.
-pub(crate) fn is_exposed(path: &Path) -> bool {
+pub(super) fn is_exposed(path: &Path) -> bool {
     #[cfg(unix)]
     return fs::metadata(path).is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0);
     #[cfg(not(unix))]
     false
+}
+
+/// Reads a text file, without a byte order mark and with Unix line ends.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let text =
+        fs::read_to_string(path).map_err(|why| Error::of_file("read", path)(why).with_kind(ErrorKind::Invalid))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Names the file in an error about its content.
+pub(super) fn in_file(path: &Path, error: Error) -> Error {
+    let message = format!("{}: {}", path.display(), error.message.trim_end());
+    error.with_message(message)
 }

@@ -5,28 +5,26 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use orq_error::{Error, ErrorKind, Result};
-use orq_mpc::Scheme;
 use orq_net::{Identity, generate_key};
 use zeroize::Zeroizing;
 
-use super::config::{Draft, FILE_NAME, Federation, Member, Role, Terms, check_name, read_text};
-use super::files;
+use super::config::{ConfigSummary, FILE_NAME, Federation, Member, check_name};
+use super::files::{self, read_text};
 use super::units::DAY;
 
 const KEY: &str = "key.pem";
-/// After a renewal, the key that `federation.toml` may still pin.
+/// After a renewal, this holds the key that `federation.toml` may still pin.
 const PREVIOUS_KEY: &str = "previous-key.pem";
 const CERTIFICATE: &str = "certificate.pem";
-const TRIAL_DAYS: u32 = 3650;
 const EXPIRY_WARNING_DAYS: u32 = 30;
 
 pub struct Home {
     pub path: PathBuf,
     pub federation: Federation,
-    pub(crate) terms: Terms,
-    /// A place among the federation's members.
+    pub(super) config_summary: ConfigSummary,
+    /// This member's place among the federation's members.
     pub me: usize,
-    pub(crate) identity: Identity,
+    pub(super) identity: Identity,
 }
 
 impl Home {
@@ -35,7 +33,8 @@ impl Home {
         let file = path.join(FILE_NAME);
         if !path.join(CERTIFICATE).exists() {
             return Err(Error::invalid(format!("{shown} is no member's home: `orq-sql keygen` or `init` makes one")));
-        } else if !file.exists() {
+        }
+        if !file.exists() {
             return Err(Error::invalid(format!("{shown} has no {FILE_NAME} yet: copy the federation's file there")));
         }
         let name = Member::from_certificate(&path.join(CERTIFICATE))?.name;
@@ -51,13 +50,15 @@ impl Home {
                 member.expiry()
             )));
         }
-        let identity = load_key(&path.join(KEY), member)?;
-        let identity = identity.map_or_else(|| load_key(&path.join(PREVIOUS_KEY), member), |it| Ok(Some(it)))?;
+        let mut identity = load_key(&path.join(KEY), member)?;
+        if identity.is_none() {
+            identity = load_key(&path.join(PREVIOUS_KEY), member)?;
+        }
         let identity = identity.ok_or_else(|| wrong_key(path, &federation, member))?;
-        Ok(Home { path: path.into(), terms: Terms::of(&federation), federation, me, identity })
+        Ok(Home { path: path.into(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
     }
 
-    /// Makes a home with a new key, and gives the path of its certificate.
+    /// Makes a home with a new key, and returns the path of its certificate.
     pub fn create(path: &Path, name: &str, days: u32) -> Result<PathBuf> {
         check_name(name)?;
         if path.join(KEY).exists() {
@@ -70,9 +71,11 @@ impl Home {
     pub fn renew(path: &Path, days: u32) -> Result<PathBuf> {
         let name = Member::from_certificate(&path.join(CERTIFICATE))?.name;
         let federation = Federation::read(&path.join(FILE_NAME)).ok();
-        let pinned = federation.as_ref().and_then(|it| it.members.get(it.member(&name)?));
-        let previous_serves = pinned.map(|member| load_key(&path.join(PREVIOUS_KEY), member)).transpose()?;
-        if previous_serves.flatten().is_none() && path.join(KEY).exists() {
+        let previous_is_pinned = match federation.as_ref().and_then(|federation| federation.member_named(&name)) {
+            Some(member) => load_key(&path.join(PREVIOUS_KEY), member)?.is_some(),
+            None => false,
+        };
+        if !previous_is_pinned && path.join(KEY).exists() {
             files::rename(&path.join(KEY), &path.join(PREVIOUS_KEY)).map_err(Error::of_file("write to", path))?;
         }
         write_key(path, &name, days)
@@ -90,7 +93,7 @@ impl Home {
         &self.member().name
     }
 
-    /// A line for each certificate that has expired or soon will.
+    /// Returns a line for each certificate that has expired or soon will.
     pub fn expiry_warnings(&self) -> Vec<String> {
         let soon = SystemTime::now() + DAY * EXPIRY_WARNING_DAYS;
         let ending = self.federation.members.iter().filter(|member| member.certificate.expires() < soon);
@@ -100,13 +103,13 @@ impl Home {
 
 /// Refuses a secret file that other users have access to.
 pub fn check_private(path: &Path) -> Result<()> {
-    match files::is_exposed(path) {
-        true => Err(Error::invalid(format!("other users have access to {0}: run `chmod 600 {0}`", path.display()))),
-        false => Ok(()),
+    if files::is_exposed(path) {
+        return Err(Error::invalid(format!("other users have access to {0}: run `chmod 600 {0}`", path.display())));
     }
+    Ok(())
 }
 
-/// `None` if there is no such file, or it is not the key of `member`.
+/// Returns `None` if there is no such file, or it is not the key of `member`.
 fn load_key(path: &Path, member: &Member) -> Result<Option<Identity>> {
     if !path.exists() {
         return Ok(None);
@@ -116,6 +119,7 @@ fn load_key(path: &Path, member: &Member) -> Result<Option<Identity>> {
     Ok(Identity::from_pem(&key, member.certificate.clone()).ok())
 }
 
+/// Explains why the home has no key for the certificate of `member`.
 fn wrong_key(home: &Path, federation: &Federation, member: &Member) -> Error {
     let path = home.join(KEY);
     let name = &member.name;
@@ -138,75 +142,9 @@ fn write_key(home: &Path, name: &str, days: u32) -> Result<PathBuf> {
         return Err(Error::invalid("a certificate lasts from 1 to 36500 days"));
     }
     let (key, certificate) = generate_key(name, SystemTime::now() + DAY * days).map_err(Error::failed)?;
-    let written = files::create_private_dir(home)
-        .and_then(|()| files::replace(&home.join(KEY), key.as_bytes()))
-        .and_then(|()| fs::write(home.join(CERTIFICATE), certificate.to_pem()));
-    written.map_err(|why| Error::of_file("write to", home)(why).with_kind(ErrorKind::Invalid))?;
+    let unwritable = |why| Error::of_file("write to", home)(why).with_kind(ErrorKind::Invalid);
+    files::create_private_dir(home).map_err(unwritable)?;
+    files::replace(&home.join(KEY), key.as_bytes()).map_err(unwritable)?;
+    fs::write(home.join(CERTIFICATE), certificate.to_pem()).map_err(unwritable)?;
     Ok(home.join(CERTIFICATE))
-}
-
-/// A federation on loopback, with all homes in one folder.
-pub struct Trial<'a> {
-    pub scheme: Scheme,
-    pub schema_sql: &'a str,
-    pub text_bytes: u32,
-    pub owners: &'a [String],
-    pub analysts: &'a [String],
-    pub base_port: u16,
-}
-
-/// A member's name, roles and address.
-type Seat = (String, Vec<Role>, Option<String>);
-
-impl Trial<'_> {
-    /// Makes a home for each member under `folder`, or nothing.
-    pub fn create(&self, folder: &Path) -> Result<Federation> {
-        let mut draft = Draft::new(self.scheme, self.schema_sql, self.text_bytes)?;
-        draft.set_trial();
-        let seats = self.seats()?;
-        if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(Error::invalid(format!("{} is not empty", folder.display())));
-        }
-        let mut write = || {
-            for (name, roles, address) in &seats {
-                let mut member = Member::from_certificate(&Home::create(&folder.join(name), name, TRIAL_DAYS)?)?;
-                member.roles.extend(roles);
-                member.address.clone_from(address);
-                draft.set_member(&member)?;
-            }
-            for (name, ..) in seats.iter() {
-                draft.write(&folder.join(name).join(FILE_NAME))?;
-            }
-            Ok(draft.check()?.0)
-        };
-        write().inspect_err(|_| {
-            for (name, ..) in seats.iter() {
-                _ = fs::remove_dir_all(folder.join(name));
-            }
-        })
-    }
-
-    /// A name that is given twice has both roles.
-    fn seats(&self) -> Result<Vec<Seat>> {
-        let mut seats = Vec::new();
-        for server in 0..self.scheme.members() {
-            let port = self.base_port.checked_add(server as u16).filter(|_| self.base_port > 0);
-            let port = port.ok_or_else(|| Error::invalid("the parties' ports must be from 1 to 65535"))?;
-            // The dealer's name lets `party*` list all that must be started.
-            let (name, role) = match self.scheme.dealer() {
-                Some(dealer) if dealer == server => ("party-dealer".to_owned(), Role::Dealer),
-                _ => (format!("party{server}"), Role::Party),
-            };
-            seats.push((name, vec![role], Some(format!("127.0.0.1:{port}"))));
-        }
-        let owners = self.owners.iter().map(|name| (name, Role::Owner));
-        for (name, role) in owners.chain(self.analysts.iter().map(|name| (name, Role::Analyst))) {
-            check_name(name)?;
-            match seats.iter_mut().find(|(known, ..)| known == name) {
-                Some((_, roles, _)) => roles.push(role),
-                None => seats.push((name.clone(), vec![role], None)),
-            }
-        }
-        Ok(seats)
-    }
 }

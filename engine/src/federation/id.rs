@@ -1,4 +1,4 @@
-//! The kinds of random names.
+//! The kinds of random identifiers.
 
 pub use crate::query::{Digest, Hex};
 

@@ -11,6 +11,7 @@ pub mod home;
 pub mod id;
 pub mod link;
 pub mod online;
+mod trial;
 pub mod units;
 pub mod wire;
 
@@ -20,6 +21,7 @@ pub use config::{Draft, Federation, Member, Role};
 pub use consent::{
     Approval, ConsentAction, ConsentStatement, Decision, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement,
 };
-pub use home::{Home, Trial, check_private};
+pub use home::{Home, check_private};
 pub use id::{AttemptId, JobId};
+pub use trial::Trial;
 pub use wire::{Holdings, JobInfo, JobState, UploadInfo, UploadMode};

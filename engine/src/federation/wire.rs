@@ -3,28 +3,27 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::query::Report;
-pub use crate::query::{decode, encode};
+use orq_error::Error;
 use serde::{Deserialize, Serialize};
 
-use super::config::Role;
-use super::config::Terms;
-use super::consent::Template;
-use super::consent::{ProposalId, SignedStatement};
+use super::config::{ConfigSummary, Role};
+use super::consent::{ConsentRegistry, Holders, ProposalId, SignedStatement, Template};
 use super::facts::{PublicFacts, QueryRequest};
-use super::id::Id;
-use super::id::JobId;
-use orq_error::Error;
+use super::id::{AttemptId, Id, JobId};
+use super::online::LiveParts;
+use crate::query::Report;
+pub use crate::query::{decode, encode};
 
-pub const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 1;
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// The longest message of this module: the longest script and schema, and some room.
 pub const MAX_MESSAGE: usize = 2 * orq_catalog::MAX_SQL_BYTES + (1 << 20);
 /// The longest message that a party sends to an analyst or an agent. It may hold the policies of all owners.
-pub(crate) const MAX_REPLY: usize = 1 << 30;
+pub(super) const MAX_REPLY: usize = 1 << 30;
 /// Shares of an upload travel in messages of this length.
 pub const CHUNK: usize = 1 << 20;
 /// How many permutations a party stores, and so how many a message lists.
@@ -32,7 +31,7 @@ pub const MAX_PERMUTATIONS: usize = 1024;
 
 /// The first message each way. Its layout never changes, so that any two releases can name each other.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Greeting {
+pub(super) struct Greeting {
     pub version: u32,
     pub release: String,
     /// A [`Hello`] from the caller, and a `Result<(), Error>` from the answerer.
@@ -40,8 +39,9 @@ pub struct Greeting {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Hello {
-    pub terms: Terms,
+pub(super) struct Hello {
+    #[serde(rename = "terms")]
+    pub config: ConfigSummary,
     pub purpose: Purpose,
 }
 
@@ -64,6 +64,16 @@ pub enum Purpose {
     Attend(JobId),
 }
 
+impl Purpose {
+    /// Whether both ends are parties, or one is the dealer.
+    pub fn is_between_servers(self) -> bool {
+        match self {
+            Purpose::Job(_) | Purpose::Standby | Purpose::Callback(_) => true,
+            Purpose::Request | Purpose::Relay | Purpose::Agent | Purpose::Attend(_) => false,
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Envelope {
     /// With the caller's name it makes the job's id.
@@ -71,19 +81,20 @@ pub struct Envelope {
     pub request: Request,
 }
 
+/// What a member asks of every party. Each variant names the [`Reply`]s that answer it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Answered by `PublicFacts`, and then as the manner says.
+    /// Answered by `Facts`, and then as the mode says.
     Query(QueryRequest, RunMode),
     /// Answered by `Ready`. The shares follow, and are answered by `Changed`. For an upload in blocks, the id of one
     /// attempt at each block takes their place.
-    Upload(Offer),
+    Upload(UploadOffer),
     /// The one request of a deputy. Answered by `Ready`. The shares follow, and are answered by `Kept`.
     Block {
-        /// For whom the deputy believes that it works.
+        /// The owner for whom the deputy believes that it works.
         owner: String,
         block: usize,
-        attempt: Id,
+        attempt: AttemptId,
     },
     /// Answered by `Changed`.
     Withdraw {
@@ -97,15 +108,15 @@ pub enum Request {
     Jobs,
     /// Answered by `Cancelled`.
     Cancel(JobId),
-    /// Answered by `QueryRecord` and `Answered`, once the job has ended.
+    /// Answered by `Record` and `Answered`, once the job has ended.
     Fetch(JobId),
-    /// Answered at length, by a `View`.
+    /// Answered by `Long`, with a [`RegistryView`].
     Registry,
     /// This and the next two are answered by `Amended`.
     Submit(SignedStatement),
     Propose(Template),
     DeleteProposal(ProposalId),
-    /// Answered at length, by the lines of the log.
+    /// Answered by `Long`, with the lines of the log.
     Audit,
 }
 
@@ -120,26 +131,27 @@ pub enum RunMode {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Offer {
+pub struct UploadOffer {
     pub table: String,
     pub mode: UploadMode,
-    /// With dummies.
+    /// The count includes dummies.
     pub rows: usize,
     pub padded: bool,
     /// The rows stay with the owner's agent.
     pub live: bool,
-    pub spread: Option<Spread>,
+    #[serde(rename = "spread")]
+    pub in_blocks: Option<BlockOffer>,
 }
 
 /// How an upload comes in blocks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spread {
+pub struct BlockOffer {
     pub blocks: usize,
-    /// Of the deputies who send them, in PEM form.
+    /// The certificate of the deputies who send them, in PEM form.
     pub certificate: String,
 }
 
-/// The size of one of the `blocks` blocks of an upload. Stores depend on it, so it must not change.
+/// Returns the size of one of the `blocks` blocks of an upload. Stores depend on it, so it must not change.
 pub fn block_rows(rows: usize, blocks: usize, block: usize) -> usize {
     rows / blocks + usize::from(block < rows % blocks)
 }
@@ -154,8 +166,8 @@ pub enum UploadMode {
 }
 
 impl Request {
-    /// The role that the caller needs, and what it would be doing.
-    pub fn needs(&self) -> Option<(Role, &'static str)> {
+    /// Returns the role that the caller needs, and what it would be doing.
+    pub fn required_role(&self) -> Option<(Role, &'static str)> {
         match self {
             Request::Query(..) => Some((Role::Analyst, "ask queries")),
             Request::Fetch(_) => Some((Role::Analyst, "fetch results")),
@@ -168,7 +180,7 @@ impl Request {
         }
     }
 
-    /// For logs.
+    /// Names the request in logs.
     pub fn name(&self) -> &'static str {
         match self {
             Request::Query(_, RunMode::Explain) => "explain",
@@ -191,7 +203,7 @@ impl Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// May come at any time before the last reply.
+    /// This may come at any time before the last reply.
     Progress(JobState),
     Facts(PublicFacts),
     Detached,
@@ -200,16 +212,12 @@ pub enum Reply {
     Answered(Report),
     Ready,
     Kept,
-    /// The owner now has this many rows in the table, and had that many.
-    Changed {
-        rows: usize,
-        before: usize,
-    },
+    Changed(RowChange),
     Holdings(Holdings),
     Jobs(Vec<JobInfo>),
     /// Whether this party had the job.
     Cancelled(bool),
-    /// With the id that a new proposal has.
+    /// The registry has changed. If a proposal was added, this is its id.
     Amended(ProposalId),
     /// The content follows in this many messages, on the lane of a result's share.
     Long(usize),
@@ -222,7 +230,26 @@ impl Reply {
     }
 }
 
-/// All that a detached query was planned from.
+/// How a committed upload or withdrawal has changed an owner's rows in a table. The counts include dummies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowChange {
+    pub rows: usize,
+    pub before: usize,
+}
+
+/// The consent registry as a member is shown it, with what it takes to price a proposal.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct RegistryView {
+    pub registry: ConsentRegistry,
+    pub holders: Holders,
+    pub live_parts: LiveParts,
+    /// The parties list these, and an owner's copy of `federation.toml` may lack some.
+    pub members: BTreeSet<String>,
+    pub facts: PublicFacts,
+    pub time: u64,
+}
+
+/// All that a query was planned from. Stored results hold it as JSON, so its fields keep their stored names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryRecord {
     #[serde(rename = "question")]
@@ -233,8 +260,9 @@ pub struct QueryRecord {
     pub facts: PublicFacts,
 }
 
+/// What a party stores of a detached query, beside its share of the result.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Finished {
+pub struct FinishedQuery {
     #[serde(rename = "recalled")]
     pub query_record: QueryRecord,
     pub report: Report,
@@ -243,7 +271,7 @@ pub struct Finished {
 /// What one party holds. Its text is that party's own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Holdings {
-    /// Of its `federation.toml`.
+    /// The fingerprint of its `federation.toml`.
     pub fingerprint: String,
     pub uploads: Vec<UploadInfo>,
     pub permutations: usize,
@@ -256,12 +284,12 @@ pub struct Holdings {
 pub struct UploadInfo {
     pub table: String,
     pub owner: String,
-    /// With dummies.
+    /// The count includes dummies.
     pub rows: usize,
     pub padded: bool,
     /// The rows are with the owner's agent, and are not counted here.
     pub live: bool,
-    /// In seconds since 1970.
+    /// The time of the upload, in seconds since 1970.
     pub time: u64,
 }
 
@@ -271,16 +299,16 @@ pub struct JobInfo {
     pub member: String,
     /// The start of its SQL, or such as "upload to claims".
     pub what: String,
-    /// In seconds since 1970.
+    /// When it started, in seconds since 1970.
     pub started: u64,
     pub state: JobState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JobState {
-    /// Linking, planning or receiving.
+    /// It is connecting, planning or receiving.
     Starting,
-    /// Waiting until this many bytes of memory are free.
+    /// It waits until this many bytes of memory are free.
     Queued {
         bytes: u64,
     },
@@ -306,10 +334,11 @@ impl JobState {
         }
     }
 
-    /// At the pace so far.
+    /// Predicts the time left, at the pace so far.
     pub fn seconds_left(self) -> Option<f64> {
         let JobState::Running { done, total, elapsed } = self else { return None };
-        Some((total - done) * if done > 0.0 { elapsed / done } else { 1.0 })
+        let pace = if done > 0.0 { elapsed / done } else { 1.0 };
+        Some((total - done) * pace)
     }
 }
 

@@ -23,7 +23,8 @@ pub(crate) struct ChecksummedFile {
     name: String,
 }
 
-pub(crate) struct Writer {
+/// Writes a payload in steps, and then its checksum.
+pub(crate) struct ChecksumWriter {
     path: PathBuf,
     file: File,
     checksum: blake3::Hasher,
@@ -38,8 +39,8 @@ impl ChecksummedFile {
         ChecksummedFile { path: self.path.join(name), name: format!("{}/{name}", self.name) }
     }
 
-    /// A file that is sealed as this one, so that it can be renamed to it.
-    pub(super) fn stand_in(&self, name: &str) -> ChecksummedFile {
+    /// Returns a file beside this one that is checksummed under its name, so that it can be renamed to it.
+    pub(super) fn staging_file(&self, name: &str) -> ChecksummedFile {
         ChecksummedFile { path: self.path.with_file_name(name), name: self.name.clone() }
     }
 
@@ -53,10 +54,11 @@ impl ChecksummedFile {
         checksum
     }
 
-    pub(crate) fn create(&self) -> Result<Writer> {
+    pub(crate) fn create(&self) -> Result<ChecksumWriter> {
         let file = files::create_private(&self.path).map_err(Error::of_file("write", &self.path))?;
-        let mut writer = Writer { path: self.path.clone(), file, checksum: self.checksum() };
-        writer.write(&header()).map(|()| writer)
+        let mut writer = ChecksumWriter { path: self.path.clone(), file, checksum: self.checksum() };
+        writer.write(&header())?;
+        Ok(writer)
     }
 
     pub(crate) fn write(&self, payload: &[u8]) -> Result {
@@ -73,12 +75,13 @@ impl ChecksummedFile {
     }
 
     pub(crate) fn read(&self) -> Result<Vec<u8>> {
-        let open = || File::open(&self.path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        let (length, file) = open().map_err(Error::of_file("read", &self.path))?;
-        self.unseal(file, length)
+        let file = File::open(&self.path).map_err(Error::of_file("read", &self.path))?;
+        let length = file.metadata().map_err(Error::of_file("read", &self.path))?.len();
+        self.read_from(file, length)
     }
 
-    pub(super) fn unseal(&self, mut source: impl Read, length: u64) -> Result<Vec<u8>> {
+    /// Returns the payload of the `length` bytes in `source`, if their checksum and header are right.
+    pub(super) fn read_from(&self, mut source: impl Read, length: u64) -> Result<Vec<u8>> {
         let length = length.checked_sub((HEADER + CHECKSUM) as u64).ok_or_else(|| self.damaged())?;
         let mut header = [0; HEADER];
         let mut payload = Vec::new();
@@ -116,7 +119,7 @@ fn header() -> Vec<u8> {
     [MAGIC, VERSION.to_le_bytes()].concat()
 }
 
-impl Writer {
+impl ChecksumWriter {
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result {
         self.checksum.update(bytes);
         self.file.write_all(bytes).map_err(Error::of_file("write", &self.path))
@@ -125,7 +128,7 @@ impl Writer {
     /// Returns once the file is on the disk.
     pub(crate) fn finish(mut self) -> Result {
         let checksum = self.checksum.finalize();
-        let written = self.file.write_all(checksum.as_bytes()).and_then(|()| self.file.sync_all());
-        written.map_err(Error::of_file("write", &self.path))
+        self.file.write_all(checksum.as_bytes()).map_err(Error::of_file("write", &self.path))?;
+        self.file.sync_all().map_err(Error::of_file("write", &self.path))
     }
 }

@@ -10,7 +10,7 @@ use orq_engine::federation::files;
 use orq_engine::federation::id::Digest;
 use orq_error::{Error, Result, lock};
 
-pub(crate) struct Log {
+pub(crate) struct AuditLog {
     path: PathBuf,
     tail: Mutex<Tail>,
 }
@@ -18,30 +18,54 @@ pub(crate) struct Log {
 struct Tail {
     file: File,
     hash: Digest,
-    /// Of the whole lines.
+    /// The length of the whole lines.
     bytes: u64,
 }
 
-impl Log {
+/// A line as the file has it.
+pub(crate) struct StoredLine<'a> {
+    /// This is zero if the line does not start with a hash.
+    pub hash: Digest,
+    pub json: &'a [u8],
+    /// The offset in the file at which the line ends.
+    pub end: u64,
+}
+
+impl Tail {
+    fn open(path: &Path) -> io::Result<Tail> {
+        if !files::exists(path)? {
+            files::create_private(path)?;
+            files::sync_parent(path)?;
+        }
+        let file = OpenOptions::new().append(true).open(path)?;
+        let mut tail = Tail { file, hash: Digest::ZERO, bytes: 0 };
+        read_lines(path, u64::MAX, |line| {
+            tail.hash = line.hash;
+            tail.bytes = line.end;
+        })?;
+        // A line that a crash cut short was never acted on.
+        tail.file.set_len(tail.bytes)?;
+        Ok(tail)
+    }
+
+    fn write_durably(&mut self, line: &str) -> io::Result<()> {
+        self.file.write_all(line.as_bytes())?;
+        self.file.sync_data()
+    }
+}
+
+impl AuditLog {
     /// A broken chain is continued, not mended: it is for the owners' audits to find.
-    pub(super) fn open(path: &Path) -> Result<Log> {
-        let open = || {
-            if !files::exists(path)? {
-                files::create_private(path).and_then(|_| files::sync_parent(path))?;
-            }
-            let mut tail = Tail { file: OpenOptions::new().append(true).open(path)?, hash: Digest::ZERO, bytes: 0 };
-            read(path, u64::MAX, |hash, _, end| (tail.hash, tail.bytes) = (hash, end))?;
-            // A line that a crash cut short was never acted on.
-            tail.file.set_len(tail.bytes).map(|()| tail)
-        };
-        Ok(Log { path: path.into(), tail: Mutex::new(open().map_err(Error::of_file("write", path))?) })
+    pub(super) fn open(path: &Path) -> Result<AuditLog> {
+        let tail = Tail::open(path).map_err(Error::of_file("write", path))?;
+        Ok(AuditLog { path: path.into(), tail: Mutex::new(tail) })
     }
 
     /// Returns once the line is on the disk.
     pub(crate) fn append(&self, record: &Record) -> Result {
         let mut tail = lock(&self.tail);
         let NewLine { hash, text: line } = NewLine::after(tail.hash, record)?;
-        if let Err(why) = tail.file.write_all(line.as_bytes()).and_then(|()| tail.file.sync_data()) {
+        if let Err(why) = tail.write_durably(&line) {
             _ = tail.file.set_len(tail.bytes);
             return Err(Error::of_file("write", &self.path)(why));
         }
@@ -55,13 +79,13 @@ impl Log {
         Ok(self.path.metadata().map_err(Error::of_file("read", &self.path))?.len())
     }
 
-    /// Gives each line's hash and JSON, and the place in the file where it ends.
-    pub(crate) fn read(&self, take: impl FnMut(Digest, &[u8], u64)) -> Result {
-        read(&self.path, self.bytes()?, take).map_err(Error::of_file("read", &self.path))
+    /// Passes each whole line to `take`.
+    pub(crate) fn read(&self, take: impl FnMut(StoredLine<'_>)) -> Result {
+        read_lines(&self.path, self.bytes()?, take).map_err(Error::of_file("read", &self.path))
     }
 }
 
-fn read(path: &Path, limit: u64, mut take: impl FnMut(Digest, &[u8], u64)) -> io::Result<()> {
+fn read_lines(path: &Path, limit: u64, mut take: impl FnMut(StoredLine<'_>)) -> io::Result<()> {
     let mut reader = BufReader::new(File::open(path)?.take(limit));
     let mut line = Vec::new();
     let mut end = 0;
@@ -71,6 +95,7 @@ fn read(path: &Path, limit: u64, mut take: impl FnMut(Digest, &[u8], u64)) -> io
         let Some(whole) = line.strip_suffix(b"\n") else { return Ok(()) };
         let mut parts = whole.splitn(2, |&byte| byte == b' ');
         let hash = parts.next().and_then(|hash| str::from_utf8(hash).ok()?.parse().ok());
-        take(hash.unwrap_or(Digest::ZERO), parts.next().unwrap_or_default(), end);
+        let json = parts.next().unwrap_or_default();
+        take(StoredLine { hash: hash.unwrap_or(Digest::ZERO), json, end });
     }
 }

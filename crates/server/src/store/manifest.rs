@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use orq_catalog::{Schema, Table};
 use orq_engine::federation::config::{Federation, Role, table_digest};
 use orq_engine::federation::consent::{ConsentRegistry, Holders};
 use orq_engine::federation::id::{Digest, Id};
-use orq_engine::federation::online::LiveParts;
+use orq_engine::federation::online::{LivePartId, LiveParts};
 use orq_engine::federation::wire::block_rows;
 use serde::{Deserialize, Serialize};
 
@@ -14,22 +15,22 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
+    /// How many changes have been committed.
     pub changes: u64,
-    /// Jointly drawn, so that no two attempts give equal manifests.
+    /// The parties draw this jointly, so that no two attempts give equal manifests.
     pub last_change: Id,
-    /// Only those with uploads.
-    pub tables: BTreeMap<String, Contents>,
-    /// For each owner, how many of its uploads met another owner's key.
-    pub key_collisions: BTreeMap<String, u32>,
-    #[serde(default)]
-    #[serde(rename = "docket")]
+    /// Only the tables with uploads are here.
+    pub tables: BTreeMap<String, TableContents>,
+    /// For each owner, this counts how often its rows met another owner's key.
+    key_collisions: BTreeMap<String, u32>,
+    #[serde(default, rename = "docket")]
     pub registry: ConsentRegistry,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Contents {
-    /// Of the table as the schema had it when the rows were shared.
+pub(crate) struct TableContents {
+    /// The digest of the table as the schema had it when the rows were shared.
     pub definition: Digest,
     pub uploads: Vec<Upload>,
     /// The places among the table's keys of those in which two owners' uploads may agree, since nobody compared them.
@@ -42,13 +43,13 @@ pub(crate) struct Contents {
 pub(crate) struct Upload {
     pub id: Id,
     pub owner: String,
-    /// With dummies.
+    /// The count includes dummies.
     pub rows: usize,
     pub padded: bool,
-    /// It has no rows, and stands for those that the owner's agent holds.
+    /// A live upload has no rows, and stands for those that the owner's agent holds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
-    /// In seconds since 1970.
+    /// The time of the upload, in seconds since 1970.
     pub time: u64,
     /// The folder of each block, if it came in blocks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -57,34 +58,36 @@ pub(crate) struct Upload {
 
 /// The rows of an upload that one folder holds.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'a> {
+pub(crate) struct UploadPart<'a> {
     pub upload: &'a Upload,
     pub folder: Id,
     pub rows: usize,
 }
 
 /// An upload that `federation.toml` has no place for.
-pub(crate) struct Unlisted<'a> {
+pub(crate) struct UnlistedUpload<'a> {
     table: &'a str,
     pub upload: &'a Upload,
     reason: &'static str,
 }
 
-impl fmt::Display for Unlisted<'_> {
+impl fmt::Display for UnlistedUpload<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rows of {} in {}, but {}", self.upload.rows, self.upload.owner, self.table, self.reason)
     }
 }
 
 impl Upload {
-    pub(crate) fn parts(&self) -> impl ExactSizeIterator<Item = Part<'_>> {
+    pub(crate) fn parts(&self) -> impl ExactSizeIterator<Item = UploadPart<'_>> {
         let folders = if self.blocks.is_empty() { std::slice::from_ref(&self.id) } else { &self.blocks };
-        let part = |(block, &folder)| Part { upload: self, folder, rows: block_rows(self.rows, folders.len(), block) };
-        folders.iter().enumerate().map(part)
+        (0..folders.len()).map(move |block| {
+            let rows = block_rows(self.rows, folders.len(), block);
+            UploadPart { upload: self, folder: folders[block], rows }
+        })
     }
 }
 
-impl Contents {
+impl TableContents {
     /// Each owner's own uploads are always checked, so only the rows of two owners can leave a key in doubt.
     fn verify_keys_of_lone_owner(&mut self) {
         let stored = self.uploads.iter().filter(|upload| upload.rows > 0);
@@ -96,8 +99,13 @@ impl Contents {
 
 impl Manifest {
     pub(super) fn empty() -> Manifest {
-        let (tables, key_collisions, registry) = Default::default();
-        Manifest { changes: 0, last_change: Id::ZERO, tables, key_collisions, registry }
+        Manifest {
+            changes: 0,
+            last_change: Id::ZERO,
+            tables: BTreeMap::new(),
+            key_collisions: BTreeMap::new(),
+            registry: ConsentRegistry::default(),
+        }
     }
 
     pub(crate) fn digest(&self) -> Digest {
@@ -108,21 +116,38 @@ impl Manifest {
         self.tables.get(table).map_or(&[], |contents| &contents.uploads)
     }
 
-    /// The uploads of which the parties hold any row, real or dummy.
+    pub(crate) fn uploads_of(&self, table: &str, owner: &str) -> impl Iterator<Item = &Upload> {
+        self.uploads(table).iter().filter(move |upload| upload.owner == owner)
+    }
+
+    /// Counts the owner's rows in a table, with dummies.
+    pub(crate) fn rows_of(&self, table: &str, owner: &str) -> usize {
+        self.uploads_of(table, owner).map(|upload| upload.rows).sum()
+    }
+
+    /// Returns the uploads of which the parties hold any row, real or dummy.
     pub(crate) fn stored_uploads(&self, table: &str) -> impl Iterator<Item = &Upload> {
         self.uploads(table).iter().filter(|upload| upload.rows > 0)
     }
 
-    /// Whether no two rows of the table agree in the key at this place of its `keys`, by the checks made at upload.
-    /// Nobody has compared an agent's rows with the table's other parts.
-    pub(crate) fn is_key_verified(&self, table: &str, key: usize) -> bool {
-        let Some(contents) = self.tables.get(table) else { return true };
+    /// Returns the places of the keys in which two rows of the table may agree, for all that the checks at upload have
+    /// shown. Nobody has compared an agent's rows with the table's other parts.
+    pub(crate) fn unverified_keys(&self, table: &Table) -> Vec<usize> {
+        let Some(contents) = self.tables.get(&table.name) else { return Vec::new() };
         let live = contents.uploads.iter().filter(|upload| upload.live).count();
-        let has_unseen_rows = live > 0 && live + self.stored_uploads(table).count() > 1;
-        !has_unseen_rows && !contents.unverified_keys.contains(&key)
+        let has_unseen_rows = live > 0 && live + self.stored_uploads(&table.name).count() > 1;
+        (0..table.keys.len()).filter(|key| has_unseen_rows || contents.unverified_keys.contains(key)).collect()
     }
 
-    pub(crate) fn parts(&self, table: &str) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn key_collisions_of(&self, owner: &str) -> u32 {
+        self.key_collisions.get(owner).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn count_key_collision(&mut self, owner: &str) {
+        *self.key_collisions.entry(owner.into()).or_default() += 1;
+    }
+
+    pub(crate) fn parts(&self, table: &str) -> impl Iterator<Item = UploadPart<'_>> {
         self.uploads(table).iter().flat_map(Upload::parts)
     }
 
@@ -134,33 +159,36 @@ impl Manifest {
         self.tables.iter().flat_map(|(name, contents)| contents.uploads.iter().map(move |upload| (&**name, upload)))
     }
 
-    pub(crate) fn holders(&self, schema: &orq_catalog::Schema) -> Holders {
+    pub(crate) fn holders(&self, schema: &Schema) -> Holders {
         let mut holders = Holders::new();
         for (table, upload) in self.all_uploads() {
-            holders.entry(upload.owner.clone()).or_default().extend(schema.table(table).map(|(place, _)| place));
+            let held = holders.entry(upload.owner.clone()).or_default();
+            if let Some((place, _)) = schema.table(table) {
+                held.insert(place);
+            }
         }
         holders
     }
 
-    /// The parts of these tables that agents hold.
-    pub(crate) fn live_parts(&self, schema: &orq_catalog::Schema, tables: impl Iterator<Item = usize>) -> LiveParts {
+    /// Returns the parts of these tables that agents hold.
+    pub(crate) fn live_parts(&self, schema: &Schema, tables: impl Iterator<Item = usize>) -> LiveParts {
         let mut parts = LiveParts::new();
         for table in tables {
             let live = self.uploads(&schema.tables[table].name).iter().filter(|upload| upload.live);
-            parts.extend(live.map(|upload| (table, upload.owner.clone())));
+            parts.extend(live.map(|upload| LivePartId { table, owner: upload.owner.clone() }));
         }
         parts
     }
 
-    /// Changes whenever the table's rows do.
+    /// Returns an id that changes whenever the table's rows do.
     pub(crate) fn version(&self, table: &str) -> Id {
         Id::of("version", &(table, self.uploads(table).iter().map(|upload| upload.id).collect::<Vec<_>>()))
     }
 
-    /// `unverified_keys` are those in which the upload's rows were not compared with all other owners'.
-    pub(crate) fn add(&mut self, table: &orq_catalog::Table, upload: Upload, unverified_keys: BTreeSet<usize>) {
+    /// Adds an upload. `unverified_keys` are those in which its rows were not compared with all other owners'.
+    pub(crate) fn add(&mut self, table: &Table, upload: Upload, unverified_keys: BTreeSet<usize>) {
         let empty =
-            || Contents { definition: table_digest(table), uploads: Vec::new(), unverified_keys: BTreeSet::new() };
+            || TableContents { definition: table_digest(table), uploads: Vec::new(), unverified_keys: BTreeSet::new() };
         let contents = self.tables.entry(table.name.clone()).or_insert_with(empty);
         // A comparison covers all of the table's rows, so it settles earlier doubts too.
         if upload.rows > 0 {
@@ -170,31 +198,34 @@ impl Manifest {
         contents.verify_keys_of_lone_owner();
     }
 
-    /// Gives the number of uploads that went.
-    pub(crate) fn remove(&mut self, unwanted: impl Fn(&str, &Upload) -> bool) -> usize {
-        let before = self.all_uploads().count();
-        self.tables.retain(|name, contents| {
+    /// Removes the uploads that `unwanted` picks, by their table's name and themselves.
+    pub(crate) fn remove(&mut self, unwanted: impl Fn(&str, &Upload) -> bool) {
+        for (name, contents) in &mut self.tables {
             contents.uploads.retain(|upload| !unwanted(name, upload));
             contents.verify_keys_of_lone_owner();
-            !contents.uploads.is_empty()
-        });
-        before - self.all_uploads().count()
+        }
+        self.tables.retain(|_, contents| !contents.uploads.is_empty());
     }
 
-    /// The uploads that `federation` has no place for.
-    pub(crate) fn unlisted(&self, federation: &Federation) -> Vec<Unlisted<'_>> {
+    pub(crate) fn remove_uploads_of(&mut self, table: &str, owner: &str) {
+        self.remove(|name, upload| name == table && upload.owner == owner);
+    }
+
+    /// Returns the uploads that `federation` has no place for.
+    pub(crate) fn unlisted(&self, federation: &Federation) -> Vec<UnlistedUpload<'_>> {
         let mut unlisted = Vec::new();
         for (table, contents) in &self.tables {
-            let misfit = match federation.schema.table(table) {
+            let table_fault = match federation.schema.table(table) {
                 None => Some("the schema no longer has that table"),
                 Some((_, now)) if table_digest(now) != contents.definition => Some("its definition has changed"),
                 Some(_) => None,
             };
             for upload in &contents.uploads {
-                let is_owner =
-                    federation.member(&upload.owner).is_some_and(|it| federation.members[it].has(Role::Owner));
-                if let Some(reason) = misfit.or((!is_owner).then_some("that member is no longer an owner")) {
-                    unlisted.push(Unlisted { table, upload, reason });
+                let is_owner = federation.member_named(&upload.owner).is_some_and(|member| member.has(Role::Owner));
+                if let Some(reason) = table_fault {
+                    unlisted.push(UnlistedUpload { table, upload, reason });
+                } else if !is_owner {
+                    unlisted.push(UnlistedUpload { table, upload, reason: "that member is no longer an owner" });
                 }
             }
         }

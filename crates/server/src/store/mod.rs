@@ -10,8 +10,9 @@
 //! | `permutations/NAME-ID/` | one stored permutation |
 //! | `results/JOB/` | this party's share of a detached query's result |
 //!
-//! A change is [prepared](Store::prepare) at every party before any [commits](Store::commit) it. So after a crash, a
-//! pending manifest is committed if some party has it as its own, and discarded otherwise.
+//! The store is a participant in a two-phase commit. A change is [prepared](Store::prepare) at every party before any
+//! [commits](Store::commit) it. So after a crash, a pending manifest is committed if some party has it as its own, and
+//! discarded otherwise.
 
 mod checksummed;
 mod folder;
@@ -28,34 +29,34 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-pub(crate) use checksummed::ChecksummedFile;
-pub(crate) use folder::Folder;
-pub(crate) use manifest::{Manifest, Part, Upload};
-pub(crate) use permutations::{Permutations, StoredPermutation};
-pub(crate) use results::Results;
-
 use orq_engine::federation::config::Federation;
 use orq_engine::federation::files;
 use orq_engine::federation::id::{Digest, Id};
-use orq_error::lock;
-use orq_error::{Error, Result};
+use orq_error::{Error, Result, lock};
+use serde::{Deserialize, Serialize};
+
+use self::checksummed::ChecksummedFile;
+pub(crate) use self::folder::Folder;
+use self::log::AuditLog;
+pub(crate) use self::manifest::{Manifest, Upload, UploadPart};
+use self::permutations::PermutationStore;
+pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
+use self::results::ResultStore;
 
 pub(crate) struct Store {
     manifest: ChecksummedFile,
     pending: ChecksummedFile,
     uploads: ChecksummedFile,
-    state: Mutex<State>,
-    pub permutations: Permutations,
-    pub results: Results,
-    pub log: log::Log,
+    state: Mutex<StoreState>,
+    pub permutations: PermutationStore,
+    pub results: ResultStore,
+    pub log: AuditLog,
     _lock: File,
 }
 
-struct State {
+struct StoreState {
     head: Arc<Manifest>,
-    pending: Option<Manifest>,
+    pending: Option<Arc<Manifest>>,
     folders: HashMap<Id, Arc<Folder>>,
 }
 
@@ -66,27 +67,37 @@ pub(crate) struct Tables {
     pub folders: HashMap<Id, Arc<Folder>>,
 }
 
-pub(crate) struct Limits {
+/// The shares of an upload, or of one attempt at a block, which are on disk and not yet in a manifest.
+pub(crate) struct ReceivedShares {
+    pub id: Id,
+    pub folder: Arc<Folder>,
+    pub rows: usize,
+    pub wire_bytes: u64,
+}
+
+pub(crate) struct StoreOptions {
     pub permutation_bytes: u64,
     pub result_life: Duration,
-    /// Open a store with uploads that `federation.toml` has no place for, so that the parties can delete them together.
+    /// Whether to open a store with uploads that `federation.toml` has no place for, so that the parties can delete
+    /// them together.
     pub discard_unlisted: bool,
 }
 
+/// The content of the file `seat`, which says whose shares the store holds.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Seat {
+struct StoreIdentity {
     protocol: String,
     party: usize,
 }
 
 impl Store {
-    pub(crate) fn open(root: &Path, federation: &Federation, party: usize, limits: &Limits) -> Result<Store> {
+    pub(crate) fn open(root: &Path, federation: &Federation, party: usize, options: &StoreOptions) -> Result<Store> {
         let file_lock = lock_folder(root)?;
         let seat = ChecksummedFile::new(root, "seat");
         let manifest = ChecksummedFile::new(root, "manifest");
-        let pending = manifest.stand_in("pending");
+        let pending = manifest.staging_file("pending");
         let uploads = ChecksummedFile::new(root, "uploads");
-        let wanted = Seat { protocol: federation.scheme.to_string(), party };
+        let wanted = StoreIdentity { protocol: federation.scheme.to_string(), party };
         let folders = Folder::list(&uploads)?;
         if !manifest.exists()? && folders.is_empty() {
             manifest.write_json(&Manifest::empty())?;
@@ -96,7 +107,7 @@ impl Store {
         if head.tables.is_empty() && next.is_none() {
             seat.write_json(&wanted)?;
         }
-        let found: Seat = seat.read_json()?;
+        let found: StoreIdentity = seat.read_json()?;
         if found != wanted {
             return Err(Error::failed(format!(
                 "{} holds the shares of party number {} under {}, but federation.toml makes this party number {party} \
@@ -107,24 +118,38 @@ impl Store {
                 wanted.protocol
             )));
         }
-        if !limits.discard_unlisted {
-            for listed in [&head].into_iter().chain(&next) {
-                refuse_unlisted(listed, federation)?;
+        if !options.discard_unlisted {
+            refuse_unlisted(&head, federation)?;
+            if let Some(next) = &next {
+                refuse_unlisted(next, federation)?;
             }
         }
         let folders = folders.into_iter().filter_map(|(name, folder)| Some((name.parse().ok()?, Arc::new(folder))));
         let store = Store {
-            permutations: Permutations::open(ChecksummedFile::new(root, "permutations"), limits.permutation_bytes)?,
-            results: Results::open(ChecksummedFile::new(root, "results"), limits.result_life)?,
-            log: log::Log::open(&root.join("audit.log"))?,
-            state: Mutex::new(State { head: Arc::new(head), pending: next, folders: folders.collect() }),
+            permutations: PermutationStore::open(
+                ChecksummedFile::new(root, "permutations"),
+                options.permutation_bytes,
+            )?,
+            results: ResultStore::open(ChecksummedFile::new(root, "results"), options.result_life)?,
+            log: AuditLog::open(&root.join("audit.log"))?,
+            state: Mutex::new(StoreState {
+                head: Arc::new(head),
+                pending: next.map(Arc::new),
+                folders: folders.collect(),
+            }),
             manifest,
             pending,
             uploads,
             _lock: file_lock,
         };
+        // This drops the permutations that are stale or over the budget.
         store.publish(Vec::new());
         Ok(store)
+    }
+
+    /// Returns the manifest that is committed now.
+    pub(crate) fn manifest(&self) -> Arc<Manifest> {
+        lock(&self.state).head.clone()
     }
 
     pub(crate) fn tables(&self) -> Tables {
@@ -132,11 +157,12 @@ impl Store {
         Tables { manifest: state.head.clone(), folders: state.folders.clone() }
     }
 
+    /// Returns the digest of the manifest that is prepared and not yet committed, if there is one.
     pub(crate) fn pending(&self) -> Option<Digest> {
-        lock(&self.state).pending.as_ref().map(Manifest::digest)
+        lock(&self.state).pending.as_deref().map(Manifest::digest)
     }
 
-    /// For the shares of an upload. It goes again unless a prepared manifest lists it.
+    /// Creates a folder for the shares of an upload. It is deleted again unless a prepared manifest lists it.
     pub(crate) fn new_upload(&self, id: Id) -> Result<Arc<Folder>> {
         Folder::create(&self.uploads, &id.to_string()).map(Arc::new)
     }
@@ -151,19 +177,19 @@ impl Store {
                 state.folders.insert(id, folder.clone());
             }
         }
-        state.pending = Some(Manifest::clone(&next.manifest));
+        state.pending = Some(next.manifest.clone());
         Ok(())
     }
 
     pub(crate) fn commit(&self) -> Result {
         let mut state = lock(&self.state);
         let path = &self.manifest.path;
-        if state.pending.is_some() {
-            fs::rename(&self.pending.path, path).map_err(Error::of_file("write", path))?;
-            state.head = state.pending.take().map_or_else(|| state.head.clone(), Arc::new);
-            files::sync_parent(path).map_err(Error::of_file("write", path))?;
-            self.sweep(&mut state);
-        }
+        let Some(next) = state.pending.clone() else { return Ok(()) };
+        fs::rename(&self.pending.path, path).map_err(Error::of_file("write", path))?;
+        state.head = next;
+        state.pending = None;
+        files::sync_parent(path).map_err(Error::of_file("write", path))?;
+        self.sweep(&mut state);
         Ok(())
     }
 
@@ -192,9 +218,11 @@ impl Store {
     }
 
     /// Lets go of whatever the manifests no longer list.
-    fn sweep(&self, state: &mut State) {
-        let manifests = [Some(&*state.head), state.pending.as_ref()];
-        let listed: HashSet<Id> = manifests.into_iter().flatten().flat_map(Manifest::folders).collect();
+    fn sweep(&self, state: &mut StoreState) {
+        let mut listed: HashSet<Id> = state.head.folders().collect();
+        if let Some(pending) = &state.pending {
+            listed.extend(pending.folders());
+        }
         for (_, folder) in state.folders.extract_if(|id, _| !listed.contains(id)) {
             folder.release();
         }
@@ -203,8 +231,8 @@ impl Store {
 }
 
 fn lock_folder(root: &Path) -> Result<File> {
-    let file = files::create_private_dir(root).and_then(|()| files::create_private(&root.join("lock")));
-    let file = file.map_err(Error::of_file("write to", root))?;
+    files::create_private_dir(root).map_err(Error::of_file("write to", root))?;
+    let file = files::create_private(&root.join("lock")).map_err(Error::of_file("write to", root))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::failed(format!("another party is using {}", root.display()))),

@@ -18,10 +18,10 @@ use super::manifest::Manifest;
 const LABEL: &str = "label";
 const FACTORS: &str = "factors";
 
-pub(crate) struct Permutations {
+pub(crate) struct PermutationStore {
     parent: ChecksummedFile,
     budget: u64,
-    /// The least recently used first.
+    /// The least recently used comes first.
     entries: Mutex<Vec<Arc<StoredPermutation>>>,
 }
 
@@ -29,6 +29,19 @@ pub(crate) struct Permutations {
 pub(crate) struct StoredPermutation {
     label: Label,
     folder: Folder,
+}
+
+/// Identifies a permutation among the parties. The fields are those of its label.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct PermutationKey {
+    pub name: Digest,
+    pub build: Id,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct DiskUsage {
+    pub count: usize,
+    pub bytes: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,13 +58,17 @@ struct Label {
 }
 
 impl StoredPermutation {
-    pub(crate) fn key(&self) -> (Digest, Id) {
-        (self.label.name, self.label.build)
+    pub(crate) fn key(&self) -> PermutationKey {
+        PermutationKey { name: self.label.name, build: self.label.build }
+    }
+
+    fn last_used(&self) -> Option<SystemTime> {
+        fs::metadata(self.folder.file(LABEL).path).ok()?.modified().ok()
     }
 }
 
-impl Permutations {
-    pub(super) fn open(parent: ChecksummedFile, budget: u64) -> Result<Permutations> {
+impl PermutationStore {
+    pub(super) fn open(parent: ChecksummedFile, budget: u64) -> Result<PermutationStore> {
         let mut entries = Vec::new();
         for (_, folder) in Folder::list(&parent)? {
             match folder.file(LABEL).read_json::<Label>() {
@@ -60,28 +77,32 @@ impl Permutations {
                 _ => folder.release(),
             }
         }
-        entries.sort_by_cached_key(|it| fs::metadata(it.folder.file(LABEL).path).and_then(|it| it.modified()).ok());
-        Ok(Permutations { parent, budget, entries: Mutex::new(entries) })
+        entries.sort_by_cached_key(|stored| stored.last_used());
+        Ok(PermutationStore { parent, budget, entries: Mutex::new(entries) })
     }
 
-    /// Those that follow from no tables but the wanted ones.
+    /// Returns the permutations that follow from no tables but the wanted ones.
     pub(crate) fn over(&self, wanted: impl Fn(&str) -> bool) -> Vec<Arc<StoredPermutation>> {
-        lock(&self.entries).iter().filter(|it| it.label.tables.keys().all(|table| wanted(table))).cloned().collect()
+        lock(&self.entries)
+            .iter()
+            .filter(|stored| stored.label.tables.keys().all(|table| wanted(table)))
+            .cloned()
+            .collect()
     }
 
-    /// How many there are, and their bytes.
-    pub(crate) fn usage(&self) -> (usize, u64) {
+    pub(crate) fn usage(&self) -> DiskUsage {
         let entries = lock(&self.entries);
-        (entries.len(), entries.iter().map(|it| it.label.bytes).sum())
+        DiskUsage { count: entries.len(), bytes: total_bytes(&entries) }
     }
 
-    /// Writes a permutation, for [`Store::publish`](super::Store::publish). `None` if it could never fit.
+    /// Writes a permutation, for [`Store::publish`](super::Store::publish). Returns `None` if it could never fit.
     pub(crate) fn write(
         &self,
-        (name, build): (Digest, Id),
+        key: PermutationKey,
         tables: BTreeMap<String, Id>,
         permutation: &Permutation,
     ) -> Result<Option<StoredPermutation>> {
+        let PermutationKey { name, build } = key;
         let bytes = permutation.held_bytes() as u64;
         if bytes > self.budget {
             return Ok(None);
@@ -95,11 +116,15 @@ impl Permutations {
     pub(crate) fn read(&self, stored: &Arc<StoredPermutation>) -> Result<Permutation> {
         let file = stored.folder.file(FACTORS);
         let read = file.read().and_then(|bytes| Permutation::from_bytes(&bytes).map_err(|_| file.damaged()));
-        let permutation = read.map_err(|error| {
-            self.forget(stored);
-            Error::failed(format!("{error}: it has been dropped, so run the query again"))
-        })?;
+        let permutation = match read {
+            Ok(permutation) => permutation,
+            Err(error) => {
+                self.forget(stored);
+                return Err(Error::failed(format!("{error}: it has been dropped, so run the query again")));
+            }
+        };
         let mut entries = lock(&self.entries);
+        // The stable sort moves this one to the end, as the most recently used.
         entries.sort_by_key(|entry| Arc::ptr_eq(entry, stored));
         // Only the order of eviction after a restart depends on this.
         _ = File::open(stored.folder.file(LABEL).path).and_then(|label| label.set_modified(SystemTime::now()));
@@ -114,17 +139,24 @@ impl Permutations {
     /// Lists `built`, then drops those whose tables have changed, and the least recently used beyond the budget.
     pub(super) fn add(&self, built: Vec<StoredPermutation>, manifest: &Manifest) {
         let mut entries = lock(&self.entries);
-        // The label is written last, so that a permutation from an unfinished job has none.
-        for stored in built.into_iter().filter(|it| it.folder.file(LABEL).write_json(&it.label).is_ok()) {
+        for stored in built {
+            // The label is written last, so that a permutation from an unfinished job has none.
+            if stored.folder.file(LABEL).write_json(&stored.label).is_err() {
+                continue;
+            }
             stored.folder.keep();
             entries.push(Arc::new(stored));
         }
         let is_stale = |label: &Label| label.tables.iter().any(|(table, version)| manifest.version(table) != *version);
-        for it in entries.extract_if(.., |it| is_stale(&it.label)) {
-            it.folder.release();
+        for stored in entries.extract_if(.., |stored| is_stale(&stored.label)) {
+            stored.folder.release();
         }
-        while entries.len() > MAX_PERMUTATIONS || entries.iter().map(|it| it.label.bytes).sum::<u64>() > self.budget {
+        while entries.len() > MAX_PERMUTATIONS || total_bytes(&entries) > self.budget {
             entries.remove(0).folder.release();
         }
     }
+}
+
+fn total_bytes(entries: &[Arc<StoredPermutation>]) -> u64 {
+    entries.iter().map(|stored| stored.label.bytes).sum()
 }

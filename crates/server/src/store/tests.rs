@@ -16,10 +16,11 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::checksummed::ChecksummedFile;
 use super::manifest::Manifest;
-use super::results::Results;
-use super::{Limits, Store};
+use super::permutations::DiskUsage;
+use super::results::ResultStore;
+use super::{Store, StoreOptions};
 
-fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
+fn file_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = ChecksummedFile::new(folder.path(), name).create().unwrap();
     for chunk in payload.chunks(7) {
@@ -29,8 +30,8 @@ fn sealed_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     fs::read(folder.path().join(name)).unwrap()
 }
 
-fn unseal(name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
-    ChecksummedFile::new(Path::new("store"), name).unseal(bytes, bytes.len() as u64).ok()
+fn payload_of(name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+    ChecksummedFile::new(Path::new("store"), name).read_from(bytes, bytes.len() as u64).ok()
 }
 
 proptest! {
@@ -38,19 +39,19 @@ proptest! {
 
     #[test]
     fn arbitrary_bytes_are_no_file_of_the_store(bytes in vec(any::<u8>(), 0..200)) {
-        prop_assert_eq!(unseal("manifest", &bytes), None);
-        prop_assert_eq!(unseal("manifest", &[b"ORQS\x01\0\0\0", &bytes[..]].concat()), None);
+        prop_assert_eq!(payload_of("manifest", &bytes), None);
+        prop_assert_eq!(payload_of("manifest", &[b"ORQS\x01\0\0\0", &bytes[..]].concat()), None);
     }
 
     #[test]
     fn any_flip_cut_or_move_is_noticed(payload in vec(any::<u8>(), 0..100), at in any::<Index>(), bit in 0..8u8) {
-        let mut bytes = sealed_bytes("0.codes", &payload);
+        let mut bytes = file_bytes("0.codes", &payload);
         let at = at.index(bytes.len());
-        prop_assert_eq!(unseal("0.codes", &bytes), Some(payload));
-        prop_assert_eq!(unseal("1.codes", &bytes), None);
-        prop_assert_eq!(unseal("0.codes", &bytes[..at]), None);
+        prop_assert_eq!(payload_of("0.codes", &bytes), Some(payload));
+        prop_assert_eq!(payload_of("1.codes", &bytes), None);
+        prop_assert_eq!(payload_of("0.codes", &bytes[..at]), None);
         bytes[at] ^= 1 << bit;
-        prop_assert_eq!(unseal("0.codes", &bytes), None);
+        prop_assert_eq!(payload_of("0.codes", &bytes), None);
     }
 
     #[test]
@@ -58,14 +59,15 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let draft = Draft::new(Scheme::Rep3, "CREATE TABLE t (x DATE)", 8);
         let (federation, _) = draft.unwrap().check().unwrap();
-        let limits = Limits { permutation_bytes: 1 << 20, result_life: DAY, discard_unlisted: false };
+        let options = StoreOptions { permutation_bytes: 1 << 20, result_life: DAY, discard_unlisted: false };
         let open_with = |name: &str| {
             let file = ChecksummedFile::new(folder.path(), name);
             fs::create_dir_all(file.path.parent().unwrap()).unwrap();
             file.write(&payload).unwrap();
-            Store::open(folder.path(), &federation, 0, &limits)
+            Store::open(folder.path(), &federation, 0, &options)
         };
-        prop_assert_eq!(open_with("permutations/a/label").unwrap().permutations.usage(), (0, 0));
+        let usage = open_with("permutations/a/label").unwrap().permutations.usage();
+        prop_assert_eq!(usage, DiskUsage { count: 0, bytes: 0 });
         prop_assert!(open_with("results/a/record").unwrap().results.list().is_empty());
         prop_assert!(open_with("manifest").is_err());
         prop_assert!(Permutation::from_bytes(&payload).is_err());
@@ -88,7 +90,7 @@ fn a_result_expires_by_no_single_clock() {
     const LATER: u64 = NOW + 2 * DAY.as_secs();
     for parties in 2..=4 {
         let folder = tempfile::tempdir().unwrap();
-        let open = || Results::open(ChecksummedFile::new(folder.path(), "results"), DAY).unwrap();
+        let open = || ResultStore::open(ChecksummedFile::new(folder.path(), "results"), DAY).unwrap();
         let clocks_with = |odd: u64, others: u64| {
             let mut times = vec![others; parties - 1];
             times.push(odd);
@@ -114,6 +116,6 @@ fn a_result_expires_by_no_single_clock() {
 fn a_later_format_is_named() {
     let mut bytes = b"ORQS\x02\0\0\0".to_vec();
     bytes.extend(blake3::hash(&[b"seat\0", &bytes[..]].concat()).as_bytes());
-    let error = ChecksummedFile::new(Path::new("store"), "seat").unseal(&bytes[..], bytes.len() as u64).unwrap_err();
+    let error = ChecksummedFile::new(Path::new("store"), "seat").read_from(&bytes[..], bytes.len() as u64).unwrap_err();
     assert_eq!(error.to_string(), "store/seat has format version 2, and this release reads version 1");
 }

@@ -16,41 +16,41 @@ pub struct NewLine {
 impl NewLine {
     pub fn after(previous: Digest, record: &Record) -> Result<NewLine> {
         let json = serde_json::to_string(record).map_err(Error::failed)?;
-        let hash = link(previous, digest(json.as_bytes()));
+        let hash = chain_hash(previous, json_digest(json.as_bytes()));
         Ok(NewLine { hash, text: format!("{hash} {json}\n") })
     }
 }
 
 /// A line as a reader is given it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Line {
+pub struct LogLine {
     pub hash: Digest,
-    pub content: Content,
+    pub content: LineContent,
     /// It was written before the other parties read their logs for this audit.
     pub is_settled: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Content {
+pub enum LineContent {
     Json(String),
     /// The digest of JSON that is not for this reader.
     Withheld(Digest),
 }
 
-impl Content {
-    pub fn digest(&self) -> Digest {
+impl LineContent {
+    pub(super) fn digest(&self) -> Digest {
         match self {
-            Content::Json(json) => digest(json.as_bytes()),
-            Content::Withheld(digest) => *digest,
+            LineContent::Json(json) => json_digest(json.as_bytes()),
+            LineContent::Withheld(digest) => *digest,
         }
     }
 }
 
-pub fn digest(json: &[u8]) -> Digest {
+pub fn json_digest(json: &[u8]) -> Digest {
     Hex(blake3::hash(json).into())
 }
 
-/// The hash of the line after one whose hash is `previous`. That of the line before the first is zero.
-pub fn link(previous: Digest, content: Digest) -> Digest {
-    digest(&[previous.0, content.0].concat())
+/// Returns the hash of the line after one whose hash is `previous`. That of the line before the first is zero.
+pub(super) fn chain_hash(previous: Digest, content: Digest) -> Digest {
+    Hex(blake3::hash(&[previous.0, content.0].concat()).into())
 }

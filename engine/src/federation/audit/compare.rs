@@ -1,20 +1,20 @@
-//! Verifies each party's chain, and holds the copies against each other.
+//! Verifies each party's chain, and compares the copies with each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::chain::{Content, Line, link};
+use super::chain::{LineContent, LogLine, chain_hash};
 use super::record::{Body, Ending, Entry, Record};
 use crate::federation::id::{Digest, Id};
 
 #[derive(Debug, Serialize)]
 pub struct Audit {
-    /// Oldest first.
+    /// The oldest comes first.
     pub entries: Vec<Audited>,
-    /// For each party, the number of lines in its log and the hash of the last.
+    /// For each party, this has the number of lines in its log and the hash of the last.
     pub heads: BTreeMap<String, (usize, Digest)>,
-    /// Empty if the logs are whole and agree.
+    /// This is empty if the logs are whole and agree.
     pub faults: Vec<String>,
 }
 
@@ -24,58 +24,95 @@ pub struct Audited {
     pub entry: Entry,
     /// The parties that have it.
     pub parties: BTreeSet<String>,
-    /// By party. There is none while it runs, nor at a party that crashed.
+    /// The keys are the parties' names. There is none while it runs, nor at a party that crashed.
     pub endings: BTreeMap<String, Ending>,
 }
 
-/// `earlier` has the heads that the reader's last audit found.
-pub fn compare(logs: &[(&str, Vec<Line>)], earlier: &BTreeMap<String, (usize, Digest)>) -> Audit {
-    let mut audit = Audit { entries: Vec::new(), heads: BTreeMap::new(), faults: Vec::new() };
-    // Each version of each entry, with its place in `audit.entries`.
-    let mut places: BTreeMap<(Id, Digest), usize> = BTreeMap::new();
-    let mut vouched: BTreeSet<usize> = BTreeSet::new();
-    for (party, lines) in logs {
-        audit.faults.extend(chain_faults(party, lines, earlier.get(*party)));
-        audit.heads.insert((*party).into(), (lines.len(), lines.last().map_or(Digest::ZERO, |line| line.hash)));
-        let mut own: BTreeMap<Id, usize> = BTreeMap::new();
-        for (number, line) in (1..).zip(lines) {
-            let Content::Json(json) = &line.content else { continue };
+/// One party's log, as the reader was given it.
+pub(crate) struct PartyLog<'a> {
+    pub party: &'a str,
+    pub lines: Vec<LogLine>,
+}
+
+/// Merges the parties' logs, one at a time.
+struct Merger {
+    audit: Audit,
+    /// Each version of each entry has a place in `audit.entries`.
+    places: BTreeMap<(Id, Digest), usize>,
+    /// The places of the entries that some party has ended, by which it vouches that all others have them.
+    vouched: BTreeSet<usize>,
+}
+
+/// Audits the logs. `earlier_heads` are those that the reader's last audit found.
+pub(crate) fn compare(logs: &[PartyLog<'_>], earlier_heads: &BTreeMap<String, (usize, Digest)>) -> Audit {
+    let audit = Audit { entries: Vec::new(), heads: BTreeMap::new(), faults: Vec::new() };
+    let mut merger = Merger { audit, places: BTreeMap::new(), vouched: BTreeSet::new() };
+    for log in logs {
+        merger.verify_chain(log, earlier_heads.get(log.party));
+        merger.add_records(log);
+    }
+    merger.find_missing_entries(logs);
+    merger.audit.entries.sort_by_key(|audited| audited.entry.time);
+    merger.audit
+}
+
+impl Merger {
+    fn verify_chain(&mut self, log: &PartyLog<'_>, earlier_head: Option<&(usize, Digest)>) {
+        let PartyLog { party, lines } = log;
+        // At each place, this has the hash after so many lines.
+        let mut hashes = vec![Digest::ZERO];
+        hashes.extend(lines.iter().map(|line| line.hash));
+        let is_broken = |&at: &usize| chain_hash(hashes[at], lines[at].content.digest()) != lines[at].hash;
+        if let Some(at) = (0..lines.len()).find(is_broken) {
+            self.audit.faults.push(format!("the chain of {party} breaks at line {}", at + 1));
+        }
+        if let Some((count, hash)) = earlier_head
+            && hashes.get(*count) != Some(hash)
+        {
+            let fault = format!("the log of {party} no longer begins with the {count} lines of the last audit");
+            self.audit.faults.push(fault);
+        }
+        self.audit.heads.insert(party.to_string(), (lines.len(), hashes[lines.len()]));
+    }
+
+    fn add_records(&mut self, log: &PartyLog<'_>) {
+        let party = log.party;
+        let entries = &mut self.audit.entries;
+        let mut own_places: BTreeMap<Id, usize> = BTreeMap::new();
+        for (number, line) in (1..).zip(&log.lines) {
+            let LineContent::Json(json) = &line.content else { continue };
             match serde_json::from_str(json) {
                 Ok(Record { id, body: Body::Entry(entry), .. }) => {
-                    let place = *places.entry((id, line.content.digest())).or_insert_with(|| {
-                        audit.entries.push(Audited { entry, parties: BTreeSet::new(), endings: BTreeMap::new() });
-                        audit.entries.len() - 1
-                    });
-                    audit.entries[place].parties.insert((*party).into());
-                    own.insert(id, place);
+                    let place = *self.places.entry((id, line.content.digest())).or_insert(entries.len());
+                    if place == entries.len() {
+                        entries.push(Audited { entry, parties: BTreeSet::new(), endings: BTreeMap::new() });
+                    }
+                    entries[place].parties.insert(party.into());
+                    own_places.insert(id, place);
                 }
-                Ok(Record { id, body: Body::Ending(ending), .. }) if own.contains_key(&id) => {
-                    audit.entries[own[&id]].endings.insert((*party).into(), ending);
-                    vouched.extend(line.is_settled.then_some(own[&id]));
+                Ok(Record { id, body: Body::Ending(ending), .. }) if own_places.contains_key(&id) => {
+                    let place = own_places[&id];
+                    entries[place].endings.insert(party.into(), ending);
+                    if line.is_settled {
+                        self.vouched.insert(place);
+                    }
                 }
-                _ => audit.faults.push(format!("line {number} of the log of {party} is no entry, and ends none")),
+                _ => self.audit.faults.push(format!("line {number} of the log of {party} is no entry, and ends none")),
             }
         }
     }
-    for Audited { entry, parties, .. } in vouched.into_iter().map(|place| &audit.entries[place]) {
-        let lacking = Vec::from_iter(logs.iter().map(|(party, _)| *party).filter(|party| !parties.contains(*party)));
-        if !lacking.is_empty() {
+
+    fn find_missing_entries(&mut self, logs: &[PartyLog<'_>]) {
+        for &place in &self.vouched {
+            let Audited { entry, parties, .. } = &self.audit.entries[place];
+            let lacking = Vec::from_iter(logs.iter().map(|log| log.party).filter(|&party| !parties.contains(party)));
+            if lacking.is_empty() {
+                continue;
+            }
             let job = entry.job;
             let having = Vec::from_iter(parties.iter().cloned()).join(", ");
             let lacking = lacking.join(", ");
-            audit.faults.push(format!("the entry of job {job} at {having} is missing or different at {lacking}"));
+            self.audit.faults.push(format!("the entry of job {job} at {having} is missing or different at {lacking}"));
         }
     }
-    audit.entries.sort_by_key(|audited| audited.entry.time);
-    audit
-}
-
-fn chain_faults(party: &str, lines: &[Line], earlier: Option<&(usize, Digest)>) -> Vec<String> {
-    let hashes = || [Digest::ZERO].into_iter().chain(lines.iter().map(|line| line.hash));
-    let broken = hashes().zip(lines).position(|(previous, line)| link(previous, line.content.digest()) != line.hash);
-    let broken = broken.map(|at| format!("the chain of {party} breaks at line {}", at + 1));
-    let rewritten = earlier.filter(|(count, hash)| hashes().nth(*count) != Some(*hash));
-    let rewritten = rewritten
-        .map(|(count, _)| format!("the log of {party} no longer begins with the {count} lines of the last audit"));
-    broken.into_iter().chain(rewritten).collect()
 }

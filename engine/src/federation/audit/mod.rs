@@ -8,7 +8,9 @@ mod compare;
 mod open_entry;
 mod record;
 
-pub use chain::{Content, Line, NewLine, digest};
-pub use compare::{Audit, Audited, compare};
+pub use chain::{LineContent, LogLine, NewLine, json_digest};
+pub use compare::{Audit, Audited};
+pub(crate) use compare::{PartyLog, compare};
 pub use open_entry::OpenEntry;
-pub use record::{AuditEvent, Body, Ending, Entry, Record, VERSION};
+pub(crate) use record::VERSION;
+pub use record::{AuditEvent, Ending, Entry, Record};

@@ -25,7 +25,7 @@ impl OpenEntry {
         OpenEntry { id, readers, disclosures: Vec::new(), result: None }
     }
 
-    /// Gives the request's first line.
+    /// Returns the request's first line.
     pub fn first_record(&self, mut entry: Entry) -> Record {
         if let Some(refusal) = &mut entry.refusal {
             shorten(refusal);
@@ -49,7 +49,7 @@ impl OpenEntry {
         self.result = Some(format!("the result ({}) to {analyst}", columns.join(", ")));
     }
 
-    /// Gives the request's second line.
+    /// Returns the request's second line.
     pub fn last_record(self, failure: Option<&Error>) -> Record {
         let mut ending = Ending { status: 0, error: None, revealed: self.disclosures };
         if let Some(failure) = failure {

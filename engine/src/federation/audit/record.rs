@@ -9,23 +9,23 @@ use crate::federation::consent::{Invocation, ProposalId, SignedStatement};
 use crate::federation::id::{Id, JobId};
 use crate::query::Task;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// The JSON of a line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    pub version: u32,
-    /// Jointly drawn. It ties an ending to its entry.
-    pub id: Id,
+    pub(super) version: u32,
+    /// The parties draw this jointly. It ties an ending to its entry.
+    pub(super) id: Id,
     /// The members who may read it, besides the parties.
     pub readers: Vec<String>,
     #[serde(flatten)]
-    pub body: Body,
+    pub(super) body: Body,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Body {
+pub(super) enum Body {
     Entry(Entry),
     Ending(Ending),
 }
@@ -33,7 +33,7 @@ pub enum Body {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub job: JobId,
-    /// In seconds since 1970.
+    /// The time of the request, in seconds since 1970.
     pub time: u64,
     pub member: String,
     #[serde(rename = "act")]
@@ -51,9 +51,9 @@ pub enum AuditEvent {
         statement: usize,
         proposal: Option<ProposalId>,
         values: BTreeMap<String, String>,
-        /// For each owner, the numbers of the papers that it was judged by.
+        /// For each owner, this names the signed statements that the query was judged by.
         under: BTreeMap<String, String>,
-        /// By column.
+        /// The uses that the query makes of each column.
         uses: BTreeMap<String, Vec<String>>,
         thresholds: Vec<String>,
         /// Nothing ran, but owners' agents were asked for their row counts.
@@ -72,7 +72,7 @@ pub enum AuditEvent {
         sql: String,
         parameters: BTreeMap<String, String>,
     },
-    /// Of a proposal, by its analyst.
+    /// An analyst deleted its proposal.
     Deletion {
         id: ProposalId,
     },
@@ -89,7 +89,7 @@ pub enum AuditEvent {
 }
 
 impl AuditEvent {
-    /// The event of a query. A query that was refused has an empty verdict.
+    /// Returns the event of a query. A query that was refused has an empty verdict.
     pub fn query(
         task: &Task,
         verdict: &Verdict,

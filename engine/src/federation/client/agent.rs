@@ -1,40 +1,40 @@
 //! An owner's agent. It keeps its rows, dials out to the parties, and plans and judges each query for itself.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::thread::{self, Scope};
 use std::time::Duration;
 
-use orq_catalog::TableData;
 use orq_connectors::{Frame, Snapshot};
 use orq_error::{Error, ErrorKind, Result};
 use orq_ingest::ReadOptions;
-use orq_planner::TableRead;
+use orq_planner::{Prepared, TableRead};
 use serde::de::DeserializeOwned;
 
+use super::base::{Client, Event};
 use super::upload::Padding;
-use super::{Client, Event};
 use crate::federation::config::Federation;
+use crate::federation::facts::AgentBriefing;
 use crate::federation::id::JobId;
-use crate::federation::link::{Channel, Lane, Lines, POLL, dial};
-use crate::federation::online::{AgentBriefing, Count};
+use crate::federation::link::{AgentLinks, Channel, LEADER, Lane, POLL, REDIAL, dial};
+use crate::federation::online::RowCount;
 use crate::federation::wire::{Purpose, UploadMode};
 use crate::owner::{Agent, Holding, Holdings, Pace, count_part};
 
-const REDIAL: Duration = Duration::from_millis(500);
-/// Each query holds its own copy of the rows.
+/// An agent works on at most this many queries at once, since each holds its own copy of the rows.
 const MAX_QUERIES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct AgentSettings {
     /// The file of each table that it serves, by the table's place in the schema.
     pub sources: BTreeMap<usize, PathBuf>,
-    /// The same for the tables that a Spark cluster holds.
+    /// The frame of each table that a Spark cluster holds, by the table's place.
     pub frames: BTreeMap<usize, Arc<dyn Frame>>,
     pub read: ReadOptions,
     /// It installs this policy, and works under no other.
@@ -50,26 +50,26 @@ pub struct AgentSettings {
     pub pace: Option<Duration>,
 }
 
-enum Source<'a> {
+enum RowSource<'a> {
     File(&'a Path),
     Frame(Arc<dyn Frame>),
 }
 
 impl AgentSettings {
-    fn source(&self, table: usize) -> Option<Source<'_>> {
-        let file = self.sources.get(&table).map(|path| Source::File(path));
-        file.or_else(|| self.frames.get(&table).cloned().map(Source::Frame))
+    fn source(&self, table: usize) -> Option<RowSource<'_>> {
+        let file = self.sources.get(&table).map(|path| RowSource::File(path));
+        file.or_else(|| self.frames.get(&table).cloned().map(RowSource::Frame))
     }
 
-    /// What the others are told of a part with so many rows.
-    fn count(&self, federation: &Federation, table: usize, rows: usize) -> Result<Count> {
+    /// Returns what the others are told of a part with so many rows.
+    fn count(&self, federation: &Federation, table: usize, rows: usize) -> Result<RowCount> {
         let pad = self.pad.get(&table).copied();
         if let Some(pad) = pad.filter(|&pad| rows > pad) {
             let name = &federation.schema.tables[table].name;
             return Err(Error::invalid(format!("{name} has {rows} rows, which is more than --pad {name}={pad}")));
         }
         let total = Padding::of(pad, self.no_pad && pad.is_none())?.total(rows, federation.is_trial);
-        Ok(Count { rows: total.unwrap_or(rows) as u64, padded: total.is_some() })
+        Ok(RowCount { rows: total.unwrap_or(rows) as u64, padded: total.is_some() })
     }
 }
 
@@ -77,10 +77,17 @@ impl Client {
     /// Serves until [`stop`](Client::stop) is set. It fails only if a source is faulty from the start, or the
     /// parties refuse this member.
     pub fn serve(&self, settings: &AgentSettings) -> Result {
+        let shown_rows = self.check_sources(settings)?;
+        let period = settings.pace.unwrap_or_else(|| Pace::default_period(shown_rows));
+        let settings = &AgentSettings { pace: Some(period).filter(|period| !period.is_zero()), ..settings.clone() };
+        let running = AtomicUsize::new(0);
+        thread::scope(|scope| self.stand_by(scope, settings, &running))
+    }
+
+    /// Reads every source once, and returns how many rows the others will be told of.
+    fn check_sources(&self, settings: &AgentSettings) -> Result<u64> {
         let federation = &self.home.federation;
         let schema = &federation.schema;
-        let mut is_enrolled = false;
-        let mut last = None;
         let mut shown_rows = 0;
         for (&table, path) in &settings.sources {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
@@ -93,60 +100,81 @@ impl Client {
             shown_rows += settings.count(federation, table, rows)?.rows;
             tracing::info!(table = schema.tables[table].name, rows, "checked");
         }
-        let period = settings.pace.unwrap_or_else(|| Pace::default_period(shown_rows));
-        let settings = &AgentSettings { pace: Some(period).filter(|period| !period.is_zero()), ..settings.clone() };
-        let busy = AtomicUsize::new(0);
-        thread::scope(|scope| {
-            while !self.stop.load(SeqCst) {
-                let enrolled = if is_enrolled { Ok(()) } else { self.enrol(settings) };
-                is_enrolled = enrolled.is_ok();
-                let Err(error) = enrolled.and_then(|()| self.channel(0, Purpose::Agent)).and_then(|line| {
+        Ok(shown_rows)
+    }
+
+    /// Enrols, keeps a channel to the leader open, and dials again when that breaks. `running` counts the queries.
+    fn stand_by<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        settings: &'s AgentSettings,
+        running: &'s AtomicUsize,
+    ) -> Result {
+        let mut is_enrolled = false;
+        let mut last_error = None;
+        while !self.is_stopped() {
+            let enrolled = if is_enrolled { Ok(()) } else { self.enrol(settings) };
+            is_enrolled = enrolled.is_ok();
+            let error = match enrolled.and_then(|()| self.channel(LEADER, Purpose::Agent)) {
+                Err(error) => error,
+                Ok(leader) => {
                     tracing::info!(member = self.home.name(), "standing by");
-                    last = None;
-                    (self.listener)(Event::StandingBy);
-                    self.until_stopped(std::slice::from_ref(&line), || {
-                        loop {
-                            let ticket = line.receive(Lane::Replies)?;
-                            let busy = &busy;
-                            let attend = move || {
-                                self.attend(ticket, settings, busy.fetch_add(1, SeqCst) < MAX_QUERIES);
-                                busy.fetch_sub(1, SeqCst);
-                            };
-                            thread::Builder::new().spawn_scoped(scope, attend).map_err(Error::failed)?;
-                        }
-                    })
-                }) as Result<std::convert::Infallible>;
-                if self.stop.load(SeqCst) {
-                    break;
-                } else if error.kind != ErrorKind::Failed && !is_enrolled {
-                    return Err(error);
-                } else if last.as_ref() != Some(&error) {
-                    tracing::warn!(%error, "queries cannot reach this agent; dialling again");
+                    last_error = None;
+                    self.emit(Event::StandingBy);
+                    let take_tickets = || self.take_tickets(scope, &leader, settings, running);
+                    let Err(error) = self.until_stopped(std::slice::from_ref(&leader), take_tickets);
+                    error
                 }
-                last = Some(error);
-                thread::sleep(REDIAL);
+            };
+            if self.is_stopped() {
+                break;
             }
-            Ok(())
-        })
+            if error.kind != ErrorKind::Failed && !is_enrolled {
+                return Err(error);
+            }
+            if last_error.as_ref() != Some(&error) {
+                tracing::warn!(%error, "queries cannot reach this agent; dialling again");
+            }
+            last_error = Some(error);
+            thread::sleep(REDIAL);
+        }
+        Ok(())
+    }
+
+    /// Starts a thread for each query that the leader sends a ticket for.
+    fn take_tickets<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        leader: &Channel,
+        settings: &'s AgentSettings,
+        running: &'s AtomicUsize,
+    ) -> Result<Infallible> {
+        loop {
+            let ticket = leader.receive(Lane::Replies)?;
+            let attend = move || {
+                let has_room = running.fetch_add(1, SeqCst) < MAX_QUERIES;
+                self.attend(ticket, settings, has_room);
+                running.fetch_sub(1, SeqCst);
+            };
+            thread::Builder::new().spawn_scoped(scope, attend).map_err(Error::failed)?;
+        }
     }
 
     /// Has the parties list each source as a part, so that no query passes it over while the agent is away.
     fn enrol(&self, settings: &AgentSettings) -> Result {
-        let status = self.status(false);
-        let me = self.home.name();
-        status.failure.map_or(Ok(()), Err)?;
+        let own_uploads = self.own_uploads()?;
         if let Some(text) = &settings.policy
-            && self.policies()?.get(me).is_none_or(|installed| installed.text != *text)
+            && self.policies()?.get(self.home.name()).is_none_or(|installed| installed.text != *text)
         {
             self.set_policy(text)?;
         }
-        for &place in settings.sources.keys().chain(settings.frames.keys()) {
-            let table = &self.home.federation.schema.tables[place];
-            let own = Vec::from_iter(status.uploads.iter().filter(|it| it.owner == me && it.table == table.name));
-            let is_replacing = settings.uploads == Some(UploadMode::Replace) && own.iter().any(|it| !it.live);
-            if is_replacing || !own.iter().any(|it| it.live) {
-                let mode = settings.uploads.unwrap_or(UploadMode::First);
-                self.offer(place, &TableData::empty(table), (mode, true), None)?;
+        let mode = settings.uploads.unwrap_or(UploadMode::First);
+        for &table in settings.sources.keys().chain(settings.frames.keys()) {
+            let name = &self.home.federation.schema.tables[table].name;
+            let has_live_part = own_uploads.iter().any(|upload| upload.table == *name && upload.live);
+            let has_uploaded_rows = own_uploads.iter().any(|upload| upload.table == *name && !upload.live);
+            if !has_live_part || (mode == UploadMode::Replace && has_uploaded_rows) {
+                self.register_live_part(table, mode)?;
             }
         }
         Ok(())
@@ -158,12 +186,9 @@ impl Client {
             let (_working, done) = mpsc::channel::<()>();
             let watch = move || {
                 while done.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                    if self.stop.load(SeqCst) {
-                        return {
-                            for it in channels.iter() {
-                                it.hang_up(&Error::failed("its agent is stopping"));
-                            }
-                        };
+                    if self.is_stopped() {
+                        hang_up(channels, &Error::failed("its agent is stopping"));
+                        return;
                     }
                 }
             };
@@ -174,40 +199,37 @@ impl Client {
 
     fn channel(&self, party: usize, purpose: Purpose) -> Result<Channel> {
         let connection = self.runtime.block_on(dial(&self.home, party, purpose))?;
-        Ok(Channel::new(&self.home, (party, connection), self.runtime.handle(), None))
+        Ok(Channel::new(&self.home, party, connection, self.runtime.handle(), None))
     }
 
+    /// Dials every party for one query, takes part in it, and tells them if that fails.
     fn attend(&self, ticket: JobId, settings: &AgentSettings, has_room: bool) {
-        let parties = self.home.federation.scheme.parties();
         let mut channels = Vec::new();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            for party in 0..parties {
-                self.channel(party, Purpose::Attend(ticket)).map(|it| channels.push(it))?;
+            for party in 0..self.home.federation.scheme.parties() {
+                channels.push(self.channel(party, Purpose::Attend(ticket))?);
             }
-            let full = || {
-                Error::refused(format!("{} is at work on {MAX_QUERIES} queries, which is the limit", self.home.name()))
-            };
-            has_room.then_some(()).ok_or_else(full)?;
+            if !has_room {
+                let name = self.home.name();
+                return Err(Error::refused(format!("{name} is at work on {MAX_QUERIES} queries, which is the limit")));
+            }
             self.until_stopped(&channels, || self.take_part(ticket, settings, &channels))
         }));
         match outcome.unwrap_or_else(|_| Err(Error::failed("an internal fault stopped the agent's work"))) {
             Ok(()) => tracing::info!(%ticket, "done"),
             Err(error) => {
                 tracing::warn!(%ticket, status = error.exit_status(), %error, "failed");
-                // Any other message may quote a value or name a database.
-                let told = if error.kind == ErrorKind::Refused {
-                    error
+                // Any message but a refusal may quote a value or name a database.
+                if error.kind == ErrorKind::Refused {
+                    hang_up(&channels, &error);
                 } else {
-                    Error::failed("its agent has failed, and logs why")
-                };
-                for channel in channels.iter() {
-                    channel.hang_up(&told);
+                    hang_up(&channels, &Error::failed("its agent has failed, and logs why"));
                 }
             }
         }
         // A party takes a link that closes before it has read everything for a fault.
         _ = self.until_stopped(&channels, || {
-            for channel in channels.iter() {
+            for channel in &channels {
                 _ = channel.receive_at_most(Lane::Replies, 0);
             }
             Ok(())
@@ -217,74 +239,107 @@ impl Client {
     fn take_part(&self, ticket: JobId, settings: &AgentSettings, channels: &[Channel]) -> Result {
         let federation = &self.home.federation;
         let name = self.home.name();
-        let AgentBriefing { query_request, runs, mut facts } = unanimous(channels)?;
-        let schema = &federation.schema;
+        let AgentBriefing { query_request, runs, mut facts } = receive_unanimous(channels)?;
         let task = self.task_of(&query_request, runs)?;
         let mut online = facts.online.take().ok_or_else(|| Error::failed("the parties name no agents"))?;
-        let me =
-            online.agents.iter().position(|it| it == name).ok_or_else(|| Error::failed("this agent is not wanted"))?;
+        let Some(me) = online.agents.iter().position(|agent| agent == name) else {
+            return Err(Error::failed("this agent is not wanted"));
+        };
         let tables = Vec::from_iter(online.parts_of(me).map(|part| part.table));
-        let rules =
-            facts.rules.as_ref().filter(|rules| rules.binds(federation, (name, &tables), settings.policy.as_deref()));
-        let rules =
-            rules.ok_or_else(|| Error::refused(format!("the agent of {name} has another policy than the parties")))?;
+
+        // The agent checks the query against the policies for itself, before it reads any row.
+        let other_policy = || Error::refused(format!("the agent of {name} has another policy than the parties"));
+        let rules = facts.rules.as_ref().ok_or_else(other_policy)?;
+        if !rules.protect(federation, name, &tables, settings.policy.as_deref()) {
+            return Err(other_policy());
+        }
         let prepared = rules.prepare(&task)?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = task.text(), runs, "allowed");
 
         let mut holdings = Holdings::new();
-        let mut counts = Vec::new();
-        let pace = Pace(settings.pace);
+        let mut own_counts = Vec::new();
         for &table in &tables {
-            let read = prepared.reads.iter().find(|read| read.table == table);
-            let mut read =
-                read.ok_or_else(|| Error::failed("the parties ask for a table that the query does not read"))?.clone();
-            let definition = &schema.tables[table];
-            read.columns.extend(definition.keys.iter().flatten());
-            let source = settings.source(table).ok_or_else(|| {
-                Error::refused(format!(
-                    "the agent of {name} does not serve {} now: name it, or withdraw it",
-                    definition.name
-                ))
-            })?;
-            let count = pace.hold(|| {
-                let mut hold = |part| holdings.entry(table).or_insert(Arc::new(part)).count();
-                let rows = match source {
-                    Source::File(path) if runs => hold(Holding::open(path, (schema, &read), &settings.read, true)?.0),
-                    Source::File(path) => count_part(path, definition, &settings.read)?,
-                    Source::Frame(frame) if runs => hold(Holding::of_frame(frame, (schema, &read))?),
-                    Source::Frame(frame) => Snapshot::of_frame(frame, definition, &read.columns)?.rows(),
-                };
-                settings.count(federation, table, rows)
-            });
-            // Only a refusal is passed on, and none may tell of the rows.
-            counts.push(count.map_err(Error::failed)?);
+            own_counts.push(self.read_part(settings, &prepared, table, runs, &mut holdings)?);
         }
-        for channel in channels.iter() {
-            for rows in counts.iter() {
-                channel.send(Lane::Requests, rows)?;
+        for channel in channels {
+            for count in &own_counts {
+                channel.send(Lane::Requests, count)?;
             }
         }
-        for (part, it) in online.parts.iter_mut().zip(unanimous::<Vec<Count>>(channels)?) {
-            part.count = it;
+        let all_counts: Vec<RowCount> = receive_unanimous(channels)?;
+        for (part, count) in online.parts.iter_mut().zip(all_counts) {
+            part.count = count;
         }
-        if !online.parts_of(me).map(|part| part.count).eq(counts) {
+        if !online.parts_of(me).map(|part| part.count).eq(own_counts) {
             return Err(Error::failed("the parties have changed this owner's count of rows"));
-        } else if !runs {
+        }
+        if !runs {
             return Ok(());
         }
+
         facts.online = Some(online);
-        let plan = task.plan(&prepared, facts.inputs(schema)?)?;
+        let plan = task.plan(&prepared, facts.inputs(&federation.schema)?)?;
         for disclosure in plan.explanation.disclosures() {
             tracing::info!(%ticket, "will reveal {disclosure}");
         }
-        let links = &mut Lines::new(channels, Lane::Requests);
+        let links = &mut AgentLinks::at_agent(channels);
+        let pace = Pace(settings.pace);
         Agent { scheme: federation.scheme, plan: &plan, me, tables: &holdings, links, pace }.run()
+    }
+
+    /// Returns the row count that is shown of this owner's part of a table. If the query `runs`, the rows that it reads
+    /// are added to `holdings`.
+    fn read_part(
+        &self,
+        settings: &AgentSettings,
+        prepared: &Prepared,
+        table: usize,
+        runs: bool,
+        holdings: &mut Holdings,
+    ) -> Result<RowCount> {
+        let federation = &self.home.federation;
+        let schema = &federation.schema;
+        let Some(mut read) = prepared.reads.iter().find(|read| read.table == table).cloned() else {
+            return Err(Error::failed("the parties ask for a table that the query does not read"));
+        };
+        let definition = &schema.tables[table];
+        read.columns.extend(definition.keys.iter().flatten());
+        let Some(source) = settings.source(table) else {
+            return Err(Error::refused(format!(
+                "the agent of {} does not serve {} now: name it, or withdraw it",
+                self.home.name(),
+                definition.name
+            )));
+        };
+        let count = Pace(settings.pace).hold(|| {
+            let mut hold = |part| holdings.entry(table).or_insert(Arc::new(part)).count();
+            let rows = match source {
+                RowSource::File(path) if runs => hold(Holding::open(path, (schema, &read), &settings.read, true)?.0),
+                RowSource::File(path) => count_part(path, definition, &settings.read)?,
+                RowSource::Frame(frame) if runs => hold(Holding::of_frame(frame, (schema, &read))?),
+                RowSource::Frame(frame) => Snapshot::of_frame(frame, definition, &read.columns)?.rows(),
+            };
+            settings.count(federation, table, rows)
+        });
+        // Only a refusal is passed on to the parties, and no message for them may tell of the rows.
+        count.map_err(Error::failed)
     }
 }
 
-/// No party is trusted to speak for another.
-fn unanimous<T: DeserializeOwned + PartialEq>(channels: &[Channel]) -> Result<T> {
-    let mut all = channels.iter().map(|channel| channel.receive(Lane::Replies)).collect::<Result<Vec<T>>>()?;
-    let last = all.pop().filter(|last| all.iter().all(|other| other == last));
-    last.ok_or_else(|| Error::failed("the parties differ on the query"))
+fn hang_up(channels: &[Channel], reason: &Error) {
+    for channel in channels {
+        channel.hang_up(reason);
+    }
+}
+
+/// Receives a message that all parties must send alike, since none is trusted to speak for another.
+fn receive_unanimous<T: DeserializeOwned + PartialEq>(channels: &[Channel]) -> Result<T> {
+    let mut messages: Vec<T> = Vec::new();
+    for channel in channels {
+        messages.push(channel.receive(Lane::Replies)?);
+    }
+    match messages.pop() {
+        Some(last) if messages.iter().all(|other| *other == last) => Ok(last),
+        _ => Err(Error::failed("the parties differ on the query")),
+    }
 }

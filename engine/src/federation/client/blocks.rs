@@ -10,15 +10,18 @@ use orq_net::{Certificate, Identity, generate_key};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::Client;
-use super::call::Call;
-use crate::exec::failed_checks;
-use crate::federation::config::{FILE_NAME, Federation, Terms, read_text};
+use super::base::Client;
+use super::call::{Call, reply_of};
+use super::upload::check_constraints;
+use crate::federation::config::{ConfigSummary, FILE_NAME, Federation};
+use crate::federation::files::read_text;
 use crate::federation::home::Home;
 use crate::federation::id::AttemptId;
 use crate::federation::link::Lane;
 use crate::federation::units::DAY;
-use crate::federation::wire::{Offer, RELEASE, Reply, Request, Spread, UploadMode, block_rows, decode, encode};
+use crate::federation::wire::{
+    BlockOffer, RELEASE, Reply, Request, UploadMode, UploadOffer, block_rows, decode, encode,
+};
 
 /// The parties forget the key sooner, when the upload ends.
 const KEY_DAYS: u32 = 30;
@@ -26,9 +29,9 @@ const KEY_DAYS: u32 = 30;
 /// The public shape of an upload in blocks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Blocks {
-    /// A place in the schema.
+    /// The table's place in the schema.
     pub table: usize,
-    /// With dummies. The first `rows % count` blocks have one more than the others.
+    /// The count includes dummies. The first `rows % count` blocks have one more than the others.
     pub rows: usize,
     pub padded: bool,
     pub count: usize,
@@ -46,9 +49,9 @@ struct Ticket<'a> {
 }
 
 impl Client {
-    /// Opens an upload, has `delegate` pass its ticket to [`Deputy`]s, and commits the attempt that it gives for each
+    /// Opens an upload, has `delegate` pass its ticket to [`Deputy`]s, and commits the attempt that it returns for each
     /// block. The caller vouches that no key is in two blocks, and has passed the true count to
-    /// [`check_erasure`](Client::check_erasure). Gives the owner's rows in the table afterwards.
+    /// [`check_erasure`](Client::check_erasure). Returns the owner's rows in the table afterwards.
     pub fn upload_blocks<E: From<Error>>(
         &self,
         blocks: Blocks,
@@ -62,16 +65,17 @@ impl Client {
             generate_key(&format!("{owner}-deputy"), SystemTime::now() + DAY * KEY_DAYS).map_err(Error::failed)?;
         let certificate = &certificate.to_pem();
         let ticket = Ticket { release: RELEASE, federation, owner, key: &key, certificate, blocks };
-        let spread = Some(Spread { blocks: blocks.count, certificate: certificate.clone() });
-        let offer = Offer { table, mode, rows: blocks.rows, padded: blocks.padded, live: false, spread };
+        let in_blocks = Some(BlockOffer { blocks: blocks.count, certificate: certificate.clone() });
+        let offer = UploadOffer { table, mode, rows: blocks.rows, padded: blocks.padded, live: false, in_blocks };
         let mut call = Call::open(self, Request::Upload(offer))?;
-        call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
+        call.gather(reply_of!(Reply::Ready => ()))?;
         let attempts = delegate(&Zeroizing::new(encode(&ticket)))?;
-        let mut parties = 0..self.home.federation.scheme.parties();
-        if let Err(error) = parties.try_for_each(|party| call.channel(party).send(Lane::Requests, &attempts)) {
-            return Err(call.failure(error).into());
+        for party in 0..self.home.federation.scheme.parties() {
+            if let Err(error) = call.channel(party).send(Lane::Requests, &attempts) {
+                return Err(call.failure(error).into());
+            }
         }
-        Ok(self.await_change(&mut call)?.0)
+        Ok(self.await_commit(&mut call)?.rows)
     }
 }
 
@@ -87,10 +91,14 @@ impl Deputy {
         let Ticket { federation, owner, key, certificate, blocks, .. } =
             decode(ticket).filter(|ticket: &Ticket| ticket.release == RELEASE).ok_or_else(unreadable)?;
         let federation = Federation::from_text(federation)?;
-        let me = federation.member(owner).filter(|_| blocks.table < federation.schema.tables.len());
-        let identity = Certificate::from_pem(certificate).and_then(|it| Identity::from_pem(key, it));
-        let (me, identity) = me.zip(identity.ok()).ok_or_else(unreadable)?;
-        let home = Home { path: Default::default(), terms: Terms::of(&federation), federation, me, identity };
+        if blocks.table >= federation.schema.tables.len() {
+            return Err(unreadable());
+        }
+        let me = federation.member(owner).ok_or_else(unreadable)?;
+        let certificate = Certificate::from_pem(certificate).map_err(|_| unreadable())?;
+        let identity = Identity::from_pem(key, certificate).map_err(|_| unreadable())?;
+        let config_summary = ConfigSummary::of(&federation);
+        let home = Home { path: Default::default(), config_summary, federation, me, identity };
         Ok(Deputy { client: Client::new(home)?, blocks })
     }
 
@@ -101,18 +109,21 @@ impl Deputy {
     /// Shares `data`, which holds every column, under fresh seeds. It returns once all parties have it on disk.
     pub fn send(&self, block: usize, data: &TableData) -> Result<AttemptId> {
         let Blocks { table, rows, padded, count } = self.blocks;
-        let schema = &self.client.home.federation.schema;
-        let size = (block < count).then(|| block_rows(rows, count, block));
-        let size = size.filter(|&size| size == data.rows || (padded && size > data.rows));
-        let size =
-            size.ok_or_else(|| Error::invalid(format!("the upload has no block {block} of {} rows", data.rows)))?;
-        if let Some((_, message)) = failed_checks(schema, table, data, 1)?.pop() {
-            return Err(Error::invalid(message));
+        let no_such_block = || Error::invalid(format!("the upload has no block {block} of {} rows", data.rows));
+        if block >= count {
+            return Err(no_such_block());
         }
+        let size = block_rows(rows, count, block);
+        let fits = if padded { data.rows <= size } else { data.rows == size };
+        if !fits {
+            return Err(no_such_block());
+        }
+        check_constraints(&self.client.home.federation.schema, table, data)?;
         let attempt = AttemptId::random();
-        let mut call =
-            Call::open(&self.client, Request::Block { owner: self.client.home.name().into(), block, attempt })?;
-        self.client.send_shares(&mut call, (self.table(), padded), data, size)?;
-        call.gather(|reply| matches!(reply, Reply::Kept).then_some(())).map(|_| attempt)
+        let owner = self.client.home.name().into();
+        let mut call = Call::open(&self.client, Request::Block { owner, block, attempt })?;
+        self.client.send_shares(&mut call, self.table(), data, size, padded)?;
+        call.gather(reply_of!(Reply::Kept => ()))?;
+        Ok(attempt)
     }
 }

@@ -8,184 +8,234 @@ use std::time::{Duration, Instant};
 use orq_error::{Error, Result};
 use serde::de::DeserializeOwned;
 
-use super::{Client, Event};
+use super::base::{Client, Event};
 use crate::federation::id::{Id, JobId};
 use crate::federation::link::{Channel, Lane, POLL, dial};
 use crate::federation::wire::{CHUNK, Envelope, Purpose, Reply, Request, decode};
 
-/// After one party has failed, how long the others get to say what they saw.
+/// After one party has failed, the others get this long to say what they saw.
 const GRACE: Duration = Duration::from_secs(1);
 /// No request has more replies than this, besides progress.
 const MAX_REPLIES: usize = 4;
-/// Of a long reply.
+/// No long reply has more chunks than this.
 const MAX_CHUNKS: usize = 1024;
+
+/// Makes the argument of [`Call::gather`]: a function that takes the content out of one kind of reply.
+macro_rules! reply_of {
+    ($kind:pat => $content:expr) => {
+        |reply| if let $kind = reply { Some($content) } else { None }
+    };
+}
+pub(super) use reply_of;
+
+/// The channel to each party that was dialled, or why there is none.
+pub(super) type Dialled = Vec<Result<Channel>>;
 
 pub(super) struct Call<'a> {
     client: &'a Client,
     pub job: JobId,
-    lines: Vec<Line>,
-    arrivals: Receiver<(usize, Result<Reply>)>,
+    inboxes: Vec<Inbox>,
+    arrivals: Receiver<Arrival>,
 }
 
-struct Line {
-    party: usize,
+/// What one party has replied.
+struct Inbox {
     channel: Channel,
     /// An error is this end's own, about the link.
     replies: VecDeque<Result<Reply>>,
     has_ended: bool,
 }
 
+/// A reply on its way from the thread that listens to a party.
+struct Arrival {
+    inbox: usize,
+    reply: Result<Reply>,
+}
+
+/// Why the job has failed, as one party or this member tells it.
+struct FailureReport {
+    error: Error,
+    /// The teller saw the fault itself, and does not pass on another's word.
+    is_first_hand: bool,
+}
+
+impl Inbox {
+    /// Whether the next reply is a failure, or will never come.
+    fn has_failed(&self) -> bool {
+        match self.replies.front() {
+            Some(reply) => matches!(reply, Err(_) | Ok(Reply::Failed(_))),
+            None => self.has_ended,
+        }
+    }
+
+    fn push(&mut self, reply: Result<Reply>) {
+        let is_full = self.replies.len() >= MAX_REPLIES;
+        self.has_ended = is_last(&reply) || is_full;
+        if !is_full {
+            self.replies.push_back(reply);
+        }
+    }
+
+    fn failure_report(&self) -> Option<FailureReport> {
+        match self.replies.back()? {
+            Ok(Reply::Failed(error)) => {
+                let is_first_hand = error.origin.is_none();
+                Some(FailureReport { error: error.clone().told_by(self.channel.peer_name()), is_first_hand })
+            }
+            Err(error) => Some(FailureReport { error: error.clone(), is_first_hand: error.origin.is_none() }),
+            Ok(_) => None,
+        }
+    }
+}
+
 impl<'a> Call<'a> {
+    /// Sends the request to all parties.
     pub(super) fn open(client: &'a Client, request: Request) -> Result<Call<'a>> {
         Call::over(client, Call::dial(client), request)
     }
 
     /// Dials all parties at once.
-    pub(super) fn dial(client: &Client) -> Vec<Result<(usize, Channel)>> {
-        let start = |party| {
+    pub(super) fn dial(client: &Client) -> Dialled {
+        let mut calls = Vec::new();
+        for party in 0..client.home.federation.scheme.parties() {
             let home = client.home.clone();
             let runtime = client.runtime.handle().clone();
-            client.runtime.spawn(async move {
+            calls.push(client.runtime.spawn(async move {
                 let connection = dial(&home, party, Purpose::Request).await?;
-                Ok((party, Channel::new(&home, (party, connection), &runtime, None)))
-            })
-        };
-        let calls: Vec<_> = (0..client.home.federation.scheme.parties()).map(start).collect();
+                Ok(Channel::new(&home, party, connection, &runtime, None))
+            }));
+        }
         // The caller's thread may be in a task of its own runtime, where `block_on` panics.
         let wait = || calls.into_iter().map(|call| client.runtime.block_on(call).map_err(Error::failed)?).collect();
         thread::scope(|scope| scope.spawn(wait).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// Sends nothing unless every one of `channels` is open.
-    pub(super) fn over(
-        client: &'a Client,
-        channels: Vec<Result<(usize, Channel)>>,
-        request: Request,
-    ) -> Result<Call<'a>> {
-        combine(channels.iter().filter_map(|it| it.as_ref().err().cloned()).collect()).map_or(Ok(()), Err)?;
+    /// Sends the request over these channels. It sends nothing unless every one is open.
+    pub(super) fn over(client: &'a Client, dialled: Dialled, request: Request) -> Result<Call<'a>> {
+        let errors = dialled.iter().filter_map(|channel| channel.as_ref().err().cloned());
+        if let Some(error) = combine(errors.collect()) {
+            return Err(error);
+        }
         client.check_cancelled()?;
         let envelope = Envelope { nonce: Id::random(), request };
         let (sender, arrivals) = sync_channel(16);
         let job = JobId::of("job", &(client.home.name(), envelope.nonce));
-        let mut call = Call { client, job, lines: Vec::new(), arrivals };
-        for (line, (party, channel)) in channels.into_iter().flatten().enumerate() {
+        let mut call = Call { client, job, inboxes: Vec::new(), arrivals };
+        for (inbox, channel) in dialled.into_iter().flatten().enumerate() {
             channel.send(Lane::Requests, &envelope)?;
-            call.lines.push(Line { party, channel: channel.clone(), replies: VecDeque::new(), has_ended: false });
+            call.inboxes.push(Inbox { channel: channel.clone(), replies: VecDeque::new(), has_ended: false });
             let sender = sender.clone();
-            thread::Builder::new().spawn(move || listen(line, &channel, &sender)).map_err(Error::failed)?;
+            thread::Builder::new().spawn(move || listen(inbox, &channel, &sender)).map_err(Error::failed)?;
         }
         Ok(call)
     }
 
     pub(super) fn channel(&self, party: usize) -> &Channel {
-        &self.lines[party].channel
+        &self.inboxes[party].channel
     }
 
-    fn name(&self, line: &Line) -> &'a str {
-        self.client.home.federation.name(line.party)
-    }
-
-    /// The next reply of each party. `expected` picks out the kind that is due.
+    /// Waits for the next reply of each party. `expected` picks out the kind that is due.
     pub(super) fn gather<T>(&mut self, expected: impl Fn(Reply) -> Option<T>) -> Result<Vec<T>> {
         loop {
-            let is_failure = |line: &Line| match line.replies.front() {
-                Some(reply) => matches!(reply, Err(_) | Ok(Reply::Failed(_))),
-                None => line.has_ended,
-            };
-            if self.lines.iter().any(is_failure) {
+            if self.inboxes.iter().any(Inbox::has_failed) {
                 return Err(self.failure(Error::failed("a party ended the job early")));
-            } else if self.lines.iter().all(|line| !line.replies.is_empty()) {
+            }
+            if self.inboxes.iter().all(|inbox| !inbox.replies.is_empty()) {
                 break;
             }
             self.client.check_cancelled()?;
             self.wait();
         }
-        let federation = &self.client.home.federation;
-        let take = |line: &mut Line| {
-            let reply = line.replies.pop_front().and_then(Result::ok).and_then(&expected);
-            reply.ok_or_else(|| Error::failed(format!("{} sent a reply out of turn", federation.name(line.party))))
-        };
-        self.lines.iter_mut().map(take).collect()
+        let mut contents = Vec::new();
+        for inbox in &mut self.inboxes {
+            let Some(content) = inbox.replies.pop_front().and_then(Result::ok).and_then(&expected) else {
+                return Err(Error::failed(format!("{} sent a reply out of turn", inbox.channel.peer_name())));
+            };
+            contents.push(content);
+        }
+        Ok(contents)
     }
 
-    /// Each party's content of a reply that may be longer than one message.
+    /// Returns each party's content of a reply that may be longer than one message.
     pub(super) fn gather_long<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
-        let counts = self.gather(|reply| if let Reply::Long(count) = reply { Some(count) } else { None })?;
-        let content = |(line, count): (&Line, usize)| {
-            let chunks = (0..count.min(MAX_CHUNKS)).map(|_| line.channel.receive_at_most(Lane::ResultShare, CHUNK));
-            let malformed = || Error::failed(format!("{} sent a malformed reply", self.name(line)));
-            decode(&chunks.collect::<Result<Vec<_>>>()?.concat()).ok_or_else(malformed)
-        };
-        self.lines.iter().zip(counts).map(content).collect()
+        let chunk_counts = self.gather(reply_of!(Reply::Long(chunks) => chunks))?;
+        let mut contents = Vec::new();
+        for (Inbox { channel, .. }, chunks) in self.inboxes.iter().zip(chunk_counts) {
+            let mut bytes = Vec::new();
+            for _ in 0..chunks.min(MAX_CHUNKS) {
+                bytes.extend(channel.receive_at_most(Lane::ResultShare, CHUNK)?);
+            }
+            let malformed = || Error::failed(format!("{} sent a malformed reply", channel.peer_name()));
+            contents.push(decode(&bytes).ok_or_else(malformed)?);
+        }
+        Ok(contents)
     }
 
-    /// What all parties have said, if that is the same.
+    /// Returns what all parties have said, if that is the same.
     pub(super) fn unanimous<T: PartialEq>(&self, mut said: Vec<T>, what: &str) -> Result<T> {
-        if let Some(dissenter) = said.iter().position(|it| *it != said[0]) {
-            let first = self.name(&self.lines[0]);
-            let other = self.name(&self.lines[dissenter]);
+        if let Some(dissenter) = said.iter().position(|content| *content != said[0]) {
+            let first = self.channel(0).peer_name();
+            let other = self.channel(dissenter).peer_name();
             return Err(Error::failed(format!("{first} and {other} differ on {what}")));
         }
         Ok(said.swap_remove(0))
     }
 
+    /// Takes in one reply, if one comes soon. Only the first party's progress is shown.
     fn wait(&mut self) {
-        match self.arrivals.recv_timeout(POLL) {
-            Ok((0, Ok(Reply::Progress(state)))) => (self.client.listener)(Event::Progress(state)),
-            Ok((_, Ok(Reply::Progress(_)))) | Err(_) => {}
-            Ok((line, reply)) => {
-                let line = &mut self.lines[line];
-                line.has_ended = reply.as_ref().map_or(true, Reply::is_last) || line.replies.len() >= MAX_REPLIES;
-                line.replies.extend((line.replies.len() < MAX_REPLIES).then_some(reply));
-            }
+        let Ok(Arrival { inbox, reply }) = self.arrivals.recv_timeout(POLL) else { return };
+        match reply {
+            Ok(Reply::Progress(state)) if inbox == 0 => self.client.emit(Event::Progress(state)),
+            Ok(Reply::Progress(_)) => {}
+            reply => self.inboxes[inbox].push(reply),
         }
     }
 
-    /// Why the job has failed, by the accounts of those who saw it themselves. `fallback` serves if there is none.
+    /// Says why the job has failed, by the reports of those who saw it themselves. `fallback` serves if there is none.
     pub(super) fn failure(&mut self, fallback: Error) -> Error {
         let deadline = Instant::now() + GRACE;
-        while self.lines.iter().any(|line| !line.has_ended) && Instant::now() < deadline {
+        while self.inboxes.iter().any(|inbox| !inbox.has_ended) && Instant::now() < deadline {
             self.wait();
         }
-        let account = |line: &Line| match line.replies.back()? {
-            Ok(Reply::Failed(error)) => Some((error.origin.is_none(), error.clone().told_by(self.name(line)))),
-            Err(error) => Some((error.origin.is_none(), error.clone())),
-            Ok(_) => None,
-        };
-        let mut accounts: Vec<(bool, Error)> = self.lines.iter().filter_map(account).collect();
-        let best = accounts.iter().map(|(is_first_hand, error)| (error.kind.rank(), *is_first_hand)).max();
-        accounts.retain(|(is_first_hand, error)| Some((error.kind.rank(), *is_first_hand)) == best);
+        let mut reports = Vec::from_iter(self.inboxes.iter().filter_map(Inbox::failure_report));
+        let weight = |report: &FailureReport| (report.error.kind.rank(), report.is_first_hand);
+        let greatest = reports.iter().map(weight).max();
+        reports.retain(|report| Some(weight(report)) == greatest);
         // What this member saw itself comes first.
-        accounts.sort_by_key(|(_, error)| error.origin.is_some());
-        combine(accounts.into_iter().map(|(_, error)| error).collect()).unwrap_or(fallback)
+        reports.sort_by_key(|report| report.error.origin.is_some());
+        combine(reports.into_iter().map(|report| report.error).collect()).unwrap_or(fallback)
     }
 
-    /// After a failure: the replies that came but were not gathered.
-    pub(super) fn leftovers(&self) -> impl Iterator<Item = &Result<Reply>> {
-        self.lines.iter().flat_map(|line| &line.replies)
+    /// Returns the replies that came but were not gathered, after a failure.
+    pub(super) fn leftovers(&self) -> impl Iterator<Item = &Reply> {
+        self.inboxes.iter().flat_map(|inbox| inbox.replies.iter().flatten())
     }
 }
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         // This frees the listening threads, and tells the parties to stop what is not detached.
-        for line in self.lines.iter() {
-            line.channel.abort(Lane::Replies, &Error::failed("hung up"));
+        for inbox in &self.inboxes {
+            inbox.channel.abort(Lane::Replies, &Error::failed("hung up"));
         }
     }
 }
 
-fn listen(line: usize, channel: &Channel, arrivals: &SyncSender<(usize, Result<Reply>)>) {
+fn is_last(reply: &Result<Reply>) -> bool {
+    reply.as_ref().map_or(true, Reply::is_last)
+}
+
+fn listen(inbox: usize, channel: &Channel, arrivals: &SyncSender<Arrival>) {
     loop {
         let reply = channel.receive::<Reply>(Lane::Replies);
-        let is_last = reply.as_ref().map_or(true, Reply::is_last);
-        if arrivals.send((line, reply)).is_err() || is_last {
+        let has_ended = is_last(&reply);
+        if arrivals.send(Arrival { inbox, reply }).is_err() || has_ended {
             return;
         }
     }
 }
 
-/// One error with a line for each distinct message.
+/// Makes one error with a line for each distinct message.
 fn combine(errors: Vec<Error>) -> Option<Error> {
     let kind = errors.iter().map(Error::kind).max_by_key(|kind| kind.rank())?;
     let mut distinct: Vec<Error> = Vec::new();

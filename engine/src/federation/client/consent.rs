@@ -1,69 +1,67 @@
-//! Policies, proposals and the rulings on them.
+//! The requests about policies, proposals and the owners' rulings on those.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, ErrorKind, Result, excerpt};
 use orq_policy::Policy;
 
-use super::call::Call;
-use super::{Client, Event};
+use super::base::Client;
+use super::call::{Call, reply_of};
 use crate::exec::Answer;
 use crate::federation::consent::{
-    ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, Scope, SignedStatement, Template, View,
+    ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement, Template, WildcardScope,
     allows_everyone, check_limited_members,
 };
 use crate::federation::facts::QueryRequest;
 use crate::federation::id::JobId;
-use crate::federation::wire::{Reply, Request};
+use crate::federation::wire::{RegistryView, Reply, Request};
 
 impl Client {
-    pub(super) fn view(&self) -> Result<View> {
+    pub(super) fn registry_view(&self) -> Result<RegistryView> {
         let mut call = Call::open(self, Request::Registry)?;
         let views = call.gather_long()?;
         call.unanimous(views, "the policies and proposals")
     }
 
-    /// By owner.
+    /// Returns each owner's policy.
     pub fn policies(&self) -> Result<BTreeMap<String, InstalledPolicy>> {
-        Ok(self.view()?.registry.policies)
+        Ok(self.registry_view()?.registry.policies)
     }
 
-    /// Oldest first, with the parties' time. An analyst is shown its own, and an owner all.
+    /// Returns the proposals, oldest first, and the parties' time. An analyst is shown its own, and an owner all.
     pub fn proposals(&self) -> Result<(Vec<Proposal>, u64)> {
-        let View { registry, time, .. } = self.view()?;
+        let RegistryView { registry, time, .. } = self.registry_view()?;
         let mut proposals = Vec::from_iter(registry.proposals.into_values());
         proposals.sort_by_key(|proposal| proposal.time);
         Ok((proposals, time))
     }
 
     pub fn proposal(&self, id: ProposalId) -> Result<Proposal> {
-        self.view()?.registry.proposal(id).cloned()
+        self.registry_view()?.registry.proposal(id).cloned()
     }
 
-    /// Signs the policy and installs it at all parties. Gives its number.
+    /// Signs the policy and installs it at all parties. Returns its serial number.
     pub fn set_policy(&self, text: &str) -> Result<u64> {
         let federation = &self.home.federation;
         let policy = Policy::parse(text, &federation.schema).map_err(Error::invalid)?;
         check_limited_members(&policy, |name| federation.member(name).is_some(), "federation.toml lists")?;
         for stranger in policy.members().into_iter().filter(|name| federation.member(name).is_none()) {
-            let note = format!("federation.toml lists no member {}", orq_error::excerpt(stranger));
-            (self.listener)(Event::Note(note));
+            let note = format!("federation.toml lists no member {}", excerpt(stranger));
+            self.note(note);
         }
-        let view = self.view()?;
+        let view = self.registry_view()?;
         let unknown = Vec::from_iter(view.members.difference(&federation.member_names()).cloned());
         if !unknown.is_empty() && allows_everyone(&policy) {
-            let names = orq_error::excerpt(&unknown.join(", "));
-            (self.listener)(Event::Note(format!(
-                "\"*\" also covers {names}, whom only the parties' federation.toml lists"
-            )));
+            let names = excerpt(&unknown.join(", "));
+            self.note(format!("\"*\" also covers {names}, whom only the parties' federation.toml lists"));
         }
-        self.enact(&ConsentAction::Policy { text: text.into() }, view)
+        self.sign_and_submit(&ConsentAction::Policy { text: text.into() }, view)
     }
 
-    /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Gives the disclosures that an
-    /// approval binds: those that this member's last [`review`](Client::review) showed, and that are still allowed.
+    /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Returns the disclosures that
+    /// an approval binds: those that this member's last [`review`](Client::review) showed, and that are still allowed.
     pub fn rule(&self, id: ProposalId, ruling: Ruling) -> Result<BTreeSet<String>> {
-        let view = self.view()?;
+        let view = self.registry_view()?;
         let proposal = view.registry.proposal(id)?;
         let mut leaks = BTreeSet::new();
         if let Ruling::Approved(_) = ruling {
@@ -72,19 +70,19 @@ impl Client {
             if leaks != allowed {
                 let note = "the owners' rules allow leaks that `orq-sql proposal show` has not shown here, and this \
                             approval leaves them out";
-                (self.listener)(Event::Note(note.into()));
+                self.note(note);
             }
         }
         let analyst = proposal.analyst.clone();
         let action =
             ConsentAction::Ruling { proposal: id, digest: proposal.digest(), analyst, ruling, leaks: leaks.clone() };
-        self.enact(&action, view)?;
+        self.sign_and_submit(&action, view)?;
         Ok(leaks)
     }
 
-    /// Signs and submits the deed, and gives its paper's number. If another paper of this owner takes that number
-    /// first, the deed is signed again with the next.
-    fn enact(&self, action: &ConsentAction, mut view: View) -> Result<u64> {
+    /// Signs and submits the action, and returns its statement's serial number. If another statement of this owner
+    /// takes that number first, the action is signed again with the next.
+    fn sign_and_submit(&self, action: &ConsentAction, mut view: RegistryView) -> Result<u64> {
         loop {
             let signed = self.sign_after(action.clone(), &view)?;
             let statement = signed.unchecked()?;
@@ -93,47 +91,52 @@ impl Client {
                 Err(error) if error.kind == ErrorKind::Refused => error,
                 Err(error) => return Err(error),
             };
-            view.registry = self.view()?.registry;
+            view.registry = self.registry_view()?.registry;
             if view.registry.holds(&statement) {
                 return Ok(statement.serial);
-            } else if view.registry.next_serial(&statement.owner) <= statement.serial {
+            }
+            if view.registry.next_serial(&statement.owner) <= statement.serial {
                 return Err(refusal);
             }
         }
     }
 
-    /// Makes the deed this owner's next paper. Nothing changes until that is submitted.
+    /// Signs the action as this owner's next statement. Nothing changes until that is submitted.
     pub fn sign(&self, action: ConsentAction) -> Result<SignedStatement> {
-        self.sign_after(action, &self.view()?)
+        self.sign_after(action, &self.registry_view()?)
     }
 
-    fn sign_after(&self, action: ConsentAction, view: &View) -> Result<SignedStatement> {
+    fn sign_after(&self, action: ConsentAction, view: &RegistryView) -> Result<SignedStatement> {
         let scope = match &action {
-            ConsentAction::Policy { text } => Some(Scope::of(text, &self.home.federation.schema, view.members.clone())),
+            ConsentAction::Policy { text } => {
+                Some(WildcardScope::of(text, &self.home.federation.schema, view.members.clone()))
+            }
             ConsentAction::Ruling { .. } => None,
         };
         SignedStatement::by(&self.home, view.registry.next_serial(self.home.name()), action, scope)
     }
 
     pub fn submit(&self, signed: &SignedStatement) -> Result {
-        self.amend(Request::Submit(signed.clone())).map(drop)
+        self.amend(Request::Submit(signed.clone()))?;
+        Ok(())
     }
 
-    /// `parameters` has the type of each `$name` in the SQL.
+    /// Proposes a query. `parameters` has the type of each `$name` in the SQL.
     pub fn propose(&self, sql: &str, parameters: BTreeMap<String, String>) -> Result<ProposalId> {
         let template = Template { sql: sql.into(), parameters };
         template.tables(&self.home.federation.schema, &self.budget())?;
         self.amend(Request::Propose(template))
     }
 
-    /// Its approvals go with it.
+    /// Deletes a proposal with its approvals.
     pub fn delete_proposal(&self, id: ProposalId) -> Result {
-        self.amend(Request::DeleteProposal(id)).map(drop)
+        self.amend(Request::DeleteProposal(id))?;
+        Ok(())
     }
 
     fn amend(&self, request: Request) -> Result<ProposalId> {
         let mut call = Call::open(self, request)?;
-        match call.gather(|reply| if let Reply::Amended(id) = reply { Some(id) } else { None }) {
+        match call.gather(reply_of!(Reply::Amended(id) => id)) {
             Ok(all) => call.unanimous(all, "the change"),
             Err(error) if error.kind != ErrorKind::Failed => Err(error),
             Err(error) => Err(Error::failed(format!(
@@ -143,7 +146,8 @@ impl Client {
         }
     }
 
-    /// Uses up one of its approved runs. With `explains`, nothing runs, and the answer is the plan or the refusal.
+    /// Runs a proposal, which uses up one of its approved runs. With `explains`, nothing runs, and the answer is the
+    /// plan or the refusal.
     pub fn run_proposal(
         &self,
         proposal: &Proposal,
@@ -154,15 +158,10 @@ impl Client {
         self.answer(&self.task_of(&query_request, !explains)?, &query_request)?.read()
     }
 
-    /// Like [`detach`](Client::detach).
+    /// Starts a run of a proposal, as [`detach`](Client::detach) does.
     pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
         let query_request = QueryRequest::of_proposal(proposal, values, &self.options)?;
         self.task_of(&query_request, true)?;
-        self.start(&query_request)
-    }
-
-    pub(super) fn task_of(&self, query_request: &QueryRequest, runs: bool) -> Result<crate::query::Task> {
-        let federation = &self.home.federation;
-        query_request.task(federation.scheme, &federation.schema, &self.budget(), runs)
+        self.start_detached(&query_request)
     }
 }

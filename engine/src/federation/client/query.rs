@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use orq_error::{Error, Result};
 
-use super::call::Call;
-use super::{Client, Event};
+use super::base::Client;
+use super::call::{Call, reply_of};
 use crate::exec::Answer;
 use crate::federation::config::parse_schema;
 use crate::federation::facts::{PublicFacts, QueryRequest};
@@ -24,7 +24,7 @@ fn request_of(task: &Task) -> QueryRequest {
 
 impl Client {
     /// Hands over each answer as soon as it is ready. All statements are checked before the first runs.
-    pub fn run_script(&mut self, sql: &str, goal: Goal, take: &mut dyn FnMut(Answer) -> Result) -> Result {
+    pub(crate) fn run_script(&mut self, sql: &str, goal: Goal, take: &mut dyn FnMut(Answer) -> Result) -> Result {
         let script = self.checked_script(sql, goal)?;
         let end = hand_out(script.tasks.into_iter().map(|task| self.answer(&task, &request_of(&task))), take);
         if end.is_complete {
@@ -44,15 +44,16 @@ impl Client {
             return Err(Error::invalid("an EXPLAIN runs nothing, so it cannot be detached").into());
         }
         for task in tasks {
-            started(self.start(&request_of(&task)).map_err(|error| task.within_script(error))?)?;
+            let job = self.start_detached(&request_of(&task)).map_err(|error| task.within_script(error))?;
+            started(job)?;
         }
         Ok(())
     }
 
-    /// The answer of a detached query. It waits for one that is still running.
+    /// Returns the answer of a detached query. It waits for one that is still running.
     pub fn fetch(&self, job: JobId) -> Result<Answer> {
         let mut call = Call::open(self, Request::Fetch(job))?;
-        let all = call.gather(|reply| if let Reply::Record(it) = reply { Some(*it) } else { None })?;
+        let all = call.gather(reply_of!(Reply::Record(record) => *record))?;
         let QueryRecord { query_request, schema_sql, text_bytes, facts } = call.unanimous(all, "what was asked")?;
         let schema = parse_schema(&schema_sql, text_bytes)?;
         let task = query_request.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
@@ -78,20 +79,22 @@ impl Client {
         Ok(script)
     }
 
+    /// Sends the query, and waits for the public facts that all parties plan it from.
     fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
         let mut call = Call::open(self, Request::Query(query_request.clone(), run_mode))?;
-        let all = call.gather(|reply| if let Reply::Facts(facts) = reply { Some(facts) } else { None })?;
-        call.unanimous(all, "the tables").map(|facts| (call, facts))
+        let all = call.gather(reply_of!(Reply::Facts(facts) => facts))?;
+        let facts = call.unanimous(all, "the tables")?;
+        Ok((call, facts))
     }
 
-    /// Has the parties run the question and keep its result.
-    pub(super) fn start(&self, query_request: &QueryRequest) -> Result<JobId> {
+    /// Has the parties run the query and keep its result.
+    pub(super) fn start_detached(&self, query_request: &QueryRequest) -> Result<JobId> {
         let (mut call, _) = self.ask(query_request, RunMode::Detached)?;
-        call.gather(|reply| matches!(reply, Reply::Detached).then_some(()))?;
+        call.gather(reply_of!(Reply::Detached => ()))?;
         Ok(call.job)
     }
 
-    /// Asks the parties the question that stands for the task.
+    /// Sends the parties the request that stands for the task, and takes in what they answer.
     pub(super) fn answer(&self, task: &Task, query_request: &QueryRequest) -> Result<Unread> {
         let started = Instant::now();
         let run_mode = if task.mode.runs() { RunMode::Attached } else { RunMode::Explain };
@@ -102,22 +105,23 @@ impl Client {
             return Ok(unread);
         }
         let plan = facts.plan_task(task)?;
-        if let Err(refusal) = facts.within_limit(plan.explanation.memory(), "this query") {
-            (self.listener)(Event::Note(refusal.to_string()));
+        if let Err(refusal) = facts.memory_limit.check(plan.explanation.memory(), "this query") {
+            self.note(refusal.to_string());
         }
         let mut unread = Unread::new(task, plan, None);
         unread.job_delays = JOB_DELAYS;
         Ok(unread)
     }
 
+    /// Plans the query, and receives each party's share of its result.
     fn receive(&self, call: &mut Call<'_>, task: &Task, facts: &PublicFacts) -> Result<Unread> {
         // The analyst plans while the parties do. If both fail, the parties' reason counts, since it is in their log.
         let plan = facts.plan_task(task);
-        let reports = call.gather(|reply| if let Reply::Answered(report) = reply { Some(report) } else { None });
+        let reports = call.gather(reply_of!(Reply::Answered(report) => report));
         let reports = reports.map_err(|error| task.within_script(error))?;
         let plan = plan?;
         for note in &plan.notes {
-            (self.listener)(Event::Note(note.clone()));
+            self.note(note.clone());
         }
         let share_of = |party, length| call.channel(party).receive_at_most(Lane::ResultShare, length);
         let delivered = Delivered::receive(&plan, reports, share_of)?;

@@ -1,14 +1,14 @@
-//! An owner's requests.
+//! An owner's uploads and withdrawals.
 
-use orq_catalog::{Table, TableData};
+use orq_catalog::{Schema, Table, TableData};
 use orq_error::{Error, ErrorKind, Result};
 use orq_mpc::SharedInput;
 
-use super::call::Call;
-use super::{Client, Event};
+use super::base::{Client, Event};
+use super::call::{Call, reply_of};
 use crate::exec::{failed_checks, pieces, share};
 use crate::federation::link::Lane;
-use crate::federation::wire::{CHUNK, Offer, Reply, Request, UploadMode};
+use crate::federation::wire::{CHUNK, Reply, Request, RowChange, UploadMode, UploadOffer};
 
 /// How many dummies hide the number of an owner's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Padding {
 }
 
 impl Padding {
-    /// The padding that the options `pad` and `no_pad` ask for.
+    /// Returns the padding that the options `pad` and `no_pad` ask for.
     pub fn of(pad: Option<usize>, no_pad: bool) -> Result<Padding> {
         match (pad, no_pad) {
             (None, false) => Ok(Padding::Default),
@@ -33,7 +33,7 @@ impl Padding {
         }
     }
 
-    /// The count with dummies that stands for so many rows, or `None` if there are no dummies.
+    /// Returns the count with dummies that stands for so many rows, or `None` if there are no dummies.
     pub fn total(self, rows: usize, is_trial: bool) -> Option<usize> {
         match self {
             Padding::Default if is_trial => None,
@@ -49,7 +49,17 @@ impl Client {
     /// the owner's rows in the table afterwards, with dummies.
     pub fn upload(&self, table: usize, data: &TableData, mode: UploadMode, padding: Padding) -> Result<usize> {
         self.check_erasure(table, data.rows, mode)?;
-        self.offer(table, data, (mode, false), padding.total(data.rows, self.home.federation.is_trial))
+        let schema = &self.home.federation.schema;
+        check_constraints(schema, table, data)?;
+        let total = padding.total(data.rows, self.home.federation.is_trial);
+        let rows = total.unwrap_or(data.rows);
+        if rows < data.rows {
+            return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
+        }
+        let table = &schema.tables[table];
+        let padded = total.is_some();
+        let offer = UploadOffer { table: table.name.clone(), mode, rows, padded, live: false, in_blocks: None };
+        self.send_upload(offer, table, data)
     }
 
     /// Refuses to put no rows in the place of earlier ones, which is more often a failed export than a wish. Dummies
@@ -58,61 +68,62 @@ impl Client {
         if mode != UploadMode::Replace {
             return Ok(());
         }
-        // The parties are asked whatever the count, or the question itself would tell them.
-        let status = self.status(false);
-        status.failure.map_or(Ok(()), Err)?;
+        // The parties are asked whatever the count, or the request itself would tell them.
+        let own = self.own_uploads()?;
         let owner = self.home.name();
         let table = &self.home.federation.schema.tables[table].name;
-        let mut own = status.uploads.iter().filter(|upload| upload.owner == owner && upload.table == *table);
-        if rows > 0 || !own.any(|upload| upload.rows > 0 || upload.live) {
+        let has_rows = own.iter().any(|upload| upload.table == *table && (upload.rows > 0 || upload.live));
+        if rows > 0 || !has_rows {
             return Ok(());
         }
         let message = format!("this upload has no rows, and would erase those that {owner} has in {table}");
         Err(Error::invalid(message).with_help("to delete them, run `orq-sql withdraw`"))
     }
 
-    pub(super) fn offer(
-        &self,
-        table: usize,
-        data: &TableData,
-        (mode, live): (UploadMode, bool),
-        pad: Option<usize>,
-    ) -> Result<usize> {
+    /// Has the parties list this owner's agent as the holder of a part of the table.
+    pub(super) fn register_live_part(&self, table: usize, mode: UploadMode) -> Result {
         let schema = &self.home.federation.schema;
-        if let Some((_, message)) = failed_checks(schema, table, data, 1)?.pop() {
-            return Err(Error::invalid(message));
-        }
-        let table = &schema.tables[table];
-        let rows = pad.unwrap_or(data.rows);
-        if rows < data.rows {
-            return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
-        }
-        let offer = Offer { table: table.name.clone(), mode, rows, padded: pad.is_some(), live, spread: None };
+        let definition = &schema.tables[table];
+        let no_rows = TableData::empty(definition);
+        check_constraints(schema, table, &no_rows)?;
+        let offer =
+            UploadOffer { table: definition.name.clone(), mode, rows: 0, padded: false, live: true, in_blocks: None };
+        self.send_upload(offer, definition, &no_rows)?;
+        Ok(())
+    }
+
+    fn send_upload(&self, offer: UploadOffer, table: &Table, data: &TableData) -> Result<usize> {
+        let UploadOffer { rows, padded, .. } = offer;
         let mut call = Call::open(self, Request::Upload(offer))?;
-        self.send_shares(&mut call, (table, pad.is_some()), data, rows)?;
-        self.await_change(&mut call).map(|(rows, _)| rows)
+        self.send_shares(&mut call, table, data, rows, padded)?;
+        Ok(self.await_commit(&mut call)?.rows)
     }
 
     /// Once all parties are ready, sends each its shares of `data`, with dummies up to `rows`.
     pub(super) fn send_shares(
         &self,
         call: &mut Call<'_>,
-        (table, padded): (&Table, bool),
+        table: &Table,
         data: &TableData,
         rows: usize,
+        padded: bool,
     ) -> Result {
         let scheme = self.home.federation.scheme;
         let pieces = pieces(table, 0..table.columns.len(), padded);
-        call.gather(|reply| matches!(reply, Reply::Ready).then_some(()))?;
-        let lengths =
-            |form| (0..scheme.parties()).filter_map(move |party| SharedInput::byte_length(scheme, party, rows, form));
+        call.gather(reply_of!(Reply::Ready => ()))?;
+        let mut total = 0;
+        for piece in &pieces {
+            for party in 0..scheme.parties() {
+                total += SharedInput::byte_length(scheme, party, rows, piece.form(table)).unwrap_or(0) as u64;
+            }
+        }
         let mut done = 0;
-        let total = pieces.iter().flat_map(|piece| lengths(piece.form(table))).sum::<usize>() as u64;
         for piece in pieces {
             let shares: Vec<Vec<u8>> =
                 share(scheme, data, piece, rows)?.into_iter().map(SharedInput::into_bytes).collect();
+            let longest = shares.iter().map(Vec::len).max().unwrap_or(0);
             // A chunk for each party in turn keeps all links busy.
-            for start in (0..shares.iter().map(Vec::len).max().unwrap_or(0)).step_by(CHUNK) {
+            for start in (0..longest).step_by(CHUNK) {
                 self.check_cancelled()?;
                 for (party, bytes) in shares.iter().enumerate().filter(|(_, bytes)| start < bytes.len()) {
                     let chunk = bytes[start..bytes.len().min(start + CHUNK)].to_vec();
@@ -121,39 +132,45 @@ impl Client {
                         return Err(call.failure(error));
                     }
                 }
-                (self.listener)(Event::Sent { done, total });
+                self.emit(Event::Sent { done, total });
             }
         }
         Ok(())
     }
 
-    /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
+    /// Deletes this owner's rows from the table at all parties. Returns their number, with dummies.
     pub fn withdraw(&self, table: &str) -> Result<usize> {
         self.home.federation.table(table)?;
-        self.await_change(&mut Call::open(self, Request::Withdraw { table: table.into() })?).map(|(_, before)| before)
+        let mut call = Call::open(self, Request::Withdraw { table: table.into() })?;
+        Ok(self.await_commit(&mut call)?.before)
     }
 
-    /// The owner's rows after and before.
-    pub(super) fn await_change(&self, call: &mut Call<'_>) -> Result<(usize, usize)> {
-        let changed =
-            |reply: &Reply| if let Reply::Changed { rows, before } = *reply { Some((rows, before)) } else { None };
-        let error = match call.gather(|reply| changed(&reply)) {
+    /// Waits for the parties' two-phase commit of an upload or a withdrawal.
+    pub(super) fn await_commit(&self, call: &mut Call<'_>) -> Result<RowChange> {
+        let error = match call.gather(reply_of!(Reply::Changed(change) => change)) {
             Ok(all) => return call.unanimous(all, "the change"),
             Err(error) if error.kind != ErrorKind::Failed => return Err(error),
             Err(error) => error,
         };
         // A party commits only once all have prepared, but one that may cheat is not taken at its word.
-        let committed = call.leftovers().flatten().filter_map(changed).collect::<Vec<_>>();
-        match committed.get(usize::from(self.home.federation.scheme.catches_cheats())) {
+        let possible_cheats = usize::from(self.home.federation.scheme.catches_cheats());
+        let mut committed = call.leftovers().filter_map(reply_of!(Reply::Changed(change) => change));
+        match committed.nth(possible_cheats) {
             Some(&change) => {
-                (self.listener)(Event::Note(format!(
-                    "the change holds, and all parties will have it once they are back: {error}"
-                )));
+                self.note(format!("the change holds, and all parties will have it once they are back: {error}"));
                 Ok(change)
             }
             None => Err(Error::failed(format!(
                 "{error}\n  the change takes place at all parties or none: `orq-sql status` tells which, once all are up"
             ))),
         }
+    }
+}
+
+/// Refuses rows that fail one of the table's `CHECK`s.
+pub(super) fn check_constraints(schema: &Schema, table: usize, data: &TableData) -> Result {
+    match failed_checks(schema, table, data, 1)?.pop() {
+        Some((_, message)) => Err(Error::invalid(message)),
+        None => Ok(()),
     }
 }

@@ -6,9 +6,9 @@ use orq_error::{Error, ErrorKind, Result};
 use orq_mpc::Scheme;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
+use super::federation::{DEFAULT_MAX_KEY_COLLISIONS, DEFAULT_TIMEOUT_SECONDS, Federation, VERSION};
 use super::member::Member;
-use super::{DEFAULT_MAX_KEY_COLLISIONS, DEFAULT_TIMEOUT_SECONDS, Federation, VERSION, read_text, within};
-use crate::federation::files;
+use crate::federation::files::{self, in_file, read_text};
 
 /// A `federation.toml` that may still lack parties.
 pub struct Draft(DocumentMut);
@@ -22,11 +22,12 @@ impl Draft {
         );
         let mut draft = Draft(text.parse().map_err(Error::invalid)?);
         draft.set_schema(schema_sql);
-        draft.check().map(|_| draft)
+        draft.check()?;
+        Ok(draft)
     }
 
     pub fn read(path: &Path) -> Result<Draft> {
-        read_text(path)?.parse().map(Draft).map_err(|why| within(path, Error::invalid(why)))
+        read_text(path)?.parse().map(Draft).map_err(|why| in_file(path, Error::invalid(why)))
     }
 
     pub(crate) fn set_trial(&mut self) {
@@ -38,7 +39,7 @@ impl Draft {
     }
 
     /// Adds the member, or replaces the entry of its name. It keeps the roles and address that `member` leaves out.
-    /// Gives whether there was such an entry.
+    /// Returns whether there was such an entry.
     pub fn set_member(&mut self, member: &Member) -> Result<bool> {
         let entries = self.entries()?;
         let is_listed = entries.iter().any(|entry| is_named(entry, &member.name));
@@ -59,12 +60,14 @@ impl Draft {
 
     pub fn remove_member(&mut self, name: &str) -> Result {
         let entries = self.entries()?;
-        let place = entries.iter().position(|entry| is_named(entry, name));
-        entries.remove(place.ok_or_else(|| Error::invalid(format!("there is no member {name}")))?);
+        let Some(place) = entries.iter().position(|entry| is_named(entry, name)) else {
+            return Err(Error::invalid(format!("there is no member {name}")));
+        };
+        entries.remove(place);
         Ok(())
     }
 
-    /// What the draft says, and why it cannot serve yet, if so.
+    /// Returns what the draft says, and why it cannot serve yet, if so.
     pub fn check(&self) -> Result<(Federation, Option<Error>)> {
         let federation = Federation::parse(&self.0.to_string())?;
         let missing = federation.check_complete().err();

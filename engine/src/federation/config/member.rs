@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -10,7 +12,7 @@ use orq_mpc::Scheme;
 use orq_net::Certificate;
 use serde::{Deserialize, Serialize};
 
-use super::{read_text, within};
+use crate::federation::files::{in_file, read_text};
 use crate::federation::id::Hex;
 use crate::federation::units;
 
@@ -29,8 +31,16 @@ pub enum Role {
     Analyst,
 }
 
-const ROLE_NAMES: [(Role, &str); 4] =
-    [(Role::Party, "party"), (Role::Dealer, "dealer"), (Role::Owner, "owner"), (Role::Analyst, "analyst")];
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Role::Party => "party",
+            Role::Dealer => "dealer",
+            Role::Owner => "owner",
+            Role::Analyst => "analyst",
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -41,6 +51,7 @@ pub struct Member {
     pub certificate: Certificate,
 }
 
+/// A `[[member]]` table of the file, before it is checked.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
@@ -51,9 +62,9 @@ pub(super) struct Entry {
 }
 
 impl Member {
-    /// A member with no roles yet, named as its certificate says.
+    /// Makes a member with no roles yet, named as its certificate says.
     pub fn from_certificate(path: &Path) -> Result<Member> {
-        let certificate = Certificate::from_pem(&read_text(path)?).map_err(|why| within(path, Error::invalid(why)))?;
+        let certificate = Certificate::from_pem(&read_text(path)?).map_err(|why| in_file(path, Error::invalid(why)))?;
         Ok(Member::of(certificate))
     }
 
@@ -65,34 +76,31 @@ impl Member {
         self.roles.contains(&role)
     }
 
-    /// Such as "owner, analyst".
+    /// Lists the roles, such as "owner, analyst".
     pub fn role_names(&self) -> String {
         self.roles.iter().map(Role::to_string).collect::<Vec<_>>().join(", ")
     }
 
-    /// Of the certificate.
+    /// Returns the fingerprint of the certificate.
     pub fn fingerprint(&self) -> String {
-        certificate_fingerprint(&self.certificate)
+        format_fingerprint(Hex::of("certificate", &self.certificate.der()))
     }
 
-    /// The day on which the certificate expires.
+    /// Returns the day on which the certificate expires.
     pub fn expiry(&self) -> String {
         units::date(self.certificate.expires())
     }
 }
 
-fn certificate_fingerprint(certificate: &Certificate) -> String {
-    grouped(Hex::of("certificate", &certificate.der()))
-}
-
-/// Whoever drafts a file could search for two with one fingerprint, so it has twice the bits of that search.
-pub(super) fn grouped(hash: Hex<20>) -> String {
+/// Writes a hash in groups of five digits. Whoever drafts a file could search for a collision, so a fingerprint has
+/// twice the bits of that search.
+pub(super) fn format_fingerprint(hash: Hex<20>) -> String {
     let digits = hash.to_string();
     (0..digits.len()).step_by(5).map(|at| &digits[at..at + 5]).collect::<Vec<_>>().join("-")
 }
 
-/// Names become folders and appear in logs.
-pub fn check_name(name: &str) -> Result {
+/// Refuses a name that is not plain, since names become folders and appear in logs.
+pub(crate) fn check_name(name: &str) -> Result {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if plain && name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.len() <= MAX_NAME_BYTES {
         return Ok(());
@@ -111,60 +119,85 @@ pub(super) fn read(entries: Vec<Entry>, scheme: Scheme) -> Result<Vec<Member>> {
         let fault = |what: &dyn fmt::Display| Error::invalid(format!("member {name}: {what}"));
         let certificate = Certificate::from_pem(&certificate).map_err(|why| fault(&why))?;
         let member = Member { name: name.clone(), roles, address, certificate };
-        check(&member, &members, scheme).map_err(|why| fault(&why))?;
+        check_identity(&member, &members).map_err(|why| fault(&why))?;
+        check_roles(&member, &members, scheme).map_err(|why| fault(&why))?;
+        check_address(&member, &members).map_err(|why| fault(&why))?;
         members.push(member);
     }
     members.sort_by_key(|member| (!member.has(Role::Party), !member.has(Role::Dealer)));
     Ok(members)
 }
 
-fn check(member: &Member, earlier: &[Member], scheme: Scheme) -> std::result::Result<(), String> {
-    let with_role = |role| earlier.iter().filter(move |other| other.has(role));
-    let find = |same: &dyn Fn(&Member) -> bool| earlier.iter().find(|other| same(other)).map(|other| &other.name);
+fn check_identity(member: &Member, earlier: &[Member]) -> std::result::Result<(), String> {
+    if earlier.iter().any(|other| other.name.eq_ignore_ascii_case(&member.name)) {
+        return Err("it is listed twice".into());
+    }
+    let subject = member.certificate.name();
+    if subject != member.name {
+        return Err(format!("its certificate was made for {subject}: have two certificates been swapped?"));
+    }
+    Ok(())
+}
+
+fn check_roles(member: &Member, earlier: &[Member], scheme: Scheme) -> std::result::Result<(), String> {
+    let count = |role| earlier.iter().filter(|other| other.has(role)).count();
     let is_party = member.has(Role::Party);
     let is_dealer = member.has(Role::Dealer);
-    let labelled = member.certificate.name();
-    if find(&|other| other.name.eq_ignore_ascii_case(&member.name)).is_some() {
-        return Err("it is listed twice".into());
-    } else if labelled != member.name {
-        return Err(format!("its certificate was made for {labelled}: have two certificates been swapped?"));
-    } else if member.roles.is_empty() {
+    if member.roles.is_empty() {
         return Err("it has no role: choose from party, dealer, owner and analyst".into());
-    } else if is_party && is_dealer {
+    }
+    if is_party && is_dealer {
         return Err("a dealer that is also a party would see the other parties' secrets".into());
-    } else if is_party && with_role(Role::Party).count() == scheme.parties() {
+    }
+    if is_party && count(Role::Party) == scheme.parties() {
         return Err(format!("{scheme} has only {} parties", scheme.parties()));
-    } else if is_dealer && (scheme.dealer().is_none() || with_role(Role::Dealer).count() > 0) {
+    }
+    if is_dealer && (scheme.dealer().is_none() || count(Role::Dealer) > 0) {
         return Err(format!("{scheme} has no place for this dealer"));
     }
+    Ok(())
+}
+
+fn check_address(member: &Member, earlier: &[Member]) -> std::result::Result<(), String> {
+    let is_party = member.has(Role::Party);
+    let is_dealer = member.has(Role::Dealer);
     let Some(address) = &member.address else {
-        return match with_role(Role::Party).find(|other| other.address.is_none()) {
-            _ if is_dealer => Err("a dealer needs an address".into()),
-            Some(other) if is_party => Err(format!("it needs an address, since {} has none", other.name)),
-            _ => Ok(()),
-        };
+        if is_dealer {
+            return Err("a dealer needs an address".into());
+        }
+        // Only one party may do without an address.
+        if is_party && let Some(other) = earlier.iter().find(|other| other.has(Role::Party) && other.address.is_none())
+        {
+            return Err(format!("it needs an address, since {} has none", other.name));
+        }
+        return Ok(());
     };
-    let is_host = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_graphic() && c != '/');
-    let is_port = |port: &str| port.parse::<std::num::NonZeroU16>().is_ok();
     if !is_party && !is_dealer {
-        Err("only a party or a dealer has an address".into())
-    } else if !address.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port)) {
-        Err(format!("the address {} is not of the form host:port", excerpt(address)))
-    } else if address.parse::<std::net::SocketAddr>().is_ok_and(|address| address.ip().is_unspecified()) {
-        Err(format!("nobody can reach {address}: list the address that others dial, and start the party with --listen"))
-    } else if let Some(other) = find(&|other| other.address == member.address) {
-        Err(format!("{other} has the same address"))
-    } else {
-        Ok(())
+        return Err("only a party or a dealer has an address".into());
     }
+    if !is_host_and_port(address) {
+        return Err(format!("the address {} is not of the form host:port", excerpt(address)));
+    }
+    if address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_unspecified()) {
+        return Err(format!(
+            "nobody can reach {address}: list the address that others dial, and start the party with --listen"
+        ));
+    }
+    if let Some(other) = earlier.iter().find(|other| other.address == member.address) {
+        return Err(format!("{} has the same address", other.name));
+    }
+    Ok(())
+}
+
+fn is_host_and_port(address: &str) -> bool {
+    let Some((host, port)) = address.rsplit_once(':') else { return false };
+    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_graphic() && c != '/');
+    is_host && port.parse::<NonZeroU16>().is_ok()
 }
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (_, name) in ROLE_NAMES.iter().filter(|(role, _)| role == self) {
-            f.write_str(name)?;
-        }
-        Ok(())
+        f.write_str(self.name())
     }
 }
 
@@ -172,7 +205,8 @@ impl FromStr for Role {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Role, String> {
-        let known = ROLE_NAMES.iter().find(|(_, name)| text.trim().eq_ignore_ascii_case(name));
-        known.map(|(role, _)| *role).ok_or_else(|| "expected party, dealer, owner or analyst".into())
+        let roles = [Role::Party, Role::Dealer, Role::Owner, Role::Analyst];
+        let named = roles.into_iter().find(|role| text.trim().eq_ignore_ascii_case(role.name()));
+        named.ok_or_else(|| "expected party, dealer, owner or analyst".into())
     }
 }

@@ -8,8 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{FILE_NAME, Federation, read_text};
-use crate::federation::home::Trial;
+use super::{FILE_NAME, Federation};
+use crate::federation::files::read_text;
+use crate::federation::trial::Trial;
 
 static TEXT: LazyLock<String> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
@@ -27,7 +28,9 @@ proptest! {
     #[test]
     fn a_damaged_file_never_panics(edits in vec((any::<Index>(), 9..127u8), 1..3)) {
         let mut bytes = TEXT.clone().into_bytes();
-        edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+        for (at, byte) in edits {
+            *at.get_mut(&mut bytes) = byte;
+        }
         if let Ok(federation) = Federation::parse(std::str::from_utf8(&bytes).unwrap()) {
             prop_assert_eq!(federation.fingerprint().len(), 47);
         }

@@ -6,7 +6,7 @@ use orq_catalog::Table;
 use orq_error::{Error, ErrorCode, Result};
 use orq_policy::{ColumnRef, Leak};
 
-use super::ConsentRegistry;
+use super::registry::ConsentRegistry;
 use crate::federation::config::Federation;
 
 impl ConsentRegistry {
@@ -36,7 +36,7 @@ impl ConsentRegistry {
         Err(Error::refused(message).with_code(ErrorCode::Policy).with_help(steps.join("; then ")))
     }
 
-    /// The keys of the table of which `owner` lets all `learners` know whether another owner has one of its values.
+    /// Returns the table's keys of which `owner` lets all `learners` know whether another owner has one of its values.
     pub fn revealable_keys(
         &self,
         federation: &Federation,
@@ -45,12 +45,10 @@ impl ConsentRegistry {
         learners: &BTreeSet<&str>,
     ) -> BTreeSet<usize> {
         let keys = &federation.schema.tables[table].keys;
-        let policy = match self.policies.get(owner) {
-            None if federation.is_trial => return (0..keys.len()).collect(),
-            None => None,
-            Some(installed) => installed.parse(&federation.schema, federation.is_trial).ok(),
+        let Some(installed) = self.policies.get(owner) else {
+            return if federation.is_trial { (0..keys.len()).collect() } else { BTreeSet::new() };
         };
-        let Some(policy) = policy else { return BTreeSet::new() };
+        let Ok(policy) = installed.parse(&federation.schema, federation.is_trial) else { return BTreeSet::new() };
         let is_revealable = |&column: &usize| {
             let audience = policy.audience(Leak::KeyCollisions, ColumnRef { table, column });
             learners.iter().all(|&member| member == owner || audience.includes(member))

@@ -1,11 +1,12 @@
-//! A query or a template that an analyst asks leave to run, and what each owner has said to it.
+//! A query or a template that an analyst asks permission to run, and what each owner has decided on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_catalog::Schema;
+use orq_catalog::{Schema, SqlError};
 use orq_error::{Error, Result, excerpt};
-use orq_planner::{Argument, Arguments, Bound, Budget, Options, Query, Script, Statement};
+use orq_planner::{Argument, Arguments, Bound, Budget, Options, Prepared, Query, Script, Statement};
+use orq_policy::Governance;
 use serde::{Deserialize, Serialize};
 
 use crate::federation::id::{Digest, Hex};
@@ -23,22 +24,22 @@ pub type ProposalId = Hex<8>;
 pub struct Proposal {
     pub id: ProposalId,
     pub analyst: String,
-    /// In seconds since 1970.
+    /// When it was made, in seconds since 1970.
     pub time: u64,
     /// One query, perhaps after settings.
     pub sql: String,
     /// The type of each `$name` in it.
     pub parameters: BTreeMap<String, String>,
-    /// Under another schema the same SQL may mean something else.
+    /// The schema's digest, since under another schema the same SQL may mean something else.
     pub schema: Digest,
-    /// By owner.
+    /// The keys are the owners' names.
     pub decisions: BTreeMap<String, Decision>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
-    /// The number of the owner's paper.
+    /// The serial number of the owner's statement.
     pub serial: u64,
     pub time: u64,
     pub ruling: Ruling,
@@ -66,8 +67,8 @@ pub struct Approval {
 }
 
 impl Proposal {
-    /// Of all that an owner's ruling is about.
-    pub fn digest(&self) -> Digest {
+    /// Hashes all that an owner's ruling is about.
+    pub(crate) fn digest(&self) -> Digest {
         Digest::of("proposal", &(self.id, &self.analyst, &self.sql, &self.parameters, self.schema))
     }
 
@@ -76,7 +77,8 @@ impl Proposal {
     }
 
     pub(super) fn decide(&mut self, owner: &str, decision: Decision) -> Result {
-        let is_approved = self.decisions.get(owner).is_some_and(|it| matches!(it.ruling, Ruling::Approved(_)));
+        let is_approved =
+            self.decisions.get(owner).is_some_and(|earlier| matches!(earlier.ruling, Ruling::Approved(_)));
         match &decision.ruling {
             Ruling::Revoked if !is_approved => {
                 Err(Error::invalid(format!("{owner} has no approval of proposal {} to revoke", self.id)))
@@ -93,13 +95,13 @@ impl Proposal {
 }
 
 impl Decision {
-    /// The approval, if it allows a run that starts at `time`.
-    pub fn in_force(&self, time: u64) -> Option<Approval> {
+    /// Returns the approval, if it allows a run that starts at `time`.
+    pub(crate) fn in_force(&self, time: u64) -> Option<Approval> {
         let Ruling::Approved(approval) = self.ruling else { return None };
         (self.runs_used < approval.runs && time <= approval.until).then_some(approval)
     }
 
-    /// Such as "approved until 2031-05-17 23:59:59 UTC, with 2 of 3 runs left".
+    /// Describes the decision, such as "approved until 2031-05-17 23:59:59 UTC, with 2 of 3 runs left".
     pub fn describe(&self, time: u64) -> String {
         match &self.ruling {
             Ruling::Approved(Approval { runs, until, waives_thresholds }) => {
@@ -126,9 +128,16 @@ pub struct Template {
     pub parameters: BTreeMap<String, String>,
 }
 
+pub(crate) struct ParsedTemplate {
+    pub query: Query,
+    /// The query's place among the statements.
+    pub statement: usize,
+    /// The options as the settings before the query leave them.
+    pub options: Options,
+}
+
 impl Template {
-    /// The query, its place among the statements, and `options` as the settings before it leave them.
-    pub fn parse(&self, options: &Options) -> Result<(Query, usize, Options)> {
+    pub(crate) fn parse(&self, options: &Options) -> Result<ParsedTemplate> {
         if self.sql.len() > MAX_SQL_BYTES || self.parameters.len() > MAX_PARAMETERS {
             let limits = format!("{MAX_SQL_BYTES} bytes of SQL and {MAX_PARAMETERS} parameters");
             return Err(Error::refused(format!("a proposal may have up to {limits}")));
@@ -141,26 +150,45 @@ impl Template {
             let Statement::Set(setting) = statement else { return Err(misshapen()) };
             setting.apply(&mut options);
         }
-        Ok((query, statements.len(), options))
+        Ok(ParsedTemplate { query, statement: statements.len(), options })
     }
 
-    /// The query with sample values, and its options. With `is_open`, its uses hold for all values.
-    pub fn sample(&self, is_open: bool) -> Result<(Query, Options)> {
-        let (query, _, options) = self.parse(&Options::default())?;
-        let sample = |_: &str, ty: &str| Argument::sample(ty).map(|it| if is_open { it.opened() } else { it });
-        Ok((query.with_arguments(arguments(&self.parameters, sample)?), options))
+    /// Binds the query with sample values. With `for_all_values`, the uses that it makes hold for any others too.
+    fn bind_sample(&self, schema: &Arc<Schema>, budget: &Budget, for_all_values: bool) -> Result<(Bound, Options)> {
+        let ParsedTemplate { query, options, .. } = self.parse(&Options::default())?;
+        let samples = arguments(&self.parameters, |_, ty| {
+            let sample = Argument::sample(ty)?;
+            Ok(if for_all_values { sample.opened() } else { sample })
+        })?;
+        let query = query.with_arguments(samples).with_budget(budget.clone());
+        let bound = Bound::new(schema, query).map_err(|error| self.locate(error))?;
+        Ok((bound, options))
     }
 
-    /// The tables that it reads. Fails if it is no valid query.
+    /// Checks the query, with sample values, against the owners' rules.
+    pub(crate) fn prepare_sample(
+        &self,
+        schema: &Arc<Schema>,
+        budget: &Budget,
+        governance: Governance,
+        for_all_values: bool,
+    ) -> Result<Prepared> {
+        let (bound, options) = self.bind_sample(schema, budget, for_all_values)?;
+        bound.prepare(&options, Some(governance)).map_err(|error| self.locate(error))
+    }
+
+    /// Returns the tables that the query reads. Fails if it is no valid query.
     pub fn tables(&self, schema: &Arc<Schema>, budget: &Budget) -> Result<Vec<usize>> {
-        let read = |is_open| {
-            let (query, options) = self.sample(is_open)?;
-            let in_sql = |error: orq_catalog::SqlError| error.in_source(&self.sql);
-            let bound = Bound::new(schema, query.with_budget(budget.clone())).map_err(in_sql)?;
-            bound.prepare(&options, None).map_err(in_sql)?;
+        let tables_read = |for_all_values| -> Result<Vec<usize>> {
+            let (bound, options) = self.bind_sample(schema, budget, for_all_values)?;
+            bound.prepare(&options, None).map_err(|error| self.locate(error))?;
             Ok(bound.tables)
         };
-        read(true).or_else(|_: Error| read(false))
+        tables_read(true).or_else(|_| tables_read(false))
+    }
+
+    fn locate(&self, error: SqlError) -> Error {
+        error.in_source(&self.sql)
     }
 }
 
@@ -183,17 +211,19 @@ impl Invocation {
     }
 }
 
+/// Gives each parameter the argument that `value` makes of its name and type.
 fn arguments(
     parameters: &BTreeMap<String, String>,
     value: impl Fn(&str, &str) -> std::result::Result<Argument, String>,
 ) -> Result<Arguments> {
-    let argument = |(name, ty): (&String, &String)| {
+    let mut arguments = Arguments::default();
+    for (name, ty) in parameters {
+        let fault = |why: String| Error::invalid(format!("parameter {}: {why}", excerpt(name)));
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let argument = match is_plain && (1..=MAX_NAME_BYTES).contains(&name.len()) {
-            true => value(name, ty),
-            false => Err(format!("a name has 1 to {MAX_NAME_BYTES} letters, digits and underscores")),
-        };
-        Ok((name.clone(), argument.map_err(|why| Error::invalid(format!("parameter {}: {why}", excerpt(name))))?))
-    };
-    parameters.iter().map(argument).collect()
+        if !is_plain || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            return Err(fault(format!("a name has 1 to {MAX_NAME_BYTES} letters, digits and underscores")));
+        }
+        arguments.insert(name.clone(), value(name, ty).map_err(fault)?);
+    }
+    Ok(arguments)
 }

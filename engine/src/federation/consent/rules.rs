@@ -1,16 +1,19 @@
-//! The owners' say over one query. The parties and the analyst each plan from this, so all add the same thresholds.
+//! What each owner allows of one query. The parties and the analyst each plan from this, so all add the same
+//! thresholds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_catalog::Schema;
-use orq_error::{Error, ErrorCode, Result};
+use orq_error::{Error, ErrorCode, Result, excerpt};
 use orq_planner::Prepared;
 use orq_policy::{Governance, Owner, Policy};
 use serde::{Deserialize, Serialize};
 
-use super::proposal::{Proposal, ProposalId, Ruling};
-use super::{ConsentRegistry, InstalledPolicy};
+use super::policy::InstalledPolicy;
+use super::proposal::{Decision, Proposal, ProposalId, Ruling};
+use super::registry::ConsentRegistry;
+use crate::federation::config::Federation;
 use crate::query::Task;
 
 /// Each owner that has rows, with the places of its tables in the schema.
@@ -19,7 +22,7 @@ pub type Holders = BTreeMap<String, BTreeSet<usize>>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueryRules {
     analyst: String,
-    /// An owner without a policy allows everything, instead of nothing.
+    /// In a trial, an owner without a policy allows everything, instead of nothing.
     is_trial: bool,
     pub owners: BTreeMap<String, OwnerConsent>,
 }
@@ -28,73 +31,107 @@ pub struct QueryRules {
 pub struct OwnerConsent {
     pub tables: BTreeSet<usize>,
     policy: Option<InstalledPolicy>,
-    /// The number of the paper by which it approves this run.
+    /// The serial number of the statement by which the owner approves this run.
     pub approval: Option<u64>,
-    pub waives_thresholds: bool,
-    /// The disclosures that its approval has bound.
+    pub(crate) waives_thresholds: bool,
+    /// The only disclosures that its approval allows.
     #[serde(default)]
     leaks: BTreeSet<String>,
-    /// Why it does not approve, if the query is a proposal.
+    /// If the query is a proposal that the owner does not approve, this says why.
     objection: Option<String>,
 }
 
+impl OwnerConsent {
+    /// Takes in the owner's decision on the proposal that is run at `time`.
+    fn add_decision(&mut self, decision: Option<&Decision>, time: u64) {
+        let Some(decision) = decision else {
+            self.objection = Some("has not decided".into());
+            return;
+        };
+        let Some(approval) = decision.in_force(time) else {
+            self.objection = Some(decision.describe(time));
+            return;
+        };
+        self.approval = Some(decision.serial);
+        self.waives_thresholds = approval.waives_thresholds;
+        self.leaks = decision.leaks.clone();
+    }
+
+    /// Narrows an approval to what the owner's present decision still allows.
+    fn renew_approval(&mut self, decision: Option<&Decision>) {
+        if let Some(Decision { ruling: Ruling::Approved(approval), leaks, .. }) = decision {
+            self.waives_thresholds &= approval.waives_thresholds;
+            self.leaks.retain(|leak| leaks.contains(leak));
+        } else {
+            self.approval = None;
+            self.waives_thresholds = false;
+            self.objection = Some("its approval no longer stands".into());
+        }
+    }
+}
+
 impl QueryRules {
-    /// As they are at `time`.
+    /// Returns the rules as they are at `time`, for a query of `analyst` that may be the run of a proposal.
     pub fn of(
-        (registry, holders, is_trial): (&ConsentRegistry, &Holders, bool),
+        federation: &Federation,
+        registry: &ConsentRegistry,
+        holders: &Holders,
         analyst: &str,
         proposal: Option<&Proposal>,
         time: u64,
     ) -> QueryRules {
-        let owner_consent = |(owner, tables): (&String, &BTreeSet<usize>)| {
-            let decision = proposal.and_then(|proposal| proposal.decisions.get(owner));
-            let approval = decision.and_then(|decision| decision.in_force(time));
-            let objection = || decision.map_or("has not decided".into(), |decision| decision.describe(time));
-            let owner_consent = OwnerConsent {
+        let mut owners = BTreeMap::new();
+        for (owner, tables) in holders {
+            let mut consent = OwnerConsent {
                 tables: tables.clone(),
                 policy: registry.policies.get(owner).cloned(),
-                approval: approval.and(decision).map(|decision| decision.serial),
-                waives_thresholds: approval.is_some_and(|approval| approval.waives_thresholds),
-                leaks: approval.and(decision).map(|decision| decision.leaks.clone()).unwrap_or_default(),
-                objection: (proposal.is_some() && approval.is_none()).then(objection),
+                approval: None,
+                waives_thresholds: false,
+                leaks: BTreeSet::new(),
+                objection: None,
             };
-            (owner.clone(), owner_consent)
-        };
-        QueryRules { analyst: analyst.into(), is_trial, owners: holders.iter().map(owner_consent).collect() }
+            if let Some(proposal) = proposal {
+                consent.add_decision(proposal.decisions.get(owner), time);
+            }
+            owners.insert(owner.clone(), consent);
+        }
+        QueryRules { analyst: analyst.into(), is_trial: federation.is_trial, owners }
     }
 
-    /// The rules for the same run as they are now. An approval stands until it is taken back, since the run has begun.
+    /// Returns the rules for the same run as they are now. An approval holds until it is taken back, since the run has
+    /// begun.
     pub fn renewed(&self, registry: &ConsentRegistry, proposal: Option<ProposalId>) -> QueryRules {
         let proposal = proposal.and_then(|id| registry.proposals.get(&id));
         let mut renewed = self.clone();
-        for (owner, owner_consent) in &mut renewed.owners {
-            owner_consent.policy = registry.policies.get(owner).cloned();
-            if owner_consent.approval.is_none() {
-                continue;
-            }
-            let decision = proposal.and_then(|proposal| proposal.decisions.get(owner));
-            match decision.map(|decision| (&decision.ruling, &decision.leaks)) {
-                Some((Ruling::Approved(approval), leaks)) => {
-                    owner_consent.waives_thresholds &= approval.waives_thresholds;
-                    owner_consent.leaks.retain(|leak| leaks.contains(leak));
-                }
-                _ => {
-                    owner_consent.approval = None;
-                    owner_consent.waives_thresholds = false;
-                    owner_consent.objection = Some("its approval no longer stands".into());
-                }
+        for (owner, consent) in &mut renewed.owners {
+            consent.policy = registry.policies.get(owner).cloned();
+            if consent.approval.is_some() {
+                consent.renew_approval(proposal.and_then(|proposal| proposal.decisions.get(owner)));
             }
         }
         renewed
     }
 
-    /// The disclosures that every approving owner of these tables was shown, or `None` if no owner's approval counts.
-    pub fn approved_leaks(&self, tables: &[usize]) -> Option<BTreeSet<String>> {
-        let approvers = self.over(tables).filter(|(_, owner_consent)| owner_consent.approval.is_some());
-        approvers.map(|(_, owner_consent)| owner_consent.leaks.clone()).reduce(|common, leaks| &common & &leaks)
+    pub(crate) fn analyst(&self) -> &str {
+        &self.analyst
     }
 
-    /// Holds the task against the rules.
+    /// Returns the owners of these tables, each with its consent.
+    pub fn over<'a>(&'a self, tables: &'a [usize]) -> impl Iterator<Item = (&'a String, &'a OwnerConsent)> {
+        self.owners.iter().filter(|(_, consent)| tables.iter().any(|table| consent.tables.contains(table)))
+    }
+
+    /// Returns those owners of these tables who approve the run.
+    pub fn approvers<'a>(&'a self, tables: &'a [usize]) -> impl Iterator<Item = (&'a String, &'a OwnerConsent)> {
+        self.over(tables).filter(|(_, consent)| consent.approval.is_some())
+    }
+
+    /// Returns the disclosures that every approving owner of these tables was shown, or `None` if none approves.
+    pub fn approved_leaks(&self, tables: &[usize]) -> Option<BTreeSet<String>> {
+        self.approvers(tables).map(|(_, consent)| consent.leaks.clone()).reduce(|common, leaks| &common & &leaks)
+    }
+
+    /// Checks the task against the rules.
     pub fn prepare(&self, task: &Task) -> Result<Arc<Prepared>> {
         task.prepare(self.governance(task.schema())).map_err(|error| self.with_remarks(error, task))
     }
@@ -107,10 +144,7 @@ impl QueryRules {
         for remark in self.remarks(task.schema(), task.tables()) {
             error.message += &format!("\n  {remark}");
         }
-        let is_proposed = self
-            .owners
-            .values()
-            .any(|owner_consent| owner_consent.approval.is_some() || owner_consent.objection.is_some());
+        let is_proposed = self.owners.values().any(|consent| consent.approval.is_some() || consent.objection.is_some());
         if is_proposed {
             return error;
         }
@@ -119,85 +153,81 @@ impl QueryRules {
         error.with_help(help)
     }
 
-    /// Those of the owners of these tables.
-    pub fn over<'a>(&'a self, tables: &'a [usize]) -> impl Iterator<Item = (&'a String, &'a OwnerConsent)> {
-        self.owners.iter().filter(|(_, owner_consent)| tables.iter().any(|table| owner_consent.tables.contains(table)))
+    /// Whether the rules put these tables under the owner's consent, and under this policy if one is named.
+    pub(crate) fn protect(&self, federation: &Federation, owner: &str, tables: &[usize], policy: Option<&str>) -> bool {
+        if self.is_trial != federation.is_trial {
+            return false;
+        }
+        let Some(consent) = self.owners.get(owner) else { return tables.is_empty() };
+        let installed = consent.policy.as_ref().map(|installed| installed.text.as_str());
+        tables.iter().all(|table| consent.tables.contains(table)) && (policy.is_none() || installed == policy)
     }
 
-    pub fn analyst(&self) -> &str {
-        &self.analyst
+    /// Names the statements of each owner of these tables for the audit log, such as "policy 3, approval 5".
+    pub fn cited_statements(&self, tables: &[usize]) -> BTreeMap<String, String> {
+        let mut cited = BTreeMap::new();
+        for (owner, consent) in self.over(tables) {
+            let mut text = match &consent.policy {
+                Some(policy) => format!("policy {}", policy.serial),
+                None if self.is_trial => "trial".to_owned(),
+                None => "no policy".to_owned(),
+            };
+            if let Some(serial) = consent.approval {
+                text += &format!(", approval {serial}");
+            }
+            cited.insert(owner.clone(), text);
+        }
+        cited
     }
 
-    /// Whether they give the owner its say over these tables, and by this policy if one is named.
-    pub(crate) fn binds(
-        &self,
-        federation: &crate::federation::config::Federation,
-        (owner, tables): (&str, &[usize]),
-        policy: Option<&str>,
-    ) -> bool {
-        let is_own = |owner_consent: &OwnerConsent| {
-            policy.is_none_or(|text| owner_consent.policy.as_ref().is_some_and(|it| it.text == text))
-        };
-        let covers = |owner_consent: &OwnerConsent| {
-            tables.iter().all(|table| owner_consent.tables.contains(table)) && is_own(owner_consent)
-        };
-        self.is_trial == federation.is_trial && self.owners.get(owner).map_or(tables.is_empty(), covers)
-    }
-
-    /// For the audit log, such as "policy 3, approval 5".
-    pub fn ground(&self, owner_consent: &OwnerConsent) -> String {
-        let unset = if self.is_trial { "trial" } else { "no policy" };
-        let policy = owner_consent.policy.as_ref().map_or(unset.into(), |policy| format!("policy {}", policy.serial));
-        owner_consent.approval.map_or(policy.clone(), |serial| format!("{policy}, approval {serial}"))
-    }
-
-    /// `None` where no owner has any rule.
+    /// Returns the rules as the planner takes them, or `None` where no owner has any rule.
     pub fn governance(&self, schema: &Schema) -> Option<Governance> {
-        let is_open = |owner_consent: &OwnerConsent| self.is_trial && owner_consent.policy.is_none();
-        (!self.owners.values().all(is_open)).then(|| self.as_governance(schema))
+        if self.owners.values().all(|consent| self.is_trial && consent.policy.is_none()) {
+            return None;
+        }
+        Some(self.as_governance(schema))
     }
 
     pub(crate) fn as_governance(&self, schema: &Schema) -> Governance {
-        let owner = |(name, owner_consent): (&String, &OwnerConsent)| {
-            // A policy that no longer fits the schema may have had thresholds, so no approval stands in for it.
-            let (policy, approves) =
-                match owner_consent.policy.as_ref().map(|policy| policy.parse(schema, self.is_trial)) {
-                    None => (Policy::default(), self.is_trial || owner_consent.approval.is_some()),
-                    Some(Ok(policy)) => (policy, owner_consent.approval.is_some()),
-                    Some(Err(_)) => (Policy::default(), false),
-                };
-            let owner = Owner::new(name, owner_consent.tables.clone(), Arc::new(policy));
-            Owner { approves, waives_thresholds: owner_consent.waives_thresholds, ..owner }
-        };
-        Governance { analyst: self.analyst.clone(), owners: self.owners.iter().map(owner).collect() }
+        let mut owners = Vec::new();
+        for (name, consent) in &self.owners {
+            let parsed = consent.policy.as_ref().map(|policy| policy.parse(schema, self.is_trial));
+            let (policy, approves) = match parsed {
+                None => (Policy::default(), self.is_trial || consent.approval.is_some()),
+                Some(Ok(policy)) => (policy, consent.approval.is_some()),
+                // A policy that no longer fits the schema may have had thresholds, so no approval stands in for it.
+                Some(Err(_)) => (Policy::default(), false),
+            };
+            let owner = Owner::new(name, consent.tables.clone(), Arc::new(policy));
+            owners.push(Owner { approves, waives_thresholds: consent.waives_thresholds, ..owner });
+        }
+        Governance { analyst: self.analyst.clone(), owners }
     }
 
-    /// What a refusal does not show of where the owners of these tables stand.
+    /// Says what a refusal does not show of where the owners of these tables stand.
     fn remarks(&self, schema: &Schema, tables: &[usize]) -> Vec<String> {
+        // In a trial, a `*` covers later members too.
+        let analysts = if self.is_trial { BTreeSet::new() } else { BTreeSet::from([self.analyst.clone()]) };
         let mut remarks = Vec::new();
-        for (owner, owner_consent) in self.over(tables) {
-            remarks.extend(
-                owner_consent.objection.iter().map(|objection| format!("on this proposal, {owner}: {objection}")),
-            );
-            remarks.extend(match &owner_consent.policy {
-                None => {
-                    (!self.is_trial && owner_consent.approval.is_none()).then(|| format!("{owner} has set no policy"))
+        for (owner, consent) in self.over(tables) {
+            if let Some(objection) = &consent.objection {
+                remarks.push(format!("on this proposal, {owner}: {objection}"));
+            }
+            let Some(policy) = &consent.policy else {
+                if !self.is_trial && consent.approval.is_none() {
+                    remarks.push(format!("{owner} has set no policy"));
                 }
-                Some(policy) => Policy::parse(&policy.text, schema).err().map(|fault| {
-                    format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}")
-                }),
-            });
-            let analysts = BTreeSet::from_iter((!self.is_trial).then(|| self.analyst.clone()));
-            let later = owner_consent
-                .policy
-                .as_ref()
-                .map(|it| it.uncovered_among(schema, tables, &analysts))
-                .unwrap_or_default();
+                continue;
+            };
+            if let Err(fault) = Policy::parse(&policy.text, schema) {
+                remarks.push(format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}"));
+            }
+            let later = policy.uncovered_among(schema, tables, &analysts);
             if !later.is_empty() {
                 remarks.push(format!(
                     "a * in the policy of {owner} does not cover {}, which came later, until it runs `orq-sql policy \
                      set` again",
-                    orq_error::excerpt(&later.join(", "))
+                    excerpt(&later.join(", "))
                 ));
             }
         }

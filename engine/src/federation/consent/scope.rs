@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Scope {
-    /// For each table, the columns that the policy's grants and relaxations covered. Places change, so these are names.
+pub(crate) struct WildcardScope {
+    /// The columns of each table that the policy's grants and relaxations covered. Places change, so these are names.
     columns: BTreeMap<String, BTreeSet<String>>,
     members: BTreeSet<String>,
 }
 
-impl Scope {
-    /// What the policy covers in a federation with this schema and these members.
-    pub fn of(text: &str, schema: &Schema, members: BTreeSet<String>) -> Scope {
+impl WildcardScope {
+    /// Returns what the policy covers in a federation with this schema and these members.
+    pub(crate) fn of(text: &str, schema: &Schema, members: BTreeSet<String>) -> WildcardScope {
         let covered = Policy::parse(text, schema).ok().map(|policy| allowed_columns(&policy));
         let mut columns: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (table, definition) in schema.tables.iter().enumerate() {
@@ -30,11 +30,11 @@ impl Scope {
                 }
             }
         }
-        Scope { columns, members }
+        WildcardScope { columns, members }
     }
 
-    /// What both cover.
-    pub(super) fn intersection(mut self, other: &Scope) -> Scope {
+    /// Returns what both cover.
+    pub(super) fn intersection(mut self, other: &WildcardScope) -> WildcardScope {
         self.members.retain(|member| other.members.contains(member));
         for (table, columns) in &mut self.columns {
             columns.retain(|column| other.has_column(table, column));
@@ -54,7 +54,7 @@ impl Scope {
         }
     }
 
-    /// The columns that a `*` in the policy would cover if it were signed now, and does not.
+    /// Returns the columns that a `*` in the policy would cover if it were signed now, and does not.
     pub(super) fn later_columns(&self, policy: &Policy, schema: &Schema) -> Vec<ColumnRef> {
         allowed_columns(policy).into_iter().filter(|&column| !self.covers(schema, column)).collect()
     }
@@ -75,7 +75,7 @@ impl Scope {
 }
 
 /// Whether a grant or a relaxation is to `"*"`.
-pub fn allows_everyone(policy: &Policy) -> bool {
+pub(crate) fn allows_everyone(policy: &Policy) -> bool {
     policy.grants.iter().any(|rule| rule.to == Audience::Everyone)
         || policy.relaxations.iter().any(|rule| rule.to == Audience::Everyone)
 }

@@ -1,4 +1,4 @@
-//! What an owner signs.
+//! The statements that an owner signs to set its policy or to rule on a proposal.
 
 use std::collections::BTreeSet;
 
@@ -7,14 +7,15 @@ use orq_net::{Certificate, Identity};
 use serde::{Deserialize, Serialize};
 
 use super::proposal::{ProposalId, Ruling};
-use super::scope::Scope;
+use super::scope::WildcardScope;
 use crate::federation::config::{Federation, Member};
 use crate::federation::home::Home;
 use crate::federation::id::{Digest, Hex};
 
 const VERSION: u32 = 1;
+/// This separates these signatures from any other use of the key. Stored signatures cover it, so it must not change.
 const PURPOSE: &str = "owner's paper";
-/// The longest policy as JSON, and the names of all columns.
+/// This leaves room for the longest policy as JSON, and the names of all columns.
 const MAX_BYTES: usize = (512 << 10) + orq_catalog::MAX_SQL_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,16 +39,16 @@ pub enum ConsentAction {
 #[serde(deny_unknown_fields)]
 pub struct ConsentStatement {
     version: u32,
-    /// Of the parties' certificates, so that it holds in no other federation.
+    /// The digest of the parties' certificates, so that the statement holds in no other federation.
     parties: Digest,
     pub owner: String,
-    /// An owner numbers its papers from 1.
+    /// An owner numbers its statements from 1.
     pub serial: u64,
     #[serde(rename = "deed")]
     pub action: ConsentAction,
     /// For a policy, this is what its `*` stands for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) scope: Option<Scope>,
+    pub(super) scope: Option<WildcardScope>,
 }
 
 /// A [`ConsentStatement`] as JSON, with its owner's signature of those very bytes.
@@ -57,7 +58,7 @@ pub struct SignedStatement {
     pub signature: Hex<64>,
 }
 
-fn parties(federation: &Federation) -> Digest {
+fn parties_digest(federation: &Federation) -> Digest {
     let parties = federation.members.iter().take(federation.scheme.parties());
     Digest::of("parties", &Vec::from_iter(parties.map(|party| party.certificate.der())))
 }
@@ -77,35 +78,44 @@ impl ConsentStatement {
 }
 
 impl SignedStatement {
-    pub fn by(home: &Home, serial: u64, action: ConsentAction, scope: Option<Scope>) -> Result<SignedStatement> {
-        let mut statement = ConsentStatement::new(parties(&home.federation), home.name(), serial, action);
+    /// Signs a statement as the member whose home this is.
+    pub(crate) fn by(
+        home: &Home,
+        serial: u64,
+        action: ConsentAction,
+        scope: Option<WildcardScope>,
+    ) -> Result<SignedStatement> {
+        let mut statement = ConsentStatement::new(parties_digest(&home.federation), home.name(), serial, action);
         statement.scope = scope;
         statement.sign(&home.identity)
     }
 
-    /// What it says, whoever signed it.
+    /// Parses the statement, whoever signed it.
     pub fn unchecked(&self) -> Result<ConsentStatement> {
-        let statement =
-            (self.text.len() <= MAX_BYTES).then(|| serde_json::from_str::<ConsentStatement>(&self.text).ok()).flatten();
-        let statement = statement.filter(|statement| statement.version == VERSION);
-        statement
-            .ok_or_else(|| Error::invalid(format!("this is no paper of version {VERSION} and up to {MAX_BYTES} bytes")))
+        if self.text.len() <= MAX_BYTES
+            && let Ok(statement) = serde_json::from_str::<ConsentStatement>(&self.text)
+            && statement.version == VERSION
+        {
+            return Ok(statement);
+        }
+        Err(Error::invalid(format!("this is no paper of version {VERSION} and up to {MAX_BYTES} bytes")))
     }
 
-    /// The paper, if it is that of `owner` for this federation.
+    /// Returns the statement, if `owner` signed it for this federation.
     pub fn check(&self, owner: &Member, federation: &Federation) -> Result<ConsentStatement> {
-        self.verify(&owner.name, &owner.certificate, parties(federation))
+        self.verify(&owner.name, &owner.certificate, parties_digest(federation))
     }
 
-    /// Gives the statement, if the holder of `certificate` signed it as `name` for these `parties`.
+    /// Returns the statement, if the holder of `certificate` signed it as `name` for these `parties`.
     pub(crate) fn verify(&self, name: &str, certificate: &Certificate, parties: Digest) -> Result<ConsentStatement> {
         let statement = self.unchecked()?;
-        if statement.owner != name || !certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0) {
-            Err(Error::refused(format!("this paper does not bear the name and signature of {name}")))
-        } else if statement.parties != parties {
-            Err(Error::refused(format!("{name} signed this paper for other parties")))
-        } else {
-            Ok(statement)
+        let is_signed = certificate.verifies(PURPOSE, self.text.as_bytes(), &self.signature.0);
+        if !is_signed || statement.owner != name {
+            return Err(Error::refused(format!("this paper does not bear the name and signature of {name}")));
         }
+        if statement.parties != parties {
+            return Err(Error::refused(format!("{name} signed this paper for other parties")));
+        }
+        Ok(statement)
     }
 }

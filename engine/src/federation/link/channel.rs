@@ -35,7 +35,7 @@ pub struct Channel {
     home: Arc<Home>,
     mesh: Mesh,
     peer: usize,
-    /// Lives while the connection holds messages, at the answering end.
+    /// At the answering end, this lives for as long as the connection holds messages.
     pub life: Weak<dyn Send + Sync>,
 }
 
@@ -43,19 +43,20 @@ impl Channel {
     /// The answering end passes the `permit` that the connection counts against.
     pub fn new(
         home: &Arc<Home>,
-        (peer, connection): (usize, Connection),
+        peer: usize,
+        connection: Connection,
         runtime: &Handle,
         permit: Option<Arc<dyn Send + Sync>>,
     ) -> Channel {
         let life = permit.as_ref().map_or(Weak::<()>::new() as Weak<dyn Send + Sync>, Arc::downgrade);
         let watch = Watch { timeout: home.federation.timeout, one_stream: permit.is_some(), keep: permit };
         // A member may call its own party, so this end has a number that no member has.
-        Channel {
-            home: home.clone(),
-            mesh: Mesh::watched(usize::MAX, vec![(peer, connection)], runtime, watch),
-            peer,
-            life,
-        }
+        let mesh = Mesh::watched(usize::MAX, vec![(peer, connection)], runtime, watch);
+        Channel { home: home.clone(), mesh, peer, life }
+    }
+
+    pub(crate) fn peer_name(&self) -> &str {
+        self.home.federation.name(self.peer)
     }
 
     pub fn send(&self, lane: Lane, message: &impl Serialize) -> Result {
@@ -72,7 +73,7 @@ impl Channel {
         decode(&self.receive_at_most(lane, limit)?).ok_or_else(fault)
     }
 
-    pub fn receive_at_most(&self, lane: Lane, limit: usize) -> Result<Vec<u8>> {
+    pub(crate) fn receive_at_most(&self, lane: Lane, limit: usize) -> Result<Vec<u8>> {
         self.mesh.stream(lane.id()).receive_at_most(self.peer, limit).map_err(|error| self.blame(error))
     }
 

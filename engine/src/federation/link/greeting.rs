@@ -8,17 +8,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::diagnosis::explain_to_caller;
 use crate::federation::home::Home;
 use crate::federation::wire::{Greeting, Hello, Purpose, RELEASE, VERSION, decode, encode};
 
-const MAX_GREETING: u32 = 1 << 20;
+const MAX_GREETING_BYTES: u32 = 1 << 20;
 
-pub(super) async fn call(connection: &mut Connection, home: &Home, peer: usize, purpose: Purpose) -> Result {
+/// Greets `peer` as the caller, and fails if it refuses the call.
+pub(super) async fn say_hello(connection: &mut Connection, home: &Home, peer: usize, purpose: Purpose) -> Result {
     // If the peer has refused our certificate, the write may fail, and the read tells why.
-    _ = write(connection, &Hello { terms: home.terms.clone(), purpose }).await;
-    let bytes = read(connection).await.map_err(|error| super::callers_view(home, peer, error.into()))?;
+    _ = write(connection, &Hello { config: home.config_summary.clone(), purpose }).await;
+    let bytes = read(connection).await.map_err(|error| explain_to_caller(home, peer, error.into()))?;
     let them = home.federation.name(peer);
-    let verdict: Result = open(&bytes, home.name(), them)?;
+    let verdict: Result = decode_body(&bytes, home.name(), them)?;
     // A refusal names both members itself.
     verdict.map_err(|error| {
         let mut error = error.told_by(them);
@@ -27,19 +29,21 @@ pub(super) async fn call(connection: &mut Connection, home: &Home, peer: usize, 
     })
 }
 
-pub(super) async fn hear(connection: &mut Connection, us: &str, them: &str) -> Result<Hello> {
+pub(super) async fn read_hello(connection: &mut Connection, us: &str, them: &str) -> Result<Hello> {
     let bytes = read(connection).await.map_err(|why| Error::failed(format!("no greeting came from {them}: {why}")))?;
-    open(&bytes, us, them)
+    decode_body(&bytes, us, them)
 }
 
+/// Tells the caller whether its call is taken.
 pub async fn answer(connection: &mut Connection, verdict: Result) -> Result {
     write(connection, &verdict).await.map_err(|why| Error::failed(format!("cannot answer a caller: {why}")))
 }
 
-fn open<T: DeserializeOwned>(bytes: &[u8], us: &str, them: &str) -> Result<T> {
+/// Decodes the body of a greeting, unless that comes from another release.
+fn decode_body<T: DeserializeOwned>(bytes: &[u8], us: &str, them: &str) -> Result<T> {
     let malformed = || Error::failed(format!("the greeting of {them} is malformed"));
     let Greeting { version, release, body } = decode(bytes).ok_or_else(malformed)?;
-    if (version, &*release) != (VERSION, RELEASE) {
+    if version != VERSION || release != RELEASE {
         return Err(Error::failed(format!(
             "{them} runs orq-sql {} with wire version {version}, and {us} runs {RELEASE} with wire version {VERSION}: \
              all members need the same release",
@@ -57,9 +61,10 @@ async fn write(connection: &mut Connection, body: &impl Serialize) -> io::Result
 
 async fn read(connection: &mut Connection) -> io::Result<Vec<u8>> {
     let length = connection.read_u32_le().await?;
-    if length > MAX_GREETING {
+    if length > MAX_GREETING_BYTES {
         return Err(io::Error::other("its greeting is too long"));
     }
     let mut bytes = vec![0; length as usize];
-    connection.read_exact(&mut bytes).await.map(|_| bytes)
+    connection.read_exact(&mut bytes).await?;
+    Ok(bytes)
 }

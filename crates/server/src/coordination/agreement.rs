@@ -1,0 +1,137 @@
+//! The parties agree on a snapshot of their stores. On the way they recover a two-phase commit that a crash left in
+//! doubt, and make the migrations that are due.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use orq_engine::federation::config::Federation;
+use orq_engine::federation::facts::MemoryLimit;
+use orq_engine::federation::id::{Digest, Id};
+use orq_engine::federation::units;
+use orq_error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::joint::JointRequest;
+use super::migration;
+use super::snapshot::Snapshot;
+use crate::state::context::RequestContext;
+use crate::state::revalidation;
+use crate::store::{PermutationKey, Store, StoredPermutation};
+
+/// What each party tells the others of itself.
+#[derive(Serialize, Deserialize)]
+struct PartyReport {
+    nonce: Id,
+    time: u64,
+    /// The digest of the manifest that it has committed.
+    manifest: Digest,
+    changes: u64,
+    /// The digest of a manifest that it has prepared, and neither committed nor discarded.
+    pending: Option<Digest>,
+    permutations: BTreeSet<PermutationKey>,
+    memory_limit: u64,
+}
+
+/// Takes a snapshot. It has those stored permutations that follow from `tables` alone.
+pub(crate) fn take_snapshot(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot> {
+    loop {
+        // While every party holds the lock, none is in the middle of a commit.
+        let _manifest_lock = joint.peers.lock(&joint.context.party.manifest_lock)?;
+        let snapshot = compare_stores(joint, tables)?;
+        let has_migrated = migration::migrate_once(joint, &snapshot)?;
+        if !has_migrated {
+            return Ok(snapshot);
+        }
+    }
+}
+
+fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot> {
+    let JointRequest { context, peers } = joint;
+    let store = &context.party.store;
+    let held = store.permutations.over(|name| tables.iter().any(|&table| context.table(table).name == name));
+    let manifest = store.manifest();
+    let pending = store.pending();
+    let reports = peers.exchange(PartyReport {
+        nonce: Id::random(),
+        time: units::now(),
+        manifest: manifest.digest(),
+        changes: manifest.changes,
+        pending,
+        permutations: held.iter().map(|stored| stored.key()).collect(),
+        memory_limit: context.party.memory_limit,
+    })?;
+    let Some(agreed) = agreed_manifest(&reports) else {
+        return Err(disagreement(context.federation, &reports));
+    };
+    if let Some(pending) = pending {
+        recover_in_doubt(context, pending == agreed)?;
+    }
+
+    let permutations = common_permutations(store, &held, &reports);
+    let mut times = Vec::from_iter(reports.iter().map(|report| report.time));
+    times.sort_unstable();
+    store.results.set_clocks(&times);
+    let limits = reports.iter().enumerate().map(|(party, report)| MemoryLimit {
+        bytes: report.memory_limit,
+        party: context.federation.name(party).to_owned(),
+    });
+    Ok(Snapshot {
+        id: Id::of("snapshot", &Vec::from_iter(reports.iter().map(|report| report.nonce))),
+        time: times[times.len() / 2],
+        tables: store.tables(),
+        permutations,
+        memory_limit: limits.min().unwrap_or_default(),
+    })
+}
+
+/// Finds the manifest that some party has committed, and every other has committed or prepared.
+fn agreed_manifest(reports: &[PartyReport]) -> Option<Digest> {
+    let all_can_reach =
+        |digest: &Digest| reports.iter().all(|report| report.manifest == *digest || report.pending == Some(*digest));
+    reports.iter().map(|report| report.manifest).find(all_can_reach)
+}
+
+/// Commits or discards this party's pending manifest.
+fn recover_in_doubt(context: &RequestContext<'_>, commits: bool) -> Result {
+    let store = &context.party.store;
+    if commits {
+        store.commit()?;
+    } else {
+        store.discard_pending()?;
+    }
+    revalidation::stop_disallowed_jobs(context);
+    revalidation::delete_results_of_withdrawn_rows(context, &store.manifest());
+    tracing::info!(committed = commits, "settled an interrupted change");
+    Ok(())
+}
+
+/// Returns, by name, those of the `held` permutations that every party has.
+fn common_permutations(
+    store: &Store,
+    held: &[Arc<StoredPermutation>],
+    reports: &[PartyReport],
+) -> BTreeMap<Digest, Arc<StoredPermutation>> {
+    let mut common = Vec::from_iter(held);
+    common.retain(|stored| reports.iter().all(|report| report.permutations.contains(&stored.key())));
+    common.sort_by_key(|stored| stored.key());
+    let mut by_name = BTreeMap::new();
+    for stored in common {
+        // Two jobs may have built the same one side by side.
+        if let Some(duplicate) = by_name.insert(stored.key().name, stored.clone()) {
+            store.permutations.forget(&duplicate);
+        }
+    }
+    by_name
+}
+
+fn disagreement(federation: &Federation, reports: &[PartyReport]) -> Error {
+    let mut positions = Vec::new();
+    for (party, report) in reports.iter().enumerate() {
+        let manifest = report.manifest.to_string();
+        positions.push(format!("{} is at change {} ({manifest:.8})", federation.name(party), report.changes));
+    }
+    Error::failed(format!(
+        "the parties' stores disagree: {}. Was one lost, or restored from an old backup?",
+        positions.join(", ")
+    ))
+}

@@ -1,0 +1,12 @@
+//! What the parties do together for one request. Every party calls the same functions in the same order.
+
+pub(crate) mod agreement;
+pub(crate) mod audit;
+mod commit;
+pub(crate) mod dealer;
+pub(crate) mod execution;
+pub(crate) mod joint;
+mod migration;
+pub(crate) mod peers;
+pub(crate) mod snapshot;
+pub(crate) mod transaction;

@@ -1,0 +1,51 @@
+//! Tells any member what this party holds, once the parties have agreed on that.
+
+use orq_engine::exec::pieces;
+use orq_engine::federation::wire::{Holdings, Reply, UploadInfo};
+use orq_error::Result;
+
+use super::index;
+use crate::coordination::agreement::take_snapshot;
+use crate::coordination::execution::read_committed_piece;
+use crate::coordination::joint::JointRequest;
+use crate::coordination::snapshot::Snapshot;
+use crate::state::context::RequestContext;
+use crate::store::Upload;
+
+pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
+    let joint = JointRequest::open(context)?;
+    let snapshot = take_snapshot(&joint, &[])?;
+    if verify {
+        verify_checksums(context, &snapshot)?;
+        joint.peers.barrier()?;
+    }
+    let usage = context.party.store.permutations.usage();
+    let holdings = Holdings {
+        fingerprint: context.federation.fingerprint(),
+        uploads: snapshot.manifest().all_uploads().map(|(table, upload)| describe(table, upload)).collect(),
+        permutations: usage.count,
+        permutation_bytes: usage.bytes,
+        memory_limit: context.party.memory_limit,
+        jobs: context.process.jobs.listed().len(),
+    };
+    drop(snapshot);
+    index::reply_and_build(&joint, Reply::Holdings(holdings))
+}
+
+fn describe(table: &str, upload: &Upload) -> UploadInfo {
+    let Upload { rows, padded, live, time, .. } = *upload;
+    UploadInfo { table: table.into(), owner: upload.owner.clone(), rows, padded, live, time }
+}
+
+/// Reads every piece of every upload.
+fn verify_checksums(context: &RequestContext<'_>, snapshot: &Snapshot) -> Result {
+    for (place, table) in context.federation.schema.tables.iter().enumerate() {
+        for part in snapshot.manifest().parts(&table.name) {
+            for piece in pieces(table, 0..table.columns.len(), part.upload.padded) {
+                context.job.check()?;
+                read_committed_piece(context, snapshot, place, part, piece)?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Writes an upload's shares to disk. They come from the owner itself, or in blocks from its deputies.
+
+use orq_engine::exec::pieces;
+use orq_engine::federation::id::{AttemptId, Id};
+use orq_engine::federation::link::Lane;
+use orq_engine::federation::wire::{BlockOffer, CHUNK, Reply, block_rows};
+use orq_error::{Error, Result};
+use orq_mpc::SharedInput;
+use orq_net::Certificate;
+
+use crate::state::block_upload::{Attempt, BlockUpload, UploadShape};
+use crate::state::context::RequestContext;
+use crate::store::ReceivedShares;
+
+/// Every handshake compares the certificates of all open uploads.
+const MAX_CERTIFICATE_BYTES: usize = 2048;
+
+/// Asks the caller for its shares, and writes them into a new folder with this id.
+pub(super) fn receive_shares(context: &RequestContext<'_>, id: Id, shape: UploadShape) -> Result<ReceivedShares> {
+    let RequestContext { federation, process, channel, .. } = *context;
+    let table = context.table(shape.table);
+    let folder = context.party.store.new_upload(id)?;
+    let mut wire_bytes = 0;
+    context.reply(Reply::Ready);
+    for piece in pieces(table, 0..table.columns.len(), shape.padded) {
+        let length = SharedInput::byte_length(federation.scheme, process.home.me, shape.rows, piece.form(table));
+        let length = length.ok_or_else(|| Error::refused("the upload is too large"))?;
+        let mut file = folder.file(&piece.name()).create()?;
+        for start in (0..length).step_by(CHUNK) {
+            let chunk_length = CHUNK.min(length - start);
+            file.write(&channel.receive_exactly(Lane::Requests, chunk_length)?)?;
+            wire_bytes += orq_net::framed_length(chunk_length);
+        }
+        file.finish()?;
+    }
+    folder.sync()?;
+    Ok(ReceivedShares { id, folder, rows: shape.rows, wire_bytes })
+}
+
+/// Lets the owner's deputies send blocks until the owner has named an attempt at each, and returns those.
+pub(super) fn gather_blocks(
+    context: &RequestContext<'_>,
+    id: Id,
+    shape: UploadShape,
+    is_live: bool,
+    offer: &BlockOffer,
+) -> Result<Vec<ReceivedShares>> {
+    let blocks = offer.blocks;
+    let unreadable = || Error::invalid("the deputies' certificate is unreadable");
+    if offer.certificate.len() > MAX_CERTIFICATE_BYTES {
+        return Err(unreadable());
+    }
+    let certificate = Certificate::from_pem(&offer.certificate).map_err(|_| unreadable())?;
+    let owner = context.federation.member(&context.caller.name).ok_or_else(unreadable)?;
+    if is_live || !(1..=shape.rows.max(1)).contains(&blocks) {
+        return Err(Error::invalid(format!("{} rows cannot come in {blocks} blocks", shape.rows)));
+    }
+
+    let upload = BlockUpload::new(id, owner, certificate, shape, blocks);
+    let open = context.process.block_uploads.open(upload, &context.federation.members)?;
+    context.reply(Reply::Ready);
+    let chosen: Vec<AttemptId> = context.channel.receive(Lane::Requests)?;
+    if chosen.len() != blocks {
+        return Err(Error::invalid(format!("the upload has {blocks} blocks, and its owner names {}", chosen.len())));
+    }
+    let mut attempts = open.upload.close();
+    let mut parts = Vec::new();
+    for (block, attempt) in chosen.into_iter().enumerate() {
+        let Some(Some(shares)) = attempts.remove(&Attempt { block, id: attempt }) else {
+            return Err(Error::failed(format!("attempt {attempt} at block {block} has not arrived in full")));
+        };
+        parts.push(shares);
+    }
+    Ok(parts)
+}
+
+/// Serves a deputy's attempt at one block.
+pub(crate) fn receive_block(context: &RequestContext<'_>, upload: &BlockUpload, attempt: Attempt) -> Result {
+    let reservation = upload.reserve(attempt)?;
+    let id = Id::of("block", &(upload.id, attempt.block, attempt.id));
+    let rows = block_rows(upload.shape.rows, upload.blocks, attempt.block);
+    let shares = receive_shares(context, id, UploadShape { rows, ..upload.shape })?;
+    reservation.complete(shares)?;
+    context.reply(Reply::Kept);
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! Deletes an owner's rows from a table, with the results that were made from them.
+
+use orq_engine::federation::audit::AuditEvent;
+use orq_engine::federation::wire::{Reply, RowChange};
+use orq_error::{Error, Result};
+
+use super::index;
+use crate::coordination::audit;
+use crate::coordination::joint::JointRequest;
+use crate::coordination::transaction::Transaction;
+use crate::state::context::RequestContext;
+use crate::state::revalidation;
+
+pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
+    let owner = &context.caller.name;
+    let place = context.federation.table(table)?;
+    let table = &context.table(place).name;
+    context.job.list_as(format!("withdrawal from {table}"));
+    let joint = JointRequest::open(context)?;
+    let transaction = Transaction::begin(&joint)?;
+    let snapshot = &transaction.snapshot;
+    if snapshot.manifest().uploads_of(table, owner).next().is_none() {
+        return Err(Error::invalid(format!("{owner} has no rows in {table}")));
+    }
+    let before = snapshot.manifest().rows_of(table, owner);
+    let next = snapshot.next_tables(|manifest| manifest.remove_uploads_of(table, owner));
+    audit::begin(&joint, snapshot, &[place], AuditEvent::Withdrawal { table: table.clone() }, None)?;
+    transaction.commit(&next)?;
+    revalidation::stop_disallowed_jobs(context);
+    revalidation::delete_results_of_withdrawn_rows(context, &next.manifest);
+    audit::end(context, None)?;
+    // The shares are deleted once nothing holds them, which should be before the owner is told.
+    drop(next);
+    tracing::info!(job = %context.job.id, table, owner, rows = before, "withdrawn");
+    index::reply_and_build(&joint, Reply::Changed(RowChange { rows: 0, before }))
+}

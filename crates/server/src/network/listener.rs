@@ -1,0 +1,65 @@
+//! Accepts TCP connections, so that strangers who never finish a handshake cannot crowd the members out.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use orq_engine::federation::link::POLL;
+use orq_error::{Error, Result};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+
+use super::reception::Reception;
+use crate::state::process::Process;
+
+/// How many callers may have yet to prove who they are. One more displaces the oldest from the busiest address.
+const MAX_HANDSHAKES: usize = 256;
+
+struct Handshake {
+    address: IpAddr,
+    task: JoinHandle<()>,
+}
+
+pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|why| {
+        let hint = if why.kind() == ErrorKind::AddrInUse {
+            ""
+        } else {
+            "\n  help: if the others reach this machine at an address that is not its own, pass --listen 0.0.0.0:PORT"
+        };
+        Error::failed(format!("cannot listen on {address}: {why}{hint}"))
+    })
+}
+
+pub(crate) async fn listen(process: Arc<Process>, listener: TcpListener) {
+    let reception = Reception::new(process);
+    let mut handshakes: Vec<Handshake> = Vec::new();
+    loop {
+        let (socket, from) = match listener.accept().await {
+            Ok(call) => call,
+            Err(why) => {
+                reception.log_refusal("", &Error::failed(format!("cannot accept a call: {why}")));
+                sleep(POLL).await;
+                continue;
+            }
+        };
+        handshakes.retain(|handshake| !handshake.task.is_finished());
+        if handshakes.len() >= MAX_HANDSHAKES {
+            let displaced = handshakes.remove(oldest_from_busiest_address(&handshakes));
+            displaced.task.abort();
+        }
+        let task = tokio::spawn(reception.clone().authenticate(socket, from.to_string()));
+        handshakes.push(Handshake { address: from.ip(), task });
+    }
+}
+
+fn oldest_from_busiest_address(handshakes: &[Handshake]) -> usize {
+    let mut counts: HashMap<IpAddr, usize> = HashMap::new();
+    for handshake in handshakes {
+        *counts.entry(handshake.address).or_default() += 1;
+    }
+    // Of several equal maxima, `max_by_key` returns the last.
+    (0..handshakes.len()).rev().max_by_key(|&place| counts[&handshakes[place].address]).unwrap_or(0)
+}

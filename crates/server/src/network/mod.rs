@@ -1,0 +1,7 @@
+//! Takes a connection from its socket to the handler of its request, or to the job that waits for it.
+
+pub(crate) mod listener;
+mod reception;
+mod relay;
+mod request;
+pub(crate) mod standby;

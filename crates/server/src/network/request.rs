@@ -1,0 +1,128 @@
+//! Serves one request on two threads. One runs the handler, and the other passes its replies on and watches the caller.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Instant;
+
+use orq_engine::federation::id::JobId;
+use orq_engine::federation::link::{Channel, Lane, POLL};
+use orq_engine::federation::wire::{Envelope, JobState, Reply, Request};
+use orq_error::{Error, Result};
+
+use crate::coordination::audit;
+use crate::handlers;
+use crate::state::block_upload::BlockUpload;
+use crate::state::context::{QueuedReply, RequestContext};
+use crate::state::job::{Job, loggable};
+use crate::state::limits::JOBS_PER_MEMBER;
+use crate::state::process::Process;
+
+/// Reads the request of the member at the place `caller`, or of its deputy, and serves it as a job.
+pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockUpload>, channel: Channel) {
+    let _deputy = match deputy_for {
+        Some(upload) => match upload.connect_deputy(&channel) {
+            Ok(deputy) => Some(deputy),
+            Err(_) => return,
+        },
+        None => None,
+    };
+    let federation = &process.home.federation;
+    let caller = &federation.members[caller];
+    let Ok(Envelope { nonce, request }) = channel.receive(Lane::Requests) else { return };
+    let Some(party) = &process.party else { return };
+    let id = JobId::of("job", &(&caller.name, nonce));
+    let name = request.name();
+    let started = Instant::now();
+    // A member at its limit can still list and cancel its jobs.
+    let limit = if matches!(request, Request::Jobs | Request::Cancel(_)) { usize::MAX } else { JOBS_PER_MEMBER };
+    let outcome = match process.jobs.begin(id, &caller.name, limit) {
+        Ok(running) => {
+            let job = &*running.job;
+            let aborting = channel.clone();
+            job.on_failure(move |error| aborting.abort(Lane::Requests, error));
+            let (replies, queued) = mpsc::channel();
+            let channel = &channel;
+            let audit_entry = Mutex::default();
+            let context = RequestContext { process, party, federation, caller, job, channel, audit_entry, replies };
+            thread::scope(|scope| {
+                let work = move || run_handler(&context, request, deputy_for);
+                let worker = thread::Builder::new().spawn_scoped(scope, work).map_err(Error::failed)?;
+                forward_replies(job, channel, &queued);
+                worker.join().unwrap_or(Ok(()))
+            })
+        }
+        Err(refusal) => {
+            _ = channel.send(Lane::Replies, &Reply::Failed(refusal.clone()));
+            Err(refusal)
+        }
+    };
+    log_outcome(id, &caller.name, name, started, outcome);
+    process.job_ended.notify_one();
+}
+
+/// Runs the request's handler. However that ends, the audit log has the ending before the caller hears of a failure.
+fn run_handler(context: &RequestContext<'_>, request: Request, deputy_for: Option<&BlockUpload>) -> Result {
+    let failure = match catch_unwind(AssertUnwindSafe(|| handlers::dispatch(context, request, deputy_for))) {
+        Ok(Ok(())) => None,
+        Ok(Err(error)) => Some(context.job.fail(error)),
+        Err(_) => Some(context.job.fail(Error::failed("an internal fault stopped the job"))),
+    };
+    if let Err(error) = audit::end(context, failure.as_ref()) {
+        tracing::warn!(job = %context.job.id, %error, "a job's end is not in the audit log");
+    }
+    let Some(error) = failure else { return Ok(()) };
+    context.reply(Reply::Failed(error.clone()));
+    Err(error)
+}
+
+/// Passes on the handler's replies and its progress until it is done, and stops it if the caller goes.
+fn forward_replies(job: &Job, channel: &Channel, queued: &Receiver<QueuedReply>) {
+    let mut reported = JobState::Starting;
+    loop {
+        match queued.recv_timeout(POLL) {
+            Ok(next) => {
+                let is_last = next.reply.is_last();
+                _ = send_reply(channel, next);
+                if is_last {
+                    break;
+                }
+            }
+            Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Timeout) if channel.check().is_err() && !job.is_detached() => {
+                job.fail(Error::failed(format!("{} hung up", job.member)));
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                let progress = job.progress();
+                if progress != reported {
+                    reported = progress;
+                    _ = channel.send(Lane::Replies, &Reply::Progress(progress));
+                }
+            }
+        }
+    }
+    // The handler may go on after its last reply, and the caller is told nothing of that.
+    while queued.recv().is_ok() {}
+}
+
+fn send_reply(channel: &Channel, queued: QueuedReply) -> Result {
+    channel.send(Lane::Replies, &queued.reply)?;
+    for message in queued.payload {
+        channel.send_bytes(Lane::ResultShare, message)?;
+    }
+    Ok(())
+}
+
+fn log_outcome(id: JobId, member: &str, request: &str, started: Instant, outcome: Result) {
+    let seconds = started.elapsed().as_millis() as f64 / 1e3;
+    match outcome {
+        Ok(()) if matches!(request, "status" | "jobs") => tracing::debug!(job = %id, member, request, seconds, "done"),
+        Ok(()) => tracing::info!(job = %id, member, request, seconds, "done"),
+        Err(error) => {
+            let status = error.exit_status();
+            let error = loggable(&error);
+            tracing::warn!(job = %id, member, request, seconds, status, error, "failed");
+        }
+    }
+}

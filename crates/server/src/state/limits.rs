@@ -1,0 +1,7 @@
+//! How much of a process one member may take up.
+
+/// How many requests a member may have under way, detached ones included.
+pub(crate) const JOBS_PER_MEMBER: usize = 64;
+
+/// How many connections a member may have open. A party may have as many again for the jobs of others.
+pub(crate) const CONNECTIONS_PER_MEMBER: usize = 160;

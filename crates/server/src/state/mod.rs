@@ -1,0 +1,12 @@
+//! What the requests of one process share. Nothing here exchanges messages with another party.
+
+pub(crate) mod block_upload;
+pub(crate) mod comparison;
+pub(crate) mod context;
+pub(crate) mod job;
+pub(crate) mod limits;
+pub(crate) mod process;
+mod rendezvous;
+pub(crate) mod revalidation;
+pub(crate) mod semaphore;
+mod undelivered;

@@ -1,0 +1,104 @@
+//! The state of a running party or dealer, with all of a party's locks.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use orq_engine::federation::home::Home;
+use orq_engine::federation::id::Digest;
+use orq_engine::federation::link::Channel;
+use orq_error::{Result, lock};
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+
+use super::block_upload::OpenBlockUploads;
+use super::comparison::RunningComparisons;
+use super::job::Jobs;
+use super::rendezvous::Rendezvous;
+use super::semaphore::FairSemaphore;
+use super::undelivered::UndeliveredShares;
+use crate::settings::Settings;
+use crate::store::{Store, StoreOptions};
+
+/// The state that a party and the dealer have alike.
+pub(crate) struct Process {
+    pub home: Arc<Home>,
+    pub runtime: Handle,
+    pub jobs: Jobs,
+    pub rendezvous: Rendezvous,
+    /// The relay keeps here its channel to the party without an address.
+    pub standby: Mutex<Option<Channel>>,
+    pub job_ended: Notify,
+    pub when_idle: fn(),
+    /// The leader keeps here its channel to each member's agent.
+    pub agents: Mutex<BTreeMap<String, Channel>>,
+    pub block_uploads: OpenBlockUploads,
+    /// The dealer has none.
+    pub party: Option<PartyState>,
+}
+
+/// The state that only a party has.
+pub(crate) struct PartyState {
+    pub store: Store,
+    pub memory_limit: u64,
+    /// Each running plan holds a permit for the bytes that it needs.
+    pub memory: FairSemaphore,
+    pub undelivered: UndeliveredShares,
+    /// This is held while the parties compare or change their manifests, which is brief.
+    pub manifest_lock: FairSemaphore,
+    /// This is held from a transaction's snapshot to its commit. Nothing is computed meanwhile, so that is brief too.
+    pub transaction_lock: FairSemaphore,
+    /// A table's lock is held while a query checks its keys, and from before an upload does so until its commit.
+    pub key_check_locks: Vec<FairSemaphore>,
+    pub comparisons: RunningComparisons,
+    /// This is held while indexes are built.
+    pub index_lock: FairSemaphore,
+    /// The digest of the manifest for which indexes were last built.
+    pub indexed_manifest: Mutex<Option<Digest>>,
+    /// For each table, this has the bytes of the uploads that no query's report has counted yet.
+    pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
+}
+
+impl Process {
+    pub(crate) fn new(home: Home, runtime: Handle, party: Option<PartyState>, when_idle: fn()) -> Process {
+        Process {
+            home: Arc::new(home),
+            runtime,
+            jobs: Jobs::default(),
+            rendezvous: Rendezvous::default(),
+            standby: Mutex::default(),
+            job_ended: Notify::new(),
+            when_idle,
+            agents: Mutex::default(),
+            block_uploads: OpenBlockUploads::default(),
+            party,
+        }
+    }
+
+    /// Returns the leader's channel to this member's agent, if that is running.
+    pub(crate) fn running_agent(&self, member: &str) -> Option<Channel> {
+        lock(&self.agents).get(member).filter(|channel| channel.check().is_ok()).cloned()
+    }
+}
+
+impl PartyState {
+    pub(crate) fn open(home: &Home, settings: &Settings) -> Result<PartyState> {
+        let options = StoreOptions {
+            permutation_bytes: settings.permutation_disk,
+            result_life: settings.keep_results,
+            discard_unlisted: settings.discard_unlisted,
+        };
+        Ok(PartyState {
+            store: Store::open(&home.path.join("store"), &home.federation, home.me, &options)?,
+            memory_limit: settings.memory_limit,
+            memory: FairSemaphore::default(),
+            undelivered: UndeliveredShares::new(settings.memory_limit),
+            manifest_lock: FairSemaphore::default(),
+            transaction_lock: FairSemaphore::default(),
+            key_check_locks: home.federation.schema.tables.iter().map(|_| FairSemaphore::default()).collect(),
+            comparisons: RunningComparisons::default(),
+            index_lock: FairSemaphore::default(),
+            indexed_manifest: Mutex::default(),
+            unreported_upload_bytes: Mutex::default(),
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The owners' policies and the analysts' proposals, and how a signed statement changes them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orq_error::{Error, Result};
+use orq_policy::Policy;
+use serde::{Deserialize, Serialize};
+
+use super::policy::InstalledPolicy;
+use super::proposal::{Decision, Proposal, ProposalId};
+use super::scope::WildcardScope;
+use super::statement::{ConsentAction, ConsentStatement};
+use crate::federation::config::Federation;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConsentRegistry {
+    /// The serial number of each owner's last statement, so that none can be replayed.
+    serials: BTreeMap<String, u64>,
+    /// The keys are the owners' names.
+    pub(crate) policies: BTreeMap<String, InstalledPolicy>,
+    pub proposals: BTreeMap<ProposalId, Proposal>,
+}
+
+impl ConsentRegistry {
+    pub fn proposal(&self, id: ProposalId) -> Result<&Proposal> {
+        let missing = || Error::invalid(format!("there is no proposal {id}: `orq-sql proposal list` shows them"));
+        self.proposals.get(&id).ok_or_else(missing)
+    }
+
+    /// Returns the proposal, unless it is that of another analyst.
+    pub fn proposal_of(&self, analyst: &str, id: ProposalId) -> Result<&Proposal> {
+        let proposal = self.proposal(id)?;
+        if proposal.analyst != analyst {
+            return Err(Error::refused(format!("proposal {id} is that of {}", proposal.analyst)));
+        }
+        Ok(proposal)
+    }
+
+    pub(crate) fn next_serial(&self, owner: &str) -> u64 {
+        self.serials.get(owner).map_or(1, |last| last.saturating_add(1))
+    }
+
+    /// Returns the owners whose policies the first release stored.
+    pub fn unscoped_owners(&self) -> BTreeSet<String> {
+        self.policies.iter().filter(|(_, policy)| policy.scope.is_none()).map(|(owner, _)| owner.clone()).collect()
+    }
+
+    /// Has the `*` in the policies of the first release stand for the federation as it is now.
+    pub fn scope_policies(&mut self, federation: &Federation) {
+        for policy in self.policies.values_mut().filter(|policy| policy.scope.is_none()) {
+            policy.scope = Some(WildcardScope::of(&policy.text, &federation.schema, federation.member_names()));
+        }
+    }
+
+    /// Whether the statement has been applied, and is still in force.
+    pub(crate) fn holds(&self, statement: &ConsentStatement) -> bool {
+        let ConsentStatement { owner, serial, action, .. } = statement;
+        match action {
+            ConsentAction::Policy { text } => {
+                self.policies.get(owner).is_some_and(|policy| policy.serial == *serial && policy.text == *text)
+            }
+            ConsentAction::Ruling { proposal, ruling, .. } => {
+                let decision = self.proposals.get(proposal).and_then(|proposal| proposal.decisions.get(owner));
+                decision.is_some_and(|decision| decision.serial == *serial && decision.ruling == *ruling)
+            }
+        }
+    }
+
+    /// Applies a statement whose signature has been verified.
+    pub fn apply(&mut self, statement: ConsentStatement, federation: &Federation, time: u64) -> Result {
+        let ConsentStatement { owner, serial, action, scope, .. } = statement;
+        let due = self.next_serial(&owner);
+        if serial != due {
+            return Err(Error::refused(format!(
+                "this is paper {serial} of {owner}, and the parties await paper {due}: each holds once, in its turn"
+            )));
+        }
+        match action {
+            ConsentAction::Policy { text } => {
+                Policy::parse(&text, &federation.schema).map_err(Error::invalid)?;
+                let Some(signed_scope) = scope else {
+                    return Err(Error::invalid("this policy does not say what its * stands for: sign it again"));
+                };
+                let present_scope = WildcardScope::of(&text, &federation.schema, federation.member_names());
+                let scope = Some(present_scope.intersection(&signed_scope));
+                self.policies.insert(owner.clone(), InstalledPolicy { serial, time, text, scope });
+            }
+            ConsentAction::Ruling { proposal: id, digest, analyst, ruling, leaks } => {
+                let mut proposal = self.proposal(id)?.clone();
+                if proposal.digest() != digest || proposal.analyst != analyst {
+                    return Err(Error::refused(format!("{owner} has signed another text than that of proposal {id}")));
+                }
+                proposal.decide(&owner, Decision { serial, time, ruling, runs_used: 0, leaks })?;
+                self.proposals.insert(id, proposal);
+            }
+        }
+        self.serials.insert(owner, serial);
+        Ok(())
+    }
+}

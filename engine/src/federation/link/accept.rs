@@ -1,0 +1,56 @@
+//! The answering end of a connection: mutual TLS against the pinned certificates, then the caller's greeting.
+
+use orq_error::{Error, Result};
+use orq_net::{Certificate, Connection, Transport, accept};
+
+use super::diagnosis::explain_to_answerer;
+use super::greeting::{answer, read_hello};
+use crate::federation::home::Home;
+use crate::federation::wire::{Hello, Purpose};
+
+/// The certificate with which deputies may call in the name of a member.
+pub struct DeputyCertificate<'a> {
+    pub member: usize,
+    pub certificate: &'a Certificate,
+}
+
+/// An authenticated call, whose caller waits for an [`answer`].
+pub struct IncomingCall {
+    /// The caller's place among the members, or that of the member whose deputy it is.
+    pub member: usize,
+    /// If the caller is a deputy, this is the place of its certificate among the deputies'.
+    pub deputy: Option<usize>,
+    pub purpose: Purpose,
+    pub connection: Connection,
+}
+
+/// Finds out who is calling, and why.
+pub async fn accept_call(
+    home: &Home,
+    transport: impl Transport,
+    deputies: &[DeputyCertificate<'_>],
+) -> Result<IncomingCall> {
+    let members = &home.federation.members;
+    let mut pinned = Vec::from_iter(members.iter().map(|member| member.certificate.clone()));
+    pinned.extend(deputies.iter().map(|deputy| deputy.certificate.clone()));
+    let tls = accept(transport, &home.identity, &pinned).await;
+    let (place, mut connection) = tls.map_err(|error| explain_to_answerer(home, error))?;
+    let deputy = place.checked_sub(members.len());
+    let member = deputy.map_or(place, |deputy| deputies[deputy].member);
+    match read_purpose(home, &mut connection, &members[member].name).await {
+        Ok(purpose) => Ok(IncomingCall { member, deputy, purpose, connection }),
+        Err(refusal) => {
+            _ = answer(&mut connection, Err(refusal.clone())).await;
+            Err(refusal)
+        }
+    }
+}
+
+/// Reads the greeting, and refuses a caller whose release or `federation.toml` differs.
+async fn read_purpose(home: &Home, connection: &mut Connection, caller: &str) -> Result<Purpose> {
+    let Hello { config, purpose } = read_hello(connection, home.name(), caller).await?;
+    match home.config_summary.difference(&config, home.name(), caller, purpose.is_between_servers()) {
+        Some(difference) => Err(Error::failed(difference)),
+        None => Ok(purpose),
+    }
+}

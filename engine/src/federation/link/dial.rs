@@ -1,0 +1,53 @@
+//! The calling end of a connection: TCP, then mutual TLS against the pinned certificate, then the greeting.
+
+use std::time::Duration;
+
+use orq_error::{Error, Result};
+use orq_net::{Connection, Transport, connect};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::diagnosis::{describe_peer, explain_to_caller};
+use super::greeting;
+use crate::federation::home::Home;
+use crate::federation::wire::Purpose;
+
+/// The party that agents stand by for. It also takes every lock first, which puts jobs in one order at all parties.
+pub const LEADER: usize = 0;
+
+/// How long a member that stands by waits before it dials again.
+pub const REDIAL: Duration = Duration::from_millis(500);
+
+/// Reaches a party or the dealer: at its address, or through the relay if it has none.
+pub async fn dial(home: &Home, peer: usize, purpose: Purpose) -> Result<Connection> {
+    let federation = &home.federation;
+    match timeout(federation.timeout, reach(home, peer, purpose)).await {
+        Ok(outcome) => outcome,
+        Err(_) => Err(federation.timed_out(format!("{} has not answered", describe_peer(home, peer)))),
+    }
+}
+
+async fn reach(home: &Home, peer: usize, purpose: Purpose) -> Result<Connection> {
+    if home.federation.members[peer].address.is_some() {
+        let socket = open_socket(home, peer).await?;
+        return handshake(home, socket, peer, purpose).await;
+    }
+    let relay = home.federation.relay();
+    let socket = open_socket(home, relay).await?;
+    let tunnel = handshake(home, socket, relay, Purpose::Relay).await?;
+    handshake(home, tunnel, peer, purpose).await
+}
+
+async fn open_socket(home: &Home, peer: usize) -> Result<TcpStream> {
+    let member = &home.federation.members[peer];
+    let address = member.address.as_deref().unwrap_or_default();
+    let unreachable = |why| Error::failed(format!("cannot reach {} at {address}: {why}", member.name));
+    TcpStream::connect(address).await.map_err(unreachable)
+}
+
+async fn handshake(home: &Home, transport: impl Transport, peer: usize, purpose: Purpose) -> Result<Connection> {
+    let tls = connect(transport, &home.identity, &home.federation.members[peer].certificate).await;
+    let mut connection = tls.map_err(|error| explain_to_caller(home, peer, error))?;
+    greeting::say_hello(&mut connection, home, peer, purpose).await?;
+    Ok(connection)
+}

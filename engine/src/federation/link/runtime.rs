@@ -1,0 +1,14 @@
+//! The one thread that moves bytes and keeps time. All other work has threads of its own.
+
+use std::time::Duration;
+
+use orq_error::{Error, Result};
+use tokio::runtime::{Builder, Runtime};
+
+/// How often a thread that waits for something else looks whether its job has been stopped.
+pub const POLL: Duration = Duration::from_millis(50);
+
+pub fn runtime() -> Result<Runtime> {
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("orq-net").enable_all().build();
+    runtime.map_err(|why| Error::failed(format!("cannot start the network's thread: {why}")))
+}
