@@ -7,7 +7,7 @@ use orq_catalog::TableData;
 use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::{Scheme, SharedInput, planes_from_rows};
-use orq_planner::{AgentSort, Local, Match, MpcStage, Publish, QueryPlan, Stage};
+use orq_planner::{AgentSort, LocalStage, MatchStage, MpcStage, PublishStage, QueryPlan, Stage};
 
 use super::held::{Register, Supply};
 use super::holding::{Holdings, part_of};
@@ -78,7 +78,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn local(&mut self, step: &Local, table: usize, links: &mut dyn Links) -> Result<()> {
+    fn local(&mut self, step: &LocalStage, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(part) = step.parts.iter().position(|part| part.agent == self.me) else { return Ok(()) };
         let rows = self.pace.hold(|| {
             let rows = local::compute(self.plan.schema(), &step.work, self.tables)?;
@@ -96,9 +96,9 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn matched(&mut self, step: &Match, table: usize, links: &mut dyn Links) -> Result<()> {
-        let Some(side) = step.sides.iter().position(|(part, _)| part.agent == self.me) else { return Ok(()) };
-        let compute = || local::compute(self.plan.schema(), &step.sides[side].1, self.tables);
+    fn matched(&mut self, step: &MatchStage, table: usize, links: &mut dyn Links) -> Result<()> {
+        let Some(side) = step.sides.iter().position(|side| side.part.agent == self.me) else { return Ok(()) };
+        let compute = || local::compute(self.plan.schema(), &step.sides[side].work, self.tables);
         let rows = matching::joined((step, side), compute, (links, self.scheme.parties()), self.pace)?;
         if step.padded_to.is_none() {
             self.announce(&[rows.count], links)?;
@@ -107,7 +107,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn publish(&mut self, step: &Publish, table: usize, links: &mut dyn Links) -> Result<()> {
+    fn publish(&mut self, step: &PublishStage, table: usize, links: &mut dyn Links) -> Result<()> {
         if !step.agents().contains(&self.me) {
             return Ok(());
         }

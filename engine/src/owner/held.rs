@@ -7,7 +7,7 @@ use orq_catalog::Table;
 use orq_circuit::Fingerprint;
 use orq_error::{Error, Result};
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
-use orq_planner::{LivePart, MpcStage, Publish, Purpose, QueryPlan, Stage};
+use orq_planner::{LivePart, MatchSide, MpcStage, PublishStage, Purpose, QueryPlan, Stage};
 
 use crate::exec::{Piece, Store};
 
@@ -60,11 +60,11 @@ impl Register {
         match stage {
             Stage::Local(local) => add(local.work.definition(), local.parts.clone(), Vec::new()),
             Stage::Match(step) => {
-                let [(first, work), (second, _)] = &step.sides;
+                let [MatchSide { part: first, work }, MatchSide { part: second, .. }] = &step.sides;
                 let sides = vec![(0, vec![first.agent]), (work.definition().columns.len() - 1, vec![second.agent])];
                 add(&step.definition, vec![part(first.agent, step.padded_to.unwrap_or(0))], sides);
             }
-            Stage::Publish(step @ Publish { joined: Some(definition), .. }) => {
+            Stage::Publish(step @ PublishStage { joined: Some(definition), .. }) => {
                 let blocks = step.blocks();
                 let mut before = 0;
                 let mut sides = Vec::<(usize, Vec<usize>)>::new();

@@ -23,7 +23,7 @@ pub(crate) fn compute(schema: &Schema, work: &Work, tables: &Holdings) -> Result
         let part = part_of(tables, table)?;
         let rows = part.count();
         while let Some((grouping, groups)) =
-            part.grouped(|| work.grouping(&schema, (table, rows), &*scheme.cost_model()))?
+            part.grouped(|| work.grouping(&schema, table, rows, &*scheme.cost_model()))?
         {
             held.push((schema.tables.len(), Arc::new(groups)));
             schema.to_mut().tables.push(grouping.definition);

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use curve25519_dalek::ristretto::CompressedRistretto;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use orq_error::{Error, Result};
-use orq_planner::Match;
+use orq_planner::MatchStage;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -31,8 +31,8 @@ type Tag = [u8; TAG_BYTES];
 type Digest = [u8; 32];
 
 /// For each swap of a match, the bytes that each side sends.
-pub(crate) fn lengths(step: &Match) -> Vec<[usize; 2]> {
-    let [first, second] = step.sides.each_ref().map(|(part, _)| part.rows);
+pub(crate) fn lengths(step: &MatchStage) -> Vec<[usize; 2]> {
+    let [first, second] = step.sides.each_ref().map(|side| side.part.rows);
     let counts = [COUNT_BYTES * first.min(second); 2];
     match step.is_blind {
         true => vec![[POINT_BYTES * first, POINT_BYTES * second], [TAG_BYTES * second, TAG_BYTES * first], counts],
@@ -130,13 +130,13 @@ fn padded_keys(rows: &Rows, keys: usize, padded: usize) -> Result<(Vec<Digest>, 
 
 /// For each row of the join, this side's row in it, out of those that `compute` gives.
 pub(crate) fn joined(
-    (step, side): (&Match, usize),
+    (step, side): (&MatchStage, usize),
     compute: impl FnOnce() -> Result<Rows>,
     (links, parties): (&mut dyn Links, usize),
     pace: Pace,
 ) -> Result<Rows> {
-    let ((digests, groups), rows) =
-        pace.hold(|| compute().and_then(|rows| Ok((padded_keys(&rows, step.keys, step.sides[side].0.rows)?, rows))))?;
+    let ((digests, groups), rows) = pace
+        .hold(|| compute().and_then(|rows| Ok((padded_keys(&rows, step.keys, step.sides[side].part.rows)?, rows))))?;
     let lengths: Vec<usize> = lengths(step).into_iter().rev().map(|lengths| lengths[1 - side]).collect();
     let counts_length = lengths[0];
     let mut exchange = Exchange { links, parties, lengths };

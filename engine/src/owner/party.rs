@@ -76,7 +76,7 @@ impl Party<'_> {
                 }
                 Stage::Match(step) => {
                     (self.record)(&step.disclosure);
-                    let agents = step.sides.each_ref().map(|(part, _)| part.agent);
+                    let agents = step.sides.each_ref().map(|side| side.part.agent);
                     for lengths in matching::lengths(step) {
                         carry(self.links, self.peers.me(), agents, lengths)?;
                     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use orq_error::Result;
 use orq_planner::limits::MAX_PAIRS;
-use orq_planner::{Equality, Publish, Role, Side};
+use orq_planner::{Equality, PublishSide, PublishStage, Role};
 
 use super::join_limit::too_many_rows;
 use super::links::{COURIER, Links, agreed, encode_sizes, receive_sizes, receive_vouched, vouch};
@@ -20,20 +20,20 @@ const NULL: u32 = u32::MAX;
 pub(crate) type Parts = BTreeMap<(usize, usize), Rows>;
 
 /// The parts that publish, in the order in which they do.
-fn publishers(step: &Publish) -> impl Iterator<Item = ((usize, usize), &Side)> {
+fn publishers(step: &PublishStage) -> impl Iterator<Item = ((usize, usize), &PublishSide)> {
     let sides = step.sides.iter().enumerate().filter(|(_, side)| side.role != Role::Secret);
     sides.flat_map(|(at, side)| (0..side.parts.len()).map(move |part| ((at, part), side)))
 }
 
 /// The valid rows in the order of their keys.
-pub(crate) fn in_key_order(side: &Side, rows: &Rows) -> Result<Rows> {
+pub(crate) fn in_key_order(side: &PublishSide, rows: &Rows) -> Result<Rows> {
     let valid = rows.valid();
     let rows = rows.picked(&valid, valid.len())?;
     rows.picked(&stable_order(&rows.key_planes(side.keys), rows.count), rows.count)
 }
 
 /// A party's part: it passes each owner's count and keys on to the others.
-pub(crate) fn relay(step: &Publish, me: usize, links: &mut dyn Links) -> Result<()> {
+pub(crate) fn relay(step: &PublishStage, me: usize, links: &mut dyn Links) -> Result<()> {
     for ((_, part), side) in publishers(step) {
         let from = side.parts[part];
         let count = receive_sizes(links, from.agent, &[from.rows])?;
@@ -48,7 +48,7 @@ pub(crate) fn relay(step: &Publish, me: usize, links: &mut dyn Links) -> Result<
 }
 
 /// Publishes the keys of the agent's `own` parts. Gives those of the others, as rows with no other columns.
-pub(crate) fn exchange(step: &Publish, own: &Parts, links: &mut dyn Links, parties: usize) -> Result<Parts> {
+pub(crate) fn exchange(step: &PublishStage, own: &Parts, links: &mut dyn Links, parties: usize) -> Result<Parts> {
     let mut others = Parts::new();
     for (place, side) in publishers(step) {
         if let Some(rows) = own.get(&place) {
@@ -83,9 +83,9 @@ impl Keys {
     }
 }
 
-fn numbered<'a>(step: &Publish, rows_of: impl Fn((usize, usize)) -> Option<&'a Rows>) -> Vec<Keys> {
+fn numbered<'a>(step: &PublishStage, rows_of: impl Fn((usize, usize)) -> Option<&'a Rows>) -> Vec<Keys> {
     let mut numbers = HashMap::new();
-    let side = |(at, side): (usize, &Side)| {
+    let side = |(at, side): (usize, &PublishSide)| {
         let mut keys = Keys { starts: vec![0], columns: vec![Vec::new(); side.keys] };
         for part in 0..side.parts.len() {
             for (rows, (column, known)) in std::iter::repeat(rows_of((at, part))).zip((1..).zip(&mut keys.columns)) {
@@ -120,7 +120,7 @@ fn combined(pairs: impl Iterator<Item = [Vec<u32>; 2]>) -> [Vec<u32>; 2] {
 }
 
 /// Each public side's rows that have a match in every side that it is joined with, directly or along a chain.
-fn survivors(step: &Publish, keys: &[Keys]) -> Vec<Vec<u32>> {
+fn survivors(step: &PublishStage, keys: &[Keys]) -> Vec<Vec<u32>> {
     let mut alive = Vec::from_iter(keys.iter().map(|keys| Vec::from_iter(0..keys.columns[0].len() as u32)));
     let mut links = Vec::new();
     for (own, side) in step.sides.iter().enumerate().filter(|(_, side)| side.role != Role::Secret) {
@@ -143,7 +143,7 @@ fn survivors(step: &Publish, keys: &[Keys]) -> Vec<Vec<u32>> {
 }
 
 /// The numbers of a side's rows, and those of the earlier sides' joined rows, in what it is joined on.
-fn against(side: (usize, &Side), keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32>; 2] {
+fn against(side: (usize, &PublishSide), keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32>; 2] {
     combined(side.1.on.iter().map(|it| {
         let theirs = &keys[it.side].columns[it.other - 1];
         [keys[side.0].columns[it.column - 1].clone(), joined[it.side].iter().map(|&row| theirs[row as usize]).collect()]
@@ -151,7 +151,7 @@ fn against(side: (usize, &Side), keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32
 }
 
 /// For each public side, its row in each row of their join.
-fn join(step: &Publish, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32>>> {
+fn join(step: &PublishStage, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32>>> {
     let mut joined = vec![alive[0].clone()];
     let public = step.sides.iter().filter(|it| it.role != Role::Secret).count();
     for side in step.sides.iter().enumerate().take(public).skip(1) {
@@ -177,7 +177,7 @@ fn join(step: &Publish, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32
 
 /// The sizes that the stage opens, and the agent's own rows of its tables. Those go by their side, and by their block if
 /// the sides are aligned, else by their part.
-pub(crate) fn keep(step: &Publish, own: &Parts, others: &Parts) -> Result<(Vec<usize>, Parts)> {
+pub(crate) fn keep(step: &PublishStage, own: &Parts, others: &Parts) -> Result<(Vec<usize>, Parts)> {
     let keys = numbered(step, |place| own.get(&place).or(others.get(&place)));
     let alive = survivors(step, &keys);
     let mut sizes = Vec::new();

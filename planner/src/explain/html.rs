@@ -2,14 +2,12 @@
 
 use orq_catalog::with_deep_stack;
 
-use super::{Explanation, Operator, units};
+use super::explanation::Explanation;
+use super::summary::{SummaryLine, summary};
+use super::{labels, units};
 
 /// An operator with this part of the bytes stands out.
 const COSTLY: f64 = 0.15;
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 impl Explanation {
     /// A self-contained page with the plan drawn, and its costly operators standing out.
@@ -24,50 +22,55 @@ impl Explanation {
         out += "<meta name=\"viewport\" content=\"width=device-width\"><title>Query plan</title>\n<style>\n";
         out += include_str!("page.css");
         out += "</style></head><body>\n";
-        for plan in plans {
+        for explanation in plans {
             out += "<h1>Query plan</h1>\n<dl>\n";
-            for (label, text) in plan.summary().iter() {
-                out += &format!("<dt>{label}</dt><dd>{}</dd>\n", escaped(text));
+            for SummaryLine { label, text } in summary(explanation) {
+                out += &format!("<dt>{label}</dt><dd>{}</dd>\n", escaped(&text));
             }
             out += "</dl>\n<div class=\"plan\"><ul>";
-            with_deep_stack(|| {
-                if let Some(root) = plan.operators.last() {
-                    plan.draw(root, &mut out);
-                }
-            });
+            with_deep_stack(|| explanation.draw(explanation.plan.root(), &mut out));
             out += "</ul></div>\n";
         }
         out + "</body></html>\n"
     }
 
-    fn draw(&self, operator: &Operator, out: &mut String) {
-        let own = operator.predicted;
-        let share = self.share(operator);
+    fn draw(&self, place: usize, out: &mut String) {
+        let operator = &self.plan.operators[place];
+        let figures = self.figures(place);
+        let predicted = figures.predicted;
+        let share = self.share(place);
         let class = if share >= COSTLY { "node costly" } else { "node" };
         let percent = units::percent(share);
-        *out += &format!("<li><div class=\"{class}\"><h2>{}<span>{percent}</span></h2>", escaped(&operator.title()));
+        let title = escaped(&labels::title(operator));
+        *out += &format!("<li><div class=\"{class}\"><h2>{title}<span>{percent}</span></h2>");
         *out += &format!("<div class=\"bar\"><div style=\"width:{percent}\"></div></div>");
-        *out += &format!("<code>{}</code>", escaped(&operator.detail));
-        for method in operator.methods.iter() {
-            *out += &format!("<p class=\"method\">{}</p>", escaped(method));
+        *out += &format!("<code>{}</code>", escaped(&labels::detail(&operator.kind)));
+        for method in labels::methods(operator) {
+            *out += &format!("<p class=\"method\">{}</p>", escaped(&method));
         }
         *out += &format!("<p>{} rows of {} bits</p>", operator.rows, operator.width);
-        if own.bytes > 0.0 {
-            let bytes = units::bytes(own.bytes);
-            let gates = units::count(own.and_gates);
-            *out += &format!("<p>{bytes}, {gates} ANDs, {} rounds</p>", own.rounds);
+        if predicted.bytes > 0.0 {
+            let bytes = units::bytes(predicted.bytes);
+            let gates = units::count(predicted.and_gates);
+            *out += &format!("<p>{bytes}, {gates} ANDs, {} rounds</p>", predicted.rounds);
         }
-        if let Some(run) = operator.measured.filter(|run| run.bytes > 0.0) {
+        if let Some(run) = figures.measured
+            && run.bytes > 0.0
+        {
             *out += &format!("<p>measured {} in {}</p>", units::bytes(run.bytes), units::seconds(run.seconds));
         }
         *out += "</div>\n";
         if !operator.inputs.is_empty() {
             *out += "<ul>";
-            for &input in operator.inputs.iter() {
-                self.draw(&self.operators[input], out);
+            for &input in &operator.inputs {
+                self.draw(input, out);
             }
             *out += "</ul>";
         }
         *out += "</li>";
     }
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

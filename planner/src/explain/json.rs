@@ -1,20 +1,13 @@
 //! The plan as one line of JSON, with the keys of a run's statistics.
 
+use std::collections::BTreeSet;
+
 use orq_catalog::with_deep_stack;
 use orq_cost::Cost;
 use serde_json::{Value, json};
 
-use super::{Explanation, Operator};
-
-fn totals(cost: &Cost, seconds: f64) -> Value {
-    json!({
-        "seconds": seconds,
-        "rounds": cost.rounds(),
-        "and_gates": cost.and_gates,
-        "multiplications": cost.multiplications,
-        "bytes_sent": cost.bytes,
-    })
-}
+use super::explanation::Explanation;
+use super::labels;
 
 impl Explanation {
     /// The predictions under the keys of a run's statistics, with the tree under `plan`.
@@ -28,7 +21,7 @@ impl Explanation {
             all["rules"] = self.rules.iter().map(|rule| rule.name()).collect();
             all["policy"] = json!(self.notices);
             all["advice"] = json!(self.advice);
-            all["plan"] = self.operators.last().map_or(Value::Null, |root| self.node(root));
+            all["plan"] = self.node(self.plan.root());
             if let Some(run) = &self.measured {
                 all["measured"] = totals(&run.total, run.seconds);
             }
@@ -36,25 +29,44 @@ impl Explanation {
         })
     }
 
-    fn node(&self, operator: &Operator) -> Value {
-        let own = operator.predicted;
+    /// The disclosures as `--stats` has them: each kind once for each audience, in one order.
+    fn revealed(&self) -> Value {
+        let all =
+            BTreeSet::from_iter(self.disclosures.iter().map(|disclosure| (disclosure.what.name(), &disclosure.to)));
+        all.into_iter().map(|(what, to)| json!({ "what": what, "to": to })).collect()
+    }
+
+    fn node(&self, place: usize) -> Value {
+        let operator = &self.plan.operators[place];
+        let figures = self.figures(place);
+        let predicted = figures.predicted;
         let mut node = json!({
-            "operator": operator.name,
-            "detail": operator.detail,
-            "place": operator.place.as_deref().unwrap_or("parties"),
-            "methods": operator.methods,
+            "operator": labels::name(&operator.kind),
+            "detail": labels::detail(&operator.kind),
+            "place": operator.owners.as_deref().unwrap_or("parties"),
+            "methods": labels::methods(operator),
             "rows": operator.rows,
             "bits": operator.width,
-            "and_gates": own.and_gates as u64,
-            "multiplications": own.multiplications as u64,
-            "bytes": own.bytes as u64,
-            "rounds": own.rounds,
-            "share": (self.share(operator) * 1e3).round() / 1e3,
+            "and_gates": predicted.and_gates as u64,
+            "multiplications": predicted.multiplications as u64,
+            "bytes": predicted.bytes as u64,
+            "rounds": predicted.rounds,
+            "share": (self.share(place) * 1e3).round() / 1e3,
         });
-        node["inputs"] = operator.inputs.iter().map(|&input| self.node(&self.operators[input])).collect();
-        if let Some(run) = operator.measured {
+        node["inputs"] = operator.inputs.iter().map(|&input| self.node(input)).collect();
+        if let Some(run) = figures.measured {
             node["measured"] = json!({ "bytes": run.bytes as u64, "seconds": run.seconds });
         }
         node
     }
+}
+
+fn totals(cost: &Cost, seconds: f64) -> Value {
+    json!({
+        "seconds": seconds,
+        "rounds": cost.rounds(),
+        "and_gates": cost.and_gates,
+        "multiplications": cost.multiplications,
+        "bytes_sent": cost.bytes,
+    })
 }

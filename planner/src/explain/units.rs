@@ -1,4 +1,4 @@
-//! Figures in three digits.
+//! Prints figures with three significant digits.
 
 fn scaled(value: f64, units: &[&str]) -> String {
     let steps = (0..units.len() - 1).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32)).count();

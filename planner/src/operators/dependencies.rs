@@ -11,16 +11,23 @@ use crate::logical::{ColumnId, ColumnSet};
 struct Dependency {
     from: Vec<ColumnId>,
     to: Vec<ColumnId>,
-    /// It holds only where these are not NULL, as a `UNIQUE` constraint does.
+    /// The dependency holds only where these are not NULL, as a `UNIQUE` constraint does.
     unless_null: Vec<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Dependencies {
+    /// The pseudo-column that stands for the row.
     pub row: ColumnId,
     all: Vec<Dependency>,
-    /// How many values each column of a key can take.
-    pub domains: Vec<(ColumnId, usize)>,
+    pub domains: Vec<KeyDomain>,
+}
+
+/// How many values a column of a key can take.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyDomain {
+    pub column: ColumnId,
+    pub size: usize,
 }
 
 impl Dependencies {
@@ -41,7 +48,7 @@ impl Dependencies {
         self.all.push(Dependency { from: key, to: vec![self.row], unless_null });
     }
 
-    /// Takes on those of a relation whose rows are now part of these rows.
+    /// Takes on the dependencies of a relation whose rows are now part of these rows.
     pub fn absorb(&mut self, other: &Dependencies) {
         spend(20 * other.all.len());
         self.all.extend(other.all.iter().cloned());
@@ -49,9 +56,10 @@ impl Dependencies {
         self.add([self.row], [other.row]);
     }
 
+    /// The `known` columns, and all that they determine.
     pub fn closure(&self, known: &[ColumnId], never_null: &dyn Fn(ColumnId) -> bool) -> ColumnSet {
-        let holding = self.all.iter().filter(|it| it.unless_null.iter().all(|&column| never_null(column)));
-        let holding: Vec<&Dependency> = holding.collect();
+        let holds = |dependency: &&Dependency| dependency.unless_null.iter().all(|&column| never_null(column));
+        let holding: Vec<&Dependency> = self.all.iter().filter(holds).collect();
         let mut found = known.to_vec();
         // Each dependency counts the columns that it waits for, so a long chain takes one pass.
         let mut missing = Vec::new();

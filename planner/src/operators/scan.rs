@@ -1,95 +1,188 @@
-//! Where rows come from: owners' tables and `VALUES`.
+//! Where rows come from: owners' tables, the tables of earlier stages, and `VALUES`.
+
+use std::collections::BTreeSet;
 
 use num_bigint::BigInt;
-use orq_catalog::{Encoding, SqlType};
-use orq_circuit::{Bit, Input, InputVector, Int, Op, Text, Vector};
+use orq_catalog::{Encoding, Schema, SqlType};
+use orq_circuit::{Bit, Graph, Input, InputVector, Int, Op, Text, Vector};
 
-use super::Lowering;
+use super::dependencies::KeyDomain;
+use super::derived_table::DerivedTable;
 use super::relation::Relation;
-use crate::logical::{ColumnId, Constant};
+use crate::context::TableSize;
+use crate::logical::{ColumnId, Constant, Names};
+use crate::rewrite::{Rule, Rules};
 use crate::value::{Column, Data, Number};
 
-impl Lowering<'_> {
-    pub(super) fn scan(&mut self, index: usize, columns: &[(ColumnId, usize)]) -> Relation {
-        let table = &self.schema.tables[index];
-        let size = self.context.tables[index];
-        self.share_with_earlier_scans(index);
-        let mut relation = self.relation(size.rows);
+pub struct Scanner<'a> {
+    graph: &'a Graph,
+    rules: &'a Rules,
+    pub schema: &'a Schema,
+    pub sizes: &'a [TableSize],
+    /// The schema's last tables, which earlier stages of the query have made.
+    derived: &'a [DerivedTable],
+    scanned: BTreeSet<usize>,
+    /// The rows of the largest table that the plan reads, early or late.
+    pub largest_table: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        rules: &'a Rules,
+        schema: &'a Schema,
+        sizes: &'a [TableSize],
+        derived: &'a [DerivedTable],
+    ) -> Scanner<'a> {
+        Scanner { graph, rules, schema, sizes, derived, scanned: BTreeSet::new(), largest_table: 0 }
+    }
+
+    /// The rows of a table. Each of the `columns` comes with its place in the table.
+    pub fn scan(&mut self, names: &mut Names, table: usize, columns: &[(ColumnId, usize)]) -> Relation {
+        self.share_with_earlier_scans(table);
+        let size = self.sizes[table];
+        let mut relation = Relation::new(names, size.rows);
         if size.padded {
-            relation.valid = self.graph.input_bit(Input { table: index as u32, part: InputVector::Valid }, size.rows);
+            relation.valid = self.graph.input_bit(Input { table: table as u32, part: InputVector::Valid }, size.rows);
         }
         for &(id, place) in columns {
-            relation.add(id, Column { distinct: size.rows, ..self.stored_column(index, place) });
+            relation.add(id, Column { distinct: size.rows, ..self.stored_column(table, place) });
         }
-        for key in &table.keys {
-            let read = |place: &usize| columns.iter().find(|(_, at)| at == place).map(|(id, _)| *id);
-            let ids: Vec<ColumnId> =
-                key.iter().map(|place| read(place).unwrap_or_else(|| self.names.fresh("key"))).collect();
-            let parts = || ids.iter().copied().zip(key.iter().map(|&place| &table.columns[place]));
-            relation
-                .facts
-                .add_key(ids.clone(), parts().filter(|(_, column)| column.nullable).map(|(id, _)| id).collect());
-            let values =
-                |column: &orq_catalog::Column| 1usize.checked_shl(column.encoding.width() as u32).unwrap_or(usize::MAX);
-            relation.facts.domains.extend(parts().map(|(id, column)| (id, values(column))));
+        self.add_keys(names, &mut relation, table, columns);
+        let first_derived = self.schema.tables.len() - self.derived.len();
+        if let Some(index) = table.checked_sub(first_derived) {
+            let derived = &self.derived[index];
+            if !derived.all_valid {
+                relation.valid = self.stored_column(table, 0).is_true(self.graph);
+            }
+            derived.restore(self.graph, &mut relation, columns);
         }
         relation
     }
 
-    /// Whether all rows are valid, but for an owner's padding. A sort of such rows serves queries with other filters too.
-    pub(super) fn is_unfiltered(&self, relation: &Relation) -> bool {
-        let is_padding =
-            |bit: Bit| matches!(self.graph.nodes().get(bit.id()).op, Op::Input(Input { part: InputVector::Valid, .. }));
-        relation.valid == Bit::ONE || is_padding(relation.valid)
+    /// The rule `common-subplans`: whatever two parts of a query compute alike is computed once.
+    ///
+    /// The graph keeps one copy of each node, so a view or a subquery that is lowered twice costs nothing the second
+    /// time, and neither does the shared start of two different subplans. The rule is sound because a node is a function
+    /// of its arguments. A repeated subplan starts at a scan, so that is where it is turned off.
+    fn share_with_earlier_scans(&mut self, table: usize) {
+        let is_repeated = !self.scanned.insert(table);
+        if is_repeated && !self.rules.fire(Rule::CommonSubplans) {
+            self.graph.stop_sharing();
+        }
     }
 
-    pub(super) fn stored_column(&self, table: usize, place: usize) -> Column {
+    fn add_keys(&self, names: &mut Names, relation: &mut Relation, table: usize, columns: &[(ColumnId, usize)]) {
+        let definition = &self.schema.tables[table];
+        for key in &definition.keys {
+            let mut ids = Vec::new();
+            let mut nullable = Vec::new();
+            for &place in key {
+                let id = match columns.iter().find(|(_, read)| *read == place) {
+                    Some((id, _)) => *id,
+                    None => names.fresh("key"),
+                };
+                let column = &definition.columns[place];
+                ids.push(id);
+                if column.nullable {
+                    nullable.push(id);
+                }
+                let size = values_of_width(column.encoding.width());
+                relation.dependencies.domains.push(KeyDomain { column: id, size });
+            }
+            relation.dependencies.add_key(ids, nullable);
+        }
+    }
+
+    pub fn stored_column(&self, table: usize, place: usize) -> Column {
         let graph = self.graph;
-        let rows = self.context.tables[table].rows;
-        let column = &self.schema.tables[table].columns[place];
+        let rows = self.sizes[table].rows;
+        let definition = &self.schema.tables[table].columns[place];
+        let column = place as u32;
         let input = |part| Input { table: table as u32, part };
-        let place = place as u32;
-        let plane = |bit: usize| graph.input_bit(input(InputVector::Plane { column: place, bit: bit as u32 }), rows);
-        let planes: Vec<Bit> = (0..column.encoding.width()).map(plane).collect();
-        let scale = column.ty.scale();
-        let data = match &column.encoding {
+        let plane = |bit: usize| graph.input_bit(input(InputVector::Plane { column, bit: bit as u32 }), rows);
+        let planes: Vec<Bit> = (0..definition.encoding.width()).map(plane).collect();
+        let scale = definition.ty.scale();
+        let data = match &definition.encoding {
             Encoding::Text { .. } => Data::Text(Text::from_planes(&planes)),
             Encoding::Texts(texts) => Data::Coded(texts.iter().cloned().map(Constant::Text).collect(), planes),
-            Encoding::Numbers(values) if column.ty == SqlType::Boolean => {
-                Data::Boolean(graph.table(&planes, &values.iter().map(|&value| value == 1).collect::<Vec<_>>()))
+            Encoding::Numbers(values) if definition.ty == SqlType::Boolean => {
+                Data::Boolean(graph.table(&planes, &Vec::from_iter(values.iter().map(|&value| value == 1))))
             }
             Encoding::Numbers(values) => {
                 Data::Coded(values.iter().map(|&units| Constant::Number(units.into(), scale)).collect(), planes)
             }
-            Encoding::Range { low, .. } if column.ty == SqlType::Boolean => {
+            Encoding::Range { low, .. } if definition.ty == SqlType::Boolean => {
                 Data::Boolean(planes.first().copied().unwrap_or(Bit::constant(*low == 1)))
             }
             Encoding::Range { low, high } => {
                 let low = BigInt::from(*low);
                 let high = BigInt::from(*high);
-                let number = Number::from_int(Int::new(low.clone(), planes).within(&low, &high), scale);
-                if column.has_arithmetic_form() {
-                    Data::Number(self.with_shared_form(number, input(InputVector::Number { column: place }), rows))
-                } else {
-                    Data::Number(number)
+                let mut number = Number::from_int(Int::new(low.clone(), planes).within(&low, &high), scale);
+                if definition.has_arithmetic_form() && self.rules.fire(Rule::DualSharing) {
+                    number = with_arithmetic_shares(graph, number, input(InputVector::Number { column }), rows);
                 }
+                Data::Number(number)
             }
         };
         let null =
-            if column.nullable { graph.input_bit(input(InputVector::Null { column: place }), rows) } else { Bit::ZERO };
+            if definition.nullable { graph.input_bit(input(InputVector::Null { column }), rows) } else { Bit::ZERO };
         Column::new(data, null)
     }
 
-    pub(super) fn values(&mut self, columns: &[ColumnId], rows: &[Vec<Constant>]) -> Relation {
-        let mut relation = self.relation(rows.len());
-        for (index, &id) in columns.iter().enumerate() {
-            let constants: Vec<Constant> = rows.iter().map(|row| row[index].clone()).collect();
-            let column = Column::by_case(&constants, &|values| self.graph.public(values.iter().copied()));
-            if column.null == Bit::ZERO && matches!(column.data, Data::Coded(..)) && column.domain() == rows.len() {
-                relation.facts.add_key(vec![id], Vec::new());
+    /// Whether the word has all the planes of a key that is never NULL, as its owners shared them, in a table without
+    /// padding. Such a word is unique among all rows, valid or not.
+    pub fn is_stored_key(&self, word: &[Bit]) -> bool {
+        let nodes = self.graph.nodes();
+        let mut inputs = BTreeSet::new();
+        let mut first_table = None;
+        for bit in word {
+            if let Op::Input(input) = nodes.get(bit.id()).op {
+                first_table.get_or_insert(input.table);
+                inputs.insert(input);
             }
-            relation.add(id, column);
         }
-        relation
+        let Some(table) = first_table else { return false };
+        let definition = &self.schema.tables[table as usize];
+        let has_column = |&place: &usize| {
+            let column = &definition.columns[place];
+            let plane = |bit| Input { table, part: InputVector::Plane { column: place as u32, bit: bit as u32 } };
+            !column.nullable && (0..column.encoding.width()).all(|bit| inputs.contains(&plane(bit)))
+        };
+        !self.sizes[table as usize].padded && definition.keys.iter().any(|key| key.iter().all(has_column))
     }
+}
+
+/// The rule `dual-sharing`: sums and products start from the arithmetic shares that owners send beside the bits, and so
+/// need no conversion.
+///
+/// The rule is sound because both forms hold the same value, modulo the input's ring. A reader that needs a wider ring
+/// converts the bits after all.
+fn with_arithmetic_shares(graph: &Graph, number: Number, input: Input, rows: usize) -> Number {
+    let num = graph.widen(graph.input_num(input, rows), number.num(graph));
+    number.with_num(num)
+}
+
+/// How many values a word of this many bits can take, as far as a `usize` counts.
+pub fn values_of_width(bits: usize) -> usize {
+    1usize.checked_shl(bits as u32).unwrap_or(usize::MAX)
+}
+
+/// Whether all rows are valid, but for an owner's padding. A sort of such rows serves queries with other filters too.
+pub fn is_unfiltered(graph: &Graph, relation: &Relation) -> bool {
+    let valid = graph.nodes().get(relation.valid.id()).op;
+    relation.valid == Bit::ONE || matches!(valid, Op::Input(Input { part: InputVector::Valid, .. }))
+}
+
+pub fn values(graph: &Graph, names: &mut Names, columns: &[ColumnId], rows: &[Vec<Constant>]) -> Relation {
+    let mut relation = Relation::new(names, rows.len());
+    for (index, &id) in columns.iter().enumerate() {
+        let constants: Vec<Constant> = rows.iter().map(|row| row[index].clone()).collect();
+        let column = Column::by_case(&constants, &|values| graph.public(values.iter().copied()));
+        if column.null == Bit::ZERO && matches!(column.data, Data::Coded(..)) && column.domain() == rows.len() {
+            relation.dependencies.add_key(vec![id], Vec::new());
+        }
+        relation.add(id, column);
+    }
+    relation
 }

@@ -4,14 +4,19 @@
 
 use std::ops::Range;
 
-/// Leaves each batch about a thousand of a job's `2^32` lanes.
+/// This leaves each batch about a thousand of a job's `2^32` lanes.
 const MAX_DIVISOR: usize = 1 << 22;
 const MAX_RUNNING: usize = 24;
 
 pub(super) struct Lanes {
-    /// The batches of each fork, and how many of them still run.
-    forks: Vec<(Range<usize>, usize)>,
+    forks: Vec<Fork>,
     most_running: usize,
+}
+
+struct Fork {
+    batches: Range<usize>,
+    /// How many of the batches still run.
+    running: usize,
 }
 
 impl Lanes {
@@ -21,19 +26,21 @@ impl Lanes {
 
     /// The most batches that can start now.
     pub fn room(&self) -> usize {
-        let divisor: usize = self.forks.iter().map(|(batches, _)| batches.len() + 1).product();
-        let running: usize = self.forks.iter().map(|(_, running)| running).sum();
+        let divisor: usize = self.forks.iter().map(|fork| fork.batches.len() + 1).product();
+        let running: usize = self.forks.iter().map(|fork| fork.running).sum();
         (MAX_DIVISOR / divisor).saturating_sub(1).min(self.most_running - running)
     }
 
     pub fn start(&mut self, batches: Range<usize>) {
-        self.forks.push((batches.clone(), batches.len()));
+        self.forks.push(Fork { running: batches.len(), batches });
     }
 
     pub fn finish(&mut self, batch: usize) {
-        for (_, running) in self.forks.iter_mut().filter(|(batches, _)| batches.contains(&batch)) {
-            *running -= 1;
+        if let Some(fork) = self.forks.iter_mut().find(|fork| fork.batches.contains(&batch)) {
+            fork.running -= 1;
         }
-        while self.forks.pop_if(|(_, running)| *running == 0).is_some() {}
+        while self.forks.last().is_some_and(|fork| fork.running == 0) {
+            self.forks.pop();
+        }
     }
 }

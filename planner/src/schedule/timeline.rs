@@ -1,4 +1,4 @@
-//! A rehearsal of the query that decides, round by round, what runs next.
+//! A simulation of the query on the cost model, which decides, round by round, what runs next.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -6,13 +6,12 @@ use std::collections::{BTreeSet, BinaryHeap};
 use orq_circuit::{Bit, NodeId, Nodes, Op, Vector};
 use orq_cost::{Cost, Operation};
 use orq_meter::spend;
-use rustc_hash::FxHashMap;
 
-use super::batch::{bits_sent, kind_of, move_groups, operation};
-use super::demand::Demand;
+use super::batch::{PermutationGroups, bits_sent, kind_of, operation};
+use super::instruction::{Batch, BatchKind, Ending, Instruction};
 use super::lanes::Lanes;
-use super::locals::Holdings;
-use super::{Batch, BatchKind, Ending, Instruction};
+use super::liveness::Liveness;
+use super::memory::PartyMemory;
 use crate::context::Context;
 
 /// A batch is full when sending it takes this many times the link's delay, or has at least this many bytes. Smaller
@@ -31,11 +30,11 @@ const STEPS_FOR_NODE: usize = 40;
 const STEPS_FOR_ARGUMENT: usize = 4;
 const STEPS_FOR_BATCH: usize = 300;
 
-/// The bytes that the rehearsal's tables take for each node, needed or not, and that a batch takes.
+/// The bytes that the simulation's tables take for each node, needed or not, and that a batch takes.
 const BYTES_FOR_NODE: usize = 20;
 const BYTES_FOR_BATCH: usize = 2 * size_of::<Batch>();
 
-pub(super) struct Outcome {
+pub(super) struct Schedule {
     pub instructions: Vec<Instruction>,
     pub batches: Vec<Batch>,
     pub cost: Cost,
@@ -50,10 +49,10 @@ struct Readers {
 }
 
 impl Readers {
-    fn new(nodes: &Nodes, demand: &Demand) -> Readers {
-        let live = || nodes.ids().filter(|&id| demand.is_live(id));
+    fn new(nodes: &Nodes, liveness: &Liveness) -> Readers {
+        let live = || liveness.live_nodes(nodes);
         let mut starts = vec![0u32; nodes.count() + 1];
-        for arg in live().flat_map(|id| demand.args(nodes, id)) {
+        for arg in live().flat_map(|id| liveness.args(nodes, id)) {
             starts[arg.index()] += 1;
         }
         for index in 1..starts.len() {
@@ -61,7 +60,7 @@ impl Readers {
         }
         let mut all = vec![Bit::ZERO.id(); starts[nodes.count()] as usize];
         for id in live().rev() {
-            for arg in demand.args(nodes, id) {
+            for arg in liveness.args(nodes, id) {
                 starts[arg.index()] -= 1;
                 all[starts[arg.index()] as usize] = id;
             }
@@ -74,51 +73,56 @@ impl Readers {
     }
 }
 
+/// A batch that has started.
 struct Running {
     batch: usize,
+    /// The cost on its lane by the time that it ends.
     cost: Cost,
     memory: u64,
 }
 
 struct Timeline<'a> {
     nodes: &'a Nodes,
-    demand: &'a Demand,
+    liveness: &'a Liveness,
     context: &'a Context<'a>,
     readers: &'a Readers,
-    /// For each node, its arguments that are not ready.
+    /// For each node, how many of its arguments are not ready.
     waiting: Vec<u32>,
-    groups: Vec<Vec<NodeId>>,
-    group_of: FxHashMap<NodeId, usize>,
-    /// For each group of moves, those that are not ready.
+    permutations: PermutationGroups,
+    /// For each of those groups, how many of its nodes are not ready.
     group_waiting: Vec<usize>,
-    /// The ready gates, conversions and decompositions, oldest first.
+    /// For each of the `POOLED` kinds, the ready nodes. The oldest come first.
     pools: [BinaryHeap<Reverse<NodeId>>; 3],
-    /// The ready sorts and tosses, and the first of each ready group of moves.
+    /// The ready sorts and coin tosses, and the first node of each ready group of permutations.
     singles: BTreeSet<NodeId>,
     running: Vec<Running>,
     lanes: Lanes,
-    holdings: Holdings<'a>,
+    memory: PartyMemory<'a>,
     batches: Vec<Batch>,
     cost: Cost,
     milestones: Vec<f64>,
-    /// The memory that the rehearsal itself takes, without its batches.
+    /// The memory that the simulation itself takes, without its batches.
     planning_bytes: usize,
 }
 
+/// Ready nodes of these kinds wait in pools, from which batches of any size are taken.
 const POOLED: [BatchKind; 3] = [BatchKind::Gates, BatchKind::Convert, BatchKind::ArithmeticToBits];
+const GATE_POOL: usize = 0;
+const CONVERT_POOL: usize = 1;
+const TO_BITS_POOL: usize = 2;
 
-pub(super) fn lay_out(
+pub(super) fn simulate(
     nodes: &Nodes,
-    demand: &Demand,
+    liveness: &Liveness,
     outputs: &[NodeId],
     ending: Ending,
     context: &Context,
-) -> Outcome {
+) -> Schedule {
     let mut live = 0;
     let mut arguments = 0;
-    for id in nodes.ids().filter(|&id| demand.is_live(id)) {
+    for id in liveness.live_nodes(nodes) {
         live += 1;
-        arguments += demand.args(nodes, id).len();
+        arguments += liveness.args(nodes, id).len();
     }
     // Most nodes are computed by one instruction and freed by another.
     let instructions = 2 * live;
@@ -129,65 +133,68 @@ pub(super) fn lay_out(
     spend(nodes.count() + live * STEPS_FOR_NODE + arguments * STEPS_FOR_ARGUMENT);
     orq_meter::hold(planning_bytes);
 
-    let readers = Readers::new(nodes, demand);
+    let readers = Readers::new(nodes, liveness);
     let mut reads: Vec<u32> = nodes.ids().map(|id| readers.of(id).len() as u32).collect();
-    for output in outputs.iter() {
+    for output in outputs {
         reads[output.index()] += 1;
     }
-    let (groups, group_of) = move_groups(nodes, demand);
+    let permutations = PermutationGroups::new(nodes, liveness);
     let mut timeline = Timeline {
         nodes,
-        demand,
+        liveness,
         context,
         readers: &readers,
-        waiting: nodes.ids().map(|id| demand.args(nodes, id).len() as u32).collect(),
-        group_waiting: groups.iter().map(Vec::len).collect(),
-        groups,
-        group_of,
+        waiting: nodes.ids().map(|id| liveness.args(nodes, id).len() as u32).collect(),
+        group_waiting: permutations.groups.iter().map(Vec::len).collect(),
+        permutations,
         pools: Default::default(),
         singles: BTreeSet::new(),
         running: Vec::new(),
         lanes: Lanes::new(context.model.has_cheap_forks()),
-        holdings: Holdings::new(nodes, demand, context.model, reads),
+        memory: PartyMemory::new(nodes, liveness, context.model, reads),
         batches: Vec::new(),
         cost: context.start.clone(),
         milestones: Vec::new(),
         planning_bytes,
     };
-    timeline.holdings.instructions.reserve_exact(instructions);
-    timeline.make_ready(nodes.ids().filter(|&id| demand.is_live(id) && demand.args(nodes, id).is_empty()).collect());
+    timeline.memory.instructions.reserve_exact(instructions);
+    timeline.make_ready(liveness.live_nodes(nodes).filter(|&id| liveness.args(nodes, id).is_empty()).collect());
     while timeline.step() {}
 
-    let Timeline { mut holdings, batches, mut cost, milestones, .. } = timeline;
-    for &output in outputs.iter() {
-        holdings.require(output);
+    let Timeline { mut memory, batches, mut cost, milestones, .. } = timeline;
+    for &output in outputs {
+        memory.require(output);
     }
     if ending != Ending::Store {
         context.model.charge(&Operation::Deliver(outputs.iter().map(|&id| nodes.get(id).rows).collect()), &mut cost);
     }
-    cost.work += holdings.work;
-    let memory = holdings.resident();
-    Outcome { instructions: holdings.instructions, batches, cost, memory, milestones }
+    cost.work += memory.work;
+    let resident = memory.resident();
+    Schedule { instructions: memory.instructions, batches, cost, memory: resident, milestones }
 }
 
 impl Timeline<'_> {
     /// Takes note of nodes whose arguments are all ready. A local one is then ready itself.
     fn make_ready(&mut self, mut ready: Vec<NodeId>) {
         while let Some(id) = ready.pop() {
-            match kind_of(self.nodes, self.demand, id) {
+            match kind_of(self.nodes, self.liveness, id) {
                 None => {
-                    self.holdings.consider(id);
+                    self.memory.consider(id);
                     self.tell_readers(id, &mut ready);
                 }
-                Some(BatchKind::Gates) => self.pools[0].push(Reverse(id)),
-                Some(BatchKind::Convert) => self.pools[1].push(Reverse(id)),
-                Some(BatchKind::ArithmeticToBits) => self.pools[2].push(Reverse(id)),
+                Some(BatchKind::Gates) => self.pools[GATE_POOL].push(Reverse(id)),
+                Some(BatchKind::Convert) => self.pools[CONVERT_POOL].push(Reverse(id)),
+                Some(BatchKind::ArithmeticToBits) => self.pools[TO_BITS_POOL].push(Reverse(id)),
                 Some(BatchKind::ApplyPermutation) => {
-                    let group = self.group_of[&id];
+                    let group = self.permutations.group_of[&id];
                     self.group_waiting[group] -= 1;
-                    self.singles.extend((self.group_waiting[group] == 0).then(|| self.groups[group][0]));
+                    if self.group_waiting[group] == 0 {
+                        self.singles.insert(self.permutations.groups[group][0]);
+                    }
                 }
-                Some(BatchKind::Sort | BatchKind::CoinToss) => drop(self.singles.insert(id)),
+                Some(BatchKind::Sort | BatchKind::CoinToss) => {
+                    self.singles.insert(id);
+                }
             }
         }
     }
@@ -195,21 +202,26 @@ impl Timeline<'_> {
     fn tell_readers(&mut self, id: NodeId, ready: &mut Vec<NodeId>) {
         for &reader in self.readers.of(id) {
             self.waiting[reader.index()] -= 1;
-            ready.extend((self.waiting[reader.index()] == 0).then_some(reader));
+            if self.waiting[reader.index()] == 0 {
+                ready.push(reader);
+            }
         }
     }
 
-    /// Starts what can start and takes one step on the main lane. False once nothing is left.
+    /// Takes the shortest of the `side` batches for a main lane that has no gates to run. That saves a thread, unless
+    /// the batch would keep the lane from one that ends sooner.
+    fn take_for_idle_lane(&self, side: &mut Vec<Batch>) -> Option<Batch> {
+        let shortest = (0..side.len()).min_by_key(|&index| side[index].cost.rounds())?;
+        let end = self.cost.rounds() + side[shortest].cost.rounds();
+        let ends_first = self.running.iter().all(|running| end <= running.cost.rounds());
+        if ends_first || side.len() > self.lanes.room() { Some(side.remove(shortest)) } else { None }
+    }
+
+    /// Starts what can start and takes one step on the main lane. Returns false once nothing is left.
     fn step(&mut self) -> bool {
-        let gates = self.take_pool(0);
+        let gates = self.take_pool(GATE_POOL);
         let mut side = self.take_side(self.lanes.room() + usize::from(gates.is_none()));
-        // An idle main lane saves a thread, unless the batch would keep it from one that ends sooner.
-        let main = gates.or_else(|| {
-            let shortest = (0..side.len()).min_by_key(|&index| side[index].cost.rounds())?;
-            let end = self.cost.rounds() + side[shortest].cost.rounds();
-            let is_first = self.running.iter().all(|running| end <= running.cost.rounds());
-            (is_first || side.len() > self.lanes.room()).then(|| side.remove(shortest))
-        });
+        let main = gates.or_else(|| self.take_for_idle_lane(&mut side));
         if !side.is_empty() {
             self.start(side);
         }
@@ -229,10 +241,11 @@ impl Timeline<'_> {
     fn batch(&self, kind: BatchKind, nodes: Vec<NodeId>) -> Batch {
         spend(STEPS_FOR_BATCH + nodes.len());
         orq_meter::hold(self.planning_bytes + self.batches.len() * BYTES_FOR_BATCH);
-        let cost = self.context.model.price(&operation(self.nodes, self.demand, kind, &nodes));
+        let cost = self.context.model.price(&operation(self.nodes, self.liveness, kind, &nodes));
         Batch { kind, nodes, cost }
     }
 
+    /// Takes a batch of the oldest nodes in a pool, unless that is empty.
     fn take_pool(&mut self, pool: usize) -> Option<Batch> {
         let network = self.context.options.network;
         let full =
@@ -243,21 +256,24 @@ impl Timeline<'_> {
             && let Some(Reverse(id)) = self.pools[pool].pop()
         {
             let together = if self.nodes.get(id).op == Op::Lookup { LOOKUPS_TOGETHER } else { 1 };
-            bits += bits_sent(self.nodes, self.demand, id).div_ceil(together);
+            bits += bits_sent(self.nodes, self.liveness, id).div_ceil(together);
             nodes.push(id);
         }
-        (!nodes.is_empty()).then(|| self.batch(POOLED[pool], nodes))
+        if nodes.is_empty() { None } else { Some(self.batch(POOLED[pool], nodes)) }
     }
 
-    /// At most `room` ready batches other than gates.
+    /// Takes at most `room` ready batches other than gates, and at most one from each pool.
     fn take_side(&mut self, room: usize) -> Vec<Batch> {
         let mut side = Vec::new();
         let mut memory = self.side_memory();
-        let mut pools = 1..POOLED.len();
+        let mut pools = [CONVERT_POOL, TO_BITS_POOL].into_iter();
         while side.len() < room && memory < MAX_SIDE_BYTES {
             let batch = if let Some(id) = self.singles.pop_first() {
-                let nodes = self.group_of.get(&id).map_or_else(|| vec![id], |&group| self.groups[group].clone());
-                self.batch(kind_of(self.nodes, self.demand, id).unwrap_or(BatchKind::CoinToss), nodes)
+                let nodes = match self.permutations.group_of.get(&id) {
+                    Some(&group) => self.permutations.groups[group].clone(),
+                    None => vec![id],
+                };
+                self.batch(kind_of(self.nodes, self.liveness, id).unwrap_or(BatchKind::CoinToss), nodes)
             } else if let Some(batch) = pools.find_map(|pool| self.take_pool(pool)) {
                 batch
             } else {
@@ -274,22 +290,22 @@ impl Timeline<'_> {
     }
 
     fn memory_of(&self, batch: &Batch) -> u64 {
-        let results: u64 = batch.nodes.iter().map(|&id| self.holdings.size(id)).sum();
-        batch.cost.scratch + self.holdings.narrowed(&batch.nodes) + results
+        let results: u64 = batch.nodes.iter().map(|&id| self.memory.size(id)).sum();
+        batch.cost.scratch + self.memory.narrowed_copies(&batch.nodes) + results
     }
 
     /// Computes the batch's arguments, gives it its number and charges it to `cost`.
     fn admit(&mut self, mut batch: Batch, mut cost: Cost) -> Running {
-        for &arg in batch.nodes.iter().flat_map(|&id| self.demand.args(self.nodes, id)) {
-            self.holdings.require(arg);
+        for &arg in batch.nodes.iter().flat_map(|&id| self.liveness.args(self.nodes, id)) {
+            self.memory.require(arg);
         }
         let before = cost.bytes.clone();
-        self.context.model.charge(&operation(self.nodes, self.demand, batch.kind, &batch.nodes), &mut cost);
+        self.context.model.charge(&operation(self.nodes, self.liveness, batch.kind, &batch.nodes), &mut cost);
         // What an operation sends can depend on what its lane has prepared earlier.
         batch.cost.bytes = cost.bytes.iter().zip(before).map(|(after, before)| after - before).collect();
         let running = Running { batch: self.batches.len(), cost, memory: self.memory_of(&batch) };
         self.batches.push(batch);
-        self.holdings.peak = self.holdings.peak.max(self.holdings.bytes + self.side_memory() + running.memory);
+        self.memory.peak = self.memory.peak.max(self.memory.bytes + self.side_memory() + running.memory);
         running
     }
 
@@ -300,36 +316,36 @@ impl Timeline<'_> {
             self.running.push(running);
         }
         self.lanes.start(numbers.clone());
-        self.holdings.instructions.push(Instruction::Start(numbers));
+        self.memory.instructions.push(Instruction::Start(numbers));
     }
 
     fn run(&mut self, batch: Batch) {
         let running = self.admit(batch, self.cost.clone());
         self.cost = running.cost;
-        self.holdings.instructions.push(Instruction::Run(running.batch));
+        self.memory.instructions.push(Instruction::Run(running.batch));
         self.complete(running.batch);
     }
 
     fn finish(&mut self, index: usize) {
         let running = self.running.remove(index);
         self.lanes.finish(running.batch);
-        self.holdings.instructions.push(Instruction::Finish(running.batch));
+        self.memory.instructions.push(Instruction::Finish(running.batch));
         self.cost.merge(&running.cost);
         self.complete(running.batch);
     }
 
     fn complete(&mut self, batch: usize) {
-        self.milestones.push(self.context.options.network.seconds(&self.cost) + self.holdings.work / 1e9);
+        self.milestones.push(self.context.options.network.seconds(&self.cost) + self.memory.work / 1e9);
         let nodes = self.batches[batch].nodes.clone();
         let beside = self.side_memory();
         let mut ready = Vec::new();
-        for &id in nodes.iter() {
-            self.holdings.take(id, beside);
+        for &id in &nodes {
+            self.memory.hold(id, beside);
         }
-        for &id in nodes.iter() {
-            self.holdings.release_args(id);
+        for &id in &nodes {
+            self.memory.release_args(id);
         }
-        for &id in nodes.iter() {
+        for &id in &nodes {
             self.tell_readers(id, &mut ready);
         }
         self.make_ready(ready);

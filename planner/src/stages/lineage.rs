@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::logical::{ColumnId, Expr, Plan, WindowCall};
+use orq_policy::ColumnRef;
 
-/// Stands for which rows of a padded table are real.
+use crate::logical::{ColumnId, Expr, Plan, WindowCall, columns_of};
+
+/// This column stands for which rows of a padded table are real.
 pub(super) const PADDING: usize = usize::MAX;
 
-/// Tables and columns, by their places in the schema.
-pub(super) type Sources = BTreeSet<(usize, usize)>;
+/// A set of stored columns.
+pub(super) type Sources = BTreeSet<ColumnRef>;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lineage {
@@ -19,13 +21,13 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
-    /// `scan` gives that of a table's rows with these columns.
+    /// `scan` gives the lineage of a table's rows with these columns.
     pub fn of(plan: &Plan, scan: &impl Fn(usize, &[(ColumnId, usize)]) -> Lineage) -> Lineage {
         let inputs: Vec<Lineage> = plan.inputs().into_iter().map(|input| Lineage::of(input, scan)).collect();
         let mut all = Lineage::default();
         for input in &inputs {
             all.rows.extend(&input.rows);
-            for (id, sources) in input.columns.iter() {
+            for (id, sources) in &input.columns {
                 all.columns.entry(*id).or_default().extend(sources);
             }
         }
@@ -55,13 +57,7 @@ impl Lineage {
                 for (id, call) in calls {
                     let own = match call {
                         WindowCall::RowNumber | WindowCall::Rank | WindowCall::DenseRank => Sources::new(),
-                        WindowCall::Aggregate(aggregate, frame) => {
-                            let ends = [&frame.start, &frame.end].into_iter().filter_map(|end| match end {
-                                crate::logical::Bound::Value(expr) => Some(expr),
-                                _ => None,
-                            });
-                            all.read_by(aggregate.exprs().chain(ends))
-                        }
+                        WindowCall::Aggregate(aggregate, frame) => all.read_by(aggregate.exprs().chain(frame.values())),
                     };
                     all.columns.insert(*id, &own | &window);
                 }
@@ -77,7 +73,7 @@ impl Lineage {
     }
 
     fn read_by<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Sources {
-        let columns = crate::logical::columns_of(exprs);
+        let columns = columns_of(exprs);
         columns.iter().filter_map(|id| self.columns.get(id)).flatten().copied().collect()
     }
 

@@ -3,107 +3,85 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use orq_catalog::Schema;
 use orq_cost::CostModel;
 use orq_policy::{ColumnRef, Governance, Leak};
 
 use super::lineage::{PADDING, Sources};
-use crate::inputs::OnlineOwners;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LivePart {
-    pub agent: usize,
-    pub rows: usize,
-    /// Whether the owner has fewer rows, and fills them up with dummies.
-    pub padded: bool,
-}
-
-/// Something that members learn beyond public facts and the result.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Disclosure {
-    pub what: Leak,
-    pub to: Vec<String>,
-    /// In words, with the columns that it depends on.
-    pub about: String,
-}
-
-impl std::fmt::Display for Disclosure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} to {}: {}", self.what, self.to.join(", "), self.about)
-    }
-}
-
-impl OnlineOwners {
-    pub(super) fn everyone(&self) -> Vec<String> {
-        let mut names = [&self.agents[..], &self.onlookers].concat();
-        names.sort();
-        names.dedup();
-        names
-    }
-}
+use crate::context::{Disclosure, LivePart, OnlineOwners, TableSize};
+use crate::policy::Verdict;
 
 /// The members, with the tables and what their owners allow.
 #[derive(Clone, Copy)]
-pub(super) struct Holders<'a> {
-    pub members: &'a OnlineOwners,
+pub(crate) struct Members<'a> {
+    pub online: &'a OnlineOwners,
     /// What an agent's work costs.
     pub clear: &'a (dyn CostModel + 'a),
-    pub schema: &'a orq_catalog::Schema,
-    pub tables: &'a [crate::context::TableSize],
-    /// Without it, no leak is allowed.
-    pub consent: Option<&'a Governance>,
-    pub verdict: &'a crate::policy::Verdict,
+    pub schema: &'a Schema,
+    pub sizes: &'a [TableSize],
+    /// Without the owners' policies, no leak is allowed.
+    pub governance: Option<&'a Governance>,
+    pub verdict: &'a Verdict,
     /// Every disclosure that has been permitted, whether or not the plan makes it.
     pub permitted: &'a RefCell<BTreeSet<String>>,
 }
 
-impl Holders<'_> {
+impl Members<'_> {
     /// The parts with rows, if agents hold all of the table.
-    pub fn live(&self, table: usize) -> Vec<LivePart> {
-        let parts = self.members.parts.get(table).into_iter().flatten().filter(|part| part.rows > 0);
-        let parts: Vec<LivePart> = parts.copied().collect();
-        let is_whole = || parts.iter().map(|part| part.rows).sum::<usize>() == self.tables[table].rows;
-        if !parts.is_empty() && is_whole() { parts } else { Vec::new() }
+    pub(super) fn live_parts(&self, table: usize) -> Vec<LivePart> {
+        let Some(parts) = self.online.parts.get(table) else { return Vec::new() };
+        if parts.iter().map(|part| part.rows).sum::<usize>() != self.sizes[table].rows {
+            return Vec::new();
+        }
+        parts.iter().copied().filter(|part| part.rows > 0).collect()
     }
 
     /// Those of the sources that the member does not hold alone.
-    pub fn foreign(&self, sources: &Sources, member: &str) -> Sources {
-        let is_own = |table| matches!(self.live(table)[..], [only] if self.members.agents[only.agent] == member);
-        sources.iter().copied().filter(|&(table, _)| !is_own(table)).collect()
+    pub(super) fn foreign(&self, sources: &Sources, member: &str) -> Sources {
+        let is_own = |table| matches!(self.live_parts(table)[..], [only] if self.online.agents[only.agent] == member);
+        sources.iter().copied().filter(|source| !is_own(source.table)).collect()
     }
 
     /// Whether the owners' policies let each of the members learn this of each source.
-    pub fn allows(&self, what: Leak, sources: &Sources, to: &[String]) -> bool {
-        let allows = |member: &String| {
-            self.foreign(sources, member).into_iter().all(|(table, column)| match column {
+    pub(super) fn allows(&self, what: Leak, sources: &Sources, to: &[String]) -> bool {
+        let may_learn = |member: &String, source: ColumnRef| {
+            if source.column == PADDING {
                 // Consent on a column covers its dummy rows. Without any, nobody has agreed.
-                PADDING => sources.range((table, 0)..(table, PADDING)).next().is_some(),
-                _ => self.consent.is_some_and(|it| it.audience(what, [ColumnRef { table, column }]).includes(member)),
-            })
+                return sources.iter().any(|other| other.table == source.table && other.column != PADDING);
+            }
+            self.governance.is_some_and(|governance| governance.audience(what, [source]).includes(member))
         };
-        !sources.is_empty() && to.iter().all(allows)
+        let may_learn_all =
+            |member: &String| self.foreign(sources, member).iter().all(|&source| may_learn(member, source));
+        !sources.is_empty() && to.iter().all(may_learn_all)
     }
 
     /// The disclosure, if the policies allow it and no approval leaves it out.
-    pub fn permit(&self, what: Leak, sources: &Sources, to: &[String], about: &str) -> Option<Disclosure> {
-        let name = |&(table, column): &(usize, usize)| {
-            let table = &self.schema.tables[table];
-            table.columns.get(column).map(|column| format!("{}.{}", table.name, column.name))
-        };
+    pub(super) fn permit(&self, what: Leak, sources: &Sources, to: &[String], about: &str) -> Option<Disclosure> {
         if !self.allows(what, sources, to) {
             return None;
         }
-        let about = format!("{about}, from {}", Vec::from_iter(sources.iter().filter_map(name)).join(", "));
-        let disclosure = Disclosure { what, to: to.to_vec(), about };
+        let mut names = Vec::new();
+        for source in sources.iter().filter(|source| source.column != PADDING) {
+            let table = &self.schema.tables[source.table];
+            names.push(format!("{}.{}", table.name, table.columns[source.column].name));
+        }
+        let disclosure = Disclosure { what, to: to.to_vec(), about: format!("{about}, from {}", names.join(", ")) };
         let printed = disclosure.to_string();
-        if self.members.approved.as_ref().is_some_and(|approved| !approved.contains(&printed)) {
+        if self.online.approved.as_ref().is_some_and(|approved| !approved.contains(&printed)) {
             return None;
         }
         self.permitted.borrow_mut().insert(printed);
         Some(disclosure)
     }
 
+    /// The disclosure to all who take part, if that is permitted.
+    pub(super) fn permit_to_all(&self, what: Leak, sources: &Sources, about: &str) -> Option<Disclosure> {
+        self.permit(what, sources, &self.online.everyone(), about)
+    }
+
     /// Whether the table's rows last only as long as the query: agents hold some, or an earlier stage made it.
-    pub fn is_transient(&self, table: usize) -> bool {
-        self.members.parts.get(table).is_none_or(|parts| !parts.is_empty())
+    pub(super) fn is_transient(&self, table: usize) -> bool {
+        self.online.parts.get(table).is_none_or(|parts| !parts.is_empty())
     }
 }

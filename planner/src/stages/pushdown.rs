@@ -3,7 +3,7 @@
 use orq_catalog::{Schema, Table, with_deep_stack};
 use orq_cost::CostModel;
 
-use super::stage::{Work, derive_alone};
+use super::work::{Alone, Work};
 use crate::context::TableSize;
 use crate::logical::{Aggregate, ColumnId, Expr, Plan};
 
@@ -12,9 +12,9 @@ pub struct Grouping {
     pub conditions: Vec<Expr>,
     pub keys: Vec<Expr>,
     pub aggregates: Vec<Aggregate>,
-    /// After a first column that is not read: the keys, then the aggregates.
+    /// The table of the groups has a first column that is not read, then the keys, and then the aggregates.
     pub definition: Table,
-    /// It reads the groups as a further table, after those of the schema.
+    /// The rest reads the groups as a further table, after those of the schema.
     pub rest: Work,
 }
 
@@ -32,33 +32,40 @@ impl Chain {
                 let columns = columns.iter().map(|&(id, place)| (id, ColumnId(place as u32).into())).collect();
                 Some(Chain { table: *table, columns, conditions: Vec::new() })
             }
-            Plan::Filter { input, conditions } => Chain::of(input).map(|mut chain| {
+            Plan::Filter { input, conditions } => {
+                let mut chain = Chain::of(input)?;
                 chain.conditions.extend(conditions.iter().map(|condition| condition.substitute(&chain.columns)));
-                chain
-            }),
-            Plan::Extend { input, columns } => Chain::of(input).map(|mut chain| {
-                for (id, expr) in columns.iter() {
+                Some(chain)
+            }
+            Plan::Extend { input, columns } => {
+                let mut chain = Chain::of(input)?;
+                for (id, expr) in columns {
                     chain.columns.push((*id, expr.substitute(&chain.columns)));
                 }
-                chain
-            }),
+                Some(chain)
+            }
             _ => None,
         }
     }
 
-    /// The longest one over each scan.
+    /// The longest chain over each scan.
     fn all(plan: &Plan) -> Vec<Chain> {
-        Chain::of(plan).map_or_else(|| plan.inputs().into_iter().flat_map(Chain::all).collect(), |chain| vec![chain])
+        match Chain::of(plan) {
+            Some(chain) => vec![chain],
+            None => plan.inputs().into_iter().flat_map(Chain::all).collect(),
+        }
     }
 }
 
 /// The first grouping that stands on a chain over the table.
 fn grouping_of(plan: &mut Plan, table: usize) -> Option<(Chain, &mut Plan)> {
-    let below = if let Plan::Aggregate { input, .. } = plan { Chain::of(input) } else { None };
-    match below.filter(|chain| chain.table == table) {
-        Some(chain) => Some((chain, plan)),
-        None => plan.inputs_mut().into_iter().find_map(|input| grouping_of(input, table)),
+    if let Plan::Aggregate { input, .. } = plan
+        && let Some(chain) = Chain::of(input)
+        && chain.table == table
+    {
+        return Some((chain, plan));
     }
+    plan.inputs_mut().into_iter().find_map(|input| grouping_of(input, table))
 }
 
 impl Work {
@@ -73,7 +80,7 @@ impl Work {
     }
 
     /// The work's grouping of this table, which has so many rows, if it has one.
-    pub fn grouping(&self, schema: &Schema, (table, rows): (usize, usize), clear: &dyn CostModel) -> Option<Grouping> {
+    pub fn grouping(&self, schema: &Schema, table: usize, rows: usize, clear: &dyn CostModel) -> Option<Grouping> {
         with_deep_stack(|| {
             let mut rest = self.clone();
             let (chain, node) = grouping_of(&mut rest.plan, table)?;
@@ -81,14 +88,16 @@ impl Work {
             let ids = Vec::from_iter(keys.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id)));
             let scan = Plan::Scan { table: schema.tables.len(), columns: ids.iter().copied().zip(1..).collect() };
             let sizes = vec![TableSize { rows, padded: true, version: 0 }; schema.tables.len()];
-            let whole = (std::mem::replace(node, scan), &ids[..]);
-            let (derived, _) = derive_alone((schema, &sizes), clear, None, self.names.clone(), whole).ok()?;
-            let mut own = |expr: &Expr| expr.substitute(&chain.columns);
-            let keys = keys.iter().map(|(_, key)| own(key)).collect();
-            let aggregates = aggregates.iter().map(|(_, aggregate)| aggregate.map(&mut own)).collect();
-            let conditions = chain.conditions;
-            let is_typed = derived.is_typed();
-            is_typed.then_some(Grouping { conditions, keys, aggregates, definition: derived.definition, rest })
+            let grouping = std::mem::replace(node, scan);
+            let alone = Alone { schema, sizes: &sizes, clear, max_join_rows: None };
+            let (groups, _) = alone.with_builder(&self.names, |builder| builder.describe_rows(grouping, &ids)).ok()?;
+            if !groups.is_typed() {
+                return None;
+            }
+            let mut on_table = |expr: &Expr| expr.substitute(&chain.columns);
+            let keys = keys.iter().map(|(_, key)| on_table(key)).collect();
+            let aggregates = aggregates.iter().map(|(_, aggregate)| aggregate.map(&mut on_table)).collect();
+            Some(Grouping { conditions: chain.conditions, keys, aggregates, definition: groups.definition, rest })
         })
     }
 }

@@ -1,0 +1,79 @@
+//! What the members hold, and agree on before they plan a query.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use orq_circuit::Fingerprint;
+use orq_cost::{Cost, CostModel};
+
+use super::keys::UnverifiedKey;
+use super::plan_context::TableSize;
+
+/// What the planner knows of a protocol.
+#[derive(Clone)]
+pub struct Costs {
+    pub model: Arc<dyn CostModel>,
+    /// What the protocol costs before its first operation.
+    pub start: Cost,
+    /// What an owner's work in the clear costs.
+    pub clear: Arc<dyn CostModel>,
+}
+
+/// What the members hold. All of them have agreed on it. Tables go by their places in the schema.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanningInputs {
+    /// The sizes count the rows of online owners too.
+    pub sizes: Vec<TableSize>,
+    /// The permutations that every party has.
+    pub stored: BTreeSet<Fingerprint>,
+    /// For each table, the owners that are granted `INSERT` by name and have no part of it.
+    pub absent_owners: Vec<Vec<String>>,
+    pub unverified_keys: Vec<UnverifiedKey>,
+    pub online: OnlineOwners,
+}
+
+/// The members that work in the clear while a query runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnlineOwners {
+    /// The owners that keep their rows, and other members that a policy trusts. Most queries have none.
+    pub agents: Vec<String>,
+    /// For each table, the parts that agents hold. The parties hold its other rows.
+    pub parts: Vec<Vec<LivePart>>,
+    /// All others who learn the sizes that a query opens: the parties, a dealer and the analyst.
+    pub onlookers: Vec<String>,
+    /// For a query that runs under approvals, the only disclosures that it may make, as they are printed.
+    pub approved: Option<BTreeSet<String>>,
+}
+
+/// The rows of a table that one agent holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LivePart {
+    pub agent: usize,
+    pub rows: usize,
+    /// Whether the owner has fewer rows, and fills them up with dummies.
+    pub padded: bool,
+}
+
+impl PlanningInputs {
+    /// The inputs for tables of these sizes that the parties hold whole, with every key verified.
+    pub fn new(sizes: Vec<TableSize>) -> PlanningInputs {
+        let parts = vec![Vec::new(); sizes.len()];
+        PlanningInputs {
+            stored: BTreeSet::new(),
+            absent_owners: vec![Vec::new(); sizes.len()],
+            unverified_keys: Vec::new(),
+            online: OnlineOwners { agents: Vec::new(), parts, onlookers: Vec::new(), approved: None },
+            sizes,
+        }
+    }
+}
+
+impl OnlineOwners {
+    /// The names of all who take part in the query, in order.
+    pub(crate) fn everyone(&self) -> Vec<String> {
+        let mut names = [&self.agents[..], &self.onlookers].concat();
+        names.sort();
+        names.dedup();
+        names
+    }
+}

@@ -1,0 +1,16 @@
+//! The public facts that a plan follows from, besides the schema, the SQL and the policies.
+
+mod disclosure;
+mod inputs;
+mod keys;
+mod plan_context;
+mod reads;
+
+pub use disclosure::Disclosure;
+pub use inputs::{Costs, LivePart, OnlineOwners, PlanningInputs};
+pub(crate) use keys::KeyChecks;
+pub use keys::UnverifiedKey;
+pub(crate) use plan_context::StoredName;
+pub use plan_context::{Context, TableSize};
+pub use reads::TableRead;
+pub(crate) use reads::reads_of;

@@ -1,0 +1,49 @@
+//! The public facts that one stage is planned from.
+
+use orq_circuit::{Fingerprint, Nodes, Permutation};
+use orq_cost::{Cost, CostModel};
+
+use crate::budget::Budget;
+use crate::options::Options;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TableSize {
+    /// The rows of all owners, with their padding.
+    pub rows: usize,
+    /// Whether some rows may be dummies.
+    pub padded: bool,
+    /// The version changes whenever the rows do.
+    pub version: u128,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub model: &'a (dyn CostModel + 'a),
+    /// What the protocol costs before its first operation.
+    pub start: &'a Cost,
+    pub options: &'a Options,
+    pub budget: &'a Budget,
+    /// The tables come in the order of the schema.
+    pub tables: &'a [TableSize],
+    /// Whether the parties hold the permutation of this name.
+    pub stored: &'a (dyn Fn(&Fingerprint) -> bool + Sync),
+}
+
+/// The name under which a sort's permutation can be stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoredName {
+    pub name: Fingerprint,
+    /// Whether the parties hold it already.
+    pub is_stored: bool,
+}
+
+impl Context<'_> {
+    /// A permutation has a name only if a later query would compute the same one.
+    pub(crate) fn stored_name(&self, nodes: &Nodes, permutation: Permutation) -> Option<StoredName> {
+        if !nodes.is_repeatable(permutation.id()) {
+            return None;
+        }
+        let name = nodes.fingerprint(permutation.id(), &|table| self.tables[table as usize].version);
+        Some(StoredName { name, is_stored: (self.stored)(&name) })
+    }
+}

@@ -1,0 +1,103 @@
+//! Walks a logical plan from its tables up, and lowers each operator. A new operator gets an arm in [`lower_for`].
+
+use orq_catalog::SqlError;
+
+use super::aggregate::aggregate_operator;
+use super::join::{group_join_operator, join_operator, join_tree};
+use super::lowering::Lowering;
+use super::relation::Relation;
+use super::scalar::{compute_operator, filter_operator};
+use super::scan::values;
+use super::sort::{describe_selection, select_rows};
+use super::union::{UnionInput, union_operator};
+use super::window::window_operator;
+use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, Plan, columns_of};
+use crate::physical::{Demand, OperatorKind};
+
+/// The plan's rows with the `wanted` columns.
+pub fn lower(cx: &mut Lowering<'_>, plan: Plan, wanted: &ColumnSet) -> Result<Relation, SqlError> {
+    let mut demand = Demand::rows(wanted.iter().copied().map(Expr::from).collect());
+    Ok(lower_for(cx, plan, &mut demand)?.keeping(wanted))
+}
+
+/// A relation that meets the demand, which may be rewritten to read columns that have been computed on the way.
+pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> Result<Relation, SqlError> {
+    if matches!(plan, Plan::Join { kind: JoinKind::Inner, .. }) {
+        return lower_inner_joins(cx, plan, demand);
+    }
+    let wanted = demand.columns();
+    let needed = &plan.reads() | &wanted;
+    match plan {
+        Plan::Scan { table, columns } => {
+            cx.recorder.begin(OperatorKind::Scan { table, name: cx.scanner.schema.tables[table].name.clone() }, &[]);
+            Ok(cx.recorder.end(cx.scanner.scan(&mut cx.evaluator.names, table, &columns)))
+        }
+        Plan::Values { columns, rows } => {
+            cx.recorder.begin(OperatorKind::Values, &[]);
+            Ok(cx.recorder.end(values(cx.graph, &mut cx.evaluator.names, &columns, &rows)))
+        }
+        Plan::Filter { input, conditions } if conditions.iter().any(Expr::may_fail) => {
+            // These must stay above the joins, but their parts that cannot fail need not.
+            let columns = wanted.iter().copied().map(Expr::from);
+            let mut inner = Demand::rows(conditions.iter().cloned().chain(columns).collect());
+            let input = lower_for(cx, *input, &mut inner)?;
+            filter_operator(cx.recorder, &mut cx.evaluator, input, &inner.exprs[..conditions.len()], &wanted)
+        }
+        Plan::Filter { input, conditions } => {
+            let input = lower(cx, *input, &needed)?;
+            filter_operator(cx.recorder, &mut cx.evaluator, input, &conditions, &wanted)
+        }
+        Plan::Extend { input, columns } => {
+            let input = lower(cx, *input, &needed)?;
+            compute_operator(cx.recorder, &mut cx.evaluator, input, &columns, &wanted)
+        }
+        Plan::Join { kind, left, right, on } => {
+            let left = lower(cx, *left, &needed)?;
+            let right = lower(cx, *right, &needed)?;
+            join_operator(cx, kind, left, right, &on, &wanted)
+        }
+        Plan::GroupJoin { left, right, on, aggregates } => {
+            let left = lower(cx, *left, &needed)?;
+            let mut inner = Demand { exprs: on, aggregates: Some(aggregates) };
+            let right = lower_for(cx, *right, &mut inner)?;
+            group_join_operator(cx, left, right, &inner.exprs, &inner.aggregates.unwrap_or_default(), &wanted)
+        }
+        Plan::Aggregate { input, keys, aggregates } => {
+            let (ids, exprs): (Vec<ColumnId>, Vec<Expr>) = keys.into_iter().unzip();
+            let mut inner = Demand { exprs, aggregates: Some(aggregates) };
+            let input = lower_for(cx, *input, &mut inner)?;
+            let keys = Vec::from_iter(ids.into_iter().zip(inner.exprs));
+            aggregate_operator(cx, input, &keys, &inner.aggregates.unwrap_or_default(), &wanted)
+        }
+        Plan::Window { input, partition, order, calls } => {
+            let input = lower(cx, *input, &needed)?;
+            window_operator(cx, input, &partition, &order, &calls, &wanted)
+        }
+        Plan::Limit { input, selection } => {
+            let input = lower(cx, *input, &needed)?;
+            cx.recorder.begin(OperatorKind::Limit(describe_selection(&cx.evaluator.names, &selection)), &[&input]);
+            let selected = select_rows(&mut cx.sorter, &mut cx.evaluator, input, &selection, &wanted)?;
+            Ok(cx.recorder.end(selected.relation.keeping(&wanted)))
+        }
+        Plan::Union { columns, inputs } => {
+            let mut lowered = Vec::new();
+            for (input, exprs) in inputs {
+                lowered.push(UnionInput { relation: lower(cx, input, &columns_of(&exprs))?, exprs });
+            }
+            union_operator(cx.recorder, &mut cx.evaluator, &columns, lowered)
+        }
+    }
+}
+
+/// A whole tree of inner joins is lowered at once, since its order is still to be chosen.
+fn lower_inner_joins(cx: &mut Lowering<'_>, plan: Plan, demand: &mut Demand) -> Result<Relation, SqlError> {
+    let mut plans = Vec::new();
+    let mut conditions = Vec::new();
+    plan.flatten(&mut plans, &mut conditions);
+    let needed = &demand.columns() | &columns_of(&conditions);
+    let mut tables = Vec::new();
+    for plan in plans {
+        tables.push(lower(cx, plan, &needed)?);
+    }
+    join_tree(cx, tables, conditions, demand)
+}

@@ -1,0 +1,39 @@
+//! A self-join sorts its rows once.
+//!
+//! That is sound because on the same rows with the same keys, a row's matches are just its own run.
+
+use orq_catalog::SqlError;
+use orq_circuit::{Bit, Graph, Permutation};
+use orq_cost::{Keep, Route};
+
+use super::keys::JoinSide;
+use crate::operators::reduce::Partial;
+use crate::operators::sort::{Sorter, matching_word, run_ends, run_starts};
+use crate::value::Movement;
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeyRuns {
+    order: Permutation,
+    starts: Bit,
+    ends: Bit,
+    rows: usize,
+}
+
+impl KeyRuns {
+    pub fn new(sorter: &mut Sorter<'_>, side: &JoinSide) -> Result<KeyRuns, SqlError> {
+        let graph = sorter.graph;
+        let rows = side.rows;
+        let word = matching_word(graph, sorter.rules, &side.word, rows);
+        let order = sorter.gather(&word, rows)?;
+        sorter.store(order);
+        let starts = run_starts(graph, order, &word, rows);
+        Ok(KeyRuns { order, starts, ends: run_ends(graph, starts, rows), rows })
+    }
+
+    /// For each row, the aggregate over its run.
+    pub fn carry(self, graph: &Graph, partial: &Partial) -> Partial {
+        let along = |route| Movement::Route(self.order, route, Keep::all(self.rows));
+        let sorted = partial.moved(graph, along(Route::Forward));
+        sorted.over_runs(graph, self.starts, self.ends, self.rows).moved(graph, along(Route::Backward))
+    }
+}

@@ -1,0 +1,51 @@
+//! What later operators read of a relation, which decides whether a join must form its rows.
+
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, columns_of};
+use crate::rewrite::pre_aggregate::{Aggregates, Splitter};
+
+/// What is read of a relation. Lowering may rewrite it to read columns that it has prepared.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub exprs: Vec<Expr>,
+    /// With aggregates, the rows are only grouped by `exprs` and aggregated, so they need not all be formed.
+    pub aggregates: Option<Aggregates>,
+}
+
+impl Demand {
+    /// The demand for these expressions on every row.
+    pub fn rows(exprs: Vec<Expr>) -> Demand {
+        Demand { exprs, aggregates: None }
+    }
+
+    pub fn columns(&self) -> ColumnSet {
+        let arguments = self.aggregates.iter().flatten().flat_map(|(_, aggregate)| aggregate.exprs());
+        columns_of(self.exprs.iter().chain(arguments))
+    }
+}
+
+/// Aggregates over a join, split so that one side is reduced first.
+pub struct SplitAggregates {
+    /// These aggregate the reduced side for each row of the other.
+    pub partials: Aggregates,
+    /// These combine the partial aggregates into those that were asked for.
+    pub outer: Aggregates,
+    /// This is true of a row that matches some row of the reduced side.
+    pub has_match: Expr,
+}
+
+/// Splits the aggregates over the first of the `candidates` for the reduced side's columns that allows it. `fresh`
+/// names each partial aggregate.
+pub fn split_aggregates(
+    candidates: &[&ColumnSet],
+    aggregates: &[(ColumnId, Aggregate)],
+    fresh: &mut dyn FnMut(&Aggregate) -> ColumnId,
+) -> Option<SplitAggregates> {
+    for reduced in candidates {
+        let mut splitter = Splitter::new(reduced, fresh);
+        if let Some(outer) = splitter.split_all(aggregates) {
+            let has_match = splitter.has_match();
+            return Some(SplitAggregates { partials: splitter.partials, outer, has_match });
+        }
+    }
+    None
+}

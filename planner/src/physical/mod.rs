@@ -1,0 +1,42 @@
+//! The physical plan, and every choice that goes into it.
+//!
+//! A chooser is a pure function of public facts: rows, widths, keys, stored sorts and options. Nothing here makes a
+//! gate. Lowering, in `operators`, asks a chooser, emits the gates of its answer and records it in a [`PhysicalPlan`].
+//! The search for a join order asks the same choosers about joins that may never be emitted.
+//!
+//! | choice | function |
+//! | --- | --- |
+//! | how rows find their matches | [`choose_join`] |
+//! | how a many-to-many join forms its rows | [`choose_pairing`] |
+//! | how a sort matches an inequality | [`choose_residual`] |
+//! | the order of inner joins | [`choose_join_order`] |
+//! | how rows are grouped | [`choose_grouping`], [`choose_domain_grouping`] |
+//! | how rows are sorted | [`choose_sort`], [`choose_merge`] |
+
+mod condition;
+mod demand;
+mod grouping;
+mod join;
+mod join_graph;
+mod join_order;
+mod optimizer;
+mod plan;
+mod prices;
+mod sort;
+
+pub use condition::{Band, JoinKey, LEFT, RIGHT, by_side};
+pub use demand::{Demand, SplitAggregates, split_aggregates};
+pub use grouping::{
+    DomainFacts, DomainGrouping, GroupingAlgorithm, GroupingFacts, choose_domain_grouping, choose_grouping,
+    prefers_inner_products,
+};
+pub use join::{
+    JoinAlgorithm, JoinFacts, KeyTraits, PairingAlgorithm, PairingFacts, Payload, ResidualMatch, Sweep, choose_join,
+    choose_pairing, choose_residual,
+};
+pub use join_graph::{ClassMember, JoinGraph, JoinInput};
+pub use join_order::{JoinOrder, JoinTree, choose_join_order};
+pub use optimizer::Optimizer;
+pub use plan::{JoinPredicate, Method, Operator, OperatorKind, OwnerJoin, PhysicalPlan, RowSelection};
+pub use prices::SortFacts;
+pub use sort::{MergeFacts, choose_merge, choose_sort, hashed_width, prefers_late_fetch};

@@ -1,0 +1,12 @@
+//! The planner's entry points: a query is bound, prepared and then planned. Checks and indexes have plans too.
+
+mod advice;
+mod deep;
+mod keys;
+mod prepare;
+mod query_plan;
+mod upkeep;
+
+pub use prepare::{Bound, Prepared, check_schema};
+pub use query_plan::QueryPlan;
+pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check};

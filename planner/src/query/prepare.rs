@@ -1,0 +1,132 @@
+//! From a parsed query to the logical plan that the owners allow. No size is known yet.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use orq_catalog::{Schema, SqlError, with_deep_stack};
+use orq_policy::{Audience, ColumnRef, Governance, Leak};
+
+use super::deep::Deep;
+use crate::budget::Budget;
+use crate::context::{TableRead, reads_of};
+use crate::logical;
+use crate::options::Options;
+use crate::policy::{Verdict, govern};
+use crate::rewrite::{Rule, Rules, rewrite};
+use crate::sql::script::Query;
+use crate::sql::{bind_checks, bind_query, check_view};
+
+/// A query that makes sense over a schema.
+pub struct Bound {
+    schema: Arc<Schema>,
+    query: Arc<Query>,
+    logical: Deep<logical::Query>,
+    /// The places in the schema of the tables that it names, also through views.
+    pub tables: Vec<usize>,
+}
+
+/// A query that the owners' policies allow, with their thresholds in place.
+pub struct Prepared {
+    pub(super) schema: Arc<Schema>,
+    pub(super) query: Arc<Query>,
+    pub(super) options: Options,
+    pub(super) logical: Deep<logical::Query>,
+    /// The rules that have rewritten it.
+    pub(super) rules: Vec<Rule>,
+    pub governance: Option<Governance>,
+    /// The verdict is empty where no owner has a policy.
+    pub verdict: Verdict,
+    /// The tables come in the order of the schema.
+    pub reads: Vec<TableRead>,
+}
+
+/// Checks what the catalog cannot: that the views and the general `CHECK`s make sense.
+pub fn check_schema(schema: &Schema) -> Result<(), SqlError> {
+    Budget::default().within(|| {
+        for view in &schema.views {
+            check_view(schema, view)?;
+        }
+        for table in 0..schema.tables.len() {
+            bind_checks(schema, table)?;
+        }
+        Ok(())
+    })
+}
+
+impl Bound {
+    pub fn new(schema: &Arc<Schema>, query: Query) -> Result<Bound, SqlError> {
+        Bound::of_shared(schema.clone(), Arc::new(query))
+    }
+
+    fn of_shared(schema: Arc<Schema>, query: Arc<Query>) -> Result<Bound, SqlError> {
+        query.budget.within(|| {
+            let logical = bind_query(&schema, &query)?;
+            let tables = reads_of(&logical.plan).iter().map(|read| read.table).collect();
+            Ok(Bound { schema: schema.clone(), query: query.clone(), logical: Deep::new(logical), tables })
+        })
+    }
+
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    /// Refuses a query that the owners' policies do not allow.
+    pub fn prepare(&self, options: &Options, governance: Option<Governance>) -> Result<Prepared, SqlError> {
+        self.query.budget.within(|| {
+            let bound = self.logical.clone();
+            let (allowed, verdict) = match &governance {
+                Some(governance) => govern(bound, &self.schema, governance)?,
+                None => (bound, Verdict::default()),
+            };
+            let rules = Rules::without(&options.disabled);
+            let logical = rewrite(allowed, &rules)?;
+            Ok(Prepared {
+                schema: self.schema.clone(),
+                query: self.query.clone(),
+                options: options.clone(),
+                reads: reads_of(&logical.plan),
+                logical: Deep::new(logical),
+                rules: rules.fired(),
+                governance,
+                verdict,
+            })
+        })
+    }
+}
+
+impl Prepared {
+    /// The members whom an owner trusts by name with values that the query reads.
+    pub fn trusted(&self) -> BTreeSet<&str> {
+        let mut trusted = BTreeSet::new();
+        for owner in self.governance.iter().flat_map(|governance| &governance.owners) {
+            for relaxation in &owner.policy.relaxations {
+                if let Audience::Only(members) = &relaxation.to
+                    && relaxation.reveal == Leak::Values
+                    && relaxation.columns.iter().any(|&column| self.reads_column(column))
+                {
+                    trusted.extend(members.iter().map(String::as_str));
+                }
+            }
+        }
+        trusted
+    }
+
+    /// Whether the two give the same answer on the same rows, although other policies may have allowed them.
+    pub fn computes_same_as(&self, other: &Prepared) -> bool {
+        with_deep_stack(|| self.logical.computes_same_as(&other.logical))
+    }
+
+    pub(super) fn reads_column(&self, column: ColumnRef) -> bool {
+        self.reads.iter().any(|read| read.table == column.table && read.columns.contains(&column.column))
+    }
+
+    /// The same query over a schema with other constraints.
+    pub(super) fn over(&self, schema: Schema) -> Result<Arc<Prepared>, SqlError> {
+        let bound = Bound::of_shared(Arc::new(schema), self.query.clone())?;
+        bound.prepare(&self.options, self.governance.clone()).map(Arc::new)
+    }
+}

@@ -1,0 +1,195 @@
+//! A whole query as stages.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use orq_catalog::{Schema, SqlError};
+use orq_circuit::Fingerprint;
+
+use super::advice::advice;
+use super::deep::Deep;
+use super::prepare::Prepared;
+use crate::context::{Context, Costs, KeyChecks, PlanningInputs, TableRead, UnverifiedKey};
+use crate::explain::Explanation;
+use crate::plan::Plan;
+use crate::stages::{Members, Progress, Stage, StagePlanner, StageSearch, StagedPlan};
+
+/// What all members do for one query. Members in one process may share it, since it holds only public facts.
+pub struct QueryPlan {
+    /// The explanation guesses the sizes that stages open. It has the memory and the disclosures of all stages.
+    pub explanation: Explanation,
+    /// The stored columns that the query and its checks of keys read.
+    pub reads: Vec<TableRead>,
+    /// What the analyst is told beside the answer.
+    pub notes: Vec<String>,
+    /// The disclosures that the owners allow this query, as they are printed. Prices decide which of them it makes.
+    pub permitted: BTreeSet<String>,
+    facts: QueryFacts,
+    checks: KeyChecks,
+    digest: [u8; 32],
+    /// The last stage, as it would be if the guesses were right.
+    guessed_result: Option<Arc<Stage>>,
+    planned: Mutex<Deep<Planned>>,
+}
+
+/// All that the stages follow from.
+struct QueryFacts {
+    prepared: Arc<Prepared>,
+    costs: Costs,
+    inputs: Arc<PlanningInputs>,
+}
+
+/// The stages that have been planned so far.
+struct Planned {
+    progress: Progress,
+    stages: Vec<Arc<Stage>>,
+}
+
+impl QueryFacts {
+    fn with<T>(&self, work: impl FnOnce(Members<'_>, Context<'_>) -> T) -> T {
+        let QueryFacts { prepared, costs, inputs } = self;
+        let members = Members {
+            online: &inputs.online,
+            clear: &*costs.clear,
+            schema: &prepared.schema,
+            sizes: &inputs.sizes,
+            governance: prepared.governance.as_ref(),
+            verdict: &prepared.verdict,
+            permitted: &RefCell::default(),
+        };
+        let context = Context {
+            model: &*costs.model,
+            start: &costs.start,
+            options: &prepared.options,
+            budget: &prepared.query.budget,
+            tables: &inputs.sizes,
+            stored: &|name| inputs.stored.contains(name),
+        };
+        work(members, context)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let mut notes = self.prepared.verdict.notices.clone();
+        for read in &self.prepared.reads {
+            let table = &self.prepared.schema.tables[read.table];
+            let absent = &self.inputs.absent_owners[read.table];
+            if !absent.is_empty() {
+                notes.push(format!("{} has no rows from {}", table.name, absent.join(", ")));
+            }
+        }
+        notes
+    }
+}
+
+impl QueryPlan {
+    pub(super) fn new(
+        prepared: &Arc<Prepared>,
+        costs: &Costs,
+        inputs: &Arc<PlanningInputs>,
+        checks: &KeyChecks,
+    ) -> Result<QueryPlan, SqlError> {
+        let facts = QueryFacts { prepared: prepared.clone(), costs: costs.clone(), inputs: inputs.clone() };
+        let (best, permitted) = facts.with(|members, context| {
+            let best =
+                StageSearch { members, context, query: &prepared.logical, rules: &prepared.rules, checks }.best();
+            (best, members.permitted.take())
+        });
+        let StagedPlan { mut progress, mut stages, mut explanation, .. } = best?;
+        explanation.set_input_rows(prepared.reads.iter().map(|read| inputs.sizes[read.table].rows as u64).sum());
+        let mut hasher = blake3::Hasher::new();
+        for stage in &stages {
+            stage.digest_into(&mut hasher);
+        }
+        let guessed_result = stages.last().cloned();
+        // Stages that stood on a guess are planned again once the sizes are known.
+        if stages.iter().any(|stage| !stage.opens().is_empty()) {
+            progress = facts.with(|members, _| progress.restarted(members));
+            stages.clear();
+        }
+        let mut reads = prepared.reads.clone();
+        for key in checks.opened.iter().chain(&checks.guarded) {
+            if let Some(read) = reads.iter_mut().find(|read| read.table == key.table) {
+                read.columns.extend(&key.columns);
+            }
+        }
+        Ok(QueryPlan {
+            explanation,
+            reads,
+            notes: facts.notes(),
+            permitted,
+            facts,
+            checks: checks.clone(),
+            digest: hasher.finalize().into(),
+            guessed_result,
+            planned: Mutex::new(Deep::new(Planned { progress, stages })),
+        })
+    }
+
+    /// The digest is equal at all members exactly if they are about to do the same.
+    pub fn digest(&self) -> [u8; 32] {
+        self.digest
+    }
+
+    pub(super) fn prepared(&self) -> &Arc<Prepared> {
+        &self.facts.prepared
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.facts.prepared.schema
+    }
+
+    pub fn inputs(&self) -> &PlanningInputs {
+        &self.facts.inputs
+    }
+
+    /// The keys on which the first stages open a verdict.
+    pub fn checked_keys(&self) -> &[UnverifiedKey] {
+        &self.checks.opened
+    }
+
+    /// The keys whose collision fails the query at the analyst.
+    pub fn guarded_keys(&self) -> &[UnverifiedKey] {
+        &self.checks.guarded
+    }
+
+    /// The plan that delivers the result, with the sizes that earlier stages open guessed.
+    pub fn guessed_result(&self) -> Option<&Plan> {
+        self.guessed_result.as_ref()?.result()
+    }
+
+    /// The permutations that the parties have after the query. Of a query with agents, only some of these last.
+    pub fn kept_permutations(&self) -> Vec<(Fingerprint, usize)> {
+        let mut kept = Vec::new();
+        for stage in &self.planned.lock().unwrap_or_else(PoisonError::into_inner).stages {
+            if let Stage::Mpc(stage) = &**stage {
+                kept.extend(stage.plan.kept_permutations());
+            }
+        }
+        kept
+    }
+
+    /// The stage at this place. Those before it must have been asked for, and `opened` is what the last of them opened.
+    /// There is none after that of [`Purpose::Result`](crate::stages::Purpose::Result).
+    pub fn stage(&self, index: usize, opened: &[usize]) -> Result<Arc<Stage>, SqlError> {
+        let Planned { progress, stages } = &mut **self.planned.lock().unwrap_or_else(PoisonError::into_inner);
+        if index == stages.len() {
+            let facts = &self.facts;
+            let plan_next =
+                || facts.with(|members, context| StagePlanner { members, context, progress }.next_stage(opened));
+            stages.push(Arc::new(facts.prepared.query.budget.within(plan_next)?));
+        }
+        stages.get(index).cloned().ok_or_else(|| SqlError::new("a stage was asked for out of turn"))
+    }
+
+    /// Which constraints would make the query cheaper. This plans it several times.
+    pub fn advice(&self) -> Vec<String> {
+        let QueryFacts { prepared, costs, inputs } = &self.facts;
+        let Some(result) = self.guessed_result() else { return Vec::new() };
+        let bytes_under = |schema: Schema| {
+            let plan = QueryPlan::new(&prepared.over(schema).ok()?, costs, inputs, &self.checks).ok()?;
+            Some(plan.explanation.bytes())
+        };
+        prepared.query.budget.within(|| Ok(advice(result, prepared, &inputs.sizes, &bytes_under))).unwrap_or_default()
+    }
+}

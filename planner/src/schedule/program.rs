@@ -1,0 +1,127 @@
+//! A scheduled graph of gates, which each party runs.
+
+use std::hash::{Hash, Hasher};
+
+use orq_catalog::SqlError;
+use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, Permutation};
+use orq_cost::Cost;
+use rustc_hash::FxHashMap;
+
+use super::batch::bits_sent;
+use super::instruction::{Batch, Ending, Instruction};
+use super::liveness::Liveness;
+use super::timeline::{Schedule, simulate};
+use crate::context::Context;
+
+#[derive(Debug)]
+pub struct Program {
+    pub nodes: Nodes,
+    pub instructions: Vec<Instruction>,
+    pub batches: Vec<Batch>,
+    pub outputs: Vec<NodeId>,
+    pub ending: Ending,
+    pub cost: Cost,
+    pub memory: u64,
+    /// The predicted seconds up to the end of each instruction that is a `Run` or a `Finish`.
+    pub milestones: Vec<f64>,
+    liveness: Liveness,
+}
+
+/// Schedules the nodes that the outputs need. The sorts that are `worth_storing` are loaded if the parties have them,
+/// and kept if not.
+pub(crate) fn schedule(
+    mut nodes: Nodes,
+    mut outputs: Vec<NodeId>,
+    ending: Ending,
+    worth_storing: &[Permutation],
+    context: &Context<'_>,
+) -> Result<Program, SqlError> {
+    let mut stored_names = FxHashMap::default();
+    for &sort in worth_storing {
+        let has_key = !nodes.get(sort.id()).args.is_empty();
+        if has_key
+            && !stored_names.contains_key(&sort.id())
+            && let Some(name) = context.stored_name(&nodes, sort)
+        {
+            stored_names.insert(sort.id(), name);
+        }
+    }
+    nodes.forget_hashes();
+    let mut roots = outputs.clone();
+    if ending == Ending::Store {
+        outputs.clear();
+        roots = stored_names.iter().filter(|(_, name)| !name.is_stored).map(|(&id, _)| id).collect();
+    }
+    let liveness = Liveness::new(&nodes, &roots, stored_names)?;
+    let Schedule { instructions, batches, cost, memory, milestones } =
+        simulate(&nodes, &liveness, &outputs, ending, context);
+    Ok(Program { nodes, instructions, batches, outputs, ending, cost, memory, milestones, liveness })
+}
+
+impl Program {
+    /// The arguments that a node reads, which may be fewer than it has.
+    pub fn args(&self, id: NodeId) -> &[NodeId] {
+        self.liveness.args(&self.nodes, id)
+    }
+
+    /// The bits of the ring in which a number is computed, or from which it is converted to bits.
+    pub fn width(&self, id: NodeId) -> u32 {
+        self.liveness.width(id)
+    }
+
+    /// The name under which a sort is read from the store, or is to be kept.
+    pub fn stored_name(&self, id: NodeId) -> Option<Fingerprint> {
+        self.liveness.stored_names.get(&id).map(|stored| stored.name)
+    }
+
+    /// The nodes that are computed or read.
+    pub fn live_nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.liveness.live_nodes(&self.nodes)
+    }
+
+    /// The vectors that it reads of the owners' tables.
+    pub fn inputs(&self) -> impl Iterator<Item = Input> + '_ {
+        self.live_nodes().filter_map(|id| if let Op::Input(input) = self.nodes.get(id).op { Some(input) } else { None })
+    }
+
+    /// The sorts that come from the store.
+    pub fn loaded(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.live_nodes().filter(|&id| self.liveness.is_loaded(id))
+    }
+
+    /// About the bits that an interactive node adds to its batch's messages.
+    pub(crate) fn bits_sent(&self, id: NodeId) -> u64 {
+        bits_sent(&self.nodes, &self.liveness, id)
+    }
+
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        let mut hasher = Blake3Hasher(blake3::Hasher::new());
+        for id in self.live_nodes() {
+            let node = self.nodes.get(id);
+            (id, node.op, node.rows, self.args(id), self.width(id), self.stored_name(id)).hash(&mut hasher);
+            match node.op {
+                Op::Integer(at) | Op::Scale(at) | Op::AddConstant(at) => self.nodes.integer(at).hash(&mut hasher),
+                Op::Public(at) => self.nodes.plane(at).hash(&mut hasher),
+                _ => {}
+            }
+        }
+        for batch in &self.batches {
+            batch.nodes.hash(&mut hasher);
+        }
+        (&self.instructions, &self.outputs, self.ending).hash(&mut hasher);
+        *hasher.0.finalize().as_bytes()
+    }
+}
+
+/// Lets anything that implements `Hash` feed a cryptographic digest.
+struct Blake3Hasher(blake3::Hasher);
+
+impl Hasher for Blake3Hasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.finalize().as_bytes().iter().take(8).fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+}
