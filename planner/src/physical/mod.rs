@@ -23,6 +23,10 @@ mod optimizer;
 mod plan;
 mod prices;
 mod sort;
+#[cfg(test)]
+pub mod test_model;
+#[cfg(test)]
+mod tests;
 
 pub use condition::{Band, JoinKey, LEFT, RIGHT, by_side};
 pub use demand::{Demand, SplitAggregates, split_aggregates};

@@ -5,6 +5,8 @@ mod deep;
 mod keys;
 mod prepare;
 mod query_plan;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 pub use prepare::{Bound, Prepared, check_schema};
