@@ -3,7 +3,7 @@
 use crate::logical::{ColumnId, Plan};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::stages) struct Decision {
+pub struct Decision {
     kind: DecisionKind,
     /// The scans below the place where the decision is made. One that holds everywhere has none.
     scans: Vec<ScanId>,
@@ -13,7 +13,7 @@ pub(in crate::stages) struct Decision {
 
 /// The kinds come in the order in which the search tries them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::stages) enum DecisionKind {
+pub enum DecisionKind {
     AlignPublicKeys,
     LookUpPublicKeys,
     PartialAggregate,

@@ -9,7 +9,7 @@ use crate::stages::members::Members;
 use crate::stages::site::Site;
 use crate::stages::stage::{Equality, Role};
 
-pub(in crate::stages) struct Fragments {
+pub struct Fragments {
     pub steps: Vec<Fragment>,
     /// The rules that have shaped the query so far.
     pub rules: Vec<Rule>,
@@ -19,7 +19,7 @@ pub(in crate::stages) struct Fragments {
 
 /// A part of a query that makes one derived table.
 #[derive(Clone, Debug)]
-pub(in crate::stages) struct Fragment {
+pub struct Fragment {
     pub action: Action,
     pub columns: Vec<ColumnId>,
     pub lineage: Lineage,
@@ -27,7 +27,7 @@ pub(in crate::stages) struct Fragment {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::stages) enum Action {
+pub enum Action {
     /// Owners compute the table. With a disclosure, their outputs are not padded.
     Local(OwnerTask),
     Match(MatchTask),
@@ -53,7 +53,7 @@ pub(in crate::stages) enum Action {
 
 /// What owners compute on their own rows.
 #[derive(Clone, Debug)]
-pub(in crate::stages) struct OwnerTask {
+pub struct OwnerTask {
     pub plan: Plan,
     pub columns: Vec<ColumnId>,
     pub site: Site,
@@ -63,7 +63,7 @@ pub(in crate::stages) struct OwnerTask {
 
 /// Two owners join their rows.
 #[derive(Clone, Debug)]
-pub(in crate::stages) struct MatchTask {
+pub struct MatchTask {
     pub sides: [OwnerTask; 2],
     /// How many of each side's first columns are keys.
     pub keys: usize,
@@ -73,7 +73,7 @@ pub(in crate::stages) struct MatchTask {
 
 /// One relation's part in a publication.
 #[derive(Clone, Debug)]
-pub(in crate::stages) struct PublishTask {
+pub struct PublishTask {
     pub task: OwnerTask,
     /// How many of the task's first columns are keys.
     pub keys: usize,

@@ -14,7 +14,7 @@ use crate::stages::members::Members;
 use crate::stages::site::{Site, may_fail};
 
 /// Cuts a query with these decisions reversed. All the decisions that come up are added to `offered`.
-pub(in crate::stages) fn fragment_query(
+pub fn fragment_query(
     members: Members<'_>,
     rules: Rules,
     query: Query,
