@@ -17,7 +17,7 @@ pub struct InputCheck {
 
 impl InputCheck {
     pub fn new(scheme: Scheme, party: usize) -> InputCheck {
-        let others = (0..scheme.parties()).filter(|&other| other != party && scheme.catches_cheats());
+        let others = (0..scheme.parties()).filter(|&other| other != party && scheme.is_maliciously_secure());
         InputCheck { hashers: others.map(|other| (other, blake3::Hasher::new())).collect() }
     }
 

@@ -95,7 +95,7 @@ impl Scheme {
     }
 
     /// Whether the protocol is maliciously secure, so that it aborts if a party deviates from it.
-    pub fn catches_cheats(self) -> bool {
+    pub fn is_maliciously_secure(self) -> bool {
         self == Scheme::Rep4
     }
 
@@ -178,7 +178,7 @@ impl Scheme {
         if let Some(peer) = shares.iter().position(|share| share.len() != length) {
             let fault = "its share of the result has the wrong length".into();
             let error = Error::from(orq_error::NetError::Protocol { peer, fault });
-            return Err(if self.catches_cheats() { error.into_cheating() } else { error });
+            return Err(if self.is_maliciously_secure() { error.into_cheating() } else { error });
         }
         let sum = if self == Scheme::Rep4 {
             rep4::reconstruct(shares, length)?

@@ -8,6 +8,7 @@ use orq_error::ErrorCode;
 use orq_meter::{Bounds, Stop, Usage};
 
 use crate::limits::{MAX_GATES, MAX_PLANNING_BYTES, MAX_STEPS};
+use crate::units;
 
 /// Ordinary queries are planned in less than this, which is small beside what any process needs to start.
 const MIN_PLANNING_BYTES: u64 = 45_000_000;
@@ -88,15 +89,15 @@ impl Budget {
         let over = |limit: String| SqlError::limit(format!("planning this query is over the limit of {limit}"));
         let share = format!(
             "{}, which is what a memory limit of {} leaves for planning",
-            spelled_bytes(self.planning_bytes() as f64),
-            spelled_bytes(self.memory_limit as f64)
+            units::bytes(self.planning_bytes() as f64),
+            units::bytes(self.memory_limit as f64)
         );
         match stop {
             Stop::Cancelled => SqlError::new("cancelled").code(ErrorCode::Cancelled),
             Stop::Steps => over(format!("{} steps", self.step_limit)).help(SIMPLIFY),
             Stop::Gates => over(format!("{MAX_GATES} gates for each row")).help(SIMPLIFY),
             Stop::SpareBytes => {
-                over(format!("{} of memory beside its gates", spelled_bytes(MAX_PLANNING_BYTES as f64))).help(SIMPLIFY)
+                over(format!("{} of memory beside its gates", units::bytes(MAX_PLANNING_BYTES as f64))).help(SIMPLIFY)
             }
             Stop::Bytes => SqlError::limit(format!("planning this query needs more than {share}"))
                 .help(format!("raise --memory-limit, {SIMPLIFY}")),
@@ -104,17 +105,4 @@ impl Budget {
                 .help("ask again when the others are done, or raise --memory-limit"),
         }
     }
-}
-
-/// Writes an amount of memory in three digits.
-pub fn spelled_bytes(bytes: f64) -> String {
-    in_three_digits(bytes, &[" B", " kB", " MB", " GB", " TB"])
-}
-
-/// Writes a figure in the largest unit that it reaches. Each of the `units` is a thousand times the one before.
-pub(crate) fn in_three_digits(value: f64, units: &[&str]) -> String {
-    let steps = (0..units.len() - 1).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32)).count();
-    let shown = value / 1e3f64.powi(steps as i32);
-    let decimals = if steps == 0 || shown >= 99.95 { 0 } else { 1 + usize::from(shown < 9.995) };
-    format!("{shown:.decimals$}{}", units[steps])
 }

@@ -30,15 +30,15 @@ mod schedule;
 mod sql;
 mod stages;
 mod udf;
+mod units;
 mod value;
 
 pub use budget::Budget;
 pub use context::{
     Context, Costs, Disclosure, LivePart, OnlineOwners, PlanningInputs, TableRead, TableSize, UnverifiedKey,
 };
-pub use explain::units::bytes as spelled_bytes;
 pub use explain::{Explanation, Measured};
-pub use logical::{Aggregate, Constant, Expr, Func, Reducer};
+pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};
 pub use operators::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
 pub use options::{Options, SortChoice};
 pub use orq_meter::{CountingAllocator, Usage};
@@ -54,4 +54,5 @@ pub use stages::{
     AgentSort, Equality, Grouping, LocalStage, MatchSide, MatchStage, MpcStage, PublishSide, PublishStage, Purpose,
     Role, Stage, Work, planes_of,
 };
-pub use udf::{Function, Functions, circuit};
+pub use udf::circuit;
+pub use units::bytes as spelled_bytes;

@@ -127,7 +127,7 @@ fn check_masks(scheme: Scheme) {
     for transcript in [transcript_of_zeros(scheme), transcript_of_zeros(scheme)] {
         for (&(from, to, _), messages) in transcript.iter().filter(|((_, to, _), _)| Some(*to) != scheme.dealer()) {
             // Two may send one value to be compared, and the two shares of a result of zero are equal.
-            let is_twice = scheme.catches_cheats() || (scheme.parties(), to) == (2, scheme.members());
+            let is_twice = scheme.is_maliciously_secure() || (scheme.parties(), to) == (2, scheme.members());
             let viewer = (to, is_twice.then_some(from));
             for message in messages {
                 let mut pieces = message.as_chunks::<12>().0.iter();

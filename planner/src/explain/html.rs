@@ -3,8 +3,9 @@
 use orq_catalog::with_deep_stack;
 
 use super::explanation::Explanation;
+use super::labels;
 use super::summary::{SummaryLine, summary};
-use super::{labels, units};
+use crate::units;
 
 /// An operator with this part of the bytes stands out.
 const COSTLY: f64 = 0.15;

@@ -7,6 +7,5 @@ mod json;
 pub(crate) mod labels;
 mod summary;
 mod text;
-pub(crate) mod units;
 
 pub use explanation::{Explanation, Measured};

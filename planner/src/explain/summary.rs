@@ -4,7 +4,7 @@ use orq_cost::Cost;
 use orq_error::escape_controls;
 
 use super::explanation::Explanation;
-use super::units;
+use crate::units;
 
 pub(super) struct SummaryLine {
     pub label: &'static str,

@@ -1,8 +1,9 @@
 //! The plan as a tree for a terminal.
 
 use super::explanation::Explanation;
+use super::labels;
 use super::summary::{SummaryLine, summary};
-use super::{labels, units};
+use crate::units;
 
 const PREDICTED_HEADINGS: [&str; 7] = ["rows", "bits", "ANDs", "mults", "bytes", "rounds", "share"];
 const MEASURED_HEADINGS: [&str; 2] = ["measured", "time"];

@@ -1,7 +1,7 @@
 //! What later operators read of a relation, which decides whether a join must form its rows.
 
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, columns_of};
-use crate::rewrite::pre_aggregate::{Aggregates, Splitter};
+use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, columns_of};
+use crate::rewrite::pre_aggregate::Splitter;
 
 /// What is read of a relation. Lowering may rewrite it to read columns that it has prepared.
 #[derive(Clone, Debug)]

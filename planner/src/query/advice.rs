@@ -9,9 +9,10 @@ use orq_meter::spend;
 
 use super::prepare::Prepared;
 use crate::context::TableSize;
-use crate::explain::{Explanation, labels, units};
+use crate::explain::{Explanation, labels};
 use crate::physical::{Operator, PhysicalPlan};
 use crate::plan::Plan;
+use crate::units;
 
 /// Planning again stops after about this many nodes in all.
 const NODE_BUDGET: usize = 1_500_000;

@@ -6,9 +6,9 @@
 //! and an aggregate that ignores repeats needs only to know that there is a match.
 
 use super::rule::{Rule, Rules};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, Reducer, columns_of};
-
-pub use crate::logical::Aggregates;
+use crate::logical::{
+    Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, JoinKind, Names, Plan, Reducer, columns_of,
+};
 
 /// Multiplying sums out may give at most this many terms.
 const MAX_TERMS: usize = 32;

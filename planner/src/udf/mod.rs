@@ -10,5 +10,3 @@ mod evaluate;
 mod validate;
 
 pub(crate) use combine::Combiner;
-
-pub use crate::logical::{Function, Functions};

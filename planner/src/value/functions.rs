@@ -3,6 +3,7 @@
 use num_bigint::BigInt;
 use num_integer::Integer;
 use orq_catalog::{DOUBLE_SCALE, MICROS_PER_DAY, SqlError};
+use orq_circuit::math::ScaledInt;
 use orq_circuit::{Bit, Graph, Int, calendar, math};
 
 use super::column::{Column, Data};
@@ -155,8 +156,8 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             return Ok(double(math::apply(graph, function, &int(0), number(0).scale, DOUBLE_SCALE)));
         }
         Func::Power | Func::Log | Func::Atan2 => {
-            let a = (&int(0), number(0).scale);
-            let b = (&int(1), number(1).scale);
+            let a = ScaledInt { units: &int(0), scale: number(0).scale };
+            let b = ScaledInt { units: &int(1), scale: number(1).scale };
             return Ok(double(match func {
                 Func::Power => math::power(graph, a, b, DOUBLE_SCALE),
                 Func::Log => math::log(graph, a, b, DOUBLE_SCALE),
@@ -165,8 +166,8 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
         }
         Func::Correlation => {
             let ints = [0, 1, 2].map(int);
-            let scale = |index: usize| number(index).scale;
-            return Ok(double(math::correlation(graph, [0, 1, 2].map(|at| (&ints[at], scale(at))), DOUBLE_SCALE)));
+            let moments = [0, 1, 2].map(|index| ScaledInt { units: &ints[index], scale: number(index).scale });
+            return Ok(double(math::correlation(graph, moments, DOUBLE_SCALE)));
         }
         Func::BitAnd | Func::BitOr | Func::BitXor => Data::scaled(bitwise(graph, func, &int(0), &int(1)), 0),
 

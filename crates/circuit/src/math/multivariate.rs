@@ -20,14 +20,7 @@ const EXACT_DIGITS: u64 = 48;
 
 /// Raises `base` to `exponent`. It is a fault if the base is negative and the exponent not whole, or the base zero and
 /// the exponent negative.
-pub fn power<'a, 'b>(
-    graph: &Graph,
-    base: impl Into<ScaledInt<'a>>,
-    exponent: impl Into<ScaledInt<'b>>,
-    out_scale: u32,
-) -> (Int, Bit) {
-    let base = base.into();
-    let exponent = exponent.into();
+pub fn power(graph: &Graph, base: ScaledInt<'_>, exponent: ScaledInt<'_>, out_scale: u32) -> (Int, Bit) {
     let table = tabulated_pair(graph, base, exponent, |base, exponent| power(graph, base, exponent, out_scale));
     if let Some(table) = table {
         return table;
@@ -117,9 +110,7 @@ fn square_and_multiply(graph: &Graph, base: &Int, exponent: u32) -> Int {
 }
 
 /// Returns the angle of the point `(x, y)`, from `-pi` to `pi`.
-pub fn atan2<'a, 'b>(graph: &Graph, y: impl Into<ScaledInt<'a>>, x: impl Into<ScaledInt<'b>>, out_scale: u32) -> Int {
-    let y = y.into();
-    let x = x.into();
+pub fn atan2(graph: &Graph, y: ScaledInt<'_>, x: ScaledInt<'_>, out_scale: u32) -> Int {
     if let Some((table, _)) = tabulated_pair(graph, y, x, |y, x| (atan2(graph, y, x, out_scale), Bit::ZERO)) {
         return table;
     }
@@ -134,14 +125,7 @@ pub fn atan2<'a, 'b>(graph: &Graph, y: impl Into<ScaledInt<'a>>, x: impl Into<Sc
 }
 
 /// Returns the logarithm of `x` to any positive base but one.
-pub fn log<'a, 'b>(
-    graph: &Graph,
-    base: impl Into<ScaledInt<'a>>,
-    x: impl Into<ScaledInt<'b>>,
-    out_scale: u32,
-) -> (Int, Bit) {
-    let base = base.into();
-    let x = x.into();
+pub fn log(graph: &Graph, base: ScaledInt<'_>, x: ScaledInt<'_>, out_scale: u32) -> (Int, Bit) {
     if let Some(table) = tabulated_pair(graph, base, x, |base, x| log(graph, base, x, out_scale)) {
         return table;
     }
@@ -173,9 +157,9 @@ pub fn log<'a, 'b>(
 
 /// Computes `xy / sqrt(xx * yy)` from the `moments` `[xy, xx, yy]`, where that is known to lie from -1 to 1. It is a
 /// fault if `xx` or `yy` is zero.
-pub fn correlation<'a>(graph: &Graph, moments: [impl Into<ScaledInt<'a>>; 3], out_scale: u32) -> (Int, Bit) {
+pub fn correlation(graph: &Graph, moments: [ScaledInt<'_>; 3], out_scale: u32) -> (Int, Bit) {
     const ROOT_BITS: usize = 46;
-    let [xy, xx, yy] = moments.map(Into::into);
+    let [xy, xx, yy] = moments;
     let covariance = Float::from_fixed(graph, xy.units, 0);
     let x_variance = Float::from_fixed(graph, xx.units, 0);
     let y_variance = Float::from_fixed(graph, yy.units, 0);

@@ -15,10 +15,3 @@ impl ScaledInt<'_> {
         ScaledInt { units, scale: self.scale }
     }
 }
-
-impl<'a> From<(&'a Int, u32)> for ScaledInt<'a> {
-    fn from(pair: (&'a Int, u32)) -> ScaledInt<'a> {
-        let (units, scale) = pair;
-        ScaledInt { units, scale }
-    }
-}

@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive};
-use orq_circuit::math::{self, Function};
+use orq_circuit::math::{self, Function, ScaledInt};
 use orq_circuit::{Bit, Graph, Int};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -49,8 +49,10 @@ const CALLS: [(Call, Plain); 21] = [
 ];
 
 fn build(graph: &Graph, call: Call, a: (&Int, u32), b: (&Int, u32)) -> (Int, Bit) {
+    let a = ScaledInt { units: a.0, scale: a.1 };
+    let b = ScaledInt { units: b.0, scale: b.1 };
     match call {
-        Call::Of(function) => math::apply(graph, function, a.0, a.1, SCALE),
+        Call::Of(function) => math::apply(graph, function, a.units, a.scale, SCALE),
         Call::Power => math::power(graph, a, b, SCALE),
         Call::Atan2 => (math::atan2(graph, a, b, SCALE), Bit::ZERO),
         Call::Log => math::log(graph, a, b, SCALE),

@@ -153,7 +153,7 @@ impl Client {
             Err(error) => error,
         };
         // A party commits only once all have prepared, but one that may cheat is not taken at its word.
-        let possible_cheats = usize::from(self.home.federation.scheme.catches_cheats());
+        let possible_cheats = usize::from(self.home.federation.scheme.is_maliciously_secure());
         let mut committed = call.leftovers().filter_map(reply_of!(Reply::Changed(change) => change));
         match committed.nth(possible_cheats) {
             Some(&change) => {

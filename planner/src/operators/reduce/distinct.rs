@@ -3,11 +3,10 @@
 use orq_catalog::SqlError;
 use orq_circuit::Bit;
 
-use crate::logical::{Aggregate, ColumnId};
+use crate::logical::{Aggregate, Aggregates, ColumnId};
 use crate::operators::relation::Relation;
 use crate::operators::scalar::Evaluator;
 use crate::operators::sort::{Sorter, group_word, matching_word, run_starts};
-use crate::rewrite::pre_aggregate::Aggregates;
 use crate::value::Column;
 
 /// Turns each `DISTINCT` into a filter that passes one row for each value in each group of the `keys`.

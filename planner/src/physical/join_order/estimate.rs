@@ -6,7 +6,7 @@ use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
 use super::mask::{Mask, is_subset, mask_of, members, only_member, overlap, proper_subsets};
-use crate::logical::{ColumnId, ColumnSet, Expr, columns_of};
+use crate::logical::{Aggregates, ColumnId, ColumnSet, Expr, columns_of};
 use crate::physical::condition::JoinKey;
 use crate::physical::demand::{Demand, split_aggregates};
 use crate::physical::join::{
@@ -17,7 +17,6 @@ use crate::physical::join_graph::{JoinGraph, JoinInput};
 use crate::physical::optimizer::Optimizer;
 use crate::physical::sort::{hashed_width, sort_delay};
 use crate::rewrite::Rule;
-use crate::rewrite::pre_aggregate::Aggregates;
 
 /// The steps of planning that it takes to price one candidate.
 const STEPS_FOR_CANDIDATE: usize = 60;

@@ -8,8 +8,8 @@ use super::fragments::{Action, Fragment};
 use super::hoister::Hoister;
 use super::inner_joins::InnerJoins;
 use crate::context::Disclosure;
-use crate::logical::{Aggregate, ColumnId, Expr, Plan, Reducer, columns_of};
-use crate::rewrite::pre_aggregate::{Aggregates, Splitter};
+use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, Plan, Reducer, columns_of};
+use crate::rewrite::pre_aggregate::Splitter;
 use crate::stages::site::may_fail;
 
 type Keys = Vec<(ColumnId, Expr)>;

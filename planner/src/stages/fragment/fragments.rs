@@ -1,9 +1,8 @@
 //! A query as fragments. They are still logical plans, and know no sizes.
 
 use crate::context::{Disclosure, LivePart};
-use crate::logical::{self, ColumnId, Expr, Plan};
+use crate::logical::{self, Aggregates, ColumnId, Expr, Plan};
 use crate::rewrite::Rule;
-use crate::rewrite::pre_aggregate::Aggregates;
 use crate::stages::lineage::Lineage;
 use crate::stages::members::Members;
 use crate::stages::site::Site;

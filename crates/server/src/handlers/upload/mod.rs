@@ -75,7 +75,7 @@ impl IncomingUpload<'_> {
         let folders = Vec::from_iter(parts.iter().map(|part| part.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         peers.agree("the parts of the upload", &folders)?;
-        if context.federation.scheme.catches_cheats() {
+        if context.federation.scheme.is_maliciously_secure() {
             let _memory = peers.acquire(&context.party.memory, largest_piece, memory_limit.bytes)?;
             self.check_share_consistency(&parts, &pieces)?;
         }

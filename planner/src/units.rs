@@ -1,5 +1,6 @@
 //! Prints figures with three significant digits.
 
+/// Writes a figure in the largest unit that it reaches. Each of the `units` is a thousand times the one before.
 fn scaled(value: f64, units: &[&str]) -> String {
     let steps = (0..units.len() - 1).take_while(|&step| value >= 999.5 * 1e3f64.powi(step as i32)).count();
     let shown = value / 1e3f64.powi(steps as i32);
