@@ -9,9 +9,9 @@ use super::stats::Stats;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
-    /// Two columns may have the same.
+    /// Two columns may have the same name.
     pub name: String,
-    /// It follows from the schema and the SQL alone.
+    /// The type follows from the schema and the SQL alone.
     pub ty: SqlType,
 }
 
@@ -19,13 +19,13 @@ pub struct Column {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Answer {
-    /// In the order of the select list.
+    /// The columns come in the order of the select list.
     pub columns: Vec<Column>,
-    /// Each has a value for each column.
+    /// Each row has a value for each column.
     pub rows: Vec<Vec<Value>>,
-    /// Time, traffic and leaks.
+    /// The figures tell of time, traffic and leaks.
     pub stats: Stats,
-    /// For `EXPLAIN`, whose rows are the lines of its text.
+    /// An `EXPLAIN` has its plan here, and the lines of that plan's text as its rows.
     pub explanation: Option<Explanation>,
 }
 
@@ -39,7 +39,10 @@ impl Column {
 impl Answer {
     #[doc(hidden)]
     pub fn of_query(plan: &Plan, rows: Vec<Vec<Value>>, stats: Stats) -> Answer {
-        let columns = plan.delivery.columns.iter().map(|it| Column { name: it.name.clone(), ty: it.ty }).collect();
+        let mut columns = Vec::new();
+        for column in &plan.delivery.columns {
+            columns.push(Column { name: column.name.clone(), ty: column.ty });
+        }
         Answer { columns, rows, stats, explanation: None }
     }
 

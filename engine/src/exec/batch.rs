@@ -17,30 +17,11 @@ struct Operands<'a> {
     numbers: Vec<Numbers>,
 }
 
-/// The values of the batch's nodes. `args` has the arguments of one node after those of another.
+/// Computes the batch's nodes. `args` has the arguments of one node after those of another.
 pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: &[Value]) -> Result<Vec<Value>> {
-    let mut rest = args;
-    let mut narrowed = FxHashMap::default();
-    let operands = batch.nodes.iter().map(|&id| {
-        let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
-        let op = program.nodes.get(id).op;
-        let width = program.width(id);
-        let planes = own.iter().filter(|arg| matches!(arg, Value::Bits(_))).map(Value::bits).collect();
-        // Many nodes may read one wide operand. They share one copy for each size of word.
-        let narrow = |(arg, value): (_, &Value)| {
-            let Value::Numbers(numbers) = value else { return None };
-            let word = width.next_power_of_two().max(32).min(numbers.width());
-            Some(narrowed.entry((arg, word)).or_insert_with(|| numbers.narrow(word)).narrow(width))
-        };
-        let numbers = program.args(id).iter().zip(own).filter_map(narrow).collect();
-        Operands { op, width, planes, numbers }
-    });
-    let operands: Vec<Operands> = operands.collect();
+    let operands = operands_of(program, batch, args);
     let planes = || Vec::from_iter(operands.iter().flat_map(|node| node.planes.iter().copied()));
     let numbers = || Vec::from_iter(operands.iter().flat_map(|node| &node.numbers));
-    fn values<T: Into<Value>>(results: Vec<T>) -> Vec<Value> {
-        results.into_iter().map(Into::into).collect()
-    }
     Ok(match (batch.kind, operands[0].op) {
         (BatchKind::Gates, _) => values(protocol.multiply(&Vec::from_iter(operands.iter().map(product)))?),
         (BatchKind::Convert, _) => values(protocol.convert(&Vec::from_iter(operands.iter().map(conversion)))?),
@@ -57,6 +38,35 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
     })
 }
 
+fn operands_of<'a>(program: &Program, batch: &Batch, args: &'a [Value]) -> Vec<Operands<'a>> {
+    let mut rest = args;
+    // Many nodes may read one wide operand. They share one copy for each size of word.
+    let mut narrowed = FxHashMap::default();
+    let mut all = Vec::new();
+    for &id in &batch.nodes {
+        let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
+        let width = program.width(id);
+        let mut operands = Operands { op: program.nodes.get(id).op, width, planes: Vec::new(), numbers: Vec::new() };
+        for (arg, value) in program.args(id).iter().zip(own) {
+            match value {
+                Value::Bits(bits) => operands.planes.push(bits),
+                Value::Numbers(numbers) => {
+                    let word = width.next_power_of_two().max(32).min(numbers.width());
+                    let copy = narrowed.entry((arg, word)).or_insert_with(|| numbers.narrow(word));
+                    operands.numbers.push(copy.narrow(width));
+                }
+                _ => {}
+            }
+        }
+        all.push(operands);
+    }
+    all
+}
+
+fn values<T: Into<Value>>(results: Vec<T>) -> Vec<Value> {
+    results.into_iter().map(Into::into).collect()
+}
+
 impl From<Share> for Value {
     fn from(share: Share) -> Value {
         match share {
@@ -66,7 +76,8 @@ impl From<Share> for Value {
     }
 }
 
-fn product<'a>(Operands { op, planes, numbers, .. }: &'a Operands<'_>) -> Product<'a> {
+fn product<'a>(operands: &'a Operands<'_>) -> Product<'a> {
+    let Operands { op, planes, numbers, .. } = operands;
     match op {
         Op::And => Product::And(planes.as_chunks().0.iter().map(|&[x, y]| (x, y)).collect()),
         Op::Lookup => Product::Lookup { table: planes[0], selectors: planes[1..].to_vec() },
@@ -76,7 +87,8 @@ fn product<'a>(Operands { op, planes, numbers, .. }: &'a Operands<'_>) -> Produc
     }
 }
 
-fn conversion<'a>(Operands { op, width, planes, numbers }: &'a Operands<'_>) -> Convert<'a> {
+fn conversion<'a>(operands: &'a Operands<'_>) -> Convert<'a> {
+    let Operands { op, width, planes, numbers } = operands;
     match op {
         Op::BitsToArithmetic => Convert::BitsToArithmetic { bits: planes.clone(), width: *width },
         Op::Select => Convert::Select(planes[0], &numbers[0]),

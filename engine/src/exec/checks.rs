@@ -1,45 +1,44 @@
 //! The constraints that an encoding does not enforce.
 
 use orq_catalog::{Schema, Table, TableData, Value};
-use orq_error::{Error, ErrorCode, ErrorKind, Result, excerpt};
-use orq_mpc::Scheme;
-use orq_planner::{Options, TableSize, plan_checks};
+use orq_error::{Error, ErrorCode, Result, excerpt};
+use orq_planner::{TableSize, plan_checks};
 
 use super::clear::in_the_clear;
-use super::costs::with_context;
+use super::costs::with_clear_context;
 use super::result::read_rows;
 
-/// At the owner, in the clear: a message for each of the first `most` rows that fail a general `CHECK`, with the row.
+/// Gives the first `most` rows that fail a general `CHECK`, each with a message. This runs at the owner, in the clear.
 pub fn failed_checks(schema: &Schema, index: usize, data: &TableData, most: usize) -> Result<Vec<(usize, String)>> {
     let table = &schema.tables[index];
     if table.checks.is_empty() || data.rows == 0 {
         return Ok(Vec::new());
     }
-    let scheme = Scheme::Clear;
     let sizes = vec![TableSize { rows: data.rows, ..TableSize::default() }; schema.tables.len()];
-    let plan = with_context(scheme, &Options::default(), &sizes, &|_| false, |it| plan_checks(schema, index, it));
-    let plan = plan.map_err(|error| Error::new(ErrorKind::Invalid, format!("a CHECK of {}: {error}", table.name)))?;
+    let plan = with_clear_context(&sizes, |context| plan_checks(schema, index, context));
+    let plan = plan.map_err(|error| Error::invalid(format!("a CHECK of {}: {error}", table.name)))?;
     let verdicts = read_rows(&plan.delivery, &in_the_clear(&plan, [(index, data)])?)?;
 
-    let failure = |(row, verdicts): (usize, &Vec<Value>)| {
-        let check = &table.checks[verdicts.iter().position(|verdict| *verdict == Value::Boolean(false))?];
-        let columns = check.columns.iter().filter_map(|&place| data.columns[place].as_ref());
-        let values =
-            Vec::from_iter(columns.map(|it| format!("{} = {}", it.column().name, excerpt(&it.value(row).to_string()))));
-        Some((
-            row,
-            format!(
-                "{}: CHECK ({}) fails for {}",
-                data.place(row),
-                excerpt(&check.expr.to_string()),
-                values.join(", ")
-            ),
-        ))
-    };
-    Ok(verdicts.iter().enumerate().filter_map(failure).take(most).collect())
+    let mut failures = Vec::new();
+    for (row, verdicts) in verdicts.iter().enumerate() {
+        if failures.len() == most {
+            break;
+        }
+        if let Some(failed) = verdicts.iter().position(|verdict| *verdict == Value::Boolean(false)) {
+            let check = &table.checks[failed];
+            let mut values = Vec::new();
+            for column in check.columns.iter().filter_map(|&place| data.columns[place].as_ref()) {
+                values.push(format!("{} = {}", column.column().name, excerpt(&column.value(row).to_string())));
+            }
+            let condition = check.expr.to_string();
+            let place = data.place(row);
+            failures.push((row, format!("{place}: CHECK ({}) fails for {}", excerpt(&condition), values.join(", "))));
+        }
+    }
+    Ok(failures)
 }
 
-/// The error for the first key that a check of keys found to repeat, if any did.
+/// Gives the error for the first key that a check of keys found to repeat, if any did.
 pub fn repeated_key(table: &Table, verdicts: &[bool]) -> Option<Error> {
     let (key, _) = table.keys.iter().zip(verdicts).find(|(_, repeats)| **repeats)?;
     let names: Vec<&str> = key.iter().map(|&place| table.columns[place].name.as_str()).collect();

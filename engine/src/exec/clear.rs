@@ -7,10 +7,9 @@ use orq_error::{Error, Result};
 use orq_mpc::Scheme;
 use orq_planner::Plan;
 
-use super::execute;
-use super::execute::Watcher;
+use super::execute::{Watcher, execute};
 use super::pieces::{Piece, share};
-use super::result::reconstruct;
+use super::reconstruct::reconstruct;
 use super::store::MemoryStore;
 
 /// One party's lanes never wait on each other.
@@ -25,7 +24,10 @@ pub fn in_the_clear<'a>(
     plan: &Plan,
     tables: impl IntoIterator<Item = (usize, &'a TableData)>,
 ) -> Result<Vec<Vec<u64>>> {
-    let pieces = BTreeSet::from_iter(plan.program.inputs().map(|it| (it.table as usize, Piece::holding(it.part).0)));
+    let mut pieces = BTreeSet::new();
+    for input in plan.program.inputs() {
+        pieces.insert((input.table as usize, Piece::holding(input.part).0));
+    }
     let scheme = Scheme::Clear;
     let mut store = MemoryStore::default();
     for (table, data) in tables {

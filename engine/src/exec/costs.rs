@@ -5,7 +5,7 @@ use orq_cost::Cost;
 use orq_mpc::Scheme;
 use orq_planner::{Budget, Context, Costs, Options, TableSize};
 
-/// What the planner knows of a protocol.
+/// Gives what the planner knows of a protocol.
 pub fn costs_of(scheme: Scheme) -> Costs {
     let model = scheme.cost_model();
     let mut start = Cost::new(model.senders());
@@ -23,4 +23,9 @@ pub fn with_context<T>(
 ) -> T {
     let Costs { model, start, .. } = costs_of(scheme);
     plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), tables, stored })
+}
+
+/// Calls `plan` with the context of a plan that one member runs alone, on tables of these sizes.
+pub(super) fn with_clear_context<T>(tables: &[TableSize], plan: impl FnOnce(&Context<'_>) -> T) -> T {
+    with_context(Scheme::Clear, &Options::default(), tables, &|_| false, plan)
 }

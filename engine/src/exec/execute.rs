@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Instant;
 
 use orq_circuit::{NodeId, Op};
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, Result};
 use orq_mpc::{Bits, Layout, Protocol, Reason};
 use orq_planner::{Ending, Instruction, Plan, Program};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch;
-use super::local::{Inputs, compute, expand};
+use super::local::{Inputs, Source, compute, expand};
 use super::store::Store;
 use super::values::Value;
 
@@ -23,20 +24,20 @@ const MAX_WAVE: usize = 16;
 
 /// Hears how a run goes, from any of its threads.
 pub trait Watcher: Sync {
-    /// The predicted seconds of what is done, and of all.
+    /// Hears the predicted seconds of what is done, and of all.
     fn progress(&self, _done: f64, _total: f64) {}
 
-    /// Told as soon as a lane fails. It must abort the job, or the other lanes would wait for ever.
+    /// Hears as soon as a lane fails. It must abort the job, or the other lanes would wait for ever.
     fn failed(&self, error: &Error);
 }
 
 #[derive(Debug, Default)]
 pub struct Execution {
-    /// For each batch, the bytes that this party sent and the seconds that it took.
+    /// Each batch has the bytes that this party sent and the seconds that it took.
     pub batches: Vec<(u64, f64)>,
-    /// For a check of keys, whether each key repeats.
+    /// A check of keys says whether each key repeats.
     pub verdicts: Vec<bool>,
-    /// For a plan that has a result, this party's share of it.
+    /// This is the party's share of the result, if the plan has one.
     pub share: Vec<u8>,
 }
 
@@ -54,9 +55,10 @@ pub fn execute(
             Ending::Deliver => share = protocol.result_share(outputs),
             Ending::Verdict => {
                 let mut opened = protocol.open(Reason::Verdict, outputs, &[])?.planes.into_iter();
-                let mut next = || opened.next().is_some_and(|(_, words)| words[0] & 1 == 1);
-                verdicts
-                    .extend(plan.delivery.planes.iter().map(|(bit, _)| bit.as_constant().unwrap_or_else(&mut next)));
+                for (bit, _) in &plan.delivery.planes {
+                    let next_opened = || opened.next().is_some_and(|(_, words)| words[0] & 1 == 1);
+                    verdicts.push(bit.as_constant().unwrap_or_else(next_opened));
+                }
             }
             Ending::Store => {}
         }
@@ -73,11 +75,14 @@ pub fn evaluate(
 ) -> Result<Vec<Bits>> {
     with_outputs(plan, protocol, store, watcher, |protocol, outputs, _| {
         let mut outputs = outputs.iter();
-        let plane = |&(bit, rows): &(orq_circuit::Bit, usize)| match bit.as_constant() {
-            Some(value) => Ok(Bits::constant(protocol.layout(), rows, value)),
-            None => outputs.next().map(|&plane| plane.clone()).ok_or_else(internal),
-        };
-        plan.delivery.planes.iter().map(plane).collect()
+        let mut planes = Vec::new();
+        for &(bit, rows) in &plan.delivery.planes {
+            planes.push(match bit.as_constant() {
+                Some(value) => Bits::constant(protocol.layout(), rows, value),
+                None => Bits::clone(outputs.next().ok_or_else(internal)?),
+            });
+        }
+        Ok(planes)
     })
 }
 
@@ -112,21 +117,29 @@ fn with_outputs<T>(
 
 /// Tells the watcher of a failure, and of a panic too, which must not leave the peers waiting.
 fn watched<T>(watcher: &dyn Watcher, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(internal())).inspect_err(|error| watcher.failed(error))
+    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(internal()));
+    if let Err(error) = &outcome {
+        watcher.failed(error);
+    }
+    outcome
 }
 
 fn internal() -> Error {
-    Error::new(ErrorKind::Failed, "a party met an internal fault")
+    Error::failed("a party met an internal fault")
 }
 
 /// A batch's values, with the bytes that it sent and the seconds that it took.
-type Done = (Vec<Value>, (u64, f64));
+struct Done {
+    values: Vec<Value>,
+    bytes_sent: u64,
+    seconds: f64,
+}
 
 fn timed(protocol: &mut dyn Protocol, program: &Program, index: usize, args: &[Value]) -> Result<Done> {
     let start = Instant::now();
     let sent = protocol.counters().bytes_sent;
     let values = batch::run(protocol, program, &program.batches[index], args)?;
-    Ok((values, (protocol.counters().bytes_sent - sent, start.elapsed().as_secs_f64())))
+    Ok(Done { values, bytes_sent: protocol.counters().bytes_sent - sent, seconds: start.elapsed().as_secs_f64() })
 }
 
 type Lane<'scope> = ScopedJoinHandle<'scope, Result<(Done, Box<dyn Protocol>)>>;
@@ -158,14 +171,14 @@ impl<'scope> Party<'scope> {
                     for (index, mut fork) in batches.clone().zip(protocol.fork(batches.len())) {
                         let args = self.args(index);
                         let lane = move || watched(watcher, || Ok((timed(&mut *fork, program, index, &args)?, fork)));
-                        let no_thread = |why| Error::new(ErrorKind::Failed, format!("cannot start a thread: {why}"));
-                        self.started
-                            .insert(index, thread::Builder::new().spawn_scoped(scope, lane).map_err(no_thread)?);
+                        let started = thread::Builder::new().spawn_scoped(scope, lane);
+                        let started = started.map_err(|why| Error::failed(format!("cannot start a thread: {why}")))?;
+                        self.started.insert(index, started);
                     }
                 }
                 Instruction::Finish(index) => {
-                    let (done, fork) =
-                        self.started.remove(&index).and_then(|it| it.join().ok()).ok_or_else(internal)??;
+                    let lane = self.started.remove(&index).ok_or_else(internal)?;
+                    let (done, fork) = lane.join().map_err(|_| internal())??;
                     protocol.join(vec![fork]);
                     self.complete(index, done);
                 }
@@ -180,8 +193,8 @@ impl<'scope> Party<'scope> {
         args.map(|arg| self.values[arg.index()].clone()).collect()
     }
 
-    fn complete(&mut self, batch: usize, (values, figures): Done) {
-        for (&id, value) in self.program.batches[batch].nodes.iter().zip(values) {
+    fn complete(&mut self, batch: usize, done: Done) {
+        for (&id, value) in self.program.batches[batch].nodes.iter().zip(done.values) {
             if let Value::Permutation(permutation) = &value
                 && let Some(name) = self.program.stored_name(id)
             {
@@ -189,7 +202,7 @@ impl<'scope> Party<'scope> {
             }
             self.values[id.index()] = value;
         }
-        self.batches[batch] = figures;
+        self.batches[batch] = (done.bytes_sent, done.seconds);
         let milestones = &self.program.milestones;
         self.watcher.progress(milestones[self.completed], milestones[milestones.len() - 1]);
         self.completed += 1;
@@ -218,23 +231,14 @@ impl<'scope> Party<'scope> {
                 break;
             }
             taken += 1;
-            wave.push((id, if let Op::Input(input) = node.op { Some(self.inputs.sources(input)?) } else { None }));
+            let sources = if let Op::Input(input) = node.op { Some(self.inputs.sources(input)?) } else { None };
+            wave.push(LocalNode { id, sources });
         }
-        let values = &self.values;
-        let store = self.store;
-        let value = |(id, sources): &(NodeId, Option<std::sync::Arc<[_]>>)| match (program.nodes.get(*id).op, sources) {
-            (Op::Input(input), Some(sources)) => expand(program, *id, input, sources, layout),
-            (Op::Sort(shape), _) => {
-                let stored = store.permutation(&program.stored_name(*id).ok_or_else(internal)?)?;
-                let damaged = || Error::new(ErrorKind::Failed, "a stored permutation has the wrong size");
-                (stored.rows() == shape.rows).then_some(Value::Permutation(stored)).ok_or_else(damaged)
-            }
-            _ => Ok(compute(program, *id, values, layout)),
-        };
+        let value = |node: &LocalNode| node.value(program, &self.values, self.store, layout);
         let computed: Vec<Result<Value>> =
             if wave.len() > 1 { wave.par_iter().map(value).collect() } else { wave.iter().map(value).collect() };
-        for ((id, _), value) in wave.iter().zip(computed) {
-            self.values[id.index()] = value?;
+        for (node, value) in wave.iter().zip(computed) {
+            self.values[node.id.index()] = value?;
         }
         for id in freed {
             self.values[id.index()] = Value::Absent;
@@ -243,7 +247,29 @@ impl<'scope> Party<'scope> {
     }
 }
 
-/// The tables from which a node is computed.
+/// A node that needs no message. An input comes with the shares that it is expanded from.
+struct LocalNode {
+    id: NodeId,
+    sources: Option<Arc<[Source]>>,
+}
+
+impl LocalNode {
+    fn value(&self, program: &Program, values: &[Value], store: &dyn Store, layout: Layout) -> Result<Value> {
+        match (program.nodes.get(self.id).op, &self.sources) {
+            (Op::Input(input), Some(sources)) => expand(program, self.id, input, sources, layout),
+            (Op::Sort(shape), _) => {
+                let stored = store.permutation(&program.stored_name(self.id).ok_or_else(internal)?)?;
+                if stored.rows() != shape.rows {
+                    return Err(Error::failed("a stored permutation has the wrong size"));
+                }
+                Ok(Value::Permutation(stored))
+            }
+            _ => Ok(compute(program, self.id, values, layout)),
+        }
+    }
+}
+
+/// Gives the tables from which a node is computed.
 fn tables_under(program: &Program, root: NodeId) -> Vec<usize> {
     let mut tables = BTreeSet::new();
     let mut seen = FxHashSet::default();

@@ -2,18 +2,16 @@
 
 use orq_catalog::{Schema, TableData, Value};
 use orq_ingest::Expression;
-use orq_mpc::Scheme;
-use orq_planner::{Options, TableSize, plan_formula};
+use orq_planner::{TableSize, plan_formula};
 
 use super::clear::in_the_clear;
-use super::costs::with_context;
+use super::costs::with_clear_context;
 use super::result::read_rows;
 
-/// At the owner, in the clear: the formula's value in each row of the schema's only table.
+/// Gives the formula's value in each row of the schema's only table. This runs at the owner, in the clear.
 pub fn evaluate_formula(schema: &Schema, data: &TableData, formula: &Expression) -> Result<Vec<Value>, String> {
     let sizes = [TableSize { rows: data.rows, ..TableSize::default() }];
-    let plan =
-        with_context(Scheme::Clear, &Options::default(), &sizes, &|_| false, |it| plan_formula(schema, formula, it));
+    let plan = with_clear_context(&sizes, |context| plan_formula(schema, formula, context));
     let plan = plan.map_err(|error| explained(&error.message, error.help.as_deref()))?;
     let rows = in_the_clear(&plan, [(0, data)]).and_then(|planes| read_rows(&plan.delivery, &planes));
     let rows = rows.map_err(|error| explained(error.message(), error.help()))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ethnum::U256;
 use num_bigint::BigInt;
 use orq_circuit::{Input, Kind, NodeId, Op};
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, Result};
 use orq_mpc::{Bits, Layout, Numbers, SharedInput, digest};
 use orq_planner::Program;
 use rustc_hash::FxHashMap;
@@ -30,39 +30,46 @@ pub enum Source {
 }
 
 fn misfit() -> Error {
-    Error::new(ErrorKind::Failed, "stored shares do not have the size that the plan expects")
+    Error::failed("stored shares do not have the size that the plan expects")
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(program: &Program, store: &'a dyn Store) -> Inputs<'a> {
         let mut reads_left = FxHashMap::default();
-        for it in program.inputs() {
-            *reads_left.entry((it.table, Piece::holding(it.part).0)).or_default() += 1;
+        for input in program.inputs() {
+            *reads_left.entry((input.table, Piece::holding(input.part).0)).or_default() += 1;
         }
         Inputs { store, reads_left, open: FxHashMap::default() }
     }
 
     pub fn sources(&mut self, input: Input) -> Result<Arc<[Source]>> {
-        let table = input.table as usize;
-        let key = (input.table, Piece::holding(input.part).0);
-        let source = |(part, (rows, padded)): (usize, (usize, bool))| match key.1 {
-            Piece::Valid if !padded => Ok(Source::AllValid(rows)),
-            piece => match self.store.computed(table, piece) {
-                Some(planes) => Ok(Source::Computed(rows, planes)),
-                None => self.store.piece(table, part, piece).map(Source::Shared),
-            },
-        };
+        let (piece, _) = Piece::holding(input.part);
+        let key = (input.table, piece);
         let sources = match self.open.remove(&key) {
             Some(sources) => sources,
-            None => {
-                let parts = self.store.parts(table).into_iter().enumerate();
-                parts.filter(|(_, (rows, _))| *rows > 0).map(source).collect::<Result<_>>()?
-            }
+            None => self.load(input.table as usize, piece)?.into(),
         };
         let left = self.reads_left.entry(key).or_insert(1);
         *left -= 1;
         if *left > 0 {
             self.open.insert(key, sources.clone());
+        }
+        Ok(sources)
+    }
+
+    fn load(&self, table: usize, piece: Piece) -> Result<Vec<Source>> {
+        let mut sources = Vec::new();
+        for (part, (rows, padded)) in self.store.parts(table).into_iter().enumerate() {
+            if rows == 0 {
+                continue;
+            }
+            if piece == Piece::Valid && !padded {
+                sources.push(Source::AllValid(rows));
+            } else if let Some(planes) = self.store.computed(table, piece) {
+                sources.push(Source::Computed(rows, planes));
+            } else {
+                sources.push(Source::Shared(self.store.piece(table, part, piece)?));
+            }
         }
         Ok(sources)
     }
@@ -96,7 +103,7 @@ pub fn expand(program: &Program, id: NodeId, input: Input, sources: &[Source], l
     Ok(joined(sources.iter().map(plane).collect(), Bits::concat))
 }
 
-/// The value modulo `2^256`.
+/// Gives the value modulo `2^256`.
 fn in_ring(value: &BigInt) -> U256 {
     let mut bytes = [if *value < BigInt::ZERO { 0xff } else { 0 }; 32];
     for (byte, own) in bytes.iter_mut().zip(value.to_signed_bytes_le()) {
@@ -111,7 +118,7 @@ fn row_bit(rows: usize, bit: u32) -> Vec<u64> {
     (0..rows.div_ceil(64)).map(word).collect()
 }
 
-/// A node that is a linear function of its arguments.
+/// Computes a node that is a linear function of its arguments.
 pub fn compute(program: &Program, id: NodeId, values: &[Value], layout: Layout) -> Value {
     let node = program.nodes.get(id);
     let width = program.width(id);

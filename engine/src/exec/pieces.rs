@@ -2,7 +2,7 @@
 
 use orq_catalog::{Table, TableData};
 use orq_circuit::InputVector;
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, Result};
 use orq_mpc::{Form, Scheme, SharedInput, planes_from_rows};
 
 /// One shared vector of an owner's part of a table. Columns go by their places in the schema.
@@ -17,15 +17,23 @@ pub enum Piece {
     Numbers(usize),
 }
 
-/// The pieces of these columns, in the order in which they are sent.
+/// Lists the pieces of these columns, in the order in which they are sent.
 pub fn pieces(table: &Table, columns: impl IntoIterator<Item = usize>, padded: bool) -> Vec<Piece> {
-    let of_column = |place: usize| {
+    let mut pieces = Vec::new();
+    if padded {
+        pieces.push(Piece::Valid);
+    }
+    for place in columns {
         let column = &table.columns[place];
-        let nulls = column.nullable;
-        let numbers = column.has_arithmetic_form();
-        [Some(Piece::Codes(place)), nulls.then_some(Piece::Nulls(place)), numbers.then_some(Piece::Numbers(place))]
-    };
-    padded.then_some(Piece::Valid).into_iter().chain(columns.into_iter().flat_map(of_column).flatten()).collect()
+        pieces.push(Piece::Codes(place));
+        if column.nullable {
+            pieces.push(Piece::Nulls(place));
+        }
+        if column.has_arithmetic_form() {
+            pieces.push(Piece::Numbers(place));
+        }
+    }
+    pieces
 }
 
 impl Piece {
@@ -37,7 +45,7 @@ impl Piece {
         }
     }
 
-    /// A name that stays the same in later releases, such as `3.codes`.
+    /// Gives a name that stays the same in later releases, such as `3.codes`.
     pub fn name(self) -> String {
         match self {
             Piece::Valid => "valid".to_owned(),
@@ -47,7 +55,7 @@ impl Piece {
         }
     }
 
-    /// The piece that holds a plan's input, and the input's plane in it.
+    /// Gives the piece that holds a plan's input, and the input's plane in it.
     pub fn holding(part: InputVector) -> (Piece, usize) {
         match part {
             InputVector::Valid => (Piece::Valid, 0),
@@ -62,7 +70,7 @@ impl Piece {
 pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Result<Vec<SharedInput>> {
     let rows = rows.max(data.rows);
     let column = |place: usize| {
-        let unread = || Error::new(ErrorKind::Failed, "a column is to be shared that was not read");
+        let unread = || Error::failed("a column is to be shared that was not read");
         data.columns.get(place).and_then(Option::as_ref).ok_or_else(unread)
     };
     let mut planes = match piece {

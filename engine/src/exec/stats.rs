@@ -14,17 +14,17 @@ use serde_json::json;
 pub struct Stats {
     /// The rows of the tables that it reads, with padding.
     pub input_rows: u64,
-    /// On the clock.
+    /// The seconds that passed on the clock.
     pub seconds: f64,
-    /// Of all parties together.
+    /// The processor time of all parties together.
     pub cpu_seconds: f64,
     /// The longest chain of messages that wait on each other.
     pub rounds: u64,
-    /// Each on one bit of one row.
+    /// The AND gates, each on one bit of one row.
     pub and_gates: u64,
-    /// Of arithmetic shares.
+    /// The multiplications of arithmetic shares.
     pub multiplications: u64,
-    /// For each party, and then the dealer if there is one. With framing, without TLS.
+    /// The bytes of each party, and then of the dealer if there is one. They count framing, and not TLS.
     pub bytes_sent: Vec<u64>,
     /// What owners sent for it, or earlier and not yet counted.
     pub sharing_bytes: u64,
@@ -98,7 +98,10 @@ pub fn measured(stats: &Stats, parties: &[&[(u64, f64)]]) -> Measured {
 
 /// Wall time, and the processor time of this whole process.
 #[derive(Debug)]
-pub struct Stopwatch(Instant, f64);
+pub struct Stopwatch {
+    started: Instant,
+    cpu_seconds_before: f64,
+}
 
 fn process_seconds() -> f64 {
     let time = clock_gettime(ClockId::ProcessCPUTime);
@@ -107,11 +110,11 @@ fn process_seconds() -> f64 {
 
 impl Stopwatch {
     pub fn start() -> Stopwatch {
-        Stopwatch(Instant::now(), process_seconds())
+        Stopwatch { started: Instant::now(), cpu_seconds_before: process_seconds() }
     }
 
     pub fn add_to(&self, stats: &mut Stats) {
-        stats.seconds += self.0.elapsed().as_secs_f64();
-        stats.cpu_seconds += process_seconds() - self.1;
+        stats.seconds += self.started.elapsed().as_secs_f64();
+        stats.cpu_seconds += process_seconds() - self.cpu_seconds_before;
     }
 }

@@ -1,28 +1,28 @@
 //! What a party holds between queries.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_circuit::Fingerprint;
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, Result, lock};
 use orq_mpc::{Permutation, SharedInput};
 
 use super::pieces::Piece;
 
 /// One party's shares, as a query sees them. Tables go by their places in the schema.
 pub trait Store: Sync {
-    /// The rows of each part of a table, in an order that all parties agree on, and whether the part is padded.
+    /// Gives the rows of each part of a table, in an order that all parties agree on, and whether the part is padded.
     fn parts(&self, table: usize) -> Vec<(usize, bool)>;
 
-    /// Asked once for each piece that a query reads, and held until its last plane has been expanded.
+    /// A query asks once for each piece that it reads, and holds it until its last plane has been expanded.
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>>;
 
-    /// The planes of a piece, if the parties have computed its table in an earlier stage of the query.
+    /// Gives the planes of a piece, if the parties have computed its table in an earlier stage of the query.
     fn computed(&self, _table: usize, _piece: Piece) -> Option<Arc<[orq_mpc::Bits]>> {
         None
     }
 
-    /// A permutation that the plan was told is stored.
+    /// Gives a permutation that the plan was told is stored.
     fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>>;
 
     /// Offers a new permutation, which is of no use once one of `tables` changes. The query may still fail.
@@ -32,30 +32,33 @@ pub trait Store: Sync {
 /// A store for parties that live no longer than their process.
 #[derive(Default)]
 pub struct MemoryStore {
-    tables: BTreeMap<usize, Vec<Part>>,
-    permutations: Mutex<BTreeMap<Fingerprint, Kept>>,
+    tables: BTreeMap<usize, Vec<StoredPart>>,
+    permutations: Mutex<BTreeMap<Fingerprint, KeptPermutation>>,
 }
 
-struct Part {
+struct StoredPart {
     rows: usize,
     padded: bool,
     pieces: BTreeMap<Piece, Arc<SharedInput>>,
 }
 
-struct Kept {
+struct KeptPermutation {
     tables: Vec<usize>,
     permutation: Arc<Permutation>,
 }
 
 fn missing(what: &str) -> Error {
-    Error::new(ErrorKind::Failed, format!("a party lacks {what} that the plan reads"))
+    Error::failed(format!("a party lacks {what} that the plan reads"))
 }
 
 impl MemoryStore {
     /// Makes the table one of parts with these rows, padded or not, and no pieces yet.
     pub fn reset(&mut self, table: usize, parts: impl IntoIterator<Item = (usize, bool)>) {
-        let empty = |(rows, padded)| Part { rows, padded, pieces: BTreeMap::new() };
-        self.tables.insert(table, parts.into_iter().map(empty).collect());
+        let mut empty = Vec::new();
+        for (rows, padded) in parts {
+            empty.push(StoredPart { rows, padded, pieces: BTreeMap::new() });
+        }
+        self.tables.insert(table, empty);
         self.kept().retain(|_, kept| !kept.tables.contains(&table));
     }
 
@@ -69,8 +72,8 @@ impl MemoryStore {
         self.kept().retain(|name, _| wanted(name));
     }
 
-    fn kept(&self) -> MutexGuard<'_, BTreeMap<Fingerprint, Kept>> {
-        self.permutations.lock().unwrap_or_else(PoisonError::into_inner)
+    fn kept(&self) -> MutexGuard<'_, BTreeMap<Fingerprint, KeptPermutation>> {
+        lock(&self.permutations)
     }
 }
 
@@ -89,6 +92,6 @@ impl Store for MemoryStore {
     }
 
     fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
-        self.kept().insert(name, Kept { tables: tables.to_vec(), permutation: permutation.clone() });
+        self.kept().insert(name, KeptPermutation { tables: tables.to_vec(), permutation: permutation.clone() });
     }
 }
