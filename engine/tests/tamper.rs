@@ -16,7 +16,7 @@ const PARTIES: usize = 4;
 const ANALYST: usize = PARTIES;
 const STREAM: StreamId = StreamId { job: 1, shard: 0, lane: 0 };
 
-/// So few that quicksort takes one level, and all runs have messages of the same sizes.
+/// The rows are so few that quicksort takes one level, and all runs have messages of the same sizes.
 const ROWS: i64 = 24;
 const SCHEMA: &str =
     "CREATE TABLE visits (name VARCHAR(20) NOT NULL, fee SMALLINT NOT NULL CHECK (fee BETWEEN 0 AND 31))";
@@ -31,7 +31,7 @@ type Lengths = BTreeMap<Link, Vec<usize>>;
 
 #[derive(Clone, Copy, Debug)]
 enum Cheat {
-    /// Of a message's values, which come first, or of the voucher at its end.
+    /// The cheater flips a bit of a message's values, which come first, or of the voucher at its end.
     Message {
         link: Link,
         index: usize,
@@ -125,7 +125,7 @@ impl Federation {
         joint.plan
     }
 
-    /// What the analyst gets, and the lengths of the messages.
+    /// Gives what the analyst gets, and the lengths of the messages.
     fn run(&self, plan: &Plan, cheat: Option<Cheat>) -> (Result<Vec<Vec<Value>>>, Lengths) {
         let lengths = Arc::new(Mutex::new(Lengths::new()));
         let log = lengths.clone();
@@ -161,7 +161,7 @@ impl Federation {
         (rows, std::mem::take(&mut lengths.lock().unwrap()))
     }
 
-    /// Whether the query ends with exit status 4. If not, it must give the right answer.
+    /// Says whether the query ends with exit status 4. If not, it must give the right answer.
     fn catches(&self, plan: &Plan, cheat: Cheat, right: &[Vec<Value>]) -> bool {
         let outcome = self.run(plan, Some(cheat)).0;
         match &outcome {

@@ -84,7 +84,7 @@ pub fn answer(database: &dyn Database, stored: &str, columns: &str, sql: &str) -
 pub fn stays_in_database(folder: &TempDir, schema: &str, columns: &[usize]) -> bool {
     let schema = Schema::parse(schema, 64).unwrap();
     let read = TableRead { table: 0, columns: columns.iter().copied().collect() };
-    let opened = Holding::open(&folder.path().join("pay.source"), (&schema, &read), &Default::default(), true);
+    let opened = Holding::open(&folder.path().join("pay.source"), &schema, &read, &Default::default(), true);
     matches!(opened.unwrap().0, Holding::Database(_))
 }
 

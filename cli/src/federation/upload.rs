@@ -55,7 +55,7 @@ pub fn upload(args: UploadArgs) -> Result {
     let position = federation.table(&args.table)?;
     let table = &federation.schema().tables[position];
     let read = TableRead { table: position, columns: (0..table.columns.len()).collect() };
-    let (holding, notes) = Holding::open(&args.file, (federation.schema(), &read), &args.read.options(), false)?;
+    let (holding, notes) = Holding::open(&args.file, federation.schema(), &read, &args.read.options(), false)?;
     let data = holding.rows(&[])?;
     for text in notes {
         note(text);

@@ -139,7 +139,7 @@ impl Engine {
         let table = find_table(schema, table)?;
         if orq_connectors::is_source(path.as_ref()) {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
-            let rows = Holding::open(path.as_ref(), (schema, &read), &self.owners.options, true)?.0.count();
+            let rows = Holding::open(path.as_ref(), schema, &read, &self.owners.options, true)?.0.count();
             let data = TableData::empty(&schema.tables[table]);
             let report =
                 Report { rows, faults: Vec::new(), unlisted_faults: 0, notes: Vec::new(), columns: Vec::new(), data };

@@ -178,7 +178,7 @@ impl Owners {
                         path: file.path.clone(),
                     });
                     let Owners { schema, options, .. } = &*self;
-                    threads.push(scope.spawn(move || Holding::open(&file.path, (schema, read), options, may_push)));
+                    threads.push(scope.spawn(move || Holding::open(&file.path, schema, read, options, may_push)));
                 }
                 Vec::from_iter(threads.into_iter().map(|thread| thread.join()))
             });

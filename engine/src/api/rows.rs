@@ -46,7 +46,7 @@ impl Rows<'_> {
             Rows::File(path) => {
                 listener.tell(Event::Reading { table: definition.name.clone(), path: path.to_owned() });
                 let read = TableRead { table, columns: (0..definition.columns.len()).collect() };
-                let (part, notes) = Holding::open(path, (schema, &read), options, false)?;
+                let (part, notes) = Holding::open(path, schema, &read, options, false)?;
                 (part.rows(&[])?, notes)
             }
         };

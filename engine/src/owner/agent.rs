@@ -11,7 +11,7 @@ use orq_planner::{AgentSort, LocalStage, MatchStage, MpcStage, PublishStage, Que
 
 use super::held::{Register, Supply};
 use super::holding::{Holdings, part_of};
-use super::links::{Links, agreed, encode_sizes, receive_sizes, receive_vouched};
+use super::links::{Links, agreed, encode_sizes, receive_sizes, receive_vouched, xor_into};
 use super::pace::Pace;
 use super::random::{random_bytes, stream_of};
 use super::rows::{Rows, planes_in, stable_order};
@@ -24,10 +24,10 @@ const TIE_PLANES: usize = 96;
 pub struct Agent<'a> {
     pub scheme: Scheme,
     pub plan: &'a QueryPlan,
-    /// Its place among the plan's agents.
+    /// This is its place among the plan's agents.
     pub me: usize,
     pub tables: &'a Holdings,
-    /// To each party.
+    /// These lead to the parties.
     pub links: &'a mut dyn Links,
     pub pace: Pace,
 }
@@ -39,8 +39,15 @@ struct Run<'a> {
     me: usize,
     tables: &'a Holdings,
     pace: Pace,
-    /// Its rows of derived tables, by table, part and side.
-    made: BTreeMap<(usize, usize, usize), Rows>,
+    /// The agent has these rows of derived tables.
+    made: BTreeMap<MadePart, Rows>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct MadePart {
+    table: usize,
+    part: usize,
+    side: usize,
 }
 
 impl Agent<'_> {
@@ -92,18 +99,18 @@ impl Run<'_> {
         if step.disclosure.is_some() {
             self.announce(&[rows.count], links)?;
         }
-        self.made.insert((table, part, 0), rows);
+        self.made.insert(MadePart { table, part, side: 0 }, rows);
         Ok(())
     }
 
     fn matched(&mut self, step: &MatchStage, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(side) = step.sides.iter().position(|side| side.part.agent == self.me) else { return Ok(()) };
         let compute = || local::compute(self.plan.schema(), &step.sides[side].work, self.tables);
-        let rows = matching::joined((step, side), compute, (links, self.scheme.parties()), self.pace)?;
+        let rows = matching::joined(step, side, compute, links, self.scheme.parties(), self.pace)?;
         if step.padded_to.is_none() {
             self.announce(&[rows.count], links)?;
         }
-        self.made.insert((table, 0, side), rows);
+        self.made.insert(MadePart { table, part: 0, side }, rows);
         Ok(())
     }
 
@@ -122,8 +129,13 @@ impl Run<'_> {
         })?;
         let others = publishing::exchange(step, &own, links, self.scheme.parties())?;
         let (sizes, kept) = self.pace.hold(move || publishing::keep(step, &own, &others))?;
-        let place = |side, part| if step.joined.is_some() { (table, part, side) } else { (table + side, part, 0) };
-        self.made.extend(kept.into_iter().map(|((side, part), rows)| (place(side, part), rows)));
+        for ((side, part), rows) in kept {
+            let place = match step.joined {
+                Some(_) => MadePart { table, part, side },
+                None => MadePart { table: table + side, part, side: 0 },
+            };
+            self.made.insert(place, rows);
+        }
         self.announce(&sizes, links)
     }
 
@@ -154,11 +166,14 @@ impl Run<'_> {
     /// Gives `take` the parties' shares of each piece in turn.
     fn supply(&self, supplies: &[Supply], take: &mut dyn FnMut(Vec<SharedInput>) -> Result<()>) -> Result<()> {
         let first_made = self.plan.schema().tables.len();
-        let tables = BTreeSet::from_iter(supplies.iter().map(|it| it.table).filter(|&table| table < first_made));
-        let read = |table| Ok((table, part_of(self.tables, table)?.rows(&[])?));
-        let stored: BTreeMap<usize, Arc<TableData>> = tables.into_iter().map(read).collect::<Result<_>>()?;
+        let mut stored: BTreeMap<usize, Arc<TableData>> = BTreeMap::new();
+        for table in BTreeSet::from_iter(supplies.iter().map(|supply| supply.table)) {
+            if table < first_made {
+                stored.insert(table, part_of(self.tables, table)?.rows(&[])?);
+            }
+        }
         for &Supply { table, part, side, piece, own_piece, from, .. } in supplies {
-            take(match (self.made.get(&(table, part, side)), stored.get(&table)) {
+            take(match (self.made.get(&MadePart { table, part, side }), stored.get(&table)) {
                 (Some(rows), _) => rows.share(self.scheme, own_piece),
                 (_, Some(data)) if data.rows == from.rows || (from.padded && data.rows < from.rows) => {
                     share(self.scheme, data, piece, from.rows)?
@@ -177,7 +192,7 @@ impl Run<'_> {
         stream_of(&random_bytes()?, "mask").fill(&mut mask);
         send_shares(self.scheme.share_planes(rows, &planes_in(&mask, rows)), links)?;
         let mut key = receive_vouched(links, self.scheme.parties(), mask.len())?;
-        super::links::xor_into(&mut key, &mask);
+        xor_into(&mut key, &mask);
         if sort.shuffled_blocks.is_some() {
             // The parties open this order. Equal keys that kept their places would show that they are equal.
             let mut ties = vec![0; TIE_PLANES * rows.div_ceil(8)];

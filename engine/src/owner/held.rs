@@ -1,11 +1,11 @@
 //! Who holds each vector that a joint plan reads, and what a party keeps for the length of one query.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_catalog::Table;
 use orq_circuit::Fingerprint;
-use orq_error::{Error, Result};
+use orq_error::{Error, Result, lock};
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
 use orq_planner::{LivePart, MatchSide, MpcStage, PublishStage, Purpose, QueryPlan, Stage};
 
@@ -15,9 +15,15 @@ use crate::exec::{Piece, Store};
 struct Entry {
     definition: Table,
     parts: Vec<LivePart>,
-    /// For a join that owners have formed, each side: how many columns the sides before it have, and its agent in each
-    /// part.
-    sides: Vec<(usize, Vec<usize>)>,
+    /// Only a join that owners have formed has sides.
+    sides: Vec<JoinSide>,
+}
+
+struct JoinSide {
+    /// The sides before this one have so many columns.
+    columns_before: usize,
+    /// Each part of the join has its own agent for this side.
+    agents: Vec<usize>,
 }
 
 /// All tables so far, which every member keeps alike.
@@ -26,11 +32,11 @@ pub(crate) struct Register(Vec<Entry>);
 /// One piece that an agent shares.
 pub(crate) struct Supply {
     pub table: usize,
-    /// Among the parts that agents hold.
+    /// This is its place among the parts that agents hold.
     pub part: usize,
     pub side: usize,
     pub piece: Piece,
-    /// The same piece, by the agent's own columns.
+    /// This names the same piece by the agent's own columns.
     pub own_piece: Piece,
     pub from: LivePart,
     pub form: Form,
@@ -38,15 +44,14 @@ pub(crate) struct Supply {
 
 impl Register {
     pub fn new(plan: &QueryPlan) -> Register {
-        let entry = |(table, parts): (&Table, &Vec<LivePart>)| Entry {
-            definition: table.clone(),
-            parts: parts.clone(),
-            sides: Vec::new(),
-        };
-        Register(plan.schema().tables.iter().zip(&plan.inputs().online.parts).map(entry).collect())
+        let mut entries = Vec::new();
+        for (table, parts) in plan.schema().tables.iter().zip(&plan.inputs().online.parts) {
+            entries.push(Entry { definition: table.clone(), parts: parts.clone(), sides: Vec::new() });
+        }
+        Register(entries)
     }
 
-    /// The place of the table that the next stage makes.
+    /// Gives the place of the table that the next stage makes.
     pub fn next(&self) -> usize {
         self.0.len()
     }
@@ -61,18 +66,23 @@ impl Register {
             Stage::Local(local) => add(local.work.definition(), local.parts.clone(), Vec::new()),
             Stage::Match(step) => {
                 let [MatchSide { part: first, work }, MatchSide { part: second, .. }] = &step.sides;
-                let sides = vec![(0, vec![first.agent]), (work.definition().columns.len() - 1, vec![second.agent])];
+                let sides = vec![
+                    JoinSide { columns_before: 0, agents: vec![first.agent] },
+                    JoinSide { columns_before: work.definition().columns.len() - 1, agents: vec![second.agent] },
+                ];
                 add(&step.definition, vec![part(first.agent, step.padded_to.unwrap_or(0))], sides);
             }
             Stage::Publish(step @ PublishStage { joined: Some(definition), .. }) => {
                 let blocks = step.blocks();
-                let mut before = 0;
-                let mut sides = Vec::<(usize, Vec<usize>)>::new();
+                let mut columns_before = 0;
+                let mut sides = Vec::new();
                 for (at, side) in step.sides.iter().enumerate() {
-                    sides.push((before, blocks.iter().map(|parts| side.parts[parts[at]].agent).collect()));
-                    before += side.work.definition().columns.len() - 1;
+                    let agents = blocks.iter().map(|parts| side.parts[parts[at]].agent).collect();
+                    sides.push(JoinSide { columns_before, agents });
+                    columns_before += side.work.definition().columns.len() - 1;
                 }
-                add(definition, sides[0].1.iter().map(|&agent| part(agent, 0)).collect(), sides);
+                let parts = sides[0].agents.iter().map(|&agent| part(agent, 0)).collect();
+                add(definition, parts, sides);
             }
             Stage::Publish(step) => {
                 for side in step.sides.iter() {
@@ -90,9 +100,12 @@ impl Register {
         }
     }
 
-    /// What agents share for a stage, in the order in which they do.
+    /// Lists what agents share for a stage, in the order in which they do.
     pub fn supplies(&self, stage: &MpcStage) -> Vec<Supply> {
-        let read = BTreeSet::from_iter(stage.inputs().iter().map(|it| (it.table as usize, Piece::holding(it.part).0)));
+        let mut read = BTreeSet::new();
+        for input in stage.inputs().iter() {
+            read.insert((input.table as usize, Piece::holding(input.part).0));
+        }
         let mut supplies = Vec::new();
         for (table, piece) in read {
             let Entry { definition, parts, sides } = &self.0[table];
@@ -102,11 +115,13 @@ impl Register {
                 Piece::Numbers(column) => (column, Piece::Numbers),
                 Piece::Valid => (0, |_| Piece::Valid),
             };
-            let side = sides.iter().rposition(|(before, _)| *before < column).unwrap_or(0);
+            let side = sides.iter().rposition(|side| side.columns_before < column).unwrap_or(0);
             let has_piece = |part: &LivePart| part.rows > 0 && (part.padded || piece != Piece::Valid);
             for (part, &from) in parts.iter().enumerate().filter(|(_, part)| has_piece(part)) {
                 let (own_piece, from) = match sides.get(side) {
-                    Some((before, agents)) => (remake(column - before), LivePart { agent: agents[part], ..from }),
+                    Some(JoinSide { columns_before, agents }) => {
+                        (remake(column - columns_before), LivePart { agent: agents[part], ..from })
+                    }
                     None => (piece, from),
                 };
                 supplies.push(Supply { table, part, side, piece, own_piece, from, form: piece.form(definition) });
@@ -116,28 +131,37 @@ impl Register {
     }
 }
 
-type Planes = BTreeMap<Piece, Arc<[Bits]>>;
+/// A table that the parties have computed in an earlier stage.
+pub(crate) struct KeptTable {
+    pub rows: usize,
+    pub pieces: BTreeMap<Piece, Arc<[Bits]>>,
+}
 
 /// A party's store, with what one query adds to it.
 pub(crate) struct Held<'a> {
     store: &'a dyn Store,
-    /// The tables of the schema.
+    /// The schema has so many tables.
     stored_tables: usize,
     pub register: Register,
     pub pieces: BTreeMap<(usize, usize, Piece), Arc<SharedInput>>,
-    /// The tables that the parties made, each with its rows.
-    pub kept: BTreeMap<usize, (usize, Planes)>,
+    pub kept: BTreeMap<usize, KeptTable>,
     permutations: Mutex<BTreeMap<Fingerprint, Arc<Permutation>>>,
 }
 
 impl<'a> Held<'a> {
     pub fn new(store: &'a dyn Store, register: Register) -> Held<'a> {
-        let (pieces, kept, permutations) = Default::default();
-        Held { store, stored_tables: register.next(), register, pieces, kept, permutations }
+        Held {
+            store,
+            stored_tables: register.next(),
+            register,
+            pieces: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            permutations: Mutex::default(),
+        }
     }
 
     pub fn permutations(&self) -> MutexGuard<'_, BTreeMap<Fingerprint, Arc<Permutation>>> {
-        self.permutations.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.permutations)
     }
 
     fn uploads(&self, table: usize) -> Vec<(usize, bool)> {
@@ -151,7 +175,7 @@ impl Store for Held<'_> {
         self.uploads(table)
             .into_iter()
             .chain(live)
-            .chain(self.kept.get(&table).map(|(rows, _)| (*rows, false)))
+            .chain(self.kept.get(&table).map(|kept| (kept.rows, false)))
             .collect()
     }
 
@@ -166,7 +190,7 @@ impl Store for Held<'_> {
     }
 
     fn computed(&self, table: usize, piece: Piece) -> Option<Arc<[Bits]>> {
-        self.kept.get(&table)?.1.get(&piece).cloned()
+        self.kept.get(&table)?.pieces.get(&piece).cloned()
     }
 
     fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>> {

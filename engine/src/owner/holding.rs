@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use orq_catalog::{Schema, Table, TableData};
 use orq_connectors::{Frame, Snapshot, is_source};
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, ErrorKind, Result, lock};
 use orq_ingest::ReadOptions;
 use orq_planner::{Expr, Grouping, TableRead};
 
@@ -21,7 +21,7 @@ pub enum Holding {
     Database(Box<Mutex<Snapshot>>),
 }
 
-/// The rows of a file, or of the table that it names in a database. No value is read.
+/// Counts the rows of a file, or of the table that it names in a database. No value is read.
 pub fn count_part(path: &Path, table: &Table, options: &ReadOptions) -> Result<usize> {
     match is_source(path) {
         true => Ok(Snapshot::open(path, table, &Default::default())?.0.rows()),
@@ -29,16 +29,13 @@ pub fn count_part(path: &Path, table: &Table, options: &ReadOptions) -> Result<u
     }
 }
 
-fn locked(snapshot: &Mutex<Snapshot>) -> MutexGuard<'_, Snapshot> {
-    snapshot.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Holding {
     /// Checks the part, and gives notes on how it was read. With `may_push`, rows stay in a database that can work on
     /// them.
     pub fn open(
         path: &Path,
-        (schema, read): (&Schema, &TableRead),
+        schema: &Schema,
+        read: &TableRead,
         options: &ReadOptions,
         may_push: bool,
     ) -> Result<(Holding, Vec<String>)> {
@@ -57,7 +54,7 @@ impl Holding {
     }
 
     /// Checks a part that a Spark cluster holds. Its rows stay there if the cluster can work on them.
-    pub fn of_frame(frame: Arc<dyn Frame>, (schema, read): (&Schema, &TableRead)) -> Result<Holding> {
+    pub fn of_frame(frame: Arc<dyn Frame>, schema: &Schema, read: &TableRead) -> Result<Holding> {
         let mut snapshot = Snapshot::of_frame(frame, &schema.tables[read.table], &read.columns)?;
         match snapshot.survey()? {
             true => Ok(Holding::Database(Box::new(snapshot.into()))),
@@ -75,26 +72,26 @@ impl Holding {
     pub fn count(&self) -> usize {
         match self {
             Holding::Rows(data) => data.rows,
-            Holding::Database(snapshot) => locked(snapshot).rows(),
+            Holding::Database(snapshot) => lock(snapshot).rows(),
         }
     }
 
-    /// The rows. Some of those that fail a condition may be missing.
+    /// Gives the rows. Some of those that fail a condition may be missing.
     pub fn rows(&self, conditions: &[Expr]) -> Result<Arc<TableData>> {
         match self {
             Holding::Rows(data) => Ok(data.clone()),
-            Holding::Database(snapshot) => locked(snapshot).fetch(conditions).map(Arc::new),
+            Holding::Database(snapshot) => lock(snapshot).fetch(conditions).map(Arc::new),
         }
     }
 
-    /// A grouping of the rows and its groups, if a database computes those.
+    /// Gives a grouping of the rows and its groups, if a database computes those.
     pub(crate) fn grouped(&self, find: impl FnOnce() -> Option<Grouping>) -> Result<Option<(Grouping, TableData)>> {
         let Holding::Database(snapshot) = self else { return Ok(None) };
         let Some(grouping) = find() else { return Ok(None) };
-        Ok(locked(snapshot).grouped(&grouping)?.map(|groups| (grouping, groups)))
+        Ok(lock(snapshot).grouped(&grouping)?.map(|groups| (grouping, groups)))
     }
 }
 
 pub(crate) fn part_of(holdings: &Holdings, table: usize) -> Result<&Holding> {
-    holdings.get(&table).map(|it| &**it).ok_or_else(|| orq_error::Error::failed("an owner has not opened its table"))
+    holdings.get(&table).map(Arc::as_ref).ok_or_else(|| Error::failed("an owner has not opened its table"))
 }

@@ -1,7 +1,6 @@
 //! Messages between agents and parties, and between two agents by way of the parties.
 
-use orq_error::Error;
-use orq_error::Result;
+use orq_error::{Error, Result};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use zeroize::Zeroizing;
 
@@ -24,17 +23,20 @@ pub(crate) fn encode_sizes(sizes: &[usize]) -> Vec<u8> {
     sizes.iter().flat_map(|&size| (size as u64).to_le_bytes()).collect()
 }
 
-/// Sizes, each within its bound.
+/// Receives sizes, and checks each against its bound.
 pub(crate) fn receive_sizes(links: &mut dyn Links, peer: usize, bounds: &[usize]) -> Result<Vec<usize>> {
     let message = links.receive(peer, 8 * bounds.len())?;
-    let size = |(bytes, &bound): (&[u8; 8], &usize)| {
-        let size = usize::try_from(u64::from_le_bytes(*bytes)).ok().filter(|&size| size <= bound);
-        size.ok_or_else(|| Error::failed("a member announced more rows than a step can have"))
-    };
-    message.as_chunks().0.iter().zip(bounds).map(size).collect()
+    let mut sizes = Vec::new();
+    for (bytes, &bound) in message.as_chunks().0.iter().zip(bounds) {
+        match usize::try_from(u64::from_le_bytes(*bytes)) {
+            Ok(size) if size <= bound => sizes.push(size),
+            _ => return Err(Error::failed("a member announced more rows than a step can have")),
+        }
+    }
+    Ok(sizes)
 }
 
-/// What all peers say alike.
+/// Gives what the peers say, if all say the same.
 pub(crate) fn agreed<T: PartialEq>(
     peers: impl IntoIterator<Item = usize>,
     hear: impl FnMut(usize) -> Result<T>,
@@ -44,12 +46,12 @@ pub(crate) fn agreed<T: PartialEq>(
     last.ok_or_else(|| Error::failed("members differ on what a step has opened"))
 }
 
-/// What goes by way of this party: the message with the courier, and its hash with the others.
+/// Gives what goes by way of this party: the message with the courier, and its hash with the others.
 pub(crate) fn vouch(party: usize, message: &[u8]) -> Vec<u8> {
     if party == COURIER { message.to_vec() } else { blake3::hash(message).as_bytes().to_vec() }
 }
 
-/// The courier's message, if all other parties [`vouch`] for it.
+/// Receives the courier's message, if all other parties [`vouch`] for it.
 pub(crate) fn receive_vouched(links: &mut dyn Links, parties: usize, length: usize) -> Result<Vec<u8>> {
     let message = links.receive(COURIER, length)?;
     let hash = blake3::hash(&message);
@@ -100,10 +102,13 @@ pub(crate) fn swap(links: &mut dyn Links, parties: usize, mut message: Vec<u8>, 
     Ok(message)
 }
 
-/// A party's part in a [`swap`] between two agents, which send messages of these lengths.
+/// Plays a party's part in a [`swap`] between two agents, which send messages of these lengths.
 pub(crate) fn carry(links: &mut dyn Links, me: usize, agents: [usize; 2], lengths: [usize; 2]) -> Result<()> {
-    let sealed = (me == COURIER).then(|| lengths.map(|length| length + CHACHA20_POLY1305.tag_len()));
-    for lengths in [[KEY_BYTES; 2]].into_iter().chain(sealed) {
+    let mut rounds = vec![[KEY_BYTES; 2]];
+    if me == COURIER {
+        rounds.push(lengths.map(|length| length + CHACHA20_POLY1305.tag_len()));
+    }
+    for lengths in rounds {
         let first = links.receive(agents[0], lengths[0])?;
         let second = links.receive(agents[1], lengths[1])?;
         links.send(agents[1], first)?;

@@ -12,7 +12,7 @@ use super::holding::{Holdings, part_of};
 use super::rows::Rows;
 use crate::exec::in_the_clear;
 
-/// The step's rows, valid or not. There may be fewer than planned, if a database has filtered or grouped them.
+/// Computes the step's rows, valid or not. There may be fewer than planned, if a database has filtered or grouped them.
 pub(crate) fn compute(schema: &Schema, work: &Work, tables: &Holdings) -> Result<Rows> {
     let scheme = Scheme::Clear;
     let first_made = schema.tables.len();

@@ -30,7 +30,7 @@ const BATCH: usize = 512;
 type Tag = [u8; TAG_BYTES];
 type Digest = [u8; 32];
 
-/// For each swap of a match, the bytes that each side sends.
+/// Gives, for each swap of a match, the bytes that each side sends.
 pub(crate) fn lengths(step: &MatchStage) -> Vec<[usize; 2]> {
     let [first, second] = step.sides.each_ref().map(|side| side.part.rows);
     let counts = [COUNT_BYTES * first.min(second); 2];
@@ -46,7 +46,7 @@ fn tag_of(bytes: &[u8]) -> Tag {
     tag
 }
 
-/// The valid rows by the digests of their keys. A key with a NULL matches nothing.
+/// Groups the valid rows by the digests of their keys. A key with a NULL matches nothing.
 fn by_key(rows: &Rows, keys: usize) -> HashMap<Digest, Vec<u32>> {
     let mut spelled = vec![Vec::new(); rows.count];
     for column in 1..=keys {
@@ -60,7 +60,7 @@ fn by_key(rows: &Rows, keys: usize) -> HashMap<Digest, Vec<u32>> {
     groups
 }
 
-/// Each point times twice the secret, encoded.
+/// Multiplies each point by twice the secret, and encodes it.
 fn blinded(points: impl Iterator<Item = RistrettoPoint>, secret: &Scalar) -> Vec<CompressedRistretto> {
     RistrettoPoint::double_and_compress_batch(&Vec::from_iter(points.map(|point| point * secret)))
 }
@@ -68,7 +68,7 @@ fn blinded(points: impl Iterator<Item = RistrettoPoint>, secret: &Scalar) -> Vec
 struct Exchange<'a> {
     links: &'a mut dyn Links,
     parties: usize,
-    /// Of the messages that are still to come, last first.
+    /// The messages that are still to come have these lengths, last first.
     lengths: Vec<usize>,
 }
 
@@ -77,7 +77,7 @@ impl Exchange<'_> {
         swap(self.links, self.parties, message, self.lengths.pop().unwrap_or(0))
     }
 
-    /// The tags of our digests in their order, and all of the other side's.
+    /// Gives the tags of our digests in their order, and all of the other side's.
     fn open_tags(&mut self, digests: &[Digest]) -> Result<(Vec<Tag>, Vec<Tag>)> {
         let ours: Vec<Tag> = digests.iter().map(|digest| tag_of(digest)).collect();
         let mut sent = ours.clone();
@@ -95,7 +95,7 @@ impl Exchange<'_> {
         let once = digests.par_chunks(BATCH).flat_map_iter(|digests| blinded(digests.iter().map(point), &secret));
         // In the order of their encodings, the points say nothing of the rows or of which are dummies.
         let mut sent: Vec<([u8; POINT_BYTES], usize)> =
-            once.map(|it| it.0).collect::<Vec<_>>().into_iter().zip(0..).collect();
+            once.map(|point| point.0).collect::<Vec<_>>().into_iter().zip(0..).collect();
         sent.sort_unstable();
         let received = self.swap(sent.iter().flat_map(|(point, _)| *point).collect())?;
 
@@ -114,7 +114,7 @@ impl Exchange<'_> {
     }
 }
 
-/// The digests of the rows' keys and then dummies up to `padded`, and the rows of each key.
+/// Gives the digests of the rows' keys and then dummies up to `padded`, and the rows of each key.
 fn padded_keys(rows: &Rows, keys: usize, padded: usize) -> Result<(Vec<Digest>, Vec<Vec<u32>>)> {
     let (mut digests, groups): (Vec<Digest>, Vec<Vec<u32>>) = by_key(rows, keys).into_iter().unzip();
     if digests.len() > padded {
@@ -128,15 +128,20 @@ fn padded_keys(rows: &Rows, keys: usize, padded: usize) -> Result<(Vec<Digest>, 
     Ok((digests, groups))
 }
 
-/// For each row of the join, this side's row in it, out of those that `compute` gives.
+/// Gives this side's row in each row of the join, out of those that `compute` gives.
 pub(crate) fn joined(
-    (step, side): (&MatchStage, usize),
+    step: &MatchStage,
+    side: usize,
     compute: impl FnOnce() -> Result<Rows>,
-    (links, parties): (&mut dyn Links, usize),
+    links: &mut dyn Links,
+    parties: usize,
     pace: Pace,
 ) -> Result<Rows> {
-    let ((digests, groups), rows) = pace
-        .hold(|| compute().and_then(|rows| Ok((padded_keys(&rows, step.keys, step.sides[side].part.rows)?, rows))))?;
+    let (rows, digests, groups) = pace.hold(|| {
+        let rows = compute()?;
+        let (digests, groups) = padded_keys(&rows, step.keys, step.sides[side].part.rows)?;
+        Result::Ok((rows, digests, groups))
+    })?;
     let lengths: Vec<usize> = lengths(step).into_iter().rev().map(|lengths| lengths[1 - side]).collect();
     let counts_length = lengths[0];
     let mut exchange = Exchange { links, parties, lengths };
@@ -152,18 +157,23 @@ pub(crate) fn joined(
     });
     let counts = exchange.swap(counts)?;
     pace.hold(move || {
-        let counts = || counts.as_chunks().0.iter().map(|count| u32::from_le_bytes(*count) as usize).zip(&common);
-        if counts().map(|(theirs, (_, ours))| theirs as u128 * ours.len() as u128).sum::<u128>() > step.limit as u128 {
+        let their_counts = Vec::from_iter(counts.as_chunks().0.iter().map(|count| u32::from_le_bytes(*count) as usize));
+        let mut pairs = 0u128;
+        for (&theirs, (_, ours)) in their_counts.iter().zip(&common) {
+            pairs += theirs as u128 * ours.len() as u128;
+        }
+        if pairs > step.limit as u128 {
             return Err(too_many_rows(step.limit));
         }
         let mut picks = Vec::new();
-        for (theirs, (_, ours)) in counts() {
-            match side {
-                0 => picks.extend(ours.iter().flat_map(|&row| std::iter::repeat_n(row, theirs))),
-                _ => {
-                    for _ in 0..theirs {
-                        picks.extend(ours);
-                    }
+        for (&theirs, (_, ours)) in their_counts.iter().zip(&common) {
+            if side == 0 {
+                for &row in ours {
+                    picks.extend(std::iter::repeat_n(row, theirs));
+                }
+            } else {
+                for _ in 0..theirs {
+                    picks.extend(ours);
                 }
             }
         }

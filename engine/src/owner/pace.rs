@@ -11,7 +11,7 @@ const MICROSECONDS_PER_ROW: u64 = 2;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace(pub Option<Duration>);
 
-/// The periods that work of this length takes, and the time that is left of the last. None takes no period.
+/// Gives the periods that work of this length takes, and the time that is left of the last. None takes no period.
 fn rounded_up(taken: Duration, period: Duration) -> (u128, Duration) {
     let taken = taken.as_nanos();
     let period = period.as_nanos().max(1);
@@ -19,7 +19,7 @@ fn rounded_up(taken: Duration, period: Duration) -> (u128, Duration) {
 }
 
 impl Pace {
-    /// A period in which a step on so many rows usually ends. It follows from the count that the parties are shown, so
+    /// Gives a period in which a step on so many rows usually ends. It follows from the count that the parties are shown, so
     /// it tells them nothing more.
     pub fn default_period(shown_rows: u64) -> Duration {
         GREATEST_PERIOD.min(LEAST_PERIOD + Duration::from_micros(shown_rows.saturating_mul(MICROSECONDS_PER_ROW)))

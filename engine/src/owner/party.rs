@@ -12,7 +12,7 @@ use orq_mpc::{
 use orq_net::Stream;
 use orq_planner::{AgentSort, Disclosure, MpcStage, Plan, Purpose, QueryPlan, Stage, planes_of};
 
-use super::held::{Held, Register};
+use super::held::{Held, KeptTable, Register, Supply};
 use super::links::{Links, agreed, carry, encode_sizes, receive_sizes, vouch};
 use super::rows::{bytes_of, set_rows};
 use super::{matching, publishing};
@@ -21,14 +21,14 @@ use crate::exec::{Execution, Piece, Store, Watcher, evaluate, execute};
 pub struct Party<'a> {
     pub scheme: Scheme,
     pub plan: &'a QueryPlan,
-    /// To each agent.
+    /// These lead to the agents.
     pub links: &'a mut dyn Links,
-    /// To the other parties, beside the protocol's streams.
+    /// This leads to the other parties, beside the protocol's streams.
     pub peers: &'a mut Stream,
     /// A stage that needs more bytes, once its sizes are known, is refused.
     pub memory_limit: u64,
     pub watcher: &'a dyn Watcher,
-    /// Told of each disclosure before it happens, so that a query that then fails has it on record too.
+    /// This is told of each disclosure before it happens, so that a query that then fails has it on record too.
     pub record: &'a mut dyn FnMut(&Disclosure),
     /// This is called once the first stages have checked the keys, and found no collision.
     pub keys_verified: &'a dyn Fn(),
@@ -37,9 +37,9 @@ pub struct Party<'a> {
 #[derive(Debug)]
 pub struct Outcome {
     pub last: Arc<Stage>,
-    /// Of the last stage.
+    /// This is the run of the last stage.
     pub execution: Execution,
-    /// For each stage before that, the sizes that it opened.
+    /// Each stage before that has the sizes that it opened.
     pub opened: Vec<Vec<usize>>,
 }
 
@@ -48,6 +48,13 @@ pub struct Outcome {
 pub struct Collision {
     pub table: usize,
     pub error: Error,
+}
+
+/// The shape of shares that an agent is to send.
+struct Expected {
+    agent: usize,
+    rows: usize,
+    form: Form,
 }
 
 impl Party<'_> {
@@ -69,7 +76,9 @@ impl Party<'_> {
             let mut sizes = Vec::new();
             match &*stage {
                 Stage::Local(local) => {
-                    local.disclosure.iter().for_each(&mut *self.record);
+                    if let Some(disclosure) = &local.disclosure {
+                        (self.record)(disclosure);
+                    }
                     for (part, bound) in local.parts.iter().zip(&bounds) {
                         sizes.extend(receive_sizes(self.links, part.agent, &[*bound])?);
                     }
@@ -107,7 +116,7 @@ impl Party<'_> {
                             }
                         }
                         Purpose::Keep(definition, disclosure) => {
-                            sizes.push(self.keep(&joint.plan, (definition, disclosure), protocol, &mut held)?);
+                            sizes.push(self.keep(&joint.plan, definition, disclosure, protocol, &mut held)?);
                         }
                     }
                 }
@@ -122,13 +131,13 @@ impl Party<'_> {
         }
     }
 
-    /// Receives an agent's shares, each of these rows and form.
-    fn inputs(&mut self, wanted: impl IntoIterator<Item = (usize, usize, Form)>) -> Result<Vec<SharedInput>> {
+    /// Receives agents' shares, and checks with the other parties that they fit together.
+    fn inputs(&mut self, wanted: impl IntoIterator<Item = Expected>) -> Result<Vec<SharedInput>> {
         let scheme = self.scheme;
         let me = self.peers.me();
         let mut check = InputCheck::new(scheme, me);
         let mut inputs = Vec::new();
-        for (agent, rows, form) in wanted {
+        for Expected { agent, rows, form } in wanted {
             let bytes = self.links.receive(agent, SharedInput::byte_length(scheme, me, rows, form).unwrap_or(0))?;
             inputs.push(SharedInput::from_bytes(scheme, me, rows, form, bytes)?);
         }
@@ -142,31 +151,38 @@ impl Party<'_> {
     }
 
     fn planes(&mut self, agent: usize, rows: usize, count: usize) -> Result<Vec<Bits>> {
-        let inputs = self.inputs([(agent, rows, Form::Planes(count))])?;
+        let inputs = self.inputs([Expected { agent, rows, form: Form::Planes(count) }])?;
         Ok(inputs.iter().flat_map(|input| (0..count).map(|plane| input.plane(plane))).collect())
     }
 
     /// Takes in the shares and the orders that a stage needs of the agents.
     fn prepare(&mut self, joint: &MpcStage, protocol: &mut dyn Protocol, held: &mut Held<'_>) -> Result<()> {
         let supplies = held.register.supplies(joint);
-        let inputs = self.inputs(supplies.iter().map(|it| (it.from.agent, it.from.rows, it.form)))?;
-        held.pieces =
-            supplies.iter().map(|it| (it.table, it.part, it.piece)).zip(inputs.into_iter().map(Arc::new)).collect();
+        let expected =
+            |supply: &Supply| Expected { agent: supply.from.agent, rows: supply.from.rows, form: supply.form };
+        let inputs = self.inputs(supplies.iter().map(expected))?;
+        held.pieces.clear();
+        for (supply, input) in supplies.iter().zip(inputs) {
+            held.pieces.insert((supply.table, supply.part, supply.piece), Arc::new(input));
+        }
         for sort in joint.sorts.iter() {
             self.sort(sort, protocol, held)?;
         }
         Ok(())
     }
 
-    /// The one place where the parties open what an owner has allowed them, or an agent through them, to learn.
+    /// This is the one place where the parties open what an owner has allowed them, or an agent through them, to learn.
     fn open(
         &mut self,
         protocol: &mut dyn Protocol,
         disclosure: Option<&Disclosure>,
         planes: &[Bits],
     ) -> Result<Vec<Vec<u64>>> {
-        disclosure.into_iter().for_each(&mut *self.record);
-        let reason = if disclosure.is_some() { Reason::AllowedLeak } else { Reason::Masked };
+        let mut reason = Reason::Masked;
+        if let Some(disclosure) = disclosure {
+            (self.record)(disclosure);
+            reason = Reason::AllowedLeak;
+        }
         Ok(protocol.open(reason, &Vec::from_iter(planes), &[])?.planes.into_iter().map(|(_, words)| words).collect())
     }
 
@@ -199,7 +215,8 @@ impl Party<'_> {
     fn keep(
         &mut self,
         plan: &Plan,
-        (definition, disclosure): (&Table, &Disclosure),
+        definition: &Table,
+        disclosure: &Disclosure,
         protocol: &mut dyn Protocol,
         held: &mut Held<'_>,
     ) -> Result<usize> {
@@ -217,12 +234,12 @@ impl Party<'_> {
                 pieces.insert(piece, planes[places].iter().map(|plane| plane.gather(&valid)).collect());
             }
         }
-        held.kept.insert(held.register.next(), (valid.len(), pieces));
+        held.kept.insert(held.register.next(), KeptTable { rows: valid.len(), pieces });
         Ok(valid.len())
     }
 }
 
-/// The public planes that give each row the number of its block.
+/// Makes the public planes that give each row the number of its block.
 fn block_numbers(protocol: &dyn Protocol, blocks: &[usize]) -> Vec<Bits> {
     let rows: usize = blocks.iter().sum();
     let mut planes = vec![vec![0u64; rows.div_ceil(64)]; AgentSort::block_bits(blocks)];

@@ -19,20 +19,20 @@ const NULL: u32 = u32::MAX;
 /// Rows by their side and part.
 pub(crate) type Parts = BTreeMap<(usize, usize), Rows>;
 
-/// The parts that publish, in the order in which they do.
+/// Lists the parts that publish, in the order in which they do.
 fn publishers(step: &PublishStage) -> impl Iterator<Item = ((usize, usize), &PublishSide)> {
     let sides = step.sides.iter().enumerate().filter(|(_, side)| side.role != Role::Secret);
     sides.flat_map(|(at, side)| (0..side.parts.len()).map(move |part| ((at, part), side)))
 }
 
-/// The valid rows in the order of their keys.
+/// Gives the valid rows in the order of their keys.
 pub(crate) fn in_key_order(side: &PublishSide, rows: &Rows) -> Result<Rows> {
     let valid = rows.valid();
     let rows = rows.picked(&valid, valid.len())?;
     rows.picked(&stable_order(&rows.key_planes(side.keys), rows.count), rows.count)
 }
 
-/// A party's part: it passes each owner's count and keys on to the others.
+/// Plays a party's part, which is to pass each owner's count and keys on to the others.
 pub(crate) fn relay(step: &PublishStage, me: usize, links: &mut dyn Links) -> Result<()> {
     for ((_, part), side) in publishers(step) {
         let from = side.parts[part];
@@ -71,9 +71,9 @@ pub(crate) fn exchange(step: &PublishStage, own: &Parts, links: &mut dyn Links, 
 
 /// One side's parts one after another, as far as this agent knows them.
 struct Keys {
-    /// Where each part starts, and where the last ends.
+    /// Each part starts at one of these rows, and ends at the next.
     starts: Vec<u32>,
-    /// For each key, each row's value as a number that equal values share.
+    /// Each key has each row's value as a number that equal values share.
     columns: Vec<Vec<u32>>,
 }
 
@@ -85,27 +85,29 @@ impl Keys {
 
 fn numbered<'a>(step: &PublishStage, rows_of: impl Fn((usize, usize)) -> Option<&'a Rows>) -> Vec<Keys> {
     let mut numbers = HashMap::new();
-    let side = |(at, side): (usize, &PublishSide)| {
+    let mut all = Vec::new();
+    for (at, side) in step.sides.iter().enumerate() {
         let mut keys = Keys { starts: vec![0], columns: vec![Vec::new(); side.keys] };
         for part in 0..side.parts.len() {
-            for (rows, (column, known)) in std::iter::repeat(rows_of((at, part))).zip((1..).zip(&mut keys.columns)) {
-                let Some(rows) = rows else { break };
-                let mut spelled = vec![Vec::new(); rows.count];
-                let nulls = rows.nulls(column);
-                rows.spell(column, &mut spelled);
-                for (row, value) in spelled.into_iter().enumerate() {
-                    let next = numbers.len() as u32;
-                    known.push(if is_set(nulls, row) { NULL } else { *numbers.entry(value).or_insert(next) });
+            if let Some(rows) = rows_of((at, part)) {
+                for (column, known) in (1..).zip(&mut keys.columns) {
+                    let mut spelled = vec![Vec::new(); rows.count];
+                    let nulls = rows.nulls(column);
+                    rows.spell(column, &mut spelled);
+                    for (row, value) in spelled.into_iter().enumerate() {
+                        let next = numbers.len() as u32;
+                        known.push(if is_set(nulls, row) { NULL } else { *numbers.entry(value).or_insert(next) });
+                    }
                 }
             }
             keys.starts.push(keys.columns[0].len() as u32);
         }
-        keys
-    };
-    step.sides.iter().enumerate().map(side).collect()
+        all.push(keys);
+    }
+    all
 }
 
-/// For two lists of rows, numbers that are equal where the rows agree in every pair of columns.
+/// Gives two lists of rows numbers that are equal where the rows agree in every pair of columns.
 fn combined(pairs: impl Iterator<Item = [Vec<u32>; 2]>) -> [Vec<u32>; 2] {
     let combine = |mut known: [Vec<u32>; 2], next: [Vec<u32>; 2]| {
         let mut numbers = HashMap::new();
@@ -119,20 +121,23 @@ fn combined(pairs: impl Iterator<Item = [Vec<u32>; 2]>) -> [Vec<u32>; 2] {
     pairs.reduce(combine).unwrap_or_default()
 }
 
-/// Each public side's rows that have a match in every side that it is joined with, directly or along a chain.
+/// Finds each public side's rows that have a match in every side that it is joined with, directly or along a chain.
 fn survivors(step: &PublishStage, keys: &[Keys]) -> Vec<Vec<u32>> {
     let mut alive = Vec::from_iter(keys.iter().map(|keys| Vec::from_iter(0..keys.columns[0].len() as u32)));
     let mut links = Vec::new();
     for (own, side) in step.sides.iter().enumerate().filter(|(_, side)| side.role != Role::Secret) {
-        for earlier in (0..own).filter(|&earlier| side.on.iter().any(|it| it.side == earlier)) {
-            let pair = |it: &Equality| {
-                [(own, it.column), (earlier, it.other)].map(|(at, key)| keys[at].columns[key - 1].clone())
+        for earlier in (0..own).filter(|&earlier| side.on.iter().any(|equality| equality.side == earlier)) {
+            let pair = |equality: &Equality| {
+                [(own, equality.column), (earlier, equality.other)].map(|(at, key)| keys[at].columns[key - 1].clone())
             };
-            links.push(([own, earlier], combined(side.on.iter().filter(|it| it.side == earlier).map(pair))));
+            links
+                .push(([own, earlier], combined(side.on.iter().filter(|equality| equality.side == earlier).map(pair))));
         }
     }
     // Up the chain and down again is all that a tree of joins needs.
-    for ((sides, numbers), to) in links.iter().rev().map(|it| (it, 1)).chain(links.iter().map(|it| (it, 0))) {
+    let up = links.iter().rev().map(|link| (link, 1));
+    let down = links.iter().map(|link| (link, 0));
+    for ((sides, numbers), to) in up.chain(down) {
         let present: HashSet<u32> = alive[sides[1 - to]].iter().map(|&row| numbers[1 - to][row as usize]).collect();
         if step.sides[sides[to]].role != Role::Whole {
             alive[sides[to]]
@@ -142,28 +147,29 @@ fn survivors(step: &PublishStage, keys: &[Keys]) -> Vec<Vec<u32>> {
     alive
 }
 
-/// The numbers of a side's rows, and those of the earlier sides' joined rows, in what it is joined on.
-fn against(side: (usize, &PublishSide), keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32>; 2] {
-    combined(side.1.on.iter().map(|it| {
-        let theirs = &keys[it.side].columns[it.other - 1];
-        [keys[side.0].columns[it.column - 1].clone(), joined[it.side].iter().map(|&row| theirs[row as usize]).collect()]
+/// Gives the numbers of a side's rows, and those of the earlier sides' joined rows, in what it is joined on.
+fn against(at: usize, side: &PublishSide, keys: &[Keys], joined: &[Vec<u32>]) -> [Vec<u32>; 2] {
+    combined(side.on.iter().map(|equality| {
+        let ours = keys[at].columns[equality.column - 1].clone();
+        let theirs = &keys[equality.side].columns[equality.other - 1];
+        [ours, joined[equality.side].iter().map(|&row| theirs[row as usize]).collect()]
     }))
 }
 
-/// For each public side, its row in each row of their join.
+/// Gives each public side's row in each row of their join.
 fn join(step: &PublishStage, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Vec<u32>>> {
     let mut joined = vec![alive[0].clone()];
-    let public = step.sides.iter().filter(|it| it.role != Role::Secret).count();
-    for side in step.sides.iter().enumerate().take(public).skip(1) {
-        let [ours, theirs] = against(side, keys, &joined);
+    let public = step.sides.iter().filter(|side| side.role != Role::Secret).count();
+    for (at, side) in step.sides.iter().enumerate().take(public).skip(1) {
+        let [ours, theirs] = against(at, side, keys, &joined);
         let mut by_key = HashMap::<u32, Vec<u32>>::new();
-        for &row in alive[side.0].iter() {
+        for &row in alive[at].iter() {
             by_key.entry(ours[row as usize]).or_default().push(row);
         }
         by_key.remove(&NULL);
         let matches = Vec::from_iter(theirs.iter().map(|key| by_key.get(key).map_or(&[][..], Vec::as_slice)));
         // In a cycle, a later side may still drop rows.
-        let limit = if side.0 + 1 == public { step.limit } else { step.limit.max(MAX_PAIRS) };
+        let limit = if at + 1 == public { step.limit } else { step.limit.max(MAX_PAIRS) };
         if matches.iter().map(|rows| rows.len()).sum::<usize>() > limit {
             return Err(too_many_rows(limit));
         }
@@ -175,23 +181,24 @@ fn join(step: &PublishStage, keys: &[Keys], alive: &[Vec<u32>]) -> Result<Vec<Ve
     Ok(joined)
 }
 
-/// The sizes that the stage opens, and the agent's own rows of its tables. Those go by their side, and by their block if
+/// Gives the sizes that the stage opens, and the agent's own rows of its tables. Those go by their side, and by their block if
 /// the sides are aligned, else by their part.
 pub(crate) fn keep(step: &PublishStage, own: &Parts, others: &Parts) -> Result<(Vec<usize>, Parts)> {
     let keys = numbered(step, |place| own.get(&place).or(others.get(&place)));
     let alive = survivors(step, &keys);
     let mut sizes = Vec::new();
     let mut kept = Parts::new();
-    let mut pick = |side: usize, (part, under): (usize, usize), rows: &mut dyn Iterator<Item = u32>| -> Result<()> {
+    let mut pick = |side: usize, part: usize, under: usize, rows: &mut dyn Iterator<Item = u32>| -> Result<()> {
         let Some(all) = own.get(&(side, part)) else { return Ok(()) };
         let rows = Vec::from_iter(rows.map(|row| if row == NO_ROW { row } else { row - keys[side].starts[part] }));
-        all.picked(&rows, rows.len()).map(|rows| _ = kept.insert((side, under), rows))
+        kept.insert((side, under), all.picked(&rows, rows.len())?);
+        Ok(())
     };
     if step.joined.is_none() {
         for ((side, part), _) in publishers(step) {
             let rows = || alive[side].iter().copied().filter(|&row| keys[side].part_of(row) == part);
             sizes.push(rows().count());
-            pick(side, (part, part), &mut rows())?;
+            pick(side, part, part, &mut rows())?;
         }
         return Ok((sizes, kept));
     }
@@ -208,8 +215,8 @@ pub(crate) fn keep(step: &PublishStage, own: &Parts, others: &Parts) -> Result<(
             None => drop(blocks.insert(parts.clone(), vec![row])),
         }
     }
-    for side in step.sides.iter().enumerate().skip(public) {
-        let [ours, theirs] = against(side, &keys, &joined);
+    for (at, side) in step.sides.iter().enumerate().skip(public) {
+        let [ours, theirs] = against(at, side, &keys, &joined);
         let by_key: HashMap<u32, u32> = ours.into_iter().zip(0..).filter(|&(key, _)| key != NULL).collect();
         joined.push(theirs.iter().map(|key| by_key.get(key).copied().unwrap_or(NO_ROW)).collect());
     }
@@ -217,7 +224,7 @@ pub(crate) fn keep(step: &PublishStage, own: &Parts, others: &Parts) -> Result<(
         let rows = blocks.get(&parts[..public]).map_or(&[][..], Vec::as_slice);
         sizes.push(rows.len());
         for (side, part) in parts.into_iter().enumerate() {
-            pick(side, (part, block), &mut rows.iter().map(|&row| joined[side][row]))?;
+            pick(side, part, block, &mut rows.iter().map(|&row| joined[side][row]))?;
         }
     }
     Ok((sizes, kept))

@@ -8,7 +8,7 @@ pub(super) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-/// The pseudo-random stream of a key.
+/// Expands a key into a pseudo-random stream.
 pub(super) fn stream_of(key: &[u8; 32], purpose: &str) -> blake3::OutputReader {
     blake3::Hasher::new_keyed(key).update(purpose.as_bytes()).finalize_xof()
 }

@@ -23,7 +23,7 @@ pub(crate) fn set_rows(plane: &[u64], rows: usize) -> Vec<u32> {
     (0..rows as u32).filter(|&row| is_set(plane, row as usize)).collect()
 }
 
-/// For each row, the number that up to 128 planes spell, lowest first.
+/// Gives, for each row, the number that up to 128 planes spell, lowest first.
 pub(crate) fn words(planes: &[Plane], rows: usize) -> Vec<u128> {
     let mut words = vec![0; rows];
     words.par_chunks_mut(64).enumerate().with_min_len(256).for_each(|(block, words)| {
@@ -38,7 +38,7 @@ pub(crate) fn words(planes: &[Plane], rows: usize) -> Vec<u128> {
     words
 }
 
-/// Planes of so many rows as they are sent, each in whole bytes.
+/// Encodes planes of so many rows for sending, each in whole bytes.
 pub(crate) fn bytes_of(planes: &[Plane], rows: usize) -> Vec<u8> {
     planes.iter().flat_map(|plane| plane.iter().flat_map(|word| word.to_le_bytes()).take(rows.div_ceil(8))).collect()
 }
@@ -49,7 +49,7 @@ pub(crate) fn planes_in(bytes: &[u8], rows: usize) -> Vec<Plane> {
     bytes.chunks(rows.div_ceil(8).max(1)).map(|plane| plane.chunks(8).map(word).collect()).collect()
 }
 
-/// The rows by the key that the planes spell, lowest first, with ties in their own order.
+/// Orders the rows by the key that the planes spell, lowest first, with ties in their own order.
 pub(crate) fn stable_order(key: &[Plane], rows: usize) -> Vec<u32> {
     const DIGIT: usize = 96;
     let mut order: Vec<u32> = (0..rows as u32).collect();
@@ -89,7 +89,7 @@ impl Rows {
         set_rows(&self.planes[0], self.count)
     }
 
-    /// These rows in this order, and then dummies up to `count`.
+    /// Gives these rows in this order, and then dummies up to `count`.
     pub fn picked(&self, rows: &[u32], count: usize) -> Result<Rows> {
         if rows.len() > count {
             return Err(Error::failed("an owner's step gave more rows than its public bound"));
@@ -113,7 +113,7 @@ impl Rows {
         &self.planes[planes_of(&self.definition, column).0]
     }
 
-    /// The NULLs and the codes of the first columns. Under a NULL, where a code may be anything, it is zero.
+    /// Gives the NULLs and the codes of the first columns. Under a NULL, where a code may be anything, it is zero.
     pub fn key_planes(&self, keys: usize) -> Vec<Plane> {
         let planes = |column: usize| {
             let nulls = self.nulls(column);
@@ -123,7 +123,7 @@ impl Rows {
         (1..=keys).flat_map(planes).collect()
     }
 
-    /// A numeric column's units. Under a NULL they are anything.
+    /// Gives a numeric column's units. Under a NULL they are anything.
     fn units(&self, column: usize) -> Vec<i128> {
         let encoding = &self.definition.columns[column].encoding;
         let units = |code: u128| match encoding {

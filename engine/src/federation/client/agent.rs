@@ -91,7 +91,7 @@ impl Client {
         let mut shown_rows = 0;
         for (&table, path) in &settings.sources {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
-            let (part, notes) = Holding::open(path, (schema, &read), &settings.read, true)?;
+            let (part, notes) = Holding::open(path, schema, &read, &settings.read, true)?;
             shown_rows += settings.count(federation, table, part.count())?.rows;
             tracing::info!(table = schema.tables[table].name, rows = part.count(), ?notes, "checked");
         }
@@ -314,9 +314,9 @@ impl Client {
         let count = Pace(settings.pace).hold(|| {
             let mut hold = |part| holdings.entry(table).or_insert(Arc::new(part)).count();
             let rows = match source {
-                RowSource::File(path) if runs => hold(Holding::open(path, (schema, &read), &settings.read, true)?.0),
+                RowSource::File(path) if runs => hold(Holding::open(path, schema, &read, &settings.read, true)?.0),
                 RowSource::File(path) => count_part(path, definition, &settings.read)?,
-                RowSource::Frame(frame) if runs => hold(Holding::of_frame(frame, (schema, &read))?),
+                RowSource::Frame(frame) if runs => hold(Holding::of_frame(frame, schema, &read)?),
                 RowSource::Frame(frame) => Snapshot::of_frame(frame, definition, &read.columns)?.rows(),
             };
             settings.count(federation, table, rows)
