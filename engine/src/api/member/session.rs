@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use orq_catalog::{SqlType, Value};
-use orq_error::{Error, ErrorKind, Result, excerpt, lock};
+use orq_error::{Error, ErrorCode, ErrorKind, Result, excerpt, lock};
 use orq_ingest::ReadOptions;
 use orq_planner::{Explanation, Functions};
 
@@ -186,7 +186,12 @@ impl Member {
                 budget: &budget,
             };
             let script = parse_script(&sql, goal, context, self.settings.options())?;
-            node.check_script(&script.tasks)?;
+            if let Err(error) = node.check_script(&script.tasks) {
+                if error.code() == ErrorCode::Policy {
+                    wait_for_refusals(peers);
+                }
+                return Err(error);
+            }
             for (place, task) in script.tasks.into_iter().enumerate() {
                 if place > 0 {
                     end_query(node, peers)?;
@@ -223,6 +228,12 @@ fn number_links(membership: &Membership, me: usize, mut links: Vec<Link>) -> Res
         return Err(Error::invalid(format!("{} needs one link to each of {wanted}", excerpt(&names[me]))));
     }
     Ok(numbered)
+}
+
+/// Every member comes to the same refusal. The first to fail would end the job, so each waits until all have logged it.
+fn wait_for_refusals(peers: &NodePeers) {
+    // Guests hear of each other only through the parties, which takes a second round. A failure here hides no refusal.
+    _ = peers.agree_on("a refusal", &()).and_then(|()| peers.agree_on("a refusal", &()));
 }
 
 /// Waits until the peers have done their part. Only then does a member who is no party know that the query went well.
