@@ -96,6 +96,10 @@ impl<'a> Printer<'a> {
         match (&answer.explanation, self.args.format) {
             (Some(explanation), Format::Json) => print(&format!("{}\n", explanation.json().trim_end())),
             (Some(explanation), _) => print(&explanation.text()),
+            (None, Format::Json) if self.args.output.is_none() => {
+                let noise = answer.noise.as_ref().map(|noise| ("noise", noise.to_json()));
+                print(&orq_export::json_with(&headings(answer), &answer.rows, noise.as_slice()))
+            }
             (None, _) => self.rows(&headings(answer), &answer.rows),
         }
     }

@@ -61,7 +61,7 @@ pub use orq_error::{Error, ErrorKind, Result};
 pub use orq_error::{ErrorCode, Place};
 pub use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use orq_mpc::Scheme;
-pub use orq_planner::{CountingAllocator, Explanation, Function, Rule, SortChoice};
+pub use orq_planner::{CountingAllocator, Explanation, Function, Margin, Noise, Rule, SortChoice};
 
 pub mod circuit {
     //! What a [`Function`](crate::Function) is written on. Each value stands for all rows at once, and each operation

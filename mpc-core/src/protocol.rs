@@ -9,6 +9,7 @@ use orq_cost::{Keep, Route};
 use crate::error::{Error, Result};
 use crate::opening::{Observer, Opened, Reason};
 use crate::permutation::Permutation;
+use crate::secret_seed::SecretSeed;
 use crate::session::{Counters, Session};
 use crate::share::{Bits, ComparisonPlanes, Convert, Layout, Numbers, Product, Share};
 
@@ -76,6 +77,9 @@ pub trait Protocol: Send {
 
     /// Draws a public random seed that no party could choose.
     fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]>;
+
+    /// Draws the seed of random bits that no party knows or could choose. No message is sent.
+    fn secret_seed(&mut self) -> SecretSeed;
 
     /// Returns this party's share of the planes under fresh masks, for the analyst's
     /// [`Scheme::reconstruct`](crate::scheme::Scheme::reconstruct).

@@ -35,7 +35,8 @@ mod value;
 
 pub use budget::Budget;
 pub use context::{
-    Context, Costs, Disclosure, LivePart, OnlineOwners, PlanningInputs, TableRead, TableSize, UnverifiedKey,
+    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PlanningInputs, TableRead, TableSize,
+    UnverifiedKey,
 };
 pub use explain::{Explanation, Measured};
 pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};
@@ -49,7 +50,8 @@ pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
 pub use sql::argument::{Argument, Arguments};
 pub use sql::literal::{count_parameters, literal, quoted, with_literals};
-pub use sql::script::{Location, Query, Script, Setting, Statement};
+pub use sql::script::{Location, Query, Script, Statement};
+pub use sql::setting::Setting;
 pub use stages::{
     AgentSort, Equality, Grouping, LocalStage, MatchSide, MatchStage, MpcStage, PublishSide, PublishStage, Purpose,
     Role, Stage, Work, planes_of,

@@ -11,6 +11,9 @@ pub const MAX_EXPRESSION_SIZE: usize = 500_000;
 
 pub const MAX_GROUPING_SETS: usize = 256;
 
+/// The most groups that the public domain of a noisy grouping may have. Past that, the groups are selected privately.
+pub const MAX_NOISY_GROUPS: usize = 65_536;
+
 /// The most rows of a `generate_series`.
 pub const MAX_SERIES_ROWS: usize = 100_000;
 

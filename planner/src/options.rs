@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use orq_cost::Network;
+use orq_policy::Epsilon;
 
 use crate::rewrite::Rule;
 
@@ -57,6 +58,10 @@ pub struct Options {
     pub sort: SortChoice,
     /// The analyst's bound on the rows of a join that has no public one.
     pub max_join_rows: Option<usize>,
+    /// A noisy query spends this much, which must not be more than the owners' rules say.
+    pub epsilon: Option<Epsilon>,
+    /// In a noisy query so many rows of each person count, in place of what the owners' rules say.
+    pub max_rows_per_person: Option<u32>,
     /// The optimiser leaves these rules out.
     pub disabled: Vec<Rule>,
 }

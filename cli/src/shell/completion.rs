@@ -10,7 +10,8 @@ use rustyline::completion::Completer;
 const KEYWORDS: &str = "\
     \\d \\format \\i \\q \\timing ALL ANALYZE AND AVG BETWEEN BY CASE CAST COALESCE COUNT DESC DISTINCT ELSE END \
     EXCEPT EXISTS EXPLAIN EXTRACT FILTER FROM FULL GROUP HAVING INTERSECT INTERVAL JOIN LEFT LIKE LIMIT MAX MIN NOT \
-    NULL OFFSET ORDER OVER PARTITION RIGHT SELECT SET SUM THEN UNION USING WHEN WHERE WITH max_join_rows";
+    NULL OFFSET ORDER OVER PARTITION RIGHT SELECT SET SUM THEN UNION USING WHEN WHERE WITH epsilon max_join_rows \
+    max_rows_per_person";
 
 /// All the words that completion can offer.
 pub struct Completions(BTreeSet<String>);

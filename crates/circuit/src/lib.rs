@@ -16,9 +16,11 @@ pub mod calendar;
 mod graph;
 mod int;
 pub mod math;
+mod noise;
 mod scan;
 mod text;
 
 pub use graph::{Bit, Fingerprint, Graph, Input, InputVector, Kind, Node, NodeId, Nodes, Num, Op, Permutation, Vector};
 pub use int::{Int, Quotient, WeightedSum};
+pub use noise::NoiseScale;
 pub use text::Text;

@@ -7,6 +7,11 @@ use crate::heading::Heading;
 
 /// Returns a line such as `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}`, with its newline.
 pub fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {
+    json_with(columns, rows, &[])
+}
+
+/// Returns that line with further members, each a name and its value as JSON.
+pub fn json_with(columns: &[Heading], rows: &[Vec<Value>], members: &[(&str, String)]) -> String {
     let mut out = String::from("{\"columns\":");
     push_array(&mut out, columns, |out, heading| {
         let (name, ty) = heading;
@@ -16,6 +21,12 @@ pub fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {
     });
     out.push_str(",\"rows\":");
     push_array(&mut out, rows, |out, row| push_array(out, row, push_value));
+    for (name, value) in members {
+        out.push(',');
+        push_string(&mut out, name);
+        out.push(':');
+        out.push_str(value);
+    }
     out + "}\n"
 }
 

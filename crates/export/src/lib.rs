@@ -16,5 +16,5 @@ pub use delimited::csv;
 pub use error::ExportError;
 pub use file::{check_path, write_file};
 pub use heading::Heading;
-pub use json::json;
+pub use json::{json, json_with};
 pub use terminal::{for_terminal, table};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::audience::Audience;
+use crate::budget::PrivacyLoss;
 use crate::keywords::{Leak, Operation, Use};
 use crate::policy::{ColumnRef, Consent, Policy, Threshold};
 
@@ -24,11 +25,20 @@ pub struct Owner {
     /// The owner accepts this query, so its grants and required steps are not consulted.
     pub approves: bool,
     pub waives_thresholds: bool,
+    /// Earlier noisy queries have taken this much of its budget.
+    pub spent: PrivacyLoss,
 }
 
 impl Owner {
     pub fn new(name: impl Into<String>, tables: BTreeSet<usize>, policy: Arc<Policy>) -> Owner {
-        Owner { name: name.into(), tables, policy, approves: false, waives_thresholds: false }
+        Owner {
+            name: name.into(),
+            tables,
+            policy,
+            approves: false,
+            waives_thresholds: false,
+            spent: PrivacyLoss::default(),
+        }
     }
 
     /// Lists the owner's thresholds on the table that hold for this query.
@@ -51,7 +61,7 @@ impl Owner {
         let is_granted = policy.consent(analyst, column, Use::Select) != Consent::Refused;
         let needs_steps =
             policy.requirements.iter().any(|rule| rule.to.includes(analyst) && rule.columns.contains(&column));
-        is_granted && !needs_steps && !policy.require_approval
+        is_granted && !needs_steps && !policy.require_approval && policy.noise_on(column.table).is_none()
     }
 }
 

@@ -4,6 +4,7 @@
 //! answers who must agree to what.
 
 mod audience;
+mod budget;
 mod error;
 mod governance;
 mod keywords;
@@ -11,7 +12,11 @@ mod parse;
 mod policy;
 
 pub use audience::Audience;
+pub use budget::{Delta, Epsilon, PrivacyLoss};
 pub use error::PolicyError;
 pub use governance::{Governance, Owner};
 pub use keywords::{Leak, Operation, Step, Use};
-pub use policy::{BlockRule, ColumnRef, Consent, Grant, Person, Policy, Relaxation, Requirement, Threshold};
+pub use policy::{
+    BlockRule, ColumnRef, Consent, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement,
+    Threshold,
+};

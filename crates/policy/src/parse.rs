@@ -9,9 +9,12 @@ use orq_error::{escape_controls, excerpt};
 use toml_edit::{Document, Item, Table, Value};
 
 use crate::audience::Audience;
+use crate::budget::{Delta, Epsilon, PrivacyLoss};
 use crate::error::PolicyError;
 use crate::keywords::Keyword;
-use crate::policy::{BlockRule, ColumnRef, Grant, Person, Policy, Relaxation, Requirement, Threshold};
+use crate::policy::{
+    BlockRule, ColumnRef, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement, Threshold,
+};
 
 const VERSION: i64 = 1;
 const MAX_BYTES: usize = 256 << 10;
@@ -33,13 +36,14 @@ impl Policy {
         {
             return Err(file.error_at(version, format!("this release reads policies of version {VERSION}")));
         }
-        file.check_keys(&["version", "require_approval", "grant", "block", "require", "threshold", "relax"])?;
+        file.check_keys(&["version", "require_approval", "grant", "block", "require", "threshold", "noise", "relax"])?;
         Ok(Policy {
             require_approval: file.flag("require_approval")?,
             grants: file.rules("grant", &["columns", "to", "uses", "exact"], read_grant)?,
             blocks: file.rules("block", &["columns", "to", "operations"], read_block)?,
             requirements: file.rules("require", &["columns", "to", "steps"], read_requirement)?,
             thresholds: file.rules("threshold", &["table", "distinct", "at_least", "to"], read_threshold)?,
+            noise: read_noise_rules(&file)?,
             relaxations: file.rules("relax", &["columns", "reveal", "to"], read_relaxation)?,
         })
     }
@@ -70,17 +74,51 @@ fn read_relaxation(rule: &Section<'_>) -> Result<Relaxation> {
 
 fn read_threshold(rule: &Section<'_>) -> Result<Threshold> {
     let table = rule.find_table(rule.item("table")?, rule.text_of("table")?)?;
-    let item = rule.item("distinct")?;
-    let names = if item.is_array() { rule.list("distinct")? } else { vec![rule.text_of("distinct")?] };
-    let mut columns = BTreeSet::new();
-    for name in names {
-        columns.insert(rule.find_column(item, table, name)?.column);
-    }
-    let person = Person { table, columns };
+    let person = Person { table, columns: rule.person("distinct", table)?.into_iter().collect() };
     let item = rule.item("at_least")?;
     let at_least = item.as_integer().and_then(|number| u32::try_from(number).ok()).filter(|&number| number > 0);
     let at_least = at_least.ok_or_else(|| rule.error_at(item, "at_least is a whole number of people, from 1"))?;
     Ok(Threshold { person, at_least, to: rule.audience_or_everyone()? })
+}
+
+fn read_noise_rules(file: &Section<'_>) -> Result<Vec<NoiseRule>> {
+    let rules = file.rules("noise", &["table", "person", "max_rows", "epsilon", "budget", "delta"], read_noise)?;
+    let mut tables = BTreeSet::new();
+    for rule in &rules {
+        if !tables.insert(rule.table) {
+            let table = &file.schema.tables[rule.table].name;
+            return Err(file.error_at(file.item("noise")?, format!("{table} has two [[noise]] rules; keep one")));
+        }
+    }
+    Ok(rules)
+}
+
+fn read_noise(rule: &Section<'_>) -> Result<NoiseRule> {
+    let table = rule.find_table(rule.item("table")?, rule.text_of("table")?)?;
+    let person = rule.person("person", table)?;
+    let is_key = rule.schema.tables[table].keys.iter().any(|key| key.iter().all(|column| person.contains(column)));
+    let max_rows = match rule.table.get("max_rows") {
+        Some(item) => {
+            let rows = item.as_integer().and_then(|rows| u32::try_from(rows).ok());
+            let rows = rows.filter(|rows| (1..=MAX_ROWS_PER_PERSON).contains(rows));
+            rows.ok_or_else(|| {
+                rule.error_at(item, format!("max_rows is a whole number from 1 to {MAX_ROWS_PER_PERSON}"))
+            })?
+        }
+        None if is_key => 1,
+        None => {
+            let message =
+                "the person is no key of this table, so [[noise]] needs `max_rows`: how many rows of one person count";
+            return Err(rule.error_at(rule.item("person")?, message));
+        }
+    };
+    let epsilon = rule.amount("epsilon", Epsilon::new, Epsilon::ALLOWED)?;
+    let mut budget =
+        PrivacyLoss { epsilon: rule.amount("budget", Epsilon::new, Epsilon::ALLOWED)?, delta: Delta::DEFAULT };
+    if rule.table.contains_key("delta") {
+        budget.delta = rule.amount("delta", Delta::new, Delta::ALLOWED)?;
+    }
+    Ok(NoiseRule { table, person, max_rows, epsilon, budget })
 }
 
 fn line_of(text: &str, span: Option<Range<usize>>) -> usize {
@@ -154,6 +192,27 @@ impl<'a> Section<'a> {
     fn text_of(&self, key: &str) -> Result<&'a str> {
         let item = self.item(key)?;
         item.as_str().ok_or_else(|| self.error_at(item, format!("{key} is one name in quotes")))
+    }
+
+    /// Reads a number, which `new` takes if it is as `allowed` says.
+    fn amount<T>(&self, key: &str, new: fn(f64) -> Option<T>, allowed: &str) -> Result<T> {
+        let item = self.item(key)?;
+        let number = item.as_float().or(item.as_integer().map(|whole| whole as f64));
+        number.and_then(new).ok_or_else(|| self.error_at(item, format!("{key} is {allowed}")))
+    }
+
+    /// Reads the columns of a table that name a person: one, or a list.
+    fn person(&self, key: &str, table: usize) -> Result<Vec<usize>> {
+        let item = self.item(key)?;
+        let names = if item.is_array() { self.list(key)? } else { vec![self.text_of(key)?] };
+        let mut columns = Vec::new();
+        for name in names {
+            let column = self.find_column(item, table, name)?.column;
+            if !columns.contains(&column) {
+                columns.push(column);
+            }
+        }
+        Ok(columns)
     }
 
     /// Reads a list of at least one name.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use orq_catalog::Schema;
 
 use crate::audience::Audience;
+use crate::budget::{Epsilon, PrivacyLoss};
 use crate::keywords::{Leak, Operation, Step, Use};
 
 /// A column by its table's place in the schema and its own place in the table.
@@ -87,6 +88,29 @@ pub struct Threshold {
     pub to: Audience,
 }
 
+/// The highest cap on one person's rows.
+pub const MAX_ROWS_PER_PERSON: u32 = 1_000_000;
+
+/// A rule under which granted uses of a table give differentially private answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NoiseRule {
+    pub table: usize,
+    /// These columns name a person. Their order pairs them with those of other tables.
+    pub person: Vec<usize>,
+    /// So many rows of one person count.
+    pub max_rows: u32,
+    /// A query spends this much, unless the analyst asks for less.
+    pub epsilon: Epsilon,
+    pub budget: PrivacyLoss,
+}
+
+impl NoiseRule {
+    /// Returns a name such as `claims.patient`.
+    pub fn person_name(&self, schema: &Schema) -> String {
+        Person { table: self.table, columns: self.person.iter().copied().collect() }.name(schema)
+    }
+}
+
 /// A rule that lets some members learn something of the columns, in return for speed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Relaxation {
@@ -105,6 +129,7 @@ pub struct Policy {
     pub blocks: Vec<BlockRule>,
     pub requirements: Vec<Requirement>,
     pub thresholds: Vec<Threshold>,
+    pub noise: Vec<NoiseRule>,
     pub relaxations: Vec<Relaxation>,
 }
 
@@ -129,6 +154,17 @@ impl Policy {
     pub fn block(&self, member: &str, column: ColumnRef, operation: Operation) -> Option<&BlockRule> {
         let mut rules = self.blocks.iter().filter(|rule| rule.to.includes(member));
         rules.find(|rule| rule.columns.contains(&column) && rule.operations.contains(&operation))
+    }
+
+    pub fn noise_on(&self, table: usize) -> Option<&NoiseRule> {
+        self.noise.iter().find(|rule| rule.table == table)
+    }
+
+    /// Returns what all noisy queries together may spend. An owner has one ledger, so the least of its rules holds.
+    pub fn budget(&self) -> Option<PrivacyLoss> {
+        let epsilon = self.noise.iter().map(|rule| rule.budget.epsilon).min()?;
+        let delta = self.noise.iter().map(|rule| rule.budget.delta).min()?;
+        Some(PrivacyLoss { epsilon, delta })
     }
 
     /// Returns who may learn `leak` of the column, by the rules that name this very leak.

@@ -64,6 +64,8 @@ impl Options {
             sort: self.sort,
             disabled: self.disabled.clone(),
             max_join_rows: None,
+            epsilon: None,
+            max_rows_per_person: None,
         }
     }
 

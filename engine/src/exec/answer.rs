@@ -1,7 +1,7 @@
 //! What the analyst gets for a query.
 
 use orq_catalog::{SqlType, Value};
-use orq_planner::{Explanation, Plan};
+use orq_planner::{Explanation, Noise, Plan};
 
 use super::stats::Stats;
 
@@ -25,6 +25,8 @@ pub struct Answer {
     pub rows: Vec<Vec<Value>>,
     /// The figures tell of time, traffic and leaks.
     pub stats: Stats,
+    /// A noisy answer has what it spent, and its margins.
+    pub noise: Option<Noise>,
     /// An `EXPLAIN` has its plan here, and the lines of that plan's text as its rows.
     pub explanation: Option<Explanation>,
 }
@@ -43,7 +45,7 @@ impl Answer {
         for column in &plan.delivery.columns {
             columns.push(Column { name: column.name.clone(), ty: column.ty });
         }
-        Answer { columns, rows, stats, explanation: None }
+        Answer { columns, rows, stats, noise: plan.explanation.noise().cloned(), explanation: None }
     }
 
     #[doc(hidden)]
@@ -55,6 +57,7 @@ impl Answer {
             columns,
             rows: text.lines().map(|line| vec![line.into()]).collect(),
             stats,
+            noise: explanation.noise().cloned(),
             explanation: Some(explanation),
         }
     }

@@ -34,6 +34,7 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
             kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
         }
         (_, Op::Sort(shape)) => vec![Value::Permutation(Arc::new(sort(protocol, &shape, &planes())?))],
+        (BatchKind::SecretSeed, _) => vec![Value::SecretSeed(Arc::new(protocol.secret_seed()))],
         _ => vec![Value::Seed(Arc::new(protocol.coin_toss()?))],
     })
 }

@@ -146,6 +146,7 @@ pub fn compute(program: &Program, id: NodeId, values: &[Value], layout: Layout) 
         (Op::Digest { bits: count }, _) => {
             vec![digest(arg(0).seed(), &Vec::from_iter((1..args.len()).map(bits)), count as usize)].into()
         }
+        (Op::Random(identity), _) => arg(0).secret_seed().plane(identity.into(), node.rows).into(),
         (Op::Take(pattern), Kind::Bits) => bits(0).take(pattern).into(),
         (Op::Take(pattern), _) => numbers(0).take(pattern).into(),
         (Op::Interleave, Kind::Bits) => Bits::interleave(bits(0), bits(1)).into(),

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use orq_mpc::{Bits, Numbers, Permutation};
+use orq_mpc::{Bits, Numbers, Permutation, SecretSeed};
 
 #[derive(Clone, Debug, Default)]
 pub enum Value {
@@ -15,7 +15,8 @@ pub enum Value {
     Numbers(Numbers),
     Permutation(Arc<Permutation>),
     Seed(Arc<[u8; 32]>),
-    /// By group and bit.
+    SecretSeed(Arc<SecretSeed>),
+    /// The planes go by group and bit.
     Planes(Arc<Vec<Vec<Arc<Bits>>>>),
 }
 
@@ -56,6 +57,11 @@ impl Value {
 
     pub fn seed(&self) -> &[u8; 32] {
         let Value::Seed(seed) = self else { unreachable!("the node is not a seed") };
+        seed
+    }
+
+    pub fn secret_seed(&self) -> &SecretSeed {
+        let Value::SecretSeed(seed) = self else { unreachable!("the node is not a secret seed") };
         seed
     }
 

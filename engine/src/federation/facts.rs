@@ -10,6 +10,7 @@ use orq_mpc::Scheme;
 use orq_planner::{
     Budget, Context, Options, PlanningInputs, QueryPlan, Script, Statement, TableSize, UnverifiedKey, spelled_bytes,
 };
+use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
 
 use super::config::schema_mismatch;
@@ -29,6 +30,10 @@ pub struct QueryRequest {
     sort: String,
     disabled: Vec<String>,
     max_join_rows: Option<usize>,
+    #[serde(default)]
+    epsilon: Option<Epsilon>,
+    #[serde(default)]
+    max_rows_per_person: Option<u32>,
     pub invocation: Option<Invocation>,
 }
 
@@ -41,6 +46,8 @@ impl QueryRequest {
             sort: options.sort.to_string(),
             disabled: options.disabled.iter().map(|rule| rule.name().into()).collect(),
             max_join_rows: options.max_join_rows,
+            epsilon: options.epsilon,
+            max_rows_per_person: options.max_rows_per_person,
             invocation: None,
         }
     }
@@ -63,6 +70,8 @@ impl QueryRequest {
             sort: self.sort.parse().map_err(Error::invalid)?,
             disabled: self.disabled.iter().map(|rule| rule.parse().map_err(Error::invalid)).collect::<Result<_>>()?,
             max_join_rows: self.max_join_rows.map(|rows| rows.min(orq_cost::MAX_ROWS)),
+            epsilon: self.epsilon.map(|epsilon| epsilon.max(Epsilon(1))),
+            max_rows_per_person: self.max_rows_per_person.map(|rows| rows.clamp(1, MAX_ROWS_PER_PERSON)),
         })
     }
 

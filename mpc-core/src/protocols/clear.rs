@@ -11,6 +11,7 @@ use crate::opening::Opened;
 use crate::permutation::Permutation;
 use crate::prg::{Prg, fresh_seed};
 use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol};
+use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::word::{Word, with_word};
 use crate::share::{Bits, Convert, Layout, Numbers, Product, Share, Terms, Values, local_products};
@@ -96,6 +97,10 @@ impl Protocol for Clear {
 
     fn identity(&self, rows: usize) -> Permutation {
         Permutation::identity(rows, &[true])
+    }
+
+    fn secret_seed(&mut self) -> SecretSeed {
+        SecretSeed::private(self.prg.seed())
     }
 
     fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]> {

@@ -22,6 +22,8 @@ pub(crate) struct KeyChecks {
     pub opened: Vec<UnverifiedKey>,
     /// The result tells the analyst alone whether one of these collides.
     pub guarded: Vec<UnverifiedKey>,
+    /// Of the rows that agree in one of these, a secret bit keeps one. Each key includes a protected person.
+    pub deduplicated: Vec<UnverifiedKey>,
 }
 
 impl UnverifiedKey {

@@ -3,6 +3,7 @@
 mod disclosure;
 mod inputs;
 mod keys;
+mod noise;
 mod plan_context;
 mod reads;
 
@@ -10,6 +11,7 @@ pub use disclosure::Disclosure;
 pub use inputs::{Costs, LivePart, OnlineOwners, PlanningInputs};
 pub(crate) use keys::KeyChecks;
 pub use keys::UnverifiedKey;
+pub use noise::{Margin, Noise};
 pub(crate) use plan_context::StoredName;
 pub use plan_context::{Context, TableSize};
 pub use reads::TableRead;

@@ -4,7 +4,7 @@ use orq_cost::{Cost, Network};
 use orq_meter::spend;
 
 use super::figures::{Attribution, OperatorFigures};
-use crate::context::Disclosure;
+use crate::context::{Disclosure, Noise};
 use crate::physical::{OwnerJoin, PhysicalPlan};
 use crate::rewrite::Rule;
 use crate::schedule::Program;
@@ -26,8 +26,9 @@ pub struct Explanation {
     pub(super) measured: Option<Measured>,
     pub(super) input_rows: u64,
     pub(super) advice: Vec<String>,
-    /// The owners' thresholds that apply.
+    /// The owners' thresholds or noise that apply.
     pub(crate) notices: Vec<String>,
+    pub(crate) noise: Option<Noise>,
     pub(super) disclosures: Vec<Disclosure>,
 }
 
@@ -56,6 +57,7 @@ impl Explanation {
             input_rows: 0,
             advice: Vec::new(),
             notices: Vec::new(),
+            noise: None,
             disclosures: Vec::new(),
         }
     }
@@ -83,6 +85,11 @@ impl Explanation {
     /// The most bytes that a party holds at once.
     pub fn memory(&self) -> u64 {
         self.memory
+    }
+
+    /// What the query would spend, and its margins, if its answer is noisy.
+    pub fn noise(&self) -> Option<&Noise> {
+        self.noise.as_ref()
     }
 
     /// The rules that changed the plan.

@@ -20,6 +20,9 @@ impl Explanation {
             all["revealed"] = self.revealed();
             all["rules"] = self.rules.iter().map(|rule| rule.name()).collect();
             all["policy"] = json!(self.notices);
+            if let Some(noise) = &self.noise {
+                all["noise"] = noise.json();
+            }
             all["advice"] = json!(self.advice);
             all["plan"] = self.node(self.plan.root());
             if let Some(run) = &self.measured {

@@ -23,6 +23,9 @@ pub fn name(kind: &OperatorKind) -> &'static str {
         OperatorKind::Window { .. } => "Window",
         OperatorKind::Limit(_) => "Limit",
         OperatorKind::Union => "Union",
+        OperatorKind::Cap { .. } => "Cap",
+        OperatorKind::Draw { .. } => "Draw noise",
+        OperatorKind::Release { .. } => "Release",
         OperatorKind::Repeat { .. } => "Repeat",
         OperatorKind::Result(_) => "Result",
         OperatorKind::KeyCheck { .. } => "Key check",
@@ -50,6 +53,8 @@ pub fn detail(kind: &OperatorKind) -> String {
         | OperatorKind::Filter { conditions: text }
         | OperatorKind::Compute { exprs: text }
         | OperatorKind::Window { calls: text }
+        | OperatorKind::Draw { columns: text }
+        | OperatorKind::Release { columns: text }
         | OperatorKind::KeyCheck { table: text } => text.clone(),
         OperatorKind::Join { on, .. } => on.text.clone(),
         OperatorKind::GroupJoin { aggregates, on } if on.text.is_empty() => aggregates.clone(),
@@ -57,6 +62,7 @@ pub fn detail(kind: &OperatorKind) -> String {
         OperatorKind::Aggregate { aggregates, keys } if keys.is_empty() => aggregates.clone(),
         OperatorKind::Aggregate { aggregates, keys } => format!("{aggregates} by {keys}").trim().to_owned(),
         OperatorKind::Limit(selection) | OperatorKind::Result(selection) => selection_detail(selection),
+        OperatorKind::Cap { person, rows } => format!("at most {rows} for each {person}"),
         OperatorKind::Repeat { column } => format!("for each {column}"),
         OperatorKind::Values
         | OperatorKind::Union
@@ -117,6 +123,9 @@ fn method_label(method: &Method) -> Option<String> {
         Method::StoredSort { rows } => format!("stored permutation of {rows} rows"),
         Method::AgentSort { rows, agent } => format!("{rows} rows sorted at {agent}"),
         Method::Trim { rows } => format!("trim to {rows} rows"),
+        Method::WithinCap => "a key keeps it".to_owned(),
+        Method::SameRelease => "the same noise as before".to_owned(),
+        Method::DropRepeats => "keeps one row for each key".to_owned(),
         Method::LateFetch => "late fetch".to_owned(),
         Method::RankText => "text by rank".to_owned(),
         Method::AnalystComputes(outputs) => format!("the analyst computes {}", escape_controls(&outputs.join(", "))),

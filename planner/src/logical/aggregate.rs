@@ -18,6 +18,47 @@ pub enum Reducer {
     Last,
     /// A user-defined aggregate, by its position in `Names::functions`. It is NULL over no values.
     User(usize),
+    /// A whole SQL function, which the policy pass then replaces by a mechanism.
+    Noisy(Estimate),
+}
+
+/// The statistics that can be given with noise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Estimate {
+    Count,
+    Sum,
+    /// The mean has this many digits after the point.
+    Mean {
+        digits: u32,
+    },
+    Variance {
+        is_of_sample: bool,
+    },
+    /// The fraction lies strictly between zero and [`Estimate::WHOLE`].
+    Quantile {
+        fraction: u32,
+    },
+}
+
+impl Estimate {
+    /// Fractions are in millionths.
+    pub const WHOLE: u32 = 1_000_000;
+
+    /// A variance has this many digits after the point.
+    pub const VARIANCE_DIGITS: u32 = 18;
+
+    pub fn name(self) -> String {
+        match self {
+            Estimate::Count => "count".to_owned(),
+            Estimate::Sum => "sum".to_owned(),
+            Estimate::Mean { .. } => "avg".to_owned(),
+            Estimate::Variance { .. } => "variance".to_owned(),
+            Estimate::Quantile { fraction } if 2 * fraction == Estimate::WHOLE => "median".to_owned(),
+            Estimate::Quantile { fraction } => {
+                format!("percentile {}", f64::from(fraction) / f64::from(Estimate::WHOLE))
+            }
+        }
+    }
 }
 
 /// `reducer(DISTINCT argument) FILTER (WHERE filter)`.

@@ -59,6 +59,9 @@ pub enum Func {
     },
     /// Gives its first argument if that lies between the other two, which are constants, and else NULL.
     Within,
+    /// Rounds its first argument to the digits of the other two, which are constants, and moves it between them. It
+    /// trusts no range that was derived for the argument.
+    Clamp,
     SquareRoot {
         scale: u32,
     },

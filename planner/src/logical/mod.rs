@@ -13,6 +13,7 @@ mod order;
 mod plan;
 #[cfg(test)]
 mod print;
+mod privacy;
 mod query;
 mod range;
 mod range_analysis;
@@ -21,7 +22,7 @@ mod substitute;
 mod user_function;
 mod window;
 
-pub use aggregate::{Aggregate, Aggregates, Reducer};
+pub use aggregate::{Aggregate, Aggregates, Estimate, Reducer};
 pub use built_in::{MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_built_in, is_ordered_set, is_window, known_names};
 pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 pub use expr::{ColumnId, ColumnSet, Expr, columns_of, exprs_of};
@@ -31,8 +32,9 @@ pub use order::{Selection, SortKey};
 pub use plan::{JoinKind, Plan};
 #[cfg(test)]
 pub use print::print;
+pub use privacy::{Cap, Distribution, Draw, PrivacyStep, Release};
 pub use query::{Output, Query};
-pub use range::NumericRange;
+pub use range::{Limit, NumericRange};
 pub use range_analysis::RangeAnalysis;
 pub(crate) use user_function::FunctionKind;
 pub use user_function::{Function, Functions};

@@ -6,7 +6,7 @@ use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
 use orq_error::{ErrorCode, escape_controls};
 use orq_meter::spend;
 
-use super::aggregate::{Aggregate, Reducer};
+use super::aggregate::{Aggregate, Estimate, Reducer};
 use super::built_in::is_ordered_set;
 use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX};
 use super::expr::{ColumnId, Expr};
@@ -37,6 +37,8 @@ pub struct Names {
     dates: BTreeMap<(usize, usize), SqlType>,
     /// An aggregate's column has here each SQL function that is made of it.
     calls: BTreeMap<ColumnId, Vec<SqlCall>>,
+    /// The binder has met so many calls of aggregate functions.
+    calls_begun: usize,
     pub functions: Functions,
     /// What the analyst is told if a step fails.
     pub errors: Vec<SqlError>,
@@ -46,6 +48,8 @@ pub struct Names {
 #[derive(Clone, Debug)]
 pub struct SqlCall {
     pub function: String,
+    /// The call has this number whenever the query is bound.
+    pub number: usize,
     /// The condition that its arguments are not NULL.
     pub present: Expr,
 }
@@ -86,10 +90,16 @@ impl Names {
         self.fresh(self.describe_aggregate(aggregate))
     }
 
-    /// Records that the column is a part of a call of this SQL function.
+    /// Returns the number of the next call of an aggregate function.
+    pub fn begin_call(&mut self) -> usize {
+        self.calls_begun += 1;
+        self.calls_begun
+    }
+
+    /// Records that the column is a part of the latest call, which is of this SQL function.
     pub fn note_call(&mut self, column: &Expr, function: &str, present: &Expr) {
         if let Some(column) = column.as_column() {
-            let call = SqlCall { function: function.to_owned(), present: present.clone() };
+            let call = SqlCall { function: function.to_owned(), number: self.calls_begun, present: present.clone() };
             self.calls.entry(column).or_default().push(call);
         }
     }
@@ -201,10 +211,11 @@ impl Names {
     pub fn describe_aggregate(&self, aggregate: &Aggregate) -> String {
         let distinct = if aggregate.distinct.is_empty() { "" } else { "distinct " };
         match aggregate.reducer {
-            Reducer::Count if !aggregate.distinct.is_empty() => {
+            Reducer::Count | Reducer::Noisy(Estimate::Count) if !aggregate.distinct.is_empty() => {
                 format!("count(distinct {})", self.describe_all(&aggregate.distinct, ", "))
             }
-            Reducer::Count => "count".to_owned(),
+            Reducer::Count | Reducer::Noisy(Estimate::Count) => "count".to_owned(),
+            Reducer::Noisy(estimate) => format!("{}({})", estimate.name(), self.describe(&aggregate.argument)),
             Reducer::Only => self.describe(&aggregate.argument),
             Reducer::User(position) => {
                 format!("{}({distinct}{})", self.functions.get(position).name, self.describe(&aggregate.argument))

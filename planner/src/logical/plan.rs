@@ -9,6 +9,7 @@ use super::constant::Constant;
 use super::expr::{ColumnId, ColumnSet, Expr, columns_of};
 use super::func::Func;
 use super::order::{Selection, SortKey};
+use super::privacy::PrivacyStep;
 use super::window::WindowCall;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +75,10 @@ pub enum Plan {
         columns: Vec<ColumnId>,
         inputs: Vec<(Plan, Vec<Expr>)>,
     },
+    Privacy {
+        input: Box<Plan>,
+        step: PrivacyStep,
+    },
 }
 
 fn ids<T>(defined: &[(ColumnId, T)]) -> impl Iterator<Item = ColumnId> + '_ {
@@ -114,6 +119,10 @@ impl Plan {
         Plan::Window { input: Box::new(self), partition, order, calls }
     }
 
+    pub fn privacy(self, step: PrivacyStep) -> Plan {
+        Plan::Privacy { input: Box::new(self), step }
+    }
+
     /// Takes a tree of inner joins apart.
     pub fn flatten(self, tables: &mut Vec<Plan>, conditions: &mut Vec<Expr>) {
         match self {
@@ -134,7 +143,8 @@ impl Plan {
             | Plan::Extend { input, .. }
             | Plan::Aggregate { input, .. }
             | Plan::Window { input, .. }
-            | Plan::Limit { input, .. } => vec![input],
+            | Plan::Limit { input, .. }
+            | Plan::Privacy { input, .. } => vec![input],
             Plan::Join { left, right, .. } | Plan::GroupJoin { left, right, .. } => vec![left, right],
             Plan::Union { inputs, .. } => inputs.iter().map(|(input, _)| input).collect(),
         }
@@ -148,7 +158,8 @@ impl Plan {
             | Plan::Extend { input, .. }
             | Plan::Aggregate { input, .. }
             | Plan::Window { input, .. }
-            | Plan::Limit { input, .. } => vec![input],
+            | Plan::Limit { input, .. }
+            | Plan::Privacy { input, .. } => vec![input],
             Plan::Join { left, right, .. } | Plan::GroupJoin { left, right, .. } => vec![left, right],
             Plan::Union { inputs, .. } => inputs.iter_mut().map(|(input, _)| input).collect(),
         }
@@ -192,6 +203,7 @@ impl Plan {
             }
             Plan::Limit { selection, .. } => selection.order.iter_mut().map(|key| &mut key.expr).collect(),
             Plan::Union { inputs, .. } => inputs.iter_mut().flat_map(|(_, exprs)| exprs).collect(),
+            Plan::Privacy { step, .. } => step.exprs_mut(),
         }
     }
 
@@ -239,6 +251,12 @@ impl Plan {
                 input.gather_outputs(into);
                 into.extend(ids(calls));
             }
+            Plan::Privacy { input, step: PrivacyStep::Cap(_) } => input.gather_outputs(into),
+            Plan::Privacy { input, step: PrivacyStep::Draw(draws) } => {
+                input.gather_outputs(into);
+                into.extend(ids(draws));
+            }
+            Plan::Privacy { step: PrivacyStep::Release(release), .. } => into.extend(ids(&release.columns)),
         }
     }
 

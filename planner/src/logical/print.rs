@@ -13,6 +13,7 @@ use super::func::Func;
 use super::names::{Names, literal};
 use super::order::{Selection, SortKey};
 use super::plan::Plan;
+use super::privacy::PrivacyStep;
 use super::query::Query;
 use super::window::{Bound, WindowCall};
 
@@ -61,6 +62,9 @@ impl Printer<'_> {
             Plan::Window { .. } => "Window".to_owned(),
             Plan::Limit { .. } => "Limit".to_owned(),
             Plan::Union { .. } => "Union".to_owned(),
+            Plan::Privacy { step: PrivacyStep::Cap(_), .. } => "Cap".to_owned(),
+            Plan::Privacy { step: PrivacyStep::Draw(_), .. } => "Draw".to_owned(),
+            Plan::Privacy { step: PrivacyStep::Release(_), .. } => "Release".to_owned(),
         };
         self.operator(depth, &name, &self.details(plan));
         for input in plan.inputs() {
@@ -93,6 +97,19 @@ impl Printer<'_> {
                 details.extend(calls.iter().map(|(id, call)| self.definition(*id, self.window_call(call))));
             }
             Plan::Limit { selection, .. } => details = self.selection(selection),
+            Plan::Privacy { step: PrivacyStep::Cap(cap), .. } => {
+                details.push(format!("{} of each {}", cap.rows, list(&cap.person, |expr| self.expr(expr))));
+            }
+            Plan::Privacy { step: PrivacyStep::Draw(draws), .. } => {
+                details.extend(
+                    draws
+                        .iter()
+                        .map(|(id, draw)| self.definition(*id, format!("{:?} {:?}", draw.distribution, draw.scale))),
+                );
+            }
+            Plan::Privacy { step: PrivacyStep::Release(release), .. } => {
+                details.extend(release.columns.iter().map(|(id, expr)| self.definition(*id, self.expr(expr))));
+            }
             Plan::Union { columns, inputs } => {
                 for (position, id) in columns.iter().enumerate() {
                     let by_input = list(inputs, |(_, exprs)| self.expr(&exprs[position]));

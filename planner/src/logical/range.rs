@@ -4,7 +4,6 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{One, Signed, Zero};
 use orq_catalog::DOUBLE_SCALE;
-use orq_cost::MAX_ROWS;
 
 use super::constant::power_of_ten;
 
@@ -24,6 +23,15 @@ pub struct NumericRange {
     pub(super) terms: Option<Box<NumericRange>>,
     /// Whether it rests on the limit of a step's rows. The pairs of a join that are only counted can pass that.
     pub counts_rows: bool,
+}
+
+/// A bound on one side of a number, from a comparison with the fraction `numerator / denominator`.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub numerator: BigInt,
+    pub denominator: BigInt,
+    pub is_upper: bool,
+    pub is_strict: bool,
 }
 
 impl NumericRange {
@@ -84,7 +92,7 @@ impl NumericRange {
         outer.low <= inner.low && inner.high <= outer.high
     }
 
-    fn magnitude(&self) -> BigInt {
+    pub fn magnitude(&self) -> BigInt {
         self.low.abs().max(self.high.abs())
     }
 
@@ -93,7 +101,7 @@ impl NumericRange {
         self.high.div_ceil(&power_of_ten(self.scale))
     }
 
-    pub(super) fn whole_magnitude(&self) -> BigInt {
+    pub fn whole_magnitude(&self) -> BigInt {
         self.abs().ceiling()
     }
 
@@ -122,6 +130,20 @@ impl NumericRange {
         let low = self.low.clone().clamp(allowed.low.clone(), allowed.high.clone());
         let high = self.high.clone().clamp(allowed.low, allowed.high);
         NumericRange::new(low, high, self.scale).with_least(self.least.clone())
+    }
+
+    /// Returns the values that keep the limit. If there is none, the low end is above the high one.
+    pub(super) fn limited(mut self, limit: &Limit) -> NumericRange {
+        let units = &limit.numerator * power_of_ten(self.scale);
+        let below = units.div_floor(&limit.denominator);
+        let above = units.div_ceil(&limit.denominator);
+        match (limit.is_upper, limit.is_strict) {
+            (true, true) => self.high = self.high.min(above - 1),
+            (true, false) => self.high = self.high.min(below),
+            (false, true) => self.low = self.low.max(below + 1),
+            (false, false) => self.low = self.low.max(above),
+        }
+        self
     }
 
     pub(super) fn negated(&self) -> NumericRange {
@@ -206,9 +228,9 @@ impl NumericRange {
         NumericRange::new(root(square.low), root(square.high) + 1, scale).with_least(root(least))
     }
 
-    /// Returns the sums of any rows' values.
-    pub(super) fn summed(&self) -> NumericRange {
-        let sums = self.times(&NumericRange::whole(0, MAX_ROWS));
+    /// Returns the sums of the values of at most so many rows.
+    pub(super) fn summed(&self, rows: &BigInt) -> NumericRange {
+        let sums = self.times(&NumericRange::whole(0, rows.clone()));
         let may_cancel = self.low.is_negative() && self.high.is_positive();
         let least = if may_cancel { BigInt::one() } else { self.least.clone() };
         NumericRange { least, terms: Some(Box::new(self.clone())), counts_rows: true, ..sums }
@@ -226,7 +248,7 @@ impl NumericRange {
     }
 
     /// Returns the means of any rows' values, with `scale` digits after the point.
-    pub(super) fn mean(&self, scale: u32) -> NumericRange {
+    pub fn mean(&self, scale: u32) -> NumericRange {
         let ends = self.rounded(scale as i32).at_scale(scale);
         NumericRange::new(ends.low, ends.high, scale)
     }

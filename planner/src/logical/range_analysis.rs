@@ -1,5 +1,5 @@
-//! Range analysis: the values that a number can take, by the types and `CHECK`s alone. It uses no size of a table and
-//! no filter.
+//! Range analysis: the values that a number can take, by the types and `CHECK`s alone. It uses no size of a table, and
+//! no filter unless it is given that as a [`Limit`].
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -14,19 +14,32 @@ use orq_cost::MAX_ROWS;
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
-use super::aggregate::{Aggregate, Reducer};
+use super::aggregate::{Aggregate, Estimate, Reducer};
 use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 use super::expr::{ColumnId, Expr};
 use super::func::{Func, Statistic, TextFunc};
 use super::plan::Plan;
-use super::range::NumericRange;
+use super::range::{Limit, NumericRange};
 use super::window::WindowCall;
 use crate::limits::MAX_COMPUTED_TEXT;
 
+/// Where only declared bounds count, a missing one is two to this power. No step with constants brings that back
+/// below [`MAX_DECLARED_BITS`] by chance.
+const UNBOUNDED_BITS: u64 = 200;
+
+/// A declared bound has at most this many bits before the point, which the range of a `DOUBLE PRECISION` has not.
+const MAX_DECLARED_BITS: u64 = 72;
+
+/// Noise is taken to be at most so many bits wider than any exact sum.
+const NOISE_BITS: u64 = 8;
+
 /// The ranges of a plan's columns, and so of expressions on them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RangeAnalysis {
     columns: BTreeMap<ColumnId, NumericRange>,
+    /// Neither a type nor the limit on a step's rows counts as a bound.
+    only_declared: bool,
+    limits: FxHashMap<Expr, Vec<Limit>>,
     cache: RefCell<FxHashMap<Expr, Option<NumericRange>>>,
 }
 
@@ -37,9 +50,37 @@ impl RangeAnalysis {
         bounds
     }
 
+    /// Finds the ranges that someone has declared: in a `CHECK`, in an expression, or as one of these limits.
+    pub fn of_declared(plan: &Plan, schema: &Schema, limits: Vec<(Expr, Limit)>) -> RangeAnalysis {
+        let mut bounds = RangeAnalysis { only_declared: true, ..RangeAnalysis::default() }.assuming(limits);
+        bounds.add_columns(plan, schema);
+        bounds
+    }
+
+    /// Returns the ranges on those rows where these expressions keep their limits too.
+    pub fn assuming(&self, limits: Vec<(Expr, Limit)>) -> RangeAnalysis {
+        spend(20 * (self.columns.len() + self.limits.len() + self.cache.borrow().len()));
+        let mut narrower = self.clone();
+        narrower.cache.get_mut().clear();
+        for (expr, limit) in limits {
+            narrower.limits.entry(expr).or_default().push(limit);
+        }
+        narrower
+    }
+
+    /// Returns the expression's range, if both its ends are declared.
+    pub fn declared(&self, expr: &Expr) -> Option<NumericRange> {
+        self.of(expr).filter(|range| range.whole_magnitude().bits() <= MAX_DECLARED_BITS)
+    }
+
     /// Returns the expression's range. Only numbers, dates and intervals have one, unless they are too large to
     /// compute.
     pub fn of(&self, expr: &Expr) -> Option<NumericRange> {
+        let range = self.before_limits(expr)?;
+        Some(self.limits.get(expr).into_iter().flatten().fold(range, NumericRange::limited))
+    }
+
+    fn before_limits(&self, expr: &Expr) -> Option<NumericRange> {
         let (func, args) = match expr {
             Expr::Column(column) => return self.columns.get(column).cloned(),
             Expr::Constant(constant) => return of_constant(constant),
@@ -95,7 +136,7 @@ impl RangeAnalysis {
         match plan {
             Plan::Scan { table, columns } => {
                 for &(id, position) in columns {
-                    self.define(id, of_stored(&schema.tables[*table].columns[position]));
+                    self.define(id, self.of_stored(&schema.tables[*table].columns[position]));
                 }
             }
             Plan::Values { columns, rows } => {
@@ -120,7 +161,7 @@ impl RangeAnalysis {
                 for (id, call) in calls {
                     let range = match call {
                         WindowCall::Aggregate(aggregate, _) => self.of_aggregate(aggregate),
-                        _ => Some(NumericRange::whole(1, MAX_ROWS)),
+                        _ => Some(NumericRange::whole(1, self.most_rows())),
                     };
                     self.define(*id, range);
                 }
@@ -130,8 +171,35 @@ impl RangeAnalysis {
                     self.define(id, self.of_any(inputs.iter().map(|(_, exprs)| &exprs[position])));
                 }
             }
-            Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}
+            // A mechanism is built after its ranges have been asked for, and until then its release renames nothing.
+            Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } | Plan::Privacy { .. } => {}
         }
+    }
+
+    fn most_rows(&self) -> BigInt {
+        if self.only_declared { BigInt::from(1) << UNBOUNDED_BITS } else { MAX_ROWS.into() }
+    }
+
+    fn of_stored(&self, column: &Column) -> Option<NumericRange> {
+        let (low, high) = match &column.encoding {
+            Encoding::Range { low, high } => (*low, *high),
+            Encoding::Numbers(list) => (*list.first()?, *list.last()?),
+            Encoding::Texts(_) | Encoding::Text { .. } => return None,
+        };
+        let mut range = NumericRange::new(low.into(), high.into(), column.ty.scale());
+        if self.only_declared
+            && let Some((least, greatest)) = column.ty.unit_range()
+            && matches!(column.encoding, Encoding::Range { .. })
+        {
+            let unbounded = power_of_ten(range.scale) << UNBOUNDED_BITS;
+            if low == least {
+                range.low = -&unbounded;
+            }
+            if high == greatest {
+                range.high = unbounded;
+            }
+        }
+        Some(range)
     }
 
     fn add_aggregates(&mut self, aggregates: &[(ColumnId, Aggregate)]) {
@@ -150,9 +218,19 @@ impl RangeAnalysis {
     fn of_aggregate(&self, aggregate: &Aggregate) -> Option<NumericRange> {
         let argument = self.of(&aggregate.argument)?;
         match aggregate.reducer {
-            Reducer::Sum | Reducer::Count => Some(argument.summed()),
+            Reducer::Sum | Reducer::Count => Some(argument.summed(&self.most_rows())),
             Reducer::Min | Reducer::Max | Reducer::Only | Reducer::First | Reducer::Last => Some(argument),
             Reducer::User(_) => None,
+            // Noise has no bound that a query could rely on, and the other estimates are clamped.
+            Reducer::Noisy(Estimate::Count | Estimate::Sum) => {
+                Some(argument.summed(&(self.most_rows() << NOISE_BITS)).differences())
+            }
+            Reducer::Noisy(Estimate::Mean { digits }) => Some(argument.mean(digits)),
+            Reducer::Noisy(Estimate::Variance { .. }) => {
+                let spread = argument.differences().abs();
+                Some(spread.times(&spread).mean(Estimate::VARIANCE_DIGITS))
+            }
+            Reducer::Noisy(Estimate::Quantile { .. }) => Some(argument),
         }
     }
 
@@ -191,6 +269,7 @@ impl RangeAnalysis {
                     None => NumericRange::new(allowed.low, allowed.high, allowed.scale),
                 }
             }
+            Func::Clamp => NumericRange::around([arg(1), arg(2)])?,
             Func::SquareRoot { scale } => arg(0)?.square_root(scale),
             Func::Math(_) | Func::Power | Func::Atan2 | Func::Log => {
                 let most = power_of_ten(DOUBLE_DIGITS);
@@ -207,12 +286,21 @@ impl RangeAnalysis {
                 months.plus(&arg(1)?.times(&NumericRange::constant(MONTHS_RADIX)))
             }
             Func::Extract(Field::Millennium | Field::Century | Field::Decade | Field::Year | Field::IsoYear)
-            | Func::Truncate(_) => of_monotonic(func, &arg(0)?)?,
-            Func::Extract(Field::Quarter | Field::Month) => NumericRange::whole(1, 12),
-            Func::Extract(Field::DayOfYear) => NumericRange::whole(1, 366),
-            Func::Extract(Field::Week | Field::Day | Field::DayOfWeek | Field::IsoDayOfWeek) => {
-                NumericRange::whole(0, 53)
+            | Func::Truncate(_)
+            | Func::AddMonths
+                if self.only_declared && args.iter().any(|arg| self.declared(arg).is_none()) =>
+            {
+                NumericRange::whole(-self.most_rows(), self.most_rows())
             }
+            Func::Extract(Field::Millennium | Field::Century | Field::Decade | Field::Year | Field::IsoYear)
+            | Func::Truncate(_) => of_monotonic(func, &arg(0)?)?,
+            Func::Extract(Field::Quarter) => NumericRange::whole(1, 4),
+            Func::Extract(Field::Month) => NumericRange::whole(1, 12),
+            Func::Extract(Field::DayOfYear) => NumericRange::whole(1, 366),
+            Func::Extract(Field::Week) => NumericRange::whole(1, 53),
+            Func::Extract(Field::Day) => NumericRange::whole(1, 31),
+            Func::Extract(Field::DayOfWeek) => NumericRange::whole(0, 6),
+            Func::Extract(Field::IsoDayOfWeek) => NumericRange::whole(1, 7),
             Func::AddMonths => {
                 let days = arg(0)?;
                 let months = arg(1)?;
@@ -272,15 +360,6 @@ fn of_constant(constant: &Constant) -> Option<NumericRange> {
         Constant::Null => Some(NumericRange::constant(0)),
         Constant::Boolean(_) | Constant::Text(_) => None,
     }
-}
-
-fn of_stored(column: &Column) -> Option<NumericRange> {
-    let (low, high) = match &column.encoding {
-        Encoding::Range { low, high } => (*low, *high),
-        Encoding::Numbers(list) => (*list.first()?, *list.last()?),
-        Encoding::Texts(_) | Encoding::Text { .. } => return None,
-    };
-    Some(NumericRange::new(low.into(), high.into(), column.ty.scale()))
 }
 
 fn is_never_null(expr: &Expr) -> bool {

@@ -5,13 +5,14 @@ use orq_catalog::SqlError;
 use super::aggregate::aggregate_operator;
 use super::join::{group_join_operator, join_operator, join_tree};
 use super::lowering::Lowering;
+use super::privacy::{cap_operator, draw_operator, release_operator};
 use super::relation::Relation;
 use super::scalar::{compute_operator, filter_operator};
 use super::scan::values;
 use super::sort::{describe_selection, select_rows};
 use super::union::{UnionInput, union_operator};
 use super::window::window_operator;
-use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, Plan, columns_of};
+use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, Plan, PrivacyStep, columns_of};
 use crate::physical::{Demand, OperatorKind};
 
 /// The plan's rows with the `wanted` columns.
@@ -85,6 +86,17 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
                 lowered.push(UnionInput { relation: lower(cx, input, &columns_of(&exprs))?, exprs });
             }
             union_operator(cx.recorder, &mut cx.evaluator, &columns, lowered)
+        }
+        Plan::Privacy { input, step: PrivacyStep::Cap(cap) } => {
+            let input = lower(cx, *input, &needed)?;
+            cap_operator(cx, input, &cap, &wanted)
+        }
+        Plan::Privacy { input, step: PrivacyStep::Draw(draws) } => {
+            let input = lower(cx, *input, &needed)?;
+            Ok(draw_operator(cx, input, &draws, &wanted))
+        }
+        Plan::Privacy { input, step: PrivacyStep::Release(release) } => {
+            release_operator(cx, &release, |cx| lower(cx, *input, &needed))
         }
     }
 }

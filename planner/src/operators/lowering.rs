@@ -1,10 +1,13 @@
 //! What the operators of one plan share.
 
+use std::collections::BTreeMap;
+
 use orq_catalog::Schema;
 use orq_circuit::Graph;
 
 use super::derived_table::DerivedTable;
 use super::recorder::Recorder;
+use super::relation::Relation;
 use super::scalar::Evaluator;
 use super::scan::Scanner;
 use super::sort::{HasAgent, Sorter};
@@ -12,6 +15,7 @@ use crate::context::Context;
 use crate::logical::Names;
 use crate::physical::Optimizer;
 use crate::rewrite::Rules;
+use crate::value::Column;
 
 /// An operator that needs several of these parts takes them all. Any other takes just what it needs.
 pub struct Lowering<'a> {
@@ -26,6 +30,8 @@ pub struct Lowering<'a> {
     pub evaluator: Evaluator<'a>,
     /// The sorter has the sorts so far, for reuse.
     pub sorter: Sorter<'a>,
+    /// Each release so far has its rows and its columns, under its number.
+    pub releases: BTreeMap<usize, (Relation, Vec<Column>)>,
 }
 
 impl<'a> Lowering<'a> {
@@ -49,6 +55,7 @@ impl<'a> Lowering<'a> {
             scanner: Scanner::new(graph, rules, schema, context.tables, derived),
             evaluator: Evaluator { graph, rules, schema, names: names.knowing_dates(schema), faults: Vec::new() },
             sorter: Sorter::new(recorder, optimizer, context, has_agent),
+            releases: BTreeMap::new(),
         }
     }
 }

@@ -14,6 +14,7 @@ mod join;
 mod limits;
 mod lowering;
 mod output;
+mod privacy;
 mod recorder;
 mod reduce;
 mod relation;
@@ -27,7 +28,7 @@ pub use derived_table::DerivedTable;
 pub use lowering::Lowering;
 pub use output::{
     Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn, StageTable, deliver, describe_rows,
-    grouped_rows, guard_key, owner_rows, repeated_key, repeated_keys, shuffled_rows,
+    drop_repeats, grouped_rows, guard_key, owner_rows, repeated_key, repeated_keys, shuffled_rows,
 };
 pub use recorder::Recorder;
 pub use sort::{FullSort, HasAgent};

@@ -1,6 +1,6 @@
 //! Where rows come from: owners' tables, the tables of earlier stages, and `VALUES`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use num_bigint::BigInt;
 use orq_catalog::{Encoding, Schema, SqlType};
@@ -24,6 +24,8 @@ pub struct Scanner<'a> {
     scanned: BTreeSet<usize>,
     /// The rows of the largest table that the plan reads, early or late.
     pub largest_table: usize,
+    /// In these tables, the rows that are marked repeat a key, and are read as dummies.
+    pub repeats: BTreeMap<usize, Bit>,
 }
 
 impl<'a> Scanner<'a> {
@@ -34,7 +36,16 @@ impl<'a> Scanner<'a> {
         sizes: &'a [TableSize],
         derived: &'a [DerivedTable],
     ) -> Scanner<'a> {
-        Scanner { graph, rules, schema, sizes, derived, scanned: BTreeSet::new(), largest_table: 0 }
+        Scanner {
+            graph,
+            rules,
+            schema,
+            sizes,
+            derived,
+            scanned: BTreeSet::new(),
+            largest_table: 0,
+            repeats: BTreeMap::new(),
+        }
     }
 
     /// The rows of a table. Each of the `columns` comes with its place in the table.
@@ -44,6 +55,9 @@ impl<'a> Scanner<'a> {
         let mut relation = Relation::new(names, size.rows);
         if size.padded {
             relation.valid = self.graph.input_bit(Input { table: table as u32, part: InputVector::Valid }, size.rows);
+        }
+        if let Some(&repeats) = self.repeats.get(&table) {
+            relation.valid = self.graph.and_not(relation.valid, repeats);
         }
         for &(id, place) in columns {
             relation.add(id, Column { distinct: size.rows, ..self.stored_column(table, place) });
@@ -149,7 +163,8 @@ impl<'a> Scanner<'a> {
             let plane = |bit| Input { table, part: InputVector::Plane { column: place as u32, bit: bit as u32 } };
             !column.nullable && (0..column.encoding.width()).all(|bit| inputs.contains(&plane(bit)))
         };
-        !self.sizes[table as usize].padded && definition.keys.iter().any(|key| key.iter().all(has_column))
+        let has_dummies = self.sizes[table as usize].padded || self.repeats.contains_key(&(table as usize));
+        !has_dummies && definition.keys.iter().any(|key| key.iter().all(has_column))
     }
 }
 

@@ -58,6 +58,19 @@ pub enum OperatorKind {
     },
     Limit(RowSelection),
     Union,
+    /// Keeps at most so many rows of each person.
+    Cap {
+        person: String,
+        rows: u32,
+    },
+    /// Adds columns of noise.
+    Draw {
+        columns: String,
+    },
+    /// Ends a mechanism, and lets only these columns through.
+    Release {
+        columns: String,
+    },
     /// Copies the rows once for each value of a column.
     Repeat {
         column: String,
@@ -120,6 +133,12 @@ pub enum Method {
     Trim {
         rows: usize,
     },
+    /// No person can have more rows than the cap allows, so it needs no sort.
+    WithinCap,
+    /// An earlier operator has computed this release.
+    SameRelease,
+    /// The rows that repeat a key become dummies, and nobody is told.
+    DropRepeats,
     LateFetch,
     RankText,
     /// The analyst computes the outputs of these names.

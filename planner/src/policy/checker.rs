@@ -20,20 +20,27 @@ pub(super) struct PendingRule {
     passed: usize,
 }
 
-/// The ways in which an owner releases an exact answer over one of its tables, in the order that they are tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum AnswerKind {
+    Exact,
+    Noisy,
+}
+
+/// The ways in which an owner releases an answer over one of its tables, in the order that they are tried.
 enum ReleaseBasis {
     /// The owner has approved this very query.
     Approval,
     /// The analyst could as well select the columns and compute the answer itself.
     SelectableColumns,
-    /// Every use has a grant with `exact = true`.
-    ExactGrants,
+    /// Every use has a grant with `exact = true`, or any grant where the owner's noise protects the table.
+    Grants,
 }
 
 /// Records what a query does with stored columns, until [`PolicyChecker::verdict`] holds that against the policies.
 pub(super) struct PolicyChecker<'a> {
     schema: &'a Schema,
     governance: &'a Governance,
+    answer: AnswerKind,
     /// The rules of required steps that bind this analyst.
     requirements: Vec<(&'a Owner, &'a Requirement)>,
     tables: BTreeSet<usize>,
@@ -51,7 +58,7 @@ pub(super) struct PolicyChecker<'a> {
 }
 
 impl<'a> PolicyChecker<'a> {
-    pub fn new(schema: &'a Schema, governance: &'a Governance, plan: &Plan) -> PolicyChecker<'a> {
+    pub fn new(schema: &'a Schema, governance: &'a Governance, plan: &Plan, answer: AnswerKind) -> PolicyChecker<'a> {
         let mut requirements = Vec::new();
         for owner in governance.owners.iter().filter(|owner| !owner.approves) {
             let rules = owner.policy.requirements.iter().filter(|rule| rule.to.includes(&governance.analyst));
@@ -60,6 +67,7 @@ impl<'a> PolicyChecker<'a> {
         PolicyChecker {
             schema,
             governance,
+            answer,
             requirements,
             tables: plan.tables(),
             scanned: scanned_columns(plan),
@@ -130,7 +138,21 @@ impl<'a> PolicyChecker<'a> {
     }
 
     fn consent_of(&self, owner: &Owner, column: ColumnRef, used: Use) -> Consent {
-        if owner.approves { Consent::Exact } else { owner.policy.consent(&self.governance.analyst, column, used) }
+        self.in_effect(owner, column.table, owner.policy.consent(&self.governance.analyst, column, used))
+    }
+
+    fn consent_to_rows(&self, owner: &Owner, table: usize) -> Consent {
+        self.in_effect(owner, table, owner.policy.consent_to_rows(&self.governance.analyst, table))
+    }
+
+    /// An approval stands for every grant. Under the owner's noise, a grant is enough without `exact = true`.
+    fn in_effect(&self, owner: &Owner, table: usize, granted: Consent) -> Consent {
+        let is_enough = granted == Consent::Granted && self.is_under_noise(owner, table);
+        if owner.approves || is_enough { Consent::Exact } else { granted }
+    }
+
+    fn is_under_noise(&self, owner: &Owner, table: usize) -> bool {
+        self.answer == AnswerKind::Noisy && owner.policy.noise_on(table).is_some()
     }
 
     fn is_blocked(&self, column: ColumnRef, used: Use) -> bool {
@@ -148,6 +170,7 @@ impl<'a> PolicyChecker<'a> {
             && policy.block(analyst, column, Operation::Use(Use::Select)).is_none()
             && !policy.requirements.iter().any(needs_steps)
             && owner.thresholds(analyst, column.table).next().is_none()
+            && policy.noise_on(column.table).is_none()
     }
 
     pub fn owners(&self, tables: &BTreeSet<usize>) -> BTreeSet<&'a str> {
@@ -204,7 +227,7 @@ impl<'a> PolicyChecker<'a> {
     fn threshold_owners(&self) -> BTreeMap<(Person, u32), BTreeSet<&'a str>> {
         let mut thresholds: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
         for &table in &self.tables {
-            for owner in self.governance.owners_of(table) {
+            for owner in self.governance.owners_of(table).filter(|owner| !self.is_under_noise(owner, table)) {
                 for rule in owner.thresholds(&self.governance.analyst, table) {
                     thresholds.entry((rule.person.clone(), rule.at_least)).or_default().insert(&owner.name);
                 }
@@ -223,7 +246,9 @@ impl<'a> PolicyChecker<'a> {
         let why = format!(
             "{step} could fail, which would tell of one row; use TRY_CAST, or bound the value with least and greatest"
         );
-        if let Some(person) = self.thresholds().keys().next() {
+        if let Some(person) = self.thresholds().keys().next()
+            && self.answer == AnswerKind::Exact
+        {
             self.forbid(person, &why);
         }
     }
@@ -233,6 +258,11 @@ impl<'a> PolicyChecker<'a> {
         for column in std::mem::take(&mut self.null_tests) {
             if !self.operations.contains(&(column, Operation::Use(Use::Join))) {
                 self.record_use(column, Use::Filter);
+            }
+        }
+        if self.answer == AnswerKind::Noisy {
+            for person in self.thresholds().into_keys() {
+                self.forbid(&person, "the answer must be noisy, and only a [[noise]] rule of the same owner on that table takes a threshold's place");
             }
         }
         let mut uses = Uses::new();
@@ -255,7 +285,7 @@ impl<'a> PolicyChecker<'a> {
         for ((person, at_least), owners) in self.threshold_owners() {
             notices.push(notice(self.schema, &person, at_least, &owners));
         }
-        Ok(Verdict { tables: self.tables, uses, notices })
+        Ok(Verdict { tables: self.tables, uses, notices, noise: None })
     }
 
     /// Returns the first basis on which the owner releases an answer with these uses of its table.
@@ -273,8 +303,8 @@ impl<'a> PolicyChecker<'a> {
         }
         let is_exact = |column: ColumnRef, used: Use| self.consent_of(owner, column, used) == Consent::Exact;
         let are_exact = uses.iter().all(|(&column, uses)| uses.iter().all(|&used| is_exact(column, used)));
-        let rows = owner.policy.consent_to_rows(&self.governance.analyst, table);
-        (are_exact && rows == Consent::Exact).then_some(ReleaseBasis::ExactGrants)
+        let rows = self.consent_to_rows(owner, table);
+        (are_exact && rows == Consent::Exact).then_some(ReleaseBasis::Grants)
     }
 
     /// Lists what each owner that releases no answer has left out.
@@ -300,7 +330,7 @@ impl<'a> PolicyChecker<'a> {
             return vec![RefusalReason::NeedsApproval { table }];
         }
         if uses.is_empty() {
-            let consent = owner.policy.consent_to_rows(&self.governance.analyst, table);
+            let consent = self.consent_to_rows(owner, table);
             return vec![RefusalReason::Rows { consent, table }];
         }
         let mut missing_grants = Vec::new();

@@ -1,27 +1,51 @@
 //! The one entry to the policy pass.
 
-use orq_catalog::{Schema, SqlError};
-use orq_policy::Governance;
+use orq_catalog::SqlError;
 
-use super::checker::PolicyChecker;
+use super::checker::{AnswerKind, PolicyChecker};
+use super::noise::{self, Terms};
+use super::request::Request;
 use super::verdict::Verdict;
 use super::{thresholds, uses};
-use crate::logical::{Aggregate, Plan, Query};
+use crate::logical::{Aggregate, ColumnSet, Plan, Query};
 use crate::rewrite::{Rules, eager_projection};
 
-/// Refuses the query, or gives it back with its thresholds in place.
-pub(crate) fn govern(mut query: Query, schema: &Schema, governance: &Governance) -> Result<(Query, Verdict), SqlError> {
-    // What nothing reads is no use. It goes for good, whatever rules are off, so that just what was checked runs.
-    let wanted = query.wanted();
-    let pruned = eager_projection::apply(query.plan, &wanted, &Rules::default());
-    query.plan = pruned.rewrite(&mut without_idle_limit);
+/// Refuses the query, or gives it back with its thresholds or its noise in place. An exact answer is tried first.
+pub(crate) fn govern(query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
+    let query = pruned(query);
+    match exact(query.clone(), request) {
+        Err(_) if Terms::apply_to(&query.plan, request.governance) => noisy(query, request),
+        outcome => outcome,
+    }
+}
 
-    let mut checker = PolicyChecker::new(schema, governance, &query.plan);
+fn exact(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
+    let Request { schema, governance, .. } = *request;
+    let mut checker = PolicyChecker::new(schema, governance, &query.plan, AnswerKind::Exact);
     let enforced = thresholds::enforce(query.clone(), schema, &mut checker);
     // The uses are those of the query as the analyst wrote it, without the counts that the thresholds add.
     uses::report(&mut query, schema, &enforced.personal, &mut checker);
     let verdict = checker.verdict()?;
     Ok((enforced.query, verdict))
+}
+
+fn noisy(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
+    let Request { schema, governance, .. } = *request;
+    let mut checker = PolicyChecker::new(schema, governance, &query.plan, AnswerKind::Noisy);
+    uses::report(&mut query, schema, &ColumnSet::new(), &mut checker);
+    let verdict = checker.verdict()?;
+
+    let terms = Terms::new(&query.plan, request)?;
+    let calls = noise::calls_across_people(query, &terms)?;
+    let made = noise::add_noise(pruned((request.rebind)(calls)?), &terms)?;
+    Ok((made.query, Verdict { notices: made.notices, noise: Some(made.noise), ..verdict }))
+}
+
+/// What nothing reads is no use. It goes for good, whatever rules are off, so that just what was checked runs.
+fn pruned(mut query: Query) -> Query {
+    let wanted = query.wanted();
+    query.plan = eager_projection::apply(query.plan, &wanted, &Rules::default()).rewrite(&mut without_idle_limit);
+    query
 }
 
 /// The `LIMIT 1` that people write in an `EXISTS` changes nothing, and singles no row out.

@@ -2,16 +2,20 @@
 //!
 //! [`govern`](govern::govern) is the entry. `thresholds` rewrites the plan so that it withholds what stands on too few
 //! people. `uses` finds what the query does with each stored column. `checker` holds both against every owner's policy,
-//! and gives a [`Verdict`] or a refusal.
+//! and gives a [`Verdict`] or a refusal. Where no exact answer is allowed, `noise` makes a differentially private one.
 
 mod checker;
 mod govern;
+mod noise;
 mod refusal;
+mod request;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod unique_keys;
 mod uses;
 mod verdict;
 
 pub(crate) use govern::govern;
+pub(crate) use request::Request;
 pub use verdict::Verdict;

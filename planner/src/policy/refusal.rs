@@ -7,10 +7,11 @@ use orq_policy::{ColumnRef, Consent, Operation, Person, Step, Use};
 
 const MAX_REASONS: usize = 12;
 
-const RELEASE_HELP: &str = "an exact answer needs one of these from each owner:
+const RELEASE_HELP: &str = "an answer needs one of these from each owner:
     its approval of this query
-    a grant of select on every column that is used, and no threshold on the table
-    exact = true on the grants that the query needs, which trusts the analyst not to probe";
+    a grant of select on every column that is used, and no threshold or noise on the table
+    exact = true on the grants that the query needs, which trusts the analyst not to probe
+    those grants, and [[noise]] on the table, which makes the answer noisy";
 
 /// One cause of a refusal, which several owners may share.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -146,6 +147,6 @@ fn list<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> Str
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
 }
 
-fn named(owners: &BTreeSet<&str>) -> String {
+pub(super) fn named(owners: &BTreeSet<&str>) -> String {
     format!("{} {}", if owners.len() == 1 { "owner" } else { "owners" }, list(owners, ", "))
 }

@@ -3,6 +3,9 @@
 //! Where the owners let the parties learn of a collision, a first stage checks the key. Otherwise the parties must not
 //! be able to tell. So a plan either does without the key, or carries a secret bit that fails the query at the analyst.
 //! A plan does without a key if it is the same on a schema that lacks it.
+//!
+//! Under noise, not even the analyst may learn of a collision in a protected table. There a key counts only if it
+//! includes the person, and one row is kept for each of its values. So a collision touches that person's rows alone.
 
 use std::sync::Arc;
 
@@ -27,17 +30,23 @@ fn plan_with_key_checks(
     let mut checks = KeyChecks::default();
     let mut unread = Vec::new();
     let mut doubtful = Vec::new();
+    let mut across_people = Vec::new();
     for key in &inputs.unverified_keys {
         if prepared.reads.iter().all(|read| read.table != key.table) {
             continue;
         }
-        if key.may_reveal_collision {
+        if person_of(&prepared, key).is_some_and(|person| person.iter().any(|column| !key.columns.contains(column))) {
+            across_people.push(key);
+        } else if key.may_reveal_collision && prepared.verdict.noise.is_none() {
             checks.opened.push(key.clone());
         } else if key.column_refs().any(|column| prepared.reads_column(column)) {
             doubtful.push(key);
         } else {
             unread.push(key);
         }
+    }
+    if let Some(first) = across_people.first() {
+        prepared = without_keys(&prepared, &across_people).map_err(|_| refusal_of_key(&prepared, first))?;
     }
     if !unread.is_empty() {
         match without_keys(&prepared, &unread) {
@@ -61,11 +70,29 @@ fn plan_with_key_checks(
     if relied_on.is_empty() {
         return Ok(plan);
     }
-    for key in &relied_on {
-        refuse_probe(&prepared, key)?;
+    for key in relied_on {
+        if person_of(&prepared, &key).is_some() {
+            checks.deduplicated.push(key);
+        } else {
+            refuse_probe(&prepared, &key)?;
+            checks.guarded.push(key);
+        }
     }
-    checks.guarded = relied_on;
     QueryPlan::new(&prepared, costs, inputs, &checks)
+}
+
+/// The columns that name a person in the key's table, if noise protects that table in this query.
+fn person_of<'a>(prepared: &'a Prepared, key: &UnverifiedKey) -> Option<&'a Vec<usize>> {
+    prepared.verdict.noise.as_ref()?.persons.get(&key.table)
+}
+
+fn refusal_of_key(prepared: &Prepared, key: &UnverifiedKey) -> SqlError {
+    let key = key.describe(&prepared.schema);
+    SqlError::policy(format!(
+        "refused by policy:\n  the answer must be noisy, and this query relies on {key}\n  two owners may share a value \
+         of that key, and it does not include the person"
+    ))
+    .help("name each column that is shown in the GROUP BY")
 }
 
 fn without_keys(prepared: &Prepared, keys: &[&UnverifiedKey]) -> Result<Arc<Prepared>, SqlError> {

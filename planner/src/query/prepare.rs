@@ -11,10 +11,10 @@ use crate::budget::Budget;
 use crate::context::{TableRead, reads_of};
 use crate::logical;
 use crate::options::Options;
-use crate::policy::{Verdict, govern};
+use crate::policy::{Request, Verdict, govern};
 use crate::rewrite::{Rule, Rules, rewrite};
 use crate::sql::script::Query;
-use crate::sql::{bind_checks, bind_query, check_view};
+use crate::sql::{bind_checks, bind_query, bind_with_estimates, check_view};
 
 /// A query that makes sense over a schema.
 pub struct Bound {
@@ -25,7 +25,7 @@ pub struct Bound {
     pub tables: Vec<usize>,
 }
 
-/// A query that the owners' policies allow, with their thresholds in place.
+/// A query that the owners' policies allow, with their thresholds or noise in place.
 pub struct Prepared {
     pub(super) schema: Arc<Schema>,
     pub(super) query: Arc<Query>,
@@ -79,7 +79,10 @@ impl Bound {
         self.query.budget.within(|| {
             let bound = self.logical.clone();
             let (allowed, verdict) = match &governance {
-                Some(governance) => govern(bound, &self.schema, governance)?,
+                Some(governance) => {
+                    let rebind = &|calls| bind_with_estimates(&self.schema, &self.query, calls);
+                    govern(bound, &Request { schema: &self.schema, governance, options, rebind })?
+                }
                 None => (bound, Verdict::default()),
             };
             let rules = Rules::without(&options.disabled);
@@ -102,6 +105,9 @@ impl Prepared {
     /// The members whom an owner trusts by name with values that the query reads.
     pub fn trusted(&self) -> BTreeSet<&str> {
         let mut trusted = BTreeSet::new();
+        if self.verdict.noise.is_some() {
+            return trusted;
+        }
         for owner in self.governance.iter().flat_map(|governance| &governance.owners) {
             for relaxation in &owner.policy.relaxations {
                 if let Audience::Only(members) = &relaxation.to

@@ -108,7 +108,7 @@ impl QueryPlan {
             stages.clear();
         }
         let mut reads = prepared.reads.clone();
-        for key in checks.opened.iter().chain(&checks.guarded) {
+        for key in checks.opened.iter().chain(&checks.guarded).chain(&checks.deduplicated) {
             if let Some(read) = reads.iter_mut().find(|read| read.table == key.table) {
                 read.columns.extend(&key.columns);
             }
@@ -182,7 +182,7 @@ impl QueryPlan {
         stages.get(index).cloned().ok_or_else(|| SqlError::new("a stage was asked for out of turn"))
     }
 
-    /// Which constraints would make the query cheaper. This plans it several times.
+    /// What would narrow the margins, and which constraints would make the query cheaper. This plans it several times.
     pub fn advice(&self) -> Vec<String> {
         let QueryFacts { prepared, costs, inputs } = &self.facts;
         let Some(result) = self.guessed_result() else { return Vec::new() };
@@ -190,6 +190,9 @@ impl QueryPlan {
             let plan = QueryPlan::new(&prepared.over(schema).ok()?, costs, inputs, &self.checks).ok()?;
             Some(plan.explanation.bytes())
         };
-        prepared.query.budget.within(|| Ok(advice(result, prepared, &inputs.sizes, &bytes_under))).unwrap_or_default()
+        let mut all = prepared.verdict.noise.as_ref().map_or(Vec::new(), |noise| noise.advice.clone());
+        let cheaper = prepared.query.budget.within(|| Ok(advice(result, prepared, &inputs.sizes, &bytes_under)));
+        all.extend(cheaper.unwrap_or_default());
+        all
     }
 }

@@ -92,7 +92,8 @@ impl Domain<'_> {
             return (plan.join(JoinKind::Inner, values, Vec::new()), copies);
         }
         let copies = match &mut plan {
-            Plan::Scan { .. } | Plan::Values { .. } => Vec::new(),
+            // The policy pass puts none of its steps over a correlated plan.
+            Plan::Scan { .. } | Plan::Values { .. } | Plan::Privacy { .. } => Vec::new(),
             Plan::Filter { input, .. } | Plan::Extend { input, .. } => self.push_into(input),
             Plan::Window { input, partition, .. } => {
                 let copies = self.push_into(input);

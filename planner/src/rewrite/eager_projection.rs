@@ -6,7 +6,7 @@
 use orq_meter::spend;
 
 use super::rule::{Rule, Rules};
-use crate::logical::{ColumnId, ColumnSet, Plan};
+use crate::logical::{ColumnId, ColumnSet, Plan, PrivacyStep};
 
 pub fn apply(plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
     if rules.allows(Rule::EagerProjection) { prune(plan, wanted, rules) } else { plan }
@@ -29,7 +29,7 @@ fn prune(mut plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
             }
             columns.retain(stays);
         }
-        Plan::Values { .. } | Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}
+        Plan::Values { .. } | Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } | Plan::Privacy { .. } => {}
     }
     match plan {
         Plan::Extend { input, columns } if columns.is_empty() => return prune(*input, wanted, rules),
@@ -39,7 +39,10 @@ fn prune(mut plan: Plan, wanted: &ColumnSet, rules: &Rules) -> Plan {
     }
     spend(6 * wanted.len());
     let mut needed = plan.reads();
-    if !matches!(plan, Plan::Aggregate { .. } | Plan::Union { .. }) {
+    if !matches!(
+        plan,
+        Plan::Aggregate { .. } | Plan::Union { .. } | Plan::Privacy { step: PrivacyStep::Release(_), .. }
+    ) {
         needed.extend(wanted);
     }
     if let Plan::Join { left, right, .. } | Plan::GroupJoin { left, right, .. } = &mut plan {

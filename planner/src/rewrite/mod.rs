@@ -7,7 +7,7 @@ mod decorrelate;
 pub(crate) mod eager_projection;
 mod factor_or;
 pub(crate) mod faults;
-mod filter_pushdown;
+pub(crate) mod filter_pushdown;
 mod fuse_group_join;
 mod passes;
 pub(crate) mod pre_aggregate;

@@ -16,6 +16,7 @@ pub(super) fn kind_of(nodes: &Nodes, liveness: &Liveness, id: NodeId) -> Option<
         Op::ApplyPermutation(..) => Some(BatchKind::ApplyPermutation),
         Op::Sort(_) if !liveness.is_loaded(id) => Some(BatchKind::Sort),
         Op::CoinToss => Some(BatchKind::CoinToss),
+        Op::SecretSeed => Some(BatchKind::SecretSeed),
         _ => None,
     }
 }
@@ -49,6 +50,8 @@ pub(super) fn operation(nodes: &Nodes, liveness: &Liveness, kind: BatchKind, bat
             Operation::ApplyPermutation { rows, route, keep, planes: batch.len() - widths.len(), widths }
         }
         (_, Op::Sort(shape)) => Operation::Sort(shape),
+        // A secret seed needs no message, and so costs what no gates do.
+        (BatchKind::SecretSeed, _) => Operation::Gates(Vec::new()),
         _ => Operation::CoinToss,
     }
 }

@@ -28,6 +28,7 @@ pub enum BatchKind {
     ApplyPermutation,
     Sort,
     CoinToss,
+    SecretSeed,
 }
 
 /// Nodes that do not depend on each other and share their messages.

@@ -192,7 +192,7 @@ impl Timeline<'_> {
                         self.singles.insert(self.permutations.groups[group][0]);
                     }
                 }
-                Some(BatchKind::Sort | BatchKind::CoinToss) => {
+                Some(BatchKind::Sort | BatchKind::CoinToss | BatchKind::SecretSeed) => {
                     self.singles.insert(id);
                 }
             }

@@ -1,5 +1,6 @@
 //! The binder's entry points: for a query, a table's `CHECK`s, a formula and a view.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use orq_catalog::{Schema, SqlError, SqlType};
@@ -16,7 +17,16 @@ use crate::rewrite::faults;
 
 /// Resolves a query's names and types, and returns its logical plan.
 pub fn bind_query(schema: &Schema, query: &script::Query) -> Result<Query, SqlError> {
-    Ok(finish(bind_with(schema, query, &[])?, schema))
+    bind_with_estimates(schema, query, BTreeSet::new())
+}
+
+/// Binds the query so that each of these calls of an aggregate function is one estimate, and not its exact formula.
+pub fn bind_with_estimates(
+    schema: &Schema,
+    query: &script::Query,
+    noisy_calls: BTreeSet<usize>,
+) -> Result<Query, SqlError> {
+    Ok(finish(bind_with(Binder { noisy_calls, ..Binder::new(schema) }, query)?, schema))
 }
 
 /// Settles what only the whole query shows.
@@ -37,7 +47,8 @@ fn describe_query(
     let attempt = |text| {
         let unbound = |ty: &Option<SqlType>| UnboundParameter { ty: Rc::new(ty.map(Type::from).into()), text };
         let unbound_parameters = Vec::from_iter(parameters.iter().map(unbound));
-        bind_with(schema, query, &unbound_parameters).map(|bound| (bound.outputs, unbound_parameters))
+        let binder = Binder { unbound_parameters: &unbound_parameters, ..Binder::new(schema) };
+        bind_with(binder, query).map(|bound| (bound.outputs, unbound_parameters))
     };
     // Some functions need their text to be a unit of time.
     let (outputs, unbound_parameters) = attempt("1").or_else(|first| attempt("day").map_err(|_| first))?;
@@ -47,14 +58,9 @@ fn describe_query(
     Ok(outputs)
 }
 
-fn bind_with(
-    schema: &Schema,
-    query: &script::Query,
-    unbound_parameters: &[UnboundParameter],
-) -> Result<Query, SqlError> {
-    let arguments = Some(&query.arguments);
-    let functions = Some(&query.functions);
-    let mut binder = Binder { arguments, functions, unbound_parameters, ..Binder::new(schema) };
+fn bind_with<'a>(mut binder: Binder<'a>, query: &'a script::Query) -> Result<Query, SqlError> {
+    binder.arguments = Some(&query.arguments);
+    binder.functions = Some(&query.functions);
     binder.names.functions = query.functions.clone();
     let (Relation { plan, fields }, selection) = binder.query(query.tree())?;
     let mut outputs = Vec::new();

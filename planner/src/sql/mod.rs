@@ -13,9 +13,10 @@ mod functions;
 pub(crate) mod literal;
 mod scope;
 pub(crate) mod script;
+pub(crate) mod setting;
 mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
 mod types;
 
-pub use bind::{bind_checks, bind_formula, bind_query, check_view};
+pub use bind::{bind_checks, bind_formula, bind_query, bind_with_estimates, check_view};

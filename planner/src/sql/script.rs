@@ -2,17 +2,15 @@
 
 use orq_catalog::{SqlError, parse_located, with_deep_stack};
 use orq_error::{ErrorCode, excerpt};
-use sqlparser::ast::{self, Spanned};
+use sqlparser::ast;
 
 use super::argument::Arguments;
-use super::syntax::{object_name, read_only};
+use super::setting::Setting;
+use super::syntax::read_only;
 use crate::budget::Budget;
 use crate::logical::Functions;
-use crate::options::Options;
 
 pub use sqlparser::tokenizer::Location;
-
-const MAX_JOIN_ROWS: &str = "max_join_rows";
 
 #[derive(Debug)]
 pub struct Script {
@@ -40,12 +38,6 @@ pub struct Query {
     pub(crate) arguments: Arguments,
     pub(crate) functions: Functions,
     pub(crate) budget: Budget,
-}
-
-/// A change to the options of the statements that follow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Setting {
-    max_join_rows: Option<usize>,
 }
 
 impl Script {
@@ -77,12 +69,6 @@ impl Script {
             }
         }
         self
-    }
-}
-
-impl Setting {
-    pub fn apply(self, options: &mut Options) {
-        options.max_join_rows = self.max_join_rows;
     }
 }
 
@@ -136,16 +122,12 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
             }
         }
         ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) => {
-            known_setting(&variable)?;
-            let max_join_rows = row_bound(&values).map_err(|error| error.at(variable.span()))?;
-            Ok(Statement::Set(Setting { max_join_rows }))
+            Ok(Statement::Set(Setting::parse(&variable, &values)?))
         }
-        ast::Statement::Reset(reset) => {
-            if let ast::Reset::ConfigurationParameter(name) = &reset.reset {
-                known_setting(name)?;
-            }
-            Ok(Statement::Set(Setting { max_join_rows: None }))
-        }
+        ast::Statement::Reset(reset) => match &reset.reset {
+            ast::Reset::ConfigurationParameter(name) => Ok(Statement::Set(Setting::reset(name)?)),
+            _ => Ok(Statement::Set(Setting::ResetAll)),
+        },
         other => Err(read_only(&other.to_string())),
     }
 }
@@ -162,26 +144,5 @@ fn asks_to_analyze(before: bool, option: &ast::UtilityOption) -> Result<bool, Sq
         "analyze" | "analyse" => Ok(!option.arg.as_ref().is_some_and(is_off)),
         "verbose" | "costs" => Ok(before),
         _ => Err(explain_option(&option.name.value).at(option.name.span)),
-    }
-}
-
-fn known_setting(name: &ast::ObjectName) -> Result<(), SqlError> {
-    let setting = object_name(name)?;
-    if setting != MAX_JOIN_ROWS {
-        let error = SqlError::new(format!("there is no setting {}", excerpt(&setting)));
-        return Err(error.at(name.span()).help(format!("the one setting is {MAX_JOIN_ROWS}")));
-    }
-    Ok(())
-}
-
-fn row_bound(values: &[ast::Expr]) -> Result<Option<usize>, SqlError> {
-    let text = values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if text.eq_ignore_ascii_case("default") {
-        return Ok(None);
-    }
-    match text.trim_matches('\'').replace('_', "").parse::<u128>() {
-        Ok(rows) if rows <= orq_cost::MAX_ROWS as u128 => Ok(Some(rows as usize)),
-        Ok(_) => Err(SqlError::limit(format!("{MAX_JOIN_ROWS} is over the limit of {}", orq_cost::MAX_ROWS))),
-        Err(_) => Err(SqlError::new(format!("{MAX_JOIN_ROWS} must be a whole number of rows, not {}", excerpt(&text)))),
     }
 }

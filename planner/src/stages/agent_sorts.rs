@@ -144,7 +144,7 @@ impl AgentFinder<'_> {
     /// The agent that may see this key and learns least by it.
     pub fn agent_for(&self, nodes: &Nodes, key: &[Bit]) -> Option<SortingAgent> {
         let agents = &self.members.online.agents;
-        if agents.is_empty() {
+        if !self.members.agents_may_work() {
             return None;
         }
         let inputs = inputs_behind(nodes, key);

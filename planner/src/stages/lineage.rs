@@ -33,7 +33,8 @@ impl Lineage {
         }
         match plan {
             Plan::Scan { table, columns } => return scan(*table, columns),
-            Plan::Values { .. } => {}
+            // A noisy query is never cut into fragments.
+            Plan::Values { .. } | Plan::Privacy { .. } => {}
             Plan::Filter { conditions, .. } | Plan::Join { on: conditions, .. } => all.rows = all.behind(conditions),
             Plan::Extend { columns, .. } => {
                 for (id, expr) in columns {

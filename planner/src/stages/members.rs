@@ -27,6 +27,12 @@ pub(crate) struct Members<'a> {
 }
 
 impl Members<'_> {
+    /// Whether agents may do more than share their columns. Under noise they may not: an owner's work could fail, or
+    /// take longer, by what one row holds.
+    pub(super) fn agents_may_work(&self) -> bool {
+        !self.online.agents.is_empty() && self.verdict.noise.is_none()
+    }
+
     /// The parts with rows, if agents hold all of the table.
     pub(super) fn live_parts(&self, table: usize) -> Vec<LivePart> {
         let Some(parts) = self.online.parts.get(table) else { return Vec::new() };

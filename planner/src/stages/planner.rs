@@ -12,9 +12,9 @@ use super::lineage::{PADDING, Sources};
 use super::owner_stages::{local_stage, match_stage, publish_stage};
 use super::progress::StagePlanner;
 use super::stage::{MpcStage, Purpose, Stage, inputs_of};
-use crate::context::{Context, Disclosure, UnverifiedKey};
+use crate::context::{Context, Disclosure, KeyChecks, UnverifiedKey};
 use crate::logical::{self, Expr};
-use crate::operators::{DerivedTable, deliver, grouped_rows, guard_key, repeated_key, shuffled_rows};
+use crate::operators::{DerivedTable, deliver, drop_repeats, grouped_rows, guard_key, repeated_key, shuffled_rows};
 use crate::plan::{Built, Lower, Plan, PlanBuilder};
 use crate::policy::Verdict;
 use crate::rewrite::Rules;
@@ -70,10 +70,13 @@ impl StagePlanner<'_> {
 
     fn result_stage(&mut self) -> Result<Stage, SqlError> {
         let logical::Query { plan: rest, outputs, selection, .. } = self.progress.fragments.rest.clone();
-        let guarded = self.progress.checks.guarded.clone();
+        let KeyChecks { guarded, deduplicated, .. } = self.progress.checks.clone();
         let WithAgentSorts { sorts, built: Built { mut plan, .. } } = self.build(Ending::Deliver, &|cx| {
             for key in &guarded {
                 guard_key(cx, key)?;
+            }
+            for key in &deduplicated {
+                drop_repeats(cx, key)?;
             }
             Ok(deliver(cx, rest.clone(), &outputs, Some(&selection))?.into())
         })?;
@@ -81,6 +84,7 @@ impl StagePlanner<'_> {
 
         let explanation = &mut plan.explanation;
         explanation.notices.clone_from(&self.members.verdict.notices);
+        explanation.noise.clone_from(&self.members.verdict.noise);
         explanation.plan.attach_key_checks();
         // A table that no plan scans has been made all the same.
         for earlier in self.progress.unread.iter().flatten().chain(&self.progress.key_checks) {
@@ -167,7 +171,8 @@ impl StagePlanner<'_> {
 /// threshold it must not. A key that two owners have is no such failure, since the analyst does not choose what it
 /// tests.
 fn refuse_faults_under_threshold(verdict: &Verdict, plan: &Plan) -> Result<(), SqlError> {
-    let Some(notice) = verdict.notices.first() else { return Ok(()) };
+    // Under noise, each release has refused the faults below it, and those above it tell of no person.
+    let Some(notice) = verdict.notices.first().filter(|_| verdict.noise.is_none()) else { return Ok(()) };
     let Some(fault) = plan.delivery.faults.iter().find(|fault| fault.error.code != ErrorCode::RepeatedKey) else {
         return Ok(());
     };

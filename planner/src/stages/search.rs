@@ -39,7 +39,7 @@ pub(crate) struct StageSearch<'a> {
 
 impl StageSearch<'_> {
     pub fn best(&self) -> Result<StagedPlan, SqlError> {
-        if self.members.online.agents.is_empty() {
+        if !self.members.agents_may_work() {
             return self.plan(Fragments { steps: Vec::new(), rules: Vec::new(), rest: self.query.clone() });
         }
         let mut offered = BTreeSet::new();

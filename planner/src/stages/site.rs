@@ -51,6 +51,7 @@ impl Site {
                 [only] => Site::Agent(only.agent),
                 _ => Site::Parts(*table),
             },
+            Plan::Privacy { .. } => Site::Parties,
             Plan::Filter { .. } | Plan::Extend { .. } => inputs[0],
             Plan::Join { .. } | Plan::GroupJoin { .. } if !owners_may_join => Site::Parties,
             Plan::Join { kind: JoinKind::Inner, .. } if inputs[0] == Site::Public => inputs[1],

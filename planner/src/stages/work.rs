@@ -41,7 +41,7 @@ impl Alone<'_> {
                 network,
                 sort: SortChoice::Auto,
                 max_join_rows: self.max_join_rows,
-                disabled: Vec::new(),
+                ..Options::default()
             },
             budget: &Budget::default(),
             tables: self.sizes,

@@ -139,6 +139,7 @@ fn strict(graph: &Graph, func: Func, args: &[Column]) -> Result<(Data, Bit), Sql
             let (fitted, fits) = value.within(graph, &low.div_ceil(&low_unit), &high.div_floor(&high_unit));
             return Ok((Data::Number(fitted), graph.not(fits)));
         }
+        Func::Clamp => Data::Number(number(0).clamped(graph, &constant(1), &constant(2), number(1).scale)),
         Func::SquareRoot { scale } => {
             // One more digit than is kept, and at least as many as the argument has, for the rounding.
             let value = number(0);

@@ -1,6 +1,7 @@
 //! SQL values as circuits: the representations of a secret column, and the scalar functions on them.
 
 mod column;
+mod fold;
 mod functions;
 mod number;
 mod text_functions;
@@ -8,6 +9,7 @@ mod unify;
 mod word;
 
 pub use column::{Column, Data, Movement, Ranks};
+pub use fold::folded;
 pub use functions::apply;
 pub use number::{Number, Range};
 pub use unify::{concat, select, words};

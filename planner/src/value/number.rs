@@ -267,6 +267,18 @@ impl Number {
         Number::from_int(rounded, scale).times(graph, &power_of_ten(digits.min(0).unsigned_abs()), scale)
     }
 
+    /// Returns the nearest number from `low` to `high`, which are in units of `scale` digits. It compares the planes
+    /// whatever range they are believed to have, since a sensitivity rests on it.
+    pub fn clamped(&self, graph: &Graph, low: &BigInt, high: &BigInt, scale: u32) -> Number {
+        let rounded = self.round(graph, scale as i32, Rounding::Nearest).int_at(graph, scale);
+        let value = Int::new(rounded.offset().clone(), rounded.bits().to_vec());
+        let least = Int::constant(low.clone());
+        let greatest = Int::constant(high.clone());
+        let raised = Int::select(graph, value.less(graph, &least), &least, &value);
+        let clamped = Int::select(graph, greatest.less(graph, &value), &greatest, &raised);
+        Number::from_int(clamped.within(low, high).tight(graph), scale)
+    }
+
     /// Returns the number in a narrower range, given in its own units, and whether it lies there.
     pub fn within(&self, graph: &Graph, low: &BigInt, high: &BigInt) -> (Number, Bit) {
         if *low <= self.low && self.high <= *high {

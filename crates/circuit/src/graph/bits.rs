@@ -169,6 +169,16 @@ impl Graph {
         (0..bits).map(|bit| Bit(self.rowwise(Op::Pick { group: 0, bit }, Kind::Bits, &[digest]))).collect()
     }
 
+    /// Makes a plane of uniform bits that no party knows. Every call gives an independent one.
+    pub fn random(&self, rows: usize) -> Bit {
+        if rows == 0 {
+            return Bit::ZERO;
+        }
+        let seed = self.node(Op::SecretSeed, Kind::Seed, 0, &[]);
+        let identity = self.nodes().count() as u32;
+        Bit(self.node(Op::Random(identity), Kind::Bits, rows, &[seed]))
+    }
+
     /// Makes a plane that everyone knows.
     pub fn public(&self, values: impl IntoIterator<Item = bool>) -> Bit {
         let mut words = Vec::new();

@@ -40,7 +40,7 @@ pub enum Kind {
     Bits,
     Numbers,
     Permutation,
-    /// A public random seed.
+    /// A random seed, public or secret.
     Seed,
     /// Several planes, which [`Op::Pick`] reads.
     Planes,
@@ -87,6 +87,8 @@ pub enum Op {
     Digest {
         bits: u32,
     },
+    /// Uniform bits from a secret seed. The number is this node's identity, so that no two draws are ever merged.
+    Random(u32),
 
     /// The XOR of the ANDs of consecutive pairs of arguments.
     And,
@@ -113,6 +115,8 @@ pub enum Op {
     Sort(SortShape),
     /// Draws a public random seed that no party could choose.
     CoinToss,
+    /// Draws a seed that no party knows.
+    SecretSeed,
 }
 
 /// A view of one node.

@@ -108,6 +108,8 @@ impl Nodes {
         let inherited = self.randomness_of(args);
         let randomness = match self.shapes[shape as usize].op {
             Op::CoinToss => Randomness::Values,
+            // Nothing that depends on noise may outlast its query.
+            Op::SecretSeed => Randomness::Positions,
             Op::Sort(sort) if sort.ties == Ties::Random || sort.limit < sort.rows => Randomness::Positions,
             Op::Sort(_) if inherited == Randomness::Values => Randomness::Positions,
             _ => inherited,

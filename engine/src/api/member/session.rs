@@ -249,9 +249,13 @@ fn read_results(results: Vec<Unread>, take: &mut dyn FnMut(Answer) -> Result) ->
 
 fn agree_on_settings(peers: &NodePeers, settings: &mut Settings) -> Result {
     settings.level_with(peers.gather(&settings.call())?.into_iter());
-    let orq_planner::Options { network, sort, max_join_rows, disabled } = settings.options();
+    let orq_planner::Options { network, sort, max_join_rows, epsilon, max_rows_per_person, disabled } =
+        settings.options();
     let disabled = Vec::from_iter(disabled.iter().map(|rule| rule.name()));
-    peers.agree_on("the options", &(network.to_string(), sort.to_string(), max_join_rows, disabled))
+    peers.agree_on(
+        "the options",
+        &(network.to_string(), sort.to_string(), max_join_rows, epsilon, max_rows_per_person, disabled),
+    )
 }
 
 /// Members have limits and options of their own, so a refusal names who made it.

@@ -27,7 +27,9 @@ use crate::column::Column;
 use crate::error::Result;
 use crate::opening::Opened;
 use crate::permutation::Permutation;
+use crate::prg::fresh_seed;
 use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol};
+use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::{Bits, Convert, Layout, Numbers, Product, Share, Sharing};
 
@@ -123,6 +125,11 @@ impl<S: CorrelationSource> Protocol for Additive<S> {
     }
 
     /// No message is needed: every party contributed to the common key, after the job's data were fixed.
+    /// All parties know the common key and a dealer knows its correlations, so the seed comes from neither.
+    fn secret_seed(&mut self) -> SecretSeed {
+        SecretSeed::private(fresh_seed())
+    }
+
     fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]> {
         let mut seed = [0; COIN_TOSS_BYTES];
         self.peers.common.fill(&mut seed);

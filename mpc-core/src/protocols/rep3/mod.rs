@@ -31,6 +31,7 @@ use crate::opening::Opened;
 use crate::permutation::Permutation;
 use crate::prg::Prg;
 use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol, open_coins};
+use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::operands::by_kind;
 use crate::share::word::{Word, with_word};
@@ -104,6 +105,10 @@ impl Protocol for Rep3 {
 
     fn identity(&self, rows: usize) -> Permutation {
         Permutation::identity(rows, &self.factor_slots(rows).map(|slot| slot.is_some()))
+    }
+
+    fn secret_seed(&mut self) -> SecretSeed {
+        SecretSeed::drawn_from(&mut self.prgs)
     }
 
     fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]> {

@@ -1,14 +1,14 @@
 //! Finds whether a table's keys are unique across its owners' parts.
 
 use orq_catalog::SqlError;
-use orq_circuit::Bit;
+use orq_circuit::{Bit, Permutation};
 
 use super::delivery::Delivery;
 use crate::context::UnverifiedKey;
 use crate::operators::lowering::Lowering;
 use crate::operators::scalar::SecretFault;
 use crate::operators::sort::{matching_word, run_starts};
-use crate::physical::OperatorKind;
+use crate::physical::{Method, OperatorKind};
 
 /// Delivers one bit for each of the table's keys, which is set if the key repeats.
 pub fn repeated_keys(cx: &mut Lowering<'_>, table: usize) -> Result<Delivery, SqlError> {
@@ -32,8 +32,30 @@ pub fn guard_key(cx: &mut Lowering<'_>, key: &UnverifiedKey) -> Result<(), SqlEr
     Ok(())
 }
 
+/// Has every later scan of the table keep only the first row with each value of the key.
+pub fn drop_repeats(cx: &mut Lowering<'_>, key: &UnverifiedKey) -> Result<(), SqlError> {
+    let graph = cx.graph;
+    let repeats = find_repeats(cx, key.table, &key.columns)?;
+    cx.recorder.note(Method::DropRepeats);
+    let dropped = cx.scanner.repeats.entry(key.table).or_insert(Bit::ZERO);
+    *dropped = graph.or(*dropped, graph.backward(repeats.order, repeats.marks));
+    Ok(())
+}
+
 /// Whether two real rows agree in the key and have no NULL there.
 fn key_check_operator(cx: &mut Lowering<'_>, table: usize, key: &[usize]) -> Result<Bit, SqlError> {
+    let repeats = find_repeats(cx, table, key)?;
+    Ok(cx.graph.any_row(repeats.marks, cx.scanner.sizes[table].rows))
+}
+
+/// The rows that have the key of an earlier real row.
+struct Repeats {
+    order: Permutation,
+    /// The rows are marked in that order.
+    marks: Bit,
+}
+
+fn find_repeats(cx: &mut Lowering<'_>, table: usize, key: &[usize]) -> Result<Repeats, SqlError> {
     let graph = cx.graph;
     cx.recorder.begin(OperatorKind::KeyCheck { table: cx.scanner.schema.tables[table].name.clone() }, &[]);
     let relation = cx.scanner.scan(&mut cx.evaluator.names, table, &[]);
@@ -45,8 +67,7 @@ fn key_check_operator(cx: &mut Lowering<'_>, table: usize, key: &[usize]) -> Res
     word.push(graph.not(counts));
     let order = cx.sorter.gather(&word, rows)?;
     cx.sorter.store(order);
-    let repeats = graph.and_not(graph.forward(order, counts), run_starts(graph, order, &word, rows));
-    let any_repeats = graph.any_row(repeats, rows);
+    let marks = graph.and_not(graph.forward(order, counts), run_starts(graph, order, &word, rows));
     cx.recorder.end(relation);
-    Ok(any_repeats)
+    Ok(Repeats { order, marks })
 }

@@ -8,6 +8,6 @@ mod result;
 mod stage_table;
 
 pub use delivery::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
-pub use key_check::{guard_key, repeated_key, repeated_keys};
+pub use key_check::{drop_repeats, guard_key, repeated_key, repeated_keys};
 pub use result::deliver;
 pub use stage_table::{StageTable, describe_rows, grouped_rows, owner_rows, shuffled_rows};

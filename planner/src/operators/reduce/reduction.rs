@@ -36,6 +36,7 @@ impl Reduction {
             Reducer::User(place) => {
                 Some(Rc::new(Combiner::new(graph, evaluator.names.functions.get(place), &argument)?))
             }
+            Reducer::Noisy(_) => return Err(SqlError::new("an estimate was left without its noise")),
             _ => None,
         };
         Ok(Reduction { reducer: aggregate.reducer, argument, counts, expr: aggregate.argument.clone(), combiner })

@@ -10,7 +10,7 @@ mod trim;
 
 pub use hash_keys::matching_word;
 pub use reduce_keys::{group_word, independent_keys, order_word};
-pub use runs::{run_ends, run_starts, secret_planes};
+pub use runs::{run_ends, run_starts, secret_planes, starts_of_runs};
 pub use sorter::{FullSort, HasAgent, Sorter};
 pub use top_k::{describe_selection, select_rows};
 pub use trim::{cut_to_bound, trimmed};

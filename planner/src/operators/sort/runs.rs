@@ -9,9 +9,14 @@ pub fn secret_planes(word: &[Bit]) -> Vec<Bit> {
 
 /// In sorted order, marks the first row and each whose word differs from that of the row before.
 pub fn run_starts(graph: &Graph, order: Permutation, word: &[Bit], rows: usize) -> Bit {
+    starts_of_runs(graph, order, word, rows, 1)
+}
+
+/// In sorted order, marks the first `count` rows of each run of equal words.
+pub fn starts_of_runs(graph: &Graph, order: Permutation, word: &[Bit], rows: usize, count: usize) -> Bit {
     let sorted: Vec<Bit> = secret_planes(word).into_iter().map(|bit| graph.forward(order, bit)).collect();
-    let before: Vec<Bit> = sorted.iter().map(|&bit| graph.delay(bit, 1, rows)).collect();
-    graph.not(graph.and(graph.equal_words(&sorted, &before), graph.delay(Bit::ONE, 1, rows)))
+    let before: Vec<Bit> = sorted.iter().map(|&bit| graph.delay(bit, count, rows)).collect();
+    graph.not(graph.and(graph.equal_words(&sorted, &before), graph.delay(Bit::ONE, count, rows)))
 }
 
 /// The rows that end a run, from those that start one.

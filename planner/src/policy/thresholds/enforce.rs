@@ -67,6 +67,7 @@ impl ThresholdEnforcer<'_, '_> {
     /// Rewrites one operator with all that is below it.
     pub(super) fn relation(&mut self, plan: Plan) -> GuardedRelation {
         match plan {
+            Plan::Privacy { .. } => unreachable!("a noisy answer has no thresholds"),
             Plan::Scan { table, columns } => self.scan(table, columns),
             Plan::Values { columns, rows } => {
                 for &id in &columns {

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use orq_catalog::Schema;
 use orq_policy::Person;
 
-use super::unique_keys::unique_keys;
 use super::unit::PrivacyUnit;
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, Names, Plan, columns_of};
 use crate::policy::checker::PolicyChecker;
+use crate::policy::unique_keys::unique_keys;
 
 /// Rewrites a plan's operators one by one, so that each carries the conditions of the thresholds.
 pub(super) struct ThresholdEnforcer<'a, 'b> {

@@ -3,9 +3,9 @@
 use super::counter::{CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::many_to_many::JoinGraph;
-use super::unique_keys::covers_a_key;
 use super::unit::{Contribution, Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, SqlCall, exprs_of};
+use crate::policy::unique_keys::covers_a_key;
 
 pub(super) type Keys = Vec<(ColumnId, Expr)>;
 
@@ -228,7 +228,9 @@ pub(super) fn contributing_rows(call: &Aggregate) -> Expr {
     let adds = match call.reducer {
         Reducer::Sum => is_not_zero(&call.argument),
         Reducer::Only | Reducer::First | Reducer::Last => Expr::TRUE,
-        Reducer::Count | Reducer::Min | Reducer::Max | Reducer::User(_) => call.argument.is_present(),
+        Reducer::Count | Reducer::Min | Reducer::Max | Reducer::User(_) | Reducer::Noisy(_) => {
+            call.argument.is_present()
+        }
     };
     Expr::all([call.filter.clone(), adds])
 }

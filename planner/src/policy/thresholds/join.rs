@@ -1,9 +1,9 @@
 //! Joins. An outer join also has rows that tell of a table by having no match in it.
 
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
-use super::unique_keys::covers_a_key;
 use super::unit::PrivacyUnit;
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, JoinKind, Plan};
+use crate::policy::unique_keys::covers_a_key;
 
 /// An equality between one side of a join and the rows that look for matches in it.
 pub(super) struct Equality {

@@ -10,11 +10,11 @@ use std::cell::RefCell;
 use orq_catalog::Schema;
 
 use super::row_numbers::is_first;
-use super::unique_keys::{covers_a_key, unique_keys};
 use crate::logical::{
     Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Frame, Func, JoinKind, Names, Plan, Reducer, WindowCall,
     columns_of,
 };
+use crate::policy::unique_keys::{covers_a_key, unique_keys};
 
 pub(super) struct JoinGraph {
     tables: Vec<JoinedTable>,

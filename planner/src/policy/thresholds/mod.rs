@@ -21,7 +21,6 @@ mod rollup;
 mod row_numbers;
 mod subquery;
 mod union;
-mod unique_keys;
 mod unit;
 mod window;
 

@@ -4,9 +4,9 @@ use super::counter::{CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::grouping::contributing_rows;
 use super::join::{Equality, equalities};
-use super::unique_keys::covers_a_key;
 use super::unit::{Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, NULL_CHECK, Plan, Reducer};
+use crate::policy::unique_keys::covers_a_key;
 use crate::rewrite::pull_up_correlation;
 
 impl ThresholdEnforcer<'_, '_> {

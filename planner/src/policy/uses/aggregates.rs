@@ -116,7 +116,7 @@ impl UseFinder<'_, '_> {
             Reducer::Count => Use::Count,
             Reducer::Min => Use::Min,
             Reducer::Max => Use::Max,
-            Reducer::User(_) => {
+            Reducer::User(_) | Reducer::Noisy(_) => {
                 self.use_in_every_way(&value);
                 value.flows.extend(per.iter().cloned());
                 return Lineage { has_chosen: true, monotonicity: Monotonicity::Unknown, ..value.arbitrary() };

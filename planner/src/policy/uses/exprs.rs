@@ -83,6 +83,7 @@ impl UseFinder<'_, '_> {
             | Func::Divide { .. }
             | Func::Round { .. }
             | Func::Within
+            | Func::Clamp
             | Func::SquareRoot { .. }
             | Func::Math(_)
             | Func::Power

@@ -49,6 +49,7 @@ impl UseFinder<'_, '_> {
                 RowFacts { are_picked, are_whole: false, ..rows }
             }
             Plan::Union { columns, inputs } => self.union(columns, inputs),
+            Plan::Privacy { .. } => unreachable!("the uses are found before any noise is added"),
         }
     }
 
@@ -197,7 +198,7 @@ impl UseFinder<'_, '_> {
         let value = Lineage::of(self.lineages_of(&read));
         self.show(&value);
         match aggregate.reducer {
-            Reducer::User(_) => self.use_in_every_way(&value),
+            Reducer::User(_) | Reducer::Noisy(_) => self.use_in_every_way(&value),
             Reducer::Count | Reducer::Sum if value.is_literal() => self.checker.record_row_count(&rows.tables),
             Reducer::Count | Reducer::Sum | Reducer::Min | Reducer::Max => {}
             Reducer::Only | Reducer::First | Reducer::Last => {}

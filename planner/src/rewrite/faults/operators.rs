@@ -51,7 +51,8 @@ impl FaultTracker<'_> {
     /// Takes the steps that can fail out of the plan, and gives the faults that are left to its reader.
     pub(super) fn plan(&mut self, plan: &mut Plan) -> Result<Faults, SqlError> {
         match plan {
-            Plan::Scan { .. } | Plan::Values { .. } => Ok(Faults::default()),
+            // The policy pass has refused every step that can fail below one of its own.
+            Plan::Scan { .. } | Plan::Values { .. } | Plan::Privacy { .. } => Ok(Faults::default()),
             Plan::Filter { input, conditions } => {
                 let mut faults = self.plan(input)?;
                 for condition in conditions {

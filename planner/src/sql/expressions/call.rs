@@ -80,8 +80,9 @@ impl<'a> Binder<'a> {
         for arg in &mut args {
             arg.expr = arg.expr.substitute(&scope.computed_keys);
         }
+        let is_noisy = self.noisy_calls.contains(&names.begin_call());
         if syntax.is_ordered_set() {
-            return percentile::bind(syntax, args, order, filter, scope, names);
+            return percentile::bind(syntax, args, order, filter, is_noisy, scope, names);
         }
         let present = Expr::all(args.iter().map(|arg| arg.expr.is_present()));
         let mut column = |aggregate| {
@@ -92,7 +93,11 @@ impl<'a> Binder<'a> {
         };
         let call =
             AggregateCall { name: &syntax.name, user, args, distinct: syntax.distinct, filter, column: &mut column };
-        if row.is_some() { Ok(call.count_rows()) } else { call.bind() }
+        match row {
+            Some(_) => Ok(call.count_rows(is_noisy)),
+            None if is_noisy => call.bind_estimate(),
+            None => call.bind(),
+        }
     }
 
     fn grouping(&mut self, args: &[&ast::Expr]) -> Result<Typed, SqlError> {

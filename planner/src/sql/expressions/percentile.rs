@@ -4,7 +4,7 @@ use orq_catalog::{Decimal, SqlError};
 
 use super::call_syntax::CallSyntax;
 use crate::logical::{
-    Aggregate, Constant, Expr, Frame, Func, Names, Reducer, Rounding, SortKey, WindowCall, power_of_ten,
+    Aggregate, Constant, Estimate, Expr, Frame, Func, Names, Reducer, Rounding, SortKey, WindowCall, power_of_ten,
 };
 use crate::sql::scope::{Scope, defined};
 use crate::sql::syntax::unsupported;
@@ -16,6 +16,7 @@ pub fn bind(
     args: Vec<Typed>,
     order: Vec<(SortKey, Type)>,
     filter: Expr,
+    is_noisy: bool,
     scope: &mut Scope,
     names: &mut Names,
 ) -> Result<Typed, SqlError> {
@@ -34,6 +35,16 @@ pub fn bind(
         ("mode", ..) => return Err(SqlError::new("write mode() WITHIN GROUP (ORDER BY x)")),
         _ => return Err(SqlError::new(format!("write {name}(fraction) WITHIN GROUP (ORDER BY x)"))),
     };
+    if is_noisy
+        && name != "mode"
+        && !ty.is_interval()
+        && let Some(fraction) = inner_fraction(&fraction, key.descending)
+    {
+        let estimate = Aggregate::of(Reducer::Noisy(Estimate::Quantile { fraction }), key.expr).filtered(filter);
+        let id = names.aggregating(&estimate);
+        let column = defined(&mut scope.aggregates, estimate, || id);
+        return Ok(if name == "percentile_disc" { Typed::new(column, ty) } else { Typed::double(column) });
+    }
     let value = Expr::when(filter, key.expr, Expr::NULL);
     let key = SortKey { expr: value.clone(), descending: key.descending, nulls_first: false };
     let count = WindowCall::Aggregate(Aggregate::count().filtered(value.is_present()), Frame::PARTITION);
@@ -83,6 +94,14 @@ pub fn bind(
             })
         }
     }
+}
+
+/// Returns the fraction as an estimate has it, counted from below, unless it stands for the least or greatest value.
+fn inner_fraction(fraction: &Expr, descending: bool) -> Option<u32> {
+    let Expr::Constant(Constant::Number(units, scale)) = fraction else { return None };
+    let millionths = u32::try_from(units * Estimate::WHOLE / power_of_ten(*scale)).ok()?;
+    let from_below = if descending { Estimate::WHOLE - millionths } else { millionths };
+    (1..Estimate::WHOLE).contains(&from_below).then_some(from_below)
 }
 
 fn checked_fraction(fraction: &Typed) -> Result<Expr, SqlError> {

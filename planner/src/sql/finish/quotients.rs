@@ -310,7 +310,8 @@ struct Definition<'a> {
 
 fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
     fn of_aggregate(id: ColumnId, aggregate: &Aggregate) -> Definition<'_> {
-        let computes = matches!(aggregate.reducer, Reducer::Sum | Reducer::Count | Reducer::User(_));
+        let computes =
+            matches!(aggregate.reducer, Reducer::Sum | Reducer::Count | Reducer::User(_) | Reducer::Noisy(_));
         Definition { id, expr: &aggregate.argument, is_passed_on: !computes }
     }
     let mut all = Vec::new();
@@ -337,7 +338,12 @@ fn definitions(plan: &Plan) -> Vec<Definition<'_>> {
                 }
             }
         }
-        Plan::Scan { .. } | Plan::Values { .. } | Plan::Filter { .. } | Plan::Join { .. } | Plan::Limit { .. } => {}
+        Plan::Scan { .. }
+        | Plan::Values { .. }
+        | Plan::Filter { .. }
+        | Plan::Join { .. }
+        | Plan::Limit { .. }
+        | Plan::Privacy { .. } => {}
     }
     all
 }

@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 
 use orq_catalog::{Encoding, Schema};
 use orq_circuit::Graph;
-use orq_cost::MAX_RING_BITS;
 use rustc_hash::FxHashMap;
 
 use crate::logical::{
     ColumnId, Constant, DOUBLE_DIGITS, Expr, Func, NumericRange, Plan, Query, RangeAnalysis, power_of_ten,
 };
-use crate::value::{self, Column, Data};
+use crate::value::folded;
 
 /// A cast is tried on each text that a `CHECK` lists while that takes no more steps than this.
 const MAX_TRIED_STEPS: usize = 20_000;
@@ -93,24 +92,6 @@ impl<'a> CheckRemover<'a> {
                     && values.all(|value| passes(fails.substitute(&[(column, value)])))
             }),
             _ => false,
-        }
-    }
-}
-
-/// Returns the value of an expression that reads no column, by the circuits that the parties would use.
-fn folded(graph: &Graph, expr: &Expr) -> Option<Constant> {
-    match expr {
-        Expr::Column(_) => None,
-        Expr::Constant(constant) => Some(constant.clone()),
-        Expr::Call(call) if matches!(call.func, Func::User(_)) => None,
-        Expr::Call(call) => {
-            let mut args = Vec::new();
-            for arg in &call.args {
-                args.push(Column::constant(graph, &folded(graph, arg)?));
-            }
-            let value = value::apply(graph, call.func, &args).ok()?;
-            let is_too_wide = matches!(&value.data, Data::Number(number) if number.ring_bits() > MAX_RING_BITS.into());
-            value.as_constant().filter(|_| !is_too_wide)
         }
     }
 }

@@ -8,7 +8,7 @@ use super::date_arithmetic::{months_and_micros, scale_interval};
 use super::operators::QUOTIENT_DIGITS;
 use super::unknown::unknown;
 use super::user;
-use crate::logical::{Aggregate, Expr, Func, Function, Reducer, Rounding, Statistic};
+use crate::logical::{Aggregate, Estimate, Expr, Func, Function, Reducer, Rounding, Statistic};
 use crate::sql::types::{Type, Typed, in_double_range, interval, within_double};
 
 /// The steps of a statistic keep this many digits after the point, so that the result's own are all right.
@@ -43,7 +43,7 @@ impl AggregateCall<'_> {
     /// Reduces `argument` over the rows where no argument of the call is NULL.
     pub fn reduce(&mut self, reducer: Reducer, argument: Expr) -> Expr {
         // Any reducer but a count skips the NULLs of its one argument by itself.
-        let skips_nulls = reducer != Reducer::Count && self.args.len() == 1;
+        let skips_nulls = !matches!(reducer, Reducer::Count | Reducer::Noisy(Estimate::Count)) && self.args.len() == 1;
         let mut conditions = Vec::new();
         if !skips_nulls {
             conditions.extend(self.args.iter().map(|arg| arg.expr.is_present()));
@@ -94,12 +94,45 @@ impl AggregateCall<'_> {
     }
 
     /// Binds `count(DISTINCT (a, b))`. A row is never NULL, whatever its fields are.
-    pub fn count_rows(self) -> Typed {
+    pub fn count_rows(self, is_noisy: bool) -> Typed {
         let mut count = Aggregate::count().filtered(self.filter);
+        if is_noisy {
+            count.reducer = Reducer::Noisy(Estimate::Count);
+        }
         if self.distinct {
             count.distinct = self.args.into_iter().map(|field| field.expr).collect();
         }
         Typed::new((self.column)(count), Type::BIGINT)
+    }
+
+    /// Binds the call as one estimate of the same type. A call that has none keeps its exact formula, which the policy
+    /// pass then refuses.
+    pub fn bind_estimate(mut self) -> Result<Typed, SqlError> {
+        let has_interval = self.args.iter().any(|arg| arg.ty.is_interval());
+        if self.name == "count" {
+            return Ok(Typed::new(self.reduce(Reducer::Noisy(Estimate::Count), Expr::integer(1)), Type::BIGINT));
+        }
+        if self.distinct || has_interval {
+            return self.bind();
+        }
+        let exact = AggregateCall { args: self.args.clone(), filter: Expr::TRUE, column: &mut |_| Expr::NULL, ..self };
+        let ty = exact.bind()?.ty;
+        let estimate = match self.name {
+            "sum" => Estimate::Sum,
+            "avg" => Estimate::Mean { digits: ty.scale() },
+            "variance" | "var_samp" | "stddev" | "stddev_samp" => Estimate::Variance { is_of_sample: true },
+            "var_pop" | "stddev_pop" => Estimate::Variance { is_of_sample: false },
+            _ => return self.bind(),
+        };
+        let column = self.reduce(Reducer::Noisy(estimate), self.number(0)?.expr);
+        let value = match estimate {
+            Estimate::Variance { .. } if self.name.starts_with("stddev") => root(&column, DOUBLE_SCALE),
+            Estimate::Variance { .. } => {
+                column.apply(Func::Round { digits: DOUBLE_SCALE as i32, how: Rounding::Nearest })
+            }
+            _ => column,
+        };
+        Ok(Typed::new(value, ty))
     }
 
     pub fn bind(mut self) -> Result<Typed, SqlError> {

@@ -1,5 +1,6 @@
 //! The state of binding one query, and the resolution of column names.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use orq_catalog::{Schema, SqlError, closest, normalize};
@@ -22,6 +23,8 @@ pub struct Binder<'a> {
     pub functions: Option<&'a Functions>,
     /// These stand for `$1` and on, in a query that is only described.
     pub unbound_parameters: &'a [UnboundParameter],
+    /// The calls of aggregate functions with these numbers are bound as estimates, if they have one.
+    pub noisy_calls: BTreeSet<usize>,
     pub names: Names,
     /// The enclosing queries, outermost first.
     pub scopes: Vec<Scope>,
@@ -48,6 +51,7 @@ impl<'a> Binder<'a> {
             arguments: None,
             functions: None,
             unbound_parameters: &[],
+            noisy_calls: BTreeSet::new(),
             names: Names::default(),
             scopes: Vec::new(),
             common_tables: Vec::new(),

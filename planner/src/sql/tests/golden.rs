@@ -11,10 +11,11 @@ use orq_catalog::{MAX_TEXT_BYTES, Schema};
 use orq_policy::{Governance, Owner, Policy};
 
 use crate::logical::{Query, print};
-use crate::policy::govern;
+use crate::options::Options;
+use crate::policy::{Request, govern};
 use crate::rewrite::{Rules, rewrite_observed};
-use crate::sql::bind_query;
 use crate::sql::script::{Script, Statement};
+use crate::sql::{bind_query, bind_with_estimates};
 
 const HEADING: &str = "\n== ";
 
@@ -58,7 +59,8 @@ fn trace(sql: &str, schema: &Schema, governance: Option<&Governance>) -> String 
     trace.plan_after("bind", &query);
 
     if let Some(governance) = governance {
-        match govern(query, schema, governance) {
+        let rebind = &|calls| bind_with_estimates(schema, parsed, calls);
+        match govern(query, &Request { schema, governance, options: &Options::default(), rebind }) {
             Ok((allowed, verdict)) => {
                 let mut uses = String::new();
                 for (column, used) in verdict.uses_by_name(schema) {

@@ -2,7 +2,7 @@
 
 use orq_catalog::Schema;
 
-use crate::logical::{ColumnSet, Expr, Plan};
+use crate::logical::{ColumnSet, Expr, Plan, PrivacyStep};
 
 /// Returns the sets of columns in which no two of the plan's rows agree, NULLs aside.
 pub(super) fn unique_keys(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
@@ -18,6 +18,10 @@ pub(super) fn unique_keys(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
         | Plan::Window { input, .. }
         | Plan::Limit { input, .. }
         | Plan::GroupJoin { left: input, .. } => unique_keys(input, schema),
+        Plan::Privacy { step: PrivacyStep::Release(release), .. } => {
+            vec![release.columns[..release.keys].iter().map(|(id, _)| *id).collect()]
+        }
+        Plan::Privacy { input, .. } => unique_keys(input, schema),
         Plan::Values { .. } | Plan::Join { .. } | Plan::Union { .. } => Vec::new(),
     }
 }
