@@ -46,8 +46,12 @@ pub struct SchemaArgs {
 
 impl SchemaArgs {
     pub fn engine(&self, mut options: Options, read: &ReadArgs) -> Result<Engine> {
-        options.text_bytes = self.text_bytes;
         options.read = read.options();
+        self.engine_with(options)
+    }
+
+    pub fn engine_with(&self, mut options: Options) -> Result<Engine> {
+        options.text_bytes = self.text_bytes;
         let schema = read_sql(&self.schema)?;
         let mut without_policy = options.clone();
         without_policy.policy = None;

@@ -45,7 +45,10 @@ pub use options::{Options, SortChoice};
 pub use orq_meter::{CountingAllocator, Usage};
 pub use plan::Plan;
 pub use policy::Verdict;
-pub use query::{Bound, Prepared, QueryPlan, check_schema, plan_checks, plan_formula, plan_index, plan_key_check};
+pub use query::{
+    Bound, Prepared, QueryPlan, check_schema, check_view_grants, plan_checks, plan_formula, plan_index, plan_key_check,
+    view_definition,
+};
 pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
 pub use sql::argument::{Argument, Arguments};

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{agent, analyst, audit, policy, proposal, serve, setup, status, upload};
+use super::{agent, analyst, audit, budget, policy, proposal, serve, setup, status, upload};
 use crate::failure::Result;
 
 #[derive(Subcommand)]
@@ -22,9 +22,11 @@ pub enum Command {
     Upload(upload::UploadArgs),
     /// Delete this owner's part of a table at all parties
     Withdraw(upload::WithdrawArgs),
-    /// Set this owner's rules, or show everyone's
+    /// Write or set this owner's rules, or show everyone's
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Show what noisy queries have spent of each owner's privacy budget
+    Budget(budget::BudgetArgs),
     /// Propose, review, approve and run queries that need the owners' leave
     #[command(subcommand)]
     Proposal(proposal::Command),
@@ -54,6 +56,7 @@ pub fn main(command: Command) -> Result {
         Command::Upload(args) => upload::upload(args),
         Command::Withdraw(args) => upload::withdraw(args),
         Command::Policy(command) => policy::main(command),
+        Command::Budget(args) => budget::main(args),
         Command::Proposal(command) => proposal::main(command),
         Command::Audit(args) => audit::main(args),
         Command::Owner(args) => agent::main(args),

@@ -3,6 +3,7 @@
 mod agent;
 mod analyst;
 mod audit;
+mod budget;
 mod command;
 mod home;
 mod log;

@@ -1,21 +1,27 @@
-//! `policy`: an owner signs its rules, and any member reads them.
+//! `policy`: an owner drafts and signs its rules, and any member reads them.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
-use orq_engine::ErrorKind;
-use orq_engine::federation::Role;
+use clap::{ArgGroup, Args, Subcommand};
+use orq_engine::federation::{Home, Role};
+use orq_engine::{ErrorKind, Options};
+use orq_error::escape_controls;
+use orq_policy::starter_policy;
 
 use super::home::HomeArgs;
 use super::report::{escaped_lines, time};
 use crate::failure::{Failure, Result};
-use crate::options::read_sql;
+use crate::options::{SchemaArgs, read_sql};
 use crate::output::{print, tell};
 use crate::progress::ClientProgress;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a commented policy to start from, which allows only noisy answers
+    New(NewArgs),
     /// Sign this owner's policy, and put it in the place of its earlier one at all parties
     Set {
         /// The rules, in TOML
@@ -23,7 +29,7 @@ pub enum Command {
         #[command(flatten)]
         home: HomeArgs,
     },
-    /// Print the policies in force
+    /// Print the policies in force, and say in words what each allows
     Show {
         /// Only this owner's
         owner: Option<String>,
@@ -32,11 +38,38 @@ pub enum Command {
     },
 }
 
+#[derive(Args)]
+#[command(group = ArgGroup::new("source").required(true))]
+#[command(mut_arg("schema", |schema| schema.required(false).group("source")))]
+pub struct NewArgs {
+    /// The file to make; without it, the policy is printed
+    file: Option<PathBuf>,
+    /// Take the schema from this member's folder
+    #[arg(long, value_name = "DIR", group = "source")]
+    home: Option<PathBuf>,
+    #[command(flatten)]
+    schema: Option<SchemaArgs>,
+}
+
 pub fn main(command: Command) -> Result {
     match command {
+        Command::New(args) => new(args),
         Command::Set { file, home } => set(&file, &home),
         Command::Show { owner, home } => show(owner.as_deref(), &home),
     }
+}
+
+fn new(args: NewArgs) -> Result {
+    let text = match (&args.home, &args.schema) {
+        (Some(home), _) => starter_policy(Home::open(home)?.federation().schema()),
+        (None, Some(schema)) => starter_policy(schema.engine_with(Options::default())?.schema()),
+        (None, None) => return Err(Failure::invalid("pass --home or --schema")),
+    };
+    let Some(path) = args.file else { return print(&text) };
+    let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|why| Failure::invalid(format!("cannot write {}: {why}", path.display())))?;
+    tell(format!("wrote {}: check the `person` of each table before you set it", path.display()));
+    Ok(())
 }
 
 fn set(file: &Path, home: &HomeArgs) -> Result {
@@ -68,7 +101,14 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
             let mut heading = format!("# policy {} of {owner}, set at {} UTC", policy.serial, time(policy.time));
             let uncovered = policy.uncovered(federation);
             if !uncovered.is_empty() {
-                heading += &format!("\n# its * does not cover what came later: {}", uncovered.join(", "));
+                heading += &format!("\n# it does not cover what came later: {}", uncovered.join(", "));
+            }
+            let words = match policy.rules(federation) {
+                Some(rules) => rules.in_words(federation.schema()),
+                None => vec!["It no longer fits the schema, so it allows nothing.".to_owned()],
+            };
+            for sentence in words {
+                heading += &format!("\n#   {}", escape_controls(&sentence));
             }
             format!("{heading}\n{}", policy.text)
         }

@@ -1,17 +1,18 @@
-//! A connection's settings. Three have an effect, and the rest are there because clients ask for them.
+//! A connection's settings. The engine's own and two more have an effect, and the rest are there because clients ask for them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orq_catalog::closest;
 use orq_error::excerpt;
+use orq_planner::Setting;
 
 use crate::error::{PgError, Result};
 use crate::sqlstate;
 
 /// The release of PostgreSQL whose catalog is imitated.
 pub const VERSION: &str = "15.0";
-pub const MAX_JOIN_ROWS: &str = "max_join_rows";
+const DEFAULT: &str = "default";
 const STATEMENT_TIMEOUT: &str = "statement_timeout";
 const CLIENT_MIN_MESSAGES: &str = "client_min_messages";
 
@@ -29,6 +30,8 @@ struct Definition {
 enum Rule {
     Fixed,
     Free,
+    /// The engine checks the value, and is given it before each query.
+    OfEngine,
     /// `allows` gets the new value in lower case, and `expected` describes the values that pass.
     Checked {
         allows: fn(&str) -> bool,
@@ -49,11 +52,9 @@ const fn checked(allows: fn(&str) -> bool, expected: &'static str) -> Rule {
 }
 
 const KNOWN: &[Definition] = &[
-    unreported(
-        MAX_JOIN_ROWS,
-        "default",
-        checked(|value| value == "default" || parse_rows(value).is_some(), "a count below 2^32"),
-    ),
+    unreported(Setting::MAX_JOIN_ROWS, DEFAULT, Rule::OfEngine),
+    unreported(Setting::EPSILON, DEFAULT, Rule::OfEngine),
+    unreported(Setting::MAX_ROWS_PER_PERSON, DEFAULT, Rule::OfEngine),
     unreported(
         STATEMENT_TIMEOUT,
         "0",
@@ -133,6 +134,11 @@ impl Settings {
                     let message = format!("{name} must be {expected}, not `{}`", excerpt(value));
                     return Err(PgError::new(sqlstate::INVALID_PARAMETER_VALUE, message));
                 }
+                Rule::OfEngine if value.eq_ignore_ascii_case(DEFAULT) => value = DEFAULT,
+                Rule::OfEngine => {
+                    Setting::new(known.name, Some(value))
+                        .map_err(|error| PgError::new(sqlstate::INVALID_PARAMETER_VALUE, error.message))?;
+                }
                 // Every value that such a setting allows means the same as its default.
                 Rule::Checked { .. } if known.is_reported => value = known.default,
                 Rule::Checked { .. } | Rule::Free => {}
@@ -170,8 +176,15 @@ impl Settings {
         reported
     }
 
-    pub fn max_join_rows(&self) -> Option<u32> {
-        parse_rows(self.0.get(MAX_JOIN_ROWS)?)
+    /// Returns the statements that give a session of the engine these settings.
+    pub fn for_engine(&self) -> String {
+        let mut sql = "RESET ALL;".to_owned();
+        for name in Setting::NAMES {
+            if let Some(value) = self.0.get(name).filter(|value| *value != DEFAULT) {
+                sql += &format!(" SET {name} = {};", orq_planner::quoted(value));
+            }
+        }
+        sql
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -200,10 +213,6 @@ pub fn notice_if_unknown(name: &str) -> Option<String> {
     }
     let suggestion = closest(name, KNOWN.iter().map(|known| known.name)).map(|near| format!("; did you mean {near}?"));
     Some(format!("{} has no effect here{}", excerpt(name), suggestion.unwrap_or_default()))
-}
-
-fn parse_rows(text: &str) -> Option<u32> {
-    text.replace('_', "").parse().ok()
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {

@@ -70,6 +70,15 @@ impl PrivacyLoss {
         PrivacyLoss { epsilon, delta }
     }
 
+    /// Gives the greater epsilon and the greater delta. Of two accounts of one ledger, the higher is the safe one.
+    pub fn highest(self, other: PrivacyLoss) -> PrivacyLoss {
+        PrivacyLoss { epsilon: self.epsilon.max(other.epsilon), delta: self.delta.max(other.delta) }
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == PrivacyLoss::default()
+    }
+
     pub fn covers(self, other: PrivacyLoss) -> bool {
         other.epsilon <= self.epsilon && other.delta <= self.delta
     }
@@ -78,6 +87,16 @@ impl PrivacyLoss {
     pub fn delta_for(self, epsilon: Epsilon) -> Delta {
         let share = u128::from(self.delta.0) * u128::from(epsilon.0) / u128::from(self.epsilon.max(epsilon).0.max(1));
         Delta(share as u64)
+    }
+}
+
+impl fmt::Display for PrivacyLoss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "epsilon {}", self.epsilon)?;
+        if self.delta != Delta(0) {
+            write!(f, " and delta {}", self.delta)?;
+        }
+        Ok(())
     }
 }
 

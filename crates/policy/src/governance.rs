@@ -66,6 +66,13 @@ impl Owner {
 }
 
 impl Governance {
+    /// Adds the charge to what each of these owners has spent.
+    pub fn charge(&mut self, owners: &[String], charge: PrivacyLoss) {
+        for owner in self.owners.iter_mut().filter(|owner| owners.contains(&owner.name)) {
+            owner.spent = owner.spent.plus(charge);
+        }
+    }
+
     pub fn owners_of(&self, table: usize) -> impl Iterator<Item = &Owner> {
         self.owners.iter().filter(move |owner| owner.tables.contains(&table))
     }

@@ -10,6 +10,8 @@ mod governance;
 mod keywords;
 mod parse;
 mod policy;
+mod starter;
+mod words;
 
 pub use audience::Audience;
 pub use budget::{Delta, Epsilon, PrivacyLoss};
@@ -18,5 +20,6 @@ pub use governance::{Governance, Owner};
 pub use keywords::{Leak, Operation, Step, Use};
 pub use policy::{
     BlockRule, ColumnRef, Consent, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement,
-    Threshold,
+    Threshold, ViewColumns,
 };
+pub use starter::starter_policy;

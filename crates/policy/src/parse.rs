@@ -14,6 +14,7 @@ use crate::error::PolicyError;
 use crate::keywords::Keyword;
 use crate::policy::{
     BlockRule, ColumnRef, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement, Threshold,
+    ViewColumns,
 };
 
 const VERSION: i64 = 1;
@@ -51,7 +52,16 @@ impl Policy {
 
 fn read_grant(rule: &Section<'_>) -> Result<Grant> {
     let uses = rule.keywords("uses")?.into_iter().collect();
-    Ok(Grant { columns: rule.columns()?, to: rule.audience()?, uses, is_exact: rule.flag("exact")? })
+    let mut view_columns = BTreeSet::new();
+    let mut others = Vec::new();
+    for name in rule.list("columns")? {
+        match rule.view_columns(name) {
+            Some(columns) => _ = view_columns.insert(columns),
+            None => others.push(name),
+        }
+    }
+    let columns = rule.stored_columns(others)?;
+    Ok(Grant { columns, view_columns, to: rule.audience()?, uses, is_exact: rule.flag("exact")? })
 }
 
 fn read_block(rule: &Section<'_>) -> Result<BlockRule> {
@@ -253,11 +263,23 @@ impl<'a> Section<'a> {
     }
 
     fn columns(&self) -> Result<BTreeSet<ColumnRef>> {
+        self.stored_columns(self.list("columns")?)
+    }
+
+    /// Reads `view.column` or `view.*`, if the name begins with that of a view.
+    fn view_columns(&self, name: &str) -> Option<ViewColumns> {
+        let (view, column) = self.split_qualified(name).filter(|(table, _)| self.schema.table(table).is_none())?;
+        let place_of = |name: &str| self.schema.views.iter().position(|view| view.name == name);
+        let view = place_of(view).or_else(|| place_of(&view.to_ascii_lowercase()))?;
+        Some(ViewColumns { view, name: (column != "*").then(|| column.to_owned()) })
+    }
+
+    fn stored_columns(&self, names: Vec<&str>) -> Result<BTreeSet<ColumnRef>> {
         let item = self.item("columns")?;
         let all_columns =
             |table: usize| (0..self.schema.tables[table].columns.len()).map(move |column| ColumnRef { table, column });
         let mut columns = BTreeSet::new();
-        for name in self.list("columns")? {
+        for name in names {
             match self.split_qualified(name) {
                 None if name == "*" => columns.extend((0..self.schema.tables.len()).flat_map(all_columns)),
                 None => {
@@ -276,7 +298,7 @@ impl<'a> Section<'a> {
     /// Splits `table.column`. A quoted name may itself hold a dot, so the first dot after a table's name is preferred.
     fn split_qualified<'n>(&self, name: &'n str) -> Option<(&'n str, &'n str)> {
         for (dot, _) in name.match_indices('.') {
-            if self.schema.table(&name[..dot]).is_some() {
+            if self.schema.table(&name[..dot]).is_some() || self.schema.view(&name[..dot]).is_some() {
                 return Some((&name[..dot], &name[dot + 1..]));
             }
         }
@@ -288,9 +310,10 @@ impl<'a> Section<'a> {
         let lower = name.to_ascii_lowercase();
         match schema.table(name).or_else(|| schema.table(&lower)) {
             Some((table, _)) => Ok(table),
-            None if schema.view(&lower).is_some() => {
-                Err(self.error_at(item, format!("{} is a view: name the tables that it reads", excerpt(name))))
-            }
+            None if schema.view(&lower).is_some() => Err(self.error_at(
+                item,
+                format!("{} is a view, which only a grant may name: name the tables that it reads", excerpt(name)),
+            )),
             None => {
                 let hint = hint(name, schema.tables.iter().map(|table| &*table.name));
                 Err(self.error_at(item, format!("the schema has no table {}{hint}", excerpt(name))))

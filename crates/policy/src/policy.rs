@@ -23,10 +23,28 @@ impl ColumnRef {
     }
 }
 
+/// Columns of a view. Only the planner knows what columns a view has, so they go by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ViewColumns {
+    /// This is the view's place in the schema.
+    pub view: usize,
+    /// Without a name, all its columns are meant.
+    pub name: Option<String>,
+}
+
+impl ViewColumns {
+    /// A policy may write a name that SQL has folded to lower case as it was typed.
+    pub fn include(&self, column: &str) -> bool {
+        self.name.as_ref().is_none_or(|name| name == column || name.to_ascii_lowercase() == column)
+    }
+}
+
 /// A rule that lets some members use some columns in certain ways.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     pub columns: BTreeSet<ColumnRef>,
+    /// What these views do with their tables needs no grant.
+    pub view_columns: BTreeSet<ViewColumns>,
     pub to: Audience,
     pub uses: BTreeSet<Use>,
     /// The owner trusts these members not to probe, so they get exact answers without an approval.
@@ -154,6 +172,11 @@ impl Policy {
     pub fn block(&self, member: &str, column: ColumnRef, operation: Operation) -> Option<&BlockRule> {
         let mut rules = self.blocks.iter().filter(|rule| rule.to.includes(member));
         rules.find(|rule| rule.columns.contains(&column) && rule.operations.contains(&operation))
+    }
+
+    /// Returns the places of the views that the grants name.
+    pub fn granted_views(&self) -> BTreeSet<usize> {
+        self.grants.iter().flat_map(|grant| &grant.view_columns).map(|columns| columns.view).collect()
     }
 
     pub fn noise_on(&self, table: usize) -> Option<&NoiseRule> {

@@ -3,6 +3,7 @@
 //! Every call that may take long releases the interpreter. The Python side makes it on a thread of its own, so that the
 //! caller's thread stays free for Ctrl-C. Tables come in as the bytes of a Parquet file, and never touch a disk.
 
+mod consent;
 mod deputy;
 mod failure;
 mod log;

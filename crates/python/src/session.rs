@@ -1,13 +1,16 @@
 //! The native side of `Engine` and `Client`: an engine in this process, or a member of a federation.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use orq_engine::federation::{Approval, Ruling};
 use orq_engine::{Canceller, Client, Engine, Error, ErrorKind, Event, Options, Rows, UploadMode, UploadOptions};
 use orq_error::lock;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::consent::{PlainBudget, PlainProposal};
 use crate::failure::{Failure, Result};
 use crate::upload_mode;
 use crate::values::{self, Parameter, PlainAnswer};
@@ -179,6 +182,34 @@ impl Session {
 
     fn withdraw(&self, py: Python<'_>, table: &str) -> Result<usize> {
         self.with(py, |inner| inner.client()?.withdraw(table))
+    }
+
+    fn propose(&self, py: Python<'_>, sql: &str, parameters: BTreeMap<String, String>) -> Result<String> {
+        Ok(self.with(py, |inner| inner.client()?.inner().propose(sql, parameters))?.to_string())
+    }
+
+    fn proposals(&self, py: Python<'_>) -> Result<Vec<PlainProposal>> {
+        let (proposals, now) = self.with(py, |inner| inner.client()?.inner().proposals())?;
+        Ok(proposals.into_iter().map(|proposal| PlainProposal::new(proposal, now)).collect())
+    }
+
+    /// `until` is in seconds since 1970.
+    fn approve(&self, py: Python<'_>, id: &str, runs: u32, until: u64, waives_thresholds: bool) -> Result {
+        let id = id.parse().map_err(Failure::invalid)?;
+        let ruling = Ruling::Approved(Approval { runs, until, waives_thresholds });
+        self.with(py, |inner| inner.client()?.inner().rule(id, ruling))?;
+        Ok(())
+    }
+
+    fn revoke(&self, py: Python<'_>, id: &str) -> Result {
+        let id = id.parse().map_err(Failure::invalid)?;
+        self.with(py, |inner| inner.client()?.inner().rule(id, Ruling::Revoked))?;
+        Ok(())
+    }
+
+    fn budgets(&self, py: Python<'_>) -> Result<Vec<PlainBudget>> {
+        let accounts = self.with(py, |inner| inner.client()?.inner().accounts())?;
+        Ok(accounts.into_iter().map(PlainBudget::from).collect())
     }
 
     /// Returns the warnings and the uploads. It fails unless all parties agree.

@@ -1,6 +1,6 @@
 //! Values and answers, in the plain forms from which the Python side makes its objects. No digit is lost.
 
-use orq_engine::{Answer, SqlType, Value};
+use orq_engine::{Answer, Noise, SqlType, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -34,6 +34,8 @@ pub struct PlainAnswer<'py> {
     row_count: usize,
     /// The figures are a line of JSON.
     stats: String,
+    /// A noisy answer has a line of JSON here too.
+    noise: Option<String>,
 }
 
 #[derive(IntoPyObject)]
@@ -56,7 +58,8 @@ pub fn encode<'py>(py: Python<'py>, answer: &Answer) -> PyResult<PlainAnswer<'py
             cells: PyList::new(py, cells)?,
         });
     }
-    Ok(PlainAnswer { columns, row_count: answer.rows.len(), stats: answer.stats.to_json() })
+    let noise = answer.noise.as_ref().map(Noise::to_json);
+    Ok(PlainAnswer { columns, row_count: answer.rows.len(), stats: answer.stats.to_json(), noise })
 }
 
 fn cell<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

@@ -120,7 +120,7 @@ impl Client {
         let runs = home.federation().scheme();
         if protocol != Scheme::default() && protocol != runs {
             return Err(Error::new(ErrorKind::Invalid, format!("the federation runs {runs}, not {protocol}")));
-        } else if options.policy.is_some() {
+        } else if options.policy.is_some() || options.ledger.is_some() {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
         } else if !options.functions.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "a federation's parties have no user-defined functions"));

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::thread;
 
 use orq_catalog::{Schema, SqlType, TableData, Value};
-use orq_error::{Error, ErrorKind, Result};
+use orq_error::{Error, ErrorKind, Result, lock};
 use orq_ingest::Report;
 use orq_mpc::Observer;
 use orq_net::Mesh;
 use orq_planner::{Explanation, Functions, Prepared, QueryPlan, TableRead};
+use orq_policy::Governance;
 
 use super::cancel::Canceller;
 use super::describe;
@@ -22,7 +23,7 @@ use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
 use crate::federation::config::find_table;
-use crate::node::{Ledger, Membership, Node, OwnParts, TablePart, check_memory, parse_policy};
+use crate::node::{Budgets, Ledger, Membership, Node, OwnParts, TablePart, check_memory, parse_policy};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
 use crate::query::{BindContext, Goal, Task, Unread, hand_out, parse_script};
@@ -49,6 +50,9 @@ impl Engine {
     /// Makes an engine for the tables and views that `schema` defines in SQL. They are all empty.
     pub fn new(schema: &str, options: Options) -> Result<Engine> {
         let (schema, functions) = options.checked(schema)?;
+        if options.ledger.is_some() {
+            return Err(Error::invalid("an Engine's budgets last as long as it does: `ledger` is for a Member"));
+        }
         let scheme = options.protocol;
         let mut names = Vec::from_iter((0..scheme.parties()).map(|party| format!("party{party}")));
         if scheme.dealer().is_some() {
@@ -185,7 +189,7 @@ impl Engine {
         };
         let script = parse_script(sql, goal, context, &self.options)?;
         self.owners.look_for_changes();
-        let governance = self.ledger_with(self.owners.parts())?.governance(&membership);
+        let governance = self.governance()?;
         let mut wanted: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
         for task in &script.tasks {
             let prepared = task.prepare(governance.clone())?;
@@ -199,7 +203,8 @@ impl Engine {
 
         let ask = |task: Task| {
             self.canceller.check()?;
-            let prepared = task.prepare(governance.clone())?;
+            // The query before may have spent some of a budget.
+            let prepared = task.prepare(self.governance()?)?;
             if task.mode.runs() { self.answer(&task, &prepared, &own) } else { self.explanation(&task, &prepared) }
         };
         let end = hand_out(script.tasks.into_iter().map(ask), take);
@@ -238,6 +243,14 @@ impl Engine {
         let mut ledger = self.nodes.last().map(|node| node.ledger.clone()).unwrap_or_default();
         ledger.update(&self.membership, self.parts_by_member(parts))?;
         Ok(ledger)
+    }
+
+    fn governance(&self) -> Result<Option<Governance>> {
+        let mut budgets = Budgets::default();
+        for node in &self.nodes {
+            budgets.raise_to(&lock(&node.budgets).spent);
+        }
+        Ok(self.ledger_with(self.owners.parts())?.governance(&self.membership, &budgets.spent))
     }
 
     fn explanation(&self, task: &Task, prepared: &Arc<Prepared>) -> Result<Unread> {

@@ -1,5 +1,6 @@
 //! What an embedding program chooses.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use orq_catalog::Schema;
@@ -30,6 +31,9 @@ pub struct Options {
     /// In an `Engine` every owner has it, and the analyst is named `analyst`. A `Member` signs its own, which calls the
     /// analyst by its name in the roster.
     pub policy: Option<String>,
+    /// The file in which a `Member` keeps what has been spent of its privacy budget. A policy with `[[noise]]` needs
+    /// one, and it must be the same in every join with these people's rows.
+    pub ledger: Option<PathBuf>,
     /// Whether the owners stay online and compute on their own rows.
     pub federated: bool,
     /// Functions and aggregates of your own, which queries may call.
@@ -50,6 +54,7 @@ impl Default for Options {
             text_bytes: orq_catalog::DEFAULT_TEXT_BYTES,
             read: ReadOptions::default(),
             policy: None,
+            ledger: None,
             federated: false,
             functions: Vec::new(),
             memory_limit: None,

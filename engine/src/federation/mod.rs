@@ -11,12 +11,13 @@ pub mod home;
 pub mod id;
 pub mod link;
 pub mod online;
+pub(crate) mod spending;
 mod trial;
 pub mod units;
 pub mod wire;
 
 pub use audit::{Audit, AuditEvent, Audited, Ending, Entry};
-pub use client::{AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, Review, Status};
+pub use client::{Account, AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, Review, Status};
 pub use config::{Draft, Federation, Member, Role};
 pub use consent::{
     Approval, ConsentAction, ConsentStatement, Decision, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement,

@@ -8,15 +8,22 @@ use super::peers::NodePeers;
 use super::sharing::{OwnParts, ToAgents};
 use super::state::Node;
 use crate::event::Event;
-use crate::query::{Admitted, Delivered, Resources, ResultShare, Task, Unread, admit, judge, run};
+use crate::query::{Admitted, Delivered, Host, Resources, ResultShare, Task, Unread, admit, run};
 
 impl Node {
-    /// Refuses a script if the policies refuse any of its queries, so that none of it runs. The refusal is logged.
+    /// Refuses a script if the policies refuse any of its queries, or the budgets cannot pay for all, so that none of
+    /// it runs. The refusal is logged.
     pub fn check_script(&self, tasks: &[Task]) -> Result {
-        let governance = self.ledger.governance(&self.membership);
+        let mut governance = self.governance();
         for task in tasks {
-            if task.prepare(governance.clone()).is_err() {
-                judge(task, &mut MemoryHost::new(self, 0))?;
+            let prepared = match task.prepare(governance.clone()) {
+                Ok(prepared) => prepared,
+                refusal => MemoryHost::new(self, 0).audit(task, refusal)?,
+            };
+            if let (Some(governance), Some(noise)) = (&mut governance, &prepared.verdict.noise)
+                && task.mode.runs()
+            {
+                governance.charge(&noise.owners, noise.charge);
             }
         }
         Ok(())

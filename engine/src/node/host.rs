@@ -71,7 +71,7 @@ impl<'a> MemoryHost<'a> {
 
 impl Host for MemoryHost<'_> {
     fn governance(&mut self, _: &Task) -> Result<Option<Governance>> {
-        Ok(self.node.ledger.governance(&self.node.membership))
+        Ok(self.node.governance())
     }
 
     fn audit(&mut self, task: &Task, verdict: Result<Arc<Prepared>>) -> Result<Arc<Prepared>> {
@@ -80,7 +80,7 @@ impl Host for MemoryHost<'_> {
             let membership = &self.node.membership;
             let refused = Verdict::default();
             let uses = verdict.as_ref().map_or(&refused, |prepared| &prepared.verdict);
-            let event = AuditEvent::query(task, uses, self.grounds(task), None);
+            let event = AuditEvent::query(task, uses, self.grounds(task), None, None);
             lock(&self.node.audit).begin(&membership.names[membership.analyst], event, verdict.as_ref().err())?;
         }
         verdict
@@ -99,6 +99,13 @@ impl Host for MemoryHost<'_> {
         let held_bytes = self.unread_bytes.saturating_add(lock(audit).unwritten().len() as u64);
         check_memory(ledger.memory(membership, *me, plan).saturating_add(held_bytes), *memory_limit)?;
         self.check_collisions(plan)
+    }
+
+    fn charge(&mut self, prepared: &Prepared) -> Result {
+        match (&prepared.verdict.noise, &prepared.governance) {
+            (Some(noise), Some(governance)) => lock(&self.node.budgets).charge(noise, governance),
+            _ => Ok(()),
+        }
     }
 
     fn memory_limit(&self) -> u64 {

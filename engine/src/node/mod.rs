@@ -4,6 +4,7 @@
 
 mod answer;
 mod audit;
+mod budgets;
 mod host;
 mod ledger;
 mod membership;
@@ -13,6 +14,7 @@ mod policy;
 mod sharing;
 mod state;
 
+pub(crate) use budgets::{Budgets, OwnAccount};
 pub(crate) use host::check_memory;
 pub(crate) use ledger::{Ledger, TablePart};
 pub(crate) use membership::Membership;

@@ -7,6 +7,7 @@ use orq_mpc::SharedInput;
 use orq_planner::{LivePart, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
 use orq_policy::{ColumnRef, Governance, Leak, Owner};
 
+use super::budgets::Spent;
 use super::ledger::{HeldPart, HeldTable, Ledger};
 use super::membership::Membership;
 use crate::exec::pieces;
@@ -27,7 +28,7 @@ impl HeldTable {
 
 impl Ledger {
     /// An owner without a policy approves whatever its member runs.
-    pub fn governance(&self, membership: &Membership) -> Option<Governance> {
+    pub fn governance(&self, membership: &Membership, spent: &Spent) -> Option<Governance> {
         if membership.policies.iter().all(Option::is_none) {
             return None;
         }
@@ -36,6 +37,7 @@ impl Ledger {
             let policy = &membership.policies[*member];
             let owner = owners.entry(&part.owner).or_insert_with(|| Owner {
                 approves: policy.is_none(),
+                spent: spent.get(&part.owner).copied().unwrap_or_default(),
                 ..Owner::new(&part.owner, BTreeSet::new(), policy.clone().unwrap_or_default())
             });
             owner.tables.insert(part.table);

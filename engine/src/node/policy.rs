@@ -12,14 +12,14 @@ use super::membership::Membership;
 use super::peers::NodePeers;
 use super::state::Node;
 use crate::federation::audit::AuditEvent;
-use crate::federation::consent::{ConsentAction, ConsentStatement, check_limited_members};
+use crate::federation::consent::{ConsentAction, ConsentStatement, check_limited_members, parse_new_policy};
 use crate::query::Digest;
 
 /// A member's policy does not change while it is joined, so each is its member's first statement.
 const SERIAL: u64 = 1;
 
 pub(crate) fn parse_policy(text: &str, schema: &Schema) -> Result<Arc<Policy>> {
-    match Policy::parse(text, schema) {
+    match parse_new_policy(text, schema) {
         Ok(policy) => Ok(Arc::new(policy)),
         Err(fault) => Err(Error::invalid(format!("in the policy, {fault}"))),
     }

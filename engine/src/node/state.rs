@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex};
 use orq_error::{Error, Result, lock};
 use orq_mpc::Observer;
 use orq_net::Mesh;
+use orq_policy::Governance;
 use serde::{Deserialize, Serialize};
 
 use super::audit::{AuditLog, Stamp};
+use super::budgets::{Budgets, Spent};
 use super::ledger::{Ledger, TablePart};
 use super::membership::Membership;
 use super::peers::NodePeers;
@@ -26,6 +28,7 @@ pub(crate) struct Node {
     pub observer: Option<Observer>,
     pub memory_limit: u64,
     pub ledger: Ledger,
+    pub budgets: Mutex<Budgets>,
     pub audit: Mutex<AuditLog>,
     /// A party counts, for each table, the checks of keys that have not passed. No failure resets the count.
     pub(super) collisions: Mutex<BTreeMap<usize, u32>>,
@@ -38,6 +41,7 @@ pub(crate) struct Node {
 struct Announcement {
     ledger: Digest,
     parts: Vec<TablePart>,
+    spent: Spent,
     stamp: Stamp,
 }
 
@@ -52,6 +56,7 @@ impl Node {
             observer: None,
             memory_limit,
             ledger: Ledger::default(),
+            budgets: Mutex::default(),
             collisions: Mutex::default(),
             store: MemoryStore::default(),
         }
@@ -80,11 +85,22 @@ impl Node {
         Err(error)
     }
 
+    pub(super) fn governance(&self) -> Option<Governance> {
+        self.ledger.governance(&self.membership, &lock(&self.budgets).spent)
+    }
+
     /// Tells the others what this member's owners hold, and brings the ledger in line with what all say.
     pub fn announce(&mut self, peers: &NodePeers, parts: Vec<TablePart>) -> Result {
-        let own = Announcement { ledger: self.ledger.digest(), parts, stamp: Stamp::fresh() };
+        let mut budgets = lock(&self.budgets);
+        budgets.read_own()?;
+        let own =
+            Announcement { ledger: self.ledger.digest(), parts, spent: budgets.spent.clone(), stamp: Stamp::fresh() };
         let all = peers.gather(&own)?;
         peers.agree_on("the members' tables", &all)?;
+        for theirs in &all {
+            budgets.raise_to(&theirs.spent);
+        }
+        drop(budgets);
         lock(&self.audit).begin_call(&Vec::from_iter(all.iter().map(|theirs| theirs.stamp)));
         // A call that failed at some members only has left them with different ledgers, so nothing is kept.
         if all.iter().any(|theirs| theirs.ledger != own.ledger) {

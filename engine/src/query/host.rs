@@ -49,10 +49,8 @@ pub trait Host {
     /// Refuses a plan that is past a limit.
     fn check(&mut self, plan: &QueryPlan) -> Result;
 
-    /// Counts the run against what allows it. A run that is cut short counts too.
-    fn charge(&mut self, _prepared: &Prepared) -> Result {
-        Ok(())
-    }
+    /// Counts the run against the approvals and budgets that allow it. A run that is cut short counts too.
+    fn charge(&mut self, prepared: &Prepared) -> Result;
 
     /// Gives the most bytes that one stage may need.
     fn memory_limit(&self) -> u64;

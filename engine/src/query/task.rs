@@ -39,6 +39,7 @@ pub struct Task {
     scheme: Scheme,
     script: Arc<str>,
     bound: Bound,
+    budget: Budget,
     prepared: Mutex<Option<Arc<Prepared>>>,
     planned: Mutex<Option<Planned>>,
 }
@@ -78,6 +79,7 @@ impl Task {
             scheme: context.scheme,
             script,
             bound,
+            budget: context.budget.clone(),
             prepared: Mutex::default(),
             planned: Mutex::default(),
         })
@@ -99,6 +101,14 @@ impl Task {
     /// Gives the query in a standard spelling, without comments.
     pub fn text(&self) -> String {
         self.bound.query().text()
+    }
+
+    /// Whether its query is this one, but for spacing, comments and the case of keywords and names.
+    pub fn asks(&self, query: Query) -> bool {
+        let bind = |query: Query| Bound::new(self.bound.schema(), query.with_budget(self.budget.clone()));
+        // Comparing the texts first saves binding every other query.
+        query.text().eq_ignore_ascii_case(&self.text())
+            && bind(query).is_ok_and(|other| other.computes_same_as(&self.bound))
     }
 
     /// Gives the text of its [`Excerpt`].

@@ -27,7 +27,7 @@ pub use built_in::{MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_built_in, is_ord
 pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 pub use expr::{ColumnId, ColumnSet, Expr, columns_of, exprs_of};
 pub use func::{FallibleStep, Func, Rounding, Statistic, TextFunc};
-pub use names::{Names, SqlCall};
+pub use names::{Names, SqlCall, ViewUse};
 pub use order::{Selection, SortKey};
 pub use plan::{JoinKind, Plan};
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Column ids, and how columns and expressions read in messages and plans.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
 use orq_error::{ErrorCode, escape_controls};
@@ -9,7 +9,7 @@ use orq_meter::spend;
 use super::aggregate::{Aggregate, Estimate, Reducer};
 use super::built_in::is_ordered_set;
 use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX};
-use super::expr::{ColumnId, Expr};
+use super::expr::{ColumnId, ColumnSet, Expr};
 use super::func::{FallibleStep, Func};
 use super::user_function::Functions;
 
@@ -39,6 +39,8 @@ pub struct Names {
     calls: BTreeMap<ColumnId, Vec<SqlCall>>,
     /// The binder has met so many calls of aggregate functions.
     calls_begun: usize,
+    /// If the binder was asked to mark views, each use of one is here under the column that marks it.
+    pub views: BTreeMap<ColumnId, ViewUse>,
     pub functions: Functions,
     /// What the analyst is told if a step fails.
     pub errors: Vec<SqlError>,
@@ -52,6 +54,14 @@ pub struct SqlCall {
     pub number: usize,
     /// The condition that its arguments are not NULL.
     pub present: Expr,
+}
+
+/// One place where a query reads a view. An `Extend` there defines the marking column and the view's own.
+#[derive(Clone, Debug)]
+pub struct ViewUse {
+    /// This is the view's place in the schema.
+    pub view: usize,
+    pub columns: Vec<(ColumnId, String)>,
 }
 
 impl SqlCall {
@@ -106,6 +116,12 @@ impl Names {
 
     pub fn calls(&self, column: ColumnId) -> &[SqlCall] {
         self.calls.get(&column).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns the columns that the calls with these numbers are made of.
+    pub fn columns_of_calls(&self, numbers: &BTreeSet<usize>) -> ColumnSet {
+        let is_wanted = |calls: &Vec<SqlCall>| calls.iter().any(|call| numbers.contains(&call.number));
+        self.calls.iter().filter(|(_, calls)| is_wanted(calls)).map(|(id, _)| *id).collect()
     }
 
     /// Whether the column is a part of a median, a percentile or a mode. The binder writes those as windows that number

@@ -11,6 +11,9 @@ use crate::logical::Plan;
 
 type Uses = BTreeMap<ColumnRef, BTreeSet<Use>>;
 
+/// Says what an owner lacks for a table if its grants on views count, or nothing if it has none that do.
+pub(super) type ThroughViews<'a> = dyn Fn(&Owner, usize) -> Option<Vec<String>> + 'a;
+
 /// How far a value has come through one rule of required steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PendingRule {
@@ -40,7 +43,7 @@ enum ReleaseBasis {
 pub(super) struct PolicyChecker<'a> {
     schema: &'a Schema,
     governance: &'a Governance,
-    answer: AnswerKind,
+    pub answer: AnswerKind,
     /// The rules of required steps that bind this analyst.
     requirements: Vec<(&'a Owner, &'a Requirement)>,
     tables: BTreeSet<usize>,
@@ -254,25 +257,16 @@ impl<'a> PolicyChecker<'a> {
     }
 
     /// Allows the query, or refuses it with every reason that there is.
-    pub fn verdict(mut self) -> Result<Verdict, SqlError> {
-        for column in std::mem::take(&mut self.null_tests) {
-            if !self.operations.contains(&(column, Operation::Use(Use::Join))) {
-                self.record_use(column, Use::Filter);
-            }
-        }
+    pub fn verdict(mut self, through_views: &ThroughViews<'_>) -> Result<Verdict, SqlError> {
+        let uses = self.settled_uses();
         if self.answer == AnswerKind::Noisy {
+            let why = "the answer must be noisy, and only the same owner's [[noise]] on that table takes its place";
             for person in self.thresholds().into_keys() {
-                self.forbid(&person, "the answer must be noisy, and only a [[noise]] rule of the same owner on that table takes a threshold's place");
-            }
-        }
-        let mut uses = Uses::new();
-        for &(column, operation) in &self.operations {
-            if let Operation::Use(used) = operation {
-                uses.entry(column).or_default().insert(used);
+                self.forbid(&person, why);
             }
         }
         let mut reasons: BTreeMap<RefusalReason<'_>, BTreeSet<&str>> = BTreeMap::new();
-        for (reason, owner) in self.missing_consent(&uses).into_iter().chain(self.broken_rules()) {
+        for (reason, owner) in self.missing_consent(&uses, through_views).into_iter().chain(self.broken_rules()) {
             reasons.entry(reason).or_default().insert(owner);
         }
         if let Some(name) = &self.unknown_lineage {
@@ -286,6 +280,31 @@ impl<'a> PolicyChecker<'a> {
             notices.push(notice(self.schema, &person, at_least, &owners));
         }
         Ok(Verdict { tables: self.tables, uses, notices, noise: None })
+    }
+
+    /// Says which grants are missing, and leaves all other rules aside.
+    pub fn described_missing_grants(mut self) -> Vec<String> {
+        let uses = self.settled_uses();
+        let mut reasons = self.missing_consent(&uses, &|_, _| None);
+        reasons.extend(self.unknown_lineage.iter().map(|name| (RefusalReason::UnknownLineage(name), "")));
+        let analyst = &self.governance.analyst;
+        reasons.iter().map(|(reason, owner)| reason.describe(self.schema, analyst, &[*owner].into())).collect()
+    }
+
+    /// Returns the uses of each column, once the walk has ended.
+    fn settled_uses(&mut self) -> Uses {
+        for column in std::mem::take(&mut self.null_tests) {
+            if !self.operations.contains(&(column, Operation::Use(Use::Join))) {
+                self.record_use(column, Use::Filter);
+            }
+        }
+        let mut uses = Uses::new();
+        for &(column, operation) in &self.operations {
+            if let Operation::Use(used) = operation {
+                uses.entry(column).or_default().insert(used);
+            }
+        }
+        uses
     }
 
     /// Returns the first basis on which the owner releases an answer with these uses of its table.
@@ -308,17 +327,20 @@ impl<'a> PolicyChecker<'a> {
     }
 
     /// Lists what each owner that releases no answer has left out.
-    fn missing_consent(&self, all_uses: &Uses) -> Vec<(RefusalReason<'_>, &'a str)> {
+    fn missing_consent(&self, all_uses: &Uses, through_views: &ThroughViews<'_>) -> Vec<(RefusalReason<'_>, &'a str)> {
         let mut reasons = Vec::new();
         for &table in &self.tables {
             let mut uses = all_uses.clone();
             uses.retain(|column, _| column.table == table);
             for owner in self.governance.owners_of(table) {
-                if self.release_basis(owner, table, &uses).is_none() {
-                    for reason in self.missing_grants(owner, table, &uses) {
-                        reasons.push((reason, &*owner.name));
-                    }
+                if self.release_basis(owner, table, &uses).is_some() {
+                    continue;
                 }
+                let missing = match through_views(owner, table) {
+                    Some(lines) => lines.into_iter().map(RefusalReason::ThroughView).collect(),
+                    None => self.missing_grants(owner, table, &uses),
+                };
+                reasons.extend(missing.into_iter().map(|reason| (reason, &*owner.name)));
             }
         }
         reasons

@@ -6,8 +6,9 @@ use super::checker::{AnswerKind, PolicyChecker};
 use super::noise::{self, Terms};
 use super::request::Request;
 use super::verdict::Verdict;
+use super::views::MarkedQuery;
 use super::{thresholds, uses};
-use crate::logical::{Aggregate, ColumnSet, Plan, Query};
+use crate::logical::{Aggregate, ColumnSet, Plan, Query, RangeAnalysis};
 use crate::rewrite::{Rules, eager_projection};
 
 /// Refuses the query, or gives it back with its thresholds or its noise in place. An exact answer is tried first.
@@ -24,21 +25,40 @@ fn exact(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), Sq
     let mut checker = PolicyChecker::new(schema, governance, &query.plan, AnswerKind::Exact);
     let enforced = thresholds::enforce(query.clone(), schema, &mut checker);
     // The uses are those of the query as the analyst wrote it, without the counts that the thresholds add.
-    uses::report(&mut query, schema, &enforced.personal, &mut checker);
-    let verdict = checker.verdict()?;
+    let verdict = judge_uses(&mut query, &enforced.personal, checker, request)?;
     Ok((enforced.query, verdict))
 }
 
 fn noisy(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
-    let Request { schema, governance, .. } = *request;
-    let mut checker = PolicyChecker::new(schema, governance, &query.plan, AnswerKind::Noisy);
-    uses::report(&mut query, schema, &ColumnSet::new(), &mut checker);
-    let verdict = checker.verdict()?;
+    let checker = PolicyChecker::new(request.schema, request.governance, &query.plan, AnswerKind::Noisy);
+    let verdict = judge_uses(&mut query, &ColumnSet::new(), checker, request)?;
 
     let terms = Terms::new(&query.plan, request)?;
     let calls = noise::calls_across_people(query, &terms)?;
     let made = noise::add_noise(pruned((request.rebind)(calls)?), &terms)?;
     Ok((made.query, Verdict { notices: made.notices, noise: Some(made.noise), ..verdict }))
+}
+
+/// Holds the query's uses against the policies. `personal` has the aggregates over one protected person's rows.
+fn judge_uses(
+    query: &mut Query,
+    personal: &ColumnSet,
+    mut checker: PolicyChecker<'_>,
+    request: &Request<'_>,
+) -> Result<Verdict, SqlError> {
+    let Request { schema, governance, .. } = *request;
+    uses::report(query, RangeAnalysis::of_plan(&query.plan, schema), personal, &mut checker);
+    if governance.owners.iter().all(|owner| owner.policy.granted_views().is_empty()) {
+        return checker.verdict(&|_, _| None);
+    }
+    let marked = MarkedQuery {
+        query: pruned((request.mark_views)()?),
+        schema,
+        analyst: &governance.analyst,
+        answer: checker.answer,
+        personal_calls: personal.iter().flat_map(|id| query.names.calls(*id)).map(|call| call.number).collect(),
+    };
+    checker.verdict(&|owner, table| marked.missing_grants(owner, table))
 }
 
 /// What nothing reads is no use. It goes for good, whatever rules are off, so that just what was checked runs.

@@ -15,6 +15,7 @@ mod thresholds;
 mod unique_keys;
 mod uses;
 mod verdict;
+mod views;
 
 pub(crate) use govern::govern;
 pub(crate) use request::Request;

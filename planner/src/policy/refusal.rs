@@ -30,6 +30,8 @@ pub(super) enum RefusalReason<'a> {
         column: ColumnRef,
         uses: Vec<Use>,
     },
+    /// A grant is missing even though those on views count.
+    ThroughView(String),
     Blocked {
         column: ColumnRef,
         operation: Operation,
@@ -67,7 +69,9 @@ pub(super) fn refusal(
     if reasons.len() > MAX_REASONS {
         lines.push(format!("and {} more", reasons.len() - MAX_REASONS));
     }
-    if reasons.keys().any(|reason| matches!(reason, RefusalReason::Rows { .. } | RefusalReason::Uses { .. })) {
+    if reasons.keys().any(|reason| {
+        matches!(reason, RefusalReason::Rows { .. } | RefusalReason::Uses { .. } | RefusalReason::ThroughView(_))
+    }) {
         lines.push(RELEASE_HELP.to_owned());
     }
     SqlError::policy(format!("refused by policy:\n  {}", lines.join("\n  ")))
@@ -83,7 +87,7 @@ pub(super) fn notice(schema: &Schema, person: &Person, at_least: u32, owners: &B
 }
 
 impl RefusalReason<'_> {
-    fn describe(&self, schema: &Schema, analyst: &str, owners: &BTreeSet<&str>) -> String {
+    pub fn describe(&self, schema: &Schema, analyst: &str, owners: &BTreeSet<&str>) -> String {
         let ending = if owners.len() == 1 { "s" } else { "" };
         let owners = named(owners);
         let table_name = |table: &usize| &schema.tables[*table].name;
@@ -110,6 +114,7 @@ impl RefusalReason<'_> {
             RefusalReason::Uses { column, uses, .. } => {
                 format!("{}: the grant to {} from {owners} lacks exact = true", column.name(schema), list(uses, ", "))
             }
+            RefusalReason::ThroughView(line) => line.clone(),
             RefusalReason::Blocked { column, operation, line } => {
                 format!("{}: {owners} block{ending} {operation}, by the [[block]] at line {line}", column.name(schema))
             }

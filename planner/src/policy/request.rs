@@ -14,4 +14,6 @@ pub(crate) struct Request<'a> {
     pub options: &'a Options,
     /// Binds the query again, with the aggregate calls of these numbers as estimates.
     pub rebind: &'a dyn Fn(BTreeSet<usize>) -> Result<Query, SqlError>,
+    /// Binds the query again, with a mark at each use of a view.
+    pub mark_views: &'a dyn Fn() -> Result<Query, SqlError>,
 }

@@ -8,7 +8,9 @@ mod query_plan;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod views;
 
 pub use prepare::{Bound, Prepared, check_schema};
 pub use query_plan::QueryPlan;
 pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check};
+pub use views::{check_view_grants, view_definition};

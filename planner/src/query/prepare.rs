@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::policy::{Request, Verdict, govern};
 use crate::rewrite::{Rule, Rules, rewrite};
 use crate::sql::script::Query;
-use crate::sql::{bind_checks, bind_query, bind_with_estimates, check_view};
+use crate::sql::{bind_checks, bind_marking_views, bind_query, bind_view, bind_with_estimates};
 
 /// A query that makes sense over a schema.
 pub struct Bound {
@@ -44,7 +44,7 @@ pub struct Prepared {
 pub fn check_schema(schema: &Schema) -> Result<(), SqlError> {
     Budget::default().within(|| {
         for view in &schema.views {
-            check_view(schema, view)?;
+            bind_view(schema, view)?;
         }
         for table in 0..schema.tables.len() {
             bind_checks(schema, table)?;
@@ -74,6 +74,10 @@ impl Bound {
         &self.query
     }
 
+    pub fn computes_same_as(&self, other: &Bound) -> bool {
+        with_deep_stack(|| self.logical.computes_same_as(&other.logical))
+    }
+
     /// Refuses a query that the owners' policies do not allow.
     pub fn prepare(&self, options: &Options, governance: Option<Governance>) -> Result<Prepared, SqlError> {
         self.query.budget.within(|| {
@@ -81,7 +85,8 @@ impl Bound {
             let (allowed, verdict) = match &governance {
                 Some(governance) => {
                     let rebind = &|calls| bind_with_estimates(&self.schema, &self.query, calls);
-                    govern(bound, &Request { schema: &self.schema, governance, options, rebind })?
+                    let mark_views = &|| bind_marking_views(&self.schema, &self.query);
+                    govern(bound, &Request { schema: &self.schema, governance, options, rebind, mark_views })?
                 }
                 None => (bound, Verdict::default()),
             };

@@ -29,6 +29,11 @@ pub fn bind_with_estimates(
     Ok(finish(bind_with(Binder { noisy_calls, ..Binder::new(schema) }, query)?, schema))
 }
 
+/// Binds the query with a mark at each use of a view. That plan is only checked, and never runs.
+pub fn bind_marking_views(schema: &Schema, query: &script::Query) -> Result<Query, SqlError> {
+    Ok(finish(bind_with(Binder { marks_views: true, ..Binder::new(schema) }, query)?, schema))
+}
+
 /// Settles what only the whole query shows.
 fn finish(mut query: Query, schema: &Schema) -> Query {
     query.plan = order::without_marks(query.plan);
@@ -104,12 +109,16 @@ pub fn bind_formula(schema: &Schema, formula: &ast::Expr) -> Result<Query, SqlEr
     Ok(Query { plan, outputs, selection: Selection::default(), names: binder.names })
 }
 
-/// Checks that a view's query makes sense.
-pub fn check_view(schema: &Schema, view: &orq_catalog::View) -> Result<(), SqlError> {
-    let mut binder = Binder::new(schema);
+/// Returns the query of all of a view's columns, with a mark at each view that it reads.
+pub fn bind_view(schema: &Schema, view: &orq_catalog::View) -> Result<Query, SqlError> {
+    let mut binder = Binder { marks_views: true, ..Binder::new(schema) };
     binder.open_views.push(view.name.clone());
-    from::rename(binder.derived(&view.query)?, &view.name, &view.columns)?;
-    Ok(())
+    let Relation { plan, fields } = from::rename(binder.derived(&view.query)?, &view.name, &view.columns)?;
+    let mut outputs = Vec::new();
+    for field in fields {
+        outputs.push(Output { name: field.name, ty: field.value.ty.shown(), expr: field.value.expr });
+    }
+    Ok(Query { plan, outputs, selection: Selection::default(), names: binder.names })
 }
 
 impl script::Query {

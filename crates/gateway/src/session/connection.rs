@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 
+use orq_engine::Noise;
+
 use super::statement::{Portal, Statement};
 use super::transaction::Transaction;
 use crate::catalog::{Catalog, Identity};
@@ -25,6 +27,8 @@ pub struct Connection<'a> {
     pub catalog: Option<Catalog>,
     /// The names and values of settings, as the client was last told them.
     pub reported: Vec<(&'static str, String)>,
+    /// There is nothing here if the last answer was exact.
+    pub last_noise: Option<Noise>,
 }
 
 /// What another connection must present to cancel a client's statement, and the flag that it then sets.

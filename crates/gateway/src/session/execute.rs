@@ -11,12 +11,15 @@ use super::watchdog::{TICK, Watchdog};
 use crate::error::{PgError, Result};
 use crate::protocol::decode::Parameter;
 use crate::protocol::wire::Formats;
-use crate::settings::{self, Assignment, MAX_JOIN_ROWS};
+use crate::settings::{self, Assignment};
 use crate::sql::command::Command;
 use crate::sql::placeholders;
 use crate::sqlstate;
 
 type Rows = Vec<Vec<Value>>;
+
+/// `SHOW` gives the noise of the last answer under this name, for clients that drop notices.
+const NOISE: &str = "noise";
 
 impl Connection<'_> {
     /// Sends up to `max_rows` more rows of a portal.
@@ -96,7 +99,7 @@ impl Connection<'_> {
     fn query_engine(&mut self, sql: &str, values: &[Value]) -> Result<Rows> {
         let settings = self.transaction.settings();
         let mut watchdog = Watchdog::new(self.wire, &self.cancel_key.is_cancelled, settings);
-        let max_join_rows = settings.max_join_rows().map_or("DEFAULT".to_owned(), |rows| rows.to_string());
+        let engine_settings = settings.for_engine();
         let answer = loop {
             let outcome = self.pool.lend(TICK, |session| {
                 let send_note = watchdog.note_sender();
@@ -106,7 +109,7 @@ impl Connection<'_> {
                         send_note(note);
                     }
                 }));
-                session.run(&format!("SET {MAX_JOIN_ROWS} = {max_join_rows}"))?;
+                session.run(&engine_settings)?;
                 watchdog.supervise(|| canceller.cancel(), || Ok(session.run_with(sql, values)?.pop()))
             });
             match outcome {
@@ -115,6 +118,7 @@ impl Connection<'_> {
             }
         };
         let answer = answer.ok_or_else(|| PgError::new(sqlstate::INTERNAL_ERROR, "the query gave no answer"))?;
+        self.last_noise = answer.noise;
         Ok(answer.rows)
     }
 
@@ -147,6 +151,11 @@ impl Connection<'_> {
 
     fn run_command(&mut self, command: &Command) -> Result<Rows> {
         match command {
+            Command::Show(Some(name)) if name == NOISE => {
+                return Ok(vec![vec![
+                    self.last_noise.as_ref().map_or(Value::Null, |noise| noise.to_json().as_str().into()),
+                ]]);
+            }
             Command::Show(Some(name)) => return Ok(vec![vec![self.transaction.settings().get(name)?.into()]]),
             Command::Show(None) => {
                 let settings = self.transaction.settings().all();

@@ -41,6 +41,7 @@ pub fn serve(wire: &mut Wire, pool: &Pool, cancel_key: &CancelKey, parameters: &
         statements: BTreeMap::new(),
         portals: BTreeMap::new(),
         catalog: None,
+        last_noise: None,
         reported: Vec::new(),
     };
     connection.answer_messages()

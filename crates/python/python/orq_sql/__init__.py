@@ -6,12 +6,13 @@
 
 from ._errors import CheatingError, Error, FailedError, InvalidError, RefusedError
 from ._native import VERSION as _VERSION
-from ._results import Column, Leak, Plan, Result, Stats, Upload
+from ._results import Budget, Column, Leak, Noise, Plan, Proposal, Result, Stats, Upload
 from ._sessions import Client, Engine, explain, run
 
 __version__: str = _VERSION
 
 __all__ = [
+    "Budget",
     "CheatingError",
     "Client",
     "Column",
@@ -20,7 +21,9 @@ __all__ = [
     "FailedError",
     "InvalidError",
     "Leak",
+    "Noise",
     "Plan",
+    "Proposal",
     "RefusedError",
     "Result",
     "Stats",

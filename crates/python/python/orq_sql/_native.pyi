@@ -25,6 +25,22 @@ class PlainAnswer(TypedDict):
     columns: list[PlainColumn]
     row_count: int
     stats: str
+    noise: str | None
+
+@type_check_only
+class PlainProposal(TypedDict):
+    id: str
+    analyst: str
+    sql: str
+    parameters: dict[str, str]
+    rulings: dict[str, str]
+
+@type_check_only
+class PlainBudget(TypedDict):
+    owner: str
+    budget: float | None
+    spent: float
+    left: float
 
 @type_check_only
 class PlainUpload(TypedDict):
@@ -55,6 +71,11 @@ class Session:
     def assume_rows(self, table: str, rows: int) -> None: ...
     def upload(self, table: str, data: bytes | _Path, mode: str | None, pad: int | None, no_pad: bool) -> int: ...
     def withdraw(self, table: str) -> int: ...
+    def propose(self, sql: str, parameters: dict[str, str]) -> str: ...
+    def proposals(self) -> list[PlainProposal]: ...
+    def approve(self, id: str, runs: int, until: int, waives_thresholds: bool) -> None: ...
+    def revoke(self, id: str) -> None: ...
+    def budgets(self) -> list[PlainBudget]: ...
     def status(self) -> tuple[list[str], list[PlainUpload]]: ...
 
 @final

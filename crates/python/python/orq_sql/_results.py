@@ -64,6 +64,17 @@ class Leak:
 
 
 @dataclass(frozen=True)
+class Noise:
+    """What a noisy answer spends of its owners' budgets, and how far it may be off."""
+
+    epsilon: float
+    delta: float
+    max_rows_per_person: int
+    margins: dict[str, float]
+    """For each column that is a count or a sum, 95% of the cells are this close to the answer over the capped rows."""
+
+
+@dataclass(frozen=True)
 class Stats:
     """The figures of one query, as `--stats` has them."""
 
@@ -89,6 +100,7 @@ class Plan:
     memory_bytes: int
     revealed: list[Leak]
     text: str
+    noise: Noise | None = None
 
     def __repr__(self) -> str:
         return self.text
@@ -106,10 +118,36 @@ class Upload:
     """The rows stay with the owner's agent, and are not counted here."""
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """A query that an analyst has asked the owners to approve."""
+
+    id: str
+    analyst: str
+    sql: str
+    parameters: dict[str, str]
+    """Each `$name` in the SQL has its type."""
+    rulings: dict[str, str]
+    """Each owner that has ruled has its ruling in words."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One owner's privacy budget, as epsilon."""
+
+    owner: str
+    budget: float | None
+    """This is `None` while the owner's policy has no noise."""
+    spent: float
+    left: float
+
+
 def figures_of(kind: type[Stats | Plan], line: str) -> dict[str, Any]:
     """Returns the fields of `kind` that a line of JSON has."""
     figures = json.loads(line)
     figures["revealed"] = [Leak(leak["what"], leak["to"]) for leak in figures["revealed"]]
+    if "noise" in figures:
+        figures["noise"] = Noise(**figures["noise"])
     names = [member.name for member in fields(kind)]
     return {name: figures[name] for name in names if name in figures}
 
@@ -122,6 +160,8 @@ class Result:
         columns = answer["columns"] if answer else []
         self.columns: list[Column] = [Column(column["name"], column["sql_type"]) for column in columns]
         self.stats: Stats = Stats(**figures_of(Stats, answer["stats"])) if answer else Stats()
+        noise = answer["noise"] if answer else None
+        self.noise: Noise | None = Noise(**json.loads(noise)) if noise else None
         self._count = answer["row_count"] if answer else 0
         self._scales = [column["scale"] for column in columns]
         self._values = [_values_of(column["sql_type"], column["cells"]) for column in columns]

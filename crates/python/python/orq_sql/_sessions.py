@@ -1,5 +1,6 @@
 """`Engine`, which has all parties inside this process, and `Client`, which is a member of a federation."""
 
+import datetime as dt
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -8,7 +9,7 @@ from . import _native
 from ._calls import LOG, Calls, Progress
 from ._errors import InvalidError
 from ._inputs import Mode, StrPath, Table, Value, count_of, parameters_of, rows_of, text_of
-from ._results import Plan, Result, Upload, figures_of
+from ._results import Budget, Plan, Proposal, Result, Upload, figures_of
 
 T = TypeVar("T")
 Data: TypeAlias = StrPath | Mapping[str, Table | Mapping[str, Table]] | None
@@ -114,6 +115,39 @@ class Client(_Session):
     def withdraw(self, table: str) -> int:
         """Deletes this owner's part of the table, and returns its number of rows, with dummies."""
         return self._call(lambda: self._native.withdraw(table))
+
+    def propose(self, sql: str, parameters: Mapping[str, str] | None = None) -> str:
+        """Asks the owners to approve a query, and returns the proposal's id.
+
+        Once they have, `query` gives the exact answer to the same SQL. `parameters` has the type of each `$name` in a
+        template, which `orq-sql proposal run` fills.
+        """
+        return self._call(lambda: self._native.propose(sql, dict(parameters or {})))
+
+    def proposals(self) -> list[Proposal]:
+        """Returns the proposals, oldest first. An analyst is shown its own, and an owner all."""
+        return [Proposal(**proposal) for proposal in self._call(self._native.proposals)]
+
+    def approve(self, proposal: str, *, until: dt.date, runs: int = 1, waive_thresholds: bool = False) -> None:
+        """Signs this owner's approval for so many runs.
+
+        `until` is the last day on which it may run, or a moment. Both are in UTC unless they have a zone.
+        """
+        end = until if isinstance(until, dt.datetime) else dt.datetime.combine(until, dt.time.max)
+        end = end if end.tzinfo else end.replace(tzinfo=dt.timezone.utc)
+        if end < dt.datetime.now(dt.timezone.utc):
+            raise InvalidError(f"until is {until}, which has passed")
+        if not 1 <= runs < 2**32:
+            raise InvalidError(f"runs is {runs}, and must be from 1 to {2**32 - 1}")
+        self._call(lambda: self._native.approve(proposal, runs, int(end.timestamp()), waive_thresholds))
+
+    def revoke(self, proposal: str) -> None:
+        """Takes this owner's approval back."""
+        self._call(lambda: self._native.revoke(proposal))
+
+    def budgets(self) -> list[Budget]:
+        """Returns what noisy queries have spent of each owner's privacy budget."""
+        return [Budget(**budget) for budget in self._call(self._native.budgets)]
 
     def status(self) -> list[Upload]:
         """Returns what the parties hold. It raises an error unless all are up and agree."""

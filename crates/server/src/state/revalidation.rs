@@ -63,8 +63,9 @@ pub(crate) fn check_query(context: &RequestContext<'_>, query: &QueryRecord, pha
 
 fn check_against(federation: &Federation, manifest: &Manifest, query: &QueryRecord, phase: QueryPhase) -> Result {
     let Some(old_rules) = &query.facts.rules else { return Ok(()) };
-    let proposal = query.query_request.invocation.as_ref().map(|invocation| invocation.proposal);
-    let new_rules = old_rules.renewed(&manifest.registry, proposal);
+    // A result that the first release stored names its proposal only in the request.
+    let invoked = query.query_request.invocation.as_ref().map(|invocation| invocation.proposal);
+    let new_rules = old_rules.renewed(&manifest.registry, old_rules.proposal.or(invoked));
 
     // Mostly nothing has changed, and the query need not be bound again.
     let holders = manifest.holders(&federation.schema);

@@ -20,7 +20,8 @@ use crate::api::session::{Sealed, Session, explanations, filled};
 use crate::event::Event;
 use crate::exec::{Answer, default_memory_limit};
 use crate::federation::config::find_table;
-use crate::node::{Membership, Node, NodePeers, OwnParts, TablePart};
+use crate::federation::spending::SpendingFile;
+use crate::node::{Membership, Node, NodePeers, OwnAccount, OwnParts, TablePart};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
 use crate::query::{BindContext, Goal, Unread, hand_out, parse_script};
@@ -55,7 +56,7 @@ impl Member {
     /// Joins as the member of the roster whose key this is, and waits up to a minute for its peers.
     ///
     /// A party needs a link to every other member. A guest or the dealer needs one to each party, and no other.
-    /// All must have the same release, schema, roster and options, except `read`, `policy` and `memory_limit`. A
+    /// All must have the same release, schema, roster and options, except `read`, `policy`, `ledger` and `memory_limit`. A
     /// member's policy binds the tables that it has rows in; without one, it allows whatever it runs. `federated` is
     /// not offered.
     pub fn join(schema: &str, options: Options, roster: &Roster, key: &Key, links: Vec<Link>) -> Result<Member> {
@@ -74,8 +75,12 @@ impl Member {
             is_trial: false,
             is_federated: false,
         });
-        if let Some(text) = &options.policy {
-            membership.checked_policy(text)?;
+        if let Some(text) = &options.policy
+            && membership.checked_policy(text)?.budget().is_some()
+            && options.ledger.is_none()
+        {
+            let message = "a policy with [[noise]] needs the option `ledger`, or each join would refill its budget";
+            return Err(Error::invalid(message));
         }
         if options.federated {
             return Err(Error::invalid("members share whole columns: `federated` is for an Engine"));
@@ -96,6 +101,8 @@ impl Member {
             canceller: Canceller::new(),
             _wires: wires,
         };
+        let owner = membership.names[me].clone();
+        lock(&member.node.budgets).own = options.ledger.map(|path| OwnAccount { owner, file: SpendingFile(path) });
         let keys = Vec::from_iter(certificates.iter().map(orq_net::Certificate::der));
         let roster = (scheme.to_string(), &membership.names, keys, analyst, &membership.owners);
         let outcome = member.node.job(0, |node, peers| {

@@ -94,12 +94,13 @@ impl AuditEvent {
         task: &Task,
         verdict: &Verdict,
         under: BTreeMap<String, String>,
+        proposal: Option<ProposalId>,
         invocation: Option<&Invocation>,
     ) -> AuditEvent {
         AuditEvent::Query {
             sql: task.sql().to_owned(),
             statement: task.excerpt.statement + 1,
-            proposal: invocation.map(|invocation| invocation.proposal),
+            proposal,
             values: invocation.map(|invocation| invocation.values.clone()).unwrap_or_default(),
             under,
             uses: verdict.uses_by_name(task.schema()),

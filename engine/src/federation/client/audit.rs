@@ -1,4 +1,4 @@
-//! Fetches every party's log, and remembers how far each went.
+//! Fetches every party's log, and remembers how far each went. It checks the ledger of budgets too.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -49,7 +49,13 @@ impl Client {
         for (party, lines) in all_lines.into_iter().enumerate() {
             logs.push(PartyLog { party: self.home.federation.name(party), lines });
         }
-        let audit = compare(&logs, &last.heads);
+        let mut audit = compare(&logs, &last.heads);
+        let known = self.spending_file().read()?;
+        match self.registry_view() {
+            Ok(view) => audit.faults.extend(self.ledger_fault(known, &view.registry)?),
+            // The logs are most needed when the parties no longer agree, so they are shown all the same.
+            Err(error) => audit.faults.push(format!("the ledger of budgets cannot be checked: {error}")),
+        }
         if audit.faults.is_empty() {
             LastAudit { version: VERSION, heads: audit.heads.clone() }.write(&path)?;
         }

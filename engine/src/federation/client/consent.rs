@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_error::{Error, ErrorKind, Result, excerpt};
-use orq_policy::Policy;
 
 use super::base::Client;
 use super::call::{Call, reply_of};
 use crate::exec::Answer;
 use crate::federation::consent::{
     ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement, Template, WildcardScope,
-    allows_everyone, check_limited_members,
+    allows_everyone, check_limited_members, parse_new_policy,
 };
 use crate::federation::facts::QueryRequest;
 use crate::federation::id::JobId;
@@ -43,7 +42,7 @@ impl Client {
     /// Signs the policy and installs it at all parties. Returns its serial number.
     pub fn set_policy(&self, text: &str) -> Result<u64> {
         let federation = &self.home.federation;
-        let policy = Policy::parse(text, &federation.schema).map_err(Error::invalid)?;
+        let policy = parse_new_policy(text, &federation.schema).map_err(Error::invalid)?;
         check_limited_members(&policy, |name| federation.member(name).is_some(), "federation.toml lists")?;
         for stranger in policy.members().into_iter().filter(|name| federation.member(name).is_none()) {
             let note = format!("federation.toml lists no member {}", excerpt(stranger));
@@ -55,7 +54,13 @@ impl Client {
             let names = excerpt(&unknown.join(", "));
             self.note(format!("\"*\" also covers {names}, whom only the parties' federation.toml lists"));
         }
-        self.sign_and_submit(&ConsentAction::Policy { text: text.into() }, view)
+        let serial = self.sign_and_submit(&ConsentAction::Policy { text: text.into() }, view)?;
+        for note in
+            policy.budget_in_words().into_iter().chain(policy.budget_warning().map(|why| format!("warning: {why}")))
+        {
+            self.note(note);
+        }
+        Ok(serial)
     }
 
     /// Signs this owner's ruling on a proposal, which takes the place of its earlier one. Returns the disclosures that

@@ -160,6 +160,7 @@ impl Reviewer<'_> {
         }
         let others_approve = self.supposing(|other| other != owner, true);
         match self.prepare(others_approve, for_all_values) {
+            Ok(prepared) if prepared.verdict.noise.is_some() => "its grants allow a noisy answer".into(),
             Ok(_) => "its grants allow it".into(),
             Err(_) => "has not decided".into(),
         }

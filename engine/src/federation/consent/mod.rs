@@ -13,7 +13,7 @@ mod scope;
 mod statement;
 
 pub use policy::InstalledPolicy;
-pub(crate) use policy::check_limited_members;
+pub(crate) use policy::{check_limited_members, parse_new_policy};
 pub use proposal::{Approval, Decision, Invocation, Proposal, ProposalId, Ruling, Template};
 pub use registry::ConsentRegistry;
 pub use rules::{Holders, QueryRules};

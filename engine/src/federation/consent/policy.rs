@@ -33,6 +33,11 @@ impl InstalledPolicy {
         Ok(policy)
     }
 
+    /// Returns the rules as they hold in this federation, if they still fit its schema.
+    pub fn rules(&self, federation: &Federation) -> Option<Policy> {
+        self.parse(&federation.schema, federation.is_trial).ok()
+    }
+
     /// Names the columns and members of the federation that its `*` does not cover, because they came later.
     pub fn uncovered(&self, federation: &Federation) -> Vec<String> {
         let tables = Vec::from_iter(0..federation.schema.tables.len());
@@ -45,8 +50,17 @@ impl InstalledPolicy {
         let Ok(policy) = Policy::parse(&self.text, schema) else { return Vec::new() };
         let columns = scope.later_columns(&policy, schema).into_iter().filter(|column| tables.contains(&column.table));
         let members = members.iter().filter(|member| scope.is_later_member(&policy, member));
-        members.cloned().chain(columns.map(|column| column.name(schema))).collect()
+        let views = scope.changed_views(&policy, schema).into_iter();
+        let views = views.map(|view| format!("the present definition of {}", schema.views[view].name));
+        members.cloned().chain(columns.map(|column| column.name(schema))).chain(views).collect()
     }
+}
+
+/// Reads a policy that is about to be signed, and checks the columns of its views too.
+pub(crate) fn parse_new_policy(text: &str, schema: &Schema) -> std::result::Result<Policy, String> {
+    let policy = Policy::parse(text, schema).map_err(|fault| fault.to_string())?;
+    orq_planner::check_view_grants(&policy, schema).map_err(|fault| fault.message)?;
+    Ok(policy)
 }
 
 /// Refuses a policy that puts a limit on someone who is no member, since a misspelt name must not lift a limit.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::federation::id::{Digest, Hex};
 use crate::federation::units;
+use crate::query::Task;
 
 const MAX_SQL_BYTES: usize = 64 << 10;
 const MAX_PARAMETERS: usize = 64;
@@ -145,12 +146,18 @@ impl Template {
         let mut statements = Script::parse(&self.sql).map_err(|error| error.in_source(&self.sql))?.statements;
         let misshapen = || Error::invalid("a proposal is one query, with any SET before it");
         let Some(Statement::Query(query)) = statements.pop() else { return Err(misshapen()) };
-        let mut options = Options { max_join_rows: None, ..options.clone() };
+        let mut options = Options { max_join_rows: None, max_rows_per_person: None, ..options.clone() };
         for statement in &statements {
             let Statement::Set(setting) = statement else { return Err(misshapen()) };
             setting.apply(&mut options);
         }
         Ok(ParsedTemplate { query, statement: statements.len(), options })
+    }
+
+    /// Whether the task is this query under these settings. A template with parameters is the query of no task.
+    pub(super) fn is_query_of(&self, task: &Task) -> bool {
+        self.parameters.is_empty()
+            && self.parse(&task.options).is_ok_and(|parsed| parsed.options == task.options && task.asks(parsed.query))
     }
 
     /// Binds the query with sample values. With `for_all_values`, the uses that it makes hold for any others too.

@@ -1,9 +1,10 @@
-//! The owners' policies and the analysts' proposals, and how a signed statement changes them.
+//! The owners' policies and budgets, the analysts' proposals, and how a signed statement changes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_error::{Error, Result};
-use orq_policy::Policy;
+use orq_planner::Noise;
+use orq_policy::{Policy, PrivacyLoss};
 use serde::{Deserialize, Serialize};
 
 use super::policy::InstalledPolicy;
@@ -11,6 +12,8 @@ use super::proposal::{Decision, Proposal, ProposalId};
 use super::scope::WildcardScope;
 use super::statement::{ConsentAction, ConsentStatement};
 use crate::federation::config::Federation;
+use crate::federation::spending::total_within;
+use crate::query::Task;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +23,9 @@ pub struct ConsentRegistry {
     /// The keys are the owners' names.
     pub(crate) policies: BTreeMap<String, InstalledPolicy>,
     pub proposals: BTreeMap<ProposalId, Proposal>,
+    /// What noisy queries have taken of each owner's budget. Nothing ever lowers it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    spent: BTreeMap<String, PrivacyLoss>,
 }
 
 impl ConsentRegistry {
@@ -35,6 +41,42 @@ impl ConsentRegistry {
             return Err(Error::refused(format!("proposal {id} is that of {}", proposal.analyst)));
         }
         Ok(proposal)
+    }
+
+    pub fn spent_by(&self, owner: &str) -> PrivacyLoss {
+        self.spent.get(owner).copied().unwrap_or_default()
+    }
+
+    /// Returns the owner's budget, if its policy has noise.
+    pub fn budget_of(&self, owner: &str, federation: &Federation) -> Option<PrivacyLoss> {
+        self.policies.get(owner)?.rules(federation)?.budget()
+    }
+
+    /// Charges a noisy query to its owners, unless one of them cannot pay.
+    pub fn charge(&mut self, noise: &Noise, federation: &Federation) -> Result {
+        for owner in &noise.owners {
+            let budget = self.budget_of(owner, federation).unwrap_or_default();
+            let total = total_within(budget, self.spent_by(owner), noise.charge, owner)?;
+            self.spent.insert(owner.clone(), total);
+        }
+        Ok(())
+    }
+
+    /// Counts a run of the proposal against the owner's approval.
+    pub fn use_run(&mut self, id: ProposalId, owner: &str) {
+        if let Some(decision) = self.proposals.get_mut(&id).and_then(|proposal| proposal.decisions.get_mut(owner)) {
+            decision.runs_used += 1;
+        }
+    }
+
+    /// Returns the analyst's proposal that is the very query of the task. Of several, the most approved is taken.
+    pub fn proposal_like(&self, task: &Task, analyst: &str, federation: &Federation, time: u64) -> Option<&Proposal> {
+        let schema = federation.schema_digest();
+        let own = self.proposals.values().filter(|proposal| proposal.analyst == analyst && proposal.schema == schema);
+        let approvals =
+            |proposal: &&Proposal| proposal.decisions.values().filter_map(|decision| decision.in_force(time)).count();
+        own.filter(|proposal| !proposal.decisions.is_empty() && proposal.template().is_query_of(task))
+            .max_by_key(approvals)
     }
 
     pub(crate) fn next_serial(&self, owner: &str) -> u64 {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use orq_catalog::Schema;
 use orq_error::{Error, ErrorCode, Result, excerpt};
 use orq_planner::Prepared;
-use orq_policy::{Governance, Owner, Policy};
+use orq_policy::{Governance, Owner, Policy, PrivacyLoss};
 use serde::{Deserialize, Serialize};
 
 use super::policy::InstalledPolicy;
@@ -25,6 +25,9 @@ pub struct QueryRules {
     /// In a trial, an owner without a policy allows everything, instead of nothing.
     is_trial: bool,
     pub owners: BTreeMap<String, OwnerConsent>,
+    /// The query is a run of this proposal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<ProposalId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +42,9 @@ pub struct OwnerConsent {
     leaks: BTreeSet<String>,
     /// If the query is a proposal that the owner does not approve, this says why.
     objection: Option<String>,
+    /// Its budget had paid this much before the query.
+    #[serde(default, skip_serializing_if = "PrivacyLoss::is_zero")]
+    spent: PrivacyLoss,
 }
 
 impl OwnerConsent {
@@ -89,17 +95,19 @@ impl QueryRules {
                 waives_thresholds: false,
                 leaks: BTreeSet::new(),
                 objection: None,
+                spent: registry.spent_by(owner),
             };
             if let Some(proposal) = proposal {
                 consent.add_decision(proposal.decisions.get(owner), time);
             }
             owners.insert(owner.clone(), consent);
         }
-        QueryRules { analyst: analyst.into(), is_trial: federation.is_trial, owners }
+        let proposal = proposal.map(|proposal| proposal.id);
+        QueryRules { analyst: analyst.into(), is_trial: federation.is_trial, owners, proposal }
     }
 
     /// Returns the rules for the same run as they are now. An approval holds until it is taken back, since the run has
-    /// begun.
+    /// begun. What was spent stays as it was, since the run has been paid for.
     pub fn renewed(&self, registry: &ConsentRegistry, proposal: Option<ProposalId>) -> QueryRules {
         let proposal = proposal.and_then(|id| registry.proposals.get(&id));
         let mut renewed = self.clone();
@@ -199,7 +207,12 @@ impl QueryRules {
                 Some(Err(_)) => (Policy::default(), false),
             };
             let owner = Owner::new(name, consent.tables.clone(), Arc::new(policy));
-            owners.push(Owner { approves, waives_thresholds: consent.waives_thresholds, ..owner });
+            owners.push(Owner {
+                approves,
+                waives_thresholds: consent.waives_thresholds,
+                spent: consent.spent,
+                ..owner
+            });
         }
         Governance { analyst: self.analyst.clone(), owners }
     }
@@ -225,7 +238,7 @@ impl QueryRules {
             let later = policy.uncovered_among(schema, tables, &analysts);
             if !later.is_empty() {
                 remarks.push(format!(
-                    "a * in the policy of {owner} does not cover {}, which came later, until it runs `orq-sql policy \
+                    "the policy of {owner} does not cover {}, which came later, until it runs `orq-sql policy \
                      set` again",
                     excerpt(&later.join(", "))
                 ));

@@ -1,4 +1,4 @@
-//! What a `*` in a policy stood for when its owner signed it.
+//! What a `*` or a view in a policy stood for when its owner signed it.
 //!
 //! Only the rules that allow something are held to that: grants and relaxations. Blocks, required steps and thresholds
 //! cover later columns and members too.
@@ -9,18 +9,24 @@ use orq_catalog::Schema;
 use orq_policy::{Audience, ColumnRef, Policy};
 use serde::{Deserialize, Serialize};
 
+use crate::federation::id::Digest;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WildcardScope {
     /// The columns of each table that the policy's grants and relaxations covered. Places change, so these are names.
     columns: BTreeMap<String, BTreeSet<String>>,
     members: BTreeSet<String>,
+    /// Each view that a grant names has the digest of its definition.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    views: BTreeMap<String, Digest>,
 }
 
 impl WildcardScope {
     /// Returns what the policy covers in a federation with this schema and these members.
     pub(crate) fn of(text: &str, schema: &Schema, members: BTreeSet<String>) -> WildcardScope {
-        let covered = Policy::parse(text, schema).ok().map(|policy| allowed_columns(&policy));
+        let policy = Policy::parse(text, schema).ok();
+        let covered = policy.as_ref().map(allowed_columns);
         let mut columns: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (table, definition) in schema.tables.iter().enumerate() {
             for (column, named) in definition.columns.iter().enumerate() {
@@ -30,12 +36,17 @@ impl WildcardScope {
                 }
             }
         }
-        WildcardScope { columns, members }
+        let mut views = BTreeMap::new();
+        for view in policy.iter().flat_map(Policy::granted_views) {
+            views.extend(view_digest(schema, view).map(|digest| (schema.views[view].name.clone(), digest)));
+        }
+        WildcardScope { columns, members, views }
     }
 
     /// Returns what both cover.
     pub(super) fn intersection(mut self, other: &WildcardScope) -> WildcardScope {
         self.members.retain(|member| other.members.contains(member));
+        self.views.retain(|view, digest| other.views.get(view) == Some(digest));
         for (table, columns) in &mut self.columns {
             columns.retain(|column| other.has_column(table, column));
         }
@@ -44,6 +55,10 @@ impl WildcardScope {
 
     /// Takes later columns out of the policy's grants and relaxations, and outside a trial later members too.
     pub(super) fn narrow(&self, policy: &mut Policy, schema: &Schema, is_trial: bool) {
+        let changed = self.changed_views(policy, schema);
+        for grant in &mut policy.grants {
+            grant.view_columns.retain(|columns| !changed.contains(&columns.view));
+        }
         let grants = policy.grants.iter_mut().map(|rule| (&mut rule.columns, &mut rule.to));
         let relaxations = policy.relaxations.iter_mut().map(|rule| (&mut rule.columns, &mut rule.to));
         for (columns, audience) in grants.chain(relaxations) {
@@ -57,6 +72,15 @@ impl WildcardScope {
     /// Returns the columns that a `*` in the policy would cover if it were signed now, and does not.
     pub(super) fn later_columns(&self, policy: &Policy, schema: &Schema) -> Vec<ColumnRef> {
         allowed_columns(policy).into_iter().filter(|&column| !self.covers(schema, column)).collect()
+    }
+
+    /// Returns the granted views that are no longer what the owner signed for.
+    pub(super) fn changed_views(&self, policy: &Policy, schema: &Schema) -> BTreeSet<usize> {
+        let is_signed = |view: usize| {
+            let signed = self.views.get(&schema.views[view].name);
+            signed.is_some_and(|&signed| view_digest(schema, view) == Some(signed))
+        };
+        policy.granted_views().into_iter().filter(|&view| !is_signed(view)).collect()
     }
 
     /// Whether the policy allows something to `"*"`, and was signed before this member joined.
@@ -84,4 +108,8 @@ fn allowed_columns(policy: &Policy) -> BTreeSet<ColumnRef> {
     let granted = policy.grants.iter().flat_map(|rule| &rule.columns);
     let relaxed = policy.relaxations.iter().flat_map(|rule| &rule.columns);
     granted.chain(relaxed).copied().collect()
+}
+
+fn view_digest(schema: &Schema, view: usize) -> Option<Digest> {
+    orq_planner::view_definition(schema, view).ok().map(|definition| Digest::of("view", &definition))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use num_bigint::BigInt;
 use orq_catalog::Decimal;
 use orq_error::escape_controls;
-use orq_policy::{Delta, PrivacyLoss};
+use orq_policy::PrivacyLoss;
 
 use super::definitions::Definitions;
 use super::grouping::{Cell, Statistic};
@@ -108,10 +108,6 @@ impl Findings {
     }
 
     pub fn notices(&self, charge: PrivacyLoss, outputs: &[Output], names: &Names, terms: &Terms<'_>) -> Vec<String> {
-        let mut spent = format!("epsilon {}", charge.epsilon);
-        if charge.delta != Delta(0) {
-            spent += &format!(" and delta {}", charge.delta);
-        }
         let mut left = Vec::new();
         for (owner, account) in &terms.payers {
             left.push(format!("{} of {} to {owner}", account.left.minus(charge).epsilon, account.budget.epsilon));
@@ -121,7 +117,7 @@ impl Findings {
             rows => format!("at most {rows} rows of each person count"),
         };
         let mut notices = vec![format!(
-            "the answer is noisy: it spends {spent}, which leaves a budget of {}; {cap}",
+            "the answer is noisy: it spends {charge}, which leaves a budget of {}; {cap}",
             left.join(", ")
         )];
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use orq_catalog::Schema;
 use orq_policy::Operation;
 
 use super::finder::UseFinder;
@@ -10,18 +9,11 @@ use crate::logical::{ColumnSet, Query, RangeAnalysis};
 use crate::policy::checker::PolicyChecker;
 
 /// Tells the checker all that the query does with stored columns.
-pub fn report(query: &mut Query, schema: &Schema, personal: &ColumnSet, checker: &mut PolicyChecker<'_>) {
+pub fn report(query: &mut Query, ranges: RangeAnalysis, personal: &ColumnSet, checker: &mut PolicyChecker<'_>) {
     let wanted = query.wanted();
     let Query { plan, outputs, selection, names, .. } = query;
-    let mut finder = UseFinder {
-        names,
-        ranges: RangeAnalysis::of_plan(plan, schema),
-        checker,
-        personal,
-        lineages: BTreeMap::new(),
-        outer: ColumnSet::new(),
-        scans: 0,
-    };
+    let mut finder =
+        UseFinder { names, ranges, checker, personal, lineages: BTreeMap::new(), outer: ColumnSet::new(), scans: 0 };
     finder.plan(plan);
     for output in outputs.iter() {
         let value = finder.lineage(&output.expr);

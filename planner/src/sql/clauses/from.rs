@@ -8,7 +8,7 @@ use sqlparser::ast::{self, Spanned, TableFactor};
 use super::join::side_by_side;
 use super::series;
 use crate::limits::MAX_TABLES;
-use crate::logical::{JoinKind, Plan};
+use crate::logical::{Expr, JoinKind, Plan, ViewUse};
 use crate::sql::scope::{Binder, CommonTable, Field, Relation, Scope, missing};
 use crate::sql::syntax::{object_name, unsupported};
 use crate::sql::types::Typed;
@@ -103,7 +103,8 @@ impl Binder<'_> {
             return aliased(self.derived_in_outer_scope(index, depth, &definition.query)?, Some(&definition.alias));
         }
         let schema = self.schema;
-        if let Some(view) = schema.view(name) {
+        if let Some(place) = schema.views.iter().position(|view| view.name == name) {
+            let view = &schema.views[place];
             let in_view = |error: SqlError| SqlError {
                 message: format!("in the view {}: {}", excerpt(name), error.message),
                 span: None,
@@ -115,7 +116,8 @@ impl Binder<'_> {
             self.open_views.push(view.name.clone());
             let relation = self.derived_in_outer_scope(0, 0, &view.query).map_err(in_view)?;
             self.open_views.pop();
-            return rename(relation, name, &view.columns).map_err(in_view);
+            let relation = rename(relation, name, &view.columns).map_err(in_view)?;
+            return Ok(if self.marks_views { self.marked(relation, place) } else { relation });
         }
         let Some((index, table)) = schema.table(name) else {
             let tables =
@@ -130,6 +132,20 @@ impl Binder<'_> {
             fields.push(Field::new(&column.name, Typed::new(id, column.ty.into())));
         }
         rename(Relation { plan: Plan::Scan { table: index, columns }, fields }, name, &[])
+    }
+
+    /// Gives a view columns of its own, and a mark. A filter reads the mark, so that no pruning removes it.
+    fn marked(&mut self, mut relation: Relation, view: usize) -> Relation {
+        let mark = self.names.fresh("view");
+        let mut defined = vec![(mark, Expr::TRUE)];
+        let mut columns = Vec::new();
+        for field in &mut relation.fields {
+            let id = self.names.fresh(&field.name);
+            defined.push((id, std::mem::replace(&mut field.value.expr, id.into())));
+            columns.push((id, field.name.clone()));
+        }
+        self.names.views.insert(mark, ViewUse { view, columns });
+        Relation { plan: relation.plan.extend(defined).filter([mark.into()]), fields: relation.fields }
     }
 
     /// Binds a query that sees only the first `common_tables` and the outermost `depth` scopes.

@@ -25,6 +25,8 @@ pub struct Binder<'a> {
     pub unbound_parameters: &'a [UnboundParameter],
     /// The calls of aggregate functions with these numbers are bound as estimates, if they have one.
     pub noisy_calls: BTreeSet<usize>,
+    /// Each use of a view gets a mark in the plan, so that grants on views can be checked.
+    pub marks_views: bool,
     pub names: Names,
     /// The enclosing queries, outermost first.
     pub scopes: Vec<Scope>,
@@ -52,6 +54,7 @@ impl<'a> Binder<'a> {
             functions: None,
             unbound_parameters: &[],
             noisy_calls: BTreeSet::new(),
+            marks_views: false,
             names: Names::default(),
             scopes: Vec::new(),
             common_tables: Vec::new(),

@@ -15,7 +15,7 @@ use crate::options::Options;
 use crate::policy::{Request, govern};
 use crate::rewrite::{Rules, rewrite_observed};
 use crate::sql::script::{Script, Statement};
-use crate::sql::{bind_query, bind_with_estimates};
+use crate::sql::{bind_marking_views, bind_query, bind_with_estimates};
 
 const HEADING: &str = "\n== ";
 
@@ -60,7 +60,8 @@ fn trace(sql: &str, schema: &Schema, governance: Option<&Governance>) -> String 
 
     if let Some(governance) = governance {
         let rebind = &|calls| bind_with_estimates(schema, parsed, calls);
-        match govern(query, &Request { schema, governance, options: &Options::default(), rebind }) {
+        let mark_views = &|| bind_marking_views(schema, parsed);
+        match govern(query, &Request { schema, governance, options: &Options::default(), rebind, mark_views }) {
             Ok((allowed, verdict)) => {
                 let mut uses = String::new();
                 for (column, used) in verdict.uses_by_name(schema) {

@@ -1,8 +1,10 @@
-//! Finds what the owners allow of one query, and counts its run against their approvals.
+//! Finds what the owners allow of one query, and counts its run against their approvals and budgets.
 
 use orq_engine::federation::consent::{Invocation, Proposal, QueryRules};
 use orq_engine::federation::facts::QueryRequest;
+use orq_engine::query::Task;
 use orq_error::{Error, Result};
+use orq_planner::Noise;
 
 use crate::coordination::joint::JointRequest;
 use crate::coordination::snapshot::Snapshot;
@@ -10,15 +12,25 @@ use crate::coordination::transaction::Transaction;
 use crate::state::context::RequestContext;
 
 /// Returns the owners' rules for this query, as the snapshot has them.
-pub(super) fn rules_for(context: &RequestContext<'_>, snapshot: &Snapshot, query: &QueryRequest) -> Result<QueryRules> {
-    let federation = context.federation;
-    let manifest = snapshot.manifest();
+pub(super) fn rules_for(
+    context: &RequestContext<'_>,
+    snapshot: &Snapshot,
+    query: &QueryRequest,
+    task: &Task,
+) -> Result<QueryRules> {
+    let registry = &snapshot.manifest().registry;
     let proposal = match &query.invocation {
         Some(invocation) => Some(invoked_proposal(context, snapshot, query, invocation)?),
-        None => None,
+        None => registry.proposal_like(task, &context.caller.name, context.federation, snapshot.time),
     };
+    Ok(rules_with(context, snapshot, proposal))
+}
+
+fn rules_with(context: &RequestContext<'_>, snapshot: &Snapshot, proposal: Option<&Proposal>) -> QueryRules {
+    let federation = context.federation;
+    let manifest = snapshot.manifest();
     let holders = manifest.holders(&federation.schema);
-    Ok(QueryRules::of(federation, &manifest.registry, &holders, &context.caller.name, proposal, snapshot.time))
+    QueryRules::of(federation, &manifest.registry, &holders, &context.caller.name, proposal, snapshot.time)
 }
 
 /// Returns the proposal that the query claims to run. Its approvals count only if the query is that one, to the letter.
@@ -40,35 +52,35 @@ fn invoked_proposal<'s>(
     Ok(proposal)
 }
 
-/// Counts the run against each approval that it relies on. This comes before the run, so one that is cut short counts.
-pub(super) fn charge_approvals(
+/// Counts the run against each approval that it relies on, and charges its noise, at all parties or none. This comes
+/// before the run, so one that is cut short counts.
+pub(super) fn charge(
     joint: &JointRequest<'_>,
-    query: &QueryRequest,
     planned_rules: &QueryRules,
     tables: &[usize],
+    noise: Option<&Noise>,
 ) -> Result {
-    let Some(invocation) = &query.invocation else { return Ok(()) };
     let approvers = Vec::from_iter(planned_rules.approvers(tables));
-    if approvers.is_empty() {
+    if approvers.is_empty() && noise.is_none() {
         return Ok(());
     }
     let transaction = Transaction::begin(joint)?;
-    let present_rules = rules_for(joint.context, &transaction.snapshot, query)?;
-    for &(owner, planned) in &approvers {
-        let present_approval = present_rules.owners.get(owner).and_then(|consent| consent.approval);
-        if present_approval != planned.approval {
-            return Err(Error::refused(format!(
-                "the approval of {owner} ended or was used up while this run was planned"
-            )));
+    let snapshot = &transaction.snapshot;
+    let mut registry = snapshot.manifest().registry.clone();
+    if let Some(id) = planned_rules.proposal {
+        let present_rules = rules_with(joint.context, snapshot, registry.proposals.get(&id));
+        for (owner, planned) in approvers {
+            if present_rules.owners.get(owner).and_then(|consent| consent.approval) != planned.approval {
+                return Err(Error::refused(format!(
+                    "the approval of {owner} ended or was used up while this run was planned"
+                )));
+            }
+            registry.use_run(id, owner);
         }
     }
-    let next = transaction.snapshot.next_tables(|manifest| {
-        let Some(proposal) = manifest.registry.proposals.get_mut(&invocation.proposal) else { return };
-        for &(owner, _) in &approvers {
-            if let Some(decision) = proposal.decisions.get_mut(owner) {
-                decision.runs_used += 1;
-            }
-        }
-    });
+    if let Some(noise) = noise {
+        registry.charge(noise, joint.context.federation)?;
+    }
+    let next = snapshot.next_tables(|manifest| manifest.registry = registry);
     transaction.commit(&next)
 }

@@ -158,7 +158,8 @@ impl<'a> ServerHost<'a> {
             Some(rules) => rules.cited_statements(&tables),
             None => BTreeMap::new(),
         };
-        let event = AuditEvent::query(task, verdict, statements, self.query_request.invocation.as_ref());
+        let proposal = self.facts.rules.as_ref().and_then(|rules| rules.proposal);
+        let event = AuditEvent::query(task, verdict, statements, proposal, self.query_request.invocation.as_ref());
         audit::begin(self.joint, &self.snapshot, &tables, event, prepared.as_ref().err())
     }
 
@@ -219,7 +220,7 @@ fn judged_tables(prepared: &Prepared) -> Vec<usize> {
 
 impl Host for ServerHost<'_> {
     fn governance(&mut self, task: &Task) -> Result<Option<Governance>> {
-        let rules = consent::rules_for(self.joint.context, &self.snapshot, self.query_request)?;
+        let rules = consent::rules_for(self.joint.context, &self.snapshot, self.query_request, task)?;
         let governance = rules.governance(task.schema());
         self.facts.rules = Some(rules);
         Ok(governance)
@@ -268,7 +269,7 @@ impl Host for ServerHost<'_> {
 
     fn charge(&mut self, prepared: &Prepared) -> Result {
         let Some(rules) = &self.facts.rules else { return Ok(()) };
-        consent::charge_approvals(self.joint, self.query_request, rules, &judged_tables(prepared))
+        consent::charge(self.joint, rules, &judged_tables(prepared), prepared.verdict.noise.as_ref())
     }
 
     fn memory_limit(&self) -> u64 {
