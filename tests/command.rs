@@ -199,3 +199,23 @@ fn a_fault_in_the_policy_is_not_laid_to_the_schema() {
     let folder = Folder::new().with("rules.toml", "\n[[grnt]]");
     folder.fails(&format!("{RUN} --policy rules.toml"), "SELECT 1", 2, "error: in the policy, line 2");
 }
+
+#[test]
+fn a_new_policy_gives_noisy_answers_and_overwrites_nothing() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let schema = "CREATE TABLE people (id INTEGER PRIMARY KEY); CREATE TABLE \"a\"\"b\" (n INTEGER, who INTEGER REFERENCES people)";
+    std::fs::write(folder.path().join("schema.sql"), schema).unwrap();
+    let call = |args: &[&str]| orq_sql(folder.path(), &[args, &["--schema", "schema.sql"]].concat(), "");
+    assert_eq!(call(&["policy", "new", "policy.toml"]).status, 0);
+    assert_eq!(call(&["policy", "new", "policy.toml"]).status, 2);
+    assert!(call(&["policy", "new"]).out.contains("person = [\"who\"]"));
+
+    let explain = |sql| call(&["explain", "--policy", "policy.toml", "--rows", "people=9", "--rows", "a\"b=9", sql]);
+    let joined = explain("SELECT count(*) FROM people JOIN \"a\"\"b\" ON id = who");
+    assert!(
+        joined.out.contains("it spends epsilon 0.25") && joined.out.contains("max_rows_per_person"),
+        "{}",
+        joined.err
+    );
+    assert_eq!(explain("SELECT id FROM people").status, 3);
+}

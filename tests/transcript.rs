@@ -23,6 +23,15 @@ const QUERIES: [&str; 6] = [
     "SET max_join_rows = 500; SELECT name, fee FROM people JOIN visits ON person = town AND id < 2",
 ];
 
+/// These run under [`NOISE`].
+const NOISY_QUERIES: [&str; 2] = [
+    "SELECT name, count(*), avg(least(greatest(fee, 0), 9)) FROM people JOIN visits ON person = id GROUP BY name",
+    "SELECT town > 3, median(least(greatest(town, 0), 9)), count(*) FROM people GROUP BY 1",
+];
+const NOISE: &str = "[[grant]]\ncolumns = ['*']\nto = ['*']\nuses = ['filter', 'join', 'group', 'avg', 'median']\n\
+                     [[noise]]\ntable = 'people'\nperson = 'id'\nepsilon = 0.1\nbudget = 1\ndelta = 0.5\n\
+                     [[noise]]\ntable = 'visits'\nperson = 'person'\nmax_rows = 2\nepsilon = 0.1\nbudget = 1\ndelta = 0.5\n";
+
 /// Maps a row's number to a person's town and name, and a visit's person and fee.
 type Data = fn(i64) -> [Value; 4];
 
@@ -67,6 +76,7 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
     }
     let mut options = options(scheme);
     options.sort = sort;
+    options.policy = NOISY_QUERIES.contains(&sql).then(|| NOISE.to_owned());
     let mut engine = engine_with(SCHEMA, &[("people", people), ("visits", visits)], options);
     let transcript = Arc::new(Mutex::new(Transcript::default()));
     let tapped = transcript.clone();
@@ -92,6 +102,17 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
 impl Transcript {
     fn sizes(&self) -> Vec<(Channel, Vec<usize>)> {
         self.messages.iter().map(|(&channel, messages)| (channel, messages.iter().map(Vec::len).collect())).collect()
+    }
+
+    /// Lanes that run side by side share one line to the dealer, in any order.
+    fn unordered_sizes(&self, scheme: Scheme) -> Vec<(Channel, Vec<usize>)> {
+        let mut sizes = self.sizes();
+        for (channel, lengths) in &mut sizes {
+            if Some(channel.to) == scheme.dealer() {
+                lengths.sort();
+            }
+        }
+        sizes
     }
 
     fn received_by(&self, member: usize) -> impl Iterator<Item = &Vec<u8>> {
@@ -124,19 +145,23 @@ fn sizes_do_not_depend_on_the_data() {
 fn what_a_member_receives_never_repeats_and_looks_uniform() {
     for sql in QUERIES {
         let runs = [SortChoice::Radix, SortChoice::Quick].map(|sort| record(sql, sort, EQUAL));
-        for member in 0..=ANALYST {
-            let mut seen = HashSet::new();
-            let mut ones = 0;
-            let mut bits = 0;
-            for message in runs.iter().flat_map(|run| run.received_by(member)) {
-                // The last byte of a plane may be partly unused, so a piece is long enough to hold 64 random bits.
-                let pieces = message.as_chunks::<64>().0;
-                assert!(pieces.iter().all(|piece| seen.insert(piece)), "member {member} sees a repeat in {sql}");
-                ones += pieces.as_flattened().iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
-                bits += pieces.len() * 512;
-            }
-            assert!(bits < 50_000 || (45..52).contains(&(ones * 100 / bits)), "{ones} ones in {bits} bits: {sql}");
+        assert_fresh_and_uniform(&runs, sql);
+    }
+}
+
+fn assert_fresh_and_uniform(runs: &[Transcript], sql: &str) {
+    for member in 0..=ANALYST {
+        let mut seen = HashSet::new();
+        let mut ones = 0;
+        let mut bits = 0;
+        for message in runs.iter().flat_map(|run| run.received_by(member)) {
+            // The last byte of a plane may be partly unused, so a piece is long enough to hold 64 random bits.
+            let pieces = message.as_chunks::<64>().0;
+            assert!(pieces.iter().all(|piece| seen.insert(piece)), "member {member} sees a repeat in {sql}");
+            ones += pieces.as_flattened().iter().map(|byte| byte.count_ones() as usize).sum::<usize>();
+            bits += pieces.len() * 512;
         }
+        assert!(bits < 50_000 || (45..52).contains(&(ones * 100 / bits)), "{ones} ones in {bits} bits: {sql}");
     }
 }
 
@@ -147,16 +172,7 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
     let sql = "SELECT sum(fee * town) FROM people JOIN visits ON person = id;".repeat(2);
     for scheme in ["rep4", "two", "dealer:3"].map(|name| name.parse::<Scheme>().unwrap()) {
         let runs = [EQUAL, EQUAL, MIXED].map(|data| record_under(scheme, &sql, SortChoice::Radix, data));
-        // Lanes that run side by side share one line to the dealer, in any order.
-        let [equal, mixed] = [&runs[0], &runs[2]].map(|run| {
-            let mut sizes = run.sizes();
-            for (channel, lengths) in &mut sizes {
-                if Some(channel.to) == scheme.dealer() {
-                    lengths.sort();
-                }
-            }
-            sizes
-        });
+        let [equal, mixed] = [&runs[0], &runs[2]].map(|run| run.unordered_sizes(scheme));
         assert!(equal == mixed, "{scheme}");
         let mut pieces = Vec::new();
         for (channel, messages) in runs[..2].iter().flat_map(Transcript::shares) {
@@ -180,6 +196,25 @@ fn only_fresh_orders_and_the_verdict_on_keys_are_opened() {
         for (reason, opened) in others {
             assert!([Reason::ShuffledPermutation, Reason::ShuffledComparison].contains(reason), "{reason:?} in {sql}");
             assert!(opened.len() < 200 || seen.insert(opened), "an opening repeats in {sql}");
+        }
+    }
+}
+
+/// Each run draws other noise, and so shows other groups and numbers.
+#[test]
+fn no_party_sees_anything_of_the_noise() {
+    for scheme in ["rep3", "rep4", "two", "dealer:3"].map(|name| name.parse::<Scheme>().unwrap()) {
+        for sql in NOISY_QUERIES {
+            let runs = [EQUAL, EQUAL, MIXED].map(|data| record_under(scheme, sql, SortChoice::Radix, data));
+            assert!(runs.iter().all(|run| run.unordered_sizes(scheme) == runs[0].unordered_sizes(scheme)), "{scheme}");
+            let mut seen = HashSet::new();
+            for (reason, opened) in runs.iter().flat_map(|run| &run.openings) {
+                assert!([Reason::ShuffledPermutation, Reason::Masked].contains(reason), "{reason:?} in {sql}");
+                assert!(*reason == Reason::Masked || opened.len() < 200 || seen.insert(opened), "{scheme}: {sql}");
+            }
+            if scheme == Scheme::Rep3 {
+                assert_fresh_and_uniform(&runs[..2], sql);
+            }
         }
     }
 }

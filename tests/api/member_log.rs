@@ -148,3 +148,24 @@ fn an_analyst_that_leaves_first_still_gets_its_answers_and_its_faults() {
         });
     }
 }
+
+#[test]
+fn a_members_budget_outlasts_its_join() {
+    let group = Group::new("rep3");
+    let folder = tempfile::TempDir::new().unwrap();
+    let policy = POLICY.replace("exact = true", "")
+        + "[[noise]]\ntable = 'claims'\nperson = 'person'\nmax_rows = 2\nepsilon = 1\nbudget = 2\n";
+    let count = "SELECT count(*) FROM claims;";
+    fails(group.join(0, ANALYST, with_policy(Some(&policy)), Vec::new()), Invalid, "needs the option `ledger`");
+    for left in [1, 0] {
+        group.each(|me, links| {
+            let mut options = with_policy((me == 0).then_some(&policy));
+            options.ledger = (me == 0).then(|| folder.path().join("ledger.json"));
+            let mut member = group.join(me, ANALYST, options, links).unwrap();
+            // A script that the budget cannot pay for in full costs nothing.
+            fails(member.run(&count.repeat(3)), Refused, "the budget of owner m0");
+            assert!(member.run(count).unwrap().iter().all(|answer| answer.noise.is_some()));
+            fails(member.run(&count.repeat(2)), Refused, if left == 0 { "0 of 2 is left" } else { "cannot pay" });
+        });
+    }
+}

@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod budget;
 mod cheat;
 mod client;
 pub mod cluster;

@@ -98,3 +98,23 @@ fn a_policy_of_the_first_release_covers_the_federation_as_it_was_at_the_upgrade(
     assert_newcomers_are_left_out(&cluster);
     assert_eq!(cluster.call("audit --home f/north").ok().matches("the parties: an upgrade").count(), 1);
 }
+
+#[test]
+fn a_grant_on_a_view_covers_no_later_definition() {
+    let schema = |inner: &str| {
+        let views =
+            format!("CREATE VIEW dear AS SELECT {inner} AS flag FROM claims; CREATE VIEW flags AS SELECT * FROM dear;");
+        format!("{SCHEMA}{views}{GRANTS}")
+    };
+    let policy = "[[grant]]\ncolumns = ['flags.*']\nto = ['*']\nuses = ['select']\n";
+    let mut cluster = governed(OPEN);
+    change_schema(&mut cluster, &schema("cost > 15"));
+    for owner in ["north", "south"] {
+        set_policy(&cluster, owner, policy).ok();
+    }
+    let sql = "SELECT count(*) FROM flags WHERE flag IS NOT NULL";
+    change_schema(&mut cluster, &format!("CREATE TABLE notes (a INT); {}", schema("cost  >  15")));
+    assert_eq!(cluster.row(sql), "4");
+    change_schema(&mut cluster, &schema("cost"));
+    cluster.query(sql).fails(3, "the policy of north does not cover the present definition of flags");
+}

@@ -2,10 +2,12 @@
 
 mod generated;
 mod grants;
+mod noise;
 mod staff;
 mod steps;
 mod thresholds;
 mod ungranted;
+mod views;
 mod ways;
 
 use orq_engine::{Engine, ErrorKind, Scheme, SortChoice, Value};

@@ -11,8 +11,8 @@ fn grants_and_thresholds_alone_release_no_answer() {
     let policy = inexact_grant("staff.pay", "sum") + &threshold("staff", "id", 5);
     let mut engine = staff(Some(&policy));
     let wanted = "staff.pay: the grant to sum from owners north, south lacks exact = true\n  \
-                  an exact answer needs one of these from each owner:\n    its approval of this query\n    \
-                  a grant of select on every column that is used, and no threshold on the table\n    exact = true";
+                  an answer needs one of these from each owner:\n    its approval of this query\n    \
+                  a grant of select on every column that is used, and no threshold or noise on the table\n    exact = true";
     assert_refused(&mut engine, TOTAL, wanted);
     assert_refused(&mut engine, COUNT, "staff: no grant on it from owners north, south has exact = true");
 }

@@ -181,7 +181,8 @@ impl Settings {
         let mut sql = "RESET ALL;".to_owned();
         for name in Setting::NAMES {
             if let Some(value) = self.0.get(name).filter(|value| *value != DEFAULT) {
-                sql += &format!(" SET {name} = {};", orq_planner::quoted(value));
+                // The value has been checked to be a number, perhaps in quotes.
+                sql += &format!(" SET {name} = '{}';", value.trim_matches('\''));
             }
         }
         sql

@@ -1,5 +1,7 @@
 """A federation whose parties are other processes."""
 
+import datetime as dt
+
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -68,3 +70,26 @@ def test_ctrl_c_stops_the_query_at_the_parties(trial, ctrl_c, eventually):
         study.query("SELECT count(DISTINCT id * cost), count(DISTINCT id - cost) FROM t")
     eventually(lambda: not federation.jobs(), "the job has gone")
     assert study.query(TOTAL).rows == [(1, 1)]
+
+
+def test_a_noisy_answer_has_margins_and_an_approved_one_is_exact(trial):
+    federation = trial(SCHEMA + "; GRANT INSERT ON t TO north")
+    grant = "[[grant]]\ncolumns = ['*']\nto = ['*']\nuses = ['count']\n"
+    federation.leave_trial(grant + "[[noise]]\ntable = 't'\nperson = 'id'\nepsilon = 0.1\nbudget = 1\n")
+    north, study = federation.north, federation.study
+    north.upload("t", pa.table({"id": [1, 2], "cost": [10, 5]}))
+    count = "SELECT count(*) AS n FROM t"
+    assert study.explain(count).noise == study.query(count).noise == orq_sql.Noise(0.1, 0, 1, {"n": 30})
+    assert north.budgets() == [orq_sql.Budget("north", 1, 0.1, 0.9)]
+
+    proposal = study.propose(TOTAL)
+    assert north.proposals() == [orq_sql.Proposal(proposal, "study", TOTAL, {}, {})]
+    with pytest.raises(orq_sql.InvalidError, match="has passed"):
+        north.approve(proposal, until=dt.date(2020, 1, 1))
+    north.approve(proposal, until=dt.date(2999, 1, 1), runs=2)
+    result = study.query(TOTAL.lower())
+    assert result.rows == [(2, 15)] and result.noise is None
+    assert study.proposals()[0].rulings == {"north": "approved until 2999-01-01 23:59:59 UTC, with 1 of 2 runs left"}
+    north.revoke(proposal)
+    with pytest.raises(orq_sql.RefusedError, match="revoked"):
+        study.query(TOTAL)

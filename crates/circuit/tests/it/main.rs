@@ -5,4 +5,5 @@ mod cast;
 mod evaluator;
 mod int;
 mod math;
+mod noise;
 mod text;
