@@ -170,9 +170,9 @@ fn an_inferred_schema_reads_its_file_and_warns_of_bounds() {
 }
 
 #[test]
-fn the_demo_shows_one_answer_and_fresh_noise() {
+fn the_demo_shows_a_noisy_answer_and_fresh_shares() {
     let out = Folder::new().output("demo", "");
-    assert!(out.contains("(4 rows)") && out.contains("the same answer"), "{out}");
+    assert!(out.contains("(4 rows)") && out.contains("the answer is noisy"), "{out}");
     let noise = Vec::from_iter(out.lines().filter(|line| line.contains("from an employer")));
     assert!(noise.len() == 2 && noise[0] != noise[1], "{out}");
 }

@@ -18,7 +18,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Show a made-up pay-gap study of three employers, and what a party sees of it
-    Demo,
+    Demo(demo::DemoArgs),
     /// Run SQL over files, with all parties inside this process
     Run(run::RunArgs),
     /// Tell what a query would cost and reveal, without reading a value
@@ -53,7 +53,7 @@ enum Command {
 
 pub fn main(cli: Cli) -> Result {
     match cli.command {
-        Command::Demo => demo::main(),
+        Command::Demo(args) => demo::main(args),
         Command::Run(args) => run::run(args),
         Command::Explain(args) => run::explain(args),
         Command::Federation(command) => federation::main(command),

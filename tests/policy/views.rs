@@ -8,6 +8,7 @@ use crate::support::{engine_with, options};
 const SCHEMA: &str = "
     CREATE TABLE people (id INTEGER PRIMARY KEY, town SMALLINT NOT NULL CHECK (town BETWEEN 0 AND 2), debt INTEGER NOT NULL);
     CREATE VIEW scores AS SELECT id, town, CASE WHEN debt > 50 THEN 1 ELSE 3 END AS score FROM people;
+    CREATE VIEW plain AS SELECT id, debt FROM people;
     CREATE VIEW good AS SELECT town, score FROM scores WHERE score = 3;
     CREATE VIEW debts AS SELECT town, sum(debt) AS total FROM people GROUP BY town";
 
@@ -55,6 +56,14 @@ fn thresholds_blocks_and_noise_hold_through_a_view() {
 
     let block = "[[block]]\ncolumns = ['people.debt']\noperations = ['sum']\n";
     assert_refused(&mut engine(&(grant("debts.*", "select") + block)), totals, "block sum");
+
+    for rule in [
+        "[[block]]\ncolumns = ['people.debt']\noperations = ['select']",
+        "[[require]]\ncolumns = ['people.debt']\nsteps = ['sum']",
+    ] {
+        let mut hidden = engine(&(inexact_grant("plain.*", "select") + rule));
+        assert_refused(&mut hidden, "SELECT count(*) FROM plain WHERE id = 3 AND debt = 30", "plain.debt");
+    }
 
     let noise = "[[noise]]\ntable = 'people'\nperson = 'id'\nepsilon = 1\nbudget = 3\n";
     let mut noisy = engine(&(inexact_grant("scores.*", "select sum") + noise));

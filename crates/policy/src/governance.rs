@@ -59,9 +59,8 @@ impl Owner {
             return true;
         }
         let is_granted = policy.consent(analyst, column, Use::Select) != Consent::Refused;
-        let needs_steps =
-            policy.requirements.iter().any(|rule| rule.to.includes(analyst) && rule.columns.contains(&column));
-        is_granted && !needs_steps && !policy.require_approval && policy.noise_on(column.table).is_none()
+        let is_kept_back = policy.keeps_back(analyst, column) || policy.noise_on(column.table).is_some();
+        is_granted && !is_kept_back && !policy.require_approval
     }
 }
 

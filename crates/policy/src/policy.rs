@@ -174,6 +174,12 @@ impl Policy {
         rules.find(|rule| rule.columns.contains(&column) && rule.operations.contains(&operation))
     }
 
+    /// Whether a block or a required step keeps `member` from selecting the column, whatever is granted.
+    pub fn keeps_back(&self, member: &str, column: ColumnRef) -> bool {
+        self.block(member, column, Operation::Use(Use::Select)).is_some()
+            || self.requirements.iter().any(|rule| rule.to.includes(member) && rule.columns.contains(&column))
+    }
+
     /// Returns the places of the views that the grants name.
     pub fn granted_views(&self) -> BTreeSet<usize> {
         self.grants.iter().flat_map(|grant| &grant.view_columns).map(|columns| columns.view).collect()

@@ -33,7 +33,7 @@ pub use plan::{JoinKind, Plan};
 #[cfg(test)]
 pub use print::print;
 pub use privacy::{Cap, Distribution, Draw, PrivacyStep, Release};
-pub use query::{Output, Query};
+pub use query::{Output, Query, Variant};
 pub use range::{Limit, NumericRange};
 pub use range_analysis::RangeAnalysis;
 pub(crate) use user_function::FunctionKind;

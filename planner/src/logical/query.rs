@@ -1,5 +1,7 @@
 //! A whole query: its plan, the columns of its result, and their order.
 
+use std::collections::BTreeSet;
+
 use orq_catalog::SqlType;
 
 use super::expr::{ColumnSet, Expr, columns_of};
@@ -14,6 +16,15 @@ pub struct Query {
     pub(crate) outputs: Vec<Output>,
     pub(crate) selection: Selection,
     pub(crate) names: Names,
+}
+
+/// How the policy pass wants a query bound. The default is the query as it is written.
+#[derive(Clone, Default)]
+pub struct Variant {
+    /// The calls of aggregate functions with these numbers are each one estimate, and not their exact formula.
+    pub noisy_calls: BTreeSet<usize>,
+    /// Each use of a view gets a mark, so that grants on views can be checked. Such a plan never runs.
+    pub marks_views: bool,
 }
 
 /// One column of a result.

@@ -168,10 +168,8 @@ impl<'a> PolicyChecker<'a> {
     fn is_selectable(&self, owner: &Owner, column: ColumnRef) -> bool {
         let analyst = &self.governance.analyst;
         let policy = &owner.policy;
-        let needs_steps = |rule: &Requirement| rule.to.includes(analyst) && rule.columns.contains(&column);
         policy.consent(analyst, column, Use::Select) != Consent::Refused
-            && policy.block(analyst, column, Operation::Use(Use::Select)).is_none()
-            && !policy.requirements.iter().any(needs_steps)
+            && !policy.keeps_back(analyst, column)
             && owner.thresholds(analyst, column.table).next().is_none()
             && policy.noise_on(column.table).is_none()
     }
@@ -403,7 +401,7 @@ impl<'a> PolicyChecker<'a> {
     }
 }
 
-fn scanned_columns(plan: &Plan) -> BTreeSet<ColumnRef> {
+pub(super) fn scanned_columns(plan: &Plan) -> BTreeSet<ColumnRef> {
     match plan {
         Plan::Scan { table, columns } => {
             columns.iter().map(|&(_, column)| ColumnRef { table: *table, column }).collect()

@@ -8,7 +8,7 @@ use super::request::Request;
 use super::verdict::Verdict;
 use super::views::MarkedQuery;
 use super::{thresholds, uses};
-use crate::logical::{Aggregate, ColumnSet, Plan, Query, RangeAnalysis};
+use crate::logical::{Aggregate, ColumnSet, Plan, Query, RangeAnalysis, Variant};
 use crate::rewrite::{Rules, eager_projection};
 
 /// Refuses the query, or gives it back with its thresholds or its noise in place. An exact answer is tried first.
@@ -25,23 +25,36 @@ fn exact(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), Sq
     let mut checker = PolicyChecker::new(schema, governance, &query.plan, AnswerKind::Exact);
     let enforced = thresholds::enforce(query.clone(), schema, &mut checker);
     // The uses are those of the query as the analyst wrote it, without the counts that the thresholds add.
-    let verdict = judge_uses(&mut query, &enforced.personal, checker, request)?;
+    let verdict = judge_uses(&mut query, &Variant::default(), &enforced.personal, checker, request)?;
     Ok((enforced.query, verdict))
 }
 
-fn noisy(mut query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
-    let checker = PolicyChecker::new(request.schema, request.governance, &query.plan, AnswerKind::Noisy);
-    let verdict = judge_uses(&mut query, &ColumnSet::new(), checker, request)?;
+fn noisy(mut written: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
+    let judge = |query: &mut Query, variant: &Variant| {
+        let checker = PolicyChecker::new(request.schema, request.governance, &query.plan, AnswerKind::Noisy);
+        judge_uses(query, variant, &ColumnSet::new(), checker, request)
+    };
+    let as_written = judge(&mut written, &Variant::default())?;
+    let terms = Terms::new(&written.plan, request)?;
+    let variant = Variant { noisy_calls: noise::calls_across_people(written, &terms)?, marks_views: false };
 
+    // Two aggregates that are one exact value can be two estimates, so this plan may keep what the first has pruned.
+    // It is the one that runs, and is judged anew.
+    let mut query = pruned((request.rebind)(&variant)?);
+    let verdict = judge(&mut query, &variant)?;
+    if !as_written.covers(&verdict) {
+        let why = "a part of this query matters only because two equal aggregates would get different noise";
+        return Err(terms.refusal(why, "write each aggregate in one way"));
+    }
     let terms = Terms::new(&query.plan, request)?;
-    let calls = noise::calls_across_people(query, &terms)?;
-    let made = noise::add_noise(pruned((request.rebind)(calls)?), &terms)?;
+    let made = noise::add_noise(query, &terms)?;
     Ok((made.query, Verdict { notices: made.notices, noise: Some(made.noise), ..verdict }))
 }
 
 /// Holds the query's uses against the policies. `personal` has the aggregates over one protected person's rows.
 fn judge_uses(
     query: &mut Query,
+    variant: &Variant,
     personal: &ColumnSet,
     mut checker: PolicyChecker<'_>,
     request: &Request<'_>,
@@ -52,7 +65,7 @@ fn judge_uses(
         return checker.verdict(&|_, _| None);
     }
     let marked = MarkedQuery {
-        query: pruned((request.mark_views)()?),
+        query: pruned((request.rebind)(&Variant { marks_views: true, ..variant.clone() })?),
         schema,
         analyst: &governance.analyst,
         answer: checker.answer,

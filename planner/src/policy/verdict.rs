@@ -20,6 +20,14 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether the other reads no further table, and makes no further use. An owner's review shows only these.
+    pub(super) fn covers(&self, other: &Verdict) -> bool {
+        let is_known = |(column, uses): (&ColumnRef, &BTreeSet<Use>)| {
+            self.uses.get(column).is_some_and(|known| known.is_superset(uses))
+        };
+        self.tables.is_superset(&other.tables) && other.uses.iter().all(is_known)
+    }
+
     pub fn uses_by_name(&self, schema: &Schema) -> BTreeMap<String, Vec<String>> {
         let names = |uses: &BTreeSet<Use>| uses.iter().map(Use::to_string).collect();
         self.uses.iter().map(|(column, uses)| (column.name(schema), names(uses))).collect()

@@ -8,9 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_catalog::{Column, Schema, Table};
-use orq_policy::{ColumnRef, Governance, NoiseRule, Owner, Person, Policy, Threshold};
+use orq_policy::{
+    Audience, BlockRule, ColumnRef, Governance, NoiseRule, Operation, Owner, Person, Policy, Threshold, Use,
+};
 
-use super::checker::{AnswerKind, PolicyChecker};
+use super::checker::{AnswerKind, PolicyChecker, scanned_columns};
 use super::uses;
 use crate::logical::{ColumnId, ColumnSet, Expr, Plan, Query, RangeAnalysis, ViewUse};
 
@@ -30,7 +32,8 @@ impl MarkedQuery<'_> {
     pub fn missing_grants(&self, owner: &Owner, table: usize) -> Option<Vec<String>> {
         let mut policy = Policy::clone(&owner.policy);
         policy.grants.retain(|grant| grant.to.includes(self.analyst));
-        let mut stand_ins = StandIns { schema: self.schema.clone(), policy, table, places: BTreeMap::new() };
+        let mut stand_ins =
+            StandIns { analyst: self.analyst, schema: self.schema.clone(), policy, table, places: BTreeMap::new() };
         let mut query = self.query.clone();
         query.plan = stand_ins.replace_views(query.plan, &query.names.views);
         if stand_ins.places.is_empty() {
@@ -48,7 +51,8 @@ impl MarkedQuery<'_> {
 }
 
 /// A schema and a policy in which views are tables, under the same protection as one stored table.
-struct StandIns {
+struct StandIns<'a> {
+    analyst: &'a str,
     schema: Schema,
     policy: Policy,
     table: usize,
@@ -56,7 +60,7 @@ struct StandIns {
     places: BTreeMap<usize, usize>,
 }
 
-impl StandIns {
+impl StandIns<'_> {
     /// Puts a scan in the place of each outermost granted view that reads the table.
     fn replace_views(&mut self, plan: Plan, views: &BTreeMap<ColumnId, ViewUse>) -> Plan {
         if let Plan::Extend { input, columns } = &plan
@@ -70,17 +74,31 @@ impl StandIns {
                     read.push((*id, position));
                 }
             }
+            let table = self.table_for(used, input);
             // Only the view's own order can read its inner columns.
             let inner = input.outputs().into_iter().chain([*mark]).map(|id| (id, Expr::NULL));
-            return Plan::Scan { table: self.table_for(used), columns: read }.extend(inner.collect());
+            return Plan::Scan { table, columns: read }.extend(inner.collect());
         }
         plan.map_inputs(&mut |input| self.replace_views(input, views))
     }
 
-    fn table_for(&mut self, used: &ViewUse) -> usize {
-        if let Some(&place) = self.places.get(&used.view) {
-            return place;
+    /// Returns the place of the table that stands for a view. `body` is what this use of the view computes.
+    fn table_for(&mut self, used: &ViewUse, body: &Plan) -> usize {
+        let table = match self.places.get(&used.view) {
+            Some(&place) => place,
+            None => self.add_table(used),
+        };
+        // A grant of `select` makes every use free, unless the values must stay hidden or pass some steps first.
+        let mut read = scanned_columns(body).into_iter().filter(|column| column.table == self.table);
+        if read.any(|column| self.policy.keeps_back(self.analyst, column)) {
+            let columns = (0..used.columns.len()).map(|column| ColumnRef { table, column }).collect();
+            let operations = [Operation::Use(Use::Select)].into();
+            self.policy.blocks.push(BlockRule { columns, to: Audience::Everyone, operations, line: 0 });
         }
+        table
+    }
+
+    fn add_table(&mut self, used: &ViewUse) -> usize {
         let place = self.schema.tables.len();
         self.places.insert(used.view, place);
 

@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::policy::{Request, Verdict, govern};
 use crate::rewrite::{Rule, Rules, rewrite};
 use crate::sql::script::Query;
-use crate::sql::{bind_checks, bind_marking_views, bind_query, bind_view, bind_with_estimates};
+use crate::sql::{bind_checks, bind_query, bind_variant, bind_view};
 
 /// A query that makes sense over a schema.
 pub struct Bound {
@@ -84,9 +84,8 @@ impl Bound {
             let bound = self.logical.clone();
             let (allowed, verdict) = match &governance {
                 Some(governance) => {
-                    let rebind = &|calls| bind_with_estimates(&self.schema, &self.query, calls);
-                    let mark_views = &|| bind_marking_views(&self.schema, &self.query);
-                    govern(bound, &Request { schema: &self.schema, governance, options, rebind, mark_views })?
+                    let rebind = &|variant: &logical::Variant| bind_variant(&self.schema, &self.query, variant);
+                    govern(bound, &Request { schema: &self.schema, governance, options, rebind })?
                 }
                 None => (bound, Verdict::default()),
             };

@@ -5,7 +5,7 @@
 
 mod decorrelate;
 pub(crate) mod eager_projection;
-mod factor_or;
+pub(crate) mod factor_or;
 pub(crate) mod faults;
 pub(crate) mod filter_pushdown;
 mod fuse_group_join;

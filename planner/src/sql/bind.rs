@@ -1,6 +1,5 @@
 //! The binder's entry points: for a query, a table's `CHECK`s, a formula and a view.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use orq_catalog::{Schema, SqlError, SqlType};
@@ -12,26 +11,16 @@ use super::functions::text::to_text;
 use super::scope::{Binder, Relation, Scope};
 use super::script;
 use super::types::{Type, Typed, UnboundParameter};
-use crate::logical::{Output, Query, Selection};
+use crate::logical::{Output, Query, Selection, Variant};
 use crate::rewrite::faults;
 
 /// Resolves a query's names and types, and returns its logical plan.
 pub fn bind_query(schema: &Schema, query: &script::Query) -> Result<Query, SqlError> {
-    bind_with_estimates(schema, query, BTreeSet::new())
+    bind_variant(schema, query, &Variant::default())
 }
 
-/// Binds the query so that each of these calls of an aggregate function is one estimate, and not its exact formula.
-pub fn bind_with_estimates(
-    schema: &Schema,
-    query: &script::Query,
-    noisy_calls: BTreeSet<usize>,
-) -> Result<Query, SqlError> {
-    Ok(finish(bind_with(Binder { noisy_calls, ..Binder::new(schema) }, query)?, schema))
-}
-
-/// Binds the query with a mark at each use of a view. That plan is only checked, and never runs.
-pub fn bind_marking_views(schema: &Schema, query: &script::Query) -> Result<Query, SqlError> {
-    Ok(finish(bind_with(Binder { marks_views: true, ..Binder::new(schema) }, query)?, schema))
+pub fn bind_variant(schema: &Schema, query: &script::Query, variant: &Variant) -> Result<Query, SqlError> {
+    Ok(finish(bind_with(Binder { variant: variant.clone(), ..Binder::new(schema) }, query)?, schema))
 }
 
 /// Settles what only the whole query shows.
@@ -111,7 +100,8 @@ pub fn bind_formula(schema: &Schema, formula: &ast::Expr) -> Result<Query, SqlEr
 
 /// Returns the query of all of a view's columns, with a mark at each view that it reads.
 pub fn bind_view(schema: &Schema, view: &orq_catalog::View) -> Result<Query, SqlError> {
-    let mut binder = Binder { marks_views: true, ..Binder::new(schema) };
+    let mut binder = Binder::new(schema);
+    binder.variant.marks_views = true;
     binder.open_views.push(view.name.clone());
     let Relation { plan, fields } = from::rename(binder.derived(&view.query)?, &view.name, &view.columns)?;
     let mut outputs = Vec::new();

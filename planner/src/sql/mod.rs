@@ -19,4 +19,4 @@ mod syntax;
 pub(crate) mod tests;
 mod types;
 
-pub use bind::{bind_checks, bind_formula, bind_marking_views, bind_query, bind_view, bind_with_estimates};
+pub use bind::{bind_checks, bind_formula, bind_query, bind_variant, bind_view};

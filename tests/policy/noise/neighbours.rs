@@ -97,9 +97,6 @@ fn one_person_moves_no_answer_by_more_than_its_sensitivity() {
             Ok(mut answers) => answers.remove(0),
             Err(error) => {
                 assert_eq!(error.kind(), ErrorKind::Refused, "{sql}: {error}");
-                if !mixes_people {
-                    eprintln!("REFUSED {sql}: {error}");
-                }
                 continue;
             }
         };

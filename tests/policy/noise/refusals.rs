@@ -54,3 +54,23 @@ fn noise_is_the_last_way_to_an_answer() {
     let mut lookup = engine(inexact_grant("*", "sum join") + &noisy);
     assert_refused(&mut lookup, "SELECT sum(beds) FROM people JOIN clinics ON town = clinics.id", "lacks exact = true");
 }
+
+#[test]
+fn what_only_the_noisy_plan_reads_is_checked_too() {
+    // Without noise the two medians are one value, so the CASE and its subquery fall away.
+    let probe = |subquery: &str| {
+        format!(
+            "SELECT CASE WHEN ({subquery}) > 20 THEN a ELSE b END = a FROM (SELECT median(cost) FILTER (WHERE cost > 0) AS a, \
+             median(CASE WHEN cost > 0 THEN cost END) AS b FROM visits) m"
+        )
+    };
+    let policy = inexact_grant("visits.cost", "median filter") + &noise("visits", "person", 0.01, 1.0);
+    let mut engine = engine_with(SCHEMA, &tables(false), with_policy(Scheme::Clear, &policy));
+    assert_refused(&mut engine, &probe("SELECT pay FROM people WHERE id = 1"), "people.pay");
+    assert_refused(&mut engine, &probe("SELECT count(*) FROM visits WHERE clinic = 1"), "visits.clinic");
+    assert_refused(
+        &mut noiseless(&tables(false)),
+        &probe("SELECT pay FROM people WHERE id = 1"),
+        "two equal aggregates",
+    );
+}

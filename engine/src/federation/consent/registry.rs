@@ -24,7 +24,7 @@ pub struct ConsentRegistry {
     pub(crate) policies: BTreeMap<String, InstalledPolicy>,
     pub proposals: BTreeMap<ProposalId, Proposal>,
     /// What noisy queries have taken of each owner's budget. Nothing ever lowers it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     spent: BTreeMap<String, PrivacyLoss>,
 }
 

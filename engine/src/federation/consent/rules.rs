@@ -26,7 +26,7 @@ pub struct QueryRules {
     is_trial: bool,
     pub owners: BTreeMap<String, OwnerConsent>,
     /// The query is a run of this proposal.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub proposal: Option<ProposalId>,
 }
 
@@ -43,7 +43,7 @@ pub struct OwnerConsent {
     /// If the query is a proposal that the owner does not approve, this says why.
     objection: Option<String>,
     /// Its budget had paid this much before the query.
-    #[serde(default, skip_serializing_if = "PrivacyLoss::is_zero")]
+    #[serde(default)]
     spent: PrivacyLoss,
 }
 

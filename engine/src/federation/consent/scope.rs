@@ -18,7 +18,7 @@ pub(crate) struct WildcardScope {
     columns: BTreeMap<String, BTreeSet<String>>,
     members: BTreeSet<String>,
     /// Each view that a grant names has the digest of its definition.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     views: BTreeMap<String, Digest>,
 }
 

@@ -3,6 +3,7 @@
 use num_bigint::BigInt;
 use orq_catalog::Decimal;
 
+use super::terms::Terms;
 use crate::logical::{ColumnId, Constant, Expr, Func, NumericRange, Plan, RangeAnalysis};
 
 /// A value keeps at most this many digits after the point.
@@ -20,7 +21,7 @@ pub(super) struct Bounded {
 
 impl Bounded {
     /// There are no bounds unless a `CHECK` or the query declares both.
-    pub fn of(value: &Expr, input: &Plan, ranges: &RangeAnalysis) -> Option<Bounded> {
+    pub fn of(value: &Expr, input: &Plan, ranges: &RangeAnalysis, terms: &Terms<'_>) -> Option<Bounded> {
         let declared = ranges.declared(value)?;
         if declared.low > declared.high {
             // The query's own bounds cross, so it gives one of them for every row.
@@ -28,8 +29,8 @@ impl Bounded {
             return Some(Bounded { unclamped: value.clone(), range, is_checked: false });
         }
         let range = declared.mean(declared.scale.min(MAX_DIGITS));
-        let is_checked =
-            range.scale == declared.scale && value.as_column().is_some_and(|column| is_scanned(input, column));
+        let table = value.as_column().and_then(|column| table_of(input, column));
+        let is_checked = range.scale == declared.scale && table.is_some_and(|table| terms.trusts_checks_of(table));
         Some(Bounded { unclamped: without_own_clamp(value), range, is_checked })
     }
 
@@ -85,9 +86,10 @@ fn without_own_clamp(value: &Expr) -> Expr {
     inner.with(Func::Coalesce, &of_null)
 }
 
-fn is_scanned(plan: &Plan, column: ColumnId) -> bool {
+/// Returns the table that the column is read from, if it is a stored one.
+fn table_of(plan: &Plan, column: ColumnId) -> Option<usize> {
     match plan {
-        Plan::Scan { columns, .. } => columns.iter().any(|(id, _)| *id == column),
-        _ => plan.inputs().into_iter().any(|input| is_scanned(input, column)),
+        Plan::Scan { table, columns } => columns.iter().any(|(id, _)| *id == column).then_some(*table),
+        _ => plan.inputs().into_iter().find_map(|input| table_of(input, column)),
     }
 }

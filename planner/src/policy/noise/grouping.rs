@@ -57,8 +57,10 @@ impl NoisyGrouping {
                 return Err(no_mechanism(*column, aggregate, names, terms));
             };
             let mut filter = aggregate.filter.clone();
-            let value =
-                || Bounded::of(&aggregate.argument, input, &ranges).ok_or_else(|| unbounded(aggregate, names, terms));
+            let value = || {
+                Bounded::of(&aggregate.argument, input, &ranges, terms)
+                    .ok_or_else(|| unbounded(aggregate, names, terms))
+            };
             let statistic = match estimate {
                 Estimate::Count if aggregate.distinct.is_empty() => Statistic::Rows,
                 Estimate::Count if people.is_named_by(&aggregate.distinct) => {

@@ -10,6 +10,8 @@ use crate::logical::{
 use crate::policy::unique_keys::{covers_a_key, unique_keys};
 
 const JOIN_HELP: &str = "join on plain equality of all the person's columns, or aggregate one side across people first";
+const OUTER_JOIN_HELP: &str =
+    "use an inner join, since a public domain shows the empty groups anyway, or aggregate the people's side first";
 const SUBQUERY_HELP: &str = "match it on plain equality of all the person's columns, or make it an aggregate that reads nothing of the outer query";
 
 impl Prover<'_> {
@@ -39,12 +41,12 @@ impl Prover<'_> {
         if kind != JoinKind::Inner && is_unmatched(&left, &right) {
             left = self
                 .adopted(left.plan, &mut right, &matching)
-                .ok_or_else(|| self.across("an outer join", &on, JOIN_HELP))?;
+                .ok_or_else(|| self.across("an outer join", &on, OUTER_JOIN_HELP))?;
         }
         if kind == JoinKind::Full && is_unmatched(&right, &left) {
             right = self
                 .adopted(right.plan, &mut left, &matching)
-                .ok_or_else(|| self.across("an outer join", &on, JOIN_HELP))?;
+                .ok_or_else(|| self.across("an outer join", &on, OUTER_JOIN_HELP))?;
         }
 
         let mut copies = Vec::new();

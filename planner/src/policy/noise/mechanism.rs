@@ -88,6 +88,9 @@ impl Mechanism<'_> {
         let mut shown_keys = Vec::from_iter(exact_keys.iter().map(|(id, _)| *id));
         let groups = match &grouping.domain {
             Some(domain) => {
+                if grouping.cells.is_empty() {
+                    self.findings.add_bare_domain(self.names.describe_all(exact_keys.iter().map(|(_, key)| key), ", "));
+                }
                 let mut groups = capped.aggregate(exact_keys.clone(), gathered.aggregates);
                 if !exact_keys.is_empty() {
                     shown_keys = exact_keys.iter().map(|(_, key)| self.names.holding(key)).collect();

@@ -1,9 +1,9 @@
 //! What is known of a relation in which each row belongs to one person.
 
-use orq_catalog::SqlType;
+use orq_catalog::{Schema, SqlType};
 use orq_meter::spend;
 
-use crate::logical::{ColumnId, ColumnSet, Expr, Func};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, Plan, RangeAnalysis};
 
 /// Each row depends on the protected rows of one person, and on no others. A row in which a part of the person is
 /// NULL belongs to nobody, and depends on no protected row.
@@ -42,6 +42,29 @@ pub(super) fn equalities_in(conditions: &[Expr]) -> Vec<Equality> {
         }
     }
     equalities
+}
+
+/// Takes the casts that change no number off both sides of each equality, so that it is one of plain columns.
+pub(super) fn without_idle_casts(plan: Plan, schema: &Schema) -> Plan {
+    let ranges = RangeAnalysis::of_plan(&plan, schema);
+    let plain = |side: &Expr| match side.as_call() {
+        Some((Func::Round { digits, .. }, [value]))
+            if ranges.of(value).is_some_and(|range| i64::from(range.scale) <= i64::from(digits)) =>
+        {
+            value.clone()
+        }
+        _ => side.clone(),
+    };
+    let mut simplify = |expr: &Expr| {
+        expr.replace(&mut |part| match part.as_call()? {
+            (Func::Equal, [a, b]) => Some(plain(a).with(Func::Equal, &plain(b))),
+            _ => None,
+        })
+    };
+    plan.rewrite(&mut |plan| match plan {
+        Plan::Filter { .. } | Plan::Join { .. } => plan.map_exprs(&mut simplify),
+        _ => plan,
+    })
 }
 
 /// Returns the values of one side that these equalities tie to something outside it.

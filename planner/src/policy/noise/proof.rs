@@ -9,12 +9,12 @@ use std::collections::BTreeSet;
 use orq_catalog::SqlError;
 use orq_meter::spend;
 
-use super::person::{Equality, PersonPart, Personal, equalities_in};
+use super::person::{Equality, PersonPart, Personal, equalities_in, without_idle_casts};
 use super::terms::Terms;
 use crate::logical::{
     Aggregates, ColumnId, ColumnSet, Expr, Names, Plan, PrivacyStep, Query, Reducer, Release, WindowCall, exprs_of,
 };
-use crate::rewrite::{Rules, filter_pushdown};
+use crate::rewrite::{Rules, factor_or, filter_pushdown};
 
 /// A plan, with the columns that name its people added.
 pub(super) struct Proven {
@@ -42,7 +42,8 @@ pub(super) struct Prover<'a> {
 /// Refuses the query unless its result is public. Gives the groupings that need a mechanism, the innermost first.
 pub(super) fn prove(query: &mut Query, terms: &Terms<'_>) -> Result<Vec<AcrossPeople>, SqlError> {
     // This brings the equalities of a `WHERE` to their joins, and its filters below any cap on a join's side.
-    let plan = filter_pushdown::apply(std::mem::take(&mut query.plan), &Rules::default());
+    let plan = without_idle_casts(std::mem::take(&mut query.plan), terms.schema);
+    let plan = filter_pushdown::apply(factor_or::apply(plan, &Rules::default()), &Rules::default());
     let mut prover = Prover { terms, names: &mut query.names, groupings: Vec::new() };
     let Proven { plan, people } = prover.relation(plan, &[])?;
     if people.is_some() {

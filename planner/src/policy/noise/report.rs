@@ -39,6 +39,8 @@ pub(super) struct Findings {
     /// Each cell that aggregates a value has its bounds.
     bounds: BTreeMap<ColumnId, [Decimal; 2]>,
     selections: BTreeSet<String>,
+    /// These keys are grouped by without any aggregate.
+    bare_domains: BTreeSet<String>,
 }
 
 impl Accuracy {
@@ -63,6 +65,10 @@ impl Findings {
             self.bounds
                 .insert(cell.column, [&value.range.low, &value.range.high].map(|end| value.number(end).trimmed()));
         }
+    }
+
+    pub fn add_bare_domain(&mut self, keys: String) {
+        self.bare_domains.insert(keys);
     }
 
     pub fn add_selection(&mut self, keys: String, threshold: BigInt, most_groups: Option<usize>) {
@@ -136,6 +142,11 @@ impl Findings {
             notices.push(format!("95% of cells are within these margins: {}", errors.join("; ")));
         }
         notices.extend(self.selections.iter().cloned());
+        for keys in &self.bare_domains {
+            notices.push(format!(
+                "{keys} takes every value of its public domain, with or without rows: count(*) tells which"
+            ));
+        }
         notices
     }
 

@@ -44,7 +44,8 @@ impl Restrictions {
                 Plan::Join { kind: JoinKind::Left, .. } if side == 1 => below.make_optional(&input.outputs()),
                 // A subquery's filters say nothing of the outer rows.
                 Plan::GroupJoin { .. } if side == 1 => below.keep_only_columns_of(input),
-                Plan::Union { .. } => below.keep_only_columns_of(input),
+                // A grouping without keys gives its row even where they fail.
+                Plan::Union { .. } | Plan::Aggregate { .. } => below.keep_only_columns_of(input),
                 _ => {}
             }
             all.merge(below);

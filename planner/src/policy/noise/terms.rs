@@ -15,6 +15,8 @@ pub struct Terms<'a> {
     pub(super) schema: &'a Schema,
     /// Each protected table has the rule that names its people.
     pub(super) rules: BTreeMap<usize, &'a NoiseRule>,
+    /// The analyst has rows of its own in these tables.
+    analysts_tables: BTreeSet<usize>,
     pub(super) epsilon: Epsilon,
     pub(super) max_rows: u32,
     pub(super) payers: BTreeMap<&'a str, Account>,
@@ -36,8 +38,16 @@ impl<'a> Terms<'a> {
     /// Refuses a query that asks for more than a rule allows, or that a budget cannot pay.
     pub fn new(plan: &Plan, request: &Request<'a>) -> Result<Terms<'a>, SqlError> {
         let Request { schema, governance, options, .. } = *request;
-        let mut terms =
-            Terms { schema, rules: BTreeMap::new(), epsilon: Epsilon(u64::MAX), max_rows: 1, payers: BTreeMap::new() };
+        let own = governance.owners.iter().filter(|owner| owner.name == governance.analyst);
+        let analysts_tables = own.flat_map(|owner| owner.tables.iter().copied()).collect();
+        let mut terms = Terms {
+            schema,
+            analysts_tables,
+            rules: BTreeMap::new(),
+            epsilon: Epsilon(u64::MAX),
+            max_rows: 1,
+            payers: BTreeMap::new(),
+        };
         let mut other_person = None;
         for table in plan.tables() {
             for owner in governance.owners_of(table) {
@@ -90,13 +100,19 @@ impl<'a> Terms<'a> {
         Err(SqlError::policy(format!("refused by policy:\n  {}", lines.join("\n  "))).help(help))
     }
 
+    /// Whether the table's values may be taken to keep their `CHECK`s. The analyst could share any that it likes, and a
+    /// table without a rule has an owner with no stake in the noise.
+    pub(super) fn trusts_checks_of(&self, table: usize) -> bool {
+        self.rules.contains_key(&table) && !self.analysts_tables.contains(&table)
+    }
+
     /// The delta of a query that needs one: the same share of each owner's as of its epsilon, or less.
     pub(super) fn delta(&self) -> Delta {
         self.payers.values().map(|account| account.left.delta_for(self.epsilon)).min().unwrap_or_default()
     }
 
     /// Refuses the query because it has no noisy form. `help` names the nearest query that has.
-    pub(super) fn refusal(&self, why: impl Display, help: impl Into<String>) -> SqlError {
+    pub fn refusal(&self, why: impl Display, help: impl Into<String>) -> SqlError {
         let owners = named(&BTreeSet::from_iter(self.payers.keys().copied()));
         let message = format!(
             "refused by policy:\n  the answer must be noisy, by the [[noise]] of {owners}\n  {why}\n  \

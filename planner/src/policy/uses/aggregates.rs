@@ -4,7 +4,9 @@ use orq_policy::{Step, Use};
 
 use super::finder::{RowFacts, UseFinder};
 use super::lineage::{Exposure, Flow, Lineage, Monotonicity};
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, NULL_CHECK, Plan, Reducer, SqlCall, columns_of};
+use crate::logical::{
+    Aggregate, ColumnId, ColumnSet, Estimate, Expr, Func, NULL_CHECK, Plan, Reducer, SqlCall, columns_of,
+};
 
 /// The use that an aggregate makes of its argument, and another whose grant allows it too.
 #[derive(Clone, Copy)]
@@ -14,6 +16,8 @@ struct AggregateUse {
 }
 
 impl AggregateUse {
+    const MEDIAN: AggregateUse = AggregateUse { used: Use::Median, instead: Use::Select };
+
     fn only(used: Use) -> AggregateUse {
         AggregateUse { used, instead: used }
     }
@@ -21,9 +25,7 @@ impl AggregateUse {
     /// Returns the use that a part of the SQL function `name` makes, where the part by itself would be a use of `own`.
     fn of(name: &str, own: Use) -> AggregateUse {
         match (name, own) {
-            ("median" | "percentile_cont" | "percentile_disc" | "mode", _) => {
-                AggregateUse { used: Use::Median, instead: Use::Select }
-            }
+            ("median" | "percentile_cont" | "percentile_disc" | "mode", _) => AggregateUse::MEDIAN,
             (_, Use::Min | Use::Max) | ("count" | "regr_count" | "sum" | NULL_CHECK, _) => AggregateUse::only(own),
             ("avg", _) => AggregateUse::only(Use::Avg),
             // A variance or a regression is made of sums up to the square.
@@ -102,7 +104,8 @@ impl UseFinder<'_, '_> {
         let asked = self.names.calls(id);
         let is_implied = |term: &Expr| asked.iter().any(|call| call.present.terms(Func::And).contains(term));
         // The filter of an ordered set picks by number, and the analyst's own stands in its argument.
-        let present = if self.names.is_ordered_set(id) { Vec::new() } else { self.tested(&call.filter, is_implied) };
+        let picks_by_number = self.names.is_ordered_set(id) && !matches!(call.reducer, Reducer::Noisy(_));
+        let present = if picks_by_number { Vec::new() } else { self.tested(&call.filter, is_implied) };
         let argument = self.lineage(&call.argument);
         let fields = self.lineages_of(&call.distinct);
         let compared = Lineage::of(fields.clone());
@@ -112,11 +115,14 @@ impl UseFinder<'_, '_> {
             ..Lineage::of([argument.clone(), compared.clone(), required])
         };
         let own = match call.reducer {
-            Reducer::Sum => Use::Sum,
-            Reducer::Count => Use::Count,
+            Reducer::Sum | Reducer::Noisy(Estimate::Sum | Estimate::Mean { .. } | Estimate::Variance { .. }) => {
+                Use::Sum
+            }
+            Reducer::Count | Reducer::Noisy(Estimate::Count) => Use::Count,
+            Reducer::Noisy(Estimate::Quantile { .. }) => Use::Median,
             Reducer::Min => Use::Min,
             Reducer::Max => Use::Max,
-            Reducer::User(_) | Reducer::Noisy(_) => {
+            Reducer::User(_) => {
                 self.use_in_every_way(&value);
                 value.flows.extend(per.iter().cloned());
                 return Lineage { has_chosen: true, monotonicity: Monotonicity::Unknown, ..value.arbitrary() };
@@ -134,7 +140,7 @@ impl UseFinder<'_, '_> {
             measures.push(AggregateUse { used: Use::Group, instead: Use::Select });
         }
         if measures.is_empty() {
-            measures.push(AggregateUse::only(own));
+            measures.push(if own == Use::Median { AggregateUse::MEDIAN } else { AggregateUse::only(own) });
         }
         for &measure in &measures {
             self.measure(&value, measure, rows.are_picked);

@@ -117,7 +117,7 @@ impl Binder<'_> {
             let relation = self.derived_in_outer_scope(0, 0, &view.query).map_err(in_view)?;
             self.open_views.pop();
             let relation = rename(relation, name, &view.columns).map_err(in_view)?;
-            return Ok(if self.marks_views { self.marked(relation, place) } else { relation });
+            return Ok(if self.variant.marks_views { self.marked(relation, place) } else { relation });
         }
         let Some((index, table)) = schema.table(name) else {
             let tables =

@@ -80,7 +80,7 @@ impl<'a> Binder<'a> {
         for arg in &mut args {
             arg.expr = arg.expr.substitute(&scope.computed_keys);
         }
-        let is_noisy = self.noisy_calls.contains(&names.begin_call());
+        let is_noisy = self.variant.noisy_calls.contains(&names.begin_call());
         if syntax.is_ordered_set() {
             return percentile::bind(syntax, args, order, filter, is_noisy, scope, names);
         }

@@ -1,6 +1,6 @@
 //! Aggregates over ordered values. A window numbers each group's values, and an ordinary aggregate picks by number.
 
-use orq_catalog::{Decimal, SqlError};
+use orq_catalog::{Decimal, SqlError, SqlType};
 
 use super::call_syntax::CallSyntax;
 use crate::logical::{
@@ -37,7 +37,7 @@ pub fn bind(
     };
     if is_noisy
         && name != "mode"
-        && !ty.is_interval()
+        && (ty.is_number() || matches!(ty.shown(), SqlType::Date | SqlType::Timestamp))
         && let Some(fraction) = inner_fraction(&fraction, key.descending)
     {
         let estimate = Aggregate::of(Reducer::Noisy(Estimate::Quantile { fraction }), key.expr).filtered(filter);

@@ -1,6 +1,5 @@
 //! The state of binding one query, and the resolution of column names.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use orq_catalog::{Schema, SqlError, closest, normalize};
@@ -11,7 +10,7 @@ use sqlparser::tokenizer::Span;
 
 use super::relation::Field;
 use super::select_scope::{ColumnMention, Scope};
-use crate::logical::{Functions, Names};
+use crate::logical::{Functions, Names, Variant};
 use crate::sql::argument::Arguments;
 use crate::sql::types::{Typed, UnboundParameter};
 
@@ -23,10 +22,7 @@ pub struct Binder<'a> {
     pub functions: Option<&'a Functions>,
     /// These stand for `$1` and on, in a query that is only described.
     pub unbound_parameters: &'a [UnboundParameter],
-    /// The calls of aggregate functions with these numbers are bound as estimates, if they have one.
-    pub noisy_calls: BTreeSet<usize>,
-    /// Each use of a view gets a mark in the plan, so that grants on views can be checked.
-    pub marks_views: bool,
+    pub variant: Variant,
     pub names: Names,
     /// The enclosing queries, outermost first.
     pub scopes: Vec<Scope>,
@@ -53,8 +49,7 @@ impl<'a> Binder<'a> {
             arguments: None,
             functions: None,
             unbound_parameters: &[],
-            noisy_calls: BTreeSet::new(),
-            marks_views: false,
+            variant: Variant::default(),
             names: Names::default(),
             scopes: Vec::new(),
             common_tables: Vec::new(),

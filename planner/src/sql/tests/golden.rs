@@ -10,12 +10,12 @@ use std::sync::Arc;
 use orq_catalog::{MAX_TEXT_BYTES, Schema};
 use orq_policy::{Governance, Owner, Policy};
 
-use crate::logical::{Query, print};
+use crate::logical::{Query, Variant, print};
 use crate::options::Options;
 use crate::policy::{Request, govern};
 use crate::rewrite::{Rules, rewrite_observed};
 use crate::sql::script::{Script, Statement};
-use crate::sql::{bind_marking_views, bind_query, bind_with_estimates};
+use crate::sql::{bind_query, bind_variant};
 
 const HEADING: &str = "\n== ";
 
@@ -59,9 +59,8 @@ fn trace(sql: &str, schema: &Schema, governance: Option<&Governance>) -> String 
     trace.plan_after("bind", &query);
 
     if let Some(governance) = governance {
-        let rebind = &|calls| bind_with_estimates(schema, parsed, calls);
-        let mark_views = &|| bind_marking_views(schema, parsed);
-        match govern(query, &Request { schema, governance, options: &Options::default(), rebind, mark_views }) {
+        let rebind = &|variant: &Variant| bind_variant(schema, parsed, variant);
+        match govern(query, &Request { schema, governance, options: &Options::default(), rebind }) {
             Ok((allowed, verdict)) => {
                 let mut uses = String::new();
                 for (column, used) in verdict.uses_by_name(schema) {
