@@ -105,7 +105,7 @@ fn an_approval_holds_for_its_runs_and_days_until_it_is_revoked() {
     run(&cluster, &format!("{id} --explain")).fails(3, "south: declined: outliers");
     approve(&cluster, &["south"], &id, "--runs 9");
     run(&cluster, &format!("{id} --explain")).ok();
-    cluster.query(MAX_COST).fails(3, "needs the approval");
+    cluster.query(&format!("{MAX_COST} WHERE cost > 0")).fails(3, "needs the approval");
 
     // Of runs that race for the last places, no more than were approved go through.
     let racing = Vec::from_iter((0..4).map(|_| cluster.spawn(&format!("proposal run --home f/study {id}"))));

@@ -24,7 +24,7 @@ pub fn name(kind: &OperatorKind) -> &'static str {
         OperatorKind::Limit(_) => "Limit",
         OperatorKind::Union => "Union",
         OperatorKind::Cap { .. } => "Cap",
-        OperatorKind::Draw { .. } => "Draw noise",
+        OperatorKind::Draw { .. } => "Draw",
         OperatorKind::Release { .. } => "Release",
         OperatorKind::Repeat { .. } => "Repeat",
         OperatorKind::Result(_) => "Result",

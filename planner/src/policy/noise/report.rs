@@ -138,6 +138,7 @@ impl Findings {
                 }
             });
         }
+        errors.dedup();
         if !errors.is_empty() {
             notices.push(format!("95% of cells are within these margins: {}", errors.join("; ")));
         }
@@ -159,6 +160,7 @@ impl Findings {
                 "the error of {name} grows with its bounds, {low} and {high}: tighten them with least and greatest, or in a CHECK"
             ));
         }
+        advice.dedup();
         if self.max_rows > 1 {
             advice.push(format!(
                 "margins grow with the cap of {} rows: SET max_rows_per_person lower, if few people have that many",
