@@ -66,7 +66,9 @@ def opendp_mechanisms(values: list[int]) -> dict[str, Callable[[], float]]:
     centred = [value - middle for value in values]
     half_count = count(EPSILON / 2)
     half_sum = total(-middle, middle, EPSILON / 2)
-    median = calibrated(lambda scale: dp.m.make_private_quantile(*rows, dp.max_divergence(), CANDIDATES, 0.5, scale), EPSILON)
+    median = calibrated(
+        lambda scale: dp.m.make_private_quantile(*rows, dp.max_divergence(), CANDIDATES, 0.5, scale), EPSILON
+    )
     return {
         "count(*)": lambda: whole_count(values),
         "sum(pay)": lambda: whole_sum(values),
