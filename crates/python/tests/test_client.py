@@ -89,7 +89,7 @@ def test_a_noisy_answer_has_margins_and_an_approved_one_is_exact(trial):
     north.approve(proposal, until=dt.date(2999, 1, 1), runs=2)
     result = study.query(TOTAL.lower())
     assert result.rows == [(2, 15)] and result.noise is None
-    assert study.proposals()[0].rulings == {"north": "approved until 2999-01-01 23:59:59 UTC, with 1 of 2 runs left"}
+    assert study.proposals()[0].rulings == {"north": "approved until 2999-01-02 00:00:00 UTC, with 1 of 2 runs left"}
     north.revoke(proposal)
     with pytest.raises(orq_sql.RefusedError, match="revoked"):
         study.query(TOTAL)
