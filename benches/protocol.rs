@@ -35,8 +35,13 @@ fn parties(scheme: Scheme, rows: usize) -> Vec<Party> {
     let numbers = scheme.share_numbers((0..rows).map(|row| row as i128));
     let start = |mesh: orq_net::Mesh| {
         let mut protocol = scheme.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
-        let planes = (0..KEY_BITS).map(|index| planes[mesh.me()].plane(index)).collect();
-        Party { order: protocol.shuffle(rows), protocol, planes, numbers: numbers[mesh.me()].numbers(64) }
+        let planes = (0..KEY_BITS).map(|index| planes[mesh.me()].plane(index, 0..rows).unwrap()).collect();
+        Party {
+            order: protocol.shuffle(rows),
+            protocol,
+            planes,
+            numbers: numbers[mesh.me()].numbers(64, 0..rows).unwrap(),
+        }
     };
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(memory(scheme.parties()).into_iter().map(|mesh| scope.spawn(|| start(mesh))));

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use orq_engine::{Engine, Error, Options, Rule, Scheme, Value};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::{engine_with, options, root};
+use crate::support::{engine_with, in_blocks, options, root};
 
 struct Database {
     options: Options,
@@ -76,6 +76,11 @@ fn in_the_clear() {
 #[test]
 fn among_three_parties() {
     run_files(&options(Scheme::Rep3), ".slt");
+}
+
+#[test]
+fn in_blocks_of_two_rows() {
+    run_files(&in_blocks(Scheme::Clear, 2), ".slt");
 }
 
 #[test]

@@ -21,6 +21,13 @@ pub fn options(protocol: Scheme) -> Options {
     options
 }
 
+/// Returns options under which every plan runs in blocks of so many rows, all of which are spilled.
+pub fn in_blocks(protocol: Scheme, block_rows: usize) -> Options {
+    let mut options = options(protocol);
+    options.block_rows = block_rows.try_into().ok();
+    options
+}
+
 /// Returns an engine on in-memory links. Each table's rows are split between two owners. If the owners stay online,
 /// some tables are at one of them alone.
 pub fn engine_with(schema: &str, tables: &[(impl AsRef<str>, Vec<Vec<Value>>)], options: Options) -> Engine {

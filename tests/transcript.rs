@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use orq_engine::{Scheme, SortChoice, Value};
+use orq_engine::{Options, Scheme, SortChoice, Value};
 use orq_mpc::Reason;
 use orq_net::{StreamId, Tapped, memory_with_tap};
 
-use crate::support::{engine_with, options};
+use crate::support::{engine_with, in_blocks, options};
 
 const ROWS: i64 = 200;
 const ANALYST: usize = 3;
@@ -67,6 +67,11 @@ fn record_under(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Tran
 }
 
 fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Data) -> Transcript {
+    record_with(options(scheme), sql, sort, data)
+}
+
+fn record_with(mut options: Options, sql: &str, sort: SortChoice, data: Data) -> Transcript {
+    let scheme = options.protocol;
     let mut people = Vec::new();
     let mut visits = Vec::new();
     for row in 0..ROWS {
@@ -74,7 +79,6 @@ fn record_even_if_it_fails(scheme: Scheme, sql: &str, sort: SortChoice, data: Da
         people.push(vec![row.into(), town, name]);
         visits.push(vec![person, fee]);
     }
-    let mut options = options(scheme);
     options.sort = sort;
     options.policy = NOISY_QUERIES.contains(&sql).then(|| NOISE.to_owned());
     let mut engine = engine_with(SCHEMA, &[("people", people), ("visits", visits)], options);
@@ -197,6 +201,24 @@ fn only_fresh_orders_and_the_verdict_on_keys_are_opened() {
             assert!([Reason::ShuffledPermutation, Reason::ShuffledComparison].contains(reason), "{reason:?} in {sql}");
             assert!(opened.len() < 200 || seen.insert(opened), "an opening repeats in {sql}");
         }
+    }
+}
+
+#[test]
+fn in_blocks_sizes_are_as_public_and_messages_as_fresh() {
+    let record = |scheme, sql, sort, data| record_with(in_blocks(scheme, 48), sql, sort, data);
+    for sql in [QUERIES[1], QUERIES[3], QUERIES[5]] {
+        let [equal, mixed] = [EQUAL, MIXED].map(|data| record(Scheme::Rep3, sql, SortChoice::Radix, data));
+        assert!(mixed.error.is_none() && equal.sizes() == mixed.sizes(), "{sql}");
+        let runs = [equal, record(Scheme::Rep3, sql, SortChoice::Quick, EQUAL)];
+        assert_fresh_and_uniform(&runs, sql);
+        let allowed = [Reason::ShuffledPermutation, Reason::ShuffledComparison, Reason::Verdict];
+        assert!(runs.iter().flat_map(|run| &run.openings).all(|(reason, _)| allowed.contains(reason)), "{sql}");
+    }
+    let sql = "SELECT sum(fee * town) FROM people JOIN visits ON person = id";
+    for scheme in ["rep4", "two", "dealer:3"].map(|name| name.parse::<Scheme>().unwrap()) {
+        let [equal, mixed] = [EQUAL, MIXED].map(|data| record(scheme, sql, SortChoice::Radix, data));
+        assert!(mixed.error.is_none() && equal.unordered_sizes(scheme) == mixed.unordered_sizes(scheme), "{scheme}");
     }
 }
 

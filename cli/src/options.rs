@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -132,6 +133,12 @@ pub struct EngineArgs {
     /// What planning and all parties of this process may need together, such as 16GB [default: the machine's memory]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Planning")]
     memory_limit: Option<u64>,
+    /// The folder for what does not fit the memory limit [default: the system's folder for temporary files]
+    #[arg(long, value_name = "DIR", help_heading = "Planning")]
+    temp_dir: Option<PathBuf>,
+    /// Run every plan in blocks of so many rows, and spill them all
+    #[arg(long, hide = true)]
+    block_rows: Option<NonZero<usize>>,
 }
 
 impl EngineArgs {
@@ -140,6 +147,8 @@ impl EngineArgs {
         options.protocol = self.protocol.scheme()?;
         options.federated = self.federated;
         options.memory_limit = self.memory_limit;
+        options.temp_dir = self.temp_dir.as_deref().map(folder).transpose()?.map(PathBuf::from);
+        options.block_rows = self.block_rows;
         Ok(options)
     }
 }
@@ -214,7 +223,7 @@ pub fn folder(path: &Path) -> Result<&Path> {
     if path.is_dir() {
         Ok(path)
     } else if path.exists() {
-        Err(Failure::invalid(format!("--data needs a folder: {} is a file", path.display())))
+        Err(Failure::invalid(format!("this option needs a folder: {} is a file", path.display())))
     } else {
         Err(Failure::invalid(format!("there is no folder {}", path.display())))
     }

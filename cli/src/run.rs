@@ -68,7 +68,7 @@ pub struct ExplainArgs {
     rows: Vec<(String, usize)>,
     /// An analyst's home: plan for that federation's tables and the permutations that its parties hold
     #[arg(long, value_name = "DIR", group = "sizes")]
-    #[arg(conflicts_with_all = ["data", "rows", "schema", "text_bytes", "policy", "memory_limit", "ProtocolArgs", "ReadArgs"])]
+    #[arg(conflicts_with_all = ["data", "rows", "schema", "text_bytes", "policy", "memory_limit", "temp_dir", "block_rows", "ProtocolArgs", "ReadArgs"])]
     home: Option<PathBuf>,
     #[command(flatten)]
     schema: Option<SchemaArgs>,

@@ -14,7 +14,7 @@ use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, folder};
 pub struct SourceArgs {
     /// An analyst's home in a federation
     #[arg(long, value_name = "DIR", group = "source")]
-    #[arg(conflicts_with_all = ["schema", "text_bytes", "policy", "memory_limit", "ProtocolArgs", "ReadArgs"])]
+    #[arg(conflicts_with_all = ["schema", "text_bytes", "policy", "memory_limit", "temp_dir", "block_rows", "ProtocolArgs", "ReadArgs"])]
     home: Option<PathBuf>,
     /// A folder of files, as for `run`
     #[arg(long, value_name = "DIR", group = "source", requires = "schema")]

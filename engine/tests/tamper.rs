@@ -7,6 +7,7 @@ use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, TableData, Value};
 use orq_circuit::Fingerprint;
 use orq_engine::exec::{MemoryStore, Piece, Store, Watcher, costs_of, execute, pieces, read_rows, reconstruct, share};
 use orq_error::{Error, Result};
+use orq_mpc::blocks::Space;
 use orq_mpc::{Permutation, Scheme, SharedInput};
 use orq_net::{Mesh, StreamId, Tapped, memory_with_tap};
 use orq_planner::{BatchKind, Bound, Options, Plan, PlanningInputs, Script, SortChoice, Stage, Statement, TableSize};
@@ -69,22 +70,26 @@ impl Store for Party<'_> {
         if !matches!(self.cheat, Some(Cheat::Share { party, piece }) if (party, piece) == (me, wanted)) {
             return Ok(input);
         }
-        let mut bytes = (*input).clone().into_bytes();
+        let mut bytes = input.to_bytes()?;
         bytes[0] ^= 1;
         Ok(Arc::new(SharedInput::from_bytes(SCHEME, me, input.rows(), input.form(), bytes)?))
     }
 
-    fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>> {
-        let mut bytes = self.store.permutation(name)?.to_bytes();
+    fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
+        let mut bytes = self.store.permutation(name, space)?.to_bytes()?;
         if matches!(self.cheat, Some(Cheat::Permutation { party }) if party == self.mesh.me()) {
             // The last factor is still a permutation.
             bytes.rchunks_mut(4 * ROWS as usize).next().unwrap().rotate_left(4);
         }
-        Ok(Arc::new(Permutation::from_bytes(&bytes)?))
+        Ok(Arc::new(Permutation::read(&bytes, space)?))
     }
 
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
-        self.store.keep(name, tables, permutation);
+    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
+        self.store.keep(name, tables, permutation)
+    }
+
+    fn medium(&self) -> Box<dyn orq_spill::Medium> {
+        self.store.medium()
     }
 }
 
@@ -120,7 +125,7 @@ impl Federation {
         let plan = |inputs| prepared.plan(costs_of(SCHEME), inputs).unwrap().stage(0, &[]).unwrap();
         let mut inputs = PlanningInputs::new(vec![TableSize { rows: ROWS as usize, ..TableSize::default() }]);
         let kept = plan(inputs.clone()).result().unwrap().kept_permutations().into_iter().map(|(name, _)| name);
-        inputs.stored = kept.filter(|name| self.stores[0].permutation(name).is_ok()).collect();
+        inputs.stored = kept.filter(|name| self.stores[0].permutation(name, &Space::UNLIMITED).is_ok()).collect();
         let Ok(Stage::Mpc(joint)) = Arc::try_unwrap(plan(inputs)) else { panic!("{sql}") };
         joint.plan
     }

@@ -23,7 +23,7 @@ pub(crate) enum Sign {
 }
 
 /// One additive share of a word for each row.
-pub(crate) struct Column {
+pub struct Column {
     pub values: Numbers,
     /// The words are transposed planes, which add by XOR.
     pub is_boolean: bool,
@@ -56,7 +56,7 @@ impl Column {
     }
 
     /// Adds or subtracts the next words of `prg`.
-    pub fn mask(&mut self, sign: Sign, prg: &mut Prg) {
+    pub(crate) fn mask(&mut self, sign: Sign, prg: &mut Prg) {
         with_word!(self.values.width(), W => {
             let values = self.values.all_mut::<W>();
             match sign {
@@ -75,8 +75,17 @@ impl Column {
         });
     }
 
+    /// Adds one row to the first, as the sum of the blocks before this one.
+    pub fn carry_in(&mut self, carry: &Numbers) {
+        with_word!(self.values.width(), W => {
+            let values = self.values.all_mut::<W>();
+            let carry = carry.component::<W>(0);
+            if self.is_boolean { merge(values, carry, W::xor) } else { merge(values, carry, W::plus) }
+        });
+    }
+
     /// Takes a step whose factor this party knows. `spare` is a buffer that one call hands on to the next.
-    pub fn apply_factor(&mut self, by: &Permutation, step: FactorStep, spare: &mut Option<Numbers>) {
+    pub(crate) fn apply_factor(&mut self, by: &Permutation, step: FactorStep, spare: &mut Option<Numbers>) {
         let factor = by.factor(step.factor);
         let width = self.values.width();
         let reusable = spare.take().filter(|spare| spare.width() == width);

@@ -11,6 +11,9 @@ pub enum Error {
     /// Bytes from a peer or a store are not what they should be.
     #[error("malformed {0}")]
     Malformed(&'static str),
+    /// A disk has failed, or has no room.
+    #[error(transparent)]
+    Storage(#[from] orq_error::Error),
     /// The caller asked for something that cannot be done.
     #[error("{0}")]
     Misuse(&'static str),
@@ -51,6 +54,7 @@ impl From<Error> for orq_error::Error {
     fn from(error: Error) -> orq_error::Error {
         match error {
             Error::Net(fault) => fault.into(),
+            Error::Storage(error) => error,
             Error::Cheating(evidence) => orq_error::Error::cheating(evidence),
             Error::CheatingOnLink(fault) => orq_error::Error::cheating_by(fault),
             Error::Malformed(_) | Error::Misuse(_) => orq_error::Error::failed(error),

@@ -22,10 +22,11 @@ impl InputCheck {
     }
 
     /// Hashes the next piece of an upload. All parties add the pieces in the same order.
-    pub fn add(&mut self, input: &SharedInput) {
+    pub fn add(&mut self, input: &SharedInput) -> Result<()> {
         for (other, hasher) in &mut self.hashers {
-            input.hash_common(*other, hasher);
+            input.hash_common(*other, hasher)?;
         }
+        Ok(())
     }
 
     /// Compares the hashes. An upload may be used only if this succeeds at every party.

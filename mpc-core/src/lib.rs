@@ -20,24 +20,31 @@
 //! *slots*. A *plane* is one bit of every row, so boolean circuits are evaluated bit-sliced. A *lane* is one of the
 //! independent streams of messages between the parties.
 //!
+//! A vector that is too long for memory is a list of [`blocks`]. Sorts and permutations work on those within a
+//! [`Space`](blocks::Space), of which whole vectors in memory are the case of one block.
+//!
 //! Every party makes the same calls in the same order, with the same sizes. Operands of unequal rows or widths are
 //! the caller's fault and panic. Nothing that a peer sends can cause a panic.
 
 #[cfg(target_endian = "big")]
 compile_error!("shares are cast to little-endian bytes");
 
+pub mod blocks;
 mod bundle;
 mod column;
 mod digest;
 mod error;
+mod factor;
 mod input;
 mod input_check;
 mod opening;
 mod permutation;
+mod permute;
 mod prg;
 mod processor;
 mod protocol;
 mod protocols;
+mod resharing;
 mod scheme;
 mod secret_seed;
 mod session;
@@ -47,13 +54,15 @@ mod sort;
 
 pub use digest::digest;
 pub use error::{Error, Result};
-pub use input::{Form, SharedInput};
+pub use input::{Form, SharedInput, Sharer};
 pub use input_check::InputCheck;
 pub use opening::{Observer, Opened, Reason};
 pub use permutation::Permutation;
+pub use permute::{Payload, permute_in};
 pub use protocol::Protocol;
+pub use resharing::Permuted;
 pub use scheme::Scheme;
 pub use secret_seed::SecretSeed;
 pub use session::{Counters, Session};
 pub use share::{Bits, Convert, Layout, Numbers, Product, Share, Values, planes_from_rows};
-pub use sort::{compose, permutation_after_shuffle, permutation_from_sources, sort};
+pub use sort::{compose, permutation_after_shuffle, permutation_from_sources, sort, sort_in};

@@ -6,17 +6,22 @@ use std::sync::{Arc, OnceLock};
 use orq_cost::{Keep, MAX_ROWS, Route};
 use orq_ot::WaksmanNetwork;
 
+use crate::blocks::{Rows, Space, Vector};
 use crate::error::{Error, Result};
+use crate::factor::Factor;
 use crate::prg::{SEED_BYTES, Seed, seed_from};
-use crate::share::reorder::{Swap, gather, invert, swap_all};
+use crate::share::reorder::invert;
 use crate::share::{Bits, Numbers};
 
 /// The flags of the stored form: the permutation is inverted, and a seed follows the factors.
 const INVERTED: u8 = 1;
 const SEEDED: u8 = 2;
 
-/// A plain permutation, which gives for each row that comes out the row that went in.
-type Factor = Vec<u32>;
+/// The stored form begins with the rows, the flags and the number of factors.
+const HEADER_BYTES: usize = 6;
+
+/// A factor is written this many rows at a time.
+const WRITTEN_ROWS: usize = 1 << 18;
 
 /// One party's view of a secret order of rows.
 #[derive(Clone)]
@@ -78,8 +83,13 @@ impl Permutation {
         self.factors.iter().flatten().count() * self.rows * 4
     }
 
-    /// Serialises this party's factors, which are as secret as any share.
-    pub fn to_bytes(&self) -> Vec<u8> {
+    /// Whether the factors are in memory, each in one piece.
+    pub fn is_whole(&self) -> bool {
+        self.factors.iter().flatten().all(|factor| matches!(factor, Factor::Whole(_)))
+    }
+
+    /// Gives `out` this party's factors, which are as secret as any share, a piece at a time.
+    pub fn write(&self, mut out: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut flags = 0;
         if self.inverted {
             flags |= INVERTED;
@@ -87,53 +97,72 @@ impl Permutation {
         if self.seed.is_some() {
             flags |= SEEDED;
         }
-        let mut bytes = Vec::with_capacity(6 + self.factors.len() + self.held_bytes());
-        bytes.extend((self.rows as u32).to_le_bytes());
-        bytes.extend([flags, self.factors.len() as u8]);
-        bytes.extend(self.factors.iter().map(|factor| u8::from(factor.is_some())));
+        let mut header = Vec::from((self.rows as u32).to_le_bytes());
+        header.extend([flags, self.factors.len() as u8]);
+        header.extend(self.factors.iter().map(|factor| u8::from(factor.is_some())));
+        out(&header)?;
         for factor in self.factors.iter().flatten() {
-            bytes.extend_from_slice(bytemuck::cast_slice(factor));
-        }
-        if let Some(seed) = &self.seed {
-            bytes.extend_from_slice(&seed[..]);
-        }
-        bytes
-    }
-
-    /// Undoes [`Permutation::to_bytes`], and checks that each factor is a permutation.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Permutation> {
-        Permutation::parse(bytes).ok_or(Error::Malformed("permutation"))
-    }
-
-    fn parse(bytes: &[u8]) -> Option<Permutation> {
-        let (rows, rest) = bytes.split_first_chunk()?;
-        let rows = u32::from_le_bytes(*rows) as usize;
-        let (&[flags, count], rest) = rest.split_first_chunk()?;
-        if count == 0 || flags & !(INVERTED | SEEDED) != 0 {
-            return None;
-        }
-        let (markers, mut rest) = rest.split_at_checked(count.into())?;
-        let mut factors = Vec::with_capacity(markers.len());
-        for marker in markers {
-            match marker {
-                0 => factors.push(None),
-                1 => {
-                    let words = rest.split_off(..rows * 4)?.as_chunks().0;
-                    let factor: Factor = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
-                    invert(&factor).ok()?;
-                    factors.push(Some(factor));
-                }
-                _ => return None,
+            for start in (0..self.rows).step_by(WRITTEN_ROWS) {
+                out(factor.sources().read(start..self.rows.min(start + WRITTEN_ROWS))?.memory())?;
             }
         }
-        let seed = if flags & SEEDED == 0 { None } else { Some(seed_from(rest.split_off(..SEED_BYTES)?)) };
-        if !rest.is_empty() {
-            return None;
-        }
-        Some(Permutation { inverted: flags & INVERTED != 0, seed, ..Permutation::new(rows, factors) })
+        self.seed.as_ref().map_or(Ok(()), |seed| out(&seed[..]))
     }
 
-    pub(crate) fn new(rows: usize, factors: Vec<Option<Factor>>) -> Permutation {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write(|piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        })?;
+        Ok(bytes)
+    }
+
+    /// Undoes [`Permutation::write`], into the form that the space gives a permutation of its size.
+    ///
+    /// A whole factor is checked to be a permutation. One in blocks can move no row out of bounds, whatever it holds.
+    pub fn read(stored: &dyn Rows<Vec<u8>>, space: &Space) -> Result<Permutation> {
+        const MALFORMED: Error = Error::Malformed("permutation");
+        let mut done = 0;
+        let mut next = |bytes: usize| {
+            done += bytes;
+            if done > stored.row_count() { Err(MALFORMED) } else { stored.read(done - bytes..done) }
+        };
+        let header = next(HEADER_BYTES)?;
+        let rows = bytemuck::pod_read_unaligned::<u32>(&header[..4]) as usize;
+        let flags = header[4];
+        let markers = next(header[5].into())?;
+        if markers.is_empty() || markers.iter().any(|&marker| marker > 1) || flags & !(INVERTED | SEEDED) != 0 {
+            return Err(MALFORMED);
+        }
+        let mut factors = Vec::with_capacity(markers.len());
+        for &marker in markers.iter() {
+            if marker == 0 {
+                factors.push(None);
+                continue;
+            }
+            let sources = space.build(rows, |rows| {
+                Ok(next(4 * rows.len())?.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+            })?;
+            let factor = Factor::new(space, sources)?;
+            if let Factor::Whole(sources) = &factor {
+                invert(sources).map_err(|_| MALFORMED)?;
+            }
+            factors.push(Some(factor));
+        }
+        let seed = if flags & SEEDED == 0 { None } else { Some(seed_from(&next(SEED_BYTES)?)) };
+        if done < stored.row_count() {
+            return Err(MALFORMED);
+        }
+        Ok(Permutation { inverted: flags & INVERTED != 0, seed, ..Permutation::of(rows, factors) })
+    }
+
+    /// Makes a permutation of whole factors.
+    pub(crate) fn new(rows: usize, factors: Vec<Option<Vec<u32>>>) -> Permutation {
+        Permutation::of(rows, factors.into_iter().map(|factor| factor.map(Factor::Whole)).collect())
+    }
+
+    pub(crate) fn of(rows: usize, factors: Vec<Option<Factor>>) -> Permutation {
         assert!(rows <= MAX_ROWS, "too many rows for a permutation");
         Permutation { rows, factors: Arc::new(factors), inverted: false, seed: None, network: Arc::default() }
     }
@@ -153,9 +182,14 @@ impl Permutation {
         self.seed.clone().unwrap_or_default()
     }
 
-    /// Returns a factor that this party knows, as [`Permutation::checked_steps`] has made sure.
+    /// Returns a whole factor that this party knows, as [`Permutation::checked_steps`] has made sure.
     pub(crate) fn factor(&self, index: usize) -> &[u32] {
-        self.factors[index].as_ref().expect("the factors were checked")
+        let Some(Factor::Whole(sources)) = &self.factors[index] else { unreachable!("the factors were checked") };
+        sources
+    }
+
+    pub(crate) fn factors(&self) -> &[Option<Factor>] {
+        &self.factors
     }
 
     /// Returns the switching network of the one factor that this party knows.
@@ -167,8 +201,7 @@ impl Permutation {
         Ok(self.network.get_or_init(|| network))
     }
 
-    /// Lists the steps of a route. It first checks that this party holds just the factors that `known` marks, and that
-    /// the payload has the permutation's rows.
+    /// Does what [`Permutation::steps`] does, for a whole permutation of this payload.
     pub(crate) fn checked_steps(
         &self,
         known: &[bool],
@@ -179,6 +212,14 @@ impl Permutation {
     ) -> Result<Vec<FactorStep>> {
         let mut rows = planes.iter().map(|plane| plane.rows()).chain(numbers.iter().map(|numbers| numbers.rows()));
         assert!(rows.all(|rows| rows == self.rows), "the permutation has other rows");
+        if !self.is_whole() {
+            return Err(Error::Misuse("the permutation is in blocks"));
+        }
+        self.steps(known, route, keep)
+    }
+
+    /// Lists the steps of a route. It first checks that this party holds just the factors that `known` marks.
+    pub(crate) fn steps(&self, known: &[bool], route: Route, keep: Keep) -> Result<Vec<FactorStep>> {
         let start = if let Keep::Span { start, .. } = keep { start } else { 0 };
         assert!(start + keep.rows() <= self.rows, "the kept rows pass the last row");
         if !self.factors.iter().map(Option::is_some).eq(known.iter().copied()) {
@@ -187,31 +228,14 @@ impl Permutation {
         Ok(factor_steps(known.len(), self.inverted, route))
     }
 
-    /// Returns the permutation that applies this shuffle and then a public order.
-    pub(crate) fn then_public(mut self, order: &[u32]) -> Permutation {
-        if let Some(Some(last)) = self.factors_mut().last_mut() {
-            let mut composed = vec![0; order.len()];
-            gather(&mut composed, last, order);
-            *last = composed;
-        }
-        self
+    /// Returns the first factor of this shuffle, into which a public order that comes before it is folded.
+    pub(crate) fn first_factor(&mut self) -> &mut Option<Factor> {
+        &mut self.factors_mut()[0]
     }
 
-    /// Appends public swaps to this shuffle.
-    pub(crate) fn then_swap(&mut self, swaps: &[Swap]) {
-        if let Some(Some(last)) = self.factors_mut().last_mut() {
-            swap_all(last, swaps);
-        }
-    }
-
-    /// Returns the permutation that applies a public order and then this shuffle.
-    pub(crate) fn after_public(mut self, order: &[u32]) -> Permutation {
-        if let Some(Some(first)) = self.factors_mut().first_mut() {
-            for row in first {
-                *row = order[*row as usize];
-            }
-        }
-        self
+    /// Returns the last factor of this shuffle, into which a public order that comes after it is folded.
+    pub(crate) fn last_factor(&mut self) -> &mut Option<Factor> {
+        self.factors_mut().last_mut().expect("a permutation has a factor")
     }
 
     /// Forgets the switching network, which a change to the factors would make stale.

@@ -45,7 +45,7 @@ pub(crate) fn seed_from(bytes: &[u8]) -> Seed {
 }
 
 /// One stream of bytes, which does not depend on the sizes in which it is drawn.
-pub(crate) struct Prg {
+pub struct Prg {
     cipher: Aes128Enc,
     nonce: u64,
     counter: u64,
@@ -58,6 +58,14 @@ impl Prg {
     pub fn new(seed: &Seed, nonce: u64) -> Prg {
         let cipher = Aes128Enc::new((&**seed).into());
         Prg { cipher, nonce, counter: 0, batch: Box::new([0; BATCH_BYTES / 8]), used: BATCH_BYTES }
+    }
+
+    /// Starts a stream at one of its bytes.
+    pub fn at(seed: &Seed, nonce: u64, byte: usize) -> Prg {
+        let mut prg = Prg::new(seed, nonce);
+        prg.counter = (byte / 16) as u64;
+        prg.fill(&mut [0u8; 16][..byte % 16]);
+        prg
     }
 
     /// Draws a key, which every holder of this stream derives alike.
@@ -119,9 +127,14 @@ impl Prg {
         }
     }
 
-    /// Draws a uniform permutation of `rows` rows, by Fisher and Yates's shuffle on Lemire's unbiased bounded draws.
+    /// Draws a uniform permutation of `rows` rows.
     pub fn permutation(&mut self, rows: usize) -> Vec<u32> {
-        let mut order: Vec<u32> = (0..rows as u32).collect();
+        self.shuffled((0..rows as u32).collect())
+    }
+
+    /// Puts the items in a uniform order, by Fisher and Yates's shuffle on Lemire's unbiased bounded draws.
+    pub fn shuffled(&mut self, mut order: Vec<u32>) -> Vec<u32> {
+        let rows = order.len();
         let mut partners = [0u32; 256];
         for start in (1..rows).step_by(partners.len()) {
             let partners = &mut partners[..(rows - start).min(256)];

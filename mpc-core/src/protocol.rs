@@ -9,6 +9,7 @@ use orq_cost::{Keep, Route};
 use crate::error::{Error, Result};
 use crate::opening::{Observer, Opened, Reason};
 use crate::permutation::Permutation;
+use crate::resharing::Resharing;
 use crate::secret_seed::SecretSeed;
 use crate::session::{Counters, Session};
 use crate::share::{Bits, ComparisonPlanes, Convert, Layout, Numbers, Product, Share};
@@ -69,11 +70,17 @@ pub trait Protocol: Send {
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)>;
 
+    /// Gives the steps of a permutation, if this protocol can take them a block at a time.
+    #[doc(hidden)]
+    fn resharing(&mut self) -> Option<&mut dyn Resharing> {
+        None
+    }
+
     /// Draws a fresh uniform permutation that no party knows.
     fn shuffle(&mut self, rows: usize) -> Permutation;
 
     /// Returns the permutation that leaves every row in its place.
-    fn identity(&self, rows: usize) -> Permutation;
+    fn identity(&mut self, rows: usize) -> Permutation;
 
     /// Draws a public random seed that no party could choose.
     fn coin_toss(&mut self) -> Result<[u8; COIN_TOSS_BYTES]>;

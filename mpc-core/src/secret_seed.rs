@@ -1,6 +1,7 @@
 //! Random planes whose values no party knows.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::prg::{Prg, Seed};
 use crate::share::Bits;
@@ -26,8 +27,10 @@ impl SecretSeed {
         SecretSeed(vec![seed])
     }
 
-    /// Gives this party's share of uniform bits. Planes with different numbers are independent.
-    pub fn plane(&self, number: u64, rows: usize) -> Bits {
-        Bits::build(self.0.len(), rows, |slot, words| Prg::new(&self.0[slot], number).fill(words))
+    /// Gives this party's share of some rows of uniform bits. Planes with different numbers are independent.
+    pub fn plane(&self, number: u64, rows: Range<usize>) -> Bits {
+        Bits::of_span(rows, |first_word, rows| {
+            Bits::build(self.0.len(), rows, |slot, words| Prg::at(&self.0[slot], number, 8 * first_word).fill(words))
+        })
     }
 }

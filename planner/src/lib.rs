@@ -35,8 +35,8 @@ mod value;
 
 pub use budget::Budget;
 pub use context::{
-    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PlanningInputs, TableRead, TableSize,
-    UnverifiedKey,
+    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PlanMemory, PlanningInputs, TableRead,
+    TableSize, UnverifiedKey,
 };
 pub use explain::{Explanation, Measured};
 pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};
@@ -50,7 +50,7 @@ pub use query::{
     view_definition,
 };
 pub use rewrite::Rule;
-pub use schedule::{Batch, BatchKind, Ending, Instruction, Program};
+pub use schedule::{Batch, BatchKind, BlockPlan, BlockStep, BlockWork, Ending, Instruction, Pipeline, Program};
 pub use sql::argument::{Argument, Arguments};
 pub use sql::literal::{count_parameters, literal, quoted, with_literals};
 pub use sql::script::{Location, Query, Script, Statement};

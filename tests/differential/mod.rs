@@ -14,7 +14,7 @@ use rusqlite::types::Value as Cell;
 
 use self::generator::{Generator, Query};
 use crate::owners::{grant, relax};
-use crate::support::{engine_with, options};
+use crate::support::{engine_with, in_blocks, options};
 
 pub type Table = (&'static str, Vec<Vec<Value>>);
 
@@ -121,6 +121,19 @@ fn random_queries_among_three_parties_with_each_sort() {
     agree_on_random_queries(300..360, |seed| {
         let mut options = options(Scheme::Rep3);
         options.sort = [SortChoice::Auto, SortChoice::Quick, SortChoice::Radix, SortChoice::Network][seed as usize % 4];
+        options
+    });
+}
+
+#[test]
+fn random_queries_in_blocks_of_a_few_rows() {
+    agree_on_random_queries(5000..5120, |seed| {
+        let scheme = ["rep3", "rep4", "dealer", "two"]
+            .get(seed as usize % 23)
+            .map_or(Scheme::Clear, |name| name.parse().unwrap());
+        let mut options = in_blocks(scheme, 2 + seed as usize % 7);
+        options.sort = [SortChoice::Auto, SortChoice::Quick, SortChoice::Radix, SortChoice::Network][seed as usize % 4];
+        options.federated = seed % 5 == 0;
         options
     });
 }

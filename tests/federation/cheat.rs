@@ -20,7 +20,9 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
             *byte ^= 1;
         }
         // A cheater mends the checksum, which is there for accidents.
-        bytes.extend(blake3::hash(&[name.as_bytes(), &[0], &bytes].concat()).as_bytes());
+        let (header, block) = bytes.split_at(HEADER_BYTES);
+        let key = blake3::hash(&[name.as_bytes(), &[0], header, &0u64.to_le_bytes()].concat());
+        bytes.extend(blake3::keyed_hash(key.as_bytes(), block).as_bytes());
         fs::write(&path, bytes).unwrap();
     }
     let outcome = cluster.query(TOTAL);

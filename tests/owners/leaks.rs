@@ -238,7 +238,7 @@ fn reconstruct_planes(sent: &BTreeMap<usize, Vec<u8>>, rows: usize, planes: usiz
     let scheme = Scheme::Rep3;
     let share_of = |mesh: orq_net::Mesh| {
         let input = SharedInput::from_bytes(scheme, mesh.me(), rows, Form::Planes(planes), sent[&mesh.me()].clone());
-        let planes = Vec::from_iter((0..planes).map(|place| input.as_ref().unwrap().plane(place)));
+        let planes = Vec::from_iter((0..planes).map(|place| input.as_ref().unwrap().plane(place, 0..rows).unwrap()));
         let mut protocol = scheme.start(mesh.stream(orq_net::StreamId { job: 0, shard: 0, lane: 0 })).unwrap();
         protocol.result_share(&Vec::from_iter(&planes))
     };

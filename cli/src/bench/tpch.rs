@@ -28,7 +28,7 @@ pub enum Command {
         #[command(flatten)]
         shape: Shape,
         #[command(flatten)]
-        args: BenchArgs,
+        args: Box<BenchArgs>,
     },
 }
 

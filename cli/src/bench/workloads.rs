@@ -23,7 +23,7 @@ pub enum Command {
         #[command(flatten)]
         workloads: Workloads,
         #[command(flatten)]
-        args: BenchArgs,
+        args: Box<BenchArgs>,
     },
 }
 

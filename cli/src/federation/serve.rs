@@ -1,5 +1,6 @@
 //! `party` and `dealer`: runs a member that serves until it is stopped.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -10,7 +11,7 @@ use tracing::Level;
 use super::home::HomeArgs;
 use super::log;
 use crate::failure::{Failure, Result};
-use crate::options::size;
+use crate::options::{folder, size};
 
 #[derive(Args)]
 pub struct ServerArgs {
@@ -31,6 +32,9 @@ pub struct PartyArgs {
     /// What all running plans may need together, such as 16GB [default: half of the machine's memory]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<u64>,
+    /// The folder for what does not fit the memory limit [default: the home]
+    #[arg(long, value_name = "DIR")]
+    temp_dir: Option<PathBuf>,
     /// The disk space for stored permutations
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "10GB")]
     permutation_disk: u64,
@@ -45,6 +49,7 @@ pub struct PartyArgs {
 pub fn party(args: PartyArgs) -> Result {
     let mut settings = Settings::default();
     settings.memory_limit = args.memory_limit.unwrap_or(settings.memory_limit);
+    settings.temp_dir = args.temp_dir.as_deref().map(folder).transpose()?.map(PathBuf::from);
     settings.permutation_disk = args.permutation_disk;
     settings.keep_results = Duration::from_secs(86_400) * args.keep_results.into();
     settings.discard_unlisted = args.discard_unlisted;

@@ -9,6 +9,7 @@ mod model;
 mod network;
 mod padding;
 mod shape;
+mod workspace;
 
 pub use cost::Cost;
 pub use model::CostModel;
@@ -18,3 +19,4 @@ pub use shape::{
     Conversion, Gate, INPUT_RING_BITS, Keep, MAX_RING_BITS, MAX_ROWS, Operation, Pattern, Route, SortAlgorithm,
     SortShape, Ties, bits_for,
 };
+pub use workspace::Workspace;

@@ -19,6 +19,11 @@ pub trait CostModel: Send + Sync {
         true
     }
 
+    /// Returns whether a permutation can be applied a block at a time.
+    fn permutes_in_blocks(&self) -> bool {
+        false
+    }
+
     /// Adds the operation's messages and work to `cost`. The count is exact, except that quicksort is charged its mean.
     fn charge(&self, operation: &Operation, cost: &mut Cost);
 

@@ -1,5 +1,6 @@
-//! What a party's operator chooses alone. No plan depends on it.
+//! What a party's operator chooses alone. Plans are cut to the least of the parties' memory limits.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use orq_engine::exec::default_memory_limit;
@@ -12,6 +13,8 @@ pub struct Settings {
     pub listen: Option<String>,
     /// The bytes that all running plans may need together.
     pub memory_limit: u64,
+    /// The folder for what does not fit that limit. `None` is the home.
+    pub temp_dir: Option<PathBuf>,
     /// The bytes that stored permutations may take.
     pub permutation_disk: u64,
     /// How long the result of a detached query waits to be fetched.
@@ -28,6 +31,7 @@ impl Default for Settings {
         Settings {
             listen: None,
             memory_limit: default_memory_limit(),
+            temp_dir: None,
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,

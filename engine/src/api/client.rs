@@ -124,8 +124,11 @@ impl Client {
             return Err(Error::new(ErrorKind::Invalid, "in a federation, each owner sets its own policy"));
         } else if !options.functions.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "a federation's parties have no user-defined functions"));
-        } else if options.memory_limit.is_some() {
-            return Err(Error::new(ErrorKind::Invalid, "in a federation, each party sets its own memory limit"));
+        } else if options.memory_limit.is_some() || options.temp_dir.is_some() {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                "in a federation, each party sets its own memory limit and folder",
+            ));
         }
         let mut inner = federation::Client::new(home)?;
         let listener = Listener::default();

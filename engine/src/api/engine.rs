@@ -23,7 +23,7 @@ use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
 use crate::federation::config::find_table;
-use crate::node::{Budgets, Ledger, Membership, Node, OwnParts, TablePart, check_memory, parse_policy};
+use crate::node::{Budgets, Ledger, Limits, Membership, Needs, Node, OwnParts, TablePart, parse_policy};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
 use crate::query::{BindContext, Goal, Task, Unread, hand_out, parse_script};
@@ -36,7 +36,8 @@ pub struct Engine {
     membership: Arc<Membership>,
     options: orq_planner::Options,
     functions: Functions,
-    memory_limit: u64,
+    /// These hold for the whole process.
+    limits: Limits,
     owners: Owners,
     /// The parties come first, then the dealer, and last the owners with the analyst. They are linked when first needed.
     nodes: Vec<Node>,
@@ -79,7 +80,7 @@ impl Engine {
             options: options.for_planner(),
             functions,
             // A party's default leaves half to other programs, and here all parties share the machine.
-            memory_limit: options.memory_limit.unwrap_or_else(|| default_memory_limit().saturating_mul(2)),
+            limits: options.limits(default_memory_limit().saturating_mul(2)),
             owners: Owners::new(schema, options.read),
             nodes: Vec::new(),
             observers: BTreeMap::new(),
@@ -163,11 +164,21 @@ impl Engine {
     /// Uses these links: the parties', the dealer's, and last those of the owners and the analyst.
     #[doc(hidden)]
     pub fn over(&mut self, meshes: Vec<Mesh>) {
-        // The whole plan is checked against the limit beforehand, but a stage's size may be known only as it runs.
         self.nodes.clear();
         for (me, mesh) in meshes.into_iter().enumerate() {
-            self.nodes.push(Node::new(self.membership.clone(), me, mesh, self.memory_limit));
+            self.nodes.push(Node::new(self.membership.clone(), me, mesh, self.limits_of(me)));
         }
+    }
+
+    /// The parties and the dealer have equal parts of the memory. The analyst has what a plan leaves of all of it.
+    fn limits_of(&self, member: usize) -> Limits {
+        let sharers = if member == self.membership.analyst { 1 } else { self.membership.scheme.members() };
+        Limits { memory: self.limits.memory / sharers as u64, ..self.limits.clone() }
+    }
+
+    fn plan(&self, ledger: &Ledger, task: &Task, prepared: &Arc<Prepared>) -> Result<Arc<QueryPlan>> {
+        let memory = self.limits.for_plans(self.limits_of(0).memory);
+        task.plan(prepared, ledger.inputs(&self.membership, prepared, memory))
     }
 
     /// Reports what is opened to one party.
@@ -180,7 +191,7 @@ impl Engine {
     fn run_script(&mut self, sql: &str, goal: Goal, take: &mut dyn FnMut(Answer) -> Result) -> Result {
         self.canceller.reset();
         let membership = self.membership.clone();
-        let budget = self.canceller.budget(self.memory_limit);
+        let budget = self.canceller.budget(self.limits.memory);
         let context = BindContext {
             scheme: membership.scheme,
             schema: &membership.schema,
@@ -199,13 +210,17 @@ impl Engine {
                 }
             }
         }
-        let own = self.open(wanted)?;
+        let mut own = self.open(wanted)?;
 
+        let mut tasks_left = script.tasks.len();
         let ask = |task: Task| {
             self.canceller.check()?;
+            tasks_left -= 1;
+            // The last query frees the owners' rows as soon as they are shared.
+            let own = if tasks_left == 0 { std::mem::take(&mut own) } else { own.clone() };
             // The query before may have spent some of a budget.
             let prepared = task.prepare(self.governance()?)?;
-            if task.mode.runs() { self.answer(&task, &prepared, &own) } else { self.explanation(&task, &prepared) }
+            if task.mode.runs() { self.answer(&task, &prepared, own) } else { self.explanation(&task, &prepared) }
         };
         let end = hand_out(script.tasks.into_iter().map(ask), take);
         if end.is_complete {
@@ -255,16 +270,16 @@ impl Engine {
 
     fn explanation(&self, task: &Task, prepared: &Arc<Prepared>) -> Result<Unread> {
         let ledger = self.ledger_with(self.owners.counted_parts(&prepared.reads)?)?;
-        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
+        let plan = self.plan(&ledger, task, prepared)?;
         Ok(Unread::new(task, plan, None))
     }
 
-    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, own: &OwnParts) -> Result<Unread> {
+    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, own: OwnParts) -> Result<Unread> {
         // Planning comes first, so that a refused query sends nothing. The nodes then find the plan made.
         let stopwatch = Stopwatch::start();
         let ledger = self.ledger_with(self.owners.parts())?;
-        let plan = task.plan(prepared, ledger.inputs(&self.membership, prepared))?;
-        self.check_memory(&ledger, &plan)?;
+        let plan = self.plan(&ledger, task, prepared)?;
+        self.check_limits(&ledger, &plan)?;
         let mut planning = Stats::default();
         stopwatch.add_to(&mut planning);
 
@@ -276,13 +291,13 @@ impl Engine {
         Ok(unread)
     }
 
-    fn check_memory(&self, ledger: &Ledger, plan: &QueryPlan) -> Result {
-        let needs = (0..self.membership.names.len()).map(|member| ledger.memory(&self.membership, member, plan));
-        check_memory(needs.fold(0, u64::saturating_add), self.memory_limit)
+    fn check_limits(&self, ledger: &Ledger, plan: &QueryPlan) -> Result {
+        let needs = |member| ledger.needs(&self.membership, member, &self.limits_of(member), plan);
+        self.limits.check((0..self.membership.names.len()).map(needs).fold(Needs::default(), Needs::plus))
     }
 
     /// Runs the task at every node. This thread plays the owners and the analyst.
-    fn job(&mut self, task: &Task, own: &OwnParts) -> Result<Unread> {
+    fn job(&mut self, task: &Task, own: OwnParts) -> Result<Unread> {
         let analyst = self.membership.analyst;
         if self.nodes.is_empty() {
             self.over(outside_runtime(|| orq_net::loopback(analyst, 1))?);
@@ -299,7 +314,7 @@ impl Engine {
         let parts_by_member = self.parts_by_member(self.owners.parts());
         let meshes = Vec::from_iter(self.nodes.iter().map(|node| node.mesh.clone()));
         let armed = self.canceller.arm(&meshes, job);
-        let take_part = |node: &mut Node, own: &OwnParts| {
+        let take_part = |node: &mut Node, own: OwnParts| {
             node.job(job, |node, peers| {
                 node.announce(peers, parts_by_member[node.me].clone())?;
                 node.answer(peers, task, own, 0)
@@ -310,7 +325,7 @@ impl Engine {
         let answer = thread::scope(|scope| {
             let mut threads = Vec::new();
             for node in others {
-                threads.push(scope.spawn(|| take_part(node, &OwnParts::new()).err()));
+                threads.push(scope.spawn(|| take_part(node, OwnParts::new()).err()));
             }
             let answer = take_part(&mut client[0], own);
             for thread in threads {

@@ -1,5 +1,6 @@
 //! What an embedding program chooses.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use orq_error::Result;
 use orq_ingest::ReadOptions;
 use orq_mpc::Scheme;
 use orq_planner::{Function, Functions, Rule, SortChoice};
+
+use crate::node::Limits;
 
 /// How a [`Session`](crate::Session) works. Start from the default, and change its fields.
 #[derive(Clone, Debug)]
@@ -39,9 +42,14 @@ pub struct Options {
     /// Functions and aggregates of your own, which queries may call.
     pub functions: Vec<Function>,
     /// The bytes that planning, shares, a running plan and results may take: those of one `Member`, or of all parties of
-    /// an `Engine` together. A query that is predicted to need more is refused. `None` is half of the memory that the
-    /// machine and its control groups allow for a `Member`, and all of it for an `Engine`.
+    /// an `Engine` together. A larger plan goes through the disk. `None` is half of the memory that the machine and its
+    /// control groups allow for a `Member`, and all of it for an `Engine`.
     pub memory_limit: Option<u64>,
+    /// The folder for what does not fit the memory limit. `None` is the system's folder for temporary files.
+    pub temp_dir: Option<PathBuf>,
+    /// Runs every plan in blocks of so many rows, and spills them all. This is for tests.
+    #[doc(hidden)]
+    pub block_rows: Option<NonZero<usize>>,
 }
 
 impl Default for Options {
@@ -58,6 +66,8 @@ impl Default for Options {
             federated: false,
             functions: Vec::new(),
             memory_limit: None,
+            temp_dir: None,
+            block_rows: None,
         }
     }
 }
@@ -71,6 +81,15 @@ impl Options {
             max_join_rows: None,
             epsilon: None,
             max_rows_per_person: None,
+        }
+    }
+
+    /// Gives the limits, with so much memory unless another amount is chosen.
+    pub(crate) fn limits(&self, default_memory: u64) -> Limits {
+        Limits {
+            memory: self.memory_limit.unwrap_or(default_memory),
+            temp_dir: self.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
+            block_rows: self.block_rows.map(NonZero::get),
         }
     }
 

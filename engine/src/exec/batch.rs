@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use orq_circuit::{Kind, Op};
+use orq_circuit::{Kind, NodeId, Op};
 use orq_mpc::{Bits, Convert, Numbers, Product, Protocol, Result, Share, sort};
-use orq_planner::{Batch, BatchKind, Program};
+use orq_planner::{BatchKind, Program};
 use rustc_hash::FxHashMap;
 
 use super::values::Value;
@@ -17,12 +17,18 @@ struct Operands<'a> {
     numbers: Vec<Numbers>,
 }
 
-/// Computes the batch's nodes. `args` has the arguments of one node after those of another.
-pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: &[Value]) -> Result<Vec<Value>> {
-    let operands = operands_of(program, batch, args);
+/// Computes nodes of a batch of this kind. `args` has the arguments of one node after those of another.
+pub fn run(
+    protocol: &mut dyn Protocol,
+    program: &Program,
+    kind: BatchKind,
+    nodes: &[NodeId],
+    args: &[Value],
+) -> Result<Vec<Value>> {
+    let operands = operands_of(program, nodes, args);
     let planes = || Vec::from_iter(operands.iter().flat_map(|node| node.planes.iter().copied()));
     let numbers = || Vec::from_iter(operands.iter().flat_map(|node| &node.numbers));
-    Ok(match (batch.kind, operands[0].op) {
+    Ok(match (kind, operands[0].op) {
         (BatchKind::Gates, _) => values(protocol.multiply(&Vec::from_iter(operands.iter().map(product)))?),
         (BatchKind::Convert, _) => values(protocol.convert(&Vec::from_iter(operands.iter().map(conversion)))?),
         (BatchKind::ArithmeticToBits, _) => values(protocol.arithmetic_to_bits(&numbers())?),
@@ -30,7 +36,7 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
             let (planes, numbers) = protocol.permute(args[0].order(), route, keep, &planes(), &numbers())?;
             let mut planes = values(planes).into_iter();
             let mut numbers = values(numbers).into_iter();
-            let kinds = batch.nodes.iter().map(|&id| program.nodes.get(id).kind);
+            let kinds = nodes.iter().map(|&id| program.nodes.get(id).kind);
             kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
         }
         (_, Op::Sort(shape)) => vec![Value::Permutation(Arc::new(sort(protocol, &shape, &planes())?))],
@@ -39,12 +45,12 @@ pub fn run(protocol: &mut dyn Protocol, program: &Program, batch: &Batch, args: 
     })
 }
 
-fn operands_of<'a>(program: &Program, batch: &Batch, args: &'a [Value]) -> Vec<Operands<'a>> {
+fn operands_of<'a>(program: &Program, nodes: &[NodeId], args: &'a [Value]) -> Vec<Operands<'a>> {
     let mut rest = args;
     // Many nodes may read one wide operand. They share one copy for each size of word.
     let mut narrowed = FxHashMap::default();
     let mut all = Vec::new();
-    for &id in &batch.nodes {
+    for &id in nodes {
         let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
         let width = program.width(id);
         let mut operands = Operands { op: program.nodes.get(id).op, width, planes: Vec::new(), numbers: Vec::new() };

@@ -7,9 +7,10 @@ use orq_error::{Error, Result};
 use orq_mpc::Scheme;
 use orq_planner::Plan;
 
-use super::execute::{Watcher, execute};
+use super::execute::execute;
 use super::pieces::{Piece, share};
 use super::reconstruct::reconstruct;
+use super::run::Watcher;
 use super::store::MemoryStore;
 
 /// One party's lanes never wait on each other.

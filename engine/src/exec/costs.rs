@@ -3,7 +3,7 @@
 use orq_circuit::Fingerprint;
 use orq_cost::Cost;
 use orq_mpc::Scheme;
-use orq_planner::{Budget, Context, Costs, Options, TableSize};
+use orq_planner::{Budget, Context, Costs, Options, PlanMemory, TableSize};
 
 /// Gives what the planner knows of a protocol.
 pub fn costs_of(scheme: Scheme) -> Costs {
@@ -17,15 +17,16 @@ pub fn costs_of(scheme: Scheme) -> Costs {
 pub fn with_context<T>(
     scheme: Scheme,
     options: &Options,
+    memory: PlanMemory,
     tables: &[TableSize],
     stored: &(dyn Fn(&Fingerprint) -> bool + Sync),
     plan: impl FnOnce(&Context<'_>) -> T,
 ) -> T {
     let Costs { model, start, .. } = costs_of(scheme);
-    plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), tables, stored })
+    plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), memory, tables, stored })
 }
 
 /// Calls `plan` with the context of a plan that one member runs alone, on tables of these sizes.
 pub(super) fn with_clear_context<T>(tables: &[TableSize], plan: impl FnOnce(&Context<'_>) -> T) -> T {
-    with_context(Scheme::Clear, &Options::default(), tables, &|_| false, plan)
+    with_context(Scheme::Clear, &Options::default(), PlanMemory::UNLIMITED, tables, &|_| false, plan)
 }

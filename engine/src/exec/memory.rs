@@ -1,7 +1,10 @@
-//! How much memory this process may use unless it is told.
+//! How much memory this process may use unless it is told, and whether its disk has room for the rest.
 
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
+
+use orq_error::{Error, ErrorCode, Result};
+use orq_planner::spelled_bytes;
 
 /// The limit on a system that does not say how much memory it has.
 const ASSUMED_LIMIT: u64 = 4_000_000_000;
@@ -9,6 +12,18 @@ const ASSUMED_LIMIT: u64 = 4_000_000_000;
 /// Half of the machine's memory, or of the lowest limit on this process's control group and that group's parents.
 pub fn default_memory_limit() -> u64 {
     available_memory(Path::new("/")).map_or(ASSUMED_LIMIT, |bytes| bytes / 2)
+}
+
+/// Refuses `what` if it would spill more bytes than the folder's disk has free.
+pub fn check_disk(folder: &Path, bytes: u64, what: &str) -> Result {
+    let free = if bytes == 0 { 0 } else { orq_spill::free_bytes(folder)? };
+    if bytes <= free {
+        return Ok(());
+    }
+    let needed = spelled_bytes(bytes as f64);
+    let free = spelled_bytes(free as f64);
+    let refusal = Error::refused(format!("{what} needs {needed} of disk, and {} has {free} free", folder.display()));
+    Err(refusal.with_code(ErrorCode::Limit).with_help("`--temp-dir`, or `temp_dir` in a program, chooses the folder"))
 }
 
 /// Reads Linux's `/proc` and control groups below `root`.

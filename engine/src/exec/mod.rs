@@ -3,32 +3,42 @@
 //! An owner checks its rows ([`failed_checks`]) and cuts each column into [`Piece`]s, which it [`share`]s. A party keeps
 //! those in a [`Store`] and [`execute`]s plans on them. The analyst [`reconstruct`]s the result from their shares of it,
 //! and reads the rows of the [`Answer`].
+//!
+//! A plan that fits the memory limit runs on `whole` vectors. A larger one runs in `blocks`, by the same local steps and
+//! the same calls of the protocol.
 
 mod answer;
 mod batch;
+mod blocks;
 mod checks;
 mod clear;
 mod costs;
 mod execute;
 mod formula;
+mod inputs;
 mod local;
 mod memory;
 mod pieces;
+mod pipeline;
 mod reconstruct;
 mod result;
+mod run;
 mod stats;
 mod store;
 mod values;
+mod vectors;
+mod whole;
 
 pub use answer::{Answer, Column};
 pub use checks::{failed_checks, repeated_key};
 pub use clear::in_the_clear;
 pub use costs::{costs_of, with_context};
-pub use execute::{Execution, Watcher, evaluate, execute};
+pub use execute::{Execution, evaluate, execute};
 pub use formula::evaluate_formula;
-pub use memory::default_memory_limit;
-pub use pieces::{Piece, pieces, share};
+pub use memory::{check_disk, default_memory_limit};
+pub use pieces::{Piece, PlainPiece, pieces, share};
 pub use reconstruct::reconstruct;
 pub use result::read_rows;
+pub use run::Watcher;
 pub use stats::{Revealed, Stats, Stopwatch, measured};
 pub use store::{MemoryStore, Store};

@@ -1,9 +1,12 @@
 //! The vectors into which an owner cuts its rows.
 
-use orq_catalog::{Table, TableData};
+use std::ops::Range;
+
+use orq_catalog::{ColumnData, Table, TableData};
 use orq_circuit::InputVector;
 use orq_error::{Error, Result};
-use orq_mpc::{Form, Scheme, SharedInput, planes_from_rows};
+use orq_mpc::blocks::Vector;
+use orq_mpc::{Form, Scheme, SharedInput, Sharer, planes_from_rows};
 
 /// One shared vector of an owner's part of a table. Columns go by their places in the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,31 +69,101 @@ impl Piece {
     }
 }
 
-/// Shares one piece under fresh seeds, filled with dummies up to `rows` rows. Gives one input for each party.
-pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Result<Vec<SharedInput>> {
-    let rows = rows.max(data.rows);
-    let column = |place: usize| {
-        let unread = || Error::failed("a column is to be shared that was not read");
-        data.columns.get(place).and_then(Option::as_ref).ok_or_else(unread)
-    };
-    let mut planes = match piece {
-        Piece::Valid => vec![plane((0..data.rows).map(|_| true))],
-        Piece::Nulls(place) => vec![plane(column(place)?.nulls().iter().copied())],
-        Piece::Codes(place) => {
-            let column = column(place)?;
-            let mut planes = planes_from_rows(column.codes(), column.bytes_per_row(), data.rows);
-            planes.truncate(column.column().encoding.width());
-            planes
+/// One piece of an owner's rows, filled up with dummies, as it is shared.
+pub struct PlainPiece<'a> {
+    rows: usize,
+    values: PlainValues<'a>,
+}
+
+enum PlainValues<'a> {
+    Planes(Vec<Vec<u64>>),
+    /// The column has so many real rows. Its numbers are many times its size, so they are made as they are sent.
+    Numbers(&'a ColumnData, usize),
+}
+
+impl<'a> PlainPiece<'a> {
+    /// Takes a piece of the data, with dummies up to `rows` rows.
+    pub fn new(data: &'a TableData, piece: Piece, rows: usize) -> Result<PlainPiece<'a>> {
+        let rows = rows.max(data.rows);
+        let column = |place: usize| {
+            let unread = || Error::failed("a column is to be shared that was not read");
+            data.columns.get(place).and_then(Option::as_ref).ok_or_else(unread)
+        };
+        let mut planes = match piece {
+            Piece::Valid => vec![plane((0..data.rows).map(|_| true))],
+            Piece::Nulls(place) => vec![plane(column(place)?.nulls().iter().copied())],
+            Piece::Codes(place) => {
+                let column = column(place)?;
+                let mut planes = planes_from_rows(column.codes(), column.bytes_per_row(), data.rows);
+                planes.truncate(column.column().encoding.width());
+                planes
+            }
+            Piece::Numbers(place) => {
+                return Ok(PlainPiece { rows, values: PlainValues::Numbers(column(place)?, data.rows) });
+            }
+        };
+        for plane in planes.iter_mut() {
+            plane.resize(rows.div_ceil(64), 0);
         }
-        Piece::Numbers(place) => {
-            let column = column(place)?;
-            return Ok(scheme.share_numbers((0..rows).map(|row| if row < data.rows { column.units(row) } else { 0 })));
-        }
-    };
-    for plane in planes.iter_mut() {
-        plane.resize(rows.div_ceil(64), 0);
+        Ok(PlainPiece { rows, values: PlainValues::Planes(planes) })
     }
-    Ok(scheme.share_planes(rows, &planes))
+
+    /// Shares the piece under fresh seeds, a segment at a time. Each party gets the messages that
+    /// [`SharedInput::message_lengths`] lists for it.
+    pub fn send(&self, scheme: Scheme, mut send: impl FnMut(usize, Vec<u8>) -> Result) -> Result {
+        let sharer = Sharer::new(scheme, self.rows, self.form());
+        for segment in self.form().segments(self.rows) {
+            for (party, message) in sharer.share(segment.start, self.bytes(segment.clone())).into_iter().enumerate() {
+                if segment.start == 0 || !message.is_empty() {
+                    send(party, message)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn form(&self) -> Form {
+        match &self.values {
+            PlainValues::Planes(planes) => Form::Planes(planes.len()),
+            PlainValues::Numbers(..) => Form::Numbers,
+        }
+    }
+
+    /// Gives one segment of the bytes that the piece has in its form.
+    fn bytes(&self, segment: Range<usize>) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(segment.len());
+        match self.values {
+            PlainValues::Planes(ref planes) => {
+                let plane_bytes = self.rows.div_ceil(8);
+                while bytes.len() < segment.len() {
+                    let done = segment.start + bytes.len();
+                    let rest = &planes[done / plane_bytes].memory()[done % plane_bytes..plane_bytes];
+                    bytes.extend_from_slice(&rest[..rest.len().min(segment.end - done)]);
+                }
+            }
+            PlainValues::Numbers(column, real_rows) => {
+                for row in segment.start / size_of::<i128>()..segment.end / size_of::<i128>() {
+                    bytes.extend(if row < real_rows { column.units(row) } else { 0 }.to_le_bytes());
+                }
+            }
+        }
+        bytes
+    }
+}
+
+/// Shares one piece whole, filled with dummies up to `rows` rows. Gives one input for each party.
+pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Result<Vec<SharedInput>> {
+    let plain = PlainPiece::new(data, piece, rows)?;
+    let mut all = vec![Vec::new(); scheme.parties()];
+    plain.send(scheme, |party, message| {
+        all[party].extend(message);
+        Ok(())
+    })?;
+    let mut inputs = Vec::new();
+    for (party, bytes) in all.into_iter().enumerate() {
+        inputs.push(SharedInput::from_bytes(scheme, party, plain.rows, plain.form(), bytes)?);
+    }
+    Ok(inputs)
 }
 
 fn plane(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u64> {

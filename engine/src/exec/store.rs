@@ -1,11 +1,14 @@
 //! What a party holds between queries.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_circuit::Fingerprint;
 use orq_error::{Error, Result, lock};
+use orq_mpc::blocks::{Blocked, Space};
 use orq_mpc::{Permutation, SharedInput};
+use orq_spill::{Medium, Pool, TempFile};
 
 use super::pieces::Piece;
 
@@ -14,7 +17,7 @@ pub trait Store: Sync {
     /// Gives the rows of each part of a table, in an order that all parties agree on, and whether the part is padded.
     fn parts(&self, table: usize) -> Vec<(usize, bool)>;
 
-    /// A query asks once for each piece that it reads, and holds it until its last plane has been expanded.
+    /// A plan in blocks asks anew for each range of rows, so a large piece is left where it is until it is read.
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>>;
 
     /// Gives the planes of a piece, if the parties have computed its table in an earlier stage of the query.
@@ -22,16 +25,23 @@ pub trait Store: Sync {
         None
     }
 
-    /// Gives a permutation that the plan was told is stored.
-    fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>>;
+    /// Gives a permutation that the plan was told is stored, in the form that the space gives one of its size.
+    fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>>;
 
     /// Offers a new permutation, which is of no use once one of `tables` changes. The query may still fail.
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>);
+    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result;
+
+    /// Gives a place to which one run of a plan can spill.
+    fn medium(&self) -> Box<dyn Medium>;
 }
 
-/// A store for parties that live no longer than their process.
-#[derive(Default)]
+/// A stored piece or permutation is cut into blocks of so many bytes.
+const BLOCK_BYTES: usize = 1 << 16;
+
+/// A store for parties that live no longer than their process. What it has no memory for waits on a disk, sealed.
 pub struct MemoryStore {
+    pool: Arc<Pool>,
+    temp_dir: PathBuf,
     tables: BTreeMap<usize, Vec<StoredPart>>,
     permutations: Mutex<BTreeMap<Fingerprint, KeptPermutation>>,
 }
@@ -44,14 +54,41 @@ struct StoredPart {
 
 struct KeptPermutation {
     tables: Vec<usize>,
-    permutation: Arc<Permutation>,
+    bytes: Arc<Blocked<Vec<u8>>>,
 }
 
 fn missing(what: &str) -> Error {
     Error::failed(format!("a party lacks {what} that the plan reads"))
 }
 
+impl Default for MemoryStore {
+    fn default() -> MemoryStore {
+        MemoryStore::new(u64::MAX, &std::env::temp_dir())
+    }
+}
+
 impl MemoryStore {
+    pub fn new(memory_bytes: u64, temp_dir: &Path) -> MemoryStore {
+        MemoryStore {
+            pool: Pool::new(memory_bytes, Box::new(TempFile::in_folder(temp_dir))),
+            temp_dir: temp_dir.into(),
+            tables: BTreeMap::new(),
+            permutations: Mutex::default(),
+        }
+    }
+
+    /// Forgets all tables and permutations.
+    pub fn clear(&mut self) {
+        self.tables.clear();
+        self.kept().clear();
+    }
+
+    /// Appends bytes to some that the store is to hold.
+    pub fn append(&self, held: &mut Blocked<Vec<u8>>, bytes: Vec<u8>) -> Result {
+        held.append(Blocked::in_pool(bytes, BLOCK_BYTES, &self.pool)?);
+        Ok(())
+    }
+
     /// Makes the table one of parts with these rows, padded or not, and no pieces yet.
     pub fn reset(&mut self, table: usize, parts: impl IntoIterator<Item = (usize, bool)>) {
         let mut empty = Vec::new();
@@ -87,11 +124,19 @@ impl Store for MemoryStore {
         held().ok_or_else(|| missing("a column"))
     }
 
-    fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>> {
-        self.kept().get(name).map(|kept| kept.permutation.clone()).ok_or_else(|| missing("a permutation"))
+    fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
+        let bytes = self.kept().get(name).map(|kept| kept.bytes.clone()).ok_or_else(|| missing("a permutation"))?;
+        Ok(Arc::new(Permutation::read(&*bytes, space)?))
     }
 
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
-        self.kept().insert(name, KeptPermutation { tables: tables.to_vec(), permutation: permutation.clone() });
+    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
+        let mut bytes = Blocked::empty_like(&Vec::new());
+        permutation.write(|piece| Ok(self.append(&mut bytes, piece.to_vec())?))?;
+        self.kept().insert(name, KeptPermutation { tables: tables.to_vec(), bytes: Arc::new(bytes) });
+        Ok(())
+    }
+
+    fn medium(&self) -> Box<dyn Medium> {
+        Box::new(TempFile::in_folder(&self.temp_dir))
     }
 }

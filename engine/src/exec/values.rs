@@ -44,6 +44,11 @@ impl Value {
         bits
     }
 
+    pub fn into_bits(self) -> Bits {
+        let Value::Bits(bits) = self else { unreachable!("the node is not a plane") };
+        Arc::unwrap_or_clone(bits)
+    }
+
     /// The numbers in a ring that is no wider than their own.
     pub fn numbers(&self, width: u32) -> Numbers {
         let Value::Numbers(numbers) = self else { unreachable!("the node is not a number") };

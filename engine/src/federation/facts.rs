@@ -8,7 +8,8 @@ use orq_circuit::Fingerprint;
 use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PlanningInputs, QueryPlan, Script, Statement, TableSize, UnverifiedKey, spelled_bytes,
+    Budget, Context, Options, PlanMemory, PlanningInputs, QueryPlan, Script, Statement, TableSize, UnverifiedKey,
+    spelled_bytes,
 };
 use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
@@ -146,7 +147,15 @@ pub struct TableFacts {
 impl PublicFacts {
     /// Has `plan` make a plan that no analyst wrote, such as that of an index.
     pub fn plan_internal<T>(&self, scheme: Scheme, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        with_context(scheme, &Options::default(), &self.sizes(), &|name| self.stored.contains(&Hex(name.0)), plan)
+        let is_stored = |name: &Fingerprint| self.stored.contains(&Hex(name.0));
+        with_context(
+            scheme,
+            &Options::default(),
+            PlanMemory::of(self.memory_limit.bytes),
+            &self.sizes(),
+            &is_stored,
+            plan,
+        )
     }
 
     fn sizes(&self) -> Vec<TableSize> {
@@ -165,6 +174,7 @@ impl PublicFacts {
             return Err(schema_mismatch());
         }
         let mut inputs = PlanningInputs::new(self.sizes());
+        inputs.memory = PlanMemory::of(self.memory_limit.bytes);
         inputs.stored = self.stored.iter().map(|name| Fingerprint(name.0)).collect();
         for (&table, owners) in &self.absent_owners {
             inputs.absent_owners.get_mut(table).ok_or_else(schema_mismatch)?.clone_from(owners);

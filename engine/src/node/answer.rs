@@ -30,7 +30,7 @@ impl Node {
     }
 
     /// Admits the task with the peers, and runs it if it is to run. Only the analyst is delivered a result.
-    pub fn answer(&mut self, peers: &NodePeers, task: &Task, own: &OwnParts, unread_bytes: u64) -> Result<Unread> {
+    pub fn answer(&mut self, peers: &NodePeers, task: &Task, mut own: OwnParts, unread_bytes: u64) -> Result<Unread> {
         let admitted = admit(task, peers, &mut MemoryHost::new(self, unread_bytes))?;
         let plan = admitted.plan().clone();
         if !task.mode.runs() {
@@ -47,7 +47,11 @@ impl Node {
         {
             entry.will_reveal_result(result, &self.membership.names[analyst]);
         }
-        let loaded_bytes = self.load(peers, &plan, own)?;
+        let loaded_bytes = self.load(peers, &plan, &own)?;
+        // Rows that have been shared take no memory from the plan.
+        if !self.membership.is_federated {
+            own.clear();
+        }
         let mut own_share = None;
         if self.membership.is_party(self.me) {
             let mut share = self.compute(peers, task, &admitted)?;
@@ -63,7 +67,7 @@ impl Node {
         } else if self.membership.scheme.dealer() == Some(self.me) {
             peers.deal()?;
         } else if self.me == analyst {
-            self.play_agents(peers, &plan, own)?;
+            self.play_agents(peers, &plan, &own)?;
         }
         let delivered = if self.me == analyst { Some(self.receive(peers, &plan, own_share)?) } else { None };
         self.ledger.record(&self.membership, &plan);

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use orq_error::{Error, ErrorCode, Result, lock};
-use orq_planner::{Disclosure, PlanningInputs, Prepared, QueryPlan, Verdict, spelled_bytes};
+use orq_planner::{Disclosure, PlanningInputs, Prepared, QueryPlan, Verdict};
 use orq_policy::Governance;
 
+use super::limits::Needs;
 use super::state::Node;
 use crate::federation::audit::AuditEvent;
 use crate::federation::config::DEFAULT_MAX_KEY_COLLISIONS;
@@ -87,7 +88,7 @@ impl Host for MemoryHost<'_> {
     }
 
     fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
-        Ok(self.node.ledger.inputs(&self.node.membership, prepared))
+        Ok(self.node.ledger.inputs(&self.node.membership, prepared, self.node.plan_memory))
     }
 
     fn digest(&self) -> Digest {
@@ -95,9 +96,9 @@ impl Host for MemoryHost<'_> {
     }
 
     fn check(&mut self, plan: &QueryPlan) -> Result {
-        let Node { ledger, membership, me, memory_limit, audit, .. } = self.node;
+        let Node { ledger, membership, me, limits, audit, .. } = self.node;
         let held_bytes = self.unread_bytes.saturating_add(lock(audit).unwritten().len() as u64);
-        check_memory(ledger.memory(membership, *me, plan).saturating_add(held_bytes), *memory_limit)?;
+        limits.check(ledger.needs(membership, *me, limits, plan).plus(Needs { memory: held_bytes, disk: 0 }))?;
         self.check_collisions(plan)
     }
 
@@ -109,7 +110,7 @@ impl Host for MemoryHost<'_> {
     }
 
     fn memory_limit(&self) -> u64 {
-        self.node.memory_limit
+        self.node.limits.memory
     }
 
     fn disclose(&self, disclosure: &Disclosure) {
@@ -125,14 +126,4 @@ impl Host for MemoryHost<'_> {
             *count = count.saturating_sub(1);
         }
     }
-}
-
-pub(crate) fn check_memory(needed: u64, limit: u64) -> Result {
-    if needed <= limit {
-        return Ok(());
-    }
-    let needed = spelled_bytes(needed as f64);
-    let limit = spelled_bytes(limit as f64);
-    let refusal = Error::refused(format!("this query needs {needed} of memory, and the limit is {limit}"));
-    Err(refusal.with_code(ErrorCode::Limit).with_help("`--memory-limit`, or `memory_limit` in a program, sets it"))
 }

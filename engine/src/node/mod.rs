@@ -1,4 +1,4 @@
-//! A member that keeps everything in memory. A `Member` is one node, and an `Engine` is several on loopback.
+//! A member that keeps nothing beyond its process. A `Member` is one node, and an `Engine` is several on loopback.
 //!
 //! Every node keeps the same public [`Ledger`] of what the parties hold, so each can admit and plan a query for itself.
 
@@ -7,6 +7,7 @@ mod audit;
 mod budgets;
 mod host;
 mod ledger;
+mod limits;
 mod membership;
 mod peers;
 mod planning;
@@ -15,8 +16,8 @@ mod sharing;
 mod state;
 
 pub(crate) use budgets::{Budgets, OwnAccount};
-pub(crate) use host::check_memory;
 pub(crate) use ledger::{Ledger, TablePart};
+pub(crate) use limits::{Limits, Needs};
 pub(crate) use membership::Membership;
 pub(crate) use peers::NodePeers;
 pub(crate) use policy::parse_policy;

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orq_circuit::Fingerprint;
 use orq_mpc::SharedInput;
-use orq_planner::{LivePart, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
+use orq_planner::{LivePart, PlanMemory, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
 use orq_policy::{ColumnRef, Governance, Leak, Owner};
 
 use super::budgets::Spent;
 use super::ledger::{HeldPart, HeldTable, Ledger};
+use super::limits::{Limits, Needs};
 use super::membership::Membership;
 use crate::exec::pieces;
 use crate::query::Unread;
@@ -46,8 +47,9 @@ impl Ledger {
         Some(Governance { analyst, owners: owners.into_values().collect() })
     }
 
-    pub fn inputs(&self, membership: &Membership, prepared: &Prepared) -> PlanningInputs {
+    pub fn inputs(&self, membership: &Membership, prepared: &Prepared, memory: PlanMemory) -> PlanningInputs {
         let mut inputs = PlanningInputs::new(self.tables.iter().map(HeldTable::size).collect());
+        inputs.memory = memory;
         inputs.stored = self.permutations.keys().map(|&name| Fingerprint(name)).collect();
         for read in &prepared.reads {
             let owners = self.tables[read.table].parts.iter().map(|held| held.part.owner.as_str());
@@ -61,32 +63,40 @@ impl Ledger {
         inputs
     }
 
-    /// Estimates the bytes that a member holds while it takes its part in the plan.
-    pub fn memory(&self, membership: &Membership, member: usize, plan: &QueryPlan) -> u64 {
+    /// Estimates what a member with these limits holds while it takes its part in the plan.
+    pub fn needs(&self, membership: &Membership, member: usize, limits: &Limits, plan: &QueryPlan) -> Needs {
         let scheme = membership.scheme;
-        let mut bytes = 0;
+        let mut needs = Needs::default();
         if member == membership.analyst {
-            bytes = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
+            needs.memory = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
         }
         if member < scheme.members() {
-            bytes = bytes.saturating_add(plan.explanation.memory());
+            needs.memory = needs.memory.saturating_add(plan.explanation.memory());
         }
         if !membership.is_party(member) {
-            return bytes;
+            return needs;
         }
         let stored_rows: usize = self.permutations.values().map(|kept| kept.rows).sum();
-        bytes = bytes.saturating_add(stored_rows as u64 * STORED_ROW_BYTES);
+        let mut held = stored_rows as u64 * STORED_ROW_BYTES;
+        let mut added = 0u64;
         for (place, table) in membership.schema.tables.iter().enumerate() {
-            let mut columns = self.tables[place].shared.clone().unwrap_or_default();
-            columns.extend(plan.reads.iter().filter(|read| read.table == place).flat_map(|read| &read.columns));
+            let shared = self.tables[place].shared.clone().unwrap_or_default();
+            let read = plan.reads.iter().filter(|read| read.table == place).flat_map(|read| &read.columns);
+            let lacking = &BTreeSet::from_iter(read.copied()) - &shared;
             for part in self.stored_parts(membership, place) {
-                for piece in pieces(table, columns.iter().copied(), part.padded) {
-                    let length = SharedInput::byte_length(scheme, member, part.rows(), piece.form(table));
-                    bytes = bytes.saturating_add(length.map_or(u64::MAX, |length| length as u64));
+                for (bytes, columns, has_valid) in [(&mut held, &shared, part.padded), (&mut added, &lacking, false)] {
+                    for piece in pieces(table, columns.iter().copied(), has_valid) {
+                        let length = SharedInput::byte_length(scheme, member, part.rows(), piece.form(table));
+                        *bytes = bytes.saturating_add(length.map_or(u64::MAX, |length| length as u64));
+                    }
                 }
             }
         }
-        bytes
+        // What the store has spilled before takes no more of the disk.
+        let stored = held.saturating_add(added);
+        let in_memory = stored.min(limits.store_bytes());
+        let spilled = added.min(stored - in_memory);
+        needs.plus(Needs { memory: in_memory, disk: spilled.saturating_add(plan.explanation.disk()) })
     }
 
     fn unverified_keys(&self, membership: &Membership, prepared: &Prepared, table: usize) -> Vec<UnverifiedKey> {

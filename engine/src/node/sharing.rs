@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 
 use orq_error::{Error, Result};
+use orq_mpc::blocks::Blocked;
 use orq_mpc::{InputCheck, SharedInput};
 use orq_net::{Stream, framed_length};
 use orq_planner::QueryPlan;
@@ -14,7 +15,7 @@ use super::ledger::{HeldPart, HeldTable, Ledger, TablePart};
 use super::membership::Membership;
 use super::peers::NodePeers;
 use super::state::Node;
-use crate::exec::{Piece, Watcher, pieces, share};
+use crate::exec::{Piece, PlainPiece, Watcher, pieces};
 use crate::owner::{Agent, Holding, Holdings, Links, Pace};
 use crate::query::Peers;
 
@@ -59,26 +60,27 @@ impl Node {
         let mut check = InputCheck::new(scheme, self.me);
         let mut received = 0;
         for &Load { member, part, place, piece } in &loads {
-            let mut mine = None;
+            let form = piece.form(&self.membership.schema.tables[part.table]);
+            let mut mine = Blocked::empty_like(&Vec::new());
             if member == self.me {
                 let holding = own.get(&(part.table, part.owner.clone()));
                 let data = holding.ok_or_else(|| Error::failed("an owner has not opened its table"))?.rows(&[])?;
-                for (party, input) in share(scheme, &data, piece, part.rows())?.into_iter().enumerate() {
+                PlainPiece::new(&data, piece, part.rows())?.send(scheme, |party, message| {
                     if party == self.me {
-                        mine = Some(input);
+                        self.store.append(&mut mine, message)
                     } else {
-                        stream.send(party, input.into_bytes())?;
+                        Ok(stream.send(party, message)?)
                     }
-                }
+                })?;
             } else if is_party {
-                let form = piece.form(&self.membership.schema.tables[part.table]);
-                let length = SharedInput::byte_length(scheme, self.me, part.rows(), form).unwrap_or(0);
-                received += framed_length(length);
-                let bytes = stream.receive(member, length)?;
-                mine = Some(SharedInput::from_bytes(scheme, self.me, part.rows(), form, bytes)?);
+                for length in SharedInput::message_lengths(scheme, self.me, part.rows(), form) {
+                    received += framed_length(length);
+                    self.store.append(&mut mine, stream.receive(member, length)?)?;
+                }
             }
-            if let Some(input) = mine {
-                check.add(&input);
+            if is_party {
+                let input = SharedInput::open(scheme, self.me, part.rows(), form, Arc::new(mine))?;
+                check.add(&input)?;
                 self.store.insert(part.table, place, piece, input);
             }
         }

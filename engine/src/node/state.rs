@@ -7,12 +7,14 @@ use std::sync::{Arc, Mutex};
 use orq_error::{Error, Result, lock};
 use orq_mpc::Observer;
 use orq_net::Mesh;
+use orq_planner::PlanMemory;
 use orq_policy::Governance;
 use serde::{Deserialize, Serialize};
 
 use super::audit::{AuditLog, Stamp};
 use super::budgets::{Budgets, Spent};
 use super::ledger::{Ledger, TablePart};
+use super::limits::Limits;
 use super::membership::Membership;
 use super::peers::NodePeers;
 use crate::event::Listener;
@@ -26,7 +28,9 @@ pub(crate) struct Node {
     pub listener: Listener,
     /// The observer hears what is opened to this party.
     pub observer: Option<Observer>,
-    pub memory_limit: u64,
+    pub limits: Limits,
+    /// This follows from the least limit that a party has announced.
+    pub plan_memory: PlanMemory,
     pub ledger: Ledger,
     pub budgets: Mutex<Budgets>,
     pub audit: Mutex<AuditLog>,
@@ -43,10 +47,11 @@ struct Announcement {
     parts: Vec<TablePart>,
     spent: Spent,
     stamp: Stamp,
+    memory_limit: u64,
 }
 
 impl Node {
-    pub fn new(membership: Arc<Membership>, me: usize, mesh: Mesh, memory_limit: u64) -> Node {
+    pub fn new(membership: Arc<Membership>, me: usize, mesh: Mesh, limits: Limits) -> Node {
         Node {
             audit: Mutex::new(AuditLog::new(&membership)),
             membership,
@@ -54,11 +59,12 @@ impl Node {
             mesh,
             listener: Listener::default(),
             observer: None,
-            memory_limit,
+            plan_memory: limits.for_plans(limits.memory),
             ledger: Ledger::default(),
             budgets: Mutex::default(),
             collisions: Mutex::default(),
-            store: MemoryStore::default(),
+            store: MemoryStore::new(limits.store_bytes(), &limits.temp_dir),
+            limits,
         }
     }
 
@@ -93,19 +99,26 @@ impl Node {
     pub fn announce(&mut self, peers: &NodePeers, parts: Vec<TablePart>) -> Result {
         let mut budgets = lock(&self.budgets);
         budgets.read_own()?;
-        let own =
-            Announcement { ledger: self.ledger.digest(), parts, spent: budgets.spent.clone(), stamp: Stamp::fresh() };
+        let own = Announcement {
+            ledger: self.ledger.digest(),
+            parts,
+            spent: budgets.spent.clone(),
+            stamp: Stamp::fresh(),
+            memory_limit: self.limits.memory,
+        };
         let all = peers.gather(&own)?;
         peers.agree_on("the members' tables", &all)?;
         for theirs in &all {
             budgets.raise_to(&theirs.spent);
         }
         drop(budgets);
+        let computing = &all[..self.membership.scheme.members()];
+        self.plan_memory = self.limits.for_plans(computing.iter().map(|theirs| theirs.memory_limit).min().unwrap_or(0));
         lock(&self.audit).begin_call(&Vec::from_iter(all.iter().map(|theirs| theirs.stamp)));
         // A call that failed at some members only has left them with different ledgers, so nothing is kept.
         if all.iter().any(|theirs| theirs.ledger != own.ledger) {
             self.ledger = Ledger::default();
-            self.store = MemoryStore::default();
+            self.store.clear();
         }
         let parts_by_member = Vec::from_iter(all.into_iter().map(|announcement| announcement.parts));
         for table in self.ledger.update(&self.membership, parts_by_member)? {

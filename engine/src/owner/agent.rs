@@ -208,7 +208,7 @@ impl Run<'_> {
 
 fn send_shares(inputs: Vec<SharedInput>, links: &mut dyn Links) -> Result<()> {
     for (party, input) in inputs.into_iter().enumerate() {
-        links.send(party, input.into_bytes())?;
+        links.send(party, input.to_bytes()?)?;
     }
     Ok(())
 }

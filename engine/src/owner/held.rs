@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use orq_catalog::Table;
 use orq_circuit::Fingerprint;
 use orq_error::{Error, Result, lock};
+use orq_mpc::blocks::Space;
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
 use orq_planner::{LivePart, MatchSide, MpcStage, PublishStage, Purpose, QueryPlan, Stage};
+use orq_spill::Medium;
 
 use crate::exec::{Piece, Store};
 
@@ -145,6 +147,8 @@ pub(crate) struct Held<'a> {
     pub register: Register,
     pub pieces: BTreeMap<(usize, usize, Piece), Arc<SharedInput>>,
     pub kept: BTreeMap<usize, KeptTable>,
+    /// A later stage may load what this one sorts. The last stage's permutations are not held, so that they are freed.
+    pub has_later_stage: bool,
     permutations: Mutex<BTreeMap<Fingerprint, Arc<Permutation>>>,
 }
 
@@ -156,6 +160,7 @@ impl<'a> Held<'a> {
             register,
             pieces: BTreeMap::new(),
             kept: BTreeMap::new(),
+            has_later_stage: true,
             permutations: Mutex::default(),
         }
     }
@@ -193,15 +198,26 @@ impl Store for Held<'_> {
         self.kept.get(&table)?.pieces.get(&piece).cloned()
     }
 
-    fn permutation(&self, name: &Fingerprint) -> Result<Arc<Permutation>> {
-        self.permutations().get(name).cloned().map_or_else(|| self.store.permutation(name), Ok)
+    fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
+        let Some(held) = self.permutations().get(name).cloned() else { return self.store.permutation(name, space) };
+        if held.is_whole() == space.workspace.permutes_whole(held.rows()) {
+            return Ok(held);
+        }
+        Ok(Arc::new(Permutation::read(&held.to_bytes()?, space)?))
     }
 
     /// An agent's rows may change at any time, so only a permutation of uploads outlasts the query.
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) {
+    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
         if tables.iter().all(|&table| table < self.stored_tables && self.register.0[table].parts.is_empty()) {
-            self.store.keep(name, tables, permutation);
+            self.store.keep(name, tables, permutation)?;
         }
-        self.permutations().insert(name, permutation.clone());
+        if self.has_later_stage {
+            self.permutations().insert(name, permutation.clone());
+        }
+        Ok(())
+    }
+
+    fn medium(&self) -> Box<dyn Medium> {
+        self.store.medium()
     }
 }

@@ -106,6 +106,7 @@ impl Party<'_> {
                     self.prepare(joint, protocol, &mut held)?;
                     match &joint.purpose {
                         Purpose::Result => {
+                            held.has_later_stage = false;
                             let execution = execute(&joint.plan, protocol, &held, self.watcher)?;
                             return Ok(Ok(Outcome { last: stage.clone(), execution, opened }));
                         }
@@ -143,7 +144,7 @@ impl Party<'_> {
         }
         if !inputs.is_empty() {
             for input in &inputs {
-                check.add(input);
+                check.add(input)?;
             }
             check.finish(self.peers)?;
         }
@@ -152,7 +153,11 @@ impl Party<'_> {
 
     fn planes(&mut self, agent: usize, rows: usize, count: usize) -> Result<Vec<Bits>> {
         let inputs = self.inputs([Expected { agent, rows, form: Form::Planes(count) }])?;
-        Ok(inputs.iter().flat_map(|input| (0..count).map(|plane| input.plane(plane))).collect())
+        let mut planes = Vec::new();
+        for plane in 0..count {
+            planes.push(inputs[0].plane(plane, 0..rows)?);
+        }
+        Ok(planes)
     }
 
     /// Takes in the shares and the orders that a stage needs of the agents.

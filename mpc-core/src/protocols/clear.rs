@@ -11,6 +11,7 @@ use crate::opening::Opened;
 use crate::permutation::Permutation;
 use crate::prg::{Prg, fresh_seed};
 use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol};
+use crate::resharing::{PayloadShape, Resharing, draw_factors, known_factors, permute_whole};
 use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::word::{Word, with_word};
@@ -80,23 +81,19 @@ impl Protocol for Clear {
         planes: &[&Bits],
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let steps = by.checked_steps(&[true], route, keep, planes, numbers)?;
-        let mut columns = Column::load(planes, numbers, 0..1);
-        let mut spare = None;
-        for column in &mut columns {
-            for &step in &steps {
-                column.apply_factor(by, step, &mut spare);
-            }
-        }
-        Ok(Column::unload(columns, keep, 1, 0))
+        permute_whole(self, by, route, keep, planes, numbers)
+    }
+
+    fn resharing(&mut self) -> Option<&mut dyn Resharing> {
+        Some(self)
     }
 
     fn shuffle(&mut self, rows: usize) -> Permutation {
-        Permutation::new(rows, vec![Some(self.prg.permutation(rows))])
+        Permutation::new(rows, draw_factors(self, rows, |prg| prg.permutation(rows)))
     }
 
-    fn identity(&self, rows: usize) -> Permutation {
-        Permutation::identity(rows, &[true])
+    fn identity(&mut self, rows: usize) -> Permutation {
+        Permutation::identity(rows, &known_factors(self, rows))
     }
 
     fn secret_seed(&mut self) -> SecretSeed {
@@ -142,6 +139,35 @@ impl Protocol for Clear {
     }
 }
 
+/// A permutation has one factor, whose outsider is a party that does not exist.
+impl Resharing for Clear {
+    fn outsiders(&self, _rows: usize) -> Vec<usize> {
+        vec![1]
+    }
+
+    fn hidden_from(&mut self, _outsider: usize) -> Option<&mut Prg> {
+        Some(&mut self.prg)
+    }
+
+    fn load(&self, _outsider: usize, planes: &[&Bits], numbers: &[&Numbers]) -> Vec<Column> {
+        Column::load(planes, numbers, 0..1)
+    }
+
+    fn hand_over(&mut self, _joiner: usize, _leaver: usize, held: Vec<Column>, _: PayloadShape) -> Result<Vec<Column>> {
+        Ok(held)
+    }
+
+    fn unload(
+        &mut self,
+        _: usize,
+        held: Vec<Column>,
+        keep: Keep,
+        _: PayloadShape,
+    ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
+        Ok(Column::unload(held, keep, 1, 0))
+    }
+}
+
 pub(crate) struct ClearCosts;
 
 impl CostSimulation for ClearCosts {
@@ -161,6 +187,10 @@ impl CostModel for ClearCosts {
 
     fn summands(&self) -> usize {
         1
+    }
+
+    fn permutes_in_blocks(&self) -> bool {
+        true
     }
 
     fn charge(&self, operation: &Operation, cost: &mut Cost) {

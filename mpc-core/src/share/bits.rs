@@ -1,6 +1,7 @@
 //! Bit-sliced boolean shares: a *plane* holds one bit of many rows, shared under XOR.
 
 use std::fmt;
+use std::ops::Range;
 
 use orq_cost::Pattern;
 
@@ -41,13 +42,25 @@ impl Bits {
         bits
     }
 
-    pub fn rows(&self) -> usize {
-        self.rows
+    /// Makes shares of one bit of each of these rows' numbers.
+    pub fn row_bit(layout: Layout, rows: Range<usize>, bit: u32) -> Bits {
+        let within_word = (0..64).fold(0, |word, row: u64| word | (row.unbounded_shr(bit) & 1) << row);
+        Bits::of_span(rows, |first_word, count| {
+            let word = |index: usize| within_word | ((index as u64 * 64) >> bit & 1).wrapping_neg();
+            Bits::public(layout, count, &Vec::from_iter((first_word..first_word + count.div_ceil(64)).map(word)))
+        })
     }
 
-    /// Returns the memory that this share takes.
-    pub fn held_bytes(&self) -> usize {
-        self.words.len() * 8
+    /// Gives some rows of a plane that can only be made from the start of a word on. `make` is given that word's
+    /// place, and the rows to make.
+    pub fn of_span(rows: Range<usize>, make: impl FnOnce(usize, usize) -> Bits) -> Bits {
+        let skipped = rows.start % 64;
+        let bits = make(rows.start / 64, skipped + rows.len());
+        if skipped == 0 { bits } else { bits.take(Pattern::Stride { start: skipped, step: 1, count: rows.len() }) }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     pub fn xor(&self, other: &Bits) -> Bits {
@@ -198,6 +211,14 @@ impl Bits {
                 }
             }
         })
+    }
+
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.words
+    }
+
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        &mut self.words
     }
 
     pub(crate) fn into_words(self) -> Vec<u64> {

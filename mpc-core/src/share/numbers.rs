@@ -41,11 +41,11 @@ impl Numbers {
         numbers
     }
 
-    /// Makes shares of the public numbers 0, 1, 2 and so on.
-    pub fn row_numbers(layout: Layout, rows: usize, width: u32) -> Numbers {
-        let mut numbers = Numbers::zero(layout.components(), rows, width);
+    /// Makes shares of these rows' public numbers.
+    pub fn row_numbers(layout: Layout, rows: Range<usize>, width: u32) -> Numbers {
+        let mut numbers = Numbers::zero(layout.components(), rows.len(), width);
         if let Some(slot) = layout.constant_slot() {
-            with_word!(width, W => for (x, row) in numbers.component_mut(slot).iter_mut().zip(0..) {
+            with_word!(width, W => for (x, row) in numbers.component_mut(slot).iter_mut().zip(rows.start as u64..) {
                 *x = W::from_u64(row);
             });
         }
@@ -58,11 +58,6 @@ impl Numbers {
 
     pub fn width(&self) -> u32 {
         self.width
-    }
-
-    /// Returns the memory that this share takes.
-    pub fn held_bytes(&self) -> usize {
-        self.storage.len() * 8
     }
 
     /// Reduces the numbers to a ring that is no wider. This copies nothing unless a narrower word holds them.
@@ -124,7 +119,7 @@ impl Numbers {
     }
 
     /// Returns the prefix sum, added to the one row of `start`.
-    pub(crate) fn prefix_sum_from(&self, start: &Numbers) -> Numbers {
+    pub fn prefix_sum_from(&self, start: &Numbers) -> Numbers {
         let mut out = self.clone();
         for slot in 0..self.components {
             with_word!(self.width, W => {
@@ -188,6 +183,18 @@ impl Numbers {
             fill(slot, out.component_mut(slot));
         }
         out
+    }
+
+    pub(crate) fn components(&self) -> usize {
+        self.components
+    }
+
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.storage
+    }
+
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        Arc::make_mut(&mut self.storage).as_mut_slice()
     }
 
     pub(crate) fn assert_like(&self, other: &Numbers) {

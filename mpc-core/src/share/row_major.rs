@@ -1,5 +1,7 @@
 //! Boolean shares held row by row, for picking rows at public positions.
 
+use std::ops::Range;
+
 use super::bits::Bits;
 use super::layout::with_components;
 use super::reorder::{Swap, swap_all};
@@ -7,6 +9,7 @@ use super::tile::{TILE_ROWS, Tile};
 
 /// Up to 64 planes as one word for each row and component. A row's components are adjacent, so that it takes one
 /// cache miss.
+#[derive(Clone)]
 pub(crate) struct RowMajorBits {
     bits: usize,
     components: usize,
@@ -14,12 +17,8 @@ pub(crate) struct RowMajorBits {
 }
 
 impl RowMajorBits {
-    /// Transposes planes into one table, or *limb*, for each 64 of them.
-    pub fn split(planes: &[Bits]) -> Vec<RowMajorBits> {
-        planes.chunks(64).map(RowMajorBits::new).collect()
-    }
-
-    fn new(planes: &[Bits]) -> RowMajorBits {
+    /// Transposes 1 to 64 planes.
+    pub fn new(planes: &[&Bits]) -> RowMajorBits {
         let rows = planes[0].rows();
         let components = planes[0].components();
         let mut table = RowMajorBits { bits: planes.len(), components, words: vec![0; rows * components] };
@@ -41,6 +40,25 @@ impl RowMajorBits {
         self.words.as_chunks().0
     }
 
+    /// Returns the planes of all rows.
+    pub fn to_planes(&self) -> Vec<Bits> {
+        let rows = self.words.len() / self.components;
+        self.planes(rows, |tile, slot, span| tile.load_rows(span.map(|row| self.word(row as u32, slot))))
+    }
+
+    /// Makes a table like this one of other words.
+    pub fn with_words(&self, words: Vec<u64>) -> RowMajorBits {
+        RowMajorBits { words, ..*self }
+    }
+
+    pub fn words(&self) -> &Vec<u64> {
+        &self.words
+    }
+
+    pub fn words_mut(&mut self) -> &mut [u64] {
+        &mut self.words
+    }
+
     /// Exchanges these pairs of rows, one after another.
     pub fn swap(&mut self, swaps: &[Swap]) {
         with_components!(self.components, C => swap_all(self.words.as_chunks_mut::<C>().0, swaps));
@@ -59,13 +77,12 @@ impl RowMajorBits {
     }
 
     /// XORs row `i` of `planes` into each of the rows `targets(i)`.
-    pub fn xor_rows<const N: usize>(&mut self, planes: &[Bits], targets: impl Fn(usize) -> [usize; N]) {
+    pub fn xor_rows<const N: usize>(&mut self, planes: &[&Bits], targets: impl Fn(usize) -> [usize; N]) {
         let rows = planes[0].rows();
-        let planes = Vec::from_iter(planes);
         let mut tile = Tile::new();
         for first in (0..rows).step_by(TILE_ROWS) {
             for slot in 0..self.components {
-                tile.load_planes(&planes, slot..slot + 1, first);
+                tile.load_planes(planes, slot..slot + 1, first);
                 for row in first..rows.min(first + TILE_ROWS) {
                     for target in targets(row) {
                         self.words[target * self.components + slot] ^= tile.row(row - first);
@@ -80,7 +97,7 @@ impl RowMajorBits {
         self.words[row as usize * self.components + slot]
     }
 
-    fn planes(&self, rows: usize, load: impl Fn(&mut Tile, usize, std::ops::Range<usize>)) -> Vec<Bits> {
+    fn planes(&self, rows: usize, load: impl Fn(&mut Tile, usize, Range<usize>)) -> Vec<Bits> {
         let mut planes: Vec<Bits> = (0..self.bits).map(|_| Bits::zero(self.components, rows)).collect();
         let mut tile = Tile::new();
         for first in (0..rows).step_by(TILE_ROWS) {

@@ -287,7 +287,8 @@ mod tests {
         let shares = Scheme::Rep3.share_planes(rows, &planes);
         let party = |mesh: orq_net::Mesh| {
             let mut protocol = Scheme::Rep3.start(mesh.stream(StreamId { job: 1, shard: 0, lane: 0 })).unwrap();
-            let key = RowMajorBits::split(&Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit))));
+            let planes = Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit, 0..rows).unwrap()));
+            let key = Vec::from_iter(planes.chunks(64).map(|limb| RowMajorBits::new(&Vec::from_iter(limb))));
             for (shallow, lane_pairs) in [(false, LANE_PAIRS), (false, 1000), (true, 3000)] {
                 let mut comparer = Comparer { lane_pairs, ..Comparer::new(shallow) };
                 let before = protocol.counters();

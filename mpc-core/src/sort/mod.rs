@@ -3,6 +3,7 @@
 //! A sort opens only what a fresh secret shuffle has made independent of the keys: the comparisons of `quick`, and the
 //! permutations of `order`.
 
+mod buckets;
 mod compare;
 mod network;
 mod order;
@@ -17,8 +18,10 @@ use orq_cost::{Cost, SortAlgorithm, SortShape, Ties};
 pub use order::{compose, permutation_after_shuffle, permutation_from_sources};
 use planes::charge_shuffle;
 
+use crate::blocks::{Rows, Space};
 use crate::error::{Error, Result};
 use crate::permutation::Permutation;
+use crate::permute::{identity_in, shuffle_in};
 use crate::protocol::Protocol;
 use crate::share::Bits;
 use crate::simulation::CostSimulation;
@@ -31,20 +34,31 @@ const MAX_DIGIT: u32 = 16;
 ///
 /// The rows past `shape.limit` are in no particular order.
 pub fn sort(protocol: &mut dyn Protocol, shape: &SortShape, key: &[&Bits]) -> Result<Permutation> {
-    if key.len() != shape.key_bits || key.iter().any(|plane| plane.rows() != shape.rows) {
+    let key = Vec::from_iter(key.iter().map(|&plane| plane as &dyn Rows<Bits>));
+    sort_in(protocol, &Space::UNLIMITED, shape, &key)
+}
+
+/// Does what [`sort`] does, within a space.
+pub fn sort_in(
+    protocol: &mut dyn Protocol,
+    space: &Space,
+    shape: &SortShape,
+    key: &[&dyn Rows<Bits>],
+) -> Result<Permutation> {
+    if key.len() != shape.key_bits || key.iter().any(|plane| plane.row_count() != shape.rows) {
         return Err(Error::Misuse("the key does not have the sort's shape"));
     }
     if is_trivial(shape) {
-        return Ok(match shape.ties {
-            Ties::Stable => protocol.identity(shape.rows),
-            Ties::Random => protocol.shuffle(shape.rows),
-        });
+        return match shape.ties {
+            Ties::Stable => identity_in(protocol, space, shape.rows),
+            Ties::Random => shuffle_in(protocol, space, shape.rows),
+        };
     }
     match shape.algorithm {
-        SortAlgorithm::Quick { shallow } => quick::sort(protocol, shape, shallow, key),
-        SortAlgorithm::Radix { digit } => radix::sort(protocol, shape, digit_bits(digit), key),
-        SortAlgorithm::Network { shallow } => network::sort(protocol, shape, shallow, key),
-        SortAlgorithm::Merge { shallow } => network::merge(protocol, shape, shallow, key),
+        SortAlgorithm::Quick { shallow } => quick::sort(protocol, space, shape, shallow, key),
+        SortAlgorithm::Radix { digit } => radix::sort(protocol, space, shape, digit_bits(digit), key),
+        SortAlgorithm::Network { shallow } => network::sort(protocol, space, shape, shallow, key),
+        SortAlgorithm::Merge { shallow } => network::merge(protocol, space, shape, shallow, key),
     }
 }
 

@@ -2,13 +2,17 @@
 //! which fits any number of rows. It sorts the key with the row numbers, and opens nothing until the end.
 //! His bitonic merge joins two runs in the same way.
 
+use std::ops::Range;
+
 use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
 use super::compare::{self, Comparer, Pairs};
-use super::order::{charge_from_sources, permutation_from_sources};
-use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
+use super::order::{charge_from_sources, from_sources};
+use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes, transposed};
+use crate::blocks::{Blocked, Rows, Space, Vector, borrowed, readers};
 use crate::error::{Error, Result};
 use crate::permutation::Permutation;
+use crate::permute::shuffle_in;
 use crate::protocol::{Protocol, multiply_bits};
 use crate::share::{Bits, Product, RowMajorBits};
 use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS};
@@ -38,6 +42,12 @@ impl Layer {
         (0..bits_for(rows)).rev().map(|p| Layer { bit: 1 << p, wanted: 0, distance: 1 << p })
     }
 
+    /// Lists those of the rows that are compared with a later one, counted from the first.
+    fn lows(self, rows: Range<usize>) -> Vec<u32> {
+        let first = rows.start;
+        rows.filter(|row| row & self.bit == self.wanted).map(|row| (row - first) as u32).collect()
+    }
+
     /// Counts the layer's comparisons.
     fn pairs(self, rows: usize) -> usize {
         let span = rows - self.distance;
@@ -48,73 +58,151 @@ impl Layer {
 
 pub(super) fn sort(
     protocol: &mut dyn Protocol,
+    space: &Space,
     shape: &SortShape,
     shallow: bool,
-    key: &[&Bits],
+    key: &[&dyn Rows<Bits>],
 ) -> Result<Permutation> {
     let rows = shape.rows;
-    let mut planes = row_number_planes(protocol.layout(), rows);
-    let width = planes.len();
-    planes.extend(key.iter().copied().cloned());
+    let numbers = row_number_planes(protocol.layout(), rows);
+    let planes = [&borrowed(&numbers), key].concat();
     // Row numbers break stable ties. After a shuffle the network may order ties as it likes, so they are not compared.
-    let uncompared = if shape.ties == Ties::Random { width } else { 0 };
-    if shape.ties == Ties::Random {
-        let shuffle = protocol.shuffle(rows);
-        planes = permute_planes(protocol, &shuffle, Route::Forward, &planes)?;
-    }
-    run_network(protocol, planes, uncompared, Layer::odd_even(rows), shallow)
+    let table = if shape.ties == Ties::Random {
+        let shuffle = shuffle_in(protocol, space, rows)?;
+        let shuffled = permute_planes(protocol, space, &shuffle, Route::Forward, &planes)?;
+        Table::new(space, &borrowed(&shuffled), numbers.len())?
+    } else {
+        Table::new(space, &planes, 0)?
+    };
+    table.run(protocol, space, Layer::odd_even(rows), shallow)
 }
 
 pub(super) fn merge(
     protocol: &mut dyn Protocol,
+    space: &Space,
     shape: &SortShape,
     shallow: bool,
-    key: &[&Bits],
+    key: &[&dyn Rows<Bits>],
 ) -> Result<Permutation> {
     let uncompared = bits_for(shape.rows) as usize;
     if key.len() <= uncompared {
         return Err(Error::Misuse("a merge needs a key above the row numbers"));
     }
-    run_network(protocol, key.iter().copied().cloned().collect(), uncompared, Layer::bitonic(shape.rows), shallow)
+    Table::new(space, key, uncompared)?.run(protocol, space, Layer::bitonic(shape.rows), shallow)
 }
 
-/// Runs layers of compare-exchanges. `planes` start with the row numbers, and the first `uncompared` of them are
-/// swapped with their rows but are no part of the key.
-fn run_network(
-    protocol: &mut dyn Protocol,
-    planes: Vec<Bits>,
-    uncompared: usize,
-    layers: impl Iterator<Item = Layer>,
-    shallow: bool,
-) -> Result<Permutation> {
-    let rows = planes[0].rows();
-    let width = bits_for(rows) as usize;
-    let mut table = RowMajorBits::split(&planes[..uncompared]);
-    let first_key = table.len();
-    table.extend(RowMajorBits::split(&planes[uncompared..]));
-    drop(planes);
+/// The rows that a network exchanges. They start with their numbers.
+struct Table {
+    limbs: Vec<Blocked<RowMajorBits>>,
+    /// The limbs before this one are swapped with their rows, but are no part of the key.
+    first_key: usize,
+}
 
-    let mut pairs = Pairs::default();
-    let mut comparer = Comparer::new(shallow);
-    for Layer { bit, wanted, distance } in layers {
-        let lows = Vec::from_iter((0..rows - distance).filter(|row| row & bit == wanted).map(|row| row as u32));
-        pairs.clear();
-        for low in lows.iter().map(|&low| low as usize) {
-            pairs.push(low + distance..low + distance + 1, low);
+impl Table {
+    /// The first `uncompared` of the planes are no part of the key.
+    fn new(space: &Space, planes: &[&dyn Rows<Bits>], uncompared: usize) -> Result<Table> {
+        let mut limbs = Vec::new();
+        for group in planes[..uncompared].chunks(64).chain(planes[uncompared..].chunks(64)) {
+            limbs.push(space.build(group[0].row_count(), |rows| transposed(group, rows))?);
         }
-        let swap = comparer.less(protocol, &table[first_key..], &pairs)?;
-        let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(&lows, distance as u32)));
+        Ok(Table { limbs, first_key: uncompared.div_ceil(64) })
+    }
+
+    /// Runs layers of compare-exchanges.
+    fn run(
+        self,
+        protocol: &mut dyn Protocol,
+        space: &Space,
+        layers: impl Iterator<Item = Layer>,
+        shallow: bool,
+    ) -> Result<Permutation> {
+        let Table { mut limbs, first_key } = self;
+        let rows = limbs[0].row_count();
+        let mut exchanger = Exchanger { comparer: Comparer::new(shallow), pairs: Pairs::default(), first_key };
+        let workspace = space.without_lanes().workspace;
+        let chunk_rows = workspace.chunk_rows(96 * limbs.len() * protocol.layout().components());
+        if rows <= chunk_rows {
+            let mut whole = limbs.into_iter().map(Blocked::into_whole).collect::<Result<Vec<_>>>()?;
+            for layer in layers {
+                exchanger.exchange(protocol, &mut whole, &layer.lows(0..rows - layer.distance), layer.distance)?;
+            }
+            limbs = vec![Blocked::whole(whole.swap_remove(0))];
+        } else {
+            for layer in layers {
+                for chunk in workspace.chunks(rows - layer.distance, chunk_rows) {
+                    exchanger.exchange_chunk(protocol, space, &mut limbs, layer, chunk)?;
+                }
+            }
+        }
+        let mut sources = Vec::new();
+        for block in workspace.blocks(0..rows) {
+            let planes = limbs[0].read(block)?.to_planes().into_iter().take(bits_for(rows) as usize);
+            Blocked::append_each(&mut sources, space.keep_each(planes)?);
+        }
+        drop(limbs);
+        from_sources(protocol, space, &readers(&sources))
+    }
+}
+
+struct Exchanger {
+    comparer: Comparer,
+    pairs: Pairs,
+    first_key: usize,
+}
+
+impl Exchanger {
+    /// Puts the smaller of each of the rows `lows` and the row `distance` after it first.
+    fn exchange(
+        &mut self,
+        protocol: &mut dyn Protocol,
+        table: &mut [RowMajorBits],
+        lows: &[u32],
+        distance: usize,
+    ) -> Result<()> {
+        self.pairs.clear();
+        for low in lows.iter().map(|&low| low as usize) {
+            self.pairs.push(low + distance..low + distance + 1, low);
+        }
+        let swap = self.comparer.less(protocol, &table[self.first_key..], &self.pairs)?;
+        let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(lows, distance as u32)));
         let products = Vec::from_iter(differences.iter().map(|plane| Product::And(vec![(&swap, plane)])));
         let changes = multiply_bits(protocol, &products)?;
-        let mut changes = &changes[..];
-        for limb in &mut table {
-            let (these, rest) = changes.split_at(limb.bits());
-            limb.xor_rows(these, |pair| [lows[pair] as usize, lows[pair] as usize + distance]);
-            changes = rest;
+        let mut changes = changes.iter();
+        for limb in table {
+            let these = Vec::from_iter(changes.by_ref().take(limb.bits()));
+            limb.xor_rows(&these, |pair| [lows[pair] as usize, lows[pair] as usize + distance]);
         }
+        Ok(())
     }
-    let sorted = table[0].pick(&Vec::from_iter(0..rows as u32));
-    permutation_from_sources(protocol, &sorted[..width])
+
+    /// Makes a layer's exchanges whose first row lies in `chunk`.
+    fn exchange_chunk(
+        &mut self,
+        protocol: &mut dyn Protocol,
+        space: &Space,
+        limbs: &mut [Blocked<RowMajorBits>],
+        layer: Layer,
+        chunk: Range<usize>,
+    ) -> Result<()> {
+        let lows = layer.lows(chunk.clone());
+        if lows.is_empty() {
+            return Ok(());
+        }
+        // The rows between the chunk and its partners are left out.
+        let distance = layer.distance.min(chunk.len());
+        let own = chunk.start..chunk.start + distance;
+        let partners = chunk.start + layer.distance..chunk.end + layer.distance;
+        let mut table = Vec::new();
+        for limb in limbs.iter() {
+            table.push(RowMajorBits::join(&[&*limb.read(own.clone())?, &*limb.read(partners.clone())?]));
+        }
+        self.exchange(protocol, &mut table, &lows, distance)?;
+        for (limb, rows) in limbs.iter_mut().zip(table) {
+            space.overwrite(limb, own.start, &rows.slice(0..distance))?;
+            space.overwrite(limb, partners.start, &rows.slice(distance..rows.length()))?;
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, cost: &mut Cost) {

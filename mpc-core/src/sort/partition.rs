@@ -56,13 +56,17 @@ impl Segment {
         if 3 * sorted < sample {
             return SegmentStep::Rank(sample);
         }
-        // Below the median, the pivot aims a safe margin past the wanted rows, so that all that is above it is dropped.
-        let expected = wanted as f64 * (sorted + 1) as f64 / (rows + 1) as f64;
-        // Falling short costs another pass, and in a large sample more deviations of margin cost little.
-        let deviations = 1.25 + f64::from((sorted + 1).ilog2()) / 4.0;
-        let safe = expected + deviations * (expected.sqrt() + deviations / 5.0);
-        SegmentStep::Split((safe as usize).min((sorted - 1) / 2))
+        // Below the median, the pivot aims past the wanted rows, so that all that is above it is dropped.
+        SegmentStep::Split(rank_past(wanted, sorted, rows).min((sorted - 1) / 2))
     }
+}
+
+/// Returns a rank in a sample of the rows that lies a safe margin past the `wanted` smallest of them all.
+pub(super) fn rank_past(wanted: usize, sample: usize, rows: usize) -> usize {
+    let expected = wanted as f64 * (sample + 1) as f64 / (rows + 1) as f64;
+    // Falling short costs another pass, and in a large sample more deviations of margin cost little.
+    let deviations = 1.25 + f64::from((sample + 1).ilog2()) / 4.0;
+    (expected + deviations * (expected.sqrt() + deviations / 5.0)) as usize
 }
 
 /// A segment and its next step, in few bytes: near the end there is one for every five rows.
@@ -100,9 +104,10 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(rows: usize, limit: usize) -> Partition {
+    /// Starts on rows in a random order, but for the first `sorted`, which are a sample that is in order.
+    pub fn new(rows: usize, sorted: usize, limit: usize) -> Partition {
         let mut partition = Partition { rows, limit: limit.min(rows), pending: Vec::new() };
-        partition.queue(Segment { start: 0, rows, sorted: 1 });
+        partition.queue(Segment { start: 0, rows, sorted });
         partition
     }
 
@@ -165,14 +170,9 @@ impl Partition {
                     self.queue(Segment { sorted: count, ..segment });
                 }
                 SegmentStep::Split(pivot) => {
-                    // As in Hoare's partition, each row on the wrong side trades places with another.
                     let first = start + sorted;
                     let others = rows - sorted;
-                    let less = count_set(answers, asked..asked + others);
-                    let greater_rows = places_of(false, answers, asked..asked + less);
-                    for (left, right) in greater_rows.zip(places_of(true, answers, asked + less..asked + others)) {
-                        swap(first + (left - asked), first + (right - asked));
-                    }
+                    let less = separate(answers, asked..asked + others, first, &mut swap);
                     // The pivot and the sample above it step over the smaller rows, and keep their order.
                     for row in (start + pivot..first).rev() {
                         swap(row, row + less);
@@ -186,6 +186,23 @@ impl Partition {
         }
         apply(&swaps);
     }
+}
+
+/// Moves the rows from `first` on whose answer is yes before the others, and counts them. As in Hoare's partition, each
+/// row on the wrong side trades places with another.
+#[inline]
+pub(super) fn separate(
+    answers: &[u64],
+    asked: Range<usize>,
+    first: usize,
+    mut swap: impl FnMut(usize, usize),
+) -> usize {
+    let less = count_set(answers, asked.clone());
+    let greater_rows = places_of(false, answers, asked.start..asked.start + less);
+    for (left, right) in greater_rows.zip(places_of(true, answers, asked.start + less..asked.end)) {
+        swap(first + (left - asked.start), first + (right - asked.start));
+    }
+    less
 }
 
 /// Returns up to 64 bits from the start of a range that is not empty, as ones where they equal `value`.

@@ -3,20 +3,23 @@
 //! After Hamada, Kikuchi, Ikarashi, Chida and Takahashi, "Practically Efficient Multi-party Sorting Protocols from
 //! Comparison Sort Algorithms" (ICISC 2012). A secret index makes the keys distinct before the shuffle, so that the
 //! opened comparisons are those of a uniform permutation. Deviations: pivots are sampled, all segments advance
-//! together, and the result is a permutation: the public order is folded into the shuffle.
+//! together, and the result is a permutation: the public order is folded into the shuffle. Rows that do not fit a
+//! lane's memory are first divided into `buckets` that do.
 
 use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
-use super::compare::{self, Comparer, Pairs};
-use super::partition::Partition;
-use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
+use super::buckets::{Bucket, BucketSort};
+use super::compare;
+use super::planes::{charge_permutation, charge_shuffle, limbs, permute_planes, row_number_planes};
 use super::quick_estimate::{self, QuicksortWork};
+use crate::blocks::{Rows, Space, borrowed};
 use crate::bundle::BundleShape;
 use crate::error::Result;
-use crate::opening::Reason;
+use crate::factor::Factor;
 use crate::permutation::Permutation;
-use crate::protocol::{Protocol, single};
-use crate::share::{Bits, RowMajorBits};
+use crate::permute::shuffle_in;
+use crate::protocol::Protocol;
+use crate::share::Bits;
 use crate::simulation::{CostSimulation, need_scratch};
 
 /// The time for listing one pair and placing its row.
@@ -24,40 +27,32 @@ const PAIR_NS: f64 = 4.0;
 
 pub(super) fn sort(
     protocol: &mut dyn Protocol,
+    space: &Space,
     shape: &SortShape,
     shallow: bool,
-    key: &[&Bits],
+    key: &[&dyn Rows<Bits>],
 ) -> Result<Permutation> {
     let mut index = row_number_planes(protocol.layout(), shape.rows);
     if shape.ties == Ties::Random {
-        let ties = protocol.shuffle(shape.rows);
-        index = permute_planes(protocol, &ties, Route::Forward, &index)?;
+        let ties = shuffle_in(protocol, space, shape.rows)?;
+        index = permute_planes(protocol, space, &ties, Route::Forward, &borrowed(&index))?;
     }
-    let mut shuffle = protocol.shuffle(shape.rows);
+    let mut shuffle = shuffle_in(protocol, space, shape.rows)?;
     // The index forms the lowest bits of the key.
-    let shuffled = permute_planes(protocol, &shuffle, Route::Forward, index.iter().chain(key.iter().copied()))?;
-    let mut keys = RowMajorBits::split(&shuffled);
-    drop(shuffled);
+    let shuffled = permute_planes(protocol, space, &shuffle, Route::Forward, &[&borrowed(&index), key].concat())?;
     drop(index);
+    let sorter = BucketSort::new(shuffled.len(), protocol.layout(), shallow);
+    // The last factor moves with the rows, which folds their order into it.
+    let sources = shuffle.last_factor().take().map(Factor::into_sources).transpose()?;
+    let all = Bucket { keys: limbs(shuffled), sources, sorted: 1, wanted: shape.limit };
 
-    let mut partition = Partition::new(shape.rows, shape.limit);
-    let mut pairs = Pairs::default();
-    let mut comparer = Comparer::new(shallow);
+    // What is reserved serves one lane alone.
+    let bucket_space = if protocol.forks_freely() { space.clone() } else { space.without_lanes() };
     protocol
         .reserve(ands_per_comparison(shape, shallow) * quick_estimate::bound(shape.rows, shape.limit).div_ceil(8))?;
-    while partition.next_level(&mut pairs) {
-        let less = comparer.less(protocol, &keys, &pairs)?;
-        let opened = protocol.open(Reason::ShuffledComparison, &[&less], &[])?;
-        let (_, answers) = single(opened.planes)?;
-        // The keys move with their rows, so that the next level reads them in order.
-        partition.apply_answers(&answers, |swaps| {
-            for limb in &mut keys {
-                limb.swap(swaps);
-            }
-            shuffle.then_swap(swaps);
-        });
-    }
+    let sources = sorter.sort(protocol, &bucket_space, all)?;
     protocol.reserve(0)?;
+    *shuffle.last_factor() = sources.map(|sources| Factor::new(space, sources)).transpose()?;
     Ok(shuffle)
 }
 

@@ -134,7 +134,7 @@ mod tests {
         let mut pairs = Pairs::default();
         std::iter::repeat_with(move || {
             let mut keys = prg.permutation(rows);
-            let mut partition = Partition::new(rows, limit);
+            let mut partition = Partition::new(rows, 1, limit);
             let mut sum = QuicksortWork::default();
             while partition.next_level(&mut pairs) {
                 let mut answers = vec![0; pairs.count.div_ceil(64)];

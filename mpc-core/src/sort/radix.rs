@@ -5,46 +5,57 @@
 //! the narrowest ring, and the rest of the key and the row numbers are permuted in each pass, which saves rounds.
 
 use ethnum::U256;
-use orq_cost::{Conversion, Cost, Keep, Operation, Pattern, Route, SortShape, Ties, bits_for};
+use orq_cost::{Conversion, Cost, Keep, Operation, Route, SortShape, Ties, bits_for};
 
-use super::order::{self, Routing};
+use super::order;
 use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
+use crate::blocks::{Blocked, Rows, Space, borrowed, read_each, readers, refs};
 use crate::error::Result;
 use crate::permutation::Permutation;
+use crate::permute::{Payload, permute_in, shuffle_in};
 use crate::protocol::{Protocol, multiply_bits, single};
-use crate::share::{Bits, Convert, Numbers, Product, RowMajorBits};
+use crate::share::{Bits, Convert, Layout, Numbers, Product};
 use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS, need_scratch, random_access_ns};
 
-pub(super) fn sort(protocol: &mut dyn Protocol, shape: &SortShape, digit: usize, key: &[&Bits]) -> Result<Permutation> {
+pub(super) fn sort(
+    protocol: &mut dyn Protocol,
+    space: &Space,
+    shape: &SortShape,
+    digit: usize,
+    key: &[&dyn Rows<Bits>],
+) -> Result<Permutation> {
     let rows = shape.rows;
     let one_pass = key.len() <= digit;
-    let mut planes: Vec<Bits> = key.iter().copied().cloned().collect();
-    if !one_pass {
-        planes.extend(row_number_planes(protocol.layout(), rows));
-    }
+    // The planes are those of `given` and then those of `own`. Once they have moved, all are the sort's own.
+    let mut given = key;
+    let mut own = if one_pass { Vec::new() } else { row_number_planes(protocol.layout(), rows) };
     let mut ties = None;
     if shape.ties == Ties::Random {
-        let shuffle = protocol.shuffle(rows);
-        planes = permute_planes(protocol, &shuffle, Route::Forward, &planes)?;
+        let shuffle = shuffle_in(protocol, space, rows)?;
+        own = permute_planes(protocol, space, &shuffle, Route::Forward, &[given, &borrowed(&own)].concat())?;
+        given = &[];
         ties = Some(shuffle);
     }
 
     if one_pass {
-        let mut destinations = destinations(protocol, &planes)?;
-        if let Some(ties) = &ties {
-            let (_, unshuffled) = protocol.permute(ties, Route::Backward, Keep::all(rows), &[], &[&destinations])?;
-            destinations = single(unshuffled)?;
+        let mut destinations = destinations(protocol, space, &[given, &borrowed(&own)].concat())?;
+        if let Some(ties) = ties {
+            let payload = Payload { planes: &[], numbers: &[&destinations] };
+            destinations =
+                single(permute_in(protocol, space, &ties, Route::Backward, Keep::all(rows), payload)?.numbers)?;
         }
-        let Routing { shuffle, order, .. } = order::route(protocol, &destinations, &[])?;
-        return Ok(shuffle.then_public(&order));
+        return order::route(protocol, space, destinations, &[])?.into_permutation(space);
     }
     drop(ties);
     for bits in key.chunks(digit).map(<[_]>::len) {
-        let destinations = destinations(protocol, &planes[..bits])?;
-        let Routing { order, payload, .. } = order::route(protocol, &destinations, &planes[bits..])?;
-        planes = RowMajorBits::split(&payload).iter().flat_map(|limb| limb.pick(&order)).collect();
+        let planes = [given, &borrowed(&own)].concat();
+        let destinations = destinations(protocol, space, &planes[..bits])?;
+        let routing = order::route(protocol, space, destinations, &planes[bits..])?;
+        given = &[];
+        own.clear();
+        own = routing.into_payload(space)?;
     }
-    order::permutation_from_sources(protocol, &planes)
+    order::from_sources(protocol, space, &borrowed(&own))
 }
 
 /// Returns the round in which the AND of a set of `size` bits is taken.
@@ -53,11 +64,11 @@ fn round_of(size: u32) -> u32 {
 }
 
 /// Returns a plane for each value of the digit, which marks the rows that have it.
-fn one_hot(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Vec<Bits>> {
+fn one_hot(protocol: &mut dyn Protocol, digit: &[&Bits]) -> Result<Vec<Bits>> {
     // First comes the AND of every set of bits, from two halves of the set.
     let mut planes = vec![Bits::zero(0, 0); 1 << digit.len()];
     planes[0] = Bits::constant(protocol.layout(), digit[0].rows(), true);
-    for (place, bit) in digit.iter().enumerate() {
+    for (place, &bit) in digit.iter().enumerate() {
         planes[1 << place] = bit.clone();
     }
     for round in 1..=round_of(digit.len() as u32) {
@@ -83,31 +94,60 @@ fn one_hot(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Vec<Bits>> {
     Ok(planes)
 }
 
+/// The rows of one chunk that have each value of the digit but 0, as numbers.
+struct Flags {
+    flags: Vec<Blocked<Numbers>>,
+    /// Each value, also 0, has one row with the count of its rows in the chunk.
+    counts: Vec<Numbers>,
+}
+
 /// Returns the position of each row after a stable sort by one digit.
-fn destinations(protocol: &mut dyn Protocol, digit: &[Bits]) -> Result<Numbers> {
+fn destinations(protocol: &mut dyn Protocol, space: &Space, digit: &[&dyn Rows<Bits>]) -> Result<Blocked<Numbers>> {
     let layout = protocol.layout();
-    let rows = digit[0].rows();
+    let rows = digit[0].row_count();
     let width = bits_for(rows);
-    let planes = one_hot(protocol, digit)?;
-    let items = Vec::from_iter(planes[1..].iter().map(|plane| Convert::BitsToArithmetic { bits: vec![plane], width }));
-    let mut flags = protocol.convert(&items)?;
-    // The flag of the value 0 is one minus all the others, which spares its conversion.
-    let mut zero_flag = Numbers::constant(layout, rows, width, U256::ONE);
-    for flag in &flags {
-        zero_flag = zero_flag.sub(flag);
-    }
-    flags.insert(0, zero_flag);
+    let chunks = space.chunks(rows, (12 * layout.components()) << digit.len());
+    let chunks = space.on_lanes(protocol, chunks, |protocol, rows| {
+        let planes = one_hot(protocol, &refs(&read_each(digit, rows.clone())?))?;
+        let convert = |plane| Convert::BitsToArithmetic { bits: vec![plane], width };
+        let flags = protocol.convert(&Vec::from_iter(planes[1..].iter().map(convert)))?;
+        let mut counts = Vec::from_iter(flags.iter().map(Numbers::total));
+        counts.insert(0, remainder(layout, rows.len(), &Vec::from_iter(&counts)));
+        Ok(Flags { flags: space.keep_each(flags)?, counts })
+    })?;
 
     // A prefix sum over one value's flags after another's counts the rows that come no later. It starts at minus one.
     let mut before = Numbers::constant(layout, 1, width, U256::MAX);
-    let mut positions = Vec::with_capacity(flags.len());
-    for flag in &flags {
-        let sums = flag.prefix_sum_from(&before);
-        before = sums.take(Pattern::Stride { start: rows - 1, step: 1, count: 1 });
-        positions.push(sums);
+    let mut starts = vec![Vec::new(); chunks.len()];
+    for value in 0..1 << digit.len() {
+        for (chunk, starts) in chunks.iter().zip(&mut starts) {
+            starts.push(before.clone());
+            before = before.add(&chunk.counts[value]);
+        }
     }
-    let own_position = Product::MultiplyAdd(flags.iter().zip(&positions).collect());
-    Ok(single(protocol.multiply(&[own_position])?)?.into_numbers())
+    let chunks = Vec::from_iter(chunks.into_iter().zip(starts));
+    let positions = space.on_lanes(protocol, chunks, |protocol, (chunk, starts)| {
+        let others = read_each(&readers(&chunk.flags), 0..chunk.flags[0].row_count())?;
+        let zero_flag = remainder(layout, 1, &refs(&others));
+        let flags = [&[&zero_flag], &refs(&others)[..]].concat();
+        let positions = Vec::from_iter(flags.iter().zip(&starts).map(|(flag, start)| flag.prefix_sum_from(start)));
+        let own_position = Product::MultiplyAdd(flags.into_iter().zip(&positions).collect());
+        space.keep(single(protocol.multiply(&[own_position])?)?.into_numbers())
+    })?;
+    let mut destinations = Blocked::empty_like(&before);
+    for chunk in positions {
+        destinations.append(chunk);
+    }
+    Ok(destinations)
+}
+
+/// Returns `all` minus the others, in each row. The value 0 takes that as its flag, which spares a conversion.
+fn remainder(layout: Layout, all: usize, others: &[&Numbers]) -> Numbers {
+    let mut rest = Numbers::constant(layout, others[0].rows(), others[0].width(), U256::from(all as u64));
+    for other in others {
+        rest = rest.sub(other);
+    }
+    rest
 }
 
 pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, digit: usize, cost: &mut Cost) {

@@ -139,14 +139,16 @@ fn stand_in(scheme: Scheme) -> Scheme {
 /// Returns each party's shares of some planes.
 pub fn share_planes(scheme: Scheme, planes: &[Vec<bool>]) -> Vec<Vec<Bits>> {
     let inputs = Vec::from_iter(planes.iter().map(|plane| scheme.share_planes(plane.len(), &[to_words(plane)])));
-    (0..scheme.parties()).map(|party| inputs.iter().map(|input| input[party].plane(0)).collect()).collect()
+    (0..scheme.parties())
+        .map(|party| inputs.iter().map(|input| input[party].plane(0, 0..input[party].rows()).unwrap()).collect())
+        .collect()
 }
 
 /// Returns each party's shares of some numbers. Rings wider than an owner's are reached through bits.
 pub fn share_numbers(scheme: Scheme, values: &[U256], width: u32) -> Vec<Numbers> {
     if width <= 128 {
         let inputs = scheme.share_numbers(values.iter().map(|value| value.as_i128()));
-        return inputs.iter().map(|input: &SharedInput| input.numbers(width)).collect();
+        return inputs.iter().map(|input: &SharedInput| input.numbers(width, 0..values.len()).unwrap()).collect();
     }
     let planes = Vec::from_iter((0..width).map(|bit| values.iter().map(|&value| value >> bit & 1 == 1).collect()));
     let planes = share_planes(scheme, &planes);

@@ -61,7 +61,7 @@ fn shares_print_as_redacted() {
     let input = Scheme::Clear.share_numbers([987_654_321].into_iter()).remove(0);
     let plane = Bits::public(Scheme::Clear.layout(0), 32, &[987_654_321]);
     assert_eq!(
-        format!("{input:?} {:?} {plane:?}", input.numbers(40)),
+        format!("{input:?} {:?} {plane:?}", input.numbers(40, 0..1).unwrap()),
         "SharedInput(1 rows of Numbers, redacted) Numbers(1 rows of 40 bits, redacted) Bits(32 rows, redacted)"
     );
 }
@@ -135,7 +135,7 @@ proptest! {
                 x.total(),
                 x.narrow(narrow),
                 Numbers::constant(layout, rows, width, constant),
-                Numbers::row_numbers(layout, rows, width),
+                Numbers::row_numbers(layout, 0..rows, width),
             ];
             (bits, numbers)
         });

@@ -1,6 +1,7 @@
 //! Each operation against plain arithmetic and against its cost model, under every scheme.
 
 mod arithmetic;
+mod blocks;
 mod dealer;
 mod forks;
 mod harness;

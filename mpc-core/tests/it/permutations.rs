@@ -20,7 +20,7 @@ pub fn sources(scheme: Scheme, by: &[Permutation]) -> Vec<usize> {
 
 fn open_sources(protocol: &mut dyn Protocol, by: &Permutation) -> Vec<usize> {
     let rows = by.rows();
-    let numbers = Numbers::row_numbers(protocol.layout(), rows, 32);
+    let numbers = Numbers::row_numbers(protocol.layout(), 0..rows, 32);
     let (_, moved) = protocol.permute(by, Route::Forward, Keep::all(rows), &[], &[&numbers]).unwrap();
     let opened = protocol.open(Reason::AllowedLeak, &[], &[&moved[0]]).unwrap();
     let sources = Vec::from_iter(opened.numbers[0].to_vec().iter().map(|row| row.as_usize()));
@@ -31,7 +31,7 @@ fn open_sources(protocol: &mut dyn Protocol, by: &Permutation) -> Vec<usize> {
 }
 
 /// Applies a permutation to plain values.
-fn permute_plain<T: Copy>(
+pub fn permute_plain<T: Copy>(
     values: &[T],
     order: &[usize],
     route: Route,
@@ -58,10 +58,15 @@ fn permute_plain<T: Copy>(
     }
 }
 
+fn read(bytes: &[u8]) -> orq_mpc::Result<Permutation> {
+    Permutation::read(&bytes.to_vec(), &orq_mpc::blocks::Space::UNLIMITED)
+}
+
 #[test]
 fn shuffles_are_uniform() {
     // The clear scheme has one factor, so that a bias cannot hide in a product.
-    let orders = run(Scheme::Clear, |_, protocol| Vec::from_iter((0..24_000).map(|_| protocol.shuffle(4).to_bytes())));
+    let orders =
+        run(Scheme::Clear, |_, protocol| Vec::from_iter((0..24_000).map(|_| protocol.shuffle(4).to_bytes().unwrap())));
     let mut counts = HashMap::<_, u32>::new();
     for order in &orders[0] {
         *counts.entry(order).or_default() += 1;
@@ -73,14 +78,14 @@ fn shuffles_are_uniform() {
 #[test]
 fn damaged_or_foreign_permutations_are_refused() {
     let by = shuffles(Scheme::Rep3, 20);
-    let bytes = by[0].to_bytes();
+    let bytes = by[0].to_bytes().unwrap();
     assert_eq!(by[0].held_bytes(), 160);
-    assert!((0..bytes.len()).all(|length| Permutation::from_bytes(&bytes[..length]).is_err()));
-    assert!(Permutation::from_bytes(&[&bytes[..], &[0]].concat()).is_err());
+    assert!((0..bytes.len()).all(|length| read(&bytes[..length]).is_err()));
+    assert!(read(&[&bytes[..], &[0]].concat()).is_err());
     for (at, change) in (0..bytes.len()).flat_map(|at| [(at, 2), (at, 0x80)]) {
         let mut damaged = bytes.clone();
         damaged[at] ^= change;
-        assert!(Permutation::from_bytes(&damaged).is_err(), "byte {at}");
+        assert!(read(&damaged).is_err(), "byte {at}");
     }
     run(Scheme::Rep3, |me, protocol| {
         assert!(protocol.permute(&by[(me + 1) % 3], Route::Forward, Keep::all(20), &[], &[]).is_err());
@@ -133,7 +138,7 @@ proptest! {
         let [first, second, then, both] = agreed(run(scheme, |_, protocol| {
             let first = protocol.shuffle(rows);
             let second = protocol.shuffle(rows);
-            let then = Permutation::from_bytes(&second.inverse().to_bytes()).unwrap();
+            let then = read(&second.inverse().to_bytes().unwrap()).unwrap();
             let both = compose(protocol, &first, &then).unwrap();
             [first, second, then, both].map(|by| open_sources(protocol, &by))
         }));

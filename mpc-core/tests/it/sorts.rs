@@ -29,6 +29,11 @@ fn check(scheme: Scheme, shape: SortShape, key: &[Vec<bool>]) -> Vec<usize> {
         _ => run_priced(scheme, &[Operation::Sort(shape)], party),
     };
     let order = sources(scheme, &by);
+    assert_sorted(shape, key, &order);
+    order
+}
+
+pub fn assert_sorted(shape: SortShape, key: &[Vec<bool>], order: &[usize]) {
     let key_of = |&row: &usize| Vec::from_iter(key.iter().rev().map(|plane| plane[row]));
     let mut expected = Vec::from_iter(0..shape.rows);
     expected.sort_by_cached_key(key_of);
@@ -38,7 +43,6 @@ fn check(scheme: Scheme, shape: SortShape, key: &[Vec<bool>]) -> Vec<usize> {
         Ties::Stable => assert_eq!(leading, expected, "{shape:?}"),
         Ties::Random => assert!(leading.iter().map(key_of).eq(expected.iter().map(key_of)), "{shape:?}"),
     }
-    order
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn random_ties_come_in_every_order_alike() {
         let shape = SortShape { rows: 4, key_bits: 2, limit: 4, ties: Ties::Random, algorithm };
         let planes = share_planes(Scheme::Clear, &key).remove(0);
         let orders = run(Scheme::Clear, |_, protocol| {
-            Vec::from_iter((0..1200).map(|_| sort(protocol, &shape, &refs(&planes)).unwrap().to_bytes()))
+            Vec::from_iter((0..1200).map(|_| sort(protocol, &shape, &refs(&planes)).unwrap().to_bytes().unwrap()))
         });
         let mut counts = HashMap::<_, u32>::new();
         for order in &orders[0] {

@@ -7,7 +7,7 @@ use orq_circuit::Fingerprint;
 use orq_cost::{Cost, CostModel};
 
 use super::keys::UnverifiedKey;
-use super::plan_context::TableSize;
+use super::plan_context::{PlanMemory, TableSize};
 
 /// What the planner knows of a protocol.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub struct PlanningInputs {
     pub absent_owners: Vec<Vec<String>>,
     pub unverified_keys: Vec<UnverifiedKey>,
     pub online: OnlineOwners,
+    pub memory: PlanMemory,
 }
 
 /// The members that work in the clear while a query runs.
@@ -55,7 +56,7 @@ pub struct LivePart {
 }
 
 impl PlanningInputs {
-    /// The inputs for tables of these sizes that the parties hold whole, with every key verified.
+    /// The inputs for tables of these sizes that the parties hold whole, with every key verified and memory to spare.
     pub fn new(sizes: Vec<TableSize>) -> PlanningInputs {
         let parts = vec![Vec::new(); sizes.len()];
         PlanningInputs {
@@ -63,6 +64,7 @@ impl PlanningInputs {
             absent_owners: vec![Vec::new(); sizes.len()],
             unverified_keys: Vec::new(),
             online: OnlineOwners { agents: Vec::new(), parts, onlookers: Vec::new(), approved: None },
+            memory: PlanMemory::UNLIMITED,
             sizes,
         }
     }

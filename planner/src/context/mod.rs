@@ -13,6 +13,6 @@ pub(crate) use keys::KeyChecks;
 pub use keys::UnverifiedKey;
 pub use noise::{Margin, Noise};
 pub(crate) use plan_context::StoredName;
-pub use plan_context::{Context, TableSize};
+pub use plan_context::{Context, PlanMemory, TableSize};
 pub use reads::TableRead;
 pub(crate) use reads::reads_of;

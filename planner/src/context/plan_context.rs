@@ -16,6 +16,22 @@ pub struct TableSize {
     pub version: u128,
 }
 
+/// The memory that a running plan may take at each party. A plan that needs more runs in blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlanMemory {
+    pub bytes: u64,
+    /// Tests set this to run every plan in blocks of so many rows, all of which are spilled.
+    pub block_rows: Option<usize>,
+}
+
+impl PlanMemory {
+    pub const UNLIMITED: PlanMemory = PlanMemory::of(u64::MAX);
+
+    pub const fn of(bytes: u64) -> PlanMemory {
+        PlanMemory { bytes, block_rows: None }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub model: &'a (dyn CostModel + 'a),
@@ -23,6 +39,7 @@ pub struct Context<'a> {
     pub start: &'a Cost,
     pub options: &'a Options,
     pub budget: &'a Budget,
+    pub memory: PlanMemory,
     /// The tables come in the order of the schema.
     pub tables: &'a [TableSize],
     /// Whether the parties hold the permutation of this name.

@@ -19,6 +19,7 @@ pub struct Explanation {
     attribution: Attribution,
     pub(super) cost: Cost,
     pub(super) memory: u64,
+    pub(super) disk: u64,
     /// One-way trips that are no part of the protocol.
     delays: u32,
     pub(super) network: Network,
@@ -50,6 +51,7 @@ impl Explanation {
             plan,
             cost: program.cost.clone(),
             memory: program.memory,
+            disk: program.disk,
             delays: 0,
             network,
             rules,
@@ -85,6 +87,11 @@ impl Explanation {
     /// The most bytes that a party holds at once.
     pub fn memory(&self) -> u64 {
         self.memory
+    }
+
+    /// About the most bytes that a party spills at once. It is zero for a plan that fits the memory limit.
+    pub fn disk(&self) -> u64 {
+        self.disk
     }
 
     /// What the query would spend, and its margins, if its answer is noisy.
@@ -167,6 +174,7 @@ impl Explanation {
     pub(crate) fn count_earlier(&mut self, earlier: &Explanation) {
         self.count_cost(&earlier.cost);
         self.memory = self.memory.max(earlier.memory);
+        self.disk = self.disk.max(earlier.disk);
         self.disclosures.splice(0..0, earlier.disclosures.iter().cloned());
     }
 
@@ -180,7 +188,7 @@ impl Explanation {
     pub(crate) fn run_at(mut self, owners: &str, senders: usize) -> Explanation {
         self.plan.run_at(owners);
         let attribution = Attribution::free(self.plan.operators.len());
-        Explanation { attribution, cost: Cost::new(senders), memory: 0, ..self }
+        Explanation { attribution, cost: Cost::new(senders), memory: 0, disk: 0, ..self }
     }
 
     /// Hangs an earlier stage below the scan of the table that it made. Returns false if there is no such scan.

@@ -16,6 +16,7 @@ impl Explanation {
             let mut all = totals(&self.cost, self.seconds());
             all["input_rows"] = json!(self.input_rows);
             all["memory_bytes"] = json!(self.memory);
+            all["disk_bytes"] = json!(self.disk);
             all["network"] = json!(self.network.to_string());
             all["revealed"] = self.revealed();
             all["rules"] = self.rules.iter().map(|rule| rule.name()).collect();

@@ -19,6 +19,15 @@ pub(super) fn summary(explanation: &Explanation) -> Vec<SummaryLine> {
         add("Measured", totals(&run.total, run.seconds));
     }
     add("Memory", format!("{} a party", units::bytes(explanation.memory as f64)));
+    if explanation.disk > 0 {
+        add(
+            "Disk",
+            format!(
+                "{} a party, for the blocks that the memory limit has no room for",
+                units::bytes(explanation.disk as f64)
+            ),
+        );
+    }
     add("Revealed", "the result, to the analyst alone".to_owned());
     for disclosure in &explanation.disclosures {
         add("Revealed", escape_controls(&disclosure.to_string()).into_owned());

@@ -63,6 +63,7 @@ impl QueryFacts {
             start: &costs.start,
             options: &prepared.options,
             budget: &prepared.query.budget,
+            memory: inputs.memory,
             tables: &inputs.sizes,
             stored: &|name| inputs.stored.contains(name),
         };

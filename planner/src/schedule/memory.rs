@@ -1,6 +1,6 @@
 //! The values that a party holds: when local nodes are computed, and when each value is freed.
 
-use orq_circuit::{Kind, NodeId, Nodes, Op};
+use orq_circuit::{Kind, Node, NodeId, Nodes, Op};
 use orq_cost::{CostModel, INPUT_RING_BITS};
 use rustc_hash::FxHashSet;
 
@@ -41,16 +41,7 @@ impl<'a> PartyMemory<'a> {
     /// The bytes that a party holds of a node's value.
     pub fn size(&self, id: NodeId) -> u64 {
         let node = self.nodes.get(id);
-        let width = self.liveness.width(id) as usize;
-        let plane = node.rows.div_ceil(64) * 8;
-        let component = match (node.kind, node.op) {
-            (Kind::Planes, Op::Digest { bits }) => plane * bits as usize,
-            (Kind::Planes, _) => plane * width * self.model.summands(),
-            (Kind::Numbers, _) => node.rows * word_bytes(width),
-            (Kind::Permutation, _) => node.rows * 4,
-            (Kind::Bits | Kind::Seed, _) => plane,
-        };
-        (component * self.model.components()) as u64
+        value_bytes(self.model, node, self.liveness.width(id), node.rows)
     }
 
     /// The most that a party's process grows by. It may hold all the stored planes that it reads.
@@ -145,7 +136,21 @@ impl<'a> PartyMemory<'a> {
     }
 }
 
+/// The bytes that a party holds of so many rows of a node's value.
+pub(super) fn value_bytes(model: &dyn CostModel, node: Node, width: u32, rows: usize) -> u64 {
+    let width = width as usize;
+    let plane = rows.div_ceil(64) * 8;
+    let component = match (node.kind, node.op) {
+        (Kind::Planes, Op::Digest { bits }) => plane * bits as usize,
+        (Kind::Planes, _) => plane * width * model.summands(),
+        (Kind::Numbers, _) => rows * word_bytes(width),
+        (Kind::Permutation, _) => rows * 4,
+        (Kind::Bits | Kind::Seed, _) => plane,
+    };
+    (component * model.components()) as u64
+}
+
 /// The size of the machine word that holds a number of `width` bits.
-fn word_bytes(width: usize) -> usize {
+pub(super) fn word_bytes(width: usize) -> usize {
     width.next_power_of_two().max(32) / 8
 }

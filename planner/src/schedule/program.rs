@@ -8,8 +8,11 @@ use orq_cost::Cost;
 use rustc_hash::FxHashMap;
 
 use super::batch::bits_sent;
+use super::block_cost::{BlockCost, fit_to_memory};
+use super::block_plan::{BlockPlan, Whole};
 use super::instruction::{Batch, Ending, Instruction};
 use super::liveness::Liveness;
+use super::pipeline::{Graph, folds_rows, input_rows};
 use super::timeline::{Schedule, simulate};
 use crate::context::Context;
 
@@ -22,6 +25,10 @@ pub struct Program {
     pub ending: Ending,
     pub cost: Cost,
     pub memory: u64,
+    /// The most that a party spills at once.
+    pub disk: u64,
+    /// A program that has this follows it in place of the instructions.
+    pub blocks: Option<BlockPlan>,
     /// The predicted seconds up to the end of each instruction that is a `Run` or a `Finish`.
     pub milestones: Vec<f64>,
     liveness: Liveness,
@@ -53,9 +60,21 @@ pub(crate) fn schedule(
         roots = stored_names.iter().filter(|(_, name)| !name.is_stored).map(|(&id, _)| id).collect();
     }
     let liveness = Liveness::new(&nodes, &roots, stored_names)?;
-    let Schedule { instructions, batches, cost, memory, milestones } =
+    let Schedule { instructions, batches, mut cost, mut memory, milestones } =
         simulate(&nodes, &liveness, &outputs, ending, context);
-    Ok(Program { nodes, instructions, batches, outputs, ending, cost, memory, milestones, liveness })
+    let graph = Graph { nodes: &nodes, liveness: &liveness, batches: &batches, model: context.model };
+    let mut disk = 0;
+    let mut blocks = None;
+    if let Some((plan, needs)) =
+        fit_to_memory(Whole { graph, instructions: &instructions, outputs: &outputs }, memory, context.memory)
+    {
+        BlockCost { memory, disk, .. } = needs;
+        let rounds = needs.rounds.max(cost.rounds());
+        cost.clocks.fill(rounds);
+        cost.work += needs.work;
+        blocks = Some(plan);
+    }
+    Ok(Program { nodes, instructions, batches, outputs, ending, cost, memory, disk, blocks, milestones, liveness })
 }
 
 impl Program {
@@ -67,6 +86,16 @@ impl Program {
     /// The bits of the ring in which a number is computed, or from which it is converted to bits.
     pub fn width(&self, id: NodeId) -> u32 {
         self.liveness.width(id)
+    }
+
+    /// The rows that a node of a pipeline works through, which are those of its arguments.
+    pub fn input_rows(&self, id: NodeId) -> usize {
+        input_rows(&self.nodes, id)
+    }
+
+    /// Whether a node's value is a sum over all rows, of which each chunk gives a term.
+    pub fn folds_rows(&self, id: NodeId) -> bool {
+        folds_rows(self.nodes.get(id).op)
     }
 
     /// The name under which a sort is read from the store, or is to be kept.
@@ -109,6 +138,9 @@ impl Program {
             batch.nodes.hash(&mut hasher);
         }
         (&self.instructions, &self.outputs, self.ending).hash(&mut hasher);
+        if let Some(blocks) = &self.blocks {
+            blocks.workspace.hash(&mut hasher);
+        }
         *hasher.0.finalize().as_bytes()
     }
 }

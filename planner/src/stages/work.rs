@@ -6,7 +6,7 @@ use orq_catalog::{Schema, SqlError, Table};
 use orq_cost::{Cost, CostModel, Network};
 
 use crate::budget::Budget;
-use crate::context::{Context, TableRead, TableSize, reads_of};
+use crate::context::{Context, PlanMemory, TableRead, TableSize, reads_of};
 use crate::logical::{self, Names};
 use crate::operators::{DerivedTable, owner_rows};
 use crate::options::{Options, SortChoice};
@@ -44,6 +44,7 @@ impl Alone<'_> {
                 ..Options::default()
             },
             budget: &Budget::default(),
+            memory: PlanMemory::UNLIMITED,
             tables: self.sizes,
             stored: &|_| false,
         };

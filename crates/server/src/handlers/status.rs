@@ -6,7 +6,7 @@ use orq_error::Result;
 
 use super::index;
 use crate::coordination::agreement::take_snapshot;
-use crate::coordination::execution::read_committed_piece;
+use crate::coordination::execution::open_committed_piece;
 use crate::coordination::joint::JointRequest;
 use crate::coordination::snapshot::Snapshot;
 use crate::state::context::RequestContext;
@@ -43,7 +43,7 @@ fn verify_checksums(context: &RequestContext<'_>, snapshot: &Snapshot) -> Result
         for part in snapshot.manifest().parts(&table.name) {
             for piece in pieces(table, 0..table.columns.len(), part.upload.padded) {
                 context.job.check()?;
-                read_committed_piece(context, snapshot, place, part, piece)?;
+                open_committed_piece(context, snapshot, place, part, piece)?.verify()?;
             }
         }
     }

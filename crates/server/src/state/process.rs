@@ -1,6 +1,7 @@
 //! The state of a running party or dealer, with all of a party's locks.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use orq_engine::federation::home::Home;
@@ -40,6 +41,8 @@ pub(crate) struct Process {
 pub(crate) struct PartyState {
     pub store: Store,
     pub memory_limit: u64,
+    /// Plans that need more than the limit spill here.
+    pub temp_dir: PathBuf,
     /// Each running plan holds a permit for the bytes that it needs.
     pub memory: FairSemaphore,
     pub undelivered: UndeliveredShares,
@@ -90,6 +93,7 @@ impl PartyState {
         Ok(PartyState {
             store: Store::open(&home.path.join("store"), &home.federation, home.me, &options)?,
             memory_limit: settings.memory_limit,
+            temp_dir: settings.temp_dir.clone().unwrap_or_else(|| home.path.clone()),
             memory: FairSemaphore::default(),
             undelivered: UndeliveredShares::new(settings.memory_limit),
             manifest_lock: FairSemaphore::default(),

@@ -1,4 +1,4 @@
-//! The form of every file in a store: `ORQS`, a 32-bit format version, the payload, and a checksum.
+//! The form of a store's files that are read whole: `ORQS`, a 32-bit format version, the payload, and a checksum.
 //!
 //! The checksum covers the file's name within the store too, so a file in another's place is noticed.
 
@@ -12,22 +12,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAGIC: [u8; 4] = *b"ORQS";
-const VERSION: u32 = 1;
-const HEADER: usize = 8;
-const CHECKSUM: usize = 32;
+pub(super) const VERSION: u32 = 1;
+pub(super) const HEADER: usize = 8;
+pub(super) const CHECKSUM: usize = 32;
 
 /// A file's place on disk, and its name within the store.
 #[derive(Clone, Debug)]
 pub(crate) struct ChecksummedFile {
     pub(super) path: PathBuf,
     name: String,
-}
-
-/// Writes a payload in steps, and then its checksum.
-pub(crate) struct ChecksumWriter {
-    path: PathBuf,
-    file: File,
-    checksum: blake3::Hasher,
 }
 
 impl ChecksummedFile {
@@ -48,28 +41,29 @@ impl ChecksummedFile {
         files::exists(&self.path).map_err(Error::of_file("read", &self.path))
     }
 
-    fn checksum(&self) -> blake3::Hasher {
+    pub(super) fn checksum(&self) -> blake3::Hasher {
         let mut checksum = blake3::Hasher::new();
         checksum.update(self.name.as_bytes()).update(&[0]);
         checksum
     }
 
-    pub(crate) fn create(&self) -> Result<ChecksumWriter> {
-        let file = files::create_private(&self.path).map_err(Error::of_file("write", &self.path))?;
-        let mut writer = ChecksumWriter { path: self.path.clone(), file, checksum: self.checksum() };
-        writer.write(&header())?;
-        Ok(writer)
-    }
-
+    /// Returns once the file is on the disk.
     pub(crate) fn write(&self, payload: &[u8]) -> Result {
-        let mut writer = self.create()?;
-        writer.write(payload)?;
-        writer.finish()
+        let header = header(VERSION);
+        let checksum = self.checksum().update(&header).update(payload).finalize();
+        let write = || {
+            let mut file = files::create_private(&self.path)?;
+            for bytes in [&header, payload, checksum.as_bytes()] {
+                file.write_all(bytes)?;
+            }
+            file.sync_all()
+        };
+        write().map_err(Error::of_file("write", &self.path))
     }
 
     /// Replaces the file in one step.
     pub(crate) fn write_json(&self, value: &impl Serialize) -> Result {
-        let mut bytes = [header(), serde_json::to_vec(value).map_err(Error::failed)?].concat();
+        let mut bytes = [header(VERSION), serde_json::to_vec(value).map_err(Error::failed)?].concat();
         bytes.extend(self.checksum().update(&bytes).finalize().as_bytes());
         files::replace(&self.path, &bytes).map_err(Error::of_file("write", &self.path))
     }
@@ -115,20 +109,6 @@ impl ChecksummedFile {
     }
 }
 
-fn header() -> Vec<u8> {
-    [MAGIC, VERSION.to_le_bytes()].concat()
-}
-
-impl ChecksumWriter {
-    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result {
-        self.checksum.update(bytes);
-        self.file.write_all(bytes).map_err(Error::of_file("write", &self.path))
-    }
-
-    /// Returns once the file is on the disk.
-    pub(crate) fn finish(mut self) -> Result {
-        let checksum = self.checksum.finalize();
-        self.file.write_all(checksum.as_bytes()).map_err(Error::of_file("write", &self.path))?;
-        self.file.sync_all().map_err(Error::of_file("write", &self.path))
-    }
+pub(super) fn header(version: u32) -> Vec<u8> {
+    [MAGIC, version.to_le_bytes()].concat()
 }

@@ -14,6 +14,7 @@
 //! [commits](Store::commit) it. So after a crash, a pending manifest is committed if some party has it as its own, and
 //! discarded otherwise.
 
+mod block_file;
 mod checksummed;
 mod folder;
 mod log;
@@ -35,6 +36,7 @@ use orq_engine::federation::id::{Digest, Id};
 use orq_error::{Error, Result, lock};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::block_file::{BlockReader, BlockWriter};
 use self::checksummed::ChecksummedFile;
 pub(crate) use self::folder::Folder;
 use self::log::AuditLog;
@@ -125,6 +127,10 @@ impl Store {
             }
         }
         let folders = folders.into_iter().filter_map(|(name, folder)| Some((name.parse().ok()?, Arc::new(folder))));
+        let folders: HashMap<Id, Arc<Folder>> = folders.collect();
+        for id in folders.keys() {
+            block_file::migrate_folder(&uploads.child(&id.to_string()))?;
+        }
         let store = Store {
             permutations: PermutationStore::open(
                 ChecksummedFile::new(root, "permutations"),
@@ -132,11 +138,7 @@ impl Store {
             )?,
             results: ResultStore::open(ChecksummedFile::new(root, "results"), options.result_life)?,
             log: AuditLog::open(&root.join("audit.log"))?,
-            state: Mutex::new(StoreState {
-                head: Arc::new(head),
-                pending: next.map(Arc::new),
-                folders: folders.collect(),
-            }),
+            state: Mutex::new(StoreState { head: Arc::new(head), pending: next.map(Arc::new), folders }),
             manifest,
             pending,
             uploads,

@@ -9,8 +9,10 @@ use orq_engine::federation::id::{Digest, Id};
 use orq_engine::federation::wire::{MAX_PERMUTATIONS, RELEASE};
 use orq_error::{Error, Result, lock};
 use orq_mpc::Permutation;
+use orq_mpc::blocks::{Space, computed};
 use serde::{Deserialize, Serialize};
 
+use super::block_file::{BlockReader, BlockWriter};
 use super::checksummed::ChecksummedFile;
 use super::folder::Folder;
 use super::manifest::Manifest;
@@ -108,20 +110,24 @@ impl PermutationStore {
             return Ok(None);
         }
         let folder = Folder::create(&self.parent, &format!("{name}-{build}"))?;
-        folder.file(FACTORS).write(&permutation.to_bytes())?;
+        let mut file = BlockWriter::create(&folder.file(FACTORS))?;
+        permutation.write(|piece| Ok(file.write(piece)?))?;
+        file.finish()?;
         Ok(Some(StoredPermutation { label: Label { name, build, tables, bytes, release: RELEASE.into() }, folder }))
     }
 
     /// A permutation that cannot be read is forgotten, so that the next query builds it again.
-    pub(crate) fn read(&self, stored: &Arc<StoredPermutation>) -> Result<Permutation> {
+    pub(crate) fn read(&self, stored: &Arc<StoredPermutation>, space: &Space) -> Result<Permutation> {
         let file = stored.folder.file(FACTORS);
-        let read = file.read().and_then(|bytes| Permutation::from_bytes(&bytes).map_err(|_| file.damaged()));
-        let permutation = match read {
-            Ok(permutation) => permutation,
-            Err(error) => {
-                self.forget(stored);
-                return Err(Error::failed(format!("{error}: it has been dropped, so run the query again")));
-            }
+        let dropped = |error: Error| {
+            self.forget(stored);
+            Error::failed(format!("{error}: it has been dropped, so run the query again"))
+        };
+        let reader = BlockReader::open(&file).map_err(dropped)?;
+        let bytes = computed(reader.length(), |range| Ok(reader.bytes(range).map_err(dropped)?));
+        let permutation = match Permutation::read(&*bytes, space) {
+            Err(orq_mpc::Error::Malformed(_)) => return Err(dropped(file.damaged())),
+            read => read?,
         };
         let mut entries = lock(&self.entries);
         // The stable sort moves this one to the end, as the most recently used.

@@ -8,6 +8,7 @@ use orq_engine::federation::id::JobId;
 use orq_engine::federation::units::DAY;
 use orq_engine::federation::wire::{JobInfo, JobState};
 use orq_error::Error;
+use orq_mpc::blocks::Space;
 use orq_mpc::{Permutation, Scheme};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -22,11 +23,7 @@ use super::{Store, StoreOptions};
 
 fn file_bytes(name: &str, payload: &[u8]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = ChecksummedFile::new(folder.path(), name).create().unwrap();
-    for chunk in payload.chunks(7) {
-        writer.write(chunk).unwrap();
-    }
-    writer.finish().unwrap();
+    ChecksummedFile::new(folder.path(), name).write(payload).unwrap();
     fs::read(folder.path().join(name)).unwrap()
 }
 
@@ -70,7 +67,7 @@ proptest! {
         prop_assert_eq!(usage, DiskUsage { count: 0, bytes: 0 });
         prop_assert!(open_with("results/a/record").unwrap().results.list().is_empty());
         prop_assert!(open_with("manifest").is_err());
-        prop_assert!(Permutation::from_bytes(&payload).is_err());
+        prop_assert!(Permutation::read(&payload, &Space::UNLIMITED).is_err());
     }
 
     #[test]

@@ -56,7 +56,7 @@ impl Member {
     /// Joins as the member of the roster whose key this is, and waits up to a minute for its peers.
     ///
     /// A party needs a link to every other member. A guest or the dealer needs one to each party, and no other.
-    /// All must have the same release, schema, roster and options, except `read`, `policy`, `ledger` and `memory_limit`. A
+    /// All must have the same release, schema, roster and options, except `read`, `policy`, `ledger`, `memory_limit` and `temp_dir`. A
     /// member's policy binds the tables that it has rows in; without one, it allows whatever it runs. `federated` is
     /// not offered.
     pub fn join(schema: &str, options: Options, roster: &Roster, key: &Key, links: Vec<Link>) -> Result<Member> {
@@ -88,9 +88,8 @@ impl Member {
         let links = number_links(&membership, me, links)?;
         let wires = outside_runtime(|| Wires::connect(me, key, &membership.names, &certificates, links))?;
 
-        let memory_limit = options.memory_limit.unwrap_or_else(default_memory_limit);
         let mut member = Member {
-            node: Node::new(membership.clone(), me, wires.mesh.clone(), memory_limit),
+            node: Node::new(membership.clone(), me, wires.mesh.clone(), options.limits(default_memory_limit())),
             functions,
             settings: Settings::new(options.for_planner()),
             read: options.read,
@@ -177,7 +176,7 @@ impl Member {
     fn call(&mut self, sql: Result<Cow<'_, str>>, goal: Goal) -> Result<Vec<Unread>> {
         self.calls += 1;
         self.canceller.reset();
-        let budget = self.canceller.budget(self.node.memory_limit);
+        let budget = self.canceller.budget(self.node.limits.memory);
         let armed = self.canceller.arm(std::slice::from_ref(&self.node.mesh), self.calls);
         let mut results: Vec<Unread> = Vec::new();
         let outcome = self.node.job(self.calls, |node, peers| {
@@ -203,7 +202,7 @@ impl Member {
                 if place > 0 {
                     end_query(node, peers)?;
                 }
-                let result = node.answer(peers, &task, &self.own, results.iter().map(Unread::memory).sum())?;
+                let result = node.answer(peers, &task, self.own.clone(), results.iter().map(Unread::memory).sum())?;
                 if goal == Goal::Plans || node.me == membership.analyst {
                     results.push(result);
                 }

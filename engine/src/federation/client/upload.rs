@@ -6,9 +6,9 @@ use orq_mpc::SharedInput;
 
 use super::base::{Client, Event};
 use super::call::{Call, reply_of};
-use crate::exec::{failed_checks, pieces, share};
+use crate::exec::{PlainPiece, failed_checks, pieces};
 use crate::federation::link::Lane;
-use crate::federation::wire::{CHUNK, Reply, Request, RowChange, UploadMode, UploadOffer};
+use crate::federation::wire::{Reply, Request, RowChange, UploadMode, UploadOffer};
 
 /// How many dummies hide the number of an owner's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,21 +119,15 @@ impl Client {
         }
         let mut done = 0;
         for piece in pieces {
-            let shares: Vec<Vec<u8>> =
-                share(scheme, data, piece, rows)?.into_iter().map(SharedInput::into_bytes).collect();
-            let longest = shares.iter().map(Vec::len).max().unwrap_or(0);
-            // A chunk for each party in turn keeps all links busy.
-            for start in (0..longest).step_by(CHUNK) {
+            PlainPiece::new(data, piece, rows)?.send(scheme, |party, message| {
                 self.check_cancelled()?;
-                for (party, bytes) in shares.iter().enumerate().filter(|(_, bytes)| start < bytes.len()) {
-                    let chunk = bytes[start..bytes.len().min(start + CHUNK)].to_vec();
-                    done += chunk.len() as u64;
-                    if let Err(error) = call.channel(party).send_bytes(Lane::Requests, chunk) {
-                        return Err(call.failure(error));
-                    }
+                done += message.len() as u64;
+                if let Err(error) = call.channel(party).send_bytes(Lane::Requests, message) {
+                    return Err(call.failure(error));
                 }
                 self.emit(Event::Sent { done, total });
-            }
+                Ok(())
+            })?;
         }
         Ok(())
     }

@@ -120,7 +120,7 @@ impl<S: CorrelationSource> Protocol for Additive<S> {
         S::shuffle(&mut self.peers, rows)
     }
 
-    fn identity(&self, rows: usize) -> Permutation {
+    fn identity(&mut self, rows: usize) -> Permutation {
         Permutation::identity(rows, &S::known_factors(&self.peers))
     }
 

@@ -104,6 +104,10 @@ impl CostModel for Rep3Costs {
         2
     }
 
+    fn permutes_in_blocks(&self) -> bool {
+        true
+    }
+
     fn charge(&self, operation: &Operation, cost: &mut Cost) {
         charge_common(self, operation, cost);
         match operation {

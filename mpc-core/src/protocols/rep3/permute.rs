@@ -6,13 +6,13 @@
 //! to the third party, under a fresh mask that the other takes off its own. Deviations: only the kept rows are
 //! reshared, and a sweep takes its prefix sum on the additive shares and turns back without resharing.
 
-use orq_cost::{Keep, Route};
+use orq_cost::Keep;
 
 use super::party::{NEXT, PREVIOUS, Rep3, next, packed_length, previous, read_all};
-use crate::bundle::BundleShape;
 use crate::column::{Column, Sign};
 use crate::error::Result;
-use crate::permutation::Permutation;
+use crate::prg::Prg;
+use crate::resharing::{PayloadShape, Resharing};
 use crate::share::{Bits, Numbers};
 
 /// Returns the party that does not know a factor. It rotates with the number of rows, which spreads the heavier roles.
@@ -20,64 +20,60 @@ pub(super) fn outsider(rows: usize, factor: usize) -> usize {
     (rows + factor) % 3
 }
 
-impl Rep3 {
-    /// For each factor that this party knows, returns the slot that it has in common with the other party that does.
-    pub(super) fn factor_slots(&self, rows: usize) -> [Option<usize>; 3] {
-        std::array::from_fn(|factor| {
-            let outsider = outsider(rows, factor);
-            (outsider != self.me).then(|| 1 - self.slot_with(outsider))
-        })
+impl Resharing for Rep3 {
+    fn outsiders(&self, rows: usize) -> Vec<usize> {
+        (0..3).map(|factor| outsider(rows, factor)).collect()
     }
 
-    pub(super) fn apply_permutation(
-        &mut self,
-        by: &Permutation,
-        route: Route,
-        keep: Keep,
-        planes: &[&Bits],
-        numbers: &[&Numbers],
-    ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let rows = by.rows();
-        let known = self.factor_slots(rows).map(|slot| slot.is_some());
-        let steps = by.checked_steps(&known, route, keep, planes, numbers)?;
-        let widths: Vec<u32> = numbers.iter().map(|share| share.width()).collect();
+    fn hidden_from(&mut self, outsider: usize) -> Option<&mut Prg> {
+        let slot = 1 - self.slot_with(outsider);
+        (outsider != self.me).then(|| &mut self.prgs[slot])
+    }
 
-        // One party is idle at any time, and the other two hold additive shares.
-        let mut idle = outsider(rows, steps[0].factor);
-        let mut columns = if self.me == idle {
+    /// The other two parties hold additive shares.
+    fn load(&self, outsider: usize, planes: &[&Bits], numbers: &[&Numbers]) -> Vec<Column> {
+        if self.me == outsider {
             Vec::new()
-        } else if self.me == next(idle) {
+        } else if self.me == next(outsider) {
             Column::load(planes, numbers, 0..2)
         } else {
             Column::load(planes, numbers, NEXT..NEXT + 1)
-        };
-        let mut spare = None;
-        for step in steps {
-            let joiner = idle;
-            let leaver = outsider(rows, step.factor);
-            if joiner != leaver {
-                if self.me == joiner {
-                    columns = self.receive_columns(leaver, rows, planes.len(), &widths)?;
-                } else if self.me == leaver {
-                    self.send_columns(joiner, std::mem::take(&mut columns))?;
-                } else {
-                    let prg = &mut self.prgs[self.slot_with(leaver)];
-                    for column in &mut columns {
-                        column.mask(Sign::Minus, prg);
-                    }
-                }
-            }
-            idle = leaver;
-            for column in &mut columns {
-                column.apply_factor(by, step, &mut spare);
-            }
         }
-        drop(spare);
+    }
 
-        if self.me == idle {
-            return self.receive_kept(keep.rows(), planes.len(), &widths);
+    fn hand_over(
+        &mut self,
+        joiner: usize,
+        leaver: usize,
+        mut held: Vec<Column>,
+        shape: PayloadShape,
+    ) -> Result<Vec<Column>> {
+        if self.me == joiner {
+            let shape = shape.row_words();
+            return Ok(shape.read(&self.session.receive(leaver, shape.length())?).columns);
         }
-        let (mut planes, mut numbers) = Column::unload(columns, keep, 2, self.slot_with(idle));
+        if self.me == leaver {
+            self.send_columns(joiner, held)?;
+            return Ok(Vec::new());
+        }
+        let prg = &mut self.prgs[self.slot_with(leaver)];
+        for column in &mut held {
+            column.mask(Sign::Minus, prg);
+        }
+        Ok(held)
+    }
+
+    fn unload(
+        &mut self,
+        idle: usize,
+        held: Vec<Column>,
+        keep: Keep,
+        shape: PayloadShape,
+    ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
+        if self.me == idle {
+            return self.receive_kept(keep.rows(), shape.planes, shape.widths);
+        }
+        let (mut planes, mut numbers) = Column::unload(held, keep, 2, self.slot_with(idle));
         let mut message = Vec::with_capacity(packed_length(&Vec::from_iter(&planes), &Vec::from_iter(&numbers)));
         for plane in &mut planes {
             self.reshare_bits(idle, plane, &mut message);
@@ -88,7 +84,9 @@ impl Rep3 {
         self.session.send(idle, message)?;
         Ok((planes, numbers))
     }
+}
 
+impl Rep3 {
     /// Masks this party's additive shares with the key that `joiner` lacks, and sends them to it.
     fn send_columns(&mut self, joiner: usize, columns: Vec<Column>) -> Result<()> {
         let mut message = Vec::with_capacity(columns.iter().map(|column| column.values.packed_bytes()).sum());
@@ -97,12 +95,6 @@ impl Rep3 {
             column.values.write(0, &mut message);
         }
         self.session.send(joiner, message)
-    }
-
-    fn receive_columns(&mut self, leaver: usize, rows: usize, planes: usize, widths: &[u32]) -> Result<Vec<Column>> {
-        let shape = BundleShape::row_words(rows, planes, widths);
-        let message = self.session.receive(leaver, shape.length())?;
-        Ok(shape.read(&message).columns)
     }
 
     /// Receives the last outsider's two components of the kept rows.

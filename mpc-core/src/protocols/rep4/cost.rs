@@ -90,6 +90,10 @@ impl CostModel for Rep4Costs {
         HALVES.len()
     }
 
+    fn permutes_in_blocks(&self) -> bool {
+        true
+    }
+
     fn charge(&self, operation: &Operation, cost: &mut Cost) {
         charge_common(self, operation, cost);
         match operation {

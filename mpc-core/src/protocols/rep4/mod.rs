@@ -46,6 +46,7 @@ use crate::opening::Opened;
 use crate::permutation::Permutation;
 use crate::prg::Prg;
 use crate::protocol::{COIN_TOSS_BYTES, OpeningPermit, Protocol, open_coins};
+use crate::resharing::{Resharing, draw_factors, known_factors, permute_whole};
 use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::{Bits, Convert, Layout, Numbers, Product, Share};
@@ -97,16 +98,19 @@ impl Protocol for Rep4 {
         planes: &[&Bits],
         numbers: &[&Numbers],
     ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        self.apply_permutation(by, route, keep, planes, numbers)
+        permute_whole(self, by, route, keep, planes, numbers)
+    }
+
+    fn resharing(&mut self) -> Option<&mut dyn Resharing> {
+        Some(self)
     }
 
     fn shuffle(&mut self, rows: usize) -> Permutation {
-        let factors = self.factor_slots(rows).map(|slot| slot.map(|slot| self.prgs[slot].permutation(rows)));
-        Permutation::new(rows, factors.into())
+        Permutation::new(rows, draw_factors(self, rows, |prg| prg.permutation(rows)))
     }
 
-    fn identity(&self, rows: usize) -> Permutation {
-        Permutation::identity(rows, &self.factor_slots(rows).map(|slot| slot.is_some()))
+    fn identity(&mut self, rows: usize) -> Permutation {
+        Permutation::identity(rows, &known_factors(self, rows))
     }
 
     fn secret_seed(&mut self) -> SecretSeed {

@@ -6,14 +6,15 @@
 //! components of the party that leaves, or at the end all three. A party that moves a row wrongly sends a wrong half or
 //! voucher.
 
-use orq_cost::{Keep, Route};
+use orq_cost::Keep;
 
 use super::joint::JointSend;
 use super::party::{PARTIES, Rep4, SLOTS};
 use crate::bundle::{Bundle, BundleShape};
 use crate::column::{Column, Sign};
 use crate::error::Result;
-use crate::permutation::Permutation;
+use crate::prg::Prg;
+use crate::resharing::{PayloadShape, Resharing};
 use crate::share::{Bits, Numbers};
 
 /// The components that a party holds, by their numbers. While a party is idle, nobody holds the one that it lacks.
@@ -31,51 +32,54 @@ pub(super) fn resharing_sends(joiner: usize, leaver: Option<usize>) -> Vec<Joint
     sends.filter(|send| Some(send.fourth()) != leaver).collect()
 }
 
-impl Rep4 {
-    /// For each factor that this party knows, returns the slot of its key.
-    pub(super) fn factor_slots(&self, rows: usize) -> [Option<usize>; PARTIES] {
-        std::array::from_fn(|factor| {
-            let outsider = outsider(rows, factor);
-            (outsider != self.me).then(|| self.slot(outsider))
-        })
+impl Resharing for Rep4 {
+    fn outsiders(&self, rows: usize) -> Vec<usize> {
+        (0..PARTIES).map(|factor| outsider(rows, factor)).collect()
     }
 
-    pub(super) fn apply_permutation(
-        &mut self,
-        by: &Permutation,
-        route: Route,
-        keep: Keep,
-        planes: &[&Bits],
-        numbers: &[&Numbers],
-    ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
-        let rows = by.rows();
-        let known = self.factor_slots(rows).map(|slot| slot.is_some());
-        let steps = by.checked_steps(&known, route, keep, planes, numbers)?;
-        let widths = Vec::from_iter(numbers.iter().map(|share| share.width()));
+    fn hidden_from(&mut self, outsider: usize) -> Option<&mut Prg> {
+        (outsider != self.me).then(|| &mut self.prgs[self.slot(outsider)])
+    }
 
-        let mut idle = outsider(rows, steps[0].factor);
-        let mut held = self.load_without(idle, planes, numbers);
-        let mut spare = None;
-        for step in steps {
-            let leaver = outsider(rows, step.factor);
-            if leaver != idle {
-                self.reshare_to(idle, Some(leaver), &mut held, &BundleShape::row_words(rows, planes.len(), &widths))?;
-                idle = leaver;
-            }
-            for bundle in held.iter_mut().flatten() {
-                for column in &mut bundle.columns {
-                    column.apply_factor(by, step, &mut spare);
-                }
-            }
+    /// A party has the columns of one component, and then those of the other.
+    fn load(&self, idle: usize, planes: &[&Bits], numbers: &[&Numbers]) -> Vec<Column> {
+        let mut held = Vec::new();
+        for component in self.held_without(idle) {
+            // The component that the idle party lacks is added to the next one. It is in the slot before that one's.
+            let slot = self.slot(component);
+            let first_slot = if component == (idle + 1) % PARTIES { slot - 1 } else { slot };
+            held.extend(Column::load(planes, numbers, first_slot..slot + 1));
         }
-        drop(spare);
+        held
+    }
 
+    fn hand_over(
+        &mut self,
+        joiner: usize,
+        leaver: usize,
+        held: Vec<Column>,
+        shape: PayloadShape,
+    ) -> Result<Vec<Column>> {
+        let mut held = self.by_component(joiner, held);
+        self.reshare_to(joiner, Some(leaver), &mut held, &shape.row_words())?;
+        Ok(held.into_iter().flatten().flat_map(|bundle| bundle.columns).collect())
+    }
+
+    fn unload(
+        &mut self,
+        idle: usize,
+        held: Vec<Column>,
+        keep: Keep,
+        shape: PayloadShape,
+    ) -> Result<(Vec<Bits>, Vec<Numbers>)> {
+        let PayloadShape { planes, widths, .. } = shape;
+        let mut held = self.by_component(idle, held);
         for bundle in held.iter_mut().flatten() {
             let (planes, numbers) = Column::unload(std::mem::take(&mut bundle.columns), keep, 1, 0);
             *bundle = Bundle::of(&Vec::from_iter(&planes), &Vec::from_iter(&numbers), 0..1);
         }
-        self.reshare_to(idle, None, &mut held, &BundleShape::shares(keep.rows(), planes.len(), &widths))?;
-        let mut planes = vec![Bits::zero(SLOTS, keep.rows()); planes.len()];
+        self.reshare_to(idle, None, &mut held, &BundleShape::shares(keep.rows(), planes, widths))?;
+        let mut planes = vec![Bits::zero(SLOTS, keep.rows()); planes];
         let mut numbers = Vec::from_iter(widths.iter().map(|&width| Numbers::zero(SLOTS, keep.rows(), width)));
         for (component, bundle) in held.iter().enumerate() {
             if let Some(bundle) = bundle {
@@ -84,22 +88,21 @@ impl Rep4 {
         }
         Ok((planes, numbers))
     }
+}
 
-    /// Turns shares into a sharing among the three parties other than `idle`, with no message.
-    fn load_without(&self, idle: usize, planes: &[&Bits], numbers: &[&Numbers]) -> Components {
+impl Rep4 {
+    /// Lists the components that this party holds while `idle` is the outsider: two, or none if it is that party.
+    fn held_without(&self, idle: usize) -> impl Iterator<Item = usize> {
+        let me = self.me;
+        (0..PARTIES).filter(move |&component| me != idle && component != idle && component != me)
+    }
+
+    fn by_component(&self, idle: usize, columns: Vec<Column>) -> Components {
+        let each = columns.len() / 2;
+        let mut columns = columns.into_iter();
         let mut held = Components::default();
-        if self.me == idle {
-            return held;
-        }
-        for (component, bundle) in held.iter_mut().enumerate() {
-            if component == idle || component == self.me {
-                continue;
-            }
-            // The component that the idle party lacks is added to the next one. It is in the slot before that one's.
-            let slot = self.slot(component);
-            let first_slot = if component == (idle + 1) % PARTIES { slot - 1 } else { slot };
-            *bundle =
-                Some(Bundle { columns: Column::load(planes, numbers, first_slot..slot + 1), ..Bundle::default() });
+        for component in self.held_without(idle) {
+            held[component] = Some(Bundle { columns: columns.by_ref().take(each).collect(), ..Bundle::default() });
         }
         held
     }

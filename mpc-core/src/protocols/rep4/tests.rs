@@ -8,6 +8,7 @@ use orq_net::{Mesh, StreamId, Tapped, memory_with_tap};
 
 use super::keys::{CONTRIBUTION_BYTES, KEY_HASH_BYTES};
 use super::party::{PARTIES, Rep4};
+use crate::blocks::Space;
 use crate::bundle::xor;
 use crate::error::{Error, Result};
 use crate::input::{Form, SharedInput};
@@ -100,26 +101,26 @@ impl Scenario {
         let mut columns = Vec::new();
         let mut check = InputCheck::new(Scheme::Rep4, me);
         for (column, upload) in uploads.iter().enumerate() {
-            let sent = self.column(me, column, false, upload[me].clone().into_bytes())?;
-            check.add(&sent);
-            columns.push(self.column(me, column, true, sent.into_bytes())?);
+            let sent = self.column(me, column, false, upload[me].to_bytes()?)?;
+            check.add(&sent)?;
+            columns.push(self.column(me, column, true, sent.to_bytes()?)?);
         }
         check.finish(&mut stream)?;
-        let [a, b, c] = [0, 1, 2].map(|plane| columns[0].plane(plane));
-        let x = columns[1].numbers(WIDTH);
+        let [a, b, c] = [0, 1, 2].map(|plane| columns[0].plane(plane, 0..ROWS).unwrap());
+        let x = columns[1].numbers(WIDTH, 0..ROWS)?;
 
         fix_seeds(move |key| [me as u8, key, if usize::from(key) == self.varied.0 { self.varied.1 } else { 0 }]);
         let protocol = &mut *Scheme::Rep4.start(stream)?;
         let ab = single(multiply_bits(protocol, &[Product::And(vec![(&a, &b)])])?)?;
         let abc = single(multiply_bits(protocol, &[Product::And(vec![(&ab, &c)])])?)?;
         let shape = SortShape { rows: ROWS, key_bits: 1, limit: ROWS, ties: Ties::Stable, algorithm: self.algorithm };
-        let mut stored = sort(protocol, &shape, &[&abc])?.to_bytes();
+        let mut stored = sort(protocol, &shape, &[&abc])?.to_bytes()?;
         if let Some(Cheat::Permutation { party, change }) = self.cheat
             && party == me
         {
             change(&mut stored);
         }
-        let by = Permutation::from_bytes(&stored)?;
+        let by = Permutation::read(&stored, &Space::UNLIMITED)?;
         let (swept, sums) = protocol.permute(&by, Route::Sweep, Keep::all(ROWS), &[&a], &[&x])?;
         let mut forks = protocol.fork(1);
         let planes = summarise(&mut *forks[0], &swept[0], &sums[0].add(&x))?;

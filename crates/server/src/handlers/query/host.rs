@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use orq_engine::exec::check_disk;
 use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::config::Role;
 use orq_engine::federation::facts::{AgentBriefing, PublicFacts, QueryRequest, UncheckedKey};
@@ -264,6 +265,7 @@ impl Host for ServerHost<'_> {
 
     fn check(&mut self, plan: &QueryPlan) -> Result {
         self.facts.memory_limit.check(plan.explanation.memory(), "this query")?;
+        check_disk(&self.joint.context.party.temp_dir, plan.explanation.disk(), "this query")?;
         self.check_collision_limit(plan)
     }
 

@@ -10,7 +10,7 @@ use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::id::Id;
 use orq_engine::federation::wire::{Reply, RowChange, UploadMode, UploadOffer};
 use orq_error::{Error, Result, lock};
-use orq_mpc::{Form, InputCheck};
+use orq_mpc::InputCheck;
 
 use self::keys::{KeyCheckOutcome, KeyChecker, repeated_key};
 pub(super) use self::receive::receive_block;
@@ -18,7 +18,7 @@ use self::receive::{gather_blocks, receive_shares};
 use super::index;
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
-use crate::coordination::execution::read_piece;
+use crate::coordination::execution::open_piece;
 use crate::coordination::joint::JointRequest;
 use crate::coordination::snapshot::Snapshot;
 use crate::coordination::transaction::Transaction;
@@ -60,12 +60,9 @@ impl IncomingUpload<'_> {
         // This snapshot only spares the owner a transfer that would be refused. No lock is held while shares arrive.
         let early = take_snapshot(joint, &[])?;
         let id = early.id;
-        let memory_limit = early.memory_limit.clone();
         self.check_allowed(early.manifest())?;
         drop(early);
         let pieces = pieces(table, 0..table.columns.len(), offer.padded);
-        let largest_piece = pieces.iter().map(|piece| piece_bytes(offer.rows, piece.form(table))).max().unwrap_or(0);
-        memory_limit.check(largest_piece, "one column of this upload")?;
 
         let shape = UploadShape { table: place, rows: offer.rows, padded: offer.padded };
         let parts = match &offer.in_blocks {
@@ -76,7 +73,6 @@ impl IncomingUpload<'_> {
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         peers.agree("the parts of the upload", &folders)?;
         if context.federation.scheme.is_maliciously_secure() {
-            let _memory = peers.acquire(&context.party.memory, largest_piece, memory_limit.bytes)?;
             self.check_share_consistency(&parts, &pieces)?;
         }
         self.check_keys_and_commit(id, &parts)
@@ -235,7 +231,7 @@ impl IncomingUpload<'_> {
         let mut check = InputCheck::new(context.federation.scheme, context.process.home.me);
         for part in parts {
             for &piece in pieces {
-                check.add(&read_piece(context, &part.folder, self.place, part.rows, piece)?);
+                check.add(&open_piece(context, &part.folder, self.place, part.rows, piece, String::new())?)?;
             }
         }
         check.finish(&mut peers.control()).map_err(|error| peers.fail(error))
@@ -264,13 +260,4 @@ impl IncomingUpload<'_> {
         );
         repeated_key(self.table, key, &how)
     }
-}
-
-/// Returns the size of a piece at a party that holds more of it than seeds.
-fn piece_bytes(rows: usize, form: Form) -> u64 {
-    let bits = match form {
-        Form::Planes(planes) => planes as u64,
-        Form::Numbers => orq_cost::INPUT_RING_BITS.into(),
-    };
-    (rows as u64 * bits).div_ceil(8)
 }

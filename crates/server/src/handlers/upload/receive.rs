@@ -3,14 +3,14 @@
 use orq_engine::exec::pieces;
 use orq_engine::federation::id::{AttemptId, Id};
 use orq_engine::federation::link::Lane;
-use orq_engine::federation::wire::{BlockOffer, CHUNK, Reply, block_rows};
+use orq_engine::federation::wire::{BlockOffer, Reply, block_rows};
 use orq_error::{Error, Result};
 use orq_mpc::SharedInput;
 use orq_net::Certificate;
 
 use crate::state::block_upload::{Attempt, BlockUpload, UploadShape};
 use crate::state::context::RequestContext;
-use crate::store::ReceivedShares;
+use crate::store::{BlockWriter, ReceivedShares};
 
 /// Every handshake compares the certificates of all open uploads.
 const MAX_CERTIFICATE_BYTES: usize = 2048;
@@ -23,13 +23,10 @@ pub(super) fn receive_shares(context: &RequestContext<'_>, id: Id, shape: Upload
     let mut wire_bytes = 0;
     context.reply(Reply::Ready);
     for piece in pieces(table, 0..table.columns.len(), shape.padded) {
-        let length = SharedInput::byte_length(federation.scheme, process.home.me, shape.rows, piece.form(table));
-        let length = length.ok_or_else(|| Error::refused("the upload is too large"))?;
-        let mut file = folder.file(&piece.name()).create()?;
-        for start in (0..length).step_by(CHUNK) {
-            let chunk_length = CHUNK.min(length - start);
-            file.write(&channel.receive_exactly(Lane::Requests, chunk_length)?)?;
-            wire_bytes += orq_net::framed_length(chunk_length);
+        let mut file = BlockWriter::create(&folder.file(&piece.name()))?;
+        for length in SharedInput::message_lengths(federation.scheme, process.home.me, shape.rows, piece.form(table)) {
+            file.write(&channel.receive_exactly(Lane::Requests, length)?)?;
+            wire_bytes += orq_net::framed_length(length);
         }
         file.finish()?;
     }

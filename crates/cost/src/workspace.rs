@@ -1,0 +1,123 @@
+//! The public sizes by which the parties cut up work that does not fit their memory.
+
+use std::ops::Range;
+
+use crate::model::CostModel;
+
+/// A block has a row for each so many bytes of working memory, within these bounds.
+const BYTES_PER_BLOCK_ROW: u64 = 1500;
+const MIN_BLOCK_ROWS: usize = 1 << 12;
+const MAX_BLOCK_ROWS: usize = 1 << 20;
+
+/// A chunk of very wide rows is less than a block, but no less than this.
+const MIN_CHUNK_ROWS: usize = 512;
+
+/// A lane with less memory would spend more on its rounds than its thread gains.
+const BYTES_PER_LANE: u64 = 48_000_000;
+const MAX_LANES: u64 = 32;
+
+/// How every party divides its memory for one plan. It follows from the least of their limits.
+///
+/// A *block* is the rows of one vector that wait together. A *chunk* is the rows that a lane works on at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Workspace {
+    pub block_rows: usize,
+    pub lanes: usize,
+    /// The memory for the step that is running, on all its lanes together.
+    pub working_bytes: u64,
+    /// The memory for blocks that wait. The others are spilled.
+    pub waiting_bytes: u64,
+    /// Whether the protocol can apply a permutation a block at a time.
+    pub permutes_in_blocks: bool,
+}
+
+impl Workspace {
+    /// Every vector is one block, and nothing is spilled.
+    pub const UNLIMITED: Workspace = Workspace {
+        block_rows: usize::MAX,
+        lanes: 1,
+        working_bytes: u64::MAX,
+        waiting_bytes: u64::MAX,
+        permutes_in_blocks: false,
+    };
+
+    /// Divides so many bytes.
+    pub fn within(bytes: u64, model: &dyn CostModel) -> Workspace {
+        let working_bytes = bytes / 4 * 3;
+        let lanes = if model.has_cheap_forks() { (working_bytes / BYTES_PER_LANE).clamp(1, MAX_LANES) } else { 1 };
+        let block_rows = (working_bytes / BYTES_PER_BLOCK_ROW).clamp(MIN_BLOCK_ROWS as u64, MAX_BLOCK_ROWS as u64);
+        Workspace {
+            block_rows: 1 << block_rows.ilog2(),
+            lanes: lanes as usize,
+            working_bytes,
+            waiting_bytes: bytes - working_bytes,
+            permutes_in_blocks: model.permutes_in_blocks(),
+        }
+    }
+
+    /// Makes a workspace for tests, in which even a small table has many blocks and every one is spilled.
+    pub fn of_small_blocks(block_rows: usize, model: &dyn CostModel) -> Workspace {
+        Workspace {
+            block_rows,
+            lanes: if model.has_cheap_forks() { 2 } else { 1 },
+            working_bytes: 32 * block_rows as u64,
+            waiting_bytes: 0,
+            permutes_in_blocks: model.permutes_in_blocks(),
+        }
+    }
+
+    /// Whether the factors of a permutation of so many rows are held whole, as is each column that it moves.
+    pub fn permutes_whole(self, rows: usize) -> bool {
+        rows <= self.block_rows || !self.permutes_in_blocks
+    }
+
+    pub fn lane_bytes(self) -> u64 {
+        self.working_bytes / self.lanes as u64
+    }
+
+    /// Rounds down to the rows that a chunk may have: whole blocks, or a part that divides a block.
+    pub fn round_chunk(self, rows: usize) -> usize {
+        if rows >= self.block_rows {
+            return rows - rows % self.block_rows;
+        }
+        (1 << rows.max(MIN_CHUNK_ROWS).ilog2()).min(self.block_rows)
+    }
+
+    /// Gives the rows of a lane's chunk, if the work on each takes so many bytes.
+    pub fn chunk_rows(self, row_bytes: usize) -> usize {
+        self.round_chunk(usize::try_from(self.lane_bytes() / row_bytes.max(1) as u64).unwrap_or(usize::MAX))
+    }
+
+    /// Cuts rows into chunks of at most `chunk_rows`, and nearly as many for each lane. There is at least one.
+    pub fn chunks(self, rows: usize, chunk_rows: usize) -> Vec<Range<usize>> {
+        let count = rows.div_ceil(chunk_rows).max(1).next_multiple_of(self.lanes);
+        let even = rows.div_ceil(count).max(1).checked_next_multiple_of(self.block_rows).unwrap_or(usize::MAX);
+        cut(0..rows, even.min(chunk_rows))
+    }
+
+    /// Cuts rows into blocks. There is at least one.
+    pub fn blocks(self, rows: Range<usize>) -> Vec<Range<usize>> {
+        cut(rows, self.block_rows)
+    }
+}
+
+fn cut(rows: Range<usize>, most: usize) -> Vec<Range<usize>> {
+    let starts = (rows.start..rows.end.max(rows.start + 1)).step_by(most);
+    starts.map(|start| start..rows.end.min(start.saturating_add(most))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_are_whole_blocks_that_fit_and_serve_all_lanes() {
+        let workspace = Workspace { block_rows: 1024, lanes: 2, working_bytes: 1 << 20, ..Workspace::UNLIMITED };
+        assert_eq!([1, 100, 600, 100_000].map(|bytes| workspace.chunk_rows(bytes)), [1 << 19, 5120, 512, 512]);
+        assert_eq!(workspace.chunks(11_000, 5120), [0..3072, 3072..6144, 6144..9216, 9216..11_000]);
+        assert_eq!(workspace.chunks(1100, 512), [0..512, 512..1024, 1024..1100]);
+        for (workspace, rows) in [(workspace, 0), (workspace, 1000), (Workspace::UNLIMITED, 1 << 32)] {
+            assert_eq!(workspace.chunks(rows, workspace.chunk_rows(1)), std::slice::from_ref(&(0..rows)));
+        }
+    }
+}

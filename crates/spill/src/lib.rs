@@ -1,0 +1,12 @@
+//! Where blocks wait between the step that makes them and the steps that read them.
+//!
+//! A [`Pool`] lends memory while it has some. It seals the other blocks, and hands them to a [`Medium`], such as a
+//! [`TempFile`]. The key is the pool's own and is never written, so what a medium keeps after the pool is noise.
+
+mod medium;
+mod pool;
+mod temp_file;
+
+pub use medium::Medium;
+pub use pool::{Pool, Reservation, Spilled};
+pub use temp_file::{TempFile, free_bytes};

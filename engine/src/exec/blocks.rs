@@ -1,0 +1,143 @@
+//! Follows a program's plan in blocks, for vectors that do not fit the memory.
+
+use std::sync::Arc;
+
+use ethnum::U256;
+use orq_circuit::{Kind, NodeId, Op};
+use orq_error::Result;
+use orq_mpc::blocks::{Space, Vector, borrowed};
+use orq_mpc::{Numbers, Payload, Protocol, permute_in, sort_in};
+use orq_planner::{BlockPlan, BlockWork, Pipeline};
+
+use super::batch;
+use super::pipeline::PipelineRun;
+use super::run::{Run, internal, timed};
+use super::values::Value;
+use super::vectors::{Blocks, Kept};
+
+struct Party<'run, 'env> {
+    run: &'run mut Run<'env>,
+    space: &'run Space<'run>,
+    values: Vec<Kept<'env>>,
+}
+
+/// Gives the program's outputs. Whatever has been spilled is gone when this returns.
+pub(super) fn follow(run: &mut Run, plan: &BlockPlan, protocol: &mut dyn Protocol) -> Result<Vec<Value>> {
+    let Run { program, store, watcher, .. } = *run;
+    let failed = |error: &orq_mpc::Error| watcher.failed(&error.clone().into());
+    let space = &Space::new(plan.workspace, store.medium(), &failed);
+    let mut party = Party { run, space, values: vec![Kept::ABSENT; program.nodes.count()] };
+    for step in &plan.steps {
+        match step.work {
+            BlockWork::View(id) => party.values[id.index()] = party.view(id)?,
+            BlockWork::Copy(id) => party.values[id.index()] = party.view(id)?.copied(space)?,
+            BlockWork::RunningSum(id) => party.values[id.index()] = party.running_sum(id)?.into(),
+            BlockWork::Load(id) => {
+                party.values[id.index()] = Kept::Other(Value::Permutation(party.run.load(id, space)?))
+            }
+            BlockWork::Batch(batch) => party.run_batch(protocol, batch)?,
+            BlockWork::Pipeline(ref pipeline) => party.run_pipeline(protocol, pipeline)?,
+        }
+        for id in &step.frees {
+            party.values[id.index()] = Kept::ABSENT;
+        }
+    }
+    let mut outputs = Vec::new();
+    for &id in &program.outputs {
+        outputs.push(party.values[id.index()].read(0..program.nodes.get(id).rows)?);
+    }
+    Ok(outputs)
+}
+
+impl<'env> Party<'_, 'env> {
+    fn arg(&self, id: NodeId, place: usize) -> &Kept<'env> {
+        &self.values[self.run.program.args(id)[place].index()]
+    }
+
+    fn view(&self, id: NodeId) -> Result<Kept<'env>> {
+        let args = self.run.program.args(id).iter().map(|arg| self.values[arg.index()].clone()).collect();
+        Ok(Kept::view(self.run, id, args, self.space.workspace.block_rows)?)
+    }
+
+    /// Each block starts from the last row of the one before.
+    fn running_sum(&self, id: NodeId) -> Result<Blocks> {
+        let width = self.run.program.width(id);
+        let terms = self.arg(id, 0).numbers(width);
+        let mut carry = Numbers::constant(self.run.layout, 1, width, U256::ZERO);
+        let sums = self.space.build(terms.row_count(), |rows| {
+            let sums = terms.read(rows)?.prefix_sum_from(&carry);
+            carry = sums.slice(sums.rows().saturating_sub(1)..sums.rows());
+            Ok(sums)
+        });
+        Ok(Blocks::Numbers(sums?))
+    }
+
+    fn run_pipeline(&mut self, protocol: &mut dyn Protocol, pipeline: &Pipeline) -> Result {
+        let space = self.space;
+        let run = PipelineRun { program: self.run.program, pipeline, space, earlier: &self.values };
+        let chunks = space.workspace.chunks(pipeline.rows, pipeline.chunk_rows);
+        let mut outputs = space.on_lanes(protocol, chunks, |protocol, rows| run.run(protocol, rows))?.into_iter();
+        let mut all = outputs.next().ok_or_else(internal)?;
+        for output in outputs {
+            all.extend(output);
+        }
+        for (id, blocks) in all.blocks {
+            self.values[id.index()] = blocks.into();
+        }
+        let mut sums = Vec::from_iter(all.sums);
+        sums.sort_unstable_by_key(|&(id, _)| id);
+        for (id, sum) in sums {
+            self.values[id.index()] = Blocks::new(space, sum)?.into();
+        }
+        for (batch, spent) in all.batches {
+            self.run.complete(batch, spent);
+        }
+        Ok(())
+    }
+
+    fn run_batch(&mut self, protocol: &mut dyn Protocol, index: usize) -> Result {
+        let program = self.run.program;
+        let batch = &program.batches[index];
+        let first = batch.nodes[0];
+        let (values, spent) = timed(protocol, |protocol| match program.nodes.get(first).op {
+            Op::ApplyPermutation(..) => self.permute(protocol, &batch.nodes),
+            Op::Sort(shape) => {
+                let key = Vec::from_iter(program.args(first).iter().map(|arg| self.values[arg.index()].bits()));
+                let permutation = Arc::new(sort_in(protocol, self.space, &shape, &borrowed(&key))?);
+                self.run.offer(first, &permutation)?;
+                Ok(vec![Kept::Other(Value::Permutation(permutation))])
+            }
+            _ => {
+                Ok(batch::run(protocol, program, batch.kind, &batch.nodes, &[])?.into_iter().map(Kept::Other).collect())
+            }
+        })?;
+        for (id, value) in batch.nodes.iter().zip(values) {
+            self.values[id.index()] = value;
+        }
+        self.run.complete(index, spent);
+        Ok(())
+    }
+
+    /// Computes nodes that all apply one permutation by one route.
+    fn permute(&self, protocol: &mut dyn Protocol, nodes: &[NodeId]) -> Result<Vec<Kept<'env>>> {
+        let program = self.run.program;
+        let Op::ApplyPermutation(route, keep) = program.nodes.get(nodes[0]).op else { return Err(internal()) };
+        let is_plane = |id: NodeId| program.nodes.get(id).kind == Kind::Bits;
+        let mut planes = Vec::new();
+        let mut numbers = Vec::new();
+        for &id in nodes {
+            if is_plane(id) {
+                planes.push(self.arg(id, 1).bits());
+            } else {
+                numbers.push(self.arg(id, 1).numbers(program.width(id)));
+            }
+        }
+        let by = self.arg(nodes[0], 0).read(0..0)?;
+        let payload = Payload { planes: &borrowed(&planes), numbers: &borrowed(&numbers) };
+        let permuted = permute_in(protocol, self.space, by.order(), route, keep, payload)?;
+        let mut planes = permuted.planes.into_iter().map(Blocks::Bits);
+        let mut numbers = permuted.numbers.into_iter().map(Blocks::Numbers);
+        let blocks = nodes.iter().filter_map(|&id| if is_plane(id) { planes.next() } else { numbers.next() });
+        Ok(blocks.map(Kept::from).collect())
+    }
+}
