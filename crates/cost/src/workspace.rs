@@ -41,8 +41,9 @@ impl Workspace {
         permutes_in_blocks: false,
     };
 
-    /// Divides so many bytes.
-    pub fn within(bytes: u64, model: &dyn CostModel) -> Workspace {
+    /// Divides most of a party's limit. The rest is for threads, buffers, and what is held whole, such as the result.
+    pub fn within(limit: u64, model: &dyn CostModel) -> Workspace {
+        let bytes = limit / 10 * 7;
         let working_bytes = bytes / 4 * 3;
         let lanes = if model.has_cheap_forks() { (working_bytes / BYTES_PER_LANE).clamp(1, MAX_LANES) } else { 1 };
         let block_rows = (working_bytes / BYTES_PER_BLOCK_ROW).clamp(MIN_BLOCK_ROWS as u64, MAX_BLOCK_ROWS as u64);

@@ -75,9 +75,9 @@ impl<'a> Space<'a> {
         Space { workspace, ..self.clone() }
     }
 
-    /// Gives all of this space to one lane.
-    pub(crate) fn without_lanes(&self) -> Space<'a> {
-        Space { workspace: Workspace { lanes: 1, ..self.workspace }, ..self.clone() }
+    /// Divides this space among another number of lanes.
+    pub(crate) fn with_lanes(&self, lanes: usize) -> Space<'a> {
+        Space { workspace: Workspace { lanes, ..self.workspace }, ..self.clone() }
     }
 
     /// Cuts rows into chunks, if the work on each row takes so many bytes.

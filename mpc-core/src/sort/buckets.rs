@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::compare::{Comparer, Pairs};
 use super::partition::{Partition, rank_past, separate};
 use crate::blocks::{Blocked, Rows, SharedRows, Space, Vector};
@@ -26,6 +28,11 @@ const MAX_BUCKETS: usize = 256;
 
 /// A lane holds at least so many rows, so that a sample has a splitter with rows on both sides.
 const MIN_HELD_ROWS: usize = 4;
+
+/// A large quicksort in memory goes on in a lane for each so many rows. All parties divide alike, whatever their cores.
+const LANE_ROWS: usize = 1 << 19;
+const MIN_LANES: usize = 4;
+const MAX_LANES: usize = 32;
 
 /// Rows whose keys lie between two splitters, or all rows.
 pub(super) struct Bucket {
@@ -60,12 +67,17 @@ pub(super) struct BucketSort {
     shallow: bool,
     /// The memory that a row takes while it is sorted.
     row_bytes: usize,
+    lane_rows: usize,
 }
 
 impl BucketSort {
     pub fn new(key_bits: usize, layout: Layout, shallow: bool) -> BucketSort {
         let compared_bytes = key_bits.min(64) / 3 + if shallow { key_bits / 2 } else { 0 };
-        BucketSort { shallow, row_bytes: layout.components() * (12 * key_bits.div_ceil(64) + compared_bytes) + 20 }
+        BucketSort {
+            shallow,
+            row_bytes: layout.components() * (12 * key_bits.div_ceil(64) + compared_bytes) + 20,
+            lane_rows: LANE_ROWS,
+        }
     }
 
     /// Returns the sources of the bucket's rows, in the order of their keys.
@@ -81,10 +93,8 @@ impl BucketSort {
         let rows = bucket.keys[0].row_count();
         let held_rows = space.workspace.chunk_rows(self.row_bytes).max(MIN_HELD_ROWS);
         if rows <= held_rows {
-            let partition = Partition::new(rows, bucket.sorted, bucket.wanted);
-            let mut table = bucket.into_table()?;
-            self.quicksort(protocol, &mut table, partition)?;
-            return table.sources.map(|sources| space.keep(sources)).transpose();
+            let sources = self.sort_in_memory(protocol, space, bucket)?;
+            return sources.map(|sources| space.keep(sources)).transpose();
         }
         let buckets = self.divide(protocol, space, bucket, held_rows)?;
         let lane = space.of_one_lane();
@@ -95,10 +105,44 @@ impl BucketSort {
         Ok(all)
     }
 
-    fn quicksort(&self, protocol: &mut dyn Protocol, table: &mut Table, mut partition: Partition) -> Result<()> {
+    /// Takes the first levels of a quicksort together, and then each segment that they leave on a lane of its own. That
+    /// adds no round, and lets a party's threads move rows as well as compare them.
+    fn sort_in_memory(&self, protocol: &mut dyn Protocol, space: &Space, bucket: Bucket) -> Result<Option<Vec<u32>>> {
+        let rows = bucket.keys[0].row_count();
+        let lanes = (rows.min(bucket.wanted) / self.lane_rows).min(MAX_LANES);
+        let segments = if lanes >= MIN_LANES && protocol.forks_freely() { 1 << lanes.ilog2() } else { usize::MAX };
+        let mut partition = Partition::new(rows, bucket.sorted, bucket.wanted);
+        let mut table = bucket.into_table()?;
+        self.quicksort(protocol, &mut table, &mut partition, segments)?;
+
+        let segments = partition.into_segments().into_par_iter();
+        let segments: Vec<_> = segments.map(|(rows, partition)| (rows.start, table.slice(rows), partition)).collect();
+        let mut sources = table.sources;
+        drop(table.keys);
+        let sorted = space.with_lanes(segments.len()).on_lanes(protocol, segments, |protocol, segment| {
+            let (start, mut table, mut partition) = segment;
+            self.quicksort(protocol, &mut table, &mut partition, usize::MAX)?;
+            Ok((start, table.sources))
+        })?;
+        for (start, part) in sorted {
+            if let (Some(sources), Some(part)) = (&mut sources, part) {
+                sources[start..start + part.len()].copy_from_slice(&part);
+            }
+        }
+        Ok(sources)
+    }
+
+    /// Takes levels of a quicksort until it is done, or has so many segments.
+    fn quicksort(
+        &self,
+        protocol: &mut dyn Protocol,
+        table: &mut Table,
+        partition: &mut Partition,
+        segments: usize,
+    ) -> Result<()> {
         let mut pairs = Pairs::default();
         let mut comparer = Comparer::new(self.shallow);
-        while partition.next_level(&mut pairs) {
+        while partition.segment_count() < segments && partition.next_level(&mut pairs) {
             let answers = open_comparisons(protocol, &mut comparer, table, &pairs)?;
             // The keys move with their rows, so that the next level reads them in order.
             partition.apply_answers(&answers, |swaps| table.swap(swaps));
@@ -121,7 +165,12 @@ impl BucketSort {
         // The rows past the wanted ones need no order, in the sample or outside it.
         let unwanted = rank_past(bucket.wanted.min(rows), sample_rows, rows).max(1);
         let mut sample = bucket.read(0..sample_rows)?;
-        self.quicksort(protocol, &mut sample, Partition::new(sample_rows, bucket.sorted, unwanted + 1))?;
+        self.quicksort(
+            protocol,
+            &mut sample,
+            &mut Partition::new(sample_rows, bucket.sorted, unwanted + 1),
+            usize::MAX,
+        )?;
 
         // A bucket begins with its splitter.
         let mut starts = Vec::from_iter((0..count).map(|place| (place * sample_rows / count).min(unwanted)));
@@ -269,5 +318,31 @@ impl Table {
             keys: space.keep_each(self.keys)?,
             sources: self.sources.map(|sources| space.keep(sources)).transpose()?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prg::{Prg, Seed};
+    use crate::scheme::Scheme;
+    use crate::share::Numbers;
+
+    #[test]
+    fn segments_on_lanes_of_their_own_end_in_order() {
+        let rows = 5000;
+        let ranks = Prg::new(&Seed::default(), 0).permutation(rows);
+        let mut keys = Numbers::zero(1, rows, 13);
+        keys.all_mut().copy_from_slice(&ranks);
+        let keys = RowMajorBits::new(&Vec::from_iter(&keys.to_planes(0, 1, 0)));
+        for wanted in [rows, 3000] {
+            let sorter = BucketSort { lane_rows: 500, ..BucketSort::new(13, Layout::PLAIN, false) };
+            let sources = Some(Blocked::whole(ranks.clone()));
+            let bucket = Bucket { keys: vec![Arc::new(keys.clone())], sources, sorted: 1, wanted };
+            let sorted = sorter.sort(&mut *Scheme::start_alone(), &Space::UNLIMITED, bucket).unwrap();
+            let mut sorted = sorted.unwrap().into_whole().unwrap();
+            sorted[wanted..].sort_unstable();
+            assert!(sorted.into_iter().eq(0..rows as u32));
+        }
     }
 }

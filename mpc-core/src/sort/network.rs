@@ -119,7 +119,7 @@ impl Table {
         let Table { mut limbs, first_key } = self;
         let rows = limbs[0].row_count();
         let mut exchanger = Exchanger { comparer: Comparer::new(shallow), pairs: Pairs::default(), first_key };
-        let workspace = space.without_lanes().workspace;
+        let workspace = space.with_lanes(1).workspace;
         let chunk_rows = workspace.chunk_rows(96 * limbs.len() * protocol.layout().components());
         if rows <= chunk_rows {
             let mut whole = limbs.into_iter().map(Blocked::into_whole).collect::<Result<Vec<_>>>()?;

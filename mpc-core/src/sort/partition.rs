@@ -121,6 +121,17 @@ impl Partition {
         }
     }
 
+    pub fn segment_count(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// Gives each segment's positions, with the quicksort that goes on with its rows alone.
+    pub fn into_segments(self) -> Vec<(Range<usize>, Partition)> {
+        let alone =
+            |Segment { start, rows, sorted }| (start..start + rows, Partition::new(rows, sorted, self.limit - start));
+        self.pending.iter().map(|pending| alone(pending.segment())).collect()
+    }
+
     /// Lists the comparisons of the next level, and says whether there are any.
     pub fn next_level(&mut self, pairs: &mut Pairs) -> bool {
         let unknown_pairs = |segment: Segment| all_pairs(segment.rows) - all_pairs(segment.sorted);

@@ -47,7 +47,7 @@ pub(super) fn sort(
     let all = Bucket { keys: limbs(shuffled), sources, sorted: 1, wanted: shape.limit };
 
     // What is reserved serves one lane alone.
-    let bucket_space = if protocol.forks_freely() { space.clone() } else { space.without_lanes() };
+    let bucket_space = if protocol.forks_freely() { space.clone() } else { space.with_lanes(1) };
     protocol
         .reserve(ands_per_comparison(shape, shallow) * quick_estimate::bound(shape.rows, shape.limit).div_ceil(8))?;
     let sources = sorter.sort(protocol, &bucket_space, all)?;

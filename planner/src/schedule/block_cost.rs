@@ -13,10 +13,8 @@ use crate::context::PlanMemory;
 /// With less memory than this, rounds would be all that a party does.
 const LEAST_BYTES: u64 = 16_000_000;
 
-/// Of a party's limit, this part is the workspace, and this part is claimed with threads, buffers and the allocator's
-/// gaps. The rest is left for what is held whole, such as the result.
-const WORKSPACE_PART: f64 = 0.7;
-const CLAIMED_PART: f64 = 0.8;
+/// Threads, buffers and the allocator's gaps take about this part of a party's limit.
+const OVERHEAD_PART: u64 = 10;
 
 /// A party's nanoseconds for each byte that it seals, writes, reads and opens.
 const SPILL_NS: f64 = 1.2;
@@ -53,9 +51,9 @@ pub(super) fn fit_to_memory(whole: Whole, whole_bytes: u64, limit: PlanMemory) -
     if whole_bytes <= bytes {
         return None;
     }
-    let plan = BlockPlan::new(whole, Workspace::within((bytes as f64 * WORKSPACE_PART) as u64, model));
+    let plan = BlockPlan::new(whole, Workspace::within(bytes, model));
     let mut cost = cost_of(whole, &plan);
-    cost.memory += (bytes as f64 * (CLAIMED_PART - WORKSPACE_PART)) as u64;
+    cost.memory += bytes / OVERHEAD_PART;
     (cost.memory < whole_bytes).then_some((plan, cost))
 }
 
