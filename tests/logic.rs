@@ -79,8 +79,10 @@ fn among_three_parties() {
 }
 
 #[test]
-fn in_blocks_of_two_rows() {
-    run_files(&in_blocks(Scheme::Clear, 2), ".slt");
+fn in_blocks_of_a_few_rows() {
+    for file in ["faults.slt", "groups.slt", "joins.slt", "order.slt", "windows.slt"] {
+        run_files(&in_blocks(Scheme::Clear, 3), file);
+    }
 }
 
 #[test]

@@ -88,8 +88,8 @@ impl Store for Party<'_> {
         self.store.keep(name, tables, permutation)
     }
 
-    fn medium(&self) -> Box<dyn orq_spill::Medium> {
-        self.store.medium()
+    fn temp_dir(&self) -> &std::path::Path {
+        self.store.temp_dir()
     }
 }
 

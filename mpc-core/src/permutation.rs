@@ -84,8 +84,20 @@ impl Permutation {
     }
 
     /// Whether the factors are in memory, each in one piece.
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.factors.iter().flatten().all(|factor| matches!(factor, Factor::Whole(_)))
+    }
+
+    /// Returns this permutation in the form that the space gives one of its size.
+    pub fn suited_to(&self, space: &Space) -> Result<Permutation> {
+        if self.is_whole() == space.workspace.permutes_whole(self.rows) {
+            return Ok(self.clone());
+        }
+        let copy = |factor: &Factor| {
+            Factor::new(space, space.build(self.rows, |rows| Ok(factor.sources().read(rows)?.into_owned()))?)
+        };
+        let factors = self.factors.iter().map(|factor| factor.as_ref().map(copy).transpose()).collect::<Result<_>>()?;
+        Ok(Permutation { factors: Arc::new(factors), ..self.clone() })
     }
 
     /// Gives `out` this party's factors, which are as secret as any share, a piece at a time.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit;
+mod blocks;
 mod budget;
 mod cheat;
 mod client;

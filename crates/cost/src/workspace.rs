@@ -89,11 +89,15 @@ impl Workspace {
         self.round_chunk(usize::try_from(self.lane_bytes() / row_bytes.max(1) as u64).unwrap_or(usize::MAX))
     }
 
-    /// Cuts rows into chunks of at most `chunk_rows`, and nearly as many for each lane. There is at least one.
-    pub fn chunks(self, rows: usize, chunk_rows: usize) -> Vec<Range<usize>> {
+    /// Gives a size of at most `chunk_rows` at which each lane gets nearly as many chunks of these rows.
+    pub fn even_chunk(self, rows: usize, chunk_rows: usize) -> usize {
         let count = rows.div_ceil(chunk_rows).max(1).next_multiple_of(self.lanes);
-        let even = rows.div_ceil(count).max(1).checked_next_multiple_of(self.block_rows).unwrap_or(usize::MAX);
-        cut(0..rows, even.min(chunk_rows))
+        rows.div_ceil(count).max(1).checked_next_multiple_of(self.block_rows).unwrap_or(usize::MAX).min(chunk_rows)
+    }
+
+    /// Cuts rows into chunks of that size. There is at least one.
+    pub fn chunks(self, rows: usize, chunk_rows: usize) -> Vec<Range<usize>> {
+        cut(0..rows, self.even_chunk(rows, chunk_rows))
     }
 
     /// Cuts rows into blocks. There is at least one.

@@ -1,16 +1,19 @@
 //! Follows a program's plan in blocks, for vectors that do not fit the memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ethnum::U256;
 use orq_circuit::{Kind, NodeId, Op};
-use orq_error::Result;
+use orq_error::{Result, lock};
 use orq_mpc::blocks::{Space, Vector, borrowed};
 use orq_mpc::{Numbers, Payload, Protocol, permute_in, sort_in};
 use orq_planner::{BlockPlan, BlockWork, Pipeline};
+use orq_spill::TempFile;
+use rustc_hash::FxHashMap;
 
 use super::batch;
-use super::pipeline::PipelineRun;
+use super::memory::check_disk;
+use super::pipeline::{PipelineRun, Totals};
 use super::run::{Run, internal, timed};
 use super::values::Value;
 use super::vectors::{Blocks, Kept};
@@ -24,8 +27,10 @@ struct Party<'run, 'env> {
 /// Gives the program's outputs. Whatever has been spilled is gone when this returns.
 pub(super) fn follow(run: &mut Run, plan: &BlockPlan, protocol: &mut dyn Protocol) -> Result<Vec<Value>> {
     let Run { program, store, watcher, .. } = *run;
+    // A stage may have been sized only as the query ran, and other jobs may have taken room since it was admitted.
+    check_disk(store.temp_dir(), program.disk, "this plan")?;
     let failed = |error: &orq_mpc::Error| watcher.failed(&error.clone().into());
-    let space = &Space::new(plan.workspace, store.medium(), &failed);
+    let space = &Space::new(plan.workspace, Box::new(TempFile::in_folder(store.temp_dir())), &failed);
     let mut party = Party { run, space, values: vec![Kept::ABSENT; program.nodes.count()] };
     for step in &plan.steps {
         match step.work {
@@ -74,19 +79,19 @@ impl<'env> Party<'_, 'env> {
 
     fn run_pipeline(&mut self, protocol: &mut dyn Protocol, pipeline: &Pipeline) -> Result {
         let space = self.space;
-        let run = PipelineRun { program: self.run.program, pipeline, space, earlier: &self.values };
+        let totals = Mutex::default();
+        let run = PipelineRun { program: self.run.program, pipeline, space, earlier: &self.values, totals: &totals };
         let chunks = space.workspace.chunks(pipeline.rows, pipeline.chunk_rows);
-        let mut outputs = space.on_lanes(protocol, chunks, |protocol, rows| run.run(protocol, rows))?.into_iter();
-        let mut all = outputs.next().ok_or_else(internal)?;
-        for output in outputs {
-            all.extend(output);
+        let mut chunks = space.on_lanes(protocol, chunks, |protocol, rows| run.run(protocol, rows))?.into_iter();
+        let mut kept = FxHashMap::from_iter(chunks.next().ok_or_else(internal)?);
+        for (id, more) in chunks.flatten() {
+            kept.get_mut(&id).ok_or_else(internal)?.append(more);
         }
-        for (id, blocks) in all.blocks {
+        for (id, blocks) in kept {
             self.values[id.index()] = blocks.into();
         }
-        let mut sums = Vec::from_iter(all.sums);
-        sums.sort_unstable_by_key(|&(id, _)| id);
-        for (id, sum) in sums {
+        let all: Totals = std::mem::take(&mut lock(&totals));
+        for (id, sum) in all.sums {
             self.values[id.index()] = Blocks::new(space, sum)?.into();
         }
         for (batch, spent) in all.batches {

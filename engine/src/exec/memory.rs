@@ -14,7 +14,7 @@ pub fn default_memory_limit() -> u64 {
     available_memory(Path::new("/")).map_or(ASSUMED_LIMIT, |bytes| bytes / 2)
 }
 
-/// Refuses `what` if it would spill more bytes than the folder's disk has free.
+/// Refuses `what` if it would write more bytes than the folder's disk has free.
 pub fn check_disk(folder: &Path, bytes: u64, what: &str) -> Result {
     let free = if bytes == 0 { 0 } else { orq_spill::free_bytes(folder)? };
     if bytes <= free {
@@ -23,7 +23,7 @@ pub fn check_disk(folder: &Path, bytes: u64, what: &str) -> Result {
     let needed = spelled_bytes(bytes as f64);
     let free = spelled_bytes(free as f64);
     let refusal = Error::refused(format!("{what} needs {needed} of disk, and {} has {free} free", folder.display()));
-    Err(refusal.with_code(ErrorCode::Limit).with_help("`--temp-dir`, or `temp_dir` in a program, chooses the folder"))
+    Err(refusal.with_code(ErrorCode::Limit))
 }
 
 /// Reads Linux's `/proc` and control groups below `root`.

@@ -76,6 +76,7 @@ pub struct PlainPiece<'a> {
 }
 
 enum PlainValues<'a> {
+    /// The planes end with the real rows.
     Planes(Vec<Vec<u64>>),
     /// The column has so many real rows. Its numbers are many times its size, so they are made as they are sent.
     Numbers(&'a ColumnData, usize),
@@ -89,7 +90,7 @@ impl<'a> PlainPiece<'a> {
             let unread = || Error::failed("a column is to be shared that was not read");
             data.columns.get(place).and_then(Option::as_ref).ok_or_else(unread)
         };
-        let mut planes = match piece {
+        let planes = match piece {
             Piece::Valid => vec![plane((0..data.rows).map(|_| true))],
             Piece::Nulls(place) => vec![plane(column(place)?.nulls().iter().copied())],
             Piece::Codes(place) => {
@@ -102,9 +103,6 @@ impl<'a> PlainPiece<'a> {
                 return Ok(PlainPiece { rows, values: PlainValues::Numbers(column(place)?, data.rows) });
             }
         };
-        for plane in planes.iter_mut() {
-            plane.resize(rows.div_ceil(64), 0);
-        }
         Ok(PlainPiece { rows, values: PlainValues::Planes(planes) })
     }
 
@@ -137,8 +135,10 @@ impl<'a> PlainPiece<'a> {
                 let plane_bytes = self.rows.div_ceil(8);
                 while bytes.len() < segment.len() {
                     let done = segment.start + bytes.len();
-                    let rest = &planes[done / plane_bytes].memory()[done % plane_bytes..plane_bytes];
-                    bytes.extend_from_slice(&rest[..rest.len().min(segment.end - done)]);
+                    let length = (plane_bytes - done % plane_bytes).min(segment.end - done);
+                    let real = planes[done / plane_bytes].memory().get(done % plane_bytes..).unwrap_or_default();
+                    bytes.extend_from_slice(&real[..real.len().min(length)]);
+                    bytes.resize(done + length - segment.start, 0);
                 }
             }
             PlainValues::Numbers(column, real_rows) => {

@@ -1,9 +1,12 @@
 //! Takes one chunk of rows through a pipeline.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use orq_circuit::{NodeId, Op};
+use orq_error::lock;
 use orq_mpc::blocks::Space;
 use orq_mpc::{Protocol, Result};
 use orq_planner::{Instruction, Pipeline, Program};
@@ -15,34 +18,28 @@ use super::run::{Spent, timed};
 use super::values::Value;
 use super::vectors::{Blocks, Kept};
 
-/// What some chunks leave.
+/// What all chunks of a pipeline add to, in any order.
 #[derive(Default)]
-pub struct Output {
-    /// The rows of the nodes that are kept.
-    pub blocks: FxHashMap<NodeId, Blocks>,
-    /// The chunks' terms of the nodes that are sums over all rows.
-    pub sums: FxHashMap<NodeId, Value>,
-    pub batches: FxHashMap<usize, Spent>,
+pub struct Totals {
+    /// The nodes that are sums over all rows.
+    pub sums: BTreeMap<NodeId, Value>,
+    pub batches: BTreeMap<usize, Spent>,
 }
 
-impl Output {
-    /// Adds what the next chunk has left.
-    pub fn extend(&mut self, later: Output) {
-        for (id, more) in later.blocks {
-            self.blocks.get_mut(&id).expect("the first chunk has every node").append(more);
-        }
-        for (id, term) in later.sums {
-            let sum = self.sums.get_mut(&id).expect("the first chunk has every node");
-            *sum = match (&*sum, &term) {
-                (Value::Numbers(sum), Value::Numbers(term)) => sum.add(term).into(),
-                _ => sum.bits().xor(term.bits()).into(),
-            };
-        }
-        for (batch, more) in later.batches {
-            let spent = self.batches.entry(batch).or_default();
-            spent.bytes_sent += more.bytes_sent;
-            spent.seconds += more.seconds;
-        }
+impl Totals {
+    fn add_term(&mut self, id: NodeId, term: Value) {
+        let sum = match (self.sums.get(&id), &term) {
+            (None, _) => term,
+            (Some(Value::Numbers(sum)), Value::Numbers(term)) => sum.add(term).into(),
+            (Some(sum), _) => sum.bits().xor(term.bits()).into(),
+        };
+        self.sums.insert(id, sum);
+    }
+
+    fn add_spent(&mut self, batch: usize, more: Spent) {
+        let spent = self.batches.entry(batch).or_default();
+        spent.bytes_sent += more.bytes_sent;
+        spent.seconds += more.seconds;
     }
 }
 
@@ -54,22 +51,23 @@ pub struct PipelineRun<'a> {
     pub space: &'a Space<'a>,
     /// The values that earlier steps have left, by their nodes.
     pub earlier: &'a [Kept<'a>],
+    pub totals: &'a Mutex<Totals>,
 }
 
 struct Chunk<'a> {
     run: PipelineRun<'a>,
     rows: Range<usize>,
     values: FxHashMap<NodeId, Value>,
-    output: Output,
+    kept: Vec<(NodeId, Blocks)>,
 }
 
 impl PipelineRun<'_> {
-    /// Computes these rows of each node that has any of them. The first chunk computes the nodes without rows too.
-    pub fn run(self, protocol: &mut dyn Protocol, rows: Range<usize>) -> Result<Output> {
+    /// Computes these rows of each node that has any of them, and gives those of the nodes that are kept. The first
+    /// chunk computes the nodes without rows too.
+    pub fn run(self, protocol: &mut dyn Protocol, rows: Range<usize>) -> Result<Vec<(NodeId, Blocks)>> {
         let program = self.program;
         let has_rows = |id: &NodeId| rows.start == 0 || program.input_rows(*id) > rows.start;
-        let mut chunk =
-            Chunk { run: self, rows: rows.clone(), values: FxHashMap::default(), output: Output::default() };
+        let mut chunk = Chunk { run: self, rows: rows.clone(), values: FxHashMap::default(), kept: Vec::new() };
         for instruction in &self.pipeline.instructions {
             match *instruction {
                 Instruction::Local(id) if has_rows(&id) => {
@@ -87,7 +85,7 @@ impl PipelineRun<'_> {
                 _ => {}
             }
         }
-        Ok(chunk.output)
+        Ok(chunk.kept)
     }
 }
 
@@ -122,7 +120,7 @@ impl Chunk<'_> {
         }
         let kind = program.batches[batch].kind;
         let (values, spent) = timed(protocol, |protocol| batch::run(protocol, program, kind, nodes, &args))?;
-        self.output.batches.insert(batch, spent);
+        lock(self.run.totals).add_spent(batch, spent);
         for (&id, value) in nodes.iter().zip(values) {
             self.take(id, value)?;
         }
@@ -132,11 +130,11 @@ impl Chunk<'_> {
     fn take(&mut self, id: NodeId, value: Value) -> Result<()> {
         let PipelineRun { program, pipeline, space, .. } = self.run;
         if program.folds_rows(id) {
-            self.output.sums.insert(id, value);
+            lock(self.run.totals).add_term(id, value);
             return Ok(());
         }
         if pipeline.kept.contains(&id) {
-            self.output.blocks.insert(id, Blocks::new(space, value.clone())?);
+            self.kept.push((id, Blocks::new(space, value.clone())?));
         }
         self.values.insert(id, value);
         Ok(())

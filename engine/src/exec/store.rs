@@ -8,7 +8,7 @@ use orq_circuit::Fingerprint;
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::{Blocked, Space};
 use orq_mpc::{Permutation, SharedInput};
-use orq_spill::{Medium, Pool, TempFile};
+use orq_spill::{Pool, TempFile};
 
 use super::pieces::Piece;
 
@@ -31,8 +31,8 @@ pub trait Store: Sync {
     /// Offers a new permutation, which is of no use once one of `tables` changes. The query may still fail.
     fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result;
 
-    /// Gives a place to which one run of a plan can spill.
-    fn medium(&self) -> Box<dyn Medium>;
+    /// Gives the folder to which a plan spills.
+    fn temp_dir(&self) -> &Path;
 }
 
 /// A stored piece or permutation is cut into blocks of so many bytes.
@@ -136,7 +136,7 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    fn medium(&self) -> Box<dyn Medium> {
-        Box::new(TempFile::in_folder(&self.temp_dir))
+    fn temp_dir(&self) -> &Path {
+        &self.temp_dir
     }
 }

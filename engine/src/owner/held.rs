@@ -1,6 +1,7 @@
 //! Who holds each vector that a joint plan reads, and what a party keeps for the length of one query.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_catalog::Table;
@@ -9,7 +10,6 @@ use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::Space;
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
 use orq_planner::{LivePart, MatchSide, MpcStage, PublishStage, Purpose, QueryPlan, Stage};
-use orq_spill::Medium;
 
 use crate::exec::{Piece, Store};
 
@@ -200,10 +200,7 @@ impl Store for Held<'_> {
 
     fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
         let Some(held) = self.permutations().get(name).cloned() else { return self.store.permutation(name, space) };
-        if held.is_whole() == space.workspace.permutes_whole(held.rows()) {
-            return Ok(held);
-        }
-        Ok(Arc::new(Permutation::read(&held.to_bytes()?, space)?))
+        Ok(Arc::new(held.suited_to(space)?))
     }
 
     /// An agent's rows may change at any time, so only a permutation of uploads outlasts the query.
@@ -217,7 +214,7 @@ impl Store for Held<'_> {
         Ok(())
     }
 
-    fn medium(&self) -> Box<dyn Medium> {
-        self.store.medium()
+    fn temp_dir(&self) -> &Path {
+        self.store.temp_dir()
     }
 }

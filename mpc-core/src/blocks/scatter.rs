@@ -54,11 +54,13 @@ pub(crate) fn scatter<T: RowMajor>(
     let window_blocks = blocks.len().div_ceil(blocks.len().div_ceil(most_blocks));
     let windows = Vec::from_iter(empties.iter().map(|empty| Window::new(empty, window_blocks * blocks[0].len())));
     let sources = workspace.blocks(0..targets.row_count());
+    // Each thread holds a block beside the window, so a party with many cores and little memory uses only some.
+    let threads = (most_blocks / 4).max(2);
 
     for (pass, these) in blocks.chunks(window_blocks).enumerate() {
         let span = these[0].start..these[these.len() - 1].end;
         let fill = |rows: &Range<usize>| fill_from(&windows, &span, &targets.read(rows.clone())?, &columns, rows);
-        sources.par_iter().try_for_each(fill)?;
+        sources.par_iter().with_min_len(sources.len() / threads).try_for_each(fill)?;
         if (pass + 1) * window_blocks >= blocks.len() {
             columns.clear();
         }

@@ -151,7 +151,7 @@ proptest! {
             let permuted = permute_in(protocol, space, &by, route, keep, payload).unwrap();
             let planes = permuted.planes.into_iter().map(|plane| plane.into_whole().unwrap()).collect();
             let numbers: Vec<Numbers> = permuted.numbers.into_iter().map(Blocked::into_whole).map(Result::unwrap).collect();
-            (moved(&by, &Space::UNLIMITED), (planes, numbers))
+            (by.suited_to(&Space::UNLIMITED).unwrap(), (planes, numbers))
         }).into_iter().unzip();
         let order = sources(scheme, &by);
         let xor = |x: bool, y: bool| x ^ y;

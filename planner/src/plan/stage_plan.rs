@@ -27,11 +27,6 @@ impl Plan {
         self.program.memory
     }
 
-    /// About the most bytes that a party spills at once.
-    pub fn disk(&self) -> u64 {
-        self.program.disk
-    }
-
     /// The digest is equal at all parties exactly if they are about to do the same.
     pub fn digest(&self) -> [u8; 32] {
         self.program.digest()

@@ -154,13 +154,13 @@ impl Holdings<'_> {
 }
 
 fn pipeline_cost(graph: Graph, workspace: Workspace, pipeline: &Pipeline) -> StepCost {
-    let chunks = workspace.chunks(pipeline.rows, pipeline.chunk_rows);
-    let memory = pipeline.peak_bytes(graph) * workspace.lanes.min(chunks.len()) as u64;
+    let chunk_rows = workspace.even_chunk(pipeline.rows, pipeline.chunk_rows);
+    let memory = pipeline.peak_bytes(graph) * workspace.lanes.min(pipeline.rows.div_ceil(chunk_rows)) as u64;
     let mut rounds = 0;
     for instruction in &pipeline.instructions {
         if let Instruction::Run(batch) = *instruction {
             let batch = &graph.batches[batch];
-            let own_chunks = graph.most_rows(&batch.nodes).div_ceil(chunks[0].len().max(1)).max(1);
+            let own_chunks = graph.most_rows(&batch.nodes).div_ceil(chunk_rows).max(1);
             rounds += batch.cost.rounds() * own_chunks.div_ceil(workspace.lanes) as u64;
         }
     }

@@ -1,10 +1,11 @@
 //! Runs a plan under MPC on the shares of a snapshot.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use orq_circuit::Fingerprint;
-use orq_engine::exec::{Execution, Piece, Store, Watcher, check_disk, execute};
+use orq_engine::exec::{Execution, Piece, Store, Watcher, execute};
 use orq_engine::federation::id::Hex;
 use orq_engine::federation::wire::JobState;
 use orq_engine::query::Peers;
@@ -12,7 +13,6 @@ use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::{Space, computed};
 use orq_mpc::{Permutation, SharedInput};
 use orq_planner::Plan;
-use orq_spill::{Medium, TempFile};
 
 use super::joint::JointRequest;
 use super::snapshot::Snapshot;
@@ -31,7 +31,6 @@ pub(crate) struct PlanOutcome {
 
 /// Runs a plan that no analyst wrote, such as that of an index, once there is memory for it.
 pub(crate) fn run_internal_plan(joint: &JointRequest<'_>, snapshot: &Snapshot, plan: &Plan) -> Result<PlanOutcome> {
-    check_disk(&joint.context.party.temp_dir, plan.disk(), "sorting the table")?;
     let _memory = queue_for_memory(joint, snapshot, plan.memory())?;
     let environment = ExecutionEnvironment::new(joint, snapshot);
     environment.progress(0.0, plan.explanation.seconds());
@@ -145,8 +144,8 @@ impl Store for ExecutionEnvironment<'_> {
         Ok(())
     }
 
-    fn medium(&self) -> Box<dyn Medium> {
-        Box::new(TempFile::in_folder(&self.joint.context.party.temp_dir))
+    fn temp_dir(&self) -> &Path {
+        &self.joint.context.party.temp_dir
     }
 }
 

@@ -31,7 +31,7 @@ use crate::query::{BindContext, Goal, Unread, hand_out, parse_script};
 /// Every member must make the same calls in the same order, and each call waits for the others. `run` gives the analyst
 /// the answers, and the others an empty list. When one member fails or cancels, the call fails at all, and they can go
 /// on with the next. A cancel in a call's last moment may fail it at some only, and its `SET`s then hold for none.
-/// Shares and sorts are kept in memory from one call to the next.
+/// Shares and sorts are kept from one call to the next.
 ///
 /// The analyst reads its results only when the call has ended at its peers. So a fault in one, such as a join past its
 /// bound, or an error of its own in `stream`, fails only the analyst's call. As in a federation, the peers see

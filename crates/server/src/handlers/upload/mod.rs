@@ -5,12 +5,12 @@ mod keys;
 mod receive;
 
 use orq_catalog::Table;
-use orq_engine::exec::{Piece, pieces};
+use orq_engine::exec::{Piece, check_disk, pieces};
 use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::id::Id;
 use orq_engine::federation::wire::{Reply, RowChange, UploadMode, UploadOffer};
 use orq_error::{Error, Result, lock};
-use orq_mpc::InputCheck;
+use orq_mpc::{InputCheck, SharedInput};
 
 use self::keys::{KeyCheckOutcome, KeyChecker, repeated_key};
 pub(super) use self::receive::receive_block;
@@ -63,6 +63,8 @@ impl IncomingUpload<'_> {
         self.check_allowed(early.manifest())?;
         drop(early);
         let pieces = pieces(table, 0..table.columns.len(), offer.padded);
+
+        self.check_room(&pieces)?;
 
         let shape = UploadShape { table: place, rows: offer.rows, padded: offer.padded };
         let parts = match &offer.in_blocks {
@@ -209,6 +211,18 @@ impl IncomingUpload<'_> {
             return Err(Error::refused(format!("{name} would pass the limit of {} rows", orq_cost::MAX_ROWS)));
         }
         Ok(())
+    }
+
+    /// Refuses an upload whose shares this party's disk has no room for.
+    fn check_room(&self, pieces: &[Piece]) -> Result {
+        let RequestContext { federation, process, .. } = *self.joint.context;
+        let mut bytes = 0u64;
+        for piece in pieces {
+            let length =
+                SharedInput::byte_length(federation.scheme, process.home.me, self.offer.rows, piece.form(self.table));
+            bytes = bytes.saturating_add(length.map_or(u64::MAX, |length| length as u64));
+        }
+        check_disk(&process.home.path.join("store"), bytes, "this upload")
     }
 
     /// Refuses an upload that would be compared with others' rows, if its owner has used up its collisions.
