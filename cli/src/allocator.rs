@@ -11,16 +11,18 @@ static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 /// The bindings do not name `mi_option_purge_delay`, which comes just before this one.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = libmimalloc_sys::mi_option_use_numa_nodes - 1;
 const DEFAULT_DELAY_MS: c_long = 1000;
-const DELAY_MS: c_long = 30_000;
+const LONG_DELAY_MS: c_long = 30_000;
+const SHORT_DELAY_MS: c_long = 10;
 
 /// A large query frees and allocates gigabytes for many seconds. Pages that went back meanwhile would be zeroed again.
-/// A delay that the environment sets is kept.
+/// Kept pages can add half to a process's size, though, so they go back at once where the user has set a limit. A delay
+/// that the environment sets is kept.
 #[expect(unsafe_code, reason = "a binding to the allocator")]
-pub fn keep_freed_pages() {
+pub fn set_purge_delay(has_memory_limit: bool) {
     // SAFETY: these read and write a number in a table, and `main` calls this before it starts a thread.
     unsafe {
         if libmimalloc_sys::mi_option_get(PURGE_DELAY) == DEFAULT_DELAY_MS {
-            libmimalloc_sys::mi_option_set(PURGE_DELAY, DELAY_MS);
+            libmimalloc_sys::mi_option_set(PURGE_DELAY, if has_memory_limit { SHORT_DELAY_MS } else { LONG_DELAY_MS });
         }
     }
 }

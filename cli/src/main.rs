@@ -20,18 +20,26 @@ mod validate;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::command::Cli;
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
-    allocator::keep_freed_pages();
-    match command::main(Cli::parse()) {
+    let matches = Cli::command().get_matches();
+    allocator::set_purge_delay(has_memory_limit(&matches));
+    match command::main(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Error { kind, message }) => {
             output::tell(format_args!("error: {message}"));
             ExitCode::from(kind.exit_status())
         }
+    }
+}
+
+fn has_memory_limit(matches: &ArgMatches) -> bool {
+    match matches.subcommand() {
+        Some((_, inner)) => has_memory_limit(inner),
+        None => matches.ids().any(|id| id == "memory_limit"),
     }
 }

@@ -98,7 +98,8 @@ impl Host for MemoryHost<'_> {
     fn check(&mut self, plan: &QueryPlan) -> Result {
         let Node { ledger, membership, me, limits, audit, .. } = self.node;
         let held_bytes = self.unread_bytes.saturating_add(lock(audit).unwritten().len() as u64);
-        limits.check(ledger.needs(membership, *me, limits, plan).plus(Needs { memory: held_bytes, disk: 0 }))?;
+        limits
+            .check(ledger.needs(membership, *me, limits, plan).plus(Needs { held: held_bytes, ..Needs::default() }))?;
         self.check_collisions(plan)
     }
 

@@ -18,16 +18,25 @@ pub(crate) struct Limits {
     pub block_rows: Option<usize>,
 }
 
-/// What a member holds while it takes its part in a plan.
+/// The bytes that a member needs for its part in a query.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Needs {
-    pub memory: u64,
+    /// This memory is held throughout.
+    pub held: u64,
+    pub running: u64,
+    /// The analyst reads the result once the plan has given its memory back.
+    pub reading: u64,
     pub disk: u64,
 }
 
 impl Needs {
     pub fn plus(self, other: Needs) -> Needs {
-        Needs { memory: self.memory.saturating_add(other.memory), disk: self.disk.saturating_add(other.disk) }
+        Needs {
+            held: self.held.saturating_add(other.held),
+            running: self.running.saturating_add(other.running),
+            reading: self.reading.saturating_add(other.reading),
+            disk: self.disk.saturating_add(other.disk),
+        }
     }
 }
 
@@ -43,10 +52,11 @@ impl Limits {
 
     /// Refuses a query that needs more than the limit, or than the disk has free.
     pub fn check(&self, needs: Needs) -> Result {
-        if needs.memory <= self.memory {
+        let memory = needs.held.saturating_add(needs.running.max(needs.reading));
+        if memory <= self.memory {
             return check_disk(&self.temp_dir, needs.disk, "this query");
         }
-        let needed = spelled_bytes(needs.memory as f64);
+        let needed = spelled_bytes(memory as f64);
         let limit = spelled_bytes(self.memory as f64);
         let refusal = Error::refused(format!("this query needs {needed} of memory, and the limit is {limit}"));
         Err(refusal.with_code(ErrorCode::Limit).with_help("`--memory-limit`, or `memory_limit` in a program, sets it"))

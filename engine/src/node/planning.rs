@@ -68,10 +68,10 @@ impl Ledger {
         let scheme = membership.scheme;
         let mut needs = Needs::default();
         if member == membership.analyst {
-            needs.memory = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
+            needs.reading = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
         }
         if member < scheme.members() {
-            needs.memory = needs.memory.saturating_add(plan.explanation.memory());
+            needs.running = plan.explanation.memory();
         }
         if !membership.is_party(member) {
             return needs;
@@ -96,7 +96,7 @@ impl Ledger {
         let stored = held.saturating_add(added);
         let in_memory = stored.min(limits.store_bytes());
         let spilled = added.min(stored - in_memory);
-        needs.plus(Needs { memory: in_memory, disk: spilled.saturating_add(plan.explanation.disk()) })
+        Needs { held: in_memory, disk: spilled.saturating_add(plan.explanation.disk()), ..needs }
     }
 
     fn unverified_keys(&self, membership: &Membership, prepared: &Prepared, table: usize) -> Vec<UnverifiedKey> {
