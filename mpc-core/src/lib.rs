@@ -37,6 +37,7 @@ mod error;
 mod factor;
 mod input;
 mod input_check;
+mod lanes;
 mod opening;
 mod permutation;
 mod permute;

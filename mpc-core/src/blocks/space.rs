@@ -1,9 +1,7 @@
 //! The memory, the disk and the lanes that a party has for one plan.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread;
 
 use orq_cost::Workspace;
 use orq_spill::{Medium, Pool};
@@ -11,16 +9,13 @@ use orq_spill::{Medium, Pool};
 use super::blocked::Blocked;
 use super::vector::{RowMajor, Vector};
 use crate::error::{Error, Result};
-use crate::protocol::Protocol;
-
-const PANICKED: Error = Error::Misuse("a party met an internal fault");
 
 #[derive(Clone)]
 pub struct Space<'a> {
     pub workspace: Workspace,
     /// Without a pool, whatever is kept stays in memory.
     pool: Option<Arc<Pool>>,
-    failed: &'a (dyn Fn(&Error) + Sync),
+    pub(crate) failed: &'a (dyn Fn(&Error) + Sync),
 }
 
 impl<'a> Space<'a> {
@@ -83,39 +78,5 @@ impl<'a> Space<'a> {
     /// Cuts rows into chunks, if the work on each row takes so many bytes.
     pub(crate) fn chunks(&self, rows: usize, row_bytes: usize) -> Vec<Range<usize>> {
         self.workspace.chunks(rows, self.workspace.chunk_rows(row_bytes))
-    }
-
-    /// Deals the tasks to the lanes in turn, and gives their results in order. Each lane has its own streams and keys.
-    pub fn on_lanes<Task: Send, Done: Send>(
-        &self,
-        protocol: &mut dyn Protocol,
-        tasks: Vec<Task>,
-        work: impl Fn(&mut dyn Protocol, Task) -> Result<Done> + Sync,
-    ) -> Result<Vec<Done>> {
-        let count = tasks.len();
-        let lanes = self.workspace.lanes.min(count);
-        if lanes <= 1 {
-            return tasks.into_iter().map(|task| work(protocol, task)).collect();
-        }
-        let mut hands = Vec::from_iter((0..lanes).map(|_| Vec::new()));
-        for (place, task) in tasks.into_iter().enumerate() {
-            hands[place % lanes].push(task);
-        }
-        let play = |fork: &mut dyn Protocol, hand: Vec<Task>| {
-            let all = AssertUnwindSafe(|| hand.into_iter().map(|task| work(fork, task)).collect::<Result<Vec<Done>>>());
-            catch_unwind(all).unwrap_or(Err(PANICKED)).inspect_err(self.failed)
-        };
-        let mut forks = protocol.fork(lanes);
-        let results: Result<Vec<Vec<Done>>> = thread::scope(|scope| {
-            let mut threads = Vec::new();
-            for (fork, hand) in forks.iter_mut().zip(hands) {
-                let started = thread::Builder::new().spawn_scoped(scope, || play(&mut **fork, hand));
-                threads.push(started.map_err(|_| Error::Misuse("cannot start a thread")).inspect_err(self.failed)?);
-            }
-            threads.into_iter().map(|thread| thread.join().unwrap_or(Err(PANICKED))).collect()
-        });
-        protocol.join(forks);
-        let mut results = Vec::from_iter(results?.into_iter().map(Vec::into_iter));
-        Ok((0..count).filter_map(|place| results[place % lanes].next()).collect())
     }
 }

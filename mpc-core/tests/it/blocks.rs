@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Barrier, Mutex};
 
-use ethnum::U256;
 use orq_cost::{Keep, Operation, Pattern, Route, SortAlgorithm, SortShape, Ties, Workspace};
 use orq_mpc::blocks::{Blocked, Rows, SharedRows, Space, Vector, interleaved, joined, taken};
 use orq_mpc::{Bits, Numbers, Payload, Permutation, Protocol, Reason, Scheme, permute_in, sort_in};
@@ -12,7 +11,7 @@ use orq_spill::Medium;
 use proptest::prelude::*;
 
 use crate::harness::*;
-use crate::permutations::{permute_plain, sources};
+use crate::permutations::{permute_all, sources};
 use crate::sorts::{ALGORITHMS, assert_sorted};
 
 /// A medium in memory that notes what it is asked, and is full after so many blocks.
@@ -154,13 +153,7 @@ proptest! {
             (by.suited_to(&Space::UNLIMITED).unwrap(), (planes, numbers))
         }).into_iter().unzip();
         let order = sources(scheme, &by);
-        let xor = |x: bool, y: bool| x ^ y;
-        let moved = |(values, width): &(Vec<U256>, u32)| {
-            let moved = permute_plain(values, &order, route, keep, [&U256::wrapping_add, &U256::wrapping_sub]);
-            Vec::from_iter(moved.into_iter().map(|value| ring(value, *width)))
-        };
-        let planes = bits.iter().map(|plane| permute_plain(plane, &order, route, keep, [&xor, &xor])).collect();
-        prop_assert_eq!(reveal(scheme, &shares), (planes, values.iter().map(moved).collect()));
+        prop_assert_eq!(reveal(scheme, &shares), permute_all(&bits, &values, &order, route, keep));
     }
 
     #[test]

@@ -30,8 +30,25 @@ fn open_sources(protocol: &mut dyn Protocol, by: &Permutation) -> Vec<usize> {
     sources
 }
 
+/// Applies a permutation to plain planes, and to numbers with their widths.
+pub fn permute_all(
+    bits: &[Vec<bool>],
+    values: &[(Vec<U256>, u32)],
+    order: &[usize],
+    route: Route,
+    keep: Keep,
+) -> Plain {
+    let xor = |x: bool, y: bool| x ^ y;
+    let moved = |(values, width): &(Vec<U256>, u32)| {
+        let moved = permute_plain(values, order, route, keep, [&U256::wrapping_add, &U256::wrapping_sub]);
+        Vec::from_iter(moved.into_iter().map(|value| ring(value, *width)))
+    };
+    let planes = bits.iter().map(|plane| permute_plain(plane, order, route, keep, [&xor, &xor])).collect();
+    (planes, values.iter().map(moved).collect())
+}
+
 /// Applies a permutation to plain values.
-pub fn permute_plain<T: Copy>(
+fn permute_plain<T: Copy>(
     values: &[T],
     order: &[usize],
     route: Route,
@@ -124,13 +141,7 @@ proptest! {
             protocol.permute(&by[me], route, keep, &refs(&planes[me]), &numbers).unwrap();
             protocol.permute(&by[me], route, keep, &refs(&planes[me]), &numbers).unwrap()
         });
-        let xor = |x: bool, y: bool| x ^ y;
-        let moved = |(values, width): &(Vec<U256>, u32)| {
-            let moved = permute_plain(values, &order, route, keep, [&U256::wrapping_add, &U256::wrapping_sub]);
-            Vec::from_iter(moved.into_iter().map(|value| ring(value, *width)))
-        };
-        let planes = bits.iter().map(|plane| permute_plain(plane, &order, route, keep, [&xor, &xor])).collect();
-        prop_assert_eq!(reveal(scheme, &shares), (planes, values.iter().map(moved).collect()));
+        prop_assert_eq!(reveal(scheme, &shares), permute_all(&bits, &values, &order, route, keep));
     }
 
     #[test]
