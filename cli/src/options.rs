@@ -82,8 +82,9 @@ impl PolicyArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Planning")]
 pub struct PlanArgs {
-    /// What the planner optimises for: lan, wan, or a one-way delay and a rate such as 20ms,100Mbit
-    #[arg(long, value_name = "PROFILE", default_value = "lan")]
+    /// What the planner optimises for: auto, lan, wan, or a one-way delay and a rate such as 20ms,100Mbit. With auto, a
+    /// federation plans for the links that its parties have measured
+    #[arg(long, value_name = "PROFILE", default_value = "auto")]
     pub network: Network,
     /// How rows are sorted: auto, quick, radix or network. With the last two, traffic follows from public facts alone,
     /// byte for byte

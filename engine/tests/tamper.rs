@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, TableData, Value};
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_engine::exec::{MemoryStore, Piece, Store, Watcher, costs_of, execute, pieces, read_rows, reconstruct, share};
 use orq_error::{Error, Result};
 use orq_mpc::blocks::Space;
@@ -84,7 +84,11 @@ impl Store for Party<'_> {
         Ok(Arc::new(Permutation::read(&bytes, space)?))
     }
 
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
+    fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
+        self.store.order(order, space)
+    }
+
+    fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
         self.store.keep(name, tables, permutation)
     }
 

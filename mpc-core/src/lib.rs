@@ -66,4 +66,6 @@ pub use scheme::Scheme;
 pub use secret_seed::SecretSeed;
 pub use session::{Counters, Session};
 pub use share::{Bits, Convert, Layout, Numbers, Product, Share, Values, planes_from_rows};
-pub use sort::{compose, permutation_after_shuffle, permutation_from_sources, sort, sort_in};
+pub use sort::{
+    compose, permutation_after_shuffle, permutation_from_destinations, permutation_from_sources, sort, sort_in,
+};

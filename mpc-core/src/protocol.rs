@@ -12,7 +12,7 @@ use crate::permutation::Permutation;
 use crate::resharing::Resharing;
 use crate::secret_seed::SecretSeed;
 use crate::session::{Counters, Session};
-use crate::share::{Bits, ComparisonPlanes, Convert, Layout, Numbers, Product, Share};
+use crate::share::{Bits, ComparisonPlanes, Convert, DigitPairs, Layout, Numbers, Product, Share};
 
 impl dyn Protocol + '_ {
     /// Opens shared values to all parties, and tells the observer. This is the only way in which they learn a value.
@@ -51,6 +51,12 @@ pub trait Protocol: Send {
             answer.xor_assign(&single(products)?.into_bits());
         }
         Ok(answer)
+    }
+
+    /// Returns for each pair of keys of one-hot digits whether the left is the smaller, if this protocol can.
+    #[doc(hidden)]
+    fn less_by_digits(&mut self, _pairs: DigitPairs, _shallow: bool) -> Result<Bits> {
+        Err(Error::Misuse("this protocol compares no digits"))
     }
 
     /// Runs a batch of conversions from boolean shares to arithmetic shares.

@@ -35,19 +35,19 @@ mod value;
 
 pub use budget::Budget;
 pub use context::{
-    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PlanMemory, PlanningInputs, TableRead,
-    TableSize, UnverifiedKey,
+    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PlanMemory, PlanningInputs, Settled, StoredPart,
+    TableParts, TableRead, TableSize, UnverifiedKey,
 };
 pub use explain::{Explanation, Measured};
 pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};
-pub use operators::{Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn};
+pub use operators::{CHECKED_PART, Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn, SOURCES};
 pub use options::{Options, SortChoice};
 pub use orq_meter::{CountingAllocator, Usage};
 pub use plan::Plan;
 pub use policy::Verdict;
 pub use query::{
     Bound, Prepared, QueryPlan, check_schema, check_view_grants, plan_checks, plan_formula, plan_index, plan_key_check,
-    view_definition,
+    plan_order_check, view_definition,
 };
 pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, BlockPlan, BlockStep, BlockWork, Ending, Instruction, Pipeline, Program};

@@ -65,3 +65,10 @@ pub struct Options {
     /// The optimiser leaves these rules out.
     pub disabled: Vec<Rule>,
 }
+
+impl Options {
+    /// The options for links that may have been measured.
+    pub fn on_links(&self, measured: Option<Network>) -> Options {
+        Options { network: self.network.or_measured(measured), ..self.clone() }
+    }
+}

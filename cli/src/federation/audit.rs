@@ -100,6 +100,7 @@ fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
             }
             "the deletion of rows that federation.toml has no place for".into()
         }
+        AuditEvent::Upgrade { policies } if policies.is_empty() => "an upgrade of the store".into(),
         AuditEvent::Upgrade { policies } => {
             details.add("owners", &policies.join(", "));
             "an upgrade, after which * in their policies covers no later member or column".into()

@@ -130,7 +130,7 @@ impl ColumnData {
     }
 
     #[inline]
-    fn code(&self, row: usize) -> u128 {
+    pub(crate) fn code(&self, row: usize) -> u128 {
         self.code_bytes(row).iter().rev().fold(0, |code, byte| code << 8 | u128::from(*byte))
     }
 

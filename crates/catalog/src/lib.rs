@@ -4,12 +4,14 @@
 //! type and `CHECK`s allow. An owner pushes values into a [`ColumnData`], which refuses whatever the encoding cannot
 //! hold, so the planner may trust those bounds. Results come back as [`Value`]s.
 
+mod arrange;
 mod calendar;
 mod column;
 mod column_data;
 mod decimal;
 mod error;
 mod limits;
+mod order;
 mod schema;
 mod spelling;
 mod sql;
@@ -26,6 +28,7 @@ pub use error::SqlError;
 pub use limits::{
     MAX_CHAIN, MAX_COLUMNS, MAX_NESTED_TOKENS, MAX_NESTING, MAX_PRECISION, MAX_SQL_BYTES, MAX_TEXT_BYTES,
 };
+pub use order::{MAX_ORDER_BITS, OrderForm, RowOrder};
 pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, Schema, Table, View};
 pub use spelling::closest;
 pub use sql::{normalize, parse_located, parse_sql, with_deep_stack};

@@ -20,7 +20,10 @@ mod noise;
 mod scan;
 mod text;
 
-pub use graph::{Bit, Fingerprint, Graph, Input, InputVector, Kind, Node, NodeId, Nodes, Num, Op, Permutation, Vector};
+pub use graph::{
+    Bit, Fingerprint, Graph, Input, InputVector, Kind, LeadingRows, Node, NodeId, Nodes, Num, Op, OwnerOrder,
+    Permutation, Vector,
+};
 pub use int::{Int, Quotient, WeightedSum};
 pub use noise::NoiseScale;
 pub use text::Text;

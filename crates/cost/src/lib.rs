@@ -16,7 +16,7 @@ pub use model::CostModel;
 pub use network::Network;
 pub use padding::padded_rows;
 pub use shape::{
-    Conversion, Gate, INPUT_RING_BITS, Keep, MAX_RING_BITS, MAX_ROWS, Operation, Pattern, Route, SortAlgorithm,
-    SortShape, Ties, bits_for,
+    Conversion, DIGIT_BITS, Gate, INPUT_RING_BITS, Keep, MAX_RING_BITS, MAX_ROWS, Operation, Pattern, Route,
+    SortAlgorithm, SortShape, Ties, bits_for,
 };
 pub use workspace::Workspace;

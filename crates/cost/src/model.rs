@@ -24,6 +24,11 @@ pub trait CostModel: Send + Sync {
         false
     }
 
+    /// Returns whether the protocol can sort by [`SortAlgorithm::Digits`](crate::SortAlgorithm::Digits).
+    fn compares_digits(&self) -> bool {
+        false
+    }
+
     /// Adds the operation's messages and work to `cost`. The count is exact, except that quicksort is charged its mean.
     fn charge(&self, operation: &Operation, cost: &mut Cost);
 

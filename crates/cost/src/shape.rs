@@ -6,6 +6,9 @@ pub const MAX_RING_BITS: u32 = 256;
 /// The ring in which owners share the arithmetic form of a number, in bits.
 pub const INPUT_RING_BITS: u32 = 128;
 
+/// The bits in a digit of [`SortAlgorithm::Digits`].
+pub const DIGIT_BITS: usize = 4;
+
 /// The most rows in one vector: permutations hold 32-bit positions.
 pub const MAX_ROWS: usize = u32::MAX as usize;
 
@@ -119,6 +122,9 @@ pub enum SortAlgorithm {
     /// Shuffles, and then runs quicksort on opened comparisons. `shallow` comparators have logarithmic depth and more
     /// gates.
     Quick { shallow: bool },
+    /// The same quicksort on keys whose digits have been expanded to one-hot planes. A comparison then sends about half
+    /// as many bits, in a quarter of the rounds.
+    Digits { shallow: bool },
     /// A radix sort from the least significant digit, with `digit` bits a pass.
     Radix { digit: u32 },
     /// Batcher's odd-even merge sort, a sorting network.
@@ -126,6 +132,11 @@ pub enum SortAlgorithm {
     /// Batcher's bitonic merge of a falling run and then a rising one. The key's lowest `bits_for(rows)` planes are not
     /// compared: they hold the number that each row had before the runs were sorted, and the result starts from those.
     Merge { shallow: bool },
+    /// The order is known, and only becomes a permutation. The key's planes give, for each position, the row that goes
+    /// there.
+    Sources,
+    /// The order is known likewise, as one number for each row: the position that it goes to.
+    Destinations,
 }
 
 /// An ascending sort by an unsigned key, whose result is a secret permutation.
@@ -137,6 +148,13 @@ pub struct SortShape {
     pub limit: usize,
     pub ties: Ties,
     pub algorithm: SortAlgorithm,
+}
+
+impl SortShape {
+    /// The shape that makes a permutation of an order that is known, as sources or as destinations.
+    pub fn of_known_order(rows: usize, algorithm: SortAlgorithm) -> SortShape {
+        SortShape { rows, key_bits: bits_for(rows) as usize, limit: rows, ties: Ties::Stable, algorithm }
+    }
 }
 
 /// One call of a protocol.

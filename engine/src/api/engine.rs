@@ -242,6 +242,24 @@ impl Engine {
                 reads.push(TableRead { table, columns });
             }
         }
+        self.read(reads)
+    }
+
+    /// Has the owners read a table again whose columns the parties have, if the plan applies an order that they lack.
+    fn open_for_orders(&mut self, ledger: &Ledger, plan: &QueryPlan, own: &mut OwnParts) -> Result {
+        let mut tables = BTreeSet::from_iter(ledger.lacking_orders(plan).iter().map(|order| order.table as usize));
+        tables.retain(|&table| own.keys().all(|(open, _)| *open != table));
+        own.extend(self.read(plan.reads.iter().filter(|read| tables.contains(&read.table)).cloned().collect())?);
+        Ok(())
+    }
+
+    /// The owners also read the columns of each order that a plan may choose for these.
+    fn read(&mut self, mut reads: Vec<TableRead>) -> Result<OwnParts> {
+        for read in reads.iter_mut().filter(|_| !self.membership.is_federated) {
+            let mut ordered = self.schema().ordered_columns(read.table);
+            ordered.retain(|columns| read.columns.contains(&columns[0]));
+            read.columns.extend(ordered.into_iter().flatten());
+        }
         self.canceller.check()?;
         self.owners.open(&reads, self.membership.is_federated, &|event| self.listener.tell(event))
     }
@@ -274,7 +292,7 @@ impl Engine {
         Ok(Unread::new(task, plan, None))
     }
 
-    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, own: OwnParts) -> Result<Unread> {
+    fn answer(&mut self, task: &Task, prepared: &Arc<Prepared>, mut own: OwnParts) -> Result<Unread> {
         // Planning comes first, so that a refused query sends nothing. The nodes then find the plan made.
         let stopwatch = Stopwatch::start();
         let ledger = self.ledger_with(self.owners.parts())?;
@@ -282,6 +300,7 @@ impl Engine {
         self.check_limits(&ledger, &plan)?;
         let mut planning = Stats::default();
         stopwatch.add_to(&mut planning);
+        self.open_for_orders(&ledger, &plan, &mut own)?;
 
         let mut unread = self.job(task, own)?;
         // Each party has timed the whole process.

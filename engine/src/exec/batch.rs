@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use orq_circuit::{Kind, NodeId, Op};
-use orq_mpc::{Bits, Convert, Numbers, Product, Protocol, Result, Share, sort};
+use orq_cost::{SortAlgorithm, SortShape};
+use orq_mpc::blocks::Space;
+use orq_mpc::{Bits, Convert, Numbers, Product, Protocol, Result, Share, permutation_from_destinations, sort};
 use orq_planner::{BatchKind, Program};
 use rustc_hash::FxHashMap;
 
@@ -39,6 +41,11 @@ pub fn run(
             let kinds = nodes.iter().map(|&id| program.nodes.get(id).kind);
             kinds.filter_map(|kind| if kind == Kind::Bits { planes.next() } else { numbers.next() }).collect()
         }
+        (_, Op::Sort(SortShape { algorithm: SortAlgorithm::Destinations, .. })) => {
+            let destinations = Arc::new(numbers()[0].clone());
+            let permutation = permutation_from_destinations(protocol, &Space::UNLIMITED, destinations)?;
+            vec![Value::Permutation(Arc::new(permutation))]
+        }
         (_, Op::Sort(shape)) => vec![Value::Permutation(Arc::new(sort(protocol, &shape, &planes())?))],
         (BatchKind::SecretSeed, _) => vec![Value::SecretSeed(Arc::new(protocol.secret_seed()))],
         _ => vec![Value::Seed(Arc::new(protocol.coin_toss()?))],
@@ -52,8 +59,9 @@ fn operands_of<'a>(program: &Program, nodes: &[NodeId], args: &'a [Value]) -> Ve
     let mut all = Vec::new();
     for &id in nodes {
         let own = rest.split_off(..program.args(id).len()).unwrap_or_default();
-        let width = program.width(id);
-        let mut operands = Operands { op: program.nodes.get(id).op, width, planes: Vec::new(), numbers: Vec::new() };
+        let op = program.nodes.get(id).op;
+        let width = if let Op::Sort(shape) = op { shape.key_bits as u32 } else { program.width(id) };
+        let mut operands = Operands { op, width, planes: Vec::new(), numbers: Vec::new() };
         for (arg, value) in program.args(id).iter().zip(own) {
             match value {
                 Value::Bits(bits) => operands.planes.push(bits),

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use ethnum::U256;
 use orq_circuit::{Kind, NodeId, Op};
+use orq_cost::{SortAlgorithm, SortShape};
 use orq_error::{Result, lock};
 use orq_mpc::blocks::{Space, Vector, borrowed};
-use orq_mpc::{Numbers, Payload, Protocol, permute_in, sort_in};
+use orq_mpc::{Numbers, Payload, Permutation, Protocol, permutation_from_destinations, permute_in, sort_in};
 use orq_planner::{BlockPlan, BlockWork, Pipeline};
 use orq_spill::TempFile;
 use rustc_hash::FxHashMap;
@@ -107,8 +108,7 @@ impl<'env> Party<'_, 'env> {
         let (values, spent) = timed(protocol, |protocol| match program.nodes.get(first).op {
             Op::ApplyPermutation(..) => self.permute(protocol, &batch.nodes),
             Op::Sort(shape) => {
-                let key = Vec::from_iter(program.args(first).iter().map(|arg| self.values[arg.index()].bits()));
-                let permutation = Arc::new(sort_in(protocol, self.space, &shape, &borrowed(&key))?);
+                let permutation = Arc::new(self.sort(protocol, first, shape)?);
                 self.run.offer(first, &permutation)?;
                 Ok(vec![Kept::Other(Value::Permutation(permutation))])
             }
@@ -121,6 +121,15 @@ impl<'env> Party<'_, 'env> {
         }
         self.run.complete(index, spent);
         Ok(())
+    }
+
+    fn sort(&self, protocol: &mut dyn Protocol, id: NodeId, shape: SortShape) -> Result<Permutation> {
+        if shape.algorithm == SortAlgorithm::Destinations {
+            let destinations = self.arg(id, 0).numbers(shape.key_bits as u32);
+            return Ok(permutation_from_destinations(protocol, self.space, destinations)?);
+        }
+        let key = Vec::from_iter(self.run.program.args(id).iter().map(|arg| self.values[arg.index()].bits()));
+        Ok(sort_in(protocol, self.space, &shape, &borrowed(&key))?)
     }
 
     /// Computes nodes that all apply one permutation by one route.

@@ -23,7 +23,8 @@ pub fn with_context<T>(
     plan: impl FnOnce(&Context<'_>) -> T,
 ) -> T {
     let Costs { model, start, .. } = costs_of(scheme);
-    plan(&Context { model: &*model, start: &start, options, budget: &Budget::default(), memory, tables, stored })
+    let budget = &Budget::default();
+    plan(&Context { model: &*model, start: &start, options, budget, memory, tables, parts: &[], stored })
 }
 
 /// Calls `plan` with the context of a plan that one member runs alone, on tables of these sizes.

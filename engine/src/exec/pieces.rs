@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use orq_catalog::{ColumnData, Table, TableData};
+use orq_catalog::{ColumnData, RowOrder, Table, TableData};
 use orq_circuit::InputVector;
+use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::blocks::Vector;
 use orq_mpc::{Form, Scheme, SharedInput, Sharer, planes_from_rows};
@@ -69,6 +70,11 @@ impl Piece {
     }
 }
 
+/// An order is shared as the number of the entry at each of its positions.
+pub fn order_form(length: usize) -> Form {
+    Form::Planes(bits_for(length) as usize)
+}
+
 /// One piece of an owner's rows, filled up with dummies, as it is shared.
 pub struct PlainPiece<'a> {
     rows: usize,
@@ -104,6 +110,39 @@ impl<'a> PlainPiece<'a> {
             }
         };
         Ok(PlainPiece { rows, values: PlainValues::Planes(planes) })
+    }
+
+    /// Puts the data, with dummies up to `rows` rows, in an order. The time that this takes depends on the values.
+    pub fn of_order(table: &Table, data: &TableData, order: &RowOrder, rows: usize) -> Result<PlainPiece<'static>> {
+        let sources = data.arranged(table, order, rows).map_err(Error::invalid)?;
+        Ok(PlainPiece::of_sources(&sources))
+    }
+
+    /// Takes the entry at each position of an order.
+    pub fn of_sources(sources: &[u32]) -> PlainPiece<'static> {
+        let bytes = Vec::from_iter(sources.iter().flat_map(|source| source.to_le_bytes()));
+        let mut planes = planes_from_rows(&bytes, size_of::<u32>(), sources.len());
+        planes.truncate(bits_for(sources.len()) as usize);
+        PlainPiece { rows: sources.len(), values: PlainValues::Planes(planes) }
+    }
+
+    /// Counts the bytes that all parties are sent.
+    pub fn shared_bytes(&self, scheme: Scheme) -> u64 {
+        shared_bytes(scheme, self.rows, self.form())
+    }
+
+    /// Shares the piece whole. Gives one input for each party.
+    pub fn shared(&self, scheme: Scheme) -> Result<Vec<SharedInput>> {
+        let mut all = vec![Vec::new(); scheme.parties()];
+        self.send(scheme, |party, message| {
+            all[party].extend(message);
+            Ok(())
+        })?;
+        let mut inputs = Vec::new();
+        for (party, bytes) in all.into_iter().enumerate() {
+            inputs.push(SharedInput::from_bytes(scheme, party, self.rows, self.form(), bytes)?);
+        }
+        Ok(inputs)
     }
 
     /// Shares the piece under fresh seeds, a segment at a time. Each party gets the messages that
@@ -153,17 +192,13 @@ impl<'a> PlainPiece<'a> {
 
 /// Shares one piece whole, filled with dummies up to `rows` rows. Gives one input for each party.
 pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Result<Vec<SharedInput>> {
-    let plain = PlainPiece::new(data, piece, rows)?;
-    let mut all = vec![Vec::new(); scheme.parties()];
-    plain.send(scheme, |party, message| {
-        all[party].extend(message);
-        Ok(())
-    })?;
-    let mut inputs = Vec::new();
-    for (party, bytes) in all.into_iter().enumerate() {
-        inputs.push(SharedInput::from_bytes(scheme, party, plain.rows, plain.form(), bytes)?);
-    }
-    Ok(inputs)
+    PlainPiece::new(data, piece, rows)?.shared(scheme)
+}
+
+/// Counts the bytes that all parties are sent for a piece of this size.
+pub fn shared_bytes(scheme: Scheme, rows: usize, form: Form) -> u64 {
+    let lengths = (0..scheme.parties()).filter_map(|party| SharedInput::byte_length(scheme, party, rows, form));
+    lengths.map(|length| length as u64).sum()
 }
 
 fn plane(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u64> {

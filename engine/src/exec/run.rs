@@ -1,6 +1,5 @@
 //! What a party has while it runs a program, whether on whole vectors or in blocks.
 
-use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,7 +9,6 @@ use orq_error::{Error, Result};
 use orq_mpc::blocks::Space;
 use orq_mpc::{Layout, Permutation, Protocol};
 use orq_planner::Program;
-use rustc_hash::FxHashSet;
 
 use super::store::Store;
 
@@ -56,15 +54,19 @@ impl<'a> Run<'a> {
     /// Offers a sort's permutation to the store, if it has a name.
     pub fn offer(&self, sort: NodeId, permutation: &Arc<Permutation>) -> Result {
         match self.program.stored_name(sort) {
-            Some(name) => self.store.keep(name, &tables_under(self.program, sort), permutation),
+            Some(name) => self.store.keep(name, &self.program.nodes.rows_under(sort), permutation),
             None => Ok(()),
         }
     }
 
-    /// Reads a sort's permutation from the store.
-    pub fn load(&self, sort: NodeId, space: &Space) -> Result<Arc<Permutation>> {
-        let stored = self.store.permutation(&self.program.stored_name(sort).ok_or_else(internal)?, space)?;
-        if stored.rows() != self.program.nodes.get(sort).rows {
+    /// Reads an owner's order or a sort's permutation from the store.
+    pub fn load(&self, id: NodeId, space: &Space) -> Result<Arc<Permutation>> {
+        let node = self.program.nodes.get(id);
+        let stored = match node.op {
+            Op::Order(order) => self.store.order(order, space)?,
+            _ => self.store.permutation(&self.program.stored_name(id).ok_or_else(internal)?, space)?,
+        };
+        if stored.rows() != node.rows {
             return Err(Error::failed("a stored permutation has the wrong size"));
         }
         Ok(stored)
@@ -93,18 +95,4 @@ pub(super) fn watched<T>(watcher: &dyn Watcher, work: impl FnOnce() -> Result<T>
 
 pub(super) fn internal() -> Error {
     Error::failed("a party met an internal fault")
-}
-
-/// Gives the tables from which a node is computed.
-fn tables_under(program: &Program, root: NodeId) -> Vec<usize> {
-    let mut tables = BTreeSet::new();
-    let mut seen = FxHashSet::default();
-    let mut stack = vec![root];
-    while let Some(node) = stack.pop().map(|id| program.nodes.get(id)) {
-        if let Op::Input(input) = node.op {
-            tables.insert(input.table as usize);
-        }
-        stack.extend(node.args.iter().filter(|&&arg| seen.insert(arg)));
-    }
-    tables.into_iter().collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::{Blocked, Space};
 use orq_mpc::{Permutation, SharedInput};
@@ -28,8 +28,11 @@ pub trait Store: Sync {
     /// Gives a permutation that the plan was told is stored, in the form that the space gives one of its size.
     fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>>;
 
-    /// Offers a new permutation, which is of no use once one of `tables` changes. The query may still fail.
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result;
+    /// Gives an owner's order that the parties have verified, in the same form.
+    fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>>;
+
+    /// Offers a new permutation, which is of no use once those rows of `tables` change. The query may still fail.
+    fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result;
 
     /// Gives the folder to which a plan spills.
     fn temp_dir(&self) -> &Path;
@@ -50,6 +53,7 @@ struct StoredPart {
     rows: usize,
     padded: bool,
     pieces: BTreeMap<Piece, Arc<SharedInput>>,
+    orders: BTreeMap<u32, Blocked<Vec<u8>>>,
 }
 
 struct KeptPermutation {
@@ -93,7 +97,7 @@ impl MemoryStore {
     pub fn reset(&mut self, table: usize, parts: impl IntoIterator<Item = (usize, bool)>) {
         let mut empty = Vec::new();
         for (rows, padded) in parts {
-            empty.push(StoredPart { rows, padded, pieces: BTreeMap::new() });
+            empty.push(StoredPart { rows, padded, pieces: BTreeMap::new(), orders: BTreeMap::new() });
         }
         self.tables.insert(table, empty);
         self.kept().retain(|_, kept| !kept.tables.contains(&table));
@@ -103,6 +107,21 @@ impl MemoryStore {
         if let Some(part) = self.tables.get_mut(&table).and_then(|parts| parts.get_mut(part)) {
             part.pieces.insert(piece, Arc::new(input));
         }
+    }
+
+    pub fn insert_order(&mut self, order: OwnerOrder, permutation: &Permutation) -> Result {
+        let bytes = self.bytes_of(permutation)?;
+        let parts = self.tables.get_mut(&(order.table as usize));
+        if let Some(part) = parts.and_then(|parts| parts.get_mut(order.part as usize)) {
+            part.orders.insert(order.order, bytes);
+        }
+        Ok(())
+    }
+
+    fn bytes_of(&self, permutation: &Permutation) -> Result<Blocked<Vec<u8>>> {
+        let mut bytes = Blocked::empty_like(&Vec::new());
+        permutation.write(|piece| Ok(self.append(&mut bytes, piece.to_vec())?))?;
+        Ok(bytes)
     }
 
     pub fn keep_only(&self, wanted: impl Fn(&Fingerprint) -> bool) {
@@ -129,10 +148,15 @@ impl Store for MemoryStore {
         Ok(Arc::new(Permutation::read(&*bytes, space)?))
     }
 
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
-        let mut bytes = Blocked::empty_like(&Vec::new());
-        permutation.write(|piece| Ok(self.append(&mut bytes, piece.to_vec())?))?;
-        self.kept().insert(name, KeptPermutation { tables: tables.to_vec(), bytes: Arc::new(bytes) });
+    fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
+        let held = || self.tables.get(&(order.table as usize))?.get(order.part as usize)?.orders.get(&order.order);
+        Ok(Arc::new(Permutation::read(held().ok_or_else(|| missing("an owner's order"))?, space)?))
+    }
+
+    fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
+        let tables = tables.iter().map(|rows| rows.table).collect();
+        let bytes = Arc::new(self.bytes_of(permutation)?);
+        self.kept().insert(name, KeptPermutation { tables, bytes });
         Ok(())
     }
 

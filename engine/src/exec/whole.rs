@@ -153,7 +153,7 @@ impl LocalNode {
         let node = program.nodes.get(self.id);
         match (node.op, &self.sources) {
             (_, Some(sources)) => expand(program, self.id, sources, layout),
-            (Op::Sort(_), _) => Ok(Value::Permutation(run.load(self.id, &Space::UNLIMITED)?)),
+            (Op::Sort(_) | Op::Order(_), _) => Ok(Value::Permutation(run.load(self.id, &Space::UNLIMITED)?)),
             _ => Ok(compute(program, self.id, 0..node.rows, |arg| &values[arg.index()], layout)),
         }
     }

@@ -3,20 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_catalog::Schema;
+use orq_catalog::{RowOrder, Schema, Table};
 use orq_circuit::Fingerprint;
+use orq_cost::Network;
 use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PlanMemory, PlanningInputs, QueryPlan, Script, Statement, TableSize, UnverifiedKey,
-    spelled_bytes,
+    Budget, Context, Options, PlanMemory, PlanningInputs, QueryPlan, Script, Settled, Statement, StoredPart,
+    TableParts, TableSize, UnverifiedKey, spelled_bytes,
 };
 use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
 
 use super::config::schema_mismatch;
 use super::consent::{Invocation, Proposal, QueryRules};
-use super::id::{Digest, Hex, Id};
+use super::id::{Digest, Id};
 use super::online::OnlineAgents;
 use crate::exec::with_context;
 use crate::query::{BindContext, Mode, Task};
@@ -116,6 +117,9 @@ pub struct PublicFacts {
     /// For each table of a query, these owners are granted `INSERT` by name and have no rows there.
     #[serde(default)]
     pub absent_owners: BTreeMap<usize, Vec<String>>,
+    /// The parties have measured their links as this profile.
+    #[serde(default)]
+    pub network: Option<String>,
 }
 
 /// An [`UnverifiedKey`], by its place among its table's keys.
@@ -137,25 +141,68 @@ pub struct MemoryLimit {
 }
 
 /// The public size and version of a table's uploaded rows.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableFacts {
     pub rows: u32,
     pub padded: bool,
     pub version: Id,
+    #[serde(default)]
+    pub parts: Vec<PartFacts>,
+    #[serde(default)]
+    pub settled: Option<SettledRows>,
+}
+
+/// An upload or one of its blocks, with the orders that the parties have verified.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartFacts {
+    pub rows: u32,
+    pub orders: Vec<RowOrder>,
+}
+
+/// The first uploads of a table, after which only a few rows have come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SettledRows {
+    pub rows: u32,
+    /// The table had this version while these were all its uploads.
+    pub version: Id,
+}
+
+impl TableFacts {
+    /// Gives the parts as the planner takes them, if they fit the table.
+    fn parts_of(&self, table: &Table) -> Option<TableParts> {
+        let mut parts = Vec::new();
+        let mut ends = Vec::new();
+        for part in &self.parts {
+            let rows = part.rows as usize;
+            if !part.orders.iter().all(|order| order.fits(table, rows)) {
+                return None;
+            }
+            ends.push(part.rows.checked_add(ends.last().copied().unwrap_or(0))?);
+            parts.push(StoredPart { rows, orders: part.orders.clone() });
+        }
+        let is_whole = ends.last().is_none_or(|&end| end == self.rows);
+        let is_cut_between_parts = self.settled.is_none_or(|settled| settled.rows > 0 && ends.contains(&settled.rows));
+        let settled = self
+            .settled
+            .map(|settled| Settled { rows: settled.rows as usize, version: u128::from_le_bytes(settled.version.0) });
+        (is_whole && is_cut_between_parts).then_some(TableParts { parts, settled })
+    }
 }
 
 impl PublicFacts {
     /// Has `plan` make a plan that no analyst wrote, such as that of an index.
-    pub fn plan_internal<T>(&self, scheme: Scheme, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        let is_stored = |name: &Fingerprint| self.stored.contains(&Hex(name.0));
-        with_context(
-            scheme,
-            &Options::default(),
-            PlanMemory::of(self.memory_limit.bytes),
-            &self.sizes(),
-            &is_stored,
-            plan,
-        )
+    pub fn plan_internal<T>(
+        &self,
+        scheme: Scheme,
+        schema: &Schema,
+        plan: impl FnOnce(&Context<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let inputs = self.inputs(schema)?;
+        let options = Options::default().on_links(inputs.measured_network);
+        let is_stored = |name: &Fingerprint| inputs.stored.contains(name);
+        with_context(scheme, &options, inputs.memory, &inputs.sizes, &is_stored, |context| {
+            plan(&Context { parts: &inputs.parts, ..*context })
+        })
     }
 
     fn sizes(&self) -> Vec<TableSize> {
@@ -175,6 +222,10 @@ impl PublicFacts {
         }
         let mut inputs = PlanningInputs::new(self.sizes());
         inputs.memory = PlanMemory::of(self.memory_limit.bytes);
+        let parts = self.tables.iter().zip(&schema.tables).map(|(facts, table)| facts.parts_of(table));
+        inputs.parts = parts.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
+        let network = self.network.as_deref().map(str::parse::<Network>);
+        inputs.measured_network = network.transpose().map_err(Error::failed)?;
         inputs.stored = self.stored.iter().map(|name| Fingerprint(name.0)).collect();
         for (&table, owners) in &self.absent_owners {
             inputs.absent_owners.get_mut(table).ok_or_else(schema_mismatch)?.clone_from(owners);

@@ -6,6 +6,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use orq_catalog::{RowOrder, Schema};
 use orq_error::Error;
 use serde::{Deserialize, Serialize};
 
@@ -154,6 +155,13 @@ pub struct BlockOffer {
 /// Returns the size of one of the `blocks` blocks of an upload. Stores depend on it, so it must not change.
 pub fn block_rows(rows: usize, blocks: usize, block: usize) -> usize {
     rows / blocks + usize::from(block < rows % blocks)
+}
+
+/// Lists the orders that follow the columns of each of the `blocks` blocks of an upload.
+pub fn upload_orders(schema: &Schema, table: usize, rows: usize, blocks: usize) -> Vec<RowOrder> {
+    let mut orders = schema.orders(table, rows / blocks);
+    orders.retain(|order| order.fits(&schema.tables[table], rows.div_ceil(blocks)));
+    orders
 }
 
 /// What becomes of the rows that the owner has in the table already.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, OwnerOrder};
 use orq_error::{Error, Result};
 use orq_planner::QueryPlan;
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,8 @@ pub(super) struct HeldTable {
     /// The parties have these columns. It is `None` until they have anything, even which rows are real.
     pub shared: Option<BTreeSet<usize>>,
     pub verified_keys: BTreeSet<Vec<usize>>,
+    /// The parties have these owners' orders, each by its part's place and its own.
+    pub verified_orders: BTreeSet<(u32, u32)>,
 }
 
 /// A part, with the member that has its rows.
@@ -104,6 +106,9 @@ impl Ledger {
         for read in &plan.reads {
             self.tables[read.table].shared.get_or_insert_default().extend(&read.columns);
         }
+        for order in &plan.orders {
+            self.tables[order.table as usize].verified_orders.insert((order.part, order.order));
+        }
         for key in plan.checked_keys() {
             self.tables[key.table].verified_keys.insert(key.columns.clone());
         }
@@ -126,6 +131,13 @@ impl Ledger {
     pub fn stored_parts(&self, membership: &Membership, table: usize) -> impl Iterator<Item = &TablePart> {
         let parts = if membership.is_federated { &[][..] } else { &self.tables[table].parts };
         parts.iter().map(|held| &held.part)
+    }
+
+    /// Lists the orders that the plan applies and the parties lack.
+    pub fn lacking_orders(&self, plan: &QueryPlan) -> Vec<OwnerOrder> {
+        let is_held =
+            |order: &OwnerOrder| self.tables[order.table as usize].verified_orders.contains(&(order.part, order.order));
+        plan.orders.iter().filter(|order| !is_held(order)).copied().collect()
     }
 
     /// Says whether the parties have these columns of the table.

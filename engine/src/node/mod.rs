@@ -9,6 +9,7 @@ mod host;
 mod ledger;
 mod limits;
 mod membership;
+mod orders;
 mod peers;
 mod planning;
 mod policy;

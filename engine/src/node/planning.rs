@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orq_circuit::Fingerprint;
 use orq_mpc::SharedInput;
-use orq_planner::{LivePart, PlanMemory, PlanningInputs, Prepared, QueryPlan, TableSize, UnverifiedKey};
+use orq_planner::{LivePart, PlanMemory, PlanningInputs, Prepared, QueryPlan, StoredPart, TableSize, UnverifiedKey};
 use orq_policy::{ColumnRef, Governance, Leak, Owner};
 
 use super::budgets::Spent;
@@ -55,6 +55,10 @@ impl Ledger {
             let owners = self.tables[read.table].parts.iter().map(|held| held.part.owner.as_str());
             let absent = membership.schema.tables[read.table].inserters.named_except(owners);
             inputs.absent_owners[read.table] = absent.into_iter().map(String::from).collect();
+            for part in self.stored_parts(membership, read.table) {
+                let orders = membership.schema.orders(read.table, part.rows());
+                inputs.parts[read.table].parts.push(StoredPart { rows: part.rows(), orders });
+            }
             inputs.unverified_keys.extend(self.unverified_keys(membership, prepared, read.table));
         }
         if membership.is_federated {
@@ -91,6 +95,19 @@ impl Ledger {
                     }
                 }
             }
+        }
+        let order_bytes = |table: usize, part: u32, order: u32| {
+            let rows = self.tables[table].parts[part as usize].part.rows();
+            let order = &membership.schema.orders(table, rows)[order as usize];
+            order.length(&membership.schema.tables[table], rows) as u64 * STORED_ROW_BYTES
+        };
+        for (place, table) in self.tables.iter().enumerate() {
+            for &(part, order) in &table.verified_orders {
+                held = held.saturating_add(order_bytes(place, part, order));
+            }
+        }
+        for order in self.lacking_orders(plan) {
+            added = added.saturating_add(order_bytes(order.table as usize, order.part, order.order));
         }
         // What the store has spilled before takes no more of the disk.
         let stored = held.saturating_add(added);

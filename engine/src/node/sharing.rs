@@ -5,9 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
+use orq_catalog::TableData;
 use orq_error::{Error, Result};
 use orq_mpc::blocks::Blocked;
-use orq_mpc::{InputCheck, SharedInput};
+use orq_mpc::{Form, InputCheck, SharedInput};
 use orq_net::{Stream, framed_length};
 use orq_planner::QueryPlan;
 
@@ -50,44 +51,86 @@ fn loads<'a>(ledger: &'a Ledger, membership: &Membership, plan: &QueryPlan) -> V
     loads
 }
 
-impl Node {
-    /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that came to this party.
-    pub(super) fn load(&mut self, peers: &NodePeers, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
-        let scheme = self.membership.scheme;
-        let is_party = self.membership.is_party(self.me);
-        let loads = loads(&self.ledger, &self.membership, plan);
-        let mut stream = peers.shares();
-        let mut check = InputCheck::new(scheme, self.me);
-        let mut received = 0;
-        for &Load { member, part, place, piece } in &loads {
-            let form = piece.form(&self.membership.schema.tables[part.table]);
-            let mut mine = Blocked::empty_like(&Vec::new());
-            if member == self.me {
-                let holding = own.get(&(part.table, part.owner.clone()));
-                let data = holding.ok_or_else(|| Error::failed("an owner has not opened its table"))?.rows(&[])?;
-                PlainPiece::new(&data, piece, part.rows())?.send(scheme, |party, message| {
-                    if party == self.me {
-                        self.store.append(&mut mine, message)
-                    } else {
-                        Ok(stream.send(party, message)?)
-                    }
-                })?;
-            } else if is_party {
-                for length in SharedInput::message_lengths(scheme, self.me, part.rows(), form) {
-                    received += framed_length(length);
-                    self.store.append(&mut mine, stream.receive(member, length)?)?;
+/// Gives the rows of a part that this node holds.
+pub(super) fn rows_of(own: &OwnParts, part: &TablePart) -> Result<Arc<TableData>> {
+    let holding = own.get(&(part.table, part.owner.clone()));
+    holding.ok_or_else(|| Error::failed("an owner has not opened its table"))?.rows(&[])
+}
+
+/// Pieces on their way from owners to the parties.
+pub(super) struct Transfer<'a> {
+    peers: &'a NodePeers,
+    stream: Stream,
+    /// Only a party has this, and only once a piece has come.
+    check: Option<InputCheck>,
+    received: u64,
+}
+
+impl<'a> Transfer<'a> {
+    pub fn new(peers: &'a NodePeers) -> Transfer<'a> {
+        Transfer { peers, stream: peers.shares(), check: None, received: 0 }
+    }
+
+    /// Passes one piece from `member`, who alone has it in the `plain`. A party is given its shares.
+    pub fn pass(
+        &mut self,
+        node: &Node,
+        member: usize,
+        plain: Option<&PlainPiece>,
+        rows: usize,
+        form: Form,
+    ) -> Result<Option<SharedInput>> {
+        let scheme = node.membership.scheme;
+        let is_party = node.membership.is_party(node.me);
+        let mut mine = Blocked::empty_like(&Vec::new());
+        if let Some(plain) = plain {
+            plain.send(scheme, |party, message| {
+                if party == node.me {
+                    node.store.append(&mut mine, message)
+                } else {
+                    Ok(self.stream.send(party, message)?)
                 }
+            })?;
+        } else if is_party {
+            for length in SharedInput::message_lengths(scheme, node.me, rows, form) {
+                self.received += framed_length(length);
+                node.store.append(&mut mine, self.stream.receive(member, length)?)?;
             }
-            if is_party {
-                let input = SharedInput::open(scheme, self.me, part.rows(), form, Arc::new(mine))?;
-                check.add(&input)?;
+        }
+        if !is_party {
+            return Ok(None);
+        }
+        let input = SharedInput::open(scheme, node.me, rows, form, Arc::new(mine))?;
+        self.check.get_or_insert_with(|| InputCheck::new(scheme, node.me)).add(&input)?;
+        Ok(Some(input))
+    }
+
+    /// Checks that the parties' shares agree. Gives the bytes that came to this party.
+    pub fn finish(self) -> Result<u64> {
+        if let Some(check) = self.check {
+            check.finish(&mut self.peers.control())?;
+        }
+        Ok(self.received)
+    }
+}
+
+impl Node {
+    /// Has each owner in turn share what the plan reads and the parties lack. Gives the bytes that this took at a party.
+    pub(super) fn load(&mut self, peers: &NodePeers, plan: &QueryPlan, own: &OwnParts) -> Result<u64> {
+        let mut transfer = Transfer::new(peers);
+        for Load { member, part, place, piece } in loads(&self.ledger, &self.membership, plan) {
+            let form = piece.form(&self.membership.schema.tables[part.table]);
+            let data = if member == self.me { Some(rows_of(own, part)?) } else { None };
+            let plain = data.as_ref().map(|data| PlainPiece::new(data, piece, part.rows())).transpose()?;
+            if let Some(input) = transfer.pass(self, member, plain.as_ref(), part.rows(), form)? {
                 self.store.insert(part.table, place, piece, input);
             }
         }
-        if is_party && !loads.is_empty() {
-            check.finish(&mut peers.control())?;
+        let mut bytes = transfer.finish()?;
+        for order in self.ledger.lacking_orders(plan) {
+            bytes += self.load_order(peers, plan, order, own)?;
         }
-        Ok(received)
+        Ok(bytes)
     }
 
     /// Plays every agent of the plan, each on a thread of its own.

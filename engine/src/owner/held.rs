@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_catalog::Table;
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::Space;
 use orq_mpc::{Bits, Form, Permutation, SharedInput};
@@ -203,9 +203,16 @@ impl Store for Held<'_> {
         Ok(Arc::new(held.suited_to(space)?))
     }
 
+    fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
+        self.store.order(order, space)
+    }
+
     /// An agent's rows may change at any time, so only a permutation of uploads outlasts the query.
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
-        if tables.iter().all(|&table| table < self.stored_tables && self.register.0[table].parts.is_empty()) {
+    fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
+        if tables
+            .iter()
+            .all(|&LeadingRows { table, .. }| table < self.stored_tables && self.register.0[table].parts.is_empty())
+        {
             self.store.keep(name, tables, permutation)?;
         }
         if self.has_later_stage {

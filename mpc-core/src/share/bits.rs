@@ -287,13 +287,19 @@ fn stride(out: &mut [u64], from: &[u64], start: usize, step: usize, count: usize
         let at = start + index * 64 * step;
         *word = match step {
             1 => window(from, at),
-            2 => squeeze(window(from, at)) | squeeze(window(from, at + 64)) << 32,
+            2 | 4 | 8 | 16 => thinned(from, at, step),
             _ => (0..(count - index * 64).min(64)).fold(0, |word, bit| {
                 let row = at + bit * step;
                 word | (from[row / 64] >> (row % 64) & 1) << bit
             }),
         };
     }
+}
+
+/// Returns 64 bits from `at` on, at a distance that is a power of two.
+fn thinned(from: &[u64], at: usize, step: usize) -> u64 {
+    let dense = |at: usize| if step == 2 { window(from, at) } else { thinned(from, at, step / 2) };
+    squeeze(dense(at)) | squeeze(dense(at + 32 * step)) << 32
 }
 
 fn reverse(out: &mut [u64], from: &[u64], rows: usize) {

@@ -2,6 +2,7 @@
 
 mod bits;
 mod comparison;
+mod digits;
 mod layout;
 mod lookup;
 mod numbers;
@@ -18,6 +19,8 @@ pub use bits::Bits;
 pub(crate) use bits::window;
 pub use comparison::ComparisonPlanes;
 pub(crate) use comparison::PairRun;
+pub use digits::DigitPairs;
+pub(crate) use digits::{DigitTerms, LIMB_DIGITS};
 pub use layout::Layout;
 pub(crate) use layout::Sharing;
 pub use numbers::{Numbers, Values};

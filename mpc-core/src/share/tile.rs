@@ -42,14 +42,20 @@ impl Tile {
     /// Writes one component of up to 64 planes, from `first_row` on. It follows [`Tile::load_rows`].
     #[inline]
     pub fn store_planes(&self, planes: &mut [Bits], slot: usize, first_row: usize) {
-        for (plane, line) in planes.iter_mut().zip(&self.0) {
-            let words = &mut plane.component_mut(slot)[first_row / 64..];
-            prefetch(words, AHEAD);
-            match words.first_chunk_mut() {
-                Some(whole) => *whole = *line,
-                // One copy of variable length for both cases would be a call to `memcpy`.
-                None => store_last(words, line),
-            }
+        for (bit, plane) in planes.iter_mut().enumerate().take(self.0.len()) {
+            self.store_plane(bit, plane, slot, first_row);
+        }
+    }
+
+    /// Does that for the plane of one bit of the row words.
+    #[inline(always)]
+    pub fn store_plane(&self, bit: usize, plane: &mut Bits, slot: usize, first_row: usize) {
+        let words = &mut plane.component_mut(slot)[first_row / 64..];
+        prefetch(words, AHEAD);
+        match words.first_chunk_mut() {
+            Some(whole) => *whole = self.0[bit],
+            // One copy of variable length for both cases would be a call to `memcpy`.
+            None => store_last(words, &self.0[bit]),
         }
     }
 

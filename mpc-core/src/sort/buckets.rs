@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::compare::{Comparer, Pairs};
+use super::compare::{Comparator, Comparer, Pairs};
+use super::digits;
 use super::partition::{Partition, rank_past, separate};
 use crate::blocks::{Blocked, Rows, SharedRows, Space, Vector};
 use crate::error::Result;
@@ -64,20 +65,20 @@ struct Search {
 }
 
 pub(super) struct BucketSort {
-    shallow: bool,
+    comparator: Comparator,
     /// The memory that a row takes while it is sorted.
     row_bytes: usize,
     lane_rows: usize,
 }
 
 impl BucketSort {
-    pub fn new(key_bits: usize, layout: Layout, shallow: bool) -> BucketSort {
-        let compared_bytes = key_bits.min(64) / 3 + if shallow { key_bits / 2 } else { 0 };
-        BucketSort {
-            shallow,
-            row_bytes: layout.components() * (12 * key_bits.div_ceil(64) + compared_bytes) + 20,
-            lane_rows: LANE_ROWS,
-        }
+    pub fn new(key_bits: usize, layout: Layout, comparator: Comparator) -> BucketSort {
+        let component_bytes = if comparator.by_digits {
+            12 * digits::limbs_for(key_bits) + key_bits / 16
+        } else {
+            12 * key_bits.div_ceil(64) + key_bits.min(64) / 3 + if comparator.shallow { key_bits / 2 } else { 0 }
+        };
+        BucketSort { comparator, row_bytes: layout.components() * component_bytes + 20, lane_rows: LANE_ROWS }
     }
 
     /// Returns the sources of the bucket's rows, in the order of their keys.
@@ -141,7 +142,7 @@ impl BucketSort {
         segments: usize,
     ) -> Result<()> {
         let mut pairs = Pairs::default();
-        let mut comparer = Comparer::new(self.shallow);
+        let mut comparer = Comparer::new(self.comparator);
         while partition.segment_count() < segments && partition.next_level(&mut pairs) {
             let answers = open_comparisons(protocol, &mut comparer, table, &pairs)?;
             // The keys move with their rows, so that the next level reads them in order.
@@ -220,7 +221,7 @@ impl BucketSort {
         let mut searches =
             vec![Search { rows: splitters.len()..table.keys[0].length(), splitters: 0..splitters.len() }];
         let mut pairs = Pairs::default();
-        let mut comparer = Comparer::new(self.shallow);
+        let mut comparer = Comparer::new(self.comparator);
         let mut swaps = Vec::new();
         while searches.len() <= splitters.len() {
             pairs.clear();
@@ -336,7 +337,8 @@ mod tests {
         keys.all_mut().copy_from_slice(&ranks);
         let keys = RowMajorBits::new(&Vec::from_iter(&keys.to_planes(0, 1, 0)));
         for wanted in [rows, 3000] {
-            let sorter = BucketSort { lane_rows: 500, ..BucketSort::new(13, Layout::PLAIN, false) };
+            let sorter =
+                BucketSort { lane_rows: 500, ..BucketSort::new(13, Layout::PLAIN, Comparator::of_bits(false)) };
             let sources = Some(Blocked::whole(ranks.clone()));
             let bucket = Bucket { keys: vec![Arc::new(keys.clone())], sources, sorted: 1, wanted };
             let sorted = sorter.sort(&mut *Scheme::start_alone(), &Space::UNLIMITED, bucket).unwrap();

@@ -12,7 +12,7 @@ use orq_cost::Cost;
 use crate::error::Result;
 use crate::processor::{AlignedLines, CacheLine};
 use crate::protocol::{Protocol, multiply_bits, single};
-use crate::share::{Bits, ComparisonPlanes, PairRun, Product, RowMajorBits};
+use crate::share::{Bits, ComparisonPlanes, DigitPairs, PairRun, Product, RowMajorBits};
 use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS, need_scratch};
 
 /// Many pairs are divided among lanes, each with a thread. All parties must divide alike, whatever cores they have.
@@ -70,21 +70,39 @@ impl Pairs {
     }
 }
 
-/// A comparator, which keeps its buffer from one batch of comparisons to the next.
+/// The circuit that compares two keys.
+#[derive(Clone, Copy)]
+pub(super) struct Comparator {
+    pub shallow: bool,
+    /// Whether the keys have been expanded to one-hot digits.
+    pub by_digits: bool,
+}
+
+impl Comparator {
+    pub fn of_bits(shallow: bool) -> Comparator {
+        Comparator { shallow, by_digits: false }
+    }
+
+    pub fn of_digits(shallow: bool) -> Comparator {
+        Comparator { shallow, by_digits: true }
+    }
+}
+
+/// Runs a comparator, and keeps its buffer from one batch of comparisons to the next.
 pub(super) struct Comparer {
-    shallow: bool,
+    comparator: Comparator,
     lane_pairs: usize,
     buffer: AlignedLines,
 }
 
 impl Comparer {
-    pub fn new(shallow: bool) -> Comparer {
-        Comparer { shallow, lane_pairs: LANE_PAIRS, buffer: AlignedLines::default() }
+    pub fn new(comparator: Comparator) -> Comparer {
+        Comparer { comparator, lane_pairs: LANE_PAIRS, buffer: AlignedLines::default() }
     }
 
     /// Returns for each pair whether the left key is the smaller. The key is not empty.
     pub fn less(&mut self, protocol: &mut dyn Protocol, key: &[RowMajorBits], pairs: &Pairs) -> Result<Bits> {
-        let shallow = self.shallow;
+        let comparator = self.comparator;
         let lanes = (pairs.count / self.lane_pairs).min(MAX_LANES);
         let parts = if lanes > 1 && protocol.forks_freely() {
             pairs.divide(lanes)
@@ -92,7 +110,8 @@ impl Comparer {
             vec![LanePairs { runs: &pairs.runs, count: pairs.count }]
         };
         // The first limb is the widest.
-        let lines = |part: &LanePairs| ComparisonPlanes::lines_for(&key[0], part.count);
+        let lines =
+            |part: &LanePairs| if comparator.by_digits { 0 } else { ComparisonPlanes::lines_for(&key[0], part.count) };
         let needed: usize = parts.iter().map(lines).sum();
         if self.buffer.lines().len() < needed {
             // The old buffer goes first. The margin serves later levels of about the same size.
@@ -100,7 +119,7 @@ impl Comparer {
             self.buffer = AlignedLines::new(needed + needed / 32);
         }
         if let [part] = parts[..] {
-            return less(protocol, key, part, shallow, self.buffer.lines());
+            return less(protocol, key, part, comparator, self.buffer.lines());
         }
 
         let mut forks = protocol.fork(parts.len());
@@ -109,7 +128,7 @@ impl Comparer {
             let mut threads = Vec::with_capacity(parts.len());
             for (part, fork) in parts.iter().zip(&mut forks) {
                 let buffer = free.split_off_mut(..lines(part)).expect("the buffer has room for all parts");
-                threads.push(scope.spawn(move || less(&mut **fork, key, *part, shallow, buffer)));
+                threads.push(scope.spawn(move || less(&mut **fork, key, *part, comparator, buffer)));
             }
             threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
         });
@@ -123,10 +142,13 @@ fn less(
     protocol: &mut dyn Protocol,
     key: &[RowMajorBits],
     pairs: LanePairs,
-    shallow: bool,
+    comparator: Comparator,
     buffer: &mut [CacheLine],
 ) -> Result<Bits> {
-    if shallow {
+    if comparator.by_digits {
+        return protocol.less_by_digits(DigitPairs { key, runs: pairs.runs, count: pairs.count }, comparator.shallow);
+    }
+    if comparator.shallow {
         let mut places = Vec::new();
         for limb in key {
             let planes = ComparisonPlanes::load(limb, pairs.runs, pairs.count, buffer);
@@ -290,7 +312,7 @@ mod tests {
             let planes = Vec::from_iter((0..bits).map(|bit| shares[mesh.me()].plane(bit, 0..rows).unwrap()));
             let key = Vec::from_iter(planes.chunks(64).map(|limb| RowMajorBits::new(&Vec::from_iter(limb))));
             for (shallow, lane_pairs) in [(false, LANE_PAIRS), (false, 1000), (true, 3000)] {
-                let mut comparer = Comparer { lane_pairs, ..Comparer::new(shallow) };
+                let mut comparer = Comparer { lane_pairs, ..Comparer::new(Comparator::of_bits(shallow)) };
                 let before = protocol.counters();
                 let less = comparer.less(&mut *protocol, &key, &pairs).unwrap();
                 assert!(protocol.counters().rounds - before.rounds < bits as u64, "lanes add no round");

@@ -5,7 +5,9 @@
 
 mod buckets;
 mod compare;
+mod digits;
 mod network;
+mod one_hot;
 mod order;
 mod partition;
 mod planes;
@@ -15,7 +17,8 @@ mod radix;
 
 use orq_cost::{Cost, SortAlgorithm, SortShape, Ties};
 
-pub use order::{compose, permutation_after_shuffle, permutation_from_sources};
+use compare::Comparator;
+pub use order::{compose, permutation_after_shuffle, permutation_from_destinations, permutation_from_sources};
 use planes::charge_shuffle;
 
 use crate::blocks::{Rows, Space};
@@ -55,7 +58,10 @@ pub fn sort_in(
         };
     }
     match shape.algorithm {
-        SortAlgorithm::Quick { shallow } => quick::sort(protocol, space, shape, shallow, key),
+        SortAlgorithm::Quick { shallow } => quick::sort(protocol, space, shape, Comparator::of_bits(shallow), key),
+        SortAlgorithm::Digits { shallow } => quick::sort(protocol, space, shape, Comparator::of_digits(shallow), key),
+        SortAlgorithm::Sources => order::from_sources(protocol, space, key),
+        SortAlgorithm::Destinations => Err(Error::Misuse("destinations are numbers, and no planes")),
         SortAlgorithm::Radix { digit } => radix::sort(protocol, space, shape, digit_bits(digit), key),
         SortAlgorithm::Network { shallow } => network::sort(protocol, space, shape, shallow, key),
         SortAlgorithm::Merge { shallow } => network::merge(protocol, space, shape, shallow, key),
@@ -72,7 +78,10 @@ pub(crate) fn charge(model: &dyn CostSimulation, shape: &SortShape, cost: &mut C
         return;
     }
     match shape.algorithm {
-        SortAlgorithm::Quick { shallow } => quick::charge(model, shape, shallow, cost),
+        SortAlgorithm::Quick { shallow } => quick::charge(model, shape, Comparator::of_bits(shallow), cost),
+        SortAlgorithm::Digits { shallow } => quick::charge(model, shape, Comparator::of_digits(shallow), cost),
+        SortAlgorithm::Sources => order::charge_from_sources(model, shape.rows, cost),
+        SortAlgorithm::Destinations => order::charge_route(model, shape.rows, 0, cost),
         SortAlgorithm::Radix { digit } => radix::charge(model, shape, digit_bits(digit), cost),
         SortAlgorithm::Network { shallow } => network::charge(model, shape, shallow, cost),
         SortAlgorithm::Merge { shallow } => network::charge_merge(model, shape, shallow, cost),

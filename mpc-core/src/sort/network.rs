@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
-use super::compare::{self, Comparer, Pairs};
+use super::compare::{self, Comparator, Comparer, Pairs};
 use super::order::{charge_from_sources, from_sources};
 use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes, transposed};
 use crate::blocks::{Blocked, Rows, Space, Vector, borrowed, readers};
@@ -118,7 +118,8 @@ impl Table {
     ) -> Result<Permutation> {
         let Table { mut limbs, first_key } = self;
         let rows = limbs[0].row_count();
-        let mut exchanger = Exchanger { comparer: Comparer::new(shallow), pairs: Pairs::default(), first_key };
+        let mut exchanger =
+            Exchanger { comparer: Comparer::new(Comparator::of_bits(shallow)), pairs: Pairs::default(), first_key };
         let workspace = space.with_lanes(1).workspace;
         let chunk_rows = workspace.chunk_rows(96 * limbs.len() * protocol.layout().components());
         if rows <= chunk_rows {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use orq_cost::{Cost, Keep, Route, bits_for};
 
 use super::planes::{Planes, charge_permutation, charge_shuffle, limbs, permute_planes, row_number_planes, shared};
-use crate::blocks::{Blocked, Rows, Space, borrowed, read_each, readers, refs, scatter};
+use crate::blocks::{Blocked, Rows, SharedRows, Space, borrowed, read_each, readers, refs, scatter};
 use crate::bundle::BundleShape;
 use crate::error::{Error, Result};
 use crate::factor::Factor;
@@ -45,6 +45,17 @@ pub fn compose(protocol: &mut dyn Protocol, first: &Permutation, then: &Permutat
 /// The numbers are opened in a random order, so they must be each row's once.
 pub fn permutation_from_sources(protocol: &mut dyn Protocol, sources: &[Bits]) -> Result<Permutation> {
     from_sources(protocol, &Space::UNLIMITED, &readers(sources))
+}
+
+/// Returns the permutation that takes each row to its destination, for at least two rows.
+///
+/// The numbers are opened in a random order, so they must be each position once.
+pub fn permutation_from_destinations(
+    protocol: &mut dyn Protocol,
+    space: &Space,
+    destinations: SharedRows<Numbers>,
+) -> Result<Permutation> {
+    route(protocol, space, destinations, &[])?.into_permutation(space)
 }
 
 pub(super) fn from_sources(
@@ -90,7 +101,7 @@ fn numbered_rows(sources: &[&dyn Rows<Bits>]) -> Result<usize> {
     Ok(rows)
 }
 
-/// Opens row numbers that a fresh shuffle hides. Those of a whole order are checked to be each row's once.
+/// Opens row numbers that a fresh shuffle hides, and checks that they are each row's once.
 fn open_order(protocol: &mut dyn Protocol, space: &Space, shuffled: &[&dyn Rows<Bits>]) -> Result<Factor> {
     let sources = open_positions(protocol, space, numbered_rows(shuffled)?, |protocol, rows| {
         let planes = read_each(shuffled, rows)?;
@@ -98,11 +109,20 @@ fn open_order(protocol: &mut dyn Protocol, space: &Space, shuffled: &[&dyn Rows<
         let planes = Vec::from_iter(opened.iter().map(|(rows, words)| Bits::public(Layout::PLAIN, *rows, words)));
         Ok(Values(Numbers::from_planes(&Vec::from_iter(&planes), 0..1, planes.len() as u32)))
     })?;
-    let order = Factor::new(space, sources)?;
-    if let Factor::Whole(sources) = &order {
-        invert(sources)?;
+    check_each_once(space, &sources)?;
+    Factor::new(space, sources)
+}
+
+fn check_each_once(space: &Space, numbers: &Blocked<Vec<u32>>) -> Result<()> {
+    let rows = numbers.row_count();
+    let mut seen = vec![0u64; rows.div_ceil(64)];
+    for block in space.workspace.blocks(0..rows) {
+        for &row in numbers.read(block)?.iter().filter(|&&row| (row as usize) < rows) {
+            seen[row as usize / 64] |= 1 << (row % 64);
+        }
     }
-    Ok(order)
+    let distinct: usize = seen.iter().map(|word| word.count_ones() as usize).sum();
+    if distinct == rows { Ok(()) } else { Err(Error::Malformed("order")) }
 }
 
 /// Has `open` open a position for each of so many rows, a chunk at a time.
@@ -147,12 +167,12 @@ enum PublicOrder {
 pub(super) fn route(
     protocol: &mut dyn Protocol,
     space: &Space,
-    destinations: Blocked<Numbers>,
+    destinations: SharedRows<Numbers>,
     payload: &[&dyn Rows<Bits>],
 ) -> Result<Routing> {
     let rows = destinations.row_count();
     let shuffle = shuffle_in(protocol, space, rows)?;
-    let both = Payload { planes: payload, numbers: &[&destinations] };
+    let both = Payload { planes: payload, numbers: &[&*destinations] };
     let shuffled = permute_in(protocol, space, &shuffle, Route::Forward, Keep::all(rows), both)?;
     drop(destinations);
     let destinations = single(shuffled.numbers)?;

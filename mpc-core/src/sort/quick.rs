@@ -9,7 +9,8 @@
 use orq_cost::{Cost, Route, SortShape, Ties, bits_for};
 
 use super::buckets::{Bucket, BucketSort};
-use super::compare;
+use super::compare::{self, Comparator};
+use super::digits;
 use super::planes::{charge_permutation, charge_shuffle, limbs, permute_planes, row_number_planes};
 use super::quick_estimate::{self, QuicksortWork};
 use crate::blocks::{Rows, Space, borrowed};
@@ -29,7 +30,7 @@ pub(super) fn sort(
     protocol: &mut dyn Protocol,
     space: &Space,
     shape: &SortShape,
-    shallow: bool,
+    comparator: Comparator,
     key: &[&dyn Rows<Bits>],
 ) -> Result<Permutation> {
     let mut index = row_number_planes(protocol.layout(), shape.rows);
@@ -41,15 +42,16 @@ pub(super) fn sort(
     // The index forms the lowest bits of the key.
     let shuffled = permute_planes(protocol, space, &shuffle, Route::Forward, &[&borrowed(&index), key].concat())?;
     drop(index);
-    let sorter = BucketSort::new(shuffled.len(), protocol.layout(), shallow);
+    let sorter = BucketSort::new(shuffled.len(), protocol.layout(), comparator);
+    let keys = if comparator.by_digits { digits::expand(protocol, space, shuffled)? } else { limbs(shuffled) };
     // The last factor moves with the rows, which folds their order into it.
     let sources = shuffle.last_factor().take().map(Factor::into_sources).transpose()?;
-    let all = Bucket { keys: limbs(shuffled), sources, sorted: 1, wanted: shape.limit };
+    let all = Bucket { keys, sources, sorted: 1, wanted: shape.limit };
 
     // What is reserved serves one lane alone.
     let bucket_space = if protocol.forks_freely() { space.clone() } else { space.with_lanes(1) };
-    protocol
-        .reserve(ands_per_comparison(shape, shallow) * quick_estimate::bound(shape.rows, shape.limit).div_ceil(8))?;
+    let most_comparisons = quick_estimate::bound(shape.rows, shape.limit);
+    protocol.reserve(ands_per_comparison(shape, comparator.shallow) * most_comparisons.div_ceil(8))?;
     let sources = sorter.sort(protocol, &bucket_space, all)?;
     protocol.reserve(0)?;
     *shuffle.last_factor() = sources.map(|sources| Factor::new(space, sources)).transpose()?;
@@ -62,7 +64,8 @@ fn ands_per_comparison(shape: &SortShape, shallow: bool) -> usize {
     layers.iter().map(|layers| layers.terms * layers.times).sum()
 }
 
-pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, cost: &mut Cost) {
+pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, comparator: Comparator, cost: &mut Cost) {
+    let Comparator { shallow, by_digits } = comparator;
     let rows = shape.rows;
     let width = bits_for(shape.rows) as usize;
     let bits = shape.key_bits + width;
@@ -72,6 +75,9 @@ pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: boo
     }
     charge_shuffle(model, rows, cost);
     charge_permutation(model, rows, Route::Forward, bits, &[], cost);
+    if by_digits {
+        digits::charge_expansion(model, rows, bits, cost);
+    }
 
     let QuicksortWork { comparisons, levels } = quick_estimate::mean(rows, shape.limit);
     // One level splits all rows. If few rows are wanted, the others are far smaller.
@@ -83,7 +89,8 @@ pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: boo
     let reserved = model.charge_reserve(each * mean, each * bound, cost);
     let model = reserved.as_deref().unwrap_or(model);
     let charge_level = |pairs, cost: &mut Cost| {
-        compare::charge(model, rows, bits, pairs, shallow, cost);
+        let charge_comparisons = if by_digits { digits::charge } else { compare::charge };
+        charge_comparisons(model, rows, bits, pairs, shallow, cost);
         model.charge_opening(&BundleShape::planes(1, pairs), cost);
         cost.work += pairs as f64 * PAIR_NS;
     };

@@ -4,18 +4,21 @@
 //! bits of Asharov et al. (CCS 2022). Deviations: the one-hot vector is made from boolean shares, positions live in
 //! the narrowest ring, and the rest of the key and the row numbers are permuted in each pass, which saves rounds.
 
+use std::sync::Arc;
+
 use ethnum::U256;
 use orq_cost::{Conversion, Cost, Keep, Operation, Route, SortShape, Ties, bits_for};
 
+use super::one_hot::{charge_one_hot, one_hot};
 use super::order;
 use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
 use crate::blocks::{Blocked, Rows, Space, borrowed, read_each, readers, refs};
 use crate::error::Result;
 use crate::permutation::Permutation;
 use crate::permute::{Payload, permute_in, shuffle_in};
-use crate::protocol::{Protocol, multiply_bits, single};
+use crate::protocol::{Protocol, single};
 use crate::share::{Bits, Convert, Layout, Numbers, Product};
-use crate::simulation::{AndLayers, CostSimulation, TRANSPOSE_NS, need_scratch, random_access_ns};
+use crate::simulation::{CostSimulation, TRANSPOSE_NS, need_scratch, random_access_ns};
 
 pub(super) fn sort(
     protocol: &mut dyn Protocol,
@@ -44,54 +47,18 @@ pub(super) fn sort(
             destinations =
                 single(permute_in(protocol, space, &ties, Route::Backward, Keep::all(rows), payload)?.numbers)?;
         }
-        return order::route(protocol, space, destinations, &[])?.into_permutation(space);
+        return order::permutation_from_destinations(protocol, space, Arc::new(destinations));
     }
     drop(ties);
     for bits in key.chunks(digit).map(<[_]>::len) {
         let planes = [given, &borrowed(&own)].concat();
         let destinations = destinations(protocol, space, &planes[..bits])?;
-        let routing = order::route(protocol, space, destinations, &planes[bits..])?;
+        let routing = order::route(protocol, space, Arc::new(destinations), &planes[bits..])?;
         given = &[];
         own.clear();
         own = routing.into_payload(space)?;
     }
     order::from_sources(protocol, space, &borrowed(&own))
-}
-
-/// Returns the round in which the AND of a set of `size` bits is taken.
-fn round_of(size: u32) -> u32 {
-    bits_for(size as usize)
-}
-
-/// Returns a plane for each value of the digit, which marks the rows that have it.
-fn one_hot(protocol: &mut dyn Protocol, digit: &[&Bits]) -> Result<Vec<Bits>> {
-    // First comes the AND of every set of bits, from two halves of the set.
-    let mut planes = vec![Bits::zero(0, 0); 1 << digit.len()];
-    planes[0] = Bits::constant(protocol.layout(), digit[0].rows(), true);
-    for (place, &bit) in digit.iter().enumerate() {
-        planes[1 << place] = bit.clone();
-    }
-    for round in 1..=round_of(digit.len() as u32) {
-        let sets = Vec::from_iter((1..planes.len()).filter(|set| round_of(set.count_ones()) == round));
-        let product = |&set: &usize| {
-            let high = (0..set.count_ones() / 2).fold(set, |set, _| set & (set - 1));
-            Product::And(vec![(&planes[high], &planes[set ^ high])])
-        };
-        let results = multiply_bits(protocol, &Vec::from_iter(sets.iter().map(product)))?;
-        for (set, result) in sets.into_iter().zip(results) {
-            planes[set] = result;
-        }
-    }
-    // Inclusion and exclusion then turns "at least these bits" into "just these bits".
-    for place in 0..digit.len() {
-        for block in planes.chunks_mut(2 << place) {
-            let (without, with) = block.split_at_mut(1 << place);
-            for (without, with) in without.iter_mut().zip(with) {
-                without.xor_assign(with);
-            }
-        }
-    }
-    Ok(planes)
 }
 
 /// The rows of one chunk that have each value of the digit but 0, as numbers.
@@ -108,7 +75,7 @@ fn destinations(protocol: &mut dyn Protocol, space: &Space, digit: &[&dyn Rows<B
     let width = bits_for(rows);
     let chunks = space.chunks(rows, (12 * layout.components()) << digit.len());
     let chunks = space.on_lanes(protocol, chunks, |protocol, rows| {
-        let planes = one_hot(protocol, &refs(&read_each(digit, rows.clone())?))?;
+        let planes = one_hot(protocol, &refs(&read_each(digit, rows.clone())?), digit.len())?;
         let convert = |plane| Convert::BitsToArithmetic { bits: vec![plane], width };
         let flags = protocol.convert(&Vec::from_iter(planes[1..].iter().map(convert)))?;
         let mut counts = Vec::from_iter(flags.iter().map(Numbers::total));
@@ -177,11 +144,7 @@ pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, digit: usize
 
 fn charge_destinations(model: &dyn CostSimulation, rows: usize, bits: u32, cost: &mut Cost) {
     let width = bits_for(rows);
-    let choose = |size: u32| (0..size as usize).fold(1, |ways, taken| ways * (bits as usize - taken) / (taken + 1));
-    for round in 1..=round_of(bits) {
-        let gates = (2..=bits).filter(|&size| round_of(size) == round).map(choose).sum();
-        model.charge_and_layers(rows, AndLayers::once(gates), cost);
-    }
+    charge_one_hot(model, rows, bits as usize, bits as usize, cost);
     let flag = Conversion::BitsToArithmetic { rows, bits: 1, width };
     model.charge(&Operation::Convert(vec![flag; (1 << bits) - 1]), cost);
     model.charge_multiply_add(rows, width, 1 << bits, cost);

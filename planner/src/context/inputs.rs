@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use orq_circuit::Fingerprint;
-use orq_cost::{Cost, CostModel};
+use orq_cost::{Cost, CostModel, Network};
 
 use super::keys::UnverifiedKey;
+use super::parts::TableParts;
 use super::plan_context::{PlanMemory, TableSize};
 
 /// What the planner knows of a protocol.
@@ -24,6 +25,9 @@ pub struct Costs {
 pub struct PlanningInputs {
     /// The sizes count the rows of online owners too.
     pub sizes: Vec<TableSize>,
+    pub parts: Vec<TableParts>,
+    /// A query whose network is left open is planned for these links, if the parties have measured them.
+    pub measured_network: Option<Network>,
     /// The permutations that every party has.
     pub stored: BTreeSet<Fingerprint>,
     /// For each table, the owners that are granted `INSERT` by name and have no part of it.
@@ -60,6 +64,8 @@ impl PlanningInputs {
     pub fn new(sizes: Vec<TableSize>) -> PlanningInputs {
         let parts = vec![Vec::new(); sizes.len()];
         PlanningInputs {
+            parts: vec![TableParts::default(); sizes.len()],
+            measured_network: None,
             stored: BTreeSet::new(),
             absent_owners: vec![Vec::new(); sizes.len()],
             unverified_keys: Vec::new(),

@@ -4,6 +4,7 @@ mod disclosure;
 mod inputs;
 mod keys;
 mod noise;
+mod parts;
 mod plan_context;
 mod reads;
 
@@ -12,6 +13,7 @@ pub use inputs::{Costs, LivePart, OnlineOwners, PlanningInputs};
 pub(crate) use keys::KeyChecks;
 pub use keys::UnverifiedKey;
 pub use noise::{Margin, Noise};
+pub use parts::{Settled, StoredPart, TableParts};
 pub(crate) use plan_context::StoredName;
 pub use plan_context::{Context, PlanMemory, TableSize};
 pub use reads::TableRead;

@@ -1,8 +1,9 @@
 //! The public facts that one stage is planned from.
 
-use orq_circuit::{Fingerprint, Nodes, Permutation};
+use orq_circuit::{Fingerprint, LeadingRows, Nodes, Permutation};
 use orq_cost::{Cost, CostModel};
 
+use super::parts::TableParts;
 use crate::budget::Budget;
 use crate::options::Options;
 
@@ -42,6 +43,8 @@ pub struct Context<'a> {
     pub memory: PlanMemory,
     /// The tables come in the order of the schema.
     pub tables: &'a [TableSize],
+    /// The first tables may have their parts here.
+    pub parts: &'a [TableParts],
     /// Whether the parties hold the permutation of this name.
     pub stored: &'a (dyn Fn(&Fingerprint) -> bool + Sync),
 }
@@ -60,7 +63,14 @@ impl Context<'_> {
         if !nodes.is_repeatable(permutation.id()) {
             return None;
         }
-        let name = nodes.fingerprint(permutation.id(), &|table| self.tables[table as usize].version);
+        let name = nodes.fingerprint(permutation.id(), &|rows| self.version_of(rows));
         Some(StoredName { name, is_stored: (self.stored)(&name) })
+    }
+
+    fn version_of(&self, leading: LeadingRows) -> u128 {
+        match self.parts.get(leading.table).and_then(|parts| parts.settled) {
+            Some(settled) if leading.rows <= settled.rows => settled.version,
+            _ => self.tables[leading.table].version,
+        }
     }
 }

@@ -29,6 +29,7 @@ pub fn name(kind: &OperatorKind) -> &'static str {
         OperatorKind::Repeat { .. } => "Repeat",
         OperatorKind::Result(_) => "Result",
         OperatorKind::KeyCheck { .. } => "Key check",
+        OperatorKind::OrderCheck => "Order check",
         OperatorKind::Trim => "Trim",
         OperatorKind::OpenGroups => "Open groups",
         OperatorKind::Share => "Share",
@@ -66,6 +67,7 @@ pub fn detail(kind: &OperatorKind) -> String {
         OperatorKind::Repeat { column } => format!("for each {column}"),
         OperatorKind::Values
         | OperatorKind::Union
+        | OperatorKind::OrderCheck
         | OperatorKind::Trim
         | OperatorKind::OpenGroups
         | OperatorKind::Share
@@ -106,6 +108,7 @@ fn method_label(method: &Method) -> Option<String> {
         Method::Join(JoinAlgorithm::Empty | JoinAlgorithm::Broadcast) => return None,
         Method::Join(JoinAlgorithm::Runs) => "runs of equal keys".to_owned(),
         Method::Join(JoinAlgorithm::LookupTable { entries, .. }) => format!("lookup in {entries} entries"),
+        Method::Join(JoinAlgorithm::Range) => "through the key's range".to_owned(),
         Method::Join(JoinAlgorithm::Neighbours) => "neighbours".to_owned(),
         Method::Join(JoinAlgorithm::Alignment(_)) => "alignment".to_owned(),
         Method::Join(JoinAlgorithm::BandAlignment(_)) => "band alignment".to_owned(),
@@ -120,6 +123,10 @@ fn method_label(method: &Method) -> Option<String> {
             format!("collect into {groups} groups")
         }
         Method::Sort(shape) => sort_label(shape)?,
+        Method::OwnerOrder => "owner's order".to_owned(),
+        Method::BlockMerge { rows } => format!("block merge of {rows} rows"),
+        Method::PartsApart => "recent rows apart".to_owned(),
+        Method::KeysInPlace => "keys in place".to_owned(),
         Method::StoredSort { rows } => format!("stored permutation of {rows} rows"),
         Method::AgentSort { rows, agent } => format!("{rows} rows sorted at {agent}"),
         Method::Trim { rows } => format!("trim to {rows} rows"),
@@ -146,7 +153,9 @@ fn sort_label(shape: &SortShape) -> Option<String> {
     }
     let name = match algorithm {
         SortAlgorithm::Merge { .. } => return Some(format!("merge of {rows} rows")),
-        SortAlgorithm::Quick { .. } if limit < rows => "quickselect",
+        SortAlgorithm::Sources | SortAlgorithm::Destinations => return None,
+        SortAlgorithm::Quick { .. } | SortAlgorithm::Digits { .. } if limit < rows => "quickselect",
+        SortAlgorithm::Digits { .. } => "quicksort in digits",
         SortAlgorithm::Quick { .. } => "quicksort",
         SortAlgorithm::Radix { .. } => "radix sort",
         SortAlgorithm::Network { .. } => "sorting network",

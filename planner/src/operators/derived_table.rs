@@ -144,7 +144,7 @@ impl DerivedTable {
 }
 
 /// A table of these columns, with no name and no constraints.
-pub(super) fn unnamed_table(columns: Vec<orq_catalog::Column>) -> Table {
+pub fn unnamed_table(columns: Vec<orq_catalog::Column>) -> Table {
     Table {
         name: String::new(),
         columns,

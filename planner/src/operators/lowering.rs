@@ -54,7 +54,7 @@ impl<'a> Lowering<'a> {
             recorder,
             scanner: Scanner::new(graph, rules, schema, context.tables, derived),
             evaluator: Evaluator { graph, rules, schema, names: names.knowing_dates(schema), faults: Vec::new() },
-            sorter: Sorter::new(recorder, optimizer, context, has_agent),
+            sorter: Sorter::new(recorder, optimizer, schema, context, has_agent),
             releases: BTreeMap::new(),
         }
     }

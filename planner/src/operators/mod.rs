@@ -24,11 +24,12 @@ mod sort;
 mod union;
 mod window;
 
-pub use derived_table::DerivedTable;
+pub use derived_table::{DerivedTable, unnamed_table};
 pub use lowering::Lowering;
 pub use output::{
-    Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn, StageTable, deliver, describe_rows,
-    drop_repeats, grouped_rows, guard_key, owner_rows, repeated_key, repeated_keys, shuffled_rows,
+    CHECKED_PART, Delivery, Fault, FinalKey, Finish, Formulas, Layout, ResultColumn, SOURCES, StageTable, deliver,
+    describe_rows, drop_repeats, false_order, grouped_rows, guard_key, owner_rows, repeated_key, repeated_keys,
+    shuffled_rows,
 };
 pub use recorder::Recorder;
 pub use sort::{FullSort, HasAgent};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use num_bigint::BigInt;
-use orq_catalog::{Encoding, Schema, SqlType};
+use orq_catalog::{Encoding, Schema, SqlType, Table};
 use orq_circuit::{Bit, Graph, Input, InputVector, Int, Op, Text, Vector};
 
 use super::dependencies::KeyDomain;
@@ -54,7 +54,7 @@ impl<'a> Scanner<'a> {
         let size = self.sizes[table];
         let mut relation = Relation::new(names, size.rows);
         if size.padded {
-            relation.valid = self.graph.input_bit(Input { table: table as u32, part: InputVector::Valid }, size.rows);
+            relation.valid = stored_valid(self.graph, table, size);
         }
         if let Some(&repeats) = self.repeats.get(&table) {
             relation.valid = self.graph.and_not(relation.valid, repeats);
@@ -114,8 +114,7 @@ impl<'a> Scanner<'a> {
         let definition = &self.schema.tables[table].columns[place];
         let column = place as u32;
         let input = |part| Input { table: table as u32, part };
-        let plane = |bit: usize| graph.input_bit(input(InputVector::Plane { column, bit: bit as u32 }), rows);
-        let planes: Vec<Bit> = (0..definition.encoding.width()).map(plane).collect();
+        let planes = stored_planes(graph, &self.schema.tables[table], table, place, rows);
         let scale = definition.ty.scale();
         let data = match &definition.encoding {
             Encoding::Text { .. } => Data::Text(Text::from_planes(&planes)),
@@ -139,9 +138,7 @@ impl<'a> Scanner<'a> {
                 Data::Number(number)
             }
         };
-        let null =
-            if definition.nullable { graph.input_bit(input(InputVector::Null { column }), rows) } else { Bit::ZERO };
-        Column::new(data, null)
+        Column::new(data, stored_nulls(graph, &self.schema.tables[table], table, place, rows))
     }
 
     /// Whether the word has all the planes of a key that is never NULL, as its owners shared them, in a table without
@@ -165,6 +162,36 @@ impl<'a> Scanner<'a> {
         };
         let has_dummies = self.sizes[table as usize].padded || self.repeats.contains_key(&(table as usize));
         !has_dummies && definition.keys.iter().any(|key| key.iter().all(has_column))
+    }
+}
+
+/// The planes of a column's codes, as its owners shared them.
+fn stored_planes(graph: &Graph, definition: &Table, table: usize, place: usize, rows: usize) -> Vec<Bit> {
+    let input = |bit| Input { table: table as u32, part: InputVector::Plane { column: place as u32, bit } };
+    (0..definition.columns[place].encoding.width() as u32).map(|bit| graph.input_bit(input(bit), rows)).collect()
+}
+
+/// The same planes from the least significant up, which for text is from its last byte.
+pub fn stored_word(graph: &Graph, definition: &Table, table: usize, place: usize, rows: usize) -> Vec<Bit> {
+    let planes = stored_planes(graph, definition, table, place, rows);
+    if matches!(definition.columns[place].encoding, Encoding::Text { .. }) {
+        Text::from_planes(&planes).key()
+    } else {
+        planes
+    }
+}
+
+pub fn stored_nulls(graph: &Graph, definition: &Table, table: usize, place: usize, rows: usize) -> Bit {
+    let input = Input { table: table as u32, part: InputVector::Null { column: place as u32 } };
+    if definition.columns[place].nullable { graph.input_bit(input, rows) } else { Bit::ZERO }
+}
+
+/// The rows that are no dummies.
+pub fn stored_valid(graph: &Graph, table: usize, size: TableSize) -> Bit {
+    if size.padded {
+        graph.input_bit(Input { table: table as u32, part: InputVector::Valid }, size.rows)
+    } else {
+        Bit::ONE
     }
 }
 

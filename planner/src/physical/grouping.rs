@@ -2,6 +2,7 @@
 
 use super::join::alignment_price;
 use super::optimizer::Optimizer;
+use super::orders::{SideOrder, range_price};
 use crate::rewrite::{Rule, Rules};
 
 /// One-hot grouping makes a circuit for each group and aggregate, and this bounds them.
@@ -60,6 +61,8 @@ pub struct DomainFacts {
     pub rows: usize,
     pub groups: usize,
     pub key_bits: usize,
+    /// The orders are those of the domain and of the input.
+    pub orders: [SideOrder; 2],
     /// The bits of each aggregate that is a sum or a count.
     pub sum_widths: Vec<usize>,
     /// The bits of each other aggregate.
@@ -78,7 +81,10 @@ pub fn choose_domain_grouping(optimizer: &Optimizer<'_>, facts: &DomainFacts) ->
     let for_row_and_group = selected_bits * prices.select + (2 + 2 * extreme_bits) as f64 * prices.gate;
     let one_hot = (facts.rows * facts.groups) as f64 * for_row_and_group;
     let carried_bits = sum_bits + 3 * extreme_bits + COUNT_BITS;
-    let collect = alignment_price(optimizer, [facts.groups, facts.rows], facts.key_bits, carried_bits);
+    let rows = [facts.groups, facts.rows];
+    let aligning = alignment_price(optimizer, rows, facts.key_bits, carried_bits);
+    let collect =
+        range_price(optimizer, rows, facts.orders, carried_bits).map_or(aligning, |price| price.min(aligning));
     let cells = facts.groups * (facts.sum_widths.len() + facts.extreme_widths.len() + 1);
     if one_hot <= collect && cells <= MAX_ONE_HOT_CELLS { DomainGrouping::OneHot } else { DomainGrouping::Collect }
 }

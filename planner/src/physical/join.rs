@@ -8,6 +8,7 @@ use orq_cost::bits_for;
 
 use super::condition::{Band, LEFT, RIGHT, by_side};
 use super::optimizer::Optimizer;
+use super::orders::{SideOrder, merged_price, range_price};
 use super::sort::{hashed_width, sort_price};
 use crate::limits::MAX_PAIRS;
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, Reducer};
@@ -26,6 +27,9 @@ const EXPANSION_OVERHEAD: usize = 32;
 const GATES_FOR_PAIR: usize = 16;
 const GATES_FOR_EXPANDED_PAIR: f64 = 64.0;
 
+/// A guess at the bits of the aggregates that a join carries.
+const AGGREGATE_BITS: usize = 64;
+
 /// Pairs past the limit are priced this many times higher, so that any other join order wins.
 const PENALTY_PAST_LIMIT: f64 = 1e3;
 
@@ -42,6 +46,8 @@ pub enum JoinAlgorithm {
     LookupTable { entries: usize, low_bits: usize },
     /// No key repeats on either side, so one sort of both puts each sender right before its receiver.
     Neighbours,
+    /// The senders' values are collected onto the range of the key, and spread from there.
+    Range,
     /// One sort puts a bracket of one side's row around the other side's rows that have its key.
     Alignment(Sweep),
     /// An alignment whose brackets open at the low end of a band and close at its high end.
@@ -61,6 +67,20 @@ impl Sweep {
     /// Brackets are sorted twice, so the smaller side makes them.
     pub fn cheaper(rows: [usize; 2]) -> Sweep {
         if rows[RIGHT] <= rows[LEFT] { Sweep::Spread } else { Sweep::Collect }
+    }
+
+    /// A scan for extremes works only inside brackets.
+    pub fn to_carry(payload: Payload, rows: [usize; 2]) -> Sweep {
+        if payload == Payload::Extremes { Sweep::Collect } else { Sweep::cheaper(rows) }
+    }
+
+    /// Takes what a receiver and a sender have, and gives that of the brackets and then that of the points.
+    pub fn brackets_first<T>(self, sides: [T; 2]) -> [T; 2] {
+        let [receiver, sender] = sides;
+        match self {
+            Sweep::Spread => [sender, receiver],
+            Sweep::Collect => [receiver, sender],
+        }
     }
 }
 
@@ -93,6 +113,7 @@ pub struct JoinFacts<'a> {
     pub key_domain: usize,
     pub key_traits: KeyTraits,
     pub payload: Payload,
+    pub orders: [SideOrder; 2],
     /// Whether the alignment of the sides is free, because this query has it already or the parties have stored it.
     /// Finding out takes planning time, so it is asked only where the answer matters.
     pub is_aligned: &'a dyn Fn() -> bool,
@@ -129,28 +150,36 @@ pub fn choose_join(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>) -> JoinAlgo
     if traits.is_empty {
         return JoinAlgorithm::Broadcast;
     }
-    if traits.is_self_join && rules.allows(Rule::SortReuse) {
+    let planes = if let Payload::Planes(planes) = facts.payload { planes } else { AGGREGATE_BITS };
+    let through_range = range_price(optimizer, facts.rows, facts.orders, planes)
+        .filter(|&price| price < aligned_price(optimizer, facts, facts.key_bits, planes));
+    if traits.is_self_join && through_range.is_none() && rules.allows(Rule::SortReuse) {
         return JoinAlgorithm::Runs;
     }
-    if let Payload::Planes(planes) = facts.payload {
-        if let Some(table) = best_table(optimizer, facts, planes)
-            && table.price < aligned_price(optimizer, facts, facts.key_bits, planes)
-        {
-            return JoinAlgorithm::LookupTable { entries: facts.key_domain, low_bits: table.low_bits };
-        }
-        if traits.is_stored_unique {
-            let key_bits = hashed_width(rules, facts.key_bits, facts.rows[LEFT] + facts.rows[RIGHT]);
-            let price = neighbours_price(optimizer, facts.rows, key_bits, planes);
-            if price < aligned_price(optimizer, facts, key_bits, planes) && rules.allows(Rule::UniqueJoin) {
-                return JoinAlgorithm::Neighbours;
-            }
+    if let Payload::Planes(planes) = facts.payload
+        && let Some(table) = best_table(optimizer, facts, planes)
+        && table.price < through_range.unwrap_or_else(|| aligned_price(optimizer, facts, facts.key_bits, planes))
+    {
+        return JoinAlgorithm::LookupTable { entries: facts.key_domain, low_bits: table.low_bits };
+    }
+    if through_range.is_some() {
+        return JoinAlgorithm::Range;
+    }
+    if matches!(facts.payload, Payload::Planes(_)) && traits.is_stored_unique {
+        let key_bits = hashed_width(rules, facts.key_bits, facts.rows[LEFT] + facts.rows[RIGHT]);
+        let price = neighbours_price(optimizer, facts.rows, key_bits, planes);
+        if price < aligned_price(optimizer, facts, key_bits, planes) && rules.allows(Rule::UniqueJoin) {
+            return JoinAlgorithm::Neighbours;
         }
     }
-    // A scan for extremes works only inside brackets.
-    JoinAlgorithm::Alignment(if facts.payload == Payload::Extremes {
-        Sweep::Collect
-    } else {
-        Sweep::cheaper(facts.rows)
+    JoinAlgorithm::Alignment(Sweep::to_carry(facts.payload, facts.rows))
+}
+
+/// Whether an alignment is made by merging its sides' orders. The brackets come first.
+pub fn prefers_merge(optimizer: &Optimizer<'_>, rows: [usize; 2], sides: [SideOrder; 2], key_bits: usize) -> bool {
+    merged_price(optimizer, rows, sides, key_bits).is_some_and(|price| {
+        let all = 2 * rows[0] + rows[1];
+        price < sort_price(optimizer, all, hashed_width(optimizer.rules, key_bits, all))
     })
 }
 
@@ -159,6 +188,7 @@ pub fn choose_join(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>) -> JoinAlgo
 pub(super) fn join_price(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>, planes: usize) -> f64 {
     match choose_join(optimizer, facts) {
         JoinAlgorithm::LookupTable { low_bits, .. } => table_price(optimizer, facts, planes, low_bits),
+        JoinAlgorithm::Range => range_price(optimizer, facts.rows, facts.orders, planes).unwrap_or(f64::INFINITY),
         _ => aligned_price(optimizer, facts, facts.key_bits, planes),
     }
 }
@@ -167,7 +197,12 @@ fn aligned_price(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>, key_bits: usi
     if (facts.is_aligned)() {
         return optimizer.prices.sweep(alignment_rows(facts.rows), facts.rows[LEFT], planes);
     }
-    facts.sort_delay + alignment_price(optimizer, facts.rows, key_bits, planes)
+    let by_sorting = facts.sort_delay + alignment_price(optimizer, facts.rows, key_bits, planes);
+    let sweep = Sweep::to_carry(facts.payload, facts.rows);
+    let merging =
+        merged_price(optimizer, sweep.brackets_first(facts.rows), sweep.brackets_first(facts.orders), facts.key_bits);
+    let carrying = optimizer.prices.sweep(alignment_rows(facts.rows), facts.rows[LEFT], planes);
+    merging.map_or(by_sorting, |merging| by_sorting.min(merging + carrying))
 }
 
 /// The price of making an alignment and carrying `planes` along it to the left side.

@@ -12,6 +12,7 @@
 //! | the order of inner joins | [`choose_join_order`] |
 //! | how rows are grouped | [`choose_grouping`], [`choose_domain_grouping`] |
 //! | how rows are sorted | [`choose_sort`], [`choose_merge`] |
+//! | how owners' sorted runs are merged | [`choose_run`], [`choose_block_merge`] |
 
 mod condition;
 mod demand;
@@ -19,7 +20,9 @@ mod grouping;
 mod join;
 mod join_graph;
 mod join_order;
+mod merge;
 mod optimizer;
+mod orders;
 mod plan;
 mod prices;
 mod sort;
@@ -36,11 +39,13 @@ pub use grouping::{
 };
 pub use join::{
     JoinAlgorithm, JoinFacts, KeyTraits, PairingAlgorithm, PairingFacts, Payload, ResidualMatch, Sweep, choose_join,
-    choose_pairing, choose_residual,
+    choose_pairing, choose_residual, prefers_merge,
 };
 pub use join_graph::{ClassMember, JoinGraph, JoinInput};
-pub use join_order::{JoinOrder, JoinTree, choose_join_order};
+pub use join_order::{JoinOrder, JoinTree, OrderLookup, choose_join_order};
+pub use merge::{PartFacts, RunPlan, RunTree, choose_block_merge, choose_run};
 pub use optimizer::Optimizer;
+pub use orders::{MapFacts, SideOrder, SortedSide, marking};
 pub use plan::{JoinPredicate, Method, Operator, OperatorKind, OwnerJoin, PhysicalPlan, RowSelection};
 pub use prices::SortFacts;
-pub use sort::{MergeFacts, choose_merge, choose_sort, hashed_width, prefers_late_fetch};
+pub use sort::{MergeFacts, choose_merge, choose_sort, hashed_width, prefers_keys_in_place, prefers_late_fetch};

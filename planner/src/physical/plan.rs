@@ -81,6 +81,8 @@ pub enum OperatorKind {
     KeyCheck {
         table: String,
     },
+    /// Verifies an order that an owner has shared.
+    OrderCheck,
     /// Ends a stage by shuffling the rows, so that the invalid ones can be dropped in the open.
     Trim,
     /// Ends a stage by sorting the rows into groups whose boundaries are opened.
@@ -120,6 +122,15 @@ pub enum Method {
         groups: usize,
     },
     Sort(SortShape),
+    /// The rows have the order in which their owner has sorted them.
+    OwnerOrder,
+    /// Sorted runs of so many rows in all are merged in blocks.
+    BlockMerge {
+        rows: usize,
+    },
+    /// Settled and recent rows are aligned apart.
+    PartsApart,
+    KeysInPlace,
     /// The parties load the permutation of a sort that an earlier query or an index has stored.
     StoredSort {
         rows: usize,
@@ -181,7 +192,7 @@ impl Method {
     fn sorts(&self, count: usize) -> bool {
         match self {
             Method::Sort(shape) => shape.rows == count && shape.key_bits > 0,
-            Method::StoredSort { rows } => *rows == count,
+            Method::StoredSort { rows } | Method::BlockMerge { rows } => *rows == count,
             _ => false,
         }
     }

@@ -1,6 +1,9 @@
 //! What the planner minimises: seconds on the chosen network, from the protocol's own cost model.
 
-use orq_cost::{Conversion, Cost, CostModel, Gate, Keep, Network, Operation, Route, SortAlgorithm, SortShape, Ties};
+use orq_cost::{
+    Conversion, Cost, CostModel, Gate, Keep, MAX_ROWS, Network, Operation, Route, SortAlgorithm, SortShape, Ties,
+    bits_for,
+};
 
 /// Unit prices are read off operations of this many rows and bits, where framing does not count.
 const SAMPLE_ROWS: usize = 1 << 20;
@@ -24,6 +27,7 @@ pub struct Prices<'a> {
     pub reshare: f64,
     /// Whether an inner product costs less than summing selections. It does where only its result is sent.
     pub has_cheap_inner_products: bool,
+    pub compares_digits: bool,
 }
 
 /// All that the price of a sort depends on, besides its algorithm.
@@ -79,6 +83,7 @@ impl<'a> Prices<'a> {
             permute,
             reshare: permuting(rows) - permute,
             has_cheap_inner_products: inner_product < summed_selections,
+            compares_digits: model.compares_digits(),
         }
     }
 
@@ -98,6 +103,12 @@ impl<'a> Prices<'a> {
         let cost = self.model.price(&Operation::Sort(shape));
         let rounds = cost.rounds();
         PricedSort { shape, price: bytes_and_work(self.network, &cost) + self.rounds(rounds as f64), rounds }
+    }
+
+    /// The price of making a permutation of so many rows from their destinations.
+    pub fn place(&self, rows: usize) -> f64 {
+        let rows = rows.min(MAX_ROWS);
+        self.sort(SortFacts::stable(rows, bits_for(rows) as usize), SortAlgorithm::Destinations).price
     }
 
     /// The price of permuting this many bits, counted over all rows, and sharing them again.

@@ -18,16 +18,19 @@ const STEPS_FOR_PRICE: usize = 200;
 /// The cheapest of the sorting algorithms that the analyst allows.
 pub fn choose_sort(optimizer: &Optimizer<'_>, facts: SortFacts) -> PricedSort {
     let mut chosen = optimizer.chosen_sorts.borrow_mut();
-    *chosen.entry(facts).or_insert_with(|| cheapest(&optimizer.prices, facts, &algorithms(optimizer.options.sort)))
+    *chosen.entry(facts).or_insert_with(|| cheapest(&optimizer.prices, facts, &algorithms(optimizer)))
 }
 
-fn algorithms(choice: SortChoice) -> Vec<SortAlgorithm> {
-    let quick = [false, true].map(|shallow| SortAlgorithm::Quick { shallow });
+fn algorithms(optimizer: &Optimizer<'_>) -> Vec<SortAlgorithm> {
+    let mut quick = Vec::from([false, true].map(|shallow| SortAlgorithm::Quick { shallow }));
+    if optimizer.prices.compares_digits {
+        quick.extend([false, true].map(|shallow| SortAlgorithm::Digits { shallow }));
+    }
     let network = [false, true].map(|shallow| SortAlgorithm::Network { shallow });
     let radix = [1, 2, 3, 4, 5].map(|digit| SortAlgorithm::Radix { digit });
-    match choice {
+    match optimizer.options.sort {
         SortChoice::Auto => [&quick[..], &radix, &network].concat(),
-        SortChoice::Quick => quick.to_vec(),
+        SortChoice::Quick => quick,
         SortChoice::Radix => radix.to_vec(),
         SortChoice::Network => network.to_vec(),
     }
@@ -95,6 +98,11 @@ pub fn choose_merge(optimizer: &Optimizer<'_>, facts: &MergeFacts) -> Option<Sor
     }
     let is_cheaper = price < sort_price(optimizer, facts.rows, facts.key_bits);
     (is_cheaper && optimizer.rules.allows(Rule::MergeRuns)).then_some(merge.shape)
+}
+
+/// Whether a grouping's aggregates should move back to its keys, in place of moving those to the aggregates.
+pub fn prefers_keys_in_place(rules: &Rules, key_bits: usize, aggregate_bits: usize) -> bool {
+    aggregate_bits + 1 < key_bits && rules.allows(Rule::KeysInPlace)
 }
 
 /// Whether the `kept` rows of a sort should fetch their text afterwards, in place of permuting that of all rows.

@@ -73,7 +73,10 @@ fn sort_traffic(shape: &SortShape) -> Traffic {
         Traffic { bits: levels * shape.rows * gates, rounds: levels * depth }
     };
     match shape.algorithm {
-        SortAlgorithm::Quick { shallow } => comparing(2 + bits_for(shape.limit) as usize, shallow),
+        SortAlgorithm::Sources | SortAlgorithm::Destinations => Traffic { bits: 3 * shape.rows * log_rows, rounds: 4 },
+        SortAlgorithm::Quick { shallow } | SortAlgorithm::Digits { shallow } => {
+            comparing(2 + bits_for(shape.limit) as usize, shallow)
+        }
         SortAlgorithm::Network { shallow } => comparing(log_rows * (log_rows + 1) / 2, shallow),
         SortAlgorithm::Merge { shallow } => comparing(log_rows, shallow),
         SortAlgorithm::Radix { digit } => {

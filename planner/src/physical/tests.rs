@@ -26,6 +26,7 @@ fn join(rows: [usize; 2], key_bits: usize, payload: Payload) -> JoinFacts<'stati
         key_domain: 1 << key_bits,
         key_traits: KeyTraits::default(),
         payload,
+        orders: Default::default(),
         is_aligned: &|| false,
         sort_delay: 0.0,
     }
@@ -108,6 +109,7 @@ fn few_groups_are_selected_and_many_are_collected() {
             rows: 100_000,
             groups: 1 << key_bits,
             key_bits,
+            orders: Default::default(),
             sum_widths: vec![40],
             extreme_widths: Vec::new(),
         };
@@ -133,4 +135,34 @@ fn only_a_long_key_is_hashed() {
     assert_eq!(hashed_width(&Rules::default(), 64, 1024), 64);
     assert_eq!(hashed_width(&Rules::default(), 800, 1024), 68);
     assert_eq!(hashed_width(&Rules::without(&[Rule::HashKeys]), 800, 1024), 800);
+}
+
+#[test]
+fn a_mapped_key_goes_through_its_range_unless_that_is_sparse() {
+    let mapped = |range: usize| {
+        let mut facts = join([100_000, 10_000], 32, Payload::Planes(8));
+        facts.orders[LEFT].map = Some(MapFacts { range, marked: 100_000 + range, ..MapFacts::default() });
+        facts
+    };
+    assert_eq!(join_algorithm(Options::default(), &mapped(10_000)), JoinAlgorithm::Range);
+    assert_eq!(join_algorithm(Options::default(), &mapped(800_000)), JoinAlgorithm::Alignment(Sweep::Spread));
+    assert_eq!(join_algorithm(without(Rule::RangeJoin), &mapped(10_000)), JoinAlgorithm::Alignment(Sweep::Spread));
+}
+
+#[test]
+fn only_long_runs_are_merged_in_blocks_and_the_longer_has_the_larger_ones() {
+    let levels = |rows| ask(Options::default(), |optimizer| choose_block_merge(optimizer, rows, 32)).levels;
+    assert!(levels([3, 2]).is_empty());
+    assert_eq!(levels([1 << 20, 1 << 20])[0], [4, 4]);
+    assert_eq!(levels([1 << 20, 100])[0], [16, 1]);
+}
+
+#[test]
+fn parts_with_orders_are_merged_and_the_others_sorted_together() {
+    let sorted = PartFacts { rows: 1 << 20, order: Some((orq_catalog::OrderForm::Sorted, 1 << 20)) };
+    let unsorted = PartFacts { rows: 100, order: None };
+    let tree = |parts: &[PartFacts]| ask(Options::default(), |optimizer| choose_run(optimizer, parts, 32)).tree;
+    assert_eq!(tree(&[sorted]), RunTree::Owner(0));
+    assert_eq!(tree(&[unsorted; 3]), RunTree::Sort(0..3));
+    assert_eq!(tree(&[sorted, unsorted, unsorted]), RunTree::Merge([RunTree::Owner(0), RunTree::Sort(1..3)].into()));
 }

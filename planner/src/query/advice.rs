@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use orq_catalog::{Encoding, MICROS_PER_DAY, Schema, SqlType};
+use orq_catalog::{Encoding, ForeignKey, Index, MICROS_PER_DAY, Schema, SqlType};
 use orq_error::escape_controls;
 use orq_meter::spend;
 
 use super::prepare::Prepared;
-use crate::context::TableSize;
+use crate::context::{PlanningInputs, TableSize};
 use crate::explain::{Explanation, labels};
 use crate::physical::{Operator, PhysicalPlan};
 use crate::plan::Plan;
@@ -36,6 +36,9 @@ const MAX_GUESSED_TEXTS: usize = 256;
 
 enum Constraint {
     Key,
+    Index,
+    /// The key, and the columns that refer to it, lie from 1 to this.
+    DenseKey(i128),
     NotNull,
     Domain(Encoding),
 }
@@ -52,36 +55,59 @@ struct Suggestion {
 pub(super) fn advice(
     plan: &Plan,
     prepared: &Prepared,
-    sizes: &[TableSize],
+    inputs: &PlanningInputs,
     bytes_under: &dyn Fn(Schema) -> Option<f64>,
 ) -> Vec<String> {
     let schema = &*prepared.schema;
     let explanation = &plan.explanation;
-    let mut suggestions = suggestions(prepared, &explanation.plan);
-    // When not all can be tried, keys come first and then the largest columns.
+    let sizes = &inputs.sizes;
+    let mut suggestions = suggestions(prepared, inputs, &explanation.plan);
+    // When not all can be tried, keys and indexes come first and then the largest columns.
     suggestions.sort_by_key(|suggestion| {
-        let is_key = matches!(suggestion.constraint, Constraint::Key);
+        let is_key = matches!(suggestion.constraint, Constraint::Key | Constraint::Index | Constraint::DenseKey(_));
         (!is_key, Reverse(suggestion.bits_at_stake(schema, sizes)))
     });
     let scans = explanation.plan.operators.iter().filter(|operator| operator.inputs.is_empty()).count();
     let searches = 2 + SEARCH_BUDGET.unbounded_shr(scans as u32);
     suggestions.truncate((NODE_BUDGET / plan.program.nodes.count()).min(searches).min(MAX_SUGGESTIONS_TRIED));
 
+    let mut lines = costly_pairings(explanation);
+    let mut now = explanation.bytes().max(1.0);
+    let unordered = tables_lacking_orders(prepared, inputs);
+    if !unordered.is_empty()
+        && let Some(Some(bytes)) = orq_meter::optional(|| bytes_under(schema.clone()))
+    {
+        if 1.0 - bytes / now >= MIN_SAVING {
+            let saving = units::percent(1.0 - bytes / now);
+            let line = format!(
+                "uploading {} again, with the owners' orders, would save {saving} of the bytes",
+                unordered.join(", ")
+            );
+            lines.push(escape_controls(&line).into_owned());
+        }
+        now = bytes.max(1.0);
+    }
     let mut savings = Vec::new();
     for suggestion in suggestions {
         let Some(Some(bytes)) = orq_meter::optional(|| bytes_under(suggestion.applied(schema))) else { continue };
-        let saving = 1.0 - bytes / explanation.bytes().max(1.0);
+        let saving = 1.0 - bytes / now;
         if saving >= MIN_SAVING {
             savings.push((saving, suggestion));
         }
     }
     savings.sort_by(|(a, _), (b, _)| b.total_cmp(a));
 
-    let mut lines = costly_pairings(explanation);
     for (saving, suggestion) in savings.into_iter().take(MAX_SUGGESTIONS_TOLD) {
         let table = &schema.tables[suggestion.table].name;
         let saving = units::percent(saving);
-        let line = format!("{} on {table}, if it holds, would save {saving} of the bytes", suggestion.sql);
+        let sql = suggestion.sql;
+        let line = match suggestion.constraint {
+            Constraint::Index => format!("{sql} would save {saving} of the bytes"),
+            Constraint::DenseKey(_) => {
+                format!("{sql} on {table} and what refers to it, if it holds, would save {saving} of the bytes")
+            }
+            _ => format!("{sql} on {table}, if it holds, would save {saving} of the bytes"),
+        };
         lines.push(escape_controls(&line).into_owned());
     }
     lines
@@ -104,7 +130,22 @@ fn costly_pairings(explanation: &Explanation) -> Vec<String> {
     lines
 }
 
-fn suggestions(prepared: &Prepared, plan: &PhysicalPlan) -> Vec<Suggestion> {
+/// Names the tables that were uploaded before the schema, or the release, asked for some order.
+fn tables_lacking_orders<'a>(prepared: &'a Prepared, inputs: &PlanningInputs) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for table in prepared.reads.iter().map(|read| read.table) {
+        if inputs.parts[table]
+            .parts
+            .iter()
+            .any(|part| part.orders.len() < prepared.schema.orders(table, part.rows).len())
+        {
+            names.push(prepared.schema.tables[table].name.as_str());
+        }
+    }
+    names
+}
+
+fn suggestions(prepared: &Prepared, inputs: &PlanningInputs, plan: &PhysicalPlan) -> Vec<Suggestion> {
     let predicates = plan.operators.iter().filter_map(Operator::join_predicate);
     let joined = BTreeSet::from_iter(predicates.flat_map(|predicate| &predicate.equated_columns));
     let texts = guessed_texts(&prepared.query.text());
@@ -121,12 +162,24 @@ fn suggestions(prepared: &Prepared, plan: &PhysicalPlan) -> Vec<Suggestion> {
             if joined.contains(name) && !is_reference && !is_in_a_key {
                 suggest(Constraint::Key, format!("UNIQUE ({name})"));
             }
+            let is_ordered = prepared.schema.ordered_columns(read.table).iter().any(|columns| columns[0] == place);
+            if joined.contains(name) && !is_ordered {
+                suggest(Constraint::Index, format!("CREATE INDEX ON {} ({name})", table.name));
+            }
+            let is_whole = matches!(column.ty, SqlType::Integer | SqlType::BigInt);
+            let is_unbounded = column.encoding == Encoding::of_type(column.ty);
+            let is_dense_key = joined.contains(name) && table.keys.contains(&vec![place]) && is_whole && is_unbounded;
+            if is_dense_key {
+                let high = (2 * inputs.sizes[read.table].rows.max(1)) as i128;
+                suggest(Constraint::DenseKey(high), format!("CHECK ({name} BETWEEN 1 AND {high})"));
+            }
             if column.nullable {
                 suggest(Constraint::NotNull, format!("NOT NULL for {name}"));
             }
             if let Some(guess) = guessed_domain(column.ty, texts.as_deref())
                 && guess.encoding.width() < column.encoding.width()
-                && column.encoding == Encoding::of_type(column.ty)
+                && is_unbounded
+                && !is_dense_key
             {
                 suggest(Constraint::Domain(guess.encoding), format!("CHECK ({name} {})", guess.condition));
             }
@@ -188,6 +241,20 @@ impl Suggestion {
         let table = &mut schema.tables[self.table];
         match &self.constraint {
             Constraint::Key => table.keys.push(vec![self.column]),
+            Constraint::Index => {
+                let index = Index { name: String::new(), table: self.table, columns: vec![self.column], unique: false };
+                schema.indexes.push(index);
+            }
+            Constraint::DenseKey(high) => {
+                let encoding = Encoding::Range { low: 1, high: *high };
+                table.columns[self.column].encoding = encoding.clone();
+                for other in &mut schema.tables {
+                    let refers = |key: &&ForeignKey| key.table == self.table && key.referred == [self.column];
+                    for key in other.foreign_keys.iter().filter(refers) {
+                        other.columns[key.columns[0]].encoding = encoding.clone();
+                    }
+                }
+            }
             Constraint::NotNull => table.columns[self.column].nullable = false,
             Constraint::Domain(encoding) => table.columns[self.column].encoding = encoding.clone(),
         }

@@ -12,5 +12,5 @@ mod views;
 
 pub use prepare::{Bound, Prepared, check_schema};
 pub use query_plan::QueryPlan;
-pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check};
+pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check, plan_order_check};
 pub use views::{check_view_grants, view_definition};

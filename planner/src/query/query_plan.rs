@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, OwnerOrder};
 
 use super::advice::advice;
 use super::deep::Deep;
@@ -21,6 +21,8 @@ pub struct QueryPlan {
     pub explanation: Explanation,
     /// The stored columns that the query and its checks of keys read.
     pub reads: Vec<TableRead>,
+    /// The owners' orders that it applies.
+    pub orders: BTreeSet<OwnerOrder>,
     /// What the analyst is told beside the answer.
     pub notes: Vec<String>,
     /// The disclosures that the owners allow this query, as they are printed. Prices decide which of them it makes.
@@ -58,13 +60,17 @@ impl QueryFacts {
             verdict: &prepared.verdict,
             permitted: &RefCell::default(),
         };
+        let options = &prepared.options.on_links(inputs.measured_network);
+        // An agent's sort is not verified, so no merge may rest on one. Nor may an agent sort by what an order decides.
+        let parts = if inputs.online.agents.is_empty() { &inputs.parts[..] } else { &[] };
         let context = Context {
             model: &*costs.model,
             start: &costs.start,
-            options: &prepared.options,
+            options,
             budget: &prepared.query.budget,
             memory: inputs.memory,
             tables: &inputs.sizes,
+            parts,
             stored: &|name| inputs.stored.contains(name),
         };
         work(members, context)
@@ -114,9 +120,23 @@ impl QueryPlan {
                 read.columns.extend(&key.columns);
             }
         }
+        let mut orders = BTreeSet::new();
+        for stage in &stages {
+            if let Stage::Mpc(stage) = &**stage {
+                orders.extend(stage.plan.program.owner_orders());
+            }
+        }
+        for order in &orders {
+            let table = order.table as usize;
+            if let Some(read) = reads.iter_mut().find(|read| read.table == table) {
+                read.columns
+                    .extend(&inputs.parts[table].parts[order.part as usize].orders[order.order as usize].columns);
+            }
+        }
         Ok(QueryPlan {
             explanation,
             reads,
+            orders,
             notes: facts.notes(),
             permitted,
             facts,
@@ -188,11 +208,18 @@ impl QueryPlan {
         let QueryFacts { prepared, costs, inputs } = &self.facts;
         let Some(result) = self.guessed_result() else { return Vec::new() };
         let bytes_under = |schema: Schema| {
-            let plan = QueryPlan::new(&prepared.over(schema).ok()?, costs, inputs, &self.checks).ok()?;
+            // The owners would upload again, with the orders that this schema asks for.
+            let mut inputs = PlanningInputs::clone(inputs);
+            for (table, parts) in inputs.parts.iter_mut().enumerate() {
+                for part in &mut parts.parts {
+                    part.orders = schema.orders(table, part.rows);
+                }
+            }
+            let plan = QueryPlan::new(&prepared.over(schema).ok()?, costs, &Arc::new(inputs), &self.checks).ok()?;
             Some(plan.explanation.bytes())
         };
         let mut all = prepared.verdict.noise.as_ref().map_or(Vec::new(), |noise| noise.advice.clone());
-        let cheaper = prepared.query.budget.within(|| Ok(advice(result, prepared, &inputs.sizes, &bytes_under)));
+        let cheaper = prepared.query.budget.within(|| Ok(advice(result, prepared, inputs, &bytes_under)));
         all.extend(cheaper.unwrap_or_default());
         all
     }

@@ -1,10 +1,10 @@
 //! Plans that no analyst wrote: checks of constraints, formulas that are computed in the clear, and indexes.
 
-use orq_catalog::{Schema, SqlError, Table};
+use orq_catalog::{Column, Encoding, RowOrder, Schema, SqlError, SqlType, Table};
 
-use crate::context::Context;
+use crate::context::{Context, TableSize};
 use crate::logical::{Names, Query};
-use crate::operators::{Formulas, deliver, repeated_keys};
+use crate::operators::{Formulas, deliver, false_order, repeated_keys, unnamed_table};
 use crate::options::Options;
 use crate::plan::{Plan, PlanBuilder};
 use crate::rewrite::{Rule, Rules, rewrite};
@@ -38,12 +38,7 @@ pub fn plan_formula(schema: &Schema, formula: &sqlparser::ast::Expr, context: &C
 impl Formulas {
     /// The plan that computes the formulas on the context's one table. It delivers each row in its place.
     pub fn plan(&self, context: &Context<'_>) -> Result<Plan, SqlError> {
-        let schema = Schema {
-            tables: vec![self.table.clone()],
-            views: Vec::new(),
-            indexes: Vec::new(),
-            text_bytes: Default::default(),
-        };
+        let schema = schema_of(vec![self.table.clone()]);
         context.budget.within(|| plan_in_place(&schema, context, &Rules::default(), &self.query))
     }
 }
@@ -63,6 +58,33 @@ pub fn plan_key_check(schema: &Schema, table: usize, context: &Context<'_>) -> R
         let builder = PlanBuilder::standalone(schema, context, &rules, &names);
         Ok(builder.fastest(Ending::Verdict, &|cx| Ok(repeated_keys(cx, table)?.into()))?.plan)
     })
+}
+
+/// Opens to the parties one bit: whether an owner's order of a part of this size is false.
+///
+/// The plan has its own two tables, [`CHECKED_PART`](crate::CHECKED_PART) and [`SOURCES`](crate::SOURCES).
+pub fn plan_order_check(
+    table: &Table,
+    size: TableSize,
+    order: &RowOrder,
+    context: &Context<'_>,
+) -> Result<Plan, SqlError> {
+    let length = order.length(table, size.rows);
+    let encoding = Encoding::Range { low: 0, high: length as i128 - 1 };
+    let sources = Column { name: "source".to_owned(), ty: SqlType::BigInt, nullable: false, encoding };
+    let schema = schema_of(vec![table.clone(), unnamed_table(vec![sources])]);
+    let tables = &[size, TableSize { rows: length, ..TableSize::default() }];
+    let context = &Context { tables, parts: &[], stored: &|_| false, ..*context };
+    context.budget.within(|| {
+        let rules = Rules::default();
+        let names = Names::default();
+        let builder = PlanBuilder::standalone(&schema, context, &rules, &names);
+        Ok(builder.fastest(Ending::Verdict, &|cx| Ok(false_order(cx, order).into()))?.plan)
+    })
+}
+
+fn schema_of(tables: Vec<Table>) -> Schema {
+    Schema { tables, views: Vec::new(), indexes: Vec::new(), text_bytes: Default::default() }
 }
 
 /// Builds the permutations of an index: the sort by its columns, and the alignment of each foreign key from or to them.

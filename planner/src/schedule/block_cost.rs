@@ -211,6 +211,8 @@ fn sort_bytes(shape: SortShape) -> u64 {
     let table = 8 * planes.div_ceil(64);
     let row_bytes = match shape.algorithm {
         SortAlgorithm::Quick { .. } => planes.div_ceil(8) + table + 4,
+        SortAlgorithm::Digits { .. } => 8 * planes.div_ceil(16) + 4,
+        SortAlgorithm::Sources | SortAlgorithm::Destinations => 8,
         SortAlgorithm::Radix { digit } => 2 * planes.div_ceil(8) + (4 << digit) + 8,
         SortAlgorithm::Network { .. } | SortAlgorithm::Merge { .. } => planes.div_ceil(8) + table + 8,
     };

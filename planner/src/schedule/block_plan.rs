@@ -36,7 +36,7 @@ pub enum BlockWork {
     /// The node is such a rearrangement too, but is made once and kept.
     Copy(NodeId),
     RunningSum(NodeId),
-    /// The node is a sort whose permutation is stored.
+    /// The node is an owner's order, or a sort whose permutation is stored.
     Load(NodeId),
     /// The batch is a permutation, a sort or a seed.
     Batch(usize),
@@ -109,7 +109,7 @@ impl Gatherer<'_> {
     fn add_local(&mut self, id: NodeId) {
         match self.graph.nodes.get(id).op {
             Op::Pick { .. } => {}
-            Op::Sort(_) => self.add_step(BlockWork::Load(id)),
+            Op::Sort(_) | Op::Order(_) => self.add_step(BlockWork::Load(id)),
             Op::RunningSum => self.add_step(BlockWork::RunningSum(id)),
             Op::Take(_) | Op::Concat | Op::Interleave => self.add_rearrangement(id),
             Op::Random(_) => self.add_step(BlockWork::View(id)),

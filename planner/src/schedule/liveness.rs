@@ -26,7 +26,7 @@ impl Liveness {
             if !liveness.is_live(id) {
                 continue;
             }
-            let width = if let Op::Pick { bit, .. } = nodes.get(id).op { bit + 1 } else { liveness.width(id) };
+            let width = liveness.operand_width(nodes, id);
             for &arg in liveness.args(nodes, id) {
                 let node = nodes.get(arg);
                 let needed = if node.kind == Kind::Numbers || node.op == Op::ArithmeticToBits { width } else { 1 };
@@ -55,6 +55,15 @@ impl Liveness {
 
     pub fn width(&self, id: NodeId) -> u32 {
         self.widths[id.index()].into()
+    }
+
+    /// The bits that a node reads of the numbers among its arguments.
+    pub fn operand_width(&self, nodes: &Nodes, id: NodeId) -> u32 {
+        match nodes.get(id).op {
+            Op::Pick { bit, .. } => bit + 1,
+            Op::Sort(shape) => shape.key_bits.max(1) as u32,
+            _ => self.width(id),
+        }
     }
 
     /// The arguments that a node reads at its width, which may be fewer than it has.

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use orq_catalog::SqlError;
-use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, Permutation};
+use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, OwnerOrder, Permutation};
 use orq_cost::Cost;
 use rustc_hash::FxHashMap;
 
@@ -111,6 +111,11 @@ impl Program {
     /// The vectors that it reads of the owners' tables.
     pub fn inputs(&self) -> impl Iterator<Item = Input> + '_ {
         self.live_nodes().filter_map(|id| if let Op::Input(input) = self.nodes.get(id).op { Some(input) } else { None })
+    }
+
+    /// The owners' orders that it applies.
+    pub fn owner_orders(&self) -> impl Iterator<Item = OwnerOrder> + '_ {
+        self.live_nodes().filter_map(|id| if let Op::Order(order) = self.nodes.get(id).op { Some(order) } else { None })
     }
 
     /// The sorts that come from the store.

@@ -46,6 +46,7 @@ impl Alone<'_> {
             budget: &Budget::default(),
             memory: PlanMemory::UNLIMITED,
             tables: self.sizes,
+            parts: &[],
             stored: &|_| false,
         };
         build(&PlanBuilder::standalone(self.schema, &context, &Rules::default(), names))

@@ -88,6 +88,10 @@ impl Number {
         self.int.as_ref()?.as_constant()
     }
 
+    pub fn has_int(&self) -> bool {
+        self.int.is_some()
+    }
+
     fn has_num(&self) -> bool {
         self.num.is_some() || self.as_constant().is_some()
     }

@@ -7,8 +7,8 @@ use num_bigint::BigInt;
 use orq_meter::spend;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::handle::{Bit, Num};
-use super::node::{Input, Kind, NodeId, Op};
+use super::handle::{Bit, Num, Permutation};
+use super::node::{Input, Kind, NodeId, Op, OwnerOrder};
 use super::nodes::{NodeShape, Nodes};
 
 /// The label of a node that was made [tentatively](Graph::tentatively), and that no operator has made since.
@@ -110,6 +110,16 @@ impl Graph {
 
     pub fn input_num(&self, input: Input, rows: usize) -> Num {
         if rows == 0 { self.num(0) } else { Num(self.node(Op::Input(input), Kind::Numbers, rows, &[])) }
+    }
+
+    /// Returns an owner's order, which arranges so many entries.
+    pub fn owner_order(&self, order: OwnerOrder, length: usize) -> Permutation {
+        Permutation(self.node(Op::Order(order), Kind::Permutation, length, &[]))
+    }
+
+    /// Gives a sort the fingerprint of `name`, which says more briefly what order it gives.
+    pub fn name_sort(&self, sort: Permutation, name: Permutation) {
+        self.nodes.borrow_mut().names.insert(sort.0, name.0);
     }
 
     /// Returns the number of rows of these planes, unless all are constants.

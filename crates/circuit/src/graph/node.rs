@@ -34,6 +34,17 @@ pub enum InputVector {
     Number { column: u32 },
 }
 
+/// An order that an owner has shared with its part of a table, and that the parties have verified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OwnerOrder {
+    pub table: u32,
+    /// The part goes by its place in the table, and the order by its place among the part's.
+    pub part: u32,
+    pub order: u32,
+    /// The table has this many rows up to the end of the part.
+    pub end_row: u32,
+}
+
 /// The type of value that a node holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -60,6 +71,10 @@ pub enum Op {
     /// Each row's index.
     RowNumbers,
     Input(Input),
+    Order(OwnerOrder),
+    /// Never runs. It names the order that merging runs gives, whatever gates the merge takes. The arguments are the
+    /// runs' orders, and then their words.
+    Merged,
 
     Xor,
     Not,
@@ -111,7 +126,7 @@ pub enum Op {
     ArithmeticToBits,
     /// The arguments are the permutation, then the vector.
     ApplyPermutation(Route, Keep),
-    /// The arguments are the key's planes, least significant first.
+    /// The arguments are the key's planes, least significant first, or the numbers that are the rows' destinations.
     Sort(SortShape),
     /// Draws a public random seed that no party could choose.
     CoinToss,

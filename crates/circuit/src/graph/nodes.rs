@@ -35,13 +35,20 @@ struct Entry {
     args: Range<u32>,
 }
 
+/// The first rows of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LeadingRows {
+    pub table: usize,
+    pub rows: usize,
+}
+
 /// The hashes that fingerprints have needed so far. They are kept because each sort in a chain of joins depends on all
 /// the earlier ones.
 #[derive(Debug, Default)]
 pub(super) struct HashCache {
     pub nodes: FxHashMap<NodeId, [u8; 32]>,
-    /// The hashes hold for these versions of the tables.
-    pub versions: FxHashMap<u32, u128>,
+    /// The hashes hold for these versions of the tables' rows.
+    pub versions: FxHashMap<LeadingRows, u128>,
 }
 
 /// All nodes of a graph, in topological order, with the constants that they refer to.
@@ -56,6 +63,8 @@ pub struct Nodes {
     /// This counts the bytes of the integers and the planes.
     constant_bytes: usize,
     pub(super) hashes: Mutex<HashCache>,
+    /// These sorts have the fingerprints of other nodes.
+    pub(super) names: FxHashMap<NodeId, NodeId>,
 }
 
 impl Nodes {

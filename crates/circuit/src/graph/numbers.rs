@@ -186,7 +186,7 @@ impl Graph {
     }
 
     /// Sums a vector that is computed anyway, so that fusing the sum with its gate would save nothing.
-    fn unfused_total(&self, a: Num, rows: usize) -> Num {
+    pub fn unfused_total(&self, a: Num, rows: usize) -> Num {
         match self.num_constant(a) {
             Some(value) => self.num(value * rows),
             None => Num(self.node(Op::Total, Kind::Numbers, 1, &[a.0])),

@@ -1,9 +1,9 @@
 //! Rearranging rows, in public patterns or along secret permutations.
 
-use orq_cost::{Keep, Pattern, Route, SortShape};
+use orq_cost::{Keep, Pattern, Route, SortAlgorithm, SortShape};
 
 use super::builder::Graph;
-use super::handle::{Bit, Permutation};
+use super::handle::{Bit, Num, Permutation};
 use super::node::{Kind, NodeId, Op};
 use super::vector::Vector;
 
@@ -17,6 +17,9 @@ impl Graph {
         match (pattern, self.op(vector.id())) {
             _ if rows == 0 => V::zero(self),
             (Pattern::Reverse, Op::Take(Pattern::Reverse)) => V::from_id(self.arg(vector.id(), 0)),
+            (Pattern::Stride { start, step, count }, Op::Take(Pattern::Stride { start: first, step: 1, .. })) => {
+                self.take(V::from_id(self.arg(vector.id(), 0)), Pattern::Stride { start: first + start, step, count })
+            }
             _ if rows == input_rows && (rows == 1 || pattern != Pattern::Reverse) => vector,
             _ => V::from_id(self.node(Op::Take(pattern), V::KIND, rows, &[vector.id()])),
         }
@@ -58,6 +61,20 @@ impl Graph {
         debug_assert!(key.len() == shape.key_bits && key.iter().all(|bit| self.rows(bit.0) == shape.rows));
         let args: Vec<NodeId> = key.iter().map(|bit| bit.0).collect();
         Permutation(self.node(Op::Sort(shape), Kind::Permutation, shape.rows, &args))
+    }
+
+    /// Returns the secret permutation that takes each of `rows` rows to its position.
+    ///
+    /// The positions are opened in a random order, so they must be each position once, whatever any owner has sent.
+    pub fn place(&self, positions: Num, rows: usize) -> Permutation {
+        let shape = SortShape::of_known_order(rows, SortAlgorithm::Destinations);
+        Permutation(self.node(Op::Sort(shape), Kind::Permutation, rows, &[positions.filled(self, rows)]))
+    }
+
+    /// Makes the name of the order of `rows` rows that merging runs gives, from the runs' orders and words.
+    pub fn merged_name(&self, orders: &[Permutation], words: &[Bit], rows: usize) -> Permutation {
+        let args = Vec::from_iter(orders.iter().map(|order| order.0).chain(words.iter().map(|bit| bit.0)));
+        Permutation(self.node(Op::Merged, Kind::Permutation, rows, &args))
     }
 
     /// Applies a secret permutation to a vector, and returns the rows that `keep` names.

@@ -21,6 +21,9 @@ pub trait Vector: Copy + PartialEq {
     /// Adds numbers, or XORs bits.
     fn plus(self, graph: &Graph, other: Self) -> Self;
 
+    /// Subtracts numbers, or XORs bits.
+    fn minus(self, graph: &Graph, other: Self) -> Self;
+
     /// Returns this vector where `condition` is set, and zero elsewhere.
     fn masked(self, graph: &Graph, condition: Bit) -> Self;
 
@@ -62,6 +65,10 @@ impl Vector for Bit {
         graph.xor(self, other)
     }
 
+    fn minus(self, graph: &Graph, other: Bit) -> Bit {
+        graph.xor(self, other)
+    }
+
     fn masked(self, graph: &Graph, condition: Bit) -> Bit {
         graph.and(self, condition)
     }
@@ -88,6 +95,10 @@ impl Vector for Num {
 
     fn plus(self, graph: &Graph, other: Num) -> Num {
         graph.add(self, other)
+    }
+
+    fn minus(self, graph: &Graph, other: Num) -> Num {
+        graph.subtract(self, other)
     }
 
     fn masked(self, graph: &Graph, condition: Bit) -> Num {

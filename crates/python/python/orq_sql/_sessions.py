@@ -48,7 +48,7 @@ class Engine(_Session):
         data: Data = None,
         *,
         protocol: str = "rep3",
-        network: str = "lan",
+        network: str = "auto",
         sort: str = "auto",
         policy: StrPath | None = None,
         federated: bool = False,
@@ -84,7 +84,7 @@ class Engine(_Session):
 class Client(_Session):
     """An analyst or an owner of a federation, by its home. It connects to the parties for each request."""
 
-    def __init__(self, home: StrPath, *, network: str = "lan", sort: str = "auto") -> None:
+    def __init__(self, home: StrPath, *, network: str = "auto", sort: str = "auto") -> None:
         self._calls = Calls()
         self._native = _native.Session.client(home, network, sort, self._calls.on_event)
 

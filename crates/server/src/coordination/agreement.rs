@@ -12,8 +12,8 @@ use orq_error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::joint::JointRequest;
-use super::migration;
 use super::snapshot::Snapshot;
+use super::{links, migration};
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
 use crate::store::{PermutationKey, Store, StoredPermutation};
@@ -30,6 +30,8 @@ struct PartyReport {
     pending: Option<Digest>,
     permutations: BTreeSet<PermutationKey>,
     memory_limit: u64,
+    /// The profile of the links, if it has measured them lately.
+    network: Option<String>,
 }
 
 /// Takes a snapshot. It has those stored permutations that follow from `tables` alone.
@@ -51,6 +53,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
     let held = store.permutations.over(|name| tables.iter().any(|&table| context.table(table).name == name));
     let manifest = store.manifest();
     let pending = store.pending();
+    let measured = links::recent(context.party);
     let reports = peers.exchange(PartyReport {
         nonce: Id::random(),
         time: units::now(),
@@ -59,6 +62,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         pending,
         permutations: held.iter().map(|stored| stored.key()).collect(),
         memory_limit: context.party.memory_limit,
+        network: measured.map(|network| network.to_string()),
     })?;
     let Some(agreed) = agreed_manifest(&reports) else {
         return Err(disagreement(context.federation, &reports));
@@ -67,6 +71,10 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         recover_in_doubt(context, pending == agreed)?;
     }
 
+    let network = match measured {
+        Some(network) if reports.iter().all(|report| report.network == reports[0].network) => network,
+        _ => links::measure(joint)?,
+    };
     let permutations = common_permutations(store, &held, &reports);
     let mut times = Vec::from_iter(reports.iter().map(|report| report.time));
     times.sort_unstable();
@@ -81,6 +89,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         tables: store.tables(),
         permutations,
         memory_limit: limits.min().unwrap_or_default(),
+        network,
     })
 }
 

@@ -1,27 +1,25 @@
 //! Runs a plan under MPC on the shares of a snapshot.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use orq_circuit::Fingerprint;
+use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_engine::exec::{Execution, Piece, Store, Watcher, execute};
 use orq_engine::federation::id::Hex;
 use orq_engine::federation::wire::JobState;
 use orq_engine::query::Peers;
 use orq_error::{Error, Result, lock};
-use orq_mpc::blocks::{Space, computed};
+use orq_mpc::blocks::Space;
 use orq_mpc::{Permutation, SharedInput};
 use orq_planner::Plan;
 
 use super::joint::JointRequest;
+use super::shares::CommittedPart;
 use super::snapshot::Snapshot;
-use crate::state::context::RequestContext;
 use crate::state::semaphore::Permit;
-use crate::store::{BlockReader, Folder, PermutationKey, StoredPermutation, UploadPart};
-
-/// A piece of up to so many bytes is read at once, since its planes lie in the same few blocks.
-const WHOLE_PIECE_BYTES: usize = 1 << 18;
+use crate::store::{PermutationKey, StoredPermutation, UploadPart};
 
 pub(crate) struct PlanOutcome {
     pub execution: Execution,
@@ -42,49 +40,6 @@ pub(crate) fn run_internal_plan(joint: &JointRequest<'_>, snapshot: &Snapshot, p
 pub(crate) fn queue_for_memory<'a>(joint: &JointRequest<'a>, snapshot: &Snapshot, bytes: u64) -> Result<Permit<'a>> {
     joint.context.job.set_progress(JobState::Queued { bytes });
     joint.peers.acquire(&joint.context.party.memory, bytes, snapshot.memory_limit.bytes)
-}
-
-/// Opens one piece of the shares in a folder. Each block is tested against its checksum when it is read, and any error
-/// ends with `advice`.
-pub(crate) fn open_piece(
-    context: &RequestContext<'_>,
-    folder: &Folder,
-    table: usize,
-    rows: usize,
-    piece: Piece,
-    advice: String,
-) -> Result<SharedInput> {
-    let advised = move |error: Error| Error::failed(format!("{error}{advice}"));
-    let file = folder.file(&piece.name());
-    let reader = BlockReader::open(&file).map_err(&advised)?;
-    let form = piece.form(context.table(table));
-    let scheme = context.federation.scheme;
-    let me = context.process.home.me;
-    let length = reader.length();
-    if SharedInput::byte_length(scheme, me, rows, form) != Some(length) {
-        return Err(advised(file.damaged()));
-    }
-    if length <= WHOLE_PIECE_BYTES {
-        return Ok(SharedInput::from_bytes(scheme, me, rows, form, reader.bytes(0..length).map_err(advised)?)?);
-    }
-    let bytes = computed(length, move |range| Ok(reader.bytes(range).map_err(&advised)?));
-    Ok(SharedInput::open(scheme, me, rows, form, bytes)?)
-}
-
-/// Opens one piece of a committed upload. An error says who can mend it.
-pub(crate) fn open_committed_piece(
-    context: &RequestContext<'_>,
-    snapshot: &Snapshot,
-    table: usize,
-    part: UploadPart<'_>,
-    piece: Piece,
-) -> Result<SharedInput> {
-    let owner = &part.upload.owner;
-    let advice = format!(": restore it, or have {owner} upload {} again with --replace", context.table(table).name);
-    match snapshot.tables.folders.get(&part.folder) {
-        Some(folder) => open_piece(context, folder, table, part.rows, piece, advice),
-        None => Err(Error::failed(format!("store/uploads/{} is missing{advice}", part.folder))),
-    }
 }
 
 /// Gives a running plan the shares and permutations of a snapshot, and takes its progress and its new permutations.
@@ -112,6 +67,11 @@ impl<'a> ExecutionEnvironment<'a> {
     fn upload_parts(&self, table: usize) -> impl Iterator<Item = UploadPart<'_>> {
         self.snapshot.manifest().parts(self.table_name(table))
     }
+
+    fn part(&self, table: usize, place: usize) -> Result<CommittedPart<'_>> {
+        let part = self.upload_parts(table).nth(place).ok_or_else(|| Error::failed("a part of a table is missing"))?;
+        CommittedPart::new(self.joint.context, self.snapshot, table, part)
+    }
 }
 
 impl Store for ExecutionEnvironment<'_> {
@@ -120,8 +80,11 @@ impl Store for ExecutionEnvironment<'_> {
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {
-        let part = self.upload_parts(table).nth(part).ok_or_else(|| Error::failed("a part of a table is missing"))?;
-        open_committed_piece(self.joint.context, self.snapshot, table, part, piece).map(Arc::new)
+        self.part(table, part)?.piece(piece).map(Arc::new)
+    }
+
+    fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
+        self.part(order.table as usize, order.part as usize)?.order(order.order as usize, space).map(Arc::new)
     }
 
     fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
@@ -131,11 +94,14 @@ impl Store for ExecutionEnvironment<'_> {
         self.joint.context.party.store.permutations.read(stored, space).map(Arc::new)
     }
 
-    fn keep(&self, name: Fingerprint, tables: &[usize], permutation: &Arc<Permutation>) -> Result {
+    fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
         let context = self.joint.context;
         let key = PermutationKey { name: Hex(name.0), build: self.snapshot.id };
-        let names = tables.iter().map(|&table| self.table_name(table));
-        let versions = names.map(|table| (table.into(), self.snapshot.manifest().version(table))).collect();
+        let mut versions = BTreeMap::new();
+        for &LeadingRows { table, rows } in tables {
+            let name = self.table_name(table);
+            versions.insert(name.to_owned(), self.snapshot.manifest().version_of_first(name, rows));
+        }
         match context.party.store.permutations.write(key, versions, permutation) {
             Ok(Some(stored)) => lock(&self.built).push(stored),
             Ok(None) => {}

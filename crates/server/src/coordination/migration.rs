@@ -33,7 +33,7 @@ pub(super) fn migrate_once(joint: &JointRequest<'_>, snapshot: &Snapshot) -> Res
     let context = joint.context;
     let store = &context.party.store;
     store.delete_leftovers();
-    let due = discard_unlisted(context, snapshot).or_else(|| bind_wildcards(context, snapshot));
+    let due = discard_unlisted(context, snapshot).or_else(|| upgrade(context, snapshot));
     let Some(Migration { event, readers, next }) = due else { return Ok(false) };
 
     let open = OpenEntry::new(snapshot.id, Vec::from_iter(readers));
@@ -61,13 +61,20 @@ fn discard_unlisted(context: &RequestContext<'_>, snapshot: &Snapshot) -> Option
     Some(Migration { event: AuditEvent::Discard { uploads }, readers, next })
 }
 
-/// The first release's policies do not say what their `*` stood for. It becomes the members and the schema of now.
-fn bind_wildcards(context: &RequestContext<'_>, snapshot: &Snapshot) -> Option<Migration> {
-    let owners = snapshot.manifest().registry.unscoped_owners();
-    if owners.is_empty() {
+/// The first format does not say what a policy's `*` stood for, or how an upload is encoded. They become the members and
+/// the schema of now. Uploads that the schema does not fit have been discarded before.
+fn upgrade(context: &RequestContext<'_>, snapshot: &Snapshot) -> Option<Migration> {
+    let manifest = snapshot.manifest();
+    let mut readers = manifest.registry.unscoped_owners();
+    let event = AuditEvent::Upgrade { policies: readers.iter().cloned().collect() };
+    let without_layout = manifest.all_uploads().filter(|(_, upload)| upload.layout.is_none());
+    readers.extend(without_layout.map(|(_, upload)| upload.owner.clone()));
+    if readers.is_empty() {
         return None;
     }
-    let next = snapshot.next_tables(|manifest| manifest.registry.scope_policies(context.federation));
-    let event = AuditEvent::Upgrade { policies: owners.iter().cloned().collect() };
-    Some(Migration { event, readers: owners, next })
+    let next = snapshot.next_tables(|manifest| {
+        manifest.registry.scope_policies(context.federation);
+        manifest.record_layouts(&context.federation.schema);
+    });
+    Some(Migration { event, readers, next })
 }

@@ -44,7 +44,7 @@ impl<'a> PeerGroup<'a> {
         Ok(PeerGroup { federation, job, mesh })
     }
 
-    fn other_parties(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn other_parties(&self) -> impl Iterator<Item = usize> {
         (0..self.federation.scheme.parties()).filter(|&party| party != self.mesh.me())
     }
 
@@ -62,7 +62,7 @@ impl<'a> PeerGroup<'a> {
         decode(&bytes).ok_or_else(|| self.federation.blame(malformed()))
     }
 
-    fn broadcast(&self, message: &impl Serialize) -> Result {
+    pub(super) fn broadcast(&self, message: &impl Serialize) -> Result {
         for party in self.other_parties() {
             self.send(party, message)?;
         }

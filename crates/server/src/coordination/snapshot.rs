@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orq_catalog::Table;
+use orq_cost::Network;
 use orq_engine::federation::config::Federation;
-use orq_engine::federation::facts::{MemoryLimit, PublicFacts, TableFacts};
+use orq_engine::federation::facts::{MemoryLimit, PartFacts, PublicFacts, TableFacts};
 use orq_engine::federation::id::{Digest, Id};
 
 use crate::store::{Manifest, StoredPermutation, Tables};
@@ -20,6 +21,8 @@ pub(crate) struct Snapshot {
     /// The permutations that every party has, by name.
     pub permutations: BTreeMap<Digest, Arc<StoredPermutation>>,
     pub memory_limit: MemoryLimit,
+    /// The parties have measured their links as this profile.
+    pub network: Network,
 }
 
 impl Snapshot {
@@ -30,6 +33,13 @@ impl Snapshot {
     /// Returns the snapshot as it would be if the parties held these tables.
     pub(crate) fn with_tables(&self, tables: Tables) -> Snapshot {
         Snapshot { tables, permutations: self.permutations.clone(), memory_limit: self.memory_limit.clone(), ..*self }
+    }
+
+    /// Lets go of the files, and keeps the public facts.
+    pub(crate) fn without_shares(mut self) -> Snapshot {
+        self.tables.folders.clear();
+        self.permutations.clear();
+        self
     }
 
     /// Returns the tables that follow from these by one change, which `edit` makes.
@@ -52,12 +62,16 @@ impl Snapshot {
             online: None,
             unverified_keys: Vec::new(),
             absent_owners: BTreeMap::new(),
+            network: Some(self.network.to_string()),
         }
     }
 
     fn table_facts(&self, table: &Table) -> TableFacts {
         let uploads = self.manifest().uploads(&table.name);
+        let parts = self.manifest().parts(&table.name);
         TableFacts {
+            parts: parts.map(|part| PartFacts { rows: part.rows as u32, orders: part.upload.orders.clone() }).collect(),
+            settled: self.manifest().settled(&table.name),
             rows: uploads.iter().map(|upload| upload.rows as u32).sum(),
             padded: uploads.iter().any(|upload| upload.padded),
             version: self.manifest().version(&table.name),
@@ -67,6 +81,7 @@ impl Snapshot {
     /// Hashes all that a plan on this snapshot may depend on.
     pub(crate) fn digest(&self) -> Digest {
         let permutations = Vec::from_iter(self.permutations.values().map(|stored| stored.key()));
-        Digest::of("snapshot", &(self.id, self.time, self.manifest().digest(), permutations, &self.memory_limit))
+        let machines = (&self.memory_limit, self.network.to_string());
+        Digest::of("snapshot", &(self.id, self.time, self.manifest().digest(), permutations, machines))
     }
 }

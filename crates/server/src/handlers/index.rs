@@ -69,8 +69,10 @@ fn build(joint: &JointRequest<'_>, index: usize) -> Result {
 }
 
 fn plan_within_limit(federation: &Federation, facts: &PublicFacts, index: usize) -> Result<Plan> {
-    let plan = facts.plan_internal(federation.scheme, |planning| plan_index(&federation.schema, index, planning));
-    let plan = plan.map_err(|error| error.in_source(""))?;
+    let schema = &federation.schema;
+    let plan = facts.plan_internal(federation.scheme, schema, |planning| {
+        plan_index(schema, index, planning).map_err(|error| error.in_source(""))
+    })?;
     facts.memory_limit.check(plan.memory(), "it")?;
     Ok(plan)
 }

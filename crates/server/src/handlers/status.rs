@@ -1,13 +1,12 @@
 //! Tells any member what this party holds, once the parties have agreed on that.
 
-use orq_engine::exec::pieces;
 use orq_engine::federation::wire::{Holdings, Reply, UploadInfo};
 use orq_error::Result;
 
 use super::index;
 use crate::coordination::agreement::take_snapshot;
-use crate::coordination::execution::open_committed_piece;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::shares::CommittedPart;
 use crate::coordination::snapshot::Snapshot;
 use crate::state::context::RequestContext;
 use crate::store::Upload;
@@ -37,14 +36,11 @@ fn describe(table: &str, upload: &Upload) -> UploadInfo {
     UploadInfo { table: table.into(), owner: upload.owner.clone(), rows, padded, live, time }
 }
 
-/// Reads every piece of every upload.
+/// Reads every file of every upload.
 fn verify_checksums(context: &RequestContext<'_>, snapshot: &Snapshot) -> Result {
     for (place, table) in context.federation.schema.tables.iter().enumerate() {
         for part in snapshot.manifest().parts(&table.name) {
-            for piece in pieces(table, 0..table.columns.len(), part.upload.padded) {
-                context.job.check()?;
-                open_committed_piece(context, snapshot, place, part, piece)?.verify()?;
-            }
+            CommittedPart::new(context, snapshot, place, part)?.verify()?;
         }
     }
     Ok(())

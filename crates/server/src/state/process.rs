@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
+use orq_cost::Network;
 use orq_engine::federation::home::Home;
 use orq_engine::federation::id::Digest;
 use orq_engine::federation::link::Channel;
@@ -59,6 +61,13 @@ pub(crate) struct PartyState {
     pub indexed_manifest: Mutex<Option<Digest>>,
     /// For each table, this has the bytes of the uploads that no query's report has counted yet.
     pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
+    pub links: Mutex<Option<MeasuredLinks>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct MeasuredLinks {
+    pub network: Network,
+    pub at: Instant,
 }
 
 impl Process {
@@ -103,6 +112,7 @@ impl PartyState {
             index_lock: FairSemaphore::default(),
             indexed_manifest: Mutex::default(),
             unreported_upload_bytes: Mutex::default(),
+            links: Mutex::default(),
         })
     }
 }

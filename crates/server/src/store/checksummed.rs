@@ -37,6 +37,10 @@ impl ChecksummedFile {
         ChecksummedFile { path: self.path.with_file_name(name), name: self.name.clone() }
     }
 
+    pub(crate) fn delete(&self) -> Result {
+        std::fs::remove_file(&self.path).map_err(Error::of_file("delete", &self.path))
+    }
+
     pub(super) fn exists(&self) -> Result<bool> {
         files::exists(&self.path).map_err(Error::of_file("read", &self.path))
     }

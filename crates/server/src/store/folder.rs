@@ -43,6 +43,16 @@ impl Folder {
         self.place.child(name)
     }
 
+    /// This file of an upload has the permutation of the order at this place among the upload's.
+    pub(crate) fn order(&self, place: usize) -> ChecksummedFile {
+        self.file(&format!("{place}.order"))
+    }
+
+    /// This file of an upload has the shares of an order that is not verified yet.
+    pub(crate) fn offered_order(&self, place: usize) -> ChecksummedFile {
+        self.file(&format!("{place}.offered"))
+    }
+
     /// Makes the folder and the names in it survive a power cut.
     pub(crate) fn sync(&self) -> Result {
         let path = &self.place.path;

@@ -3,13 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use orq_catalog::{Schema, Table};
+use orq_catalog::{Column, RowOrder, Schema, Table};
 use orq_engine::federation::config::{Federation, Role, table_digest};
 use orq_engine::federation::consent::{ConsentRegistry, Holders};
+use orq_engine::federation::facts::SettledRows;
 use orq_engine::federation::id::{Digest, Id};
 use orq_engine::federation::online::{LivePartId, LiveParts};
 use orq_engine::federation::wire::block_rows;
 use serde::{Deserialize, Serialize};
+
+use super::layout::Layouts;
+
+/// Rows that were appended stay apart from the settled ones while those are this many times as many.
+const SETTLED_FOR_RECENT: usize = 8;
+
+/// Fewer rows are sorted again more cheaply than they are kept apart.
+const MIN_SETTLED_ROWS: usize = 1024;
 
 /// A field that a release does not know could be a rule that it would not keep, so it refuses the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +42,8 @@ pub(crate) struct TableContents {
     /// The digest of the table as the schema had it when the rows were shared.
     pub definition: Digest,
     pub uploads: Vec<Upload>,
+    #[serde(default)]
+    columns: Layouts,
     /// The places among the table's keys of those in which two owners' uploads may agree, since nobody compared them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unverified_keys: BTreeSet<usize>,
@@ -54,6 +65,12 @@ pub(crate) struct Upload {
     /// The folder of each block, if it came in blocks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<Id>,
+    /// The first format does not say this, until the parties have migrated it.
+    #[serde(default)]
+    pub layout: Option<Digest>,
+    /// Each folder has a permutation for each of these, which the parties have verified.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<RowOrder>,
 }
 
 /// The rows of an upload that one folder holds.
@@ -182,20 +199,71 @@ impl Manifest {
 
     /// Returns an id that changes whenever the table's rows do.
     pub(crate) fn version(&self, table: &str) -> Id {
-        Id::of("version", &(table, self.uploads(table).iter().map(|upload| upload.id).collect::<Vec<_>>()))
+        version_of(table, self.uploads(table))
+    }
+
+    /// Returns the first uploads of a table, if only a few rows have come after them.
+    ///
+    /// They stay the same from one append to the next, until the recent rows are too many and all become settled.
+    pub(crate) fn settled(&self, table: &str) -> Option<SettledRows> {
+        let uploads = self.uploads(table);
+        let mut count = 0;
+        let mut rows = 0;
+        let mut recent_rows = 0;
+        for (place, upload) in uploads.iter().enumerate() {
+            recent_rows += upload.rows;
+            if recent_rows * SETTLED_FOR_RECENT > rows {
+                rows += std::mem::take(&mut recent_rows);
+                count = place + 1;
+            }
+        }
+        let settled = SettledRows { rows: rows as u32, version: version_of(table, &uploads[..count]) };
+        (count < uploads.len() && rows >= MIN_SETTLED_ROWS).then_some(settled)
+    }
+
+    /// Returns the version that stands for so many of the table's first rows.
+    pub(crate) fn version_of_first(&self, table: &str, rows: usize) -> Id {
+        match self.settled(table) {
+            Some(settled) if rows <= settled.rows as usize => settled.version,
+            _ => self.version(table),
+        }
+    }
+
+    /// Whether the table still starts with the rows that it had at this version, as far as plans can tell.
+    pub(crate) fn has_version(&self, table: &str, version: Id) -> bool {
+        self.version(table) == version || self.settled(table).is_some_and(|settled| settled.version == version)
     }
 
     /// Adds an upload. `unverified_keys` are those in which its rows were not compared with all other owners'.
-    pub(crate) fn add(&mut self, table: &Table, upload: Upload, unverified_keys: BTreeSet<usize>) {
-        let empty =
-            || TableContents { definition: table_digest(table), uploads: Vec::new(), unverified_keys: BTreeSet::new() };
-        let contents = self.tables.entry(table.name.clone()).or_insert_with(empty);
+    pub(crate) fn add(&mut self, table: &Table, mut upload: Upload, unverified_keys: BTreeSet<usize>) {
+        let contents = self.tables.entry(table.name.clone()).or_insert_with(|| TableContents {
+            definition: table_digest(table),
+            uploads: Vec::new(),
+            columns: Layouts::default(),
+            unverified_keys: BTreeSet::new(),
+        });
+        upload.layout = Some(contents.columns.record(table));
         // A comparison covers all of the table's rows, so it settles earlier doubts too.
         if upload.rows > 0 {
             contents.unverified_keys = unverified_keys;
         }
         contents.uploads.push(upload);
         contents.verify_keys_of_lone_owner();
+    }
+
+    /// Gives each upload without a layout that of its table, whose definition the schema still has.
+    pub(crate) fn record_layouts(&mut self, schema: &Schema) {
+        for table in &schema.tables {
+            let Some(contents) = self.tables.get_mut(&table.name) else { continue };
+            for upload in contents.uploads.iter_mut().filter(|upload| upload.layout.is_none()) {
+                upload.layout = Some(contents.columns.record(table));
+            }
+        }
+    }
+
+    /// Finds the place by which an upload's files name a column.
+    pub(crate) fn stored_place(&self, table: &str, upload: &Upload, column: &Column) -> Option<usize> {
+        self.tables.get(table)?.columns.place_of(upload.layout?, column)
     }
 
     /// Removes the uploads that `unwanted` picks, by their table's name and themselves.
@@ -231,4 +299,8 @@ impl Manifest {
         }
         unlisted
     }
+}
+
+fn version_of(table: &str, uploads: &[Upload]) -> Id {
+    Id::of("version", &(table, Vec::from_iter(uploads.iter().map(|upload| upload.id))))
 }

@@ -6,7 +6,7 @@
 //! | `manifest` | the uploads of each table, the owners' policies and the proposals |
 //! | `audit.log` | who asked what, and how it ended |
 //! | `pending` | the next manifest, while a change is being committed |
-//! | `uploads/ID/` | the shares of an upload or of one of its blocks, a file for each column and form |
+//! | `uploads/ID/` | the shares of an upload or of one of its blocks, a file for each column and form, and one for each order |
 //! | `permutations/NAME-ID/` | one stored permutation |
 //! | `results/JOB/` | this party's share of a detached query's result |
 //!
@@ -17,6 +17,7 @@
 mod block_file;
 mod checksummed;
 mod folder;
+mod layout;
 mod log;
 mod manifest;
 mod permutations;
@@ -37,12 +38,12 @@ use orq_error::{Error, Result, lock};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::block_file::{BlockReader, BlockWriter};
-use self::checksummed::ChecksummedFile;
+pub(crate) use self::checksummed::ChecksummedFile;
 pub(crate) use self::folder::Folder;
 use self::log::AuditLog;
 pub(crate) use self::manifest::{Manifest, Upload, UploadPart};
 use self::permutations::PermutationStore;
-pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
+pub(crate) use self::permutations::{PermutationKey, StoredPermutation, read_permutation, write_permutation};
 use self::results::ResultStore;
 
 pub(crate) struct Store {

@@ -110,9 +110,7 @@ impl PermutationStore {
             return Ok(None);
         }
         let folder = Folder::create(&self.parent, &format!("{name}-{build}"))?;
-        let mut file = BlockWriter::create(&folder.file(FACTORS))?;
-        permutation.write(|piece| Ok(file.write(piece)?))?;
-        file.finish()?;
+        write_permutation(&folder.file(FACTORS), permutation)?;
         Ok(Some(StoredPermutation { label: Label { name, build, tables, bytes, release: RELEASE.into() }, folder }))
     }
 
@@ -123,12 +121,7 @@ impl PermutationStore {
             self.forget(stored);
             Error::failed(format!("{error}: it has been dropped, so run the query again"))
         };
-        let reader = BlockReader::open(&file).map_err(dropped)?;
-        let bytes = computed(reader.length(), |range| Ok(reader.bytes(range).map_err(dropped)?));
-        let permutation = match Permutation::read(&*bytes, space) {
-            Err(orq_mpc::Error::Malformed(_)) => return Err(dropped(file.damaged())),
-            read => read?,
-        };
+        let permutation = read_permutation(&file, space, &dropped)?;
         let mut entries = lock(&self.entries);
         // The stable sort moves this one to the end, as the most recently used.
         entries.sort_by_key(|entry| Arc::ptr_eq(entry, stored));
@@ -153,13 +146,34 @@ impl PermutationStore {
             stored.folder.keep();
             entries.push(Arc::new(stored));
         }
-        let is_stale = |label: &Label| label.tables.iter().any(|(table, version)| manifest.version(table) != *version);
+        let is_stale =
+            |label: &Label| label.tables.iter().any(|(table, version)| !manifest.has_version(table, *version));
         for stored in entries.extract_if(.., |stored| is_stale(&stored.label)) {
             stored.folder.release();
         }
         while entries.len() > MAX_PERMUTATIONS || total_bytes(&entries) > self.budget {
             entries.remove(0).folder.release();
         }
+    }
+}
+
+pub(crate) fn write_permutation(file: &ChecksummedFile, permutation: &Permutation) -> Result {
+    let mut writer = BlockWriter::create(file)?;
+    permutation.write(|piece| Ok(writer.write(piece)?))?;
+    writer.finish()
+}
+
+/// Any fault of the file goes through `unreadable`.
+pub(crate) fn read_permutation(
+    file: &ChecksummedFile,
+    space: &Space,
+    unreadable: &(dyn Fn(Error) -> Error + Sync),
+) -> Result<Permutation> {
+    let reader = BlockReader::open(file).map_err(unreadable)?;
+    let bytes = computed(reader.length(), |range| Ok(reader.bytes(range).map_err(unreadable)?));
+    match Permutation::read(&*bytes, space) {
+        Err(orq_mpc::Error::Malformed(_)) => Err(unreadable(file.damaged())),
+        read => Ok(read?),
     }
 }
 

@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use super::base::Client;
 use super::call::{Call, reply_of};
-use super::upload::check_constraints;
+use super::upload::PreparedRows;
 use crate::federation::config::{ConfigSummary, FILE_NAME, Federation};
 use crate::federation::files::read_text;
 use crate::federation::home::Home;
@@ -20,7 +20,7 @@ use crate::federation::id::AttemptId;
 use crate::federation::link::Lane;
 use crate::federation::units::DAY;
 use crate::federation::wire::{
-    BlockOffer, RELEASE, Reply, Request, UploadMode, UploadOffer, block_rows, decode, encode,
+    BlockOffer, RELEASE, Reply, Request, UploadMode, UploadOffer, block_rows, decode, encode, upload_orders,
 };
 
 /// The parties forget the key sooner, when the upload ends.
@@ -118,11 +118,13 @@ impl Deputy {
         if !fits {
             return Err(no_such_block());
         }
-        check_constraints(&self.client.home.federation.schema, table, data)?;
+        let schema = &self.client.home.federation.schema;
+        let orders = upload_orders(schema, table, rows, count);
+        let prepared = PreparedRows::new(schema, table, data, padded.then_some(size), &orders)?;
         let attempt = AttemptId::random();
         let owner = self.client.home.name().into();
         let mut call = Call::open(&self.client, Request::Block { owner, block, attempt })?;
-        self.client.send_shares(&mut call, self.table(), data, size, padded)?;
+        self.client.send_shares(&mut call, &prepared)?;
         call.gather(reply_of!(Reply::Kept => ()))?;
         Ok(attempt)
     }

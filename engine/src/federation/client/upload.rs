@@ -1,14 +1,13 @@
 //! An owner's uploads and withdrawals.
 
-use orq_catalog::{Schema, Table, TableData};
+use orq_catalog::{RowOrder, Schema, Table, TableData};
 use orq_error::{Error, ErrorKind, Result};
-use orq_mpc::SharedInput;
 
 use super::base::{Client, Event};
 use super::call::{Call, reply_of};
-use crate::exec::{PlainPiece, failed_checks, pieces};
+use crate::exec::{PlainPiece, failed_checks, pieces, shared_bytes};
 use crate::federation::link::Lane;
-use crate::federation::wire::{Reply, Request, RowChange, UploadMode, UploadOffer};
+use crate::federation::wire::{Reply, Request, RowChange, UploadMode, UploadOffer, upload_orders};
 
 /// How many dummies hide the number of an owner's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,22 +43,72 @@ impl Padding {
     }
 }
 
+/// An owner's rows and their orders, ready to be shared.
+///
+/// How long checking and sorting take depends on the values, so both are done before any party hears of the upload.
+#[doc(hidden)]
+pub struct PreparedRows<'a> {
+    table: &'a Table,
+    data: &'a TableData,
+    /// The count includes dummies.
+    rows: usize,
+    padded: bool,
+    pub orders: Vec<PlainPiece<'static>>,
+}
+
+impl<'a> PreparedRows<'a> {
+    /// The rows are filled up to `total`, if there is one.
+    pub(super) fn new(
+        schema: &'a Schema,
+        place: usize,
+        data: &'a TableData,
+        total: Option<usize>,
+        orders: &[RowOrder],
+    ) -> Result<PreparedRows<'a>> {
+        if let Some((_, message)) = failed_checks(schema, place, data, 1)?.pop() {
+            return Err(Error::invalid(message));
+        }
+        let table = &schema.tables[place];
+        let rows = total.unwrap_or(data.rows);
+        let orders =
+            orders.iter().map(|order| PlainPiece::of_order(table, data, order, rows)).collect::<Result<_>>()?;
+        Ok(PreparedRows { table, data, rows, padded: total.is_some(), orders })
+    }
+
+    fn offer(&self, mode: UploadMode) -> UploadOffer {
+        let PreparedRows { table, rows, padded, .. } = *self;
+        UploadOffer { table: table.name.clone(), mode, rows, padded, live: false, in_blocks: None }
+    }
+}
+
 impl Client {
     /// Shares `data`, which holds every column, as this owner's part of the table at that place in the schema. Gives
     /// the owner's rows in the table afterwards, with dummies.
     pub fn upload(&self, table: usize, data: &TableData, mode: UploadMode, padding: Padding) -> Result<usize> {
+        let prepared = self.prepare_upload(table, data, padding)?;
         self.check_erasure(table, data.rows, mode)?;
+        self.send_prepared(&prepared, mode)
+    }
+
+    #[doc(hidden)]
+    pub fn prepare_upload<'a>(
+        &'a self,
+        table: usize,
+        data: &'a TableData,
+        padding: Padding,
+    ) -> Result<PreparedRows<'a>> {
         let schema = &self.home.federation.schema;
-        check_constraints(schema, table, data)?;
         let total = padding.total(data.rows, self.home.federation.is_trial);
         let rows = total.unwrap_or(data.rows);
         if rows < data.rows {
             return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
         }
-        let table = &schema.tables[table];
-        let padded = total.is_some();
-        let offer = UploadOffer { table: table.name.clone(), mode, rows, padded, live: false, in_blocks: None };
-        self.send_upload(offer, table, data)
+        PreparedRows::new(schema, table, data, total, &upload_orders(schema, table, rows, 1))
+    }
+
+    #[doc(hidden)]
+    pub fn send_prepared(&self, prepared: &PreparedRows<'_>, mode: UploadMode) -> Result<usize> {
+        self.send_upload(prepared.offer(mode), prepared)
     }
 
     /// Refuses to put no rows in the place of earlier ones, which is more often a failed export than a wish. Dummies
@@ -83,53 +132,40 @@ impl Client {
     /// Has the parties list this owner's agent as the holder of a part of the table.
     pub(super) fn register_live_part(&self, table: usize, mode: UploadMode) -> Result {
         let schema = &self.home.federation.schema;
-        let definition = &schema.tables[table];
-        let no_rows = TableData::empty(definition);
-        check_constraints(schema, table, &no_rows)?;
-        let offer =
-            UploadOffer { table: definition.name.clone(), mode, rows: 0, padded: false, live: true, in_blocks: None };
-        self.send_upload(offer, definition, &no_rows)?;
+        let no_rows = TableData::empty(&schema.tables[table]);
+        let prepared = PreparedRows::new(schema, table, &no_rows, None, &[])?;
+        self.send_upload(UploadOffer { live: true, ..prepared.offer(mode) }, &prepared)?;
         Ok(())
     }
 
-    fn send_upload(&self, offer: UploadOffer, table: &Table, data: &TableData) -> Result<usize> {
-        let UploadOffer { rows, padded, .. } = offer;
+    fn send_upload(&self, offer: UploadOffer, prepared: &PreparedRows<'_>) -> Result<usize> {
         let mut call = Call::open(self, Request::Upload(offer))?;
-        self.send_shares(&mut call, table, data, rows, padded)?;
+        self.send_shares(&mut call, prepared)?;
         Ok(self.await_commit(&mut call)?.rows)
     }
 
-    /// Once all parties are ready, sends each its shares of `data`, with dummies up to `rows`.
-    pub(super) fn send_shares(
-        &self,
-        call: &mut Call<'_>,
-        table: &Table,
-        data: &TableData,
-        rows: usize,
-        padded: bool,
-    ) -> Result {
+    /// Once all parties are ready, sends each its shares of the columns, and then of the orders.
+    pub(super) fn send_shares(&self, call: &mut Call<'_>, prepared: &PreparedRows<'_>) -> Result {
+        let PreparedRows { table, data, rows, padded, ref orders } = *prepared;
         let scheme = self.home.federation.scheme;
         let pieces = pieces(table, 0..table.columns.len(), padded);
         call.gather(reply_of!(Reply::Ready => ()))?;
-        let mut total = 0;
-        for piece in &pieces {
-            for party in 0..scheme.parties() {
-                total += SharedInput::byte_length(scheme, party, rows, piece.form(table)).unwrap_or(0) as u64;
-            }
-        }
+        let column_bytes = pieces.iter().map(|piece| shared_bytes(scheme, rows, piece.form(table)));
+        let total = column_bytes.chain(orders.iter().map(|order| order.shared_bytes(scheme))).sum();
         let mut done = 0;
+        let mut send = |party: usize, message: Vec<u8>| {
+            self.check_cancelled()?;
+            done += message.len() as u64;
+            if let Err(error) = call.channel(party).send_bytes(Lane::Requests, message) {
+                return Err(call.failure(error));
+            }
+            self.emit(Event::Sent { done, total });
+            Ok(())
+        };
         for piece in pieces {
-            PlainPiece::new(data, piece, rows)?.send(scheme, |party, message| {
-                self.check_cancelled()?;
-                done += message.len() as u64;
-                if let Err(error) = call.channel(party).send_bytes(Lane::Requests, message) {
-                    return Err(call.failure(error));
-                }
-                self.emit(Event::Sent { done, total });
-                Ok(())
-            })?;
+            PlainPiece::new(data, piece, rows)?.send(scheme, &mut send)?;
         }
-        Ok(())
+        orders.iter().try_for_each(|order| order.send(scheme, &mut send))
     }
 
     /// Deletes this owner's rows from the table at all parties. Returns their number, with dummies.
@@ -158,13 +194,5 @@ impl Client {
                 "{error}\n  the change takes place at all parties or none: `orq-sql status` tells which, once all are up"
             ))),
         }
-    }
-}
-
-/// Refuses rows that fail one of the table's `CHECK`s.
-pub(super) fn check_constraints(schema: &Schema, table: usize, data: &TableData) -> Result {
-    match failed_checks(schema, table, data, 1)?.pop() {
-        Some((_, message)) => Err(Error::invalid(message)),
-        None => Ok(()),
     }
 }

@@ -38,14 +38,14 @@ pub(crate) fn schema_mismatch() -> Error {
 pub fn table_digest(table: &Table) -> Digest {
     let mut columns = Vec::new();
     for column in &table.columns {
-        columns.push((&column.name, column.ty.to_string(), column.nullable, describe(&column.encoding)));
+        columns.push((&column.name, column.ty.to_string(), column.nullable, describe_encoding(&column.encoding)));
     }
     let checks: Vec<String> = with_deep_stack(|| table.checks.iter().map(|check| check.expr.to_string()).collect());
     Digest::of("table", &(columns, &table.keys, checks))
 }
 
 /// Returns the kind of an encoding, and its parameters.
-fn describe(encoding: &Encoding) -> (&'static str, Vec<String>) {
+pub fn describe_encoding(encoding: &Encoding) -> (&'static str, Vec<String>) {
     match encoding {
         Encoding::Range { low, high } => ("range", vec![low.to_string(), high.to_string()]),
         Encoding::Numbers(values) => ("numbers", values.iter().map(i128::to_string).collect()),

@@ -104,6 +104,10 @@ impl CostModel for Rep3Costs {
         2
     }
 
+    fn compares_digits(&self) -> bool {
+        true
+    }
+
     fn permutes_in_blocks(&self) -> bool {
         true
     }

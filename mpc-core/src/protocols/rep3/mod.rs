@@ -12,6 +12,7 @@
 mod arithmetic_to_bits;
 mod convert;
 mod cost;
+mod digits;
 mod party;
 mod permute;
 mod reshare;
@@ -36,7 +37,9 @@ use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::operands::by_kind;
 use crate::share::word::{Word, with_word};
-use crate::share::{Bits, ComparisonPlanes, Convert, Layout, Numbers, Product, Share, Terms, Values, local_products};
+use crate::share::{
+    Bits, ComparisonPlanes, Convert, DigitPairs, Layout, Numbers, Product, Share, Terms, Values, local_products,
+};
 
 impl Protocol for Rep3 {
     fn layout(&self) -> Layout {
@@ -74,6 +77,10 @@ impl Protocol for Rep3 {
 
     fn ripple(&mut self, keys: &ComparisonPlanes, bits: Range<usize>, answer: Bits) -> Result<Bits> {
         self.ripple_through(keys, bits, &answer)
+    }
+
+    fn less_by_digits(&mut self, pairs: DigitPairs, shallow: bool) -> Result<Bits> {
+        self.compare_digits(pairs, shallow)
     }
 
     fn forks_freely(&self) -> bool {

@@ -7,7 +7,7 @@ use orq_circuit::{Bit, Graph, Vector};
 
 use super::groups::Groups;
 use crate::logical::{Aggregate, ColumnId};
-use crate::operators::join::{JoinSide, Matcher, aggregate_matches};
+use crate::operators::join::{JoinSide, KeyColumns, Matcher, aggregate_matches, orders_of};
 use crate::operators::lowering::Lowering;
 use crate::operators::reduce::{Partial, Reduction};
 use crate::operators::relation::Relation;
@@ -15,6 +15,7 @@ use crate::operators::scalar::{DomainCode, enumerate_domain};
 use crate::physical::{
     DomainFacts, DomainGrouping, Method, Optimizer, Payload, choose_domain_grouping, prefers_inner_products,
 };
+use crate::value::Data;
 
 pub fn group_over_domain(
     cx: &mut Lowering<'_>,
@@ -24,10 +25,12 @@ pub fn group_over_domain(
     payload: Payload,
 ) -> Result<Groups, SqlError> {
     let codes: Vec<DomainCode> = keys.iter().map(|id| DomainCode::of(cx.graph, &input.columns[id])).collect();
+    let columns = range_columns(cx, input, &codes);
     let mut facts = DomainFacts {
         rows: input.rows,
         groups: codes.iter().map(|code| code.size).product(),
         key_bits: codes.iter().map(|code| code.word.len()).sum(),
+        orders: orders_of(cx.sorter.orders, columns.as_ref()),
         sum_widths: Vec::new(),
         extreme_widths: Vec::new(),
     };
@@ -39,8 +42,22 @@ pub fn group_over_domain(
     cx.recorder.note(Method::DomainGrouping { algorithm, groups: facts.groups });
     match algorithm {
         DomainGrouping::OneHot => Ok(group_one_hot(cx.graph, cx.optimizer, input, &codes, reductions)),
-        DomainGrouping::Collect => group_by_join(cx, input, keys, &codes, reductions, payload),
+        DomainGrouping::Collect => group_by_join(cx, input, keys, &codes, columns.as_ref(), reductions, payload),
     }
+}
+
+/// The key's columns in the domain and in the input, if it is one number that is never NULL.
+fn range_columns(cx: &Lowering<'_>, input: &Relation, codes: &[DomainCode]) -> Option<[KeyColumns; 2]> {
+    let [code] = codes else { return None };
+    if code.column.null != Bit::ZERO || !matches!(code.column.data, Data::Number(_)) {
+        return None;
+    }
+    let orders = cx.sorter.orders;
+    let listed = cx.graph.tentatively(|| enumerate_domain(cx.graph, codes)).remove(0).column;
+    Some([
+        KeyColumns::new(orders, vec![listed], code.size),
+        KeyColumns::new(orders, vec![code.column.clone()], input.rows),
+    ])
 }
 
 /// Each row of the domain receives the aggregates of the input rows that match it.
@@ -49,6 +66,7 @@ fn group_by_join(
     input: &Relation,
     keys: &[ColumnId],
     codes: &[DomainCode],
+    columns: Option<&[KeyColumns; 2]>,
     reductions: &[Reduction],
     payload: Payload,
 ) -> Result<Groups, SqlError> {
@@ -58,7 +76,7 @@ fn group_by_join(
     let word_of = |codes: &[DomainCode]| codes.iter().rev().flat_map(|code| &code.word).copied().collect();
     let receiver = JoinSide { rows, word: word_of(&domain), usable: Bit::ONE };
     let sender = JoinSide { rows: input.rows, word: word_of(codes), usable: input.valid };
-    let matcher = Matcher::on_words(cx, [receiver, sender], payload)?;
+    let matcher = Matcher::on_words(cx, [receiver, sender], columns, payload)?;
     let members = Reduction::new(&mut cx.evaluator, input, &Aggregate::count())?;
     let largest_group = input.most_alike(keys, &[]);
     let valid = aggregate_matches(graph, &matcher, None, &members, largest_group).present;

@@ -37,7 +37,7 @@ pub fn aggregate_operator(
         keys: describe_columns(names, keys),
     };
     cx.recorder.begin(kind, &[&input]);
-    let grouped = group_by(cx, input, keys, aggregates)?.keeping(wanted);
+    let grouped = group_by(cx, input, keys, aggregates, wanted)?.keeping(wanted);
     Ok(cx.recorder.end(trimmed(&mut cx.sorter, grouped)?))
 }
 
@@ -46,6 +46,7 @@ fn group_by(
     mut input: Relation,
     keys: &[(ColumnId, Expr)],
     aggregates: &[(ColumnId, Aggregate)],
+    wanted: &ColumnSet,
 ) -> Result<Relation, SqlError> {
     let ids = cx.evaluator.columns_for(&mut input, keys.iter().map(|(_, key)| key))?;
     let independent = independent_keys(cx.rules, &input, &ids);
@@ -69,7 +70,8 @@ fn group_by(
             group_over_domain(cx, input, &ids, reductions, Payload::of(aggregates))
         })?,
         GroupingAlgorithm::Sort => reduce(cx, &mut input, &ids, aggregates, |cx, input, reductions| {
-            group_by_sorting(&mut cx.sorter, input, &ids, reductions)
+            let read = ids_of(keys).zip(&ids).filter(|(output, _)| wanted.contains(output)).map(|(_, &id)| id);
+            group_by_sorting(&mut cx.sorter, input, &ids, &Vec::from_iter(read), reductions)
         })?,
     };
 

@@ -2,12 +2,12 @@
 
 use orq_catalog::SqlError;
 
-use super::matcher::{encode_keys, is_aligned};
-use crate::logical::{Constant, Expr, Func, power_of_ten};
+use super::matcher::{KeyColumns, encode_keys, is_aligned};
+use crate::logical::{ColumnId, Constant, Expr, Func, power_of_ten};
 use crate::operators::relation::Relation;
 use crate::operators::scalar::Evaluator;
 use crate::operators::sort::Sorter;
-use crate::physical::{ClassMember, Demand, JoinGraph, JoinKey, JoinOrder, choose_join_order};
+use crate::physical::{ClassMember, Demand, JoinGraph, JoinKey, JoinOrder, OrderLookup, SideOrder, choose_join_order};
 
 /// Adds a condition to the join graph. An equality between two tables goes into a class.
 pub fn add_condition(
@@ -55,13 +55,32 @@ pub fn add_equality(
     Ok(true)
 }
 
-/// The best order of the joins. The search learns from the sorter which alignments exist.
+/// The best order of the joins. The search learns from the sorter which orders exist.
 pub fn best_order(sorter: &Sorter<'_>, joins: &JoinGraph<Relation>, demand: &Demand) -> JoinOrder {
-    let graph = sorter.graph;
-    let alignment_exists = |tables: [usize; 2], keys: &[JoinKey]| {
-        let relations = tables.map(|table| &joins.tables[table]);
+    choose_join_order(sorter.optimizer, joins, demand, &KnownOrders { sorter, tables: &joins.tables })
+}
+
+struct KnownOrders<'a> {
+    sorter: &'a Sorter<'a>,
+    tables: &'a [Relation],
+}
+
+impl OrderLookup for KnownOrders<'_> {
+    fn is_aligned(&self, tables: [usize; 2], keys: &[JoinKey]) -> bool {
+        let graph = self.sorter.graph;
+        let relations = tables.map(|table| &self.tables[table]);
         let encoded = graph.tentatively(|| encode_keys(graph, relations, keys));
-        is_aligned(sorter, &encoded.sides)
-    };
-    choose_join_order(sorter.optimizer, joins, demand, &alignment_exists)
+        is_aligned(self.sorter, &encoded.sides, KeyColumns::of_join(self.sorter.orders, relations, keys).as_ref())
+    }
+
+    fn order_of(&self, table: usize, columns: &[ColumnId]) -> SideOrder {
+        let orders = self.sorter.orders;
+        let relation = &self.tables[table];
+        let mut side =
+            KeyColumns::new(orders, columns.iter().map(|id| relation.columns[id].clone()).collect(), relation.rows);
+        if let Some(sequence) = side.stored.as_ref().map(|key| orders.sequence(key)) {
+            side = side.in_sequence(&sequence);
+        }
+        side.order(orders)
+    }
 }

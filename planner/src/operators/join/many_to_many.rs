@@ -133,7 +133,7 @@ fn expand(
         Some(band) => Some(encode_band(&mut cx.evaluator, relations, band, &mut sides)?),
         None => None,
     };
-    let alignment = align(&mut cx.sorter, &sides, Sweep::Collect, band.as_ref())?;
+    let alignment = align(&mut cx.sorter, &sides, None, Sweep::Collect, band.as_ref())?;
     let left_counts = graph.and(left.valid, sides[LEFT].usable);
     let right_counts = graph.and(right.valid, sides[RIGHT].usable);
     let count_right_rows = |keep| alignment.sum_points(graph, graph.bits_to_arithmetic(&[right_counts]), keep);
@@ -154,7 +154,7 @@ fn expand(
     point.resize(low.word.len(), Bit::ZERO);
     let keyless = |rows, usable| JoinSide { rows, word: Vec::new(), usable };
     let slots_and_runs = [keyless(slots, Bit::ONE), keyless(left.rows, has_run)];
-    let runs = align(&mut cx.sorter, &slots_and_runs, Sweep::Spread, Some(&BandWords { point, low, high }))?;
+    let runs = align(&mut cx.sorter, &slots_and_runs, None, Sweep::Spread, Some(&BandWords { point, low, high }))?;
     let from_left = Matcher::along(runs, slots_and_runs);
 
     // Each slot finds its right row by that row's number.
@@ -162,7 +162,7 @@ fn expand(
     let wanted_number = graph.shift(graph.add(graph.row_numbers(slots), offset), &BigInt::from(1));
     let numbered = |number, rows, usable| JoinSide { rows, word: to_word(number, right.rows), usable };
     let by_number = [numbered(wanted_number, slots, Bit::ONE), numbered(right_number, right.rows, right_counts)];
-    let from_right = Matcher::on_words(cx, by_number, Payload::Sums)?;
+    let from_right = Matcher::on_words(cx, by_number, None, Payload::Sums)?;
 
     let mut joined = pairs_of(&mut cx.evaluator.names, left, right, slots);
     joined.valid = from_left.found(graph);

@@ -17,5 +17,5 @@ mod tree;
 
 pub use binary::join_operator;
 pub use group_join::{group_join, group_join_operator};
-pub use matcher::{JoinSide, Matcher, aggregate_matches};
+pub use matcher::{JoinSide, KeyColumns, Matcher, aggregate_matches, orders_of};
 pub use tree::join_tree;

@@ -1,5 +1,6 @@
 //! Partial aggregates, and the two ways to combine many of them: a tree and a segmented scan.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use orq_circuit::{Bit, Graph, Num, Vector};
@@ -121,6 +122,23 @@ impl Partial {
             sum: graph.add(self.sum, later.sum),
             combine: self.combine.clone(),
         }
+    }
+
+    /// The aggregate over the rows of both, as a sweep or a scan over all of them would give it.
+    pub fn plus(&self, graph: &Graph, other: &Partial) -> Partial {
+        if self.combine.needs_scan() {
+            return self.followed_by(graph, other);
+        }
+        Partial {
+            present: graph.xor(self.present, other.present),
+            word: self.word.iter().zip(&other.word).map(|(&a, &b)| graph.xor(a, b)).collect(),
+            sum: graph.add(self.sum, other.sum),
+            combine: self.combine.clone(),
+        }
+    }
+
+    pub fn within(&self, graph: &Graph, rows: Range<usize>) -> Partial {
+        self.strided(graph, rows.start, 1, rows.len())
     }
 
     fn strided(&self, graph: &Graph, start: usize, step: usize, count: usize) -> Partial {

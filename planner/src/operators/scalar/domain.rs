@@ -36,8 +36,13 @@ pub fn enumerate_domain(graph: &Graph, keys: &[DomainCode]) -> Vec<DomainCode> {
     for key in keys {
         period /= key.size;
         let plane = |test: &dyn Fn(usize) -> bool| graph.public((0..rows).map(|row| test(row / period % key.size)));
-        let word: Vec<Bit> = (0..key.word.len()).map(|bit| plane(&|code| code >> bit & 1 == 1)).collect();
-        let null = plane(&|code| code == key.column.domain());
+        // A lone key is each row's number, by which a join knows it for a range.
+        let word: Vec<Bit> = if key.size == rows {
+            graph.row_bits(rows)
+        } else {
+            (0..key.word.len()).map(|bit| plane(&|code| code >> bit & 1 == 1)).collect()
+        };
+        let null = if key.size > key.column.domain() { plane(&|code| code == key.column.domain()) } else { Bit::ZERO };
         let column = match &key.column.data {
             Data::Number(number) => {
                 let int = Int::new(number.low.clone(), word.clone()).within(&number.low, &number.high);

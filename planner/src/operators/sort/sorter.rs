@@ -3,16 +3,19 @@
 //! By the rule `sort-reuse`, one sort serves every prefix of its key. That is sound because rows that are sorted by a
 //! longer key are adjacent wherever they agree in its start.
 
-use orq_catalog::SqlError;
+use orq_catalog::{Schema, SqlError};
 use orq_circuit::{Bit, Graph, Nodes, Permutation};
 use orq_cost::{MAX_ROWS, Ties};
 
+use super::block_merge::Run;
+use super::owner_orders::{OwnerOrders, StoredKey};
 use super::runs::secret_planes;
 use crate::context::Context;
 use crate::operators::limits::within_row_limit;
 use crate::operators::recorder::Recorder;
 use crate::physical::{Method, Optimizer, SortFacts, choose_sort};
 use crate::rewrite::{Rule, Rules};
+use crate::value::Column;
 
 /// Tells whether an online member may sort by a key in the clear.
 pub type HasAgent<'a> = dyn Fn(&Nodes, &[Bit]) -> bool + 'a;
@@ -26,13 +29,21 @@ pub struct FullSort {
     pub blocks: Option<Vec<usize>>,
 }
 
+/// An order in which the rows with equal words are adjacent.
+pub struct Gathered {
+    pub order: Permutation,
+    pub word: Vec<Bit>,
+}
+
 pub struct Sorter<'a> {
     pub graph: &'a Graph,
     pub rules: &'a Rules,
     pub optimizer: &'a Optimizer<'a>,
     pub recorder: &'a Recorder<'a>,
-    context: &'a Context<'a>,
+    pub orders: OwnerOrders<'a>,
     has_agent: &'a HasAgent<'a>,
+    /// The names of the alignments that this query has merged.
+    pub merged: Vec<Permutation>,
     pub full_sorts: Vec<FullSort>,
     /// The sorts that a later query may need again.
     pub worth_storing: Vec<Permutation>,
@@ -42,6 +53,7 @@ impl<'a> Sorter<'a> {
     pub fn new(
         recorder: &'a Recorder<'a>,
         optimizer: &'a Optimizer<'a>,
+        schema: &'a Schema,
         context: &'a Context<'a>,
         has_agent: &'a HasAgent<'a>,
     ) -> Sorter<'a> {
@@ -50,8 +62,9 @@ impl<'a> Sorter<'a> {
             rules: optimizer.rules,
             optimizer,
             recorder,
-            context,
+            orders: OwnerOrders { graph: recorder.graph, optimizer, schema, context },
             has_agent,
+            merged: Vec::new(),
             full_sorts: Vec::new(),
             worth_storing: Vec::new(),
         }
@@ -106,8 +119,25 @@ impl<'a> Sorter<'a> {
         }
         let shape = choose_sort(self.optimizer, SortFacts::stable(rows, key.len())).shape;
         let order = self.graph.tentatively(|| self.graph.sort(key, shape));
-        let is_stored = || self.context.stored_name(&self.graph.nodes(), order).is_some_and(|name| name.is_stored);
-        (self.worth_storing.contains(&order) || is_stored()).then_some(order)
+        (self.worth_storing.contains(&order) || self.is_stored(order)).then_some(order)
+    }
+
+    pub fn is_stored(&self, order: Permutation) -> bool {
+        self.orders.context.stored_name(&self.graph.nodes(), order).is_some_and(|name| name.is_stored)
+    }
+
+    /// Gathers the rows by these columns along their owners' orders, if they are stored ones that have such. Invalid
+    /// rows stay among the valid ones with their keys.
+    pub fn gather_stored(&mut self, columns: &[Column]) -> Result<Option<Gathered>, SqlError> {
+        let Some(key) = self.orders.stored_key(columns) else { return Ok(None) };
+        let places = self.orders.sequence(&key).into_iter().map(|index| key.places[index]).collect();
+        let key = StoredKey { places, ..key };
+        let word = self.orders.own_word(&key);
+        let Some(Run { order: Some(order), .. }) = self.orders.run(&key, &word)? else { return Ok(None) };
+        self.rules.fire(Rule::OwnerOrders);
+        self.recorder.note(Method::OwnerOrder);
+        self.store(order);
+        Ok(Some(Gathered { order, word }))
     }
 
     /// Has the parties store this sort for later queries.

@@ -15,6 +15,7 @@ use crate::physical::join::{
 };
 use crate::physical::join_graph::{JoinGraph, JoinInput};
 use crate::physical::optimizer::Optimizer;
+use crate::physical::orders::SideOrder;
 use crate::physical::sort::{hashed_width, sort_delay};
 use crate::rewrite::Rule;
 
@@ -27,8 +28,14 @@ const SUM_BITS: usize = 40;
 /// A guess at the gates that later operators spend on each row.
 const GATES_FOR_LATER_ROW: f64 = 400.0;
 
-/// Tells whether the alignment of two tables on these keys exists, in this query or in the parties' store.
-pub type AlignmentLookup<'a> = dyn Fn([usize; 2], &[JoinKey]) -> bool + 'a;
+/// Tells the search which orders exist. Tables go by their places in the join graph.
+pub trait OrderLookup {
+    /// Whether the alignment of two tables on these keys exists, in this query or in the parties' store.
+    fn is_aligned(&self, tables: [usize; 2], keys: &[JoinKey]) -> bool;
+
+    /// What the owners' orders give for these columns of a table.
+    fn order_of(&self, table: usize, columns: &[ColumnId]) -> SideOrder;
+}
 
 #[derive(Debug)]
 pub enum JoinTree {
@@ -107,7 +114,7 @@ pub struct Estimator<'a, T> {
     optimizer: &'a Optimizer<'a>,
     joins: &'a JoinGraph<T>,
     demand: &'a Demand,
-    look_up_alignment: &'a AlignmentLookup<'a>,
+    orders: &'a dyn OrderLookup,
     classes: Vec<ClassFacts>,
     /// For each table, the sets of classes that are a key of it. The smallest come first.
     keys: Vec<Vec<Mask>>,
@@ -115,6 +122,8 @@ pub struct Estimator<'a, T> {
     condition_tables: Vec<Mask>,
     known_sets: FxHashMap<Mask, SetFacts>,
     known_alignments: FxHashMap<AlignmentKey, bool>,
+    /// These go by a table and some of its classes.
+    known_orders: FxHashMap<(usize, Mask), SideOrder>,
 }
 
 impl<'a, T: JoinInput> Estimator<'a, T> {
@@ -122,7 +131,7 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
         optimizer: &'a Optimizer<'a>,
         joins: &'a JoinGraph<T>,
         demand: &'a Demand,
-        look_up_alignment: &'a AlignmentLookup<'a>,
+        orders: &'a dyn OrderLookup,
     ) -> Self {
         let demanded = demand.columns();
         let mut classes = Vec::new();
@@ -142,12 +151,13 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
             optimizer,
             joins,
             demand,
-            look_up_alignment,
+            orders,
             classes,
             keys: Vec::new(),
             condition_tables: joins.conditions.iter().map(tables_read_by).collect(),
             known_sets: FxHashMap::default(),
             known_alignments: FxHashMap::default(),
+            known_orders: FxHashMap::default(),
         };
         estimator.keys = (0..joins.tables.len()).map(|table| estimator.keys_of(table)).collect();
         estimator
@@ -263,6 +273,7 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
             key_domain: members(key).map(|class| self.classes[class].domain).fold(1, usize::saturating_mul),
             key_traits: KeyTraits::default(),
             payload,
+            orders: [self.order_of(left, key), self.order_of(right, key)],
             is_aligned: &|| is_aligned,
             sort_delay: delay,
         };
@@ -366,7 +377,17 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
         };
         *self.known_alignments.entry(AlignmentKey { tables, classes }).or_insert_with(|| {
             let keys: Option<Vec<JoinKey>> = members(classes).map(key_of).collect();
-            keys.is_some_and(|keys| (self.look_up_alignment)(tables, &keys))
+            keys.is_some_and(|keys| self.orders.is_aligned(tables, &keys))
+        })
+    }
+
+    /// The owners' orders serve a plan that is on the rows of one table, if that has all these classes.
+    fn order_of(&mut self, plan: &Candidate, classes: Mask) -> SideOrder {
+        let Some(table) = only_member(plan.distinguishing) else { return SideOrder::default() };
+        *self.known_orders.entry((table, classes)).or_insert_with(|| {
+            let columns: Option<Vec<ColumnId>> =
+                members(classes).map(|class| self.joins.classes[class].column_in(table)).collect();
+            columns.map(|columns| self.orders.order_of(table, &columns)).unwrap_or_default()
         })
     }
 

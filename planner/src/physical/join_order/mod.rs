@@ -9,5 +9,5 @@ mod estimate;
 mod mask;
 mod search;
 
-pub use estimate::JoinTree;
+pub use estimate::{JoinTree, OrderLookup};
 pub use search::{JoinOrder, choose_join_order};

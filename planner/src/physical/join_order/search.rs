@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use orq_meter::spend;
 
-use super::estimate::{AlignmentLookup, Candidate, Estimator, JoinTree};
+use super::estimate::{Candidate, Estimator, JoinTree, OrderLookup};
 use super::mask::{Mask, only_member, overlap, proper_subsets};
 use crate::physical::demand::Demand;
 use crate::physical::join_graph::{JoinGraph, JoinInput};
@@ -32,13 +32,13 @@ pub fn choose_join_order<T: JoinInput>(
     optimizer: &Optimizer<'_>,
     joins: &JoinGraph<T>,
     demand: &Demand,
-    is_aligned: &AlignmentLookup<'_>,
+    orders: &dyn OrderLookup,
 ) -> JoinOrder {
     let tables = joins.tables.len();
     if tables.max(joins.classes.len()) > MAX_SEARCHED {
         return as_written(tables);
     }
-    let mut search = Search { estimator: Estimator::new(optimizer, joins, demand, is_aligned), tables, candidates: 0 };
+    let mut search = Search { estimator: Estimator::new(optimizer, joins, demand, orders), tables, candidates: 0 };
     let mut sets: Vec<Plans> = (0..tables).map(|table| vec![search.estimator.single(table)]).collect();
     if tables > 2 && !optimizer.rules.fire(Rule::JoinOrder) {
         sets = Vec::from_iter(sets.into_iter().reduce(|left, right| search.joined(&left, &right)));

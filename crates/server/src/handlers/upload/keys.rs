@@ -69,8 +69,9 @@ impl KeyChecker<'_> {
         schema.tables[place].keys = keys.iter().map(|&key| self.table().keys[key].clone()).collect();
 
         let facts = snapshot.facts(federation);
-        let plan = facts.plan_internal(federation.scheme, |planning| plan_key_check(&schema, place, planning));
-        let plan = plan.map_err(|error| error.in_source(""))?;
+        let plan = facts.plan_internal(federation.scheme, &federation.schema, |planning| {
+            plan_key_check(&schema, place, planning).map_err(|error| error.in_source(""))
+        })?;
         facts.memory_limit.check(plan.memory(), "checking this upload's keys")?;
         self.joint.peers.agree("the check of keys", &(snapshot.digest(), plan.digest()))?;
         let outcome = run_internal_plan(self.joint, snapshot, &plan)?;

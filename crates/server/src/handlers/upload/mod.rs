@@ -1,25 +1,27 @@
-//! An owner's upload. A party receives the shares, checks them against the other parties', checks their keys, and
-//! commits them.
+//! An owner's upload. A party receives the shares, checks them against the other parties', verifies their orders,
+//! checks their keys, and commits them.
 
 mod keys;
+mod orders;
 mod receive;
 
-use orq_catalog::Table;
-use orq_engine::exec::{Piece, check_disk, pieces};
+use orq_catalog::{RowOrder, Table};
+use orq_engine::exec::{check_disk, pieces};
 use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::id::Id;
-use orq_engine::federation::wire::{Reply, RowChange, UploadMode, UploadOffer};
+use orq_engine::federation::wire::{Reply, RowChange, UploadMode, UploadOffer, upload_orders};
 use orq_error::{Error, Result, lock};
 use orq_mpc::{InputCheck, SharedInput};
 
 use self::keys::{KeyCheckOutcome, KeyChecker, repeated_key};
+use self::orders::verify_orders;
 pub(super) use self::receive::receive_block;
-use self::receive::{gather_blocks, receive_shares};
+use self::receive::{ShareFile, gather_blocks, receive_shares, share_files};
 use super::index;
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
-use crate::coordination::execution::open_piece;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::shares::open_shares;
 use crate::coordination::snapshot::Snapshot;
 use crate::coordination::transaction::Transaction;
 use crate::state::block_upload::UploadShape;
@@ -30,6 +32,9 @@ use crate::store::{Manifest, ReceivedShares, Tables, Upload};
 
 /// Every upload, or each of its blocks, is in the manifest and is opened by every query of its table.
 const UPLOADS_PER_OWNER: usize = 1000;
+
+/// An entry of an order takes at most this much of a party's disk, while it is verified and afterwards.
+const ORDER_ENTRY_BYTES: u64 = 24;
 
 #[derive(Clone, Copy)]
 struct IncomingUpload<'a> {
@@ -54,35 +59,37 @@ pub(super) fn serve(context: &RequestContext<'_>, offer: &UploadOffer) -> Result
 
 impl IncomingUpload<'_> {
     fn receive_and_commit(&self) -> Result<RowChange> {
-        let IncomingUpload { joint, offer, place, table, owner } = *self;
+        let IncomingUpload { joint, offer, place, owner, .. } = *self;
         let JointRequest { context, peers } = joint;
         peers.agree("the upload", &(offer, owner))?;
         // This snapshot only spares the owner a transfer that would be refused. No lock is held while shares arrive.
         let early = take_snapshot(joint, &[])?;
         let id = early.id;
         self.check_allowed(early.manifest())?;
-        drop(early);
-        let pieces = pieces(table, 0..table.columns.len(), offer.padded);
-
-        self.check_room(&pieces)?;
+        // An upload that is replaced meanwhile must not stay on disk for this one's sake.
+        let early = early.without_shares();
+        let blocks = offer.in_blocks.as_ref().map_or(1, |in_blocks| in_blocks.blocks.max(1));
+        let orders = upload_orders(&context.federation.schema, place, offer.rows, blocks);
+        self.check_room(&orders, blocks)?;
 
         let shape = UploadShape { table: place, rows: offer.rows, padded: offer.padded };
-        let parts = match &offer.in_blocks {
+        let mut parts = match &offer.in_blocks {
             Some(blocks) => gather_blocks(context, id, shape, offer.live, blocks)?,
-            None => vec![receive_shares(context, id, shape)?],
+            None => vec![receive_shares(context, id, shape, &orders)?],
         };
         let folders = Vec::from_iter(parts.iter().map(|part| part.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         peers.agree("the parts of the upload", &folders)?;
         if context.federation.scheme.is_maliciously_secure() {
-            self.check_share_consistency(&parts, &pieces)?;
+            self.check_share_consistency(&parts, shape, &orders)?;
         }
-        self.check_keys_and_commit(id, &parts)
+        let orders = verify_orders(self, &early, &mut parts, &orders)?;
+        self.check_keys_and_commit(id, &parts, orders)
     }
 
     /// Only other uploads to this table wait for the checks of keys. Policies and withdrawals go ahead meanwhile, so
     /// what the checks relied on is tested again before anything is committed or told.
-    fn check_keys_and_commit(&self, id: Id, parts: &[ReceivedShares]) -> Result<RowChange> {
+    fn check_keys_and_commit(&self, id: Id, parts: &[ReceivedShares], orders: Vec<RowOrder>) -> Result<RowChange> {
         let IncomingUpload { joint, offer, place, table, owner } = *self;
         let JointRequest { context, peers } = joint;
         let _key_check_lock = peers.lock(&context.party.key_check_locks[place])?;
@@ -99,6 +106,8 @@ impl IncomingUpload<'_> {
             live: offer.live,
             time: snapshot.time,
             blocks: if offer.in_blocks.is_some() { parts.iter().map(|part| part.id).collect() } else { Vec::new() },
+            layout: None,
+            orders,
         };
         let comparison = self.comparison(snapshot.manifest());
         let had_unverified_keys = !snapshot.manifest().unverified_keys(table).is_empty();
@@ -214,10 +223,12 @@ impl IncomingUpload<'_> {
     }
 
     /// Refuses an upload whose shares this party's disk has no room for.
-    fn check_room(&self, pieces: &[Piece]) -> Result {
+    fn check_room(&self, orders: &[RowOrder], blocks: usize) -> Result {
         let RequestContext { federation, process, .. } = *self.joint.context;
-        let mut bytes = 0u64;
-        for piece in pieces {
+        let block_rows = self.offer.rows.div_ceil(blocks);
+        let entries: usize = orders.iter().map(|order| blocks * order.length(self.table, block_rows)).sum();
+        let mut bytes = entries as u64 * ORDER_ENTRY_BYTES;
+        for piece in pieces(self.table, 0..self.table.columns.len(), self.offer.padded) {
             let length =
                 SharedInput::byte_length(federation.scheme, process.home.me, self.offer.rows, piece.form(self.table));
             bytes = bytes.saturating_add(length.map_or(u64::MAX, |length| length as u64));
@@ -240,12 +251,13 @@ impl IncomingUpload<'_> {
 
     /// Checks that the parties' replicated shares agree. Under malicious security, an owner could otherwise have an
     /// honest party taken for a cheat.
-    fn check_share_consistency(&self, parts: &[ReceivedShares], pieces: &[Piece]) -> Result {
+    fn check_share_consistency(&self, parts: &[ReceivedShares], shape: UploadShape, orders: &[RowOrder]) -> Result {
         let JointRequest { context, peers } = self.joint;
         let mut check = InputCheck::new(context.federation.scheme, context.process.home.me);
         for part in parts {
-            for &piece in pieces {
-                check.add(&open_piece(context, &part.folder, self.place, part.rows, piece, String::new())?)?;
+            let shape = UploadShape { rows: part.rows, ..shape };
+            for ShareFile { file, rows, form } in share_files(context, &part.folder, shape, orders) {
+                check.add(&open_shares(context, &file, rows, form, "")?)?;
             }
         }
         check.finish(&mut peers.control()).map_err(|error| peers.fail(error))

@@ -1,30 +1,61 @@
 //! Writes an upload's shares to disk. They come from the owner itself, or in blocks from its deputies.
 
-use orq_engine::exec::pieces;
+use orq_catalog::RowOrder;
+use orq_engine::exec::{order_form, pieces};
 use orq_engine::federation::id::{AttemptId, Id};
 use orq_engine::federation::link::Lane;
-use orq_engine::federation::wire::{BlockOffer, Reply, block_rows};
+use orq_engine::federation::wire::{BlockOffer, Reply, block_rows, upload_orders};
 use orq_error::{Error, Result};
-use orq_mpc::SharedInput;
+use orq_mpc::{Form, SharedInput};
 use orq_net::Certificate;
 
 use crate::state::block_upload::{Attempt, BlockUpload, UploadShape};
 use crate::state::context::RequestContext;
-use crate::store::{BlockWriter, ReceivedShares};
+use crate::store::{BlockWriter, ChecksummedFile, Folder, ReceivedShares};
 
 /// Every handshake compares the certificates of all open uploads.
 const MAX_CERTIFICATE_BYTES: usize = 2048;
 
-/// Asks the caller for its shares, and writes them into a new folder with this id.
-pub(super) fn receive_shares(context: &RequestContext<'_>, id: Id, shape: UploadShape) -> Result<ReceivedShares> {
-    let RequestContext { federation, process, channel, .. } = *context;
+/// One of the files in which an upload's shares are received.
+pub(super) struct ShareFile {
+    pub file: ChecksummedFile,
+    pub rows: usize,
+    pub form: Form,
+}
+
+/// Lists the files of one part in the order in which their shares come: the columns first, and then the orders.
+pub(super) fn share_files(
+    context: &RequestContext<'_>,
+    folder: &Folder,
+    shape: UploadShape,
+    orders: &[RowOrder],
+) -> Vec<ShareFile> {
     let table = context.table(shape.table);
+    let mut files = Vec::new();
+    for piece in pieces(table, 0..table.columns.len(), shape.padded) {
+        files.push(ShareFile { file: folder.file(&piece.name()), rows: shape.rows, form: piece.form(table) });
+    }
+    for (place, order) in orders.iter().enumerate() {
+        let rows = order.length(table, shape.rows);
+        files.push(ShareFile { file: folder.offered_order(place), rows, form: order_form(rows) });
+    }
+    files
+}
+
+/// Asks the caller for its shares, and writes them into a new folder with this id.
+pub(super) fn receive_shares(
+    context: &RequestContext<'_>,
+    id: Id,
+    shape: UploadShape,
+    orders: &[RowOrder],
+) -> Result<ReceivedShares> {
+    let RequestContext { federation, process, channel, .. } = *context;
     let folder = context.party.store.new_upload(id)?;
     let mut wire_bytes = 0;
     context.reply(Reply::Ready);
-    for piece in pieces(table, 0..table.columns.len(), shape.padded) {
-        let mut file = BlockWriter::create(&folder.file(&piece.name()))?;
-        for length in SharedInput::message_lengths(federation.scheme, process.home.me, shape.rows, piece.form(table)) {
+    for ShareFile { file, rows, form } in share_files(context, &folder, shape, orders) {
+        let mut file = BlockWriter::create(&file)?;
+        for length in SharedInput::message_lengths(federation.scheme, process.home.me, rows, form) {
             file.write(&channel.receive_exactly(Lane::Requests, length)?)?;
             wire_bytes += orq_net::framed_length(length);
         }
@@ -76,7 +107,8 @@ pub(crate) fn receive_block(context: &RequestContext<'_>, upload: &BlockUpload, 
     let reservation = upload.reserve(attempt)?;
     let id = Id::of("block", &(upload.id, attempt.block, attempt.id));
     let rows = block_rows(upload.shape.rows, upload.blocks, attempt.block);
-    let shares = receive_shares(context, id, UploadShape { rows, ..upload.shape })?;
+    let orders = upload_orders(&context.federation.schema, upload.shape.table, upload.shape.rows, upload.blocks);
+    let shares = receive_shares(context, id, UploadShape { rows, ..upload.shape }, &orders)?;
     reservation.complete(shares)?;
     context.reply(Reply::Kept);
     Ok(())

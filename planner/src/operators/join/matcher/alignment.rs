@@ -6,7 +6,9 @@ use orq_circuit::{Bit, Graph, Permutation, Vector};
 use orq_cost::{Keep, Route};
 
 use super::band::BandWords;
+use super::key_columns::KeyColumns;
 use super::keys::JoinSide;
+use super::merge_orders::SideRuns;
 use super::merge_runs::merged_order;
 use crate::operators::reduce::Partial;
 use crate::operators::sort::{Sorter, matching_word};
@@ -21,18 +23,25 @@ pub struct Alignment {
     points: usize,
 }
 
-/// Aligns a receiver and a sender, so that values can travel by `sweep`.
+/// Aligns a receiver and a sender, so that values can travel by `sweep`. The `columns` lead to their owners' orders,
+/// which serve no band.
 pub fn align(
     sorter: &mut Sorter<'_>,
     sides: &[JoinSide; 2],
+    columns: Option<&[KeyColumns; 2]>,
     sweep: Sweep,
     band: Option<&BandWords>,
 ) -> Result<Alignment, SqlError> {
     let algorithm = if band.is_some() { JoinAlgorithm::BandAlignment(sweep) } else { JoinAlgorithm::Alignment(sweep) };
     sorter.recorder.note(Method::Join(algorithm));
-    let [brackets, points] = brackets_and_points(sides, sweep);
+    let [brackets, points] = sweep.brackets_first(sides.each_ref());
     let key = sort_key(sorter, brackets, points, band);
-    let merged = if band.is_none() { merged_order(sorter, brackets, points, &key)? } else { None };
+    let mut merged = None;
+    if let Some(runs) = side_runs(sorter, columns, sweep, brackets.word.len())? {
+        merged = Some(runs.merged(sorter)?);
+    } else if band.is_none() {
+        merged = merged_order(sorter, brackets, points, &key)?;
+    }
     let order = match merged {
         Some(order) => order,
         None => sorter.sort_blocks(&key, &[brackets.rows, points.rows, brackets.rows])?,
@@ -42,17 +51,27 @@ pub fn align(
 }
 
 /// Whether the alignment of these sides costs nothing: this query has it already, or the parties have stored it.
-pub fn is_aligned(sorter: &Sorter<'_>, sides: &[JoinSide; 2]) -> bool {
-    let [brackets, points] = brackets_and_points(sides, Sweep::cheaper(sides.each_ref().map(|side| side.rows)));
-    let key = sorter.graph.tentatively(|| sort_key(sorter, brackets, points, None));
-    brackets.rows > 0 && sorter.existing_sort(&key, 2 * brackets.rows + points.rows).is_some()
+pub fn exists(sorter: &Sorter<'_>, sides: &[JoinSide; 2], columns: Option<&[KeyColumns; 2]>, sweep: Sweep) -> bool {
+    let [brackets, points] = sweep.brackets_first(sides.each_ref());
+    if brackets.rows == 0 {
+        return false;
+    }
+    if let Ok(Some(runs)) = side_runs(sorter, columns, sweep, brackets.word.len()) {
+        let name = runs.name(sorter.graph);
+        return sorter.merged.contains(&name) || sorter.is_stored(name);
+    }
+    sorter.existing_sort(&sort_key(sorter, brackets, points, None), 2 * brackets.rows + points.rows).is_some()
 }
 
-fn brackets_and_points(sides: &[JoinSide; 2], sweep: Sweep) -> [&JoinSide; 2] {
-    let [receiver, sender] = sides;
-    match sweep {
-        Sweep::Spread => [sender, receiver],
-        Sweep::Collect => [receiver, sender],
+fn side_runs(
+    sorter: &Sorter<'_>,
+    columns: Option<&[KeyColumns; 2]>,
+    sweep: Sweep,
+    key_bits: usize,
+) -> Result<Option<SideRuns>, SqlError> {
+    match columns {
+        Some(columns) => SideRuns::new(sorter, &sweep.brackets_first(columns.clone()), key_bits),
+        None => Ok(None),
     }
 }
 

@@ -1,14 +1,19 @@
 //! Gathers the facts of a join, has its algorithm chosen, and emits that.
 
+use std::cell::OnceCell;
+
 use orq_catalog::SqlError;
 use orq_circuit::Bit;
 
-use super::alignment::{align, is_aligned};
+use super::alignment::align;
 use super::band::{BandWords, encode_band};
 use super::carry::{Matcher, Wiring};
+use super::key_columns::{KeyColumns, orders_of};
 use super::keys::{EncodedKeys, JoinSide, encode_keys};
 use super::lookup_table::LookupTable;
 use super::neighbours::Neighbours;
+use super::parts_apart::{Alignments, is_aligned};
+use super::range_map::RangeJoin;
 use super::runs::KeyRuns;
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::Relation;
@@ -32,20 +37,33 @@ impl Matcher {
             Some(band) => Some(encode_band(&mut cx.evaluator, relations, band, &mut encoded.sides)?),
             None => None,
         };
-        let algorithm = choose(cx, &encoded, band, payload);
-        emit(&mut cx.sorter, algorithm, encoded.sides, band_words.as_ref())
+        let columns = if band.is_none() { KeyColumns::of_join(cx.sorter.orders, relations, keys) } else { None };
+        let algorithm = choose(cx, &encoded, columns.as_ref(), band, payload);
+        emit(&mut cx.sorter, algorithm, encoded.sides, columns.as_ref(), band_words.as_ref(), payload)
     }
 
     /// A matcher for a receiver and a sender whose words the caller has made.
-    pub fn on_words(cx: &mut Lowering<'_>, sides: [JoinSide; 2], payload: Payload) -> Result<Matcher, SqlError> {
+    pub fn on_words(
+        cx: &mut Lowering<'_>,
+        sides: [JoinSide; 2],
+        columns: Option<&[KeyColumns; 2]>,
+        payload: Payload,
+    ) -> Result<Matcher, SqlError> {
         let encoded = EncodedKeys { sides, domain: usize::MAX };
-        let algorithm = choose(cx, &encoded, None, payload);
-        emit(&mut cx.sorter, algorithm, encoded.sides, None)
+        let algorithm = choose(cx, &encoded, columns, None, payload);
+        emit(&mut cx.sorter, algorithm, encoded.sides, columns, None, payload)
     }
 }
 
-fn choose(cx: &Lowering<'_>, keys: &EncodedKeys, band: Option<&Band>, payload: Payload) -> JoinAlgorithm {
+fn choose(
+    cx: &Lowering<'_>,
+    keys: &EncodedKeys,
+    columns: Option<&[KeyColumns; 2]>,
+    band: Option<&Band>,
+    payload: Payload,
+) -> JoinAlgorithm {
     let [receiver, sender] = &keys.sides;
+    let aligned = OnceCell::new();
     let facts = JoinFacts {
         rows: [receiver.rows, sender.rows],
         key_bits: receiver.word.len(),
@@ -58,7 +76,8 @@ fn choose(cx: &Lowering<'_>, keys: &EncodedKeys, band: Option<&Band>, payload: P
             band_point: band.map(|band| band.point_side),
         },
         payload,
-        is_aligned: &|| is_aligned(&cx.sorter, &keys.sides),
+        orders: orders_of(cx.sorter.orders, columns),
+        is_aligned: &|| *aligned.get_or_init(|| is_aligned(&cx.sorter, &keys.sides, columns)),
         // The order of the joins is fixed by now.
         sort_delay: 0.0,
     };
@@ -69,14 +88,16 @@ fn emit(
     sorter: &mut Sorter<'_>,
     algorithm: JoinAlgorithm,
     mut sides: [JoinSide; 2],
+    columns: Option<&[KeyColumns; 2]>,
     band: Option<&BandWords>,
+    payload: Payload,
 ) -> Result<Matcher, SqlError> {
     let wiring = match algorithm {
         JoinAlgorithm::Empty => Wiring::Empty,
         JoinAlgorithm::Broadcast => Wiring::Broadcast,
         JoinAlgorithm::Runs => {
             sorter.rules.fire(Rule::SortReuse);
-            Wiring::Runs(KeyRuns::new(sorter, &sides[RIGHT])?)
+            Wiring::Runs(KeyRuns::new(sorter, &sides[RIGHT], columns)?)
         }
         JoinAlgorithm::LookupTable { entries, low_bits } => {
             sorter.rules.fire(Rule::LookupJoin);
@@ -86,9 +107,14 @@ fn emit(
             sorter.rules.fire(Rule::UniqueJoin);
             Wiring::Neighbours(Neighbours::new(sorter, &mut sides)?)
         }
-        JoinAlgorithm::Alignment(sweep) | JoinAlgorithm::BandAlignment(sweep) => {
-            Wiring::Alignment(align(sorter, &sides, sweep, band)?)
+        JoinAlgorithm::Range => {
+            sorter.rules.fire(Rule::RangeJoin);
+            sorter.recorder.note(Method::Join(algorithm));
+            let columns = columns.ok_or_else(|| SqlError::new("a join through a range has no columns"))?;
+            Wiring::Range(RangeJoin::new(sorter, columns)?)
         }
+        JoinAlgorithm::Alignment(_) => Wiring::Alignments(Alignments::new(sorter, &sides, columns, payload)?),
+        JoinAlgorithm::BandAlignment(sweep) => Wiring::Alignment(align(sorter, &sides, None, sweep, band)?),
     };
     // An algorithm that is listed before its sort has noted itself already.
     sorter.recorder.note(Method::Join(algorithm));

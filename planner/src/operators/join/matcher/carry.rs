@@ -8,6 +8,8 @@ use super::alignment::Alignment;
 use super::keys::JoinSide;
 use super::lookup_table::LookupTable;
 use super::neighbours::Neighbours;
+use super::parts_apart::Alignments;
+use super::range_map::RangeJoin;
 use super::runs::KeyRuns;
 use crate::operators::reduce::{Combine, Partial, Reduction};
 use crate::value::{Column, Movement};
@@ -29,6 +31,8 @@ pub(super) enum Wiring {
     /// A table carries planes only.
     Table(LookupTable),
     Neighbours(Neighbours),
+    Range(RangeJoin),
+    Alignments(Alignments),
     Alignment(Alignment),
 }
 
@@ -79,6 +83,8 @@ impl Matcher {
             Wiring::Runs(runs) => runs.carry(graph, partial),
             Wiring::Table(table) => partial.map(|bit| table.carry(graph, bit), |num| num),
             Wiring::Neighbours(neighbours) => neighbours.carry(graph, partial),
+            Wiring::Range(range) => range.carry(graph, partial),
+            Wiring::Alignments(alignments) => alignments.carry(graph, partial),
             Wiring::Alignment(alignment) => alignment.carry(graph, partial),
         }
     }

@@ -6,9 +6,10 @@ use orq_catalog::SqlError;
 use orq_circuit::{Bit, Graph, Permutation};
 use orq_cost::{Keep, Route};
 
+use super::key_columns::KeyColumns;
 use super::keys::JoinSide;
 use crate::operators::reduce::Partial;
-use crate::operators::sort::{Sorter, matching_word, run_ends, run_starts};
+use crate::operators::sort::{Gathered, Sorter, matching_word, run_ends, run_starts, secret_planes};
 use crate::value::Movement;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +21,22 @@ pub struct KeyRuns {
 }
 
 impl KeyRuns {
-    pub fn new(sorter: &mut Sorter<'_>, side: &JoinSide) -> Result<KeyRuns, SqlError> {
+    pub fn new(
+        sorter: &mut Sorter<'_>,
+        side: &JoinSide,
+        columns: Option<&[KeyColumns; 2]>,
+    ) -> Result<KeyRuns, SqlError> {
         let graph = sorter.graph;
         let rows = side.rows;
-        let word = matching_word(graph, sorter.rules, &side.word, rows);
-        let order = sorter.gather(&word, rows)?;
+        // A longer sort that the query has anyway is free.
+        let stored = columns.filter(|_| sorter.longer_sort(&secret_planes(&side.word)).is_none());
+        let Gathered { order, word } = match stored.map(|sides| sorter.gather_stored(&sides[0].columns)).transpose()? {
+            Some(Some(gathered)) => gathered,
+            _ => {
+                let word = matching_word(graph, sorter.rules, &side.word, rows);
+                Gathered { order: sorter.gather(&word, rows)?, word }
+            }
+        };
         sorter.store(order);
         let starts = run_starts(graph, order, &word, rows);
         Ok(KeyRuns { order, starts, ends: run_ends(graph, starts, rows), rows })
