@@ -91,6 +91,59 @@ fn a_written_result_reads_back() {
 }
 
 #[test]
+fn a_result_whose_values_outgrow_the_memory_limit_is_written_in_batches() {
+    const COUNT: i64 = 120_000;
+    const COPIES: i64 = 12;
+    let schema = "CREATE TABLE t (id INTEGER NOT NULL CHECK (id BETWEEN 0 AND 200000),
+                  tag VARCHAR(2) CHECK (tag IN ('=a', 'b')));";
+    let tag = |id: i64| ["=a", "b", ""][id as usize % 3];
+    // The rows come in no order, and the query drops some.
+    let lines = (0..COUNT).map(|row| row * 7919 % COUNT).map(|id| format!("{id},{}\n", tag(id)));
+    let folder =
+        Folder::new().with("schema.sql", schema).with("t.csv", format!("id,tag\n{}", String::from_iter(lines)));
+    let formulas = String::from_iter((1..=COPIES).map(|step| format!(", id + {step} AS n{step}")));
+    let sql = format!("SELECT tag, id{formulas} FROM t WHERE id >= 10 ORDER BY tag DESC NULLS LAST, n1 DESC");
+    let plan = folder.output("explain --schema schema.sql --data .", &sql);
+    assert!(plan.contains("the analyst computes") && plan.contains("the analyst sorts"), "{plan}");
+
+    let mut expected = format!("tag,id{}\n", String::from_iter((1..=COPIES).map(|step| format!(",n{step}"))));
+    let mut expected_rows = Vec::new();
+    for wanted in ["b", "=a", ""] {
+        for id in (10..COUNT).rev().filter(|&id| tag(id) == wanted) {
+            let numbers = String::from_iter((0..=COPIES).map(|step| format!(",{}", id + step)));
+            expected += &format!("{}{numbers}\n", wanted.replace('=', "'="));
+            let text = if wanted.is_empty() { Value::Null } else { json!(wanted) };
+            expected_rows.push(format!("[{text}{numbers}]"));
+        }
+    }
+
+    let run = format!("{RUN} --memory-limit 64MB");
+    folder.fails(&run, &sql, 3, "of memory, and the limit is 64");
+    folder.fails(&format!("{run} --output out.xlsx"), &sql, 3, "of memory, and the limit is 64");
+    let csv = folder.call(&format!("{run} --format csv"), &sql);
+    assert!(csv.out == expected && csv.err.contains("39996 texts"), "{}", csv.err);
+    let json = folder.output(&format!("{run} --format json"), &sql);
+    assert!(json.ends_with(&format!("\"rows\":[{}]}}\n", expected_rows.join(","))));
+
+    fs::create_dir(folder.0.path().join("out")).unwrap();
+    let written = folder.call(&format!("{run} --output out/t.parquet"), &sql);
+    assert!(written.err.contains("wrote 119,990 rows"), "{}", written.err);
+    let totals = "SELECT count(*), count(tag), sum(id) FROM t";
+    let read_back = folder.output("run --schema schema.sql --data out --format csv", totals);
+    assert_eq!(read_back, folder.output(&format!("{RUN} --format csv"), &format!("{totals} WHERE id >= 10")));
+}
+
+#[test]
+fn a_fault_in_a_result_comes_before_any_of_its_batches() {
+    let folder = Folder::new().with("out.csv", "earlier");
+    let sql = "SELECT id, CAST(id * 20000 AS SMALLINT) FROM pay ORDER BY id";
+    for output in ["--format csv", "--format json", "--output out.csv"] {
+        folder.fails(&format!("{RUN} {output}"), sql, 2, "met a value that does not fit");
+    }
+    assert_eq!(folder.read("out.csv"), "earlier");
+}
+
+#[test]
 fn no_input_or_result_is_lost_to_an_output() {
     let folder = Folder::new();
     folder.fails(&format!("{RUN} --output pay.csv"), "SELECT 1", 2, "is an input");

@@ -79,7 +79,7 @@ fn staff_files() -> impl Strategy<Value = (&'static str, Vec<u8>)> {
     let folder = tempfile::tempdir().unwrap();
     let files = ["staff.csv", "staff.tsv", "staff.parquet", "staff.xlsx"].map(|name| {
         let path = folder.path().join(name);
-        orq_export::write_file(&path, &columns, &answer.rows, false).unwrap();
+        orq_export::write_file(&path, &columns, orq_export::Rows::Whole(&answer.rows), false).unwrap();
         (name, fs::read(path).unwrap())
     });
     select(files.to_vec()).prop_flat_map(|(name, bytes)| {

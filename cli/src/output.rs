@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use orq_catalog::{SqlType, Value};
-use orq_engine::Answer;
+use orq_engine::{Answer, Noise, Session};
 use orq_error::escape_controls;
-use orq_export::Heading;
+use orq_export::{Heading, Rows};
 use orq_planner::{Script, Statement};
 
 use crate::failure::{Failure, Result};
@@ -91,36 +91,61 @@ impl<'a> Printer<'a> {
         Ok(Printer { args, stats })
     }
 
+    /// Has the session leave its results packed if they are written in batches. Otherwise all their values are held, and
+    /// must count against the memory limit.
+    pub fn prepare(&self, session: &mut dyn Session) {
+        session.read_in_batches(match &self.args.output {
+            Some(path) => orq_export::is_written_in_batches(path),
+            None => self.args.format != Format::Table,
+        });
+    }
+
     pub fn answer(&mut self, answer: &Answer) -> Result {
         self.stats(&answer.stats.to_json())?;
         match (&answer.explanation, self.args.format) {
             (Some(explanation), Format::Json) => print(&format!("{}\n", explanation.json().trim_end())),
             (Some(explanation), _) => print(&explanation.text()),
-            (None, Format::Json) if self.args.output.is_none() => {
-                let noise = answer.noise.as_ref().map(|noise| ("noise", noise.to_json()));
-                print(&orq_export::json_with(&headings(answer), &answer.rows, noise.as_slice()))
+            (None, _) => {
+                let columns = headings(answer);
+                let noise = answer.noise.as_ref();
+                match &answer.packed {
+                    Some(packed) => {
+                        self.write(&columns, Rows::InBatches(&|index| packed.batch(index)), packed.count(), noise)
+                    }
+                    None => self.write(&columns, Rows::Whole(&answer.rows), answer.rows.len(), noise),
+                }
             }
-            (None, _) => self.rows(&headings(answer), &answer.rows),
         }
     }
 
     pub fn rows(&mut self, columns: &[Heading], rows: &[Vec<Value>]) -> Result {
+        self.write(columns, Rows::Whole(rows), rows.len(), None)
+    }
+
+    fn write(&self, columns: &[Heading], rows: Rows<'_>, count: usize, noise: Option<&Noise>) -> Result {
+        let raw = self.args.raw;
         if let Some(path) = &self.args.output {
-            for text in orq_export::write_file(path, columns, rows, self.args.raw)? {
+            for text in orq_export::write_file(path, columns, rows, raw)? {
                 note(text);
             }
-            note(format!("wrote {} to {}", counted(rows.len(), "row"), path.display()));
+            note(format!("wrote {} to {}", counted(count, "row"), path.display()));
             return Ok(());
         }
         match self.args.format {
-            Format::Table => print(&orq_export::table(columns, rows)),
-            Format::Json => print(&orq_export::json(columns, rows)),
+            Format::Table => print(&orq_export::table(columns, &rows.whole())),
+            Format::Json => {
+                let noise = noise.map(|noise| ("noise", noise.to_json()));
+                orq_export::json(columns, rows, noise.as_slice(), print)
+            }
             Format::Csv => {
-                let (text, notes) = orq_export::csv(columns, rows, self.args.raw);
-                for text in notes {
+                for text in orq_export::csv_notes(columns, rows, raw) {
                     note(text);
                 }
-                print(&if io::stdout().is_terminal() { orq_export::for_terminal(&text) } else { text })
+                if io::stdout().is_terminal() {
+                    orq_export::csv(columns, rows, raw, |text| print(&orq_export::for_terminal(text)))
+                } else {
+                    orq_export::csv(columns, rows, raw, print)
+                }
             }
         }
     }

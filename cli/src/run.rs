@@ -44,6 +44,7 @@ pub fn run(args: RunArgs) -> Result {
     args.output.check_not_among(inputs)?;
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
+    printer.prepare(&mut engine);
     engine.use_folder(folder(&args.data)?);
     SessionProgress::watching(&mut engine).stream(&mut engine, &sql, |answer| printer.answer(&answer))
 }

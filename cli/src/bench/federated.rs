@@ -83,7 +83,7 @@ fn generate(dir: &Path, rows: usize) -> Result {
         let headings = Vec::from_iter(table.columns.iter().map(|column| (column.name.clone(), column.ty)));
         for owner in *owners {
             let path = dir.join(name).join(owner).with_extension("parquet");
-            orq_export::write_file(&path, &headings, &part(name, owner, rows), true)?;
+            orq_export::write_file(&path, &headings, orq_export::Rows::Whole(&part(name, owner, rows)), true)?;
         }
     }
     std::fs::create_dir_all(dir.join("queries")).map_err(unwritable)?;

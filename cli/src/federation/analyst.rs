@@ -37,6 +37,7 @@ pub fn query(args: QueryArgs) -> Result {
     args.output.check_not_among(args.sql.file)?;
     args.output.expect_results_of(&sql)?;
     let mut printer = Printer::new(&args.output)?;
+    printer.prepare(&mut client);
     progress.stream(&mut client, &sql, |answer| printer.answer(&answer))
 }
 
@@ -59,6 +60,7 @@ pub struct FetchArgs {
 pub fn fetch(args: FetchArgs) -> Result {
     let mut client = Client::open(&args.home.home, Options::default())?;
     let mut printer = Printer::new(&args.output)?;
+    printer.prepare(&mut client);
     let progress = SessionProgress::watching(&mut client);
     printer.answer(&progress.after(client.inner().fetch(args.job))?)
 }

@@ -167,13 +167,13 @@ fn run(args: RunArgs) -> Result {
     let ProposalArgs { id, home } = args.target;
     let mut session = Client::open(&home.home, args.plan.options())?;
     let progress = SessionProgress::watching(&mut session);
-    let client = session.inner();
-    let proposal = client.proposal(id)?;
+    let proposal = session.inner().proposal(id)?;
     if args.detach {
-        return print_detached(client.detach_proposal(&proposal, values)?, &home);
+        return print_detached(session.inner().detach_proposal(&proposal, values)?, &home);
     }
     let mut printer = Printer::new(&args.output)?;
-    printer.answer(&progress.after(client.run_proposal(&proposal, values, args.explain))?)
+    printer.prepare(&mut session);
+    printer.answer(&progress.after(session.inner().run_proposal(&proposal, values, args.explain))?)
 }
 
 fn list(home: &HomeArgs, format: ReportFormat) -> Result {

@@ -98,6 +98,7 @@ fn history_file(source: &SourceArgs) -> Option<PathBuf> {
 impl Shell {
     fn run(&mut self, sql: &str) -> Result {
         let mut printer = Printer::new(&self.output)?;
+        printer.prepare(&mut *self.session);
         let mut started = Instant::now();
         let timing = self.timing;
         let show = |answer: orq_engine::Answer| -> Result {

@@ -1,42 +1,77 @@
 //! Writes CSV and TSV. NULL is an empty field, and an empty string is `""`.
 
+use std::convert::Infallible;
+
 use orq_catalog::Value;
 
 use crate::heading::Heading;
+use crate::rows::Rows;
 
-/// Returns the CSV text and notes on it. Unless `raw` is set, text that a spreadsheet would run as a formula gets a
-/// leading `'`, which prevents formula injection.
-pub fn csv(columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> (String, Vec<String>) {
-    delimited(columns, rows, ',', raw)
+/// Gives `emit` the CSV text, some whole lines at a time. Unless `raw` is set, text that a spreadsheet would run as a
+/// formula gets a leading `'`, which prevents formula injection.
+pub fn csv<E>(
+    columns: &[Heading],
+    rows: Rows<'_>,
+    raw: bool,
+    emit: impl FnMut(&str) -> Result<(), E>,
+) -> Result<(), E> {
+    delimited(columns, rows, ',', raw, emit)?;
+    Ok(())
 }
 
-pub(crate) fn delimited(columns: &[Heading], rows: &[Vec<Value>], separator: char, raw: bool) -> (String, Vec<String>) {
+/// Returns the notes on what [`csv`] writes. They are known first, so that a reader who stops early has them too.
+pub fn csv_notes(columns: &[Heading], rows: Rows<'_>, raw: bool) -> Vec<String> {
+    let guards_rows = !raw && columns.iter().any(|(_, ty)| ty.is_text());
+    let rows = if guards_rows { rows } else { Rows::Whole(&[]) };
+    let Ok(notes) = delimited(columns, rows, ',', raw, |_| Ok::<(), Infallible>(()));
+    notes
+}
+
+pub(crate) fn delimited<E>(
+    columns: &[Heading],
+    rows: Rows<'_>,
+    separator: char,
+    raw: bool,
+    mut emit: impl FnMut(&str) -> Result<(), E>,
+) -> Result<Vec<String>, E> {
     let header: Vec<Value> = columns.iter().map(|(name, _)| name.as_str().into()).collect();
     let mut out = String::new();
-    let mut guarded = 0;
-    for row in [&header].into_iter().chain(rows) {
-        for (index, value) in row.iter().enumerate() {
-            if index > 0 {
-                out.push(separator);
-            }
-            match value {
-                Value::Null => {}
-                Value::Text(text) if !raw && is_formula(text) => {
-                    guarded += 1;
-                    push_text(&mut out, &format!("'{text}"));
-                }
-                Value::Text(text) => push_text(&mut out, text),
-                other => out.push_str(&other.to_string()),
-            }
+    let mut guarded = push_line(&mut out, &header, separator, raw);
+    emit(&out)?;
+    for batch in rows.batches() {
+        out.clear();
+        for row in batch.iter() {
+            guarded += push_line(&mut out, row, separator, raw);
         }
-        out.push('\n');
+        emit(&out)?;
     }
     let mut notes = Vec::new();
     if guarded > 0 {
         let texts = if guarded == 1 { "1 text".to_owned() } else { format!("{guarded} texts") };
         notes.push(format!("{texts} that a spreadsheet would run as a formula got a leading '; --raw turns that off"));
     }
-    (out, notes)
+    Ok(notes)
+}
+
+/// Returns how many of the row's texts got a leading `'`.
+fn push_line(out: &mut String, row: &[Value], separator: char, raw: bool) -> usize {
+    let mut guarded = 0;
+    for (index, value) in row.iter().enumerate() {
+        if index > 0 {
+            out.push(separator);
+        }
+        match value {
+            Value::Null => {}
+            Value::Text(text) if !raw && is_formula(text) => {
+                guarded += 1;
+                push_text(out, &format!("'{text}"));
+            }
+            Value::Text(text) => push_text(out, text),
+            other => out.push_str(&other.to_string()),
+        }
+    }
+    out.push('\n');
+    guarded
 }
 
 /// Whether a spreadsheet would run the text. A sign followed only by digits and their punctuation is a phone number or

@@ -5,13 +5,13 @@
 use std::io::Write;
 use std::path::Path;
 
-use orq_catalog::Value;
 use tempfile::NamedTempFile;
 
 use crate::delimited::delimited;
 use crate::error::{ExportError, WriteError};
 use crate::heading::Heading;
 use crate::json::json;
+use crate::rows::Rows;
 use crate::{parquet, xlsx};
 
 enum FileFormat {
@@ -41,18 +41,19 @@ pub fn check_path(path: &Path) -> Result<(), ExportError> {
     Ok(())
 }
 
+/// Whether [`write_file`] holds only a batch of rows at a time for a file of this name.
+pub fn is_written_in_batches(path: &Path) -> bool {
+    !matches!(FileFormat::of(path), Ok(FileFormat::Xlsx))
+}
+
 /// Replaces the file with one that only its owner may read, and returns notes. `raw` is as in [`csv`](crate::csv).
-pub fn write_file(
-    path: &Path,
-    columns: &[Heading],
-    rows: &[Vec<Value>],
-    raw: bool,
-) -> Result<Vec<String>, ExportError> {
+pub fn write_file(path: &Path, columns: &[Heading], rows: Rows<'_>, raw: bool) -> Result<Vec<String>, ExportError> {
     write(path, columns, rows, raw).map_err(|why| located(path, why))
 }
 
-fn write(path: &Path, columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> Result<Vec<String>, WriteError> {
-    if rows.iter().any(|row| row.len() != columns.len()) {
+fn write(path: &Path, columns: &[Heading], rows: Rows<'_>, raw: bool) -> Result<Vec<String>, WriteError> {
+    // Later batches come from the same maker as the first.
+    if rows.batches().next().is_some_and(|batch| batch.iter().any(|row| row.len() != columns.len())) {
         return Err("a row does not have one value for each column".into());
     }
     let format = FileFormat::of(path)?;
@@ -60,16 +61,14 @@ fn write(path: &Path, columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> Re
     let file = draft.as_file_mut();
     let notes = match format {
         FileFormat::Delimited(separator) => {
-            let (text, notes) = delimited(columns, rows, separator, raw);
-            file.write_all(text.as_bytes())?;
-            notes
+            delimited(columns, rows, separator, raw, |text| file.write_all(text.as_bytes()))?
         }
         FileFormat::Json => {
-            file.write_all(json(columns, rows).as_bytes())?;
+            json(columns, rows, &[], |text| file.write_all(text.as_bytes()))?;
             Vec::new()
         }
         FileFormat::Parquet => parquet::write(file, columns, rows)?,
-        FileFormat::Xlsx => xlsx::write(file, columns, rows)?,
+        FileFormat::Xlsx => xlsx::write(file, columns, &rows.whole())?,
     };
     file.sync_all()?;
     draft.persist(path).map_err(|failed| failed.error)?;

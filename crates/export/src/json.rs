@@ -4,14 +4,16 @@ use orq_catalog::Value;
 use orq_error::steers_terminal;
 
 use crate::heading::Heading;
+use crate::rows::Rows;
 
-/// Returns a line such as `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}`, with its newline.
-pub fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {
-    json_with(columns, rows, &[])
-}
-
-/// Returns that line with further members, each a name and its value as JSON.
-pub fn json_with(columns: &[Heading], rows: &[Vec<Value>], members: &[(&str, String)]) -> String {
+/// Gives `emit` the pieces of a line such as `{"columns":[{"name":"n","type":"BIGINT"}],"rows":[[3]]}`, with its
+/// newline. Further `members` follow the rows, each a name and its value as JSON.
+pub fn json<E>(
+    columns: &[Heading],
+    rows: Rows<'_>,
+    members: &[(&str, String)],
+    mut emit: impl FnMut(&str) -> Result<(), E>,
+) -> Result<(), E> {
     let mut out = String::from("{\"columns\":");
     push_array(&mut out, columns, |out, heading| {
         let (name, ty) = heading;
@@ -19,15 +21,26 @@ pub fn json_with(columns: &[Heading], rows: &[Vec<Value>], members: &[(&str, Str
         push_string(out, name);
         out.push_str(&format!(",\"type\":\"{ty}\"}}"));
     });
-    out.push_str(",\"rows\":");
-    push_array(&mut out, rows, |out, row| push_array(out, row, push_value));
+    out.push_str(",\"rows\":[");
+    let mut separator = "";
+    for batch in rows.batches() {
+        for row in batch.iter() {
+            out.push_str(separator);
+            push_array(&mut out, row, push_value);
+            separator = ",";
+        }
+        emit(&out)?;
+        out.clear();
+    }
+    out.push(']');
     for (name, value) in members {
         out.push(',');
         push_string(&mut out, name);
         out.push(':');
         out.push_str(value);
     }
-    out + "}\n"
+    out.push_str("}\n");
+    emit(&out)
 }
 
 fn push_array<T>(out: &mut String, items: &[T], write: impl Fn(&mut String, &T)) {

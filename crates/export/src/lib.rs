@@ -9,12 +9,14 @@ mod file;
 mod heading;
 mod json;
 mod parquet;
+mod rows;
 mod terminal;
 mod xlsx;
 
-pub use delimited::csv;
+pub use delimited::{csv, csv_notes};
 pub use error::ExportError;
-pub use file::{check_path, write_file};
+pub use file::{check_path, is_written_in_batches, write_file};
 pub use heading::Heading;
-pub use json::{json, json_with};
+pub use json::json;
+pub use rows::Rows;
 pub use terminal::{for_terminal, table};

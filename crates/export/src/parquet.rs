@@ -1,4 +1,6 @@
 //! Writes a Parquet file. Each column takes the first type that holds all its values exactly.
+//!
+//! One pass over the rows finds those types, and a second writes a row group for each batch.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use parquet::schema::types::Type;
 
 use crate::error::WriteError;
 use crate::heading::{Heading, column_note};
+use crate::rows::Rows;
 
 /// Writes a column's values, given the definition level of each row: 0 for NULL and 1 otherwise.
 type WriteValues = Box<dyn FnOnce(&mut SerializedColumnWriter<'_>, &[i16]) -> Result<usize>>;
@@ -24,22 +27,27 @@ struct EncodedColumn {
     write: WriteValues,
 }
 
-pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -> Result<Vec<String>, WriteError> {
+/// A Parquet type that a column may be written in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Encoding {
+    Int32,
+    Int64,
+    Decimal { precision: u32, scale: u32 },
+    Float,
+    Boolean,
+    Date,
+    Timestamp,
+    Text,
+}
+
+pub(crate) fn write(file: &mut File, columns: &[Heading], rows: Rows<'_>) -> Result<Vec<String>, WriteError> {
+    let encodings = choose_encodings(columns, rows);
     let mut fields = Vec::<Arc<Type>>::new();
-    let mut writers = Vec::new();
     let mut notes = Vec::new();
     for (position, (name, ty)) in columns.iter().enumerate() {
-        let values: Vec<&Value> = rows.iter().map(|row| &row[position]).filter(|value| !value.is_null()).collect();
-        let encoded = match encode_typed(*ty, &values) {
-            Some(encoded) => encoded,
-            None => {
-                if !ty.is_text() {
-                    notes
-                        .push(column_note(name, "Parquet cannot hold its values exactly, so they are written as text"));
-                }
-                encode_text(&values).ok_or("a value has no text")?
-            }
-        };
+        if encodings[position] == Encoding::Text && !ty.is_text() {
+            notes.push(column_note(name, "Parquet cannot hold its values exactly, so they are written as text"));
+        }
         let number = position + 1;
         let mut unique = name.clone();
         while fields.iter().any(|field| field.name() == unique) {
@@ -51,22 +59,42 @@ pub(crate) fn write(file: &mut File, columns: &[Heading], rows: &[Vec<Value>]) -
                 &format!("Parquet names must differ, so column {number} has its number added"),
             ));
         }
-        fields.push(Arc::new(field(&unique, &encoded)?));
-        writers.push(encoded.write);
+        let empty = encodings[position].encode(&[]).ok_or("a column has no Parquet type")?;
+        fields.push(Arc::new(field(&unique, &empty)?));
     }
     let schema = Type::group_type_builder("result").with_fields(fields).build()?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))?;
-    let mut group = writer.next_row_group()?;
-    for (position, write) in writers.into_iter().enumerate() {
-        let present: Vec<i16> = rows.iter().map(|row| i16::from(!row[position].is_null())).collect();
-        let mut column = group.next_column()?.ok_or("the schema has too few columns")?;
-        write(&mut column, &present)?;
-        column.close()?;
+    for batch in rows.batches() {
+        let mut group = writer.next_row_group()?;
+        for (position, encoding) in encodings.iter().enumerate() {
+            let encoded = encoding.encode(&values_at(&batch, position)).ok_or("a value does not fit its column")?;
+            let present: Vec<i16> = batch.iter().map(|row| i16::from(!row[position].is_null())).collect();
+            let mut column = group.next_column()?.ok_or("the schema has too few columns")?;
+            (encoded.write)(&mut column, &present)?;
+            column.close()?;
+        }
+        group.close()?;
     }
-    group.close()?;
     writer.close()?;
     Ok(notes)
+}
+
+/// Gives each column the narrowest type that suits it and holds all its values exactly, or else text.
+fn choose_encodings(columns: &[Heading], rows: Rows<'_>) -> Vec<Encoding> {
+    let mut candidates = Vec::from_iter(columns.iter().map(|(_, ty)| Encoding::suiting(*ty)));
+    for batch in rows.batches() {
+        for (position, left) in candidates.iter_mut().enumerate() {
+            let values = values_at(&batch, position);
+            left.retain(|encoding| encoding.encode(&values).is_some());
+        }
+    }
+    candidates.iter().map(|left| left.first().copied().unwrap_or(Encoding::Text)).collect()
+}
+
+/// Returns a column's values other than NULL.
+fn values_at(rows: &[Vec<Value>], position: usize) -> Vec<&Value> {
+    rows.iter().map(|row| &row[position]).filter(|value| !value.is_null()).collect()
 }
 
 fn field(name: &str, encoded: &EncodedColumn) -> Result<Type> {
@@ -89,36 +117,53 @@ fn encode<T: DataType>(
     Some(EncodedColumn { physical: T::get_physical_type(), logical, write })
 }
 
-fn encode_text(values: &[&Value]) -> Option<EncodedColumn> {
-    encode::<ByteArrayType>(values, Some(LogicalType::String), |value| Some(value.to_string().as_str().into()))
-}
+impl Encoding {
+    /// Returns the types other than text that suit `ty`, narrowest first.
+    fn suiting(ty: SqlType) -> Vec<Encoding> {
+        let widest = Encoding::Decimal { precision: MAX_PRECISION, scale: ty.scale() };
+        let mut encodings = match ty {
+            SqlType::SmallInt | SqlType::Integer => vec![Encoding::Int32, Encoding::Int64, widest],
+            SqlType::BigInt => vec![Encoding::Int64, widest],
+            SqlType::Decimal { precision, scale } => vec![Encoding::Decimal { precision, scale }, widest],
+            SqlType::Numeric { .. } => vec![widest],
+            SqlType::Double => vec![Encoding::Float, widest],
+            SqlType::Boolean => vec![Encoding::Boolean],
+            SqlType::Date => vec![Encoding::Date],
+            SqlType::Timestamp => vec![Encoding::Timestamp],
+            _ => Vec::new(),
+        };
+        // Parquet has no decimal with some scales, even for a column without values.
+        encodings.retain(|encoding| encoding.encode(&[]).is_some());
+        encodings
+    }
 
-/// Encodes the values in the narrowest type other than text that suits `ty` and holds them all exactly.
-fn encode_typed(ty: SqlType, values: &[&Value]) -> Option<EncodedColumn> {
-    let narrow = || encode::<Int32Type>(values, None, |value| units(value, 0)?.try_into().ok());
-    let wide = || encode::<Int64Type>(values, None, |value| units(value, 0)?.try_into().ok());
-    let widest = || encode_decimal(values, MAX_PRECISION, ty.scale());
-    match ty {
-        SqlType::SmallInt | SqlType::Integer => narrow().or_else(wide).or_else(widest),
-        SqlType::BigInt => wide().or_else(widest),
-        SqlType::Decimal { precision, scale } => encode_decimal(values, precision, scale).or_else(widest),
-        SqlType::Numeric { .. } => widest(),
-        SqlType::Double => encode::<DoubleType>(values, None, exact_float).or_else(widest),
-        SqlType::Boolean => encode::<BoolType>(values, None, |value| match value {
-            Value::Boolean(truth) => Some(*truth),
-            _ => None,
-        }),
-        SqlType::Date => encode::<Int32Type>(values, Some(LogicalType::Date), |value| match value {
-            Value::Date(days) => Some(*days),
-            _ => None,
-        }),
-        SqlType::Timestamp => {
-            encode::<Int64Type>(values, Some(LogicalType::timestamp(false, TimeUnit::MICROS)), |value| match value {
-                Value::Timestamp(micros) => Some(*micros),
+    /// Returns `None` if one of the values does not fit exactly.
+    fn encode(self, values: &[&Value]) -> Option<EncodedColumn> {
+        match self {
+            Encoding::Int32 => encode::<Int32Type>(values, None, |value| units(value, 0)?.try_into().ok()),
+            Encoding::Int64 => encode::<Int64Type>(values, None, |value| units(value, 0)?.try_into().ok()),
+            Encoding::Decimal { precision, scale } => encode_decimal(values, precision, scale),
+            Encoding::Float => encode::<DoubleType>(values, None, exact_float),
+            Encoding::Boolean => encode::<BoolType>(values, None, |value| match value {
+                Value::Boolean(truth) => Some(*truth),
                 _ => None,
-            })
+            }),
+            Encoding::Date => encode::<Int32Type>(values, Some(LogicalType::Date), |value| match value {
+                Value::Date(days) => Some(*days),
+                _ => None,
+            }),
+            Encoding::Timestamp => encode::<Int64Type>(
+                values,
+                Some(LogicalType::timestamp(false, TimeUnit::MICROS)),
+                |value| match value {
+                    Value::Timestamp(micros) => Some(*micros),
+                    _ => None,
+                },
+            ),
+            Encoding::Text => encode::<ByteArrayType>(values, Some(LogicalType::String), |value| {
+                Some(value.to_string().as_str().into())
+            }),
         }
-        _ => None,
     }
 }
 

@@ -242,4 +242,8 @@ impl Session for Client {
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
         self.listener.set(listener);
     }
+
+    fn read_in_batches(&mut self, in_batches: bool) {
+        self.inner.in_batches = in_batches;
+    }
 }

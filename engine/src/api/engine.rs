@@ -303,6 +303,7 @@ impl Engine {
         self.open_for_orders(&ledger, &plan, &mut own)?;
 
         let mut unread = self.job(task, own)?;
+        unread.in_batches = self.limits.in_batches;
         // Each party has timed the whole process.
         unread.stats.cpu_seconds /= self.membership.scheme.parties() as f64;
         unread.stats.cpu_seconds += planning.cpu_seconds;
@@ -400,5 +401,12 @@ impl Session for Engine {
 
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>) {
         self.listener.set(listener);
+    }
+
+    fn read_in_batches(&mut self, in_batches: bool) {
+        self.limits.in_batches = in_batches;
+        for node in &mut self.nodes {
+            node.limits.in_batches = in_batches;
+        }
     }
 }

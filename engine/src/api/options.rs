@@ -90,6 +90,7 @@ impl Options {
             memory: self.memory_limit.unwrap_or(default_memory),
             temp_dir: self.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
             block_rows: self.block_rows.map(NonZero::get),
+            in_batches: false,
         }
     }
 

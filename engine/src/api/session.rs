@@ -63,6 +63,11 @@ pub trait Session: Send + Sealed {
 
     /// Has `listener` called with notes and progress, from any thread, in place of an earlier one.
     fn set_listener(&mut self, listener: Box<dyn FnMut(Event) + Send>);
+
+    /// Asks for later results in [`Answer::packed`], so that a caller who writes them out need not hold their values.
+    /// A session that cannot do so goes on filling [`Answer::rows`].
+    #[doc(hidden)]
+    fn read_in_batches(&mut self, _in_batches: bool) {}
 }
 
 /// Gives the SQL with its parameters written in.

@@ -1,8 +1,11 @@
 //! What the analyst gets for a query.
 
+use std::sync::Arc;
+
 use orq_catalog::{SqlType, Value};
 use orq_planner::{Explanation, Noise, Plan};
 
+use super::result::PackedRows;
 use super::stats::Stats;
 
 /// One column of a result.
@@ -29,6 +32,9 @@ pub struct Answer {
     pub noise: Option<Noise>,
     /// An `EXPLAIN` has its plan here, and the lines of that plan's text as its rows.
     pub explanation: Option<Explanation>,
+    /// A session that [reads in batches](crate::Session::read_in_batches) gives a query's rows here, and not in `rows`.
+    #[doc(hidden)]
+    pub packed: Option<Arc<PackedRows>>,
 }
 
 impl Column {
@@ -45,7 +51,7 @@ impl Answer {
         for column in &plan.delivery.columns {
             columns.push(Column { name: column.name.clone(), ty: column.ty });
         }
-        Answer { columns, rows, stats, noise: plan.explanation.noise().cloned(), explanation: None }
+        Answer { columns, rows, stats, noise: plan.explanation.noise().cloned(), explanation: None, packed: None }
     }
 
     #[doc(hidden)]
@@ -59,6 +65,7 @@ impl Answer {
             stats,
             noise: explanation.noise().cloned(),
             explanation: Some(explanation),
+            packed: None,
         }
     }
 }

@@ -40,7 +40,7 @@ pub use memory::{check_disk, default_memory_limit};
 pub use order_check::{OfferedOrder, OrderCheck};
 pub use pieces::{Piece, PlainPiece, order_form, pieces, share, shared_bytes};
 pub use reconstruct::reconstruct;
-pub use result::read_rows;
+pub use result::{PackedRows, read_rows};
 pub use run::Watcher;
 pub use stats::{Revealed, Stats, Stopwatch, measured};
 pub use store::{MemoryStore, Store};

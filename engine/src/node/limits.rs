@@ -16,6 +16,8 @@ pub(crate) struct Limits {
     pub temp_dir: PathBuf,
     /// Tests set this to run every plan in blocks of so many rows, and to spill all that is stored.
     pub block_rows: Option<usize>,
+    /// The analyst makes a result's values a batch at a time, so they do not all count.
+    pub in_batches: bool,
 }
 
 /// The bytes that a member needs for its part in a query.

@@ -72,7 +72,8 @@ impl Ledger {
         let scheme = membership.scheme;
         let mut needs = Needs::default();
         if member == membership.analyst {
-            needs.reading = plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result));
+            needs.reading =
+                plan.guessed_result().map_or(0, |result| Unread::memory_for(scheme, result, limits.in_batches));
         }
         if member < scheme.members() {
             needs.running = plan.explanation.memory();

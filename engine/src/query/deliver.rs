@@ -12,7 +12,7 @@ use orq_planner::{Plan, QueryPlan, Stage};
 use super::encoding::Hex;
 use super::report::Report;
 use super::task::{Mode, Task};
-use crate::exec::{Answer, Stats, Stopwatch, measured, read_rows, reconstruct};
+use crate::exec::{Answer, PackedRows, Stats, Stopwatch, measured, reconstruct};
 
 /// What the parties have sent of a run.
 pub struct Delivered {
@@ -71,6 +71,8 @@ pub struct Unread {
     pub stats: Stats,
     /// The members set a job up in this many one-way trips, which a prediction counts too.
     pub job_delays: u32,
+    /// The answer keeps its rows packed, for a caller that takes them a batch at a time.
+    pub in_batches: bool,
 }
 
 impl Unread {
@@ -88,34 +90,43 @@ impl Unread {
             stats.sharing_bytes = reports.iter().fold(0, |sum, report| report.sharing_bytes.saturating_add(sum));
             stats.reveal(first.staged.revealed.iter().cloned());
         }
-        Unread { scheme: task.scheme(), mode: task.mode, plan, delivered, stats, job_delays: 0 }
+        Unread { scheme: task.scheme(), mode: task.mode, plan, delivered, stats, job_delays: 0, in_batches: false }
     }
 
     /// Estimates the bytes that the analyst needs to keep and read such a result, if every row of it is real.
-    pub fn memory_for(scheme: Scheme, result: &Plan) -> u64 {
+    pub fn memory_for(scheme: Scheme, result: &Plan, in_batches: bool) -> u64 {
         let delivery = &result.delivery;
         let planes: u64 = delivery.planes.iter().map(|(_, rows)| rows.div_ceil(8) as u64).sum();
+        let received = planes * (scheme.parties() as u64 + 1);
+        if in_batches {
+            // The shares and their sum are freed before the planes are read.
+            return planes + received.max(PackedRows::memory_for(delivery));
+        }
         let row = (delivery.columns.len() + 2) * size_of::<orq_catalog::Value>();
-        planes * (scheme.parties() as u64 + 1) + delivery.rows() as u64 * row as u64
+        received + delivery.rows() as u64 * row as u64
     }
 
     /// Estimates the bytes that it takes to keep and read this result.
     pub fn memory(&self) -> u64 {
         let result = self.delivered.as_ref().and_then(|delivered| delivered.last_stage.result());
-        result.map_or(0, |result| Unread::memory_for(self.scheme, result))
+        result.map_or(0, |result| Unread::memory_for(self.scheme, result, self.in_batches))
     }
 
     /// Reconstructs the result from the shares. An error here is the analyst's secret.
     pub fn read(self) -> Result<Answer> {
-        let Unread { scheme, mode, plan, delivered, mut stats, job_delays } = self;
+        let Unread { scheme, mode, plan, delivered, mut stats, job_delays, in_batches } = self;
         let mut explanation = plan.explanation.clone();
-        if let Some(Delivered { last_stage, reports, shares }) = &delivered {
+        if let Some(Delivered { last_stage, reports, shares }) = delivered {
             let stopwatch = Stopwatch::start();
             let result = last_stage.result().ok_or_else(|| Error::failed("no stage gives a result"))?;
-            let rows = read_rows(&result.delivery, &reconstruct(scheme, &result.delivery, shares)?)?;
+            let planes = reconstruct(scheme, &result.delivery, &shares)?;
+            drop(shares);
+            let packed = PackedRows::new(&result.delivery, planes)?;
+            let rows = if in_batches { Vec::new() } else { packed.all() };
             stopwatch.add_to(&mut stats);
             if mode == Mode::Run {
-                return Ok(Answer::of_query(result, rows, stats));
+                let packed = in_batches.then(|| Arc::new(packed));
+                return Ok(Answer { packed, ..Answer::of_query(result, rows, stats) });
             }
             explanation = result.explanation.clone();
             explanation.set_input_rows(stats.input_rows);

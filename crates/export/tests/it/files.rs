@@ -1,11 +1,11 @@
 //! Files that are written, and then read back as an owner's input.
 use orq_catalog::{Schema, SqlType, Table, Value};
-use orq_export::{Heading, check_path, write_file};
+use orq_export::{Heading, Rows, check_path, write_file};
 use orq_ingest::{Evaluator, ReadOptions};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{TEXT, headings, number};
+use crate::{TEXT, headings, in_pairs, number};
 
 fn table(columns: &str) -> Table {
     Schema::parse(&format!("CREATE TABLE t ({columns})"), 64).unwrap().tables.remove(0)
@@ -24,7 +24,7 @@ fn round_trip(
 ) -> (Vec<Vec<Value>>, Vec<String>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(format!("result.{extension}"));
-    let notes = write_file(&path, columns, rows, true).unwrap();
+    let notes = write_file(&path, columns, Rows::InBatches(&in_pairs(rows)), true).unwrap();
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     let recipe = "null = []\ntext = 'exact'\ndecimal_mark = 'point'\nempty_rows = 'keep'";
     std::fs::write(path.with_extension("toml"), recipe).unwrap();
@@ -112,6 +112,15 @@ fn a_bad_path_is_refused_and_a_failed_write_keeps_the_old_file() {
     check_path(&path).unwrap();
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     std::fs::write(&path, "old").unwrap();
-    assert!(write_file(&path, &headings(&[("t", TEXT)]), &[vec!["x".repeat(40_000).into()]], false).is_err());
+    assert!(
+        write_file(&path, &headings(&[("t", TEXT)]), Rows::Whole(&[vec!["x".repeat(40_000).into()]]), false).is_err()
+    );
     assert_eq!((std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()), (b"old".to_vec(), 1));
+}
+
+#[test]
+fn a_late_batch_widens_a_parquet_column() {
+    let rows = ["1", "2", "3", "4", "5000000000"].map(|digits| vec![number(digits)]);
+    let (read, notes) = round_trip("parquet", &headings(&[("n", SqlType::Integer)]), &rows, &table("n BIGINT"));
+    assert_eq!((read, notes.len()), (rows.to_vec(), 0));
 }

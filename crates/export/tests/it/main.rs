@@ -14,3 +14,8 @@ fn headings(columns: &[(&str, SqlType)]) -> Vec<Heading> {
 fn number(digits: &str) -> Value {
     Value::Number(digits.parse().unwrap())
 }
+
+/// Makes batches of two rows, so that even a small result has several.
+fn in_pairs(rows: &[Vec<Value>]) -> impl Fn(usize) -> Option<Vec<Vec<Value>>> {
+    |index| rows.chunks(2).nth(index).map(<[_]>::to_vec)
+}

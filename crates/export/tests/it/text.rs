@@ -1,12 +1,32 @@
 //! The formats that are returned as text: the terminal's table, JSON and CSV.
+use std::fmt::Write;
+
 use orq_catalog::{SqlType, Value, parse_date, parse_timestamp};
 use orq_error::steers_terminal;
-use orq_export::{csv, for_terminal, json, table};
+use orq_export::{Heading, Rows, csv_notes, for_terminal, table};
 
-use crate::{TEXT, headings, number};
+use crate::{TEXT, headings, in_pairs, number};
 
 const MONEY: SqlType = SqlType::Decimal { precision: 8, scale: 2 };
 const STEERING: &str = "\x1b[2J\u{9b}1m\u{202e}abc\r\n\x7f\"\\";
+
+/// Returns the text and its notes, which must be the same for whole rows and for batches.
+fn csv(columns: &[Heading], rows: &[Vec<Value>], raw: bool) -> (String, Vec<String>) {
+    let write = |rows: Rows<'_>| {
+        let mut out = String::new();
+        orq_export::csv(columns, rows, raw, |text| out.write_str(text)).unwrap();
+        (out, csv_notes(columns, rows, raw))
+    };
+    let whole = write(Rows::Whole(rows));
+    assert_eq!(write(Rows::InBatches(&in_pairs(rows))), whole);
+    whole
+}
+
+fn json(columns: &[Heading], rows: &[Vec<Value>]) -> String {
+    let mut out = String::new();
+    orq_export::json(columns, Rows::InBatches(&in_pairs(rows)), &[], |text| out.write_str(text)).unwrap();
+    out
+}
 
 #[test]
 fn a_table_aligns_numbers_and_shows_null() {

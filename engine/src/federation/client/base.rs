@@ -20,6 +20,8 @@ pub struct Client {
     pub(super) runtime: Runtime,
     /// What the analyst chooses of plans. A `SET` changes it.
     pub options: Options,
+    /// Answers keep their rows packed, for a caller that takes them a batch at a time.
+    pub in_batches: bool,
     listener: Box<dyn Fn(Event) + Send + Sync>,
     /// While this is set, requests stop and none begins.
     pub stop: Arc<AtomicBool>,
@@ -45,7 +47,7 @@ impl Client {
         let home = Arc::new(home);
         let runtime = link::runtime()?;
         let listener = Box::new(|_| {});
-        Ok(Client { home, runtime, options: Options::default(), listener, stop: Arc::default() })
+        Ok(Client { home, runtime, options: Options::default(), in_batches: false, listener, stop: Arc::default() })
     }
 
     pub fn home(&self) -> &Home {

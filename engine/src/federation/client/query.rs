@@ -126,6 +126,7 @@ impl Client {
         let share_of = |party, length| call.channel(party).receive_at_most(Lane::ResultShare, length);
         let delivered = Delivered::receive(&plan, reports, share_of)?;
         let mut unread = Unread::new(task, plan, Some(delivered));
+        unread.in_batches = self.in_batches;
         unread.job_delays = JOB_DELAYS;
         Ok(unread)
     }
