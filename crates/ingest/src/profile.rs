@@ -35,6 +35,15 @@ impl ColumnProfiles {
 
 /// Reads the files once and profiles the wanted columns. Faulty rows are skipped, since loading reports them.
 pub(crate) fn profile_columns(files: &OwnerFiles<'_>, wanted: &WantedColumns) -> Result<ColumnProfiles, IngestError> {
+    profile_columns_with(files, wanted, |_, _, _| {})
+}
+
+/// Profiles the columns, and gives `visit` each column's place with its record and field in every row.
+pub(crate) fn profile_columns_with(
+    files: &OwnerFiles<'_>,
+    wanted: &WantedColumns,
+    mut visit: impl FnMut(usize, &Record, usize),
+) -> Result<ColumnProfiles, IngestError> {
     let mut columns = vec![ColumnProfile::default(); wanted.columns.len()];
     for index in 0..files.list.len() {
         let Some((mut reader, layout)) = files.open(index, wanted)? else { continue };
@@ -45,8 +54,9 @@ pub(crate) fn profile_columns(files: &OwnerFiles<'_>, wanted: &WantedColumns) ->
         }
         each_row(&mut reader, &layout, files.recipe, &files.totals[index], |row, record| {
             if let RowKind::Data = row {
-                for (profile, field) in columns.iter_mut().zip(&layout.fields) {
+                for (column, (profile, field)) in columns.iter_mut().zip(&layout.fields).enumerate() {
                     profile.add(record, *field, &layout.framing, files.recipe);
+                    visit(column, record, *field);
                 }
             }
             ControlFlow::Continue(())

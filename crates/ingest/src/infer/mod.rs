@@ -1,26 +1,28 @@
 //! Proposes a `CREATE TABLE` for a file.
 
 mod names;
+mod variety;
 
 use std::path::Path;
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, Schema};
 use orq_error::excerpt;
 
+use self::variety::Variety;
 use crate::error::IngestError;
 use crate::file_names::name_of;
 use crate::files::OwnerFiles;
 use crate::layout::{WantedColumn, WantedColumns, column_names};
 use crate::load::validate_files;
 use crate::options::ReadOptions;
-use crate::profile::profile_columns;
+use crate::profile::profile_columns_with;
 use crate::recipe::Recipe;
 
 /// A proposed `CREATE TABLE` statement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
     pub sql: String,
-    /// The notes give warnings, and tell how the file was read.
+    /// The notes give warnings, suggest constraints, and tell how the file was read.
     pub notes: Vec<String>,
 }
 
@@ -38,18 +40,25 @@ pub fn infer(path: &Path, options: &ReadOptions, bounds: bool) -> Result<Proposa
     let files = OwnerFiles::at(path, &recipe)?;
     let wanted =
         WantedColumns { table: names::identifier(&name_of(path), &mut Vec::new()), columns: own_columns(&files)? };
-    let profiles = profile_columns(&files, &wanted)?;
+    let mut varieties = Vec::from_iter(wanted.columns.iter().map(|_| Variety::among(wanted.columns.len())));
+    let profiles = profile_columns_with(&files, &wanted, |column, record, field| {
+        varieties[column].add(record.to_text(field).trim(), &recipe);
+    })?;
 
     let mut lines = Vec::new();
     let mut taken = Vec::new();
     let mut left_out = Vec::new();
-    for (column, profile) in wanted.columns.iter().zip(&profiles.columns) {
+    let mut suggestions = Vec::new();
+    for ((column, profile), variety) in wanted.columns.iter().zip(&profiles.columns).zip(&varieties) {
         if let Some(why) = profile.unsupported() {
             left_out.push(format!("column {} is left out: {why}", excerpt(&column.name)));
             continue;
         }
         let name = names::identifier(&column.name, &mut taken);
         lines.push(format!("  {name} {}", profile.definition(&name, profiles.mark, bounds)));
+        if let Some(suggestion) = variety.suggestion(&name, profile.ty(profiles.mark)) {
+            suggestions.push(format!("{}: {suggestion}", files.location.file));
+        }
     }
     if lines.is_empty() {
         left_out.insert(0, "it has no column that a table can hold".into());
@@ -66,6 +75,7 @@ pub fn infer(path: &Path, options: &ReadOptions, bounds: bool) -> Result<Proposa
     let report = validate_files(files, &schema.tables[0], |_, _, _| Err("a proposal computes no column".into()))?;
     notes.extend(report.notes);
     notes.extend(report.faults.iter().take(3).map(IngestError::to_string));
+    notes.extend(suggestions);
     notes.push(if bounds { BOUNDS_WARNING } else { NO_BOUNDS_NOTE }.to_owned());
     Ok(Proposal { sql, notes })
 }

@@ -71,3 +71,42 @@ fn stored_types_are_kept() {
     assert_eq!(sql, "CREATE TABLE pay (\n  code VARCHAR(16),\n  n INTEGER,\n  day DATE\n);\n");
     assert!(notes[0].contains("column tags is left out: it is nested"), "{notes:?}");
 }
+
+/// Returns the notes that suggest a constraint for a file of so many rows.
+fn suggestions(header: &str, rows: usize, row: impl Fn(usize) -> String) -> Vec<String> {
+    let lines = String::from_iter((0..rows).map(|index| row(index) + "\n"));
+    let Proposal { sql, notes } = proposal(&Sample::csv(format!("{header}\n{lines}")), false);
+    assert!(!sql.contains("CHECK") && !sql.contains("KEY"), "{sql}");
+    notes.into_iter().filter(|note| note.contains(" would make ")).collect()
+}
+
+#[test]
+fn a_text_of_few_values_is_noted_without_them() {
+    let row = |index: usize| format!("{},town{},{}", ["junior", "senior", ""][index % 3], index % 50, index % 2);
+    let notes = suggestions("grade,town,floor", 300, row);
+    assert_eq!(notes.len(), 1, "{notes:?}");
+    assert!(notes[0].contains("column grade has 2 distinct values in 200 rows, so CHECK (grade IN (...))"));
+    assert!(notes[0].contains("the schema is public") && !notes[0].contains("junior"));
+    assert!(suggestions("grade,town,floor", 90, row).is_empty());
+}
+
+#[test]
+fn a_column_whose_values_all_differ_may_be_a_key() {
+    let row = |index: usize| {
+        let gap = if index == 150 { String::new() } else { index.to_string() };
+        format!("{},u{index},{},{gap},{index}.5", index * 7 % 200, index % 199)
+    };
+    let notes = suggestions("id,login,repeats,gap,pay", 200, row);
+    assert_eq!(notes.len(), 2, "{notes:?}");
+    assert!(notes[0].contains("column id has a different value in each of 200 rows"));
+    assert!(notes[1].contains("column login ") && notes[1].contains("PRIMARY KEY"));
+}
+
+#[test]
+fn past_the_memory_for_hashes_only_rising_numbers_are_known_to_differ() {
+    // Each of 1,000 columns has room for 2,097 hashes.
+    let others = String::from_iter((0..998).map(|column| format!(",c{column}")));
+    let row = |index: usize| format!("{index},{}{}", 5000 - index, ",".repeat(998));
+    let notes = suggestions(&format!("rising,falling{others}"), 2200, row);
+    assert!(notes.len() == 1 && notes[0].contains("column rising "), "{notes:?}");
+}
