@@ -63,6 +63,13 @@ def test_explain_needs_no_data(examples):
     assert big.bytes_sent[0] > 100 * small.bytes_sent[0] and big.revealed == [] and "Scan" in str(big)
 
 
+def test_a_plan_that_outgrows_memory_has_a_disk_figure():
+    schema = "CREATE TABLE t (a BIGINT, b VARCHAR(2000))"
+    sql = "SELECT b FROM t ORDER BY a"
+    small, huge = (orq_sql.explain(sql, schema=schema, rows={"t": n}) for n in (9, 10**9))
+    assert small.disk_bytes == 0 and huge.disk_bytes > 0
+
+
 def test_errors_have_the_commands_statuses(examples, root):
     with pytest.raises(orq_sql.InvalidError, match="pay") as invalid:
         orq_sql.run("SELECT pai FROM staff", **examples)

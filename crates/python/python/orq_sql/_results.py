@@ -98,6 +98,8 @@ class Plan:
     multiplications: int
     bytes_sent: list[int]
     memory_bytes: int
+    disk_bytes: int
+    """A party's temporary files take this much where the plan does not fit its memory limit."""
     revealed: list[Leak]
     text: str
     noise: Noise | None = None
