@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::cluster::{Cluster, JOIN, SCHEMA, TOTAL, copy_folder, eventually};
 
@@ -205,16 +206,66 @@ fn an_index_is_built_before_any_query_asks() {
 }
 
 /// The stores in `fixture/` were written by release 0.1.0, and must never be written again.
-#[test]
-fn the_stores_of_the_first_release_still_open() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/federation/fixture");
-    let mut cluster = Cluster::made(&fs::read_to_string(fixture.join("schema.sql")).unwrap(), "rep3");
+fn fixture() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/federation/fixture")
+}
+
+fn of_the_first_release() -> Cluster {
+    let cluster = Cluster::made(&fs::read_to_string(fixture().join("schema.sql")).unwrap(), "rep3");
     for party in PARTIES {
-        copy_folder(&fixture.join(party), &cluster.path(&format!("f/{party}/store")));
+        copy_folder(&fixture().join(party), &cluster.path(&format!("f/{party}/store")));
     }
-    cluster.start();
+    cluster
+}
+
+#[track_caller]
+fn assert_has_the_fixtures_rows(cluster: &Cluster) {
     let rows = cluster.query("SELECT *, cost + id FROM visits ORDER BY id").ok();
     let expected =
         ["1,Ann,gp,12.50,2024-02-29,true,13.50", "2,,er,,2023-01-01,false,", "3,Zoë,gp,-0.01,2025-12-31,,2.99"];
     assert_eq!(rows.lines().skip(1).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_stores_of_the_first_release_still_open() {
+    let mut cluster = of_the_first_release();
+    cluster.start();
+    assert_has_the_fixtures_rows(&cluster);
+}
+
+/// Lists the files in all uploads of a store.
+fn share_files(store: &Path) -> Vec<PathBuf> {
+    let inside = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    inside(store.join("uploads")).flat_map(inside).collect()
+}
+
+fn count_migrated(files: &[PathBuf]) -> usize {
+    files.iter().filter(|file| !fs::read(file).unwrap().starts_with(b"ORQS\x01")).count()
+}
+
+#[test]
+fn a_party_that_is_killed_while_it_migrates_its_store_loses_nothing() {
+    // Each kill waits for some files and then for some time. The test must pass wherever it lands.
+    for (migrated, micros) in [(0, 0), (1, 0), (1, 300), (8, 100), (16, 1000), (22, 0)] {
+        let mut cluster = of_the_first_release();
+        let store = cluster.path("f/party1/store");
+        let files = share_files(&store);
+        assert_eq!(count_migrated(&files), 0);
+        cluster.start_with("party1", "");
+        // A migration takes less time than `eventually` sleeps.
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while count_migrated(&files) < migrated {
+            assert!(Instant::now() < deadline, "the store was not migrated");
+            std::thread::yield_now();
+        }
+        std::thread::sleep(Duration::from_micros(micros));
+        cluster.kill("party1");
+        println!("killed with {} of {} files migrated", count_migrated(&files), files.len());
+
+        cluster.start();
+        assert_has_the_fixtures_rows(&cluster);
+        cluster.call("status --home f/study --verify").ok();
+        assert_eq!(count_migrated(&files), files.len());
+        assert_eq!(share_files(&store).len(), files.len());
+    }
 }
