@@ -118,6 +118,7 @@ fn sorts(criterion: &mut Criterion) {
     let quick = SortAlgorithm::Quick { shallow: false };
     for (name, rows, limit, algorithm) in [
         ("sort/quick", ROWS, ROWS, quick),
+        ("sort/quick by digits", ROWS, ROWS, SortAlgorithm::Digits { shallow: false }),
         ("sort/top 100", ROWS, 100, quick),
         ("sort/radix", ROWS, ROWS, SortAlgorithm::Radix { digit: 3 }),
         ("sort/network of 65536", 1 << 16, 1 << 16, SortAlgorithm::Network { shallow: true }),

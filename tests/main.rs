@@ -9,6 +9,7 @@ mod federation;
 mod imports;
 mod limits;
 mod logic;
+mod orders;
 mod owners;
 mod plans;
 mod policy;

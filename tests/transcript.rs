@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use orq_engine::{Options, Scheme, SortChoice, Value};
+use orq_engine::{Engine, Options, Scheme, SortChoice, Value};
 use orq_mpc::Reason;
 use orq_net::{StreamId, Tapped, memory_with_tap};
 
 use crate::support::{engine_with, in_blocks, options};
 
 const ROWS: i64 = 200;
-const ANALYST: usize = 3;
+pub const ANALYST: usize = 3;
 const SCHEMA: &str = "CREATE TABLE people (id INTEGER PRIMARY KEY, town SMALLINT, name VARCHAR(6));
                       CREATE TABLE visits (person INTEGER, fee DECIMAL(6,2));";
 
@@ -41,19 +41,19 @@ const MIXED: Data = |row| [(row % 9).into(), format!("a{row}").into(), (row * 7 
 
 /// One direction of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Channel {
+pub struct Channel {
     from: usize,
     to: usize,
     stream: StreamId,
 }
 
 #[derive(Default)]
-struct Transcript {
+pub struct Transcript {
     messages: BTreeMap<Channel, Vec<Vec<u8>>>,
     /// These are the values that party 0 saw opened, as bytes.
-    openings: Vec<(Reason, Vec<u8>)>,
+    pub openings: Vec<(Reason, Vec<u8>)>,
     rows: Vec<Vec<Value>>,
-    error: Option<String>,
+    pub error: Option<String>,
 }
 
 fn record(sql: &str, sort: SortChoice, data: Data) -> Transcript {
@@ -81,11 +81,21 @@ fn record_with(mut options: Options, sql: &str, sort: SortChoice, data: Data) ->
     }
     options.sort = sort;
     options.policy = NOISY_QUERIES.contains(&sql).then(|| NOISE.to_owned());
-    let mut engine = engine_with(SCHEMA, &[("people", people), ("visits", visits)], options);
+    watch(engine_with(SCHEMA, &[("people", people), ("visits", visits)], options), scheme, sql, |_| {})
+}
+
+/// Runs the query. Each message passes `change` on its way.
+pub fn watch(
+    mut engine: Engine,
+    scheme: Scheme,
+    sql: &str,
+    change: impl Fn(&mut Tapped<'_>) + Send + Sync + 'static,
+) -> Transcript {
     let transcript = Arc::new(Mutex::new(Transcript::default()));
     let tapped = transcript.clone();
     let observed = transcript.clone();
-    let tap = move |sent: Tapped<'_>| {
+    let tap = move |mut sent: Tapped<'_>| {
+        change(&mut sent);
         let channel = Channel { from: sent.from, to: sent.to, stream: sent.stream };
         tapped.lock().unwrap().messages.entry(channel).or_default().push(sent.message.clone());
     };
@@ -109,7 +119,7 @@ impl Transcript {
     }
 
     /// Lanes that run side by side share one line to the dealer, in any order.
-    fn unordered_sizes(&self, scheme: Scheme) -> Vec<(Channel, Vec<usize>)> {
+    pub fn unordered_sizes(&self, scheme: Scheme) -> Vec<(Channel, Vec<usize>)> {
         let mut sizes = self.sizes();
         for (channel, lengths) in &mut sizes {
             if Some(channel.to) == scheme.dealer() {
@@ -117,6 +127,19 @@ impl Transcript {
             }
         }
         sizes
+    }
+
+    pub fn pieces_shared(&self) -> usize {
+        self.shares().filter(|(channel, _)| (channel.from, channel.to) == (ANALYST, 0)).map(|(_, all)| all.len()).sum()
+    }
+
+    /// Each run of a protocol has a shard of its own.
+    pub fn protocols_started(&self) -> u16 {
+        self.messages.keys().map(|channel| channel.stream.shard).max().unwrap()
+    }
+
+    pub fn verdicts(&self) -> Vec<&Vec<u8>> {
+        self.openings.iter().filter(|(reason, _)| *reason == Reason::Verdict).map(|(_, opened)| opened).collect()
     }
 
     fn received_by(&self, member: usize) -> impl Iterator<Item = &Vec<u8>> {
@@ -153,7 +176,7 @@ fn what_a_member_receives_never_repeats_and_looks_uniform() {
     }
 }
 
-fn assert_fresh_and_uniform(runs: &[Transcript], sql: &str) {
+pub fn assert_fresh_and_uniform(runs: &[Transcript], sql: &str) {
     for member in 0..=ANALYST {
         let mut seen = HashSet::new();
         let mut ones = 0;
@@ -191,16 +214,20 @@ fn the_other_protocols_send_the_same_sizes_and_use_no_correlation_twice() {
 }
 
 #[test]
-fn only_fresh_orders_and_the_verdict_on_keys_are_opened() {
+fn only_fresh_orders_and_verdicts_are_opened() {
     for (sql, sort) in QUERIES.iter().flat_map(|sql| [(sql, SortChoice::Radix), (sql, SortChoice::Quick)]) {
-        let openings = [(); 2].map(|_| record(sql, sort, EQUAL).openings).concat();
-        let (verdicts, others): (Vec<_>, Vec<_>) = openings.iter().partition(|(reason, _)| *reason == Reason::Verdict);
-        assert_eq!(verdicts.len(), 2, "one verdict on the key of people in each run");
-        let mut seen = HashSet::new();
-        for (reason, opened) in others {
-            assert!([Reason::ShuffledPermutation, Reason::ShuffledComparison].contains(reason), "{reason:?} in {sql}");
-            assert!(opened.len() < 200 || seen.insert(opened), "an opening repeats in {sql}");
-        }
+        let runs = [(); 2].map(|_| record(sql, sort, EQUAL));
+        // Each check of an owner's order has a protocol of its own, and the query's has the check of the key.
+        assert_eq!(runs[0].verdicts().len(), usize::from(runs[0].protocols_started()), "{sql}");
+        assert_only_fresh_orders(&runs, sql);
+    }
+}
+
+pub fn assert_only_fresh_orders(runs: &[Transcript], sql: &str) {
+    let mut seen = HashSet::new();
+    for (reason, opened) in runs.iter().flat_map(|run| &run.openings).filter(|(reason, _)| *reason != Reason::Verdict) {
+        assert!([Reason::ShuffledPermutation, Reason::ShuffledComparison].contains(reason), "{reason:?} in {sql}");
+        assert!(opened.len() < 200 || seen.insert(opened), "an opening repeats in {sql}");
     }
 }
 

@@ -11,6 +11,7 @@ mod consent;
 mod faults;
 mod identity;
 mod jobs;
+mod orders;
 mod protocols;
 mod setup;
 mod shell;

@@ -21,10 +21,17 @@ const SCHEMA: &str = "
     CREATE TABLE sales (
         buyer INTEGER NOT NULL, shop INTEGER NOT NULL CHECK (shop BETWEEN 0 AND 29), price INTEGER NOT NULL,
         day INTEGER NOT NULL CHECK (day BETWEEN 0 AND 9999));
+    CREATE TABLE days (day INTEGER PRIMARY KEY CHECK (day BETWEEN 0 AND 9999), weight INTEGER NOT NULL);
     CREATE TABLE visits (visitor INTEGER NOT NULL, day INTEGER NOT NULL CHECK (day BETWEEN 0 AND 9999));";
 
-const SIZES: [(&str, usize); 5] =
-    [("shops", 30), ("people", 100_000), ("cards", 100_000), ("sales", 1_000_000), ("visits", 200_000)];
+const SIZES: [(&str, usize); 6] = [
+    ("shops", 30),
+    ("people", 100_000),
+    ("cards", 100_000),
+    ("sales", 1_000_000),
+    ("days", 10_000),
+    ("visits", 200_000),
+];
 
 fn explain(schema: &str, sizes: &[(&str, usize)], options: Options, sql: &str) -> Explanation {
     let mut engine = Engine::new(schema, options).unwrap();
@@ -49,6 +56,7 @@ fn filled(people: i64, options: Options) -> Engine {
         ("people", rows(people, &person)),
         ("cards", rows(people, &|at| vec![(2 * at).into(), (at * 31 % 100).into()])),
         ("sales", rows(8 * people, &sale)),
+        ("days", rows(50, &|day| vec![day.into(), (day % 7).into()])),
         ("visits", rows(people / 2, &|at| vec![(at * 3 % 23).into(), (at * 5 % 60).into()])),
     ];
     engine_with(SCHEMA, &tables, options)

@@ -5,9 +5,9 @@ use orq_engine::{Options, Rule, Scheme, SortChoice};
 use super::{SCHEMA, SIZES, explain, filled, rep3};
 use crate::support::options;
 
-/// Returns the rules that need no online owner. The others have their examples with the owners' tests.
+/// Returns the rules that need no online owner and no append. The others have their examples with the tests of those.
 fn rules() -> impl Iterator<Item = Rule> {
-    Rule::ALL.iter().copied().filter(|rule| !crate::owners::RULES.contains(rule))
+    Rule::ALL.iter().copied().filter(|rule| !crate::owners::RULES.contains(rule) && *rule != Rule::PartsApart)
 }
 
 /// Returns a query where the rule fires, and a similar one where it does not.
@@ -80,6 +80,18 @@ fn examples(rule: Rule) -> [&'static str; 2] {
         Rule::MergeRuns => [
             "SELECT (SELECT count(*) FROM sales a JOIN sales b ON a.buyer = b.buyer), (SELECT sum(price) FROM sales JOIN visits ON buyer = visitor)",
             "SELECT sum(price) FROM sales JOIN visits ON buyer = visitor",
+        ],
+        Rule::RangeJoin => [
+            "SELECT sum(price * weight) FROM sales JOIN days USING (day)",
+            "SELECT sum(price * age) FROM sales JOIN people ON buyer = id",
+        ],
+        Rule::OwnerOrders => [
+            "SELECT sum(age * credit) FROM people JOIN cards ON person = id",
+            "SELECT count(*) FROM sales JOIN visits ON buyer = visitor",
+        ],
+        Rule::KeysInPlace => [
+            "SELECT mail, count(*) FROM people GROUP BY mail",
+            "SELECT town, sum(age), max(id) FROM people GROUP BY town",
         ],
         Rule::ReduceKeys => [
             "SELECT id, mail, count(*) FROM people GROUP BY id, mail",

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 
 use crate::harness::*;
 use crate::permutations::{permute_all, sources};
-use crate::sorts::{ALGORITHMS, assert_sorted};
+use crate::sorts::{ALGORITHMS, BY_DIGITS, assert_sorted};
 
 /// A medium in memory that notes what it is asked, and is full after so many blocks.
 #[derive(Clone, Default)]
@@ -170,6 +170,8 @@ proptest! {
         let key = Random::new(seed).planes(key_bits, rows);
         let shape = SortShape { rows, key_bits, limit, ties, algorithm };
         assert_sorted(shape, &key, &sorted(scheme, workspace(scheme, block_rows), shape, &key));
+        let shape = SortShape { algorithm: BY_DIGITS[seed as usize % 2], ..shape };
+        assert_sorted(shape, &key, &sorted(Scheme::Rep3, workspace(Scheme::Rep3, block_rows), shape, &key));
     }
 }
 

@@ -20,12 +20,16 @@ pub const ALGORITHMS: [SortAlgorithm; 7] = [
     SortAlgorithm::Network { shallow: true },
 ];
 
+/// Only `rep3` has these.
+pub const BY_DIGITS: [SortAlgorithm; 2] =
+    [SortAlgorithm::Digits { shallow: false }, SortAlgorithm::Digits { shallow: true }];
+
 /// Sorts, holds all but quicksort to the model exactly, and checks the order.
 fn check(scheme: Scheme, shape: SortShape, key: &[Vec<bool>]) -> Vec<usize> {
     let planes = share_planes(scheme, key);
     let party = |me: usize, protocol: &mut dyn Protocol| sort(protocol, &shape, &refs(&planes[me])).unwrap();
     let by = match shape.algorithm {
-        SortAlgorithm::Quick { .. } => run(scheme, party),
+        SortAlgorithm::Quick { .. } | SortAlgorithm::Digits { .. } => run(scheme, party),
         _ => run_priced(scheme, &[Operation::Sort(shape)], party),
     };
     let order = sources(scheme, &by);
@@ -55,7 +59,7 @@ fn wide_keys_that_differ_in_one_place_are_sorted() {
     for (row, bit) in flipped_bits.into_iter().enumerate() {
         key[bit][row] ^= true;
     }
-    for algorithm in [1, 0, 4, 6].map(|index| ALGORITHMS[index]) {
+    for algorithm in [1, 0, 4, 6].map(|index| ALGORITHMS[index]).into_iter().chain(BY_DIGITS) {
         check(Scheme::Rep3, SortShape { rows, key_bits, limit: rows, ties: Ties::Stable, algorithm }, &key);
     }
 }
@@ -121,6 +125,7 @@ proptest! {
     ) {
         let key = Random::new(seed).planes(key_bits, rows);
         check(scheme, SortShape { rows, key_bits, limit, ties, algorithm }, &key);
+        check(Scheme::Rep3, SortShape { rows, key_bits, limit, ties, algorithm: BY_DIGITS[seed as usize % 2] }, &key);
     }
 }
 
@@ -149,8 +154,9 @@ proptest! {
 #[test]
 fn quicksort_costs_its_predicted_mean() {
     for scheme in secret_schemes() {
-        check_mean(scheme);
+        check_mean(scheme, |shallow| SortAlgorithm::Quick { shallow });
     }
+    check_mean(Scheme::Rep3, |shallow| SortAlgorithm::Digits { shallow });
 }
 
 /// Whether a few more or fewer transfers than predicted would change how many blocks of them are made. A block is a
@@ -162,7 +168,7 @@ fn is_near_a_refill(cost: &Cost) -> bool {
     sent.mean_bytes() > 0.0
 }
 
-fn check_mean(scheme: Scheme) {
+fn check_mean(scheme: Scheme, algorithm: fn(bool) -> SortAlgorithm) {
     let key_bits = 12;
     for (rows, limit, runs, shallow, ties) in [
         (2, 2, 1, false, Ties::Stable),
@@ -175,7 +181,7 @@ fn check_mean(scheme: Scheme) {
     .filter(|case| case.0 < 5000 || scheme == Scheme::Rep3)
     .chain([(2000, 2000, 8, false, Ties::Random)])
     {
-        let shape = SortShape { rows, key_bits, limit, ties, algorithm: SortAlgorithm::Quick { shallow } };
+        let shape = SortShape { rows, key_bits, limit, ties, algorithm: algorithm(shallow) };
         let key = share_planes(scheme, &Random::new(8).planes(key_bits, rows));
         let predict = |runs| price(scheme, &vec![Operation::Sort(shape); runs]);
         let runs = (runs..).find(|&runs| runs == 1 || !is_near_a_refill(&predict(runs))).unwrap();

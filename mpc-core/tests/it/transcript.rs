@@ -9,7 +9,7 @@ use orq_mpc::{Bits, Convert, Numbers, Opened, Product, Protocol, Reason, Scheme,
 use orq_net::{Tapped, memory_with_tap};
 
 use crate::harness::*;
-use crate::sorts::ALGORITHMS;
+use crate::sorts::{ALGORITHMS, BY_DIGITS};
 
 const ROWS: usize = 2048;
 const WIDTH: u32 = 24;
@@ -162,6 +162,25 @@ fn openings(scheme: Scheme, shape: SortShape) -> Vec<(Reason, Opened)> {
     log.lock().unwrap().clone()
 }
 
+/// On equal keys, a digit's products that went without a fresh mask would repeat or lean towards zero.
+#[test]
+fn comparisons_by_digits_send_only_fresh_masks() {
+    let rows = 2048;
+    let key = share_planes(Scheme::Rep3, &vec![vec![false; rows]; 16]);
+    let mut seen = HashSet::new();
+    for algorithm in BY_DIGITS.repeat(2) {
+        let shape = SortShape { rows, key_bits: 16, limit: rows, ties: Ties::Stable, algorithm };
+        let transcript = record(Scheme::Rep3, |me, protocol| drop(sort(protocol, &shape, &refs(&key[me])).unwrap()));
+        for (link, messages) in transcript {
+            let pieces = Vec::from_iter(messages.iter().flat_map(|message| message.as_chunks::<64>().0).copied());
+            let ones: u32 = pieces.as_flattened().iter().map(|byte| byte.count_ones()).sum();
+            assert!(pieces.len() < 100 || (48..52).contains(&(ones as usize * 100 / (512 * pieces.len()))), "{link:?}");
+            assert!(pieces.into_iter().all(|piece| seen.insert((link.1, piece))), "{link:?}");
+        }
+    }
+    assert!(seen.len() > 5000);
+}
+
 #[test]
 fn a_sort_of_equal_keys_opens_only_fresh_orders() {
     for scheme in secret_schemes() {
@@ -170,13 +189,14 @@ fn a_sort_of_equal_keys_opens_only_fresh_orders() {
 }
 
 fn check_openings(scheme: Scheme) {
-    for (algorithm, ties) in ALGORITHMS.into_iter().flat_map(|sort| [(sort, Ties::Stable), (sort, Ties::Random)]) {
+    let algorithms = ALGORITHMS.into_iter().chain(BY_DIGITS.into_iter().filter(|_| scheme == Scheme::Rep3));
+    for (algorithm, ties) in algorithms.flat_map(|sort| [(sort, Ties::Stable), (sort, Ties::Random)]) {
         let shape = SortShape { rows: 64, key_bits: 4, limit: 64, ties, algorithm };
         let [first, second] = [(); 2].map(|()| openings(scheme, shape));
         let values =
             |opened: &Opened| (opened.planes.clone(), Vec::from_iter(opened.numbers.iter().map(|x| x.to_vec())));
         let all = Vec::from_iter(first.iter().chain(&second).map(|(_, opened)| values(opened)));
-        if matches!(algorithm, orq_cost::SortAlgorithm::Quick { .. }) {
+        if matches!(algorithm, orq_cost::SortAlgorithm::Quick { .. } | orq_cost::SortAlgorithm::Digits { .. }) {
             assert!(first.iter().all(|(reason, _)| *reason == Reason::ShuffledComparison));
             assert_ne!(all[..first.len()], all[first.len()..]);
         } else {
