@@ -26,6 +26,9 @@ pub enum Error {
 }
 
 impl Error {
+    /// The row numbers of an order are not each row's once.
+    pub const NO_PERMUTATION: Error = Error::Malformed("order");
+
     /// Whether this member detected cheating, or another aborted the job because it did.
     pub fn is_cheating(&self) -> bool {
         orq_error::Error::from(self.clone()).kind() == ErrorKind::Cheating

@@ -1,7 +1,8 @@
 //! The consistency check on replicated inputs: all holders of a component must have been sent the same bytes.
 //!
-//! Malicious security relies on that. An owner who colludes with a party could otherwise make two honest parties
-//! compute different messages, and the difference would show their secrets.
+//! An owner could otherwise have the check of its order read one copy and a merge another, and the merge would open
+//! positions that tell of other owners' keys. Under malicious security, one who colludes with a party could also make two
+//! honest parties compute different messages, and the difference would show their secrets.
 
 use orq_net::Stream;
 
@@ -11,13 +12,14 @@ use crate::scheme::Scheme;
 
 /// One party's hashes of an upload, one for each party that it must agree with.
 pub struct InputCheck {
-    /// Each hasher is paired with the other party's number. A semi-honest protocol has none.
+    /// Each hasher is paired with the other party's number. Where no component has two holders, there are none.
     hashers: Vec<(usize, blake3::Hasher)>,
 }
 
 impl InputCheck {
     pub fn new(scheme: Scheme, party: usize) -> InputCheck {
-        let others = (0..scheme.parties()).filter(|&other| other != party && scheme.is_maliciously_secure());
+        let is_replicated = scheme.sharing().held(0).count() > 1;
+        let others = (0..scheme.parties()).filter(|&other| other != party && is_replicated);
         InputCheck { hashers: others.map(|other| (other, blake3::Hasher::new())).collect() }
     }
 

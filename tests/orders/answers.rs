@@ -13,7 +13,7 @@ use crate::support::{in_blocks, options};
 
 const RULES: [Rule; 3] = [Rule::RangeJoin, Rule::OwnerOrders, Rule::KeysInPlace];
 
-const QUERIES: [&str; 14] = [
+const QUERIES: [&str; 17] = [
     "SELECT day, fee, age FROM visits JOIN people ON person = id WHERE age > 20",
     "SELECT id, count(fee), sum(fee), max(fee) FROM people LEFT JOIN visits ON person = id AND day > 2 GROUP BY id",
     "SELECT id, day FROM people FULL JOIN visits ON person = id",
@@ -22,6 +22,9 @@ const QUERIES: [&str; 14] = [
     "SELECT count(*), sum(a.fee) FROM visits a JOIN visits b ON a.person = b.person WHERE b.day < 5",
     "SELECT count(*) FROM visits a JOIN people ON a.person + 1 = id WHERE age < 50",
     "SELECT person, count(*), min(fee) FROM visits WHERE day <> 3 GROUP BY person",
+    "SELECT CASE WHEN age IS NOT NULL THEN id END, count(*) FROM people GROUP BY 1",
+    "SELECT coalesce(person, -20), count(*) FROM visits GROUP BY 1",
+    "SELECT a.k, (SELECT count(*) FROM sparse b WHERE b.k % 16 = a.k) FROM sparse a",
     "SELECT code, sum(fee) FROM visits GROUP BY code",
     "SELECT day, fee, count(*) FROM visits GROUP BY day, fee",
     "SELECT day, count(DISTINCT fee) FROM visits GROUP BY day",
@@ -43,6 +46,7 @@ fn random_parts(random: &mut ChaCha8Rng) -> Parts {
         }
         parts.push(("people", rows));
     }
+    parts.push(("sparse", (0..200).map(|row| vec![(row * row % 97).into(), Value::Null]).collect()));
     let least = [-20, 0, RANGE - 3][random.random_range(0..3)];
     for _ in 0..random.random_range(1..4) {
         let mut rows = Vec::new();

@@ -17,6 +17,8 @@ fn schema(is_dense: bool) -> String {
         "CREATE TABLE people (id INTEGER PRIMARY KEY {}, code VARCHAR(4) UNIQUE, age SMALLINT, note VARCHAR(90));
          CREATE TABLE visits (person INTEGER {} REFERENCES people, code VARCHAR(4) REFERENCES people (code),
                               day SMALLINT NOT NULL, fee SMALLINT, note VARCHAR(160));
+         CREATE TABLE sparse (k INTEGER NOT NULL CHECK (k BETWEEN 0 AND 999999), note VARCHAR(90));
+         CREATE INDEX by_k ON sparse (k);
          CREATE INDEX by_day ON visits (day, fee);",
         range("id", 0),
         range("person", -20),

@@ -1,5 +1,6 @@
 //! What a party sees of a query along owners' orders, also when an owner lies.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use orq_engine::{Engine, Rule, Scheme, SortChoice, Value};
@@ -50,14 +51,14 @@ impl Way {
         watch(self.engine(scheme, data), scheme, self.sql, |_| {})
     }
 
-    /// The owners flip one bit of the piece that they share in this place.
-    fn record_lie(&self, data: Data, place: usize) -> Transcript {
+    /// The owners flip one bit of the piece that they share in this place, in what they send to these parties.
+    fn record_lie(&self, data: Data, place: usize, parties: Range<usize>) -> Transcript {
         let pieces_sent = Arc::new(Mutex::new([0; ANALYST]));
         watch(self.engine(Scheme::Rep3, data), Scheme::Rep3, self.sql, move |sent| {
             if sent.from == ANALYST && (sent.stream.shard, sent.stream.lane) == (0, 1) {
                 let count = &mut pieces_sent.lock().unwrap()[sent.to];
                 // A party that is sent seeds alone has no part in the value.
-                if *count == place && sent.message.len() > 64 {
+                if *count == place && sent.message.len() > 64 && parties.contains(&sent.to) {
                     *sent.message.last_mut().unwrap() ^= 1;
                 }
                 *count += 1;
@@ -92,14 +93,12 @@ fn all_that_is_sent_or_opened_is_fresh() {
 fn an_owner_that_lies_is_stopped_before_anything_of_another_is_opened() {
     for way in WAYS {
         let mut false_orders = 0;
-        let mut malformed_orders = 0;
         let honest = way.record(Scheme::Rep3, MIXED);
         for place in 0..honest.pieces_shared() {
-            let [equal, mixed] = [EQUAL, MIXED].map(|data| way.record_lie(data, place));
+            let [equal, mixed] = [EQUAL, MIXED].map(|data| way.record_lie(data, place, 0..ANALYST));
             let Some(error) = &mixed.error else { continue };
-            false_orders += usize::from(error.contains("is false"));
-            malformed_orders += usize::from(error.contains("malformed order"));
-            assert!(error.contains("is false") || error.contains("malformed order"), "{error}");
+            assert!(error.contains("is false"), "{error}");
+            false_orders += 1;
             // Each check opens one shuffled order and one bit, and reads one owner's part.
             let reasons = Vec::from_iter(mixed.openings.iter().map(|(reason, _)| *reason));
             assert!(reasons.chunks(2).all(|check| [Reason::ShuffledPermutation, Reason::Verdict].starts_with(check)));
@@ -108,6 +107,16 @@ fn an_owner_that_lies_is_stopped_before_anything_of_another_is_opened() {
                 assert_eq!((&equal.error, equal.verdicts()), (&mixed.error, mixed.verdicts()));
             }
         }
-        assert!(false_orders > 0 && malformed_orders > 0, "{}: {false_orders} {malformed_orders}", way.sql);
+        assert!(false_orders >= 4, "{}: {false_orders}", way.sql);
+    }
+}
+
+/// The check of an order could read one copy, and a merge the other.
+#[test]
+fn unequal_copies_are_refused_before_they_are_used() {
+    let way = &WAYS[1];
+    for place in 0..way.record(Scheme::Rep3, MIXED).pieces_shared() {
+        let errors = Vec::from_iter((0..ANALYST).filter_map(|to| way.record_lie(MIXED, place, to..to + 1).error));
+        assert!(errors.len() == 2 && errors.iter().all(|error| error.contains("different copies")), "{errors:?}");
     }
 }

@@ -38,7 +38,10 @@ struct LonePart<'a> {
 }
 
 /// The check belongs to the sharing of rows, so it shows no progress of a query.
-struct FailuresOnly<'a>(&'a dyn Watcher);
+struct CheckWatcher<'a> {
+    job: &'a dyn Watcher,
+    false_order: Error,
+}
 
 impl OrderCheck {
     pub fn new(
@@ -61,13 +64,12 @@ impl OrderCheck {
         watcher: &dyn Watcher,
     ) -> Result<Arc<Permutation>> {
         let part = LonePart { size: self.size, offered, permutation: Mutex::default() };
-        let execution = execute(&self.plan, protocol, &part, &FailuresOnly(watcher))?;
+        let false_order =
+            format!("the order that {} sent with its rows of {} is false", part.offered.owner, self.table);
+        let watcher = CheckWatcher { job: watcher, false_order: Error::invalid(false_order) };
+        let execution = execute(&self.plan, protocol, &part, &watcher).map_err(|error| watcher.blamed(&error))?;
         if execution.verdicts != [false] {
-            let owner = part.offered.owner;
-            return Err(Error::invalid(format!(
-                "the order that {owner} sent with its rows of {} is false",
-                self.table
-            )));
+            return Err(watcher.false_order);
         }
         lock(&part.permutation).take().ok_or_else(internal)
     }
@@ -104,8 +106,16 @@ impl Store for LonePart<'_> {
     }
 }
 
-impl Watcher for FailuresOnly<'_> {
+impl CheckWatcher<'_> {
+    /// Positions that are no permutation are the owner's fault too.
+    fn blamed(&self, error: &Error) -> Error {
+        let is_no_permutation = *error == Error::from(orq_mpc::Error::NO_PERMUTATION);
+        if is_no_permutation { self.false_order.clone() } else { error.clone() }
+    }
+}
+
+impl Watcher for CheckWatcher<'_> {
     fn failed(&self, error: &Error) {
-        self.0.failed(error);
+        self.job.failed(&self.blamed(error));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use orq_catalog::TableData;
 use orq_circuit::OwnerOrder;
 use orq_error::Result;
 use orq_planner::{Options, QueryPlan};
@@ -14,6 +15,18 @@ use crate::exec::{OfferedOrder, OrderCheck, PlainPiece, Store, order_form, with_
 use crate::query::Peers;
 
 impl Node {
+    /// Puts this member's part, with dummies up to `rows` rows, in each of its orders. The time that this takes depends on
+    /// the values, so it must not fall between two messages of a call.
+    pub fn prepare_orders(&mut self, table: usize, data: &TableData, rows: usize) -> Result {
+        let schema = &self.membership.schema;
+        let mut orders = Vec::new();
+        for order in schema.orders(table, rows) {
+            orders.push(PlainPiece::of_order(&schema.tables[table], data, &order, rows)?);
+        }
+        self.own_orders.insert(table, orders);
+        Ok(())
+    }
+
     /// Shares and verifies one of the plan's orders. Gives the bytes that this party received and sent for it.
     pub(super) fn load_order(
         &mut self,
@@ -29,14 +42,16 @@ impl Node {
         let order = &plan.inputs().parts[part.table].parts[place].orders[name.order as usize];
         let length = order.length(table, part.rows());
 
-        let mut plain = None;
-        if *member == self.me {
-            plain = Some(PlainPiece::of_order(table, &*rows_of(own, part)?, order, part.rows())?);
+        let prepared = self.own_orders.get(&part.table).and_then(|orders| orders.get(name.order as usize));
+        let mut made = None;
+        if *member == self.me && prepared.is_none() {
+            made = Some(PlainPiece::of_order(table, &*rows_of(own, part)?, order, part.rows())?);
         }
+        let plain = made.as_ref().or(prepared.filter(|_| *member == self.me));
         let mut transfer = Transfer::new(peers);
-        let sources = transfer.pass(self, *member, plain.as_ref(), length, order_form(length))?;
+        let sources = transfer.pass(self, *member, plain, length, order_form(length))?;
         let received = transfer.finish()?;
-        drop(plain);
+        drop(made);
         if scheme.dealer() == Some(self.me) {
             peers.deal()?;
         }

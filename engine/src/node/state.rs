@@ -18,7 +18,7 @@ use super::limits::Limits;
 use super::membership::Membership;
 use super::peers::NodePeers;
 use crate::event::Listener;
-use crate::exec::{MemoryStore, Watcher};
+use crate::exec::{MemoryStore, PlainPiece, Watcher};
 use crate::query::Digest;
 
 pub(crate) struct Node {
@@ -36,6 +36,8 @@ pub(crate) struct Node {
     pub audit: Mutex<AuditLog>,
     /// A party counts, for each table, the checks of keys that have not passed. No failure resets the count.
     pub(super) collisions: Mutex<BTreeMap<usize, u32>>,
+    /// A member has put its parts in their orders beforehand. They go by their tables' places.
+    pub(super) own_orders: BTreeMap<usize, Vec<PlainPiece<'static>>>,
     /// Only a party's store has shares.
     pub(super) store: MemoryStore,
 }
@@ -63,6 +65,7 @@ impl Node {
             ledger: Ledger::default(),
             budgets: Mutex::default(),
             collisions: Mutex::default(),
+            own_orders: BTreeMap::new(),
             store: MemoryStore::new(limits.store_bytes(), &limits.temp_dir),
             limits,
         }

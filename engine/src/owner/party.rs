@@ -142,7 +142,8 @@ impl Party<'_> {
             let bytes = self.links.receive(agent, SharedInput::byte_length(scheme, me, rows, form).unwrap_or(0))?;
             inputs.push(SharedInput::from_bytes(scheme, me, rows, form, bytes)?);
         }
-        if !inputs.is_empty() {
+        // A plan with agents has no merge that opens positions, so only a cheating party could use unequal copies.
+        if scheme.is_maliciously_secure() && !inputs.is_empty() {
             for input in &inputs {
                 check.add(input)?;
             }

@@ -122,7 +122,7 @@ fn check_each_once(space: &Space, numbers: &Blocked<Vec<u32>>) -> Result<()> {
         }
     }
     let distinct: usize = seen.iter().map(|word| word.count_ones() as usize).sum();
-    if distinct == rows { Ok(()) } else { Err(Error::Malformed("order")) }
+    if distinct == rows { Ok(()) } else { Err(Error::NO_PERMUTATION) }
 }
 
 /// Has `open` open a position for each of so many rows, a chunk at a time.

@@ -123,8 +123,10 @@ impl Member {
         let table = find_table(&membership.schema, table)?;
         let data = rows.read(&membership.schema, table, &self.read, &self.node.listener)?;
         let owner = self.name().to_owned();
+        let rows = orq_cost::padded_rows(data.rows);
+        self.node.prepare_orders(table, &data, rows)?;
         self.changes += 1;
-        let rows = orq_cost::padded_rows(data.rows) as u64;
+        let rows = rows as u64;
         self.parts.retain(|part| part.table != table);
         self.parts.push(TablePart { table, owner: owner.clone(), rows, padded: true, version: self.changes });
         self.own.insert((table, owner), Arc::new(Holding::Rows(data)));

@@ -1,7 +1,7 @@
 //! A sort brings each group together, and a segmented scan leaves its aggregates in its last row.
 
 use orq_catalog::SqlError;
-use orq_circuit::{Bit, Graph, Op, Permutation, Vector};
+use orq_circuit::{Bit, Graph, Permutation};
 use orq_cost::{Keep, Pattern, Route};
 
 use super::groups::Groups;
@@ -38,9 +38,7 @@ impl SortedGroups {
         let keys = independent_keys(sorter.rules, input, keys);
         let columns = Vec::from_iter(keys.iter().map(|id| input.columns[id].clone()));
         // A NULL that the query has made is no part of an owner's order.
-        let is_stored_null =
-            |null: Bit| null == Bit::ZERO || matches!(sorter.graph.nodes().get(null.id()).op, Op::Input(_));
-        if !columns.iter().all(|column| is_stored_null(column.null)) {
+        if !sorter.orders.has_stored_nulls(&columns) {
             return Ok(None);
         }
         let Some(Gathered { order, word }) = sorter.gather_stored(&columns)? else { return Ok(None) };

@@ -16,7 +16,7 @@ use crate::rewrite::Rule;
 use crate::value::{Column, Data};
 
 /// Some rows of some columns of a table, as their owners shared them.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct StoredKey {
     pub table: usize,
     /// The columns go by their places in the table. The first is the most significant.
@@ -79,6 +79,14 @@ impl<'a> OwnerOrders<'a> {
             key.places.push(place);
         }
         key
+    }
+
+    /// Whether these are stored columns, in which the query has made no NULL.
+    pub fn has_stored_nulls(self, columns: &[Column]) -> bool {
+        let Some(StoredKey { table, places, rows }) = self.stored_key(columns) else { return false };
+        let nulls = |place: usize| stored_nulls(self.graph, &self.schema.tables[table], table, place, rows.len());
+        let is_stored = |(column, place): (&Column, usize)| column.null == Bit::ZERO || column.null == nulls(place);
+        self.graph.tentatively(|| columns.iter().zip(places).all(is_stored))
     }
 
     /// The table and the place of the stored column whose planes the column has.

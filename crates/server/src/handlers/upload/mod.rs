@@ -80,9 +80,7 @@ impl IncomingUpload<'_> {
         let folders = Vec::from_iter(parts.iter().map(|part| part.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         peers.agree("the parts of the upload", &folders)?;
-        if context.federation.scheme.is_maliciously_secure() {
-            self.check_share_consistency(&parts, shape, &orders)?;
-        }
+        self.check_share_consistency(&parts, shape, &orders)?;
         let orders = verify_orders(self, &early, &mut parts, &orders)?;
         self.check_keys_and_commit(id, &parts, orders)
     }
@@ -249,8 +247,7 @@ impl IncomingUpload<'_> {
         Ok(())
     }
 
-    /// Checks that the parties' replicated shares agree. Under malicious security, an owner could otherwise have an
-    /// honest party taken for a cheat.
+    /// Checks that the parties' replicated shares agree, which the checks of orders rely on.
     fn check_share_consistency(&self, parts: &[ReceivedShares], shape: UploadShape, orders: &[RowOrder]) -> Result {
         let JointRequest { context, peers } = self.joint;
         let mut check = InputCheck::new(context.federation.scheme, context.process.home.me);

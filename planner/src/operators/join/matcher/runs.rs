@@ -28,6 +28,8 @@ impl KeyRuns {
     ) -> Result<KeyRuns, SqlError> {
         let graph = sorter.graph;
         let rows = side.rows;
+        // The sides may agree only in the low bits of a stored column, as `k` and `k % 16` do.
+        let columns = columns.filter(|[left, right]| left.stored == right.stored);
         // A longer sort that the query has anyway is free.
         let stored = columns.filter(|_| sorter.longer_sort(&secret_planes(&side.word)).is_none());
         let Gathered { order, word } = match stored.map(|sides| sorter.gather_stored(&sides[0].columns)).transpose()? {
