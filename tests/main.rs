@@ -13,6 +13,7 @@ mod orders;
 mod owners;
 mod plans;
 mod policy;
+mod reading;
 mod robustness;
 mod support;
 mod transcript;

@@ -39,6 +39,6 @@ fn the_least_limit_puts_all_parties_in_blocks_and_their_sorts_serve_in_either_fo
 fn an_upload_that_no_disk_holds_is_refused_before_it_is_sent() {
     let mut cluster = Cluster::made(&SCHEMA.replace("VARCHAR(8)", "VARCHAR(4000)"), "rep3");
     cluster.start();
-    cluster.upload("north --pad 4000000000", "people", "1,Ann").fails(3, "this upload needs 16.1 TB of disk");
+    cluster.upload("north --pad 4000000000", "people", "1,Ann").fails(3, "this part needs 16.0 TB of disk");
     cluster.upload("north", "people", "1,Ann").ok();
 }

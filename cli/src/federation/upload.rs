@@ -4,13 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use orq_engine::federation::{Padding, UploadMode};
-use orq_engine::owner::Holding;
-use orq_planner::TableRead;
 
 use super::home::HomeArgs;
 use crate::failure::Result;
 use crate::options::{ReadArgs, row_count};
-use crate::output::{counted, note, tell};
+use crate::output::{counted, tell};
 use crate::progress::ClientProgress;
 
 #[derive(Args)]
@@ -54,15 +52,10 @@ pub fn upload(args: UploadArgs) -> Result {
     let federation = client.home().federation();
     let position = federation.table(&args.table)?;
     let table = &federation.schema().tables[position];
-    let read = TableRead { table: position, columns: (0..table.columns.len()).collect() };
-    let (holding, notes) = Holding::open(&args.file, federation.schema(), &read, &args.read.options(), false)?;
-    let data = holding.rows(&[])?;
-    for text in notes {
-        note(text);
-    }
     let mode = chosen_mode(args.replace, args.append).unwrap_or(UploadMode::First);
-    let rows = progress.after(client.upload(position, &data, mode, Padding::of(args.pad, args.no_pad)?))?;
-    let sent = counted(data.rows, "row");
+    let padding = Padding::of(args.pad, args.no_pad)?;
+    let (sent, rows) = progress.after(client.upload_file(position, &args.file, &args.read.options(), mode, padding))?;
+    let sent = counted(sent, "row");
     let owner = &client.home().member().name;
     tell(format!("uploaded {sent}; the parties count {} of {owner} in {}", counted(rows, "row"), table.name));
     Ok(())

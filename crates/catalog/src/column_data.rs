@@ -27,6 +27,11 @@ impl ColumnData {
         Self { column: column.clone(), bytes_per_row, codes: Vec::new(), nulls: Vec::new() }
     }
 
+    /// Takes back what [`codes`](Self::codes) and [`nulls`](Self::nulls) gave for some rows of the same column.
+    pub fn of_codes(column: &Column, codes: Vec<u8>, nulls: Vec<bool>) -> Self {
+        Self { codes, nulls, ..Self::new(column) }
+    }
+
     pub fn push_null(&mut self) -> Result<(), Misfit> {
         self.column.check_null()?;
         self.push_padded(&[], true);
@@ -93,6 +98,23 @@ impl ColumnData {
         self.codes.extend_from_slice(bytes);
         self.codes.resize(end, 0);
         self.nulls.push(null);
+    }
+
+    /// Appends other rows of the same column.
+    pub fn append(&mut self, other: &ColumnData) {
+        self.codes.extend_from_slice(&other.codes);
+        self.nulls.extend_from_slice(&other.nulls);
+    }
+
+    /// Appends dummies up to `rows` rows. Their codes are zero, and they are not NULL.
+    pub fn pad(&mut self, rows: usize) {
+        self.nulls.resize(rows.max(self.rows()), false);
+        self.codes.resize(self.nulls.len() * self.bytes_per_row, 0);
+    }
+
+    /// Moves all rows out.
+    pub fn take(&mut self) -> ColumnData {
+        std::mem::replace(self, Self::new(&self.column))
     }
 
     /// Drops the rows past the first `rows`.

@@ -81,6 +81,16 @@ impl Origin {
         let earlier = &self.runs[..self.runs.partition_point(|run| run.row <= row)];
         earlier.last().copied().unwrap_or(LineRun::FIRST).line_of(row)
     }
+
+    /// Gives the origin of the rows from `first` on, which it counts from 0.
+    pub fn starting_at(&self, first: usize) -> Origin {
+        let mut origin = Origin::new(&self.source, self.unit);
+        origin.record(0, self.line(first));
+        for run in &self.runs[self.runs.partition_point(|run| run.row <= first)..] {
+            origin.record(run.row - first, run.line);
+        }
+        origin
+    }
 }
 
 impl TableData {

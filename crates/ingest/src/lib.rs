@@ -34,7 +34,7 @@ pub use error::IngestError;
 pub use file_names::name_of;
 pub use files::files_behind;
 pub use infer::{Proposal, infer};
-pub use load::{MAX_LISTED_FAULTS, Report, count_rows, read, read_parquet, validate};
+pub use load::{BatchSink, MAX_LISTED_FAULTS, Report, count_rows, read, read_in_batches, read_parquet, validate};
 pub use options::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
 pub use parts::{Part, find_parts};
 pub use recipe::{Evaluator, Expression};

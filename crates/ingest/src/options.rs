@@ -1,5 +1,6 @@
 //! The options with which a user states what a file does not show. Each value parses from the text of its flag.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -19,6 +20,10 @@ pub struct ReadOptions {
     pub sheet: Option<String>,
     /// A recipe that is used in place of the one beside a file. What a recipe states wins over the other options.
     pub recipe: Option<PathBuf>,
+    /// Has an owner read in batches of so many rows, rounded up to a multiple of 64, and spill them all. This is for
+    /// tests.
+    #[doc(hidden)]
+    pub batch_rows: Option<NonZero<usize>>,
 }
 
 /// A character encoding. It parses from a name such as `windows-1252`.

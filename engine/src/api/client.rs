@@ -166,8 +166,15 @@ impl Client {
         };
         self.request(|client| {
             let table = client.inner.home().federation().table(table)?;
+            let padding = Padding::of(options.pad, options.no_pad)?;
+            if let Rows::File(path) = rows {
+                let name = client.schema().tables[table].name.clone();
+                client.listener.tell(Event::Reading { table: name, path: path.to_owned() });
+                let (_, rows) = client.inner.upload_file(table, path, &client.read, mode, padding)?;
+                return Ok(rows);
+            }
             let data = rows.read(client.schema(), table, &client.read, &client.listener)?;
-            client.inner.upload(table, &data, mode, Padding::of(options.pad, options.no_pad)?)
+            client.inner.upload(table, &data, mode, padding)
         })
     }
 

@@ -261,7 +261,7 @@ impl Engine {
             read.columns.extend(ordered.into_iter().flatten());
         }
         self.canceller.check()?;
-        self.owners.open(&reads, self.membership.is_federated, &|event| self.listener.tell(event))
+        self.owners.open(&reads, self.membership.is_federated, &self.limits, &|event| self.listener.tell(event))
     }
 
     /// Gives what each node announces. The last speaks for all owners.

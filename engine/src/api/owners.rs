@@ -12,8 +12,8 @@ use orq_ingest::{ReadOptions, files_behind, find_parts};
 use orq_planner::TableRead;
 
 use crate::event::Event;
-use crate::node::{OwnParts, TablePart};
-use crate::owner::{Holding, count_part};
+use crate::node::{Limits, OwnParts, TablePart};
+use crate::owner::{Holding, SpoolSpace, count_part};
 
 /// An owner's file, as it was when last looked at.
 #[derive(Clone, PartialEq, Eq)]
@@ -154,7 +154,14 @@ impl Owners {
     }
 
     /// Reads and checks each part of these tables, with at least the columns that are read. Owners read side by side.
-    pub fn open(&mut self, reads: &[TableRead], may_push: bool, tell: &dyn Fn(Event)) -> Result<OwnParts> {
+    /// Those who stay online work on their rows, so they hold them whole.
+    pub fn open(
+        &mut self,
+        reads: &[TableRead],
+        stay_online: bool,
+        limits: &Limits,
+        tell: &dyn Fn(Event),
+    ) -> Result<OwnParts> {
         let mut parts = OwnParts::new();
         let mut files = Vec::new();
         for read in reads {
@@ -169,6 +176,11 @@ impl Owners {
                 parts.insert((read.table, definition.name.clone()), Arc::new(empty));
             }
         }
+        let space = SpoolSpace::new(limits.store_bytes(), &limits.temp_dir, &self.options);
+        let open = |path: &Path, read: &TableRead| match stay_online {
+            true => Holding::open(path, &self.schema, read, &self.options, true),
+            false => Holding::open_to_share(path, &self.schema, read, &self.options, &space, Ok),
+        };
         for batch in files.chunks(thread::available_parallelism().map_or(1, usize::from)) {
             let opened = thread::scope(|scope| {
                 let mut threads = Vec::new();
@@ -177,8 +189,7 @@ impl Owners {
                         table: self.schema.tables[read.table].name.clone(),
                         path: file.path.clone(),
                     });
-                    let Owners { schema, options, .. } = &*self;
-                    threads.push(scope.spawn(move || Holding::open(&file.path, schema, read, options, may_push)));
+                    threads.push(scope.spawn(move || open(&file.path, read)));
                 }
                 Vec::from_iter(threads.into_iter().map(|thread| thread.join()))
             });

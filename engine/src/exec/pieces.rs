@@ -1,6 +1,7 @@
 //! The vectors into which an owner cuts its rows.
 
 use std::ops::Range;
+use std::slice::from_ref;
 
 use orq_catalog::{ColumnData, RowOrder, Table, TableData};
 use orq_circuit::InputVector;
@@ -8,6 +9,8 @@ use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::blocks::Vector;
 use orq_mpc::{Form, Scheme, SharedInput, Sharer, planes_from_rows};
+
+use super::spool::{Spool, SpooledBytes, SpooledColumn, code_planes, plane};
 
 /// One shared vector of an owner's part of a table. Columns go by their places in the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,6 +89,9 @@ enum PlainValues<'a> {
     Planes(Vec<Vec<u64>>),
     /// The column has so many real rows. Its numbers are many times its size, so they are made as they are sent.
     Numbers(&'a ColumnData, usize),
+    SpooledPlanes(&'a [SpooledBytes]),
+    /// The column has so many real rows.
+    SpooledNumbers(&'a SpooledColumn, usize),
 }
 
 impl<'a> PlainPiece<'a> {
@@ -99,17 +105,27 @@ impl<'a> PlainPiece<'a> {
         let planes = match piece {
             Piece::Valid => vec![plane((0..data.rows).map(|_| true))],
             Piece::Nulls(place) => vec![plane(column(place)?.nulls().iter().copied())],
-            Piece::Codes(place) => {
-                let column = column(place)?;
-                let mut planes = planes_from_rows(column.codes(), column.bytes_per_row(), data.rows);
-                planes.truncate(column.column().encoding.width());
-                planes
-            }
+            Piece::Codes(place) => code_planes(column(place)?),
             Piece::Numbers(place) => {
                 return Ok(PlainPiece { rows, values: PlainValues::Numbers(column(place)?, data.rows) });
             }
         };
         Ok(PlainPiece { rows, values: PlainValues::Planes(planes) })
+    }
+
+    /// Takes a piece like [`new`](Self::new), but from the spool if its column is there.
+    pub fn of_part(data: &'a TableData, spool: Option<&'a Spool>, piece: Piece, rows: usize) -> Result<PlainPiece<'a>> {
+        let column = |place: usize| spool?.get(&place);
+        let spooled = match piece {
+            Piece::Valid => None,
+            Piece::Codes(place) => column(place).map(|column| PlainValues::SpooledPlanes(&column.planes)),
+            Piece::Nulls(place) => column(place).map(|column| PlainValues::SpooledPlanes(from_ref(&column.nulls))),
+            Piece::Numbers(place) => column(place).map(|column| PlainValues::SpooledNumbers(column, data.rows)),
+        };
+        match spooled {
+            Some(values) => Ok(PlainPiece { rows: rows.max(data.rows), values }),
+            None => PlainPiece::new(data, piece, rows),
+        }
     }
 
     /// Puts the data, with dummies up to `rows` rows, in an order. The time that this takes depends on the values.
@@ -150,7 +166,7 @@ impl<'a> PlainPiece<'a> {
     pub fn send(&self, scheme: Scheme, mut send: impl FnMut(usize, Vec<u8>) -> Result) -> Result {
         let sharer = Sharer::new(scheme, self.rows, self.form());
         for segment in self.form().segments(self.rows) {
-            for (party, message) in sharer.share(segment.start, self.bytes(segment.clone())).into_iter().enumerate() {
+            for (party, message) in sharer.share(segment.start, self.bytes(segment.clone())?).into_iter().enumerate() {
                 if segment.start == 0 || !message.is_empty() {
                     send(party, message)?;
                 }
@@ -162,32 +178,62 @@ impl<'a> PlainPiece<'a> {
     fn form(&self) -> Form {
         match &self.values {
             PlainValues::Planes(planes) => Form::Planes(planes.len()),
-            PlainValues::Numbers(..) => Form::Numbers,
+            PlainValues::SpooledPlanes(planes) => Form::Planes(planes.len()),
+            PlainValues::Numbers(..) | PlainValues::SpooledNumbers(..) => Form::Numbers,
         }
     }
 
     /// Gives one segment of the bytes that the piece has in its form.
-    fn bytes(&self, segment: Range<usize>) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(segment.len());
+    fn bytes(&self, segment: Range<usize>) -> Result<Vec<u8>> {
+        let number_rows = segment.start / size_of::<i128>()..segment.end / size_of::<i128>();
         match self.values {
-            PlainValues::Planes(ref planes) => {
-                let plane_bytes = self.rows.div_ceil(8);
-                while bytes.len() < segment.len() {
-                    let done = segment.start + bytes.len();
-                    let length = (plane_bytes - done % plane_bytes).min(segment.end - done);
-                    let real = planes[done / plane_bytes].memory().get(done % plane_bytes..).unwrap_or_default();
-                    bytes.extend_from_slice(&real[..real.len().min(length)]);
-                    bytes.resize(done + length - segment.start, 0);
-                }
-            }
+            PlainValues::Planes(ref planes) => self.plane_bytes(segment, |plane, wanted, bytes| {
+                let real = planes[plane].memory().get(wanted.start..).unwrap_or_default();
+                bytes.extend_from_slice(&real[..real.len().min(wanted.len())]);
+                Ok(())
+            }),
+            PlainValues::SpooledPlanes(planes) => self.plane_bytes(segment, |plane, wanted, bytes| {
+                bytes.extend_from_slice(&planes[plane].read(wanted)?);
+                Ok(())
+            }),
             PlainValues::Numbers(column, real_rows) => {
-                for row in segment.start / size_of::<i128>()..segment.end / size_of::<i128>() {
-                    bytes.extend(if row < real_rows { column.units(row) } else { 0 }.to_le_bytes());
-                }
+                Ok(number_bytes(number_rows, |row| if row < real_rows { column.units(row) } else { 0 }))
+            }
+            PlainValues::SpooledNumbers(column, real_rows) => {
+                let first = number_rows.start;
+                let column = column.numbers(number_rows.clone())?;
+                // A spooled dummy is decoded like a real row, so that it takes as long.
+                let units = |row: usize| if row - first < column.rows() { column.units(row - first) } else { 0 };
+                Ok(number_bytes(number_rows, |row| units(row) * i128::from(row < real_rows)))
             }
         }
-        bytes
     }
+
+    /// Gives a segment of planes. `append` adds what a plane has of a range of its bytes, and the rest is zeros.
+    fn plane_bytes(
+        &self,
+        segment: Range<usize>,
+        append: impl Fn(usize, Range<usize>, &mut Vec<u8>) -> Result,
+    ) -> Result<Vec<u8>> {
+        let plane_bytes = self.rows.div_ceil(8);
+        let mut bytes = Vec::with_capacity(segment.len());
+        while bytes.len() < segment.len() {
+            let done = segment.start + bytes.len();
+            let start = done % plane_bytes;
+            let length = (plane_bytes - start).min(segment.end - done);
+            append(done / plane_bytes, start..start + length, &mut bytes)?;
+            bytes.resize(done + length - segment.start, 0);
+        }
+        Ok(bytes)
+    }
+}
+
+fn number_bytes(rows: Range<usize>, units: impl Fn(usize) -> i128) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(rows.len() * size_of::<i128>());
+    for row in rows {
+        bytes.extend(units(row).to_le_bytes());
+    }
+    bytes
 }
 
 /// Shares one piece whole, filled with dummies up to `rows` rows. Gives one input for each party.
@@ -199,12 +245,4 @@ pub fn share(scheme: Scheme, data: &TableData, piece: Piece, rows: usize) -> Res
 pub fn shared_bytes(scheme: Scheme, rows: usize, form: Form) -> u64 {
     let lengths = (0..scheme.parties()).filter_map(|party| SharedInput::byte_length(scheme, party, rows, form));
     lengths.map(|length| length as u64).sum()
-}
-
-fn plane(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u64> {
-    let mut words = vec![0; bits.len().div_ceil(64)];
-    for (row, bit) in bits.enumerate() {
-        words[row / 64] |= u64::from(bit) << (row % 64);
-    }
-    words
 }

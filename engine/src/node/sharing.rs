@@ -51,10 +51,14 @@ fn loads<'a>(ledger: &'a Ledger, membership: &Membership, plan: &QueryPlan) -> V
     loads
 }
 
-/// Gives the rows of a part that this node holds.
-pub(super) fn rows_of(own: &OwnParts, part: &TablePart) -> Result<Arc<TableData>> {
+fn holding_of<'a>(own: &'a OwnParts, part: &TablePart) -> Result<&'a Holding> {
     let holding = own.get(&(part.table, part.owner.clone()));
-    holding.ok_or_else(|| Error::failed("an owner has not opened its table"))?.rows(&[])
+    holding.map(Arc::as_ref).ok_or_else(|| Error::failed("an owner has not opened its table"))
+}
+
+/// Gives the rows of a part that this node holds, without the columns in its spool.
+pub(super) fn rows_of(own: &OwnParts, part: &TablePart) -> Result<Arc<TableData>> {
+    holding_of(own, part)?.rows(&[])
 }
 
 /// Pieces on their way from owners to the parties.
@@ -120,8 +124,13 @@ impl Node {
         let mut transfer = Transfer::new(peers);
         for Load { member, part, place, piece } in loads(&self.ledger, &self.membership, plan) {
             let form = piece.form(&self.membership.schema.tables[part.table]);
-            let data = if member == self.me { Some(rows_of(own, part)?) } else { None };
-            let plain = data.as_ref().map(|data| PlainPiece::new(data, piece, part.rows())).transpose()?;
+            let data;
+            let mut plain = None;
+            if member == self.me {
+                let holding = holding_of(own, part)?;
+                data = holding.rows(&[])?;
+                plain = Some(PlainPiece::of_part(&data, holding.spool(), piece, part.rows())?);
+            }
             if let Some(input) = transfer.pass(self, member, plain.as_ref(), part.rows(), form)? {
                 self.store.insert(part.table, place, piece, input);
             }

@@ -1,4 +1,4 @@
-//! An owner's part of a table, in memory or in its database.
+//! An owner's part of a table, in memory, in a spool or in its database.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,8 @@ use orq_error::{Error, ErrorKind, Result, lock};
 use orq_ingest::ReadOptions;
 use orq_planner::{Expr, Grouping, TableRead};
 
-use crate::exec::{evaluate_formula, failed_checks};
+use super::spooling::{SpoolSpace, Spooler};
+use crate::exec::{Spool, evaluate_formula, failed_checks};
 
 /// One owner's parts, by their tables' places in the schema.
 pub type Holdings = BTreeMap<usize, Arc<Holding>>;
@@ -18,6 +19,8 @@ pub type Holdings = BTreeMap<usize, Arc<Holding>>;
 /// Its rows keep the schema, and stay the same while it lives.
 pub enum Holding {
     Rows(Arc<TableData>),
+    /// The data has only the columns of keys and orders. The others can be shared, but not worked on.
+    Spooled(Arc<TableData>, Spool),
     Database(Box<Mutex<Snapshot>>),
 }
 
@@ -47,10 +50,33 @@ impl Holding {
             }
             (snapshot.fetch(&[])?, Vec::new())
         } else {
-            let keep = Vec::from_iter((0..table.columns.len()).map(|place| read.columns.contains(&place)));
-            orq_ingest::read(path, table, &keep, options, evaluate_formula)?
+            orq_ingest::read(path, table, &kept_columns(table, read), options, evaluate_formula)?
         };
         Ok((Holding::checked(data, schema, read.table)?, notes))
+    }
+
+    /// Checks a part that is only to be shared, and gives notes on how it was read. A file may be larger than memory.
+    /// `padded` gives the count with dummies that stands for so many rows.
+    pub fn open_to_share(
+        path: &Path,
+        schema: &Schema,
+        read: &TableRead,
+        options: &ReadOptions,
+        space: &SpoolSpace,
+        padded: impl FnOnce(usize) -> Result<usize>,
+    ) -> Result<(Holding, Vec<String>)> {
+        if is_source(path) {
+            return Holding::open(path, schema, read, options, false);
+        }
+        let table = &schema.tables[read.table];
+        let keep = kept_columns(table, read);
+        let mut spooler = Spooler::new(schema, read, space);
+        let outcome = orq_ingest::read_in_batches(path, table, &keep, options, evaluate_formula, &mut spooler);
+        spooler.check_stopped()?;
+        let (data, notes) = outcome?;
+        spooler.check_rows()?;
+        let spool = spooler.finish(padded(data.rows)?)?;
+        Ok((Holding::Spooled(Arc::new(data), spool), notes))
     }
 
     /// Checks a part that a Spark cluster holds. Its rows stay there if the cluster can work on them.
@@ -71,7 +97,7 @@ impl Holding {
 
     pub fn count(&self) -> usize {
         match self {
-            Holding::Rows(data) => data.rows,
+            Holding::Rows(data) | Holding::Spooled(data, _) => data.rows,
             Holding::Database(snapshot) => lock(snapshot).rows(),
         }
     }
@@ -79,8 +105,16 @@ impl Holding {
     /// Gives the rows. Some of those that fail a condition may be missing.
     pub fn rows(&self, conditions: &[Expr]) -> Result<Arc<TableData>> {
         match self {
-            Holding::Rows(data) => Ok(data.clone()),
+            Holding::Rows(data) | Holding::Spooled(data, _) => Ok(data.clone()),
             Holding::Database(snapshot) => lock(snapshot).fetch(conditions).map(Arc::new),
+        }
+    }
+
+    /// Gives the columns that were read and that [`rows`](Self::rows) leaves out.
+    pub fn spool(&self) -> Option<&Spool> {
+        match self {
+            Holding::Spooled(_, spool) => Some(spool),
+            Holding::Rows(_) | Holding::Database(_) => None,
         }
     }
 
@@ -90,6 +124,10 @@ impl Holding {
         let Some(grouping) = find() else { return Ok(None) };
         Ok(lock(snapshot).grouped(&grouping)?.map(|groups| (grouping, groups)))
     }
+}
+
+fn kept_columns(table: &Table, read: &TableRead) -> Vec<bool> {
+    (0..table.columns.len()).map(|place| read.columns.contains(&place)).collect()
 }
 
 pub(crate) fn part_of(holdings: &Holdings, table: usize) -> Result<&Holding> {

@@ -18,9 +18,11 @@ mod party;
 mod publishing;
 mod random;
 mod rows;
+mod spooling;
 
 pub use agent::Agent;
 pub use holding::{Holding, Holdings, count_part};
 pub use links::Links;
 pub use pace::Pace;
 pub use party::{Collision, Outcome, Party};
+pub use spooling::SpoolSpace;

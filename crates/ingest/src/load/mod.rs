@@ -1,5 +1,6 @@
 //! Streams an owner's rows into columns, and collects their faults.
 
+mod batches;
 mod computed;
 mod mapping;
 mod pass;
@@ -12,6 +13,8 @@ use std::path::Path;
 
 use orq_catalog::{Table, TableData};
 
+pub use self::batches::BatchSink;
+use self::batches::Batches;
 use self::mapping::ColumnMapping;
 use self::pass::LoadPass;
 pub use self::report::{MAX_LISTED_FAULTS, Report};
@@ -34,7 +37,21 @@ pub fn read(
     evaluator: Evaluator,
 ) -> Result<(TableData, Vec<String>), IngestError> {
     let recipe = Recipe::of_file(path, options)?;
-    read_files(OwnerFiles::at(path, &recipe)?, LoadTask { table, keep, fails_fast: true, evaluator })
+    read_files(OwnerFiles::at(path, &recipe)?, LoadTask { table, keep, fails_fast: true, evaluator }, None)
+}
+
+/// Reads like [`read`], but hands the rows to `sink`. Of the columns that `keep` marks, the data that is returned holds
+/// only those of keys and those that the sink wants whole.
+pub fn read_in_batches(
+    path: &Path,
+    table: &Table,
+    keep: &[bool],
+    options: &ReadOptions,
+    evaluator: Evaluator,
+    sink: &mut dyn BatchSink,
+) -> Result<(TableData, Vec<String>), IngestError> {
+    let recipe = Recipe::of_file(path, options)?;
+    read_files(OwnerFiles::at(path, &recipe)?, LoadTask { table, keep, fails_fast: true, evaluator }, Some(sink))
 }
 
 /// Reads all columns of a program's table from the bytes of a Parquet file, like [`read`]. Its text is taken as it is.
@@ -46,11 +63,15 @@ pub fn read_parquet(
 ) -> Result<(TableData, Vec<String>), IngestError> {
     let recipe = Recipe::of_program(options)?;
     let files = OwnerFiles::of_parquet(bytes, &format!("table {}", table.name), &recipe);
-    read_files(files, LoadTask { table, keep: &vec![true; table.columns.len()], fails_fast: true, evaluator })
+    read_files(files, LoadTask { table, keep: &vec![true; table.columns.len()], fails_fast: true, evaluator }, None)
 }
 
-fn read_files(files: OwnerFiles<'_>, task: LoadTask<'_>) -> Result<(TableData, Vec<String>), IngestError> {
-    let Report { faults, notes, mut data, .. } = load(files, task)?;
+fn read_files(
+    files: OwnerFiles<'_>,
+    task: LoadTask<'_>,
+    sink: Option<&mut dyn BatchSink>,
+) -> Result<(TableData, Vec<String>), IngestError> {
+    let Report { faults, notes, mut data, .. } = load(files, task, sink)?;
     if let Some(first) = faults.into_iter().next() {
         return Err(first);
     }
@@ -77,7 +98,7 @@ pub(crate) fn validate_files(
     table: &Table,
     evaluator: Evaluator,
 ) -> Result<Report, IngestError> {
-    load(files, LoadTask { table, keep: &[], fails_fast: false, evaluator })
+    load(files, LoadTask { table, keep: &[], fails_fast: false, evaluator }, None)
 }
 
 /// Counts the rows that [`read`] would give. No value is parsed, unless the recipe makes the rows depend on them.
@@ -112,13 +133,18 @@ pub fn count_rows(
     Ok(rows)
 }
 
-fn load(mut files: OwnerFiles<'_>, task: LoadTask<'_>) -> Result<Report, IngestError> {
+fn load(
+    mut files: OwnerFiles<'_>,
+    task: LoadTask<'_>,
+    mut sink: Option<&mut dyn BatchSink>,
+) -> Result<Report, IngestError> {
     let mapping = ColumnMapping::new(task.table, files.recipe)?;
     let mut conventions = Conventions::new(files.recipe, &files.location);
     let mut seeks_totals = files.recipe.totals != Some(RowAction::Keep);
     // Each further pass starts with one more convention settled, or with the rows of totals known.
     loop {
-        let mut pass = LoadPass::new(&files, &mapping, task, &mut conventions, seeks_totals)?;
+        let batches = sink.as_mut().map(|sink| Batches::start(task.table, &mut **sink));
+        let mut pass = LoadPass::new(&files, &mapping, task, &mut conventions, seeks_totals, batches)?;
         pass.read_files()?;
         if pass.must_be_repeated() {
             conventions.forget_guesses();

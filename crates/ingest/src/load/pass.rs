@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use orq_catalog::{Origin, TableData};
 
+use super::batches::Batches;
 use super::computed::{ComputedColumns, InputFault};
 use super::mapping::ColumnMapping;
 use super::report::{FaultList, MAX_LISTED_FAULTS, Report};
@@ -39,6 +40,8 @@ pub(super) struct LoadPass<'a> {
     conventions: &'a mut Conventions,
     converters: Vec<Converter<'a>>,
     computed: Option<ComputedColumns<'a>>,
+    /// Without batches, the converters hold all rows.
+    batches: Option<Batches<'a>>,
     seeks_totals: bool,
     /// For each file, these are the lines of totals that the recipe leaves out.
     found_totals: Vec<BTreeSet<u64>>,
@@ -49,7 +52,7 @@ pub(super) struct LoadPass<'a> {
     notes: Vec<String>,
     /// The number of rows so far, with or without faults.
     rows: usize,
-    /// The number of rows whose values the converters hold.
+    /// The number of rows whose values the converters hold, or have handed over.
     held_rows: usize,
     /// Whether the pass stops before the last row.
     is_cut_short: bool,
@@ -62,6 +65,7 @@ impl<'a> LoadPass<'a> {
         task: LoadTask<'a>,
         conventions: &'a mut Conventions,
         seeks_totals: bool,
+        batches: Option<Batches<'a>>,
     ) -> Result<Self, IngestError> {
         let table = task.table;
         let mut converters = Vec::new();
@@ -82,6 +86,7 @@ impl<'a> LoadPass<'a> {
             conventions,
             converters,
             computed: ComputedColumns::new(files, table, mapping, task.evaluator)?,
+            batches,
             seeks_totals,
             found_totals: vec![BTreeSet::new(); files.list.len()],
             // The rows of a folder are counted through all its files.
@@ -212,15 +217,28 @@ impl<'a> LoadPass<'a> {
                 self.origin.record(self.held_rows, record.line);
             }
             self.held_rows += 1;
+            if self.batches.as_ref().is_some_and(|batches| batches.is_full(self.held_rows)) {
+                self.hand_over();
+            }
         } else {
+            let handed_rows = self.batches.as_ref().map_or(0, |batches| batches.handed_rows);
             for data in self.converters.iter_mut().filter_map(|converter| converter.data.as_mut()) {
-                data.truncate(self.held_rows);
+                data.truncate(self.held_rows - handed_rows);
             }
         }
         if let Some(totals) = &mut file.totals
             && totals.is_total(record, &self.converters, self.faults.count > faults_before, has_first_null)
         {
             self.found_total(record.line, file);
+        }
+    }
+
+    #[cold]
+    fn hand_over(&mut self) {
+        if let Some(batches) = &mut self.batches
+            && batches.hand_over(&mut self.converters, &self.origin, self.held_rows).is_break()
+        {
+            self.give_up(self.files.location.error("its rows cannot be kept"));
         }
     }
 
@@ -290,6 +308,7 @@ impl<'a> LoadPass<'a> {
 
     pub fn finish(mut self) -> Report {
         let table = self.task.table;
+        self.hand_over();
         if !self.is_cut_short {
             // An ambiguous value is reported as that, and not as what the guess made of it.
             for ambiguity in self.conventions.ambiguities() {
@@ -297,7 +316,10 @@ impl<'a> LoadPass<'a> {
             }
         }
         let summaries = self.converters.iter().map(|converter| converter.stats.summary(&converter.column)).collect();
-        let columns = self.converters.into_iter().map(|converter| converter.data).collect();
+        let columns = match self.batches {
+            Some(batches) => batches.whole,
+            None => self.converters.into_iter().map(|converter| converter.data).collect(),
+        };
         let data = TableData { rows: self.held_rows, columns, origin: self.origin };
         let FaultList { listed: mut faults, mut count } = self.faults;
         if !self.is_cut_short && (!self.task.fails_fast || count == 0) {

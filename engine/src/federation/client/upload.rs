@@ -1,13 +1,21 @@
 //! An owner's uploads and withdrawals.
 
+use std::path::Path;
+
 use orq_catalog::{RowOrder, Schema, Table, TableData};
 use orq_error::{Error, ErrorKind, Result};
+use orq_ingest::ReadOptions;
+use orq_planner::TableRead;
 
 use super::base::{Client, Event};
 use super::call::{Call, reply_of};
-use crate::exec::{PlainPiece, failed_checks, pieces, shared_bytes};
+use crate::exec::{PlainPiece, Spool, failed_checks, pieces, shared_bytes};
 use crate::federation::link::Lane;
 use crate::federation::wire::{Reply, Request, RowChange, UploadMode, UploadOffer, upload_orders};
+use crate::owner::{Holding, SpoolSpace};
+
+/// So much of a file's columns stays in memory until it is shared.
+const SPOOL_BYTES: u64 = 256 << 20;
 
 /// How many dummies hide the number of an owner's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +58,8 @@ impl Padding {
 pub struct PreparedRows<'a> {
     table: &'a Table,
     data: &'a TableData,
+    /// This has the columns that the data lacks.
+    spool: Option<&'a Spool>,
     /// The count includes dummies.
     rows: usize,
     padded: bool,
@@ -57,7 +67,7 @@ pub struct PreparedRows<'a> {
 }
 
 impl<'a> PreparedRows<'a> {
-    /// The rows are filled up to `total`, if there is one.
+    /// The rows are checked, and filled up to `total`, if there is one.
     pub(super) fn new(
         schema: &'a Schema,
         place: usize,
@@ -68,11 +78,20 @@ impl<'a> PreparedRows<'a> {
         if let Some((_, message)) = failed_checks(schema, place, data, 1)?.pop() {
             return Err(Error::invalid(message));
         }
-        let table = &schema.tables[place];
+        PreparedRows::of_checked(&schema.tables[place], data, None, total, orders)
+    }
+
+    fn of_checked(
+        table: &'a Table,
+        data: &'a TableData,
+        spool: Option<&'a Spool>,
+        total: Option<usize>,
+        orders: &[RowOrder],
+    ) -> Result<PreparedRows<'a>> {
         let rows = total.unwrap_or(data.rows);
         let orders =
             orders.iter().map(|order| PlainPiece::of_order(table, data, order, rows)).collect::<Result<_>>()?;
-        Ok(PreparedRows { table, data, rows, padded: total.is_some(), orders })
+        Ok(PreparedRows { table, data, spool, rows, padded: total.is_some(), orders })
     }
 
     fn offer(&self, mode: UploadMode) -> UploadOffer {
@@ -90,6 +109,33 @@ impl Client {
         self.send_prepared(&prepared, mode)
     }
 
+    /// Uploads a file, which may be larger than memory. It is read and checked before any party is contacted. Gives
+    /// the file's rows, and then the owner's rows in the table afterwards, with dummies.
+    pub fn upload_file(
+        &self,
+        table: usize,
+        path: &Path,
+        options: &ReadOptions,
+        mode: UploadMode,
+        padding: Padding,
+    ) -> Result<(usize, usize)> {
+        let schema = &self.home.federation.schema;
+        let definition = &schema.tables[table];
+        let read = TableRead { table, columns: (0..definition.columns.len()).collect() };
+        let space = SpoolSpace::of_system(SPOOL_BYTES, options);
+        let padded = |rows| Ok(self.padded_total(rows, padding)?.unwrap_or(rows));
+        let (holding, notes) = Holding::open_to_share(path, schema, &read, options, &space, padded)?;
+        for note in notes {
+            self.note(note);
+        }
+        let data = holding.rows(&[])?;
+        let total = self.padded_total(data.rows, padding)?;
+        let orders = upload_orders(schema, table, total.unwrap_or(data.rows), 1);
+        let prepared = PreparedRows::of_checked(definition, &data, holding.spool(), total, &orders)?;
+        self.check_erasure(table, data.rows, mode)?;
+        Ok((data.rows, self.send_prepared(&prepared, mode)?))
+    }
+
     #[doc(hidden)]
     pub fn prepare_upload<'a>(
         &'a self,
@@ -98,12 +144,18 @@ impl Client {
         padding: Padding,
     ) -> Result<PreparedRows<'a>> {
         let schema = &self.home.federation.schema;
-        let total = padding.total(data.rows, self.home.federation.is_trial);
-        let rows = total.unwrap_or(data.rows);
-        if rows < data.rows {
-            return Err(Error::invalid(format!("there are {} rows, which is more than --pad {rows}", data.rows)));
+        let total = self.padded_total(data.rows, padding)?;
+        PreparedRows::new(schema, table, data, total, &upload_orders(schema, table, total.unwrap_or(data.rows), 1))
+    }
+
+    /// Gives the count with dummies that stands for so many rows, or `None` if there are no dummies.
+    fn padded_total(&self, rows: usize, padding: Padding) -> Result<Option<usize>> {
+        match padding.total(rows, self.home.federation.is_trial) {
+            Some(total) if total < rows => {
+                Err(Error::invalid(format!("there are {rows} rows, which is more than --pad {total}")))
+            }
+            total => Ok(total),
         }
-        PreparedRows::new(schema, table, data, total, &upload_orders(schema, table, rows, 1))
     }
 
     #[doc(hidden)]
@@ -146,7 +198,7 @@ impl Client {
 
     /// Once all parties are ready, sends each its shares of the columns, and then of the orders.
     pub(super) fn send_shares(&self, call: &mut Call<'_>, prepared: &PreparedRows<'_>) -> Result {
-        let PreparedRows { table, data, rows, padded, ref orders } = *prepared;
+        let PreparedRows { table, data, spool, rows, padded, ref orders } = *prepared;
         let scheme = self.home.federation.scheme;
         let pieces = pieces(table, 0..table.columns.len(), padded);
         call.gather(reply_of!(Reply::Ready => ()))?;
@@ -163,7 +215,7 @@ impl Client {
             Ok(())
         };
         for piece in pieces {
-            PlainPiece::new(data, piece, rows)?.send(scheme, &mut send)?;
+            PlainPiece::of_part(data, spool, piece, rows)?.send(scheme, &mut send)?;
         }
         orders.iter().try_for_each(|order| order.send(scheme, &mut send))
     }
