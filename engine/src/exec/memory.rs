@@ -9,6 +9,9 @@ use orq_planner::spelled_bytes;
 /// The limit on a system that does not say how much memory it has.
 const ASSUMED_LIMIT: u64 = 4_000_000_000;
 
+/// An entry of an order is held as a number, as its bytes and as planes.
+const ORDER_ENTRY_BYTES: u64 = 12;
+
 /// Half of the machine's memory, or of the lowest limit on this process's control group and that group's parents.
 pub fn default_memory_limit() -> u64 {
     available_memory(Path::new("/")).map_or(ASSUMED_LIMIT, |bytes| bytes / 2)
@@ -24,6 +27,19 @@ pub fn check_disk(folder: &Path, bytes: u64, what: &str) -> Result {
     let free = spelled_bytes(free as f64);
     let refusal = Error::refused(format!("{what} needs {needed} of disk, and {} has {free} free", folder.display()));
     Err(refusal.with_code(ErrorCode::Limit))
+}
+
+/// Refuses an owner's order of so many entries if this machine cannot hold it.
+pub fn check_order_memory(length: usize) -> Result {
+    let bytes = (length as u64).saturating_mul(ORDER_ENTRY_BYTES);
+    let limit = default_memory_limit();
+    if bytes <= limit {
+        return Ok(());
+    }
+    let needed = spelled_bytes(bytes as f64);
+    let limit = spelled_bytes(limit as f64);
+    let refusal = Error::refused(format!("ordering this part needs {needed} of memory, and an owner may use {limit}"));
+    Err(refusal.with_code(ErrorCode::Limit).with_help("upload fewer rows and dummies at a time, with `--append`"))
 }
 
 /// Reads Linux's `/proc` and control groups below `root`.
@@ -110,6 +126,13 @@ mod tests {
     const MACHINE: u64 = 8_000_000 * 1024;
     const V1: &str = "40 36 0:36 / /sys/fs/cgroup/memory rw,relatime shared:9 - cgroup cgroup rw,memory\n";
     const V2: &str = "46 36 0:42 / /sys/fs/cgroup rw,relatime - cgroup2 cgroup2 rw,nsdelegate\n";
+
+    #[test]
+    fn an_order_that_no_memory_holds_is_refused() {
+        assert!(super::check_order_memory(1000).is_ok());
+        let refusal = super::check_order_memory(1_000_000_000_000).unwrap_err();
+        assert!(refusal.to_string().contains("ordering this part needs 12.0 TB of memory"), "{refusal}");
+    }
 
     /// The memory on a system with these mounts and groups, and these files below `/sys/fs/cgroup`.
     fn available(mounts: &str, groups: &str, files: &[(&str, &str)]) -> Option<u64> {

@@ -37,7 +37,7 @@ pub use clear::in_the_clear;
 pub use costs::{costs_of, with_context};
 pub use execute::{Execution, evaluate, execute};
 pub use formula::evaluate_formula;
-pub use memory::{check_disk, default_memory_limit};
+pub use memory::{check_disk, check_order_memory, default_memory_limit};
 pub use order_check::{OfferedOrder, OrderCheck};
 pub use pieces::{Piece, PlainPiece, order_form, pieces, share, shared_bytes};
 pub use reconstruct::reconstruct;

@@ -10,6 +10,7 @@ use orq_error::{Error, Result};
 use orq_mpc::blocks::Vector;
 use orq_mpc::{Form, Scheme, SharedInput, Sharer, planes_from_rows};
 
+use super::memory::check_order_memory;
 use super::spool::{Spool, SpooledBytes, SpooledColumn, code_planes, plane};
 
 /// One shared vector of an owner's part of a table. Columns go by their places in the schema.
@@ -130,6 +131,7 @@ impl<'a> PlainPiece<'a> {
 
     /// Puts the data, with dummies up to `rows` rows, in an order. The time that this takes depends on the values.
     pub fn of_order(table: &Table, data: &TableData, order: &RowOrder, rows: usize) -> Result<PlainPiece<'static>> {
+        check_order_memory(order.length(table, rows))?;
         let sources = data.arranged(table, order, rows).map_err(Error::invalid)?;
         Ok(PlainPiece::of_sources(&sources))
     }

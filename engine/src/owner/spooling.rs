@@ -11,7 +11,7 @@ use orq_ingest::{BatchSink, ReadOptions};
 use orq_planner::TableRead;
 use orq_spill::{Pool, TempFile};
 
-use crate::exec::{Spool, SpooledColumn, check_disk, failed_checks};
+use crate::exec::{Spool, SpooledColumn, check_disk, check_order_memory, failed_checks};
 
 /// A batch is large because its checks are planned anew, and because each plane of it is a block.
 const BATCH_ROWS: usize = 1 << 18;
@@ -109,6 +109,9 @@ impl<'a> Spooler<'a> {
         let bytes = self.spool.values().map(|column| column.bytes_for(rows_left)).fold(0, u64::saturating_add);
         // Too many dummies are refused before they fill the disk.
         check_disk(&self.space.folder, bytes.saturating_sub(self.space.memory_bytes), "this part")?;
+        for order in self.schema.orders(self.table, rows) {
+            check_order_memory(order.length(&self.schema.tables[self.table], rows))?;
+        }
         while self.spooled_rows < rows {
             let last = self.last.take();
             self.append(last, self.space.batch_rows.min(rows - self.spooled_rows))?;
