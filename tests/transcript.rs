@@ -113,6 +113,11 @@ pub fn watch(
     }
 }
 
+/// A passed check opens one zero bit, whatever the rows.
+fn is_passed_check((reason, opened): &(Reason, Vec<u8>)) -> bool {
+    *reason == Reason::Verdict && opened == b"[(1, [0])] []"
+}
+
 impl Transcript {
     fn sizes(&self) -> Vec<(Channel, Vec<usize>)> {
         self.messages.iter().map(|(&channel, messages)| (channel, messages.iter().map(Vec::len).collect())).collect()
@@ -138,8 +143,9 @@ impl Transcript {
         self.messages.keys().map(|channel| channel.stream.shard).max().unwrap()
     }
 
-    pub fn verdicts(&self) -> Vec<&Vec<u8>> {
-        self.openings.iter().filter(|(reason, _)| *reason == Reason::Verdict).map(|(_, opened)| opened).collect()
+    /// Counts the owners' orders that were found true.
+    pub fn checks_passed(&self) -> usize {
+        self.openings.iter().filter(|opening| is_passed_check(opening)).count()
     }
 
     fn received_by(&self, member: usize) -> impl Iterator<Item = &Vec<u8>> {
@@ -218,7 +224,7 @@ fn only_fresh_orders_and_verdicts_are_opened() {
     for (sql, sort) in QUERIES.iter().flat_map(|sql| [(sql, SortChoice::Radix), (sql, SortChoice::Quick)]) {
         let runs = [(); 2].map(|_| record(sql, sort, EQUAL));
         // Each check of an owner's order has a protocol of its own, and the query's has the check of the key.
-        assert_eq!(runs[0].verdicts().len(), usize::from(runs[0].protocols_started()), "{sql}");
+        assert_eq!(runs[0].checks_passed(), usize::from(runs[0].protocols_started()), "{sql}");
         assert_only_fresh_orders(&runs, sql);
     }
 }
@@ -257,7 +263,9 @@ fn no_party_sees_anything_of_the_noise() {
             let runs = [EQUAL, EQUAL, MIXED].map(|data| record_under(scheme, sql, SortChoice::Radix, data));
             assert!(runs.iter().all(|run| run.unordered_sizes(scheme) == runs[0].unordered_sizes(scheme)), "{scheme}");
             let mut seen = HashSet::new();
-            for (reason, opened) in runs.iter().flat_map(|run| &run.openings) {
+            assert!(runs.iter().all(|run| run.checks_passed() == runs[0].checks_passed()), "{scheme}");
+            let openings = runs.iter().flat_map(|run| &run.openings);
+            for (reason, opened) in openings.filter(|opening| !is_passed_check(opening)) {
                 assert!([Reason::ShuffledPermutation, Reason::Masked].contains(reason), "{reason:?} in {sql}");
                 assert!(*reason == Reason::Masked || opened.len() < 200 || seen.insert(opened), "{scheme}: {sql}");
             }

@@ -49,6 +49,6 @@ fn the_parties_refuse_an_upload_that_their_disks_cannot_hold() {
     let schema = "CREATE TABLE people (name VARCHAR(4000) PRIMARY KEY); CREATE TABLE claims (cost INTEGER);";
     let mut cluster = Cluster::made(schema, "rep3");
     cluster.start();
-    cluster.upload("north --pad 4000000000", "people", "1,Ann").fails(3, "this upload needs 32.0 TB of disk");
+    cluster.upload("north --pad 4000000000", "people", "1,Ann").fails(3, "this upload needs 16.0 TB of disk");
     cluster.upload("north", "people", "1,Ann").ok();
 }

@@ -170,7 +170,7 @@ fn join_is_stored(cluster: &Cluster) -> bool {
 }
 
 #[test]
-fn permutations_last_until_a_table_changes_and_stay_within_their_space() {
+fn permutations_last_until_rows_are_replaced_and_stay_within_their_space() {
     let mut cluster = with_many_rows(SCHEMA);
     let folder = "f/party1/store/permutations";
     let earlier = cluster.list(folder);
@@ -187,6 +187,9 @@ fn permutations_last_until_a_table_changes_and_stay_within_their_space() {
     assert_eq!(cluster.row(JOIN), "3,60");
 
     cluster.upload("south --append", "claims", "2,1").ok();
+    assert!(join_is_stored(&cluster));
+    assert_eq!(cluster.row(JOIN), "4,61");
+    cluster.upload("south --replace", "claims", "3,30\n9,40\n2,1").ok();
     assert!(!join_is_stored(&cluster));
     assert_eq!(cluster.list(folder), earlier);
     assert_eq!(cluster.row(JOIN), "4,61");

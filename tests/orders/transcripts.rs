@@ -13,6 +13,7 @@ use crate::transcript::{ANALYST, Transcript, assert_fresh_and_uniform, assert_on
 const JOIN: &str = "SELECT sum(fee * age) FROM visits JOIN people ON person = id";
 const GROUPING: &str = "SELECT sum(total * total) FROM (SELECT sum(fee) AS total FROM visits GROUP BY person) t";
 const VISITS: i64 = 1024;
+const SEEDS_BYTES: usize = 32;
 
 /// Maps a visit's number to its person.
 type Data = fn(i64) -> Option<i64>;
@@ -58,7 +59,7 @@ impl Way {
             if sent.from == ANALYST && (sent.stream.shard, sent.stream.lane) == (0, 1) {
                 let count = &mut pieces_sent.lock().unwrap()[sent.to];
                 // A party that is sent seeds alone has no part in the value.
-                if *count == place && sent.message.len() > 64 && parties.contains(&sent.to) {
+                if *count == place && sent.message.len() > SEEDS_BYTES && parties.contains(&sent.to) {
                     *sent.message.last_mut().unwrap() ^= 1;
                 }
                 *count += 1;
@@ -104,7 +105,7 @@ fn an_owner_that_lies_is_stopped_before_anything_of_another_is_opened() {
             assert!(reasons.chunks(2).all(|check| [Reason::ShuffledPermutation, Reason::Verdict].starts_with(check)));
             assert!(mixed.protocols_started() < honest.protocols_started(), "the query began after: {error}");
             if error.contains("owner0") {
-                assert_eq!((&equal.error, equal.verdicts()), (&mixed.error, mixed.verdicts()));
+                assert_eq!((&equal.error, equal.checks_passed()), (&mixed.error, mixed.checks_passed()));
             }
         }
         assert!(false_orders >= 4, "{}: {false_orders}", way.sql);

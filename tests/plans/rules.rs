@@ -125,9 +125,12 @@ fn examples(rule: Rule) -> [&'static str; 2] {
     }
 }
 
-/// Merges pay most where a sorting network is asked for.
+/// Merges pay most where a sorting network is asked for, and a merge of owners' orders beats a sort of unique keys.
 fn for_rule(rule: Rule, mut options: Options, is_on: bool) -> Options {
     options.sort = if rule == Rule::MergeRuns { SortChoice::Network } else { SortChoice::Auto };
+    if rule == Rule::UniqueJoin {
+        options.disabled.push(Rule::OwnerOrders);
+    }
     if !is_on {
         options.disabled.push(rule);
     }
