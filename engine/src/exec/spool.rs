@@ -1,8 +1,7 @@
 //! An owner's columns between reading and sharing. What has no room in memory waits on a disk, sealed.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use orq_catalog::{Column, ColumnData};
@@ -77,7 +76,7 @@ impl SpooledColumn {
         let first_byte = rows.start / 8;
         let nulls = self.nulls.read(first_byte..rows.end.div_ceil(8))?;
         let is_null = |row: usize| nulls.get(row / 8 - first_byte).is_some_and(|byte| byte >> (row % 8) & 1 == 1);
-        Ok(ColumnData::of_codes(&self.column, codes.into_owned(), rows.map(is_null).collect()))
+        Ok(ColumnData::of_codes(&self.column, codes.to_vec(), rows.map(is_null).collect()))
     }
 }
 
@@ -94,7 +93,7 @@ impl SpooledBytes {
     }
 
     /// Reads those of these bytes that there are.
-    pub fn read(&self, bytes: Range<usize>) -> Result<Cow<'_, Vec<u8>>> {
+    pub fn read(&self, bytes: Range<usize>) -> Result<impl Deref<Target = Vec<u8>>> {
         let length = self.0.row_count();
         Ok(self.0.read(bytes.start.min(length)..bytes.end.min(length))?)
     }
