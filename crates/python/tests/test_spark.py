@@ -299,12 +299,14 @@ def test_an_upload_outlives_a_worker_that_is_killed(spark, trial, eventually):
         # A Python worker is the child of a daemon, which is the executor's.
         return int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
 
-    def find_executors():
-        # On a busy machine one executor may take all the tasks.
-        return set(spark.sparkContext.parallelize(range(8), 8).map(executor).collect())
-
     executors = set()
-    eventually(lambda: executors.update(find_executors()) or len(executors) == 2, "both executors have answered")
+
+    def have_both_answered():
+        # On a busy machine one executor may take all the tasks.
+        executors.update(spark.sparkContext.parallelize(range(8), 8).map(executor).collect())
+        return len(executors) == 2
+
+    eventually(have_both_answered, "both executors have answered")
     with ThreadPoolExecutor(1) as pool:
         upload = pool.submit(
             orq_sql.spark.upload, federation.home("north"), "t", numbers(spark, rows, 4), blocks=blocks
