@@ -13,11 +13,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from py4j.protocol import Py4JNetworkError
 from pyspark.sql import functions as F
 
 import orq_sql
 import orq_sql.spark
 from orq_sql.spark._agent import Frame
+from orq_sql.spark._rows import collect
 
 WIDE = """CREATE TABLE t (
   id INTEGER PRIMARY KEY, kind VARCHAR(2) CHECK (kind IN ('a', 'A', 'ä', 'a ', '''', '')), note VARCHAR(8), yes BOOLEAN,
@@ -251,13 +253,26 @@ def test_ctrl_c_ends_an_upload_at_the_parties(spark, trial, ctrl_c, eventually, 
         yield from batches
 
     frame = spark.range(5, numPartitions=1).mapInArrow(slow_the_second_time, "id long")
-    with ctrl_c(sending.exists):
-        orq_sql.spark.upload(federation.home("north"), "t", frame)
-    # PySpark's own handler of the signal does this.
-    spark.sparkContext.cancelAllJobs()
-    checked.unlink()
-    eventually(lambda: not federation.jobs(), "the upload has ended")
-    assert federation.study.status() == [] and federation.folders() == {0}
+    try:
+        with ctrl_c(sending.exists):
+            orq_sql.spark.upload(federation.home("north"), "t", frame)
+        eventually(lambda: not federation.jobs(), "the upload has ended")
+        assert federation.study.status() == [] and federation.folders() == {0}
+    finally:
+        # The job would keep an executor from the later tests.
+        checked.unlink()
+
+
+def test_ctrl_c_is_not_hidden_by_the_failure_of_sparks_clean_up():
+    class Interrupted:
+        def collect(self):
+            try:
+                raise KeyboardInterrupt
+            finally:
+                raise Py4JNetworkError("Answer from Java side is empty")
+
+    with pytest.raises(KeyboardInterrupt):
+        collect(Interrupted())
 
 
 def test_closing_an_agent_stops_its_jobs(spark, trial, eventually, tmp_path):

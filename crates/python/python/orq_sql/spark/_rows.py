@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField
 
@@ -74,12 +74,25 @@ class Rows:
         found = self.with_hash_and_id().mapInArrow(check, schema)
         sums = [F.sum("rows").alias("rows"), F.sum("hash").alias("hash"), F.min("fault").alias("fault")]
         found = found.groupBy("key", "partition").agg(*sums).where(F.col("key").isNull() | (F.col("rows") > 1))
-        partitions = found.groupBy("partition").agg(F.min("key").alias("key"), *sums).collect()
+        partitions = collect(found.groupBy("partition").agg(F.min("key").alias("key"), *sums))
         faults = sorted(row["fault"] for row in partitions if row["fault"])
         faults += [f"the key {row['key']} must be unique, but is in several rows" for row in partitions if row["key"]]
         summaries = [row for row in partitions if row["partition"] != _NO_PARTITION]
         counts = {row["partition"]: row["rows"] for row in summaries}
         return Survey(counts, sum(row["hash"] for row in summaries), faults[0] if faults else None)
+
+
+def collect(job: DataFrame) -> list[Row]:
+    """Runs a job. After Ctrl-C, Py4J closes its connections, and PySpark's failure to use them would hide the cause."""
+    try:
+        return job.collect()
+    except Exception as error:
+        cause = error.__context__
+        while cause is not None:
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            cause = cause.__context__
+        raise
 
 
 def _find(columns: list[str], name: str, table: str) -> int:

@@ -17,7 +17,7 @@ from .. import _native
 from .._calls import Calls
 from .._errors import Error, FailedError, InvalidError, of_status
 from .._inputs import Mode, StrPath, count_of
-from ._rows import POSITION_BITS, Rows, Survey, cells_of, fault_in
+from ._rows import POSITION_BITS, Rows, Survey, cells_of, collect, fault_in
 
 # An executor holds a few times this while it sends a block.
 BLOCK_BYTES = 32 << 20
@@ -126,7 +126,7 @@ def _send(rows: Rows, survey: Survey, blocks: int, ticket: bytes) -> list[str]:
     groups = _assign_blocks(rows, survey, blocks).repartition(min(blocks, MAX_TASKS), "block").groupBy("block")
     job = groups.applyInArrow(send, "block long, hash long, attempt string, status long, fault string")
     try:
-        receipts = sorted(job.collect(), key=lambda receipt: receipt["block"])
+        receipts = sorted(collect(job), key=lambda receipt: receipt["block"])
     except Exception as error:
         # Spark hands back a failed task's exception only as the text of its traceback.
         cause = re.search(r"orq_sql\.FailedError: (.*)", str(error))
