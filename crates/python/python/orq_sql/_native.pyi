@@ -9,7 +9,7 @@ from ._inputs import Parameter
 _Path: TypeAlias = str | PathLike[str]
 _Listener: TypeAlias = Callable[[str | float], None]
 
-__all__ = ["VERSION", "Checker", "Owner", "Session", "send_block"]
+__all__ = ["VERSION", "Checker", "Owner", "RayParty", "RayWorker", "Session", "send_block"]
 
 VERSION: str
 
@@ -105,5 +105,29 @@ class Owner:
 class Checker:
     def __new__(cls, schema: str, text_bytes: int, table: int) -> Checker: ...
     def check(self, parquet: bytes) -> list[str]: ...
+
+@final
+class RayParty:
+    def __new__(cls, arguments: list[str]) -> RayParty: ...
+    @property
+    def workers(self) -> int: ...
+    @property
+    def address(self) -> str | None: ...
+    @property
+    def worker_cpus(self) -> int: ...
+    def serve(self, invite: Callable[[str, list[bytes]], list[bytes]]) -> None: ...
+
+@final
+class RayWorker:
+    def __new__(cls) -> RayWorker: ...
+    def begin(
+        self,
+        run: str,
+        invitation: bytes,
+        host: str,
+        public_host: str,
+        call: Callable[[list[tuple[int, bytes]]], list[bytes]],
+    ) -> bytes: ...
+    def answer(self, run: str, request: bytes) -> bytes: ...
 
 def send_block(ticket: bytes, block: int, parquet: bytes) -> str: ...
