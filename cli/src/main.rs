@@ -1,6 +1,5 @@
 //! The `orq-sql` command: arguments, output and progress. The other crates do the work.
 
-mod allocator;
 mod bench;
 mod command;
 mod demo;
@@ -21,9 +20,15 @@ mod validate;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use mimalloc::MiMalloc;
+use orq_engine::CountingAllocator;
+use orq_server::allocator;
 
 use crate::command::Cli;
 use crate::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 
 fn main() -> ExitCode {
     let matches = Cli::command().get_matches();

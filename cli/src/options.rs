@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use orq_catalog::{DEFAULT_TEXT_BYTES, Decimal, MAX_SQL_BYTES, MAX_TEXT_BYTES, Schema, Table, closest};
 use orq_cost::Network;
+use orq_engine::federation::files::folder;
+use orq_engine::federation::units::size;
 use orq_engine::{Engine, Options, Rule, Scheme, SortChoice};
 use orq_error::excerpt;
 use orq_ingest::{DateOrder, DecimalMark, ReadOptions, Separator, TextEncoding};
@@ -219,17 +221,6 @@ fn utf16(bytes: &[u8], code_unit: fn([u8; 2]) -> u16) -> Option<String> {
     String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(code_unit))).ok()
 }
 
-/// Returns the path that `--data` gave, if it is a folder.
-pub fn folder(path: &Path) -> Result<&Path> {
-    if path.is_dir() {
-        Ok(path)
-    } else if path.exists() {
-        Err(Failure::invalid(format!("this option needs a folder: {} is a file", path.display())))
-    } else {
-        Err(Failure::invalid(format!("there is no folder {}", path.display())))
-    }
-}
-
 /// Returns the table of exactly this name, or else the first whose name differs only in case.
 pub fn table_named<'a>(schema: &'a Schema, name: &str) -> Result<&'a Table> {
     if let Some((_, table)) = schema.table(name) {
@@ -250,22 +241,4 @@ pub fn row_count(text: &str) -> std::result::Result<usize, String> {
     whole
         .and_then(|whole| whole.units.try_into().ok())
         .ok_or_else(|| "expected a count such as 5000, 5k or 1.5M".into())
-}
-
-/// Parses a number of bytes, such as `500MB` or `1.5GiB`.
-pub fn size(text: &str) -> std::result::Result<u64, String> {
-    let size = text.trim().parse::<bytesize::ByteSize>();
-    size.map(|size| size.as_u64()).map_err(|_| "expected a size such as 500MB, 16GB or 1.5GiB".into())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_are_read_with_their_units() {
-        for (text, bytes) in [("0", 0), ("12b", 12), ("500 MB", 500_000_000), ("16g", 16_000_000_000), ("1.5KiB", 1536)]
-        {
-            assert_eq!(super::size(text), Ok(bytes));
-        }
-        assert!(["", "GB", "-1GB", "5 bytes", "1,5GB", "nan"].iter().all(|text| super::size(text).is_err()));
-    }
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, ValueEnum};
+use orq_engine::federation::files::folder;
 use orq_engine::{Explanation, Rule};
 
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, SqlArgs, folder};
+use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, SqlArgs};
 use crate::output::{OutputArgs, Printer, print};
 use crate::progress::SessionProgress;
 

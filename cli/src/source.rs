@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use orq_engine::Engine;
+use orq_engine::federation::files::folder;
 
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs, folder};
+use crate::options::{EngineArgs, PolicyArgs, ReadArgs, SchemaArgs};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true))]

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use orq_catalog::{Schema, Table, Value};
+use orq_engine::federation::files::folder;
 use orq_engine::{Engine, Options};
 use orq_error::{escape_controls, excerpt};
 use orq_ingest::{ColumnSummary, MAX_LISTED_FAULTS, name_of};
 
 use crate::failure::{Failure, Result};
-use crate::options::{ReadArgs, SchemaArgs, folder, table_named};
+use crate::options::{ReadArgs, SchemaArgs, table_named};
 use crate::output::{counted, note, print, tell};
 
 #[derive(Args)]

@@ -32,7 +32,7 @@ fn party(mesh: &Mesh, rows: usize, workspace: Workspace, folder: &Path) -> Resul
     let id = StreamId { job: 1, shard: 0, lane: 0 };
     let protocol = &mut *Scheme::Rep3.start(mesh.stream(id))?;
     let failed = |error: &orq_mpc::Error| mesh.abort(id.job, &error.to_string());
-    let space = &Space::new(workspace, Box::new(TempFile::in_folder(folder)), &failed);
+    let space = &Space::new(workspace, None, Box::new(TempFile::in_folder(folder)), &failed);
     let seed = &protocol.secret_seed();
     let key = Vec::from_iter((0..KEY_BITS as u64).map(|bit| computed(rows, move |rows| Ok(seed.plane(bit, rows)))));
     let key = borrowed(&key);

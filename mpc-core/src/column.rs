@@ -75,13 +75,15 @@ impl Column {
         });
     }
 
-    /// Adds one row to the first, as the sum of the blocks before this one.
-    pub fn carry_in(&mut self, carry: &Numbers) {
+    /// Adds one row to each, such as the sum of the blocks before this one.
+    pub fn plus_row(mut self, row: &Numbers) -> Numbers {
         with_word!(self.values.width(), W => {
-            let values = self.values.all_mut::<W>();
-            let carry = carry.component::<W>(0);
-            if self.is_boolean { merge(values, carry, W::xor) } else { merge(values, carry, W::plus) }
+            let row = row.component::<W>(0)[0];
+            for value in self.values.all_mut::<W>() {
+                *value = if self.is_boolean { value.xor(row) } else { value.plus(row) };
+            }
         });
+        self.values
     }
 
     /// Takes a step whose factor this party knows. `spare` is a buffer that one call hands on to the next.

@@ -43,23 +43,17 @@ impl Factor {
     pub fn shuffle(space: &Space, seed: &Seed, rows: usize) -> Result<Factor> {
         let workspace = space.workspace;
         let buckets = rows.div_ceil(workspace.chunk_rows(12)).max(workspace.lanes).next_power_of_two().min(MAX_BUCKETS);
-        let mut drawn = Vec::new();
-        let mut next_bucket = 0;
-        let sources = space.build(rows, |block| {
-            // The rows of a bucket are in a uniform order from either end, so blocks are taken off the last.
+        let draw = |bucket: usize| shuffled_bucket(seed, rows, bucket, buckets);
+        if space.crew().is_some() {
+            let buckets = space.on_workers((0..buckets).collect(), |bucket| space.keep(draw(bucket)))?;
+            return Factor::new(space, Blocked::join(buckets));
+        }
+        // A bucket is drawn on each lane's thread, and they are cut into whole blocks.
+        let batches = (0..buckets).step_by(workspace.lanes).map(|first| first..buckets.min(first + workspace.lanes));
+        let mut drawn = batches.flat_map(|batch| batch.into_par_iter().map(draw).collect::<Vec<_>>()).flatten();
+        let sources = space.build_in_order(0..rows, |block| {
             let mut sources = Vec::with_capacity(block.len());
-            while sources.len() < block.len() {
-                if drawn.is_empty() {
-                    let next = next_bucket..buckets.min(next_bucket + workspace.lanes);
-                    next_bucket = next.end;
-                    drawn = next.into_par_iter().map(|bucket| shuffled_bucket(seed, rows, bucket, buckets)).collect();
-                }
-                let bucket: &mut Vec<u32> = &mut drawn[0];
-                sources.extend(bucket.drain(bucket.len().saturating_sub(block.len() - sources.len())..));
-                if bucket.is_empty() {
-                    drawn.remove(0);
-                }
-            }
+            sources.extend(drawn.by_ref().take(block.len()));
             Ok(sources)
         })?;
         Factor::new(space, sources)

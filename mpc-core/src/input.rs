@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use orq_cost::INPUT_RING_BITS;
+use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::blocks::SharedRows;
@@ -24,7 +25,7 @@ const WORD_BYTES: usize = size_of::<InputWord>();
 const SEGMENT_BYTES: usize = 1 << 20;
 
 /// What a [`SharedInput`] holds for each row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
     /// This many bits. One plane comes after another, each in whole bytes.
     Planes(usize),

@@ -21,7 +21,8 @@
 //! independent streams of messages between the parties.
 //!
 //! A vector that is too long for memory is a list of [`blocks`]. Sorts and permutations work on those within a
-//! [`Space`](blocks::Space), of which whole vectors in memory are the case of one block.
+//! [`Space`](blocks::Space), of which whole vectors in memory are the case of one block. A plan that is *spread*
+//! has its lanes run at several [`Site`](blocks::Site)s of a party.
 //!
 //! Every party makes the same calls in the same order, with the same sizes. Operands of unequal rows or widths are
 //! the caller's fault and panic. Nothing that a peer sends can cause a panic.
@@ -29,6 +30,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("shares are cast to little-endian bytes");
 
+mod blocked_pass;
 pub mod blocks;
 mod bundle;
 mod column;
@@ -51,8 +53,10 @@ mod secret_seed;
 mod session;
 mod share;
 mod simulation;
+mod site_keys;
 mod sort;
 
+pub use blocked_pass::Permuted;
 pub use digest::digest;
 pub use error::{Error, Result};
 pub use input::{Form, SharedInput, Sharer};
@@ -61,11 +65,11 @@ pub use opening::{Observer, Opened, Reason};
 pub use permutation::Permutation;
 pub use permute::{Payload, permute_in};
 pub use protocol::Protocol;
-pub use resharing::Permuted;
 pub use scheme::Scheme;
 pub use secret_seed::SecretSeed;
 pub use session::{Counters, Session};
 pub use share::{Bits, Convert, Layout, Numbers, Product, Share, Values, planes_from_rows};
+pub use site_keys::SiteKeys;
 pub use sort::{
     compose, permutation_after_shuffle, permutation_from_destinations, permutation_from_sources, sort, sort_in,
 };

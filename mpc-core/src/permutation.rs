@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use orq_cost::{Keep, MAX_ROWS, Route};
 use orq_ot::WaksmanNetwork;
 
-use crate::blocks::{Rows, Space, Vector};
+use crate::blocks::{NoticeReader, NoticeWriter, Portable, Rows, Space, Vector};
 use crate::error::{Error, Result};
 use crate::factor::Factor;
 use crate::prg::{SEED_BYTES, Seed, seed_from};
@@ -135,15 +135,14 @@ impl Permutation {
     /// A whole factor is checked to be a permutation. One in blocks can move no row out of bounds, whatever it holds.
     pub fn read(stored: &dyn Rows<Vec<u8>>, space: &Space) -> Result<Permutation> {
         const MALFORMED: Error = Error::Malformed("permutation");
-        let mut done = 0;
-        let mut next = |bytes: usize| {
-            done += bytes;
-            if done > stored.row_count() { Err(MALFORMED) } else { stored.read(done - bytes..done) }
+        let read = |start: usize, bytes: usize| {
+            if start + bytes > stored.row_count() { Err(MALFORMED) } else { stored.read(start..start + bytes) }
         };
-        let header = next(HEADER_BYTES)?;
+        let header = read(0, HEADER_BYTES)?;
         let rows = bytemuck::pod_read_unaligned::<u32>(&header[..4]) as usize;
         let flags = header[4];
-        let markers = next(header[5].into())?;
+        let markers = read(HEADER_BYTES, header[5].into())?;
+        let mut done = HEADER_BYTES + markers.len();
         if markers.is_empty() || markers.iter().any(|&marker| marker > 1) || flags & !(INVERTED | SEEDED) != 0 {
             return Err(MALFORMED);
         }
@@ -154,15 +153,21 @@ impl Permutation {
                 continue;
             }
             let sources = space.build(rows, |rows| {
-                Ok(next(4 * rows.len())?.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+                let bytes = read(done + 4 * rows.start, 4 * rows.len())?;
+                Ok(bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
             })?;
+            done += 4 * rows;
             let factor = Factor::new(space, sources)?;
             if let Factor::Whole(sources) = &factor {
                 invert(sources).map_err(|_| MALFORMED)?;
             }
             factors.push(Some(factor));
         }
-        let seed = if flags & SEEDED == 0 { None } else { Some(seed_from(&next(SEED_BYTES)?)) };
+        let mut seed = None;
+        if flags & SEEDED != 0 {
+            seed = Some(seed_from(&read(done, SEED_BYTES)?));
+            done += SEED_BYTES;
+        }
         if done < stored.row_count() {
             return Err(MALFORMED);
         }
@@ -255,5 +260,16 @@ impl Permutation {
         debug_assert!(!self.inverted);
         self.network = Arc::default();
         Arc::make_mut(&mut self.factors)
+    }
+}
+
+/// A lane makes a permutation alone only if that is whole, and then every worker gets a copy.
+impl Portable for Permutation {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put_vector(&self.to_bytes().expect("a whole permutation is in memory"));
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Permutation> {
+        Permutation::read(&notice.take_vector::<Vec<u8>>()?, &Space::UNLIMITED)
     }
 }

@@ -2,12 +2,13 @@
 
 use orq_cost::{Keep, Route};
 
+use crate::blocked_pass::{BlockedPass, Permuted, resharing};
 use crate::blocks::{Rows, Space, read_each, refs};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::factor::Factor;
 use crate::permutation::Permutation;
 use crate::protocol::Protocol;
-use crate::resharing::{BlockedPass, Permuted, Resharing, draw_factors, known_factors};
+use crate::resharing::{draw_factors, known_factors};
 use crate::share::word::word_bytes;
 use crate::share::{Bits, Numbers};
 
@@ -33,6 +34,9 @@ pub fn permute_in(
     keep: Keep,
     payload: Payload,
 ) -> Result<Permuted> {
+    if by.is_whole() && space.workspace.is_spread {
+        return space.on_one_lane(protocol, |protocol, lane| permute_in(protocol, lane, by, route, keep, payload));
+    }
     let rows = by.rows();
     let column_bytes = (WHOLE_COPIES * protocol.layout().components() * rows.max(1)) as u64;
     let row_bytes = if by.is_whole() { space.workspace.working_bytes / column_bytes } else { 0 };
@@ -45,8 +49,8 @@ pub fn permute_in(
             permuted.planes.extend(space.keep_each(planes)?);
             permuted.numbers.extend(space.keep_each(numbers)?);
         } else {
-            let pass = BlockedPass { protocol: resharing(protocol)?, space, by, planes, numbers };
-            let Permuted { planes, numbers } = pass.run(route, keep)?;
+            let pass = BlockedPass { space, by, planes, numbers };
+            let Permuted { planes, numbers } = pass.run(protocol, route, keep)?;
             permuted.planes.extend(planes);
             permuted.numbers.extend(numbers);
         }
@@ -95,8 +99,4 @@ pub(crate) fn identity_in(protocol: &mut dyn Protocol, space: &Space, rows: usiz
     let identity = Factor::identity(space, rows)?;
     let known = known_factors(resharing(protocol)?, rows);
     Ok(Permutation::of(rows, known.into_iter().map(|is_known| is_known.then(|| identity.clone())).collect()))
-}
-
-fn resharing(protocol: &mut dyn Protocol) -> Result<&mut dyn Resharing> {
-    protocol.resharing().ok_or(Error::Misuse("this protocol permutes only whole columns"))
 }

@@ -13,6 +13,7 @@ use crate::resharing::Resharing;
 use crate::secret_seed::SecretSeed;
 use crate::session::{Counters, Session};
 use crate::share::{Bits, ComparisonPlanes, Convert, DigitPairs, Layout, Numbers, Product, Share};
+use crate::site_keys::SiteKeys;
 
 impl dyn Protocol + '_ {
     /// Opens shared values to all parties, and tells the observer. This is the only way in which they learn a value.
@@ -122,6 +123,13 @@ pub trait Protocol: Send {
         false
     }
 
+    /// Draws the keys for a plan that is spread, from which [`Scheme::start_site`](crate::scheme::Scheme::start_site)
+    /// goes on. No message is sent.
+    #[doc(hidden)]
+    fn site_keys(&mut self) -> Result<SiteKeys> {
+        Err(NOT_SPREAD)
+    }
+
     /// Returns the links and counters, which every protocol keeps in the same way.
     fn session(&self) -> &Session;
     fn session_mut(&mut self) -> &mut Session;
@@ -148,6 +156,8 @@ pub trait Protocol: Send {
 pub(crate) fn multiply_bits(protocol: &mut dyn Protocol, products: &[Product]) -> Result<Vec<Bits>> {
     Ok(protocol.multiply(products)?.into_iter().map(Share::into_bits).collect())
 }
+
+pub(crate) const NOT_SPREAD: Error = Error::Misuse("this protocol does not run on workers");
 
 pub(crate) const COIN_TOSS_BYTES: usize = 32;
 

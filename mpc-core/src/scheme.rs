@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use orq_cost::{Cost, CostModel};
-use orq_net::Stream;
+use orq_net::{Mesh, Stream};
 
 use crate::bundle::{Bundle, xor};
 use crate::error::{Error, Result};
-use crate::protocol::Protocol;
+use crate::protocol::{NOT_SPREAD, Protocol};
 use crate::protocols::additive::AdditiveCosts;
 use crate::protocols::clear::{Clear, ClearCosts};
 use crate::protocols::dealer::{self, DealerCosts};
@@ -18,6 +18,7 @@ use crate::protocols::rep4::{self, Rep4, Rep4Costs};
 use crate::protocols::two::{self, TwoCosts};
 use crate::session::{Counters, Session};
 use crate::share::{Bits, Layout, Sharing};
+use crate::site_keys::SiteKeys;
 
 /// A protocol. It parses from `rep3`, `rep4`, `two`, or such as `dealer:5`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -138,6 +139,29 @@ impl Scheme {
             Scheme::Two => Box::new(two::start(stream)?),
             Scheme::Dealer { .. } => Box::new(dealer::start(stream, self.parties())?),
         })
+    }
+
+    /// Whether a party can spread its lanes over several workers.
+    pub fn runs_on_workers(self) -> bool {
+        matches!(self, Scheme::Rep3 | Scheme::Rep4)
+    }
+
+    /// Starts the protocol of one site of a party. `meshes` has an entry for each lane of the plan, and the links of
+    /// those that run here. Only its forks can send.
+    #[doc(hidden)]
+    pub fn start_site(
+        self,
+        party: usize,
+        keys: &SiteKeys,
+        job: u64,
+        meshes: &[Option<Mesh>],
+    ) -> Result<Box<dyn Protocol>> {
+        let session = Session::of_site(job, meshes);
+        match self {
+            Scheme::Rep3 => Ok(Box::new(Rep3::start_site(party, session, keys)?)),
+            Scheme::Rep4 => Ok(Box::new(Rep4::start_site(party, session, keys)?)),
+            _ => Err(NOT_SPREAD),
+        }
     }
 
     /// Starts the protocol of a member who computes on its own rows, and so needs no links.

@@ -3,15 +3,17 @@
 use std::ops::Range;
 
 use orq_cost::Gate;
-use orq_net::Stream;
+use orq_net::{Mesh, Stream, StreamId};
+use serde::{Deserialize, Serialize};
 
+use crate::blocks::{NoticeReader, NoticeWriter, Portable};
 use crate::error::{Error, Result};
 use crate::opening::Observer;
 use crate::share::operands::{conversion_output, gate_output};
 use crate::share::{Convert, Product};
 
 /// What one party has done so far, with the forks that it has joined.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     pub bytes_sent: u64,
     /// The longest chain of messages that this party waited on, or that its share of a result ended.
@@ -24,6 +26,10 @@ pub struct Counters {
 pub struct Session {
     /// A party without peers has no stream, and neither has a fork for which no lane was left.
     stream: Option<Stream>,
+    /// A site has no stream either. It has one for each of the plan's lanes that it runs, which go to its forks.
+    site_streams: Vec<Option<Stream>>,
+    /// The bytes and the rounds of the lanes of a plan that is spread.
+    elsewhere: Counters,
     /// The lanes that this session and its forks may use. The first is its own.
     lanes: Range<u64>,
     /// The lanes that are lent to forks, from the highest down.
@@ -54,9 +60,26 @@ impl Session {
         Session::on_lanes(None, 0..1 << 32, None)
     }
 
+    /// Makes the session of a site. `meshes` has an entry for each lane of the plan, and the links of those that it runs.
+    pub(crate) fn of_site(job: u64, meshes: &[Option<Mesh>]) -> Session {
+        let mut session = Session::alone();
+        for (lane, mesh) in meshes.iter().enumerate() {
+            let id = StreamId { job, shard: 0, lane: Session::part_of_lanes(lane, meshes.len()).start as u32 };
+            session.site_streams.push(mesh.as_ref().map(|mesh| mesh.stream(id)));
+        }
+        session
+    }
+
+    fn part_of_lanes(place: usize, count: usize) -> Range<u64> {
+        let each = (1 << 32) / count as u64;
+        place as u64 * each..(place as u64 + 1) * each
+    }
+
     fn on_lanes(stream: Option<Stream>, lanes: Range<u64>, observer: Option<Observer>) -> Session {
         Session {
             stream,
+            site_streams: Vec::new(),
+            elsewhere: Counters::default(),
             lanes,
             loans: Vec::new(),
             result_clock: 0,
@@ -123,6 +146,9 @@ impl Session {
 
     /// Divides the free lanes equally among `count` children and this session.
     pub(crate) fn fork(&mut self, count: usize) -> Vec<Session> {
+        if !self.site_streams.is_empty() {
+            return self.fork_site(count);
+        }
         let free_end = self.loans.last().map_or(self.lanes.end, |loan| loan.lanes.start);
         let lanes_each = (free_end - self.lanes.start) / (count as u64 + 1);
         let mut children = Vec::with_capacity(count);
@@ -137,6 +163,31 @@ impl Session {
             children.push(Session::on_lanes(stream, lanes, self.observer.clone()));
         }
         children
+    }
+
+    /// A site's forks are the lanes of the plan. They are not joined, but counted.
+    fn fork_site(&mut self, count: usize) -> Vec<Session> {
+        assert_eq!(count, self.site_streams.len(), "a site forks all lanes of its plan");
+        let mut children = Vec::with_capacity(count);
+        for (lane, stream) in self.site_streams.iter_mut().enumerate() {
+            let stream = stream.as_mut().map(|stream| {
+                stream.catch_up(self.elsewhere.rounds);
+                stream.sibling(stream.id().lane)
+            });
+            children.push(Session::on_lanes(stream, Session::part_of_lanes(lane, count), self.observer.clone()));
+        }
+        children
+    }
+
+    /// Counts what has been done on other links than this session's.
+    pub fn count_elsewhere(&mut self, counters: Counters) {
+        self.elsewhere.bytes_sent += counters.bytes_sent;
+        self.elsewhere.rounds = self.elsewhere.rounds.max(counters.rounds);
+        self.and_gates += counters.and_gates;
+        self.multiplications += counters.multiplications;
+        if let Some(stream) = &mut self.stream {
+            stream.catch_up(counters.rounds);
+        }
     }
 
     /// Adds a finished child's counters to this session's, and takes its lanes back.
@@ -164,10 +215,27 @@ impl Session {
     pub(crate) fn counters(&self) -> Counters {
         let stream = self.stream.as_ref();
         Counters {
-            bytes_sent: stream.map_or(0, Stream::bytes_sent) + self.result_bytes,
-            rounds: stream.map_or(0, Stream::clock).max(self.result_clock),
+            bytes_sent: stream.map_or(0, Stream::bytes_sent) + self.result_bytes + self.elsewhere.bytes_sent,
+            rounds: stream.map_or(0, Stream::clock).max(self.result_clock).max(self.elsewhere.rounds),
             and_gates: self.and_gates,
             multiplications: self.multiplications,
         }
+    }
+}
+
+impl Portable for Counters {
+    fn pack(self, notice: &mut NoticeWriter) {
+        for count in [self.bytes_sent, self.rounds, self.and_gates, self.multiplications] {
+            notice.put(count);
+        }
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Counters> {
+        Ok(Counters {
+            bytes_sent: notice.take()?,
+            rounds: notice.take()?,
+            and_gates: notice.take()?,
+            multiplications: notice.take()?,
+        })
     }
 }

@@ -52,6 +52,11 @@ impl Stream {
         self.clock = self.clock.max(sibling.clock);
     }
 
+    /// Moves the clock on, for rounds that have been taken on other links.
+    pub fn catch_up(&mut self, clock: u64) {
+        self.clock = self.clock.max(clock);
+    }
+
     /// Queues a message. Blocks only if at least four earlier ones to that peer have not been received.
     pub fn send(&mut self, to: usize, mut message: Vec<u8>) -> Result<(), NetError> {
         let link = self.mesh.link(to)?;

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use clap::{Args, Subcommand};
 use orq_catalog::{DEFAULT_TEXT_BYTES, Schema, Value};
+use orq_engine::federation::files::folder;
 use orq_engine::{Engine, Stats};
 use orq_workloads::federated::{CONSENT, OWNERS, QUERIES, SCHEMA, part};
 
 use super::benchmark::{NamedQuery, scratch_folder, select_queries, unwritable};
 use super::report::{Figure, mean_bytes_sent, text_heading};
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, folder};
+use crate::options::EngineArgs;
 use crate::output::{OutputArgs, Printer, note, tell};
 
 const FIGURES: [Figure; 5] = [

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use orq_catalog::Value;
+use orq_engine::federation::files::folder;
 use orq_engine::{Engine, Stats};
 
 use super::ablation;
 use super::benchmark::{Benchmark, NamedQuery, scratch_folder, select_queries, unwritable};
 use super::report::{Figure, geometric_mean, mean_bytes_sent, text_heading};
 use crate::failure::{Failure, Result};
-use crate::options::{EngineArgs, folder};
+use crate::options::EngineArgs;
 use crate::output::{OutputArgs, Printer, note, tell};
 use crate::progress::SessionProgress;
 

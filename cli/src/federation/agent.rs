@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 use orq_engine::federation::AgentSettings;
+use orq_server::log;
 use tracing::Level;
 
 use super::home::HomeArgs;
-use super::{log, upload};
+use super::upload;
 use crate::failure::{Failure, Result};
 use crate::options::{ReadArgs, read_sql, row_count};
 

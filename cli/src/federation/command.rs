@@ -1,6 +1,7 @@
 //! The grammar of a federation's commands, and which function serves each.
 
 use clap::Subcommand;
+use orq_server::{PartyArgs, ServerArgs};
 
 use super::{agent, analyst, audit, budget, policy, proposal, serve, setup, status, upload};
 use crate::failure::Result;
@@ -15,9 +16,9 @@ pub enum Command {
     #[command(subcommand)]
     Federation(setup::FileCommand),
     /// Serve as a party until stopped
-    Party(serve::PartyArgs),
+    Party(PartyArgs),
     /// Serve as the dealer until stopped
-    Dealer(serve::ServerArgs),
+    Dealer(ServerArgs),
     /// Share a file as this owner's part of a table
     Upload(upload::UploadArgs),
     /// Delete this owner's part of a table at all parties

@@ -6,7 +6,6 @@ mod audit;
 mod budget;
 mod command;
 mod home;
-mod log;
 mod policy;
 mod proposal;
 mod report;

@@ -64,7 +64,12 @@ fn party_row(party: &PartyStatus) -> [String; 5] {
     let state = String::from(if party.is_reachable { "up" } else { "unreachable" });
     let Some(holdings) = &party.holdings else { return [name, state, String::new(), String::new(), String::new()] };
     let permutations = format!("{} ({})", holdings.permutations, sized(holdings.permutation_bytes));
-    [name, state, holdings.jobs.to_string(), sized(holdings.memory_limit), permutations]
+    let memory_limit = match holdings.workers {
+        0 => sized(holdings.memory_limit),
+        1 => format!("{} at 1 worker", sized(holdings.memory_limit)),
+        workers => format!("{} at each of {workers} workers", sized(holdings.memory_limit)),
+    };
+    [name, state, holdings.jobs.to_string(), memory_limit, permutations]
 }
 
 fn upload_row(upload: &UploadInfo) -> [String; 4] {

@@ -1,7 +1,9 @@
 //! The cost of simulated messages, counted as the links count real ones.
 
+use serde::{Deserialize, Serialize};
+
 /// Bytes, rounds and work, for each sender or in all.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     /// Each sender's bytes, with their framing.
     pub bytes: Vec<u64>,

@@ -1,5 +1,7 @@
 //! Operations described by their public sizes.
 
+use serde::{Deserialize, Serialize};
+
 /// The widest ring of arithmetic shares, in bits.
 pub const MAX_RING_BITS: u32 = 256;
 
@@ -18,7 +20,7 @@ pub fn bits_for(count: usize) -> u32 {
 }
 
 /// A public rearrangement of rows, which each party applies to its own shares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pattern {
     /// Takes `count` rows: `start`, `start + step` and so on.
     Stride {
@@ -49,7 +51,7 @@ impl Pattern {
 }
 
 /// The direction in which a secret permutation is applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Route {
     /// Moves rows into the permutation's order. For a sort, the smallest key comes first.
     Forward,
@@ -60,7 +62,7 @@ pub enum Route {
 }
 
 /// The rows that are wanted at the end of a [`Route`]. The others need not be reshared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Keep {
     /// Keeps `count` rows from `start` on.
     Span { start: usize, count: usize },
@@ -109,7 +111,7 @@ pub enum Conversion {
 }
 
 /// The order of rows whose keys are equal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Ties {
     /// They stay in the order in which they came.
     Stable,
@@ -117,7 +119,7 @@ pub enum Ties {
     Random,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SortAlgorithm {
     /// Shuffles, and then runs quicksort on opened comparisons. `shallow` comparators have logarithmic depth and more
     /// gates.
@@ -140,7 +142,7 @@ pub enum SortAlgorithm {
 }
 
 /// An ascending sort by an unsigned key, whose result is a secret permutation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortShape {
     pub rows: usize,
     pub key_bits: usize,

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::CostModel;
 
 /// A block has a row for each so many bytes of working memory, within these bounds.
@@ -16,10 +18,18 @@ const MIN_CHUNK_ROWS: usize = 512;
 const BYTES_PER_LANE: u64 = 48_000_000;
 const MAX_LANES: u64 = 32;
 
+/// Where a plan is spread, each lane should have so many rows of its longest vector, and at least this memory.
+const ROWS_PER_SPREAD_LANE: usize = 1 << 20;
+const MIN_SPREAD_LANE_BYTES: u64 = 16_000_000;
+
+/// A vector is cut among workers only between its blocks, and a lane alone sorts or permutes one block.
+const MAX_SPREAD_BLOCK_ROWS: u64 = 1 << 16;
+const LANE_BYTES_PER_BLOCK_ROW: u64 = 240;
+
 /// How every party divides its memory for one plan. It follows from the least of their limits.
 ///
 /// A *block* is the rows of one vector that wait together. A *chunk* is the rows that a lane works on at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Workspace {
     pub block_rows: usize,
     pub lanes: usize,
@@ -29,6 +39,8 @@ pub struct Workspace {
     pub waiting_bytes: u64,
     /// Whether the protocol can apply a permutation a block at a time.
     pub permutes_in_blocks: bool,
+    /// Whether some party runs the lanes on several workers. Each lane then has consecutive rows of every vector.
+    pub is_spread: bool,
 }
 
 impl Workspace {
@@ -39,20 +51,43 @@ impl Workspace {
         working_bytes: u64::MAX,
         waiting_bytes: u64::MAX,
         permutes_in_blocks: false,
+        is_spread: false,
     };
 
     /// Divides most of a party's limit. The rest is for threads, buffers, and what is held whole, such as the result.
     pub fn within(limit: u64, model: &dyn CostModel) -> Workspace {
-        let bytes = limit / 10 * 7;
-        let working_bytes = bytes / 4 * 3;
+        let (working_bytes, waiting_bytes) = divided(limit);
         let lanes = if model.has_cheap_forks() { (working_bytes / BYTES_PER_LANE).clamp(1, MAX_LANES) } else { 1 };
         let block_rows = (working_bytes / BYTES_PER_BLOCK_ROW).clamp(MIN_BLOCK_ROWS as u64, MAX_BLOCK_ROWS as u64);
         Workspace {
             block_rows: 1 << block_rows.ilog2(),
             lanes: lanes as usize,
             working_bytes,
-            waiting_bytes: bytes - working_bytes,
+            waiting_bytes,
             permutes_in_blocks: model.permutes_in_blocks(),
+            is_spread: false,
+        }
+    }
+
+    /// Counts the lanes of a plan that is spread. Each of the `workers` of the party that has most gets as many.
+    pub fn spread_lanes(limit: u64, workers: usize, rows: usize) -> usize {
+        let (working_bytes, _) = divided(limit);
+        let wanted = (working_bytes / BYTES_PER_LANE).min((rows / ROWS_PER_SPREAD_LANE) as u64);
+        workers * (wanted / workers as u64).clamp(1, MAX_LANES) as usize
+    }
+
+    /// Divides the limit of all of a party's sites together, for a plan that takes `whole_bytes` on whole vectors.
+    pub fn spread(limit: u64, lanes: usize, whole_bytes: u64) -> Workspace {
+        let (most_working_bytes, waiting_bytes) = divided(limit);
+        let working_bytes = (whole_bytes / 4).max(lanes as u64 * MIN_SPREAD_LANE_BYTES).min(most_working_bytes);
+        let block_rows = working_bytes / lanes as u64 / LANE_BYTES_PER_BLOCK_ROW;
+        Workspace {
+            block_rows: 1 << block_rows.clamp(MIN_BLOCK_ROWS as u64, MAX_SPREAD_BLOCK_ROWS).ilog2(),
+            lanes,
+            working_bytes,
+            waiting_bytes: waiting_bytes + (most_working_bytes - working_bytes),
+            permutes_in_blocks: true,
+            is_spread: true,
         }
     }
 
@@ -64,6 +99,7 @@ impl Workspace {
             working_bytes: 32 * block_rows as u64,
             waiting_bytes: 0,
             permutes_in_blocks: model.permutes_in_blocks(),
+            is_spread: false,
         }
     }
 
@@ -74,6 +110,16 @@ impl Workspace {
 
     pub fn lane_bytes(self) -> u64 {
         self.working_bytes / self.lanes as u64
+    }
+
+    /// Gives the lanes that one of a party's workers runs.
+    pub fn lanes_of(self, worker: usize, workers: usize) -> Range<usize> {
+        worker * self.lanes / workers..(worker + 1) * self.lanes / workers
+    }
+
+    /// Gives the part of a party's bytes that so many of its lanes take.
+    pub fn part_of(self, bytes: u64, lanes: usize) -> u64 {
+        bytes / self.lanes as u64 * lanes as u64
     }
 
     /// Rounds down to the rows that a chunk may have: whole blocks, or a part that divides a block.
@@ -97,13 +143,34 @@ impl Workspace {
 
     /// Cuts rows into chunks of that size. There is at least one.
     pub fn chunks(self, rows: usize, chunk_rows: usize) -> Vec<Range<usize>> {
-        cut(0..rows, self.even_chunk(rows, chunk_rows))
+        if !self.is_spread {
+            return cut(0..rows, self.even_chunk(rows, chunk_rows));
+        }
+        let unit = chunk_rows.min(self.block_rows);
+        let units = rows.div_ceil(unit).max(1);
+        let count = units.div_ceil(chunk_rows / unit).next_multiple_of(self.lanes).min(units);
+        (0..count).map(|place| self.even_part(rows, chunk_rows, place, count)).collect()
+    }
+
+    /// Gives one of `count` nearly equal parts of some rows, cut where chunks of that size may be. It may be empty,
+    /// unless it is the first.
+    pub fn even_part(self, rows: usize, chunk_rows: usize, place: usize, count: usize) -> Range<usize> {
+        let unit = chunk_rows.min(self.block_rows);
+        let edge = |place: usize| rows.min((rows.div_ceil(unit) * place).div_ceil(count) * unit);
+        edge(place)..edge(place + 1)
     }
 
     /// Cuts rows into blocks. There is at least one.
     pub fn blocks(self, rows: Range<usize>) -> Vec<Range<usize>> {
         cut(rows, self.block_rows)
     }
+}
+
+/// Gives the parts of a limit for the step that runs, and for the blocks that wait.
+fn divided(limit: u64) -> (u64, u64) {
+    let bytes = limit / 10 * 7;
+    let working_bytes = bytes / 4 * 3;
+    (working_bytes, bytes - working_bytes)
 }
 
 fn cut(rows: Range<usize>, most: usize) -> Vec<Range<usize>> {
@@ -124,5 +191,14 @@ mod tests {
         for (workspace, rows) in [(workspace, 0), (workspace, 1000), (Workspace::UNLIMITED, 1 << 32)] {
             assert_eq!(workspace.chunks(rows, workspace.chunk_rows(1)), std::slice::from_ref(&(0..rows)));
         }
+    }
+
+    #[test]
+    fn a_lane_that_is_spread_has_the_same_rows_in_chunks_of_any_size() {
+        let workspace = Workspace { block_rows: 100, lanes: 2, is_spread: true, ..Workspace::UNLIMITED };
+        assert_eq!(workspace.chunks(1050, usize::MAX), [0..600, 600..1050]);
+        assert_eq!(workspace.chunks(1050, 400), [0..300, 300..600, 600..900, 900..1050]);
+        assert_eq!(workspace.chunks(70, 400), std::slice::from_ref(&(0..70)));
+        assert_eq!([0, 1].map(|place| workspace.even_part(70, 400, place, 2)), [0..70, 70..70]);
     }
 }

@@ -8,6 +8,7 @@ mod deputy;
 mod failure;
 mod log;
 mod owner;
+mod ray;
 mod session;
 mod spark_frame;
 mod upload_mode;
@@ -27,5 +28,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Session>()?;
     module.add_class::<owner::Owner>()?;
     module.add_class::<deputy::Checker>()?;
+    module.add_class::<ray::RayParty>()?;
+    module.add_class::<ray::RayWorker>()?;
     module.add_function(wrap_pyfunction!(deputy::send_block, module)?)
 }

@@ -7,6 +7,7 @@
 //! | `network` | accepts connections, authenticates callers, and gives each request its threads |
 //! | `handlers` | checks the caller's role, and serves each kind of request |
 //! | `coordination` | what the parties do together: snapshots, two-phase commits, audit entries, running a plan |
+//! | `sites` | a party's workers, and the links between those that run the same lanes |
 //! | `state` | what the requests of one process share: jobs, locks and queues |
 //! | `store` | what a party keeps on disk |
 //!
@@ -24,13 +25,22 @@
 //! An **upload** starts in `handlers::upload`, and a change of **consent** in `handlers::consent`. Both end in a
 //! two-phase commit of the manifest (`coordination::transaction`).
 
+pub mod allocator;
+mod cluster;
 mod coordination;
 mod handlers;
+pub mod log;
 mod network;
+mod options;
 mod server;
 mod settings;
+mod sites;
 mod state;
 mod store;
 
+pub use cluster::{Cluster, WorkerSettings};
+pub use options::{PartyArgs, ServerArgs};
+pub use orq_mpc::blocks::Courier;
 pub use server::Server;
 pub use settings::Settings;
+pub use sites::worker::Worker;

@@ -11,6 +11,8 @@ use orq_error::{Error, Result};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
+use crate::allocator::release_memory;
+use crate::cluster::Cluster;
 use crate::network::{listener, standby};
 use crate::settings::Settings;
 use crate::state::process::{PartyState, Process};
@@ -38,6 +40,11 @@ impl Server {
             let roles = member.role_names();
             return Err(Error::invalid(format!("{} is no party and no dealer: its roles are {roles}", member.name)));
         }
+        let scheme = home.federation.scheme;
+        if settings.workers.is_some() && !scheme.runs_on_workers() {
+            let refusal = Error::refused(format!("{} does not run on workers: only rep3 and rep4 do", scheme.name()));
+            return Err(refusal.with_help("serve as this member without workers"));
+        }
         let party = if member.has(Role::Party) { Some(PartyState::open(&home, settings)?) } else { None };
         let runtime = link::runtime()?;
         let listener = match (&member.address, &settings.listen) {
@@ -47,17 +54,32 @@ impl Server {
             (None, None) => None,
             (Some(address), listen) => Some(runtime.block_on(listener::bind(listen.as_ref().unwrap_or(address)))?),
         };
-        let process = Process::new(home, runtime.handle().clone(), party, settings.when_idle);
+        let process = Process::new(home, runtime.handle().clone(), party);
         Ok(Server { process: Arc::new(process), listener, runtime })
+    }
+
+    /// Does what [`Server::serve`] does, with the party's workers in this cluster. `was_signalled` is asked once this
+    /// watches for signals, whether one has come before.
+    pub fn serve_on(self, cluster: Box<dyn Cluster>, was_signalled: impl FnOnce() -> bool) -> Result {
+        let workers = self.process.party.as_ref().and_then(|party| party.workers.as_ref());
+        workers.ok_or_else(|| Error::invalid("only a party can have workers"))?.cluster.get_or_init(|| cluster);
+        self.serve_unless(was_signalled)
     }
 
     /// Serves until SIGTERM or SIGINT. Running jobs then fail, and say that this member is stopping.
     pub fn serve(self) -> Result {
+        self.serve_unless(|| false)
+    }
+
+    fn serve_unless(self, was_signalled: impl FnOnce() -> bool) -> Result {
         let Server { process, listener, runtime } = self;
         let stop = runtime.block_on(async { stop_signal() });
         let stop = stop.map_err(|why| Error::failed(format!("cannot watch for signals: {why}")))?;
+        if was_signalled() {
+            return Ok(());
+        }
         log_start(&process, listener.as_ref());
-        runtime.spawn(report_idleness(process.clone()));
+        runtime.spawn(release_when_idle(process.clone()));
         let accepting = match listener {
             Some(listener) => runtime.spawn(listener::listen(process.clone(), listener)),
             None => runtime.spawn(standby::stand_by(process.clone())),
@@ -94,6 +116,7 @@ fn log_start(process: &Process, listener: Option<&TcpListener>) {
         protocol = %home.federation.scheme,
         fingerprint = home.federation.fingerprint(),
         memory_limit = process.party.as_ref().map(|party| party.memory_limit),
+        workers = process.party.as_ref().and_then(|party| Some(party.workers.as_ref()?.settings.count)),
         release = RELEASE,
         "serving"
     );
@@ -102,13 +125,13 @@ fn log_start(process: &Process, listener: Option<&TcpListener>) {
     }
 }
 
-/// Calls [`Settings::when_idle`] each time that the last job has ended.
-async fn report_idleness(process: Arc<Process>) {
+/// Gives freed memory back each time that the last job has ended.
+async fn release_when_idle(process: Arc<Process>) {
     loop {
         process.job_ended.notified().await;
         tokio::time::sleep(LINK_CLOSING_TIME).await;
         if process.jobs.is_empty() {
-            (process.when_idle)();
+            release_memory();
         }
     }
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use orq_engine::exec::default_memory_limit;
 use orq_engine::federation::units::DAY;
 
+use crate::cluster::WorkerSettings;
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
     /// Where to listen, if not at the address by which the others reach this member.
     pub listen: Option<String>,
-    /// The bytes that all running plans may need together.
+    /// The bytes that all running plans may need together, here and at each worker.
     pub memory_limit: u64,
     /// The folder for what does not fit that limit. `None` is the home.
     pub temp_dir: Option<PathBuf>,
@@ -22,8 +24,8 @@ pub struct Settings {
     /// Whether to agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than
     /// refuse to start.
     pub discard_unlisted: bool,
-    /// This is called on the network's thread soon after the last job has ended, such as to give freed memory back.
-    pub when_idle: fn(),
+    /// A party that has workers is served by [`Server::serve_on`](crate::Server::serve_on).
+    pub workers: Option<WorkerSettings>,
 }
 
 impl Default for Settings {
@@ -35,7 +37,7 @@ impl Default for Settings {
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,
-            when_idle: || {},
+            workers: None,
         }
     }
 }

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use orq_error::{Error, Result};
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, Tag, UnboundKey};
-use zeroize::Zeroizing;
+use ring::aead::{Aad, LessSafeKey, NONCE_LEN, Nonce, Tag};
 
+use crate::key::SealingKey;
 use crate::medium::Medium;
 
 /// A smaller block costs more to spill than it frees, so a quarter of the memory is kept for those.
@@ -39,9 +39,7 @@ pub struct Spilled {
 impl Pool {
     /// Makes a pool with a fresh key, which lends up to `memory_bytes`.
     pub fn new(memory_bytes: u64, medium: Box<dyn Medium>) -> Arc<Pool> {
-        let mut key = Zeroizing::new([0; 32]);
-        getrandom::fill(&mut *key).expect("the operating system supplies randomness");
-        let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*key).expect("the key has the cipher's length"));
+        let key = SealingKey::random().cipher();
         Arc::new(Pool { memory_bytes, reserved_bytes: 0.into(), medium, key, next_block: 0.into() })
     }
 

@@ -1,14 +1,15 @@
 //! Follows a program's plan in blocks, for vectors that do not fit the memory.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use ethnum::U256;
 use orq_circuit::{Kind, NodeId, Op};
 use orq_cost::{SortAlgorithm, SortShape};
 use orq_error::{Result, lock};
-use orq_mpc::blocks::{Space, Vector, borrowed};
+use orq_mpc::blocks::{Blocked, Site, Space, Vector, borrowed};
 use orq_mpc::{Numbers, Payload, Permutation, Protocol, permutation_from_destinations, permute_in, sort_in};
-use orq_planner::{BlockPlan, BlockWork, Pipeline};
+use orq_planner::{BatchKind, BlockPlan, BlockWork, Pipeline};
 use orq_spill::TempFile;
 use rustc_hash::FxHashMap;
 
@@ -25,13 +26,19 @@ struct Party<'run, 'env> {
     values: Vec<Kept<'env>>,
 }
 
-/// Gives the program's outputs. Whatever has been spilled is gone when this returns.
-pub(super) fn follow(run: &mut Run, plan: &BlockPlan, protocol: &mut dyn Protocol) -> Result<Vec<Value>> {
+/// Gives the program's outputs, unless they are another site's to give. Whatever has been spilled is gone when this
+/// returns.
+pub(super) fn follow(
+    run: &mut Run,
+    plan: &BlockPlan,
+    protocol: &mut dyn Protocol,
+    site: Option<&Site>,
+) -> Result<Vec<Value>> {
     let Run { program, store, watcher, .. } = *run;
-    // A stage may have been sized only as the query ran, and other jobs may have taken room since it was admitted.
-    check_disk(store.temp_dir(), program.disk, "this plan")?;
     let failed = |error: &orq_mpc::Error| watcher.failed(&error.clone().into());
-    let space = &Space::new(plan.workspace, Box::new(TempFile::in_folder(store.temp_dir())), &failed);
+    let space = &Space::new(plan.workspace, site, Box::new(TempFile::in_folder(store.temp_dir())), &failed);
+    // A stage may have been sized only as the query ran, and other jobs may have taken room since it was admitted.
+    check_disk(store.temp_dir(), space.own_part(program.disk), "this plan")?;
     let mut party = Party { run, space, values: vec![Kept::ABSENT; program.nodes.count()] };
     for step in &plan.steps {
         match step.work {
@@ -49,9 +56,13 @@ pub(super) fn follow(run: &mut Run, plan: &BlockPlan, protocol: &mut dyn Protoco
         }
     }
     let mut outputs = Vec::new();
-    for &id in &program.outputs {
-        outputs.push(party.values[id.index()].read(0..program.nodes.get(id).rows)?);
+    if site.is_none_or(|site| site.lanes.start == 0) {
+        for &id in &program.outputs {
+            outputs.push(party.values[id.index()].read(0..program.nodes.get(id).rows)?);
+        }
     }
+    // No worker leaves while another may still read its rows.
+    space.gather(())?;
     Ok(outputs)
 }
 
@@ -65,35 +76,60 @@ impl<'env> Party<'_, 'env> {
         Ok(Kept::view(self.run, id, args, self.space.workspace.block_rows)?)
     }
 
-    /// Each block starts from the last row of the one before.
+    /// Each block starts from the last row of the one before. Workers first learn the totals of each other's rows.
     fn running_sum(&self, id: NodeId) -> Result<Blocks> {
+        let space = self.space;
         let width = self.run.program.width(id);
         let terms = self.arg(id, 0).numbers(width);
-        let mut carry = Numbers::constant(self.run.layout, 1, width, U256::ZERO);
-        let sums = self.space.build(terms.row_count(), |rows| {
-            let sums = terms.read(rows)?.prefix_sum_from(&carry);
-            carry = sums.slice(sums.rows().saturating_sub(1)..sums.rows());
-            Ok(sums)
-        });
-        Ok(Blocks::Numbers(sums?))
+        let zero = Numbers::constant(self.run.layout, 1, width, U256::ZERO);
+        let stretches = space.stretches(terms.row_count());
+        let is_last = |stretch: &Range<usize>| stretch.end == terms.row_count();
+        let totals = space.on_workers(stretches.clone(), |stretch| {
+            let mut total = zero.clone();
+            if !is_last(&stretch) {
+                for rows in space.workspace.blocks(stretch) {
+                    total = total.add(&terms.read(rows)?.total());
+                }
+            }
+            Ok(total)
+        })?;
+        let mut before = zero.clone();
+        let mut tasks = Vec::new();
+        for (stretch, total) in stretches.into_iter().zip(totals) {
+            tasks.push((stretch, before.clone()));
+            before = before.add(&total);
+        }
+        let sums = space.on_workers(tasks, |(stretch, mut carry)| {
+            space.build_in_order(stretch, |rows| {
+                let sums = terms.read(rows)?.prefix_sum_from(&carry);
+                carry = sums.slice(sums.rows().saturating_sub(1)..sums.rows());
+                Ok(sums)
+            })
+        })?;
+        Ok(Blocks::Numbers(Blocked::join(sums)))
     }
 
     fn run_pipeline(&mut self, protocol: &mut dyn Protocol, pipeline: &Pipeline) -> Result {
         let space = self.space;
+        let program = self.run.program;
         let totals = Mutex::default();
-        let run = PipelineRun { program: self.run.program, pipeline, space, earlier: &self.values, totals: &totals };
-        let chunks = space.workspace.chunks(pipeline.rows, pipeline.chunk_rows);
-        let mut chunks = space.on_lanes(protocol, chunks, |protocol, rows| run.run(protocol, rows))?.into_iter();
+        let chunks = &space.workspace.chunks(pipeline.rows, pipeline.chunk_rows);
+        let run = PipelineRun { program, pipeline, space, chunks, earlier: &self.values, totals: &totals };
+        let places = Vec::from_iter(0..chunks.len());
+        let mut chunks = space.on_lanes(protocol, places, |protocol, place| run.run(protocol, place))?.into_iter();
         let mut kept = FxHashMap::from_iter(chunks.next().ok_or_else(internal)?);
-        for (id, more) in chunks.flatten() {
-            kept.get_mut(&id).ok_or_else(internal)?.append(more);
+        for (node, more) in chunks.flatten() {
+            kept.get_mut(&node).ok_or_else(internal)?.append(more);
         }
-        for (id, blocks) in kept {
-            self.values[id.index()] = blocks.into();
+        for (node, blocks) in kept {
+            self.values[node] = blocks.into();
         }
-        let all: Totals = std::mem::take(&mut lock(&totals));
-        for (id, sum) in all.sums {
-            self.values[id.index()] = Blocks::new(space, sum)?.into();
+        let mut all = Totals::default();
+        for own in space.gather::<Totals>(std::mem::take(&mut lock(&totals)))? {
+            all.add(own);
+        }
+        for (node, sum) in all.sums {
+            self.values[node] = Blocks::new(space, sum)?.into();
         }
         for (batch, spent) in all.batches {
             self.run.complete(batch, spent);
@@ -113,7 +149,13 @@ impl<'env> Party<'_, 'env> {
                 Ok(vec![Kept::Other(Value::Permutation(permutation))])
             }
             _ => {
-                Ok(batch::run(protocol, program, batch.kind, &batch.nodes, &[])?.into_iter().map(Kept::Other).collect())
+                let draw = |protocol: &mut dyn Protocol| batch::run(protocol, program, batch.kind, &batch.nodes, &[]);
+                // A secret seed takes no message, so every worker draws it for itself.
+                let seeds = match batch.kind {
+                    BatchKind::SecretSeed => draw(protocol)?,
+                    _ => self.space.on_one_lane(protocol, |protocol, _| draw(protocol))?,
+                };
+                Ok(seeds.into_iter().map(Kept::Other).collect())
             }
         })?;
         for (id, value) in batch.nodes.iter().zip(values) {

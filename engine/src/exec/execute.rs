@@ -79,7 +79,13 @@ fn with_outputs<T>(
         watched(watcher, || {
             let mut run = Run::new(program, protocol.layout(), store, watcher);
             let outputs = match &program.blocks {
-                Some(plan) => blocks::follow(&mut run, plan, protocol)?,
+                Some(_) if program.is_spread() => {
+                    let outcome = store.follow_at_sites(program, protocol)?;
+                    protocol.session_mut().count_elsewhere(outcome.counters);
+                    run.batches = outcome.batches;
+                    outcome.outputs.into_iter().map(Value::from).collect()
+                }
+                Some(plan) => blocks::follow(&mut run, plan, protocol, None)?,
                 None => whole::follow(&mut run, protocol, scope)?,
             };
             end(protocol, &Vec::from_iter(outputs.iter().map(Value::bits)), run.batches)

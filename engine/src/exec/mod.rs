@@ -5,7 +5,7 @@
 //! and reads the rows of the [`Answer`].
 //!
 //! A plan that fits the memory limit runs on `whole` vectors. A larger one runs in `blocks`, by the same local steps and
-//! the same calls of the protocol.
+//! the same calls of the protocol. If a party has workers, each of them follows such a plan as a `site`.
 
 mod answer;
 mod batch;
@@ -24,6 +24,7 @@ mod pipeline;
 mod reconstruct;
 mod result;
 mod run;
+mod site;
 mod spool;
 mod stats;
 mod store;
@@ -38,11 +39,12 @@ pub use costs::{costs_of, with_context};
 pub use execute::{Execution, evaluate, execute};
 pub use formula::evaluate_formula;
 pub use memory::{check_disk, check_order_memory, default_memory_limit};
-pub use order_check::{OfferedOrder, OrderCheck};
+pub use order_check::{OfferedOrder, OrderCheck, blame_order};
 pub use pieces::{Piece, PlainPiece, order_form, pieces, share, shared_bytes};
 pub use reconstruct::reconstruct;
 pub use result::{PackedRows, read_rows};
 pub use run::Watcher;
+pub use site::{SiteReport, follow_at_site};
 pub use spool::{Spool, SpooledColumn};
 pub use stats::{Revealed, Stats, Stopwatch, measured};
-pub use store::{MemoryStore, Store};
+pub use store::{MemoryStore, SpreadOutcome, Store};

@@ -64,14 +64,23 @@ impl OrderCheck {
         watcher: &dyn Watcher,
     ) -> Result<Arc<Permutation>> {
         let part = LonePart { size: self.size, offered, permutation: Mutex::default() };
-        let false_order =
-            format!("the order that {} sent with its rows of {} is false", part.offered.owner, self.table);
-        let watcher = CheckWatcher { job: watcher, false_order: Error::invalid(false_order) };
-        let execution = execute(&self.plan, protocol, &part, &watcher).map_err(|error| watcher.blamed(&error))?;
-        if execution.verdicts != [false] {
+        self.verify(protocol, part.offered.owner, &part, watcher)?;
+        lock(&part.permutation).take().ok_or_else(internal)
+    }
+
+    /// Fails if the order is false. The store has the part as its one table beside [`SOURCES`], and is offered the
+    /// permutation before the verdict is known.
+    pub fn verify(&self, protocol: &mut dyn Protocol, owner: &str, store: &dyn Store, watcher: &dyn Watcher) -> Result {
+        let watcher = CheckWatcher { job: watcher, false_order: self.false_order(owner) };
+        let blamed = |error: Error| blame_order(&error, &watcher.false_order);
+        if execute(&self.plan, protocol, store, &watcher).map_err(blamed)?.verdicts != [false] {
             return Err(watcher.false_order);
         }
-        lock(&part.permutation).take().ok_or_else(internal)
+        Ok(())
+    }
+
+    pub fn false_order(&self, owner: &str) -> Error {
+        Error::invalid(format!("the order that {owner} sent with its rows of {} is false", self.table))
     }
 }
 
@@ -106,16 +115,14 @@ impl Store for LonePart<'_> {
     }
 }
 
-impl CheckWatcher<'_> {
-    /// Positions that are no permutation are the owner's fault too.
-    fn blamed(&self, error: &Error) -> Error {
-        let is_no_permutation = *error == Error::from(orq_mpc::Error::NO_PERMUTATION);
-        if is_no_permutation { self.false_order.clone() } else { error.clone() }
-    }
+/// Positions that are no permutation are the owner's fault too.
+pub fn blame_order(error: &Error, false_order: &Error) -> Error {
+    let is_no_permutation = *error == Error::from(orq_mpc::Error::NO_PERMUTATION);
+    if is_no_permutation { false_order.clone() } else { error.clone() }
 }
 
 impl Watcher for CheckWatcher<'_> {
     fn failed(&self, error: &Error) {
-        self.job.failed(&self.blamed(error));
+        self.job.failed(&blame_order(error, &self.false_order));
     }
 }

@@ -9,12 +9,13 @@ use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::blocks::Vector;
 use orq_mpc::{Form, Scheme, SharedInput, Sharer, planes_from_rows};
+use serde::{Deserialize, Serialize};
 
 use super::memory::check_order_memory;
 use super::spool::{Spool, SpooledBytes, SpooledColumn, code_planes, plane};
 
 /// One shared vector of an owner's part of a table. Columns go by their places in the schema.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Piece {
     /// Which rows are real. Only a padded part has it.
     Valid,

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use orq_circuit::{NodeId, Op};
 use orq_error::lock;
-use orq_mpc::blocks::Space;
+use orq_mpc::blocks::{NoticeReader, NoticeWriter, Portable, Space};
 use orq_mpc::{Protocol, Result};
 use orq_planner::{Instruction, Pipeline, Program};
 use rustc_hash::FxHashMap;
@@ -21,19 +21,29 @@ use super::vectors::{Blocks, Kept};
 /// What all chunks of a pipeline add to, in any order.
 #[derive(Default)]
 pub struct Totals {
-    /// The nodes that are sums over all rows.
-    pub sums: BTreeMap<NodeId, Value>,
+    /// The nodes that are sums over all rows go by their indexes.
+    pub sums: BTreeMap<usize, Value>,
     pub batches: BTreeMap<usize, Spent>,
 }
 
 impl Totals {
-    fn add_term(&mut self, id: NodeId, term: Value) {
-        let sum = match (self.sums.get(&id), &term) {
+    /// Adds what another worker's chunks came to.
+    pub fn add(&mut self, other: Totals) {
+        for (node, term) in other.sums {
+            self.add_term(node, term);
+        }
+        for (batch, spent) in other.batches {
+            self.add_spent(batch, spent);
+        }
+    }
+
+    fn add_term(&mut self, node: usize, term: Value) {
+        let sum = match (self.sums.get(&node), &term) {
             (None, _) => term,
             (Some(Value::Numbers(sum)), Value::Numbers(term)) => sum.add(term).into(),
             (Some(sum), _) => sum.bits().xor(term.bits()).into(),
         };
-        self.sums.insert(id, sum);
+        self.sums.insert(node, sum);
     }
 
     fn add_spent(&mut self, batch: usize, more: Spent) {
@@ -43,12 +53,31 @@ impl Totals {
     }
 }
 
+impl Portable for Totals {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put(Vec::from_iter(self.sums));
+        let batches =
+            self.batches.into_iter().map(|(batch, spent)| (batch, (spent.bytes_sent, spent.seconds.to_bits())));
+        notice.put(Vec::from_iter(batches));
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Totals> {
+        let mut totals = Totals { sums: notice.take::<Vec<_>>()?.into_iter().collect(), batches: BTreeMap::new() };
+        for (batch, (bytes_sent, seconds)) in notice.take::<Vec<(usize, (u64, u64))>>()? {
+            totals.add_spent(batch, Spent { bytes_sent, seconds: f64::from_bits(seconds) });
+        }
+        Ok(totals)
+    }
+}
+
 /// A pipeline with all that its chunks have in common.
 #[derive(Clone, Copy)]
 pub struct PipelineRun<'a> {
     pub program: &'a Program,
     pub pipeline: &'a Pipeline,
     pub space: &'a Space<'a>,
+    /// These are the chunks of its longest nodes.
+    pub chunks: &'a [Range<usize>],
     /// The values that earlier steps have left, by their nodes.
     pub earlier: &'a [Kept<'a>],
     pub totals: &'a Mutex<Totals>,
@@ -56,23 +85,24 @@ pub struct PipelineRun<'a> {
 
 struct Chunk<'a> {
     run: PipelineRun<'a>,
-    rows: Range<usize>,
+    place: usize,
     values: FxHashMap<NodeId, Value>,
-    kept: Vec<(NodeId, Blocks)>,
+    kept: Vec<(usize, Blocks)>,
 }
 
 impl PipelineRun<'_> {
-    /// Computes these rows of each node that has any of them, and gives those of the nodes that are kept. The first
-    /// chunk computes the nodes without rows too.
-    pub fn run(self, protocol: &mut dyn Protocol, rows: Range<usize>) -> Result<Vec<(NodeId, Blocks)>> {
+    /// Computes one chunk of each node that has rows in it, and gives those of the nodes that are kept, by their
+    /// indexes. The first chunk computes the nodes without rows too.
+    pub fn run(self, protocol: &mut dyn Protocol, place: usize) -> Result<Vec<(usize, Blocks)>> {
         let program = self.program;
-        let has_rows = |id: &NodeId| rows.start == 0 || program.input_rows(*id) > rows.start;
-        let mut chunk = Chunk { run: self, rows: rows.clone(), values: FxHashMap::default(), kept: Vec::new() };
+        let has_rows = |id: &NodeId| place == 0 || !self.rows_of(*id, place).is_empty();
+        let mut chunk = Chunk { run: self, place, values: FxHashMap::default(), kept: Vec::new() };
         for instruction in &self.pipeline.instructions {
             match *instruction {
                 Instruction::Local(id) if has_rows(&id) => {
                     chunk.read_args(id)?;
-                    let value = compute(program, id, rows.clone(), |arg| &chunk.values[&arg], protocol.layout());
+                    let rows = self.rows_of(id, place);
+                    let value = compute(program, id, rows, |arg| &chunk.values[&arg], protocol.layout());
                     chunk.take(id, value)?;
                 }
                 Instruction::Run(batch) => {
@@ -87,6 +117,17 @@ impl PipelineRun<'_> {
         }
         Ok(chunk.kept)
     }
+
+    /// Gives the rows that a node works through in one chunk. Where a plan is spread, a short node is cut into as many
+    /// as a long one, or the first workers would have all of it.
+    fn rows_of(self, id: NodeId, place: usize) -> Range<usize> {
+        let workspace = self.space.workspace;
+        let rows = self.program.input_rows(id);
+        if workspace.is_spread {
+            return workspace.even_part(rows, self.pipeline.chunk_rows, place, self.chunks.len());
+        }
+        self.chunks[place].start..self.chunks[place].end.min(rows)
+    }
 }
 
 impl Chunk<'_> {
@@ -98,7 +139,7 @@ impl Chunk<'_> {
     /// Reads the chunk's rows of those arguments that it does not hold yet.
     fn read_args(&mut self, id: NodeId) -> Result<()> {
         let PipelineRun { program, earlier, .. } = self.run;
-        let rows = self.rows.start..self.rows.end.min(program.input_rows(id));
+        let rows = self.run.rows_of(id, self.place);
         for &arg in Chunk::aligned_args(program, id) {
             if let Entry::Vacant(place) = self.values.entry(arg) {
                 place.insert(earlier[arg.index()].read(rows.clone())?);
@@ -130,11 +171,11 @@ impl Chunk<'_> {
     fn take(&mut self, id: NodeId, value: Value) -> Result<()> {
         let PipelineRun { program, pipeline, space, .. } = self.run;
         if program.folds_rows(id) {
-            lock(self.run.totals).add_term(id, value);
+            lock(self.run.totals).add_term(id.index(), value);
             return Ok(());
         }
         if pipeline.kept.contains(&id) {
-            self.kept.push((id, Blocks::new(space, value.clone())?));
+            self.kept.push((id.index(), Blocks::new(space, value.clone())?));
         }
         self.values.insert(id, value);
         Ok(())

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::{Blocked, Space};
-use orq_mpc::{Permutation, SharedInput};
+use orq_mpc::{Bits, Counters, Permutation, Protocol, SharedInput};
+use orq_planner::Program;
 use orq_spill::{Pool, TempFile};
 
 use super::pieces::Piece;
@@ -36,6 +37,18 @@ pub trait Store: Sync {
 
     /// Gives the folder to which a plan spills.
     fn temp_dir(&self) -> &Path;
+
+    /// Has this party's sites follow a program that is spread, on this store and under keys drawn from `protocol`.
+    fn follow_at_sites(&self, _program: &Program, _protocol: &mut dyn Protocol) -> Result<SpreadOutcome> {
+        Err(Error::failed("these shares cannot be read by workers"))
+    }
+}
+
+/// What the sites of a party have computed together, and what that took.
+pub struct SpreadOutcome {
+    pub outputs: Vec<Bits>,
+    pub batches: Vec<(u64, f64)>,
+    pub counters: Counters,
 }
 
 /// A stored piece or permutation is cut into blocks of so many bytes.

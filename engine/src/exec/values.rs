@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use orq_mpc::{Bits, Numbers, Permutation, SecretSeed};
+use orq_mpc::blocks::{NoticeReader, NoticeWriter, Portable};
+use orq_mpc::{Bits, Numbers, Permutation, Result, SecretSeed};
 
 #[derive(Clone, Debug, Default)]
 pub enum Value {
@@ -73,5 +74,30 @@ impl Value {
     pub fn pick(&self, group: u32, bit: u32) -> Value {
         let Value::Planes(groups) = self else { unreachable!("the node has no planes") };
         Value::Bits(groups[group as usize][bit as usize].clone())
+    }
+}
+
+/// Only sums and public seeds go from one worker to another as values.
+impl Portable for Value {
+    fn pack(self, notice: &mut NoticeWriter) {
+        match self {
+            Value::Numbers(numbers) => notice.put((0u64, numbers)),
+            Value::Seed(seed) => {
+                notice.put(1u64);
+                notice.put_vector(&seed.to_vec());
+            }
+            bits => notice.put((2u64, bits.into_bits())),
+        }
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Value> {
+        Ok(match notice.take::<u64>()? {
+            0 => Value::Numbers(notice.take()?),
+            1 => {
+                let seed = notice.take_vector::<Vec<u8>>()?.try_into();
+                Value::Seed(Arc::new(seed.map_err(|_| orq_mpc::Error::Malformed("seed"))?))
+            }
+            _ => notice.take::<Bits>()?.into(),
+        })
     }
 }

@@ -4,7 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use orq_circuit::{Kind, NodeId, Op};
-use orq_mpc::blocks::{Blocked, Rows, ShareVector, SharedRows, Space, computed, interleaved, joined, taken};
+use orq_mpc::blocks::{
+    Blocked, NoticeReader, NoticeWriter, Portable, Rows, ShareVector, SharedRows, Space, computed, interleaved, joined,
+    taken,
+};
 use orq_mpc::{Bits, Numbers, Result};
 use orq_planner::Program;
 
@@ -42,6 +45,19 @@ impl Blocks {
             (Blocks::Numbers(blocks), Blocks::Numbers(more)) => blocks.append(more),
             _ => unreachable!("the blocks of a vector have one kind"),
         }
+    }
+}
+
+impl Portable for Blocks {
+    fn pack(self, notice: &mut NoticeWriter) {
+        match self {
+            Blocks::Bits(blocks) => notice.put((0u64, blocks)),
+            Blocks::Numbers(blocks) => notice.put((1u64, blocks)),
+        }
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Blocks> {
+        Ok(if notice.take::<u64>()? == 0 { Blocks::Bits(notice.take()?) } else { Blocks::Numbers(notice.take()?) })
     }
 }
 

@@ -9,8 +9,8 @@ use orq_cost::Network;
 use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PlanMemory, PlanningInputs, QueryPlan, Script, Settled, Statement, StoredPart,
-    TableParts, TableSize, UnverifiedKey, spelled_bytes,
+    Budget, Context, Options, PartyMemory, PlanMemory, PlanningInputs, QueryPlan, Script, Settled, Statement,
+    StoredPart, TableParts, TableSize, UnverifiedKey, spelled_bytes,
 };
 use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,9 @@ use super::id::{Digest, Id};
 use super::online::OnlineAgents;
 use crate::exec::with_context;
 use crate::query::{BindContext, Mode, Task};
+
+/// The most workers that a party may have.
+pub const MAX_WORKERS: usize = 64;
 
 /// One query, with the options that hold for it. `sql` may have settings before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +123,9 @@ pub struct PublicFacts {
     /// The parties have measured their links as this profile.
     #[serde(default)]
     pub network: Option<String>,
+    /// This has every party if one of them has workers.
+    #[serde(default)]
+    pub parties: Vec<PartyMemory>,
 }
 
 /// An [`UnverifiedKey`], by its place among its table's keys.
@@ -201,7 +207,7 @@ impl PublicFacts {
         let options = Options::default().on_links(inputs.measured_network);
         let is_stored = |name: &Fingerprint| inputs.stored.contains(name);
         with_context(scheme, &options, inputs.memory, &inputs.sizes, &is_stored, |context| {
-            plan(&Context { parts: &inputs.parts, ..*context })
+            plan(&Context { parts: &inputs.parts, parties: &inputs.parties, ..*context })
         })
     }
 
@@ -222,6 +228,10 @@ impl PublicFacts {
         }
         let mut inputs = PlanningInputs::new(self.sizes());
         inputs.memory = PlanMemory::of(self.memory_limit.bytes);
+        if self.parties.iter().any(|party| party.workers > MAX_WORKERS) {
+            return Err(Error::failed(format!("a party claims to have over {MAX_WORKERS} workers")));
+        }
+        inputs.parties.clone_from(&self.parties);
         let parts = self.tables.iter().zip(&schema.tables).map(|(facts, table)| facts.parts_of(table));
         inputs.parts = parts.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
         let network = self.network.as_deref().map(str::parse::<Network>);

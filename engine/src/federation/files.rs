@@ -6,6 +6,17 @@ use std::path::Path;
 
 use orq_error::{Error, ErrorKind, Result};
 
+/// Returns the path that `--data` gave, if it is a folder.
+pub fn folder(path: &Path) -> Result<&Path> {
+    if path.is_dir() {
+        Ok(path)
+    } else if path.exists() {
+        Err(Error::invalid(format!("this option needs a folder: {} is a file", path.display())))
+    } else {
+        Err(Error::invalid(format!("there is no folder {}", path.display())))
+    }
+}
+
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]

@@ -58,6 +58,21 @@ impl Home {
         Ok(Home { path: path.into(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
     }
 
+    /// Makes the home of one who acts for member `me` under a key of its own, such as a deputy or a worker. It has no
+    /// folder.
+    pub fn of_delegate(federation: &str, me: usize, identity: Identity) -> Result<Home> {
+        let federation = Federation::from_text(federation)?;
+        if me >= federation.members.len() {
+            return Err(Error::invalid(format!("{FILE_NAME} has no member number {me}")));
+        }
+        Ok(Home { path: PathBuf::new(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
+    }
+
+    /// Reads the text of its `federation.toml`, for those who act for it.
+    pub fn federation_text(&self) -> Result<String> {
+        read_text(&self.path.join(FILE_NAME))
+    }
+
     /// Makes a home with a new key, and returns the path of its certificate.
     pub fn create(path: &Path, name: &str, days: u32) -> Result<PathBuf> {
         check_name(name)?;

@@ -284,7 +284,9 @@ pub struct Holdings {
     pub uploads: Vec<UploadInfo>,
     pub permutations: usize,
     pub permutation_bytes: u64,
+    /// A party with workers has this limit at each of them.
     pub memory_limit: u64,
+    pub workers: usize,
     pub jobs: usize,
 }
 

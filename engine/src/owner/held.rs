@@ -8,10 +8,10 @@ use orq_catalog::Table;
 use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::Space;
-use orq_mpc::{Bits, Form, Permutation, SharedInput};
-use orq_planner::{LivePart, MatchSide, MpcStage, PublishStage, Purpose, QueryPlan, Stage};
+use orq_mpc::{Bits, Form, Permutation, Protocol, SharedInput};
+use orq_planner::{LivePart, MatchSide, MpcStage, Program, PublishStage, Purpose, QueryPlan, Stage};
 
-use crate::exec::{Piece, Store};
+use crate::exec::{Piece, SpreadOutcome, Store};
 
 /// A table as far as agents hold it.
 struct Entry {
@@ -223,5 +223,9 @@ impl Store for Held<'_> {
 
     fn temp_dir(&self) -> &Path {
         self.store.temp_dir()
+    }
+
+    fn follow_at_sites(&self, program: &Program, protocol: &mut dyn Protocol) -> Result<SpreadOutcome> {
+        self.store.follow_at_sites(program, protocol)
     }
 }

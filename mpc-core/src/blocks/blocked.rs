@@ -1,12 +1,15 @@
-//! A vector as a list of blocks, each of which is in memory or spilled.
+//! A vector as a list of blocks, each of which is in memory, spilled, or held by one of the party's workers.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use orq_spill::{Pool, Reservation, Spilled};
 
-use super::vector::{RowMajor, Rows, Vector, refs};
+use super::crew::{Crew, Lent, OUT_OF_STEP};
+use super::notice::{NoticeReader, NoticeWriter, Portable};
+use super::vector::{Rows, Vector, refs};
 use crate::error::Result;
 
 pub struct Blocked<T> {
@@ -29,6 +32,16 @@ enum Content<T> {
         _reservation: Option<Reservation>,
     },
     Spilled(Spilled),
+    Loan(Loan<T>),
+}
+
+/// Rows that one worker has made, and that all workers of its party can read.
+struct Loan<T> {
+    crew: Arc<Crew>,
+    worker: usize,
+    number: u64,
+    /// That worker has the rows here.
+    own: Option<Arc<Blocked<T>>>,
 }
 
 impl<T: Vector> Content<T> {
@@ -93,6 +106,20 @@ impl<T: Vector> Blocked<T> {
         }
     }
 
+    /// Makes vectors of parts that each have some rows of all of them.
+    pub(crate) fn join_each(parts: impl IntoIterator<Item = Vec<Blocked<T>>>) -> Vec<Blocked<T>> {
+        let mut vectors = Vec::new();
+        for part in parts {
+            Blocked::append_each(&mut vectors, part);
+        }
+        vectors
+    }
+
+    /// Puts the rows of one part after those of another. There is at least one part.
+    pub fn join(parts: Vec<Blocked<T>>) -> Blocked<T> {
+        Blocked::join_each(parts.into_iter().map(|part| vec![part])).remove(0)
+    }
+
     /// Gives all rows. One block in memory is not copied.
     pub fn into_whole(mut self) -> Result<T> {
         if let [Block { content: Content::Memory { vector, .. }, .. }] = &mut self.blocks[..] {
@@ -108,35 +135,22 @@ impl<T: Vector> Blocked<T> {
         if rows.is_empty() { 0..0 } else { first..end }
     }
 
-    fn load<'a>(&self, block: &'a Block<T>) -> Result<Cow<'a, T>> {
+    /// Reads some rows of a block, counted from its first.
+    fn load<'a>(&self, block: &'a Block<T>, rows: Range<usize>) -> Result<Cow<'a, T>> {
         match &block.content {
-            Content::Memory { vector, .. } => Ok(Cow::Borrowed(vector)),
+            Content::Memory { vector, .. } => vector.read(rows),
             Content::Spilled(spilled) => {
                 let mut vector = self.empty.zeros(block.rows.len());
                 spilled.read(vector.memory_mut())?;
+                Ok(Cow::Owned(if rows.len() == vector.length() { vector } else { vector.slice(rows) }))
+            }
+            Content::Loan(Loan { own: Some(own), .. }) => own.read(rows),
+            Content::Loan(loan) => {
+                let mut vector = self.empty.zeros(rows.len());
+                loan.crew.fetch(loan.worker, loan.number, rows, vector.memory_mut())?;
                 Ok(Cow::Owned(vector))
             }
         }
-    }
-
-    /// Writes over the rows from `start` on. Each block that changes is kept anew.
-    pub(super) fn overwrite(&mut self, start: usize, vector: &T, pool: Option<&Arc<Pool>>) -> Result<()>
-    where
-        T: RowMajor,
-    {
-        let rows = start..start + vector.length();
-        let bytes_of = |rows: &Range<usize>, first: usize| {
-            (rows.start - first) * vector.row_bytes()..(rows.end - first) * vector.row_bytes()
-        };
-        for place in self.places(&rows) {
-            let block = &self.blocks[place];
-            let common = rows.start.max(block.rows.start)..rows.end.min(block.rows.end);
-            let mut changed = self.load(block)?.into_owned();
-            changed.memory_mut()[bytes_of(&common, block.rows.start)]
-                .copy_from_slice(&vector.memory()[bytes_of(&common, start)]);
-            self.blocks[place].content = Content::new(changed, pool)?;
-        }
-        Ok(())
     }
 }
 
@@ -156,13 +170,62 @@ impl<T: Vector> Rows<T> for Blocked<T> {
         }
         let mut parts = Vec::with_capacity(places.len());
         for block in &self.blocks[places] {
-            let whole = self.load(block)?;
             let wanted = rows.start.saturating_sub(block.rows.start)..rows.end.min(block.rows.end) - block.rows.start;
-            parts.push(if wanted.len() == whole.length() { whole } else { Cow::Owned(whole.slice(wanted)) });
+            parts.push(self.load(block, wanted)?);
         }
         if parts.len() > 1 {
             return Ok(Cow::Owned(T::join(&refs(&parts))));
         }
         Ok(parts.pop().unwrap_or(Cow::Borrowed(&self.empty)))
+    }
+}
+
+impl<T: Vector> Lent for Blocked<T> {
+    fn bytes(&self, rows: Range<usize>) -> Result<Vec<u8>> {
+        Ok(self.read(rows)?.memory().to_vec())
+    }
+}
+
+/// The rows stay where they are. Each run of this worker's own blocks becomes one loan.
+impl<T: Vector> Portable for Blocked<T> {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put_vector(&self.empty);
+        let mut loans = Vec::new();
+        let mut blocks = self.blocks.into_iter().peekable();
+        while let Some(block) = blocks.next() {
+            if let Content::Loan(loan) = &block.content {
+                loans.push((block.rows.len(), (loan.worker, loan.number)));
+                continue;
+            }
+            let mut run = Blocked::empty_like(&self.empty);
+            run.push(block.rows.len(), block.content);
+            while let Some(block) = blocks.next_if(|block| !matches!(block.content, Content::Loan(_))) {
+                run.push(block.rows.len(), block.content);
+            }
+            loans.push((run.rows, (notice.crew.me, notice.crew.lend(Arc::new(run)))));
+        }
+        notice.put(loans);
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Blocked<T>> {
+        let mut blocked = Blocked::empty_like(&notice.take_vector()?);
+        for (rows, (worker, number)) in notice.take::<Vec<(usize, (usize, u64))>>()? {
+            let crew = notice.crew.clone();
+            let mut own = None;
+            if worker == crew.me {
+                let lent: Arc<dyn Any + Send + Sync> = crew.lent(number)?;
+                own = Some(lent.downcast().map_err(|_| OUT_OF_STEP)?);
+            }
+            blocked.push(rows, Content::Loan(Loan { crew, worker, number, own }));
+        }
+        Ok(blocked)
+    }
+}
+
+impl<T> Drop for Loan<T> {
+    fn drop(&mut self) {
+        if self.own.is_some() {
+            self.crew.release(self.number);
+        }
     }
 }

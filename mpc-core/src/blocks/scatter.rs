@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 
 use super::blocked::Blocked;
+use super::deal::deal;
 use super::space::Space;
-use super::vector::{RowMajor, Rows, SharedRows};
+use super::vector::{RowMajor, Rows, SharedRows, Vector};
 use crate::error::Result;
 use crate::processor::prefetch;
 
@@ -33,7 +34,8 @@ struct Hit {
     to: u32,
 }
 
-/// Moves row `i` of each column to row `targets[i]`, and gives `take` the `wanted` rows, one block after another.
+/// Moves row `i` of each column to row `targets[i]`, and gives `take` the `wanted` rows, one block after another. All
+/// of it is done in this process.
 ///
 /// The columns are let go before the last window is given, so that its blocks can have their memory.
 pub(crate) fn scatter<T: RowMajor>(
@@ -78,12 +80,26 @@ pub(crate) fn scatter_to_blocks<T: RowMajor>(
     targets: &dyn Rows<Vec<u32>>,
     column: SharedRows<T>,
 ) -> Result<Blocked<T>> {
+    Ok(scatter_each(space, targets, vec![column], 0..targets.row_count(), |columns| columns)?.remove(0))
+}
+
+/// Moves row `i` of each column to row `targets[i]`, and keeps what `convert` makes of the `wanted` rows.
+pub(crate) fn scatter_each<T: RowMajor, U: Vector>(
+    space: &Space,
+    targets: &dyn Rows<Vec<u32>>,
+    columns: Vec<SharedRows<T>>,
+    wanted: Range<usize>,
+    convert: impl Fn(Vec<T>) -> Vec<U> + Sync,
+) -> Result<Vec<Blocked<U>>> {
+    if space.crew().is_some() {
+        return deal(space, targets, columns, wanted, convert);
+    }
     let mut moved = Vec::new();
-    scatter(space, targets, vec![column], 0..targets.row_count(), |block| {
-        Blocked::append_each(&mut moved, space.keep_each(block)?);
+    scatter(space, targets, columns, wanted, |block| {
+        Blocked::append_each(&mut moved, space.keep_each(convert(block))?);
         Ok(())
     })?;
-    Ok(moved.remove(0))
+    Ok(moved)
 }
 
 /// Writes those of the `rows` whose targets lie in `span` into the windows.

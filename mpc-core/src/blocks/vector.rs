@@ -23,6 +23,12 @@ pub trait Vector: Clone + Send + Sync + 'static {
     /// Makes so many rows of zeros, which are otherwise like these.
     fn zeros(&self, rows: usize) -> Self;
 
+    /// Gives the public numbers that say what the rows are like.
+    fn shape(&self) -> [usize; 2];
+
+    /// Makes a vector of that shape without rows.
+    fn empty(shape: [usize; 2]) -> Self;
+
     fn memory(&self) -> &[u8];
 
     fn memory_mut(&mut self) -> &mut [u8];
@@ -102,6 +108,14 @@ impl Vector for Bits {
         Bits::zero(self.components(), rows)
     }
 
+    fn shape(&self) -> [usize; 2] {
+        [self.components(), 1]
+    }
+
+    fn empty([components, _]: [usize; 2]) -> Bits {
+        Bits::zero(components, 0)
+    }
+
     fn memory(&self) -> &[u8] {
         bytemuck::cast_slice(self.words())
     }
@@ -136,6 +150,14 @@ impl Vector for Numbers {
 
     fn zeros(&self, rows: usize) -> Numbers {
         Numbers::zero(self.components(), rows, self.width())
+    }
+
+    fn shape(&self) -> [usize; 2] {
+        [self.components(), self.width() as usize]
+    }
+
+    fn empty([components, width]: [usize; 2]) -> Numbers {
+        Numbers::zero(components, 0, width as u32)
     }
 
     fn memory(&self) -> &[u8] {
@@ -181,6 +203,14 @@ impl Vector for RowMajorBits {
         self.with_words(vec![0; rows * self.components()])
     }
 
+    fn shape(&self) -> [usize; 2] {
+        [self.components(), self.bits()]
+    }
+
+    fn empty([components, bits]: [usize; 2]) -> RowMajorBits {
+        RowMajorBits::without_rows(components, bits)
+    }
+
     fn memory(&self) -> &[u8] {
         self.words().memory()
     }
@@ -212,6 +242,14 @@ impl<T: Pod + Send + Sync> Vector for Vec<T> {
 
     fn zeros(&self, rows: usize) -> Vec<T> {
         vec![T::zeroed(); rows]
+    }
+
+    fn shape(&self) -> [usize; 2] {
+        [1, 8 * size_of::<T>()]
+    }
+
+    fn empty(_: [usize; 2]) -> Vec<T> {
+        Vec::new()
     }
 
     fn memory(&self) -> &[u8] {

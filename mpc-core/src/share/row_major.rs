@@ -26,6 +26,10 @@ impl RowMajorBits {
         table
     }
 
+    pub fn without_rows(components: usize, bits: usize) -> RowMajorBits {
+        RowMajorBits { bits, components, words: Vec::new() }
+    }
+
     pub fn bits(&self) -> usize {
         self.bits
     }
@@ -74,6 +78,13 @@ impl RowMajorBits {
         self.planes(rows.len(), |tile, slot, span| {
             tile.load_rows(rows[span].iter().map(|&row| self.word(row, slot) ^ self.word(row + distance, slot)));
         })
+    }
+
+    /// XORs another table's rows into these, from row `first` on.
+    pub fn xor_at(&mut self, first: usize, other: &RowMajorBits) {
+        for (word, other) in self.words[first * self.components..].iter_mut().zip(&other.words) {
+            *word ^= other;
+        }
     }
 
     /// XORs row `i` of `planes` into each of the rows `targets(i)`.

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::compare::{Comparator, Comparer, Pairs};
 use super::digits;
 use super::partition::{Partition, rank_past, separate};
-use crate::blocks::{Blocked, Rows, SharedRows, Space, Vector};
+use crate::blocks::{Blocked, NoticeReader, NoticeWriter, Portable, Rows, SharedRows, Space, Vector};
 use crate::error::Result;
 use crate::opening::Reason;
 use crate::protocol::{Protocol, single};
@@ -93,7 +93,7 @@ impl BucketSort {
         }
         let rows = bucket.keys[0].row_count();
         let held_rows = space.workspace.chunk_rows(self.row_bytes).max(MIN_HELD_ROWS);
-        if rows <= held_rows {
+        if rows <= held_rows && !space.workspace.is_spread {
             let sources = self.sort_in_memory(protocol, space, bucket)?;
             return sources.map(|sources| space.keep(sources)).transpose();
         }
@@ -120,7 +120,7 @@ impl BucketSort {
         let segments: Vec<_> = segments.map(|(rows, partition)| (rows.start, table.slice(rows), partition)).collect();
         let mut sources = table.sources;
         drop(table.keys);
-        let sorted = space.with_lanes(segments.len()).on_lanes(protocol, segments, |protocol, segment| {
+        let sorted = space.with_lanes(segments.len()).on_forks(protocol, segments, |protocol, segment| {
             let (start, mut table, mut partition) = segment;
             self.quicksort(protocol, &mut table, &mut partition, usize::MAX)?;
             Ok((start, table.sources))
@@ -162,16 +162,15 @@ impl BucketSort {
         let rows = bucket.keys[0].row_count();
         let most_buckets = (held_rows / MIN_RUN_ROWS).clamp(4, MAX_BUCKETS).min(held_rows / 2);
         let count = (5 * rows).div_ceil(4 * held_rows).next_multiple_of(space.workspace.lanes).clamp(2, most_buckets);
-        let sample_rows = (count * SAMPLE_PER_BUCKET).max(MIN_SAMPLE).min(held_rows);
+        let sample_rows = (count * SAMPLE_PER_BUCKET).max(MIN_SAMPLE).min(held_rows).min(rows - 1);
         // The rows past the wanted ones need no order, in the sample or outside it.
         let unwanted = rank_past(bucket.wanted.min(rows), sample_rows, rows).max(1);
-        let mut sample = bucket.read(0..sample_rows)?;
-        self.quicksort(
-            protocol,
-            &mut sample,
-            &mut Partition::new(sample_rows, bucket.sorted, unwanted + 1),
-            usize::MAX,
-        )?;
+        let sample = space.on_one_lane(protocol, |protocol, _| {
+            let mut sample = bucket.read(0..sample_rows)?;
+            let mut partition = Partition::new(sample_rows, bucket.sorted, unwanted + 1);
+            self.quicksort(protocol, &mut sample, &mut partition, usize::MAX)?;
+            Ok(sample)
+        })?;
 
         // A bucket begins with its splitter.
         let mut starts = Vec::from_iter((0..count).map(|place| (place * sample_rows / count).min(unwanted)));
@@ -319,6 +318,33 @@ impl Table {
             keys: space.keep_each(self.keys)?,
             sources: self.sources.map(|sources| space.keep(sources)).transpose()?,
         })
+    }
+}
+
+impl Portable for Table {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put(self.keys.len());
+        for limb in &self.keys {
+            notice.put_vector(limb);
+        }
+        notice.put_vector(&self.sources.unwrap_or_default());
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Table> {
+        let keys = (0..notice.take::<usize>()?).map(|_| notice.take_vector()).collect::<Result<_>>()?;
+        let sources: Vec<u32> = notice.take_vector()?;
+        Ok(Table { keys, sources: (!sources.is_empty()).then_some(sources) })
+    }
+}
+
+impl Portable for Run {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put(self.keys);
+        notice.put(self.sources);
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Run> {
+        Ok(Run { keys: notice.take()?, sources: notice.take()? })
     }
 }
 

@@ -37,11 +37,7 @@ pub(super) fn expand(
         }
         Ok(limbs)
     })?;
-    let mut limbs = Vec::new();
-    for chunk in chunks {
-        Blocked::append_each(&mut limbs, chunk);
-    }
-    Ok(limbs.into_iter().map(|limb| Arc::new(limb) as SharedRows<RowMajorBits>).collect())
+    Ok(Blocked::join_each(chunks).into_iter().map(|limb| Arc::new(limb) as SharedRows<RowMajorBits>).collect())
 }
 
 pub(super) fn charge_expansion(model: &dyn CostSimulation, rows: usize, bits: usize, cost: &mut Cost) {

@@ -57,6 +57,9 @@ pub fn sort_in(
             Ties::Random => shuffle_in(protocol, space, shape.rows),
         };
     }
+    if space.workspace.is_spread && space.workspace.permutes_whole(shape.rows) {
+        return space.on_one_lane(protocol, |protocol, lane| sort_in(protocol, lane, shape, key));
+    }
     match shape.algorithm {
         SortAlgorithm::Quick { shallow } => quick::sort(protocol, space, shape, Comparator::of_bits(shallow), key),
         SortAlgorithm::Digits { shallow } => quick::sort(protocol, space, shape, Comparator::of_digits(shallow), key),

@@ -118,28 +118,32 @@ impl Table {
     ) -> Result<Permutation> {
         let Table { mut limbs, first_key } = self;
         let rows = limbs[0].row_count();
-        let mut exchanger =
-            Exchanger { comparer: Comparer::new(Comparator::of_bits(shallow)), pairs: Pairs::default(), first_key };
-        let workspace = space.with_lanes(1).workspace;
-        let chunk_rows = workspace.chunk_rows(96 * limbs.len() * protocol.layout().components());
-        if rows <= chunk_rows {
+        let comparator = Comparator::of_bits(shallow);
+        let row_bytes = 96 * limbs.len() * protocol.layout().components();
+        if !space.workspace.is_spread && rows <= space.with_lanes(1).workspace.chunk_rows(row_bytes) {
+            let mut exchanger = Exchanger::new(comparator, first_key);
             let mut whole = limbs.into_iter().map(Blocked::into_whole).collect::<Result<Vec<_>>>()?;
             for layer in layers {
-                exchanger.exchange(protocol, &mut whole, &layer.lows(0..rows - layer.distance), layer.distance)?;
+                let lows = layer.lows(0..rows - layer.distance);
+                let changes = exchanger.changes(protocol, &whole, &lows, layer.distance)?;
+                apply(&mut whole, &changes, |pair| [lows[pair] as usize, lows[pair] as usize + layer.distance]);
             }
             limbs = vec![Blocked::whole(whole.swap_remove(0))];
         } else {
             for layer in layers {
-                for chunk in workspace.chunks(rows - layer.distance, chunk_rows) {
-                    exchanger.exchange_chunk(protocol, space, &mut limbs, layer, chunk)?;
+                let chunks = space.chunks(rows - layer.distance, row_bytes);
+                let changes = space.on_lanes(protocol, chunks, |protocol, chunk| {
+                    let mut exchanger = Exchanger::new(comparator, first_key);
+                    space.keep_each(exchanger.changes_of_chunk(protocol, &limbs, layer, chunk)?)
+                })?;
+                for (limb, changes) in limbs.iter_mut().zip(Blocked::join_each(changes)) {
+                    *limb = space.build(rows, |block| exchanged(limb, &changes, layer, block))?;
                 }
             }
         }
-        let mut sources = Vec::new();
-        for block in workspace.blocks(0..rows) {
-            let planes = limbs[0].read(block)?.to_planes().into_iter().take(bits_for(rows) as usize);
-            Blocked::append_each(&mut sources, space.keep_each(planes)?);
-        }
+        let sources = space.build_each(rows, |block| {
+            Ok(limbs[0].read(block)?.to_planes().into_iter().take(bits_for(rows) as usize).collect())
+        })?;
         drop(limbs);
         from_sources(protocol, space, &readers(&sources))
     }
@@ -152,14 +156,19 @@ struct Exchanger {
 }
 
 impl Exchanger {
-    /// Puts the smaller of each of the rows `lows` and the row `distance` after it first.
-    fn exchange(
+    fn new(comparator: Comparator, first_key: usize) -> Exchanger {
+        Exchanger { comparer: Comparer::new(comparator), pairs: Pairs::default(), first_key }
+    }
+
+    /// Compares each of the rows `lows` with the row `distance` after it. Gives the planes that put the smaller first,
+    /// once they are XORed into both.
+    fn changes(
         &mut self,
         protocol: &mut dyn Protocol,
-        table: &mut [RowMajorBits],
+        table: &[RowMajorBits],
         lows: &[u32],
         distance: usize,
-    ) -> Result<()> {
+    ) -> Result<Vec<Bits>> {
         self.pairs.clear();
         for low in lows.iter().map(|&low| low as usize) {
             self.pairs.push(low + distance..low + distance + 1, low);
@@ -167,43 +176,62 @@ impl Exchanger {
         let swap = self.comparer.less(protocol, &table[self.first_key..], &self.pairs)?;
         let differences = Vec::from_iter(table.iter().flat_map(|limb| limb.differences(lows, distance as u32)));
         let products = Vec::from_iter(differences.iter().map(|plane| Product::And(vec![(&swap, plane)])));
-        let changes = multiply_bits(protocol, &products)?;
-        let mut changes = changes.iter();
-        for limb in table {
-            let these = Vec::from_iter(changes.by_ref().take(limb.bits()));
-            limb.xor_rows(&these, |pair| [lows[pair] as usize, lows[pair] as usize + distance]);
-        }
-        Ok(())
+        multiply_bits(protocol, &products)
     }
 
-    /// Makes a layer's exchanges whose first row lies in `chunk`.
-    fn exchange_chunk(
+    /// Gives a chunk's rows of each limb, with the change of each row that is first in its pair, and else zero.
+    fn changes_of_chunk(
         &mut self,
         protocol: &mut dyn Protocol,
-        space: &Space,
-        limbs: &mut [Blocked<RowMajorBits>],
+        limbs: &[Blocked<RowMajorBits>],
         layer: Layer,
         chunk: Range<usize>,
-    ) -> Result<()> {
+    ) -> Result<Vec<RowMajorBits>> {
+        let mut changed = Vec::new();
+        for limb in limbs {
+            changed.push(limb.read(0..0)?.zeros(chunk.len()));
+        }
         let lows = layer.lows(chunk.clone());
         if lows.is_empty() {
-            return Ok(());
+            return Ok(changed);
         }
         // The rows between the chunk and its partners are left out.
         let distance = layer.distance.min(chunk.len());
         let own = chunk.start..chunk.start + distance;
         let partners = chunk.start + layer.distance..chunk.end + layer.distance;
         let mut table = Vec::new();
-        for limb in limbs.iter() {
+        for limb in limbs {
             table.push(RowMajorBits::join(&[&*limb.read(own.clone())?, &*limb.read(partners.clone())?]));
         }
-        self.exchange(protocol, &mut table, &lows, distance)?;
-        for (limb, rows) in limbs.iter_mut().zip(table) {
-            space.overwrite(limb, own.start, &rows.slice(0..distance))?;
-            space.overwrite(limb, partners.start, &rows.slice(distance..rows.length()))?;
-        }
-        Ok(())
+        apply(&mut changed, &self.changes(protocol, &table, &lows, distance)?, |pair| [lows[pair] as usize]);
+        Ok(changed)
     }
+}
+
+/// XORs row `i` of the changes into the rows `targets(i)` of a table.
+fn apply<const N: usize>(table: &mut [RowMajorBits], changes: &[Bits], targets: impl Fn(usize) -> [usize; N]) {
+    let mut changes = changes.iter();
+    for limb in table {
+        limb.xor_rows(&Vec::from_iter(changes.by_ref().take(limb.bits())), &targets);
+    }
+}
+
+/// Gives some rows of a limb after a layer. Each takes its own change, and that of the row `distance` before it.
+fn exchanged(
+    limb: &Blocked<RowMajorBits>,
+    changes: &Blocked<RowMajorBits>,
+    layer: Layer,
+    block: Range<usize>,
+) -> Result<RowMajorBits> {
+    let mut rows = limb.read(block.clone())?.into_owned();
+    for distance in [0, layer.distance] {
+        let start = block.start.max(distance);
+        let end = block.end.min(changes.row_count() + distance);
+        if start < end {
+            rows.xor_at(start - block.start, &*changes.read(start - distance..end - distance)?);
+        }
+    }
+    Ok(rows)
 }
 
 pub(super) fn charge(model: &dyn CostSimulation, shape: &SortShape, shallow: bool, cost: &mut Cost) {

@@ -8,7 +8,9 @@ use std::ops::Range;
 use orq_cost::{Cost, Keep, Route, bits_for};
 
 use super::planes::{Planes, charge_permutation, charge_shuffle, limbs, permute_planes, row_number_planes, shared};
-use crate::blocks::{Blocked, Rows, SharedRows, Space, borrowed, read_each, readers, refs, scatter};
+use crate::blocks::{
+    Blocked, Rows, SharedRows, Space, borrowed, computed, read_each, readers, refs, scatter_each, scatter_to_blocks,
+};
 use crate::bundle::BundleShape;
 use crate::error::{Error, Result};
 use crate::factor::Factor;
@@ -115,6 +117,9 @@ fn open_order(protocol: &mut dyn Protocol, space: &Space, shuffled: &[&dyn Rows<
 
 fn check_each_once(space: &Space, numbers: &Blocked<Vec<u32>>) -> Result<()> {
     let rows = numbers.row_count();
+    if space.crew().is_some() && !space.workspace.permutes_whole(rows) {
+        return check_each_once_on_workers(space, numbers);
+    }
     let mut seen = vec![0u64; rows.div_ceil(64)];
     for block in space.workspace.blocks(0..rows) {
         for &row in numbers.read(block)?.iter().filter(|&&row| (row as usize) < rows) {
@@ -125,6 +130,21 @@ fn check_each_once(space: &Space, numbers: &Blocked<Vec<u32>>) -> Result<()> {
     if distinct == rows { Ok(()) } else { Err(Error::NO_PERMUTATION) }
 }
 
+/// No worker sees all numbers. Each marks the row that it names, and then every row must be marked.
+fn check_each_once_on_workers(space: &Space, numbers: &Blocked<Vec<u32>>) -> Result<()> {
+    let rows = numbers.row_count();
+    let marks = scatter_to_blocks(space, numbers, computed(rows, |rows| Ok(vec![1u32; rows.len()])))?;
+    space.on_workers(space.stretches(rows), |stretch| {
+        for block in space.workspace.blocks(stretch) {
+            if marks.read(block)?.contains(&0) {
+                return Err(Error::NO_PERMUTATION);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
 /// Has `open` open a position for each of so many rows, a chunk at a time.
 fn open_positions(
     protocol: &mut dyn Protocol,
@@ -133,11 +153,7 @@ fn open_positions(
     open: impl Fn(&mut dyn Protocol, Range<usize>) -> Result<Values> + Sync,
 ) -> Result<Blocked<Vec<u32>>> {
     let chunks = space.chunks(rows, OPENING_BYTES);
-    let mut positions = Blocked::empty_like(&Vec::new());
-    for chunk in space.on_lanes(protocol, chunks, |protocol, rows| space.keep(open(protocol, rows)?.positions()))? {
-        positions.append(chunk);
-    }
-    Ok(positions)
+    Ok(Blocked::join(space.on_lanes(protocol, chunks, |protocol, rows| space.keep(open(protocol, rows)?.positions()))?))
 }
 
 pub(super) fn charge_from_sources(model: &dyn CostSimulation, rows: usize, cost: &mut Cost) {
@@ -205,17 +221,12 @@ impl Routing {
         drop(shuffle);
         let mut moved = Vec::new();
         for limb in limbs(payload) {
-            let mut planes = Vec::new();
-            match &order {
-                PublicOrder::Sources(sources) => planes = space.keep_each(limb.read_all()?.pick(sources))?,
+            moved.extend(match &order {
+                PublicOrder::Sources(sources) => space.keep_each(limb.read_all()?.pick(sources))?,
                 PublicOrder::Targets(targets) => {
-                    scatter(space, targets, vec![limb], 0..targets.row_count(), |block| {
-                        Blocked::append_each(&mut planes, space.keep_each(block[0].to_planes())?);
-                        Ok(())
-                    })?
+                    scatter_each(space, targets, vec![limb], 0..targets.row_count(), |rows| rows[0].to_planes())?
                 }
-            }
-            moved.extend(planes);
+            });
         }
         Ok(shared(moved))
     }

@@ -49,7 +49,8 @@ pub(super) fn sort(
     let all = Bucket { keys, sources, sorted: 1, wanted: shape.limit };
 
     // What is reserved serves one lane alone.
-    let bucket_space = if protocol.forks_freely() { space.clone() } else { space.with_lanes(1) };
+    let has_lanes = protocol.forks_freely() || space.workspace.is_spread;
+    let bucket_space = if has_lanes { space.clone() } else { space.with_lanes(1) };
     let most_comparisons = quick_estimate::bound(shape.rows, shape.limit);
     protocol.reserve(ands_per_comparison(shape, comparator.shallow) * most_comparisons.div_ceil(8))?;
     let sources = sorter.sort(protocol, &bucket_space, all)?;

@@ -12,7 +12,7 @@ use orq_cost::{Conversion, Cost, Keep, Operation, Route, SortShape, Ties, bits_f
 use super::one_hot::{charge_one_hot, one_hot};
 use super::order;
 use super::planes::{charge_permutation, charge_shuffle, permute_planes, row_number_planes};
-use crate::blocks::{Blocked, Rows, Space, borrowed, read_each, readers, refs};
+use crate::blocks::{Blocked, NoticeReader, NoticeWriter, Portable, Rows, Space, borrowed, read_each, readers, refs};
 use crate::error::Result;
 use crate::permutation::Permutation;
 use crate::permute::{Payload, permute_in, shuffle_in};
@@ -68,6 +68,17 @@ struct Flags {
     counts: Vec<Numbers>,
 }
 
+impl Portable for Flags {
+    fn pack(self, notice: &mut NoticeWriter) {
+        notice.put(self.flags);
+        notice.put(self.counts);
+    }
+
+    fn unpack(notice: &mut NoticeReader) -> Result<Flags> {
+        Ok(Flags { flags: notice.take()?, counts: notice.take()? })
+    }
+}
+
 /// Returns the position of each row after a stable sort by one digit.
 fn destinations(protocol: &mut dyn Protocol, space: &Space, digit: &[&dyn Rows<Bits>]) -> Result<Blocked<Numbers>> {
     let layout = protocol.layout();
@@ -101,11 +112,7 @@ fn destinations(protocol: &mut dyn Protocol, space: &Space, digit: &[&dyn Rows<B
         let own_position = Product::MultiplyAdd(flags.into_iter().zip(&positions).collect());
         space.keep(single(protocol.multiply(&[own_position])?)?.into_numbers())
     })?;
-    let mut destinations = Blocked::empty_like(&before);
-    for chunk in positions {
-        destinations.append(chunk);
-    }
-    Ok(destinations)
+    Ok(Blocked::join(positions))
 }
 
 /// Returns `all` minus the others, in each row. The value 0 takes that as its flag, which spares a conversion.

@@ -55,7 +55,7 @@ fn workspace(scheme: Scheme, block_rows: usize) -> Workspace {
 }
 
 fn space(workspace: Workspace) -> Space<'static> {
-    Space::new(workspace, Box::new(Shelf::default()), &|_| {})
+    Space::new(workspace, None, Box::new(Shelf::default()), &|_| {})
 }
 
 fn readers<T: Vector>(vectors: &[T]) -> Vec<&dyn Rows<T>> {
@@ -218,8 +218,12 @@ fn what_a_party_writes_and_reads_follows_from_public_sizes() {
                 let planes = share_planes(scheme, &key);
                 run(scheme, |me, protocol| {
                     let shelf = Shelf::default();
-                    let space =
-                        Space::new(Workspace { lanes: 1, ..workspace(scheme, 8) }, Box::new(shelf.clone()), &|_| {});
+                    let space = Space::new(
+                        Workspace { lanes: 1, ..workspace(scheme, 8) },
+                        None,
+                        Box::new(shelf.clone()),
+                        &|_| {},
+                    );
                     let key = readers(&planes[me]);
                     let by = sort_in(protocol, &space, &shape, &key).unwrap();
                     let payload = Payload { planes: &key, numbers: &[] };
@@ -274,7 +278,7 @@ fn a_full_disk_fails_every_party_wherever_it_strikes() {
             started.wait();
             shelf.0.lock().unwrap().room = Some(room + 3 * me as u64);
             let failed = |_: &orq_mpc::Error| meshes[me].abort(STREAM.job, "a lane has failed");
-            let space = Space::new(workspace(Scheme::Rep3, 8), Box::new(shelf.clone()), &failed);
+            let space = Space::new(workspace(Scheme::Rep3, 8), None, Box::new(shelf.clone()), &failed);
             let error = sort_in(protocol, &space, &shape, &readers(&planes[me])).inspect_err(failed).err();
             assert!(shelf.0.lock().unwrap().blocks.is_empty());
             error.is_some()

@@ -8,7 +8,7 @@ use orq_cost::{Cost, CostModel, Network};
 
 use super::keys::UnverifiedKey;
 use super::parts::TableParts;
-use super::plan_context::{PlanMemory, TableSize};
+use super::plan_context::{PartyMemory, PlanMemory, TableSize};
 
 /// What the planner knows of a protocol.
 #[derive(Clone)]
@@ -35,6 +35,8 @@ pub struct PlanningInputs {
     pub unverified_keys: Vec<UnverifiedKey>,
     pub online: OnlineOwners,
     pub memory: PlanMemory,
+    /// This may be empty unless a party has workers.
+    pub parties: Vec<PartyMemory>,
 }
 
 /// The members that work in the clear while a query runs.
@@ -71,6 +73,7 @@ impl PlanningInputs {
             unverified_keys: Vec::new(),
             online: OnlineOwners { agents: Vec::new(), parts, onlookers: Vec::new(), approved: None },
             memory: PlanMemory::UNLIMITED,
+            parties: Vec::new(),
             sizes,
         }
     }

@@ -15,6 +15,6 @@ pub use keys::UnverifiedKey;
 pub use noise::{Margin, Noise};
 pub use parts::{Settled, StoredPart, TableParts};
 pub(crate) use plan_context::StoredName;
-pub use plan_context::{Context, PlanMemory, TableSize};
+pub use plan_context::{Context, PartyMemory, PlanMemory, TableSize};
 pub use reads::TableRead;
 pub(crate) use reads::reads_of;

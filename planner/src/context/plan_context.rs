@@ -2,6 +2,7 @@
 
 use orq_circuit::{Fingerprint, LeadingRows, Nodes, Permutation};
 use orq_cost::{Cost, CostModel};
+use serde::{Deserialize, Serialize};
 
 use super::parts::TableParts;
 use crate::budget::Budget;
@@ -33,6 +34,14 @@ impl PlanMemory {
     }
 }
 
+/// The memory limit of a party, or of each of its workers if it has any.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartyMemory {
+    pub name: String,
+    pub workers: usize,
+    pub bytes: u64,
+}
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub model: &'a (dyn CostModel + 'a),
@@ -41,6 +50,8 @@ pub struct Context<'a> {
     pub options: &'a Options,
     pub budget: &'a Budget,
     pub memory: PlanMemory,
+    /// A large plan is spread if one of these has workers.
+    pub parties: &'a [PartyMemory],
     /// The tables come in the order of the schema.
     pub tables: &'a [TableSize],
     /// The first tables may have their parts here.
@@ -50,7 +61,7 @@ pub struct Context<'a> {
 }
 
 /// The name under which a sort's permutation can be stored.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredName {
     pub name: Fingerprint,
     /// Whether the parties hold it already.

@@ -7,7 +7,7 @@ use super::figures::{Attribution, OperatorFigures};
 use crate::context::{Disclosure, Noise};
 use crate::physical::{OwnerJoin, PhysicalPlan};
 use crate::rewrite::Rule;
-use crate::schedule::Program;
+use crate::schedule::{Program, WorkerNeeds};
 
 /// The steps of planning that are counted for printing one level of indentation.
 const STEPS_FOR_INDENT: usize = 50;
@@ -20,6 +20,7 @@ pub struct Explanation {
     pub(super) cost: Cost,
     pub(super) memory: u64,
     pub(super) disk: u64,
+    pub(super) workers: Vec<WorkerNeeds>,
     /// One-way trips that are no part of the protocol.
     delays: u32,
     pub(super) network: Network,
@@ -52,6 +53,7 @@ impl Explanation {
             cost: program.cost.clone(),
             memory: program.memory,
             disk: program.disk,
+            workers: program.workers.clone(),
             delays: 0,
             network,
             rules,

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::explanation::Explanation;
 use super::labels;
+use crate::schedule::WorkerNeeds;
 
 impl Explanation {
     /// The predictions under the keys of a run's statistics, with the tree under `plan`.
@@ -17,6 +18,9 @@ impl Explanation {
             all["input_rows"] = json!(self.input_rows);
             all["memory_bytes"] = json!(self.memory);
             all["disk_bytes"] = json!(self.disk);
+            if !self.workers.is_empty() {
+                all["workers"] = self.workers.iter().map(workers).collect();
+            }
             all["network"] = json!(self.network.to_string());
             all["revealed"] = self.revealed();
             all["rules"] = self.rules.iter().map(|rule| rule.name()).collect();
@@ -73,4 +77,8 @@ fn totals(cost: &Cost, seconds: f64) -> Value {
         "multiplications": cost.multiplications,
         "bytes_sent": cost.bytes,
     })
+}
+
+fn workers(needs: &WorkerNeeds) -> Value {
+    json!({ "party": needs.party, "count": needs.workers, "memory_bytes": needs.memory, "disk_bytes": needs.disk })
 }

@@ -18,7 +18,8 @@ pub(super) fn summary(explanation: &Explanation) -> Vec<SummaryLine> {
     if let Some(run) = &explanation.measured {
         add("Measured", totals(&run.total, run.seconds));
     }
-    add("Memory", format!("{} a party", units::bytes(explanation.memory as f64)));
+    let holder = if explanation.workers.is_empty() { "a party" } else { "a process" };
+    add("Memory", format!("{} {holder}", units::bytes(explanation.memory as f64)));
     if explanation.disk > 0 {
         add(
             "Disk",
@@ -27,6 +28,13 @@ pub(super) fn summary(explanation: &Explanation) -> Vec<SummaryLine> {
                 units::bytes(explanation.disk as f64)
             ),
         );
+    }
+    for needs in &explanation.workers {
+        let mut each = format!("{} of memory", units::bytes(needs.memory as f64));
+        if needs.disk > 0 {
+            each += &format!(" and {} of disk", units::bytes(needs.disk as f64));
+        }
+        add("Workers", format!("{} at {}, with {each} each", needs.workers, escape_controls(&needs.party)));
     }
     add("Revealed", "the result, to the analyst alone".to_owned());
     for disclosure in &explanation.disclosures {

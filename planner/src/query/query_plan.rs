@@ -69,6 +69,7 @@ impl QueryFacts {
             options,
             budget: &prepared.query.budget,
             memory: inputs.memory,
+            parties: &inputs.parties,
             tables: &inputs.sizes,
             parts,
             stored: &|name| inputs.stored.contains(name),

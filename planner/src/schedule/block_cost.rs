@@ -14,7 +14,7 @@ use crate::context::PlanMemory;
 const LEAST_BYTES: u64 = 16_000_000;
 
 /// Threads, buffers and the allocator's gaps take about this part of a party's limit.
-const OVERHEAD_PART: u64 = 10;
+pub(super) const OVERHEAD_PART: u64 = 10;
 
 /// A party's nanoseconds for each byte that it seals, writes, reads and opens.
 const SPILL_NS: f64 = 1.2;
@@ -57,7 +57,7 @@ pub(super) fn fit_to_memory(whole: Whole, whole_bytes: u64, limit: PlanMemory) -
     (cost.memory < whole_bytes).then_some((plan, cost))
 }
 
-fn cost_of(whole: Whole, plan: &BlockPlan) -> BlockCost {
+pub(super) fn cost_of(whole: Whole, plan: &BlockPlan) -> BlockCost {
     let graph = whole.graph;
     let workspace = plan.workspace;
     let mut cost = BlockCost::default();
@@ -83,11 +83,15 @@ fn cost_of(whole: Whole, plan: &BlockPlan) -> BlockCost {
             holdings.release(id);
         }
     }
-    // The result is read whole, and its share is as large as one component.
-    let result: u64 = whole.outputs.iter().map(|&id| graph.bytes(id, usize::MAX)).sum();
-    cost.memory = cost.memory.max(result + result / graph.model.components() as u64) + workspace.waiting_bytes;
+    cost.memory = cost.memory.max(result_bytes(whole)) + workspace.waiting_bytes;
     cost.disk = cost.disk.saturating_sub(workspace.waiting_bytes / 2);
     cost
+}
+
+/// The result is read whole, and its share is as large as one component.
+pub(super) fn result_bytes(whole: Whole) -> u64 {
+    let result: u64 = whole.outputs.iter().map(|&id| whole.graph.bytes(id, usize::MAX)).sum();
+    result + result / whole.graph.model.components() as u64
 }
 
 /// The values that a party has between steps.
@@ -160,7 +164,10 @@ fn pipeline_cost(graph: Graph, workspace: Workspace, pipeline: &Pipeline) -> Ste
     for instruction in &pipeline.instructions {
         if let Instruction::Run(batch) = *instruction {
             let batch = &graph.batches[batch];
-            let own_chunks = graph.most_rows(&batch.nodes).div_ceil(chunk_rows).max(1);
+            // Where a plan is spread, a shorter vector is cut into as many chunks as the longest.
+            let rows = graph.most_rows(&batch.nodes);
+            let is_cut_alike = workspace.is_spread && rows > workspace.block_rows;
+            let own_chunks = if is_cut_alike { pipeline.rows } else { rows }.div_ceil(chunk_rows).max(1);
             rounds += batch.cost.rounds() * own_chunks.div_ceil(workspace.lanes) as u64;
         }
     }
@@ -198,7 +205,9 @@ fn column_cost(graph: Graph, workspace: Workspace, rows: usize, width: u32) -> S
     if !workspace.permutes_whole(rows) {
         // The column is kept before and after each step, and an outsider's component is in neither.
         let held = bytes - if model.components() > 1 { bytes / model.components() as u64 } else { 0 };
-        return StepCost { disk: 2 * held, ..StepCost::default() };
+        // Workers keep it in between too, as they deal it with each row's place.
+        let dealt = if workspace.is_spread { held + 4 * rows as u64 } else { 0 };
+        return StepCost { disk: 2 * held + dealt, ..StepCost::default() };
     }
     let route = Route::Forward;
     let moving = Operation::ApplyPermutation { rows, route, keep: Keep::all(rows), planes: 0, widths: vec![width] };

@@ -6,6 +6,7 @@
 use orq_circuit::{NodeId, Op};
 use orq_cost::Workspace;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::instruction::{BatchKind, Instruction};
 use super::pipeline::{Graph, Pipeline, folds_rows};
@@ -16,20 +17,20 @@ const MAX_VIEW_DEPTH: u32 = 8;
 /// A view keeps its arguments, so one that has less than this part of their rows is copied.
 const MIN_VIEW_PART: usize = 4;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct BlockPlan {
     pub workspace: Workspace,
     pub steps: Vec<BlockStep>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct BlockStep {
     pub work: BlockWork,
     /// No later step reads these nodes.
     pub frees: Vec<NodeId>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum BlockWork {
     /// The node is an input, public, or a public rearrangement of others. Its rows are made whenever they are read.
     View(NodeId),

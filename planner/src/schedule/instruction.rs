@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use orq_circuit::NodeId;
 use orq_cost::Cost;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Instruction {
     /// Computes a node that needs no message, or reads it from the store.
     Local(NodeId),
@@ -19,7 +20,7 @@ pub enum Instruction {
 }
 
 /// Which call of the protocol a batch is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BatchKind {
     Gates,
     Convert,
@@ -32,7 +33,7 @@ pub enum BatchKind {
 }
 
 /// Nodes that do not depend on each other and share their messages.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Batch {
     pub kind: BatchKind,
     pub nodes: Vec<NodeId>,
@@ -41,7 +42,7 @@ pub struct Batch {
 }
 
 /// What becomes of a program's outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Ending {
     /// They go to the analyst.
     Deliver,

@@ -5,10 +5,11 @@ use orq_catalog::SqlError;
 use orq_circuit::{Kind, NodeId, Nodes, Op};
 use orq_cost::{INPUT_RING_BITS, MAX_RING_BITS};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::context::StoredName;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Liveness {
     /// The width is zero for a node that nothing needs, and one for a plane or a permutation that is needed.
     widths: Vec<u16>,

@@ -16,6 +16,7 @@ mod liveness;
 mod memory;
 mod pipeline;
 mod program;
+mod spread;
 mod timeline;
 
 pub use block_plan::{BlockPlan, BlockStep, BlockWork};
@@ -23,3 +24,4 @@ pub use instruction::{Batch, BatchKind, Ending, Instruction};
 pub use pipeline::Pipeline;
 pub use program::Program;
 pub(crate) use program::schedule;
+pub(crate) use spread::WorkerNeeds;

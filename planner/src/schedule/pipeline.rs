@@ -3,13 +3,14 @@
 use orq_circuit::{NodeId, Nodes, Op};
 use orq_cost::{CostModel, Workspace};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::instruction::{Batch, Instruction};
 use super::liveness::Liveness;
 use super::memory::value_bytes;
 
 /// Each of its nodes has rows that follow from the same rows of its arguments, or is a sum of such rows.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Pipeline {
     /// These are `Local`, `Run` and `Free`. An argument from an earlier step is read when it is first needed.
     pub instructions: Vec<Instruction>,

@@ -6,6 +6,7 @@ use orq_catalog::SqlError;
 use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, OwnerOrder, Permutation};
 use orq_cost::Cost;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::batch::bits_sent;
 use super::block_cost::{BlockCost, fit_to_memory};
@@ -13,10 +14,11 @@ use super::block_plan::{BlockPlan, Whole};
 use super::instruction::{Batch, Ending, Instruction};
 use super::liveness::Liveness;
 use super::pipeline::{Graph, folds_rows, input_rows};
+use super::spread::{WorkerNeeds, spread};
 use super::timeline::{Schedule, simulate};
 use crate::context::Context;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Program {
     pub nodes: Nodes,
     pub instructions: Vec<Instruction>,
@@ -28,7 +30,9 @@ pub struct Program {
     /// The most that a party spills at once.
     pub disk: u64,
     /// A program that has this follows it in place of the instructions.
-    pub blocks: Option<BlockPlan>,
+    pub blocks: Option<Box<BlockPlan>>,
+    /// A program that is spread has an entry for each party with workers.
+    pub(crate) workers: Vec<WorkerNeeds>,
     /// The predicted seconds up to the end of each instruction that is a `Run` or a `Finish`.
     pub milestones: Vec<f64>,
     liveness: Liveness,
@@ -65,19 +69,44 @@ pub(crate) fn schedule(
     let graph = Graph { nodes: &nodes, liveness: &liveness, batches: &batches, model: context.model };
     let mut disk = 0;
     let mut blocks = None;
-    if let Some((plan, needs)) =
-        fit_to_memory(Whole { graph, instructions: &instructions, outputs: &outputs }, memory, context.memory)
-    {
+    let mut workers = Vec::new();
+    let whole = Whole { graph, instructions: &instructions, outputs: &outputs };
+    let in_blocks = match spread(whole, memory, context) {
+        Some(spread) => {
+            workers = spread.workers;
+            Some((spread.plan, spread.cost))
+        }
+        None => fit_to_memory(whole, memory, context.memory),
+    };
+    if let Some((plan, needs)) = in_blocks {
         BlockCost { memory, disk, .. } = needs;
         let rounds = needs.rounds.max(cost.rounds());
         cost.clocks.fill(rounds);
         cost.work += needs.work;
-        blocks = Some(plan);
+        blocks = Some(Box::new(plan));
     }
-    Ok(Program { nodes, instructions, batches, outputs, ending, cost, memory, disk, blocks, milestones, liveness })
+    Ok(Program {
+        nodes,
+        instructions,
+        batches,
+        outputs,
+        ending,
+        cost,
+        memory,
+        disk,
+        blocks,
+        workers,
+        milestones,
+        liveness,
+    })
 }
 
 impl Program {
+    /// Whether its lanes run at the parties' sites, and not in the process that runs its ending.
+    pub fn is_spread(&self) -> bool {
+        self.blocks.as_ref().is_some_and(|plan| plan.workspace.is_spread)
+    }
+
     /// The arguments that a node reads, which may be fewer than it has.
     pub fn args(&self, id: NodeId) -> &[NodeId] {
         self.liveness.args(&self.nodes, id)

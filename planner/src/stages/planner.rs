@@ -107,11 +107,14 @@ impl StagePlanner<'_> {
         // One protocol serves all stages, so its start is counted once.
         let started = Cost::new(self.context.model.senders());
         let start = if self.is_only_stage() { self.context.start } else { &started };
+        // Workers read only the store, and not what agents send or an earlier stage has left in a party's memory.
+        let reads_only_the_store = self.is_only_stage() && self.progress.fragments.steps.is_empty();
+        let parties = if reads_only_the_store { self.context.parties } else { &[] };
         let agents = AgentFinder { members: self.members, sources: &|input| self.sources_of(input) };
         let builder = PlanBuilder {
             schema: &self.progress.schema,
             derived: &self.progress.derived,
-            context: &Context { tables: &self.progress.sizes, start, ..self.context },
+            context: &Context { tables: &self.progress.sizes, start, parties, ..self.context },
             rules: &Rules::without(&self.context.options.disabled),
             names: &self.progress.names,
             has_agent: &|nodes, key| agents.agent_for(nodes, key).is_some(),

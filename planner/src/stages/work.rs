@@ -45,6 +45,7 @@ impl Alone<'_> {
             },
             budget: &Budget::default(),
             memory: PlanMemory::UNLIMITED,
+            parties: &[],
             tables: self.sizes,
             parts: &[],
             stored: &|_| false,

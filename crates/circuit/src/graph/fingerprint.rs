@@ -5,6 +5,7 @@ use std::sync::PoisonError;
 
 use orq_cost::{Pattern, SortAlgorithm, SortShape};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::node::{Input, NodeId, Op};
 use super::nodes::{HashCache, LeadingRows, Nodes};
@@ -14,7 +15,7 @@ const STEPS_TO_HASH: usize = 100;
 const STEPS_FOR_WORD: usize = 10;
 
 /// A name for what a node computes, which is the same in every graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fingerprint(pub [u8; 32]);
 
 /// Consecutive rows of an input. They are named by the table's version up to their end, so that they keep their name

@@ -3,9 +3,10 @@
 //! A fingerprint hashes the `Debug` text of [`Op`] and [`Input`], so a new name here changes the names of stored sorts.
 
 use orq_cost::{Keep, Pattern, Route, SortShape};
+use serde::{Deserialize, Serialize};
 
 /// A node's place in its graph. Arguments come before the nodes that read them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NodeId(pub(super) u32);
 
 impl NodeId {
@@ -15,14 +16,14 @@ impl NodeId {
 }
 
 /// A vector that owners shared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Input {
     pub table: u32,
     pub part: InputVector,
 }
 
 /// Which of a table's shared vectors an [`Input`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum InputVector {
     /// The plane that is set for real rows and clear for padding.
     Valid,
@@ -35,7 +36,7 @@ pub enum InputVector {
 }
 
 /// An order that an owner has shared with its part of a table, and that the parties have verified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct OwnerOrder {
     pub table: u32,
     /// The part goes by its place in the table, and the order by its place among the part's.
@@ -46,7 +47,7 @@ pub struct OwnerOrder {
 }
 
 /// The type of value that a node holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Bits,
     Numbers,
@@ -58,7 +59,7 @@ pub enum Kind {
 }
 
 /// The operation of a node. Those before [`Op::And`] are local, and the others call the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     /// The same public bit in every row.
     Constant(bool),

@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use num_bigint::BigInt;
 use orq_cost::Ties;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::node::{Kind, Node, NodeId, Op};
 
 /// The properties that many nodes have in common. They are stored once, so that a node takes few bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct NodeShape {
     pub op: Op,
     pub kind: Kind,
@@ -18,7 +19,7 @@ pub(super) struct NodeShape {
 }
 
 /// What may differ in a node from one run on the same tables to the next, from the least to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Randomness {
     None,
     /// Its values depend on a coin toss.
@@ -28,7 +29,7 @@ enum Randomness {
 }
 
 /// A node as it is stored. Its shape and its arguments are indexes into the lists of [`Nodes`].
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Entry {
     shape: u32,
     label: u32,
@@ -52,7 +53,7 @@ pub(super) struct HashCache {
 }
 
 /// All nodes of a graph, in topological order, with the constants that they refer to.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Nodes {
     entries: Vec<Entry>,
     randomness: Vec<Randomness>,
@@ -62,6 +63,7 @@ pub struct Nodes {
     planes: Vec<Vec<u64>>,
     /// This counts the bytes of the integers and the planes.
     constant_bytes: usize,
+    #[serde(skip)]
     pub(super) hashes: Mutex<HashCache>,
     /// These sorts have the fingerprints of other nodes.
     pub(super) names: FxHashMap<NodeId, NodeId>,

@@ -9,6 +9,7 @@ use orq_engine::federation::facts::MemoryLimit;
 use orq_engine::federation::id::{Digest, Id};
 use orq_engine::federation::units;
 use orq_error::{Error, Result};
+use orq_planner::PartyMemory;
 use serde::{Deserialize, Serialize};
 
 use super::joint::JointRequest;
@@ -30,6 +31,7 @@ struct PartyReport {
     pending: Option<Digest>,
     permutations: BTreeSet<PermutationKey>,
     memory_limit: u64,
+    workers: usize,
     /// The profile of the links, if it has measured them lately.
     network: Option<String>,
 }
@@ -62,6 +64,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         pending,
         permutations: held.iter().map(|stored| stored.key()).collect(),
         memory_limit: context.party.memory_limit,
+        workers: context.party.worker_count(),
         network: measured.map(|network| network.to_string()),
     })?;
     let Some(agreed) = agreed_manifest(&reports) else {
@@ -89,8 +92,21 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         tables: store.tables(),
         permutations,
         memory_limit: limits.min().unwrap_or_default(),
+        parties: parties_with_workers(context.federation, &reports),
         network,
     })
+}
+
+/// Describes every party, if one has workers that the protocol can use.
+fn parties_with_workers(federation: &Federation, reports: &[PartyReport]) -> Vec<PartyMemory> {
+    let mut parties = Vec::new();
+    if federation.scheme.runs_on_workers() && reports.iter().any(|report| report.workers > 0) {
+        for (party, report) in reports.iter().enumerate() {
+            let name = federation.name(party).to_owned();
+            parties.push(PartyMemory { name, workers: report.workers, bytes: report.memory_limit });
+        }
+    }
+    parties
 }
 
 /// Finds the manifest that some party has committed, and every other has committed or prepared.

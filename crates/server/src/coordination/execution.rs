@@ -1,25 +1,26 @@
 //! Runs a plan under MPC on the shares of a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
-use orq_engine::exec::{Execution, Piece, Store, Watcher, execute};
+use orq_engine::exec::{Execution, Piece, SpreadOutcome, Store, Watcher, execute};
 use orq_engine::federation::id::Hex;
 use orq_engine::federation::wire::JobState;
 use orq_engine::query::Peers;
 use orq_error::{Error, Result, lock};
 use orq_mpc::blocks::Space;
-use orq_mpc::{Permutation, SharedInput};
-use orq_planner::Plan;
+use orq_mpc::{Permutation, Protocol, SharedInput};
+use orq_planner::{Plan, Program};
 
 use super::joint::JointRequest;
 use super::shares::CommittedPart;
 use super::snapshot::Snapshot;
+use super::spread::{FileNews, SpreadRun};
 use crate::state::semaphore::Permit;
-use crate::store::{PermutationKey, StoredPermutation, UploadPart};
+use crate::store::{PermutationKey, ProgramFiles, StoredPermutation, UploadPart};
 
 pub(crate) struct PlanOutcome {
     pub execution: Execution,
@@ -72,6 +73,49 @@ impl<'a> ExecutionEnvironment<'a> {
         let part = self.upload_parts(table).nth(place).ok_or_else(|| Error::failed("a part of a table is missing"))?;
         CommittedPart::new(self.joint.context, self.snapshot, table, part)
     }
+
+    fn stored(&self, name: &Fingerprint) -> Result<&Arc<StoredPermutation>> {
+        self.snapshot.permutations.get(&Hex(name.0)).ok_or_else(|| Error::failed("a permutation is missing"))
+    }
+
+    /// Makes the folder for a new permutation of so many bytes. The plan goes on without one that cannot be stored.
+    fn create(&self, name: Fingerprint, tables: &[LeadingRows], bytes: usize) -> Option<StoredPermutation> {
+        let key = PermutationKey { name: Hex(name.0), build: self.snapshot.id };
+        let mut versions = BTreeMap::new();
+        for &LeadingRows { table, rows } in tables {
+            let name = self.table_name(table);
+            versions.insert(name.to_owned(), self.snapshot.manifest().version_of_first(name, rows));
+        }
+        let created = self.joint.context.party.store.permutations.create(key, versions, bytes as u64);
+        created.inspect_err(|error| self.warn_not_stored(error)).ok()?
+    }
+
+    fn warn_not_stored(&self, error: &Error) {
+        tracing::warn!(job = %self.joint.context.job.id, %error, "a permutation is not stored");
+    }
+
+    /// Lists the files that a program reads.
+    fn files_of(&self, program: &Program) -> Result<ProgramFiles> {
+        let mut files = ProgramFiles::default();
+        for (table, piece) in
+            BTreeSet::from_iter(program.inputs().map(|input| (input.table as usize, Piece::holding(input.part).0)))
+        {
+            files.parts.entry(table).or_insert_with(|| self.parts(table));
+            for (place, part) in self.upload_parts(table).enumerate().filter(|(_, part)| part.rows > 0) {
+                let part = CommittedPart::new(self.joint.context, self.snapshot, table, part)?;
+                files.pieces.insert((table, place, piece), part.piece(piece)?);
+            }
+        }
+        for order in program.owner_orders() {
+            files
+                .orders
+                .insert(order, self.part(order.table as usize, order.part as usize)?.order(order.order as usize));
+        }
+        for name in program.loaded().filter_map(|sort| program.stored_name(sort)) {
+            files.stored.insert(name, self.stored(&name)?.file());
+        }
+        Ok(files)
+    }
 }
 
 impl Store for ExecutionEnvironment<'_> {
@@ -80,38 +124,63 @@ impl Store for ExecutionEnvironment<'_> {
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {
-        self.part(table, part)?.piece(piece).map(Arc::new)
+        self.joint.context.open(&self.part(table, part)?.piece(piece)?).map(Arc::new)
     }
 
     fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
-        self.part(order.table as usize, order.part as usize)?.order(order.order as usize, space).map(Arc::new)
+        self.part(order.table as usize, order.part as usize)?
+            .order(order.order as usize)
+            .read_order(space)
+            .map(Arc::new)
     }
 
     fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
-        let Some(stored) = self.snapshot.permutations.get(&Hex(name.0)) else {
-            return Err(Error::failed("a permutation is missing"));
-        };
-        self.joint.context.party.store.permutations.read(stored, space).map(Arc::new)
+        self.joint.context.party.store.permutations.read(self.stored(name)?, space).map(Arc::new)
     }
 
     fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
-        let context = self.joint.context;
-        let key = PermutationKey { name: Hex(name.0), build: self.snapshot.id };
-        let mut versions = BTreeMap::new();
-        for &LeadingRows { table, rows } in tables {
-            let name = self.table_name(table);
-            versions.insert(name.to_owned(), self.snapshot.manifest().version_of_first(name, rows));
-        }
-        match context.party.store.permutations.write(key, versions, permutation) {
-            Ok(Some(stored)) => lock(&self.built).push(stored),
-            Ok(None) => {}
-            Err(error) => tracing::warn!(job = %context.job.id, %error, "a permutation is not stored"),
+        if let Some(stored) = self.create(name, tables, permutation.held_bytes()) {
+            match stored.write(permutation) {
+                Ok(()) => lock(&self.built).push(stored),
+                Err(error) => self.warn_not_stored(&error),
+            }
         }
         Ok(())
     }
 
     fn temp_dir(&self) -> &Path {
         &self.joint.context.party.temp_dir
+    }
+
+    fn follow_at_sites(&self, program: &Program, protocol: &mut dyn Protocol) -> Result<SpreadOutcome> {
+        let permutations = &self.joint.context.party.store.permutations;
+        let mut files = self.files_of(program)?;
+        let mut created = BTreeMap::new();
+        for sort in program.live_nodes() {
+            // A party knows as many factors as it holds components.
+            let bytes = 4 * protocol.layout().components() * program.nodes.get(sort).rows;
+            if let Some(name) = program.stored_name(sort)
+                && !files.stored.contains_key(&name)
+                && !created.contains_key(&name)
+                && let Some(stored) = self.create(name, &program.nodes.rows_under(sort), bytes)
+            {
+                files.to_write.insert(name, stored.file());
+                created.insert(name, stored);
+            }
+        }
+
+        let mut news = FileNews::default();
+        let run = SpreadRun { joint: self.joint, snapshot: self.snapshot, program, files: &files, watcher: self };
+        let outcome = run.follow(protocol, &mut news);
+        for name in files.stored.keys() {
+            if news.unreadable.contains(name) {
+                permutations.forget(self.stored(name)?);
+            } else {
+                permutations.mark_used(self.stored(name)?);
+            }
+        }
+        lock(&self.built).extend(news.written.iter().filter_map(|name| created.remove(name)));
+        outcome
     }
 }
 

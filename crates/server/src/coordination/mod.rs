@@ -11,4 +11,5 @@ mod migration;
 pub(crate) mod peers;
 pub(crate) mod shares;
 pub(crate) mod snapshot;
+pub(crate) mod spread;
 pub(crate) mod transaction;

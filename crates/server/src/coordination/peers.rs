@@ -133,7 +133,7 @@ impl<'a> PeerGroup<'a> {
     }
 
     /// Fails if the job has failed, here or at another party.
-    fn check(&self) -> Result {
+    pub(super) fn check(&self) -> Result {
         self.job.check()?;
         self.mesh.check(JOB).map_err(|error| self.federation.blame(error))
     }

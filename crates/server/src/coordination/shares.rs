@@ -1,44 +1,14 @@
-//! Opens the files of an upload: its shares, and the permutations of its orders.
+//! Finds the files of an upload: its shares, and the permutations of its orders.
 
 use orq_engine::exec::{Piece, pieces};
 use orq_error::{Error, Result};
-use orq_mpc::blocks::{Space, computed};
-use orq_mpc::{Form, Permutation, SharedInput};
 
 use super::snapshot::Snapshot;
 use crate::state::context::RequestContext;
-use crate::store::{BlockReader, ChecksummedFile, Folder, Manifest, UploadPart, read_permutation};
-
-/// A piece of up to so many bytes is read at once, since its planes lie in the same few blocks.
-const WHOLE_PIECE_BYTES: usize = 1 << 18;
+use crate::store::{BlockReader, Folder, Manifest, ShareFile, UploadFile, UploadPart};
 
 /// An order's file is verified in ranges of so many bytes.
 const VERIFIED_BYTES: usize = 1 << 20;
-
-/// Opens the shares in a file. Each block is tested against its checksum when it is read, and any error ends with
-/// `advice`.
-pub(crate) fn open_shares(
-    context: &RequestContext<'_>,
-    file: &ChecksummedFile,
-    rows: usize,
-    form: Form,
-    advice: &str,
-) -> Result<SharedInput> {
-    let advice = advice.to_owned();
-    let advised = move |error: Error| Error::failed(format!("{error}{advice}"));
-    let reader = BlockReader::open(file).map_err(&advised)?;
-    let scheme = context.federation.scheme;
-    let me = context.process.home.me;
-    let length = reader.length();
-    if SharedInput::byte_length(scheme, me, rows, form) != Some(length) {
-        return Err(advised(file.damaged()));
-    }
-    if length <= WHOLE_PIECE_BYTES {
-        return Ok(SharedInput::from_bytes(scheme, me, rows, form, reader.bytes(0..length).map_err(advised)?)?);
-    }
-    let bytes = computed(length, move |range| Ok(reader.bytes(range).map_err(&advised)?));
-    Ok(SharedInput::open(scheme, me, rows, form, bytes)?)
-}
 
 /// One folder of a committed upload. An error in reading it says who can mend it.
 pub(crate) struct CommittedPart<'a> {
@@ -65,7 +35,7 @@ impl<'a> CommittedPart<'a> {
         }
     }
 
-    pub(crate) fn piece(&self, piece: Piece) -> Result<SharedInput> {
+    pub(crate) fn piece(&self, piece: Piece) -> Result<ShareFile> {
         let table = self.context.table(self.table);
         let stored_place = |place: usize| {
             let column = &table.columns[place];
@@ -78,12 +48,12 @@ impl<'a> CommittedPart<'a> {
             Piece::Nulls(place) => Piece::Nulls(stored_place(place)?),
             Piece::Numbers(place) => Piece::Numbers(stored_place(place)?),
         };
-        open_shares(self.context, &self.folder.file(&stored.name()), self.part.rows, piece.form(table), &self.advice)
+        let place = UploadFile { file: self.folder.file(&stored.name()), advice: self.advice.clone() };
+        Ok(ShareFile { place, rows: self.part.rows, form: piece.form(table) })
     }
 
-    pub(crate) fn order(&self, place: usize, space: &Space) -> Result<Permutation> {
-        let advice = &self.advice;
-        read_permutation(&self.folder.order(place), space, &|error| Error::failed(format!("{error}{advice}")))
+    pub(crate) fn order(&self, place: usize) -> UploadFile {
+        UploadFile { file: self.folder.order(place), advice: self.advice.clone() }
     }
 
     /// Tests every block of every file against its checksum.
@@ -91,12 +61,13 @@ impl<'a> CommittedPart<'a> {
         let table = self.context.table(self.table);
         for piece in pieces(table, 0..table.columns.len(), self.part.upload.padded) {
             self.context.job.check()?;
-            self.piece(piece)?.verify()?;
+            self.context.open(&self.piece(piece)?)?.verify()?;
         }
-        let advised = |error: Error| Error::failed(format!("{error}{}", self.advice));
         for place in 0..self.part.upload.orders.len() {
             self.context.job.check()?;
-            let reader = BlockReader::open(&self.folder.order(place)).map_err(advised)?;
+            let order = self.order(place);
+            let advised = |error: Error| order.advised(error);
+            let reader = BlockReader::open(&order.file).map_err(advised)?;
             for start in (0..reader.length()).step_by(VERIFIED_BYTES) {
                 reader.bytes(start..reader.length().min(start + VERIFIED_BYTES)).map_err(advised)?;
             }

@@ -8,6 +8,7 @@ use orq_cost::Network;
 use orq_engine::federation::config::Federation;
 use orq_engine::federation::facts::{MemoryLimit, PartFacts, PublicFacts, TableFacts};
 use orq_engine::federation::id::{Digest, Id};
+use orq_planner::PartyMemory;
 
 use crate::store::{Manifest, StoredPermutation, Tables};
 
@@ -21,6 +22,8 @@ pub(crate) struct Snapshot {
     /// The permutations that every party has, by name.
     pub permutations: BTreeMap<Digest, Arc<StoredPermutation>>,
     pub memory_limit: MemoryLimit,
+    /// This has every party if one of them has workers.
+    pub parties: Vec<PartyMemory>,
     /// The parties have measured their links as this profile.
     pub network: Network,
 }
@@ -32,7 +35,13 @@ impl Snapshot {
 
     /// Returns the snapshot as it would be if the parties held these tables.
     pub(crate) fn with_tables(&self, tables: Tables) -> Snapshot {
-        Snapshot { tables, permutations: self.permutations.clone(), memory_limit: self.memory_limit.clone(), ..*self }
+        Snapshot {
+            tables,
+            permutations: self.permutations.clone(),
+            memory_limit: self.memory_limit.clone(),
+            parties: self.parties.clone(),
+            ..*self
+        }
     }
 
     /// Lets go of the files, and keeps the public facts.
@@ -62,6 +71,7 @@ impl Snapshot {
             online: None,
             unverified_keys: Vec::new(),
             absent_owners: BTreeMap::new(),
+            parties: self.parties.clone(),
             network: Some(self.network.to_string()),
         }
     }
@@ -81,7 +91,7 @@ impl Snapshot {
     /// Hashes all that a plan on this snapshot may depend on.
     pub(crate) fn digest(&self) -> Digest {
         let permutations = Vec::from_iter(self.permutations.values().map(|stored| stored.key()));
-        let machines = (&self.memory_limit, self.network.to_string());
+        let machines = (&self.memory_limit, &self.parties, self.network.to_string());
         Digest::of("snapshot", &(self.id, self.time, self.manifest().digest(), permutations, machines))
     }
 }

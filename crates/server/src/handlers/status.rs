@@ -25,6 +25,7 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
         permutations: usage.count,
         permutation_bytes: usage.bytes,
         memory_limit: context.party.memory_limit,
+        workers: context.party.worker_count(),
         jobs: context.process.jobs.listed().len(),
     };
     drop(snapshot);

@@ -15,6 +15,7 @@ use super::{relay, request};
 use crate::coordination::dealer;
 use crate::state::block_upload::BlockUpload;
 use crate::state::limits::CONNECTIONS_PER_MEMBER;
+use crate::state::named_workers::NamedWorker;
 use crate::state::process::Process;
 
 /// A stranger can make calls fail at will, so only this many are logged in each [`LOG_WINDOW`].
@@ -45,6 +46,8 @@ struct Caller {
     member: usize,
     /// A deputy calls in the name of its member, for this one upload.
     deputy_for: Option<Arc<BlockUpload>>,
+    /// A worker calls in the name of its party, for one run.
+    worker: Option<NamedWorker>,
 }
 
 impl Reception {
@@ -60,12 +63,16 @@ impl Reception {
     pub(super) async fn authenticate(self: Arc<Self>, transport: impl Transport, from: String) {
         let home = &self.process.home;
         let uploads = self.process.block_uploads.all();
-        let deputies = Vec::from_iter(
+        let workers = self.process.named_workers.all();
+        let mut deputies = Vec::from_iter(
             uploads.iter().map(|upload| DeputyCertificate { member: upload.owner, certificate: &upload.certificate }),
         );
+        deputies.extend(workers.iter().map(NamedWorker::as_deputy));
         match timeout(home.federation.timeout, link::accept_call(home, transport, &deputies)).await {
             Ok(Ok(IncomingCall { member, deputy, purpose, connection })) => {
-                let caller = Caller { member, deputy_for: deputy.map(|deputy| uploads[deputy].clone()) };
+                let deputy_for = deputy.and_then(|deputy| uploads.get(deputy)).cloned();
+                let worker = deputy.and_then(|deputy| deputy.checked_sub(uploads.len()));
+                let caller = Caller { member, deputy_for, worker: worker.map(|worker| workers[worker].clone()) };
                 tokio::spawn(async move {
                     if let Err(error) = self.serve(caller, purpose, connection).await {
                         self.log_refusal(&from, &error);
@@ -92,7 +99,7 @@ impl Reception {
 
         let process = self.process.clone();
         let federation = &self.process.home.federation;
-        let Caller { member, deputy_for } = caller;
+        let Caller { member, deputy_for, .. } = caller;
         match purpose {
             Purpose::Relay => relay::pass_on(&process, connection).await?,
             Purpose::Request => {
@@ -141,6 +148,9 @@ impl Reception {
     }
 
     fn roles_allow(&self, caller: &Caller, purpose: Purpose) -> bool {
+        if let Some(worker) = &caller.worker {
+            return worker.may_call(purpose);
+        }
         if caller.deputy_for.is_some() && !matches!(purpose, Purpose::Request | Purpose::Relay) {
             return false;
         }

@@ -8,11 +8,14 @@ use orq_engine::federation::audit::OpenEntry;
 use orq_engine::federation::config::{Federation, Member};
 use orq_engine::federation::link::Channel;
 use orq_engine::federation::wire::{CHUNK, Reply, encode};
+use orq_error::Result;
+use orq_mpc::SharedInput;
 use orq_planner::Budget;
 use serde::Serialize;
 
 use super::job::Job;
 use super::process::{PartyState, Process};
+use crate::store::ShareFile;
 
 pub(crate) struct RequestContext<'a> {
     pub process: &'a Process,
@@ -39,6 +42,11 @@ impl<'a> RequestContext<'a> {
     /// Returns the definition of the table at this place in the schema.
     pub(crate) fn table(&self, place: usize) -> &'a Table {
         &self.federation.schema.tables[place]
+    }
+
+    /// Opens a file of this party's shares.
+    pub(crate) fn open(&self, shares: &ShareFile) -> Result<SharedInput> {
+        shares.open(self.federation.scheme, self.process.home.me)
     }
 
     /// Returns the bounds on this request's planning.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use orq_cost::Network;
@@ -16,9 +16,11 @@ use tokio::sync::Notify;
 use super::block_upload::OpenBlockUploads;
 use super::comparison::RunningComparisons;
 use super::job::Jobs;
+use super::named_workers::NamedWorkers;
 use super::rendezvous::Rendezvous;
 use super::semaphore::FairSemaphore;
 use super::undelivered::UndeliveredShares;
+use crate::cluster::{Cluster, WorkerSettings};
 use crate::settings::Settings;
 use crate::store::{Store, StoreOptions};
 
@@ -27,14 +29,14 @@ pub(crate) struct Process {
     pub home: Arc<Home>,
     pub runtime: Handle,
     pub jobs: Jobs,
-    pub rendezvous: Rendezvous,
+    pub rendezvous: Arc<Rendezvous>,
     /// The relay keeps here its channel to the party without an address.
     pub standby: Mutex<Option<Channel>>,
     pub job_ended: Notify,
-    pub when_idle: fn(),
     /// The leader keeps here its channel to each member's agent.
     pub agents: Mutex<BTreeMap<String, Channel>>,
     pub block_uploads: OpenBlockUploads,
+    pub named_workers: NamedWorkers,
     /// The dealer has none.
     pub party: Option<PartyState>,
 }
@@ -62,6 +64,18 @@ pub(crate) struct PartyState {
     /// For each table, this has the bytes of the uploads that no query's report has counted yet.
     pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
     pub links: Mutex<Option<MeasuredLinks>>,
+    pub workers: Option<PartyWorkers>,
+}
+
+/// What a driver needs to call on its workers.
+pub(crate) struct PartyWorkers {
+    pub settings: WorkerSettings,
+    /// This is set before the party serves.
+    pub cluster: OnceLock<Box<dyn Cluster>>,
+    pub federation_text: String,
+    /// These are the party's own settings of the same names.
+    pub listen: Option<String>,
+    pub temp_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,17 +85,17 @@ pub(crate) struct MeasuredLinks {
 }
 
 impl Process {
-    pub(crate) fn new(home: Home, runtime: Handle, party: Option<PartyState>, when_idle: fn()) -> Process {
+    pub(crate) fn new(home: Home, runtime: Handle, party: Option<PartyState>) -> Process {
         Process {
             home: Arc::new(home),
             runtime,
             jobs: Jobs::default(),
-            rendezvous: Rendezvous::default(),
+            rendezvous: Arc::default(),
             standby: Mutex::default(),
             job_ended: Notify::new(),
-            when_idle,
             agents: Mutex::default(),
             block_uploads: OpenBlockUploads::default(),
+            named_workers: NamedWorkers::default(),
             party,
         }
     }
@@ -99,6 +113,16 @@ impl PartyState {
             result_life: settings.keep_results,
             discard_unlisted: settings.discard_unlisted,
         };
+        let mut workers = None;
+        if let Some(worker_settings) = &settings.workers {
+            workers = Some(PartyWorkers {
+                settings: worker_settings.clone(),
+                cluster: OnceLock::new(),
+                federation_text: home.federation_text()?,
+                listen: settings.listen.clone(),
+                temp_dir: settings.temp_dir.clone(),
+            });
+        }
         Ok(PartyState {
             store: Store::open(&home.path.join("store"), &home.federation, home.me, &options)?,
             memory_limit: settings.memory_limit,
@@ -113,6 +137,11 @@ impl PartyState {
             indexed_manifest: Mutex::default(),
             unreported_upload_bytes: Mutex::default(),
             links: Mutex::default(),
+            workers,
         })
+    }
+
+    pub(crate) fn worker_count(&self) -> usize {
+        self.workers.as_ref().map_or(0, |workers| workers.settings.count)
     }
 }

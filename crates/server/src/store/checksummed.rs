@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use orq_engine::federation::files;
 use orq_error::{Error, Result};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 const MAGIC: [u8; 4] = *b"ORQS";
 pub(super) const VERSION: u32 = 1;
@@ -17,7 +17,7 @@ pub(super) const HEADER: usize = 8;
 pub(super) const CHECKSUM: usize = 32;
 
 /// A file's place on disk, and its name within the store.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ChecksummedFile {
     pub(super) path: PathBuf,
     name: String,

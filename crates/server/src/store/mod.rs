@@ -21,6 +21,7 @@ mod layout;
 mod log;
 mod manifest;
 mod permutations;
+mod program_files;
 mod results;
 #[cfg(test)]
 mod tests;
@@ -43,7 +44,8 @@ pub(crate) use self::folder::Folder;
 use self::log::AuditLog;
 pub(crate) use self::manifest::{Manifest, Upload, UploadPart};
 use self::permutations::PermutationStore;
-pub(crate) use self::permutations::{PermutationKey, StoredPermutation, read_permutation, write_permutation};
+pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
+pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, UploadFile};
 use self::results::ResultStore;
 
 pub(crate) struct Store {

@@ -64,6 +64,14 @@ impl StoredPermutation {
         PermutationKey { name: self.label.name, build: self.label.build }
     }
 
+    pub(crate) fn file(&self) -> ChecksummedFile {
+        self.folder.file(FACTORS)
+    }
+
+    pub(crate) fn write(&self, permutation: &Permutation) -> Result {
+        write_permutation(&self.file(), permutation)
+    }
+
     fn last_used(&self) -> Option<SystemTime> {
         fs::metadata(self.folder.file(LABEL).path).ok()?.modified().ok()
     }
@@ -97,37 +105,39 @@ impl PermutationStore {
         DiskUsage { count: entries.len(), bytes: total_bytes(&entries) }
     }
 
-    /// Writes a permutation, for [`Store::publish`](super::Store::publish). Returns `None` if it could never fit.
-    pub(crate) fn write(
+    /// Makes the folder for a permutation of so many bytes, which is to be written and then
+    /// [published](super::Store::publish). Returns `None` if it could never fit.
+    pub(crate) fn create(
         &self,
         key: PermutationKey,
         tables: BTreeMap<String, Id>,
-        permutation: &Permutation,
+        bytes: u64,
     ) -> Result<Option<StoredPermutation>> {
         let PermutationKey { name, build } = key;
-        let bytes = permutation.held_bytes() as u64;
         if bytes > self.budget {
             return Ok(None);
         }
         let folder = Folder::create(&self.parent, &format!("{name}-{build}"))?;
-        write_permutation(&folder.file(FACTORS), permutation)?;
         Ok(Some(StoredPermutation { label: Label { name, build, tables, bytes, release: RELEASE.into() }, folder }))
     }
 
     /// A permutation that cannot be read is forgotten, so that the next query builds it again.
     pub(crate) fn read(&self, stored: &Arc<StoredPermutation>, space: &Space) -> Result<Permutation> {
-        let file = stored.folder.file(FACTORS);
-        let dropped = |error: Error| {
+        let unreadable = |error: Error| {
             self.forget(stored);
-            Error::failed(format!("{error}: it has been dropped, so run the query again"))
+            dropped(error)
         };
-        let permutation = read_permutation(&file, space, &dropped)?;
+        let permutation = read_permutation(&stored.file(), space, &unreadable)?;
+        self.mark_used(stored);
+        Ok(permutation)
+    }
+
+    pub(crate) fn mark_used(&self, stored: &Arc<StoredPermutation>) {
         let mut entries = lock(&self.entries);
         // The stable sort moves this one to the end, as the most recently used.
         entries.sort_by_key(|entry| Arc::ptr_eq(entry, stored));
         // Only the order of eviction after a restart depends on this.
         _ = File::open(stored.folder.file(LABEL).path).and_then(|label| label.set_modified(SystemTime::now()));
-        Ok(permutation)
     }
 
     pub(crate) fn forget(&self, stored: &Arc<StoredPermutation>) {
@@ -157,14 +167,19 @@ impl PermutationStore {
     }
 }
 
-pub(crate) fn write_permutation(file: &ChecksummedFile, permutation: &Permutation) -> Result {
+/// Says of a permutation that cannot be read what has become of it.
+pub(super) fn dropped(error: Error) -> Error {
+    Error::failed(format!("{error}: it has been dropped, so run the query again"))
+}
+
+pub(super) fn write_permutation(file: &ChecksummedFile, permutation: &Permutation) -> Result {
     let mut writer = BlockWriter::create(file)?;
     permutation.write(|piece| Ok(writer.write(piece)?))?;
     writer.finish()
 }
 
 /// Any fault of the file goes through `unreadable`.
-pub(crate) fn read_permutation(
+pub(super) fn read_permutation(
     file: &ChecksummedFile,
     space: &Space,
     unreadable: &(dyn Fn(Error) -> Error + Sync),

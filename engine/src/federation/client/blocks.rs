@@ -13,8 +13,6 @@ use zeroize::Zeroizing;
 use super::base::Client;
 use super::call::{Call, reply_of};
 use super::upload::PreparedRows;
-use crate::federation::config::{ConfigSummary, FILE_NAME, Federation};
-use crate::federation::files::read_text;
 use crate::federation::home::Home;
 use crate::federation::id::AttemptId;
 use crate::federation::link::Lane;
@@ -42,7 +40,8 @@ pub struct Blocks {
 struct Ticket<'a> {
     release: &'a str,
     federation: &'a str,
-    owner: &'a str,
+    /// The owner's place among the members.
+    owner: usize,
     key: &'a str,
     certificate: &'a str,
     blocks: Blocks,
@@ -60,11 +59,11 @@ impl Client {
     ) -> std::result::Result<usize, E> {
         let owner = self.home.name();
         let table = self.home.federation.schema.tables[blocks.table].name.clone();
-        let federation = &read_text(&self.home.path.join(FILE_NAME))?;
+        let federation = &self.home.federation_text()?;
         let (key, certificate) =
             generate_key(&format!("{owner}-deputy"), SystemTime::now() + DAY * KEY_DAYS).map_err(Error::failed)?;
         let certificate = &certificate.to_pem();
-        let ticket = Ticket { release: RELEASE, federation, owner, key: &key, certificate, blocks };
+        let ticket = Ticket { release: RELEASE, federation, owner: self.home.me, key: &key, certificate, blocks };
         let in_blocks = Some(BlockOffer { blocks: blocks.count, certificate: certificate.clone() });
         let offer = UploadOffer { table, mode, rows: blocks.rows, padded: blocks.padded, live: false, in_blocks };
         let mut call = Call::open(self, Request::Upload(offer))?;
@@ -90,15 +89,12 @@ impl Deputy {
         let unreadable = || Error::invalid(format!("this is no ticket of orq-sql {RELEASE}, which deputies must run"));
         let Ticket { federation, owner, key, certificate, blocks, .. } =
             decode(ticket).filter(|ticket: &Ticket| ticket.release == RELEASE).ok_or_else(unreadable)?;
-        let federation = Federation::from_text(federation)?;
-        if blocks.table >= federation.schema.tables.len() {
-            return Err(unreadable());
-        }
-        let me = federation.member(owner).ok_or_else(unreadable)?;
         let certificate = Certificate::from_pem(certificate).map_err(|_| unreadable())?;
         let identity = Identity::from_pem(key, certificate).map_err(|_| unreadable())?;
-        let config_summary = ConfigSummary::of(&federation);
-        let home = Home { path: Default::default(), config_summary, federation, me, identity };
+        let home = Home::of_delegate(federation, owner, identity)?;
+        if blocks.table >= home.federation.schema.tables.len() {
+            return Err(unreadable());
+        }
         Ok(Deputy { client: Client::new(home)?, blocks })
     }
 

@@ -38,7 +38,7 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
         }
         HandshakeError::WithoutKey(_) => format!("{there} shows the right certificate, but does not hold its key"),
         HandshakeError::WeAreUnknown if *home.identity.certificate() != home.member().certificate => {
-            format!("{name} takes no blocks of this upload, which has ended")
+            format!("{name} no longer takes this key of {me}: the upload or the run that it was for has ended")
         }
         HandshakeError::WeAreUnknown => {
             format!("{name} does not know the certificate of {me}: its {FILE_NAME} lists none for {me}, or another")

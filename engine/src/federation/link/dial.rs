@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use orq_error::{Error, Result};
-use orq_net::{Connection, Transport, connect};
+use orq_error::{Error, Result, excerpt};
+use orq_net::{Certificate, Connection, Transport, connect};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::diagnosis::{describe_peer, explain_to_caller};
 use super::greeting;
 use crate::federation::home::Home;
+use crate::federation::id::JobId;
 use crate::federation::wire::Purpose;
 
 /// The party that agents stand by for. It also takes every lock first, which puts jobs in one order at all parties.
@@ -25,6 +26,28 @@ pub async fn dial(home: &Home, peer: usize, purpose: Purpose) -> Result<Connecti
         Ok(outcome) => outcome,
         Err(_) => Err(federation.timed_out(format!("{} has not answered", describe_peer(home, peer)))),
     }
+}
+
+/// Reaches a worker of the party `peer`, which has this address and certificate for one run.
+pub async fn dial_worker(
+    home: &Home,
+    peer: usize,
+    name: &str,
+    address: &str,
+    certificate: &Certificate,
+    call: JobId,
+) -> Result<Connection> {
+    let shown = excerpt(address);
+    let unreachable = |why: String| Error::failed(format!("cannot reach {name} at {shown}: {why}"));
+    let reach = async {
+        let socket = TcpStream::connect(address).await.map_err(|why| unreachable(why.to_string()))?;
+        let tls = connect(socket, &home.identity, certificate).await;
+        let mut connection = tls.map_err(|why| unreachable(why.to_string()))?;
+        greeting::say_hello(&mut connection, home, peer, Purpose::Job(call)).await?;
+        Ok(connection)
+    };
+    let outcome = timeout(home.federation.timeout, reach).await;
+    outcome.map_err(|_| home.federation.timed_out(format!("{name} at {shown} has not answered")))?
 }
 
 async fn reach(home: &Home, peer: usize, purpose: Purpose) -> Result<Connection> {

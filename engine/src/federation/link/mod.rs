@@ -12,6 +12,6 @@ mod runtime;
 pub use accept::{DeputyCertificate, IncomingCall, accept_call};
 pub use agent_links::AgentLinks;
 pub use channel::{Channel, Lane};
-pub use dial::{LEADER, REDIAL, dial};
+pub use dial::{LEADER, REDIAL, dial, dial_worker};
 pub use greeting::answer;
-pub use runtime::{POLL, runtime};
+pub use runtime::{POLL, failure_of, runtime};

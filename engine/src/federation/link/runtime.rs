@@ -12,3 +12,13 @@ pub fn runtime() -> Result<Runtime> {
     let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("orq-net").enable_all().build();
     runtime.map_err(|why| Error::failed(format!("cannot start the network's thread: {why}")))
 }
+
+/// Waits until `check` fails.
+pub async fn failure_of(check: impl Fn() -> Result) -> Error {
+    loop {
+        match check() {
+            Ok(()) => tokio::time::sleep(POLL).await,
+            Err(error) => return error,
+        }
+    }
+}

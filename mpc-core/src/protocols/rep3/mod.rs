@@ -40,6 +40,7 @@ use crate::share::word::{Word, with_word};
 use crate::share::{
     Bits, ComparisonPlanes, Convert, DigitPairs, Layout, Numbers, Product, Share, Terms, Values, local_products,
 };
+use crate::site_keys::SiteKeys;
 
 impl Protocol for Rep3 {
     fn layout(&self) -> Layout {
@@ -168,6 +169,10 @@ impl Protocol for Rep3 {
             children.push(Box::new(Rep3 { me: self.me, session, prgs }));
         }
         children
+    }
+
+    fn site_keys(&mut self) -> Result<SiteKeys> {
+        Ok(SiteKeys::drawn_from(&mut self.prgs))
     }
 
     fn session(&self) -> &Session {

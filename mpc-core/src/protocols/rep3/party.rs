@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::prg::{Prg, SEED_BYTES, fresh_seed, seed_from};
 use crate::session::Session;
 use crate::share::{Bits, Numbers, Sharing};
+use crate::site_keys::SiteKeys;
 
 /// Party `i` holds components `i` and `i + 1`.
 pub(crate) const SHARING: Sharing = Sharing { parties: 3, offset: 0, slots: 2 };
@@ -47,6 +48,10 @@ impl Rep3 {
         session.send(previous(me), mine.to_vec())?;
         let theirs = seed_from(&Zeroizing::new(session.receive(next(me), SEED_BYTES)?));
         Ok(Rep3 { me, session, prgs: [Prg::new(&mine, 0), Prg::new(&theirs, 0)] })
+    }
+
+    pub fn start_site(me: usize, session: Session, keys: &SiteKeys) -> Result<Rep3> {
+        Ok(Rep3 { me, session, prgs: keys.prgs()? })
     }
 
     /// Returns the slot that this party has in common with another.

@@ -14,6 +14,7 @@ use super::party::{PARTIES, Rep4, SHARING, SLOTS};
 use crate::error::{Error, Result};
 use crate::prg::{Prg, SEED_BYTES, Seed, fresh_seed, seed_from};
 use crate::session::Session;
+use crate::site_keys::SiteKeys;
 
 /// The key that no party lacks. Key `i` is the one that party `i` lacks.
 const COMMON: usize = PARTIES;
@@ -33,6 +34,12 @@ impl Rep4 {
         check_keys(&mut session, me, &keys)?;
         let prgs = std::array::from_fn(|slot| Prg::new(&keys[SHARING.component(me, slot)], 0));
         Ok(Rep4 { me, session, prgs, common: Prg::new(&keys[COMMON], 0) })
+    }
+
+    /// The keys follow from those that have been checked.
+    pub fn start_site(me: usize, session: Session, keys: &SiteKeys) -> Result<Rep4> {
+        let [prgs @ .., common] = keys.prgs::<{ SLOTS + 1 }>()?;
+        Ok(Rep4 { me, session, prgs, common })
     }
 }
 

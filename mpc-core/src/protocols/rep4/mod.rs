@@ -50,6 +50,7 @@ use crate::resharing::{Resharing, draw_factors, known_factors, permute_whole};
 use crate::secret_seed::SecretSeed;
 use crate::session::Session;
 use crate::share::{Bits, Convert, Layout, Numbers, Product, Share};
+use crate::site_keys::SiteKeys;
 
 impl Protocol for Rep4 {
     fn layout(&self) -> Layout {
@@ -155,6 +156,10 @@ impl Protocol for Rep4 {
             children.push(Box::new(Rep4 { me: self.me, session, prgs, common }));
         }
         children
+    }
+
+    fn site_keys(&mut self) -> Result<SiteKeys> {
+        Ok(SiteKeys::drawn_from(self.prgs.iter_mut().chain([&mut self.common])))
     }
 
     fn session(&self) -> &Session {

@@ -17,6 +17,8 @@ from .._errors import Error, FailedError, of_status
 # workers import this module, and they send nothing but bytes.
 sys.modules.setdefault("pyarrow", None)  # type: ignore[arg-type]
 
+CHECK_SECONDS = 1
+
 
 class Worker:
     def __init__(self, number: int) -> None:
@@ -36,24 +38,27 @@ class Worker:
         return self._native.answer(run, request)
 
     def _call(self, run: str, peers: list[Any], requests: list[tuple[int, bytes]]) -> list[bytes]:
-        """Has workers answer side by side. A request to this worker itself does not go through Ray."""
-        pending = {}
-        replies = {}
-        try:
-            for place, (number, request) in enumerate(requests):
-                if number != self._number:
-                    pending[place] = peers[number].answer.remote(run, request)
-        except RayError as error:
-            raise failure_of(number, error) from None
-        for place, (number, request) in enumerate(requests):
-            if number == self._number:
-                replies[place] = self.answer(run, request)
-        for place, reply in pending.items():
-            replies[place] = reply_of(requests[place][0], reply)
-        return [replies[place] for place in range(len(requests))]
+        """Has other workers answer side by side."""
+        pending = []
+        for number, request in requests:
+            try:
+                pending.append((number, peers[number].answer.remote(run, request)))
+            except RayError as error:
+                raise failure_of(number, error) from None
+        return [self._await(run, number, reply) for number, reply in pending]
+
+    def _await(self, run: str, number: int, reply: ray.ObjectRef[bytes]) -> bytes:
+        """Waits for as long as the run lasts. Ray may take minutes to give up on a worker that stands still."""
+        while True:
+            try:
+                return ray.get(reply, timeout=CHECK_SECONDS)
+            except GetTimeoutError:
+                self._native.check(run)
+            except RayError as error:
+                raise failure_of(number, error) from None
 
 
-def reply_of(number: int, reply: ray.ObjectRef[bytes], timeout: float | None = None) -> bytes:
+def reply_of(number: int, reply: ray.ObjectRef[bytes], timeout: float) -> bytes:
     try:
         return ray.get(reply, timeout=timeout)
     except RayError as error:

@@ -265,7 +265,11 @@ impl Host for ServerHost<'_> {
 
     fn check(&mut self, plan: &QueryPlan) -> Result {
         self.facts.memory_limit.check(plan.explanation.memory(), "this query")?;
-        check_disk(&self.joint.context.party.temp_dir, plan.explanation.disk(), "this query")?;
+        // Workers look at their own disks when they begin.
+        let party = self.joint.context.party;
+        if party.workers.is_none() {
+            check_disk(&party.temp_dir, plan.explanation.disk(), "this query")?;
+        }
         self.check_collision_limit(plan)
     }
 

@@ -16,12 +16,11 @@ use orq_mpc::{InputCheck, SharedInput};
 use self::keys::{KeyCheckOutcome, KeyChecker, repeated_key};
 use self::orders::verify_orders;
 pub(super) use self::receive::receive_block;
-use self::receive::{ShareFile, gather_blocks, receive_shares, share_files};
+use self::receive::{gather_blocks, receive_shares, share_files};
 use super::index;
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
 use crate::coordination::joint::JointRequest;
-use crate::coordination::shares::open_shares;
 use crate::coordination::snapshot::Snapshot;
 use crate::coordination::transaction::Transaction;
 use crate::state::block_upload::UploadShape;
@@ -253,8 +252,8 @@ impl IncomingUpload<'_> {
         let mut check = InputCheck::new(context.federation.scheme, context.process.home.me);
         for part in parts {
             let shape = UploadShape { rows: part.rows, ..shape };
-            for ShareFile { file, rows, form } in share_files(context, &part.folder, shape, orders) {
-                check.add(&open_shares(context, &file, rows, form, "")?)?;
+            for shares in share_files(context, &part.folder, shape, orders) {
+                check.add(&context.open(&shares)?)?;
             }
         }
         check.finish(&mut peers.control()).map_err(|error| peers.fail(error))

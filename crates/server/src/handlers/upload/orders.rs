@@ -1,17 +1,17 @@
 //! Verifies the orders that come with an upload, and stores their permutations beside its shares.
 
-use std::sync::Arc;
-
 use orq_catalog::RowOrder;
-use orq_engine::exec::{OfferedOrder, OrderCheck, Piece, order_form};
+use orq_engine::exec::{OrderCheck, Piece, order_form, pieces};
 use orq_engine::query::Peers;
-use orq_error::Result;
+use orq_error::{Error, Result};
+use orq_mpc::Protocol;
+use orq_planner::{CHECKED_PART, Program, SOURCES};
 
 use super::IncomingUpload;
 use crate::coordination::execution::ExecutionEnvironment;
-use crate::coordination::shares::open_shares;
 use crate::coordination::snapshot::Snapshot;
-use crate::store::{ReceivedShares, write_permutation};
+use crate::coordination::spread::{FileNews, SpreadRun};
+use crate::store::{FileStore, ProgramFiles, ReceivedShares, ShareFile};
 
 /// Returns the orders that each part now has a permutation for. One whose check does not fit the memory is left out,
 /// since queries can do without it. The bytes of the checks are added to those of the parts.
@@ -74,14 +74,29 @@ fn verify(
     joint.peers.agree("the check of an order", &check.plan.digest())?;
     let _memory = joint.peers.acquire(&context.party.memory, check.plan.memory(), snapshot.memory_limit.bytes)?;
 
+    let mut files = ProgramFiles { false_order: Some(check.false_order(owner)), ..ProgramFiles::default() };
+    files.parts.insert(CHECKED_PART, vec![(part.rows, upload.offer.padded)]);
+    for piece in pieces(table, 0..table.columns.len(), upload.offer.padded) {
+        let shares = ShareFile::received(part.folder.file(&piece.name()), part.rows, piece.form(table));
+        files.pieces.insert((CHECKED_PART, 0, piece), shares);
+    }
     let length = order.length(table, part.rows);
-    let sources = open_shares(context, &part.folder.offered_order(places.offered), length, order_form(length), "")?;
-    let piece = |piece: Piece| {
-        open_shares(context, &part.folder.file(&piece.name()), part.rows, piece.form(table), "").map(Arc::new)
+    let sources = ShareFile::received(part.folder.offered_order(places.offered), length, order_form(length));
+    files.parts.insert(SOURCES, vec![(length, false)]);
+    files.pieces.insert((SOURCES, 0, Piece::Codes(0)), sources);
+    // If the order is false, this file goes with the upload's folder.
+    let kept = part.folder.order(places.kept);
+    files.to_write.extend(check.plan.kept_permutations().into_iter().map(|(name, _)| (name, kept.clone())));
+    if files.to_write.len() != 1 {
+        return Err(Error::failed("the check of an order does not make one permutation"));
+    }
+
+    let watcher = &ExecutionEnvironment::new(joint, snapshot);
+    let spreader = |program: &Program, protocol: &mut dyn Protocol| {
+        SpreadRun { joint, snapshot, program, files: &files, watcher }.follow(protocol, &mut FileNews::default())
     };
-    let offered = OfferedOrder { owner, sources: Arc::new(sources), piece: &piece, temp_dir: &context.party.temp_dir };
-    let watcher = ExecutionEnvironment::new(joint, snapshot);
-    let verified = joint.peers.compute(|protocol| check.run(protocol, offered, &watcher))?;
-    write_permutation(&part.folder.order(places.kept), &verified.outcome)?;
+    let mut store = FileStore::new(context.federation.scheme, context.process.home.me, &files, &context.party.temp_dir);
+    store.spreader = Some(&spreader);
+    let verified = joint.peers.compute(|protocol| check.verify(protocol, owner, &store, watcher))?;
     Ok(verified.metrics.bytes_sent)
 }

@@ -6,22 +6,15 @@ use orq_engine::federation::id::{AttemptId, Id};
 use orq_engine::federation::link::Lane;
 use orq_engine::federation::wire::{BlockOffer, Reply, block_rows, upload_orders};
 use orq_error::{Error, Result};
-use orq_mpc::{Form, SharedInput};
+use orq_mpc::SharedInput;
 use orq_net::Certificate;
 
 use crate::state::block_upload::{Attempt, BlockUpload, UploadShape};
 use crate::state::context::RequestContext;
-use crate::store::{BlockWriter, ChecksummedFile, Folder, ReceivedShares};
+use crate::store::{BlockWriter, Folder, ReceivedShares, ShareFile, UploadFile};
 
 /// Every handshake compares the certificates of all open uploads.
 const MAX_CERTIFICATE_BYTES: usize = 2048;
-
-/// One of the files in which an upload's shares are received.
-pub(super) struct ShareFile {
-    pub file: ChecksummedFile,
-    pub rows: usize,
-    pub form: Form,
-}
 
 /// Lists the files of one part in the order in which their shares come: the columns first, and then the orders.
 pub(super) fn share_files(
@@ -33,11 +26,11 @@ pub(super) fn share_files(
     let table = context.table(shape.table);
     let mut files = Vec::new();
     for piece in pieces(table, 0..table.columns.len(), shape.padded) {
-        files.push(ShareFile { file: folder.file(&piece.name()), rows: shape.rows, form: piece.form(table) });
+        files.push(ShareFile::received(folder.file(&piece.name()), shape.rows, piece.form(table)));
     }
     for (place, order) in orders.iter().enumerate() {
         let rows = order.length(table, shape.rows);
-        files.push(ShareFile { file: folder.offered_order(place), rows, form: order_form(rows) });
+        files.push(ShareFile::received(folder.offered_order(place), rows, order_form(rows)));
     }
     files
 }
@@ -53,7 +46,7 @@ pub(super) fn receive_shares(
     let folder = context.party.store.new_upload(id)?;
     let mut wire_bytes = 0;
     context.reply(Reply::Ready);
-    for ShareFile { file, rows, form } in share_files(context, &folder, shape, orders) {
+    for ShareFile { place: UploadFile { file, .. }, rows, form } in share_files(context, &folder, shape, orders) {
         let mut file = BlockWriter::create(&file)?;
         for length in SharedInput::message_lengths(federation.scheme, process.home.me, rows, form) {
             file.write(&channel.receive_exactly(Lane::Requests, length)?)?;

@@ -1,12 +1,6 @@
-//! The process's allocator, and when it gives memory back to the system.
+//! When mimalloc, which the binary and the Python package both allocate with, gives memory back to the system.
 
 use std::ffi::c_long;
-
-use mimalloc::MiMalloc;
-use orq_engine::CountingAllocator;
-
-#[global_allocator]
-static ALLOCATOR: CountingAllocator<MiMalloc> = CountingAllocator(MiMalloc);
 
 /// The bindings do not name `mi_option_purge_delay`, which comes just before this one.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = libmimalloc_sys::mi_option_use_numa_nodes - 1;
@@ -19,7 +13,7 @@ const SHORT_DELAY_MS: c_long = 10;
 /// that the environment sets is kept.
 #[expect(unsafe_code, reason = "a binding to the allocator")]
 pub fn set_purge_delay(has_memory_limit: bool) {
-    // SAFETY: these read and write a number in a table, and `main` calls this before it starts a thread.
+    // SAFETY: these read and write a number in a table, and the caller has not yet started a thread that allocates.
     unsafe {
         if libmimalloc_sys::mi_option_get(PURGE_DELAY) == DEFAULT_DELAY_MS {
             libmimalloc_sys::mi_option_set(PURGE_DELAY, if has_memory_limit { SHORT_DELAY_MS } else { LONG_DELAY_MS });
@@ -29,7 +23,7 @@ pub fn set_purge_delay(has_memory_limit: bool) {
 
 /// The allocator gives freed pages back only while it is in use, so an idle party would keep its last query's peak.
 /// Each thread has pages of its own, and only this one and rayon's outlive a job.
-pub fn release_memory() {
+pub(crate) fn release_memory() {
     rayon::spawn_broadcast(|_| collect());
     collect();
 }
