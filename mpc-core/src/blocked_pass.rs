@@ -116,7 +116,7 @@ impl BlockedPass<'_> {
                 })?
             }
             Keep::Ends { count } => {
-                let all = mover.moved(last, held, 0..rows)?;
+                let all = mover.moved(&scratch, last, held, 0..rows)?;
                 mover.for_chunks(protocol, count, |protocol, first| {
                     let mut columns = Vec::new();
                     for component in &all {
@@ -147,9 +147,15 @@ impl Mover<'_> {
     }
 
     /// Gives the wanted rows after a step, in the components that this party has.
-    fn moved(&self, step: &FactorStep, held: Held, wanted: Range<usize>) -> Result<Vec<Blocked<Numbers>>> {
+    fn moved(
+        &self,
+        space: &Space,
+        step: &FactorStep,
+        held: Held,
+        wanted: Range<usize>,
+    ) -> Result<Vec<Blocked<Numbers>>> {
         match self.targets(step)? {
-            Some(targets) => scatter_each(self.space, targets, held, wanted, |columns| columns),
+            Some(targets) => scatter_each(space, targets, held, wanted, |columns| columns),
             None => Ok(Vec::new()),
         }
     }
@@ -176,7 +182,7 @@ impl Mover<'_> {
             })?;
             return Ok(done);
         }
-        let moved = self.moved(step, held, wanted.clone())?;
+        let moved = self.moved(self.space, step, held, wanted.clone())?;
         self.for_chunks(protocol, wanted.len(), |protocol, rows| {
             let mut columns = Vec::new();
             for component in &moved {

@@ -160,6 +160,19 @@ impl Workspace {
         edge(place)..edge(place + 1)
     }
 
+    /// Bounds how many of a chunk's rows a uniform permutation takes to a window. The count is hypergeometric, and by
+    /// Bernstein's inequality it passes its mean by eight deviations and 32 with a chance below `e^-32`.
+    pub fn pile_rows(chunk_rows: usize, window_rows: usize, all_rows: usize) -> usize {
+        let mean = (chunk_rows * window_rows).div_ceil(all_rows);
+        (mean + 8 * (mean.isqrt() + 1) + 32).min(chunk_rows).min(window_rows)
+    }
+
+    /// Gives the rows that a lane deals at once, or fills a window with. A row is held as it is read, in its pile, and
+    /// as that is cut into blocks.
+    pub fn dealt_rows(self, record_bytes: usize) -> usize {
+        self.chunk_rows(3 * record_bytes)
+    }
+
     /// Cuts rows into blocks. There is at least one.
     pub fn blocks(self, rows: Range<usize>) -> Vec<Range<usize>> {
         cut(rows, self.block_rows)

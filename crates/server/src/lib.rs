@@ -29,6 +29,7 @@ pub mod allocator;
 mod cluster;
 mod coordination;
 mod handlers;
+mod listener;
 pub mod log;
 mod network;
 mod options;

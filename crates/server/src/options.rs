@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use ipnet::IpNet;
 use orq_engine::federation::files::folder;
 use orq_engine::federation::units::size;
 use orq_error::Result;
@@ -43,6 +44,9 @@ pub struct PartyArgs {
     /// Agree to delete the rows whose table or owner federation.toml has dropped or changed. All parties must
     #[arg(long)]
     discard_unlisted: bool,
+    /// Also dial other parties' workers in these networks, such as 203.0.113.0/24 [default: only at their party's host]
+    #[arg(long, value_name = "NETWORKS", value_delimiter = ',')]
+    peer_workers: Vec<IpNet>,
 }
 
 impl ServerArgs {
@@ -59,6 +63,7 @@ impl PartyArgs {
         settings.permutation_disk = self.permutation_disk;
         settings.keep_results = Duration::from_secs(86_400) * self.keep_results.into();
         settings.discard_unlisted = self.discard_unlisted;
+        settings.peer_workers.clone_from(&self.peer_workers);
         Ok(settings)
     }
 }

@@ -13,7 +13,8 @@ use tokio::runtime::Runtime;
 
 use crate::allocator::release_memory;
 use crate::cluster::Cluster;
-use crate::network::{listener, standby};
+use crate::listener;
+use crate::network::{reception, standby};
 use crate::settings::Settings;
 use crate::state::process::{PartyState, Process};
 
@@ -81,7 +82,7 @@ impl Server {
         log_start(&process, listener.as_ref());
         runtime.spawn(release_when_idle(process.clone()));
         let accepting = match listener {
-            Some(listener) => runtime.spawn(listener::listen(process.clone(), listener)),
+            Some(listener) => runtime.spawn(reception::listen(process.clone(), listener)),
             None => runtime.spawn(standby::stand_by(process.clone())),
         };
         runtime.block_on(async {

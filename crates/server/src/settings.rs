@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use orq_engine::exec::default_memory_limit;
 use orq_engine::federation::units::DAY;
 
@@ -24,6 +25,8 @@ pub struct Settings {
     /// Whether to agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than
     /// refuse to start.
     pub discard_unlisted: bool,
+    /// Another party says where its workers are. They are dialled only at its own host, or in these networks.
+    pub peer_workers: Vec<IpNet>,
     /// A party that has workers is served by [`Server::serve_on`](crate::Server::serve_on).
     pub workers: Option<WorkerSettings>,
 }
@@ -37,6 +40,7 @@ impl Default for Settings {
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,
+            peer_workers: Vec::new(),
             workers: None,
         }
     }

@@ -7,6 +7,8 @@
 
 use std::ops::Range;
 
+use orq_cost::Workspace;
+
 use super::blocked::Blocked;
 use super::space::Space;
 use super::vector::{RowMajor, Rows, SharedRows, Vector};
@@ -14,9 +16,6 @@ use crate::error::Result;
 
 /// A pile's rows are read about this many words at a time, since each read may be a call to another worker.
 const READ_WORDS: usize = 1 << 20;
-
-/// A row is held as it is read, in its pile, and as that is cut into blocks.
-const COPIES: usize = 3;
 
 /// A pile has a record for each row: its place in the window, and then its words in each column.
 type Pile = Blocked<Vec<u32>>;
@@ -48,7 +47,7 @@ pub(super) fn deal<T: RowMajor, U: Vector>(
         empties.push(column.read(0..0)?.into_owned());
     }
     let record_words = 1 + empties.iter().map(T::row_bytes).sum::<usize>() / 4;
-    let chunk_rows = space.workspace.chunk_rows(COPIES * 4 * record_words);
+    let chunk_rows = space.workspace.dealt_rows(4 * record_words);
     let windows = space.workspace.chunks(wanted.len(), chunk_rows);
     let dealer = Dealer { space, empties, record_words, chunk_rows, windows, first_wanted: wanted.start };
 
@@ -78,8 +77,9 @@ impl<T: RowMajor> Dealer<'_, T> {
         let unit = self.chunk_rows.min(self.space.workspace.block_rows);
         let mut window_of_unit = Vec::new();
         let mut piles = Vec::new();
-        let padded_words =
-            |window: &Range<usize>| padded_rows(chunk.len(), window.len(), targets.row_count()) * self.record_words;
+        let padded_words = |window: &Range<usize>| {
+            Workspace::pile_rows(chunk.len(), window.len(), targets.row_count()) * self.record_words
+        };
         for (place, window) in self.windows.iter().enumerate() {
             window_of_unit.extend(std::iter::repeat_n(place, window.len().div_ceil(unit)));
             piles.push(Vec::with_capacity(padded_words(window)));
@@ -135,11 +135,4 @@ impl<T: RowMajor> Dealer<'_, T> {
         }
         Ok(columns)
     }
-}
-
-/// Bounds how many of a chunk's rows a uniform permutation takes to a window. The count is hypergeometric, and by
-/// Bernstein's inequality it passes its mean by eight deviations and 32 with a chance below `e^-32`.
-fn padded_rows(chunk_rows: usize, window_rows: usize, all_rows: usize) -> usize {
-    let mean = (chunk_rows * window_rows).div_ceil(all_rows);
-    (mean + 8 * (mean.isqrt() + 1) + 32).min(chunk_rows).min(window_rows)
 }

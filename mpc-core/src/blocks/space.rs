@@ -72,6 +72,10 @@ impl<'a> Space<'a> {
 
     /// Puts a vector where it can wait.
     pub fn keep<T: Vector>(&self, vector: T) -> Result<Blocked<T>> {
+        // A worker's local steps send nothing, so this is where they hear that the job has ended.
+        if let Some(crew) = self.crew() {
+            crew.check()?;
+        }
         match &self.pool {
             Some(pool) => Blocked::in_pool(vector, self.workspace.block_rows, pool),
             None => Ok(Blocked::whole(vector)),

@@ -22,6 +22,9 @@ const SPILL_NS: f64 = 1.2;
 /// A column that goes through a permutation is up to this many planes, or one vector of numbers.
 const COLUMN_PLANES: usize = 64;
 
+/// A pile takes this much memory wherever its rows are.
+const PILE_BYTES: u64 = 200;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct BlockCost {
     pub memory: u64,
@@ -205,13 +208,22 @@ fn column_cost(graph: Graph, workspace: Workspace, rows: usize, width: u32) -> S
     if !workspace.permutes_whole(rows) {
         // The column is kept before and after each step, and an outsider's component is in neither.
         let held = bytes - if model.components() > 1 { bytes / model.components() as u64 } else { 0 };
-        // Workers keep it in between too, as they deal it with each row's place.
-        let dealt = if workspace.is_spread { held + 4 * rows as u64 } else { 0 };
-        return StepCost { disk: 2 * held + dealt, ..StepCost::default() };
+        let dealing = if workspace.is_spread { dealing_cost(workspace, rows, held) } else { StepCost::default() };
+        return StepCost { disk: 2 * held + dealing.disk, ..dealing };
     }
     let route = Route::Forward;
     let moving = Operation::ApplyPermutation { rows, route, keep: Keep::all(rows), planes: 0, widths: vec![width] };
     StepCost { memory: 2 * bytes + model.price(&moving).scratch, ..StepCost::default() }
+}
+
+/// Workers deal each chunk of a column into a padded pile for each window, with each row's place. With little memory
+/// for so many rows, the piles are many and mostly padding.
+fn dealing_cost(workspace: Workspace, rows: usize, column_bytes: u64) -> StepCost {
+    let record_bytes = column_bytes / rows as u64 + 4;
+    let chunk_rows = workspace.dealt_rows(record_bytes as usize).min(rows.div_ceil(workspace.lanes));
+    let piles = (rows.div_ceil(chunk_rows) as u64).pow(2);
+    let pile_bytes = Workspace::pile_rows(chunk_rows, chunk_rows, rows) as u64 * record_bytes;
+    StepCost { memory: piles * PILE_BYTES, disk: piles * pile_bytes, rounds: 0 }
 }
 
 /// The bytes of one component of all that a sort keeps at once, beside its key and its result.

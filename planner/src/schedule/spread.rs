@@ -10,6 +10,9 @@ use crate::context::{Context, PartyMemory};
 /// A program with no vector of so many rows is done before workers would have met.
 const MIN_SPREAD_ROWS: usize = 1 << 17;
 
+/// With less memory for a lane, as beside a party that has next to none, the driver does better alone.
+const LEAST_LANE_BYTES: u64 = 2_000_000;
+
 /// What each worker of one party needs for a program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerNeeds {
@@ -38,6 +41,9 @@ pub(super) fn spread(whole: Whole, whole_bytes: u64, context: &Context<'_>) -> O
     let lanes = Workspace::spread_lanes(party_limit(parties, most_workers), most_workers, rows);
     let limit = party_limit(parties, lanes);
     let mut workspace = Workspace::spread(limit, lanes, whole_bytes);
+    if workspace.lane_bytes() < LEAST_LANE_BYTES {
+        return None;
+    }
     if let Some(block_rows) = memory.block_rows {
         workspace = Workspace { lanes, is_spread: true, ..Workspace::of_small_blocks(block_rows, graph.model) };
     }

@@ -18,7 +18,7 @@ use orq_planner::{Plan, Program};
 use super::joint::JointRequest;
 use super::shares::CommittedPart;
 use super::snapshot::Snapshot;
-use super::spread::{FileNews, SpreadRun};
+use super::spread::SpreadRun;
 use crate::state::semaphore::Permit;
 use crate::store::{PermutationKey, ProgramFiles, StoredPermutation, UploadPart};
 
@@ -169,18 +169,19 @@ impl Store for ExecutionEnvironment<'_> {
             }
         }
 
-        let mut news = FileNews::default();
-        let run = SpreadRun { joint: self.joint, snapshot: self.snapshot, program, files: &files, watcher: self };
-        let outcome = run.follow(protocol, &mut news);
         for name in files.stored.keys() {
-            if news.unreadable.contains(name) {
-                permutations.forget(self.stored(name)?);
-            } else {
-                permutations.mark_used(self.stored(name)?);
-            }
+            permutations.mark_used(self.stored(name)?);
         }
-        lock(&self.built).extend(news.written.iter().filter_map(|name| created.remove(name)));
-        outcome
+        let unreadable = &|name: Fingerprint| {
+            if let Ok(stored) = self.stored(&name) {
+                permutations.forget(stored);
+            }
+        };
+        let ExecutionEnvironment { joint, snapshot, .. } = *self;
+        let run = SpreadRun { joint, snapshot, program, files: &files, watcher: self, unreadable };
+        let (outcome, written) = run.follow(protocol)?;
+        lock(&self.built).extend(written.iter().filter_map(|name| created.remove(name)));
+        Ok(outcome)
     }
 }
 

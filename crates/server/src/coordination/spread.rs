@@ -17,7 +17,7 @@ use crate::sites::driver::Driver;
 use crate::sites::layout::{Endpoint, Layout};
 use crate::sites::links::{SiteLinks, named_workers};
 use crate::sites::messages::{Briefing, SiteEnding};
-use crate::store::ProgramFiles;
+use crate::store::{ProgramFiles, Unreadable};
 
 pub(crate) struct SpreadRun<'a> {
     pub joint: &'a JointRequest<'a>,
@@ -26,22 +26,18 @@ pub(crate) struct SpreadRun<'a> {
     pub files: &'a ProgramFiles,
     /// This must fail the job when it hears of a failure.
     pub watcher: &'a dyn Watcher,
-}
-
-/// What the sites have told of the files of permutations, whether or not the run has failed.
-#[derive(Default)]
-pub(crate) struct FileNews {
-    pub written: Vec<Fingerprint>,
-    pub unreadable: Vec<Fingerprint>,
+    pub unreadable: &'a Unreadable<'a>,
 }
 
 impl SpreadRun<'_> {
-    pub(crate) fn follow(&self, protocol: &mut dyn Protocol, news: &mut FileNews) -> Result<SpreadOutcome> {
+    /// Gives the outcome, and the permutations that have been written.
+    pub(crate) fn follow(&self, protocol: &mut dyn Protocol) -> Result<(SpreadOutcome, Vec<Fingerprint>)> {
         let JointRequest { context, peers } = self.joint;
         let workers = context.party.workers.as_ref();
         let driver = workers.map(|workers| Driver::invite(context.process, workers, context.job)).transpose()?;
         let briefing = Briefing {
             layout: self.agree_on_layout(driver.as_ref().map_or(&[], |driver| &driver.endpoints))?,
+            site: 0,
             keys: protocol.site_keys()?,
             crew_key: SealingKey::random(),
             rounds: protocol.counters().rounds,
@@ -51,21 +47,20 @@ impl SpreadRun<'_> {
         let endings = match &driver {
             Some(driver) => {
                 peers.barrier()?;
-                driver.drive(self.program, &briefing, self.watcher)?
+                driver.drive(self.program, &briefing, self.watcher, self.unreadable)?
             }
             None => vec![self.follow_here(&briefing)?],
         };
 
-        let mut reports = Vec::new();
-        for SiteEnding { report, written, unreadable } in endings {
-            news.written.extend(written);
-            news.unreadable.extend(unreadable);
-            reports.push(report);
-        }
         // The job knows which failure came first.
         context.job.check()?;
-        let mut reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
-        reports.swap_remove(0).into_outcome(self.program, protocol.layout())
+        let mut reports = Vec::new();
+        let mut written = Vec::new();
+        for ending in endings {
+            reports.push(ending.report?);
+            written.extend(ending.written);
+        }
+        Ok((reports.swap_remove(0).into_outcome(self.program, protocol.layout())?, written))
     }
 
     fn agree_on_layout(&self, own: &[Endpoint]) -> Result<Layout> {
@@ -79,6 +74,7 @@ impl SpreadRun<'_> {
             }
         }
         let layout = Layout { run: Id::of("run", &nonces), workspace, workers };
+        layout.check(context.federation, context.process.home.me, &context.party.peer_workers)?;
         peers.agree("the workers of a plan", &layout)?;
         Ok(layout)
     }
@@ -102,6 +98,6 @@ impl SpreadRun<'_> {
                 links.abort(error);
             }
         });
-        Ok(links.follow(self.program, briefing, self.watcher))
+        Ok(links.follow(self.program, briefing, self.watcher, self.unreadable))
     }
 }

@@ -1,7 +1,6 @@
 //! Takes a connection from its socket to the handler of its request, or to the job that waits for it.
 
-pub(crate) mod listener;
-mod reception;
+pub(crate) mod reception;
 mod relay;
 mod request;
 pub(crate) mod standby;

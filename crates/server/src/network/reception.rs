@@ -1,5 +1,6 @@
 //! Authenticates a caller, checks that its roles and its quota allow the connection, and routes that by its purpose.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,11 +9,13 @@ use orq_engine::federation::link::{self, Channel, DeputyCertificate, IncomingCal
 use orq_engine::federation::wire::Purpose;
 use orq_error::{Error, Result, lock};
 use orq_net::{Connection, Transport};
+use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::{relay, request};
 use crate::coordination::dealer;
+use crate::listener;
 use crate::state::block_upload::BlockUpload;
 use crate::state::limits::CONNECTIONS_PER_MEMBER;
 use crate::state::named_workers::NamedWorker;
@@ -48,6 +51,13 @@ struct Caller {
     deputy_for: Option<Arc<BlockUpload>>,
     /// A worker calls in the name of its party, for one run.
     worker: Option<NamedWorker>,
+}
+
+/// Takes all calls that come to the party's or the dealer's port.
+pub(crate) async fn listen(process: Arc<Process>, port: TcpListener) {
+    let reception = Reception::new(process);
+    let authenticate = |socket, from: SocketAddr| reception.clone().authenticate(socket, from.to_string());
+    listener::listen(&port, authenticate, |error| reception.log_refusal("", &error)).await;
 }
 
 impl Reception {

@@ -10,10 +10,11 @@ use orq_engine::federation::wire::{RELEASE, decode, encode};
 use orq_error::{Error, Result};
 use orq_planner::Program;
 
-use super::layout::{Endpoint, worker_name};
+use super::layout::{Endpoint, host_of, worker_name};
 use super::messages::{Acceptance, Briefing, Hosts, Invitation, Line, News, SiteEnding};
 use crate::state::job::Job;
 use crate::state::process::{PartyWorkers, Process};
+use crate::store::Unreadable;
 
 pub(crate) struct Driver {
     lines: Arc<Vec<Line>>,
@@ -25,23 +26,22 @@ impl Driver {
     pub(crate) fn invite(process: &Process, workers: &PartyWorkers, job: &Job) -> Result<Driver> {
         let home = &process.home;
         let call = JobId::random();
+        // The workers of a party that only dials out need no more than loopback.
+        let address = home.member().address.as_deref().unwrap_or("127.0.0.1");
         let hosts = workers.settings.are_local.then(|| Hosts {
-            listening: host_of(workers.listen.as_ref().or(home.member().address.as_ref())),
-            public: host_of(home.member().address.as_ref()),
+            listening: host_of(workers.listen.as_deref().unwrap_or(address)).into(),
+            public: host_of(address).into(),
         });
-        let invitation = |worker: usize| {
-            encode(&Invitation {
-                release: RELEASE.into(),
-                federation: workers.federation_text.clone(),
-                party: home.me,
-                worker,
-                call,
-                ports: workers.settings.ports.clone(),
-                hosts: hosts.clone(),
-            })
-        };
+        let invitation = encode(&Invitation {
+            release: RELEASE.into(),
+            federation: workers.federation_text.clone(),
+            party: home.me,
+            call,
+            ports: workers.settings.ports.clone(),
+            hosts,
+        });
         let cluster = workers.cluster.get().ok_or_else(|| Error::failed("the workers have no cluster"))?;
-        let answers = cluster.invite(&call.to_string(), (0..workers.settings.count).map(invitation).collect())?;
+        let answers = cluster.invite(&call.to_string(), vec![invitation; workers.settings.count])?;
 
         let mut lines = Vec::new();
         let mut endpoints = Vec::new();
@@ -72,11 +72,12 @@ impl Driver {
         program: &Program,
         briefing: &Briefing,
         watcher: &dyn Watcher,
+        unreadable: &Unreadable<'_>,
     ) -> Result<Vec<SiteEnding>> {
         let program = encode(program);
         for (worker, line) in self.lines.iter().enumerate() {
             let files = briefing.files.for_writer(worker, self.lines.len());
-            line.send(&Briefing { files, ..briefing.clone() })?;
+            line.send(&Briefing { site: worker, files, ..briefing.clone() })?;
             line.send_bytes(program.clone())?;
         }
         drop(program);
@@ -94,6 +95,7 @@ impl Driver {
             let mut ending = loop {
                 match line.receive() {
                     Ok(News::Progress { done, total }) => watcher.progress(done, total),
+                    Ok(News::Unreadable(name)) => unreadable(name),
                     Ok(News::Ready) => {}
                     Ok(News::Ended(ending)) => {
                         break SiteEnding {
@@ -129,10 +131,4 @@ impl Driver {
         }
         error
     }
-}
-
-/// The workers of a party that only dials out need no more than loopback.
-fn host_of(address: Option<&String>) -> String {
-    let host = address.and_then(|address| address.rsplit_once(':')).map_or("127.0.0.1", |(host, _)| host);
-    host.trim_matches(['[', ']']).to_owned()
 }

@@ -19,7 +19,7 @@ use super::layout::{Layout, Segment};
 use super::messages::{Briefing, SiteEnding};
 use crate::state::named_workers::NamedWorker;
 use crate::state::rendezvous::Rendezvous;
-use crate::store::FileStore;
+use crate::store::{FileStore, Unreadable};
 
 /// Each segment has a mesh of its own, so all of its streams have this job number.
 const JOB: u64 = 0;
@@ -108,7 +108,13 @@ impl SiteLinks {
         }
     }
 
-    pub(crate) fn follow(&self, program: &Program, briefing: &Briefing, watcher: &dyn Watcher) -> SiteEnding {
+    pub(crate) fn follow(
+        &self,
+        program: &Program,
+        briefing: &Briefing,
+        watcher: &dyn Watcher,
+        unreadable: &Unreadable<'_>,
+    ) -> SiteEnding {
         let Briefing { layout, keys, rounds, files, temp_dir, .. } = briefing;
         let federation = &self.home.federation;
         let mut meshes = vec![None; layout.workspace.lanes];
@@ -123,15 +129,15 @@ impl SiteLinks {
         let site = Site { lanes: first_lane..first_lane + ends.len(), ends, crew: self.crew.clone() };
 
         let temp_dir = temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let store = FileStore::new(federation.scheme, self.home.me, files, &temp_dir);
+        let mut store = FileStore::new(federation.scheme, self.home.me, files, &temp_dir);
+        store.unreadable = unreadable;
         let watcher = SiteWatcher { links: self, false_order: files.false_order.as_ref(), party: watcher };
         let report = federation.scheme.start_site(self.home.me, keys, JOB, &meshes).map_err(Error::from);
         let report = report.and_then(|mut protocol| {
             protocol.session_mut().count_elsewhere(Counters { rounds: *rounds, ..Counters::default() });
             follow_at_site(program, &mut *protocol, &site, &store, &watcher)
         });
-        let (written, unreadable) = store.into_written_and_unreadable();
-        SiteEnding { report: report.map_err(|error| watcher.blamed(&error)), written, unreadable }
+        SiteEnding { report: report.map_err(|error| watcher.blamed(&error)), written: store.into_written() }
     }
 }
 

@@ -29,7 +29,6 @@ pub(super) struct Invitation {
     /// The text of `federation.toml`.
     pub federation: String,
     pub party: usize,
-    pub worker: usize,
     /// The driver names its connection by this.
     pub call: JobId,
     pub ports: Option<RangeInclusive<u16>>,
@@ -56,6 +55,8 @@ pub(super) struct Acceptance {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Briefing {
     pub layout: Layout,
+    /// This is its number among its party's sites.
+    pub site: usize,
     pub keys: SiteKeys,
     /// The workers of one party seal their messages to each other under this.
     pub crew_key: SealingKey,
@@ -75,6 +76,8 @@ pub(super) enum News {
         done: f64,
         total: f64,
     },
+    /// It cannot read this stored permutation. That is told at once, before the failure closes the link.
+    Unreadable(Fingerprint),
     Ended(SiteEnding),
 }
 
@@ -83,8 +86,6 @@ pub(crate) struct SiteEnding {
     pub report: Result<SiteReport>,
     /// The site has written these permutations whole.
     pub written: Vec<Fingerprint>,
-    /// It could not read these stored ones.
-    pub unreadable: Vec<Fingerprint>,
 }
 
 /// One end of the connection between a driver and a worker.
@@ -131,6 +132,6 @@ impl Line {
 
 impl SiteEnding {
     pub(crate) fn failed(error: Error) -> SiteEnding {
-        SiteEnding { report: Err(error), written: Vec::new(), unreadable: Vec::new() }
+        SiteEnding { report: Err(error), written: Vec::new() }
     }
 }

@@ -16,22 +16,19 @@ use orq_net::Identity;
 use orq_planner::Program;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Handle, Runtime};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::layout::{Endpoint, worker_name};
 use super::links::{SiteLinks, named_workers};
 use super::messages::{Acceptance, Briefing, Hosts, Invitation, Line, News, SiteEnding};
 use crate::allocator::release_memory;
+use crate::listener::listen;
 use crate::state::job::root_cause;
 use crate::state::named_workers::NamedWorker;
 use crate::state::rendezvous::Rendezvous;
 
-/// The driver calls once its whole cluster has answered, for which that has a minute.
-const CALL_PATIENCE: Duration = Duration::from_secs(120);
-
-/// So many callers may have yet to prove who they are. Others wait in the listener's queue.
-const MAX_HANDSHAKES: usize = 256;
+/// The driver calls once all workers have answered their invitations, for which they have ten seconds.
+const CALL_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Worker {
     runtime: Runtime,
@@ -44,7 +41,6 @@ struct Run {
     name: String,
     home: Arc<Home>,
     invitation: Invitation,
-    listener: TcpListener,
     runtime: Handle,
     crews: Arc<Mutex<HashMap<String, Weak<Crew>>>>,
 }
@@ -84,8 +80,8 @@ impl Worker {
         let endpoint = Endpoint { address: format!("{public}:{}", address.port()), certificate };
 
         let runtime = self.runtime.handle().clone();
-        let run = Run { name: run.into(), home, invitation, listener, runtime, crews: self.crews.clone() };
-        let started = thread::Builder::new().name("orq-run".into()).spawn(move || run.serve(courier));
+        let run = Run { name: run.into(), home, invitation, runtime, crews: self.crews.clone() };
+        let started = thread::Builder::new().name("orq-run".into()).spawn(move || run.serve(listener, courier));
         started.map_err(|why| Error::failed(format!("cannot start a thread: {why}")))?;
         Ok(encode(&Acceptance { address: address.to_string(), endpoint }))
     }
@@ -118,10 +114,10 @@ async fn bind(host: &str, invitation: &Invitation) -> Result<TcpListener> {
 }
 
 impl Run {
-    fn serve(self, courier: Box<dyn Courier>) {
-        if let Some(driver) = self.runtime.block_on(self.await_driver()) {
+    fn serve(self, listener: TcpListener, courier: Box<dyn Courier>) {
+        if let Some(driver) = self.runtime.block_on(self.await_driver(&listener)) {
             let mut links = None;
-            let ending = self.follow(&driver, courier, &mut links).unwrap_or_else(SiteEnding::failed);
+            let ending = self.follow(&driver, listener, courier, &mut links).unwrap_or_else(SiteEnding::failed);
             let has_failed = ending.report.is_err();
             _ = driver.send(&News::Ended(ending));
             // Until the driver has heard why, the other workers must not find this one gone.
@@ -133,21 +129,28 @@ impl Run {
         release_memory();
     }
 
-    async fn await_driver(&self) -> Option<Line> {
+    async fn await_driver(&self, listener: &TcpListener) -> Option<Line> {
         let home = &self.home;
         let rendezvous = Arc::default();
         let connection = tokio::select! {
-            never = self.admit(Arc::default(), &rendezvous) => match never {},
+            never = self.admit(listener, Arc::default(), &rendezvous) => match never {},
             call = timeout(CALL_PATIENCE, rendezvous.take(home.me, self.invitation.call)) => call.ok()?,
         };
         Some(Line::new(connection, home.name().into(), home.federation.timeout, &self.runtime))
     }
 
     /// The links are left in `links`, so that they outlive the news of a failure.
-    fn follow(&self, driver: &Line, courier: Box<dyn Courier>, links: &mut Option<SiteLinks>) -> Result<SiteEnding> {
-        let Invitation { party, worker, .. } = self.invitation;
+    fn follow(
+        &self,
+        driver: &Line,
+        listener: TcpListener,
+        courier: Box<dyn Courier>,
+        links: &mut Option<SiteLinks>,
+    ) -> Result<SiteEnding> {
         let briefing: Briefing = driver.receive()?;
         let program: Program = driver.receive()?;
+        let party = self.invitation.party;
+        let worker = briefing.site;
         let layout = &briefing.layout;
         let crew = Arc::new(Crew::new(worker, layout.workers[party].len(), &briefing.crew_key, courier));
         lock(&self.crews).insert(self.name.clone(), Arc::downgrade(&crew));
@@ -156,11 +159,12 @@ impl Run {
         let rendezvous = Arc::default();
         let links = links.insert(self.runtime.block_on(async {
             tokio::select! {
-                never = self.admit(named, &rendezvous) => match never {},
+                never = self.admit(&listener, named, &rendezvous) => match never {},
                 links = SiteLinks::connect(&self.home, layout, worker, &rendezvous, Some(crew)) => links,
                 error = failure_of(|| driver.check()) => Err(error),
             }
         })?);
+        drop(listener);
         driver.send(&News::Ready)?;
         driver.receive::<()>().inspect_err(|error| links.abort(error))?;
 
@@ -177,7 +181,7 @@ impl Run {
                 }
             });
             let watching = watching.map_err(|why| Error::failed(format!("cannot start a thread: {why}")))?;
-            let ending = links.follow(&program, &briefing, &reporter);
+            let ending = links.follow(&program, &briefing, &reporter, &|name| _ = driver.send(&News::Unreadable(name)));
             _ = has_ended.set(());
             watching.thread().unpark();
             Ok::<_, Error>(ending)
@@ -191,20 +195,13 @@ impl Run {
     }
 
     /// Takes the calls of the parties, and of their workers that have been named, to the rendezvous.
-    async fn admit(&self, named: Arc<Vec<NamedWorker>>, rendezvous: &Arc<Rendezvous>) -> Infallible {
-        let mut handshakes = JoinSet::new();
-        loop {
-            while handshakes.try_join_next().is_some() {}
-            if handshakes.len() >= MAX_HANDSHAKES {
-                handshakes.join_next().await;
-            }
-            match self.listener.accept().await {
-                Ok((socket, _)) => {
-                    drop(handshakes.spawn(greet(self.home.clone(), socket, named.clone(), rendezvous.clone())))
-                }
-                Err(_) => sleep(POLL).await,
-            }
-        }
+    async fn admit(
+        &self,
+        listener: &TcpListener,
+        named: Arc<Vec<NamedWorker>>,
+        rendezvous: &Arc<Rendezvous>,
+    ) -> Infallible {
+        listen(listener, |socket, _| greet(self.home.clone(), socket, named.clone(), rendezvous.clone()), drop).await
     }
 }
 

@@ -5,3 +5,6 @@ pub(crate) const JOBS_PER_MEMBER: usize = 64;
 
 /// How many connections a member may have open. A party may have as many again for the jobs of others.
 pub(crate) const CONNECTIONS_PER_MEMBER: usize = 160;
+
+/// Every handshake compares the certificates of all deputies and workers that may call.
+pub(crate) const MAX_CERTIFICATE_BYTES: usize = 2048;

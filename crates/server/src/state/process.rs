@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use ipnet::IpNet;
 use orq_cost::Network;
 use orq_engine::federation::home::Home;
 use orq_engine::federation::id::Digest;
@@ -64,6 +65,7 @@ pub(crate) struct PartyState {
     /// For each table, this has the bytes of the uploads that no query's report has counted yet.
     pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
     pub links: Mutex<Option<MeasuredLinks>>,
+    pub peer_workers: Vec<IpNet>,
     pub workers: Option<PartyWorkers>,
 }
 
@@ -137,6 +139,7 @@ impl PartyState {
             indexed_manifest: Mutex::default(),
             unreported_upload_bytes: Mutex::default(),
             links: Mutex::default(),
+            peer_workers: settings.peer_workers.clone(),
             workers,
         })
     }

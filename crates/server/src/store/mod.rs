@@ -45,7 +45,7 @@ use self::log::AuditLog;
 pub(crate) use self::manifest::{Manifest, Upload, UploadPart};
 use self::permutations::PermutationStore;
 pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
-pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, UploadFile};
+pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, Unreadable, UploadFile};
 use self::results::ResultStore;
 
 pub(crate) struct Store {

@@ -50,6 +50,8 @@ pub(crate) struct ProgramFiles {
 /// Runs a program that is spread, on these files.
 pub(crate) type Spreader<'a> = dyn Fn(&Program, &mut dyn Protocol) -> Result<SpreadOutcome> + Sync + 'a;
 
+pub(crate) type Unreadable<'a> = dyn Fn(Fingerprint) + Sync + 'a;
+
 pub(crate) struct FileStore<'a> {
     scheme: Scheme,
     party: usize,
@@ -57,8 +59,9 @@ pub(crate) struct FileStore<'a> {
     temp_dir: &'a Path,
     /// A site has none.
     pub spreader: Option<&'a Spreader<'a>>,
+    /// This hears of each stored permutation that cannot be read.
+    pub unreadable: &'a Unreadable<'a>,
     written: Mutex<Vec<Fingerprint>>,
-    unreadable: Mutex<Vec<Fingerprint>>,
 }
 
 impl UploadFile {
@@ -105,12 +108,11 @@ impl ProgramFiles {
 
 impl<'a> FileStore<'a> {
     pub(crate) fn new(scheme: Scheme, party: usize, files: &'a ProgramFiles, temp_dir: &'a Path) -> FileStore<'a> {
-        let [written, unreadable] = Default::default();
-        FileStore { scheme, party, files, temp_dir, spreader: None, written, unreadable }
+        FileStore { scheme, party, files, temp_dir, spreader: None, unreadable: &|_| {}, written: Mutex::default() }
     }
 
-    pub(crate) fn into_written_and_unreadable(self) -> (Vec<Fingerprint>, Vec<Fingerprint>) {
-        (std::mem::take(&mut lock(&self.written)), std::mem::take(&mut lock(&self.unreadable)))
+    pub(crate) fn into_written(self) -> Vec<Fingerprint> {
+        std::mem::take(&mut lock(&self.written))
     }
 }
 
@@ -133,7 +135,7 @@ impl Store for FileStore<'_> {
 
     fn permutation(&self, name: &Fingerprint, space: &Space) -> Result<Arc<Permutation>> {
         let unreadable = |error: Error| {
-            lock(&self.unreadable).push(*name);
+            (self.unreadable)(*name);
             dropped(error)
         };
         read_permutation(self.files.stored.get(name).ok_or_else(unlisted)?, space, &unreadable).map(Arc::new)

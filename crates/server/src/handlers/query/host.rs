@@ -267,7 +267,8 @@ impl Host for ServerHost<'_> {
         self.facts.memory_limit.check(plan.explanation.memory(), "this query")?;
         // Workers look at their own disks when they begin.
         let party = self.joint.context.party;
-        if party.workers.is_none() {
+        let is_spread = plan.guessed_result().is_some_and(|result| result.program.is_spread());
+        if party.workers.is_none() || !is_spread {
             check_disk(&party.temp_dir, plan.explanation.disk(), "this query")?;
         }
         self.check_collision_limit(plan)

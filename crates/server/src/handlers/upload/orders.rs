@@ -10,7 +10,7 @@ use orq_planner::{CHECKED_PART, Program, SOURCES};
 use super::IncomingUpload;
 use crate::coordination::execution::ExecutionEnvironment;
 use crate::coordination::snapshot::Snapshot;
-use crate::coordination::spread::{FileNews, SpreadRun};
+use crate::coordination::spread::SpreadRun;
 use crate::store::{FileStore, ProgramFiles, ReceivedShares, ShareFile};
 
 /// Returns the orders that each part now has a permutation for. One whose check does not fit the memory is left out,
@@ -93,7 +93,8 @@ fn verify(
 
     let watcher = &ExecutionEnvironment::new(joint, snapshot);
     let spreader = |program: &Program, protocol: &mut dyn Protocol| {
-        SpreadRun { joint, snapshot, program, files: &files, watcher }.follow(protocol, &mut FileNews::default())
+        let run = SpreadRun { joint, snapshot, program, files: &files, watcher, unreadable: &|_| {} };
+        Ok(run.follow(protocol)?.0)
     };
     let mut store = FileStore::new(context.federation.scheme, context.process.home.me, &files, &context.party.temp_dir);
     store.spreader = Some(&spreader);

@@ -11,10 +11,8 @@ use orq_net::Certificate;
 
 use crate::state::block_upload::{Attempt, BlockUpload, UploadShape};
 use crate::state::context::RequestContext;
+use crate::state::limits::MAX_CERTIFICATE_BYTES;
 use crate::store::{BlockWriter, Folder, ReceivedShares, ShareFile, UploadFile};
-
-/// Every handshake compares the certificates of all open uploads.
-const MAX_CERTIFICATE_BYTES: usize = 2048;
 
 /// Lists the files of one part in the order in which their shares come: the columns first, and then the orders.
 pub(super) fn share_files(

@@ -1,18 +1,15 @@
 //! Accepts TCP connections, so that strangers who never finish a handshake cannot crowd the members out.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io::ErrorKind;
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
 
 use orq_engine::federation::link::POLL;
 use orq_error::{Error, Result};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
-
-use super::reception::Reception;
-use crate::state::process::Process;
 
 /// How many callers may have yet to prove who they are. One more displaces the oldest from the busiest address.
 const MAX_HANDSHAKES: usize = 256;
@@ -33,14 +30,18 @@ pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
     })
 }
 
-pub(crate) async fn listen(process: Arc<Process>, listener: TcpListener) {
-    let reception = Reception::new(process);
+/// Has `authenticate` find out who each caller is, and tells `refused` of each call that cannot be accepted.
+pub(crate) async fn listen<Task: Future<Output = ()> + Send + 'static>(
+    listener: &TcpListener,
+    authenticate: impl Fn(TcpStream, SocketAddr) -> Task,
+    refused: impl Fn(Error),
+) -> Infallible {
     let mut handshakes: Vec<Handshake> = Vec::new();
     loop {
         let (socket, from) = match listener.accept().await {
             Ok(call) => call,
             Err(why) => {
-                reception.log_refusal("", &Error::failed(format!("cannot accept a call: {why}")));
+                refused(Error::failed(format!("cannot accept a call: {why}")));
                 sleep(POLL).await;
                 continue;
             }
@@ -50,7 +51,7 @@ pub(crate) async fn listen(process: Arc<Process>, listener: TcpListener) {
             let displaced = handshakes.remove(oldest_from_busiest_address(&handshakes));
             displaced.task.abort();
         }
-        let task = tokio::spawn(reception.clone().authenticate(socket, from.to_string()));
+        let task = tokio::spawn(authenticate(socket, from));
         handshakes.push(Handshake { address: from.ip(), task });
     }
 }
