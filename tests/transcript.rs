@@ -14,13 +14,15 @@ pub const ANALYST: usize = 3;
 const SCHEMA: &str = "CREATE TABLE people (id INTEGER PRIMARY KEY, town SMALLINT, name VARCHAR(6));
                       CREATE TABLE visits (person INTEGER, fee DECIMAL(6,2));";
 
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 7] = [
     "SELECT id, upper(name) FROM people WHERE town > 3 AND name LIKE '%a%'",
     "SELECT town, count(*), avg(fee), max(name) FROM people LEFT JOIN visits ON person = id GROUP BY town",
     "SELECT name FROM people WHERE town NOT IN (SELECT person FROM visits) ORDER BY name DESC LIMIT 5",
     "SELECT id, rank() OVER w, lag(name) OVER w FROM people WINDOW w AS (PARTITION BY town ORDER BY name)",
     "SELECT count(DISTINCT town), sum(fee) FROM people JOIN visits ON person BETWEEN town AND town + 2",
     "SET max_join_rows = 500; SELECT name, fee FROM people JOIN visits ON person = town AND id < 2",
+    "SELECT id, fee FROM people ASOF JOIN visits ON person <= town \
+     WHERE EXISTS (SELECT 1 FROM visits WHERE (person = id OR person = town) AND fee BETWEEN -id AND town)",
 ];
 
 /// These run under [`NOISE`].

@@ -73,6 +73,14 @@ fn examples(rule: Rule) -> [&'static str; 2] {
             "SELECT count(*) FROM sales s JOIN visits v ON buyer = visitor AND s.day > v.day",
             "SELECT count(*) FROM sales s JOIN visits v ON buyer = visitor AND s.day = v.day",
         ],
+        Rule::SplitOr => [
+            "SELECT count(*) FROM sales JOIN people ON buyer = id OR day = town",
+            "SELECT count(*) FROM sales JOIN people ON buyer = id AND (age > 30 OR day = town)",
+        ],
+        Rule::BestMatch => [
+            "SELECT sum(v.day) FROM sales s ASOF JOIN visits v ON buyer = visitor AND s.day >= v.day",
+            "SELECT sum(age) FROM sales ASOF JOIN people ON buyer = id AND day >= town",
+        ],
         Rule::SortReuse => [
             "SELECT count(*) FROM visits a JOIN visits b ON a.visitor = b.visitor",
             "SELECT count(*) FROM visits a JOIN visits b ON a.visitor = b.day",

@@ -1,5 +1,6 @@
 //! Tests of the owners' policies: which queries they refuse, and which cells they withhold.
 
+mod asof;
 mod generated;
 mod grants;
 mod noise;

@@ -5,6 +5,7 @@
 //! hold, so the planner may trust those bounds. Results come back as [`Value`]s.
 
 mod arrange;
+mod asof;
 mod calendar;
 mod column;
 mod column_data;
@@ -20,6 +21,7 @@ mod types;
 mod value;
 mod walk;
 
+pub use asof::{ASOF_INNER, ASOF_LEFT};
 pub use calendar::{MICROS_PER_DAY, date_from_parts, parse_date, parse_timestamp};
 pub use column::{Column, Encoding, Misfit};
 pub use column_data::ColumnData;

@@ -8,6 +8,7 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
+use crate::asof::mark_asof_joins;
 use crate::error::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
 
@@ -43,7 +44,7 @@ pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
     }
-    let tokens = spell_out_isnull(tokenize(sql)?);
+    let tokens = mark_asof_joins(spell_out_isnull(tokenize(sql)?));
     limits::check_tokens(&tokens)?;
     orq_meter::hold(limits::parsing_bytes(&tokens));
     with_deep_stack(|| parse_statements(tokens))
@@ -108,7 +109,7 @@ fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     spelled
 }
 
-fn is_word(token: &Token, name: &str) -> bool {
+pub(crate) fn is_word(token: &Token, name: &str) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(name))
 }
 

@@ -3,7 +3,7 @@
 use orq_catalog::SqlError;
 
 use super::aggregate::aggregate_operator;
-use super::join::{group_join_operator, join_operator, join_tree};
+use super::join::{FirstRows, group_join_operator, join_operator, join_tree, keeps_only_first};
 use super::lowering::Lowering;
 use super::privacy::{cap_operator, draw_operator, release_operator};
 use super::relation::Relation;
@@ -12,8 +12,10 @@ use super::scan::values;
 use super::sort::{describe_selection, select_rows};
 use super::union::{UnionInput, union_operator};
 use super::window::window_operator;
-use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, Plan, PrivacyStep, columns_of};
+use crate::logical::{ColumnId, ColumnSet, Constant, Expr, JoinKind, Plan, PrivacyStep, WindowCall, columns_of};
 use crate::physical::{Demand, OperatorKind};
+use crate::rewrite::Rule;
+use crate::value::Column;
 
 /// The plan's rows with the `wanted` columns.
 pub fn lower(cx: &mut Lowering<'_>, plan: Plan, wanted: &ColumnSet) -> Result<Relation, SqlError> {
@@ -45,7 +47,7 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
             filter_operator(cx.recorder, &mut cx.evaluator, input, &inner.exprs[..conditions.len()], &wanted)
         }
         Plan::Filter { input, conditions } => {
-            let input = lower(cx, *input, &needed)?;
+            let input = lower_below_filter(cx, *input, &conditions, &needed)?;
             filter_operator(cx.recorder, &mut cx.evaluator, input, &conditions, &wanted)
         }
         Plan::Extend { input, columns } => {
@@ -101,15 +103,57 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
     }
 }
 
+/// The plan's rows, of which some that fail the conditions may be missing. That spares a join its pairs, if they are
+/// numbered only to keep the first.
+fn lower_below_filter(
+    cx: &mut Lowering<'_>,
+    mut plan: Plan,
+    conditions: &[Expr],
+    wanted: &ColumnSet,
+) -> Result<Relation, SqlError> {
+    let needed = &plan.reads() | wanted;
+    let may_fail = plan.exprs_mut().iter().any(|expr| expr.may_fail());
+    let Plan::Window { input, partition, order, calls } = &mut plan else { return lower(cx, plan, wanted) };
+    let [(number, WindowCall::RowNumber)] = calls[..] else { return lower(cx, plan, wanted) };
+    if may_fail || !cx.rules.allows(Rule::BestMatch) || !conditions.iter().any(|term| keeps_only_first(term, number)) {
+        return lower(cx, plan, wanted);
+    }
+    let first = FirstRows { partition, order };
+    let mut rows = match std::mem::take(&mut **input) {
+        joins @ Plan::Join { kind: JoinKind::Inner, .. } => {
+            let (tables, on) = lower_tables(cx, joins, &needed)?;
+            first.of_inner_joins(cx, tables, on, &needed)?
+        }
+        Plan::Join { kind: JoinKind::Left, left, right, on } => {
+            let read = &needed | &columns_of(&on);
+            let left = lower(cx, *left, &read)?;
+            let right = lower(cx, *right, &read)?;
+            first.of_join(cx, JoinKind::Left, left, right, &on, &needed)?
+        }
+        other => lower(cx, other, &needed)?,
+    };
+    if rows.is_unique(&Vec::from_iter(partition.iter().filter_map(Expr::as_column)), &[]) {
+        rows.add(number, Column::constant(cx.graph, &Constant::Number(1.into(), 0)));
+        return Ok(rows.keeping(wanted));
+    }
+    window_operator(cx, rows.keeping(&needed), partition, order, calls, wanted)
+}
+
 /// A whole tree of inner joins is lowered at once, since its order is still to be chosen.
 fn lower_inner_joins(cx: &mut Lowering<'_>, plan: Plan, demand: &mut Demand) -> Result<Relation, SqlError> {
+    let (tables, conditions) = lower_tables(cx, plan, &demand.columns())?;
+    join_tree(cx, tables, conditions, demand)
+}
+
+/// The tables of a tree of inner joins, and its conditions.
+fn lower_tables(cx: &mut Lowering<'_>, plan: Plan, wanted: &ColumnSet) -> Result<(Vec<Relation>, Vec<Expr>), SqlError> {
     let mut plans = Vec::new();
     let mut conditions = Vec::new();
     plan.flatten(&mut plans, &mut conditions);
-    let needed = &demand.columns() | &columns_of(&conditions);
+    let needed = wanted | &columns_of(&conditions);
     let mut tables = Vec::new();
     for plan in plans {
         tables.push(lower(cx, plan, &needed)?);
     }
-    join_tree(cx, tables, conditions, demand)
+    Ok((tables, conditions))
 }

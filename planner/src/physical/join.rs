@@ -310,6 +310,13 @@ pub fn choose_pairing(optimizer: &Optimizer<'_>, facts: &PairingFacts) -> Pairin
     Pairing { algorithm, bound, is_stated: stated.is_some(), limit }
 }
 
+/// Whether a condition that takes several sorts to match is worth them. With a tiny side, all pairs are cheaper.
+pub fn prefers_several_sorts(rows: [usize; 2]) -> bool {
+    let [left, right] = rows.map(|rows| rows as u128);
+    let pairs = left * right;
+    pairs > MAX_PAIRS as u128 || pairs > (left + right) * EXPANSION_OVERHEAD as u128
+}
+
 pub(super) fn all_pairs_price(optimizer: &Optimizer<'_>, pairs: usize, key_bits: usize) -> f64 {
     let penalty = if pairs > MAX_PAIRS { PENALTY_PAST_LIMIT } else { 1.0 };
     pairs as f64 * (key_bits + GATES_FOR_PAIR) as f64 * optimizer.prices.gate * penalty
@@ -354,14 +361,7 @@ pub fn choose_residual(
     {
         return Some(ResidualMatch::Unequal(by_side(args, sides)?.map(Expr::clone)));
     }
-    // The larger side is better sorted once, as the points.
-    let point_sides = if rows[LEFT] <= rows[RIGHT] { [RIGHT, LEFT] } else { [LEFT, RIGHT] };
-    for side in point_sides {
-        let Some(band) = Band::of(residual, sides, side) else { continue };
-        // Overlapping bands have no scan for extremes.
-        if !has_extremes || (side == RIGHT && !band.is_two_sided()) {
-            return Some(ResidualMatch::Band(band));
-        }
-    }
-    None
+    // The larger side is better sorted once, as the points. But only senders that are points allow a scan for extremes.
+    let point_sides = if has_extremes || rows[LEFT] <= rows[RIGHT] { [RIGHT, LEFT] } else { [LEFT, RIGHT] };
+    point_sides.into_iter().find_map(|side| Band::of(residual, sides, side)).map(ResidualMatch::Band)
 }

@@ -9,6 +9,7 @@
 //! | how rows find their matches | [`choose_join`] |
 //! | how a many-to-many join forms its rows | [`choose_pairing`] |
 //! | how a sort matches an inequality | [`choose_residual`] |
+//! | how an `OR`, or an inequality beyond a band, is taken apart | [`Disjunction`], [`ExtremeTest`] |
 //! | the order of inner joins | [`choose_join_order`] |
 //! | how rows are grouped | [`choose_grouping`], [`choose_domain_grouping`] |
 //! | how rows are sorted | [`choose_sort`], [`choose_merge`] |
@@ -16,6 +17,8 @@
 
 mod condition;
 mod demand;
+mod disjunction;
+mod existence;
 mod grouping;
 mod join;
 mod join_graph;
@@ -33,13 +36,15 @@ mod tests;
 
 pub use condition::{Band, JoinKey, LEFT, RIGHT, by_side};
 pub use demand::{Demand, SplitAggregates, split_aggregates};
+pub use disjunction::{Disjunction, Intersection, is_sortable, residual_of};
+pub use existence::ExtremeTest;
 pub use grouping::{
     DomainFacts, DomainGrouping, GroupingAlgorithm, GroupingFacts, choose_domain_grouping, choose_grouping,
     prefers_inner_products,
 };
 pub use join::{
-    JoinAlgorithm, JoinFacts, KeyTraits, PairingAlgorithm, PairingFacts, Payload, ResidualMatch, Sweep, choose_join,
-    choose_pairing, choose_residual, prefers_merge,
+    JoinAlgorithm, JoinFacts, KeyTraits, Pairing, PairingAlgorithm, PairingFacts, Payload, ResidualMatch, Sweep,
+    choose_join, choose_pairing, choose_residual, prefers_merge, prefers_several_sorts,
 };
 pub use join_graph::{ClassMember, JoinGraph, JoinInput};
 pub use join_order::{JoinOrder, JoinTree, OrderLookup, choose_join_order};

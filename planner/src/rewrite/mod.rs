@@ -5,6 +5,7 @@
 
 mod decorrelate;
 pub(crate) mod eager_projection;
+mod existence;
 pub(crate) mod factor_or;
 pub(crate) mod faults;
 pub(crate) mod filter_pushdown;

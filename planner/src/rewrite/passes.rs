@@ -3,7 +3,9 @@
 use orq_catalog::SqlError;
 
 use super::rule::Rules;
-use super::{decorrelate, eager_projection, factor_or, faults, filter_pushdown, pre_aggregate, subquery_pushdown};
+use super::{
+    decorrelate, eager_projection, existence, factor_or, faults, filter_pushdown, pre_aggregate, subquery_pushdown,
+};
 use crate::logical::Query;
 
 pub(crate) fn rewrite(query: Query, rules: &Rules) -> Result<Query, SqlError> {
@@ -42,6 +44,9 @@ pub(crate) fn rewrite_observed(
 
     query.plan = filter_pushdown::apply(query.plan, rules);
     observe("filter_pushdown", &query);
+
+    existence::apply(&mut query, rules);
+    observe("existence", &query);
 
     let wanted = query.wanted();
     query.plan = eager_projection::apply(query.plan, &wanted, rules);

@@ -46,6 +46,8 @@ rules! {
     UniqueJoin "unique-join" "Keys that are unique on both sides are joined by comparing neighbours.",
     LookupJoin "lookup-join" "A key with a small domain is joined through a table, with no sort.",
     BandJoin "band-join" "Inequalities and bands are joined by one sort.",
+    SplitOr "split-or" "A join on an OR is made of one join for each branch.",
+    BestMatch "best-match" "A row's first match in some order is found without forming its pairs.",
     SortReuse "sort-reuse" "A self-join sorts its rows once, and one sort serves each prefix of its key.",
     MergeRuns "merge-runs" "An alignment whose larger side is sorted already is made by a merge.",
     RangeJoin "range-join" "A key with a dense range is joined through that range, along its owners' maps.",

@@ -9,12 +9,12 @@ use super::condition::{JoinCondition, describe_predicate};
 use super::group_join::group_join;
 use super::look_up::{LookedUp, look_up};
 use super::many_to_many::many_to_many;
-use crate::logical::{Aggregate, ColumnSet, Expr, JoinKind, columns_of};
+use crate::logical::{Aggregate, ColumnSet, Expr, JoinKind, Reducer, columns_of};
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::Relation;
 use crate::operators::scalar::{assume, filter};
 use crate::operators::union::concat;
-use crate::physical::{LEFT, OperatorKind, RIGHT};
+use crate::physical::{Disjunction, LEFT, OperatorKind, RIGHT, residual_of};
 
 pub fn join_operator(
     cx: &mut Lowering<'_>,
@@ -29,7 +29,7 @@ pub fn join_operator(
     Ok(cx.recorder.end(joined.keeping(wanted)))
 }
 
-fn join(
+pub fn join(
     cx: &mut Lowering<'_>,
     kind: JoinKind,
     mut left: Relation,
@@ -66,8 +66,11 @@ fn anti_join(
     wanted: &ColumnSet,
 ) -> Result<Relation, SqlError> {
     let matches = cx.evaluator.names.fresh("matches");
-    let counted = group_join(cx, kept.clone(), other.clone(), on, &[(matches, Aggregate::count())])?;
-    let has_none = Expr::from(matches).is_positive().negated();
+    // A count is the cheaper test, unless the branches of an OR could find a match twice.
+    let has_or = !Disjunction::all(cx.rules, &residual_of(on, &[kept.ids(), other.ids()])).is_empty();
+    let test = if has_or { Aggregate::of(Reducer::Max, Expr::integer(1)) } else { Aggregate::count() };
+    let counted = group_join(cx, kept.clone(), other.clone(), on, &[(matches, test)])?;
+    let has_none = Expr::from(matches).is_positive().is_not_true();
     Ok(filter(&mut cx.evaluator, counted, &[has_none])?.keeping(wanted))
 }
 

@@ -62,6 +62,11 @@ impl JoinCondition {
         self.most_matches(relation, side) <= 1
     }
 
+    /// Whether the rows of one side can look their matches up, so that no pairs are needed.
+    pub fn is_lookup(&self, left: &Relation, right: &Relation) -> bool {
+        self.finds_one(right, RIGHT) || self.finds_one(left, LEFT)
+    }
+
     pub fn swapped(&self) -> JoinCondition {
         let mut swapped = self.clone();
         swapped.one_sided.reverse();
@@ -76,9 +81,13 @@ impl JoinCondition {
         JoinCondition { keys: self.keys.clone(), one_sided: Default::default(), residual: self.residual.clone() }
     }
 
+    pub fn equalities(&self) -> Vec<Expr> {
+        self.keys.iter().map(|key| key.as_expr()).collect()
+    }
+
     /// The conditions on both sides.
     pub fn across(&self) -> Vec<Expr> {
-        self.keys.iter().map(|key| key.as_expr()).chain(self.residual.iter().cloned()).collect()
+        [&self.equalities()[..], &self.residual].concat()
     }
 
     /// The rule `pull-up-predicates`: equalities beyond those that find one right row are tested after the join, as a

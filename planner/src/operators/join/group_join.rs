@@ -7,6 +7,7 @@ use super::condition::{JoinCondition, describe_predicate};
 use super::look_up::{LookedUp, look_up};
 use super::many_to_many::{all_pairs, many_to_many};
 use super::matcher::{Matcher, aggregate_matches};
+use super::split_or::{BranchAggregates, BranchJoins};
 use crate::limits::MAX_PAIRS;
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, columns_of};
 use crate::operators::lowering::Lowering;
@@ -14,7 +15,10 @@ use crate::operators::recorder::describe_columns;
 use crate::operators::reduce::{Reduction, without_distinct};
 use crate::operators::relation::{Relation, ids_of};
 use crate::operators::scalar::filter;
-use crate::physical::{JoinKey, LEFT, OperatorKind, Payload, RIGHT, ResidualMatch, choose_residual, split_aggregates};
+use crate::physical::{
+    ExtremeTest, JoinKey, LEFT, OperatorKind, Payload, RIGHT, ResidualMatch, choose_residual, prefers_several_sorts,
+    split_aggregates,
+};
 use crate::rewrite::Rule;
 use crate::value::{Column, Data, Number};
 
@@ -86,6 +90,19 @@ fn over_matches(
         let on_keys = JoinCondition { residual: Vec::new(), ..condition };
         return by_sorting(cx, left.clone(), pairs, &on_keys, &ResidualMatch::KeysOnly, aggregates);
     }
+    if prefers_several_sorts([left.rows, right.rows]) {
+        if let Some(test) = ExtremeTest::find(cx.rules, &condition.residual, &sides, aggregates) {
+            return by_extremes(cx, left, &right, &condition, &test, aggregates);
+        }
+        if let Some(branches) = BranchAggregates::plan(cx, left, &right, &condition, aggregates)? {
+            if read_by(aggregates).is_subset(&sides[RIGHT]) {
+                return branches.emit(cx, left, &right, aggregates);
+            }
+            if let Some(columns) = by_splitting(cx, left, &right, &condition, aggregates)? {
+                return Ok(columns);
+            }
+        }
+    }
     by_pairs(cx, filtered_left, right, &condition.without_one_sided(), aggregates, needed)
 }
 
@@ -120,6 +137,34 @@ fn by_splitting(
     joined.add_all(&split.partials, over_matches(cx, left, right.clone(), condition.clone(), &split.partials)?);
     let exprs: Vec<Expr> = split.outer.iter().map(|(_, aggregate)| aggregate.over_one_row(&split.has_match)).collect();
     cx.evaluator.evaluate_all(&joined, &exprs).map(Some)
+}
+
+/// Whether there is a match follows from the extremes of the rows that pass all conditions but one.
+fn by_extremes(
+    cx: &mut Lowering<'_>,
+    left: &Relation,
+    right: &Relation,
+    condition: &JoinCondition,
+    test: &ExtremeTest,
+    aggregates: &[(ColumnId, Aggregate)],
+) -> Result<Vec<Column>, SqlError> {
+    cx.rules.fire(Rule::BandJoin);
+    let mut extremes = Vec::new();
+    let mut exprs = Vec::new();
+    for (_, aggregate) in aggregates {
+        let mut passes = Vec::new();
+        for comparison in &test.comparisons {
+            let extreme = Aggregate::of(comparison.reducer, test.value.clone()).filtered(aggregate.filter.clone());
+            let id = cx.evaluator.names.aggregating(&extreme);
+            extremes.push((id, extreme));
+            passes.push(comparison.on(id));
+        }
+        exprs.push(Expr::when(Expr::any(passes), aggregate.argument.clone(), Expr::NULL));
+    }
+    let without_test = JoinCondition { residual: test.rest.clone(), ..condition.clone() };
+    let mut joined = left.clone();
+    joined.add_all(&extremes, over_matches(cx, left, right.clone(), without_test, &extremes)?);
+    cx.evaluator.evaluate_all(&joined, &exprs)
 }
 
 /// A matcher carries aggregates that read only the right side.
@@ -193,7 +238,7 @@ fn by_pairs(
     let most = condition.most_matches(&right, RIGHT);
     let left_rows = left.rows;
     let right_rows = right.rows;
-    if left_rows.saturating_mul(right_rows) > MAX_PAIRS {
+    if left_rows.saturating_mul(right_rows) > MAX_PAIRS || BranchJoins::plan(cx, &left, &right, condition)?.is_some() {
         // The pairs come in no fixed places, so they find their left rows again by number.
         let mut pairs = many_to_many(cx, left.clone(), right, condition, &needed)?;
         let copy = cx.evaluator.names.fresh("row_number");

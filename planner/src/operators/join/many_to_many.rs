@@ -7,6 +7,7 @@ use orq_cost::{Keep, Pattern, bits_for};
 
 use super::condition::JoinCondition;
 use super::matcher::{BandWords, EndWord, JoinSide, Matcher, align, encode_band, encode_keys};
+use super::split_or::BranchJoins;
 use crate::logical::{ColumnSet, Names, columns_of};
 use crate::operators::limits::within_row_limit;
 use crate::operators::lowering::Lowering;
@@ -14,9 +15,37 @@ use crate::operators::reduce::Partial;
 use crate::operators::relation::Relation;
 use crate::operators::scalar::{Evaluator, assume, filter};
 use crate::operators::sort::{cut_to_bound, trimmed};
-use crate::physical::{Band, LEFT, Method, PairingAlgorithm, PairingFacts, Payload, RIGHT, Sweep, choose_pairing};
+use crate::physical::{
+    Band, Disjunction, LEFT, Method, Pairing, PairingAlgorithm, PairingFacts, Payload, RIGHT, Sweep, choose_pairing,
+};
 use crate::rewrite::Rule;
 use crate::value::Movement;
+
+/// How a join would form its pairs if its condition were not taken apart.
+pub struct PairingPlan {
+    facts: PairingFacts,
+    band: Option<Band>,
+    pub pairing: Pairing,
+}
+
+impl PairingPlan {
+    pub fn new(cx: &Lowering<'_>, left: &Relation, right: &Relation, condition: &JoinCondition) -> PairingPlan {
+        let by_left = left.bound.saturating_mul(condition.most_matches(right, RIGHT));
+        let by_right = right.bound.saturating_mul(condition.most_matches(left, LEFT));
+        let sides = [left.ids(), right.ids()];
+        let mut band = [RIGHT, LEFT].into_iter().find_map(|side| Band::of(&condition.residual, &sides, side));
+        if !cx.rules.allows(Rule::BandJoin) {
+            band = None;
+        }
+        let facts = PairingFacts {
+            rows: [left.rows, right.rows],
+            public_bound: by_left.min(by_right),
+            is_sortable: !condition.keys.is_empty() || band.is_some(),
+        };
+        let pairing = choose_pairing(cx.optimizer, &facts);
+        PairingPlan { facts, band, pairing }
+    }
+}
 
 pub fn many_to_many(
     cx: &mut Lowering<'_>,
@@ -25,23 +54,18 @@ pub fn many_to_many(
     condition: &JoinCondition,
     wanted: &ColumnSet,
 ) -> Result<Relation, SqlError> {
-    let graph = cx.graph;
-    let by_left = left.bound.saturating_mul(condition.most_matches(&right, RIGHT));
-    let by_right = right.bound.saturating_mul(condition.most_matches(&left, LEFT));
-    let sides = [left.ids(), right.ids()];
-    let mut band = [RIGHT, LEFT].into_iter().find_map(|side| Band::of(&condition.residual, &sides, side));
-    if !cx.rules.allows(Rule::BandJoin) {
-        band = None;
+    if let Some(branches) = BranchJoins::plan(cx, &left, &right, condition)? {
+        return branches.emit(cx, &left, &right, wanted);
     }
-    let facts = PairingFacts {
-        rows: [left.rows, right.rows],
-        public_bound: by_left.min(by_right),
-        is_sortable: !condition.keys.is_empty() || band.is_some(),
-    };
-    let pairing = choose_pairing(cx.optimizer, &facts);
+    let PairingPlan { mut facts, band, pairing } = PairingPlan::new(cx, &left, &right, condition);
     let wanted = &columns_of(&condition.across()) | wanted;
     match pairing.algorithm {
-        None => Err(too_many_pairs(&cx.evaluator.names, condition, &facts, pairing.limit)),
+        None => {
+            // A stated bound would let the branches of an OR be sorted too.
+            let sides = [left.ids(), right.ids()];
+            facts.is_sortable |= Disjunction::of_equalities(cx.rules, &condition.residual, &sides).is_some();
+            Err(too_many_pairs(&cx.evaluator.names, condition, &facts, pairing.limit))
+        }
         Some(PairingAlgorithm::Expansion) => match band {
             Some(band) if band.point_side == LEFT => {
                 let band = Band { point_side: RIGHT, ..band };
@@ -56,11 +80,18 @@ pub fn many_to_many(
             if !pairing.is_stated {
                 return trimmed(&mut cx.sorter, joined);
             }
-            let matches = graph.total(graph.bits_to_arithmetic(&[joined.valid]), joined.rows);
-            require_at_most(&mut cx.evaluator, matches, &facts.pairs().into(), pairing.bound);
-            cut_to_bound(&mut cx.sorter, &joined)
+            cut_to_stated_bound(cx, joined, pairing.bound)
         }
     }
+}
+
+/// Keeps as many rows as the analyst has allowed, and fails the query if more are valid.
+pub fn cut_to_stated_bound(cx: &mut Lowering<'_>, mut joined: Relation, bound: usize) -> Result<Relation, SqlError> {
+    let graph = cx.graph;
+    let matches = graph.total(graph.bits_to_arithmetic(&[joined.valid]), joined.rows);
+    require_at_most(&mut cx.evaluator, matches, &joined.rows.into(), bound);
+    joined.bound = joined.bound.min(bound);
+    cut_to_bound(&mut cx.sorter, &joined)
 }
 
 fn too_many_pairs(names: &Names, condition: &JoinCondition, facts: &PairingFacts, limit: usize) -> SqlError {
@@ -84,7 +115,7 @@ fn require_at_most(evaluator: &mut Evaluator<'_>, matches: Num, most: &BigInt, b
 }
 
 /// A relation, as yet without columns, of `rows` rows that are each a left and a right row.
-fn pairs_of(names: &mut Names, left: &Relation, right: &Relation, rows: usize) -> Relation {
+pub fn pairs_of(names: &mut Names, left: &Relation, right: &Relation, rows: usize) -> Relation {
     let mut pairs = Relation::new(names, rows);
     pairs.dependencies.absorb(&left.dependencies);
     pairs.dependencies.absorb(&right.dependencies);

@@ -3,6 +3,7 @@
 //! `tree` joins a whole tree of inner joins in the order that `physical` has chosen. Each step of it, and each outer
 //! join, is a `binary` join, or a `group_join` if only aggregates of the matches are wanted.
 
+mod best_match;
 mod binary;
 mod condition;
 mod equivalence;
@@ -13,8 +14,10 @@ mod look_up;
 mod many_to_many;
 mod matcher;
 mod rank_text;
+mod split_or;
 mod tree;
 
+pub use best_match::{FirstRows, keeps_only_first};
 pub use binary::join_operator;
 pub use group_join::{group_join, group_join_operator};
 pub use matcher::{JoinSide, KeyColumns, Matcher, aggregate_matches, orders_of};

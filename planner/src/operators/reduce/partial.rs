@@ -141,7 +141,7 @@ impl Partial {
         self.strided(graph, rows.start, 1, rows.len())
     }
 
-    fn strided(&self, graph: &Graph, start: usize, step: usize, count: usize) -> Partial {
+    pub fn strided(&self, graph: &Graph, start: usize, step: usize, count: usize) -> Partial {
         self.moved(graph, Movement::Take(Pattern::Stride { start, step, count }))
     }
 
@@ -178,10 +178,15 @@ impl Partial {
         let before = odd.strided(graph, 0, 1, evens - 1).padded(graph, 1, evens - 1, 0);
         let before = before.masked(graph, graph.not(starts_at(0, evens)));
         let even = before.followed_by(graph, &self.strided(graph, 0, 2, evens));
+        even.interleaved(graph, &odd, rows)
+    }
+
+    /// Makes `rows` rows, of which these are the even ones.
+    pub fn interleaved(&self, graph: &Graph, odd: &Partial, rows: usize) -> Partial {
         Partial {
-            present: graph.interleave(even.present, odd.present, rows),
-            word: even.word.iter().zip(&odd.word).map(|(&even, &odd)| graph.interleave(even, odd, rows)).collect(),
-            sum: graph.interleave(even.sum, odd.sum, rows),
+            present: graph.interleave(self.present, odd.present, rows),
+            word: self.word.iter().zip(&odd.word).map(|(&even, &odd)| graph.interleave(even, odd, rows)).collect(),
+            sum: graph.interleave(self.sum, odd.sum, rows),
             combine: self.combine.clone(),
         }
     }

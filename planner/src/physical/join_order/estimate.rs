@@ -9,6 +9,7 @@ use super::mask::{Mask, is_subset, mask_of, members, only_member, overlap, prope
 use crate::logical::{Aggregates, ColumnId, ColumnSet, Expr, columns_of};
 use crate::physical::condition::JoinKey;
 use crate::physical::demand::{Demand, split_aggregates};
+use crate::physical::disjunction::Disjunction;
 use crate::physical::join::{
     JoinFacts, KeyTraits, PairingFacts, Payload, ResidualMatch, alignment_price, all_pairs_price, choose_pairing,
     choose_residual, expansion_price, join_price,
@@ -283,8 +284,7 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
     /// The price of reducing the right side to `bits` of partial aggregates for each left row.
     fn reduction_price(&mut self, left: &Candidate, right: &Candidate, shared: Mask, bits: usize) -> f64 {
         let optimizer = self.optimizer;
-        let crosses = |tables| overlap(tables, left.tables) && overlap(tables, right.tables);
-        let residual: Vec<Expr> = self.conditions_where(crosses).cloned().collect();
+        let residual = self.residual(left, right);
         if residual.is_empty() {
             return self.keyed_price(left, right, shared, Payload::Sums, bits);
         }
@@ -301,15 +301,34 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
             None if self.key_among(left, shared).is_some() => {
                 sorting(0) + optimizer.prices.sweep(right.rows, right.rows, self.set_facts(left.tables).outgoing_bits)
             }
-            None => 2.0 * all_pairs_price(optimizer, left.rows.saturating_mul(right.rows), key_bits),
+            None => match self.branches(left, right) {
+                Some(branches) => 2.0 * branches as f64 * sorting(SUM_BITS),
+                None => 2.0 * all_pairs_price(optimizer, left.rows.saturating_mul(right.rows), key_bits),
+            },
         }
+    }
+
+    /// The conditions that read both plans.
+    fn residual(&self, left: &Candidate, right: &Candidate) -> Vec<Expr> {
+        let crosses = |tables| overlap(tables, left.tables) && overlap(tables, right.tables);
+        self.conditions_where(crosses).cloned().collect()
+    }
+
+    /// The number of branches, if the plans are joined on an `OR` of equalities.
+    fn branches(&self, left: &Candidate, right: &Candidate) -> Option<usize> {
+        let residual = self.residual(left, right);
+        if residual.is_empty() {
+            return None;
+        }
+        let sides = [left.tables, right.tables].map(|side| self.columns_of(side));
+        Some(Disjunction::of_equalities(self.optimizer.rules, &residual, &sides)?.branches.len())
     }
 
     fn many_to_many(&self, left: &Candidate, right: &Candidate, shared: Mask) -> LastJoin {
         let optimizer = self.optimizer;
         let rows = [left.rows, right.rows];
         let pairs = left.rows.saturating_mul(right.rows);
-        let is_sortable = shared != 0;
+        let is_sortable = shared != 0 || self.branches(left, right).is_some();
         let pairing = choose_pairing(optimizer, &PairingFacts { rows, public_bound: pairs, is_sortable });
         let distinguishing = left.distinguishing | right.distinguishing;
         let all_pairs = all_pairs_price(optimizer, pairs, self.bits(shared));

@@ -5,6 +5,7 @@ use orq_error::excerpt;
 use orq_meter::spend;
 use sqlparser::ast::{BinaryOperator, JoinConstraint, JoinOperator};
 
+use super::asof;
 use crate::logical::{Expr, Func, JoinKind, Plan};
 use crate::sql::functions::operators::compare;
 use crate::sql::scope::{Binder, Field, Relation, Scope, attach};
@@ -28,6 +29,7 @@ impl Binder<'_> {
             J::Left(on) | J::LeftOuter(on) => (JoinKind::Left, false, on),
             J::Right(on) | J::RightOuter(on) => (JoinKind::Left, true, on),
             J::FullOuter(on) => (JoinKind::Full, false, on),
+            J::AsOf { match_condition, constraint } => (asof::kind(match_condition)?, false, constraint),
             _ => return Err(unsupported("this kind of join")),
         };
         let full = kind == JoinKind::Full;
@@ -60,6 +62,14 @@ impl Binder<'_> {
             JoinConstraint::None if kind == JoinKind::Inner => (Expr::TRUE, Vec::new()),
             _ => return Err(SqlError::new("this JOIN needs ON or USING")),
         };
+        if matches!(operator, J::AsOf { .. }) {
+            if !subqueries.is_empty() {
+                return Err(unsupported("a subquery in the condition of an ASOF JOIN"));
+            }
+            let on =
+                if matches!(constraint, JoinConstraint::Using(_)) { asof::with_last_as_inequality(&on) } else { on };
+            return Ok(Relation { plan: left.plan.join(kind, asof::nearest(right.plan, on)?, Vec::new()), fields });
+        }
         let (mut kept, mut other) = if swapped { (right.plan, left.plan) } else { (left.plan, right.plan) };
         if kind == JoinKind::Inner {
             return Ok(Relation { plan: attach(kept.join(kind, other, Vec::new()), subqueries).filter([on]), fields });

@@ -1,5 +1,6 @@
 //! Binds the clauses of a query into relational operators. `query` is the entry.
 
+mod asof;
 pub mod from;
 mod group;
 mod join;

@@ -10,6 +10,7 @@ use super::key_columns::KeyColumns;
 use super::keys::JoinSide;
 use super::merge_orders::SideRuns;
 use super::merge_runs::merged_order;
+use super::range_tree::RangeTree;
 use crate::operators::reduce::Partial;
 use crate::operators::sort::{Sorter, matching_word};
 use crate::physical::{JoinAlgorithm, Method, Sweep};
@@ -21,6 +22,8 @@ pub struct Alignment {
     sweep: Sweep,
     brackets: usize,
     points: usize,
+    /// Whether each bracket opens before all the points of its key, as it does unless a band has a low end.
+    opens_first: bool,
 }
 
 /// Aligns a receiver and a sender, so that values can travel by `sweep`. The `columns` lead to their owners' orders,
@@ -47,7 +50,8 @@ pub fn align(
         None => sorter.sort_blocks(&key, &[brackets.rows, points.rows, brackets.rows])?,
     };
     sorter.store(order);
-    Ok(Alignment { order, sweep, brackets: brackets.rows, points: points.rows })
+    let opens_first = band.is_none_or(|band| !band.low.is_strict && band.low.word.iter().all(|&bit| bit == Bit::ZERO));
+    Ok(Alignment { order, sweep, brackets: brackets.rows, points: points.rows, opens_first })
 }
 
 /// Whether the alignment of these sides costs nothing: this query has it already, or the parties have stored it.
@@ -98,9 +102,13 @@ fn sort_key(sorter: &Sorter<'_>, brackets: &JoinSide, points: &JoinSide, band: O
 impl Alignment {
     /// For each receiver, the aggregate over its senders.
     pub fn carry(self, graph: &Graph, partial: &Partial) -> Partial {
+        let needs_scan = partial.combine.needs_scan();
+        let tree = || RangeTree::new(graph, self.order, self.brackets, self.points);
         match self.sweep {
+            Sweep::Spread if needs_scan => tree().spread(partial),
             Sweep::Spread => partial.map(|bit| self.spread(graph, bit), |num| self.spread(graph, num)),
-            Sweep::Collect if partial.combine.needs_scan() => self.scan_points(graph, partial),
+            Sweep::Collect if needs_scan && self.opens_first => self.scan_points(graph, partial),
+            Sweep::Collect if needs_scan => tree().collect(partial),
             Sweep::Collect => {
                 let closer_less_opener = Keep::Ends { count: self.brackets };
                 partial.map(

@@ -16,6 +16,7 @@ mod merge_runs;
 mod neighbours;
 mod parts_apart;
 mod range_map;
+mod range_tree;
 mod runs;
 
 pub use alignment::align;
