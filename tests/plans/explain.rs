@@ -24,6 +24,67 @@ fn advice_names_the_join_that_forms_all_pairs_and_its_key() {
 }
 
 #[test]
+fn advised_ranges_leave_the_querys_comparisons_open() {
+    let schema = "CREATE TABLE t (delta BIGINT NOT NULL, day DATE NOT NULL)";
+    let told = |sql: &str| advice(schema, &[("t", 100_000)], sql);
+    for (condition, range) in [
+        ("delta > 5", "0 AND 1000000)"),
+        ("delta < 0", "-1000000 AND 1000000)"),
+        ("delta >= 0", "-1000000 AND 1000000)"),
+        ("abs(delta) > 5", "-1000000 AND 1000000)"),
+        ("2 * delta + 9 = 1", "-1000000 AND 1000000)"),
+        ("delta IN (1, 5000000)", "0 AND 1000000000)"),
+    ] {
+        let told = told(&format!("SELECT delta, count(*) FROM t WHERE {condition} GROUP BY delta"));
+        assert!(told.contains(&format!("CHECK (delta BETWEEN {range}")), "{condition}: {told}");
+    }
+    let of_sums = told("SELECT day FROM t GROUP BY day HAVING sum(delta) < 0");
+    assert!(!of_sums.contains("delta BETWEEN 0"), "{of_sums}");
+    let of_days = told("SELECT day, count(*) FROM t WHERE day < '1940-01-01' GROUP BY day");
+    assert!(of_days.contains("'1900-01-01'") && !of_days.contains("1950"), "{of_days}");
+}
+
+#[test]
+fn advised_domains_have_room_for_a_keys_rows() {
+    let schema = "CREATE TABLE t (id BIGINT PRIMARY KEY, mail VARCHAR(40) UNIQUE, kind VARCHAR(40), name VARCHAR(40));
+        CREATE TABLE u (t BIGINT NOT NULL REFERENCES t)";
+    let told = |sql: &str| advice(schema, &[("t", 5_000_000), ("u", 1000)], sql);
+    assert!(told("SELECT count(*) FROM t WHERE kind = 'a'").contains("kind IN (...a list of 32"));
+    for sql in [
+        "SELECT count(*) FROM t WHERE mail = 'a'",
+        "SELECT count(*) FROM t WHERE left(kind, 1) = 'a'",
+        "SELECT name FROM t ORDER BY name",
+        "SELECT id, name, count(*) FROM t GROUP BY id, name",
+    ] {
+        assert!(!told(sql).contains("a list of"), "{sql}: {}", told(sql));
+    }
+    assert!(told("SELECT id FROM t ORDER BY id").contains("BETWEEN 0 AND 1000000000)"));
+    assert_eq!(told("SELECT max(t) FROM u"), "[]");
+}
+
+#[test]
+fn no_key_is_advised_that_exists_or_cannot_hold() {
+    let schema = "CREATE TABLE a (id INTEGER PRIMARY KEY, k INTEGER NOT NULL CHECK (k BETWEEN 0 AND 99), x INTEGER);
+        CREATE TABLE b (id INTEGER PRIMARY KEY, j INTEGER NOT NULL, y INTEGER)";
+    for sql in [
+        "SELECT x, y FROM a JOIN b ON a.id * b.id = 12",
+        "SELECT x, y FROM a JOIN b ON k = j",
+        "SELECT p.y, q.y FROM b p JOIN b q ON p.j = q.j",
+    ] {
+        let told = advice(schema, &[("a", 1000), ("b", 1000)], sql);
+        assert!(told.contains("forms all pairs") && !told.contains("UNIQUE") && !told.contains("a key"), "{told}");
+    }
+}
+
+#[test]
+fn not_null_is_not_advised_for_a_column_that_is_tested_for_null() {
+    let schema = "CREATE TABLE t (ok BOOLEAN)";
+    let told = |sql: &str| advice(schema, &[("t", 100_000)], sql);
+    assert!(told("SELECT ok, count(*) FROM t GROUP BY ok").contains("NOT NULL for ok"));
+    assert_eq!(told("SELECT count(*) FROM t WHERE ok IS NULL"), "[]");
+}
+
+#[test]
 fn the_operators_add_up_to_the_whole() {
     fn sum(node: &Value, key: &str) -> f64 {
         let inputs = node["inputs"].as_array().unwrap();
