@@ -52,7 +52,7 @@ pub use query::{
 pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, BlockPlan, BlockStep, BlockWork, Ending, Instruction, Pipeline, Program};
 pub use sql::argument::{Argument, Arguments};
-pub use sql::literal::{count_parameters, literal, quoted, with_literals};
+pub use sql::literal::{Parameter, count_parameters, literal, quoted, with_literals, with_parameters};
 pub use sql::script::{Location, Query, Script, Statement};
 pub use sql::setting::Setting;
 pub use stages::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use orq_engine::federation::{Approval, Ruling};
 use orq_engine::{Canceller, Client, Engine, Error, ErrorKind, Event, Options, Rows, UploadMode, UploadOptions};
@@ -19,6 +19,8 @@ use crate::values::{self, Parameter, PlainAnswer};
 pub struct Session {
     inner: Mutex<Inner>,
     canceller: Canceller,
+    /// The notes that no answer has taken yet.
+    notes: Arc<Mutex<Vec<String>>>,
 }
 
 enum Inner {
@@ -80,7 +82,12 @@ fn options(network: &str, sort: &str) -> Result<Options> {
 impl Session {
     /// `listener` gets each note as a text, and progress as a fraction.
     fn new(mut inner: Inner, listener: Py<PyAny>) -> Session {
+        let notes = Arc::<Mutex<Vec<String>>>::default();
+        let heard = Arc::clone(&notes);
         inner.session().set_listener(Box::new(move |event| {
+            if let Event::Note(text) = &event {
+                lock(&heard).push(text.clone());
+            }
             Python::try_attach(|py| match event {
                 Event::Note(text) => listener.call1(py, (text,)).ok(),
                 Event::Progress { done, total, .. } if total > 0.0 => listener.call1(py, (done / total,)).ok(),
@@ -88,7 +95,7 @@ impl Session {
                 _ => None,
             });
         }));
-        Session { canceller: inner.session().canceller(), inner: Mutex::new(inner) }
+        Session { canceller: inner.session().canceller(), inner: Mutex::new(inner), notes }
     }
 
     /// Runs `work` on the session, with the interpreter released.
@@ -97,7 +104,11 @@ impl Session {
         py: Python<'_>,
         work: impl FnOnce(&mut Inner) -> orq_engine::Result<T> + Send,
     ) -> Result<T> {
-        Ok(py.detach(|| work(&mut lock(&self.inner)))?)
+        Ok(py.detach(|| {
+            let mut inner = lock(&self.inner);
+            lock(&self.notes).clear();
+            work(&mut inner)
+        })?)
     }
 }
 
@@ -138,21 +149,21 @@ impl Session {
 
     /// Runs the statements, and returns the answer to the last query.
     fn run<'py>(&self, py: Python<'py>, sql: &str, parameters: Vec<Parameter>) -> Result<Option<PlainAnswer<'py>>> {
-        let parameters = values::decode(parameters)?;
+        let sql = values::fill(sql, parameters)?;
         let mut last = None;
         self.with(py, |inner| {
-            inner.session().stream(sql, &parameters, &mut |answer| {
-                last = Some(answer);
+            inner.session().stream(&sql, &[], &mut |answer| {
+                last = Some((answer, std::mem::take(&mut *lock(&self.notes))));
                 Ok(())
             })
         })?;
-        Ok(last.map(|answer| values::encode(py, &answer)).transpose()?)
+        Ok(last.map(|(answer, notes)| values::encode(py, &answer, notes)).transpose()?)
     }
 
     /// Returns the plan of the last query, as text and as JSON.
     fn explain(&self, py: Python<'_>, sql: &str, parameters: Vec<Parameter>) -> Result<(String, String)> {
-        let parameters = values::decode(parameters)?;
-        let last = self.with(py, |inner| inner.session().explain_with(sql, &parameters))?.pop();
+        let sql = values::fill(sql, parameters)?;
+        let last = self.with(py, |inner| inner.session().explain(&sql))?.pop();
         last.map(|plan| (plan.text(), plan.json())).ok_or_else(|| Failure::invalid("there is no query to explain"))
     }
 

@@ -7,16 +7,35 @@ use pyo3::types::PyList;
 
 use crate::failure::{Failure, Result};
 
-/// A parameter's kind and its text, which are the fields of the Python side's named tuple `Parameter`.
-pub type Parameter = (String, String);
+/// A value's kind and its text, which are the fields of the Python side's named tuple `PlainValue`.
+type PlainValue = (String, String);
 
-pub fn decode(parameters: Vec<Parameter>) -> Result<Vec<Value>> {
-    parameters.into_iter().map(|(kind, text)| decode_one(&kind, text)).collect()
+#[derive(FromPyObject)]
+pub enum Parameter {
+    One(PlainValue),
+    List(Vec<PlainValue>),
+}
+
+/// Returns the SQL with each parameter in its place, as literals.
+pub fn fill(sql: &str, parameters: Vec<Parameter>) -> Result<String> {
+    if parameters.is_empty() {
+        return Ok(sql.to_owned());
+    }
+    let mut decoded = Vec::new();
+    for parameter in parameters {
+        decoded.push(match parameter {
+            Parameter::One(value) => orq_planner::Parameter::One(decode(value)?),
+            Parameter::List(items) => {
+                orq_planner::Parameter::List(items.into_iter().map(decode).collect::<Result<_>>()?)
+            }
+        });
+    }
+    Ok(orq_planner::with_parameters(sql, &decoded).map_err(|error| error.in_source(sql))?)
 }
 
 /// A date counts days since 1970, and a timestamp microseconds.
-fn decode_one(kind: &str, text: String) -> Result<Value> {
-    let value = match kind {
+fn decode((kind, text): PlainValue) -> Result<Value> {
+    let value = match kind.as_str() {
         "null" => Some(Value::Null),
         "boolean" => Some(Value::Boolean(text == "True")),
         "number" => text.parse().ok().map(Value::Number),
@@ -36,6 +55,7 @@ pub struct PlainAnswer<'py> {
     stats: String,
     /// A noisy answer has a line of JSON here too.
     noise: Option<String>,
+    notes: Vec<String>,
 }
 
 #[derive(IntoPyObject)]
@@ -47,7 +67,7 @@ struct PlainColumn<'py> {
     cells: Bound<'py, PyList>,
 }
 
-pub fn encode<'py>(py: Python<'py>, answer: &Answer) -> PyResult<PlainAnswer<'py>> {
+pub fn encode<'py>(py: Python<'py>, answer: &Answer, notes: Vec<String>) -> PyResult<PlainAnswer<'py>> {
     let mut columns = Vec::new();
     for (index, column) in answer.columns.iter().enumerate() {
         let cells = answer.rows.iter().map(|row| cell(py, &row[index])).collect::<PyResult<Vec<_>>>()?;
@@ -59,7 +79,7 @@ pub fn encode<'py>(py: Python<'py>, answer: &Answer) -> PyResult<PlainAnswer<'py
         });
     }
     let noise = answer.noise.as_ref().map(Noise::to_json);
-    Ok(PlainAnswer { columns, row_count: answer.rows.len(), stats: answer.stats.to_json(), noise })
+    Ok(PlainAnswer { columns, row_count: answer.rows.len(), stats: answer.stats.to_json(), noise, notes })
 }
 
 fn cell<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import pandas
 import pyarrow as pa
 import pytest
 
@@ -110,6 +112,36 @@ def test_progress_comes_on_the_callers_thread_and_notes_are_logged(tmp_path, cap
     result = orq_sql.run("SELECT max(a) FROM t", schema="CREATE TABLE t (a INT)", data=tmp_path, progress=note)
     assert result.rows == [(2000,)] and "thousands" in caplog.text
     assert seen and all(0 <= fraction <= 1 and thread is threading.main_thread() for fraction, thread in seen)
+
+
+def test_a_result_carries_the_notes_of_its_own_query():
+    examples = Path(__file__).parents[3] / "examples"
+    engine = orq_sql.Engine(examples / "schema.sql", examples, policy=examples / "policy.toml")
+    for sql in ("SELECT avg(pay) FROM staff", "SELECT avg(pay) FROM staff; SELECT avg(pay) FROM staff"):
+        assert len([note for note in engine.run(sql).notes if "threshold" in note]) == 1
+    assert engine.run("SELECT avg(pay) FROM staff; SELECT 1").notes == []
+
+
+def test_a_list_is_a_parameter():
+    engine = orq_sql.Engine("CREATE TABLE t (a INT, b TEXT)", {"t": pa.table({"a": [1, 2, 3], "b": ["x", "'", None]})})
+    among = "SELECT a FROM t WHERE a = ANY($1) ORDER BY a"
+    for values in (
+        [1, 3, None],
+        (3, 1),
+        {1, 3},
+        range(1, 4, 2),
+        pandas.Series([1, 3]),
+        pandas.Series([1, 3]).to_numpy(),
+    ):
+        assert engine.run(among, [values]).rows == [(1,), (3,)]
+    assert engine.run(among, [[]]).rows == []
+    assert engine.run("SELECT a FROM t WHERE b <> ALL($2) AND a > $1", [0, ["x", "')"]]).rows == [(2,)]
+    assert engine.explain(among, [[1, 2]]).rounds > 0
+    with pytest.raises(orq_sql.InvalidError, match="inside ANY or ALL"):
+        engine.run("SELECT a FROM t WHERE a IN ($1)", [[1]])
+    for wrong in ([[1]], b"1", {"a": 1}, pandas.DataFrame({"a": [1]})):
+        with pytest.raises(TypeError):
+            engine.run(among, [wrong])
 
 
 def test_ctrl_c_stops_a_query_and_leaves_the_engine_usable(large, ctrl_c):

@@ -36,6 +36,23 @@ pub fn literal(value: &Value) -> Result<String, SqlError> {
     })
 }
 
+/// What a program gives for one `$n`.
+#[derive(Clone, Debug)]
+pub enum Parameter {
+    One(Value),
+    /// A list stands in `ANY($n)` or `ALL($n)`.
+    List(Vec<Value>),
+}
+
+impl Parameter {
+    pub fn values(&self) -> &[Value] {
+        match self {
+            Parameter::One(value) => std::slice::from_ref(value),
+            Parameter::List(items) => items,
+        }
+    }
+}
+
 /// One `$n` in a script.
 struct ParameterMention {
     statement: usize,
@@ -43,6 +60,8 @@ struct ParameterMention {
     bytes: Range<usize>,
     /// Whether it follows `FETCH FIRST`, where the parser takes no brackets.
     is_bare: bool,
+    /// Whether it follows `ANY(` or `ALL(`.
+    takes_list: bool,
 }
 
 /// Finds each `$n` in SQL that has been parsed.
@@ -55,6 +74,7 @@ fn mentions(sql: &str) -> Vec<ParameterMention> {
     let mut mentions = Vec::new();
     let mut statement = 0;
     let mut before = &Token::SemiColon;
+    let mut two_before = &Token::SemiColon;
     for token in tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
         if token.token == Token::SemiColon && *before != Token::SemiColon {
             statement += 1;
@@ -73,10 +93,14 @@ fn mentions(sql: &str) -> Vec<ParameterMention> {
                 };
             }
             let is_bare = matches!(before, Token::Word(word) if matches!(word.keyword, Keyword::FIRST | Keyword::NEXT));
+            let takes_list = *before == Token::LParen
+                && matches!(two_before, Token::Word(word) if matches!(word.keyword, Keyword::ANY | Keyword::SOME | Keyword::ALL));
             if sql[byte..].starts_with(written) {
-                mentions.push(ParameterMention { statement, position, bytes: byte..byte + written.len(), is_bare });
+                let bytes = byte..byte + written.len();
+                mentions.push(ParameterMention { statement, position, bytes, is_bare, takes_list });
             }
         }
+        two_before = before;
         before = &token.token;
     }
     mentions
@@ -95,6 +119,11 @@ pub fn count_parameters(sql: &str, script: &Script) -> Vec<usize> {
 
 /// Returns the script with `values[0]` in the place of each `$1`, and so on.
 pub fn with_literals(sql: &str, values: &[Value]) -> Result<String, SqlError> {
+    with_parameters(sql, &Vec::from_iter(values.iter().cloned().map(Parameter::One)))
+}
+
+/// Like [`with_literals`], but a parameter may be a list.
+pub fn with_parameters(sql: &str, values: &[Parameter]) -> Result<String, SqlError> {
     // Only where the parser takes a parameter may a value stand.
     Script::parse(sql)?;
     let mentions = mentions(sql);
@@ -105,14 +134,22 @@ pub fn with_literals(sql: &str, values: &[Value]) -> Result<String, SqlError> {
     }
     let mut written = String::new();
     let mut from = 0;
-    for ParameterMention { position, bytes, is_bare, .. } in mentions {
-        let value = literal(&values[position])?;
+    for ParameterMention { position, bytes, is_bare, takes_list, .. } in mentions {
         written += &sql[from..bytes.start];
-        if is_bare && let Ok(count) = values[position].to_string().parse::<u64>() {
-            written += &format!(" {count} ");
-        } else {
-            written += &value;
-        }
+        written += &match &values[position] {
+            Parameter::One(value) if is_bare && let Ok(count) = value.to_string().parse::<u64>() => {
+                format!(" {count} ")
+            }
+            Parameter::One(value) => literal(value)?,
+            Parameter::List(items) if takes_list => {
+                format!("ARRAY[{}]", items.iter().map(literal).collect::<Result<Vec<_>, _>>()?.join(", "))
+            }
+            Parameter::List(_) => {
+                let name = &sql[bytes];
+                return Err(SqlError::new(format!("{name} is a list, which must stand directly inside ANY or ALL"))
+                    .help(format!("write `= ANY({name})` for IN, and `<> ALL({name})` for NOT IN")));
+            }
+        };
         from = bytes.end;
         if written.len() > orq_catalog::MAX_SQL_BYTES {
             return Err(SqlError::limit("with its parameters, the SQL is past the limit of its length"));

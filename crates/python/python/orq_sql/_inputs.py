@@ -5,7 +5,7 @@ import numbers
 import operator
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -22,8 +22,8 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-class Parameter(NamedTuple):
-    """A parameter as the native part takes it. A date counts days since 1970, and a timestamp microseconds."""
+class PlainValue(NamedTuple):
+    """A value as the native part takes it. A date counts days since 1970, and a timestamp microseconds."""
 
     kind: str
     text: str
@@ -32,7 +32,9 @@ class Parameter(NamedTuple):
 StrPath: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = ArrowStream | StrPath
 Mode: TypeAlias = Literal["replace", "append"] | None
-Value: TypeAlias = bool | int | float | Decimal | str | dt.date | dt.datetime | None
+Scalar: TypeAlias = bool | int | float | Decimal | str | dt.date | dt.datetime | None
+Value: TypeAlias = Scalar | Collection[Scalar]
+Parameter: TypeAlias = PlainValue | list[PlainValue]
 
 EPOCH = dt.datetime(1970, 1, 1)
 
@@ -109,19 +111,30 @@ def parameters_of(values: Sequence[Value]) -> list[Parameter]:
 
 
 def _parameter(value: Any) -> Parameter:
+    if not isinstance(value, Collection) or isinstance(value, str | bytes | bytearray | Mapping):
+        return _plain(value)
+    # A DataFrame would give the names of its columns.
+    if len(getattr(value, "shape", (0,))) != 1:
+        raise TypeError(f"a list of values has one dimension, and this {type(value)} does not")
+    items = [_plain(item) for item in value]
+    # A set's order changes between runs, and an approval is for one text.
+    return sorted(items) if isinstance(value, set | frozenset) else items
+
+
+def _plain(value: Any) -> PlainValue:
     if value is None or _is_a(value, "pandas.api.typing", "NAType") or _is_a(value, "pandas.api.typing", "NaTType"):
-        return Parameter("null", "")
+        return PlainValue("null", "")
     if isinstance(value, bool) or _is_a(value, "numpy", "bool_"):
-        return Parameter("boolean", str(value))
+        return PlainValue("boolean", str(value))
     if isinstance(value, str):
-        return Parameter("text", value)
+        return PlainValue("text", value)
     if isinstance(value, numbers.Real | Decimal):
-        return Parameter("number", str(value))
+        return PlainValue("number", str(value))
     if isinstance(value, dt.datetime):
         naive = value.replace(tzinfo=None) - (value.utcoffset() or dt.timedelta())
         if getattr(value, "nanosecond", 0):
             raise InvalidError(f"the parameter {value} is finer than a microsecond, and is not rounded")
-        return Parameter("timestamp", str((naive - EPOCH) // dt.timedelta(microseconds=1)))
+        return PlainValue("timestamp", str((naive - EPOCH) // dt.timedelta(microseconds=1)))
     if isinstance(value, dt.date):
-        return Parameter("date", str((value - EPOCH.date()).days))
+        return PlainValue("date", str((value - EPOCH.date()).days))
     raise TypeError(f"a parameter cannot be a {type(value)}")

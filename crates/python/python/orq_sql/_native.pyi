@@ -26,6 +26,7 @@ class PlainAnswer(TypedDict):
     row_count: int
     stats: str
     noise: str | None
+    notes: list[str]
 
 @type_check_only
 class PlainProposal(TypedDict):

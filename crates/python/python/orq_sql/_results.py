@@ -164,6 +164,8 @@ class Result:
         self.stats: Stats = Stats(**figures_of(Stats, answer["stats"])) if answer else Stats()
         noise = answer["noise"] if answer else None
         self.noise: Noise | None = Noise(**json.loads(noise)) if noise else None
+        self.notes: list[str] = answer["notes"] if answer else []
+        """What the reader of these rows should know, such as that a threshold may have withheld some."""
         self._count = answer["row_count"] if answer else 0
         self._scales = [column["scale"] for column in columns]
         self._values = [_values_of(column["sql_type"], column["cells"]) for column in columns]
