@@ -2,11 +2,12 @@
 
 use std::env::VarError;
 use std::fmt::Display;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use orq_engine::{Client, Session};
-use orq_gateway::{Backend, Gateway};
+use orq_gateway::{Backend, Certificate, Endpoint, Gateway};
 
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
@@ -19,23 +20,35 @@ const QUERIES_AT_ONCE: usize = 8;
 
 #[derive(Args)]
 pub struct GatewayArgs {
-    /// The port on 127.0.0.1; 0 is any free one
+    /// The IP address to listen on. Any but a loopback address needs TLS
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    listen: IpAddr,
+    /// The port; 0 is any free one
     #[arg(long, value_name = "N", default_value_t = 5433)]
     port: u16,
     /// Read the password from this file, and not from ORQ_SQL_PASSWORD. With neither, one is made up and printed
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// Serve only over TLS, with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as a PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
 }
 
 pub fn main(args: GatewayArgs) -> Result {
+    let files = args.tls_cert.as_deref().zip(args.tls_key.as_deref());
+    let certificate = files.map(|(chain, key)| Certificate::read(chain, key)).transpose()?;
+    let endpoint = Endpoint::new(SocketAddr::new(args.listen, args.port), certificate)?;
     let given = given_password(args.password_file.as_deref())?;
     let password = match &given {
         Some(password) => password.clone(),
         None => orq_gateway::random_password().map_err(Failure::failed)?,
     };
-    let gateway = Gateway::bind(args.port, &password, backend(&args.source)?)?;
+    let gateway = Gateway::bind(endpoint, &password, backend(&args.source)?)?;
     if given.is_none() {
         tell(format_args!("password: {password}"));
     }

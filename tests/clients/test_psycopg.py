@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, timezone
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import psycopg
@@ -178,11 +178,11 @@ def test_a_pipeline_skips_what_follows_an_error(connection):
         ("SELECT DATE 'never'", None, "22P02", ...),
         ("SELECT (SELECT id FROM staff)", None, "21000", None),
         ("DELETE FROM staff", None, "25006", None),
-        ("COPY staff TO STDOUT", None, "0A000", None),
+        ("PREPARE p AS SELECT 1", None, "0A000", None),
         ("SELECT $1", None, "42P02", None),
         ("SELECT * FROM teams WHERE id = %s", ["one"], "22P02", None),
         ("SELECT %s", [float("nan")], "22P03", None),
-        ("SELECT %s", [datetime(2024, 1, 1, tzinfo=timezone.utc)], "0A000", None),
+        ("SELECT %s", [timedelta(days=1)], "0A000", None),
         ("SELECT %s", [[1]], "42804", None),
         ("SELECT %s; SELECT 2", [1], "42601", None),
         ("SELECT relnam FROM pg_class", None, "42703", 8),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -13,9 +13,11 @@ use pgwire::api::auth::Password;
 use pgwire::messages::cancel::CancelRequest;
 use subtle::ConstantTimeEq;
 
+use crate::endpoint::Endpoint;
 use crate::error::{PgError, Result};
 use crate::pool::{Backend, Pool};
 use crate::protocol::login::{self, Caller};
+use crate::protocol::tls::Certificate;
 use crate::protocol::wire::Wire;
 use crate::session::{self, CancelKey};
 use crate::{sqlstate, thread};
@@ -24,7 +26,7 @@ const MAX_CLIENTS: usize = 100;
 /// This also counts connections that have not logged in, so that there is room for requests to cancel.
 const MAX_CONNECTIONS: usize = 300;
 
-/// A server for PostgreSQL's clients on this machine.
+/// A server for PostgreSQL's clients.
 pub struct Gateway {
     listener: TcpListener,
     shared: Arc<Shared>,
@@ -33,6 +35,7 @@ pub struct Gateway {
 struct Shared {
     pool: Pool,
     password: Password,
+    certificate: Option<Certificate>,
     /// The keys are the ids of the clients that have logged in.
     clients: Mutex<BTreeMap<i32, Arc<CancelKey>>>,
 }
@@ -44,13 +47,13 @@ struct ClientSlot<'a> {
 }
 
 impl Gateway {
-    /// Listens on 127.0.0.1. Port 0 is any free one.
-    pub fn bind(port: u16, password: &str, backend: Backend) -> orq_engine::Result<Gateway> {
-        let failed = |why: io::Error| Error::new(ErrorKind::Failed, format!("cannot listen on port {port}: {why}"));
+    pub fn bind(endpoint: Endpoint, password: &str, backend: Backend) -> orq_engine::Result<Gateway> {
+        let Endpoint { address, certificate } = endpoint;
+        let failed = |why: io::Error| Error::new(ErrorKind::Failed, format!("cannot listen on {address}: {why}"));
         let pool = Pool::new(backend);
         let password = login::salted(password).map_err(failed)?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failed)?;
-        Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, clients: Mutex::default() }) })
+        let listener = TcpListener::bind(address).map_err(failed)?;
+        Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, certificate, clients: Mutex::default() }) })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -98,7 +101,7 @@ impl Shared {
     }
 
     fn log_in_and_serve(&self, wire: &mut Wire) -> Result {
-        match login::authenticate(wire, &self.password)? {
+        match login::authenticate(wire, &self.password, self.certificate.as_ref())? {
             Caller::Canceller(request) => self.cancel(&request),
             Caller::Client(parameters) => {
                 let slot = self.register_client()?;

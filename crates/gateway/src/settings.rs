@@ -202,7 +202,7 @@ fn definition(name: &str) -> Option<&'static Definition> {
 }
 
 /// PostgreSQL reads only the letters and digits of an encoding's name. `SQL_ASCII` asks for the server's own.
-fn is_utf8(encoding: &str) -> bool {
+pub fn is_utf8(encoding: &str) -> bool {
     let name: String = encoding.chars().filter(char::is_ascii_alphanumeric).collect();
     ["utf8", "unicode", "sqlascii"].contains(&name.as_str())
 }

@@ -19,6 +19,8 @@ INSERT INTO pg_tables SELECT nspname, relname, rolname, NULL, relhasindex FROM r
 INSERT INTO pg_views SELECT nspname, relname, rolname, _definition FROM relations WHERE relkind = 'v';
 INSERT INTO pg_indexes SELECT t.nspname, t.relname, i.relname, NULL, i._definition
 FROM pg_index JOIN relations t ON t.oid = indrelid JOIN pg_class i ON i.oid = indexrelid;
+INSERT INTO pg_stat_user_tables (relid, schemaname, relname)
+SELECT oid, nspname, relname FROM relations WHERE relkind = 'r' AND nspname = 'public';
 INSERT INTO pg_user (usename, usesysid) SELECT rolname, oid FROM pg_roles;
 
 INSERT INTO "information_schema.schemata" SELECT datname, nspname, rolname FROM pg_namespace, pg_database, pg_roles;

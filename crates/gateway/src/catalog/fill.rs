@@ -102,17 +102,24 @@ impl Filler<'_> {
     }
 
     fn types(&self) -> Result {
-        const INTO: &str = "pg_type (oid, typname, typlen, typcategory, typelem, typarray, typinput, typreceive)";
         for TypeInfo { ty, array, name, size, category, .. } in types::ALL {
+            // ADBC knows a type by the name of its receive function, and some of those have an underscore.
+            let has_underscore = *category == 'D' || matches!(*ty, types::NUMERIC | types::JSON);
+            let stem = if has_underscore { format!("{name}_") } else { name.to_string() };
             let element = ty.element().map_or(0, |element| element.0);
-            let input = format!("{name}in");
-            let receive = format!("{name}recv");
-            self.insert(INTO, params![ty.0, name, size, category.to_string(), element, array.0, input, receive])?;
+            self.add_type(&stem, params![ty.0, name, size, category.to_string(), element, array.0])?;
             if array.0 != 0 {
-                self.insert(INTO, params![array.0, format!("_{name}"), -1, "A", ty.0, 0, "array_in", "array_recv"])?;
+                self.add_type("array_", params![array.0, format!("_{name}"), -1, "A", ty.0, 0])?;
             }
         }
         Ok(())
+    }
+
+    /// `stem` begins the names of the type's functions.
+    fn add_type(&self, stem: &str, values: &[&dyn rusqlite::ToSql]) -> Result {
+        let into = "pg_type (oid, typname, typlen, typcategory, typelem, typarray, typinput, typreceive, typsend)";
+        let [input, receive, send] = ["in", "recv", "send"].map(|suffix| format!("{stem}{suffix}"));
+        self.insert(into, &[values, params![input, receive, send]].concat())
     }
 
     /// Lists the catalog's own tables in the catalog.

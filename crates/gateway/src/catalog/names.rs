@@ -24,6 +24,12 @@ pub fn last_name(name: &ObjectName) -> String {
 
 /// Returns the last part of a name such as `public."Staff"`, as PostgreSQL reads it.
 pub fn bare_name(written: &str) -> String {
+    name_parts(written).pop().unwrap_or_default()
+}
+
+/// Returns the parts of a name such as `public."Staff"`.
+pub fn name_parts(written: &str) -> Vec<String> {
+    let mut parts = Vec::new();
     let mut name = String::new();
     let mut is_quoted = false;
     let mut chars = written.trim().chars().peekable();
@@ -32,9 +38,10 @@ pub fn bare_name(written: &str) -> String {
             '"' if is_quoted && chars.next_if_eq(&'"').is_some() => name.push(c),
             '"' => is_quoted = !is_quoted,
             _ if is_quoted => name.push(c),
-            '.' => name.clear(),
+            '.' => parts.push(std::mem::take(&mut name)),
             _ => name.push(c.to_ascii_lowercase()),
         }
     }
-    name
+    parts.push(name);
+    parts
 }

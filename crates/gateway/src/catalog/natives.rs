@@ -8,14 +8,16 @@ use regex_lite::{Regex, RegexBuilder};
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::{Value as SqliteValue, ValueRef};
 use rusqlite::{Connection, Error, Result};
+use serde_json::Value as Json;
 
-use super::names::{bare_name, quote_ident};
+use super::names::{bare_name, name_parts, quote_ident, quote_literal};
 use super::storage::{from_sqlite, to_sqlite};
 use crate::protocol::types::{TEXT, Type};
 use crate::protocol::{decode, encode};
 use crate::settings::Assignment;
 
 const MAX_SERIES: i64 = 100_000;
+const MAX_FORMATTED_BYTES: usize = 1 << 24;
 
 /// The arguments of one call of `set_config`.
 pub struct SetConfigCall {
@@ -42,6 +44,9 @@ pub fn register(database: &Connection, set_config_calls: Arc<Mutex<Vec<SetConfig
     strict("from_text", 2, from_text)?;
     strict("matches", 3, matches)?;
     strict("series", 2, series)?;
+    strict("parse_ident", 1, |call| Ok(Json::from(name_parts(&text(call, 0))).to_string().into()))?;
+    database.create_scalar_function("string_to_array", 2, FunctionFlags::SQLITE_UTF8, |call| string_to_array(call))?;
+    database.create_scalar_function("format_text", -1, FunctionFlags::SQLITE_UTF8, |call| format_text(call))?;
 
     database.create_scalar_function("set_config", 3, FunctionFlags::SQLITE_UTF8, move |call| {
         let value: Option<String> = call.get(1)?;
@@ -58,7 +63,7 @@ fn from_text(call: &Context<'_>) -> Result<SqliteValue> {
     let ty = Type(call.get(1)?);
     let written = decode::utf8(written.as_bytes()).map_err(|error| failure(error.message))?;
     match decode::from_text(written, ty) {
-        Some(value) => Ok(to_sqlite(&value.flattened())),
+        Some(value) => Ok(to_sqlite(&decode::flattened(&value))),
         None => Err(failure(decode::mismatch(written, ty))),
     }
 }
@@ -81,6 +86,46 @@ fn series(call: &Context<'_>) -> Result<SqliteValue> {
         return Err(failure(format!("a series is past the limit of {MAX_SERIES} rows")));
     }
     Ok(format!("{:?}", Vec::from_iter(first..=last)).into())
+}
+
+/// `string_to_array(text, delimiter)` gives a JSON list. A NULL delimiter splits the text into its characters.
+fn string_to_array(call: &Context<'_>) -> Result<Option<String>> {
+    let Some(whole) = optional_text(call, 0) else { return Ok(None) };
+    let items = match optional_text(call, 1).as_deref() {
+        _ if whole.is_empty() => Json::Array(Vec::new()),
+        None => whole.chars().map(String::from).collect(),
+        Some("") => Json::from(vec![whole]),
+        Some(delimiter) => whole.split(delimiter).collect(),
+    };
+    Ok(Some(items.to_string()))
+}
+
+/// `format_text(pattern, ...)` is PostgreSQL's `format`, without widths and positions.
+fn format_text(call: &Context<'_>) -> Result<Option<String>> {
+    let Some(pattern) = optional_text(call, 0) else { return Ok(None) };
+    let mut arguments = (1..call.len()).map(|index| optional_text(call, index));
+    let mut next = || arguments.next().ok_or_else(|| failure("format has too few arguments".into()));
+    let mut formatted = String::new();
+    let mut rest = pattern.as_str();
+    while let Some((plain, specifier)) = rest.split_once('%') {
+        formatted += plain;
+        formatted += &match specifier.chars().next() {
+            Some('%') => "%".to_owned(),
+            Some('s') => next()?.unwrap_or_default(),
+            Some('I') => quote_ident(&next()?.ok_or_else(|| failure("NULL cannot be a name".into()))?),
+            Some('L') => next()?.map_or("NULL".to_owned(), |text| quote_literal(&text)),
+            _ => return Err(failure("format takes only %s, %I, %L and %%".into())),
+        };
+        if formatted.len() > MAX_FORMATTED_BYTES {
+            return Err(failure("the result of format is too long".into()));
+        }
+        rest = &specifier[1..];
+    }
+    Ok(Some(formatted + rest))
+}
+
+fn optional_text(call: &Context<'_>, index: usize) -> Option<String> {
+    (call.get_raw(index) != ValueRef::Null).then(|| text(call, index))
 }
 
 fn failure(message: String) -> Error {

@@ -4,7 +4,7 @@ use orq_engine::Table;
 use sqlparser::tokenizer::Token;
 
 use super::storage::has_table;
-use super::translate::{is_keyword_function, reads_catalog};
+use super::translate::{is_helper_function, is_keyword_function, reads_catalog};
 use crate::sql::script::StatementText;
 
 /// Returns whether a statement names one of the catalog's tables or functions, or is a connection pool's `SELECT 1`.
@@ -15,7 +15,12 @@ pub fn answers(text: &StatementText, tables: &[Table]) -> bool {
         return true;
     }
     let is_query = words.first().is_some_and(|first| matches!(&**first, "select" | "with" | "values" | "("));
-    is_query && (0..words.len()).any(|at| starts_with_catalog_name(&tokens[at..], &words[at..], tables))
+    if !is_query {
+        return false;
+    }
+    let names_catalog = (0..words.len()).any(|at| starts_with_catalog_name(&tokens[at..], &words[at..], tables));
+    let calls_helper = (1..words.len()).any(|at| *tokens[at] == Token::LParen && is_helper_function(&words[at - 1]));
+    names_catalog || (calls_helper && !tables.iter().any(|table| words.contains(&table.name)))
 }
 
 fn starts_with_catalog_name(tokens: &[&Token], words: &[String], tables: &[Table]) -> bool {

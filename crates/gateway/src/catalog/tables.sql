@@ -21,7 +21,7 @@ CREATE TABLE pg_type (
   oid oid, typname text, typnamespace oid DEFAULT 11, typowner oid DEFAULT 10, typlen int2, typbyval bool DEFAULT 0,
   typtype char DEFAULT 'b', typcategory char, typispreferred bool DEFAULT 0, typisdefined bool DEFAULT 1,
   typdelim char DEFAULT ',', typrelid oid DEFAULT 0, typelem oid, typarray oid, typinput text, typreceive text,
-  typstorage char DEFAULT 'p', typnotnull bool DEFAULT 0, typbasetype oid DEFAULT 0, typtypmod int4 DEFAULT -1,
+  typsend text, typstorage char DEFAULT 'p', typnotnull bool DEFAULT 0, typbasetype oid DEFAULT 0, typtypmod int4 DEFAULT -1,
   typndims int4 DEFAULT 0, typcollation oid DEFAULT 0, typdefault text, typacl _text);
 CREATE TABLE pg_index (
   indexrelid oid, indrelid oid, indnatts int2, indnkeyatts int2, indisunique bool, indnullsnotdistinct bool DEFAULT 0,
@@ -51,6 +51,11 @@ CREATE TABLE pg_settings (name text, setting text, unit text, vartype text DEFAU
 CREATE TABLE pg_tables (schemaname text, tablename text, tableowner text, tablespace text, hasindexes bool);
 CREATE TABLE pg_views (schemaname text, viewname text, viewowner text, definition text);
 CREATE TABLE pg_indexes (schemaname text, tablename text, indexname text, tablespace text, indexdef text);
+-- The gateway keeps no statistics, so each figure is NULL.
+CREATE TABLE pg_stat_user_tables (
+  relid oid, schemaname text, relname text, seq_scan int8, seq_tup_read int8, idx_scan int8, idx_tup_fetch int8,
+  n_tup_ins int8, n_tup_upd int8, n_tup_del int8, n_live_tup int8, n_dead_tup int8, n_mod_since_analyze int8,
+  last_vacuum timestamptz, last_autovacuum timestamptz, last_analyze timestamptz, last_autoanalyze timestamptz);
 CREATE TABLE pg_user (usename text, usesysid oid, usecreatedb bool DEFAULT 0, usesuper bool DEFAULT 0);
 CREATE TABLE "information_schema.schemata" (catalog_name text, schema_name text, schema_owner text);
 CREATE TABLE "information_schema.tables" (
@@ -81,6 +86,7 @@ CREATE TABLE pg_depend (
 CREATE TABLE pg_description (objoid oid, classoid oid, objsubid int4, description text);
 CREATE TABLE pg_enum (oid oid, enumtypid oid, enumsortorder float4, enumlabel text);
 CREATE TABLE pg_extension (oid oid, extname text, extnamespace oid, extversion text);
+CREATE TABLE pg_foreign_table (ftrelid oid, ftserver oid, ftoptions _text);
 CREATE TABLE pg_inherits (inhrelid oid, inhparent oid, inhseqno int4, inhdetachpending bool);
 CREATE TABLE pg_matviews (schemaname text, matviewname text, matviewowner text, definition text);
 CREATE TABLE pg_opclass (oid oid, opcmethod oid, opcname text, opcnamespace oid, opcintype oid, opcdefault bool);

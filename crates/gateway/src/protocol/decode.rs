@@ -2,38 +2,24 @@
 
 use orq_catalog::{Decimal, MICROS_PER_DAY, SqlType, Value, parse_timestamp};
 use orq_error::excerpt;
+use orq_planner::Parameter;
 use serde_json::Value as Json;
 
 use super::types::*;
 use crate::error::{PgError, Result};
 use crate::sqlstate;
 
-#[derive(Clone, Debug)]
-pub enum Parameter {
-    One(Value),
-    List(Vec<Value>),
-}
-
-impl Parameter {
-    pub fn values(&self) -> &[Value] {
-        match self {
-            Parameter::One(value) => std::slice::from_ref(value),
-            Parameter::List(items) => items,
-        }
-    }
-
-    /// Returns the value as the catalog holds it, where a list is the text of its JSON.
-    pub fn flattened(&self) -> Value {
-        let json = |item: &Value| match item {
-            Value::Null => Json::Null,
-            Value::Boolean(truth) => u8::from(*truth).into(),
-            Value::Number(number) => number.to_string().parse().unwrap_or_default(),
-            other => other.to_string().into(),
-        };
-        match self {
-            Parameter::One(value) => value.clone(),
-            Parameter::List(items) => Json::from_iter(items.iter().map(json)).to_string().into(),
-        }
+/// Returns a parameter as the catalog holds it, where a list is the text of its JSON.
+pub fn flattened(parameter: &Parameter) -> Value {
+    let json = |item: &Value| match item {
+        Value::Null => Json::Null,
+        Value::Boolean(truth) => u8::from(*truth).into(),
+        Value::Number(number) => number.to_string().parse().unwrap_or_default(),
+        other => other.to_string().into(),
+    };
+    match parameter {
+        Parameter::One(value) => value.clone(),
+        Parameter::List(items) => Json::from_iter(items.iter().map(json)).to_string().into(),
     }
 }
 
@@ -99,6 +85,11 @@ fn text(written: &str, ty: Type) -> Option<Value> {
             Some(Value::Date(micros.div_euclid(MICROS_PER_DAY) as i32))
         }
         TIMESTAMP => parse_timestamp(without_zone(written)).map(Value::Timestamp),
+        TIMESTAMPTZ => {
+            let local = without_zone(written);
+            let micros = parse_timestamp(local)? - zone_offset(&written.trim()[local.len()..])?;
+            Some(Value::from_units(SqlType::Timestamp, micros.into())).filter(|moment| !moment.is_null())
+        }
         _ if ty.is_integer() => written.trim().parse::<i64>().ok().map(Value::from),
         NUMERIC => written.parse().ok().map(Value::Number),
         FLOAT4 | FLOAT8 => written.parse().ok().map(without_trailing_zeros).map(Value::Number),
@@ -112,7 +103,7 @@ fn without_trailing_zeros(number: Decimal) -> Decimal {
     (0..number.scale).find_map(|scale| number.rescale(scale)).unwrap_or(number)
 }
 
-fn boolean(written: &str) -> Option<bool> {
+pub fn boolean(written: &str) -> Option<bool> {
     match &*written.trim().to_ascii_lowercase() {
         "t" | "true" | "y" | "yes" | "on" | "1" => Some(true),
         "f" | "false" | "n" | "no" | "off" | "0" => Some(false),
@@ -128,6 +119,17 @@ fn without_zone(written: &str) -> &str {
     let (local, zone) = written.split_at(DATE_BYTES + sign);
     let is_offset = zone[1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
     if is_offset { local } else { written }
+}
+
+/// Returns the microseconds by which a zone such as `+02`, `-0530` or `+05:30` is ahead of UTC.
+fn zone_offset(zone: &str) -> Option<i64> {
+    if zone.is_empty() || zone == "Z" {
+        return Some(0);
+    }
+    let digits = zone.strip_prefix(['+', '-'])?.replace(':', "");
+    let clock: i64 = format!("{digits:0<6}").parse().ok().filter(|_| matches!(digits.len(), 2 | 4 | 6))?;
+    let seconds = clock / 10_000 * 3600 + clock / 100 % 100 * 60 + clock % 100;
+    Some(if zone.starts_with('-') { -seconds } else { seconds } * 1_000_000)
 }
 
 /// Returns the items of an array such as `{a,"b c",NULL}`, with `None` for a NULL.
@@ -176,7 +178,7 @@ fn binary(bytes: &[u8], ty: Type) -> Option<Value> {
             let days = i128::from(i32::from_be_bytes(bytes.try_into().ok()?));
             Value::from_units(SqlType::Date, (days + i128::from(EPOCH_DAYS)).into())
         }
-        TIMESTAMP => {
+        TIMESTAMP | TIMESTAMPTZ => {
             let micros = i128::from(i64::from_be_bytes(bytes.try_into().ok()?));
             let epoch = i128::from(i64::from(EPOCH_DAYS) * MICROS_PER_DAY);
             Value::from_units(SqlType::Timestamp, (micros + epoch).into())
@@ -221,7 +223,7 @@ fn binary_array(mut bytes: &[u8], element: Type) -> Option<Parameter> {
     for _ in 0..count {
         // A negative length stands for NULL.
         items.push(match usize::try_from(take_word(&mut bytes)?) {
-            Ok(length) => parameter(bytes.split_off(..length)?, element, true).ok()?.flattened(),
+            Ok(length) => flattened(&parameter(bytes.split_off(..length)?, element, true).ok()?),
             Err(_) => Value::Null,
         });
     }
@@ -243,6 +245,14 @@ mod tests {
     }
 
     #[test]
+    fn a_timestamp_with_a_zone_is_turned_to_utc() {
+        for written in ["2024-02-29 23:30:00-05:30", "2024-03-01T07:00:00+02", "2024-03-01T05:00:00Z"] {
+            assert_eq!(text(written, TIMESTAMPTZ), text("2024-03-01 05:00:00", TIMESTAMP), "{written}");
+        }
+        assert_eq!(text("0001-01-01 00:00:00+01", TIMESTAMPTZ), None);
+    }
+
+    #[test]
     fn faulty_parameters_are_refused() {
         let texts = [("1.5", INT4), ("NaN", NUMERIC), ("infinity", DATE), ("a\0", TEXT), ("{\"a}", TEXT.array())];
         for (written, ty) in texts {
@@ -260,7 +270,7 @@ mod tests {
             for (length, byte) in (0..30).flat_map(|length| [0, 1, b'{', 0x7f, 0xff].map(|byte| (length, byte))) {
                 for is_binary in [false, true] {
                     match parameter(&vec![byte; length], ty, is_binary) {
-                        Ok(value) => assert!(!value.flattened().is_null()),
+                        Ok(value) => assert!(!flattened(&value).is_null()),
                         Err(error) => assert!(error.code.starts_with("22")),
                     }
                 }

@@ -120,7 +120,7 @@ fn array(list: &str, ty: Type) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::decode::parameter;
+    use crate::protocol::decode::{flattened, parameter};
 
     #[test]
     fn a_numeric_has_the_words_that_postgresql_sends() {
@@ -153,8 +153,8 @@ mod tests {
             (INT2_VECTOR, "[3,1]".into()),
         ];
         for (ty, value) in cases {
-            assert_eq!(parameter(text(&value, ty).as_bytes(), ty, false).unwrap().flattened(), value);
-            assert_eq!(parameter(&binary(&value, ty).unwrap(), ty, true).unwrap().flattened(), value);
+            assert_eq!(flattened(&parameter(text(&value, ty).as_bytes(), ty, false).unwrap()), value);
+            assert_eq!(flattened(&parameter(&binary(&value, ty).unwrap(), ty, true).unwrap()), value);
         }
     }
 

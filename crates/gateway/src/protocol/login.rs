@@ -1,4 +1,4 @@
-//! The start of a connection: a request to cancel, or a login with SCRAM-SHA-256.
+//! The start of a connection: a request to cancel, or perhaps TLS and then a login with SCRAM-SHA-256.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,11 +12,14 @@ use pgwire::messages::{
     PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion, SslNegotiationMetaMessage,
 };
 
+use super::tls::Certificate;
 use super::wire::Wire;
 use crate::error::{PgError, Result};
 use crate::sqlstate;
 
 const MECHANISM: &str = "SCRAM-SHA-256";
+/// This binds the proof to the certificate, so that a server in the middle cannot pass it on.
+const BOUND_MECHANISM: &str = "SCRAM-SHA-256-PLUS";
 const ITERATIONS: usize = 4096;
 
 /// Who is at the other end of a new connection.
@@ -42,19 +45,30 @@ pub fn salted(password: &str) -> io::Result<Password> {
     Ok(Password::new(Some(salt.into()), gen_salted_password(password, &salt, ITERATIONS)))
 }
 
-pub fn authenticate(wire: &mut Wire, password: &Password) -> Result<Caller> {
+/// With a certificate, only a request to cancel may come without TLS: many clients send it so, and it gets no answer.
+pub fn authenticate(wire: &mut Wire, password: &Password, certificate: Option<&Certificate>) -> Result<Caller> {
     use SslNegotiationMetaMessage::{PostgresGss, PostgresSsl};
     // A caller may ask for each kind of encryption once, and pgwire takes a turn to see that it asks for no more.
     for _ in 0..4 {
         match wire.receive()?.request {
-            Request::SslNegotiation(PostgresSsl(_)) => wire.send(Reply::SslResponse(SslResponse::Refuse))?,
+            Request::SslNegotiation(PostgresSsl(_)) => match certificate {
+                Some(certificate) if !wire.is_encrypted() => {
+                    wire.send(Reply::SslResponse(SslResponse::Accept))?;
+                    wire.start_tls(certificate)?;
+                }
+                _ => wire.send(Reply::SslResponse(SslResponse::Refuse))?,
+            },
             Request::SslNegotiation(PostgresGss(_)) => wire.send(Reply::GssEncResponse(GssEncResponse::Refuse))?,
             Request::SslNegotiation(_) => wire.context.awaiting_frontend_ssl = false,
             Request::CancelRequest(request) => return Ok(Caller::Canceller(request)),
+            Request::Startup(_) if certificate.is_some() && !wire.is_encrypted() => {
+                let message = "this gateway needs TLS: connect with sslmode=verify-full";
+                return Err(PgError::fatal(sqlstate::INVALID_AUTHORIZATION_SPECIFICATION, message));
+            }
             Request::Startup(startup) => {
                 wire.context.awaiting_frontend_startup = false;
                 negotiate_version(wire, &startup)?;
-                check_password(wire, password)?;
+                check_password(wire, password, certificate)?;
                 return Ok(Caller::Client(startup.parameters));
             }
             _ => break,
@@ -72,11 +86,16 @@ fn negotiate_version(wire: &mut Wire, startup: &Startup) -> Result {
     wire.send(Reply::NegotiateProtocolVersion(NegotiateProtocolVersion::new(version, extensions)))
 }
 
-fn check_password(wire: &mut Wire, password: &Password) -> Result {
+fn check_password(wire: &mut Wire, password: &Password, certificate: Option<&Certificate>) -> Result {
     let mut scram = ScramServerAuth::new();
     scram.set_iterations(ITERATIONS);
-    let first = ask(wire, Authentication::SASL(vec![MECHANISM.to_owned()]))?.into_sasl_initial_response()?;
-    let (MECHANISM, Some(first)) = (first.auth_method.as_str(), &first.data) else {
+    let mut mechanisms = vec![MECHANISM.to_owned()];
+    if let Some(certificate) = certificate {
+        scram.configure_certificate(certificate.chain_pem())?;
+        mechanisms.insert(0, BOUND_MECHANISM.to_owned());
+    }
+    let first = ask(wire, Authentication::SASL(mechanisms))?.into_sasl_initial_response()?;
+    let (MECHANISM | BOUND_MECHANISM, Some(first)) = (first.auth_method.as_str(), &first.data) else {
         return Err(PgError::fatal(
             sqlstate::INVALID_AUTHORIZATION_SPECIFICATION,
             format!("the gateway takes only {MECHANISM}"),

@@ -48,6 +48,7 @@ types! {
     VARCHAR = 1043 1015 "varchar" "character varying" -1 'S',
     DATE = 1082 1182 "date" "date" 4 'D',
     TIMESTAMP = 1114 1115 "timestamp" "timestamp without time zone" 8 'D',
+    TIMESTAMPTZ = 1184 1185 "timestamptz" "timestamp with time zone" 8 'D',
     NUMERIC = 1700 1231 "numeric" "numeric" -1 'N',
     REGCLASS = 2205 2210 "regclass" "regclass" 4 'N',
     REGTYPE = 2206 2211 "regtype" "regtype" 4 'N',

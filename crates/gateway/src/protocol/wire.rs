@@ -1,11 +1,13 @@
 //! Reads and writes PostgreSQL's messages on one socket, within limits of size and time.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use orq_engine::Value;
+use pgwire::messages::copy::{CopyData, CopyDone, CopyOutResponse};
 use pgwire::messages::data::{DataRow, FieldDescription, NoData, RowDescription};
 use pgwire::messages::extendedquery::MESSAGE_TYPE_BYTE_PARSE;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
@@ -14,7 +16,9 @@ use pgwire::messages::{
     DecodeContext, PgWireBackendMessage as Reply, PgWireFrontendMessage as Request, ProtocolVersion,
 };
 
+use super::copy::CopyFormat;
 use super::encode;
+use super::tls::{Certificate, TlsSession};
 use super::types::Field;
 use crate::error::{PgError, Result};
 use crate::sqlstate;
@@ -26,6 +30,7 @@ const CHUNK_BYTES: usize = 1 << 14;
 
 pub struct Wire {
     stream: TcpStream,
+    tls: Option<TlsSession>,
     input: BytesMut,
     output: BytesMut,
     pub context: DecodeContext,
@@ -58,7 +63,22 @@ impl Wire {
         let _ = stream.set_nodelay(true);
         let context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
         let login_deadline = Some(Instant::now() + LOGIN_TIME);
-        Wire { stream, input: BytesMut::new(), output: BytesMut::new(), context, login_deadline }
+        Wire { stream, tls: None, input: BytesMut::new(), output: BytesMut::new(), context, login_deadline }
+    }
+
+    /// Encrypts all that follows the pending output.
+    pub fn start_tls(&mut self, certificate: &Certificate) -> Result {
+        // Anyone on the path could have added these bytes, and they would pass for the client's.
+        if !self.input.is_empty() {
+            return Err(PgError::fatal(sqlstate::PROTOCOL_VIOLATION, "unencrypted data follows the request for TLS"));
+        }
+        self.flush()?;
+        self.tls = Some(TlsSession::new(certificate)?);
+        Ok(())
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.tls.is_some()
     }
 
     /// Lifts the limits of time and size that hold until the caller has logged in.
@@ -94,7 +114,10 @@ impl Wire {
         let mut chunk = [0; CHUNK_BYTES];
         match self.stream.read(&mut chunk) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(count) => self.input.extend_from_slice(&chunk[..count]),
+            Ok(count) => match &mut self.tls {
+                Some(tls) => tls.decrypt(&chunk[..count], &mut self.input)?,
+                None => self.input.extend_from_slice(&chunk[..count]),
+            },
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
@@ -118,7 +141,12 @@ impl Wire {
     }
 
     pub fn flush(&mut self) -> Result {
-        Ok(self.stream.write_all(&self.output.split())?)
+        let output = self.output.split();
+        match &mut self.tls {
+            Some(tls) => tls.send(&output, &mut self.stream)?,
+            None => self.stream.write_all(&output)?,
+        }
+        Ok(())
     }
 
     pub fn error(&mut self, error: &PgError) -> Result {
@@ -151,6 +179,23 @@ impl Wire {
             encode::put(&mut data, value, field.ty, formats.is_binary(index))?;
         }
         self.send(Reply::DataRow(DataRow::new(data[..].into(), fields.len() as i16)))
+    }
+
+    pub fn copy_out(&mut self, rows: &VecDeque<Vec<Value>>, fields: &[Field], format: &CopyFormat) -> Result {
+        let code = i8::from(matches!(format, CopyFormat::Binary));
+        let codes = vec![code.into(); fields.len()];
+        self.send(Reply::CopyOutResponse(CopyOutResponse::new(code, fields.len() as i16, codes)))?;
+        format.encode(rows, fields, |data| self.send(Reply::CopyData(CopyData::new(data.into()))))?;
+        self.send(Reply::CopyDone(CopyDone::new()))
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            // The caller may have gone, or stopped reading.
+            let _ = self.stream.set_nonblocking(true).and_then(|()| tls.close(&mut self.stream));
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs a portal's statement with its values, and hands its rows out.
 
 use orq_engine::{Event, Value};
+use orq_planner::Parameter;
 use pgwire::messages::PgWireBackendMessage as Reply;
 use pgwire::messages::extendedquery::PortalSuspended;
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
@@ -9,7 +10,7 @@ use super::connection::Connection;
 use super::statement::{Action, Outcome, Portal, Statement};
 use super::watchdog::{TICK, Watchdog};
 use crate::error::{PgError, Result};
-use crate::protocol::decode::Parameter;
+use crate::protocol::decode::flattened;
 use crate::protocol::wire::Formats;
 use crate::settings::{self, Assignment};
 use crate::sql::command::Command;
@@ -32,8 +33,12 @@ impl Connection<'_> {
             Action::Command(command) if command.ends_failure() => {}
             _ => self.transaction.check_not_failed()?,
         }
+        // A copy is never suspended.
+        let max_rows = max_rows.filter(|_| !matches!(statement.action, Action::Copy { .. }));
         let Outcome { tag, rows } = self.take_rows(name, max_rows.unwrap_or(usize::MAX))?;
-        if !statement.fields.is_empty() {
+        if let Action::Copy { query, format } = &statement.action {
+            self.wire.copy_out(&rows, &query.fields, format)?;
+        } else if !statement.fields.is_empty() {
             for row in &rows {
                 self.wire.row(row, &statement.fields, &formats)?;
             }
@@ -42,7 +47,7 @@ impl Connection<'_> {
             return self.wire.send(Reply::PortalSuspended(PortalSuspended::new()));
         }
         let tag = match tag {
-            "SELECT" | "FETCH" | "MOVE" => format!("{tag} {}", rows.len()),
+            "SELECT" | "FETCH" | "MOVE" | "COPY" => format!("{tag} {}", rows.len()),
             _ => tag.to_owned(),
         };
         self.wire.send(Reply::CommandComplete(CommandComplete::new(tag)))
@@ -76,8 +81,12 @@ impl Connection<'_> {
                 Outcome::new(if *is_explained { "EXPLAIN" } else { "SELECT" }, rows)
             }
             Action::CatalogQuery(sql) => {
-                let values = Vec::from_iter(values.iter().map(Parameter::flattened));
+                let values = Vec::from_iter(values.iter().map(flattened));
                 Outcome::new("SELECT", self.query_catalog(sql, statement, &values)?)
+            }
+            Action::Copy { query, .. } => {
+                let outcome = self.run(query, values).map_err(|error| query.text.locate(error))?;
+                Outcome { tag: "COPY", ..outcome }
             }
             Action::Declare { cursor, is_held, query } => {
                 let mut portal = Portal::new(query.clone(), values, Formats::default());
@@ -192,7 +201,7 @@ impl Connection<'_> {
                 self.statements.clear();
                 self.portals.clear();
             }
-            Command::Ignored(_) | Command::Commit | Command::Rollback | Command::Declare { .. } => {}
+            Command::Ignored(_) | Command::Commit | Command::Rollback | Command::Declare { .. } | Command::Copy => {}
         }
         Ok(Rows::new())
     }

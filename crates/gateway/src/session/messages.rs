@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use orq_engine::Value;
+use orq_planner::Parameter;
 use pgwire::messages::data::ParameterDescription;
 use pgwire::messages::extendedquery::{self as extended, BindComplete, CloseComplete, ParseComplete};
 use pgwire::messages::response::ReadyForQuery;
@@ -16,7 +17,7 @@ use super::transaction::Transaction;
 use crate::catalog::Identity;
 use crate::error::{PgError, Result};
 use crate::pool::Pool;
-use crate::protocol::decode::{self, Parameter};
+use crate::protocol::decode;
 use crate::protocol::types::{Type, UNKNOWN};
 use crate::protocol::wire::{Formats, Received, Wire};
 use crate::settings::Settings;

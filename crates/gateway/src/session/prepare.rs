@@ -9,6 +9,7 @@ use super::statement::{Action, Statement};
 use crate::error::{PgError, Result};
 use crate::protocol::types::*;
 use crate::sql::command::Command;
+use crate::sql::copy::{self, CopyTo};
 use crate::sql::placeholders;
 use crate::sql::script::StatementText;
 use crate::{catalog, sqlstate};
@@ -35,13 +36,13 @@ impl Connection<'_> {
         }
         match command {
             Some(Command::Declare { cursor, is_held, query_at }) => {
-                let text = statement.text.skip(query_at);
-                if Command::parse(&text.words())?.is_some() {
-                    return Err(PgError::new(sqlstate::SYNTAX_ERROR, "syntax error: a cursor needs a query"));
-                }
-                let query = self.prepare(text, &statement.parameters)?;
-                statement.parameters.clone_from(&query.parameters);
+                let query = self.prepare_inner(statement.text.skip(query_at), statement, "a cursor")?;
                 statement.action = Action::Declare { cursor, is_held, query };
+            }
+            Some(Command::Copy) => {
+                let CopyTo { query, options } = copy::parse(&statement.text)?;
+                let query = self.prepare_inner(query, statement, "COPY")?;
+                statement.action = Action::Copy { format: options.format(&query.fields)?, query };
             }
             Some(command) => {
                 statement.fields = match &command {
@@ -60,6 +61,16 @@ impl Connection<'_> {
             None => self.resolve_query(statement)?,
         }
         Ok(())
+    }
+
+    /// Prepares the query inside a statement, which takes over its parameters.
+    fn prepare_inner(&mut self, text: StatementText, outer: &mut Statement, what: &str) -> Result<Rc<Statement>> {
+        if Command::parse(&text.words())?.is_some() {
+            return Err(PgError::new(sqlstate::SYNTAX_ERROR, format!("syntax error: {what} needs a query")));
+        }
+        let query = self.prepare(text, &outer.parameters)?;
+        outer.parameters.clone_from(&query.parameters);
+        Ok(query)
     }
 
     /// Has the engine describe a query, and gives each parameter without a type the one that the engine infers.
@@ -104,11 +115,11 @@ fn engine_type(ty: Type) -> Result<Option<SqlType>> {
         NUMERIC => SqlType::Decimal { precision: 18, scale: 1 },
         FLOAT4 | FLOAT8 => SqlType::Double,
         DATE => SqlType::Date,
-        TIMESTAMP => SqlType::Timestamp,
+        TIMESTAMP | TIMESTAMPTZ => SqlType::Timestamp,
         _ if ty.is_text() => return Ok(None),
         _ => {
             let message = format!("a parameter of type id {} is not supported", ty.0);
-            let hint = "a parameter is a boolean, a number, text, a date, a timestamp without a zone, or a list";
+            let hint = "a parameter is a boolean, a number, text, a date, a timestamp, or a list";
             return Err(PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, message).hint(hint));
         }
     }))

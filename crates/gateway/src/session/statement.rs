@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use orq_engine::Value;
+use orq_planner::Parameter;
 
-use crate::protocol::decode::Parameter;
+use crate::protocol::copy::CopyFormat;
 use crate::protocol::types::{Field, Type};
 use crate::protocol::wire::Formats;
 use crate::sql::command::Command;
@@ -30,6 +31,10 @@ pub enum Action {
         cursor: String,
         is_held: bool,
         query: Rc<Statement>,
+    },
+    Copy {
+        query: Rc<Statement>,
+        format: CopyFormat,
     },
     /// A query of the catalog, translated into SQLite's SQL.
     CatalogQuery(String),

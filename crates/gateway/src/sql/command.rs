@@ -34,6 +34,8 @@ pub enum Command {
         /// `FETCH` sends the rows, and `MOVE` only skips them.
         is_shown: bool,
     },
+    /// Its words are not enough to parse it, so the module `copy` does.
+    Copy,
     /// The command has no effect, and is answered with this tag.
     Ignored(&'static str),
 }
@@ -75,10 +77,10 @@ impl Command {
             | [verb @ ("fetch" | "move"), ref count @ .., cursor] => {
                 Command::Fetch { cursor: cursor.into(), rows: rows_to_fetch(count)?, is_shown: verb == "fetch" }
             }
-            [verb @ ("prepare" | "execute" | "copy"), ..] => {
-                let hint = if verb == "copy" { "psql --csv writes CSV" } else { "use the driver's parameters" };
+            ["copy", ..] => Command::Copy,
+            [verb @ ("prepare" | "execute"), ..] => {
                 let message = format!("{} is not supported", verb.to_uppercase());
-                return Err(PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, message).hint(hint));
+                return Err(PgError::new(sqlstate::FEATURE_NOT_SUPPORTED, message).hint("use the driver's parameters"));
             }
             _ => return Ok(None),
         }))
@@ -102,6 +104,7 @@ impl Command {
             Command::Declare { .. } => "DECLARE CURSOR",
             Command::Fetch { is_shown: true, .. } => "FETCH",
             Command::Fetch { .. } => "MOVE",
+            Command::Copy => "COPY",
             Command::Ignored(tag) => tag,
         }
     }

@@ -6,12 +6,13 @@
 use std::ops::Range;
 
 use orq_engine::Value;
+use orq_planner::Parameter;
 use sqlparser::tokenizer::Token;
 
 use super::script::StatementText;
 use crate::error::{PgError, Result};
-use crate::protocol::decode::{Parameter, text_bytes};
-use crate::protocol::types::{BOOL, DATE, FLOAT4, FLOAT8, INT2, INT4, INT8, NUMERIC, TIMESTAMP, Type};
+use crate::protocol::decode::text_bytes;
+use crate::protocol::types::{BOOL, DATE, FLOAT4, FLOAT8, INT2, INT4, INT8, NUMERIC, TIMESTAMP, TIMESTAMPTZ, Type};
 use crate::sqlstate;
 
 /// Beyond these magnitudes, the engine's `DOUBLE PRECISION` would lose a float, which then stays an exact decimal.
@@ -139,7 +140,7 @@ fn cast(value: &Value, ty: Type, placeholder: &Placeholder) -> &'static str {
         (Value::Null, FLOAT4 | FLOAT8) => "::float8",
         (Value::Null, BOOL) => "::boolean",
         (Value::Null, DATE) => "::date",
-        (Value::Null, TIMESTAMP) => "::timestamp",
+        (Value::Null, TIMESTAMP | TIMESTAMPTZ) => "::timestamp",
         _ => "",
     }
 }

@@ -1,5 +1,6 @@
 //! Splits the text that a client sent into statements.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::str::Chars;
 
@@ -18,6 +19,8 @@ pub struct StatementText {
     tokens: Vec<PlacedToken>,
     /// The byte of `source` after the last token.
     end: usize,
+    /// The gateway wrote this text, so a position in it would mean nothing to the client.
+    is_generated: bool,
 }
 
 #[derive(Clone)]
@@ -51,7 +54,8 @@ pub fn split(sql: &str) -> Result<Vec<StatementText>> {
             end = Some(token.span.end);
         }
         if let Some(end) = end {
-            statements.push(StatementText { source: source.clone(), tokens, end: offsets.advance_to(end) });
+            let end = offsets.advance_to(end);
+            statements.push(StatementText { source: source.clone(), tokens, end, is_generated: false });
         }
     }
     Ok(statements)
@@ -82,17 +86,34 @@ impl ByteOffsets<'_> {
 }
 
 impl StatementText {
+    /// Takes one statement that stands for something which the client wrote.
+    pub fn generated(sql: &str) -> Result<StatementText> {
+        Ok(StatementText { is_generated: true, ..split(sql)?.pop().unwrap_or_default() })
+    }
+
     pub fn as_str(&self) -> &str {
         &self.source[self.start()..self.end]
     }
 
     fn start(&self) -> usize {
-        self.tokens.first().map_or(self.end, |first| first.start)
+        self.start_of(0)
     }
 
     /// Returns the byte of [`as_str`](StatementText::as_str) at which a token begins.
     pub fn offset(&self, token: usize) -> usize {
         self.tokens[token].start - self.start()
+    }
+
+    /// Returns the line and column in the statement of a token, or of the end if there is no such token.
+    pub fn location(&self, token: usize) -> Location {
+        let before = &self.source[self.start()..self.start_of(token)];
+        let line = before.split('\n').count();
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        Location::new(line as u64, column as u64)
+    }
+
+    fn start_of(&self, token: usize) -> usize {
+        self.tokens.get(token).map_or(self.end, |placed| placed.start)
     }
 
     pub fn tokens(&self) -> Vec<&Token> {
@@ -111,12 +132,19 @@ impl StatementText {
 
     /// Returns the statement without its first `count` tokens.
     pub fn skip(&self, count: usize) -> StatementText {
-        StatementText { tokens: self.tokens[count..].to_vec(), source: self.source.clone(), end: self.end }
+        self.part(count..self.tokens.len())
+    }
+
+    /// Returns the text of some tokens, with any space and comments after them.
+    pub fn part(&self, tokens: Range<usize>) -> StatementText {
+        let end = self.start_of(tokens.end);
+        let tokens = self.tokens[tokens].to_vec();
+        StatementText { tokens, source: self.source.clone(), end, is_generated: self.is_generated }
     }
 
     /// Gives an error in this statement its position in all that the client sent.
     pub fn locate(&self, error: PgError) -> PgError {
-        error.within(&self.source, self.start())
+        if self.is_generated { error.at(Location::empty()) } else { error.within(&self.source, self.start()) }
     }
 }
 

@@ -106,7 +106,7 @@ impl Translator<'_> {
         })
     }
 
-    pub fn scalar(&mut self, name: &str, arguments: Vec<TypedExpr>) -> Result<TypedExpr> {
+    pub fn scalar(&mut self, name: &str, mut arguments: Vec<TypedExpr>) -> Result<TypedExpr> {
         // These are `to_regclass` and its like.
         if let [text] = &arguments[..]
             && let Some(ty) = name.strip_prefix("to_").and_then(Type::named)
@@ -118,6 +118,18 @@ impl Translator<'_> {
             && let [array, _] = &arguments[..]
         {
             return Ok(TypedExpr::new(last_index(array), INT4));
+        }
+        if name == "array_lower"
+            && let [array, _] = &arguments[..]
+        {
+            let sql = format!("iif(json_array_length({}) > 0, {}, NULL)", array.sql, array.ty.first_index());
+            return Ok(TypedExpr::new(sql, INT4));
+        }
+        if name == "format" {
+            if arguments.is_empty() {
+                return Err(unsupported("format without a pattern"));
+            }
+            arguments = arguments.into_iter().map(|argument| self.cast(argument, TEXT)).collect();
         }
         let Some(template) = find_scalar(name, arguments.len()) else {
             let mut error = unsupported(format!("this call of {name}"));

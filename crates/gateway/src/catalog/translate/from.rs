@@ -100,40 +100,45 @@ impl Translator<'_> {
             TableFactor::Table { name, alias, args: None, .. } => self.named_table(name, alias),
             TableFactor::Table { name, alias, args: Some(call), with_ordinality, .. } => {
                 let arguments = self.arguments(&call.args)?;
-                self.function_table(table, last_name(name), &arguments, *with_ordinality, alias)
+                self.function_table(last_name(name), &arguments, *with_ordinality, alias)
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => {
                 let arguments = self.arguments(args)?;
-                self.function_table(table, last_name(name), &arguments, *with_ordinality, alias)
+                self.function_table(last_name(name), &arguments, *with_ordinality, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_ordinality, .. } => {
                 let arguments = self.exprs(array_exprs)?;
-                self.function_table(table, "unnest".to_owned(), &arguments, *with_ordinality, alias)
+                self.function_table("unnest".to_owned(), &arguments, *with_ordinality, alias)
             }
             other => Err(unsupported(other)),
         }
     }
 
-    /// Translates `table`, which is a call of a set-returning function.
+    /// Translates a call in `FROM`. A scalar function gives one row.
     fn function_table(
         &mut self,
-        table: &TableFactor,
         function: String,
         arguments: &[TypedExpr],
         has_ordinality: bool,
         alias: &Option<TableAlias>,
     ) -> Result<String> {
-        let array = self.set_returning(&function, arguments).ok_or_else(|| unsupported(table))?;
+        let (rows, ty) = match self.set_returning(&function, arguments) {
+            Some(array) => (array.sql, array.ty.element().unwrap_or(TEXT)),
+            None => {
+                let value = self.scalar(&function, arguments.to_vec())?;
+                (format!("json_array({})", value.sql), value.ty)
+            }
+        };
         let new_alias = self.new_alias();
         let name = alias.as_ref().map_or(function, |alias| normalize(&alias.name));
-        let element = TypedExpr::new(format!("{new_alias}.value"), array.ty.element().unwrap_or(TEXT));
+        let element = TypedExpr::new(format!("{new_alias}.value"), ty);
         let mut columns = vec![NamedExpr { name: name.clone(), value: element }];
         if has_ordinality {
             let value = TypedExpr::new(format!("({new_alias}.key + 1)"), INT8);
             columns.push(NamedExpr { name: "ordinality".to_owned(), value });
         }
         self.add_to_scope(&name, alias, columns);
-        Ok(format!("json_each({}) AS {new_alias}", array.sql))
+        Ok(format!("json_each({rows}) AS {new_alias}"))
     }
 
     /// Translates the name of a `WITH` query or of one of the catalog's tables.
@@ -174,12 +179,17 @@ impl Translator<'_> {
     fn derived_table(&mut self, relation: Relation, name: &str, alias: &Option<TableAlias>) -> String {
         let new_alias = self.new_alias();
         let mut columns = Vec::new();
-        for (index, field) in relation.fields.into_iter().enumerate() {
+        for (index, field) in relation.fields.iter().enumerate() {
             let value = TypedExpr::new(format!("{new_alias}.c{index}"), field.ty.or(TEXT));
-            columns.push(NamedExpr { name: field.name, value });
+            columns.push(NamedExpr { name: field.name.clone(), value });
         }
         self.add_to_scope(name, alias, columns);
-        format!("({}) AS {new_alias}", relation.sql)
+        // SQLite wants a recursive query's reference to itself as a bare name.
+        if relation.is_name() {
+            format!("{} AS {new_alias}", relation.sql)
+        } else {
+            format!("({}) AS {new_alias}", relation.sql)
+        }
     }
 
     /// Adds a table's columns to the innermost scope, under the names that the client's alias gives them.

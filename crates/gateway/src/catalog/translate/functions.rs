@@ -105,8 +105,15 @@ const GENERAL_FUNCTIONS: &[Template] = &[
     scalar("ltrim", &[TEXT, TEXT], TEXT, "ltrim({*})"),
     scalar("rtrim", &[TEXT, TEXT], TEXT, "rtrim({*})"),
     scalar("concat", &[TEXT], TEXT, "concat({*})"),
+];
+
+/// The engine has none of these functions, so a query that calls one and names no table of the schema is for the catalog.
+const HELPER_FUNCTIONS: &[Template] = &[
     scalar("quote_ident", &[TEXT], TEXT, "quote_ident({0})"),
+    scalar("parse_ident", &[TEXT], TEXT_ARRAY, "parse_ident({0})"),
+    scalar("format", &[TEXT], TEXT, "format_text({*})"),
     scalar("json_build_object", &[TEXT], JSON, "json_object({*})"),
+    scalar("string_to_array", &[TEXT, TEXT], TEXT_ARRAY, "string_to_array({0}, {1})"),
     scalar("array_length", &[TEXT_ARRAY], INT4, "nullif(json_array_length({0}), 0)"),
     scalar("cardinality", &[TEXT_ARRAY], INT4, "json_array_length({0})"),
     scalar("array_position", &[], INT4, "(SELECT min(key) + 1 FROM json_each({0}) WHERE value = {1})"),
@@ -143,7 +150,7 @@ impl Template {
 
 /// Returns the first template for this name that needs no more arguments than the call has.
 pub fn find_scalar(name: &str, arguments: usize) -> Option<&'static Template> {
-    let mut templates = CATALOG_FUNCTIONS.iter().chain(GENERAL_FUNCTIONS);
+    let mut templates = CATALOG_FUNCTIONS.iter().chain(GENERAL_FUNCTIONS).chain(HELPER_FUNCTIONS);
     templates.find(|template| template.is_for(name) && template.needed_arguments() <= arguments)
 }
 
@@ -154,6 +161,10 @@ pub fn find_aggregate(name: &str) -> Option<&'static Template> {
 /// Returns whether a call of this function makes a query one for the catalog.
 pub fn reads_catalog(name: &str) -> bool {
     name.starts_with("to_reg") || (name != "user" && CATALOG_FUNCTIONS.iter().any(|template| template.is_for(name)))
+}
+
+pub fn is_helper_function(name: &str) -> bool {
+    HELPER_FUNCTIONS.iter().any(|template| template.is_for(name))
 }
 
 /// Returns whether this is a function that is written without brackets.

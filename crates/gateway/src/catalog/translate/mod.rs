@@ -14,6 +14,6 @@ mod scope;
 mod translator;
 mod typed;
 
-pub use functions::{is_keyword_function, reads_catalog};
+pub use functions::{is_helper_function, is_keyword_function, reads_catalog};
 pub use translator::Translator;
 pub use typed::Relation;

@@ -3,7 +3,7 @@
 use orq_catalog::normalize;
 use sqlparser::ast::{
     self, Distinct, Expr, GroupByExpr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, Value,
+    SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, Value,
 };
 
 use super::scope::Scope;
@@ -28,18 +28,14 @@ impl Translator<'_> {
     }
 
     pub fn query(&mut self, query: &Query) -> Result<Relation> {
-        if query.with.as_ref().is_some_and(|with| with.recursive) {
-            return Err(unsupported("WITH RECURSIVE"));
-        }
+        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         if let Some(fetch) = &query.fetch {
             return Err(unsupported(fetch));
         }
         let outer_ctes = self.ctes.len();
         for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let mut relation = self.query(&cte.query)?;
-            for (field, column) in relation.fields.iter_mut().zip(&cte.alias.columns) {
-                field.name = normalize(&column.name);
-            }
+            let relation =
+                if is_recursive { self.recursive_query(cte)? } else { renamed(self.query(&cte.query)?, cte) };
             self.ctes.push(Cte { name: normalize(&cte.alias.name), relation });
         }
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
@@ -66,6 +62,25 @@ impl Translator<'_> {
         self.ctes.truncate(outer_ctes);
         check_length(&relation.sql)?;
         Ok(relation)
+    }
+
+    /// Translates a query of `WITH RECURSIVE`. Its first term gives the columns, and its second may read its own rows.
+    fn recursive_query(&mut self, cte: &ast::Cte) -> Result<Relation> {
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
+            return Ok(renamed(self.query(&cte.query)?, cte));
+        };
+        if cte.query.with.is_some() || cte.query.order_by.is_some() || cte.query.limit_clause.is_some() {
+            return Err(unsupported("WITH, ORDER BY or LIMIT on a recursive union"));
+        }
+        let Relation { sql: first, fields } = renamed(self.body(left)?, cte);
+        let name = self.new_alias();
+        let itself = Relation { sql: name.clone(), fields: fields.clone() };
+        self.ctes.push(Cte { name: normalize(&cte.alias.name), relation: itself });
+        let step = self.body(right)?.sql;
+        self.ctes.pop();
+        let all = if *set_quantifier == SetQuantifier::All { " ALL" } else { "" };
+        let sql = format!("WITH RECURSIVE {name} AS (SELECT * FROM ({first}) UNION{all} {step}) SELECT * FROM {name}");
+        Ok(Relation { sql, fields })
     }
 
     fn row_count(&mut self, count: Option<&Expr>) -> Result<String> {
@@ -189,6 +204,14 @@ impl Translator<'_> {
         }
         Ok(clause("ORDER BY", &translated))
     }
+}
+
+/// Gives a query's columns the names that `WITH` lists for them.
+fn renamed(mut relation: Relation, cte: &ast::Cte) -> Relation {
+    for (field, column) in relation.fields.iter_mut().zip(&cte.alias.columns) {
+        field.name = normalize(&column.name);
+    }
+    relation
 }
 
 /// Returns a clause with a space before it, or nothing if it has no keys.

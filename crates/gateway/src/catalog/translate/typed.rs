@@ -30,3 +30,10 @@ pub struct Relation {
     pub sql: String,
     pub fields: Vec<Field>,
 }
+
+impl Relation {
+    /// Returns whether the SQL is only the name of a recursive query, as that query sees itself.
+    pub fn is_name(&self) -> bool {
+        !self.sql.contains(' ')
+    }
+}
