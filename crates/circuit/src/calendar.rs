@@ -9,6 +9,8 @@ use crate::int::binary::{assume, at_most};
 use crate::int::lookup::{few_values, look_up, tabulate};
 use crate::int::{Int, WeightedSum};
 
+pub const MONTH_NAMES: &str = "January February March April May June July August September October November December";
+
 /// The days from 0000-03-01 to 1970-01-01.
 const EPOCH: i32 = 719_468;
 const DAYS_IN_400_YEARS: i32 = 146_097;

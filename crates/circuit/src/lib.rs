@@ -26,4 +26,4 @@ pub use graph::{
 };
 pub use int::{Int, Quotient, WeightedSum};
 pub use noise::NoiseScale;
-pub use text::Text;
+pub use text::{Moment, MomentFormat, Regex, Text};

@@ -9,6 +9,10 @@ pub(super) const NUL: Byte = [Bit::ZERO; 8];
 pub(super) const MAX_CHARACTER_BYTES: usize = 4;
 /// This many low bits of an ASCII digit hold its value.
 pub(super) const DIGIT_BITS: usize = 4;
+/// The bit in which the cases of an ASCII letter differ.
+pub(super) const CASE_BIT: usize = 5;
+/// The payload of a continuation byte is its low bits, which tell it from others.
+pub(super) const PAYLOAD_BITS: usize = 6;
 
 pub(super) fn constant_byte(value: u8) -> Byte {
     std::array::from_fn(|bit| Bit::constant(value >> bit & 1 == 1))
@@ -36,6 +40,23 @@ pub(super) fn is_continuation(graph: &Graph, byte: &Byte) -> Bit {
 pub(super) fn is_digit(graph: &Graph, byte: &Byte) -> Bit {
     let past_nine = graph.and(byte[3], graph.or(byte[2], byte[1]));
     graph.and_not(graph.equal_words(&byte[DIGIT_BITS..], &constant_byte(b'0')[DIGIT_BITS..]), past_nine)
+}
+
+/// Returns, for each number of bytes from one, whether this byte starts a character of that many.
+pub(super) fn character_width(graph: &Graph, byte: &Byte) -> [Bit; MAX_CHARACTER_BYTES] {
+    let two_up = graph.and(byte[7], byte[6]);
+    let three_up = graph.and(two_up, byte[5]);
+    let four = graph.and(three_up, byte[4]);
+    [graph.xor(is_present(graph, byte), byte[7]), graph.xor(two_up, three_up), graph.xor(three_up, four), four]
+}
+
+/// Returns whether the byte is an ASCII letter, in lower case if `lower` and else in upper.
+pub(super) fn is_letter(graph: &Graph, byte: &Byte, lower: bool) -> Bit {
+    let [a, b, c, d, e, ..] = *byte;
+    // The low five bits of a letter count from 1 to 26.
+    let past_z = graph.all([e, d, graph.or(c, graph.and(a, b))]);
+    let in_alphabet = graph.xor(graph.any([a, b, c, d, e]), past_z);
+    graph.all([graph.not(byte[7]), byte[6], graph.not_if(byte[CASE_BIT], !lower), in_alphabet])
 }
 
 pub(super) fn byte_is(graph: &Graph, byte: &Byte, value: u8) -> Bit {

@@ -126,6 +126,9 @@ impl Text {
 
     /// Removes the marked bytes, which are zero.
     pub(super) fn without_gaps(&self, graph: &Graph, gaps: &[Bit]) -> Text {
+        if gaps.iter().all(|&gap| gap == Bit::ZERO) {
+            return self.clone();
+        }
         let (bytes, _) = resize_gaps(graph, &self.bytes, gaps, 1, 0);
         Text { bytes }.compact()
     }

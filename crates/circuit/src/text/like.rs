@@ -3,7 +3,7 @@
 //! The state is a flag for each position in the text, which says that the pattern so far matches up to there. Each
 //! token of the pattern maps those flags to the next ones.
 
-use super::byte::{Byte, MAX_CHARACTER_BYTES, byte_is, is_present};
+use super::byte::{MAX_CHARACTER_BYTES, byte_is, character_width, is_present};
 use super::case::lower_character;
 use super::flags;
 use super::string::Text;
@@ -38,14 +38,6 @@ fn parse(pattern: &str, escape: Option<char>) -> Result<Vec<LikeToken>, String> 
         }
     }
     Ok(tokens)
-}
-
-/// Returns, for each number of bytes from one, whether this byte starts a character of that many.
-fn character_width(graph: &Graph, byte: &Byte) -> [Bit; MAX_CHARACTER_BYTES] {
-    let two_up = graph.and(byte[7], byte[6]);
-    let three_up = graph.and(two_up, byte[5]);
-    let four = graph.and(three_up, byte[4]);
-    [graph.xor(is_present(graph, byte), byte[7]), graph.xor(two_up, three_up), graph.xor(three_up, four), four]
 }
 
 /// Returns the positions one character after those in `reached`.

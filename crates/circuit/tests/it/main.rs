@@ -2,6 +2,7 @@
 
 mod calendar;
 mod cast;
+mod characters;
 mod evaluator;
 mod int;
 mod math;

@@ -11,17 +11,17 @@ use crate::evaluator::{Evaluator, seeded};
 const LETTERS: &[char] = &['a', 'a', 'a', 'b', 'b', 'A', 'q', ' ', 'é', 'É', '€', '😀', '%', '_', '\\'];
 const PATTERN_LETTERS: &[char] = &['a', 'a', 'a', 'b', 'b', 'A', 'é', 'É', '😀', '%', '%', '%', '_', '\\'];
 
-fn string(letters: &'static [char], most: usize) -> impl Strategy<Value = String> {
+pub fn string(letters: &'static [char], most: usize) -> impl Strategy<Value = String> {
     let of = |letters: &'static [char]| prop::collection::vec(select(letters), 0..=most).prop_map(String::from_iter);
     prop_oneof![of(letters), of(&['a', 'b'])]
 }
 
 /// Draws how the builder sees an argument: as a constant, or as a secret with that much room to spare.
-fn hiding() -> impl Strategy<Value = Option<usize>> {
+pub fn hiding() -> impl Strategy<Value = Option<usize>> {
     prop::option::weighted(0.7, prop_oneof![Just(0), 0..12usize])
 }
 
-fn text(eval: &Evaluator, value: &str, spare: Option<usize>) -> Text {
+pub fn text(eval: &Evaluator, value: &str, spare: Option<usize>) -> Text {
     spare.map_or_else(|| Text::constant(value), |spare| eval.text(value, spare))
 }
 

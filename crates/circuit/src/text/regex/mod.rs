@@ -1,0 +1,6 @@
+//! Regular expressions with a public pattern, in PostgreSQL's syntax.
+
+mod automaton;
+mod syntax;
+
+pub use automaton::Regex;
