@@ -17,6 +17,9 @@ pub const MAX_NOISY_GROUPS: usize = 65_536;
 /// The most rows of a `generate_series`.
 pub const MAX_SERIES_ROWS: usize = 100_000;
 
+/// The most steps of a `WITH RECURSIVE`.
+pub const MAX_RECURSION_DEPTH: usize = 400;
+
 /// The most pairs that a join may form when it has no public bound and the analyst has stated none.
 pub const MAX_PAIRS: usize = 1 << 24;
 

@@ -44,7 +44,7 @@ pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
     }
-    let tokens = mark_asof_joins(spell_out_isnull(tokenize(sql)?));
+    let tokens = mark_asof_joins(move_null_treatments(spell_out_isnull(tokenize(sql)?)));
     limits::check_tokens(&tokens)?;
     orq_meter::hold(limits::parsing_bytes(&tokens));
     with_deep_stack(|| parse_statements(tokens))
@@ -107,6 +107,27 @@ fn spell_out_isnull(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         }
     }
     spelled
+}
+
+/// Rewrites `lag(x IGNORE NULLS)` as `lag(x) IGNORE NULLS`, which is the one spelling that the parser takes.
+fn move_null_treatments(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut two_before: [Option<usize>; 2] = [None; 2];
+    for at in 0..tokens.len() {
+        if matches!(tokens[at].token, Token::Whitespace(_)) {
+            continue;
+        }
+        if let [Some(verb), Some(nulls)] = two_before
+            && tokens[at].token == Token::RParen
+            && is_word(&tokens[nulls].token, "nulls")
+            && (is_word(&tokens[verb].token, "ignore") || is_word(&tokens[verb].token, "respect"))
+        {
+            tokens[verb..=at].rotate_right(1);
+            two_before = [None; 2];
+        } else {
+            two_before = [two_before[1], Some(at)];
+        }
+    }
+    tokens
 }
 
 pub(crate) fn is_word(token: &Token, name: &str) -> bool {

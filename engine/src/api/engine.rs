@@ -23,6 +23,7 @@ use super::session::{Sealed, Session, explanations, filled};
 use crate::event::{Event, Listener};
 use crate::exec::{Answer, Stats, Stopwatch, default_memory_limit, evaluate_formula, failed_checks};
 use crate::federation::config::find_table;
+use crate::federation::units;
 use crate::node::{Budgets, Ledger, Limits, Membership, Needs, Node, OwnParts, TablePart, parse_policy};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
@@ -197,6 +198,7 @@ impl Engine {
             schema: &membership.schema,
             functions: &self.functions,
             budget: &budget,
+            time: units::now(),
         };
         let script = parse_script(sql, goal, context, &self.options)?;
         self.owners.look_for_changes();

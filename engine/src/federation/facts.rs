@@ -39,11 +39,14 @@ pub struct QueryRequest {
     epsilon: Option<Epsilon>,
     #[serde(default)]
     max_rows_per_person: Option<u32>,
+    /// This is what `now()` gives, in seconds since 1970.
+    #[serde(default)]
+    pub time: u64,
     pub invocation: Option<Invocation>,
 }
 
 impl QueryRequest {
-    pub(crate) fn new(sql: &str, statement: usize, options: &Options) -> QueryRequest {
+    pub(crate) fn new(sql: &str, statement: usize, options: &Options, time: u64) -> QueryRequest {
         QueryRequest {
             sql: sql.into(),
             statement,
@@ -53,6 +56,7 @@ impl QueryRequest {
             max_join_rows: options.max_join_rows,
             epsilon: options.epsilon,
             max_rows_per_person: options.max_rows_per_person,
+            time,
             invocation: None,
         }
     }
@@ -62,10 +66,11 @@ impl QueryRequest {
         proposal: &Proposal,
         values: BTreeMap<String, String>,
         options: &Options,
+        time: u64,
     ) -> Result<QueryRequest> {
         let parsed = proposal.template().parse(options)?;
         let invocation = Invocation { proposal: proposal.id, parameters: proposal.parameters.clone(), values };
-        let request = QueryRequest::new(&proposal.sql, parsed.statement, &parsed.options);
+        let request = QueryRequest::new(&proposal.sql, parsed.statement, &parsed.options, time);
         Ok(QueryRequest { invocation: Some(invocation), ..request })
     }
 
@@ -94,7 +99,7 @@ impl QueryRequest {
             _ => return Err(Error::invalid("the statement is not a query")),
         };
         let mode = if runs { mode_if_run } else { Mode::Explain };
-        let context = BindContext { scheme, schema, functions: &Default::default(), budget };
+        let context = BindContext { scheme, schema, functions: &Default::default(), budget, time: self.time };
         let mut task = Task::new(context, self.sql.as_str().into(), query, mode, options)?;
         task.excerpt.statement = self.statement;
         Ok(task)

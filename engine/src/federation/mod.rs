@@ -3,6 +3,7 @@
 
 pub mod audit;
 mod client;
+pub mod clock;
 pub mod config;
 pub mod consent;
 pub mod facts;

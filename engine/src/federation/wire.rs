@@ -105,6 +105,8 @@ pub enum Request {
     Status {
         verify: bool,
     },
+    /// Answered by `Time`.
+    Time,
     /// Answered by `Jobs`.
     Jobs,
     /// Answered by `Cancelled`.
@@ -183,7 +185,7 @@ impl Request {
             Request::Withdraw { .. } => Some((Role::Owner, "withdraw rows")),
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
             Request::Propose(_) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
-            Request::Registry | Request::Audit => None,
+            Request::Registry | Request::Audit | Request::Time => None,
             Request::Status { .. } | Request::Jobs | Request::Cancel(_) => None,
         }
     }
@@ -197,6 +199,7 @@ impl Request {
             Request::Block { .. } => "block",
             Request::Withdraw { .. } => "withdraw",
             Request::Status { .. } => "status",
+            Request::Time => "time",
             Request::Jobs => "jobs",
             Request::Cancel(_) => "cancel",
             Request::Fetch(_) => "fetch",
@@ -222,6 +225,8 @@ pub enum Reply {
     Kept,
     Changed(RowChange),
     Holdings(Holdings),
+    /// This party's clock, in seconds since 1970.
+    Time(u64),
     Jobs(Vec<JobInfo>),
     /// Whether this party had the job.
     Cancelled(bool),

@@ -63,6 +63,11 @@ impl AuditLog {
         self.entries_in_job = 0;
     }
 
+    /// Returns the median of the members' clocks at the start of this call.
+    pub fn agreed_time(&self) -> u64 {
+        self.time
+    }
+
     /// Logs what `member` has asked for, with the reason if that is refused.
     pub(super) fn begin(&mut self, member: &str, event: AuditEvent, refusal: Option<&Error>) -> Result {
         if !self.is_kept {

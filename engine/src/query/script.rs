@@ -91,6 +91,7 @@ mod tests {
             schema: &schema,
             functions: &Functions::default(),
             budget: &Budget::default(),
+            time: 0,
         };
         let sql = "\u{feff}-- é\r\nSELECT 'é;'; SET max_join_rows = 5;\r\n;EXPLAIN SELECT a FROM t; (SELECT 1) -- end";
         let Script { tasks, options_after } = parse_script(sql, Goal::Answers, context, &Options::default()).unwrap();

@@ -36,6 +36,8 @@ pub struct Task {
     pub mode: Mode,
     pub options: Options,
     pub excerpt: Excerpt,
+    /// This is what `now()` gives, in seconds since 1970.
+    pub time: u64,
     scheme: Scheme,
     script: Arc<str>,
     bound: Bound,
@@ -65,17 +67,20 @@ pub struct BindContext<'a> {
     pub schema: &'a Arc<Schema>,
     pub functions: &'a Functions,
     pub budget: &'a Budget,
+    /// This is what `now()` gives, in seconds since 1970.
+    pub time: u64,
 }
 
 impl Task {
     /// Binds a query that was parsed from `script`.
     pub fn new(context: BindContext<'_>, script: Arc<str>, query: Query, mode: Mode, options: Options) -> Result<Task> {
-        let bound = Bound::new(context.schema, query.with_budget(context.budget.clone()));
+        let bound = Bound::new(context.schema, query.at_time(context.time).with_budget(context.budget.clone()));
         let bound = bound.map_err(|error| error.in_source(&script))?;
         Ok(Task {
             mode,
             options,
             excerpt: Excerpt { bytes: 0..script.len(), start: Location::new(1, 1), statement: 0 },
+            time: context.time,
             scheme: context.scheme,
             script,
             bound,
@@ -98,6 +103,11 @@ impl Task {
         &self.bound.tables
     }
 
+    /// Whether the query depends on its [`time`](Task::time).
+    pub fn reads_clock(&self) -> bool {
+        self.bound.reads_clock()
+    }
+
     /// Gives the query in a standard spelling, without comments.
     pub fn text(&self) -> String {
         self.bound.query().text()
@@ -105,7 +115,8 @@ impl Task {
 
     /// Whether its query is this one, but for spacing, comments and the case of keywords and names.
     pub fn asks(&self, query: Query) -> bool {
-        let bind = |query: Query| Bound::new(self.bound.schema(), query.with_budget(self.budget.clone()));
+        let bind =
+            |query: Query| Bound::new(self.bound.schema(), query.at_time(self.time).with_budget(self.budget.clone()));
         // Comparing the texts first saves binding every other query.
         query.text().eq_ignore_ascii_case(&self.text())
             && bind(query).is_ok_and(|other| other.computes_same_as(&self.bound))

@@ -101,14 +101,20 @@ impl Func {
 /// The primitive functions of text, and the conversions to and from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TextFunc {
-    Like { escape: Option<char>, ignore_case: bool },
+    Like {
+        escape: Option<char>,
+        ignore_case: bool,
+    },
     Length,
     OctetLength,
     Substring,
     Left,
     Right,
     Concat,
-    Trim { leading: bool, trailing: bool },
+    Trim {
+        leading: bool,
+        trailing: bool,
+    },
     Lower,
     Upper,
     Initcap,
@@ -117,11 +123,33 @@ pub enum TextFunc {
     EndsWith,
     Replace,
     SplitPart,
-    FromNumber { scale: u32 },
+    FromNumber {
+        scale: u32,
+    },
     FromDate,
     FromTimestamp,
-    ToNumber { scale: u32, digits: u32, point: bool },
+    ToNumber {
+        scale: u32,
+        digits: u32,
+        point: bool,
+    },
     ToDate,
+    /// The second argument is a constant format. So it is for `ReadTimestamp`.
+    ReadDate,
+    ReadTimestamp,
+    /// Whether a constant regular expression matches some part of the text.
+    Matches {
+        ignore_case: bool,
+    },
+    Reverse,
+    Translate,
+    Unaccent,
+    Ascii,
+    Chr,
+    Levenshtein,
+    Jaro,
+    JaroWinkler,
+    Soundex,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

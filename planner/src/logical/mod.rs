@@ -6,6 +6,7 @@
 mod aggregate;
 mod built_in;
 mod constant;
+mod emptiness;
 mod expr;
 mod func;
 mod names;
@@ -23,8 +24,12 @@ mod user_function;
 mod window;
 
 pub use aggregate::{Aggregate, Aggregates, Estimate, Reducer};
-pub use built_in::{MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_built_in, is_ordered_set, is_window, known_names};
+pub use built_in::{
+    MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_arg_extreme, is_built_in, is_ordered_set, is_window, known_names,
+    reads_clock,
+};
 pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
+pub use emptiness::is_always_empty;
 pub use expr::{ColumnId, ColumnSet, Expr, columns_of, exprs_of};
 pub use func::{FallibleStep, Func, Rounding, Statistic, TextFunc};
 pub use names::{Names, SqlCall, ViewUse};

@@ -42,6 +42,8 @@ pub struct Names {
     /// If the binder was asked to mark views, each use of one is here under the column that marks it.
     pub views: BTreeMap<ColumnId, ViewUse>,
     pub functions: Functions,
+    /// Whether the query calls `now()` or its kin, also in a part that has been folded away.
+    pub reads_clock: bool,
     /// What the analyst is told if a step fails.
     pub errors: Vec<SqlError>,
 }

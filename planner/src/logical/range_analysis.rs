@@ -310,11 +310,19 @@ impl RangeAnalysis {
                 };
                 NumericRange::whole(later(days.low, months.low), later(days.high, months.high))
             }
-            Func::MakeDate | Func::Text(TextFunc::ToDate) => {
+            Func::MakeDate | Func::Text(TextFunc::ToDate | TextFunc::ReadDate) => {
                 let (first, last) = SqlType::Date.unit_range()?;
                 NumericRange::whole(first, last)
             }
-            Func::Text(TextFunc::Length | TextFunc::OctetLength | TextFunc::Position) => {
+            Func::Text(TextFunc::ReadTimestamp) => {
+                let (first, last) = SqlType::Timestamp.unit_range()?;
+                NumericRange::whole(first, last)
+            }
+            Func::Text(TextFunc::Ascii) => NumericRange::whole(0, u32::from(char::MAX)),
+            Func::Text(TextFunc::Jaro | TextFunc::JaroWinkler) => {
+                NumericRange::new(BigInt::ZERO, power_of_ten(DOUBLE_SCALE), DOUBLE_SCALE)
+            }
+            Func::Text(TextFunc::Length | TextFunc::OctetLength | TextFunc::Position | TextFunc::Levenshtein) => {
                 NumericRange::whole(0, MAX_COMPUTED_TEXT + 1)
             }
             Func::Text(TextFunc::ToNumber { scale, digits, .. }) => {

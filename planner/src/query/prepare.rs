@@ -74,6 +74,11 @@ impl Bound {
         &self.query
     }
 
+    /// Whether it calls `now()` or its kin, also through a view.
+    pub fn reads_clock(&self) -> bool {
+        self.logical.names.reads_clock
+    }
+
     pub fn computes_same_as(&self, other: &Bound) -> bool {
         with_deep_stack(|| self.logical.computes_same_as(&other.logical))
     }

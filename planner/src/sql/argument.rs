@@ -44,6 +44,26 @@ impl Argument {
     }
 }
 
+/// The time that `now()` gives.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Seconds count from 1970, in UTC.
+    pub seconds: i64,
+    /// Whether it stands for any time, so that nothing may be concluded from it.
+    pub is_open: bool,
+}
+
+impl Clock {
+    /// This serves where a query is only checked or described.
+    pub const SAMPLE: Clock = Clock { seconds: 1_800_000_000, is_open: false };
+
+    /// A time past the calendar's end is taken as its last second.
+    pub fn at(seconds: u64) -> Clock {
+        const END_OF_9999: u64 = 253_402_300_799;
+        Clock { seconds: seconds.min(END_OF_9999) as i64, is_open: false }
+    }
+}
+
 fn parse_type(text: &str) -> Result<SqlType, String> {
     let data_type = parse_data_type(text).ok_or_else(|| format!("`{}` is no type", excerpt(text)))?;
     SqlType::from_ast(&data_type, MAX_TEXT_BYTES).map_err(|error| error.message)

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use orq_catalog::{Schema, SqlError, SqlType};
 use sqlparser::ast::{self, Spanned};
 
+use super::argument::Clock;
 use super::clauses::{from, order};
 use super::finish::{quotients, redundant_checks};
 use super::functions::text::to_text;
@@ -20,7 +21,8 @@ pub fn bind_query(schema: &Schema, query: &script::Query) -> Result<Query, SqlEr
 }
 
 pub fn bind_variant(schema: &Schema, query: &script::Query, variant: &Variant) -> Result<Query, SqlError> {
-    Ok(finish(bind_with(Binder { variant: variant.clone(), ..Binder::new(schema) }, query)?, schema))
+    let binder = Binder { variant: variant.clone(), clock: query.clock, ..Binder::new(schema) };
+    Ok(finish(bind_with(binder, query)?, schema))
 }
 
 /// Settles what only the whole query shows.
@@ -41,7 +43,8 @@ fn describe_query(
     let attempt = |text| {
         let unbound = |ty: &Option<SqlType>| UnboundParameter { ty: Rc::new(ty.map(Type::from).into()), text };
         let unbound_parameters = Vec::from_iter(parameters.iter().map(unbound));
-        let binder = Binder { unbound_parameters: &unbound_parameters, ..Binder::new(schema) };
+        let binder =
+            Binder { unbound_parameters: &unbound_parameters, clock: Some(Clock::SAMPLE), ..Binder::new(schema) };
         bind_with(binder, query).map(|bound| (bound.outputs, unbound_parameters))
     };
     // Some functions need their text to be a unit of time.
@@ -101,6 +104,7 @@ pub fn bind_formula(schema: &Schema, formula: &ast::Expr) -> Result<Query, SqlEr
 /// Returns the query of all of a view's columns, with a mark at each view that it reads.
 pub fn bind_view(schema: &Schema, view: &orq_catalog::View) -> Result<Query, SqlError> {
     let mut binder = Binder::new(schema);
+    binder.clock = Some(Clock { is_open: true, ..Clock::SAMPLE });
     binder.variant.marks_views = true;
     binder.open_views.push(view.name.clone());
     let Relation { plan, fields } = from::rename(binder.derived(&view.query)?, &view.name, &view.columns)?;

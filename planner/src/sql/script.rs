@@ -4,7 +4,7 @@ use orq_catalog::{SqlError, parse_located, with_deep_stack};
 use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast;
 
-use super::argument::Arguments;
+use super::argument::{Arguments, Clock};
 use super::setting::Setting;
 use super::syntax::read_only;
 use crate::budget::Budget;
@@ -36,6 +36,7 @@ pub struct Query {
     /// The one tree is in a list so that `drop` can move it to a deep stack.
     tree: Vec<ast::Query>,
     pub(crate) arguments: Arguments,
+    pub(crate) clock: Option<Clock>,
     pub(crate) functions: Functions,
     pub(crate) budget: Budget,
 }
@@ -83,6 +84,18 @@ impl Query {
         self
     }
 
+    /// Sets the time that `now()` gives, in seconds since 1970. A query without one cannot call it.
+    pub fn at_time(mut self, seconds: u64) -> Query {
+        self.clock = Some(Clock::at(seconds));
+        self
+    }
+
+    /// Has its time stand for any other, so that no part of the query is dropped because of it.
+    pub fn with_open_time(mut self) -> Query {
+        self.clock = self.clock.map(|clock| Clock { is_open: true, ..clock });
+        self
+    }
+
     /// Bounds the work of binding it.
     pub fn with_budget(mut self, budget: Budget) -> Query {
         self.budget = budget;
@@ -107,6 +120,7 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
         ast::Statement::Query(query) => Ok(Statement::Query(Query {
             tree: vec![*query],
             arguments: Arguments::new(),
+            clock: None,
             functions: Functions::default(),
             budget: Budget::default(),
         })),

@@ -1,7 +1,7 @@
 //! The circuit of each function of text.
 
-use orq_catalog::SqlError;
-use orq_circuit::{Bit, Graph, Text};
+use orq_catalog::{DOUBLE_SCALE, MICROS_PER_DAY, SqlError};
+use orq_circuit::{Bit, Graph, MomentFormat, Regex, Text};
 
 use super::column::{Column, Data};
 use crate::limits::MAX_COMPUTED_TEXT;
@@ -65,6 +65,32 @@ pub fn on_text(graph: &Graph, func: TextFunc, args: &[Column]) -> Result<(Data, 
             let (days, undefined) = text(0).to_date(graph);
             return Ok((Data::scaled(days, 0), undefined));
         }
+        TextFunc::ReadDate | TextFunc::ReadTimestamp => {
+            let moment = MomentFormat::parse(&literal(1)).map_err(SqlError::new)?.read(graph, &text(0));
+            let units = match func {
+                TextFunc::ReadDate => moment.days,
+                _ => moment.days.times(graph, &MICROS_PER_DAY.into()).add(graph, &moment.micros),
+            };
+            return Ok((Data::scaled(units, 0), moment.is_undefined));
+        }
+        TextFunc::Matches { ignore_case } => {
+            Data::Boolean(Regex::parse(&literal(1), ignore_case).map_err(SqlError::new)?.is_match(graph, &text(0)))
+        }
+        TextFunc::Reverse => Data::Text(text(0).reverse(graph)),
+        TextFunc::Translate => {
+            check_length(text(0).max_bytes() * Text::translation_growth(&literal(1), &literal(2)))?;
+            Data::Text(text(0).translate(graph, &literal(1), &literal(2)))
+        }
+        TextFunc::Unaccent => Data::Text(text(0).unaccent(graph)),
+        TextFunc::Ascii => Data::scaled(text(0).first_code_point(graph), 0),
+        TextFunc::Chr => {
+            let (character, undefined) = Text::from_code_point(graph, &int(0));
+            return Ok((Data::Text(character), undefined));
+        }
+        TextFunc::Levenshtein => Data::scaled(text(0).levenshtein(graph, &text(1)), 0),
+        TextFunc::Jaro => Data::scaled(text(0).jaro(graph, &text(1), DOUBLE_SCALE), DOUBLE_SCALE),
+        TextFunc::JaroWinkler => Data::scaled(text(0).jaro_winkler(graph, &text(1), DOUBLE_SCALE), DOUBLE_SCALE),
+        TextFunc::Soundex => Data::Text(text(0).soundex(graph)),
     };
     Ok((data, Bit::ZERO))
 }

@@ -10,7 +10,8 @@ mod upload;
 mod withdrawal;
 
 use orq_engine::federation::config::Member;
-use orq_engine::federation::wire::Request;
+use orq_engine::federation::units;
+use orq_engine::federation::wire::{Reply, Request};
 use orq_error::{Error, Result};
 
 use crate::state::block_upload::{Attempt, BlockUpload};
@@ -34,6 +35,10 @@ pub(crate) fn dispatch(context: &RequestContext<'_>, request: Request, deputy_fo
         Request::Propose(template) => consent::add_proposal(context, template),
         Request::DeleteProposal(id) => consent::delete_proposal(context, id),
         Request::Audit => audit::show_log(context),
+        Request::Time => {
+            context.reply(Reply::Time(units::now()));
+            Ok(())
+        }
         Request::Jobs => jobs::list(context),
         Request::Cancel(job) => jobs::cancel(context, job),
     }

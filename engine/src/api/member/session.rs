@@ -192,6 +192,7 @@ impl Member {
                 schema: &membership.schema,
                 functions: &self.functions,
                 budget: &budget,
+                time: lock(&node.audit).agreed_time(),
             };
             let script = parse_script(&sql, goal, context, self.settings.options())?;
             if let Err(error) = node.check_script(&script.tasks) {

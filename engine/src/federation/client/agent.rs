@@ -19,11 +19,13 @@ use serde::de::DeserializeOwned;
 
 use super::base::{Client, Event};
 use super::upload::Padding;
+use crate::federation::clock::check_time;
 use crate::federation::config::Federation;
 use crate::federation::facts::AgentBriefing;
 use crate::federation::id::JobId;
 use crate::federation::link::{AgentLinks, Channel, LEADER, Lane, POLL, REDIAL, dial};
 use crate::federation::online::RowCount;
+use crate::federation::units;
 use crate::federation::wire::{Purpose, UploadMode};
 use crate::owner::{Agent, Holding, Holdings, Pace, count_part};
 
@@ -253,6 +255,7 @@ impl Client {
         if !rules.protect(federation, name, &tables, settings.policy.as_deref()) {
             return Err(other_policy());
         }
+        check_time(&task, units::now())?;
         let prepared = rules.prepare(&task)?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = task.text(), runs, "allowed");
 

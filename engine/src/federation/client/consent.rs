@@ -13,6 +13,7 @@ use crate::federation::consent::{
 };
 use crate::federation::facts::QueryRequest;
 use crate::federation::id::JobId;
+use crate::federation::units;
 use crate::federation::wire::{RegistryView, Reply, Request};
 
 impl Client {
@@ -159,14 +160,22 @@ impl Client {
         values: BTreeMap<String, String>,
         explains: bool,
     ) -> Result<Answer> {
-        let query_request = QueryRequest::of_proposal(proposal, values, &self.options)?;
+        let query_request = self.request_to_run(proposal, values)?;
         self.answer(&self.task_of(&query_request, !explains)?, &query_request)?.read()
     }
 
     /// Starts a run of a proposal, as [`detach`](Client::detach) does.
     pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
-        let query_request = QueryRequest::of_proposal(proposal, values, &self.options)?;
-        self.task_of(&query_request, true)?;
+        let query_request = self.request_to_run(proposal, values)?;
         self.start_detached(&query_request)
+    }
+
+    /// Fails if the proposal does not bind with these values.
+    fn request_to_run(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<QueryRequest> {
+        let mut query_request = QueryRequest::of_proposal(proposal, values, &self.options, units::now())?;
+        if self.task_of(&query_request, true)?.reads_clock() {
+            query_request.time = self.agreed_time()?;
+        }
+        Ok(query_request)
     }
 }

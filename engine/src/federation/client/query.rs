@@ -11,6 +11,7 @@ use crate::federation::config::parse_schema;
 use crate::federation::facts::{PublicFacts, QueryRequest};
 use crate::federation::id::JobId;
 use crate::federation::link::Lane;
+use crate::federation::units;
 use crate::federation::wire::{QueryRecord, Reply, Request, RunMode};
 use crate::query::{BindContext, Delivered, Goal, Script, Task, Unread, hand_out, parse_script};
 
@@ -19,7 +20,7 @@ const JOB_DELAYS: u32 = 16;
 
 /// The parties are sent each query alone, so their logs hold a script once.
 fn request_of(task: &Task) -> QueryRequest {
-    QueryRequest::new(task.sql(), task.excerpt.statement, &task.options)
+    QueryRequest::new(task.sql(), task.excerpt.statement, &task.options, task.time)
 }
 
 impl Client {
@@ -71,12 +72,23 @@ impl Client {
             schema: &federation.schema,
             functions: &Default::default(),
             budget: &self.budget(),
+            time: units::now(),
         };
-        let script = parse_script(sql, goal, context, &self.options)?;
+        let mut script = parse_script(sql, goal, context, &self.options)?;
+        if script.tasks.iter().any(Task::reads_clock) {
+            script = parse_script(sql, goal, BindContext { time: self.agreed_time()?, ..context }, &self.options)?;
+        }
         for task in &script.tasks {
             task.prepare(None)?;
         }
         Ok(script)
+    }
+
+    /// Returns the median of the parties' clocks, in seconds since 1970.
+    pub(super) fn agreed_time(&self) -> Result<u64> {
+        let mut times = Call::open(self, Request::Time)?.gather(reply_of!(Reply::Time(time) => time))?;
+        times.sort_unstable();
+        Ok(times[times.len() / 2])
     }
 
     /// Sends the query, and waits for the public facts that all parties plan it from.

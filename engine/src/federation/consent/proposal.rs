@@ -167,7 +167,8 @@ impl Template {
             let sample = Argument::sample(ty)?;
             Ok(if for_all_values { sample.opened() } else { sample })
         })?;
-        let query = query.with_arguments(samples).with_budget(budget.clone());
+        let query = query.with_arguments(samples).at_time(units::now()).with_budget(budget.clone());
+        let query = if for_all_values { query.with_open_time() } else { query };
         let bound = Bound::new(schema, query).map_err(|error| self.locate(error))?;
         Ok((bound, options))
     }

@@ -18,7 +18,7 @@ fn decode_as_everything(bytes: &[u8]) {
 }
 
 fn samples() -> [Vec<u8>; 3] {
-    let query_request = QueryRequest::new("SET max_join_rows = 5; SELECT 1", 1, &orq_planner::Options::default());
+    let query_request = QueryRequest::new("SET max_join_rows = 5; SELECT 1", 1, &orq_planner::Options::default(), 0);
     let in_blocks = Some(BlockOffer { blocks: 3, certificate: String::new() });
     let offer = UploadOffer {
         table: "claims".into(),

@@ -93,9 +93,9 @@ impl DomainFinder {
             | Func::Equal
             | Func::Less
             | Func::Same
-            | Func::Text(TextFunc::Like { .. } | TextFunc::StartsWith | TextFunc::EndsWith) => {
-                Some(Values::from([false, true].map(Constant::Boolean)))
-            }
+            | Func::Text(
+                TextFunc::Like { .. } | TextFunc::Matches { .. } | TextFunc::StartsWith | TextFunc::EndsWith,
+            ) => Some(Values::from([false, true].map(Constant::Boolean))),
             Func::Case => self.values_of_case(args, ranges),
             Func::Coalesce => self.values_of_any(args, ranges),
             Func::Single => self.values(&args[1], ranges),
@@ -159,7 +159,8 @@ impl DomainFinder {
             Func::Divide { .. } | Func::Remainder => {
                 any(args) || !matches!(&args[1], Expr::Constant(Constant::Number(units, _)) if *units != BigInt::ZERO)
             }
-            Func::Text(TextFunc::ToNumber { .. } | TextFunc::ToDate) => true,
+            Func::Text(TextFunc::ToNumber { .. } | TextFunc::ToDate | TextFunc::Chr) => true,
+            Func::Text(TextFunc::ReadDate | TextFunc::ReadTimestamp) => true,
             Func::Text(TextFunc::Substring | TextFunc::SplitPart) if !args[1..].iter().all(Expr::is_constant) => true,
             Func::And
             | Func::Or

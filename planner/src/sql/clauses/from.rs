@@ -9,7 +9,7 @@ use super::join::side_by_side;
 use super::series;
 use crate::limits::MAX_TABLES;
 use crate::logical::{Expr, JoinKind, Plan, ViewUse};
-use crate::sql::scope::{Binder, CommonTable, Field, Relation, Scope, missing};
+use crate::sql::scope::{Binder, CommonTable, Field, Recursion, Relation, Scope, missing};
 use crate::sql::syntax::{object_name, unsupported};
 use crate::sql::types::Typed;
 
@@ -77,6 +77,10 @@ impl Binder<'_> {
                 let (relation, _) = self.inside(scope, |binder| binder.derived(subquery))?;
                 (relation, alias)
             }
+            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => {
+                let relation = self.unnest(array_exprs, *with_ordinality, alias.as_ref());
+                (relation.map_err(|error| error.at(factor.span()))?, alias)
+            }
             TableFactor::NestedJoin { table_with_joins, alias } => (self.joined(table_with_joins, before)?, alias),
             other => return Err(unsupported(format!("{} in FROM", excerpt(&other.to_string()))).at(other.span())),
         };
@@ -99,8 +103,14 @@ impl Binder<'_> {
             self.common_tables.iter().rposition(|table| normalize(&table.definition.alias.name) == name)
         {
             // It is bound anew for each use, seeing only what its definition saw.
-            let CommonTable { definition, depth } = self.common_tables[index].clone();
-            return aliased(self.derived_in_outer_scope(index, depth, &definition.query)?, Some(&definition.alias));
+            let CommonTable { definition, depth, recursion } = &self.common_tables[index];
+            let definition = definition.clone();
+            let relation = match recursion {
+                Recursion::Never => self.in_outer_scope(index, *depth, |binder| binder.derived(&definition.query)),
+                Recursion::Allowed => self.in_outer_scope(index, *depth, |binder| binder.recursive(&definition)),
+                Recursion::PreviousLevel(_) | Recursion::Read => self.previous_level(index),
+            };
+            return aliased(relation?, Some(&definition.alias));
         }
         let schema = self.schema;
         if let Some(place) = schema.views.iter().position(|view| view.name == name) {
@@ -114,7 +124,7 @@ impl Binder<'_> {
                 return Err(SqlError::new(format!("the view {} reads itself", excerpt(name))));
             }
             self.open_views.push(view.name.clone());
-            let relation = self.derived_in_outer_scope(0, 0, &view.query).map_err(in_view)?;
+            let relation = self.in_outer_scope(0, 0, |binder| binder.derived(&view.query)).map_err(in_view)?;
             self.open_views.pop();
             let relation = rename(relation, name, &view.columns).map_err(in_view)?;
             return Ok(if self.variant.marks_views { self.marked(relation, place) } else { relation });
@@ -149,15 +159,15 @@ impl Binder<'_> {
     }
 
     /// Binds a query that sees only the first `common_tables` and the outermost `depth` scopes.
-    fn derived_in_outer_scope(
+    fn in_outer_scope(
         &mut self,
         common_tables: usize,
         depth: usize,
-        query: &ast::Query,
+        bind: impl FnOnce(&mut Self) -> Result<Relation, SqlError>,
     ) -> Result<Relation, SqlError> {
         let hidden_tables = self.common_tables.split_off(common_tables);
         let hidden_scopes = self.scopes.split_off(depth.min(self.scopes.len()));
-        let relation = self.derived(query);
+        let relation = bind(self);
         self.common_tables.extend(hidden_tables);
         self.scopes.extend(hidden_scopes);
         relation

@@ -6,6 +6,8 @@ mod group;
 mod join;
 pub mod order;
 mod query;
+mod recursion;
 mod select;
 mod select_list;
 mod series;
+mod unnest;

@@ -8,7 +8,7 @@ use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr, SetOperator, SetQu
 
 use super::order::{continued, one_after_another, order_of, selected};
 use crate::logical::{Aggregate, ColumnId, Constant, Expr, Func, Plan, Selection, SortKey, WindowCall};
-use crate::sql::scope::{Binder, CommonTable, Field, OrderedRelation, Relation, Scope, attach};
+use crate::sql::scope::{Binder, CommonTable, Field, OrderedRelation, Recursion, Relation, Scope, attach};
 use crate::sql::syntax::{read_only, unsupported};
 use crate::sql::types::{Typed, unify};
 
@@ -59,20 +59,18 @@ impl Binder<'_> {
         Ok((relation, selection))
     }
 
-    fn define_common_tables(&mut self, with: &ast::With) -> Result<(), SqlError> {
+    pub fn define_common_tables(&mut self, with: &ast::With) -> Result<(), SqlError> {
         let outer = self.common_tables.len();
         for cte in &with.cte_tables {
             let name = &cte.alias.name;
-            if with.recursive {
-                let error = unsupported("WITH RECURSIVE").at(name.span);
-                return Err(error.help("how often it repeats would tell a secret"));
-            }
             let has_name = |other: &CommonTable| normalize(&other.definition.alias.name) == normalize(name);
             if self.common_tables[outer..].iter().any(has_name) {
                 return Err(SqlError::new(format!("{name} is defined twice in this WITH")).at(name.span));
             }
             spend(20 * (self.common_tables.len() + cte.to_string().len()));
-            self.common_tables.push(CommonTable { definition: Rc::new(cte.clone()), depth: self.scopes.len() });
+            let definition = Rc::new(cte.clone());
+            let recursion = if with.recursive { Recursion::Allowed } else { Recursion::Never };
+            self.common_tables.push(CommonTable { definition, depth: self.scopes.len(), recursion });
         }
         Ok(())
     }
@@ -106,9 +104,14 @@ impl Binder<'_> {
             .map_err(|_| SqlError::new(format!("{clause} cannot be negative")).at(expr.span()))
     }
 
-    /// Binds a query as a table, whose literals have types.
+    /// Binds a query as a table.
     pub fn derived(&mut self, query: &ast::Query) -> Result<Relation, SqlError> {
-        let mut relation = self.nested(query)?;
+        let relation = self.nested(query)?;
+        self.as_table(relation)
+    }
+
+    /// Gives the relation's literals their types, and its large expressions columns of their own.
+    pub fn as_table(&mut self, mut relation: Relation) -> Result<Relation, SqlError> {
         for field in &mut relation.fields {
             if field.value.expr != Expr::NULL {
                 field.value = field.value.clone().resolved()?;
@@ -122,7 +125,7 @@ impl Binder<'_> {
         Ok(Relation { plan: selected(relation.plan, selection), fields: relation.fields })
     }
 
-    fn body(&mut self, body: &SetExpr) -> Result<Relation, SqlError> {
+    pub fn body(&mut self, body: &SetExpr) -> Result<Relation, SqlError> {
         match body {
             SetExpr::Select(select) => {
                 let OrderedRelation { relation, order } = self.select(select, &[])?;
@@ -164,14 +167,24 @@ impl Binder<'_> {
 
     fn values(&mut self, values: &ast::Values) -> Result<Relation, SqlError> {
         let mut rows = Vec::new();
-        let mut plans = Vec::new();
         for row in &values.rows {
             let (row, scope) = self.inside(Scope::over(Vec::new(), "VALUES"), |binder| binder.exprs(&row.content))?;
-            rows.push(row);
-            plans.push(attach(Plan::default(), scope.subqueries));
+            rows.push((attach(Plan::default(), scope.subqueries), row));
         }
-        let names = (1..=rows.first().map_or(0, Vec::len)).map(|place| format!("column{place}")).collect();
-        let (fields, rows) = self.common_columns(names, rows, "VALUES").map_err(|error| error.at(values.span()))?;
+        let columns = values.rows.first().map_or(0, |row| row.content.len());
+        let names = (1..=columns).map(|place| format!("column{place}")).collect();
+        self.listed_rows(names, rows, "VALUES").map_err(|error| error.at(values.span()))
+    }
+
+    /// Makes a relation of rows that are written out. Each comes with the plan of the one row that it may read.
+    pub fn listed_rows(
+        &mut self,
+        names: Vec<String>,
+        rows: Vec<(Plan, Vec<Typed>)>,
+        place: &str,
+    ) -> Result<Relation, SqlError> {
+        let (plans, rows): (Vec<Plan>, Vec<Vec<Typed>>) = rows.into_iter().unzip();
+        let (fields, rows) = self.common_columns(names, rows, place)?;
         spend(rows.iter().flatten().map(|expr| 4 * expr.copying_steps()).sum());
         let constant = |expr: &Expr| if let Expr::Constant(constant) = expr { Some(constant.clone()) } else { None };
         let constants: Option<Vec<Vec<Constant>>> = rows.iter().map(|row| row.iter().map(constant).collect()).collect();
@@ -180,6 +193,15 @@ impl Binder<'_> {
             None => Plan::Union { columns: ids(&fields), inputs: plans.into_iter().zip(rows).collect() },
         };
         Ok(Relation { plan, fields })
+    }
+
+    /// Makes the `UNION ALL` of some relations, with the names of the first.
+    pub fn union_of(&mut self, relations: Vec<Relation>, place: &str) -> Result<Relation, SqlError> {
+        let names = relations[0].fields.iter().map(|field| field.name.clone()).collect();
+        let row = |relation: &Relation| relation.fields.iter().map(|field| field.value.clone()).collect();
+        let (fields, rows) = self.common_columns(names, relations.iter().map(row).collect(), place)?;
+        let inputs = relations.into_iter().map(|relation| relation.plan).zip(rows).collect();
+        Ok(Relation { plan: Plan::Union { columns: ids(&fields), inputs }, fields })
     }
 
     fn set_operation(

@@ -5,8 +5,8 @@ use orq_error::ErrorCode;
 use sqlparser::ast;
 
 use super::call_syntax::{CallSyntax, fields};
-use super::percentile;
-use crate::logical::{Expr, Function, FunctionKind, is_aggregate, is_window};
+use super::{arg_extreme, percentile};
+use crate::logical::{Expr, Function, FunctionKind, is_aggregate, is_arg_extreme, is_window, reads_clock};
 use crate::sql::functions::aggregate::AggregateCall;
 use crate::sql::functions::{scalar, user};
 use crate::sql::scope::{Binder, defined};
@@ -41,6 +41,7 @@ impl<'a> Binder<'a> {
                 let args = self.exprs(syntax.args.iter().copied())?;
                 let value = match self.user_function(name) {
                     Some((position, function)) => user::scalar(position, function, &args)?,
+                    None if args.is_empty() && reads_clock(name) => self.current_time(name)?,
                     None => scalar::call(name, args)?,
                 };
                 if modified { Err(SqlError::new(format!("{name} is not an aggregate"))) } else { Ok(value) }
@@ -83,6 +84,9 @@ impl<'a> Binder<'a> {
         let is_noisy = self.variant.noisy_calls.contains(&names.begin_call());
         if syntax.is_ordered_set() {
             return percentile::bind(syntax, args, order, filter, is_noisy, scope, names);
+        }
+        if is_arg_extreme(&syntax.name) {
+            return arg_extreme::bind(syntax, args, filter, scope, names);
         }
         let present = Expr::all(args.iter().map(|arg| arg.expr.is_present()));
         let mut column = |aggregate| {

@@ -1,21 +1,25 @@
 //! Binds each form of SQL expression.
 
-use orq_catalog::{MAX_TEXT_BYTES, SqlError};
+use orq_catalog::{MAX_TEXT_BYTES, SqlError, SqlType};
 use orq_error::excerpt;
 use orq_meter::spend;
-use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, InTarget, Spanned, UnaryOperator};
+use sqlparser::ast::{
+    self, ArrayElemTypeDef, BinaryOperator, CastKind, CeilFloorKind, DataType, DateTimeField, InTarget, Spanned,
+    UnaryOperator,
+};
 
 use super::call_syntax::fields;
 use crate::limits::MAX_EXPRESSION_SIZE;
 use crate::logical::{Expr, Func, TextFunc};
 use crate::sql::functions::calendar::{extract, overlaps};
-use crate::sql::functions::cast::{OnMisfit, cast_to};
+use crate::sql::functions::cast::{OnMisfit, cast, cast_to};
 use crate::sql::functions::operators::{arithmetic, bitwise, comparable, compare, compare_rows, is_comparison, negate};
+use crate::sql::functions::regex;
 use crate::sql::functions::scalar::{self, TEXT};
 use crate::sql::functions::text::concatenate;
 use crate::sql::scope::Binder;
 use crate::sql::syntax::unsupported;
-use crate::sql::types::{Type, Typed, parse_interval, unify};
+use crate::sql::types::{Type, Typed, is_utc, parse_interval, unify};
 
 fn negate_if(expr: Expr, negated: bool) -> Typed {
     Typed::boolean(if negated { expr.negated() } else { expr })
@@ -61,22 +65,36 @@ fn ends_in_loose_prefix(expr: &ast::Expr) -> bool {
     }
 }
 
-/// Returns the items of `ARRAY[1, 2]`, or of `'{1, 2}'` if none is quoted.
-fn listed(array: &ast::Expr) -> Result<Vec<ast::Expr>, SqlError> {
+/// Returns the items of `ARRAY[1, 2]`, or of `'{1, 2}'` if none is quoted. A cast of the array is one of each item.
+pub fn listed(array: &ast::Expr) -> Option<Vec<ast::Expr>> {
     let item = |text: &str| match text.trim() {
         text if text.eq_ignore_ascii_case("null") => ast::Expr::value(ast::Value::Null),
         text => ast::Expr::value(ast::Value::SingleQuotedString(text.to_owned())),
     };
-    let items = match array {
-        ast::Expr::Nested(inner) => return listed(inner),
+    match array {
+        ast::Expr::Nested(inner) => listed(inner),
         ast::Expr::Array(array) => Some(array.elem.clone()),
+        ast::Expr::Cast { expr, data_type: DataType::Array(ArrayElemTypeDef::SquareBracket(ty, _)), .. } => {
+            let items = listed(expr)?;
+            spend(40 * items.len());
+            let cast = |item| ast::Expr::Cast {
+                kind: CastKind::Cast,
+                expr: Box::new(item),
+                data_type: (**ty).clone(),
+                format: None,
+            };
+            Some(items.into_iter().map(cast).collect())
+        }
         ast::Expr::Value(literal) => literal.clone().into_string().and_then(|text| {
             let inner = text.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
             (!inner.contains(['"', '{', '\\'])).then(|| inner.split_terminator(',').map(item).collect())
         }),
         _ => None,
-    };
-    items.ok_or_else(|| SqlError::new("ANY and ALL need a subquery or ARRAY[...]"))
+    }
+}
+
+fn quantified(array: &ast::Expr) -> Result<Vec<ast::Expr>, SqlError> {
+    listed(array).ok_or_else(|| SqlError::new("ANY and ALL need a subquery or ARRAY[...]"))
 }
 
 impl Binder<'_> {
@@ -193,7 +211,7 @@ impl Binder<'_> {
 
             E::Like { negated, any, expr: text, pattern, escape_char }
             | E::ILike { negated, any, expr: text, pattern, escape_char } => {
-                let patterns = if *any { listed(pattern)? } else { vec![(**pattern).clone()] };
+                let patterns = if *any { quantified(pattern)? } else { vec![(**pattern).clone()] };
                 let ignore_case = matches!(expr, E::ILike { .. });
                 let mut tests = Vec::new();
                 for pattern in &patterns {
@@ -201,6 +219,17 @@ impl Binder<'_> {
                     tests.push(negate_if(matches, *negated).expr);
                 }
                 Typed::boolean(Expr::any(tests))
+            }
+            E::SimilarTo { negated, expr, pattern, escape_char } => {
+                let escape = self.escape(escape_char.as_deref())?;
+                negate_if(regex::similar_to(self.expr(expr)?, self.expr(pattern)?, escape)?, *negated)
+            }
+            E::AtTimeZone { timestamp, time_zone } => {
+                if !self.expr(time_zone)?.as_text_constant().is_some_and(is_utc) {
+                    return Err(unsupported("a time zone other than 'UTC'"));
+                }
+                let moment = self.expr(timestamp)?.expect(Type::Timestamp, "AT TIME ZONE")?;
+                cast(moment, SqlType::Timestamp, OnMisfit::Fails)?
             }
             E::Extract { field, expr, .. } => extract(field.to_string().trim_matches('\''), self.expr(expr)?)?,
             E::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
@@ -268,6 +297,12 @@ impl Binder<'_> {
                 let matches = self.like(left, right, None, matches!(op, B::PGILikeMatch | B::PGNotILikeMatch))?;
                 negate_if(matches, matches!(op, B::PGNotLikeMatch | B::PGNotILikeMatch))
             }
+            B::PGRegexMatch | B::PGRegexIMatch | B::PGRegexNotMatch | B::PGRegexNotIMatch => {
+                let ignore_case = matches!(op, B::PGRegexIMatch | B::PGRegexNotIMatch);
+                let place = format!("the operator {op}");
+                let matches = regex::search(self.expr(left)?, self.expr(right)?, ignore_case, &place)?;
+                negate_if(matches, matches!(op, B::PGRegexNotMatch | B::PGRegexNotIMatch))
+            }
             B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo => {
                 arithmetic(op, self.expr(left)?, self.expr(right)?)?
             }
@@ -324,7 +359,7 @@ impl Binder<'_> {
                 let row = self.row(left)?;
                 self.any_of_subquery(&row, op, query)
             }
-            _ => self.compare_with_any(left, op, &listed(right)?),
+            _ => self.compare_with_any(left, op, &quantified(right)?),
         }
     }
 
@@ -369,6 +404,14 @@ impl Binder<'_> {
         Ok(Typed::new(Expr::call(Func::Case, args), ty))
     }
 
+    fn escape(&mut self, written: Option<&ast::Expr>) -> Result<Option<char>, SqlError> {
+        match self.exprs(written)?.first().map(Typed::as_text_constant) {
+            None => Ok(Some('\\')),
+            Some(Some(text)) if text.chars().count() <= 1 => Ok(text.chars().next()),
+            Some(_) => Err(SqlError::new("ESCAPE needs one character in quotes")),
+        }
+    }
+
     fn like(
         &mut self,
         text: &ast::Expr,
@@ -376,11 +419,7 @@ impl Binder<'_> {
         escape: Option<&ast::Expr>,
         ignore_case: bool,
     ) -> Result<Expr, SqlError> {
-        let escape = match self.exprs(escape)?.first().map(Typed::as_text_constant) {
-            None => Some('\\'),
-            Some(Some(text)) if text.chars().count() <= 1 => text.chars().next(),
-            Some(_) => return Err(SqlError::new("ESCAPE needs one character in quotes")),
-        };
+        let escape = self.escape(escape)?;
         let text = self.expr(text)?.expect(TEXT, "LIKE")?;
         let pattern = self.expr(pattern)?.expect(TEXT, "LIKE")?;
         Ok(text.expr.with(Func::Text(TextFunc::Like { escape, ignore_case }), &pattern.expr))

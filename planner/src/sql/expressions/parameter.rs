@@ -9,7 +9,7 @@ use crate::sql::syntax::parameter_index;
 use crate::sql::types::{Type, Typed};
 
 impl Binder<'_> {
-    pub fn parameter(&self, written: &str) -> Result<Typed, SqlError> {
+    pub fn parameter(&mut self, written: &str) -> Result<Typed, SqlError> {
         if let Some(unbound) = parameter_index(written).and_then(|position| self.unbound_parameters.get(position)) {
             return unbound.value();
         }
@@ -19,7 +19,7 @@ impl Binder<'_> {
                 .help("a program gives values for $1, $2, ..., and a proposal declares each as --param NAME:TYPE")
         })?;
         let ty = Type::from(argument.ty);
-        let Typed { expr, ty, .. } = match &argument.value {
+        let value = match &argument.value {
             Value::Boolean(truth) => Typed::boolean(Expr::Constant(Constant::Boolean(*truth))),
             Value::Number(number) => Typed::new(number.clone(), ty),
             Value::Date(days) => Typed::new(Expr::integer(*days), ty),
@@ -27,7 +27,12 @@ impl Binder<'_> {
             Value::Text(text) => Typed::new(Expr::text(text), Type::Text { bytes: text.len() as u32 }),
             _ => Typed::new(Expr::NULL, ty),
         };
-        // This call is never folded into a constant.
-        Ok(Typed::new(if argument.is_open { expr.with(Func::Greatest, &expr) } else { expr }, ty))
+        Ok(if argument.is_open { self.open_value(value) } else { value })
+    }
+
+    /// Makes a constant stand for any value of its type. The call around it is never folded.
+    pub fn open_value(&mut self, value: Typed) -> Typed {
+        self.open_values += 1;
+        Typed::new(value.expr.with(Func::Greatest, &value.expr), value.ty)
     }
 }

@@ -8,7 +8,8 @@ use sqlparser::ast::{
 
 use super::call_syntax::CallSyntax;
 use crate::logical::{
-    Aggregate, Bound, Constant, Expr, Frame, Func, Reducer, SortKey, WindowCall, is_aggregate, is_window,
+    Aggregate, Bound, Constant, Expr, Frame, Func, Reducer, SortKey, WindowCall, is_aggregate, is_arg_extreme,
+    is_window,
 };
 use crate::sql::functions::aggregate::AggregateCall;
 use crate::sql::functions::operators::{arithmetic, comparable};
@@ -55,8 +56,8 @@ impl Binder<'_> {
         self.scope().inside_window = false;
 
         let name = syntax.name.as_str();
-        if syntax.is_ordered_set() || syntax.distinct || (skips_nulls && !matches!(name, "first_value" | "last_value"))
-        {
+        let may_skip_nulls = matches!(name, "first_value" | "last_value" | "nth_value" | "lag" | "lead");
+        if syntax.is_ordered_set() || is_arg_extreme(name) || syntax.distinct || (skips_nulls && !may_skip_nulls) {
             return Err(unsupported(format!("this form of {name} over a window")));
         }
         let user = self.user_aggregate(name);
@@ -87,6 +88,7 @@ impl Binder<'_> {
         over: &OverClause,
         skips_nulls: bool,
     ) -> Result<Typed, SqlError> {
+        let zero = Expr::integer(0);
         let one = Expr::integer(1);
         let ratio = |a: &Expr, b: &Expr| a.with(Func::Divide { scale: DOUBLE_SCALE, how: Quotient::Rounded }, b);
         Ok(match (name, args.as_slice()) {
@@ -107,8 +109,14 @@ impl Binder<'_> {
                 let distance =
                     rest.first().map_or(Ok(Typed::integer(1)), |rows| rows.clone().expect(Type::INTEGER, name))?;
                 let direction = if name == "lag" { Func::Subtract } else { Func::Add };
-                let at = self.row_at(over, &Expr::integer(0).with(direction, &distance.expr));
+                let offset = zero.with(direction, &distance.expr);
                 let (both, ty) = unify(vec![value.clone(), rest.get(1).cloned().unwrap_or_else(Typed::null)], name)?;
+                if skips_nulls {
+                    let found = self.value_at(over, &both[0], &offset);
+                    let is_missing = Expr::all([found.apply(Func::IsNull), offset.with(Func::Equal, &zero).negated()]);
+                    return Ok(Typed::new(Expr::when(is_missing, both[1].clone(), found), ty));
+                }
+                let at = self.row_at(over, &offset);
                 let found = self.in_row(&at, &both[0]);
                 if both[1] == Expr::NULL {
                     return Ok(Typed::new(found, ty));
@@ -127,11 +135,16 @@ impl Binder<'_> {
                 let value = value.clone().resolved()?;
                 let place = positive(place.whole_constant(name)?, name)?;
                 // The row that is `place - 1` after the frame's first, if the frame is that long.
-                let later = self.row_at(over, &Expr::integer(place - 1));
-                let shifted = self.in_row(&later, &value.expr);
-                let found = self.at_edge(over, Aggregate::of(Reducer::First, shifted));
-                let short =
-                    self.framed(over, Aggregate::count(), over.frame.clone()).with(Func::Less, &Expr::integer(place));
+                let offset = Expr::integer(place - 1);
+                let (shifted, counted) = if skips_nulls {
+                    (self.value_at(over, &value.expr, &offset), value.expr.is_present())
+                } else {
+                    let later = self.row_at(over, &offset);
+                    (self.in_row(&later, &value.expr), Expr::TRUE)
+                };
+                let found = self.at_edge(over, Aggregate::of(Reducer::First, shifted).filtered(counted.clone()));
+                let rows = self.framed(over, Aggregate::count().filtered(counted), over.frame.clone());
+                let short = rows.with(Func::Less, &Expr::integer(place));
                 Typed::new(Expr::when(short, Expr::NULL, found), value.ty)
             }
             _ if is_window(name) => return Err(unknown(name, args.len())),
@@ -148,6 +161,28 @@ impl Binder<'_> {
             None => {
                 let number = self.windowed(over, WindowCall::RowNumber);
                 over.at_number(&number, number.with(Func::Add, distance))
+            }
+        }
+    }
+
+    /// Returns the value that is `offset` values after the current row, where a NULL does not count as one.
+    fn value_at(&mut self, over: &OverClause, value: &Expr, offset: &Expr) -> Expr {
+        let nearest = |reducer| Aggregate::of(reducer, value.clone()).filtered(value.is_present());
+        let up_to = |last| Frame { start: Bound::Unbounded, end: Bound::Rows(last) };
+        match offset.as_integer().and_then(|offset| i8::try_from(offset).ok()) {
+            Some(0) => value.clone(),
+            Some(-1) => self.framed(over, nearest(Reducer::Last), up_to(-1)),
+            Some(1) => {
+                self.framed(over, nearest(Reducer::First), Frame { start: Bound::Rows(1), end: Bound::Unbounded })
+            }
+            _ => {
+                // The values are numbered, and a NULL has the number of the last value before it.
+                let number = self.framed(over, Aggregate::count().filtered(value.is_present()), up_to(0));
+                let zero = Expr::integer(0);
+                let is_one_back = Expr::all([offset.with(Func::Less, &zero), value.apply(Func::IsNull)]);
+                let steps = Expr::when(is_one_back, offset.with(Func::Add, &Expr::integer(1)), offset.clone());
+                let found = self.in_row(&over.at_number(&number, number.with(Func::Add, &steps)), value);
+                Expr::when(offset.with(Func::Equal, &zero), value.clone(), found)
             }
         }
     }

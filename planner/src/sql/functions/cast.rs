@@ -2,13 +2,13 @@
 
 use orq_catalog::{DOUBLE_SCALE, MAX_TEXT_BYTES, SqlError, SqlType};
 use orq_error::ErrorCode;
-use sqlparser::ast::{DataType, ExactNumberInfo};
+use sqlparser::ast::{DataType, ExactNumberInfo, TimezoneInfo};
 
 use super::calendar;
 use super::date_arithmetic::day_and_time;
 use super::text::to_text;
 use crate::logical::{Expr, FallibleStep, Func, Rounding, TextFunc};
-use crate::sql::types::{Type, Typed, null_past_range, within_double, within_type};
+use crate::sql::types::{Type, Typed, null_past_range, parse_zoned, within_double, within_type};
 
 /// What becomes of a value that does not fit.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +26,13 @@ pub fn cast_to(mut value: Typed, to: &DataType, misfit: OnMisfit) -> Result<Type
     }
     match to {
         DataType::Interval { .. } => read_literal(value, Type::INTERVAL, misfit)?.expect(Type::INTERVAL, "this CAST"),
+        DataType::Timestamp(None | Some(6), TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
+            match value.as_text_constant().filter(|_| value.unbound.is_none()).map(parse_zoned) {
+                Some(Err(_)) if misfit == OnMisfit::IsNull => Ok(Typed::new(Expr::NULL, Type::Timestamp)),
+                Some(moment) => moment,
+                None => cast(value, SqlType::Timestamp, misfit),
+            }
+        }
         DataType::Text | DataType::Varchar(None) | DataType::CharacterVarying(None) => to_text(value),
         DataType::Numeric(ExactNumberInfo::None)
         | DataType::Decimal(ExactNumberInfo::None)

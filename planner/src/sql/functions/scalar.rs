@@ -1,16 +1,18 @@
 //! Scalar functions, by name.
 
 use orq_catalog::{DOUBLE_SCALE, Decimal, SqlError, SqlType};
-use orq_circuit::Quotient;
 use orq_circuit::math::Function;
+use orq_circuit::{Quotient, Text};
 use sqlparser::ast::BinaryOperator;
 
 use super::calendar::{self, extract, truncate};
 use super::cast::{OnMisfit, cast};
 use super::math::{bucket, inverse_hyperbolic, may_pass_the_range};
 use super::operators::{arithmetic, compare, with_negatives};
+use super::regex;
 use super::text::{self, join_texts};
 use super::to_char::to_char;
+use super::to_date::read_moment;
 use super::unknown::unknown;
 use crate::limits::MAX_SCALE;
 use crate::logical::{Expr, FallibleStep, Func, MATH_FUNCTIONS, Rounding, TextFunc};
@@ -41,6 +43,12 @@ impl ScalarCall<'_> {
     /// Binds a function of text whose result is no longer than its first argument.
     fn shortened(&self, func: TextFunc, types: &[Type]) -> Result<Typed, SqlError> {
         Ok(Typed::new(Expr::call(Func::Text(func), self.exprs(types)?), self.get(0, TEXT)?.ty))
+    }
+
+    /// Binds a function of three texts whose result is at most `growth` times as long as the first.
+    fn lengthened(&self, func: TextFunc, growth: usize) -> Result<Typed, SqlError> {
+        let Typed { expr, ty, .. } = self.shortened(func, &[TEXT; 3])?;
+        Ok(Typed::new(expr, Type::Text { bytes: ty.bytes().saturating_mul(growth as u32) }))
     }
 
     fn on_texts(&self, func: TextFunc, ty: Type) -> Result<Typed, SqlError> {
@@ -196,11 +204,26 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
         }
         ("replace", 3) => {
             let growth = args.constant_text(2)?.len().div_ceil(args.constant_text(1)?.len().max(1)).max(1);
-            let mut replaced = args.shortened(TextFunc::Replace, &[TEXT; 3])?;
-            if let Type::Text { bytes } = &mut replaced.ty {
-                *bytes = bytes.saturating_mul(growth as u32);
-            }
-            Ok(replaced)
+            args.lengthened(TextFunc::Replace, growth)
+        }
+        ("translate", 3) => {
+            let growth = Text::translation_growth(args.constant_text(1)?, args.constant_text(2)?);
+            args.lengthened(TextFunc::Translate, growth)
+        }
+        ("reverse", 1) => args.shortened(TextFunc::Reverse, &[TEXT]),
+        ("unaccent", 1) => args.shortened(TextFunc::Unaccent, &[TEXT]),
+        ("ascii", 1) => args.on_texts(TextFunc::Ascii, Type::INTEGER),
+        ("chr", 1) => {
+            let character = args.get(0, Type::INTEGER)?.expr.apply(Func::Text(TextFunc::Chr));
+            Ok(Typed::new(character, Type::Text { bytes: char::MAX.len_utf8() as u32 }))
+        }
+        ("levenshtein", 2) => args.on_texts(TextFunc::Levenshtein, Type::INTEGER),
+        ("jaro_similarity", 2) => args.on_texts(TextFunc::Jaro, Type::Double),
+        ("jaro_winkler_similarity", 2) => args.on_texts(TextFunc::JaroWinkler, Type::Double),
+        ("soundex", 1) => args.on_texts(TextFunc::Soundex, Type::Text { bytes: 4 }),
+        ("regexp_like" | "regexp_matches", count @ (2 | 3)) => {
+            let ignore_case = count == 3 && regex::ignores_case(args.constant_text(2)?)?;
+            Ok(Typed::boolean(regex::search(value(0), value(1), ignore_case, name)?))
         }
         ("concat", 1..) => join_texts(text::constant(""), &args.values),
         ("concat_ws", 2..) => join_texts(args.get(0, TEXT)?, &args.values[1..]),
@@ -219,6 +242,8 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
             let micros = args.get(0, Type::Double)?.expr.with(Func::Multiply, &Expr::integer(SECOND));
             Ok(in_calendar(micros.apply(Func::Round { digits: 0, how: Rounding::Nearest }), Type::Timestamp))
         }
+        ("to_timestamp", 2) => read_moment(name, value(0), args.constant_text(1)?, Type::Timestamp),
+        ("to_date", 2) => read_moment(name, value(0), args.constant_text(1)?, Type::Date),
         ("date", 1) => cast(value(0), SqlType::Date, OnMisfit::Fails),
         ("to_char", 2) => to_char(&args.get(0, Type::Timestamp)?, args.constant_text(1)?),
         ("age", 2) => calendar::age(args.get(0, Type::Timestamp)?, args.get(1, Type::Timestamp)?),

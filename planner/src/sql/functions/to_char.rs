@@ -1,6 +1,7 @@
 //! `to_char` of dates and timestamps.
 
 use orq_catalog::SqlError;
+use orq_circuit::calendar::MONTH_NAMES;
 use orq_error::excerpt;
 
 use super::calendar::extract;
@@ -9,7 +10,6 @@ use crate::logical::{Expr, Func, Rounding, TextFunc};
 use crate::sql::syntax::unsupported;
 use crate::sql::types::{Type, Typed};
 
-const MONTHS: &str = "January February March April May June July August September October November December";
 const DAYS: &str = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday";
 
 #[derive(Clone, Copy)]
@@ -27,8 +27,8 @@ const PATTERNS: [(&str, &str, Spelling); 17] = [
     ("IW", "week", Spelling::Digits(2)),
     ("ID", "isodow", Spelling::Digits(1)),
     ("Q", "quarter", Spelling::Digits(1)),
-    ("MONTH", "month", Spelling::Name(MONTHS, 9)),
-    ("MON", "month", Spelling::Name(MONTHS, 3)),
+    ("MONTH", "month", Spelling::Name(MONTH_NAMES, 9)),
+    ("MON", "month", Spelling::Name(MONTH_NAMES, 3)),
     ("MM", "month", Spelling::Digits(2)),
     ("DAY", "isodow", Spelling::Name(DAYS, 9)),
     ("DY", "isodow", Spelling::Name(DAYS, 3)),

@@ -13,9 +13,8 @@ pub fn unknown(name: &str, count: usize) -> SqlError {
     let error =
         SqlError::new(format!("the function {} is not supported", excerpt(name))).code(ErrorCode::UndefinedFunction);
     match (name, closest(name, known)) {
-        ("now" | "current_date" | "current_timestamp" | "localtimestamp" | "random", _) => {
-            error.help("all parties must compute the same thing, so write the value as a literal")
-        }
+        ("random", _) => error.help("all parties must compute the same thing, so write the value as a literal"),
+        ("unnest", _) => error.help("write it in FROM, as in FROM unnest(ARRAY[1, 2]) AS t (n)"),
         (_, Some(near)) => error.help(format!("did you mean {near}?")),
         _ => error,
     }

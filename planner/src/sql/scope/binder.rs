@@ -8,10 +8,10 @@ use orq_meter::spend;
 use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Span;
 
-use super::relation::Field;
+use super::relation::{Field, Relation};
 use super::select_scope::{ColumnMention, Scope};
 use crate::logical::{Functions, Names, Variant};
-use crate::sql::argument::Arguments;
+use crate::sql::argument::{Arguments, Clock};
 use crate::sql::types::{Typed, UnboundParameter};
 
 /// Turns a syntax tree into a logical plan. Its methods are in `clauses` and `expressions`, beside the SQL that they
@@ -19,6 +19,9 @@ use crate::sql::types::{Typed, UnboundParameter};
 pub struct Binder<'a> {
     pub schema: &'a Schema,
     pub arguments: Option<&'a Arguments>,
+    pub clock: Option<Clock>,
+    /// So many constants that stand for any value have been bound.
+    pub open_values: usize,
     pub functions: Option<&'a Functions>,
     /// These stand for `$1` and on, in a query that is only described.
     pub unbound_parameters: &'a [UnboundParameter],
@@ -40,6 +43,18 @@ pub struct CommonTable {
     pub definition: Rc<ast::Cte>,
     /// How many scopes lie around its definition.
     pub depth: usize,
+    pub recursion: Recursion,
+}
+
+/// Whether a `WITH` query may read itself, and what it finds when it does.
+#[derive(Clone)]
+pub enum Recursion {
+    Never,
+    Allowed,
+    /// Its recursive step is being bound, and reads these rows.
+    PreviousLevel(Relation),
+    /// That step has read them.
+    Read,
 }
 
 impl<'a> Binder<'a> {
@@ -47,6 +62,8 @@ impl<'a> Binder<'a> {
         Binder {
             schema,
             arguments: None,
+            clock: None,
+            open_values: 0,
             functions: None,
             unbound_parameters: &[],
             variant: Variant::default(),

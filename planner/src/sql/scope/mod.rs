@@ -5,6 +5,6 @@ mod relation;
 mod select_scope;
 mod windows;
 
-pub use binder::{Binder, CommonTable, missing};
+pub use binder::{Binder, CommonTable, Recursion, missing};
 pub use relation::{Field, OrderedRelation, Relation, Subquery, attach, defined};
 pub use select_scope::{ColumnMention, Scope};

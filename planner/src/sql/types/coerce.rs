@@ -1,11 +1,12 @@
 //! Implicit conversions: literals take the type that their context asks for, and mixed values get a common type.
 
 use num_bigint::BigInt;
-use orq_catalog::{DOUBLE_SCALE, Decimal, MICROS_PER_DAY, SqlError};
+use orq_catalog::{DOUBLE_SCALE, Decimal, SqlError};
 
 use super::expr_type::Type;
 use super::interval::parse_interval;
 use super::typed::{Typed, UnboundParameter, not_a};
+use super::zone::parse_moment;
 use crate::logical::{Constant, Expr, Func};
 
 impl Typed {
@@ -46,15 +47,7 @@ impl Typed {
                 number
             }
             Type::Decimal { .. } | Type::Double => Typed::number(text)?,
-            Type::Date | Type::Timestamp => {
-                let micros = orq_catalog::parse_timestamp(text.trim())
-                    .or_else(|| orq_catalog::parse_date(text.trim()).map(|days| i64::from(days) * MICROS_PER_DAY))
-                    .ok_or_else(|| not_a(text, "date").help("write 'YYYY-MM-DD' or 'YYYY-MM-DD HH:MM:SS'"))?;
-                match like {
-                    Type::Date => Typed::new(Expr::integer(micros.div_euclid(MICROS_PER_DAY)), Type::Date),
-                    _ => Typed::timestamp(micros),
-                }
-            }
+            Type::Date | Type::Timestamp => parse_moment(text, like)?,
             Type::Interval { .. } => parse_interval(text, None)?,
         })
     }

@@ -5,6 +5,7 @@ mod expr_type;
 mod interval;
 mod range_checks;
 mod typed;
+mod zone;
 
 pub use coerce::unify;
 pub use expr_type::Type;
@@ -13,3 +14,4 @@ pub use range_checks::{
     in_calendar, in_double_range, null_past_range, within_double, within_type, without_calendar_check,
 };
 pub use typed::{Typed, UnboundParameter};
+pub use zone::{is_utc, parse_zoned};

@@ -1,5 +1,6 @@
 //! Finds what the owners allow of one query, and counts its run against their approvals and budgets.
 
+use orq_engine::federation::clock::check_time;
 use orq_engine::federation::consent::{Invocation, Proposal, QueryRules};
 use orq_engine::federation::facts::QueryRequest;
 use orq_engine::query::Task;
@@ -11,13 +12,14 @@ use crate::coordination::snapshot::Snapshot;
 use crate::coordination::transaction::Transaction;
 use crate::state::context::RequestContext;
 
-/// Returns the owners' rules for this query, as the snapshot has them.
+/// Returns the owners' rules for this query, as the snapshot has them. No rule allows it at another time.
 pub(super) fn rules_for(
     context: &RequestContext<'_>,
     snapshot: &Snapshot,
     query: &QueryRequest,
     task: &Task,
 ) -> Result<QueryRules> {
+    check_time(task, snapshot.time)?;
     let registry = &snapshot.manifest().registry;
     let proposal = match &query.invocation {
         Some(invocation) => Some(invoked_proposal(context, snapshot, query, invocation)?),
@@ -45,7 +47,7 @@ fn invoked_proposal<'s>(
     if proposal.schema != context.federation.schema_digest() {
         return Err(Error::refused(format!("the schema has changed since proposal {id} was made: propose it again")));
     }
-    let proposed = QueryRequest::of_proposal(proposal, invocation.values.clone(), &query.options()?)?;
+    let proposed = QueryRequest::of_proposal(proposal, invocation.values.clone(), &query.options()?, query.time)?;
     if proposed != *query {
         return Err(Error::refused(format!("this is not the query of proposal {id}")));
     }
