@@ -104,7 +104,13 @@ impl Domain<'_> {
                 let number = self.names.fresh("row_number");
                 let calls = vec![(number, WindowCall::RowNumber)];
                 let numbered = std::mem::take(input).window(Vec::new(), selection.order.clone(), calls);
-                return self.push(numbered.filter(selection.as_conditions_on(number)));
+                let mut conditions = selection.as_conditions_on(number);
+                if selection.count == Some(1) {
+                    // An equality shows that one row is left for each combination of outer values.
+                    let place = Expr::integer(selection.offset.saturating_add(1));
+                    conditions = vec![Expr::from(number).with(Func::Equal, &place)];
+                }
+                return self.push(numbered.filter(conditions));
             }
             Plan::Aggregate { input, keys, aggregates } if keys.is_empty() => {
                 let (values, copies) = self.distinct_values();

@@ -4,7 +4,7 @@
 //! up. This is how latest-before and first-after joins take `n log n`, however they are written: by now each is a
 //! `row_number` over a join, of which a filter keeps the first.
 //!
-//! The rule is sound because the partition reads only the left side. So all pairs of one left row are in one partition,
+//! The rule is sound because the left row decides the partition. So all pairs of one left row are in one partition,
 //! whose first pair is the first of some left row.
 
 use orq_catalog::SqlError;
@@ -20,7 +20,7 @@ use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Func, JoinKind, Reduc
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::Relation;
 use crate::operators::sort::{describe_selection, order_word};
-use crate::physical::{Demand, Disjunction, JoinGraph, LEFT, OperatorKind, is_sortable, residual_of};
+use crate::physical::{Band, Demand, Disjunction, JoinGraph, LEFT, OperatorKind, RIGHT, is_sortable, residual_of};
 use crate::rewrite::{Rule, Rules};
 use crate::value::{Column, Data, Number};
 
@@ -52,8 +52,8 @@ impl FirstRows<'_> {
         mut conditions: Vec<Expr>,
         wanted: &ColumnSet,
     ) -> Result<Relation, SqlError> {
-        let columns = Vec::from_iter(tables.iter().map(Relation::ids));
-        let sides = self.divide(&columns, &conditions).filter(|sides| self.is_sortable(cx.rules, sides, &conditions));
+        let sides = self.divide(&tables, &conditions);
+        let sides = sides.filter(|sides| self.right_order(cx.rules, sides, &conditions).is_some());
         let Some(sides) = sides else { return join_all(cx, tables, conditions, wanted) };
         if !forms_pairs(cx, &tables, &conditions, wanted)? {
             return join_all(cx, tables, conditions, wanted);
@@ -77,17 +77,14 @@ impl FirstRows<'_> {
         on: &[Expr],
         wanted: &ColumnSet,
     ) -> Result<Relation, SqlError> {
-        if !self.is_sortable(cx.rules, &[left.ids(), right.ids()], on) {
+        let Some(order) = self.right_order(cx.rules, &[left.ids(), right.ids()], on) else {
             return join_operator(cx, kind, left, right, on, wanted);
-        }
+        };
         let condition = JoinCondition::analyse(&mut cx.evaluator, &mut left, &mut right, on)?;
         if condition.is_lookup(&left, &right) || right.rows == 0 {
             return join_operator(cx, kind, left, right, on, wanted);
         }
         cx.rules.fire(Rule::BestMatch);
-        // A key that reads the left side is the same in all pairs of a left row.
-        let left_columns = left.ids();
-        let order = Vec::from_iter(self.order.iter().filter(|key| !key.expr.within(&left_columns)).cloned());
         let mut predicate = describe_predicate(&cx.evaluator.names, on);
         let selection = Selection { order, ..Selection::default() };
         predicate.text += &match describe_selection(&cx.evaluator.names, &selection).order {
@@ -103,24 +100,49 @@ impl FirstRows<'_> {
         Ok(cx.recorder.end(joined.keeping(wanted)))
     }
 
-    /// Whether each left row's first match can be found by sorting.
-    fn is_sortable(&self, rules: &Rules, sides: &[ColumnSet; 2], on: &[Expr]) -> bool {
-        let reads_one_side = |key: &SortKey| sides.iter().any(|side| key.expr.within(side));
-        if !self.partition.iter().all(|key| key.within(&sides[LEFT])) || !self.order.iter().all(reads_one_side) {
-            return false;
+    /// The order of the right rows in which each left row's first match comes first, if sorting can find that match.
+    fn right_order(&self, rules: &Rules, sides: &[ColumnSet; 2], on: &[Expr]) -> Option<Vec<SortKey>> {
+        // A key that is the same in all pairs of a left row does not tell them apart.
+        let is_of_left =
+            |key: &Expr| key.within(&sides[LEFT]) || equals(key, on).any(|other| other.within(&sides[LEFT]));
+        if !self.partition.iter().all(is_of_left) || !sorts_first_match(rules, sides, on) {
+            return None;
         }
-        let unnamed = ColumnId(u32::MAX);
-        let least = [(unnamed, Aggregate::of(Reducer::Min, unnamed.into()))];
-        let sorts = |on: &[Expr]| is_sortable(rules, on, sides, &least);
-        let sorts_branches = |split: &Disjunction| split.branches.iter().all(|branch| sorts(&split.with(branch)));
-        sorts(on) || Disjunction::all(rules, &residual_of(on, sides)).iter().any(sorts_branches)
+        let keys = Vec::from_iter(self.order.iter().filter(|key| !is_of_left(&key.expr)));
+        let mut order = Vec::new();
+        for (place, &key) in keys.iter().enumerate() {
+            if key.expr.within(&sides[RIGHT]) {
+                order.push(key.clone());
+                continue;
+            }
+            // A gap such as `left - right` rises or falls with its right part, unless its left part is NULL. Then all
+            // pairs tie, which matters only to a later key.
+            let band = Band::of(&[key.expr.with(Func::Less, &Expr::integer(0))], sides, RIGHT)?;
+            let falls = band.low.is_some();
+            let left_part = band.low.or(band.high)?.expr;
+            let is_present = match left_part.as_column() {
+                Some(id) => on.iter().any(|term| term.with_nulls(&[id].into()).as_condition() == Expr::FALSE),
+                None => false,
+            };
+            if place + 1 < keys.len() && !is_present {
+                return None;
+            }
+            order.push(SortKey { expr: band.point, descending: key.descending != falls, ..key.clone() });
+        }
+        Some(order)
     }
 
     /// Divides the tables' columns into two sides, each of which its own conditions connect. The left has the tables of
     /// the partition, and those that are joined to them without passing a table of the order.
-    fn divide(&self, tables: &[ColumnSet], conditions: &[Expr]) -> Option<[ColumnSet; 2]> {
-        let partition = columns_of(self.partition);
-        let order = columns_of(self.order.iter().map(|key| &key.expr));
+    fn divide(&self, tables: &[Relation], conditions: &[Expr]) -> Option<[ColumnSet; 2]> {
+        let (single_rows, tables): (Vec<&Relation>, Vec<&Relation>) = tables.iter().partition(|table| table.rows <= 1);
+        let tables = Vec::from_iter(tables.into_iter().map(Relation::ids));
+        // A key that equals one of another table could be read on either side.
+        let mut partition = columns_of(self.partition.iter().filter(|key| equals(key, conditions).next().is_none()));
+        if partition.is_empty() {
+            partition = columns_of(self.partition);
+        }
+        let order = columns_of(self.order.iter().map(|key| &key.expr).filter(|key| !self.partition.contains(key)));
         let is_partitioned = |table: &ColumnSet| !table.is_disjoint(&partition);
         let is_ordered = |table: &ColumnSet| !is_partitioned(table) && !table.is_disjoint(&order);
         let has_order = tables.iter().any(is_ordered);
@@ -128,9 +150,32 @@ impl FirstRows<'_> {
         let start = tables.iter().find(|table| is_partitioned(table))?;
         let left = connected(start, tables.iter().filter(may_be_left).collect(), conditions);
         let others = Vec::from_iter(tables.iter().filter(|table| table.is_disjoint(&left)));
-        let right = connected(others.first()?, others.clone(), conditions);
-        others.iter().all(|table| !table.is_disjoint(&right)).then_some([left, right])
+        let mut right = connected(others.first()?, others.clone(), conditions);
+        if others.iter().any(|table| table.is_disjoint(&right)) {
+            return None;
+        }
+        // A table of one row joins any other at no cost.
+        right.extend(single_rows.into_iter().flat_map(Relation::ids));
+        Some([left, right])
     }
+}
+
+/// The expressions that the conditions equate with the key.
+fn equals<'a>(key: &'a Expr, conditions: &'a [Expr]) -> impl Iterator<Item = &'a Expr> {
+    conditions.iter().filter_map(move |term| match term.as_call()? {
+        (Func::Equal | Func::Same, [a, b]) if a == key => Some(b),
+        (Func::Equal | Func::Same, [a, b]) if b == key => Some(a),
+        _ => None,
+    })
+}
+
+/// Whether sorting finds the least number among each left row's matches.
+fn sorts_first_match(rules: &Rules, sides: &[ColumnSet; 2], on: &[Expr]) -> bool {
+    let unnamed = ColumnId(u32::MAX);
+    let least = [(unnamed, Aggregate::of(Reducer::Min, unnamed.into()))];
+    let sorts = |on: &[Expr]| is_sortable(rules, on, sides, &least);
+    let sorts_branches = |split: &Disjunction| split.branches.iter().all(|branch| sorts(&split.with(branch)));
+    sorts(on) || Disjunction::all(rules, &residual_of(on, sides)).iter().any(sorts_branches)
 }
 
 /// The columns of `start`, and of those `tables` that a chain of conditions on two tables each links to it.
