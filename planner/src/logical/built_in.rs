@@ -29,7 +29,7 @@ const SCALAR_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round
     power pow atan2 radians pi length char_length character_length octet_length lower upper substr substring left \
     right btrim ltrim rtrim trim strpos starts_with ends_with replace split_part concat concat_ws date_part date_trunc \
     make_date year month day asinh acosh atanh sind cosd tand asind acosd atand width_bucket num_nulls num_nonnulls \
-    bit_length initcap lpad rpad repeat overlay to_char date age date_bin make_timestamp to_timestamp to_date \
+    bit_length initcap lpad rpad repeat overlay to_char date age date_bin make_timestamp timezone to_timestamp to_date \
     reverse translate unaccent ascii chr levenshtein jaro_similarity jaro_winkler_similarity soundex regexp_like \
     regexp_matches";
 

@@ -1,6 +1,6 @@
 //! Binds each form of SQL expression.
 
-use orq_catalog::{MAX_TEXT_BYTES, SqlError, SqlType};
+use orq_catalog::{MAX_TEXT_BYTES, SqlError};
 use orq_error::excerpt;
 use orq_meter::spend;
 use sqlparser::ast::{
@@ -12,14 +12,14 @@ use super::call_syntax::fields;
 use crate::limits::MAX_EXPRESSION_SIZE;
 use crate::logical::{Expr, Func, TextFunc};
 use crate::sql::functions::calendar::{extract, overlaps};
-use crate::sql::functions::cast::{OnMisfit, cast, cast_to};
+use crate::sql::functions::cast::{OnMisfit, cast_to};
 use crate::sql::functions::operators::{arithmetic, bitwise, comparable, compare, compare_rows, is_comparison, negate};
 use crate::sql::functions::regex;
 use crate::sql::functions::scalar::{self, TEXT};
 use crate::sql::functions::text::concatenate;
 use crate::sql::scope::Binder;
 use crate::sql::syntax::unsupported;
-use crate::sql::types::{Type, Typed, is_utc, parse_interval, unify};
+use crate::sql::types::{Type, Typed, parse_interval, unify};
 
 fn negate_if(expr: Expr, negated: bool) -> Typed {
     Typed::boolean(if negated { expr.negated() } else { expr })
@@ -224,13 +224,7 @@ impl Binder<'_> {
                 let escape = self.escape(escape_char.as_deref())?;
                 negate_if(regex::similar_to(self.expr(expr)?, self.expr(pattern)?, escape)?, *negated)
             }
-            E::AtTimeZone { timestamp, time_zone } => {
-                if !self.expr(time_zone)?.as_text_constant().is_some_and(is_utc) {
-                    return Err(unsupported("a time zone other than 'UTC'"));
-                }
-                let moment = self.expr(timestamp)?.expect(Type::Timestamp, "AT TIME ZONE")?;
-                cast(moment, SqlType::Timestamp, OnMisfit::Fails)?
-            }
+            E::AtTimeZone { timestamp, time_zone } => self.function_of("timezone", &[time_zone, timestamp])?,
             E::Extract { field, expr, .. } => extract(field.to_string().trim_matches('\''), self.expr(expr)?)?,
             E::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
                 self.function_of("ceil", &[expr])?

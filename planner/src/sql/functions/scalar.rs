@@ -16,7 +16,8 @@ use super::to_date::read_moment;
 use super::unknown::unknown;
 use crate::limits::MAX_SCALE;
 use crate::logical::{Expr, FallibleStep, Func, MATH_FUNCTIONS, Rounding, TextFunc};
-use crate::sql::types::{SECOND, Type, Typed, in_calendar, unify};
+use crate::sql::syntax::unsupported;
+use crate::sql::types::{SECOND, Type, Typed, in_calendar, is_utc, unify};
 
 pub const TEXT: Type = Type::Text { bytes: 0 };
 
@@ -238,6 +239,10 @@ pub fn call(name: &str, values: Vec<Typed>) -> Result<Typed, SqlError> {
             let day = Expr::call(Func::MakeDate, &fields[..3]).apply(Func::Midnight);
             Ok(Typed::new(day.with(Func::Add, &time), Type::Timestamp))
         }
+        ("timezone", 2) if value(0).as_text_constant().is_some_and(is_utc) => {
+            cast(args.get(1, Type::Timestamp)?, SqlType::Timestamp, OnMisfit::Fails)
+        }
+        ("timezone", 2) => Err(unsupported("a time zone other than 'UTC'")),
         ("to_timestamp", 1) => {
             let micros = args.get(0, Type::Double)?.expr.with(Func::Multiply, &Expr::integer(SECOND));
             Ok(in_calendar(micros.apply(Func::Round { digits: 0, how: Rounding::Nearest }), Type::Timestamp))

@@ -40,6 +40,9 @@ pub fn parse_zoned(text: &str) -> Result<Typed, SqlError> {
 
 /// Both numbers are in microseconds.
 fn local_time_and_offset(text: &str) -> Result<(i64, i64), SqlError> {
+    if text.trim().eq_ignore_ascii_case("epoch") {
+        return Ok((0, 0));
+    }
     let with_zone = || {
         let text = text.trim();
         let after_date = text.find([' ', 'T'])? + 1;
