@@ -19,6 +19,12 @@ fn exercise(session: &mut dyn Session, is_analyst: bool) {
     expect(session.run(&format!("{JOIN}; SELECT 1")), &["Ann,14.75 O'Neil,NULL NULL,23.00", "1"]);
     expect(session.run_with("SELECT count(*) FROM people WHERE name = $1", &["O'Neil".into()]), &["1"]);
 
+    // All members take the same time, and keep it for the whole script.
+    let timed = "SELECT now(), count(*) FROM people WHERE id = 1 AND current_date > DATE '2025-01-01'";
+    let answers = session.run(&format!("{timed}; {timed}")).unwrap();
+    assert!(answers.iter().all(|answer| answer.rows == answers[0].rows && answer.rows[0][1] == 1.into()));
+    assert_eq!(answers.len(), if is_analyst { 2 } else { 0 });
+
     // Every statement is checked before the first runs, and an error points into the whole script.
     let mut taken = 0;
     let outcome = session.stream("SELECT 1;\nSELECT  nme FROM people", &[], &mut |_| {

@@ -153,6 +153,21 @@ fn a_parameter_is_a_value_and_a_threshold_needs_its_own_waiver() {
 }
 
 #[test]
+fn an_approval_of_a_query_that_reads_the_time_holds_at_any_time() {
+    let cluster = governed("");
+    let sql = "SELECT CASE WHEN current_date < DATE '2020-01-01' THEN max(person) ELSE max(cost) END AS most, \
+               now() > DATE '2025-01-01' AS late FROM claims";
+    let id = propose(&cluster, sql);
+    let shown = cluster.call(&format!("proposal show --home f/north {id}")).ok();
+    assert!(shown.contains("claims.person: max"), "{shown}");
+    approve(&cluster, &["north", "south"], &id, "--runs 3");
+    assert_eq!(run(&cluster, &id).ok(), "most,late\n40,true\n");
+    assert_eq!(cluster.row(sql), "40,true");
+    let job = cluster.call(&format!("proposal run --home f/study --detach {id}")).ok();
+    assert_eq!(cluster.call(&format!("fetch --home f/study --format csv {}", job.trim())).ok(), "most,late\n40,true\n");
+}
+
+#[test]
 fn a_changed_client_gets_no_further() {
     let mut cluster = governed("");
     let id = propose(&cluster, "--param least:INTEGER SELECT count(*) FROM claims WHERE cost > $least");

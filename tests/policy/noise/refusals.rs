@@ -13,6 +13,7 @@ fn a_refusal_names_the_step_and_the_nearest_query() {
         ("SELECT pay FROM people", "each row of the result is about one person", "end with count"),
         ("SELECT id, sum(pay) FROM people GROUP BY id", "about one person", "do not group by the person"),
         ("SELECT max(pay) FROM people", "max gives one person's value", "percentile_cont(0.95)"),
+        ("SELECT arg_max(town, pay) FROM people", "a window", "PARTITION BY"),
         ("SELECT sum(wealth) FROM people", "sum(wealth) has no bounds", "least(greatest(wealth, LOW), HIGH)"),
         ("SELECT count(DISTINCT pay) FROM people", "counts other values than people", "GROUP BY those values"),
         ("SELECT count(*) FROM people JOIN visits ON town = clinic", "a join on town = clinic", "plain equality"),
