@@ -174,7 +174,7 @@ def test_a_pipeline_skips_what_follows_an_error(connection):
         ("SELECT pya FROM staff", None, "42703", 8),
         ("SELECT id FROM staff, teams", None, "42702", 8),
         ("SELECT role, count(*) FROM staff", None, "42803", ...),
-        ("SELECT now()", None, "42883", 8),
+        ("SELECT nope()", None, "42883", 8),
         ("SELECT DATE 'never'", None, "22P02", ...),
         ("SELECT (SELECT id FROM staff)", None, "21000", None),
         ("DELETE FROM staff", None, "25006", None),

@@ -7,6 +7,7 @@
 //! as text. The `pgwire` crate supplies the messages and SCRAM.
 
 mod catalog;
+mod clients;
 mod endpoint;
 mod error;
 mod pool;

@@ -1,28 +1,22 @@
 //! The listener, and the state that its connections share.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use orq_engine::{Error, ErrorKind};
-use orq_error::lock;
 use pgwire::api::auth::Password;
-use pgwire::messages::cancel::CancelRequest;
-use subtle::ConstantTimeEq;
 
+use crate::clients::Clients;
 use crate::endpoint::Endpoint;
 use crate::error::{PgError, Result};
 use crate::pool::{Backend, Pool};
 use crate::protocol::login::{self, Caller};
 use crate::protocol::tls::Certificate;
 use crate::protocol::wire::Wire;
-use crate::session::{self, CancelKey};
-use crate::{sqlstate, thread};
+use crate::{session, sqlstate, thread};
 
-const MAX_CLIENTS: usize = 100;
 /// This also counts connections that have not logged in, so that there is room for requests to cancel.
 const MAX_CONNECTIONS: usize = 300;
 
@@ -36,14 +30,7 @@ struct Shared {
     pool: Pool,
     password: Password,
     certificate: Option<Certificate>,
-    /// The keys are the ids of the clients that have logged in.
-    clients: Mutex<BTreeMap<i32, Arc<CancelKey>>>,
-}
-
-/// A client's entry in [`Shared::clients`]. Dropping it removes the entry, also after a panic.
-struct ClientSlot<'a> {
-    shared: &'a Shared,
-    key: Arc<CancelKey>,
+    clients: Arc<Clients>,
 }
 
 impl Gateway {
@@ -53,7 +40,7 @@ impl Gateway {
         let pool = Pool::new(backend);
         let password = login::salted(password).map_err(failed)?;
         let listener = TcpListener::bind(address).map_err(failed)?;
-        Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, certificate, clients: Mutex::default() }) })
+        Ok(Gateway { listener, shared: Arc::new(Shared { pool, password, certificate, clients: Arc::default() }) })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -102,38 +89,18 @@ impl Shared {
 
     fn log_in_and_serve(&self, wire: &mut Wire) -> Result {
         match login::authenticate(wire, &self.password, self.certificate.as_ref())? {
-            Caller::Canceller(request) => self.cancel(&request),
+            Caller::Canceller(request) => {
+                if let Some(client) = self.clients.get(request.pid)
+                    && client.has_secret(&request.secret_key.to_bytes())
+                {
+                    client.cancel();
+                }
+            }
             Caller::Client(parameters) => {
-                let slot = self.register_client()?;
-                session::serve(wire, &self.pool, &slot.key, &parameters)?;
+                let slot = self.clients.register(login::random()?, wire.socket()?)?;
+                session::serve(wire, &self.pool, &slot, &parameters)?;
             }
         }
         Ok(())
-    }
-
-    fn register_client(&self) -> Result<ClientSlot<'_>> {
-        let mut clients = lock(&self.clients);
-        let Some(id) = (1..=MAX_CLIENTS as i32).find(|id| !clients.contains_key(id)) else {
-            let message = format!("the gateway has {MAX_CLIENTS} clients already");
-            return Err(PgError::fatal(sqlstate::TOO_MANY_CONNECTIONS, message));
-        };
-        let key = Arc::new(CancelKey { id, secret: login::random()?, is_cancelled: AtomicBool::new(false) });
-        clients.insert(id, key.clone());
-        Ok(ClientSlot { shared: self, key })
-    }
-
-    fn cancel(&self, request: &CancelRequest) {
-        let clients = lock(&self.clients);
-        let Some(key) = clients.get(&request.pid) else { return };
-        let knows_secret: bool = key.secret[..].ct_eq(&request.secret_key.to_bytes()).into();
-        if knows_secret {
-            key.is_cancelled.store(true, Ordering::Relaxed);
-        }
-    }
-}
-
-impl Drop for ClientSlot<'_> {
-    fn drop(&mut self) {
-        lock(&self.shared.clients).remove(&self.key.id);
     }
 }

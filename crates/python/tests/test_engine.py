@@ -135,6 +135,7 @@ def test_a_list_is_a_parameter():
     ):
         assert engine.run(among, [values]).rows == [(1,), (3,)]
     assert engine.run(among, [[]]).rows == []
+    assert engine.run("SELECT a FROM t WHERE a = ANY($1::int[])", [["2"]]).rows == [(2,)]
     assert engine.run("SELECT a FROM t WHERE b <> ALL($2) AND a > $1", [0, ["x", "')"]]).rows == [(2,)]
     assert engine.explain(among, [[1, 2]]).rounds > 0
     with pytest.raises(orq_sql.InvalidError, match="inside ANY or ALL"):

@@ -11,6 +11,7 @@ use super::fill::{self, Identity};
 use super::natives::{self, SetConfigCall};
 use super::storage::{CREATE_TABLES, from_sqlite, to_sqlite};
 use super::translate::{Relation, Translator};
+use crate::clients::Clients;
 use crate::error::{PgError, Result};
 use crate::pool::Pool;
 use crate::protocol::decode::text_bytes;
@@ -24,6 +25,7 @@ const LIMITS: &str = "PRAGMA temp_store = MEMORY; PRAGMA hard_heap_limit = 10737
 
 pub struct Catalog {
     database: Connection,
+    clients: Arc<Clients>,
     /// The native function `set_config` adds to this while a query runs.
     set_config_calls: Arc<Mutex<Vec<SetConfigCall>>>,
 }
@@ -35,14 +37,15 @@ pub struct CatalogAnswer {
 }
 
 impl Catalog {
-    pub fn new(pool: &Pool, identity: &Identity) -> Result<Catalog> {
+    pub fn new(pool: &Pool, identity: &Identity, clients: &Arc<Clients>) -> Result<Catalog> {
         let mut database = Connection::open_in_memory()?;
         let set_config_calls = Arc::default();
         natives::register(&database, Arc::clone(&set_config_calls))?;
+        natives::register_signals(&database, clients)?;
         database.execute_batch(LIMITS)?;
         database.execute_batch(CREATE_TABLES)?;
         with_deep_stack(|| fill::all(&mut database, &pool.schema, &pool.tables, identity))?;
-        Ok(Catalog { database, set_config_calls })
+        Ok(Catalog { database, clients: Arc::clone(clients), set_config_calls })
     }
 
     /// Translates a query into SQLite's SQL, and completes the types of its `parameters`.
@@ -70,6 +73,10 @@ impl Catalog {
         self.database.execute("DELETE FROM pg_settings", [])?;
         for setting in settings.all() {
             self.database.prepare_cached("INSERT INTO pg_settings (name, setting) VALUES (?, ?)")?.execute(setting)?;
+        }
+        self.database.execute("DELETE FROM pg_stat_activity", [])?;
+        for id in self.clients.ids() {
+            self.database.prepare_cached("INSERT INTO pg_stat_activity (pid) VALUES (?)")?.execute([id])?;
         }
         let mut statement = self.database.prepare(sql)?;
         let used = values.iter().take(statement.parameter_count()).map(to_sqlite);

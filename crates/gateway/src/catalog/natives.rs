@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 
 use super::names::{bare_name, name_parts, quote_ident, quote_literal};
 use super::storage::{from_sqlite, to_sqlite};
+use crate::clients::{Client, Clients};
 use crate::protocol::types::{TEXT, Type};
 use crate::protocol::{decode, encode};
 use crate::settings::Assignment;
@@ -55,6 +56,21 @@ pub fn register(database: &Connection, set_config_calls: Arc<Mutex<Vec<SetConfig
         Ok(value)
     })?;
     database.pragma_update(None, "case_sensitive_like", true)
+}
+
+/// Adds the functions that stop a client by its id. Each returns whether there is such a client.
+pub fn register_signals(database: &Connection, clients: &Arc<Clients>) -> Result<()> {
+    let add = |name: &str, signal: fn(&Client)| {
+        let clients = Arc::clone(clients);
+        database.create_scalar_function(name, 1, FunctionFlags::SQLITE_UTF8, move |call| {
+            let id: Option<i32> = call.get(0)?;
+            let Some(client) = id.and_then(|id| clients.get(id)) else { return Ok(false) };
+            signal(&client);
+            Ok(true)
+        })
+    };
+    add("cancel_client", Client::cancel)?;
+    add("disconnect_client", Client::disconnect)
 }
 
 /// `from_text(text, type)` casts a text to the type with that OID.

@@ -46,6 +46,8 @@ CREATE TABLE pg_roles (
   rolvaliduntil text, rolbypassrls bool DEFAULT 0, rolconfig _text);
 CREATE TABLE pg_tablespace (oid oid, spcname text, spcowner oid DEFAULT 10, spcacl _text, spcoptions _text);
 CREATE TABLE pg_settings (name text, setting text, unit text, vartype text DEFAULT 'string');
+-- Only the id of each client is known.
+CREATE TABLE pg_stat_activity (pid int4, datname text, usename text, application_name text, state text, query text);
 
 -- derived.sql fills these tables from those above.
 CREATE TABLE pg_tables (schemaname text, tablename text, tableowner text, tablespace text, hasindexes bool);

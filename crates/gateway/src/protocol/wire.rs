@@ -77,6 +77,11 @@ impl Wire {
         Ok(())
     }
 
+    /// Returns a second handle on the socket, by which another thread can close it.
+    pub fn socket(&self) -> io::Result<TcpStream> {
+        self.stream.try_clone()
+    }
+
     pub fn is_encrypted(&self) -> bool {
         self.tls.is_some()
     }

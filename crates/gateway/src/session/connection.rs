@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::atomic::AtomicBool;
 
 use orq_engine::Noise;
 
 use super::statement::{Portal, Statement};
 use super::transaction::Transaction;
 use crate::catalog::{Catalog, Identity};
+use crate::clients::ClientSlot;
 use crate::error::{PgError, Result};
 use crate::pool::Pool;
 use crate::protocol::wire::Wire;
@@ -17,7 +17,7 @@ use crate::sqlstate;
 pub struct Connection<'a> {
     pub wire: &'a mut Wire,
     pub pool: &'a Pool,
-    pub cancel_key: &'a CancelKey,
+    pub slot: &'a ClientSlot<'a>,
     pub identity: Identity,
     pub transaction: Transaction,
     /// The keys are names, here and for portals. The unnamed statement and portal have an empty one.
@@ -29,13 +29,6 @@ pub struct Connection<'a> {
     pub reported: Vec<(&'static str, String)>,
     /// There is nothing here if the last answer was exact.
     pub last_noise: Option<Noise>,
-}
-
-/// What another connection must present to cancel a client's statement, and the flag that it then sets.
-pub struct CancelKey {
-    pub id: i32,
-    pub secret: [u8; 4],
-    pub is_cancelled: AtomicBool,
 }
 
 impl Connection<'_> {
@@ -64,7 +57,7 @@ impl Connection<'_> {
     pub fn catalog(&mut self) -> Result<&mut Catalog> {
         let catalog = match self.catalog.take() {
             Some(catalog) => catalog,
-            None => Catalog::new(self.pool, &self.identity)?,
+            None => Catalog::new(self.pool, &self.identity, self.slot.all)?,
         };
         Ok(self.catalog.insert(catalog))
     }

@@ -107,7 +107,7 @@ impl Connection<'_> {
     /// Waits for a session of the pool, and runs the query there.
     fn query_engine(&mut self, sql: &str, values: &[Value]) -> Result<Rows> {
         let settings = self.transaction.settings();
-        let mut watchdog = Watchdog::new(self.wire, &self.cancel_key.is_cancelled, settings);
+        let mut watchdog = Watchdog::new(self.wire, &self.slot.own.is_cancelled, settings);
         let engine_settings = settings.for_engine();
         let answer = loop {
             let outcome = self.pool.lend(TICK, |session| {
@@ -138,7 +138,7 @@ impl Connection<'_> {
         let settings = self.transaction.settings();
         let fields = &statement.fields;
         let interrupt = catalog.interrupt_handle();
-        let mut watchdog = Watchdog::new(self.wire, &self.cancel_key.is_cancelled, settings);
+        let mut watchdog = Watchdog::new(self.wire, &self.slot.own.is_cancelled, settings);
         let answer = watchdog.supervise(|| interrupt.interrupt(), || catalog.run(sql, values, fields, settings))?;
         for call in answer.set_config_calls {
             self.assign(&[call.assignment], call.is_local)?;

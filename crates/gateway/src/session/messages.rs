@@ -11,10 +11,11 @@ use pgwire::messages::response::ReadyForQuery;
 use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus, SecretKey};
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Request};
 
-use super::connection::{CancelKey, Connection};
+use super::connection::Connection;
 use super::statement::Portal;
 use super::transaction::Transaction;
 use crate::catalog::Identity;
+use crate::clients::ClientSlot;
 use crate::error::{PgError, Result};
 use crate::pool::Pool;
 use crate::protocol::decode;
@@ -25,19 +26,19 @@ use crate::sql::script::{self, StatementText};
 use crate::sqlstate;
 
 /// Answers a client that has logged in, until it leaves.
-pub fn serve(wire: &mut Wire, pool: &Pool, cancel_key: &CancelKey, parameters: &BTreeMap<String, String>) -> Result {
+pub fn serve(wire: &mut Wire, pool: &Pool, slot: &ClientSlot<'_>, parameters: &BTreeMap<String, String>) -> Result {
     let transaction = Transaction::new(Settings::at_startup(parameters)?);
     let user = parameters.get("user").cloned().unwrap_or_default();
     let database = parameters.get("database").unwrap_or(&user).clone();
     wire.lift_login_limits()?;
     wire.send(Reply::Authentication(Authentication::Ok))?;
-    let secret = SecretKey::I32(i32::from_be_bytes(cancel_key.secret));
-    wire.send(Reply::BackendKeyData(BackendKeyData::new(cancel_key.id, secret)))?;
+    let secret = SecretKey::I32(i32::from_be_bytes(slot.own.secret));
+    wire.send(Reply::BackendKeyData(BackendKeyData::new(slot.own.id, secret)))?;
     let mut connection = Connection {
         wire,
         pool,
-        cancel_key,
-        identity: Identity { user, database, id: cancel_key.id },
+        slot,
+        identity: Identity { user, database, id: slot.own.id },
         transaction,
         statements: BTreeMap::new(),
         portals: BTreeMap::new(),
@@ -55,7 +56,7 @@ impl Connection<'_> {
         let mut is_skipping = false;
         loop {
             let Received { request, has_bad_text } = self.wire.receive()?;
-            self.cancel_key.is_cancelled.store(false, Ordering::Relaxed);
+            self.slot.own.is_cancelled.store(false, Ordering::Relaxed);
             let ends_cycle =
                 matches!(request, Request::Sync(_)) || (matches!(request, Request::Query(_)) && !is_skipping);
             let outcome = match request {

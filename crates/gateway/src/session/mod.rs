@@ -11,5 +11,4 @@ mod statement;
 mod transaction;
 mod watchdog;
 
-pub use connection::CancelKey;
 pub use messages::serve;

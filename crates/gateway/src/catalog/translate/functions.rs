@@ -51,6 +51,8 @@ const CATALOG_FUNCTIONS: &[Template] = &[
     ),
     scalar("set_config", &[TEXT, TEXT, BOOL], TEXT, "set_config({0}, {1}, {2})"),
     scalar("pg_backend_pid", &[], INT4, "(SELECT _client FROM pg_database)"),
+    scalar("pg_cancel_backend", &[INT4], BOOL, "cancel_client({0})"),
+    scalar("pg_terminate_backend", &[INT4], BOOL, "disconnect_client({0})"),
     scalar("pg_my_temp_schema", &[], OID, "(0 + 0)"),
     scalar("pg_encoding_to_char pg_client_encoding getdatabaseencoding", &[], TEXT, "'UTF8'"),
     scalar("format_type", &[OID, INT4], TEXT, "format_type({0}, coalesce({1}, -1))"),
