@@ -25,6 +25,9 @@ fn arg_max_ranks_by_one_column_and_takes_one_row_of_the_other() {
     assert_refused(&mut staff(Some(&grant("staff.role staff.pay", "max median"))), sql, "staff.pay");
     assert_refused(&mut staff(Some(&grant("staff.pay", "select order filter"))), sql, "staff.role");
     assert_usual(&mut staff(Some(&every_use())), sql);
+    let beside_median = "SELECT arg_min(role, pay), median(pay) FILTER (WHERE role IS NOT NULL) FROM staff";
+    let policy = grant("staff.role", "max filter") + &grant("staff.pay", "median filter");
+    assert_refused(&mut staff(Some(&policy)), beside_median, "staff.pay: analyst has no grant to order");
     let mut engine = staff(Some(&(every_use() + &threshold("staff", "id", 3))));
     assert_refused(&mut engine, sql, "threshold");
 }

@@ -102,6 +102,11 @@ impl Names {
         self.fresh(self.describe_aggregate(aggregate))
     }
 
+    /// Returns the steps of planning that it takes to copy all of this.
+    pub fn copying_steps(&self) -> usize {
+        30 * (self.names.len() + self.calls.len())
+    }
+
     /// Returns the number of the next call of an aggregate function.
     pub fn begin_call(&mut self) -> usize {
         self.calls_begun += 1;

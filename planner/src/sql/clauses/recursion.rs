@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use orq_catalog::{SqlError, normalize};
 use orq_error::excerpt;
+use orq_meter::spend;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::from::aliased;
@@ -86,6 +87,7 @@ impl Binder<'_> {
 
     /// Binds something that will be no part of the plan.
     fn on_trial<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T, SqlError>) -> Result<T, SqlError> {
+        spend(self.names.copying_steps());
         let mut names = self.names.clone();
         let tables_read = self.tables_read;
         let outcome = bind(self);
@@ -97,7 +99,8 @@ impl Binder<'_> {
 
     /// Counts the steps that may give rows.
     fn depth(&mut self, query: &RecursiveQuery<'_>) -> Result<Option<usize>, SqlError> {
-        let open_values = self.open_values;
+        // Inside another query, it may read a value that was bound before it.
+        let open_values = if self.scopes.is_empty() { self.open_values } else { 0 };
         let mut level = self.first_level(query)?;
         let no_rows = Relation { plan: level.plan.clone().filter([Expr::FALSE]), fields: level.fields.clone() };
         let Some(from_no_rows) = self.next_level(query, no_rows)? else { return Ok(None) };

@@ -4,6 +4,7 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::Zero;
 use orq_catalog::{MICROS_PER_DAY, SqlError, Value};
+use orq_circuit::Graph;
 use orq_meter::spend;
 use sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr};
 
@@ -13,6 +14,7 @@ use crate::sql::functions::date_arithmetic::{as_micros, months_and_micros};
 use crate::sql::functions::operators::{arithmetic, compare};
 use crate::sql::scope::{Binder, Field, Relation, Scope};
 use crate::sql::types::{Type, Typed, unify};
+use crate::value::folded;
 
 pub const NAME: &str = "generate_series";
 
@@ -32,6 +34,15 @@ fn units(expr: &Expr) -> Option<BigInt> {
         }
         (_, Some((Func::Midnight, [days]))) => Some(units(days)? * MICROS_PER_DAY),
         _ => None,
+    }
+}
+
+/// Works out an end such as `date_trunc('month', now())`. One that is NULL, or has failed, stays as it is.
+fn evaluate(end: &mut Expr) {
+    if units(end).is_none()
+        && let Some(number @ Constant::Number(..)) = folded(&Graph::new(0, 1), end)
+    {
+        *end = Expr::Constant(number);
     }
 }
 
@@ -67,7 +78,12 @@ impl Binder<'_> {
             _ => Err(misused()),
         });
         let written: Vec<&ast::Expr> = written.collect::<Result<_, _>>()?;
-        let (values, _) = self.inside(Scope::over(Vec::new(), NAME), |binder| binder.exprs(written))?;
+        let (mut values, _) = self.inside(Scope::over(Vec::new(), NAME), |binder| binder.exprs(written))?;
+        if self.open_values == 0 {
+            for end in values.iter_mut().take(2) {
+                evaluate(&mut end.expr);
+            }
+        }
         let (start, stop, step) = match &values[..] {
             [start, stop] => (start, stop, Typed::integer(1)),
             [start, stop, step] => (start, stop, step.clone()),

@@ -24,7 +24,8 @@ pub fn bind(
     let value = value.resolved()?;
     let key = Expr::when(Expr::all([filter, value.expr.is_present()]), key.resolved()?.expr, Expr::NULL);
     let order = [SortKey { expr: key.clone(), descending: name.contains("max"), nulls_first: false }];
-    let number = scope.early_windows.column(&[], &order, WindowCall::RowNumber, names);
+    // Policies exempt a median's window. The constant partition keeps this one from ever being shared with that.
+    let number = scope.early_windows.column(&[Expr::TRUE], &order, WindowCall::RowNumber, names);
     let is_first = Expr::all([number.with(Func::Equal, &Expr::integer(1)), key.is_present()]);
     let first = Aggregate::of(Reducer::Max, value.expr).filtered(is_first);
     Ok(Typed::new(defined(&mut scope.aggregates, first, || names.fresh(name)), value.ty))

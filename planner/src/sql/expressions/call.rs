@@ -8,6 +8,7 @@ use super::call_syntax::{CallSyntax, fields};
 use super::{arg_extreme, percentile};
 use crate::logical::{Expr, Function, FunctionKind, is_aggregate, is_arg_extreme, is_window, reads_clock};
 use crate::sql::functions::aggregate::AggregateCall;
+use crate::sql::functions::unknown::unknown;
 use crate::sql::functions::{scalar, user};
 use crate::sql::scope::{Binder, defined};
 use crate::sql::syntax::unsupported;
@@ -36,6 +37,7 @@ impl<'a> Binder<'a> {
             Some(over) => self.window_call(&syntax, over, skips_nulls),
             None if is_aggregate(name) || self.user_aggregate(name).is_some() => self.aggregate_call(&syntax),
             None if is_window(name) => Err(SqlError::new(format!("{name} needs an OVER clause"))),
+            None if name == "unnest" && self.user_function(name).is_none() => Err(unknown(name, syntax.args.len())),
             None if name == "grouping" && !modified => self.grouping(&syntax.args),
             None => {
                 let args = self.exprs(syntax.args.iter().copied())?;

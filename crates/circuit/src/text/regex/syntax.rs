@@ -2,12 +2,15 @@
 
 use std::str::Chars;
 
+use orq_meter::spend;
 use regex_syntax::ast::ClassAsciiKind;
 use regex_syntax::hir::Hir;
 use regex_syntax::{Error, ParserBuilder};
 
 /// Groups, repetitions and alternatives may nest this deep.
 const MAX_NESTING: u32 = 64;
+/// Ignoring case takes this many steps of planning for each character of a range.
+const STEPS_TO_FOLD_CASE: usize = 20;
 
 pub(super) fn parse(pattern: &str, ignore_case: bool) -> Result<Hir, String> {
     let mut builder = ParserBuilder::new();
@@ -62,35 +65,54 @@ fn literal(character: char) -> String {
 }
 
 /// Respells a bracket expression, whose `[` has been read. In PostgreSQL these do not nest, and have no operators.
+///
+/// The listed characters get brackets of their own. Ignoring case would otherwise go through all of a class like `\W`.
 fn bracket(rest: &mut Chars<'_>) -> Result<String, String> {
-    let mut written = "[".to_owned();
-    if rest.as_str().starts_with('^') {
-        written.extend(rest.next());
-    }
-    let opening = written.len();
+    let negation = if rest.as_str().starts_with('^') { "^" } else { "" };
+    *rest = rest.as_str()[negation.len()..].chars();
+    let mut listed = String::new();
+    let mut classes = String::new();
     // A hyphen makes a range only after a character that is not part of one yet.
     let mut may_begin_range = false;
     let mut is_in_range = false;
     loop {
-        let character = rest.next().ok_or("a bracket is not closed")?;
-        match character {
-            ']' if written.len() > opening => return Ok(written + "]"),
+        let item = match rest.next().ok_or("a bracket is not closed")? {
+            ']' if !listed.is_empty() => return Ok(format!("[{negation}[{listed}]{classes}]")),
+            ']' if !classes.is_empty() => return Ok(format!("[{negation}{classes}]")),
             '-' if may_begin_range && !rest.as_str().starts_with(']') => {
-                written.push('-');
+                spend(STEPS_TO_FOLD_CASE * greatest_code_point(rest.as_str()));
+                listed.push('-');
                 may_begin_range = false;
                 is_in_range = true;
                 continue;
             }
-            '[' if rest.as_str().starts_with([':', '.', '=']) => written += &named_class(rest)?,
+            '[' if rest.as_str().starts_with([':', '.', '=']) => named_class(rest)?,
             '\\' if rest.as_str().starts_with(['y', 'Y', 'm', 'M']) => {
                 return Err("brackets cannot hold the edge of a word".to_owned());
             }
-            '\\' => written += &escape(rest)?,
-            _ if character.is_ascii_alphanumeric() => written.push(character),
-            _ => written += &literal(character),
+            '\\' => escape(rest)?,
+            character if character.is_ascii_alphanumeric() => character.into(),
+            character => literal(character),
+        };
+        let is_class = item.starts_with('[');
+        if is_class && is_in_range {
+            return Err("a range cannot end in a class".to_owned());
         }
-        may_begin_range = !std::mem::take(&mut is_in_range) && !written.ends_with(']');
+        let items = if is_class { &mut classes } else { &mut listed };
+        items.push_str(&item);
+        may_begin_range = !is_in_range && !is_class;
+        is_in_range = false;
     }
+}
+
+/// Returns a bound on the character that the text begins with, which may be an escape.
+fn greatest_code_point(text: &str) -> usize {
+    let greatest = match text.strip_prefix('\\') {
+        Some(escaped) if escaped.starts_with('U') => char::MAX,
+        Some(escaped) => escaped.chars().next().unwrap_or_default().max('\u{ffff}'),
+        None => text.chars().next().unwrap_or_default(),
+    };
+    greatest as usize
 }
 
 /// Reads `[:alpha:]`, whose `[` has been read.
@@ -99,5 +121,5 @@ fn named_class(rest: &mut Chars<'_>) -> Result<String, String> {
     let known = parts.filter(|(name, _)| ClassAsciiKind::from_name(name).is_some());
     let (name, after) = known.ok_or("brackets hold an unknown class")?;
     *rest = after.chars();
-    Ok(format!("[:{name}:]"))
+    Ok(format!("[[:{name}:]]"))
 }
