@@ -4,6 +4,7 @@
 
 mod faults;
 pub mod generator;
+mod without_pairs;
 
 use std::ops::Range;
 

@@ -1,6 +1,7 @@
 //! Every block of code in the manual is run or checked. `cli/src/manual.rs` also parses each `orq-sql` command.
 
 mod blocks;
+mod linkage;
 #[cfg(unix)]
 mod scripts;
 
@@ -22,6 +23,8 @@ enum BlockKind {
     Session,
     /// The block is a query over `examples/` in `docs/sql.md`, or the CSV result or the error that follows one.
     Query,
+    /// The block is the schema or the query of `docs/linkage.md`.
+    Linkage,
     Schema,
     Policy,
     Source,
@@ -47,6 +50,7 @@ fn kind(block: &Block) -> Option<BlockKind> {
         (page, _) if ELSEWHERE.contains(&page) => BlockKind::Elsewhere,
         (_, "console") => BlockKind::Session,
         ("docs/sql.md", "sql" | "text") => BlockKind::Query,
+        ("docs/linkage.md", "sql") => BlockKind::Linkage,
         (_, "sql") => BlockKind::Schema,
         ("docs/files.md", "toml") => BlockKind::Recipe,
         (_, "toml") if starts("url") => BlockKind::Source,

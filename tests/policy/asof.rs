@@ -2,7 +2,7 @@
 
 use orq_engine::Scheme;
 
-use super::{assert_refused, every_use, grant, rows, study, threshold};
+use super::{all_uses, assert_refused, every_use, grant, inexact_grant, rows, study, threshold};
 
 const ASOF: &str = "SELECT sum(cost) FROM people ASOF JOIN claims ON id = patient AND kind <= zip";
 const LATERAL: &str = "SELECT sum(cost) FROM people, \
@@ -20,7 +20,11 @@ fn its_inequality_orders_the_right_side() {
 
 #[test]
 fn thresholds_and_noise_treat_both_alike() {
-    let noise = "[[noise]]\ntable = 'claims'\nperson = 'patient'\nmax_rows = 2\nepsilon = 0.1\nbudget = 1\n";
+    let rule = |table: &str, person: &str| {
+        format!("[[noise]]\ntable = '{table}'\nperson = '{person}'\nmax_rows = 2\nepsilon = 0.1\nbudget = 1\n")
+    };
+    let noise = inexact_grant("*", &all_uses()) + &rule("claims", "patient") + &rule("people", "id");
+    let mut noisy = study(Scheme::Clear, Some(&noise));
     let governed = |rule: &str| study(Scheme::Clear, Some(&(every_use() + rule)));
     for sql in [ASOF, LATERAL] {
         let sql = sql.replace("sum(cost)", "count(*)");
@@ -28,8 +32,12 @@ fn thresholds_and_noise_treat_both_alike() {
         let matched: usize = exact[0].parse().unwrap();
         assert_eq!(rows(&mut governed(&threshold("claims", "patient", matched)), &sql), exact);
         assert!(rows(&mut governed(&threshold("claims", "patient", matched + 1)), &sql).is_empty());
-        assert!(governed(noise).run(&sql).unwrap()[0].noise.is_some());
+        assert!(noisy.run(&sql).unwrap()[0].noise.is_some());
         // Without the equality, one patient's claim could displace another's.
-        assert_refused(&mut governed(noise), &sql.replace("id = patient AND", ""), "");
+        assert_refused(
+            &mut noisy,
+            &sql.replace("id = patient AND", ""),
+            "lets one person's rows change those of others",
+        );
     }
 }

@@ -120,11 +120,7 @@ impl FirstRows<'_> {
             let band = Band::of(&[key.expr.with(Func::Less, &Expr::integer(0))], sides, RIGHT)?;
             let falls = band.low.is_some();
             let left_part = band.low.or(band.high)?.expr;
-            let is_present = match left_part.as_column() {
-                Some(id) => on.iter().any(|term| term.with_nulls(&[id].into()).as_condition() == Expr::FALSE),
-                None => false,
-            };
-            if place + 1 < keys.len() && !is_present {
+            if place + 1 < keys.len() && !is_present_in_matches(&left_part, on) {
                 return None;
             }
             order.push(SortKey { expr: band.point, descending: key.descending != falls, ..key.clone() });
@@ -166,6 +162,16 @@ fn equals<'a>(key: &'a Expr, conditions: &'a [Expr]) -> impl Iterator<Item = &'a
         (Func::Equal | Func::Same, [a, b]) if a == key => Some(b),
         (Func::Equal | Func::Same, [a, b]) if b == key => Some(a),
         _ => None,
+    })
+}
+
+/// Whether the conditions pass no row in which this sum of columns is NULL.
+fn is_present_in_matches(sum: &Expr, conditions: &[Expr]) -> bool {
+    sum.apply(Func::IsNull).terms(Func::Or).iter().all(|way| match way.as_call() {
+        Some((Func::IsNull, [Expr::Column(id)])) => {
+            conditions.iter().any(|term| term.with_nulls(&[*id].into()).as_condition() == Expr::FALSE)
+        }
+        _ => false,
     })
 }
 
