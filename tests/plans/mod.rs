@@ -6,6 +6,7 @@ mod explain;
 mod faults;
 mod protocols;
 mod rules;
+mod stars;
 mod tpch;
 
 use orq_engine::{Engine, Explanation, Options, Scheme, Value};

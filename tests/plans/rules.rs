@@ -29,6 +29,18 @@ fn examples(rule: Rule) -> [&'static str; 2] {
             "SELECT sum(price) FROM people, sales WHERE buyer = id AND mail LIKE '%1@%'",
             "SELECT count(*) FROM people LEFT JOIN cards ON person = id WHERE credit IS NULL",
         ],
+        Rule::ConstantPushdown => [
+            "SELECT * FROM (SELECT buyer, day, sum(price) FROM sales GROUP BY buyer, day) t WHERE day = 13",
+            "SELECT * FROM (SELECT buyer, day, sum(price) FROM sales GROUP BY buyer, day) t WHERE day < 13",
+        ],
+        Rule::FinestSet => [
+            "SELECT tier, day % 2, sum(price) FROM sales JOIN people ON buyer = id GROUP BY ROLLUP (tier, day % 2)",
+            "SELECT buyer, price, sum(day) FROM sales GROUP BY ROLLUP (buyer, price)",
+        ],
+        Rule::CrossMultiply => [
+            "SELECT count(*) FROM sales WHERE price * 1.0 / (day - 30.5) > 2.5",
+            "SELECT count(*) FROM sales WHERE price * 1.0 / (day - 30.5) > buyer",
+        ],
         Rule::SubqueryPushdown => [
             "SELECT sum(price) FROM people, sales WHERE buyer = id AND EXISTS (SELECT 1 FROM visits WHERE visitor = town)",
             "SELECT count(*) FROM people WHERE EXISTS (SELECT 1 FROM visits WHERE visitor = town)",

@@ -3,13 +3,14 @@
 use orq_catalog::SqlError;
 
 use super::aggregate::aggregate_operator;
+use super::finest_set;
 use super::join::{FirstRows, group_join_operator, join_operator, join_tree, keeps_only_first};
 use super::lowering::Lowering;
 use super::privacy::{cap_operator, draw_operator, release_operator};
 use super::relation::Relation;
 use super::scalar::{compute_operator, filter_operator};
 use super::scan::values;
-use super::sort::{describe_selection, select_rows};
+use super::sort::{describe_selection, independent_keys, most_groups, select_rows};
 use super::union::{UnionInput, union_operator};
 use super::window::window_operator;
 use crate::logical::{ColumnId, ColumnSet, Constant, Expr, JoinKind, Plan, PrivacyStep, WindowCall, columns_of};
@@ -61,14 +62,21 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
         }
         Plan::GroupJoin { left, right, on, aggregates } => {
             let left = lower(cx, *left, &needed)?;
-            let mut inner = Demand { exprs: on, aggregates: Some(aggregates) };
+            let mut inner = Demand::groups(on, aggregates);
             let right = lower_for(cx, *right, &mut inner)?;
             group_join_operator(cx, left, right, &inner.exprs, &inner.aggregates.unwrap_or_default(), &wanted)
         }
         Plan::Aggregate { input, keys, aggregates } => {
             let (ids, exprs): (Vec<ColumnId>, Vec<Expr>) = keys.into_iter().unzip();
-            let mut inner = Demand { exprs, aggregates: Some(aggregates) };
-            let input = lower_for(cx, *input, &mut inner)?;
+            let is_of_a_set = matches!(*input, Plan::Union { .. })
+                && aggregates.iter().all(|(_, aggregate)| aggregate.ignores_repeats())
+                && cx.rules.allows(Rule::PreAggregate);
+            let mut inner = Demand::groups(exprs, aggregates);
+            let input = if is_of_a_set {
+                lower_as_set(cx, *input, &mut Vec::new())?
+            } else {
+                lower_for(cx, *input, &mut inner)?
+            };
             let keys = Vec::from_iter(ids.into_iter().zip(inner.exprs));
             aggregate_operator(cx, input, &keys, &inner.aggregates.unwrap_or_default(), &wanted)
         }
@@ -83,10 +91,7 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
             Ok(cx.recorder.end(selected.relation.keeping(&wanted)))
         }
         Plan::Union { columns, inputs } => {
-            let mut lowered = Vec::new();
-            for (input, exprs) in inputs {
-                lowered.push(UnionInput { relation: lower(cx, input, &columns_of(&exprs))?, exprs });
-            }
+            let lowered = lower_branches(cx, inputs)?;
             union_operator(cx.recorder, &mut cx.evaluator, &columns, lowered)
         }
         Plan::Privacy { input, step: PrivacyStep::Cap(cap) } => {
@@ -137,6 +142,60 @@ fn lower_below_filter(
         return Ok(rows.keeping(wanted));
     }
     window_operator(cx, rows.keeping(&needed), partition, order, calls, wanted)
+}
+
+/// The inputs of a union. Of grouping sets the finest comes first, and the others group its rows if those are few.
+fn lower_branches(cx: &mut Lowering<'_>, inputs: Vec<(Plan, Vec<Expr>)>) -> Result<Vec<UnionInput>, SqlError> {
+    let mut lowered = Vec::new();
+    let mut finest = None;
+    for (mut input, exprs) in inputs {
+        if let Some(regrouped) = finest.as_ref().and_then(|finest| finest_set::regrouped(&input, finest, cx.rules))
+            && cx.rules.fire(Rule::FinestSet)
+        {
+            input = regrouped;
+        }
+        let grouping = (lowered.is_empty() && matches!(input, Plan::Aggregate { .. })).then(|| input.clone());
+        let relation = lower(cx, input, &columns_of(&exprs))?;
+        if let Some(grouping) = grouping
+            && 2 * relation.rows <= cx.scanner.largest_table_of(&grouping)
+        {
+            finest = Some(grouping);
+        }
+        lowered.push(UnionInput { relation, exprs });
+    }
+    Ok(lowered)
+}
+
+/// Rows on which the `exprs`, which may be rewritten, take the same values as on the plan's, each any number of times.
+/// So a join may be reduced to one side, and a `DISTINCT` that would leave as many dummies as it had rows is left out.
+fn lower_as_set(cx: &mut Lowering<'_>, plan: Plan, exprs: &mut Vec<Expr>) -> Result<Relation, SqlError> {
+    match plan {
+        Plan::Union { columns, inputs } => {
+            let mut lowered = Vec::new();
+            for (input, mut exprs) in inputs {
+                lowered.push(UnionInput { relation: lower_as_set(cx, input, &mut exprs)?, exprs });
+            }
+            union_operator(cx.recorder, &mut cx.evaluator, &columns, lowered)
+        }
+        Plan::Aggregate { input, keys, aggregates } if aggregates.is_empty() && !keys.is_empty() => {
+            let (ids, mut exprs): (Vec<ColumnId>, Vec<Expr>) = keys.into_iter().unzip();
+            let input = lower_as_set(cx, *input, &mut exprs)?;
+            let wanted = ids.iter().copied().collect();
+            let keys = Vec::from_iter(ids.iter().copied().zip(exprs));
+            let rows = compute_operator(cx.recorder, &mut cx.evaluator, input, &keys, &wanted)?;
+            if 2 * most_groups(cx.graph, &rows, &independent_keys(cx.rules, &rows, &ids)) > rows.rows {
+                cx.rules.fire(Rule::PreAggregate);
+                return Ok(rows);
+            }
+            aggregate_operator(cx, rows, &Vec::from_iter(ids.iter().map(|&id| (id, id.into()))), &[], &wanted)
+        }
+        other => {
+            let mut demand = Demand::groups(std::mem::take(exprs), Vec::new());
+            let rows = lower_for(cx, other, &mut demand)?;
+            *exprs = demand.exprs;
+            Ok(rows)
+        }
+    }
 }
 
 /// A whole tree of inner joins is lowered at once, since its order is still to be chosen.

@@ -10,6 +10,7 @@ mod aggregate;
 mod dependencies;
 mod derived_table;
 mod driver;
+mod finest_set;
 mod join;
 mod limits;
 mod lowering;

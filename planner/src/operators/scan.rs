@@ -10,9 +10,9 @@ use super::dependencies::KeyDomain;
 use super::derived_table::DerivedTable;
 use super::relation::Relation;
 use crate::context::TableSize;
-use crate::logical::{ColumnId, Constant, Names};
+use crate::logical::{ColumnId, Constant, Names, Plan};
 use crate::rewrite::{Rule, Rules};
-use crate::value::{Column, Data, Number};
+use crate::value::{Column, Data, Number, Origin};
 
 pub struct Scanner<'a> {
     graph: &'a Graph,
@@ -71,7 +71,15 @@ impl<'a> Scanner<'a> {
             }
             derived.restore(self.graph, &mut relation, columns);
         }
+        for column in relation.columns.values_mut() {
+            column.origin = Origin::at(column, size.rows);
+        }
         relation
+    }
+
+    /// The rows of the largest table that the plan reads.
+    pub fn largest_table_of(&self, plan: &Plan) -> usize {
+        plan.tables().into_iter().map(|table| self.sizes[table].rows).max().unwrap_or(0)
     }
 
     /// The rule `common-subplans`: whatever two parts of a query compute alike is computed once.

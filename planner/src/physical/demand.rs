@@ -1,6 +1,6 @@
 //! What later operators read of a relation, which decides whether a join must form its rows.
 
-use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, columns_of};
+use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Selection, columns_of};
 use crate::rewrite::pre_aggregate::Splitter;
 
 /// What is read of a relation. Lowering may rewrite it to read columns that it has prepared.
@@ -9,12 +9,28 @@ pub struct Demand {
     pub exprs: Vec<Expr>,
     /// With aggregates, the rows are only grouped by `exprs` and aggregated, so they need not all be formed.
     pub aggregates: Option<Aggregates>,
+    /// With a selection, only its rows are read. Its keys are the first of the `exprs`.
+    pub selection: Option<Selection>,
 }
 
 impl Demand {
     /// The demand for these expressions on every row.
     pub fn rows(exprs: Vec<Expr>) -> Demand {
-        Demand { exprs, aggregates: None }
+        Demand { exprs, aggregates: None, selection: None }
+    }
+
+    /// The demand for these aggregates over the rows that agree in these expressions.
+    pub fn groups(exprs: Vec<Expr>, aggregates: Aggregates) -> Demand {
+        Demand { exprs, aggregates: Some(aggregates), selection: None }
+    }
+
+    /// The selection, with its keys as lowering has rewritten them.
+    pub fn rewritten_selection(&self) -> Option<Selection> {
+        let mut selection = self.selection.clone()?;
+        for (key, rewritten) in selection.order.iter_mut().zip(&self.exprs) {
+            key.expr = rewritten.clone();
+        }
+        Some(selection)
     }
 
     pub fn columns(&self) -> ColumnSet {

@@ -4,7 +4,7 @@
 //! it, or aggregates over all that do. [`choose_join`] picks the way in which those values travel. Only a join whose
 //! keys repeat on both sides, and whose rows are wanted, must form pairs, and [`choose_pairing`] picks how.
 
-use orq_cost::bits_for;
+use orq_cost::{DIGIT_BITS, bits_for};
 
 use super::condition::{Band, LEFT, RIGHT, by_side};
 use super::optimizer::Optimizer;
@@ -16,6 +16,15 @@ use crate::rewrite::{Rule, Rules};
 
 /// A larger lookup table takes too many nodes to plan.
 const MAX_TABLE_CELLS: usize = 1 << 20;
+
+/// A nested loop makes gates for each row of its tiny side, which must have no more than these.
+const MAX_LOOPED_ROWS: usize = 64;
+
+/// Its large side must have at least these. A sort of fewer costs little, and is stored for later queries.
+const MIN_ROWS_FOR_LOOP: usize = 2048;
+
+/// A guess at the bits of the widest sum that a nested loop takes.
+const LOOPED_SUM_BITS: usize = 44;
 
 /// Up to this many pairs are all formed even under a stated bound, which then counts just the rows that match.
 const FEW_PAIRS: u128 = 1 << 18;
@@ -44,6 +53,8 @@ pub enum JoinAlgorithm {
     Runs,
     /// A table has an entry for each value of a small key. The key's `low_bits` pick a column, and the rest a row.
     LookupTable { entries: usize, low_bits: usize },
+    /// Each row of a tiny side is compared with all rows of the other.
+    NestedLoop,
     /// No key repeats on either side, so one sort of both puts each sender right before its receiver.
     Neighbours,
     /// The senders' values are collected onto the range of the key, and spread from there.
@@ -156,11 +167,16 @@ pub fn choose_join(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>) -> JoinAlgo
     if traits.is_self_join && through_range.is_none() && rules.allows(Rule::SortReuse) {
         return JoinAlgorithm::Runs;
     }
+    let looping = nested_loop_price(optimizer, facts, planes);
+    let by_order = || through_range.unwrap_or_else(|| aligned_price(optimizer, facts, facts.key_bits, planes));
     if let Payload::Planes(planes) = facts.payload
         && let Some(table) = best_table(optimizer, facts, planes)
-        && table.price < through_range.unwrap_or_else(|| aligned_price(optimizer, facts, facts.key_bits, planes))
+        && table.price < by_order().min(looping.unwrap_or(f64::INFINITY))
     {
         return JoinAlgorithm::LookupTable { entries: facts.key_domain, low_bits: table.low_bits };
+    }
+    if looping.is_some_and(|price| price < by_order()) {
+        return JoinAlgorithm::NestedLoop;
     }
     if through_range.is_some() {
         return JoinAlgorithm::Range;
@@ -188,6 +204,7 @@ pub fn prefers_merge(optimizer: &Optimizer<'_>, rows: [usize; 2], sides: [SideOr
 pub(super) fn join_price(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>, planes: usize) -> f64 {
     match choose_join(optimizer, facts) {
         JoinAlgorithm::LookupTable { low_bits, .. } => table_price(optimizer, facts, planes, low_bits),
+        JoinAlgorithm::NestedLoop => nested_loop_price(optimizer, facts, planes).unwrap_or(f64::INFINITY),
         JoinAlgorithm::Range => range_price(optimizer, facts.rows, facts.orders, planes).unwrap_or(f64::INFINITY),
         _ => aligned_price(optimizer, facts, facts.key_bits, planes),
     }
@@ -223,6 +240,27 @@ fn neighbours_price(optimizer: &Optimizer<'_>, rows: [usize; 2], key_bits: usize
     let permuting = prices.permuted_bits(all * (key_bits + 2 * planes));
     let comparing = (all * key_bits) as f64 * prices.gate;
     sort_price(optimizer, all, key_bits) + permuting + comparing
+}
+
+/// The price of a nested loop, if one side is tiny. It carries sums only to that side, and no extremes.
+fn nested_loop_price(optimizer: &Optimizer<'_>, facts: &JoinFacts<'_>, planes: usize) -> Option<f64> {
+    let prices = &optimizer.prices;
+    let tiny = facts.rows[LEFT].min(facts.rows[RIGHT]);
+    let large = facts.rows[LEFT].max(facts.rows[RIGHT]);
+    if tiny > MAX_LOOPED_ROWS || large < MIN_ROWS_FOR_LOOP || !optimizer.rules.allows(Rule::LookupJoin) {
+        return None;
+    }
+    let lookup = |entries: usize| prices.gate + entries as f64 * prices.entry;
+    let carrying = match facts.payload {
+        Payload::Planes(_) => planes as f64 * lookup(tiny),
+        Payload::Sums if tiny == facts.rows[LEFT] && prices.has_cheap_inner_products => {
+            (tiny * LOOPED_SUM_BITS) as f64 * prices.convert
+        }
+        Payload::Sums | Payload::Extremes => return None,
+    };
+    let values = 1 << DIGIT_BITS;
+    let for_digit = (values - DIGIT_BITS - 1 + tiny) as f64 * prices.gate + tiny as f64 * lookup(values);
+    Some(large as f64 * (facts.key_bits.div_ceil(DIGIT_BITS) as f64 * for_digit + carrying))
 }
 
 struct PricedTable {

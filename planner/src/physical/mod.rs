@@ -53,4 +53,7 @@ pub use optimizer::Optimizer;
 pub use orders::{MapFacts, SideOrder, SortedSide, marking};
 pub use plan::{JoinPredicate, Method, Operator, OperatorKind, OwnerJoin, PhysicalPlan, RowSelection};
 pub use prices::SortFacts;
-pub use sort::{MergeFacts, choose_merge, choose_sort, hashed_width, prefers_keys_in_place, prefers_late_fetch};
+pub use sort::{
+    MergeFacts, RankFacts, SourceFacts, choose_merge, choose_sort, hashed_width, prefers_keys_in_place,
+    prefers_late_fetch,
+};

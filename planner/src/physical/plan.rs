@@ -152,6 +152,8 @@ pub enum Method {
     DropRepeats,
     LateFetch,
     RankText,
+    /// Keys are ranked in the smaller relations that they come from.
+    RankKeys,
     /// The analyst computes the outputs of these names.
     AnalystComputes(Vec<String>),
     AnalystSorts,

@@ -21,6 +21,8 @@ pub struct Prices<'a> {
     pub entry: f64,
     /// The price of one bit of one row in a conversion to a ring, or in a selection.
     pub select: f64,
+    /// The price of turning one secret bit into a number, for each bit of the ring.
+    pub convert: f64,
     /// The price of applying a permutation to one bit of one row, before it is shared again.
     pub permute: f64,
     /// The price of sharing that bit again.
@@ -80,6 +82,7 @@ impl<'a> Prices<'a> {
             gate: unit(Operation::Gates(vec![Gate::And { rows, terms: 1 }; SAMPLE_BITS])),
             entry: lookup(2 * SAMPLE_BITS) - lookup(SAMPLE_BITS),
             select: unit(Operation::Convert(vec![Conversion::Select { rows, width }])),
+            convert: unit(Operation::Convert(vec![Conversion::BitsToArithmetic { rows, bits: 1, width }])),
             permute,
             reshare: permuting(rows) - permute,
             has_cheap_inner_products: inner_product < summed_selections,

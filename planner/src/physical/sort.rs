@@ -1,6 +1,6 @@
 //! Chooses how to sort: the algorithm, the width of a hashed key, and whether a merge will do.
 
-use orq_cost::{MAX_ROWS, SortAlgorithm, SortShape, bits_for};
+use orq_cost::{MAX_ROWS, SortAlgorithm, SortShape, Ties, bits_for};
 use orq_meter::spend;
 
 use super::optimizer::Optimizer;
@@ -111,4 +111,59 @@ pub fn prefers_late_fetch(optimizer: &Optimizer<'_>, kept: usize, text_planes: u
     let planes = text_planes as f64;
     let fetching = kept as f64 * (prices.permute + prices.reshare + planes * prices.entry);
     kept > 0 && fetching < planes * prices.permute && optimizer.rules.allows(Rule::LateFetch)
+}
+
+/// Some columns that have come from one row of a smaller relation.
+pub struct SourceFacts {
+    pub rows: usize,
+    pub bits: usize,
+}
+
+impl SourceFacts {
+    fn number_bits(&self) -> usize {
+        bits_for(self.rows) as usize
+    }
+
+    /// Whether the `kept` rows of a sort of `rows` rows should get these columns from their source by its row number.
+    /// That saves the join that would have spread them.
+    pub fn late_fetch_pays(&self, optimizer: &Optimizer<'_>, rows: usize, kept: usize) -> bool {
+        let prices = &optimizer.prices;
+        let both = self.rows + kept;
+        let sorting = sort_price(optimizer, both, self.number_bits()) + sort_delay(optimizer, both, self.number_bits());
+        let fetching = sorting + prices.sweep(both, kept, self.bits);
+        fetching + prices.sweep(rows, rows, self.number_bits()) < prices.sweep(rows, rows, self.bits) / 2.0
+    }
+}
+
+/// A sort, some of whose keys could be ranked at their sources.
+pub struct RankFacts {
+    pub rows: usize,
+    /// So many leading rows must be in order. Without a limit, equal keys need only be adjacent.
+    pub limit: Option<usize>,
+    pub other_bits: usize,
+    pub sources: Vec<SourceFacts>,
+}
+
+impl RankFacts {
+    /// Ranks may also spare the keys their way to the sorted rows, unless something else reads them. So half of that
+    /// counts.
+    pub fn ranks_pay(&self, optimizer: &Optimizer<'_>) -> bool {
+        let rows = self.rows.min(MAX_ROWS);
+        let sorting = |rows: usize, bits: usize, limit: usize| match self.limit {
+            Some(_) => choose_sort(optimizer, SortFacts { rows, key_bits: bits, limit, ties: Ties::Stable }).price,
+            None => sort_price(optimizer, rows, hashed_width(optimizer.rules, bits, rows)),
+        };
+        let limit = self.limit.unwrap_or(rows).min(rows);
+        let key_bits: usize = self.sources.iter().map(|source| source.bits).sum();
+        let rank_bits: usize = self.sources.iter().map(SourceFacts::number_bits).sum();
+        let by_keys =
+            sorting(rows, self.other_bits + key_bits, limit) + optimizer.prices.sweep(rows, rows, key_bits) / 2.0;
+        let mut by_ranks =
+            sorting(rows, self.other_bits + rank_bits, limit) + optimizer.prices.sweep(rows, rows, rank_bits);
+        for source in &self.sources {
+            by_ranks +=
+                sorting(source.rows, source.bits, source.rows) + sort_delay(optimizer, source.rows, source.bits);
+        }
+        by_ranks < by_keys
+    }
 }

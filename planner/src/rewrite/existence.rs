@@ -1,7 +1,8 @@
 //! A subquery's count that is only compared with zero becomes `max(1)`, which says that repeats do not matter.
 //!
-//! A join can then take the branches of an `OR` one by one, and answer an inequality from the greatest match. Sound
-//! because the count is positive exactly where there is a maximum.
+//! A join can then take the branches of an `OR` one by one, and answer an inequality from the greatest match. The
+//! counts of `INTERSECT` and `EXCEPT` are such too, so their sides need not be made distinct. Sound because
+//! the count is positive exactly where there is a maximum.
 
 use super::rule::{Rule, Rules};
 use crate::logical::{Aggregate, ColumnSet, Expr, Func, Plan, Query, Reducer};
@@ -16,11 +17,15 @@ pub fn apply(query: &mut Query, rules: &Rules) {
         expr.clone()
     });
     query.plan = std::mem::take(&mut query.plan).rewrite(&mut |mut plan| {
-        let Plan::GroupJoin { right, on, aggregates, .. } = &mut plan else { return plan };
+        let (aggregates, gains) = match &mut plan {
+            Plan::GroupJoin { right, on, aggregates, .. } => (aggregates, is_hard_to_count(on, &right.outputs())),
+            Plan::Aggregate { input, aggregates, .. } => (aggregates, matches!(**input, Plan::Union { .. })),
+            _ => return plan,
+        };
         let asks_existence = aggregates.iter().all(|(id, aggregate)| {
             !read_in_full.contains(id) && *aggregate == Aggregate::count().filtered(aggregate.filter.clone())
         });
-        if !asks_existence || !is_hard_to_count(on, &right.outputs()) {
+        if !asks_existence || !gains {
             return plan;
         }
         let mut counts = Vec::new();

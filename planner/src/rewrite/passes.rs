@@ -4,7 +4,8 @@ use orq_catalog::SqlError;
 
 use super::rule::Rules;
 use super::{
-    decorrelate, eager_projection, existence, factor_or, faults, filter_pushdown, pre_aggregate, subquery_pushdown,
+    constant_pushdown, decorrelate, eager_projection, existence, factor_or, faults, filter_pushdown, limit_pushdown,
+    pre_aggregate, subquery_pushdown,
 };
 use crate::logical::Query;
 
@@ -47,6 +48,12 @@ pub(crate) fn rewrite_observed(
 
     existence::apply(&mut query, rules);
     observe("existence", &query);
+
+    query.plan = constant_pushdown::apply(query.plan, rules);
+    observe("constant_pushdown", &query);
+
+    limit_pushdown::apply(&mut query, rules);
+    observe("limit_pushdown", &query);
 
     let wanted = query.wanted();
     query.plan = eager_projection::apply(query.plan, &wanted, rules);

@@ -9,6 +9,7 @@ use orq_cost::{Keep, Pattern, Route, bits_for};
 use orq_meter::spend;
 
 use super::number::Number;
+use super::origin::Origin;
 use crate::logical::{Constant, power_of_ten};
 
 /// A secret dictionary: the sorted texts of a small table.
@@ -47,6 +48,8 @@ pub struct Column {
     pub null: Bit,
     /// A bound on its distinct values that its type does not show.
     pub distinct: usize,
+    /// Whoever changes the values must drop this.
+    pub origin: Option<Origin>,
 }
 
 /// A way to move rows that works on planes and on numbers.
@@ -89,10 +92,10 @@ fn scale_of(constant: &Constant) -> u32 {
 }
 
 impl Column {
-    pub const NULL: Column = Column { data: Data::Absent, null: Bit::ONE, distinct: usize::MAX };
+    pub const NULL: Column = Column { data: Data::Absent, null: Bit::ONE, distinct: usize::MAX, origin: None };
 
     pub fn new(data: Data, null: Bit) -> Column {
-        if null == Bit::ONE { Column::NULL } else { Column { data, null, distinct: usize::MAX } }
+        if null == Bit::ONE { Column::NULL } else { Column { data, null, distinct: usize::MAX, origin: None } }
     }
 
     pub fn boolean(value: Bit) -> Column {
@@ -145,9 +148,37 @@ impl Column {
         })
     }
 
+    /// Returns the value that all valid rows have, if its range or its list allows just one.
+    pub fn only_value(&self) -> Option<Constant> {
+        match &self.data {
+            Data::Number(number) if self.null == Bit::ZERO && number.low == number.high => {
+                Some(Constant::Number(number.low.clone(), number.scale))
+            }
+            _ => self.as_constant(),
+        }
+    }
+
     /// Returns the column with NULL also where `null` is set.
     pub fn or_null(&self, graph: &Graph, null: Bit) -> Column {
-        Column { distinct: self.distinct, ..Column::new(self.data.clone(), graph.or(self.null, null)) }
+        let column = Column::new(self.data.clone(), graph.or(self.null, null));
+        let keeps_nulls = column.null == self.null;
+        let mut origin = self.origin.clone().filter(|_| column.null != Bit::ONE);
+        if let Some(origin) = &mut origin {
+            origin.keeps_nulls &= keeps_nulls;
+        }
+        Column { distinct: self.distinct, origin, ..column }
+    }
+
+    /// Whether the two are the same planes with the same meaning.
+    pub(super) fn is_same_as(&self, graph: &Graph, other: &Column) -> bool {
+        let has_same_data = match (&self.data, &other.data) {
+            (Data::Text(a), Data::Text(b)) => a == b,
+            (Data::Number(a), Data::Number(b)) => {
+                a.scale == b.scale && a.has_int() && b.has_int() && a.int(graph) == b.int(graph)
+            }
+            _ => false,
+        };
+        has_same_data && self.null == other.null
     }
 
     pub fn is_true(&self, graph: &Graph) -> Bit {
@@ -288,7 +319,10 @@ impl Column {
 
     pub fn moved(&self, graph: &Graph, movement: Movement) -> Column {
         let grows = matches!(movement, Movement::Take(Pattern::Repeat { .. } | Pattern::Tile { .. }));
-        self.mapped(graph, grows, &|bit| movement.apply(graph, bit), Some(&|num| movement.apply(graph, num)))
+        let moved =
+            self.mapped(graph, grows, &|bit| movement.apply(graph, bit), Some(&|num| movement.apply(graph, num)));
+        let origin = self.origin.as_ref().map(|origin| origin.then(move |graph, bit| movement.apply(graph, bit)));
+        Column { origin, ..moved }
     }
 }
 

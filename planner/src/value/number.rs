@@ -121,8 +121,9 @@ impl Number {
         bits: &dyn Fn(Bit) -> Bit,
         numbers: Option<&dyn Fn(Num) -> Num>,
     ) -> Number {
-        if self.as_constant().is_some() {
-            return Number { total: None, ..self.clone() };
+        if let Some(units) = self.as_constant() {
+            // Its arithmetic form may not have folded, and would keep its old rows.
+            return Number { total: None, num: Some(graph.num(units.clone())), ..self.clone() };
         }
         // A few bits are cheaper to move and convert than a whole ring is to move.
         let most_bits = if self.num.is_some() { 2 } else { 6 };

@@ -8,6 +8,7 @@ use orq_cost::bits_for;
 
 use super::column::{Column, Data, at_one_scale};
 use super::number::Number;
+use super::origin::Origin;
 use super::word::merge_words;
 use crate::logical::Constant;
 
@@ -129,5 +130,5 @@ pub fn concat(graph: &Graph, parts: &[(&Column, usize)]) -> Column {
     let (columns, rows): (Vec<&Column>, Vec<usize>) = parts.iter().copied().filter(|&(_, rows)| rows > 0).unzip();
     let bits = |all: &[Bit]| graph.concat(&all.iter().copied().zip(rows.iter().copied()).collect::<Vec<_>>());
     let numbers = |all: &[Num]| graph.concat(&all.iter().copied().zip(rows.iter().copied()).collect::<Vec<_>>());
-    merge(graph, &columns, &bits, &numbers)
+    Column { origin: Origin::of_concatenation(graph, &columns, &rows), ..merge(graph, &columns, &bits, &numbers) }
 }

@@ -9,7 +9,7 @@ use crate::logical::ColumnId;
 use crate::operators::reduce::{Combine, Partial, Reduction};
 use crate::operators::relation::Relation;
 use crate::operators::scan::is_unfiltered;
-use crate::operators::sort::{Gathered, Sorter, group_word, independent_keys, run_ends, run_starts};
+use crate::operators::sort::{Gathered, Sorter, independent_keys, ranked_group_word, run_ends, run_starts};
 use crate::physical::{Method, prefers_keys_in_place};
 use crate::rewrite::Rule;
 use crate::value::Movement;
@@ -27,7 +27,7 @@ impl SortedGroups {
     /// Sorts the rows so that the invalid ones come last.
     pub fn new(sorter: &mut Sorter<'_>, input: &Relation, keys: &[ColumnId]) -> Result<SortedGroups, SqlError> {
         let rows = input.rows;
-        let word = group_word(sorter.graph, sorter.rules, input, keys);
+        let word = ranked_group_word(sorter, input, keys)?;
         let order = sorter.gather(&word, rows)?;
         Ok(SortedGroups { order, rows, starts: run_starts(sorter.graph, order, &word, rows), word })
     }

@@ -7,11 +7,12 @@ use super::by_domain::{group_one_hot, group_over_domain};
 use super::by_sorting::group_by_sorting;
 use super::groups::Groups;
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr};
+use crate::operators::dependencies::KeyDomain;
 use crate::operators::lowering::Lowering;
 use crate::operators::recorder::describe_columns;
 use crate::operators::reduce::{Reduction, without_distinct};
 use crate::operators::relation::{Relation, ids_of};
-use crate::operators::sort::{independent_keys, trimmed};
+use crate::operators::sort::{independent_keys, most_groups, trimmed};
 use crate::physical::{GroupingAlgorithm, GroupingFacts, Method, OperatorKind, Payload, choose_grouping};
 use crate::rewrite::Rule;
 use crate::value::Column;
@@ -50,7 +51,7 @@ fn group_by(
 ) -> Result<Relation, SqlError> {
     let ids = cx.evaluator.columns_for(&mut input, keys.iter().map(|(_, key)| key))?;
     let independent = independent_keys(cx.rules, &input, &ids);
-    let most_groups = independent.iter().map(|id| input.columns[id].groups()).fold(1, usize::saturating_mul);
+    let most_groups = most_groups(cx.graph, &input, &independent);
     let values = |column: &Column| column.domain().saturating_add(usize::from(column.null != Bit::ZERO));
     let facts = GroupingFacts {
         rows: input.rows,
@@ -83,6 +84,12 @@ fn group_by(
     output.add_all(aggregates, grouped.aggregates);
     let output_key = ids_of(keys).zip(&ids).filter(|(_, id)| independent.contains(id)).map(|(output_id, _)| output_id);
     output.dependencies.add_key(output_key.collect(), Vec::new());
+    for (column, id) in ids_of(keys).zip(&ids).filter(|(_, id)| independent.contains(id)) {
+        let size = input.columns[id].groups();
+        if size < output.bound {
+            output.dependencies.domains.push(KeyDomain { column, size });
+        }
+    }
     Ok(output)
 }
 

@@ -105,6 +105,12 @@ fn inner_lookup(
     joined.valid = matched;
     joined.bound = joined.bound.min(most_rows);
     joined.dependencies.absorb(&right.dependencies);
+    // A key that has found a match has no more values than the right side has rows.
+    for id in condition.key_columns(LEFT) {
+        if let Some(key) = joined.columns.get_mut(&id) {
+            key.distinct = key.distinct.min(right.bound);
+        }
+    }
     for term in &condition.across() {
         assume(&mut cx.evaluator, &mut joined, term)?;
     }

@@ -37,10 +37,12 @@ impl PairingPlan {
         if !cx.rules.allows(Rule::BandJoin) {
             band = None;
         }
+        // Under a stated bound, a cross join is an expansion in which every valid row matches.
+        let is_bounded_product = condition.residual.is_empty() && cx.optimizer.options.max_join_rows.is_some();
         let facts = PairingFacts {
             rows: [left.rows, right.rows],
             public_bound: by_left.min(by_right),
-            is_sortable: !condition.keys.is_empty() || band.is_some(),
+            is_sortable: !condition.keys.is_empty() || band.is_some() || is_bounded_product,
         };
         let pairing = choose_pairing(cx.optimizer, &facts);
         PairingPlan { facts, band, pairing }

@@ -10,6 +10,7 @@ mod equivalence;
 mod evaluate_at_source;
 mod group_both_sides;
 mod group_join;
+mod limit_before_pairs;
 mod look_up;
 mod many_to_many;
 mod matcher;

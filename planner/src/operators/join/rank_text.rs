@@ -8,9 +8,8 @@ use std::rc::Rc;
 use orq_catalog::SqlError;
 use orq_circuit::{Bit, Text};
 
-use crate::operators::reduce::{Combine, Partial};
 use crate::operators::relation::Relation;
-use crate::operators::sort::{Sorter, run_starts};
+use crate::operators::sort::{Sorter, ranks_along};
 use crate::physical::Method;
 use crate::rewrite::Rule;
 use crate::value::{Data, Ranks};
@@ -54,9 +53,6 @@ fn ranked(sorter: &mut Sorter<'_>, text: &Text, rows: usize) -> Result<Data, Sql
     let order = sorter.sort_blocks(&text.key(), &[rows])?;
     sorter.store(order);
     let sorted: Vec<Bit> = text.planes().into_iter().map(|plane| graph.forward(order, plane)).collect();
-    let starts = run_starts(graph, order, &text.key(), rows);
-    let first_rows = Partial::of_word(graph, starts, graph.row_bits(rows), Combine::Last);
-    let ranks = first_rows.segmented_scan(graph, Bit::ZERO, rows).word;
-    let code = ranks.into_iter().map(|bit| graph.backward(order, bit)).collect();
+    let code = ranks_along(graph, order, &text.key(), rows);
     Ok(Data::Ranked(Rc::new(Ranks { texts: Text::from_planes(&sorted), rows }), code))
 }

@@ -9,6 +9,7 @@ use super::equivalence::{add_condition, best_order};
 use super::evaluate_at_source::evaluate_at_source;
 use super::group_both_sides::group_both_sides;
 use super::group_join::group_join_operator;
+use super::limit_before_pairs::limit_before_pairs;
 use crate::logical::{ColumnId, ColumnSet, Expr, JoinKind, columns_of};
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::{Relation, ids_of};
@@ -32,6 +33,7 @@ pub fn join_tree(
     mut conditions: Vec<Expr>,
     demand: &mut Demand,
 ) -> Result<Relation, SqlError> {
+    fix_constant_keys(&tables, demand);
     let tables = evaluate_at_source(cx.recorder, &mut cx.evaluator, tables, &mut conditions, demand)?;
     let mut joins = JoinGraph { tables, classes: Vec::new(), conditions: Vec::new() };
     for condition in conditions {
@@ -40,6 +42,20 @@ pub fn join_tree(
     let order = best_order(&cx.sorter, &joins, demand);
     let order = group_both_sides(cx, &mut joins, demand, order)?;
     Ok(emit(cx, &mut joins, &order.tree, demand)?.relation)
+}
+
+/// A group key that a filter has left one value is that constant. It then need not travel, and its table can be
+/// pre-aggregated.
+fn fix_constant_keys(tables: &[Relation], demand: &mut Demand) {
+    if demand.aggregates.is_none() {
+        return;
+    }
+    let only_value = |id: ColumnId| tables.iter().find_map(|table| table.columns.get(&id))?.only_value();
+    for key in &mut demand.exprs {
+        if let Some(value) = key.as_column().and_then(only_value) {
+            *key = Expr::Constant(value);
+        }
+    }
 }
 
 /// Emits a subtree. The conditions that it applies leave the join graph.
@@ -83,7 +99,16 @@ fn emit(
             let reduced = group_join_operator(cx, left.relation, right.relation, &on, &partials, &with_partials)?;
             filter(&mut cx.evaluator, reduced, &[has_match])?.keeping(&wanted)
         }
-        None => join_operator(cx, JoinKind::Inner, left.relation, right.relation, &on, &wanted)?,
+        None => {
+            let mut sides = [left.relation, right.relation];
+            if tables.len() == joins.tables.len()
+                && let Some(selection) = demand.rewritten_selection().filter(|selection| selection.count.is_some())
+            {
+                sides = limit_before_pairs(cx, sides, &on, &selection)?;
+            }
+            let [left, right] = sides;
+            join_operator(cx, JoinKind::Inner, left, right, &on, &wanted)?
+        }
     };
 
     // The other members of each class are copies of its representative.

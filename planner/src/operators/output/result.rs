@@ -10,7 +10,6 @@ use orq_cost::Pattern;
 use super::analyst_finishes::{SentColumn, Split, split_outputs};
 use super::delivery::{Delivery, Fault};
 use super::layout::{encode_column, own_type};
-use crate::context::TableSize;
 use crate::logical::{Expr, Output, Plan, Selection, columns_of};
 use crate::operators::driver::lower_for;
 use crate::operators::lowering::Lowering;
@@ -29,15 +28,15 @@ pub fn deliver(
     outputs: &[Output],
     selection: Option<&Selection>,
 ) -> Result<Delivery, SqlError> {
-    cx.scanner.largest_table = largest_table(&plan, cx.scanner.sizes);
+    cx.scanner.largest_table = cx.scanner.largest_table_of(&plan);
     let mut exprs: Vec<Expr> = outputs.iter().map(|output| output.expr.clone()).collect();
-    let mut selection = selection.cloned();
     // Outputs wait for a limit because that is cheaper, and because none must fail on a row that the limit drops.
     let may_wait = cx.rules.allows(Rule::LateFetch) || exprs.iter().any(Expr::may_fail);
-    let outputs_wait = may_wait && selection.as_ref().is_some_and(Selection::drops_rows);
+    let outputs_wait = may_wait && selection.is_some_and(Selection::drops_rows);
 
     let sort_keys = selection.iter().flat_map(|selection| &selection.order);
     let mut demand = Demand::rows(sort_keys.map(|key| key.expr.clone()).collect());
+    demand.selection = selection.cloned();
     let key_count = demand.exprs.len();
     if outputs_wait {
         demand.exprs.extend(columns_of(&exprs).into_iter().map(Expr::from));
@@ -48,9 +47,7 @@ pub fn deliver(
     if !outputs_wait {
         exprs = demand.exprs.split_off(key_count);
     }
-    for (key, rewritten) in selection.iter_mut().flat_map(|selection| &mut selection.order).zip(demand.exprs) {
-        key.expr = rewritten;
-    }
+    let mut selection = demand.rewritten_selection();
 
     let described = selection.as_ref().map(|selection| describe_selection(&cx.evaluator.names, selection));
     cx.recorder.begin(OperatorKind::Result(described.unwrap_or_default()), &[&rows]);
@@ -68,11 +65,6 @@ pub fn deliver(
     let delivery = encode_result(&mut cx.evaluator, &rows, outputs, &split, columns)?;
     cx.recorder.end(rows.keeping(&columns_of(&exprs)));
     Ok(delivery)
-}
-
-fn largest_table(plan: &Plan, sizes: &[TableSize]) -> usize {
-    let own = if let Plan::Scan { table, .. } = plan { sizes[*table].rows } else { 0 };
-    plan.inputs().into_iter().map(|input| largest_table(input, sizes)).fold(own, usize::max)
 }
 
 /// Sorts and limits the rows. The expressions then read the sort keys' columns in place of computing them again.

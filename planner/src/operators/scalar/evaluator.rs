@@ -10,9 +10,10 @@ use orq_error::ErrorCode;
 use orq_meter::spend;
 use rustc_hash::FxHashMap;
 
+use super::cross_multiply::cross_multiplied;
 use crate::logical::{ColumnId, Constant, Expr, Func, Names};
 use crate::operators::relation::Relation;
-use crate::rewrite::Rules;
+use crate::rewrite::{Rule, Rules};
 use crate::value::{self, Column, Data};
 
 /// An expression of one coded column is evaluated for each entry while that takes no more steps than this.
@@ -148,6 +149,15 @@ impl Evaluator<'_> {
         };
         if let Some(column) = scope.known.get(expr) {
             return Ok(column.clone());
+        }
+        // A product that no ring holds leaves the division as it is.
+        if self.rules.allows(Rule::CrossMultiply)
+            && let Some(undivided) = cross_multiplied(expr)
+            && let Ok(column) = self.evaluate_in(scope, &undivided, live)
+        {
+            self.rules.fire(Rule::CrossMultiply);
+            scope.known.insert(expr.clone(), column.clone());
+            return Ok(column);
         }
         let column = match self.tabulated(scope, expr)? {
             Some(column) => column,

@@ -1,5 +1,6 @@
 //! Expressions and filters, which treat each row on its own.
 
+mod cross_multiply;
 mod domain;
 mod evaluator;
 mod filter;

@@ -63,7 +63,9 @@ fn narrow_range(rules: &Rules, relation: &mut Relation, condition: &Expr) {
         Some((Func::Not, [inner])) => (inner, true),
         _ => (condition, false),
     };
-    let Some(comparison) = as_comparison(inequality, Func::Less) else { return };
+    let equality = as_comparison(condition, Func::Equal);
+    let is_equality = equality.is_some();
+    let Some(comparison) = equality.or_else(|| as_comparison(inequality, Func::Less)) else { return };
     let Constant::Number(units, scale) = comparison.constant else { return };
     let Some(Column { data: Data::Number(number), .. }) = relation.columns.get_mut(&comparison.column) else { return };
     let units = units * power_of_ten(number.scale);
@@ -71,6 +73,10 @@ fn narrow_range(rules: &Rules, relation: &mut Relation, condition: &Expr) {
     let mut low = number.low.clone();
     let mut high = number.high.clone();
     match (comparison.column_is_first, is_negated) {
+        _ if is_equality => {
+            low = units.div_ceil(&unit);
+            high = units.div_floor(&unit);
+        }
         (true, false) => high = units.div_ceil(&unit) - 1,
         (true, true) => low = units.div_ceil(&unit),
         (false, false) => low = units.div_floor(&unit) + 1,

@@ -42,8 +42,18 @@ pub fn group_word(graph: &Graph, rules: &Rules, relation: &Relation, keys: &[Col
     word
 }
 
+/// One key of a sort.
+#[derive(Clone, Copy)]
+pub struct KeyPart {
+    pub column: ColumnId,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
 pub struct OrderWord {
     pub word: Vec<Bit>,
+    /// The keys that the word is made of.
+    pub parts: Vec<KeyPart>,
     /// The columns that hold the keys.
     pub columns: Vec<ColumnId>,
 }
@@ -57,13 +67,15 @@ pub fn order_word(
 ) -> Result<OrderWord, SqlError> {
     let mut earlier = fixed.to_vec();
     let mut word = Vec::new();
+    let mut parts = Vec::new();
     for key in keys {
         let id = evaluator.column_of(relation, &key.expr)?;
         let is_left_out = relation.determined(&earlier, &[]).contains(&id) && evaluator.rules.fire(Rule::ReduceKeys);
         if !is_left_out {
             word.splice(0..0, relation.columns[&id].key(evaluator.graph, key.descending, key.nulls_first));
+            parts.push(KeyPart { column: id, descending: key.descending, nulls_first: key.nulls_first });
         }
         earlier.push(id);
     }
-    Ok(OrderWord { word, columns: earlier.split_off(fixed.len()) })
+    Ok(OrderWord { word, parts, columns: earlier.split_off(fixed.len()) })
 }

@@ -6,7 +6,8 @@ use orq_catalog::SqlError;
 use orq_cost::{Pattern, Ties};
 
 use super::late_fetch::span_of;
-use super::reduce_keys::{OrderWord, order_word};
+use super::ranks::ranked_order_word;
+use super::reduce_keys::order_word;
 use super::sorter::Sorter;
 use crate::logical::{ColumnId, ColumnSet, Names, Selection, SortKey};
 use crate::operators::relation::Relation;
@@ -34,16 +35,18 @@ pub fn select_rows(
     let end = selection.offset.saturating_add(selection.count.unwrap_or(usize::MAX)).min(input.bound);
     let start = selection.offset.min(end);
     let count = end - start;
-    let OrderWord { mut word, columns: keys } = order_word(evaluator, &mut input, &[], &selection.order)?;
-    word.push(graph.not(input.valid));
+    let by_keys = order_word(evaluator, &mut input, &[], &selection.order)?;
+    let keys = by_keys.columns.clone();
     let input = input.keeping(&wanted.iter().chain(&keys).copied().collect());
     if rows <= 1 || count == 0 {
         let slice = Movement::Take(Pattern::Stride { start, step: 1, count });
         return Ok(SelectedRows { relation: input.moved(graph, slice, count), keys });
     }
     let limit = if end < rows && sorter.rules.fire(Rule::TopK) { end } else { rows };
+    let mut word = ranked_order_word(sorter, &input, &by_keys, limit)?;
+    word.push(graph.not(input.valid));
     let order = sorter.sort(&word, rows, limit, Ties::Random)?;
-    Ok(SelectedRows { relation: span_of(sorter, &input, order, start, count), keys })
+    Ok(SelectedRows { relation: span_of(sorter, &input, order, start, count)?, keys })
 }
 
 pub fn describe_selection(names: &Names, selection: &Selection) -> RowSelection {

@@ -21,5 +21,5 @@ pub fn cut_to_bound(sorter: &mut Sorter<'_>, relation: &Relation) -> Result<Rela
     let is_dummy = sorter.graph.not(relation.valid);
     let order = sorter.sort(&[is_dummy], relation.rows, relation.bound, Ties::Stable)?;
     sorter.recorder.note(Method::Trim { rows: relation.bound });
-    Ok(span_of(sorter, relation, order, 0, relation.bound))
+    span_of(sorter, relation, order, 0, relation.bound)
 }

@@ -13,7 +13,7 @@ use crate::operators::recorder::describe_columns;
 use crate::operators::reduce::Reduction;
 use crate::operators::relation::{Relation, ids_of};
 use crate::operators::scalar::Evaluator;
-use crate::operators::sort::{group_word, order_word, run_starts};
+use crate::operators::sort::{order_word, ranked_group_word, ranked_order_word, run_starts};
 use crate::physical::OperatorKind;
 use crate::value::{Column, Data, Movement, Number};
 
@@ -55,6 +55,10 @@ pub fn window_operator(
                 sorted.over_frame(&mut cx.evaluator, &input, aggregate, frame)?
             }
         };
+        if matches!(call, WindowCall::Rank | WindowCall::DenseRank) {
+            // Rows of a partition have the same rank just where they tie, so a rank over a key is a key.
+            input.dependencies.add([&keys[..], &[*id]].concat(), sorted.order_keys.iter().copied());
+        }
         input.add(*id, column);
     }
     Ok(cx.recorder.end(input.keeping(wanted)))
@@ -67,6 +71,8 @@ struct SortedWindow<'a> {
     /// Peers are the rows of one partition that tie in the order.
     peers: Segments<'a>,
     largest_partition: usize,
+    /// The columns that hold the keys of the order.
+    order_keys: Vec<ColumnId>,
 }
 
 impl<'a> SortedWindow<'a> {
@@ -80,8 +86,9 @@ impl<'a> SortedWindow<'a> {
         let graph = cx.graph;
         let rows = input.rows;
         let within = order_word(&mut cx.evaluator, input, keys, order)?;
-        let partition_word = group_word(graph, cx.rules, input, keys);
-        let word = [&within.word[..], &partition_word].concat();
+        let peer_word = ranked_order_word(&mut cx.sorter, input, &within, rows)?;
+        let partition_word = ranked_group_word(&mut cx.sorter, input, keys)?;
+        let word = [&peer_word[..], &partition_word].concat();
         // Ties must not show the order of the owners' files.
         let may_tie = !input.is_unique(&[keys, &within.columns].concat(), &[]);
         let order = if may_tie && depends_on_ties {
@@ -90,12 +97,13 @@ impl<'a> SortedWindow<'a> {
             cx.sorter.gather(&word, rows)?
         };
         let partition_starts = run_starts(graph, order, &partition_word, rows);
-        let peer_starts = graph.or(partition_starts, run_starts(graph, order, &within.word, rows));
+        let peer_starts = graph.or(partition_starts, run_starts(graph, order, &peer_word, rows));
         Ok(SortedWindow {
             order,
             partitions: Segments { graph, starts: partition_starts, rows },
             peers: Segments { graph, starts: peer_starts, rows },
             largest_partition: input.most_alike(keys, &[]).max(1),
+            order_keys: within.columns,
         })
     }
 

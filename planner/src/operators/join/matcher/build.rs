@@ -12,6 +12,7 @@ use super::key_columns::{KeyColumns, orders_of};
 use super::keys::{EncodedKeys, JoinSide, encode_keys};
 use super::lookup_table::LookupTable;
 use super::neighbours::Neighbours;
+use super::nested_loop::NestedLoop;
 use super::parts_apart::{Alignments, is_aligned};
 use super::range_map::RangeJoin;
 use super::runs::KeyRuns;
@@ -102,6 +103,10 @@ fn emit(
         JoinAlgorithm::LookupTable { entries, low_bits } => {
             sorter.rules.fire(Rule::LookupJoin);
             Wiring::Table(LookupTable::new(sorter.graph, &sides, entries, low_bits))
+        }
+        JoinAlgorithm::NestedLoop => {
+            sorter.rules.fire(Rule::LookupJoin);
+            Wiring::NestedLoop(NestedLoop::new(sorter.graph, &sides))
         }
         JoinAlgorithm::Neighbours => {
             sorter.rules.fire(Rule::UniqueJoin);

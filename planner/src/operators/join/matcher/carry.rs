@@ -8,11 +8,12 @@ use super::alignment::Alignment;
 use super::keys::JoinSide;
 use super::lookup_table::LookupTable;
 use super::neighbours::Neighbours;
+use super::nested_loop::NestedLoop;
 use super::parts_apart::Alignments;
 use super::range_map::RangeJoin;
 use super::runs::KeyRuns;
 use crate::operators::reduce::{Combine, Partial, Reduction};
-use crate::value::{Column, Movement};
+use crate::value::{Column, Movement, Origin};
 
 #[derive(Clone, Debug)]
 pub struct Matcher {
@@ -30,6 +31,7 @@ pub(super) enum Wiring {
     Runs(KeyRuns),
     /// A table carries planes only.
     Table(LookupTable),
+    NestedLoop(NestedLoop),
     Neighbours(Neighbours),
     Range(RangeJoin),
     Alignments(Alignments),
@@ -50,19 +52,33 @@ impl Matcher {
 
     /// For each receiver, the column's value in its one sender. With none or several, it may be anything.
     pub fn fetch(&self, graph: &Graph, column: &Column) -> Column {
-        // With one sender and no key there is nothing to tell apart, so nothing to mask.
-        let is_lone = matches!(self.wiring, Wiring::Broadcast) && self.sender.rows == 1;
-        let sends = if is_lone { Bit::ONE } else { self.sender.usable };
-        let carry_plane = |bit: Bit| {
-            let sent = Partial::of_word(graph, Bit::ZERO, vec![graph.and(bit, sends)], Combine::Xor);
-            self.carry(graph, &sent).word[0]
-        };
-        let carry_number = |num: Num| self.carry(graph, &Partial::of_sum(num.masked(graph, sends))).sum;
-        let numbers: Option<&dyn Fn(Num) -> Num> = match self.wiring {
+        let carry_number = |num: Num| self.carry(graph, &Partial::of_sum(num.masked(graph, self.sends()))).sum;
+        let numbers: Option<&dyn Fn(Num) -> Num> = match &self.wiring {
             Wiring::Table(_) => None,
+            Wiring::NestedLoop(pairs) if !pairs.carries_numbers() => None,
             _ => Some(&carry_number),
         };
-        column.mapped(graph, self.receiver.rows > self.sender.rows, &carry_plane, numbers)
+        let grows = self.receiver.rows > self.sender.rows;
+        let fetched = column.mapped(graph, grows, &|bit| self.fetch_plane(graph, bit), numbers);
+        // The source with the fewest rows is the cheapest to rank and to fetch from.
+        let earlier = column.origin.clone().filter(|origin| origin.rows <= self.sender.rows);
+        let origin = earlier.or_else(|| Origin::at(column, self.sender.rows));
+        let matcher = self.clone();
+        Column {
+            origin: origin.map(|origin| origin.then(move |graph, bit| matcher.fetch_plane(graph, bit))),
+            ..fetched
+        }
+    }
+
+    fn fetch_plane(&self, graph: &Graph, bit: Bit) -> Bit {
+        let sent = Partial::of_word(graph, Bit::ZERO, vec![graph.and(bit, self.sends())], Combine::Xor);
+        self.carry(graph, &sent).word[0]
+    }
+
+    /// With one sender and no key there is nothing to tell apart, so nothing to mask.
+    fn sends(&self) -> Bit {
+        let is_lone = matches!(self.wiring, Wiring::Broadcast) && self.sender.rows == 1;
+        if is_lone { Bit::ONE } else { self.sender.usable }
     }
 
     /// Whether each receiver has a sender, if none has several.
@@ -82,6 +98,9 @@ impl Matcher {
             }
             Wiring::Runs(runs) => runs.carry(graph, partial),
             Wiring::Table(table) => partial.map(|bit| table.carry(graph, bit), |num| num),
+            Wiring::NestedLoop(pairs) => {
+                partial.map(|bit| pairs.carry_plane(graph, bit), |num| pairs.carry_number(graph, num))
+            }
             Wiring::Neighbours(neighbours) => neighbours.carry(graph, partial),
             Wiring::Range(range) => range.carry(graph, partial),
             Wiring::Alignments(alignments) => alignments.carry(graph, partial),

@@ -14,6 +14,7 @@ mod lookup_table;
 mod merge_orders;
 mod merge_runs;
 mod neighbours;
+mod nested_loop;
 mod parts_apart;
 mod range_map;
 mod range_tree;
