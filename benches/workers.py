@@ -19,6 +19,7 @@ from pathlib import Path
 
 TABLES = ["region", "nation", "part", "supplier", "partsupp", "customer", "orders", "lineitem"]
 PARTIES = ["party0", "party1", "party2"]
+PARTY_LIMIT = "6GB"
 
 
 @dataclass
@@ -71,7 +72,8 @@ def family_of(ancestor: int) -> list[int]:
 
 
 class Federation:
-    def __init__(self, binary: Path, folder: Path) -> None:
+    def __init__(self, binary: Path, folder: Path, worker_limit: str) -> None:
+        self.worker_limit = worker_limit
         self.binary = binary
         self.folder = folder
         self.data = folder / "data"
@@ -87,9 +89,11 @@ class Federation:
         try:
             for name in PARTIES:
                 program = [str(self.binary), "party"]
+                limit = PARTY_LIMIT
                 if workers and name == "party1":
                     program = [sys.executable, "-m", "orq_sql.ray", "--workers", str(workers)]
-                options = ["--home", str(self.homes / name), "--permutation-disk", "0", "--memory-limit", "6GB"]
+                    limit = self.worker_limit
+                options = ["--home", str(self.homes / name), "--permutation-disk", "0", "--memory-limit", limit]
                 with open(self.folder / f"{name}.log", "a") as log:
                     parties.append(subprocess.Popen(program + options, stdout=log, stderr=log))
             status = [str(self.binary), "status", "--home", str(self.homes / "study")]
@@ -155,9 +159,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds the data and the homes, which a later run uses again")
     parser.add_argument("--sf", type=float, default=1)
     parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--worker-limit", default=PARTY_LIMIT, help="the --memory-limit of the party on Ray")
     parser.add_argument("--queries", type=int, nargs="+", default=[3, 9, 21])
     args = parser.parse_args()
-    federation = Federation(args.binary.resolve(), args.folder.resolve())
+    federation = Federation(args.binary.resolve(), args.folder.resolve(), args.worker_limit)
     if not federation.homes.exists():
         federation.fill(args.sf, args.workers)
     runs = []

@@ -15,7 +15,7 @@ use super::vector::{RowMajor, Rows, SharedRows, Vector};
 use crate::error::Result;
 
 /// A pile's rows are read about this many words at a time, since each read may be a call to another worker.
-const READ_WORDS: usize = 1 << 20;
+const READ_WORDS: usize = 1 << 18;
 
 /// A pile has a record for each row: its place in the window, and then its words in each column.
 type Pile = Blocked<Vec<u32>>;
@@ -50,7 +50,11 @@ pub(super) fn deal<T: RowMajor, U: Vector>(
     let chunk_rows = space.workspace.dealt_rows(4 * record_words);
     let windows = space.workspace.chunks(wanted.len(), chunk_rows);
     let dealer = Dealer { space, empties, record_words, chunk_rows, windows, first_wanted: wanted.start };
+    // Rows that have been let go are freed only at a gathering, which is worth its time if they are many.
+    let is_large = (4 * record_words * targets.row_count()) as u64 > space.workspace.lane_bytes() / 2;
+    let free_released = || if is_large { space.gather(()).map(drop) } else { Ok(()) };
 
+    free_released()?;
     let dealt = space.on_workers(space.stretches(targets.row_count()), |stretch| {
         let mut piles = Vec::new();
         for start in stretch.clone().step_by(chunk_rows) {
@@ -60,6 +64,7 @@ pub(super) fn deal<T: RowMajor, U: Vector>(
         Ok(piles)
     })?;
     drop(columns);
+    free_released()?;
     let mut incoming = Vec::from_iter(dealer.windows.iter().map(|window| (window.len(), Vec::new())));
     for piles in dealt {
         for ((_, of_window), pile) in incoming.iter_mut().zip(piles) {

@@ -78,7 +78,7 @@ class Team:
             max_concurrency=ANSWER_THREADS,
             enable_task_events=False,
         )
-        return actor.remote(number)
+        return actor.remote()
 
     def _replace(self, number: int, failed: Any) -> None:
         """Ray gives up on an actor whose constructor has failed, though its node may be repaired by the next run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from functools import partial
@@ -18,11 +19,14 @@ from .._errors import Error, FailedError, of_status
 sys.modules.setdefault("pyarrow", None)  # type: ignore[arg-type]
 
 CHECK_SECONDS = 1
+PR_SET_THP_DISABLE = 41
 
 
 class Worker:
-    def __init__(self, number: int) -> None:
-        self._number = number
+    def __init__(self) -> None:
+        if sys.platform == "linux":
+            # A worker's short-lived threads leave huge pages mostly empty, which adds a third to its heap.
+            ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         self._native = _native.RayWorker()
 
     def ping(self) -> None:
