@@ -1,5 +1,6 @@
 //! Follows a program's plan in blocks, for vectors that do not fit the memory.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +10,7 @@ use orq_cost::{SortAlgorithm, SortShape};
 use orq_error::{Result, lock};
 use orq_mpc::blocks::{Blocked, Site, Space, Vector, borrowed};
 use orq_mpc::{Numbers, Payload, Permutation, Protocol, permutation_from_destinations, permute_in, sort_in};
-use orq_planner::{BatchKind, BlockPlan, BlockWork, Pipeline};
+use orq_planner::{BatchKind, BlockPlan, BlockStep, BlockWork, Pipeline};
 use orq_spill::TempFile;
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,9 @@ use super::pipeline::{PipelineRun, Totals};
 use super::run::{Run, internal, timed};
 use super::values::Value;
 use super::vectors::{Blocks, Kept};
+
+/// Workers look so many steps ahead for copies that they can make together.
+const COPY_LOOKAHEAD: usize = 4096;
 
 struct Party<'run, 'env> {
     run: &'run mut Run<'env>,
@@ -40,10 +44,11 @@ pub(super) fn follow(
     // A stage may have been sized only as the query ran, and other jobs may have taken room since it was admitted.
     check_disk(store.temp_dir(), space.own_part(program.disk), "this plan")?;
     let mut party = Party { run, space, values: vec![Kept::ABSENT; program.nodes.count()] };
-    for step in &plan.steps {
+    for (place, step) in plan.steps.iter().enumerate() {
         match step.work {
             BlockWork::View(id) => party.values[id.index()] = party.view(id)?,
-            BlockWork::Copy(id) => party.values[id.index()] = party.view(id)?.copied(space)?,
+            BlockWork::Copy(id) if party.values[id.index()].is_absent() => party.copy(&plan.steps[place..])?,
+            BlockWork::Copy(_) => {}
             BlockWork::RunningSum(id) => party.values[id.index()] = party.running_sum(id)?.into(),
             BlockWork::Load(id) => {
                 party.values[id.index()] = Kept::Other(Value::Permutation(party.run.load(id, space)?))
@@ -74,6 +79,48 @@ impl<'env> Party<'_, 'env> {
     fn view(&self, id: NodeId) -> Result<Kept<'env>> {
         let args = self.run.program.args(id).iter().map(|arg| self.values[arg.index()].clone()).collect();
         Ok(Kept::view(self.run, id, args, self.space.workspace.block_rows)?)
+    }
+
+    /// Makes the copy of the first step. Workers meet after each step, so they also make those that follow and are ready.
+    fn copy(&mut self, steps: &[BlockStep]) -> Result {
+        let space = self.space;
+        let program = self.run.program;
+        let lanes = if space.has_workers() { space.workspace.lanes } else { 1 };
+        let mut hands = vec![Vec::new(); lanes];
+        for step in steps.iter().take(if space.has_workers() { COPY_LOOKAHEAD } else { 1 }) {
+            let id = match step.work {
+                BlockWork::Copy(id) => id,
+                BlockWork::View(_) => continue,
+                _ => break,
+            };
+            let is_there = |id: &NodeId| !self.values[id.index()].is_absent();
+            if !is_there(&id) && program.args(id).iter().all(is_there) {
+                let view = self.view(id)?;
+                let stretches = space.stretches(program.nodes.get(id).rows);
+                for (place, stretch) in stretches.iter().enumerate() {
+                    hands[place * lanes / stretches.len()].push((id.index(), view.clone(), stretch.clone()));
+                }
+            }
+        }
+        let copies = space.on_workers(hands, |hand| {
+            hand.into_iter().map(|(node, view, rows)| Ok((node, view.copied(space, rows)?))).collect()
+        })?;
+        self.keep_joined(copies);
+        Ok(())
+    }
+
+    /// Joins the parts of each node in their order. The nodes go by their indexes.
+    fn keep_joined(&mut self, parts: Vec<Vec<(usize, Blocks)>>) {
+        let mut kept: FxHashMap<usize, Blocks> = FxHashMap::default();
+        for (node, part) in parts.into_iter().flatten() {
+            match kept.entry(node) {
+                Entry::Occupied(mut blocks) => blocks.get_mut().append(part),
+                Entry::Vacant(place) => _ = place.insert(part),
+            }
+        }
+        for (node, blocks) in kept {
+            self.values[node] = blocks.into();
+        }
     }
 
     /// Each block starts from the last row of the one before. Workers first learn the totals of each other's rows.
@@ -116,14 +163,8 @@ impl<'env> Party<'_, 'env> {
         let chunks = &space.workspace.chunks(pipeline.rows, pipeline.chunk_rows);
         let run = PipelineRun { program, pipeline, space, chunks, earlier: &self.values, totals: &totals };
         let places = Vec::from_iter(0..chunks.len());
-        let mut chunks = space.on_lanes(protocol, places, |protocol, place| run.run(protocol, place))?.into_iter();
-        let mut kept = FxHashMap::from_iter(chunks.next().ok_or_else(internal)?);
-        for (node, more) in chunks.flatten() {
-            kept.get_mut(&node).ok_or_else(internal)?.append(more);
-        }
-        for (node, blocks) in kept {
-            self.values[node] = blocks.into();
-        }
+        let chunks = space.on_lanes(protocol, places, |protocol, place| run.run(protocol, place))?;
+        self.keep_joined(chunks);
         let mut all = Totals::default();
         for own in space.gather::<Totals>(std::mem::take(&mut lock(&totals)))? {
             all.add(own);

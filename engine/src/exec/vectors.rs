@@ -93,16 +93,20 @@ impl<'a> Kept<'a> {
         computed(numbers.row_count(), move |rows| Ok(numbers.read(rows)?.narrow(width)))
     }
 
-    /// Makes the rows of a view once, and keeps them.
-    pub fn copied(&self, space: &Space) -> Result<Kept<'a>> {
-        fn copy<T: ShareVector>(space: &Space, view: &dyn Rows<T>) -> Result<Blocked<T>> {
-            space.build(view.row_count(), |rows| Ok(view.read(rows)?.into_owned()))
+    /// Makes some rows of a view once, and keeps them.
+    pub fn copied(&self, space: &Space, rows: Range<usize>) -> Result<Blocks> {
+        fn copy<T: ShareVector>(space: &Space, view: &dyn Rows<T>, rows: Range<usize>) -> Result<Blocked<T>> {
+            space.build_in_order(rows, |rows| Ok(view.read(rows)?.into_owned()))
         }
         Ok(match self {
-            Kept::Bits(view) => Blocks::Bits(copy(space, &**view)?).into(),
-            Kept::Numbers(view) => Blocks::Numbers(copy(space, &**view)?).into(),
-            Kept::Other(_) => self.clone(),
+            Kept::Bits(view) => Blocks::Bits(copy(space, &**view, rows)?),
+            Kept::Numbers(view) => Blocks::Numbers(copy(space, &**view, rows)?),
+            Kept::Other(_) => unreachable!("only vectors are rearranged"),
         })
+    }
+
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Kept::Other(Value::Absent))
     }
 
     /// Makes the view that stands for an input, a public or random vector, or a rearrangement of others.

@@ -7,10 +7,15 @@ use std::sync::Arc;
 
 use orq_spill::{Pool, Reservation, Spilled};
 
-use super::crew::{Crew, Lent, OUT_OF_STEP};
+use super::crew::{Crew, Fetch, Lent, OUT_OF_STEP};
 use super::notice::{NoticeReader, NoticeWriter, Portable};
 use super::vector::{Rows, Vector, refs};
 use crate::error::Result;
+
+/// A call to another worker costs as much as this many bytes. So a read of a block or two, which steps follow with the
+/// next, fetches that much. A read of a few rows does not.
+const FETCH_BYTES: usize = 1 << 18;
+const MAX_WIDENING: usize = 64;
 
 pub struct Blocked<T> {
     /// This has no rows, and says what the blocks are like.
@@ -145,12 +150,26 @@ impl<T: Vector> Blocked<T> {
                 Ok(Cow::Owned(if rows.len() == vector.length() { vector } else { vector.slice(rows) }))
             }
             Content::Loan(Loan { own: Some(own), .. }) => own.read(rows),
-            Content::Loan(loan) => {
-                let mut vector = self.empty.zeros(rows.len());
-                loan.crew.fetch(loan.worker, loan.number, rows, vector.memory_mut())?;
-                Ok(Cow::Owned(vector))
-            }
+            Content::Loan(loan) => loan.fetch(&self.empty, block.rows.len(), rows).map(Cow::Owned),
         }
+    }
+}
+
+impl<T: Vector> Loan<T> {
+    /// Fetches some of its `all_rows` rows from the worker that has them.
+    fn fetch(&self, like: &T, all_rows: usize, rows: Range<usize>) -> Result<T> {
+        let fetch = |rows| Fetch { worker: self.worker, loan: self.number, rows };
+        let span = (FETCH_BYTES * 64 / like.zeros(64).memory().len()).next_power_of_two();
+        if rows.len() >= span.min(all_rows) || rows.len() * MAX_WIDENING < span {
+            return self.crew.fetch(&fetch(rows), like);
+        }
+        let mut parts = Vec::new();
+        for start in (rows.start - rows.start % span..rows.end).step_by(span) {
+            let end = all_rows.min(start + span);
+            let fetched = self.crew.fetch_once(fetch(start..end), like)?;
+            parts.push(fetched.slice(rows.start.max(start) - start..rows.end.min(end) - start));
+        }
+        Ok(T::join(&Vec::from_iter(&parts)))
     }
 }
 

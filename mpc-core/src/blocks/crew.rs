@@ -5,19 +5,23 @@
 //! need. A [`Courier`] carries all of this, sealed.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use orq_error::lock;
 use orq_spill::{Envelopes, SealingKey};
 
+use super::vector::Vector;
 use crate::error::{Error, Result};
 
 /// A request ends with its kind and three numbers.
 const TRAILER_BYTES: usize = 32;
 const NOTICE: u64 = 0;
 const FETCH: u64 = 1;
+
+/// So many of the latest fetches that were widened are kept for the reads that follow.
+const KEPT_FETCHES: usize = 32;
 
 pub(super) const OUT_OF_STEP: Error = Error::Misuse("the workers of a party are out of step");
 
@@ -40,6 +44,15 @@ pub struct Crew {
     loans: Mutex<Loans>,
     board: Mutex<Board>,
     posted: Condvar,
+    fetched: Mutex<VecDeque<(Fetch, Arc<dyn Any + Send + Sync>)>>,
+}
+
+/// Some rows of another worker's vector.
+#[derive(Clone, PartialEq)]
+pub(super) struct Fetch {
+    pub worker: usize,
+    pub loan: u64,
+    pub rows: Range<usize>,
 }
 
 #[derive(Default)]
@@ -69,6 +82,7 @@ impl Crew {
             loans: Mutex::default(),
             board: Mutex::default(),
             posted: Condvar::new(),
+            fetched: Mutex::default(),
         }
     }
 
@@ -122,11 +136,27 @@ impl Crew {
         Ok(notices)
     }
 
-    /// Fills `bytes` with some rows of another worker's vector.
-    pub(super) fn fetch(&self, worker: usize, loan: u64, rows: Range<usize>, bytes: &mut [u8]) -> Result<()> {
-        let replies = self.ask(&[worker], &[], [FETCH, loan, rows.start as u64, rows.end as u64])?;
+    /// Fetches rows that are `like` these.
+    pub(super) fn fetch<T: Vector>(&self, fetch: &Fetch, like: &T) -> Result<T> {
+        let Fetch { worker, loan, rows } = fetch;
+        let replies = self.ask(&[*worker], &[], [FETCH, *loan, rows.start as u64, rows.end as u64])?;
+        let mut vector = like.zeros(rows.len());
+        let bytes = vector.memory_mut();
         bytes.copy_from_slice(replies.first().filter(|reply| reply.len() == bytes.len()).ok_or(OUT_OF_STEP)?);
-        Ok(())
+        Ok(vector)
+    }
+
+    /// Does what [`Crew::fetch`] does, unless it has just been done.
+    pub(super) fn fetch_once<T: Vector>(&self, fetch: Fetch, like: &T) -> Result<Arc<T>> {
+        let known = lock(&self.fetched).iter().find(|(earlier, _)| *earlier == fetch).map(|(_, rows)| rows.clone());
+        if let Some(known) = known {
+            return known.downcast().map_err(|_| OUT_OF_STEP);
+        }
+        let vector = Arc::new(self.fetch(&fetch, like)?);
+        let mut fetched = lock(&self.fetched);
+        fetched.truncate(KEPT_FETCHES - 1);
+        fetched.push_front((fetch, vector.clone()));
+        Ok(vector)
     }
 
     fn ask(&self, workers: &[usize], body: &[u8], trailer: [u64; 4]) -> Result<Vec<Vec<u8>>> {

@@ -62,6 +62,10 @@ impl<'a> Space<'a> {
         self.site?.crew.as_ref()
     }
 
+    pub fn has_workers(&self) -> bool {
+        self.crew().is_some()
+    }
+
     /// Gives the value of each of this party's workers, in their order, once all have come this far.
     pub fn gather<T: Portable>(&self, own: T) -> Result<Vec<T>> {
         match self.crew() {
