@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
+use orq_engine::federation::units::moment;
 use orq_engine::federation::{AuditEvent, Audited, ConsentAction, Ending, Ruling, SignedStatement};
 use serde_json::json;
 
@@ -66,11 +67,12 @@ fn describe(audited: &Audited, parties: usize) -> String {
 /// Returns the words for the heading, and adds the rest to `details`.
 fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
     match event {
-        AuditEvent::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained } => {
+        AuditEvent::Query { sql, statement, proposal, values, under, uses, thresholds, only_explained, now } => {
             details.add("SQL", sql);
             if *statement > 1 {
                 details.add("statement", &statement.to_string());
             }
+            details.add("now()", &now.map(moment).unwrap_or_default());
             details.add("values", &joined(values, |name, value| format!("${name} = {value:?}")));
             details.add("under", &joined(under, |owner, ground| format!("{owner}: {ground}")));
             for (column, uses) in uses {

@@ -19,8 +19,10 @@ use crate::api::rows::Rows;
 use crate::api::session::{Sealed, Session, explanations, filled};
 use crate::event::Event;
 use crate::exec::{Answer, default_memory_limit};
+use crate::federation::clock::check_time;
 use crate::federation::config::find_table;
 use crate::federation::spending::SpendingFile;
+use crate::federation::units;
 use crate::node::{Membership, Node, NodePeers, OwnAccount, OwnParts, TablePart};
 use crate::outside_runtime::outside_runtime;
 use crate::owner::Holding;
@@ -195,6 +197,9 @@ impl Member {
                 time: lock(&node.audit).agreed_time(),
             };
             let script = parse_script(&sql, goal, context, self.settings.options())?;
+            for task in &script.tasks {
+                check_time(task, units::now())?;
+            }
             if let Err(error) = node.check_script(&script.tasks) {
                 if error.code() == ErrorCode::Policy {
                     wait_for_refusals(peers);

@@ -59,6 +59,9 @@ pub enum AuditEvent {
         /// Nothing ran, but owners' agents were asked for their row counts.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         only_explained: bool,
+        /// A query that reads the time has taken it to be this, in seconds since 1970.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        now: Option<u64>,
     },
     Upload {
         table: String,
@@ -106,6 +109,7 @@ impl AuditEvent {
             uses: verdict.uses_by_name(task.schema()),
             thresholds: verdict.notices.clone(),
             only_explained: !task.mode.runs(),
+            now: task.reads_clock().then_some(task.time),
         }
     }
 }

@@ -49,8 +49,12 @@ fn test(
 fn regex_of_similar(pattern: &str, escape: Option<char>) -> Result<String, String> {
     let mut regex = "^(?:".to_owned();
     let mut open_brackets = 0;
+    let mut bracket_start = 0;
     let mut characters = pattern.chars();
     while let Some(character) = characters.next() {
+        if open_brackets == 0 {
+            bracket_start = regex.len();
+        }
         match character {
             _ if Some(character) == escape => match characters.next().ok_or("it ends with its escape character")? {
                 // These mark the part that `substring` would give.
@@ -63,7 +67,7 @@ fn regex_of_similar(pattern: &str, escape: Option<char>) -> Result<String, Strin
                 regex.push(character);
             }
             _ if open_brackets > 0 => {
-                let is_first = regex.ends_with('[') || regex.ends_with("[^");
+                let is_first = matches!(&regex[bracket_start..], "[" | "[^");
                 open_brackets -= usize::from(character == ']' && !is_first);
                 regex.push(character);
             }

@@ -3,6 +3,7 @@
 use orq_engine::federation::clock::check_time;
 use orq_engine::federation::consent::{Invocation, Proposal, QueryRules};
 use orq_engine::federation::facts::QueryRequest;
+use orq_engine::federation::units;
 use orq_engine::query::Task;
 use orq_error::{Error, Result};
 use orq_planner::Noise;
@@ -20,6 +21,8 @@ pub(super) fn rules_for(
     task: &Task,
 ) -> Result<QueryRules> {
     check_time(task, snapshot.time)?;
+    // Of two parties, one alone can move their median.
+    check_time(task, units::now())?;
     let registry = &snapshot.manifest().registry;
     let proposal = match &query.invocation {
         Some(invocation) => Some(invoked_proposal(context, snapshot, query, invocation)?),
