@@ -4,6 +4,7 @@ mod dataflow;
 mod functions;
 mod keys;
 mod lifecycle;
+mod materialized;
 mod member;
 mod member_log;
 mod session;

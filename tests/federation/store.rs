@@ -202,6 +202,30 @@ fn permutations_last_until_rows_are_replaced_and_stay_within_their_space() {
 }
 
 #[test]
+fn a_materialized_view_outlasts_a_restart_and_goes_with_its_rows() {
+    let view = "CREATE MATERIALIZED VIEW joined AS SELECT id, cost FROM people JOIN claims ON id = person";
+    let sql = "SELECT count(*), sum(cost) FROM joined";
+    let mut cluster = with_many_rows(&format!("{SCHEMA}{view}"));
+    let folder = "f/party1/store/permutations";
+    let earlier = cluster.list(folder);
+    let bytes = |cluster: &Cluster| {
+        cluster.call(&format!("explain --home f/study --format json {sql}")).json()["bytes_sent"][0].as_u64().unwrap()
+    };
+    let cold = bytes(&cluster);
+    assert_eq!(cluster.row(sql), "3,60");
+    cluster.kill_all();
+    cluster.start();
+    assert!(5 * bytes(&cluster) < cold);
+    assert_eq!(cluster.row(sql), "3,60");
+
+    cluster.upload("south --append", "claims", "2,1").ok();
+    assert_eq!(cluster.row(sql), "4,61");
+    cluster.upload("south --replace", "claims", "3,30").ok();
+    assert_eq!(cluster.list(folder), earlier);
+    assert_eq!(cluster.row(sql), "3,60");
+}
+
+#[test]
 fn an_index_is_built_before_any_query_asks() {
     let cluster = with_many_rows(&format!("{SCHEMA}CREATE INDEX by_person ON claims (person);"));
     eventually("the index is built", || join_is_stored(&cluster));

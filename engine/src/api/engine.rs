@@ -207,7 +207,7 @@ impl Engine {
         for task in &script.tasks {
             let prepared = task.prepare(governance.clone())?;
             if task.mode.runs() {
-                for read in &prepared.reads {
+                for read in prepared.possible_reads() {
                     wanted.entry(read.table).or_default().extend(&read.columns);
                 }
             }

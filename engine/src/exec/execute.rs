@@ -9,6 +9,7 @@ use orq_planner::{Ending, Plan};
 use super::run::{Run, Watcher, internal, watched};
 use super::store::Store;
 use super::values::Value;
+use super::views::keep_views;
 use super::{blocks, whole};
 
 #[derive(Debug, Default)]
@@ -78,7 +79,7 @@ fn with_outputs<T>(
     thread::scope(|scope| {
         watched(watcher, || {
             let mut run = Run::new(program, protocol.layout(), store, watcher);
-            let outputs = match &program.blocks {
+            let mut outputs = match &program.blocks {
                 Some(_) if program.is_spread() => {
                     let outcome = store.follow_at_sites(program, protocol)?;
                     protocol.session_mut().count_elsewhere(outcome.counters);
@@ -88,6 +89,7 @@ fn with_outputs<T>(
                 Some(plan) => blocks::follow(&mut run, plan, protocol, None)?,
                 None => whole::follow(&mut run, protocol, scope)?,
             };
+            keep_views(program, store, &mut outputs)?;
             end(protocol, &Vec::from_iter(outputs.iter().map(Value::bits)), run.batches)
         })
     })

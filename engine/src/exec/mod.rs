@@ -30,6 +30,7 @@ mod stats;
 mod store;
 mod values;
 mod vectors;
+mod views;
 mod whole;
 
 pub use answer::{Answer, Column};

@@ -1,12 +1,13 @@
 //! What a party holds between queries.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use orq_circuit::{Fingerprint, LeadingRows, OwnerOrder};
 use orq_error::{Error, Result, lock};
-use orq_mpc::blocks::{Blocked, Space};
+use orq_mpc::blocks::{Blocked, Rows, Space};
 use orq_mpc::{Bits, Counters, Permutation, Protocol, SharedInput};
 use orq_planner::Program;
 use orq_spill::{Pool, TempFile};
@@ -35,6 +36,16 @@ pub trait Store: Sync {
     /// Offers a new permutation, which is of no use once those rows of `tables` change. The query may still fail.
     fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result;
 
+    /// Gives some bytes of a materialized view that the plan was told is stored.
+    fn view_bytes(&self, _name: &Fingerprint, _range: Range<usize>) -> Result<Vec<u8>> {
+        Err(missing("a view"))
+    }
+
+    /// Offers the bytes of a materialized view, as [`keep`](Store::keep) does a permutation.
+    fn keep_view(&self, _name: Fingerprint, _tables: &[LeadingRows], _planes: &[&[u8]]) -> Result {
+        Ok(())
+    }
+
     /// Gives the folder to which a plan spills.
     fn temp_dir(&self) -> &Path;
 
@@ -59,6 +70,7 @@ pub struct MemoryStore {
     pool: Arc<Pool>,
     temp_dir: PathBuf,
     tables: BTreeMap<usize, Vec<StoredPart>>,
+    /// Materialized views are kept among these.
     permutations: Mutex<BTreeMap<Fingerprint, KeptPermutation>>,
 }
 
@@ -137,6 +149,11 @@ impl MemoryStore {
         Ok(bytes)
     }
 
+    fn keep_bytes(&self, name: Fingerprint, tables: &[LeadingRows], bytes: Blocked<Vec<u8>>) {
+        let tables = tables.iter().map(|rows| rows.table).collect();
+        self.kept().insert(name, KeptPermutation { tables, bytes: Arc::new(bytes) });
+    }
+
     pub fn keep_only(&self, wanted: impl Fn(&Fingerprint) -> bool) {
         self.kept().retain(|name, _| wanted(name));
     }
@@ -167,9 +184,22 @@ impl Store for MemoryStore {
     }
 
     fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
-        let tables = tables.iter().map(|rows| rows.table).collect();
-        let bytes = Arc::new(self.bytes_of(permutation)?);
-        self.kept().insert(name, KeptPermutation { tables, bytes });
+        self.keep_bytes(name, tables, self.bytes_of(permutation)?);
+        Ok(())
+    }
+
+    fn view_bytes(&self, name: &Fingerprint, range: Range<usize>) -> Result<Vec<u8>> {
+        let bytes = self.kept().get(name).map(|kept| kept.bytes.clone());
+        let bytes = bytes.filter(|bytes| range.end <= bytes.row_count()).ok_or_else(|| missing("a view"))?;
+        Ok(bytes.read(range)?.into_owned())
+    }
+
+    fn keep_view(&self, name: Fingerprint, tables: &[LeadingRows], planes: &[&[u8]]) -> Result {
+        let mut bytes = Blocked::empty_like(&Vec::new());
+        for plane in planes {
+            self.append(&mut bytes, plane.to_vec())?;
+        }
+        self.keep_bytes(name, tables, bytes);
         Ok(())
     }
 

@@ -15,6 +15,7 @@ use super::inputs::{Source, check_rows, parts_of};
 use super::local::compute;
 use super::run::Run;
 use super::values::Value;
+use super::views::read_plane;
 
 /// The planner guarantees each node's kind, so a vector of another kind is a fault in this program and panics.
 #[derive(Clone)]
@@ -123,6 +124,10 @@ impl<'a> Kept<'a> {
                     let read = move |rows| Ok(Source::open(store, input, part)?.read(program, id, rows, layout)?);
                     parts.push(Kept::computed(program, id, part.rows, read));
                 }
+            }
+            Op::StoredPlane { view, plane } => {
+                let read = move |rows| Ok(read_plane(program, store, layout, view, plane, rows)?);
+                return Ok(Kept::Bits(computed(node.rows, read)));
             }
             _ => {
                 let seed = parts.first().map_or(Ok(Value::Absent), |seed| seed.read(0..0))?;

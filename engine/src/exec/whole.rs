@@ -16,6 +16,7 @@ use super::inputs::{OpenPieces, Source, expand};
 use super::local::compute;
 use super::run::{Run, Spent, internal, timed, watched};
 use super::values::Value;
+use super::views::read_plane;
 
 /// Local nodes that do not read each other run on rayon when they have this many rows, up to this many at once.
 const PARALLEL_ROWS: usize = 1 << 19;
@@ -154,6 +155,9 @@ impl LocalNode {
         match (node.op, &self.sources) {
             (_, Some(sources)) => expand(program, self.id, sources, layout),
             (Op::Sort(_) | Op::Order(_), _) => Ok(Value::Permutation(run.load(self.id, &Space::UNLIMITED)?)),
+            (Op::StoredPlane { view, plane }, _) => {
+                Ok(read_plane(program, run.store, layout, view, plane, 0..node.rows)?.into())
+            }
             _ => Ok(compute(program, self.id, 0..node.rows, |arg| &values[arg.index()], layout)),
         }
     }

@@ -1,6 +1,7 @@
 //! Who holds each vector that a joint plan reads, and what a party keeps for the length of one query.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -219,6 +220,14 @@ impl Store for Held<'_> {
             self.permutations().insert(name, permutation.clone());
         }
         Ok(())
+    }
+
+    fn view_bytes(&self, name: &Fingerprint, range: Range<usize>) -> Result<Vec<u8>> {
+        self.store.view_bytes(name, range)
+    }
+
+    fn keep_view(&self, name: Fingerprint, tables: &[LeadingRows], planes: &[&[u8]]) -> Result {
+        self.store.keep_view(name, tables, planes)
     }
 
     fn temp_dir(&self) -> &Path {

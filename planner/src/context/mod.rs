@@ -17,4 +17,4 @@ pub use parts::{Settled, StoredPart, TableParts};
 pub(crate) use plan_context::StoredName;
 pub use plan_context::{Context, PartyMemory, PlanMemory, TableSize};
 pub use reads::TableRead;
-pub(crate) use reads::reads_of;
+pub(crate) use reads::{reads_of, reads_of_all};

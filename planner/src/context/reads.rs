@@ -13,8 +13,12 @@ pub struct TableRead {
 
 /// The stored columns that a plan scans, in the order of the schema.
 pub(crate) fn reads_of(plan: &Plan) -> Vec<TableRead> {
+    reads_of_all([plan])
+}
+
+pub(crate) fn reads_of_all<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<TableRead> {
     let mut reads: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
-    let mut unvisited = vec![plan];
+    let mut unvisited = Vec::from_iter(plans);
     while let Some(plan) = unvisited.pop() {
         if let Plan::Scan { table, columns } = plan {
             reads.entry(*table).or_default().extend(columns.iter().map(|(_, place)| *place));

@@ -1,6 +1,7 @@
 //! Column ids, and how columns and expressions read in messages and plans.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use orq_catalog::{Decimal, Schema, SqlError, SqlType, Value};
 use orq_error::{ErrorCode, escape_controls};
@@ -11,6 +12,7 @@ use super::built_in::is_ordered_set;
 use super::constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX};
 use super::expr::{ColumnId, ColumnSet, Expr};
 use super::func::{FallibleStep, Func};
+use super::materialized::MaterializedView;
 use super::user_function::Functions;
 
 /// Descriptions stop at about this many characters.
@@ -41,6 +43,8 @@ pub struct Names {
     calls_begun: usize,
     /// If the binder was asked to mark views, each use of one is here under the column that marks it.
     pub views: BTreeMap<ColumnId, ViewUse>,
+    /// The query scans these as the tables after those of the schema.
+    pub materialized: Arc<Vec<MaterializedView>>,
     pub functions: Functions,
     /// Whether the query calls `now()` or its kin, also in a part that has been folded away.
     pub reads_clock: bool,

@@ -18,13 +18,15 @@ pub struct Query {
     pub(crate) names: Names,
 }
 
-/// How the policy pass wants a query bound. The default is the query as it is written.
+/// How a query is to be bound. The default is the query as it is written.
 #[derive(Clone, Default)]
 pub struct Variant {
     /// The calls of aggregate functions with these numbers are each one estimate, and not their exact formula.
     pub noisy_calls: BTreeSet<usize>,
     /// Each use of a view gets a mark, so that grants on views can be checked. Such a plan never runs.
     pub marks_views: bool,
+    /// Only each outermost materialized view that can be kept gets one.
+    pub marks_materialized: bool,
 }
 
 /// One column of a result.

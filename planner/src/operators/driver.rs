@@ -6,6 +6,7 @@ use super::aggregate::aggregate_operator;
 use super::finest_set;
 use super::join::{FirstRows, group_join_operator, join_operator, join_tree, keeps_only_first};
 use super::lowering::Lowering;
+use super::materialized_view::view_operator;
 use super::privacy::{cap_operator, draw_operator, release_operator};
 use super::relation::Relation;
 use super::scalar::{compute_operator, filter_operator};
@@ -32,6 +33,13 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
     let wanted = demand.columns();
     let needed = &plan.reads() | &wanted;
     match plan {
+        Plan::Scan { table, columns } if table >= cx.scanner.schema.tables.len() => {
+            let views = cx.evaluator.names.materialized.clone();
+            let view = &views[table - cx.scanner.schema.tables.len()];
+            let first_fault = cx.evaluator.faults.len();
+            let rows = lower(cx, view.plan.clone(), &columns_of(&view.outputs))?;
+            view_operator(cx, view, rows, first_fault, &columns)
+        }
         Plan::Scan { table, columns } => {
             cx.recorder.begin(OperatorKind::Scan { table, name: cx.scanner.schema.tables[table].name.clone() }, &[]);
             Ok(cx.recorder.end(cx.scanner.scan(&mut cx.evaluator.names, table, &columns)))

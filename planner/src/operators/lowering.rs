@@ -15,11 +15,13 @@ use crate::context::Context;
 use crate::logical::Names;
 use crate::physical::Optimizer;
 use crate::rewrite::Rules;
+use crate::schedule::StoredView;
 use crate::value::Column;
 
 /// An operator that needs several of these parts takes them all. Any other takes just what it needs.
 pub struct Lowering<'a> {
     pub graph: &'a Graph,
+    pub context: &'a Context<'a>,
     pub rules: &'a Rules,
     pub optimizer: &'a Optimizer<'a>,
     /// The recorder has the physical plan so far.
@@ -32,6 +34,8 @@ pub struct Lowering<'a> {
     pub sorter: Sorter<'a>,
     /// Each release so far has its rows and its columns, under its number.
     pub releases: BTreeMap<usize, (Relation, Vec<Column>)>,
+    /// These are the materialized views so far.
+    pub views: Vec<StoredView>,
 }
 
 impl<'a> Lowering<'a> {
@@ -49,6 +53,7 @@ impl<'a> Lowering<'a> {
         let rules = optimizer.rules;
         Lowering {
             graph,
+            context,
             rules,
             optimizer,
             recorder,
@@ -56,6 +61,7 @@ impl<'a> Lowering<'a> {
             evaluator: Evaluator { graph, rules, schema, names: names.knowing_dates(schema), faults: Vec::new() },
             sorter: Sorter::new(recorder, optimizer, schema, context, has_agent),
             releases: BTreeMap::new(),
+            views: Vec::new(),
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use num_bigint::BigInt;
-use orq_catalog::{Encoding, Schema, SqlType, Table};
-use orq_circuit::{Bit, Graph, Input, InputVector, Int, Op, Text, Vector};
+use orq_catalog::{Encoding, Schema, Table};
+use orq_circuit::{Bit, Graph, Input, InputVector, Op, Text, Vector};
 
 use super::dependencies::KeyDomain;
 use super::derived_table::DerivedTable;
+use super::encoding::stored_data;
 use super::relation::Relation;
 use crate::context::TableSize;
 use crate::logical::{ColumnId, Constant, Names, Plan};
@@ -123,29 +123,13 @@ impl<'a> Scanner<'a> {
         let column = place as u32;
         let input = |part| Input { table: table as u32, part };
         let planes = stored_planes(graph, &self.schema.tables[table], table, place, rows);
-        let scale = definition.ty.scale();
-        let data = match &definition.encoding {
-            Encoding::Text { .. } => Data::Text(Text::from_planes(&planes)),
-            Encoding::Texts(texts) => Data::Coded(texts.iter().cloned().map(Constant::Text).collect(), planes),
-            Encoding::Numbers(values) if definition.ty == SqlType::Boolean => {
-                Data::Boolean(graph.table(&planes, &Vec::from_iter(values.iter().map(|&value| value == 1))))
-            }
-            Encoding::Numbers(values) => {
-                Data::Coded(values.iter().map(|&units| Constant::Number(units.into(), scale)).collect(), planes)
-            }
-            Encoding::Range { low, .. } if definition.ty == SqlType::Boolean => {
-                Data::Boolean(planes.first().copied().unwrap_or(Bit::constant(*low == 1)))
-            }
-            Encoding::Range { low, high } => {
-                let low = BigInt::from(*low);
-                let high = BigInt::from(*high);
-                let mut number = Number::from_int(Int::new(low.clone(), planes).within(&low, &high), scale);
-                if definition.has_arithmetic_form() && self.rules.fire(Rule::DualSharing) {
-                    number = with_arithmetic_shares(graph, number, input(InputVector::Number { column }), rows);
-                }
-                Data::Number(number)
-            }
-        };
+        let mut data = stored_data(graph, definition, planes);
+        if let Data::Number(number) = &mut data
+            && definition.has_arithmetic_form()
+            && self.rules.fire(Rule::DualSharing)
+        {
+            *number = with_arithmetic_shares(graph, number.clone(), input(InputVector::Number { column }), rows);
+        }
         Column::new(data, stored_nulls(graph, &self.schema.tables[table], table, place, rows))
     }
 

@@ -115,6 +115,7 @@ impl<'a> PlanBuilder<'a> {
             delivery = Delivery::of_planes(key, graph.rows_of(key).unwrap_or(0));
         }
         let names = lowering.evaluator.names;
+        let views = lowering.views;
         let sorts = lowering.sorter.full_sorts;
         let worth_storing = [&lowering.sorter.worth_storing, variant.agent_sorts].concat();
         let mut physical = recorder.into_plan();
@@ -125,7 +126,7 @@ impl<'a> PlanBuilder<'a> {
         let outputs = delivery.secret_planes().map(|(id, _)| id).collect();
         let stored = |name: &Fingerprint| variant.given.contains(name) || (context.stored)(name);
         let with_given = Context { stored: &stored, ..*context };
-        let program = schedule(graph.into_nodes(), outputs, variant.ending, &worth_storing, &with_given)?;
+        let program = schedule(graph.into_nodes(), outputs, variant.ending, &worth_storing, views, &with_given)?;
         for node in program.loaded().map(|id| program.nodes.get(id)) {
             physical.use_stored_sort(node.owner, node.rows);
         }

@@ -32,10 +32,12 @@ impl Plan {
         self.program.digest()
     }
 
-    /// The permutations that the plan loads or leaves in the store, each with its rows.
+    /// The permutations and views that the plan loads or leaves in the store, each with its rows.
     pub fn kept_permutations(&self) -> Vec<(Fingerprint, usize)> {
         let named = |id| Some((self.program.stored_name(id)?, self.program.nodes.get(id).rows));
-        self.program.live_nodes().filter_map(named).collect()
+        // A row of a permutation takes about as much room as 64 bits of a view.
+        let views = self.program.views.iter().map(|view| (view.name, view.rows.iter().sum::<usize>().div_ceil(64)));
+        self.program.live_nodes().filter_map(named).chain(views).collect()
     }
 
     /// The length of a party's share of the result.

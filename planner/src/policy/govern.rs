@@ -36,7 +36,7 @@ fn noisy(mut written: Query, request: &Request<'_>) -> Result<(Query, Verdict), 
     };
     let as_written = judge(&mut written, &Variant::default())?;
     let terms = Terms::new(&written.plan, request)?;
-    let variant = Variant { noisy_calls: noise::calls_across_people(written, &terms)?, marks_views: false };
+    let variant = Variant { noisy_calls: noise::calls_across_people(written, &terms)?, ..Variant::default() };
 
     // Two aggregates that are one exact value can be two estimates, so this plan may keep what the first has pruned.
     // It is the one that runs, and is judged anew.

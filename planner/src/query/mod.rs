@@ -3,6 +3,7 @@
 mod advice;
 mod deep;
 mod keys;
+mod materialize;
 mod prepare;
 mod query_plan;
 #[cfg(test)]

@@ -7,6 +7,7 @@ use orq_catalog::{Schema, SqlError, with_deep_stack};
 use orq_policy::{Audience, ColumnRef, Governance, Leak};
 
 use super::deep::Deep;
+use super::materialize::{WithViews, is_unchanged, with_views};
 use crate::budget::Budget;
 use crate::context::{TableRead, reads_of};
 use crate::logical;
@@ -33,6 +34,8 @@ pub struct Prepared {
     pub(super) logical: Deep<logical::Query>,
     /// The rules that have rewritten it.
     pub(super) rules: Vec<Rule>,
+    /// This is the same query for when its materialized views can be kept.
+    pub(super) with_views: Option<WithViews>,
     pub governance: Option<Governance>,
     /// The verdict is empty where no owner has a policy.
     pub verdict: Verdict,
@@ -95,12 +98,21 @@ impl Bound {
                 None => (bound, Verdict::default()),
             };
             let rules = Rules::without(&options.disabled);
+            let has_views = self.schema.views.iter().any(|view| view.is_materialized);
+            let may_keep_views = has_views && verdict.noise.is_none() && is_unchanged(&self.logical, &allowed);
             let logical = rewrite(allowed, &rules)?;
+            let reads = reads_of(&logical.plan);
+            let cut = || with_views(&self.schema, &self.query, &Rules::without(&options.disabled)).ok().flatten();
+            let tables = |reads: &[TableRead]| Vec::from_iter(reads.iter().map(|read| read.table));
+            // The checks of keys and the owners that are online are found by the tables that the query reads.
+            let with_views = may_keep_views.then(|| orq_meter::optional(cut)).flatten().flatten();
+            let with_views = with_views.filter(|cut| tables(&cut.reads) == tables(&reads));
             Ok(Prepared {
                 schema: self.schema.clone(),
                 query: self.query.clone(),
                 options: options.clone(),
-                reads: reads_of(&logical.plan),
+                reads,
+                with_views,
                 logical: Deep::new(logical),
                 rules: rules.fired(),
                 governance,
@@ -111,6 +123,11 @@ impl Bound {
 }
 
 impl Prepared {
+    /// All that any of its plans may read. One that computes a materialized view reads the view's other columns too.
+    pub fn possible_reads(&self) -> impl Iterator<Item = &TableRead> {
+        self.reads.iter().chain(self.with_views.iter().flat_map(|cut| &cut.reads))
+    }
+
     /// The members whom an owner trusts by name with values that the query reads.
     pub fn trusted(&self) -> BTreeSet<&str> {
         let mut trusted = BTreeSet::new();
@@ -128,6 +145,11 @@ impl Prepared {
             }
         }
         trusted
+    }
+
+    /// Whether it calls `now()` or its kin, also through a view.
+    pub fn reads_clock(&self) -> bool {
+        self.logical.names.reads_clock
     }
 
     /// Whether the two give the same answer on the same rows, although other policies may have allowed them.

@@ -9,8 +9,10 @@ use orq_circuit::{Fingerprint, OwnerOrder};
 
 use super::advice::advice;
 use super::deep::Deep;
+use super::materialize::WithViews;
 use super::prepare::Prepared;
 use crate::context::{Context, Costs, KeyChecks, PlanningInputs, TableRead, UnverifiedKey};
+use crate::context::{TableSize, reads_of};
 use crate::explain::Explanation;
 use crate::plan::Plan;
 use crate::stages::{Members, Progress, Stage, StagePlanner, StageSearch, StagedPlan};
@@ -90,6 +92,25 @@ impl QueryFacts {
     }
 }
 
+/// Plans a query on its materialized views, unless owners hold some of its rows or the views cannot be planned whole.
+fn plan_with_views(
+    cut: &WithViews,
+    members: Members<'_>,
+    context: Context<'_>,
+    checks: &KeyChecks,
+) -> Option<StagedPlan> {
+    if !members.online.agents.is_empty() {
+        return None;
+    }
+    let mut sizes = members.sizes.to_vec();
+    for view in cut.query.names.materialized.iter() {
+        let rows = reads_of(&view.plan).iter().map(|read| members.sizes[read.table].rows).max();
+        sizes.push(TableSize { rows: rows.unwrap_or(0), ..TableSize::default() });
+    }
+    let members = Members { sizes: &sizes, ..members };
+    orq_meter::optional(|| StageSearch { members, context, query: &cut.query, rules: &cut.rules, checks }.best())?.ok()
+}
+
 impl QueryPlan {
     pub(super) fn new(
         prepared: &Arc<Prepared>,
@@ -98,7 +119,14 @@ impl QueryPlan {
         checks: &KeyChecks,
     ) -> Result<QueryPlan, SqlError> {
         let facts = QueryFacts { prepared: prepared.clone(), costs: costs.clone(), inputs: inputs.clone() };
+        let mut reads = prepared.reads.clone();
         let (best, permitted) = facts.with(|members, context| {
+            if let Some(cut) = &prepared.with_views
+                && let Some(best) = plan_with_views(cut, members, context, checks)
+            {
+                reads.clone_from(&cut.reads);
+                return (Ok(best), members.permitted.take());
+            }
             let best =
                 StageSearch { members, context, query: &prepared.logical, rules: &prepared.rules, checks }.best();
             (best, members.permitted.take())
@@ -115,7 +143,6 @@ impl QueryPlan {
             progress = facts.with(|members, _| progress.restarted(members));
             stages.clear();
         }
-        let mut reads = prepared.reads.clone();
         for key in checks.opened.iter().chain(&checks.guarded).chain(&checks.deduplicated) {
             if let Some(read) = reads.iter_mut().find(|read| read.table == key.table) {
                 read.columns.extend(&key.columns);

@@ -17,6 +17,7 @@ mod memory;
 mod pipeline;
 mod program;
 mod spread;
+mod stored_view;
 mod timeline;
 
 pub use block_plan::{BlockPlan, BlockStep, BlockWork};
@@ -25,3 +26,4 @@ pub use pipeline::Pipeline;
 pub use program::Program;
 pub(crate) use program::schedule;
 pub(crate) use spread::WorkerNeeds;
+pub use stored_view::StoredView;

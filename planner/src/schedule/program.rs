@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use orq_catalog::SqlError;
-use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, OwnerOrder, Permutation};
+use orq_circuit::{Fingerprint, Input, NodeId, Nodes, Op, OwnerOrder, Permutation, Vector};
 use orq_cost::Cost;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use super::instruction::{Batch, Ending, Instruction};
 use super::liveness::Liveness;
 use super::pipeline::{Graph, folds_rows, input_rows};
 use super::spread::{WorkerNeeds, spread};
+use super::stored_view::StoredView;
 use super::timeline::{Schedule, simulate};
 use crate::context::Context;
 
@@ -24,6 +25,7 @@ pub struct Program {
     pub instructions: Vec<Instruction>,
     pub batches: Vec<Batch>,
     pub outputs: Vec<NodeId>,
+    pub views: Vec<StoredView>,
     pub ending: Ending,
     pub cost: Cost,
     pub memory: u64,
@@ -45,6 +47,7 @@ pub(crate) fn schedule(
     mut outputs: Vec<NodeId>,
     ending: Ending,
     worth_storing: &[Permutation],
+    views: Vec<StoredView>,
     context: &Context<'_>,
 ) -> Result<Program, SqlError> {
     let mut stored_names = FxHashMap::default();
@@ -58,6 +61,10 @@ pub(crate) fn schedule(
         }
     }
     nodes.forget_hashes();
+    let delivered = outputs.len();
+    for view in views.iter().filter(|view| !view.is_stored) {
+        outputs.extend(view.planes.iter().map(|plane| plane.id()));
+    }
     let mut roots = outputs.clone();
     if ending == Ending::Store {
         outputs.clear();
@@ -65,7 +72,7 @@ pub(crate) fn schedule(
     }
     let liveness = Liveness::new(&nodes, &roots, stored_names)?;
     let Schedule { instructions, batches, mut cost, mut memory, milestones } =
-        simulate(&nodes, &liveness, &outputs, ending, context);
+        simulate(&nodes, &liveness, &outputs, (ending != Ending::Store).then(|| &outputs[..delivered]), context);
     let graph = Graph { nodes: &nodes, liveness: &liveness, batches: &batches, model: context.model };
     let mut disk = 0;
     let mut blocks = None;
@@ -90,6 +97,7 @@ pub(crate) fn schedule(
         instructions,
         batches,
         outputs,
+        views,
         ending,
         cost,
         memory,
@@ -171,7 +179,7 @@ impl Program {
         for batch in &self.batches {
             batch.nodes.hash(&mut hasher);
         }
-        (&self.instructions, &self.outputs, self.ending).hash(&mut hasher);
+        (&self.instructions, &self.outputs, &self.views, self.ending).hash(&mut hasher);
         if let Some(blocks) = &self.blocks {
             blocks.workspace.hash(&mut hasher);
         }

@@ -8,7 +8,7 @@ use orq_cost::{Cost, Operation};
 use orq_meter::spend;
 
 use super::batch::{PermutationGroups, bits_sent, kind_of, operation};
-use super::instruction::{Batch, BatchKind, Ending, Instruction};
+use super::instruction::{Batch, BatchKind, Instruction};
 use super::lanes::Lanes;
 use super::liveness::Liveness;
 use super::memory::PartyMemory;
@@ -115,7 +115,7 @@ pub(super) fn simulate(
     nodes: &Nodes,
     liveness: &Liveness,
     outputs: &[NodeId],
-    ending: Ending,
+    delivered: Option<&[NodeId]>,
     context: &Context,
 ) -> Schedule {
     let mut live = 0;
@@ -165,8 +165,8 @@ pub(super) fn simulate(
     for &output in outputs {
         memory.require(output);
     }
-    if ending != Ending::Store {
-        context.model.charge(&Operation::Deliver(outputs.iter().map(|&id| nodes.get(id).rows).collect()), &mut cost);
+    if let Some(delivered) = delivered {
+        context.model.charge(&Operation::Deliver(delivered.iter().map(|&id| nodes.get(id).rows).collect()), &mut cost);
     }
     cost.work += memory.work;
     let resident = memory.resident();

@@ -109,7 +109,7 @@ impl SchemaBuilder {
             }
             columns.push(column_name);
         }
-        self.views.push(View { name, columns, query: create.query });
+        self.views.push(View { name, columns, query: create.query, is_materialized: create.materialized });
         Ok(())
     }
 

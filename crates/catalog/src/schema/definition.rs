@@ -51,6 +51,8 @@ pub struct View {
     /// These names were given after the view's own. If there are none, the query's are used.
     pub columns: Vec<String>,
     pub query: Box<Query>,
+    /// Whether the parties keep its shares from one query to the next.
+    pub is_materialized: bool,
 }
 
 /// A `CREATE INDEX`. A unique one is among its table's keys too.

@@ -108,6 +108,10 @@ impl Graph {
         if rows == 0 { Bit::ZERO } else { Bit(self.node(Op::Input(input), Kind::Bits, rows, &[])) }
     }
 
+    pub fn stored_plane(&self, view: usize, plane: usize, rows: usize) -> Bit {
+        Bit(self.node(Op::StoredPlane { view: view as u32, plane: plane as u32 }, Kind::Bits, rows, &[]))
+    }
+
     pub fn input_num(&self, input: Input, rows: usize) -> Num {
         if rows == 0 { self.num(0) } else { Num(self.node(Op::Input(input), Kind::Numbers, rows, &[])) }
     }

@@ -1,9 +1,11 @@
 //! Typed handles to the nodes of a graph.
 
+use serde::{Deserialize, Serialize};
+
 use super::node::NodeId;
 
 /// A plane: one secret bit for each row, in boolean shares. The two constants fit any number of rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Bit(pub(super) NodeId);
 
 impl Bit {

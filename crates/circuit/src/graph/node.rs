@@ -73,6 +73,11 @@ pub enum Op {
     RowNumbers,
     Input(Input),
     Order(OwnerOrder),
+    /// One plane of a materialized view that the parties have stored. Both go by their places in the program.
+    StoredPlane {
+        view: u32,
+        plane: u32,
+    },
     /// Never runs. It names the order that merging runs gives, whatever gates the merge takes. The arguments are the
     /// runs' orders, and then their words.
     Merged,

@@ -37,7 +37,7 @@ struct Entry {
 }
 
 /// The first rows of a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LeadingRows {
     pub table: usize,
     pub rows: usize,
@@ -121,6 +121,8 @@ impl Nodes {
             Op::CoinToss => Randomness::Values,
             // Nothing that depends on noise may outlast its query.
             Op::SecretSeed => Randomness::Positions,
+            // A view that is computed again may have its rows in other places.
+            Op::StoredPlane { .. } => Randomness::Positions,
             Op::Sort(sort) if sort.ties == Ties::Random || sort.limit < sort.rows => Randomness::Positions,
             Op::Sort(_) if inherited == Randomness::Values => Randomness::Positions,
             _ => inherited,

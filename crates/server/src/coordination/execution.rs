@@ -1,6 +1,7 @@
 //! Runs a plan under MPC on the shares of a snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -90,6 +91,21 @@ impl<'a> ExecutionEnvironment<'a> {
         created.inspect_err(|error| self.warn_not_stored(error)).ok()?
     }
 
+    fn build(
+        &self,
+        name: Fingerprint,
+        tables: &[LeadingRows],
+        bytes: usize,
+        write: impl FnOnce(&StoredPermutation) -> Result,
+    ) {
+        if let Some(stored) = self.create(name, tables, bytes) {
+            match write(&stored) {
+                Ok(()) => lock(&self.built).push(stored),
+                Err(error) => self.warn_not_stored(&error),
+            }
+        }
+    }
+
     fn warn_not_stored(&self, error: &Error) {
         tracing::warn!(job = %self.joint.context.job.id, %error, "a permutation is not stored");
     }
@@ -111,7 +127,8 @@ impl<'a> ExecutionEnvironment<'a> {
                 .orders
                 .insert(order, self.part(order.table as usize, order.part as usize)?.order(order.order as usize));
         }
-        for name in program.loaded().filter_map(|sort| program.stored_name(sort)) {
+        let views = program.views.iter().filter(|view| view.is_stored).map(|view| view.name);
+        for name in program.loaded().filter_map(|sort| program.stored_name(sort)).chain(views) {
             files.stored.insert(name, self.stored(&name)?.file());
         }
         Ok(files)
@@ -139,12 +156,16 @@ impl Store for ExecutionEnvironment<'_> {
     }
 
     fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
-        if let Some(stored) = self.create(name, tables, permutation.held_bytes()) {
-            match stored.write(permutation) {
-                Ok(()) => lock(&self.built).push(stored),
-                Err(error) => self.warn_not_stored(&error),
-            }
-        }
+        self.build(name, tables, permutation.held_bytes(), |stored| stored.write(permutation));
+        Ok(())
+    }
+
+    fn view_bytes(&self, name: &Fingerprint, range: Range<usize>) -> Result<Vec<u8>> {
+        self.joint.context.party.store.permutations.read_view(self.stored(name)?, range)
+    }
+
+    fn keep_view(&self, name: Fingerprint, tables: &[LeadingRows], planes: &[&[u8]]) -> Result {
+        self.build(name, tables, planes.iter().map(|plane| plane.len()).sum(), |stored| stored.write_view(planes));
         Ok(())
     }
 

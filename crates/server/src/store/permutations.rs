@@ -1,7 +1,8 @@
-//! Permutations that earlier queries built. They are a cache: any of them may be lost at any party.
+//! Permutations and materialized views that earlier queries built. They are a cache: any of them may be lost at any party.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
@@ -72,6 +73,14 @@ impl StoredPermutation {
         write_permutation(&self.file(), permutation)
     }
 
+    pub(crate) fn write_view(&self, planes: &[&[u8]]) -> Result {
+        let mut writer = BlockWriter::create(&self.file())?;
+        for plane in planes {
+            writer.write(plane)?;
+        }
+        writer.finish()
+    }
+
     fn last_used(&self) -> Option<SystemTime> {
         fs::metadata(self.folder.file(LABEL).path).ok()?.modified().ok()
     }
@@ -132,6 +141,13 @@ impl PermutationStore {
         Ok(permutation)
     }
 
+    /// Does what [`PermutationStore::read`] does, for some bytes of a view.
+    pub(crate) fn read_view(&self, stored: &Arc<StoredPermutation>, range: Range<usize>) -> Result<Vec<u8>> {
+        let bytes = read_view(&stored.file(), range).inspect_err(|_| self.forget(stored))?;
+        self.mark_used(stored);
+        Ok(bytes)
+    }
+
     pub(crate) fn mark_used(&self, stored: &Arc<StoredPermutation>) {
         let mut entries = lock(&self.entries);
         // The stable sort moves this one to the end, as the most recently used.
@@ -190,6 +206,11 @@ pub(super) fn read_permutation(
         Err(orq_mpc::Error::Malformed(_)) => Err(unreadable(file.damaged())),
         read => Ok(read?),
     }
+}
+
+pub(super) fn read_view(file: &ChecksummedFile, range: Range<usize>) -> Result<Vec<u8>> {
+    let reader = BlockReader::open(file).map_err(dropped)?;
+    if range.end <= reader.length() { reader.bytes(range) } else { Err(file.damaged()) }.map_err(dropped)
 }
 
 fn total_bytes(entries: &[Arc<StoredPermutation>]) -> u64 {

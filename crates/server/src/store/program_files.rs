@@ -1,6 +1,7 @@
 //! The files that one program reads and writes, listed so that another process of the party can open them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::block_file::BlockReader;
 use super::checksummed::ChecksummedFile;
-use super::permutations::{dropped, read_permutation, write_permutation};
+use super::permutations::{dropped, read_permutation, read_view, write_permutation};
 
 /// A piece of up to so many bytes is read at once, since its planes lie in the same few blocks.
 const WHOLE_PIECE_BYTES: usize = 1 << 18;
@@ -149,6 +150,10 @@ impl Store for FileStore<'_> {
             Err(error) => tracing::warn!(%error, "a permutation is not stored"),
         }
         Ok(())
+    }
+
+    fn view_bytes(&self, name: &Fingerprint, range: Range<usize>) -> Result<Vec<u8>> {
+        read_view(self.files.stored.get(name).ok_or_else(unlisted)?, range).inspect_err(|_| (self.unreadable)(*name))
     }
 
     fn temp_dir(&self) -> &Path {

@@ -94,14 +94,18 @@ impl Reviewer<'_> {
         let no_rules = || Governance { analyst: self.proposal.analyst.clone(), owners: Vec::new() };
         let general = self.prepare(no_rules(), true);
         let for_all_values = general.is_ok();
-        let verdict = match general {
-            Ok(prepared) => prepared.verdict,
+        let prepared = match general {
+            Ok(prepared) => prepared,
             Err(_) => {
                 let remark = "the uses are those of sample values: with others it may use more of what it names";
                 remarks.push(remark.into());
-                self.prepare(no_rules(), false)?.verdict
+                self.prepare(no_rules(), false)?
             }
         };
+        if prepared.reads_clock() {
+            remarks.push("it reads the time, which the analyst can choose within an hour, so runs may differ".into());
+        }
+        let verdict = prepared.verdict;
         let mut uses = verdict.uses_by_name(schema);
 
         let plan = self.plan_if_all_approve(&mut remarks);

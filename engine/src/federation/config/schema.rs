@@ -65,6 +65,9 @@ pub(super) fn object_digests(schema: &Schema) -> BTreeMap<String, Digest> {
     for view in &schema.views {
         let query = with_deep_stack(|| view.query.to_string());
         digests.insert(format!("view {}", view.name), Digest::of("object", &(&view.columns, query)));
+        if view.is_materialized {
+            digests.insert(format!("materialized view {}", view.name), Digest::ZERO);
+        }
     }
     for (place, index) in schema.indexes.iter().enumerate() {
         digests.insert(format!("index {}", index.name), Digest::of("object", &(place, index.table, &index.columns)));

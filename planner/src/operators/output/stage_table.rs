@@ -1,21 +1,21 @@
 //! Ends a stage with a table that a later stage reads, encoded in planes as a stored table is.
 
-use num_bigint::BigInt;
-use orq_catalog::{Encoding, SqlError, SqlType};
-use orq_circuit::{Bit, Graph};
+use orq_catalog::SqlError;
+use orq_circuit::Bit;
 use orq_cost::{Keep, Route, Ties};
 
 use super::delivery::Delivery;
-use crate::logical::{Aggregate, ColumnId, ColumnSet, Constant, Expr, Func, Plan, Rounding, columns_of};
+use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Plan, columns_of};
 use crate::operators::aggregate::SortedGroups;
 use crate::operators::derived_table::DerivedTable;
 use crate::operators::driver::lower;
+use crate::operators::encoding::encode_table;
 use crate::operators::lowering::Lowering;
 use crate::operators::reduce::{Partial, Reduction};
 use crate::operators::relation::{Relation, ids_of};
 use crate::operators::scalar::Evaluator;
 use crate::physical::OperatorKind;
-use crate::value::{self, Column, Data, Movement};
+use crate::value::Movement;
 
 /// The planes with which a stage ends, and what is known of the table that they make.
 pub struct StageTable {
@@ -33,7 +33,7 @@ pub fn describe_rows(cx: &mut Lowering<'_>, plan: Plan, columns: &[ColumnId]) ->
 /// no columns.
 pub fn owner_rows(cx: &mut Lowering<'_>, plan: Plan, whole: &DerivedTable) -> Result<StageTable, SqlError> {
     let relation = lower_stage(cx, plan, &whole.ids().collect())?;
-    let delivery = encode_table(cx.graph, &relation, whole)?;
+    let delivery = Delivery::of_planes(&encode_table(cx.graph, &relation, whole)?, relation.rows);
     Ok(StageTable { delivery, table: describe(&cx.evaluator, &relation, &[])? })
 }
 
@@ -107,48 +107,6 @@ fn kept_by_parties(
     let mut table = describe(evaluator, relation, columns)?;
     table.all_valid = true;
     table.from_owners = false;
-    Ok(StageTable { delivery: encode_table(evaluator.graph, relation, &table)?, table })
-}
-
-/// The planes are the valid bit, and then for each column its NULLs and its codes.
-fn encode_table(graph: &Graph, relation: &Relation, table: &DerivedTable) -> Result<Delivery, SqlError> {
-    let mut planes = vec![relation.valid];
-    for (id, target) in table.ids().zip(&table.definition.columns[1..]) {
-        let column = &relation.columns[&id];
-        let mut codes = codes(graph, column, target)?;
-        codes.resize(target.encoding.width(), Bit::ZERO);
-        planes.push(column.null);
-        planes.extend(codes);
-    }
-    Ok(Delivery::of_planes(&planes, relation.rows))
-}
-
-/// The codes of a column's valid rows, which must all lie in the target's encoding.
-fn codes(graph: &Graph, column: &Column, target: &orq_catalog::Column) -> Result<Vec<Bit>, SqlError> {
-    if target.ty == SqlType::Boolean {
-        return Ok(vec![column.is_true(graph)]);
-    }
-    let width = target.encoding.width();
-    let scale = target.ty.scale();
-    let entries: Vec<Constant> = match &target.encoding {
-        Encoding::Range { low, .. } => {
-            let number = column.number(graph).round(graph, scale as i32, Rounding::Nearest);
-            return Ok(number.int_at(graph, scale).word(graph, &BigInt::from(*low), width));
-        }
-        Encoding::Text { .. } => return Ok(column.text(graph).planes()),
-        Encoding::Numbers(list) => list.iter().map(|&units| Constant::Number(units.into(), scale)).collect(),
-        Encoding::Texts(list) => list.iter().cloned().map(Constant::Text).collect(),
-    };
-    if let Data::Coded(dictionary, code) = &column.data
-        && dictionary[..] == entries[..]
-    {
-        return Ok(code.clone());
-    }
-    let mut is_entry = Vec::new();
-    for entry in &entries {
-        is_entry
-            .push(value::apply(graph, Func::Equal, &[column.clone(), Column::constant(graph, entry)])?.is_true(graph));
-    }
-    let plane = |bit| graph.parity((0..entries.len()).filter(|code| code >> bit & 1 == 1).map(|code| is_entry[code]));
-    Ok((0..width).map(plane).collect())
+    let delivery = Delivery::of_planes(&encode_table(evaluator.graph, relation, &table)?, relation.rows);
+    Ok(StageTable { delivery, table })
 }

@@ -6,6 +6,7 @@ use orq_meter::spend;
 use sqlparser::ast::{self, Spanned, TableFactor};
 
 use super::join::side_by_side;
+use super::order::order_of;
 use super::series;
 use crate::limits::MAX_TABLES;
 use crate::logical::{Expr, JoinKind, Plan, ViewUse};
@@ -123,11 +124,18 @@ impl Binder<'_> {
             if self.open_views.contains(&view.name) {
                 return Err(SqlError::new(format!("the view {} reads itself", excerpt(name))));
             }
+            let is_materialized = |name: &String| schema.view(name).is_some_and(|view| view.is_materialized);
+            let is_outermost = view.is_materialized && !self.open_views.iter().any(is_materialized);
+            let has_read_clock = std::mem::take(&mut self.names.reads_clock);
             self.open_views.push(view.name.clone());
             let relation = self.in_outer_scope(0, 0, |binder| binder.derived(&view.query)).map_err(in_view)?;
             self.open_views.pop();
             let relation = rename(relation, name, &view.columns).map_err(in_view)?;
-            return Ok(if self.variant.marks_views { self.marked(relation, place) } else { relation });
+            // A kept view has neither a time nor an order.
+            let can_be_kept = is_outermost && !self.names.reads_clock && order_of(&relation.plan).is_empty();
+            self.names.reads_clock |= has_read_clock;
+            let is_marked = self.variant.marks_views || self.variant.marks_materialized && can_be_kept;
+            return Ok(if is_marked { self.marked(relation, place) } else { relation });
         }
         let Some((index, table)) = schema.table(name) else {
             let tables =

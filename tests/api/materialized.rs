@@ -1,0 +1,104 @@
+//! Materialized views give the answers of plain ones, and are computed once.
+
+use orq_engine::{Engine, ErrorKind, Options, Scheme, Value};
+
+use super::{fails, rows, tables};
+use crate::support::{engine_with, in_blocks, options, orq_sql};
+
+const SCHEMA: &str = "
+    CREATE TABLE people (id INTEGER PRIMARY KEY, name VARCHAR(24), born DATE);
+    CREATE TABLE claims (person INTEGER NOT NULL, cost DECIMAL(8,2), kind SMALLINT CHECK (kind BETWEEN 0 AND 3));
+    CREATE MATERIALIZED VIEW totals AS
+        SELECT id, name, born, sum(cost) AS total, count(kind) AS n, sum(cost) / 3 AS third, max(kind) > 1 AS high,
+               'all' AS tag, NULL AS nothing
+        FROM people LEFT JOIN claims ON id = person GROUP BY id, name, born;
+    CREATE MATERIALIZED VIEW pairs AS
+        SELECT a.cost AS low, b.cost AS high, a.kind FROM claims a JOIN claims b ON a.kind = b.kind AND a.cost < b.cost;
+    CREATE MATERIALIZED VIEW nested AS SELECT name, total FROM totals WHERE n > 0;
+    CREATE MATERIALIZED VIEW ordered AS SELECT name FROM people ORDER BY born DESC;
+    CREATE MATERIALIZED VIEW risky AS SELECT person, CAST(cost AS DECIMAL(3,2)) AS small FROM claims;
+    CREATE VIEW above AS SELECT id + 1 AS next, total FROM totals";
+
+fn engines(options: Options) -> [Engine; 2] {
+    [SCHEMA, &SCHEMA.replace("MATERIALIZED ", "")].map(|schema| engine_with(schema, &tables(), options.clone()))
+}
+
+fn bytes(engine: &mut Engine, sql: &str) -> u64 {
+    engine.run(sql).unwrap()[0].stats.bytes_sent.iter().sum()
+}
+
+#[test]
+fn a_view_gives_the_same_answers_when_it_is_built_and_when_it_is_read() {
+    let queries = [
+        "SELECT * FROM totals ORDER BY id",
+        "SELECT name, total FROM totals WHERE high OR total IS NULL ORDER BY id",
+        "SELECT round(third * 1000000, 6) FROM totals ORDER BY id",
+        "SELECT a.id, b.total FROM totals a JOIN totals b ON a.id = b.id + 1 ORDER BY 1",
+        "SELECT person, (SELECT total FROM totals WHERE id = person) FROM claims ORDER BY 1",
+        "SELECT kind, count(*), sum(high - low) FROM pairs GROUP BY kind ORDER BY 1",
+        "SELECT name, total, next FROM nested JOIN above USING (total) ORDER BY 2",
+        "SELECT * FROM ordered",
+        "SELECT person FROM risky ORDER BY 1",
+    ];
+    for options in [options(Scheme::Rep3), options(Scheme::Two), in_blocks(Scheme::Rep4, 3)] {
+        let [mut kept, mut plain] = engines(options);
+        for sql in queries {
+            let wanted = rows(plain.run(sql));
+            for _ in 0..2 {
+                assert_eq!(rows(kept.run(sql)), wanted, "{sql}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_view_serves_other_queries_until_its_rows_change() {
+    let [mut kept, mut plain] = engines(options(Scheme::Rep3));
+    let sql = "SELECT sum(total) FROM totals WHERE n = 2";
+    for engine in [&mut kept, &mut plain] {
+        engine.add_rows("claims", "east", &vec![vec![4.into(), 1.into(), 0.into()]; 300]).unwrap();
+        assert_eq!(rows(engine.run("SELECT max(n) FROM totals")), "300");
+        assert_eq!(rows(engine.run(sql)), "37.75");
+    }
+    let stored = bytes(&mut kept, sql);
+    assert!(3 * stored < bytes(&mut plain, sql));
+    assert!(3 * bytes(&mut kept, "SELECT sum(n) FROM totals") < bytes(&mut plain, "SELECT sum(n) FROM totals"));
+
+    kept.add_rows("claims", "west", &[vec![2.into(), 100.into(), Value::from(3)]]).unwrap();
+    assert_eq!(rows(kept.run(sql)), "137.75");
+    assert!(bytes(&mut kept, sql) < 2 * stored);
+}
+
+#[test]
+fn a_view_that_has_passed_its_bound_fails_each_time_that_it_is_read() {
+    let schema = "CREATE TABLE t (k INTEGER NOT NULL, v INTEGER NOT NULL);
+        CREATE MATERIALIZED VIEW pairs AS SELECT a.v AS x, b.v AS y FROM t a JOIN t b ON a.k = b.k";
+    let data = Vec::from_iter((0..200).map(|row| vec![Value::from(row / 2), Value::from(row)]));
+    let mut engine = engine_with(schema, &[("t", data)], options(Scheme::Rep3));
+    for _ in 0..2 {
+        let within = |bound: usize| format!("SET max_join_rows = {bound}; SELECT max(x * y) FROM pairs WHERE x <> y");
+        fails(engine.run(&within(399)), ErrorKind::Refused, "max_join_rows");
+        assert_eq!(rows(engine.run(&within(400))), (198 * 199).to_string());
+    }
+}
+
+#[test]
+fn on_files_a_view_has_its_other_columns_read_and_is_judged_as_a_plain_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    let table = "CREATE TABLE pay (id INTEGER PRIMARY KEY, team SMALLINT NOT NULL, wage INTEGER NOT NULL);";
+    write("schema.sql", &format!("{table} CREATE MATERIALIZED VIEW paid AS SELECT * FROM pay WHERE team > 0"));
+    write("pay.csv", "id,team,wage\n1,1,10\n2,1,20\n3,2,30\n4,0,40\n");
+    let grant =
+        "[[grant]]\ncolumns = ['pay.team']\nto = ['*']\nuses = ['filter', 'group', 'order', 'count']\nexact = true\n";
+    write("open.toml", grant);
+    write("groups.toml", &format!("{grant}[[threshold]]\ntable = 'pay'\nat_least = 2\ndistinct = 'id'\n"));
+    let run = |policy: &str, sql: &str| {
+        let arguments = ["run", "--schema", "schema.sql", "--data", ".", "--format", "csv", "--policy", policy, sql];
+        orq_sql(folder.path(), &arguments, "")
+    };
+    let teams = "SELECT team, count(*) AS n FROM paid GROUP BY team ORDER BY team";
+    assert_eq!(run("open.toml", teams).out, "team,n\n1,2\n2,1\n");
+    assert_eq!(run("groups.toml", teams).out, "team,n\n1,2\n");
+    assert_eq!(run("open.toml", "SELECT sum(wage) FROM paid").status, 3);
+}
