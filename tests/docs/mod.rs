@@ -48,6 +48,8 @@ fn kind(block: &Block) -> Option<BlockKind> {
     let starts = |start| block.text.starts_with(start);
     let kind = match (&*block.page, &*block.language) {
         (page, _) if ELSEWHERE.contains(&page) => BlockKind::Elsewhere,
+        // These start Ray, which the Python package's tests do, or need Kubernetes.
+        ("docs/workers.md", "shell" | "yaml") => BlockKind::Elsewhere,
         (_, "console") => BlockKind::Session,
         ("docs/sql.md", "sql" | "text") => BlockKind::Query,
         ("docs/linkage.md", "sql") => BlockKind::Linkage,
