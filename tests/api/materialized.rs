@@ -102,3 +102,31 @@ fn on_files_a_view_has_its_other_columns_read_and_is_judged_as_a_plain_one() {
     assert_eq!(run("groups.toml", teams).out, "team,n\n1,2\n");
     assert_eq!(run("open.toml", "SELECT sum(wage) FROM paid").status, 3);
 }
+
+#[test]
+fn a_join_that_the_query_does_not_use_cannot_fail_it() {
+    let schema = "CREATE TABLE t (k INTEGER NOT NULL, v INTEGER NOT NULL);
+        CREATE MATERIALIZED VIEW y AS
+            SELECT v, (SELECT count(DISTINCT a.v + b.v) FROM t a JOIN t b ON a.k = b.k) AS n FROM t";
+    let data = Vec::from_iter((0..200).map(|row| vec![Value::from(row / 2), Value::from(row)]));
+    let mut engine = engine_with(schema, &[("t", data)], options(Scheme::Rep3));
+    assert_eq!(rows(engine.run("SET max_join_rows = 5; SELECT sum(v) FROM y")), "19900");
+    fails(engine.run("SET max_join_rows = 5; SELECT max(n) FROM y"), ErrorKind::Refused, "max_join_rows");
+}
+
+#[test]
+fn a_view_does_not_make_a_query_rely_on_a_key_that_two_owners_share() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    std::fs::create_dir(folder.path().join("t")).unwrap();
+    write(
+        "schema.sql",
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, x INTEGER); CREATE MATERIALIZED VIEW m AS SELECT * FROM t",
+    );
+    write("t/a.csv", "id,x\n1,10\n2,20\n");
+    write("t/b.csv", "id,x\n2,5\n3,7\n");
+    write("policy.toml", "[[grant]]\ncolumns = ['t.*']\nto = ['*']\nuses = ['sum', 'filter']\nexact = true\n");
+    let sql = "SELECT sum(x) FROM m WHERE id > 1";
+    let arguments = ["run", "--schema", "schema.sql", "--data", ".", "--format", "csv", "--policy", "policy.toml", sql];
+    assert_eq!(orq_sql(folder.path(), &arguments, "").out, "sum\n32\n");
+}

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use orq_catalog::{Schema, SqlError};
 
 use super::prepare::Prepared;
-use super::query_plan::QueryPlan;
+use super::query_plan::{QueryPlan, Views};
 use crate::context::{Costs, KeyChecks, PlanningInputs, UnverifiedKey};
 
 impl Prepared {
@@ -55,10 +55,15 @@ fn plan_with_key_checks(
             Err(_) => doubtful.extend(unread),
         }
     }
-    let mut plan = QueryPlan::new(&prepared, costs, inputs, &checks)?;
+    if doubtful.is_empty() {
+        return QueryPlan::new(&prepared, costs, inputs, &checks, Views::Kept);
+    }
+    // A materialized view must not make a query rely on a key that it could do without.
+    let mut plan = QueryPlan::new(&prepared, costs, inputs, &checks, Views::WrittenOut)?;
     let mut relied_on = Vec::new();
     for key in doubtful {
-        let plan_without = || QueryPlan::new(&without_keys(&prepared, &[key])?, costs, inputs, &checks);
+        let plan_without =
+            || QueryPlan::new(&without_keys(&prepared, &[key])?, costs, inputs, &checks, Views::WrittenOut);
         match orq_meter::optional(plan_without) {
             Some(Ok(keyless)) if keyless.digest() == plan.digest() => {
                 prepared = keyless.prepared().clone();
@@ -67,7 +72,7 @@ fn plan_with_key_checks(
             _ => relied_on.push(key.clone()),
         }
     }
-    if relied_on.is_empty() {
+    if relied_on.is_empty() && prepared.with_views.is_none() {
         return Ok(plan);
     }
     for key in relied_on {
@@ -78,7 +83,7 @@ fn plan_with_key_checks(
             checks.guarded.push(key);
         }
     }
-    QueryPlan::new(&prepared, costs, inputs, &checks)
+    QueryPlan::new(&prepared, costs, inputs, &checks, Views::Kept)
 }
 
 /// The columns that name a person in the key's table, if noise protects that table in this query.

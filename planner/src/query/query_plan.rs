@@ -111,17 +111,25 @@ fn plan_with_views(
     orq_meter::optional(|| StageSearch { members, context, query: &cut.query, rules: &cut.rules, checks }.best())?.ok()
 }
 
+/// Whether a plan may take a materialized view whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Views {
+    Kept,
+    WrittenOut,
+}
+
 impl QueryPlan {
     pub(super) fn new(
         prepared: &Arc<Prepared>,
         costs: &Costs,
         inputs: &Arc<PlanningInputs>,
         checks: &KeyChecks,
+        views: Views,
     ) -> Result<QueryPlan, SqlError> {
         let facts = QueryFacts { prepared: prepared.clone(), costs: costs.clone(), inputs: inputs.clone() };
         let mut reads = prepared.reads.clone();
         let (best, permitted) = facts.with(|members, context| {
-            if let Some(cut) = &prepared.with_views
+            if let Some(cut) = prepared.with_views.as_ref().filter(|_| views == Views::Kept)
                 && let Some(best) = plan_with_views(cut, members, context, checks)
             {
                 reads.clone_from(&cut.reads);
@@ -243,7 +251,8 @@ impl QueryPlan {
                     part.orders = schema.orders(table, part.rows);
                 }
             }
-            let plan = QueryPlan::new(&prepared.over(schema).ok()?, costs, &Arc::new(inputs), &self.checks).ok()?;
+            let prepared = prepared.over(schema).ok()?;
+            let plan = QueryPlan::new(&prepared, costs, &Arc::new(inputs), &self.checks, Views::Kept).ok()?;
             Some(plan.explanation.bytes())
         };
         let mut all = prepared.verdict.noise.as_ref().map_or(Vec::new(), |noise| noise.advice.clone());
