@@ -8,6 +8,8 @@ use super::cluster::{Cluster, JOIN, SCHEMA};
 fn the_least_limit_puts_all_parties_in_blocks_and_their_sorts_serve_in_either_form() {
     let mut cluster = Cluster::loaded();
     cluster.make_slow();
+    // A handful of people would be looked up without a sort.
+    cluster.upload("south --replace --pad 1000", "people", "3,Cy").ok();
     fs::create_dir(cluster.path("spill")).unwrap();
     let restart = |cluster: &mut Cluster, options: &str| {
         cluster.kill("party1");

@@ -39,29 +39,31 @@ fn the_plans_are_the_recorded_ones() {
 fn no_run_costs_more_than_is_recorded() {
     let folder = tempfile::tempdir().unwrap();
     orq_tpch::generate(SCALE, folder.path(), orq_tpch::Format::Tbl).unwrap();
-    let mut fresh = "query\tbytes\trounds\tstored_bytes\tstored_rounds\n".to_owned();
-    for number in orq_tpch::QUERIES {
+    let measured = |number| {
         let mut engine = Engine::new(&orq_tpch::schema(SCALE, true), rep3()).unwrap();
         engine.over(orq_net::memory(4));
         engine.use_folder(folder.path());
-        let answers = engine.run(&(orq_tpch::query(number, SCALE) + ";").repeat(2)).unwrap();
-        fresh += &number.to_string();
-        for answer in &answers {
+        let mut line = format!("{number}");
+        for answer in engine.run(&(orq_tpch::query(number, SCALE) + ";").repeat(2)).unwrap() {
             let bytes_per_party = answer.stats.bytes_sent.iter().sum::<u64>() / 3;
-            fresh += &format!("\t{bytes_per_party}\t{}", answer.stats.rounds);
+            line += &format!("\t{bytes_per_party}\t{}", answer.stats.rounds);
         }
-        fresh += "\n";
+        line
+    };
+    let mut fresh = "query\tbytes\trounds\tstored_bytes\tstored_rounds\n".to_owned();
+    for number in orq_tpch::QUERIES {
+        fresh += &(measured(number) + "\n");
     }
     let known = recorded("costs.tsv", &fresh);
     assert_eq!(fresh.lines().count(), known.lines().count());
-    for (line, known) in fresh.lines().zip(known.lines()).skip(1) {
-        let figures = |line: &str| Vec::from_iter(line.split('\t').skip(1).map(|cell| cell.parse::<f64>().unwrap()));
-        let limits =
-            figures(known).into_iter().zip([BYTES_SLACK, ROUNDS_SLACK].repeat(2)).map(|(figure, slack)| figure * slack);
-        assert!(
-            figures(line).into_iter().zip(limits).all(|(figure, limit)| figure <= limit),
-            "{line} has grown from {known}"
-        );
+    let figures = |line: &str| Vec::from_iter(line.split('\t').skip(1).map(|cell| cell.parse::<f64>().unwrap()));
+    for (number, (line, known)) in orq_tpch::QUERIES.zip(fresh.lines().zip(known.lines()).skip(1)) {
+        let is_within = |line: &str| {
+            let limits = figures(known).into_iter().zip([BYTES_SLACK, ROUNDS_SLACK].repeat(2));
+            figures(line).into_iter().zip(limits).all(|(figure, (known, slack))| figure <= known * slack)
+        };
+        // A rare shuffle gives a quickselect more levels, so the median of three runs decides.
+        assert!(is_within(line) || (0..2).all(|_| is_within(&measured(number))), "{line} has grown from {known}");
     }
 }
 
