@@ -130,9 +130,12 @@ def test_a_ticket_serves_its_upload_and_nothing_else(trial, tmp_path):
         for request in (deputy.status, lambda: deputy.withdraw("t"), lambda: deputy.upload("t", rows)):
             with pytest.raises(orq_sql.RefusedError, match="a deputy may only"):
                 request()
-        # The ticket now names another upload than the one that is open under its key.
+        # The owner's place follows the federation's file. The next member is south, whose upload this is not.
+        file = (federation.home("north") / "federation.toml").read_bytes()
+        altered = bytearray(ticket)
+        altered[ticket.index(file) + len(file)] += 1
         with pytest.raises(orq_sql.RefusedError, match="its own owner's"):
-            send(ticket.replace(b"\x05north", b"\x05south"), 0, 7)
+            send(bytes(altered), 0, 7)
         assert federation.folders() == {0}
         return [send(ticket, 0, 1)]
 
