@@ -54,6 +54,8 @@ struct Reporter<'a> {
 
 impl Worker {
     pub fn new() -> Result<Worker> {
+        // A pool that the first run started would carry that run's name for ever. One that is there already will do.
+        _ = rayon::ThreadPoolBuilder::new().thread_name(|_| "orq-pool".into()).build_global();
         Ok(Worker { runtime: link::runtime()?, crews: Arc::default() })
     }
 
