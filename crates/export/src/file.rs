@@ -84,7 +84,7 @@ fn create_draft(path: &Path) -> Result<NamedTempFile, WriteError> {
     if path.exists() && !path.is_file() {
         return Err("it is a folder or a device".into());
     }
-    Ok(NamedTempFile::new_in(folder).map_err(|why| why.kind().to_string())?)
+    Ok(orq_private::create_draft(folder).map_err(|why| why.kind().to_string())?)
 }
 
 fn located(path: &Path, why: WriteError) -> ExportError {

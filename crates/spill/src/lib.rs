@@ -8,6 +8,7 @@ mod envelope;
 mod key;
 mod medium;
 mod pool;
+mod positioned;
 mod temp_file;
 
 pub use envelope::Envelopes;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -12,6 +11,7 @@ use orq_error::{Error, Result, lock};
 use rustc_hash::FxHashMap;
 
 use crate::medium::Medium;
+use crate::positioned::Positioned;
 
 /// Room is given out in multiples of this, so that freed room never falls into crumbs.
 const SECTOR_BYTES: u64 = 512;
@@ -83,7 +83,8 @@ impl Medium for TempFile {
         let extents = lock(&self.extents).allocate(block, bytes.len());
         for extent in extents {
             let (part, rest) = bytes.split_at(bytes.len().min((extent.end - extent.start) as usize));
-            self.file()?.write_all_at(part, extent.start).map_err(|why| fault("write", &self.folder, &why))?;
+            let mut place = Positioned { file: self.file()?, offset: extent.start };
+            place.write_all(part).map_err(|why| fault("write", &self.folder, &why))?;
             bytes = rest;
         }
         Ok(())
@@ -92,7 +93,8 @@ impl Medium for TempFile {
     fn get(&self, block: u64, mut bytes: &mut [u8]) -> Result {
         for extent in self.extents_of(block) {
             let (part, rest) = bytes.split_at_mut(bytes.len().min((extent.end - extent.start) as usize));
-            self.file()?.read_exact_at(part, extent.start).map_err(|why| fault("read", &self.folder, &why))?;
+            let mut place = Positioned { file: self.file()?, offset: extent.start };
+            place.read_exact(part).map_err(|why| fault("read", &self.folder, &why))?;
             bytes = rest;
         }
         Ok(())
@@ -115,8 +117,7 @@ impl Medium for TempFile {
 
 /// Gives the bytes that this user may still write to the folder's disk.
 pub fn free_bytes(folder: &Path) -> Result<u64> {
-    let disk = rustix::fs::statvfs(folder).map_err(|why| fault("make", folder, &why.into()))?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    fs4::available_space(folder).map_err(|why| fault("make", folder, &why))
 }
 
 fn fault(verb: &str, folder: &Path, why: &io::Error) -> Error {

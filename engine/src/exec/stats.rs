@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
+use cpu_time::ProcessTime;
 use orq_cost::Cost;
 use orq_mpc::Counters;
 use orq_planner::Measured;
-use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
 /// The figures of one query, from shares in place to the result opened.
@@ -100,21 +100,16 @@ pub fn measured(stats: &Stats, parties: &[&[(u64, f64)]]) -> Measured {
 #[derive(Debug)]
 pub struct Stopwatch {
     started: Instant,
-    cpu_seconds_before: f64,
-}
-
-fn process_seconds() -> f64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    cpu_started: ProcessTime,
 }
 
 impl Stopwatch {
     pub fn start() -> Stopwatch {
-        Stopwatch { started: Instant::now(), cpu_seconds_before: process_seconds() }
+        Stopwatch { started: Instant::now(), cpu_started: ProcessTime::now() }
     }
 
     pub fn add_to(&self, stats: &mut Stats) {
         stats.seconds += self.started.elapsed().as_secs_f64();
-        stats.cpu_seconds += process_seconds() - self.cpu_seconds_before;
+        stats.cpu_seconds += self.cpu_started.elapsed().as_secs_f64();
     }
 }

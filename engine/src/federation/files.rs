@@ -1,10 +1,11 @@
 //! Writes files that only their owner can read, and that are whole or absent after a crash. It also reads text files.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
 use orq_error::{Error, ErrorKind, Result};
+pub use orq_private::{create_dir as create_private_dir, create_file as create_private};
 
 /// Returns the path that `--data` gave, if it is a folder.
 pub fn folder(path: &Path) -> Result<&Path> {
@@ -15,20 +16,6 @@ pub fn folder(path: &Path) -> Result<&Path> {
     } else {
         Err(Error::invalid(format!("there is no folder {}", path.display())))
     }
-}
-
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
-}
-
-pub fn create_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)
 }
 
 /// Whether anything has this name. An error is never taken for a no, on which the caller might delete or overwrite.
@@ -42,14 +29,15 @@ pub fn exists(path: &Path) -> io::Result<bool> {
 
 /// Replaces the file in one step. A file that was there passes on its permissions.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // Only its owner may read a temporary file.
-    let mut draft = tempfile::Builder::new().suffix(".new").tempfile_in(folder_of(path))?;
-    if let Ok(old) = fs::metadata(path) {
-        draft.as_file().set_permissions(old.permissions())?;
+    let mut draft = orq_private::create_draft(folder_of(path))?;
+    if path.exists() {
+        orq_private::copy_access(path, draft.path())?;
     }
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
-    draft.persist(path)?;
+    // On Windows, `persist` would fail while the old file is being read.
+    fs::rename(draft.path(), path)?;
+    draft.disable_cleanup(true);
     sync_parent(path)
 }
 
@@ -67,17 +55,9 @@ pub fn sync_parent(path: &Path) -> io::Result<()> {
     sync_folder(folder_of(path))
 }
 
-/// Makes the names in a folder survive a power cut.
+/// Makes the names in a folder survive a power cut. Windows has no such call, and NTFS journals names in order.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
-}
-
-/// Whether users other than the file's owner have any access to it.
-pub(super) fn is_exposed(path: &Path) -> bool {
-    #[cfg(unix)]
-    return fs::metadata(path).is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0);
-    #[cfg(not(unix))]
-    false
 }
 
 /// Reads a text file, without a byte order mark and with Unix line ends.

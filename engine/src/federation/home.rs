@@ -118,8 +118,9 @@ impl Home {
 
 /// Refuses a secret file that other users have access to.
 pub fn check_private(path: &Path) -> Result<()> {
-    if files::is_exposed(path) {
-        return Err(Error::invalid(format!("other users have access to {0}: run `chmod 600 {0}`", path.display())));
+    if orq_private::is_exposed(path) {
+        let command = orq_private::command_to_restrict(path);
+        return Err(Error::invalid(format!("other users have access to {}: run `{command}`", path.display())));
     }
     Ok(())
 }
