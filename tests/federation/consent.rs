@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use orq_engine::federation::{Approval, Client, ConsentAction, Home, Ruling};
+use orq_engine::federation::{Approval, Client, ConsentAction, Home, Proposal, Ruling};
 
 use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
 
@@ -116,7 +116,7 @@ fn an_approval_holds_for_its_runs_and_days_until_it_is_revoked() {
     cluster.start();
     run(&cluster, &id).fails(3, "north: approved, but its runs are used up");
 
-    let ended = Approval { runs: 5, until: 1_700_000_000, waives_thresholds: false };
+    let ended = Approval { runs: 5, per: None, until: 1_700_000_000, waives_thresholds: false };
     client(&cluster, "north").rule(id.parse().unwrap(), Ruling::Approved(ended)).unwrap();
     run(&cluster, &id).fails(3, "north: approved, but that expired at 2023-11-14 22:13:20 UTC");
     cluster.call(&format!("proposal approve --home f/north {id} --until 2023-11-14")).fails(2, "has passed");
@@ -173,16 +173,24 @@ fn a_changed_client_gets_no_further() {
     let id = propose(&cluster, "--param least:INTEGER SELECT count(*) FROM claims WHERE cost > $least");
     approve(&cluster, &["north", "south"], &id, "--runs 9");
     let study = client(&cluster, "study");
-    let values = || BTreeMap::from([("least".into(), "15".into())]);
+    let values = BTreeMap::from([("least".into(), "15".into())]);
+    let run_as = |analyst: &Client, proposal: &Proposal| {
+        let mut rows = Vec::new();
+        let mut take = |answer: orq_engine::Answer| {
+            rows = answer.rows;
+            Ok(())
+        };
+        analyst.run_proposal(proposal, &values, false, &mut take).map(|()| rows)
+    };
     let approved = study.proposal(id.parse().unwrap()).unwrap();
-    assert_eq!(study.run_proposal(&approved, values(), false).unwrap().rows, [[3.into()]]);
-    assert_refused(client(&cluster, "press").run_proposal(&approved, values(), false), "is that of study");
+    assert_eq!(run_as(&study, &approved).unwrap(), [[3.into()]]);
+    assert_refused(run_as(&client(&cluster, "press"), &approved), "is that of study");
     let mut changed = [approved.clone(), approved.clone(), approved.clone()];
     changed[0].sql = "SELECT cost FROM claims WHERE cost > $least".into();
     changed[1].sql = format!("SET max_join_rows = 1; {}", approved.sql);
     changed[2].parameters.insert("least".into(), "DECIMAL(9,2)".into());
     for proposal in &changed {
-        assert_refused(study.run_proposal(proposal, values(), false), "is not the query of");
+        assert_refused(run_as(&study, proposal), "is not the query of");
     }
 
     // This client checks no policy before the parties have, so each of them refused it.

@@ -13,6 +13,7 @@ mod identity;
 mod jobs;
 mod orders;
 mod protocols;
+mod reports;
 mod setup;
 mod shell;
 #[cfg(target_os = "linux")]

@@ -89,9 +89,10 @@ fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
         }
         AuditEvent::Upload { table, rows } => format!("an upload of {} to {table}", counted(*rows, "row")),
         AuditEvent::Withdrawal { table } => format!("a withdrawal from {table}"),
-        AuditEvent::Proposal { id, sql, parameters } => {
+        AuditEvent::Proposal { id, sql, parameters, made_for } => {
             details.add("SQL", sql);
             details.add("with", &joined(parameters, |name, ty| format!("${name} {ty}")));
+            details.add("for", &Vec::from_iter(made_for.iter().cloned()).join(", "));
             format!("proposal {id}")
         }
         AuditEvent::Deletion { id } => format!("the deletion of proposal {id}"),
@@ -121,9 +122,10 @@ fn describe_consent(signed: &SignedStatement) -> String {
         ConsentAction::Ruling { proposal, ruling, .. } => match ruling {
             Ruling::Approved(approval) => {
                 let runs = counted(approval.runs as usize, "run");
+                let per = approval.per.map(|period| format!(" a {period}")).unwrap_or_default();
                 let until = time(approval.until);
                 let waiver = if approval.waives_thresholds { ", without thresholds" } else { "" };
-                format!("approval {} of proposal {proposal}, for {runs} until {until}{waiver}", statement.serial)
+                format!("approval {} of proposal {proposal}, for {runs}{per} until {until}{waiver}", statement.serial)
             }
             Ruling::Revoked => format!("a revocation of proposal {proposal}"),
             Ruling::Declined { .. } => format!("a refusal of proposal {proposal}"),

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use clap::{Args, Subcommand};
 use orq_catalog::{MICROS_PER_DAY, parse_date, parse_timestamp};
 use orq_engine::Client;
-use orq_engine::federation::{Approval, ProposalId, Review, Ruling};
+use orq_engine::federation::{Approval, Period, Proposal, ProposalId, QueryReview, Review, Ruling};
 use orq_error::excerpt;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ use crate::progress::{ClientProgress, SessionProgress};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Ask the owners to approve a query, or a template with $parameters. Prints the proposal's id
+    /// Ask the owners to approve a query or a script, or a template with $parameters. Prints the proposal's id
     New {
         #[command(flatten)]
         sql: SqlArgs,
@@ -29,6 +29,9 @@ pub enum Command {
         /// Declare $NAME, such as from:DATE or 'zip:VARCHAR(5)'
         #[arg(long, value_name = "NAME:TYPE", value_parser = pair::<':'>)]
         param: Vec<(String, String)>,
+        /// The analysts who may run it, each with runs of its own [default: this analyst]
+        #[arg(long = "for", value_name = "NAMES", value_delimiter = ',')]
+        analysts: Vec<String>,
     },
     /// List the proposals and the rulings on them
     List {
@@ -40,13 +43,16 @@ pub enum Command {
     },
     /// Show a proposal's SQL, what it uses and reveals, and its cost
     Show(ProposalArgs),
-    /// Sign this owner's approval, for the proposal's analyst alone
+    /// Sign this owner's approval, for the proposal's analysts alone
     Approve {
         #[command(flatten)]
         target: ProposalArgs,
-        /// How often it may run
+        /// How often each of its analysts may run it
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
         runs: u32,
+        /// Renew the runs in each day, week or month of the calendar, in UTC
+        #[arg(long, value_name = "PERIOD")]
+        per: Option<Period>,
         /// The last day on which it may run, or a moment such as '2031-05-17 12:00', in UTC
         #[arg(long, value_name = "DATE", value_parser = last_second)]
         until: u64,
@@ -88,7 +94,7 @@ pub struct RunArgs {
     /// Print the plan or the refusal, and use up no run
     #[arg(long, conflicts_with_all = ["detach", "output"])]
     explain: bool,
-    /// Print the job's id and do not wait; `orq-sql fetch` gets the result
+    /// Print each query's job id and do not wait; `orq-sql fetch` gets the result
     #[arg(long, conflicts_with_all = ["format", "output", "raw", "stats"])]
     detach: bool,
     #[command(flatten)]
@@ -126,15 +132,16 @@ fn last_second(text: &str) -> std::result::Result<u64, String> {
 
 pub fn main(command: Command) -> Result {
     match command {
-        Command::New { sql, home, param } => {
-            let id = home.client()?.propose(&sql.read()?, by_name(param)?)?;
+        Command::New { sql, home, param, analysts } => {
+            let id = home.client()?.propose(&sql.read()?, by_name(param)?, analysts.into_iter().collect())?;
             note(format!("an owner reads it with: orq-sql proposal show --home DIR {id}"));
             print(&format!("{id}\n"))
         }
         Command::List { home, format } => list(&home, format),
         Command::Show(ProposalArgs { id, home }) => print(&describe(&home.client()?.review(id)?)),
-        Command::Approve { target, runs, until, waive_thresholds } => {
-            rule(&target, Ruling::Approved(Approval { runs, until, waives_thresholds: waive_thresholds }), "approved")
+        Command::Approve { target, runs, per, until, waive_thresholds } => {
+            let approval = Approval { runs, per, until, waives_thresholds: waive_thresholds };
+            rule(&target, Ruling::Approved(approval), "approved")
         }
         Command::Decline { target, reason } => {
             rule(&target, Ruling::Declined { reason: reason.unwrap_or_default() }, "declined")
@@ -169,11 +176,15 @@ fn run(args: RunArgs) -> Result {
     let progress = SessionProgress::watching(&mut session);
     let proposal = session.inner().proposal(id)?;
     if args.detach {
-        return print_detached(session.inner().detach_proposal(&proposal, values)?, &home);
+        return session.inner().detach_proposal(&proposal, &values, |job| print_detached(job, &home));
     }
+    args.output.expect_results_of(&proposal.sql)?;
     let mut printer = Printer::new(&args.output)?;
     printer.prepare(&mut session);
-    printer.answer(&progress.after(session.inner().run_proposal(&proposal, values, args.explain))?)
+    progress.show_each(
+        |take| session.inner().run_proposal(&proposal, &values, args.explain, take),
+        |answer| printer.answer(&answer),
+    )
 }
 
 fn list(home: &HomeArgs, format: ReportFormat) -> Result {
@@ -184,9 +195,8 @@ fn list(home: &HomeArgs, format: ReportFormat) -> Result {
     let mut rows = Vec::new();
     for proposal in &proposals {
         let sql = excerpt(&Vec::from_iter(proposal.sql.split_whitespace()).join(" "));
-        let mut rulings =
-            proposal.decisions.iter().map(|(owner, decision)| format!("{owner}: {}", decision.describe(now)));
-        rows.push([proposal.id.to_string(), proposal.analyst.clone(), sql, rulings.next().unwrap_or_default()]);
+        let mut rulings = proposal.rulings(now).into_iter().map(|(owner, ruling)| format!("{owner}: {ruling}"));
+        rows.push([proposal.id.to_string(), authorship(proposal), sql, rulings.next().unwrap_or_default()]);
         for ruling in rulings {
             rows.push([String::new(), String::new(), String::new(), ruling]);
         }
@@ -194,22 +204,38 @@ fn list(home: &HomeArgs, format: ReportFormat) -> Result {
     print(&listing(["proposal", "analyst", "SQL", "rulings"], rows))
 }
 
+/// Names the analyst who made the proposal, and any that it is made for.
+fn authorship(proposal: &Proposal) -> String {
+    if proposal.made_for.is_empty() {
+        return proposal.analyst.clone();
+    }
+    format!("{} for {}", proposal.analyst, proposal.analysts().join(", "))
+}
+
 fn describe(review: &Review) -> String {
-    let Review { proposal, owners, uses, result, leaks, explanation, remarks, .. } = review;
-    let mut text = format!("Proposal {} of {}, made at {} UTC\n", proposal.id, proposal.analyst, time(proposal.time));
+    let Review { proposal, owners, queries, leaks, remarks } = review;
+    let mut text =
+        format!("Proposal {} of {}, made at {} UTC\n", proposal.id, authorship(proposal), time(proposal.time));
     let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
             text += &format!("\n{title}\n{}", escaped_lines(&lines.join("\n"), "  "));
         }
     };
+    let of_query = |place: usize| if queries.len() > 1 { format!(" of query {}", place + 1) } else { String::new() };
     section("SQL", vec![proposal.sql.clone()]);
     section("Parameters", proposal.parameters.iter().map(|(name, ty)| format!("${name} {ty}")).collect());
-    section("Uses", uses.iter().map(|(column, uses)| format!("{column}: {}", uses.join(", "))).collect());
-    section("Result", result.clone());
+    for (place, QueryReview { uses, result, .. }) in queries.iter().enumerate() {
+        let uses = uses.iter().map(|(column, uses)| format!("{column}: {}", uses.join(", ")));
+        section(&format!("Uses{}", of_query(place)), uses.collect());
+        section(&format!("Result{}", of_query(place)), result.clone());
+    }
     section("May also reveal", leaks.iter().cloned().collect());
     section("Owners", owners.iter().map(|(owner, stance)| format!("{owner}: {stance}")).collect());
-    let title = if proposal.parameters.is_empty() { "Plan" } else { "Plan, with sample values" };
-    section(title, explanation.iter().map(|explanation| explanation.text()).collect());
+    let samples = if proposal.parameters.is_empty() { "" } else { ", with sample values" };
+    for (place, query) in queries.iter().enumerate() {
+        let plan = query.explanation.iter().map(|explanation| explanation.text());
+        section(&format!("Plan{}{samples}", of_query(place)), plan.collect());
+    }
     section("Remarks", remarks.clone());
     text
 }

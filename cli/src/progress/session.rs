@@ -25,9 +25,18 @@ impl SessionProgress {
     }
 
     /// Runs a script, and has `print` show each answer while the bar is off the screen.
-    pub fn stream(&self, session: &mut dyn Session, sql: &str, mut print: impl FnMut(Answer) -> Result) -> Result {
+    pub fn stream(&self, session: &mut dyn Session, sql: &str, print: impl FnMut(Answer) -> Result) -> Result {
+        self.show_each(|take| session.stream(sql, &[], take), print)
+    }
+
+    /// Has `print` show each answer that `run` hands over, while the bar is off the screen.
+    pub fn show_each(
+        &self,
+        run: impl FnOnce(&mut dyn FnMut(Answer) -> orq_error::Result) -> orq_error::Result,
+        mut print: impl FnMut(Answer) -> Result,
+    ) -> Result {
         let mut printed = Ok(());
-        let outcome = session.stream(sql, &[], &mut |answer| {
+        let outcome = run(&mut |answer| {
             self.bar.clear();
             printed = print(answer);
             if printed.is_ok() { Ok(()) } else { Err(Error::new(ErrorKind::Cancelled, "an answer could not be shown")) }

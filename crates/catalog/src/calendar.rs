@@ -18,6 +18,11 @@ pub fn date_from_parts(year: u32, month: u32, day: u32) -> Option<i32> {
     Some(NaiveDate::from_ymd_opt(year as i32, month, day)?.num_days_from_ce() + FIRST_DAY - 1)
 }
 
+/// Returns the day of its month, from 1, for a date in days since 1970-01-01.
+pub fn day_of_month(days: i32) -> Option<u32> {
+    Some(NaiveDate::from_num_days_from_ce_opt(days.checked_sub(FIRST_DAY - 1)?)?.day())
+}
+
 /// Reads `2024-02-29`.
 pub fn parse_date(text: &str) -> Option<i32> {
     let mut parts = text.trim().split('-');

@@ -22,7 +22,7 @@ mod value;
 mod walk;
 
 pub use asof::{ASOF_INNER, ASOF_LEFT};
-pub use calendar::{MICROS_PER_DAY, date_from_parts, parse_date, parse_timestamp};
+pub use calendar::{MICROS_PER_DAY, date_from_parts, day_of_month, parse_date, parse_timestamp};
 pub use column::{Column, Encoding, Misfit};
 pub use column_data::ColumnData;
 pub use decimal::{Decimal, ParseDecimalError};

@@ -13,14 +13,16 @@ pub struct PlainProposal {
     parameters: BTreeMap<String, String>,
     /// Each owner that has ruled has its ruling in words.
     rulings: BTreeMap<String, String>,
+    analysts: Vec<String>,
 }
 
 impl PlainProposal {
     /// `now` is the parties' time.
     pub fn new(proposal: Proposal, now: u64) -> PlainProposal {
-        let Proposal { id, analyst, sql, parameters, decisions, .. } = proposal;
-        let rulings = decisions.into_iter().map(|(owner, decision)| (owner, decision.describe(now))).collect();
-        PlainProposal { id: id.to_string(), analyst, sql, parameters, rulings }
+        let rulings = proposal.rulings(now);
+        let analysts = proposal.analysts().into_iter().map(String::from).collect();
+        let Proposal { id, analyst, sql, parameters, .. } = proposal;
+        PlainProposal { id: id.to_string(), analyst, sql, parameters, rulings, analysts }
     }
 }
 

@@ -195,8 +195,38 @@ impl Session {
         self.with(py, |inner| inner.client()?.withdraw(table))
     }
 
-    fn propose(&self, py: Python<'_>, sql: &str, parameters: BTreeMap<String, String>) -> Result<String> {
-        Ok(self.with(py, |inner| inner.client()?.inner().propose(sql, parameters))?.to_string())
+    fn propose(
+        &self,
+        py: Python<'_>,
+        sql: &str,
+        parameters: BTreeMap<String, String>,
+        analysts: Vec<String>,
+    ) -> Result<String> {
+        let analysts = analysts.into_iter().collect();
+        Ok(self.with(py, |inner| inner.client()?.inner().propose(sql, parameters, analysts))?.to_string())
+    }
+
+    /// Returns the answer to each of the proposal's queries.
+    fn run_proposal<'py>(
+        &self,
+        py: Python<'py>,
+        id: &str,
+        arguments: BTreeMap<String, String>,
+    ) -> Result<Vec<PlainAnswer<'py>>> {
+        let id = id.parse().map_err(Failure::invalid)?;
+        let mut answers = Vec::new();
+        self.with(py, |inner| {
+            let client = inner.client()?.inner();
+            client.run_proposal(&client.proposal(id)?, &arguments, false, &mut |answer| {
+                answers.push((answer, std::mem::take(&mut *lock(&self.notes))));
+                Ok(())
+            })
+        })?;
+        let mut encoded = Vec::new();
+        for (answer, notes) in answers {
+            encoded.push(values::encode(py, &answer, notes)?);
+        }
+        Ok(encoded)
     }
 
     fn proposals(&self, py: Python<'_>) -> Result<Vec<PlainProposal>> {
@@ -205,9 +235,18 @@ impl Session {
     }
 
     /// `until` is in seconds since 1970.
-    fn approve(&self, py: Python<'_>, id: &str, runs: u32, until: u64, waives_thresholds: bool) -> Result {
+    fn approve(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        runs: u32,
+        per: Option<&str>,
+        until: u64,
+        waives_thresholds: bool,
+    ) -> Result {
         let id = id.parse().map_err(Failure::invalid)?;
-        let ruling = Ruling::Approved(Approval { runs, until, waives_thresholds });
+        let per = per.map(str::parse).transpose().map_err(Failure::invalid)?;
+        let ruling = Ruling::Approved(Approval { runs, per, until, waives_thresholds });
         self.with(py, |inner| inner.client()?.inner().rule(id, ruling))?;
         Ok(())
     }

@@ -83,7 +83,7 @@ def test_a_noisy_answer_has_margins_and_an_approved_one_is_exact(trial):
     assert north.budgets() == [orq_sql.Budget("north", 1, 0.1, 0.9)]
 
     proposal = study.propose(TOTAL)
-    assert north.proposals() == [orq_sql.Proposal(proposal, "study", TOTAL, {}, {})]
+    assert north.proposals() == [orq_sql.Proposal(proposal, "study", TOTAL, {}, {}, ["study"])]
     with pytest.raises(orq_sql.InvalidError, match="has passed"):
         north.approve(proposal, until=dt.date(2020, 1, 1))
     north.approve(proposal, until=dt.date(2999, 1, 1), runs=2)
@@ -93,3 +93,8 @@ def test_a_noisy_answer_has_margins_and_an_approved_one_is_exact(trial):
     north.revoke(proposal)
     with pytest.raises(orq_sql.RefusedError, match="revoked"):
         study.query(TOTAL)
+
+    report = study.propose(f"{count} WHERE $all; {TOTAL}", {"all": "BOOLEAN"}, analysts=["study"])
+    north.approve(report, until=dt.date(2999, 1, 1), per="week")
+    assert [result.rows for result in study.run_proposal(report, {"all": True})] == [[(2,)], [(2, 15)]]
+    assert "for this week are used up" in next(p for p in study.proposals() if p.id == report).rulings["north"]

@@ -85,7 +85,7 @@ fn describe(
             query.describe(schema, &mut parameters)?;
             (StatementKind::Explain, vec![("plan".to_owned(), TEXT)])
         }
-        Statement::Set(_) => (StatementKind::Set, Vec::new()),
+        Statement::Set(_) | Statement::SetToParameter(_) => (StatementKind::Set, Vec::new()),
     };
     let parameters = parameters.into_iter().map(|ty| ty.unwrap_or(TEXT)).collect();
     let columns = columns.into_iter().map(|(name, ty)| Column::new(name, ty)).collect();

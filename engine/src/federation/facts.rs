@@ -20,7 +20,7 @@ use super::consent::{Invocation, Proposal, QueryRules};
 use super::id::{Digest, Id};
 use super::online::OnlineAgents;
 use crate::exec::with_context;
-use crate::query::{BindContext, Mode, Task};
+use crate::query::{BindContext, Excerpt, Mode, Task};
 
 /// The most workers that a party may have.
 pub const MAX_WORKERS: usize = 64;
@@ -61,17 +61,24 @@ impl QueryRequest {
         }
     }
 
-    /// Makes the request that runs a proposal. The proposal's own settings take the place of those in `options`.
+    /// Makes the requests that run a proposal, each with its place in the script. The proposal's own settings take the
+    /// place of those in `options`.
     pub fn of_proposal(
         proposal: &Proposal,
-        values: BTreeMap<String, String>,
+        values: &BTreeMap<String, String>,
         options: &Options,
         time: u64,
-    ) -> Result<QueryRequest> {
-        let parsed = proposal.template().parse(options)?;
-        let invocation = Invocation { proposal: proposal.id, parameters: proposal.parameters.clone(), values };
-        let request = QueryRequest::new(&proposal.sql, parsed.statement, &parsed.options, time);
-        Ok(QueryRequest { invocation: Some(invocation), ..request })
+    ) -> Result<Vec<(QueryRequest, Excerpt)>> {
+        let parameters = proposal.parameters.clone();
+        let first = Invocation { proposal: proposal.id, parameters, values: values.clone(), query: 0 };
+        let template = proposal.template();
+        let mut requests = Vec::new();
+        for (query, proposed) in template.queries(options, &first.arguments()?)?.into_iter().enumerate() {
+            let mut request = QueryRequest::new(proposed.sql, proposed.excerpt.statement, &proposed.options, time);
+            request.invocation = Some(Invocation { query, ..first.clone() });
+            requests.push((request, proposed.excerpt));
+        }
+        Ok(requests)
     }
 
     pub fn options(&self) -> Result<Options> {

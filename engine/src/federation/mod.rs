@@ -18,10 +18,13 @@ pub mod units;
 pub mod wire;
 
 pub use audit::{Audit, AuditEvent, Audited, Ending, Entry};
-pub use client::{Account, AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, Review, Status};
+pub use client::{
+    Account, AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, QueryReview, Review, Status,
+};
 pub use config::{Draft, Federation, Member, Role};
 pub use consent::{
-    Approval, ConsentAction, ConsentStatement, Decision, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement,
+    Approval, ConsentAction, ConsentStatement, Decision, InstalledPolicy, Period, Proposal, ProposalId, Ruling,
+    SignedStatement,
 };
 pub use home::{Home, check_private};
 pub use id::{AttemptId, JobId};

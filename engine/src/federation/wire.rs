@@ -117,7 +117,8 @@ pub enum Request {
     Registry,
     /// This and the next two are answered by `Amended`.
     Submit(SignedStatement),
-    Propose(Template),
+    /// With names, the proposal is for those analysts.
+    Propose(Template, BTreeSet<String>),
     DeleteProposal(ProposalId),
     /// Answered by `Long`, with the lines of the log.
     Audit,
@@ -127,10 +128,18 @@ pub enum Request {
 pub enum RunMode {
     /// Nothing runs.
     Explain,
+    /// Nothing runs yet, but the analyst is about to ask. So a refusal is logged.
+    Check,
     /// `Answered` follows.
     Attached,
     /// `Detached` follows, and the parties keep the result.
     Detached,
+}
+
+impl RunMode {
+    pub fn runs(self) -> bool {
+        matches!(self, RunMode::Attached | RunMode::Detached)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,7 +193,7 @@ impl Request {
             Request::Upload(_) | Request::Block { .. } => Some((Role::Owner, "upload rows")),
             Request::Withdraw { .. } => Some((Role::Owner, "withdraw rows")),
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
-            Request::Propose(_) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
+            Request::Propose(..) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
             Request::Registry | Request::Audit | Request::Time => None,
             Request::Status { .. } | Request::Jobs | Request::Cancel(_) => None,
         }
@@ -193,7 +202,7 @@ impl Request {
     /// Names the request in logs.
     pub fn name(&self) -> &'static str {
         match self {
-            Request::Query(_, RunMode::Explain) => "explain",
+            Request::Query(_, RunMode::Explain | RunMode::Check) => "explain",
             Request::Query(..) => "query",
             Request::Upload(_) => "upload",
             Request::Block { .. } => "block",
@@ -205,7 +214,7 @@ impl Request {
             Request::Fetch(_) => "fetch",
             Request::Registry => "docket",
             Request::Submit(_) => "submit",
-            Request::Propose(_) => "propose",
+            Request::Propose(..) => "propose",
             Request::DeleteProposal(_) => "delete",
             Request::Audit => "audit",
         }

@@ -26,5 +26,6 @@ pub use encoding::{Digest, Hex, decode, encode};
 pub use host::{Computed, Host, Peers};
 pub use report::{Metrics, Report, ResultShare, Staged};
 pub use run::{Resources, run};
+pub(crate) use script::excerpts;
 pub use script::{Goal, Script, parse_script};
 pub use task::{BindContext, Excerpt, Mode, Task};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use orq_error::Result;
-use orq_planner::{Location, Options, Statement};
+use orq_planner::{Arguments, Location, Options, Statement};
 
-use super::task::{BindContext, Mode, Task};
+use super::task::{BindContext, Excerpt, Mode, Task};
 
 /// What the caller wants of a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -28,12 +28,10 @@ pub fn parse_script(sql: &str, goal: Goal, context: BindContext<'_>, session_opt
     // The parser counts places from after a byte order mark.
     let text: Arc<str> = sql.trim_start_matches('\u{feff}').into();
     let parsed = orq_planner::Script::parse_within(&text, context.budget).map_err(|error| error.in_source(&text))?;
-    let orq_planner::Script { statements, starts } = parsed.with_functions(context.functions);
-    let offsets = byte_offsets(&text, &starts);
+    let mut excerpts = excerpts(&text, &parsed).into_iter();
     let mut options = session_options.clone();
     let mut tasks = Vec::new();
-    let mut first = 0;
-    for (place, statement) in statements.into_iter().enumerate() {
+    for statement in parsed.with_functions(context.functions).statements {
         let (query, mode) = match statement {
             Statement::Query(query) if goal == Goal::Answers => (query, Mode::Run),
             Statement::Query(query) | Statement::Explain { query, analyze: false } => (query, Mode::Explain),
@@ -42,19 +40,38 @@ pub fn parse_script(sql: &str, goal: Goal, context: BindContext<'_>, session_opt
                 setting.apply(&mut options);
                 continue;
             }
+            Statement::SetToParameter(setting) => {
+                setting.filled(&Arguments::new()).map_err(|error| error.in_source(&text))?.apply(&mut options);
+                continue;
+            }
         };
         let mut task = Task::new(context, text.clone(), query, mode, options.clone())?;
-        task.excerpt.statement = place - first;
-        task.excerpt.bytes.end = offsets.get(place + 1).copied().unwrap_or(text.len());
-        if first > 0 {
-            task.excerpt.bytes.start = offsets[first];
-            task.excerpt.start = starts[first];
-        }
+        task.excerpt = excerpts.next().expect("each query has an excerpt");
         tasks.push(task);
-        first = place + 1;
     }
     let options_after = if goal == Goal::Answers { options } else { session_options.clone() };
     Ok(Script { tasks, options_after })
+}
+
+/// Gives the excerpt of each query of a script that was parsed from `text`.
+pub(crate) fn excerpts(text: &str, script: &orq_planner::Script) -> Vec<Excerpt> {
+    let offsets = byte_offsets(text, &script.starts);
+    let mut excerpts = Vec::new();
+    let mut first = 0;
+    for (place, statement) in script.statements.iter().enumerate() {
+        if !matches!(statement, Statement::Query(_) | Statement::Explain { .. }) {
+            continue;
+        }
+        let end = offsets.get(place + 1).copied().unwrap_or(text.len());
+        let mut excerpt = Excerpt { bytes: 0..end, start: Location::new(1, 1), statement: place - first };
+        if first > 0 {
+            excerpt.bytes.start = offsets[first];
+            excerpt.start = script.starts[first];
+        }
+        excerpts.push(excerpt);
+        first = place + 1;
+    }
+    excerpts
 }
 
 /// Gives the offset of each of these places, which come in the order of the text.

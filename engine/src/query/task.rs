@@ -55,9 +55,21 @@ struct Planned {
 #[derive(Clone, Debug)]
 pub struct Excerpt {
     pub(super) bytes: Range<usize>,
-    pub(super) start: Location,
+    pub(crate) start: Location,
     /// This is the place of the query among the excerpt's statements.
     pub statement: usize,
+}
+
+impl Excerpt {
+    /// Gives its text.
+    pub(crate) fn of<'a>(&self, script: &'a str) -> &'a str {
+        &script[self.bytes.clone()]
+    }
+
+    /// Makes an error that points into its text point into the whole script.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        error.within_script(self.start.line, self.start.column)
+    }
 }
 
 /// What SQL is bound against.
@@ -124,12 +136,12 @@ impl Task {
 
     /// Gives the text of its [`Excerpt`].
     pub fn sql(&self) -> &str {
-        &self.script[self.excerpt.bytes.clone()]
+        self.excerpt.of(&self.script)
     }
 
     /// Makes an error that points into [`sql`](Task::sql) point into the whole script.
     pub fn within_script(&self, error: Error) -> Error {
-        error.within_script(self.excerpt.start.line, self.excerpt.start.column)
+        self.excerpt.locate(error)
     }
 
     /// Refuses the query unless these policies allow it.

@@ -11,6 +11,7 @@ mod expressions;
 mod finish;
 mod functions;
 pub(crate) mod literal;
+mod parameter_setting;
 mod scope;
 pub(crate) mod script;
 pub(crate) mod setting;

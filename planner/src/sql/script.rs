@@ -5,6 +5,7 @@ use orq_error::{ErrorCode, excerpt};
 use sqlparser::ast;
 
 use super::argument::{Arguments, Clock};
+use super::parameter_setting::ParameterSetting;
 use super::setting::Setting;
 use super::syntax::read_only;
 use crate::budget::Budget;
@@ -28,6 +29,7 @@ pub enum Statement {
         analyze: bool,
     },
     Set(Setting),
+    SetToParameter(ParameterSetting),
 }
 
 /// A parsed query.
@@ -136,7 +138,10 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
             }
         }
         ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) => {
-            Ok(Statement::Set(Setting::parse(&variable, &values)?))
+            match ParameterSetting::parse(&variable, &values)? {
+                Some(setting) => Ok(Statement::SetToParameter(setting)),
+                None => Ok(Statement::Set(Setting::parse(&variable, &values)?)),
+            }
         }
         ast::Statement::Reset(reset) => match &reset.reset {
             ast::Reset::ConfigurationParameter(name) => Ok(Statement::Set(Setting::reset(name)?)),

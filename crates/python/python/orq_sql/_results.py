@@ -122,7 +122,7 @@ class Upload:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A query that an analyst has asked the owners to approve."""
+    """A query or a script that an analyst has asked the owners to approve."""
 
     id: str
     analyst: str
@@ -131,6 +131,8 @@ class Proposal:
     """Each `$name` in the SQL has its type."""
     rulings: dict[str, str]
     """Each owner that has ruled has its ruling in words."""
+    analysts: list[str]
+    """Those who may run it."""
 
 
 @dataclass(frozen=True)

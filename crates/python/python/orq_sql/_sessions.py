@@ -116,20 +116,31 @@ class Client(_Session):
         """Deletes this owner's part of the table, and returns its number of rows, with dummies."""
         return self._call(lambda: self._native.withdraw(table))
 
-    def propose(self, sql: str, parameters: Mapping[str, str] | None = None) -> str:
-        """Asks the owners to approve a query, and returns the proposal's id.
+    def propose(self, sql: str, parameters: Mapping[str, str] | None = None, *, analysts: Sequence[str] = ()) -> str:
+        """Asks the owners to approve a query or a script, and returns the proposal's id.
 
         Once they have, `query` gives the exact answer to the same SQL. `parameters` has the type of each `$name` in a
-        template, which `orq-sql proposal run` fills.
+        template, which `run_proposal` fills. It is for this analyst alone, unless `analysts` names who may run it.
         """
-        return self._call(lambda: self._native.propose(sql, dict(parameters or {})))
+        names = [analysts] if isinstance(analysts, str) else list(analysts)
+        return self._call(lambda: self._native.propose(sql, dict(parameters or {}), names))
 
     def proposals(self) -> list[Proposal]:
-        """Returns the proposals, oldest first. An analyst is shown its own, and an owner all."""
+        """Returns the proposals, oldest first. An owner is shown all, and an analyst those by it or for it."""
         return [Proposal(**proposal) for proposal in self._call(self._native.proposals)]
 
-    def approve(self, proposal: str, *, until: dt.date, runs: int = 1, waive_thresholds: bool = False) -> None:
-        """Signs this owner's approval for so many runs.
+    def run_proposal(
+        self, proposal: str, values: Mapping[str, object] | None = None, *, progress: Progress | None = None
+    ) -> list[Result]:
+        """Uses up one approved run, and returns the result of each query. `values` has one for each `$name`."""
+        arguments = {name: str(value) for name, value in (values or {}).items()}
+        answers = self._call(lambda: self._native.run_proposal(proposal, arguments), progress)
+        return [Result(answer) for answer in answers]
+
+    def approve(
+        self, proposal: str, *, until: dt.date, runs: int = 1, per: str | None = None, waive_thresholds: bool = False
+    ) -> None:
+        """Signs this owner's approval for so many runs by each analyst, renewed `per` "day", "week" or "month".
 
         `until` is the last day on which it may run, or a moment. Both are in UTC unless they have a zone.
         """
@@ -139,7 +150,7 @@ class Client(_Session):
             raise InvalidError(f"until is {until}, which has passed")
         if not 1 <= runs < 2**32:
             raise InvalidError(f"runs is {runs}, and must be from 1 to {2**32 - 1}")
-        self._call(lambda: self._native.approve(proposal, runs, int(end.timestamp()), waive_thresholds))
+        self._call(lambda: self._native.approve(proposal, runs, per, int(end.timestamp()), waive_thresholds))
 
     def revoke(self, proposal: str) -> None:
         """Takes this owner's approval back."""

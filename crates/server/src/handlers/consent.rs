@@ -1,5 +1,7 @@
 //! The requests that read and change the consent registry: owners' signed statements, and analysts' proposals.
 
+use std::collections::BTreeSet;
+
 use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::config::Role;
 use orq_engine::federation::consent::{
@@ -7,7 +9,7 @@ use orq_engine::federation::consent::{
 };
 use orq_engine::federation::facts::UncheckedKey;
 use orq_engine::federation::wire::{RegistryView, Reply};
-use orq_error::{Error, Result};
+use orq_error::{Error, Result, excerpt};
 
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
@@ -28,7 +30,7 @@ struct Amendment {
     outcome: Result,
 }
 
-/// Replies with the registry. An analyst is shown only its own proposals.
+/// Replies with the registry. An analyst is shown only the proposals by it or for it.
 pub(super) fn show_registry(context: &RequestContext<'_>) -> Result {
     let RequestContext { federation, caller, .. } = *context;
     let schema = &federation.schema;
@@ -37,7 +39,7 @@ pub(super) fn show_registry(context: &RequestContext<'_>) -> Result {
     let manifest = snapshot.manifest();
     let mut registry = manifest.registry.clone();
     if !caller.has(Role::Owner) && !caller.has(Role::Party) {
-        registry.proposals.retain(|_, proposal| proposal.analyst == caller.name);
+        registry.proposals.retain(|_, proposal| proposal.analyst == caller.name || proposal.is_for(&caller.name));
     }
     let mut facts = snapshot.facts(federation);
     for (table, definition) in schema.tables.iter().enumerate() {
@@ -76,13 +78,18 @@ pub(super) fn submit_statement(context: &RequestContext<'_>, signed: SignedState
     })
 }
 
-pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template) -> Result {
+pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template, made_for: BTreeSet<String>) -> Result {
+    let is_analyst = |name: &str| context.federation.member_named(name).is_some_and(|member| member.has(Role::Analyst));
+    if let Some(stranger) = made_for.iter().find(|name| !is_analyst(name)) {
+        return Err(Error::invalid(format!("the federation has no analyst {}", excerpt(stranger))));
+    }
     let tables = template.tables(&context.federation.schema, &context.planning_budget())?;
     let analyst = context.caller.name.clone();
     amend(context, |registry, snapshot| {
         let id = new_proposal_id(snapshot);
         let Template { sql, parameters } = template;
-        let event = AuditEvent::Proposal { id, sql: sql.clone(), parameters: parameters.clone() };
+        let event =
+            AuditEvent::Proposal { id, sql: sql.clone(), parameters: parameters.clone(), made_for: made_for.clone() };
         let earlier = registry.proposals.values().filter(|proposal| proposal.analyst == analyst);
         if earlier.count() >= PROPOSALS_PER_ANALYST {
             let limit = format!("{analyst} has {PROPOSALS_PER_ANALYST} proposals, which is the limit");
@@ -92,7 +99,7 @@ pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template) -> 
         let time = snapshot.time;
         let schema = context.federation.schema_digest();
         let decisions = Default::default();
-        registry.proposals.insert(id, Proposal { id, analyst, time, sql, parameters, schema, decisions });
+        registry.proposals.insert(id, Proposal { id, analyst, made_for, time, sql, parameters, schema, decisions });
         Amendment { event, tables, outcome: Ok(()) }
     })
 }

@@ -32,7 +32,7 @@ pub(crate) fn dispatch(context: &RequestContext<'_>, request: Request, deputy_fo
         Request::Status { verify } => status::serve(context, verify),
         Request::Registry => consent::show_registry(context),
         Request::Submit(signed) => consent::submit_statement(context, signed),
-        Request::Propose(template) => consent::add_proposal(context, template),
+        Request::Propose(template, analysts) => consent::add_proposal(context, template, analysts),
         Request::DeleteProposal(id) => consent::delete_proposal(context, id),
         Request::Audit => audit::show_log(context),
         Request::Time => {

@@ -1,6 +1,6 @@
 //! What the lines of the audit log say. They are stored as JSON, so fields and variants keep their stored names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orq_planner::Verdict;
 use serde::{Deserialize, Serialize};
@@ -74,6 +74,8 @@ pub enum AuditEvent {
         id: ProposalId,
         sql: String,
         parameters: BTreeMap<String, String>,
+        #[serde(default, rename = "for", skip_serializing_if = "BTreeSet::is_empty")]
+        made_for: BTreeSet<String>,
     },
     /// An analyst deleted its proposal.
     Deletion {
@@ -108,7 +110,8 @@ impl AuditEvent {
             under,
             uses: verdict.uses_by_name(task.schema()),
             thresholds: verdict.notices.clone(),
-            only_explained: !task.mode.runs(),
+            // A query that does not run is logged if it reads agents' tables, or was refused ahead of its run.
+            only_explained: !task.mode.runs() && !verdict.tables.is_empty(),
             now: task.reads_clock().then_some(task.time),
         }
     }

@@ -6,14 +6,10 @@ use orq_error::{Error, ErrorKind, Result, excerpt};
 
 use super::base::Client;
 use super::call::{Call, reply_of};
-use crate::exec::Answer;
 use crate::federation::consent::{
     ConsentAction, InstalledPolicy, Proposal, ProposalId, Ruling, SignedStatement, Template, WildcardScope,
     allows_everyone, check_limited_members, parse_new_policy,
 };
-use crate::federation::facts::QueryRequest;
-use crate::federation::id::JobId;
-use crate::federation::units;
 use crate::federation::wire::{RegistryView, Reply, Request};
 
 impl Client {
@@ -28,7 +24,8 @@ impl Client {
         Ok(self.registry_view()?.registry.policies)
     }
 
-    /// Returns the proposals, oldest first, and the parties' time. An analyst is shown its own, and an owner all.
+    /// Returns the proposals, oldest first, and the parties' time. An owner is shown all, and an analyst those by it or
+    /// for it.
     pub fn proposals(&self) -> Result<(Vec<Proposal>, u64)> {
         let RegistryView { registry, time, .. } = self.registry_view()?;
         let mut proposals = Vec::from_iter(registry.proposals.into_values());
@@ -127,11 +124,17 @@ impl Client {
         Ok(())
     }
 
-    /// Proposes a query. `parameters` has the type of each `$name` in the SQL.
-    pub fn propose(&self, sql: &str, parameters: BTreeMap<String, String>) -> Result<ProposalId> {
+    /// Proposes a script. `parameters` has the type of each `$name` in the SQL. It is for this member alone, unless
+    /// `analysts` names those who may run it.
+    pub fn propose(
+        &self,
+        sql: &str,
+        parameters: BTreeMap<String, String>,
+        analysts: BTreeSet<String>,
+    ) -> Result<ProposalId> {
         let template = Template { sql: sql.into(), parameters };
         template.tables(&self.home.federation.schema, &self.budget())?;
-        self.amend(Request::Propose(template))
+        self.amend(Request::Propose(template, analysts))
     }
 
     /// Deletes a proposal with its approvals.
@@ -150,32 +153,5 @@ impl Client {
                  list` tell which, once all are up"
             ))),
         }
-    }
-
-    /// Runs a proposal, which uses up one of its approved runs. With `explains`, nothing runs, and the answer is the
-    /// plan or the refusal.
-    pub fn run_proposal(
-        &self,
-        proposal: &Proposal,
-        values: BTreeMap<String, String>,
-        explains: bool,
-    ) -> Result<Answer> {
-        let query_request = self.request_to_run(proposal, values)?;
-        self.answer(&self.task_of(&query_request, !explains)?, &query_request)?.read()
-    }
-
-    /// Starts a run of a proposal, as [`detach`](Client::detach) does.
-    pub fn detach_proposal(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<JobId> {
-        let query_request = self.request_to_run(proposal, values)?;
-        self.start_detached(&query_request)
-    }
-
-    /// Fails if the proposal does not bind with these values.
-    fn request_to_run(&self, proposal: &Proposal, values: BTreeMap<String, String>) -> Result<QueryRequest> {
-        let mut query_request = QueryRequest::of_proposal(proposal, values, &self.options, units::now())?;
-        if self.task_of(&query_request, true)?.reads_clock() {
-            query_request.time = self.agreed_time()?;
-        }
-        Ok(query_request)
     }
 }

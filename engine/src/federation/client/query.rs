@@ -92,7 +92,7 @@ impl Client {
     }
 
     /// Sends the query, and waits for the public facts that all parties plan it from.
-    fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
+    pub(super) fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
         let mut call = Call::open(self, Request::Query(query_request.clone(), run_mode))?;
         let all = call.gather(reply_of!(Reply::Facts(facts) => facts))?;
         let facts = call.unanimous(all, "the tables")?;

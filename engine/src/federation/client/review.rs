@@ -10,7 +10,7 @@ use orq_policy::{ColumnRef, Governance};
 use super::base::Client;
 use crate::exec::costs_of;
 use crate::federation::config::{Federation, Role, schema_mismatch};
-use crate::federation::consent::{Proposal, ProposalId, QueryRules};
+use crate::federation::consent::{Proposal, ProposalId, ProposedQuery, QueryRules};
 use crate::federation::facts::PublicFacts;
 use crate::federation::files::{self, read_text};
 use crate::federation::online::{OnlineAgents, RowCount};
@@ -26,15 +26,21 @@ pub struct Review {
     pub proposal: Proposal,
     /// Where each owner of its tables stands.
     pub owners: BTreeMap<String, String>,
+    pub queries: Vec<QueryReview>,
+    /// What members may learn besides the results. An approval allows a run these disclosures and no others.
+    pub leaks: BTreeSet<String>,
+    pub remarks: Vec<String>,
+}
+
+/// What one of a proposal's queries does, whichever of its analysts asks.
+#[derive(Debug, Default)]
+pub struct QueryReview {
     /// The uses that it makes of each column.
     pub uses: BTreeMap<String, Vec<String>>,
     /// The names of the result's columns.
     pub result: Vec<String>,
-    /// What members may learn besides the result. An approval allows a run these disclosures and no others.
-    pub leaks: BTreeSet<String>,
     /// Its plan and price if all approve, with no stored permutation. There is none if no approval allows it.
     pub explanation: Option<Explanation>,
-    pub remarks: Vec<String>,
 }
 
 impl Client {
@@ -67,31 +73,90 @@ impl Client {
         if view.facts.tables.len() != federation.schema.tables.len() {
             return Err(schema_mismatch());
         }
-        let rules = QueryRules::of(federation, &view.registry, &view.holders, &proposal.analyst, None, view.time);
-        Reviewer { client: self, federation, view, proposal, rules }.review()
+        let template = proposal.template();
+        let queries = template.sample_queries()?;
+        let analysts = proposal.analysts();
+        let mut findings = Findings::default();
+        if proposal.schema != federation.schema_digest() {
+            findings.remarks.push("the schema has changed since it was made, so it can no longer run".into());
+        }
+        let mut reviews = Vec::new();
+        for (place, query) in queries.iter().enumerate() {
+            let mut review = QueryReview::default();
+            let mut remarks = Vec::new();
+            for &analyst in &analysts {
+                let rules = QueryRules::of(federation, &view.registry, &view.holders, analyst, None, view.time);
+                let reviewer = Reviewer { client: self, federation, view, proposal, query, rules };
+                for remark in reviewer.review(&mut review, &mut findings)? {
+                    add_once(&mut remarks, remark);
+                }
+            }
+            let prefix = if queries.len() > 1 { format!("query {}: ", place + 1) } else { String::new() };
+            findings.remarks.extend(remarks.into_iter().map(|remark| format!("{prefix}{remark}")));
+            reviews.push(review);
+        }
+        let Findings { stances, leaks, remarks } = findings;
+        let mut rulings = proposal.rulings(view.time);
+        let mut owners = BTreeMap::new();
+        for (owner, stance) in stances {
+            let position = rulings.remove(&owner).unwrap_or_else(|| stance.in_words().into());
+            owners.insert(owner, position);
+        }
+        Ok(Review { proposal: proposal.clone(), owners, queries: reviews, leaks, remarks })
     }
 }
 
-/// Works out the review of one proposal.
+/// What an owner's grants alone allow, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stance {
+    NeedsApproval,
+    AllowsNoise,
+    Allows,
+}
+
+impl Stance {
+    fn in_words(self) -> &'static str {
+        match self {
+            Stance::NeedsApproval => "has not decided",
+            Stance::AllowsNoise => "its grants allow a noisy answer",
+            Stance::Allows => "its grants allow it",
+        }
+    }
+}
+
+/// What holds of all the queries and analysts that have been reviewed.
+#[derive(Default)]
+struct Findings {
+    stances: BTreeMap<String, Stance>,
+    leaks: BTreeSet<String>,
+    remarks: Vec<String>,
+}
+
+fn add_once(lines: &mut Vec<String>, line: String) {
+    if !lines.contains(&line) {
+        lines.push(line);
+    }
+}
+
+/// Reviews one query of a proposal, as one of its analysts asks it.
 struct Reviewer<'a> {
     client: &'a Client,
     federation: &'a Federation,
     view: &'a RegistryView,
     proposal: &'a Proposal,
-    /// These are the owners' rules without any approval.
+    query: &'a ProposedQuery<'a>,
+    /// These are the owners' rules for that analyst, without any approval.
     rules: QueryRules,
 }
 
 impl Reviewer<'_> {
-    fn review(&self) -> Result<Review> {
+    /// Adds to what is known of the query and of the whole proposal, and returns the remarks on the query.
+    fn review(&self, review: &mut QueryReview, findings: &mut Findings) -> Result<Vec<String>> {
         let schema = &self.federation.schema;
-        let tables = self.proposal.template().tables(schema, &self.client.budget())?;
+        let tables = self.query.tables(schema, &self.client.budget())?;
         let mut remarks = Vec::new();
-        if self.proposal.schema != self.federation.schema_digest() {
-            remarks.push("the schema has changed since it was made, so it can no longer run".into());
-        }
 
-        let no_rules = || Governance { analyst: self.proposal.analyst.clone(), owners: Vec::new() };
+        let no_rules = || Governance { analyst: self.rules.analyst().to_owned(), owners: Vec::new() };
         let general = self.prepare(no_rules(), true);
         let for_all_values = general.is_ok();
         let prepared = match general {
@@ -105,20 +170,19 @@ impl Reviewer<'_> {
         if prepared.reads_clock() {
             remarks.push("it reads the time, which the analyst can choose within an hour, so runs may differ".into());
         }
-        let verdict = prepared.verdict;
-        let mut uses = verdict.uses_by_name(schema);
-
-        let plan = self.plan_if_all_approve(&mut remarks);
-        let mut owners = BTreeMap::new();
-        for (owner, _) in self.rules.over(&tables) {
-            owners.insert(owner.clone(), self.position_of(owner, for_all_values));
+        for (column, uses) in prepared.verdict.uses_by_name(schema) {
+            for usage in uses {
+                add_once(review.uses.entry(column.clone()).or_default(), usage);
+            }
         }
-        let proposal = self.proposal.clone();
-        let Some(plan) = plan else {
-            let leaks = BTreeSet::new();
-            return Ok(Review { proposal, owners, uses, result: Vec::new(), leaks, explanation: None, remarks });
-        };
+        for (owner, _) in self.rules.over(&tables) {
+            let stance = findings.stances.entry(owner.clone()).or_insert(Stance::Allows);
+            if *stance != Stance::NeedsApproval && !self.proposal.decisions.contains_key(owner) {
+                *stance = self.stance_of(owner, for_all_values).min(*stance);
+            }
+        }
 
+        let Some(plan) = self.plan_if_all_approve(&mut remarks) else { return Ok(remarks) };
         if !plan.inputs().online.agents.is_empty() {
             let remark =
                 format!("the plan takes every agent to be running, with {ASSUMED_LIVE_ROWS} rows in each part");
@@ -128,15 +192,15 @@ impl Reviewer<'_> {
             for &column in &key.columns {
                 let name = ColumnRef { table: key.table, column }.name(schema);
                 let usage = "select, since the query fails if the analyst has uploaded a key that another owner has";
-                uses.entry(name).or_default().push(usage.into());
+                add_once(review.uses.entry(name).or_default(), usage.into());
             }
         }
-        let result = match plan.guessed_result() {
-            Some(result) => result.delivery.columns.iter().map(|column| column.name.clone()).collect(),
-            None => Vec::new(),
-        };
-        let leaks = plan.permitted.clone();
-        Ok(Review { proposal, owners, uses, result, leaks, explanation: Some(plan.explanation), remarks })
+        if let Some(result) = plan.guessed_result() {
+            review.result = result.delivery.columns.iter().map(|column| column.name.clone()).collect();
+        }
+        findings.leaks.extend(plan.permitted.iter().cloned());
+        review.explanation.get_or_insert(plan.explanation);
+        Ok(remarks)
     }
 
     /// Returns the plan if all owners approve. If they must waive thresholds, or no approval helps, a remark says so.
@@ -157,16 +221,12 @@ impl Reviewer<'_> {
         }
     }
 
-    /// Says what the owner has decided, or whether it needs to.
-    fn position_of(&self, owner: &str, for_all_values: bool) -> String {
-        if let Some(decision) = self.proposal.decisions.get(owner) {
-            return decision.describe(self.view.time);
-        }
+    fn stance_of(&self, owner: &str, for_all_values: bool) -> Stance {
         let others_approve = self.supposing(|other| other != owner, true);
         match self.prepare(others_approve, for_all_values) {
-            Ok(prepared) if prepared.verdict.noise.is_some() => "its grants allow a noisy answer".into(),
-            Ok(_) => "its grants allow it".into(),
-            Err(_) => "has not decided".into(),
+            Ok(prepared) if prepared.verdict.noise.is_some() => Stance::AllowsNoise,
+            Ok(_) => Stance::Allows,
+            Err(_) => Stance::NeedsApproval,
         }
     }
 
@@ -174,7 +234,7 @@ impl Reviewer<'_> {
     fn supposing(&self, approves: impl Fn(&str) -> bool, all_waive: bool) -> Governance {
         let mut rules = self.rules.clone();
         for (owner, consent) in &mut rules.owners {
-            let approval = self.proposal.decisions.get(owner).and_then(|decision| decision.in_force(self.view.time));
+            let approval = self.proposal.decisions.get(owner).and_then(|decision| decision.approval_at(self.view.time));
             consent.approval = approves(owner).then_some(0);
             consent.waives_thresholds = all_waive || approval.is_some_and(|approval| approval.waives_thresholds);
         }
@@ -182,19 +242,18 @@ impl Reviewer<'_> {
     }
 
     fn prepare(&self, governance: Governance, for_all_values: bool) -> Result<Prepared> {
-        let template = self.proposal.template();
-        template.prepare_sample(&self.federation.schema, &self.client.budget(), governance, for_all_values)
+        self.query.prepare_sample(&self.federation.schema, &self.client.budget(), governance, for_all_values)
     }
 
     fn plan(&self, governance: Governance) -> Result<QueryPlan> {
         let prepared = Arc::new(self.prepare(governance, false)?);
         let mut inputs = self.facts_with_all_agents(&prepared)?.inputs(&self.federation.schema)?;
         // This member's copy of the federation may be old, so any analyst that it does not know could be an owner.
-        let analyst = self.federation.member_named(&self.proposal.analyst);
+        let analyst = self.federation.member_named(self.rules.analyst());
         for key in &mut inputs.unverified_keys {
             key.analyst_may_upload = analyst.is_none_or(|analyst| analyst.has(Role::Owner));
         }
-        prepared.plan(costs_of(self.federation.scheme), inputs).map_err(|error| error.in_source(&self.proposal.sql))
+        prepared.plan(costs_of(self.federation.scheme), inputs).map_err(|error| self.query.locate(error))
     }
 
     /// Returns the public facts of the query if every agent that it could use were running.
@@ -207,7 +266,7 @@ impl Reviewer<'_> {
         let mut agents = prepared.trusted();
         agents.extend(live.iter().map(|part| part.owner.as_str()));
         let agents = agents.into_iter().map(String::from).collect();
-        let mut online = OnlineAgents::new(self.federation, &self.proposal.analyst, &live, agents)?;
+        let mut online = OnlineAgents::new(self.federation, self.rules.analyst(), &live, agents)?;
         for part in &mut online.parts {
             part.count = RowCount { rows: ASSUMED_LIVE_ROWS, padded: !self.federation.is_trial };
         }

@@ -1,21 +1,16 @@
-//! A query or a template that an analyst asks permission to run, and what each owner has decided on it.
+//! A script or a template that an analyst asks permission to run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use orq_catalog::{Schema, SqlError};
 use orq_error::{Error, Result, excerpt};
-use orq_planner::{Argument, Arguments, Bound, Budget, Options, Prepared, Query, Script, Statement};
-use orq_policy::Governance;
+use orq_planner::{Argument, Arguments};
 use serde::{Deserialize, Serialize};
 
+use super::decision::{Decision, Ruling, RunStep};
+use super::template::{Template, arguments};
 use crate::federation::id::{Digest, Hex};
-use crate::federation::units;
 use crate::query::Task;
 
-const MAX_SQL_BYTES: usize = 64 << 10;
-const MAX_PARAMETERS: usize = 64;
-const MAX_NAME_BYTES: usize = 63;
 const MAX_REASON_BYTES: usize = 1000;
 
 pub type ProposalId = Hex<8>;
@@ -24,10 +19,14 @@ pub type ProposalId = Hex<8>;
 #[serde(deny_unknown_fields)]
 pub struct Proposal {
     pub id: ProposalId,
+    /// The analyst who made it.
     pub analyst: String,
+    /// If there are any, these analysts may run it, in place of the one who made it.
+    #[serde(default, rename = "for")]
+    pub made_for: BTreeSet<String>,
     /// When it was made, in seconds since 1970.
     pub time: u64,
-    /// One query, perhaps after settings.
+    /// One or more queries, each perhaps after settings.
     pub sql: String,
     /// The type of each `$name` in it.
     pub parameters: BTreeMap<String, String>,
@@ -37,44 +36,41 @@ pub struct Proposal {
     pub decisions: BTreeMap<String, Decision>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Decision {
-    /// The serial number of the owner's statement.
-    pub serial: u64,
-    pub time: u64,
-    pub ruling: Ruling,
-    pub runs_used: u32,
-    /// The only disclosures that an approved run may make.
-    #[serde(default)]
-    pub leaks: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "snake_case")]
-pub enum Ruling {
-    Approved(Approval),
-    Declined { reason: String },
-    Revoked,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Approval {
-    pub runs: u32,
-    /// The last second in which a run may start, since 1970.
-    pub until: u64,
-    pub waives_thresholds: bool,
-}
-
 impl Proposal {
-    /// Hashes all that an owner's ruling is about.
+    /// Hashes all that an owner's ruling is about. Stored signatures cover the hash of one that is made for no others.
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of("proposal", &(self.id, &self.analyst, &self.sql, &self.parameters, self.schema))
+        let digest = Digest::of("proposal", &(self.id, &self.analyst, &self.sql, &self.parameters, self.schema));
+        if self.made_for.is_empty() { digest } else { Digest::of("proposal for", &(digest, &self.made_for)) }
     }
 
     pub fn template(&self) -> Template {
         Template { sql: self.sql.clone(), parameters: self.parameters.clone() }
+    }
+
+    /// Returns the analysts who may run it.
+    pub fn analysts(&self) -> Vec<&str> {
+        if self.made_for.is_empty() { vec![&self.analyst] } else { self.made_for.iter().map(String::as_str).collect() }
+    }
+
+    pub fn is_for(&self, analyst: &str) -> bool {
+        self.analysts().contains(&analyst)
+    }
+
+    /// Describes the decision of each owner that has made one, as it stands at `time`.
+    pub fn rulings(&self, time: u64) -> BTreeMap<String, String> {
+        let analysts = self.analysts();
+        self.decisions.iter().map(|(owner, decision)| (owner.clone(), decision.describe(&analysts, time))).collect()
+    }
+
+    /// Returns the steps of its script that are the very query of the task. A template with parameters has none.
+    pub(super) fn steps_like(&self, task: &Task) -> Vec<RunStep> {
+        if !self.parameters.is_empty() {
+            return Vec::new();
+        }
+        let template = self.template();
+        let queries = template.queries(&task.options, &Arguments::new()).unwrap_or_default();
+        let places = (0..queries.len()).filter(|&place| queries[place].is_query_of(task));
+        places.map(|query| RunStep { query, queries: queries.len(), values: values_digest(&BTreeMap::new()) }).collect()
     }
 
     pub(super) fn decide(&mut self, owner: &str, decision: Decision) -> Result {
@@ -95,117 +91,15 @@ impl Proposal {
     }
 }
 
-impl Decision {
-    /// Returns the approval, if it allows a run that starts at `time`.
-    pub(crate) fn in_force(&self, time: u64) -> Option<Approval> {
-        let Ruling::Approved(approval) = self.ruling else { return None };
-        (self.runs_used < approval.runs && time <= approval.until).then_some(approval)
-    }
-
-    /// Describes the decision, such as "approved until 2031-05-17 23:59:59 UTC, with 2 of 3 runs left".
-    pub fn describe(&self, time: u64) -> String {
-        match &self.ruling {
-            Ruling::Approved(Approval { runs, until, waives_thresholds }) => {
-                let left = runs.saturating_sub(self.runs_used);
-                let end = units::moment(*until);
-                let waiver = if *waives_thresholds { " and its thresholds waived" } else { "" };
-                match left {
-                    0 => "approved, but its runs are used up".into(),
-                    _ if time > *until => format!("approved, but that expired at {end}"),
-                    _ => format!("approved until {end}, with {left} of {runs} runs left{waiver}"),
-                }
-            }
-            Ruling::Declined { reason } if reason.is_empty() => "declined".into(),
-            Ruling::Declined { reason } => format!("declined: {reason}"),
-            Ruling::Revoked => "revoked".into(),
-        }
-    }
-}
-
-/// What an analyst writes of a proposal.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Template {
-    pub sql: String,
-    pub parameters: BTreeMap<String, String>,
-}
-
-pub(crate) struct ParsedTemplate {
-    pub query: Query,
-    /// The query's place among the statements.
-    pub statement: usize,
-    /// The options as the settings before the query leave them.
-    pub options: Options,
-}
-
-impl Template {
-    pub(crate) fn parse(&self, options: &Options) -> Result<ParsedTemplate> {
-        if self.sql.len() > MAX_SQL_BYTES || self.parameters.len() > MAX_PARAMETERS {
-            let limits = format!("{MAX_SQL_BYTES} bytes of SQL and {MAX_PARAMETERS} parameters");
-            return Err(Error::refused(format!("a proposal may have up to {limits}")));
-        }
-        let mut statements = Script::parse(&self.sql).map_err(|error| error.in_source(&self.sql))?.statements;
-        let misshapen = || Error::invalid("a proposal is one query, with any SET before it");
-        let Some(Statement::Query(query)) = statements.pop() else { return Err(misshapen()) };
-        let mut options = Options { max_join_rows: None, max_rows_per_person: None, ..options.clone() };
-        for statement in &statements {
-            let Statement::Set(setting) = statement else { return Err(misshapen()) };
-            setting.apply(&mut options);
-        }
-        Ok(ParsedTemplate { query, statement: statements.len(), options })
-    }
-
-    /// Whether the task is this query under these settings. A template with parameters is the query of no task.
-    pub(super) fn is_query_of(&self, task: &Task) -> bool {
-        self.parameters.is_empty()
-            && self.parse(&task.options).is_ok_and(|parsed| parsed.options == task.options && task.asks(parsed.query))
-    }
-
-    /// Binds the query with sample values. With `for_all_values`, the uses that it makes hold for any others too.
-    fn bind_sample(&self, schema: &Arc<Schema>, budget: &Budget, for_all_values: bool) -> Result<(Bound, Options)> {
-        let ParsedTemplate { query, options, .. } = self.parse(&Options::default())?;
-        let samples = arguments(&self.parameters, |_, ty| {
-            let sample = Argument::sample(ty)?;
-            Ok(if for_all_values { sample.opened() } else { sample })
-        })?;
-        let query = query.with_arguments(samples).at_time(units::now()).with_budget(budget.clone());
-        let query = if for_all_values { query.with_open_time() } else { query };
-        let bound = Bound::new(schema, query).map_err(|error| self.locate(error))?;
-        Ok((bound, options))
-    }
-
-    /// Checks the query, with sample values, against the owners' rules.
-    pub(crate) fn prepare_sample(
-        &self,
-        schema: &Arc<Schema>,
-        budget: &Budget,
-        governance: Governance,
-        for_all_values: bool,
-    ) -> Result<Prepared> {
-        let (bound, options) = self.bind_sample(schema, budget, for_all_values)?;
-        bound.prepare(&options, Some(governance)).map_err(|error| self.locate(error))
-    }
-
-    /// Returns the tables that the query reads. Fails if it is no valid query.
-    pub fn tables(&self, schema: &Arc<Schema>, budget: &Budget) -> Result<Vec<usize>> {
-        let tables_read = |for_all_values| -> Result<Vec<usize>> {
-            let (bound, options) = self.bind_sample(schema, budget, for_all_values)?;
-            bound.prepare(&options, None).map_err(|error| self.locate(error))?;
-            Ok(bound.tables)
-        };
-        tables_read(true).or_else(|_| tables_read(false))
-    }
-
-    fn locate(&self, error: SqlError) -> Error {
-        error.in_source(&self.sql)
-    }
-}
-
-/// A run of a proposal.
+/// A request's claim to be one query of a run of a proposal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Invocation {
     pub proposal: ProposalId,
     pub parameters: BTreeMap<String, String>,
     pub values: BTreeMap<String, String>,
+    /// The query's place among the script's queries.
+    #[serde(default)]
+    pub query: usize,
 }
 
 impl Invocation {
@@ -217,21 +111,13 @@ impl Invocation {
             Argument::parse(ty, self.values.get(name).ok_or_else(|| format!("pass --param {name}=VALUE"))?)
         })
     }
+
+    /// Returns the step that it is, in a script of so many queries.
+    pub fn step_among(&self, queries: usize) -> RunStep {
+        RunStep { query: self.query, queries, values: values_digest(&self.values) }
+    }
 }
 
-/// Gives each parameter the argument that `value` makes of its name and type.
-fn arguments(
-    parameters: &BTreeMap<String, String>,
-    value: impl Fn(&str, &str) -> std::result::Result<Argument, String>,
-) -> Result<Arguments> {
-    let mut arguments = Arguments::default();
-    for (name, ty) in parameters {
-        let fault = |why: String| Error::invalid(format!("parameter {}: {why}", excerpt(name)));
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !is_plain || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-            return Err(fault(format!("a name has 1 to {MAX_NAME_BYTES} letters, digits and underscores")));
-        }
-        arguments.insert(name.clone(), value(name, ty).map_err(fault)?);
-    }
-    Ok(arguments)
+fn values_digest(values: &BTreeMap<String, String>) -> Digest {
+    Digest::of("values", values)
 }

@@ -7,8 +7,9 @@ use orq_planner::Noise;
 use orq_policy::{Policy, PrivacyLoss};
 use serde::{Deserialize, Serialize};
 
+use super::decision::{Decision, RunStep};
 use super::policy::InstalledPolicy;
-use super::proposal::{Decision, Proposal, ProposalId};
+use super::proposal::{Proposal, ProposalId};
 use super::scope::WildcardScope;
 use super::statement::{ConsentAction, ConsentStatement};
 use crate::federation::config::Federation;
@@ -43,6 +44,18 @@ impl ConsentRegistry {
         Ok(proposal)
     }
 
+    /// Returns the proposal, unless the analyst may not run it.
+    pub fn proposal_for(&self, analyst: &str, id: ProposalId) -> Result<&Proposal> {
+        let proposal = self.proposal(id)?;
+        if proposal.made_for.is_empty() {
+            return self.proposal_of(analyst, id);
+        }
+        if !proposal.is_for(analyst) {
+            return Err(Error::refused(format!("proposal {id} is for {}", proposal.analysts().join(", "))));
+        }
+        Ok(proposal)
+    }
+
     pub fn spent_by(&self, owner: &str) -> PrivacyLoss {
         self.spent.get(owner).copied().unwrap_or_default()
     }
@@ -62,21 +75,32 @@ impl ConsentRegistry {
         Ok(())
     }
 
-    /// Counts a run of the proposal against the owner's approval.
-    pub fn use_run(&mut self, id: ProposalId, owner: &str) {
+    /// Counts the analyst's step of a run against the owner's approval.
+    pub fn use_run(&mut self, id: ProposalId, owner: &str, analyst: &str, step: RunStep, time: u64) {
         if let Some(decision) = self.proposals.get_mut(&id).and_then(|proposal| proposal.decisions.get_mut(owner)) {
-            decision.runs_used += 1;
+            decision.count(analyst, step, time);
         }
     }
 
-    /// Returns the analyst's proposal that is the very query of the task. Of several, the most approved is taken.
-    pub fn proposal_like(&self, task: &Task, analyst: &str, federation: &Federation, time: u64) -> Option<&Proposal> {
+    /// Returns the step of a proposal for the analyst that is the very query of the task. Of several, the most approved
+    /// is taken.
+    pub fn proposal_like(
+        &self,
+        task: &Task,
+        analyst: &str,
+        federation: &Federation,
+        time: u64,
+    ) -> Option<(&Proposal, RunStep)> {
         let schema = federation.schema_digest();
-        let own = self.proposals.values().filter(|proposal| proposal.analyst == analyst && proposal.schema == schema);
-        let approvals =
-            |proposal: &&Proposal| proposal.decisions.values().filter_map(|decision| decision.in_force(time)).count();
-        own.filter(|proposal| !proposal.decisions.is_empty() && proposal.template().is_query_of(task))
-            .max_by_key(approvals)
+        let mut candidates = Vec::new();
+        for proposal in self.proposals.values() {
+            if proposal.is_for(analyst) && proposal.schema == schema && !proposal.decisions.is_empty() {
+                candidates.extend(proposal.steps_like(task).into_iter().map(|step| (proposal, step)));
+            }
+        }
+        candidates.into_iter().max_by_key(|(proposal, step)| {
+            proposal.decisions.values().filter_map(|decision| decision.allowing(analyst, *step, time)).count()
+        })
     }
 
     pub(crate) fn next_serial(&self, owner: &str) -> u64 {
@@ -133,7 +157,7 @@ impl ConsentRegistry {
                 if proposal.digest() != digest || proposal.analyst != analyst {
                     return Err(Error::refused(format!("{owner} has signed another text than that of proposal {id}")));
                 }
-                proposal.decide(&owner, Decision { serial, time, ruling, runs_used: 0, leaks })?;
+                proposal.decide(&owner, Decision::new(serial, time, ruling, leaks))?;
                 self.proposals.insert(id, proposal);
             }
         }

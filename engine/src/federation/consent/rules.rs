@@ -10,8 +10,9 @@ use orq_planner::Prepared;
 use orq_policy::{Governance, Owner, Policy, PrivacyLoss};
 use serde::{Deserialize, Serialize};
 
+use super::decision::{Decision, Ruling, RunStep};
 use super::policy::InstalledPolicy;
-use super::proposal::{Decision, Proposal, ProposalId, Ruling};
+use super::proposal::{Proposal, ProposalId};
 use super::registry::ConsentRegistry;
 use crate::federation::config::Federation;
 use crate::query::Task;
@@ -28,6 +29,9 @@ pub struct QueryRules {
     /// The query is a run of this proposal.
     #[serde(default)]
     pub proposal: Option<ProposalId>,
+    /// The query is this step of that run.
+    #[serde(default)]
+    pub step: Option<RunStep>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,14 +52,14 @@ pub struct OwnerConsent {
 }
 
 impl OwnerConsent {
-    /// Takes in the owner's decision on the proposal that is run at `time`.
-    fn add_decision(&mut self, decision: Option<&Decision>, time: u64) {
+    /// Takes in the owner's decision on the proposal of which the analyst takes a step at `time`.
+    fn add_decision(&mut self, decision: Option<&Decision>, analyst: &str, step: RunStep, time: u64) {
         let Some(decision) = decision else {
             self.objection = Some("has not decided".into());
             return;
         };
-        let Some(approval) = decision.in_force(time) else {
-            self.objection = Some(decision.describe(time));
+        let Some(approval) = decision.allowing(analyst, step, time) else {
+            self.objection = Some(decision.describe(&[analyst], time));
             return;
         };
         self.approval = Some(decision.serial);
@@ -77,13 +81,13 @@ impl OwnerConsent {
 }
 
 impl QueryRules {
-    /// Returns the rules as they are at `time`, for a query of `analyst` that may be the run of a proposal.
+    /// Returns the rules as they are at `time`, for a query of `analyst` that may be a step of a proposal.
     pub fn of(
         federation: &Federation,
         registry: &ConsentRegistry,
         holders: &Holders,
         analyst: &str,
-        proposal: Option<&Proposal>,
+        run: Option<(&Proposal, RunStep)>,
         time: u64,
     ) -> QueryRules {
         let mut owners = BTreeMap::new();
@@ -97,13 +101,13 @@ impl QueryRules {
                 objection: None,
                 spent: registry.spent_by(owner),
             };
-            if let Some(proposal) = proposal {
-                consent.add_decision(proposal.decisions.get(owner), time);
+            if let Some((proposal, step)) = run {
+                consent.add_decision(proposal.decisions.get(owner), analyst, step, time);
             }
             owners.insert(owner.clone(), consent);
         }
-        let proposal = proposal.map(|proposal| proposal.id);
-        QueryRules { analyst: analyst.into(), is_trial: federation.is_trial, owners, proposal }
+        let (proposal, step) = run.map(|(proposal, step)| (proposal.id, step)).unzip();
+        QueryRules { analyst: analyst.into(), is_trial: federation.is_trial, owners, proposal, step }
     }
 
     /// Returns the rules for the same run as they are now. An approval holds until it is taken back, since the run has

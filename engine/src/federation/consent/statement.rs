@@ -6,7 +6,8 @@ use orq_error::{Error, Result};
 use orq_net::{Certificate, Identity};
 use serde::{Deserialize, Serialize};
 
-use super::proposal::{ProposalId, Ruling};
+use super::decision::Ruling;
+use super::proposal::ProposalId;
 use super::scope::WildcardScope;
 use crate::federation::config::{Federation, Member};
 use crate::federation::home::Home;

@@ -1,7 +1,7 @@
 //! Finds what the owners allow of one query, and counts its run against their approvals and budgets.
 
 use orq_engine::federation::clock::check_time;
-use orq_engine::federation::consent::{Invocation, Proposal, QueryRules};
+use orq_engine::federation::consent::{Invocation, Proposal, QueryRules, RunStep};
 use orq_engine::federation::facts::QueryRequest;
 use orq_engine::federation::units;
 use orq_engine::query::Task;
@@ -24,37 +24,37 @@ pub(super) fn rules_for(
     // Of two parties, one alone can move their median.
     check_time(task, units::now())?;
     let registry = &snapshot.manifest().registry;
-    let proposal = match &query.invocation {
+    let run = match &query.invocation {
         Some(invocation) => Some(invoked_proposal(context, snapshot, query, invocation)?),
         None => registry.proposal_like(task, &context.caller.name, context.federation, snapshot.time),
     };
-    Ok(rules_with(context, snapshot, proposal))
+    Ok(rules_with(context, snapshot, run))
 }
 
-fn rules_with(context: &RequestContext<'_>, snapshot: &Snapshot, proposal: Option<&Proposal>) -> QueryRules {
+fn rules_with(context: &RequestContext<'_>, snapshot: &Snapshot, run: Option<(&Proposal, RunStep)>) -> QueryRules {
     let federation = context.federation;
     let manifest = snapshot.manifest();
     let holders = manifest.holders(&federation.schema);
-    QueryRules::of(federation, &manifest.registry, &holders, &context.caller.name, proposal, snapshot.time)
+    QueryRules::of(federation, &manifest.registry, &holders, &context.caller.name, run, snapshot.time)
 }
 
-/// Returns the proposal that the query claims to run. Its approvals count only if the query is that one, to the letter.
+/// Returns the step of a proposal that the query claims to be. Approvals count only if it is that one, to the letter.
 fn invoked_proposal<'s>(
     context: &RequestContext<'_>,
     snapshot: &'s Snapshot,
     query: &QueryRequest,
     invocation: &Invocation,
-) -> Result<&'s Proposal> {
+) -> Result<(&'s Proposal, RunStep)> {
     let id = invocation.proposal;
-    let proposal = snapshot.manifest().registry.proposal_of(&context.caller.name, id)?;
+    let proposal = snapshot.manifest().registry.proposal_for(&context.caller.name, id)?;
     if proposal.schema != context.federation.schema_digest() {
         return Err(Error::refused(format!("the schema has changed since proposal {id} was made: propose it again")));
     }
-    let proposed = QueryRequest::of_proposal(proposal, invocation.values.clone(), &query.options()?, query.time)?;
-    if proposed != *query {
+    let proposed = QueryRequest::of_proposal(proposal, &invocation.values, &query.options()?, query.time)?;
+    if proposed.get(invocation.query).is_none_or(|(request, _)| request != query) {
         return Err(Error::refused(format!("this is not the query of proposal {id}")));
     }
-    Ok(proposal)
+    Ok((proposal, invocation.step_among(proposed.len())))
 }
 
 /// Counts the run against each approval that it relies on, and charges its noise, at all parties or none. This comes
@@ -72,15 +72,16 @@ pub(super) fn charge(
     let transaction = Transaction::begin(joint)?;
     let snapshot = &transaction.snapshot;
     let mut registry = snapshot.manifest().registry.clone();
-    if let Some(id) = planned_rules.proposal {
-        let present_rules = rules_with(joint.context, snapshot, registry.proposals.get(&id));
+    if let Some((id, step)) = planned_rules.proposal.zip(planned_rules.step) {
+        let run = registry.proposals.get(&id).map(|proposal| (proposal, step));
+        let present_rules = rules_with(joint.context, snapshot, run);
         for (owner, planned) in approvers {
             if present_rules.owners.get(owner).and_then(|consent| consent.approval) != planned.approval {
                 return Err(Error::refused(format!(
                     "the approval of {owner} ended or was used up while this run was planned"
                 )));
             }
-            registry.use_run(id, owner);
+            registry.use_run(id, owner, &joint.context.caller.name, step, snapshot.time);
         }
     }
     if let Some(noise) = noise {

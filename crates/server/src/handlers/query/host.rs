@@ -181,7 +181,7 @@ impl<'a> ServerHost<'a> {
         let channels = agents::connect(self.joint, &self.snapshot, &online.agents)?;
         let briefing = AgentBriefing {
             query_request: self.query_request.clone(),
-            runs: self.run_mode != RunMode::Explain,
+            runs: self.run_mode.runs(),
             facts: PublicFacts { online: Some(online.clone()), ..self.facts.clone() },
         };
         agents::count_rows(self.joint, &channels, &briefing, &mut online)?;
@@ -234,7 +234,8 @@ impl Host for ServerHost<'_> {
         });
         // An explanation is made from public facts, unless it has to ask agents for theirs.
         let reaches_agents = verdict.as_ref().is_ok_and(|prepared| !self.live_parts(prepared).is_empty());
-        if task.mode.runs() || reaches_agents {
+        let is_refused_ahead = self.run_mode == RunMode::Check && verdict.is_err();
+        if task.mode.runs() || reaches_agents || is_refused_ahead {
             self.log_query(task, &verdict)?;
         }
         verdict

@@ -27,7 +27,7 @@ pub(super) fn serve(context: &RequestContext<'_>, query_request: QueryRequest, r
     if run_mode == RunMode::Detached {
         check_room_for_result(context)?;
     }
-    let runs = run_mode != RunMode::Explain;
+    let runs = run_mode.runs();
     let task = query_request.task(federation.scheme, &federation.schema, &context.planning_budget(), runs)?;
     if runs {
         context.job.list_as(excerpt(&task.text()));
