@@ -13,6 +13,7 @@ mod identity;
 mod jobs;
 mod orders;
 mod protocols;
+mod reload;
 mod reports;
 mod setup;
 mod shell;

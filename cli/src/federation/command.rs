@@ -3,6 +3,7 @@
 use clap::Subcommand;
 use orq_server::{PartyArgs, ServerArgs};
 
+use super::home::HomeArgs;
 use super::{agent, analyst, audit, budget, policy, proposal, serve, setup, status, upload};
 use crate::failure::Result;
 
@@ -19,6 +20,8 @@ pub enum Command {
     Party(PartyArgs),
     /// Serve as the dealer until stopped
     Dealer(ServerArgs),
+    /// Have this running party or dealer read federation.toml again, as SIGHUP does, and tell the outcome
+    Reload(HomeArgs),
     /// Share a file as this owner's part of a table
     Upload(upload::UploadArgs),
     /// Delete this owner's part of a table at all parties
@@ -54,6 +57,7 @@ pub fn main(command: Command) -> Result {
         Command::Federation(command) => setup::file(command),
         Command::Party(args) => serve::party(args),
         Command::Dealer(args) => serve::dealer(args),
+        Command::Reload(args) => serve::reload(args),
         Command::Upload(args) => upload::upload(args),
         Command::Withdraw(args) => upload::withdraw(args),
         Command::Policy(command) => policy::main(command),

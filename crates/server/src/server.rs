@@ -1,6 +1,5 @@
 //! Starts and stops the process. Tokio accepts connections and moves bytes, and each request has its own threads.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orq_engine::federation::config::Role;
@@ -15,6 +14,7 @@ use crate::allocator::release_memory;
 use crate::cluster::Cluster;
 use crate::listener;
 use crate::network::{reception, standby};
+use crate::reload_request::{Hangups, serve_reloads};
 use crate::settings::Settings;
 use crate::state::process::{PartyState, Process};
 
@@ -27,7 +27,8 @@ const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 
 /// A party or the dealer, ready to serve.
 pub struct Server {
-    process: Arc<Process>,
+    process: Process,
+    hangups: Hangups,
     /// The party that only dials out has no listener.
     listener: Option<TcpListener>,
     runtime: Runtime,
@@ -46,8 +47,10 @@ impl Server {
             let refusal = Error::refused(format!("{} does not run on workers: only rep3 and rep4 do", scheme.name()));
             return Err(refusal.with_help("serve as this member without workers"));
         }
-        let party = if member.has(Role::Party) { Some(PartyState::open(&home, settings)?) } else { None };
         let runtime = link::runtime()?;
+        // A SIGHUP that comes while the store is opened must not end the process.
+        let hangups = runtime.block_on(Hangups::watch()).map_err(cannot_watch)?;
+        let party = if member.has(Role::Party) { Some(PartyState::open(&home, settings)?) } else { None };
         let listener = match (&member.address, &settings.listen) {
             (None, Some(_)) => {
                 return Err(Error::invalid(format!("{} has no address, so it only dials out", member.name)));
@@ -56,7 +59,7 @@ impl Server {
             (Some(address), listen) => Some(runtime.block_on(listener::bind(listen.as_ref().unwrap_or(address)))?),
         };
         let process = Process::new(home, runtime.handle().clone(), party);
-        Ok(Server { process: Arc::new(process), listener, runtime })
+        Ok(Server { process, hangups, listener, runtime })
     }
 
     /// Does what [`Server::serve`] does, with the party's workers in this cluster. `was_signalled` is asked once this
@@ -67,20 +70,22 @@ impl Server {
         self.serve_unless(was_signalled)
     }
 
-    /// Serves until SIGTERM or SIGINT. Running jobs then fail, and say that this member is stopping.
+    /// Serves until SIGTERM or SIGINT. Running jobs then fail, and say that this member is stopping. On SIGHUP it reads
+    /// `federation.toml` again.
     pub fn serve(self) -> Result {
         self.serve_unless(|| false)
     }
 
     fn serve_unless(self, was_signalled: impl FnOnce() -> bool) -> Result {
-        let Server { process, listener, runtime } = self;
+        let Server { process, hangups, listener, runtime } = self;
         let stop = runtime.block_on(async { stop_signal() });
-        let stop = stop.map_err(|why| Error::failed(format!("cannot watch for signals: {why}")))?;
+        let stop = stop.map_err(cannot_watch)?;
         if was_signalled() {
             return Ok(());
         }
         log_start(&process, listener.as_ref());
         runtime.spawn(release_when_idle(process.clone()));
+        runtime.spawn(serve_reloads(process.clone(), hangups));
         let accepting = match listener {
             Some(listener) => runtime.spawn(reception::listen(process.clone(), listener)),
             None => runtime.spawn(standby::stand_by(process.clone())),
@@ -108,6 +113,10 @@ impl Server {
     }
 }
 
+fn cannot_watch(why: std::io::Error) -> Error {
+    Error::failed(format!("cannot watch for signals: {why}"))
+}
+
 fn log_start(process: &Process, listener: Option<&TcpListener>) {
     let home = &process.home;
     let address = listener.and_then(|listener| listener.local_addr().ok());
@@ -127,7 +136,7 @@ fn log_start(process: &Process, listener: Option<&TcpListener>) {
 }
 
 /// Gives freed memory back each time that the last job has ended.
-async fn release_when_idle(process: Arc<Process>) {
+async fn release_when_idle(process: Process) {
     loop {
         process.job_ended.notified().await;
         tokio::time::sleep(LINK_CLOSING_TIME).await;

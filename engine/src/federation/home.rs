@@ -68,11 +68,6 @@ impl Home {
         Ok(Home { path: PathBuf::new(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
     }
 
-    /// Reads the text of its `federation.toml`, for those who act for it.
-    pub fn federation_text(&self) -> Result<String> {
-        read_text(&self.path.join(FILE_NAME))
-    }
-
     /// Makes a home with a new key, and returns the path of its certificate.
     pub fn create(path: &Path, name: &str, days: u32) -> Result<PathBuf> {
         check_name(name)?;

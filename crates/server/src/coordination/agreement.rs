@@ -24,6 +24,9 @@ use crate::store::{PermutationKey, Store, StoredPermutation};
 struct PartyReport {
     nonce: Id,
     time: u64,
+    /// The fingerprint of the job's `federation.toml`. A greeting may have been checked against another.
+    fingerprint: String,
+    has_latest_file: bool,
     /// The digest of the manifest that it has committed.
     manifest: Digest,
     changes: u64,
@@ -42,7 +45,8 @@ pub(crate) fn take_snapshot(joint: &JointRequest<'_>, tables: &[usize]) -> Resul
         // While every party holds the lock, none is in the middle of a commit.
         let _manifest_lock = joint.peers.lock(&joint.context.party.manifest_lock)?;
         let snapshot = compare_stores(joint, tables)?;
-        let has_migrated = migration::migrate_once(joint, &snapshot)?;
+        // A job that began before a reload would fit the store to a file that no longer holds.
+        let has_migrated = snapshot.has_latest_file && migration::migrate_once(joint, &snapshot)?;
         if !has_migrated {
             return Ok(snapshot);
         }
@@ -59,6 +63,8 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
     let reports = peers.exchange(PartyReport {
         nonce: Id::random(),
         time: units::now(),
+        fingerprint: context.federation.fingerprint(),
+        has_latest_file: context.process.is_latest(),
         manifest: manifest.digest(),
         changes: manifest.changes,
         pending,
@@ -67,6 +73,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         workers: context.party.worker_count(),
         network: measured.map(|network| network.to_string()),
     })?;
+    check_same_file(context.federation, &reports)?;
     let Some(agreed) = agreed_manifest(&reports) else {
         return Err(disagreement(context.federation, &reports));
     };
@@ -94,7 +101,17 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         memory_limit: limits.min().unwrap_or_default(),
         parties: parties_with_workers(context.federation, &reports),
         network,
+        has_latest_file: reports.iter().all(|report| report.has_latest_file),
     })
+}
+
+fn check_same_file(federation: &Federation, reports: &[PartyReport]) -> Result {
+    let Some(other) = reports.iter().position(|report| report.fingerprint != reports[0].fingerprint) else {
+        return Ok(());
+    };
+    let names = format!("{} and {}", federation.name(0), federation.name(other));
+    let error = Error::failed(format!("{names} had different copies of federation.toml when this request began"));
+    Err(error.with_help("ask again once all parties have taken the same one"))
 }
 
 /// Describes every party, if one has workers that the protocol can use.

@@ -21,7 +21,7 @@ pub(crate) fn serve(process: &Process, id: JobId) {
 fn run_job(process: &Process, id: JobId) -> Result {
     // A leader that keeps its members to their limits brings no more than this.
     let limit = JOBS_PER_MEMBER * process.home.federation.members.len();
-    let running = process.jobs.begin(id, process.home.name(), limit)?;
+    let running = process.jobs.begin(id, process.home.name(), &process.home, limit)?;
     deal(process, &running.job).map_err(|error| running.job.fail(error))
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Snapshot {
     pub parties: Vec<PartyMemory>,
     /// The parties have measured their links as this profile.
     pub network: Network,
+    /// Whether the job's `federation.toml` is still the latest at every party.
+    pub has_latest_file: bool,
 }
 
 impl Snapshot {

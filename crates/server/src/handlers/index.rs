@@ -2,6 +2,7 @@
 
 use orq_engine::federation::config::Federation;
 use orq_engine::federation::facts::PublicFacts;
+use orq_engine::federation::id::Digest;
 use orq_engine::federation::wire::Reply;
 use orq_error::{ErrorKind, Result, lock};
 use orq_planner::{Plan, plan_index};
@@ -20,7 +21,7 @@ pub(super) fn reply_and_build(joint: &JointRequest<'_>, reply: Reply) -> Result 
         return Ok(());
     }
     // Each state of the tables gets one attempt, since an index that does not fit would be tried for ever.
-    let manifest = party.store.manifest().digest();
+    let manifest = Digest::of("indexed", &(party.store.manifest().digest(), context.federation.schema_digest()));
     let is_first_attempt = peers.leader_decides(|| {
         let last_indexed = lock(&party.indexed_manifest).replace(manifest);
         last_indexed != Some(manifest)

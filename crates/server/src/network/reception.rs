@@ -1,5 +1,6 @@
 //! Authenticates a caller, checks that its roles and its quota allow the connection, and routes that by its purpose.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -17,18 +18,20 @@ use super::{relay, request};
 use crate::coordination::dealer;
 use crate::listener;
 use crate::state::block_upload::BlockUpload;
+use crate::state::connections::Switch;
 use crate::state::limits::CONNECTIONS_PER_MEMBER;
 use crate::state::named_workers::NamedWorker;
-use crate::state::process::Process;
+use crate::state::process::{Process, lost_access};
 
 /// A stranger can make calls fail at will, so only this many are logged in each [`LOG_WINDOW`].
 const REFUSALS_LOGGED: u32 = 20;
 const LOG_WINDOW: Duration = Duration::from_secs(10);
 
 pub(super) struct Reception {
-    process: Arc<Process>,
-    /// Each member has its quotas at its place among the members.
-    quotas: Vec<ConnectionQuotas>,
+    /// A call is not served by this handle, but by one with the latest `federation.toml`.
+    process: Process,
+    /// The keys are the members' names.
+    quotas: Mutex<BTreeMap<String, ConnectionQuotas>>,
     refusals: Mutex<RecentRefusals>,
 }
 
@@ -39,6 +42,13 @@ struct ConnectionQuotas {
     as_party: Arc<Semaphore>,
 }
 
+impl Default for ConnectionQuotas {
+    fn default() -> ConnectionQuotas {
+        let quota = || Arc::new(Semaphore::new(CONNECTIONS_PER_MEMBER));
+        ConnectionQuotas { own: quota(), as_party: quota() }
+    }
+}
+
 struct RecentRefusals {
     count: u32,
     since: Instant,
@@ -46,6 +56,8 @@ struct RecentRefusals {
 
 /// Someone who has proved who it is.
 struct Caller {
+    /// This has the `federation.toml` in which the caller has the place `member`.
+    process: Process,
     member: usize,
     /// A deputy calls in the name of its member, for this one upload.
     deputy_for: Option<Arc<BlockUpload>>,
@@ -54,35 +66,24 @@ struct Caller {
 }
 
 /// Takes all calls that come to the party's or the dealer's port.
-pub(crate) async fn listen(process: Arc<Process>, port: TcpListener) {
+pub(crate) async fn listen(process: Process, port: TcpListener) {
     let reception = Reception::new(process);
     let authenticate = |socket, from: SocketAddr| reception.clone().authenticate(socket, from.to_string());
     listener::listen(&port, authenticate, |error| reception.log_refusal("", &error)).await;
 }
 
 impl Reception {
-    pub(super) fn new(process: Arc<Process>) -> Arc<Reception> {
-        let quota = || Arc::new(Semaphore::new(CONNECTIONS_PER_MEMBER));
-        let members = &process.home.federation.members;
-        let quotas = members.iter().map(|_| ConnectionQuotas { own: quota(), as_party: quota() }).collect();
+    pub(super) fn new(process: Process) -> Arc<Reception> {
         let refusals = Mutex::new(RecentRefusals { count: 0, since: Instant::now() });
-        Arc::new(Reception { process, quotas, refusals })
+        Arc::new(Reception { process, quotas: Mutex::default(), refusals })
     }
 
     /// Returns once the caller is known. Another task then serves it.
     pub(super) async fn authenticate(self: Arc<Self>, transport: impl Transport, from: String) {
-        let home = &self.process.home;
-        let uploads = self.process.block_uploads.all();
-        let workers = self.process.named_workers.all();
-        let mut deputies = Vec::from_iter(
-            uploads.iter().map(|upload| DeputyCertificate { member: upload.owner, certificate: &upload.certificate }),
-        );
-        deputies.extend(workers.iter().map(NamedWorker::as_deputy));
-        match timeout(home.federation.timeout, link::accept_call(home, transport, &deputies)).await {
-            Ok(Ok(IncomingCall { member, deputy, purpose, connection })) => {
-                let deputy_for = deputy.and_then(|deputy| uploads.get(deputy)).cloned();
-                let worker = deputy.and_then(|deputy| deputy.checked_sub(uploads.len()));
-                let caller = Caller { member, deputy_for, worker: worker.map(|worker| workers[worker].clone()) };
+        let process = self.process.latest();
+        let federation = &process.home.federation;
+        match timeout(federation.timeout, identify(&process, transport)).await {
+            Ok(Ok((caller, purpose, connection))) => {
                 tokio::spawn(async move {
                     if let Err(error) = self.serve(caller, purpose, connection).await {
                         self.log_refusal(&from, &error);
@@ -90,7 +91,7 @@ impl Reception {
                 });
             }
             Ok(Err(error)) => self.log_refusal(&from, &error),
-            Err(_) => self.log_refusal(&from, &home.federation.timed_out("a caller has not said who it is")),
+            Err(_) => self.log_refusal(&from, &federation.timed_out("a caller has not said who it is")),
         }
     }
 
@@ -107,24 +108,29 @@ impl Reception {
             answer(&mut connection, Ok(())).await?;
         }
 
-        let process = self.process.clone();
-        let federation = &self.process.home.federation;
-        let Caller { member, deputy_for, .. } = caller;
+        let Caller { process, member, deputy_for, .. } = caller;
+        let home = process.home.clone();
+        let federation = &home.federation;
+        let runtime = &self.process.runtime;
+        let channel = |connection| Channel::new(&home, member, connection, runtime, Some(permit.clone()));
         match purpose {
             Purpose::Relay => relay::pass_on(&process, connection).await?,
             Purpose::Request => {
-                let channel = self.channel(member, connection, permit);
+                let channel = channel(connection);
                 spawn_thread(move || request::serve(&process, member, deputy_for.as_deref(), channel))?;
             }
             Purpose::Standby => {
                 tracing::info!(party = federation.name(member), "passing callers on to a party");
-                *lock(&process.standby) = Some(self.channel(member, connection, permit));
+                *lock(&process.standby) = Some(channel(connection));
             }
             Purpose::Agent => {
-                let channel = self.channel(member, connection, permit);
-                lock(&process.agents).insert(federation.name(member).into(), channel);
+                lock(&process.agents).insert(federation.name(member).into(), channel(connection));
             }
-            Purpose::Job(job) | Purpose::Callback(job) | Purpose::Attend(job) => {
+            Purpose::Attend(ticket) => {
+                let name = federation.name(member).into();
+                process.agent_rendezvous.offer(name, process.agent_call(ticket), connection, federation.timeout).await;
+            }
+            Purpose::Job(job) | Purpose::Callback(job) => {
                 // The dealer gets no request, and learns of a job from the leader's call.
                 if process.party.is_none() && member == LEADER {
                     spawn_thread(move || dealer::serve(&process, job))?;
@@ -135,14 +141,15 @@ impl Reception {
         Ok(())
     }
 
-    fn channel(&self, member: usize, connection: Connection, permit: Arc<OwnedSemaphorePermit>) -> Channel {
-        Channel::new(&self.process.home, member, connection, &self.process.runtime, Some(permit))
-    }
-
     /// Refuses a call that the roles do not allow, and counts any other against the member's quota.
     fn admit(&self, caller: &Caller, purpose: Purpose) -> Result<OwnedSemaphorePermit> {
-        let me = self.process.home.name();
-        let name = self.process.home.federation.name(caller.member);
+        let me = caller.process.home.name();
+        let member = &caller.process.home.federation.members[caller.member];
+        let name = &member.name;
+        // A reload during the handshake has not seen this connection.
+        if !self.process.latest().home.federation.still_lists(member) {
+            return Err(lost_access(name));
+        }
         let is_deputy = caller.deputy_for.is_some();
         if purpose == Purpose::Agent && !is_deputy && self.process.running_agent(name).is_some() {
             return Err(Error::failed(format!("another agent of {name} is running")));
@@ -150,7 +157,8 @@ impl Reception {
         if !self.roles_allow(caller, purpose) {
             return Err(Error::refused(format!("the roles of {name} and {me} do not allow that call")));
         }
-        let quotas = &self.quotas[caller.member];
+        let mut all_quotas = lock(&self.quotas);
+        let quotas = all_quotas.entry(name.clone()).or_default();
         let quota = if purpose.is_between_servers() { &quotas.as_party } else { &quotas.own };
         quota.clone().try_acquire_owned().map_err(|_| {
             Error::refused(format!("{name} has {CONNECTIONS_PER_MEMBER} connections to {me}, which is the limit"))
@@ -164,7 +172,7 @@ impl Reception {
         if caller.deputy_for.is_some() && !matches!(purpose, Purpose::Request | Purpose::Relay) {
             return false;
         }
-        let home = &self.process.home;
+        let home = &caller.process.home;
         let member = &home.federation.members[caller.member];
         let is_relay = home.me == home.federation.relay();
         match purpose {
@@ -187,6 +195,36 @@ impl Reception {
             tracing::warn!(from, %error, muting, "call refused");
         }
     }
+}
+
+/// Shakes hands with a member, one of its deputies or a party's worker, and reads what it wants.
+async fn identify(process: &Process, transport: impl Transport) -> Result<(Caller, Purpose, Connection)> {
+    let federation = &process.home.federation;
+    let mut uploads = process.block_uploads.all();
+    let mut deputies = Vec::new();
+    let owner_of = |upload: &BlockUpload| federation.member(upload.home.federation.name(upload.owner));
+    uploads.retain(|upload| owner_of(upload).is_some());
+    for upload in &uploads {
+        deputies.extend(owner_of(upload).map(|member| DeputyCertificate { member, certificate: &upload.certificate }));
+    }
+    let workers = process.named_workers.all();
+    deputies.extend(workers.iter().map(NamedWorker::as_deputy));
+
+    let running = Vec::from_iter(process.jobs.all().iter().map(|job| job.home.clone()));
+    let switch = Arc::new(Switch::default());
+    let call = link::accept_call(&process.home, switch.over(transport), &deputies, &running).await?;
+    let IncomingCall { member, deputy, purpose, connection } = call;
+    process.connections.add(&federation.members[member], &switch);
+
+    let mut caller = Caller { process: process.clone(), member, deputy_for: None, worker: None };
+    if let Some(upload) = deputy.and_then(|place| uploads.get(place)) {
+        caller.process = process.with_home(upload.home.clone());
+        caller.member = upload.owner;
+        caller.deputy_for = Some(upload.clone());
+    } else if let Some(place) = deputy {
+        caller.worker = Some(workers[place - uploads.len()].clone());
+    }
+    Ok((caller, purpose, connection))
 }
 
 fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result {

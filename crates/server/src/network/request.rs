@@ -15,7 +15,7 @@ use crate::coordination::audit;
 use crate::handlers;
 use crate::state::block_upload::BlockUpload;
 use crate::state::context::{QueuedReply, RequestContext};
-use crate::state::job::{Job, loggable};
+use crate::state::job::{Job, RunningJob, loggable};
 use crate::state::limits::JOBS_PER_MEMBER;
 use crate::state::process::Process;
 
@@ -37,7 +37,7 @@ pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockU
     let started = Instant::now();
     // A member at its limit can still list and cancel its jobs.
     let limit = if matches!(request, Request::Jobs | Request::Cancel(_)) { usize::MAX } else { JOBS_PER_MEMBER };
-    let outcome = match process.jobs.begin(id, &caller.name, limit) {
+    let outcome = match begin_job(process, id, &caller.name, limit, deputy_for.is_some()) {
         Ok(running) => {
             let job = &*running.job;
             let aborting = channel.clone();
@@ -60,6 +60,22 @@ pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockU
     };
     log_outcome(id, &caller.name, name, started, outcome);
     process.job_ended.notify_one();
+}
+
+/// Registers the job before it looks for a reload, so that either this or the reload sees the other.
+fn begin_job<'a>(
+    process: &'a Process,
+    id: JobId,
+    member: &str,
+    limit: usize,
+    is_deputy: bool,
+) -> Result<RunningJob<'a>> {
+    let running = process.jobs.begin(id, member, &process.home, limit)?;
+    // A caller that held back its request could otherwise keep an earlier file in force.
+    if !is_deputy && !process.is_latest() {
+        return Err(Error::failed("federation.toml has changed as this request began: ask again"));
+    }
+    Ok(running)
 }
 
 /// Runs the request's handler. However that ends, the audit log has the ending before the caller hears of a failure.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orq_engine::federation::link::{Channel, Lane, REDIAL, dial};
 use orq_engine::federation::wire::Purpose;
-use orq_error::Error;
+use orq_error::{Error, lock};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -12,18 +12,20 @@ use super::reception::Reception;
 use crate::state::process::Process;
 
 /// Keeps a channel to the relay open, and dials again when it breaks.
-pub(crate) async fn stand_by(process: Arc<Process>) {
+pub(crate) async fn stand_by(process: Process) {
     let reception = Reception::new(process.clone());
-    let relay = process.home.federation.relay();
-    let name = process.home.federation.name(relay);
     let mut last_error = None;
     loop {
+        let process = process.latest();
+        let relay = process.home.federation.relay();
+        let name = process.home.federation.name(relay);
         let error = match dial(&process.home, relay, Purpose::Standby).await {
             Err(error) => error,
             Ok(connection) => {
                 tracing::info!(relay = name, "standing by");
                 last_error = None;
                 let channel = Channel::new(&process.home, relay, connection, &process.runtime, None);
+                *lock(&process.standby) = Some(channel.clone());
                 let process = process.clone();
                 let reception = reception.clone();
                 spawn_blocking(move || take_tickets(&process, &channel, &reception)).await.unwrap_or_else(Error::failed)
@@ -44,7 +46,7 @@ fn take_tickets(process: &Process, channel: &Channel, reception: &Arc<Reception>
             Ok(ticket) => ticket,
             Err(error) => return error,
         };
-        let home = process.home.clone();
+        let home = process.latest().home;
         let reception = reception.clone();
         process.runtime.spawn(async move {
             let relay = home.federation.relay();

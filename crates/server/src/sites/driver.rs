@@ -34,7 +34,7 @@ impl Driver {
         });
         let invitation = encode(&Invitation {
             release: RELEASE.into(),
-            federation: workers.federation_text.clone(),
+            federation: home.federation.text.clone(),
             party: home.me,
             call,
             ports: workers.settings.ports.clone(),

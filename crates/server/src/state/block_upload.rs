@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use orq_engine::federation::config::Member;
+use orq_engine::federation::home::Home;
 use orq_engine::federation::id::{AttemptId, Id};
 use orq_engine::federation::link::Channel;
 use orq_error::{Error, Result, lock};
@@ -30,6 +30,8 @@ pub(crate) struct UploadShape {
 
 pub(crate) struct BlockUpload {
     pub id: Id,
+    /// The deputies are served under the `federation.toml` with which the upload began.
+    pub home: Arc<Home>,
     /// The owner's place among the members.
     pub owner: usize,
     /// The deputies authenticate with this certificate.
@@ -86,12 +88,13 @@ fn closed() -> Error {
 impl BlockUpload {
     pub(crate) fn new(
         id: Id,
+        home: Arc<Home>,
         owner: usize,
         certificate: Certificate,
         shape: UploadShape,
         blocks: usize,
     ) -> BlockUpload {
-        BlockUpload { id, owner, certificate, shape, blocks, intake: Mutex::new(Some(Intake::default())) }
+        BlockUpload { id, home, owner, certificate, shape, blocks, intake: Mutex::new(Some(Intake::default())) }
     }
 
     pub(crate) fn connect_deputy(&self, channel: &Channel) -> Result<ConnectedDeputy<'_>> {
@@ -155,8 +158,9 @@ impl Drop for Reservation<'_> {
 
 impl OpenBlockUploads {
     /// Lets the upload's deputies in, unless their certificate is that of a member or of another upload.
-    pub(crate) fn open(&self, upload: BlockUpload, members: &[Member]) -> Result<OpenBlockUpload<'_>> {
+    pub(crate) fn open(&self, upload: BlockUpload) -> Result<OpenBlockUpload<'_>> {
         let mut all = lock(&self.0);
+        let members = &upload.home.federation.members;
         let is_of_member = members.iter().any(|member| member.certificate == upload.certificate);
         if is_of_member || all.iter().any(|other| other.certificate == upload.certificate) {
             return Err(Error::invalid("the deputies' certificate is in use"));

@@ -107,15 +107,9 @@ impl RunningComparisons {
         RunningComparison { comparisons: self, job }
     }
 
-    /// Returns the jobs whose comparison `manifest` no longer allows, each with its refusal.
-    pub(super) fn no_longer_allowed(&self, federation: &Federation, manifest: &Manifest) -> Vec<(JobId, Error)> {
-        let mut refused = Vec::new();
-        for (&job, comparison) in &*lock(&self.0) {
-            if let Err(refusal) = comparison.check_still_allowed(federation, manifest) {
-                refused.push((job, refusal));
-            }
-        }
-        refused
+    /// Refuses the job if it runs a comparison that `manifest` no longer allows.
+    pub(super) fn check(&self, job: JobId, federation: &Federation, manifest: &Manifest) -> Result {
+        lock(&self.0).get(&job).map_or(Ok(()), |comparison| comparison.check_still_allowed(federation, manifest))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
+use orq_engine::federation::home::Home;
 use orq_engine::federation::id::JobId;
 use orq_engine::federation::units;
 use orq_engine::federation::wire::{JobInfo, JobState, QueryRecord};
@@ -18,6 +19,8 @@ type FailureHook = Box<dyn Fn(&Error) + Send>;
 pub(crate) struct Job {
     pub id: JobId,
     pub member: String,
+    /// This has the `federation.toml` with which the job began.
+    pub home: Arc<Home>,
     started: u64,
     status: Mutex<JobStatus>,
     stopped: Notify,
@@ -34,12 +37,14 @@ struct JobStatus {
     failure: Option<Error>,
     /// For a query that has been allowed, this is what it was judged by.
     query: Option<Arc<QueryRecord>>,
+    /// The members whose agents take part.
+    agents: Vec<String>,
     /// Each hook wakes the calls that may be blocked on a link.
     failure_hooks: Vec<FailureHook>,
 }
 
 impl Job {
-    fn new(id: JobId, member: &str) -> Job {
+    fn new(id: JobId, member: &str, home: Arc<Home>) -> Job {
         let status = JobStatus {
             description: None,
             progress: JobState::Starting,
@@ -47,11 +52,13 @@ impl Job {
             is_uncancellable: false,
             failure: None,
             query: None,
+            agents: Vec::new(),
             failure_hooks: Vec::new(),
         };
         Job {
             id,
             member: member.into(),
+            home,
             started: units::now(),
             status: Mutex::new(status),
             stopped: Notify::new(),
@@ -142,6 +149,14 @@ impl Job {
         lock(&self.status).query.clone()
     }
 
+    pub(crate) fn add_agent(&self, member: &str) {
+        lock(&self.status).agents.push(member.into());
+    }
+
+    pub(crate) fn agents(&self) -> Vec<String> {
+        lock(&self.status).agents.clone()
+    }
+
     /// Has `orq-sql jobs` show the job, with this description.
     pub(crate) fn list_as(&self, description: String) {
         lock(&self.status).description = Some(description);
@@ -192,7 +207,7 @@ pub(crate) struct RunningJob<'a> {
 
 impl Jobs {
     /// Registers a job, unless its member has `limit` under way already.
-    pub(crate) fn begin(&self, id: JobId, member: &str, limit: usize) -> Result<RunningJob<'_>> {
+    pub(crate) fn begin(&self, id: JobId, member: &str, home: &Arc<Home>, limit: usize) -> Result<RunningJob<'_>> {
         let mut table = lock(&self.0);
         if let Some(reason) = &table.closed {
             return Err(reason.clone());
@@ -203,7 +218,7 @@ impl Jobs {
         if table.running.values().filter(|job| job.member == member).count() >= limit {
             return Err(Error::refused(format!("{member} has {limit} jobs under way, which is the limit")));
         }
-        let job = Arc::new(Job::new(id, member));
+        let job = Arc::new(Job::new(id, member, home.clone()));
         table.running.insert(id, job.clone());
         Ok(RunningJob { jobs: self, job })
     }
@@ -243,12 +258,21 @@ impl Drop for RunningJob<'_> {
 
 #[cfg(test)]
 mod tests {
+    use orq_engine::federation::Trial;
+    use orq_mpc::Scheme;
+
     use super::*;
 
     #[test]
     fn a_member_at_its_limit_waits_for_one_of_its_jobs_to_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let schema_sql = "CREATE TABLE t (x INTEGER)";
+        let trial =
+            Trial { scheme: Scheme::Two, schema_sql, text_bytes: 8, owners: &[], analysts: &[], base_port: 7400 };
+        trial.create(folder.path()).unwrap();
+        let home = Arc::new(Home::open(&folder.path().join("party0")).unwrap());
         let jobs = Jobs::default();
-        let begin = |number: u8, member| jobs.begin(JobId::of("test", &number), member, 2);
+        let begin = |number: u8, member| jobs.begin(JobId::of("test", &number), member, &home, 2);
         let first = begin(1, "dealer").unwrap();
         let _second = begin(2, "dealer").unwrap();
         assert!(begin(3, "dealer").is_err() && begin(4, "study").is_ok());

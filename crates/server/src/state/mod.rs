@@ -2,6 +2,7 @@
 
 pub(crate) mod block_upload;
 pub(crate) mod comparison;
+pub(crate) mod connections;
 pub(crate) mod context;
 pub(crate) mod job;
 pub(crate) mod limits;

@@ -8,14 +8,16 @@ use std::time::Instant;
 use ipnet::IpNet;
 use orq_cost::Network;
 use orq_engine::federation::home::Home;
-use orq_engine::federation::id::Digest;
+use orq_engine::federation::id::{Digest, JobId};
 use orq_engine::federation::link::Channel;
-use orq_error::{Result, lock};
+use orq_error::{Error, Result, lock};
+use orq_net::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::block_upload::OpenBlockUploads;
 use super::comparison::RunningComparisons;
+use super::connections::OpenConnections;
 use super::job::Jobs;
 use super::named_workers::NamedWorkers;
 use super::rendezvous::Rendezvous;
@@ -25,21 +27,28 @@ use crate::cluster::{Cluster, WorkerSettings};
 use crate::settings::Settings;
 use crate::store::{Store, StoreOptions};
 
-/// The state that a party and the dealer have alike.
+/// A handle on the state that a party and the dealer have alike.
+///
+/// Handles share all but their `home`. Each connection gets one with the latest, and its job keeps that to the end.
+#[derive(Clone)]
 pub(crate) struct Process {
     pub home: Arc<Home>,
+    latest_home: Arc<Mutex<Arc<Home>>>,
     pub runtime: Handle,
-    pub jobs: Jobs,
+    pub jobs: Arc<Jobs>,
+    pub connections: Arc<OpenConnections>,
     pub rendezvous: Arc<Rendezvous>,
-    /// The relay keeps here its channel to the party without an address.
-    pub standby: Mutex<Option<Channel>>,
-    pub job_ended: Notify,
+    /// Agents wait under their names, since a reload may change their places.
+    pub agent_rendezvous: Arc<Rendezvous<Connection, String>>,
+    /// The relay and the party without an address keep here their channel to each other.
+    pub standby: Arc<Mutex<Option<Channel>>>,
+    pub job_ended: Arc<Notify>,
     /// The leader keeps here its channel to each member's agent.
-    pub agents: Mutex<BTreeMap<String, Channel>>,
-    pub block_uploads: OpenBlockUploads,
-    pub named_workers: NamedWorkers,
+    pub agents: Arc<Mutex<BTreeMap<String, Channel>>>,
+    pub block_uploads: Arc<OpenBlockUploads>,
+    pub named_workers: Arc<NamedWorkers>,
     /// The dealer has none.
-    pub party: Option<PartyState>,
+    pub party: Option<Arc<PartyState>>,
 }
 
 /// The state that only a party has.
@@ -55,12 +64,11 @@ pub(crate) struct PartyState {
     pub manifest_lock: FairSemaphore,
     /// This is held from a transaction's snapshot to its commit. Nothing is computed meanwhile, so that is brief too.
     pub transaction_lock: FairSemaphore,
-    /// A table's lock is held while a query checks its keys, and from before an upload does so until its commit.
-    pub key_check_locks: Vec<FairSemaphore>,
+    key_check_locks: Mutex<BTreeMap<String, &'static FairSemaphore>>,
     pub comparisons: RunningComparisons,
     /// This is held while indexes are built.
     pub index_lock: FairSemaphore,
-    /// The digest of the manifest for which indexes were last built.
+    /// The digest of the manifest and the schema for which indexes were last built.
     pub indexed_manifest: Mutex<Option<Digest>>,
     /// For each table, this has the bytes of the uploads that no query's report has counted yet.
     pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
@@ -74,7 +82,6 @@ pub(crate) struct PartyWorkers {
     pub settings: WorkerSettings,
     /// This is set before the party serves.
     pub cluster: OnceLock<Box<dyn Cluster>>,
-    pub federation_text: String,
     /// These are the party's own settings of the same names.
     pub listen: Option<String>,
     pub temp_dir: Option<PathBuf>,
@@ -88,24 +95,57 @@ pub(crate) struct MeasuredLinks {
 
 impl Process {
     pub(crate) fn new(home: Home, runtime: Handle, party: Option<PartyState>) -> Process {
+        let home = Arc::new(home);
         Process {
-            home: Arc::new(home),
+            latest_home: Arc::new(Mutex::new(home.clone())),
+            home,
             runtime,
-            jobs: Jobs::default(),
+            jobs: Arc::default(),
+            connections: Arc::default(),
             rendezvous: Arc::default(),
-            standby: Mutex::default(),
-            job_ended: Notify::new(),
-            agents: Mutex::default(),
-            block_uploads: OpenBlockUploads::default(),
-            named_workers: NamedWorkers::default(),
-            party,
+            agent_rendezvous: Arc::default(),
+            standby: Arc::default(),
+            job_ended: Arc::default(),
+            agents: Arc::default(),
+            block_uploads: Arc::default(),
+            named_workers: Arc::default(),
+            party: party.map(Arc::new),
         }
+    }
+
+    /// Returns a handle with the `federation.toml` that was taken last.
+    pub(crate) fn latest(&self) -> Process {
+        self.with_home(lock(&self.latest_home).clone())
+    }
+
+    pub(crate) fn with_home(&self, home: Arc<Home>) -> Process {
+        Process { home, ..self.clone() }
+    }
+
+    pub(crate) fn set_latest(&self, home: Arc<Home>) {
+        *lock(&self.latest_home) = home;
+    }
+
+    /// Whether no other `federation.toml` has been taken since this handle's. That cannot change while a party's
+    /// `manifest_lock` is held.
+    pub(crate) fn is_latest(&self) -> bool {
+        self.latest().home.federation.fingerprint() == self.home.federation.fingerprint()
+    }
+
+    /// Returns the id under which an agent's call waits. A job and an agent with different schemas do not meet.
+    pub(crate) fn agent_call(&self, ticket: JobId) -> JobId {
+        JobId::of("agent's call", &(ticket, self.home.federation.schema_digest()))
     }
 
     /// Returns the leader's channel to this member's agent, if that is running.
     pub(crate) fn running_agent(&self, member: &str) -> Option<Channel> {
         lock(&self.agents).get(member).filter(|channel| channel.check().is_ok()).cloned()
     }
+}
+
+/// Returns the refusal for a member that a reload has shut out.
+pub(crate) fn lost_access(member: &str) -> Error {
+    Error::refused(format!("{member} has lost a role or its key in federation.toml"))
 }
 
 impl PartyState {
@@ -120,7 +160,6 @@ impl PartyState {
             workers = Some(PartyWorkers {
                 settings: worker_settings.clone(),
                 cluster: OnceLock::new(),
-                federation_text: home.federation_text()?,
                 listen: settings.listen.clone(),
                 temp_dir: settings.temp_dir.clone(),
             });
@@ -133,7 +172,7 @@ impl PartyState {
             undelivered: UndeliveredShares::new(settings.memory_limit),
             manifest_lock: FairSemaphore::default(),
             transaction_lock: FairSemaphore::default(),
-            key_check_locks: home.federation.schema.tables.iter().map(|_| FairSemaphore::default()).collect(),
+            key_check_locks: Mutex::default(),
             comparisons: RunningComparisons::default(),
             index_lock: FairSemaphore::default(),
             indexed_manifest: Mutex::default(),
@@ -142,6 +181,14 @@ impl PartyState {
             peer_workers: settings.peer_workers.clone(),
             workers,
         })
+    }
+
+    /// A table's lock is held while a query checks its keys, and from before an upload does so until its commit.
+    pub(crate) fn key_check_lock(&self, table: &str) -> &FairSemaphore {
+        // Jobs under different schemas share it by its name, so it stays for as long as the process does.
+        let mut locks = lock(&self.key_check_locks);
+        let semaphore: &'static FairSemaphore = locks.entry(table.into()).or_insert_with(|| Box::leak(Box::default()));
+        semaphore
     }
 
     pub(crate) fn worker_count(&self) -> usize {

@@ -14,56 +14,56 @@ use super::limits::CONNECTIONS_PER_MEMBER;
 /// the peer's oldest, so that they cannot use up the connections that it may have.
 const WAITING_PER_PEER: usize = CONNECTIONS_PER_MEMBER / 2;
 
-pub(crate) struct Rendezvous<C = Connection> {
+pub(crate) struct Rendezvous<C = Connection, Peer = usize> {
     /// The oldest comes first.
-    waiting: Mutex<Vec<Waiting<C>>>,
+    waiting: Mutex<Vec<Waiting<C, Peer>>>,
     arrived: Notify,
 }
 
-struct Waiting<C> {
-    peer: usize,
+struct Waiting<C, Peer> {
+    peer: Peer,
     job: JobId,
     connection: C,
     /// Dropping this tells that the connection waits no longer.
     _gone: oneshot::Sender<()>,
 }
 
-impl<C> Waiting<C> {
-    fn is_for(&self, peer: usize, job: JobId) -> bool {
-        self.peer == peer && self.job == job
+impl<C, Peer: PartialEq> Waiting<C, Peer> {
+    fn is_for(&self, peer: &Peer, job: JobId) -> bool {
+        self.peer == *peer && self.job == job
     }
 }
 
-impl<C> Default for Rendezvous<C> {
+impl<C, Peer> Default for Rendezvous<C, Peer> {
     fn default() -> Self {
         Rendezvous { waiting: Mutex::default(), arrived: Notify::new() }
     }
 }
 
-impl<C> Rendezvous<C> {
+impl<C, Peer: Clone + PartialEq> Rendezvous<C, Peer> {
     /// Returns once the connection has been taken, or closed because nobody came.
-    pub(crate) async fn offer(&self, peer: usize, job: JobId, connection: C, patience: Duration) {
+    pub(crate) async fn offer(&self, peer: Peer, job: JobId, connection: C, patience: Duration) {
         let (sender, gone) = oneshot::channel();
-        self.add(Waiting { peer, job, connection, _gone: sender });
+        self.add(Waiting { peer: peer.clone(), job, connection, _gone: sender });
         if tokio::time::timeout(patience, gone).await.is_err() {
-            self.remove(peer, job);
+            self.remove(&peer, job);
         }
     }
 
     /// Waits for the connection that `peer` makes for `job`.
-    pub(crate) async fn take(&self, peer: usize, job: JobId) -> C {
+    pub(crate) async fn take(&self, peer: Peer, job: JobId) -> C {
         loop {
             let arrival = self.arrived.notified();
-            if let Some(connection) = self.remove(peer, job) {
+            if let Some(connection) = self.remove(&peer, job) {
                 return connection;
             }
             arrival.await;
         }
     }
 
-    fn add(&self, new: Waiting<C>) {
+    fn add(&self, new: Waiting<C, Peer>) {
         let mut waiting = lock(&self.waiting);
-        waiting.retain(|earlier| !earlier.is_for(new.peer, new.job));
+        waiting.retain(|earlier| !earlier.is_for(&new.peer, new.job));
         let of_peer = Vec::from_iter((0..waiting.len()).filter(|&place| waiting[place].peer == new.peer));
         if of_peer.len() >= WAITING_PER_PEER {
             waiting.remove(of_peer[0]);
@@ -72,7 +72,7 @@ impl<C> Rendezvous<C> {
         self.arrived.notify_waiters();
     }
 
-    fn remove(&self, peer: usize, job: JobId) -> Option<C> {
+    fn remove(&self, peer: &Peer, job: JobId) -> Option<C> {
         let mut waiting = lock(&self.waiting);
         let place = waiting.iter().position(|entry| entry.is_for(peer, job))?;
         Some(waiting.remove(place).connection)
@@ -98,7 +98,7 @@ mod tests {
             add(2, number);
         }
         assert_eq!(oldest.try_recv(), Err(oneshot::error::TryRecvError::Closed));
-        let taken = [(1, 0), (2, 0), (2, 1), (2, 1)].map(|(peer, number)| rendezvous.remove(peer, job(number)));
+        let taken = [(1, 0), (2, 0), (2, 1), (2, 1)].map(|(peer, number)| rendezvous.remove(&peer, job(number)));
         assert_eq!(taken, [Some(0), None, Some(1), None]);
     }
 }

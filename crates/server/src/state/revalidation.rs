@@ -26,16 +26,15 @@ pub(crate) enum QueryPhase {
 /// Stops the queries and the comparisons of keys that the owners no longer allow. This follows each committed change to
 /// their consent or their rows, before the member who asked for that change is told.
 pub(crate) fn stop_disallowed_jobs(context: &RequestContext<'_>) {
-    let RequestContext { process, party, federation, .. } = *context;
+    let RequestContext { process, party, .. } = *context;
     let manifest = party.store.manifest();
     for job in process.jobs.all() {
-        let Some(query) = job.query() else { continue };
-        if let Err(refusal) = check_against(federation, &manifest, &query, QueryPhase::Running) {
-            job.fail(refusal);
-        }
-    }
-    for (id, refusal) in party.comparisons.no_longer_allowed(federation, &manifest) {
-        if let Some(job) = process.jobs.get(id) {
+        let federation = &job.home.federation;
+        let verdict = match job.query() {
+            Some(query) => check_against(federation, &manifest, &query, QueryPhase::Running),
+            None => party.comparisons.check(job.id, federation, &manifest),
+        };
+        if let Err(refusal) = verdict {
             job.fail(refusal);
         }
     }

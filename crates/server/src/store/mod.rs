@@ -157,6 +157,12 @@ impl Store {
         lock(&self.state).head.clone()
     }
 
+    /// Returns the committed manifest, and a prepared one that may yet take its place.
+    pub(crate) fn manifests(&self) -> Vec<Arc<Manifest>> {
+        let state = lock(&self.state);
+        [state.head.clone()].into_iter().chain(state.pending.clone()).collect()
+    }
+
     pub(crate) fn tables(&self) -> Tables {
         let state = lock(&self.state);
         Tables { manifest: state.head.clone(), folders: state.folders.clone() }
@@ -245,7 +251,8 @@ fn lock_folder(root: &Path) -> Result<File> {
     }
 }
 
-fn refuse_unlisted(manifest: &Manifest, federation: &Federation) -> Result {
+/// Checks that a store can be served under `federation`, when a party starts and when it reloads.
+pub(crate) fn refuse_unlisted(manifest: &Manifest, federation: &Federation) -> Result {
     let unlisted = Vec::from_iter(manifest.unlisted(federation).iter().map(ToString::to_string));
     if unlisted.is_empty() {
         return Ok(());

@@ -59,7 +59,7 @@ impl Client {
     ) -> std::result::Result<usize, E> {
         let owner = self.home.name();
         let table = self.home.federation.schema.tables[blocks.table].name.clone();
-        let federation = &self.home.federation_text()?;
+        let federation = &self.home.federation.text;
         let (key, certificate) =
             generate_key(&format!("{owner}-deputy"), SystemTime::now() + DAY * KEY_DAYS).map_err(Error::failed)?;
         let certificate = &certificate.to_pem();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use orq_catalog::{DEFAULT_TEXT_BYTES, MAX_TEXT_BYTES, Schema};
@@ -30,6 +30,9 @@ pub struct Federation {
     pub timeout: Duration,
     pub max_key_collisions: u32,
     pub is_trial: bool,
+    /// The file as it was read, for those who act for a member and have no copy.
+    pub text: String,
+    pub(super) fingerprint: OnceLock<String>,
 }
 
 /// The keys of the file, before they are checked.
@@ -92,6 +95,8 @@ impl Federation {
             timeout: Duration::from_secs(timeout),
             max_key_collisions: file.max_key_collisions.unwrap_or(DEFAULT_MAX_KEY_COLLISIONS),
             is_trial: file.trial,
+            text: text.into(),
+            fingerprint: OnceLock::new(),
         })
     }
 
@@ -139,6 +144,12 @@ impl Federation {
 
     pub fn member_named(&self, name: &str) -> Option<&Member> {
         self.members.iter().find(|member| member.name == name)
+    }
+
+    /// Whether a member of an earlier copy has kept its key and all its roles in this one.
+    pub fn still_lists(&self, earlier: &Member) -> bool {
+        let Some(member) = self.member_named(&earlier.name) else { return false };
+        member.roles.is_superset(&earlier.roles) && member.certificate == earlier.certificate
     }
 
     /// Returns the names of the parties and the dealer.

@@ -23,7 +23,12 @@ pub(crate) struct ConfigSummary {
 impl Federation {
     /// Returns what members compare, such as by telephone. Comments and layout do not change it.
     pub fn fingerprint(&self) -> String {
-        format_fingerprint(Hex::of("federation", &ConfigSummary::of(self)))
+        self.fingerprint.get_or_init(|| format_fingerprint(Hex::of("federation", &ConfigSummary::of(self)))).clone()
+    }
+
+    /// Whether an owner or an analyst with this copy can work with parties that have the other.
+    pub fn has_same_terms(&self, other: &Federation) -> bool {
+        ConfigSummary::of(self).first_difference(&ConfigSummary::of(other), "", "", false).is_none()
     }
 }
 
@@ -64,7 +69,12 @@ impl ConfigSummary {
         with_members: bool,
     ) -> Option<String> {
         let difference = self.first_difference(theirs, us, them, with_members)?;
-        Some(format!("{us} and {them} have different copies of federation.toml: {difference}"))
+        let remedy = if with_members {
+            "all parties need the same copy, and take it on SIGHUP or `orq-sql reload`"
+        } else {
+            "`orq-sql sync` takes the parties' copy"
+        };
+        Some(format!("{us} and {them} have different copies of federation.toml: {difference}; {remedy}"))
     }
 
     fn first_difference(&self, theirs: &ConfigSummary, us: &str, them: &str, with_members: bool) -> Option<String> {

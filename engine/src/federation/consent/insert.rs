@@ -20,7 +20,7 @@ impl ConsentRegistry {
         if !table.may_insert(owner) {
             lacks.push("the schema grants it no INSERT there");
             steps.push(format!(
-                "add `{}` to the schema with `orq-sql federation schema`, and restart the parties with the new \
+                "add `{}` to the schema with `orq-sql federation schema`, and have the parties reload the new \
                  federation.toml",
                 table.grant_statement(owner)
             ));

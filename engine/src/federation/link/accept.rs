@@ -1,5 +1,7 @@
 //! The answering end of a connection: mutual TLS against the pinned certificates, then the caller's greeting.
 
+use std::sync::Arc;
+
 use orq_error::{Error, Result};
 use orq_net::{Certificate, Connection, Transport, accept};
 
@@ -24,11 +26,12 @@ pub struct IncomingCall {
     pub connection: Connection,
 }
 
-/// Finds out who is calling, and why.
+/// Finds out who is calling, and why. The `running` homes are those with which the jobs under way began.
 pub async fn accept_call(
     home: &Home,
     transport: impl Transport,
     deputies: &[DeputyCertificate<'_>],
+    running: &[Arc<Home>],
 ) -> Result<IncomingCall> {
     let members = &home.federation.members;
     let mut pinned = Vec::from_iter(members.iter().map(|member| member.certificate.clone()));
@@ -37,7 +40,7 @@ pub async fn accept_call(
     let (place, mut connection) = tls.map_err(|error| explain_to_answerer(home, error))?;
     let deputy = place.checked_sub(members.len());
     let member = deputy.map_or(place, |deputy| deputies[deputy].member);
-    match read_purpose(home, &mut connection, &members[member].name).await {
+    match read_purpose(home, running, &mut connection, &members[member].name, deputy.is_some()).await {
         Ok(purpose) => Ok(IncomingCall { member, deputy, purpose, connection }),
         Err(refusal) => {
             _ = answer(&mut connection, Err(refusal.clone())).await;
@@ -47,10 +50,25 @@ pub async fn accept_call(
 }
 
 /// Reads the greeting, and refuses a caller whose release or `federation.toml` differs.
-async fn read_purpose(home: &Home, connection: &mut Connection, caller: &str) -> Result<Purpose> {
+async fn read_purpose(
+    home: &Home,
+    running: &[Arc<Home>],
+    connection: &mut Connection,
+    caller: &str,
+    is_deputy: bool,
+) -> Result<Purpose> {
     let Hello { config, purpose } = read_hello(connection, home.name(), caller).await?;
-    match home.config_summary.difference(&config, home.name(), caller, purpose.is_between_servers()) {
-        Some(difference) => Err(Error::failed(difference)),
-        None => Ok(purpose),
+    // These only carry another connection, whose own two ends compare their copies.
+    if matches!(purpose, Purpose::Relay | Purpose::Callback(_)) {
+        return Ok(purpose);
     }
+    let difference =
+        |own: &Home| own.config_summary.difference(&config, home.name(), caller, purpose.is_between_servers());
+    let Some(refusal) = difference(home) else { return Ok(purpose) };
+    // A job that began before a reload goes on making connections under its own copy.
+    let is_for_job = is_deputy || matches!(purpose, Purpose::Job(_));
+    if is_for_job && running.iter().any(|earlier| difference(earlier).is_none()) {
+        return Ok(purpose);
+    }
+    Err(Error::failed(refusal))
 }

@@ -68,10 +68,11 @@ pub(super) fn count_rows(
 fn await_agent(context: &RequestContext<'_>, name: &str, ticket: JobId) -> Result<Channel> {
     let RequestContext { process, federation, job, .. } = *context;
     let member = federation.member(name).ok_or_else(|| Error::failed(format!("{name} is not a member")))?;
+    job.add_agent(name);
     let absent = || federation.timed_out(format!("{name} has not joined the job"));
     let connection = process.runtime.block_on(async {
         tokio::select! {
-            connection = process.rendezvous.take(member, ticket) => Ok(connection),
+            connection = process.agent_rendezvous.take(name.into(), process.agent_call(ticket)) => Ok(connection),
             () = tokio::time::sleep(federation.timeout) => Err(absent()),
             error = job.failure() => Err(error),
         }

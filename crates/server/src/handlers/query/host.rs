@@ -197,7 +197,7 @@ impl<'a> ServerHost<'a> {
         let mut probed_tables = BTreeSet::from_iter(plan.checked_keys().iter().map(|key| key.table));
         probed_tables.retain(|&table| !self.possible_probers(table).is_empty());
         for &table in &probed_tables {
-            let permit = peers.lock(&context.party.key_check_locks[table])?;
+            let permit = peers.lock(context.party.key_check_lock(&context.table(table).name))?;
             self.key_check_locks.get_mut().push(permit);
         }
         // The counts may have risen since the snapshot.

@@ -89,7 +89,7 @@ impl IncomingUpload<'_> {
     fn check_keys_and_commit(&self, id: Id, parts: &[ReceivedShares], orders: Vec<RowOrder>) -> Result<RowChange> {
         let IncomingUpload { joint, offer, place, table, owner } = *self;
         let JointRequest { context, peers } = joint;
-        let _key_check_lock = peers.lock(&context.party.key_check_locks[place])?;
+        let _key_check_lock = peers.lock(context.party.key_check_lock(&table.name))?;
         let snapshot = take_snapshot(joint, &[])?;
         self.check_allowed(snapshot.manifest())?;
         let event = AuditEvent::Upload { table: table.name.clone(), rows: offer.rows };

@@ -75,8 +75,8 @@ pub(super) fn gather_blocks(
         return Err(Error::invalid(format!("{} rows cannot come in {blocks} blocks", shape.rows)));
     }
 
-    let upload = BlockUpload::new(id, owner, certificate, shape, blocks);
-    let open = context.process.block_uploads.open(upload, &context.federation.members)?;
+    let upload = BlockUpload::new(id, context.process.home.clone(), owner, certificate, shape, blocks);
+    let open = context.process.block_uploads.open(upload)?;
     context.reply(Reply::Ready);
     let chosen: Vec<AttemptId> = context.channel.receive(Lane::Requests)?;
     if chosen.len() != blocks {
