@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use orq_catalog::Schema;
+use orq_catalog::{Schema, tokenizer};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer, TokenizerError};
+use sqlparser::tokenizer::{Token, TokenizerError};
 
 use super::completion::Completions;
 use crate::failure::{Failure, Result};
@@ -107,7 +106,7 @@ fn completeness(sql: &str) -> Completeness {
 }
 
 fn tokenize(sql: &str) -> std::result::Result<Vec<Token>, TokenizerError> {
-    Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize()
+    tokenizer(sql).tokenize()
 }
 
 /// Returns whether the tokenizer failed only because the text ends inside quotes or a comment.

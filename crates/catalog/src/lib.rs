@@ -17,6 +17,7 @@ mod schema;
 mod spelling;
 mod sql;
 mod table_data;
+mod tokenizer;
 mod types;
 mod value;
 mod walk;
@@ -35,5 +36,6 @@ pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, Schema
 pub use spelling::closest;
 pub use sql::{normalize, parse_located, parse_sql, with_deep_stack};
 pub use table_data::{DataError, Origin, RepeatedKey, TableData};
+pub use tokenizer::tokenizer;
 pub use types::{DOUBLE_SCALE, SqlType};
 pub use value::Value;

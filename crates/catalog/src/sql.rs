@@ -6,11 +6,12 @@ use orq_error::ErrorCode;
 use sqlparser::ast::{Ident, Statement};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
 use crate::asof::mark_asof_joins;
 use crate::error::SqlError;
 use crate::limits::{self, MAX_CHAIN, MAX_NESTING, MAX_SQL_BYTES};
+use crate::tokenizer::tokenizer;
 
 /// Returns a name as PostgreSQL reads it: in lower case unless quoted.
 pub fn normalize(ident: &Ident) -> String {
@@ -78,7 +79,7 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
         orq_meter::hold(bytes);
         token
     };
-    let mut tokenizer = Tokenizer::new(&PostgreSqlDialect {}, sql.trim_start_matches('\u{feff}'));
+    let mut tokenizer = tokenizer(sql.trim_start_matches('\u{feff}'));
     tokenizer.tokenize_with_location_into_buf_with_mapper(&mut tokens, meter_token).map_err(|error| {
         let place = Span::new(error.location, error.location);
         SqlError::new(format!("syntax error: {}", error.message)).code(ErrorCode::Syntax).at(place)

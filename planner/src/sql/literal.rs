@@ -4,10 +4,9 @@
 
 use std::ops::Range;
 
-use orq_catalog::{SqlError, SqlType, Value};
-use sqlparser::dialect::PostgreSqlDialect;
+use orq_catalog::{SqlError, SqlType, Value, tokenizer};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Location, Token, Tokenizer};
+use sqlparser::tokenizer::{Location, Token};
 
 use super::script::Script;
 use super::syntax::parameter_index;
@@ -67,7 +66,7 @@ struct ParameterMention {
 /// Finds each `$n` in SQL that has been parsed.
 fn mentions(sql: &str) -> Vec<ParameterMention> {
     let text = sql.trim_start_matches('\u{feff}');
-    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().unwrap_or_default();
+    let tokens = tokenizer(text).tokenize_with_location().unwrap_or_default();
     let mut characters = text.chars();
     let mut here = Location::new(1, 1);
     let mut byte = sql.len() - text.len();

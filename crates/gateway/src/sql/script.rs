@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::str::Chars;
 
-use orq_catalog::{MAX_SQL_BYTES, normalize};
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Location, Span, Token, Tokenizer};
+use orq_catalog::{MAX_SQL_BYTES, normalize, tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token};
 
 use crate::error::{PgError, Result};
 use crate::sqlstate;
@@ -40,7 +39,7 @@ pub fn split(sql: &str) -> Result<Vec<StatementText>> {
         Some(rest) => format!(" {rest}").into(),
         None => sql.into(),
     };
-    let all_tokens = Tokenizer::new(&PostgreSqlDialect {}, &source).tokenize_with_location().map_err(|error| {
+    let all_tokens = tokenizer(&source).tokenize_with_location().map_err(|error| {
         let message = format!("syntax error: {}", error.message);
         PgError::new(sqlstate::SYNTAX_ERROR, message).at(error.location).within(&source, 0)
     })?;
