@@ -1,5 +1,6 @@
 """The password, and callers that do not keep to the protocol."""
 
+import contextlib
 import socket
 import struct
 
@@ -43,6 +44,16 @@ def test_nothing_is_answered_before_the_password(gateway, early):
     with socket.create_connection(("127.0.0.1", gateway.port), timeout=60) as caller:
         caller.sendall(STARTUP + early)
         assert [kind for kind, _ in replies(caller.makefile("rb"))] == [b"R", b"E"]
+
+
+def test_callers_that_never_log_in_leave_room(gateway, connection):
+    with contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", gateway.port)
+        idle = [stack.enter_context(socket.create_connection(address, timeout=20)) for _ in range(400)]
+        with gateway.connect() as late:
+            assert late.execute("SELECT count(*) FROM teams WHERE id<>-1").fetchone() == (3,)
+        assert idle[0].recv(1) == b""
+        assert connection.execute("SELECT 1").fetchone() == (1,)
 
 
 def test_a_portal_is_suspended_and_resumed(connection):

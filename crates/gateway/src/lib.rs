@@ -10,6 +10,7 @@ mod catalog;
 mod clients;
 mod endpoint;
 mod error;
+mod logins;
 mod pool;
 mod protocol;
 mod server;

@@ -11,14 +11,12 @@ use pgwire::api::auth::Password;
 use crate::clients::Clients;
 use crate::endpoint::Endpoint;
 use crate::error::{PgError, Result};
+use crate::logins::{LoginSlot, Logins};
 use crate::pool::{Backend, Pool};
 use crate::protocol::login::{self, Caller};
 use crate::protocol::tls::Certificate;
 use crate::protocol::wire::Wire;
 use crate::{session, sqlstate, thread};
-
-/// This also counts connections that have not logged in, so that there is room for requests to cancel.
-const MAX_CONNECTIONS: usize = 300;
 
 /// A server for PostgreSQL's clients.
 pub struct Gateway {
@@ -56,20 +54,19 @@ impl Gateway {
 
     /// Gives each connection a thread, which reports to `alarm` if a party cheats.
     fn accept_connections(&self, alarm: &mpsc::Sender<Error>) {
+        let mut logins = Logins::default();
         for stream in self.listener.incoming() {
             let Ok(stream) = stream else {
                 // Most likely there is no file descriptor left.
                 std::thread::sleep(Duration::from_millis(100));
                 continue;
             };
-            if Arc::strong_count(&self.shared) > MAX_CONNECTIONS {
-                continue;
-            }
+            let Ok(login) = logins.admit(&stream) else { continue };
             let shared = self.shared.clone();
             let alarm = alarm.clone();
             // If no thread can be started, the connection is closed.
             let _ = thread::builder().spawn(move || {
-                if let Some(cheating) = shared.handle(stream) {
+                if let Some(cheating) = shared.handle(stream, login) {
                     let _ = alarm.send(cheating);
                 }
             });
@@ -79,16 +76,18 @@ impl Gateway {
 
 impl Shared {
     /// Serves one connection to its end. Returns the error if a party has cheated.
-    fn handle(&self, stream: TcpStream) -> Option<Error> {
+    fn handle(&self, stream: TcpStream, login: LoginSlot) -> Option<Error> {
         let mut wire = Wire::new(stream);
-        let Err(error) = self.log_in_and_serve(&mut wire) else { return None };
+        let Err(error) = self.log_in_and_serve(&mut wire, login) else { return None };
         // The caller may have gone.
         let _ = wire.error(&PgError::fatal(error.code, &error.message));
         (error.code == sqlstate::CHEATING).then(|| Error::new(ErrorKind::Cheating, error.message))
     }
 
-    fn log_in_and_serve(&self, wire: &mut Wire) -> Result {
-        match login::authenticate(wire, &self.password, self.certificate.as_ref())? {
+    fn log_in_and_serve(&self, wire: &mut Wire, login: LoginSlot) -> Result {
+        let caller = login::authenticate(wire, &self.password, self.certificate.as_ref())?;
+        drop(login);
+        match caller {
             Caller::Canceller(request) => {
                 if let Some(client) = self.clients.get(request.pid)
                     && client.has_secret(&request.secret_key.to_bytes())

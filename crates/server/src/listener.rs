@@ -1,11 +1,10 @@
 //! Accepts TCP connections, so that strangers who never finish a handshake cannot crowd the members out.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 
-use orq_engine::federation::link::POLL;
+use orq_engine::federation::link::{POLL, caller_to_displace};
 use orq_error::{Error, Result};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -48,19 +47,11 @@ pub(crate) async fn listen<Task: Future<Output = ()> + Send + 'static>(
         };
         handshakes.retain(|handshake| !handshake.task.is_finished());
         if handshakes.len() >= MAX_HANDSHAKES {
-            let displaced = handshakes.remove(oldest_from_busiest_address(&handshakes));
+            let addresses = Vec::from_iter(handshakes.iter().map(|handshake| handshake.address));
+            let displaced = handshakes.remove(caller_to_displace(&addresses));
             displaced.task.abort();
         }
         let task = tokio::spawn(authenticate(socket, from));
         handshakes.push(Handshake { address: from.ip(), task });
     }
-}
-
-fn oldest_from_busiest_address(handshakes: &[Handshake]) -> usize {
-    let mut counts: HashMap<IpAddr, usize> = HashMap::new();
-    for handshake in handshakes {
-        *counts.entry(handshake.address).or_default() += 1;
-    }
-    // Of several equal maxima, `max_by_key` returns the last.
-    (0..handshakes.len()).rev().max_by_key(|&place| counts[&handshakes[place].address]).unwrap_or(0)
 }

@@ -4,6 +4,7 @@
 mod accept;
 mod agent_links;
 mod channel;
+mod crowding;
 mod diagnosis;
 mod dial;
 mod greeting;
@@ -12,6 +13,7 @@ mod runtime;
 pub use accept::{DeputyCertificate, IncomingCall, accept_call};
 pub use agent_links::AgentLinks;
 pub use channel::{Channel, Lane};
+pub use crowding::caller_to_displace;
 pub use dial::{LEADER, REDIAL, dial, dial_worker};
 pub use greeting::answer;
 pub use runtime::{POLL, failure_of, runtime};
