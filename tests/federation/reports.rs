@@ -16,7 +16,7 @@ fn file(cluster: &Cluster, options: &str, script: &str) -> Outcome {
 fn one_run_covers_a_script_for_each_of_its_analysts() {
     let cluster = governed("");
     file(&cluster, "--for study,nobody", PACK).fails(2, "no analyst nobody");
-    file(&cluster, "", "SELECT 1;\nSELECT wrong FROM claims").fails(2, "2 | SELECT wrong");
+    file(&cluster, "", "SELECT 1;\nSELECT wrong FROM claims").fails(2, "at line 2, column 8");
     file(&cluster, "", "SELECT 1; SET max_join_rows = 1").fails(2, "one or more queries");
     let id = file(&cluster, "--for study,press", PACK).ok().trim().to_owned();
     let shown = cluster.call(&format!("proposal show --home f/north {id}")).ok();
