@@ -50,11 +50,11 @@ impl Form {
 }
 
 /// Lists the components that a party holds as seeds, in the order of its slots.
-fn seeded(scheme: Scheme, party: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn seeded(scheme: Scheme, party: usize) -> impl Iterator<Item = usize> {
     scheme.sharing().held(party).filter(move |component| component + 1 < scheme.parties())
 }
 
-fn holds_last(scheme: Scheme, party: usize) -> bool {
+pub(crate) fn holds_last(scheme: Scheme, party: usize) -> bool {
     scheme.sharing().held(party).any(|component| component + 1 == scheme.parties())
 }
 

@@ -55,6 +55,7 @@ mod share;
 mod simulation;
 mod site_keys;
 mod sort;
+mod stored;
 
 pub use blocked_pass::Permuted;
 pub use digest::digest;
@@ -73,3 +74,4 @@ pub use site_keys::SiteKeys;
 pub use sort::{
     compose, permutation_after_shuffle, permutation_from_destinations, permutation_from_sources, sort, sort_in,
 };
+pub use stored::StoredForm;

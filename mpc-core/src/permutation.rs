@@ -14,11 +14,11 @@ use crate::share::reorder::invert;
 use crate::share::{Bits, Numbers};
 
 /// The flags of the stored form: the permutation is inverted, and a seed follows the factors.
-const INVERTED: u8 = 1;
+pub(crate) const INVERTED: u8 = 1;
 const SEEDED: u8 = 2;
 
 /// The stored form begins with the rows, the flags and the number of factors.
-const HEADER_BYTES: usize = 6;
+pub(crate) const HEADER_BYTES: usize = 6;
 
 /// A factor is written this many rows at a time.
 const WRITTEN_ROWS: usize = 1 << 18;
@@ -67,6 +67,14 @@ pub(crate) fn factor_steps(factors: usize, inverted: bool, route: Route) -> Vec<
     }
 }
 
+/// Returns the start of the stored form. It ends with a marker for each factor, which says whether that follows.
+pub(crate) fn stored_header(rows: usize, flags: u8, known: &[bool]) -> Vec<u8> {
+    let mut header = Vec::from((rows as u32).to_le_bytes());
+    header.extend([flags, known.len() as u8]);
+    header.extend(known.iter().map(|&is_known| u8::from(is_known)));
+    header
+}
+
 impl Permutation {
     pub fn rows(&self) -> usize {
         self.rows
@@ -109,10 +117,7 @@ impl Permutation {
         if self.seed.is_some() {
             flags |= SEEDED;
         }
-        let mut header = Vec::from((self.rows as u32).to_le_bytes());
-        header.extend([flags, self.factors.len() as u8]);
-        header.extend(self.factors.iter().map(|factor| u8::from(factor.is_some())));
-        out(&header)?;
+        out(&stored_header(self.rows, flags, &Vec::from_iter(self.factors.iter().map(Option::is_some))))?;
         for factor in self.factors.iter().flatten() {
             for start in (0..self.rows).step_by(WRITTEN_ROWS) {
                 out(factor.sources().read(start..self.rows.min(start + WRITTEN_ROWS))?.memory())?;

@@ -100,6 +100,11 @@ impl Scheme {
         self == Scheme::Rep4
     }
 
+    /// Whether each component of a share has several holders, so that the others can restore what one party has lost.
+    pub fn is_replicated(self) -> bool {
+        self.sharing().slots > 1
+    }
+
     #[doc(hidden)]
     pub fn layout(self, party: usize) -> Layout {
         self.sharing().layout(party)

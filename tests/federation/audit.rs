@@ -10,7 +10,7 @@ use super::consent::{SUMS, approve, governed, propose, run};
 const LOG: &str = "f/party1/store/audit.log";
 
 fn queries(cluster: &Cluster, member: &str) -> Vec<Value> {
-    let entries = cluster.call(&format!("audit --home f/{member} --format json")).json()["entries"].clone();
+    let entries = cluster.call(&format!("audit --home f/{member} --all --format json")).json()["entries"].clone();
     entries.as_array().unwrap().iter().filter(|entry| entry["act"]["query"].is_object()).cloned().collect()
 }
 
@@ -35,7 +35,7 @@ fn an_owner_reads_who_asked_what_of_its_tables() {
     for (member, count) in [("south", 2), ("press", 1), ("tax", 0), ("party0", 3)] {
         assert_eq!(queries(&cluster, member).len(), count, "{member}");
     }
-    let text = cluster.call("audit --home f/north").ok();
+    let text = cluster.call("audit --home f/north --all").ok();
     assert!(text.contains("south: a withdrawal from people") && !text.contains('\x1b'), "{text}");
 }
 

@@ -4,38 +4,54 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use orq_engine::federation::units::moment;
-use orq_engine::federation::{AuditEvent, Audited, ConsentAction, Ending, Ruling, SignedStatement};
+use orq_engine::federation::{Audit, AuditEvent, Audited, Client, ConsentAction, Ending, Ruling, SignedStatement};
 use serde_json::json;
 
 use super::home::HomeArgs;
 use super::report::{ReportFormat, escaped_lines, time};
 use crate::failure::{Failure, Result};
-use crate::output::{counted, print, tell};
+use crate::output::{counted, note, print, tell};
 
 #[derive(Args)]
 pub struct AuditArgs {
     #[command(flatten)]
     home: HomeArgs,
+    /// Fetch, check and show all entries, and not only those since the last audit
+    #[arg(long)]
+    all: bool,
     /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
     format: ReportFormat,
 }
 
 pub fn main(args: AuditArgs) -> Result {
-    let audit = args.home.client()?.audit()?;
-    match args.format {
-        ReportFormat::Json => print(&format!("{}\n", json!(audit)))?,
-        ReportFormat::Table => {
-            for entry in &audit.entries {
-                print(&describe(entry, audit.heads.len()))?;
-            }
-        }
+    let client = args.home.client()?;
+    let parties = client.home().federation().scheme().parties();
+    let audit = match args.format {
+        ReportFormat::Json => print_json(&client, args.all)?,
+        ReportFormat::Table => client.audit(args.all, |entry| print(&describe(entry, parties)))?,
+    };
+    for party in &audit.rebuilt {
+        note(format_args!("{party} has been rebuilt, and its log now goes on from one that the last audit saw"));
     }
     if !audit.faults.is_empty() {
         return Err(Failure::failed(format!("the audit found faults:\n  {}", audit.faults.join("\n  "))));
     }
-    tell(format!("{}; the parties' chains are whole, and they agree", counted(audit.entries.len(), "request")));
+    let since = if audit.resumed { " since the last audit (--all shows the earlier ones)" } else { "" };
+    tell(format!("{}{since}; the parties' chains are whole, and they agree", counted(audit.shown, "request")));
     Ok(())
+}
+
+/// Prints one object, whose entries are written as they come.
+fn print_json(client: &Client, all: bool) -> Result<Audit> {
+    const START: &str = "{\"entries\":[";
+    let mut before = START;
+    let audit =
+        client.audit(all, |entry| print(&format!("{}{}", std::mem::replace(&mut before, ","), json!(entry))))?;
+    let start = if audit.shown == 0 { START } else { "" };
+    let other_fields = json!(audit).to_string();
+    print(&format!("{start}],{}\n", &other_fields[1..]))?;
+    Ok(audit)
 }
 
 /// The labelled lines under an entry's heading.
@@ -102,6 +118,12 @@ fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
                 details.add("rows", upload);
             }
             "the deletion of rows that federation.toml has no place for".into()
+        }
+        AuditEvent::Rebuild { from_change, to_change, log_of } => {
+            let before = from_change.map_or("was lost".into(), |change| format!("was at change {change}"));
+            details.add("store", &format!("{before}, and takes change {to_change}"));
+            details.add("log", &format!("goes on from that of {log_of}"));
+            "a rebuild of its store from the other parties".into()
         }
         AuditEvent::Upgrade { policies } if policies.is_empty() => "an upgrade of the store".into(),
         AuditEvent::Upgrade { policies } => {

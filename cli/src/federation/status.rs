@@ -61,7 +61,11 @@ fn describe(status: &Status) -> String {
 
 fn party_row(party: &PartyStatus) -> [String; 5] {
     let name = party.name.clone();
-    let state = String::from(if party.is_reachable { "up" } else { "unreachable" });
+    let state = String::from(match &party.holdings {
+        Some(holdings) if holdings.write_fault.is_some() => "cannot write",
+        _ if party.is_reachable => "up",
+        _ => "unreachable",
+    });
     let Some(holdings) = &party.holdings else { return [name, state, String::new(), String::new(), String::new()] };
     let permutations = format!("{} ({})", holdings.permutations, sized(holdings.permutation_bytes));
     let memory_limit = match holdings.workers {

@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | `network` | accepts connections, authenticates callers, and gives each request its threads |
 //! | `handlers` | checks the caller's role, and serves each kind of request |
+//! | `rebuild` | restores a lost or old store from the other parties, before the party serves |
 //! | `coordination` | what the parties do together: snapshots, two-phase commits, audit entries, running a plan |
 //! | `sites` | a party's workers, and the links between those that run the same lanes |
 //! | `state` | what the requests of one process share: jobs, locks and queues |
@@ -33,6 +34,7 @@ mod listener;
 pub mod log;
 mod network;
 mod options;
+mod rebuild;
 mod reload;
 mod reload_request;
 mod server;

@@ -44,6 +44,12 @@ pub struct PartyArgs {
     /// Agree to delete the rows whose table or owner federation.toml has dropped or changed. All parties must
     #[arg(long)]
     discard_unlisted: bool,
+    /// First restore a lost, damaged or old store from the other parties, which must be running
+    #[arg(long)]
+    rebuild: bool,
+    /// Answer GET /health and GET /metrics here, in plain HTTP and to anyone who can reach it
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics: Option<String>,
     /// Also dial other parties' workers in these networks, such as 203.0.113.0/24 [default: only at their party's host]
     #[arg(long, value_name = "NETWORKS", value_delimiter = ',')]
     peer_workers: Vec<IpNet>,
@@ -63,6 +69,8 @@ impl PartyArgs {
         settings.permutation_disk = self.permutation_disk;
         settings.keep_results = Duration::from_secs(86_400) * self.keep_results.into();
         settings.discard_unlisted = self.discard_unlisted;
+        settings.rebuild = self.rebuild;
+        settings.metrics.clone_from(&self.metrics);
         settings.peer_workers.clone_from(&self.peer_workers);
         Ok(settings)
     }

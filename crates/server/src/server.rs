@@ -13,7 +13,8 @@ use tokio::runtime::Runtime;
 use crate::allocator::release_memory;
 use crate::cluster::Cluster;
 use crate::listener;
-use crate::network::{reception, standby};
+use crate::network::{monitor, reception, standby};
+use crate::rebuild;
 use crate::reload_request::{Hangups, serve_reloads};
 use crate::settings::Settings;
 use crate::state::process::{PartyState, Process};
@@ -31,6 +32,7 @@ pub struct Server {
     hangups: Hangups,
     /// The party that only dials out has no listener.
     listener: Option<TcpListener>,
+    monitor: Option<TcpListener>,
     runtime: Runtime,
 }
 
@@ -50,6 +52,9 @@ impl Server {
         let runtime = link::runtime()?;
         // A SIGHUP that comes while the store is opened must not end the process.
         let hangups = runtime.block_on(Hangups::watch()).map_err(cannot_watch)?;
+        if settings.rebuild && member.has(Role::Party) {
+            rebuild::run(&home, settings, &runtime)?;
+        }
         let party = if member.has(Role::Party) { Some(PartyState::open(&home, settings)?) } else { None };
         let listener = match (&member.address, &settings.listen) {
             (None, Some(_)) => {
@@ -58,8 +63,9 @@ impl Server {
             (None, None) => None,
             (Some(address), listen) => Some(runtime.block_on(listener::bind(listen.as_ref().unwrap_or(address)))?),
         };
+        let monitor = settings.metrics.as_ref().map(|address| runtime.block_on(monitor::bind(address))).transpose()?;
         let process = Process::new(home, runtime.handle().clone(), party);
-        Ok(Server { process, hangups, listener, runtime })
+        Ok(Server { process, hangups, listener, monitor, runtime })
     }
 
     /// Does what [`Server::serve`] does, with the party's workers in this cluster. `was_signalled` is asked once this
@@ -77,7 +83,7 @@ impl Server {
     }
 
     fn serve_unless(self, was_signalled: impl FnOnce() -> bool) -> Result {
-        let Server { process, hangups, listener, runtime } = self;
+        let Server { process, hangups, listener, monitor, runtime } = self;
         let stop = runtime.block_on(async { stop_signal() });
         let stop = stop.map_err(cannot_watch)?;
         if was_signalled() {
@@ -86,6 +92,9 @@ impl Server {
         log_start(&process, listener.as_ref());
         runtime.spawn(release_when_idle(process.clone()));
         runtime.spawn(serve_reloads(process.clone(), hangups));
+        if let Some(port) = monitor {
+            runtime.spawn(monitor::listen(process.clone(), port));
+        }
         let accepting = match listener {
             Some(listener) => runtime.spawn(reception::listen(process.clone(), listener)),
             None => runtime.spawn(standby::stand_by(process.clone())),

@@ -25,6 +25,10 @@ pub struct Settings {
     /// Whether to agree to delete the uploads whose table or owner `federation.toml` no longer has, rather than
     /// refuse to start.
     pub discard_unlisted: bool,
+    /// Whether to restore the store from the other parties first.
+    pub rebuild: bool,
+    /// Where to offer health and metrics over HTTP, if anywhere.
+    pub metrics: Option<String>,
     /// Another party says where its workers are. They are dialled only at its own host, or in these networks.
     pub peer_workers: Vec<IpNet>,
     /// A party that has workers is served by [`Server::serve_on`](crate::Server::serve_on).
@@ -40,6 +44,8 @@ impl Default for Settings {
             permutation_disk: 10_000_000_000,
             keep_results: 7 * DAY,
             discard_unlisted: false,
+            rebuild: false,
+            metrics: None,
             peer_workers: Vec::new(),
             workers: None,
         }

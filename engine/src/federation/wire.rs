@@ -10,6 +10,7 @@ use orq_catalog::{RowOrder, Schema};
 use orq_error::Error;
 use serde::{Deserialize, Serialize};
 
+use super::audit::LogHead;
 use super::config::{ConfigSummary, Role};
 use super::consent::{ConsentRegistry, Holders, ProposalId, SignedStatement, Template};
 use super::facts::{PublicFacts, QueryRequest};
@@ -120,8 +121,13 @@ pub enum Request {
     /// With names, the proposal is for those analysts.
     Propose(Template, BTreeSet<String>),
     DeleteProposal(ProposalId),
-    /// Answered by `Long`, with the lines of the log.
-    Audit,
+    /// Answered by `Log`. Each party is to send the lines after its own of these heads.
+    Audit {
+        after: Vec<LogHead>,
+    },
+    /// Another party asks for what it needs to restore its store. Answered by `Ready`, and then by the server's own
+    /// messages.
+    Rebuild,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,7 +200,8 @@ impl Request {
             Request::Withdraw { .. } => Some((Role::Owner, "withdraw rows")),
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
             Request::Propose(..) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
-            Request::Registry | Request::Audit | Request::Time => None,
+            Request::Rebuild => Some((Role::Party, "rebuild a store")),
+            Request::Registry | Request::Audit { .. } | Request::Time => None,
             Request::Status { .. } | Request::Jobs | Request::Cancel(_) => None,
         }
     }
@@ -216,7 +223,8 @@ impl Request {
             Request::Submit(_) => "submit",
             Request::Propose(..) => "propose",
             Request::DeleteProposal(_) => "delete",
-            Request::Audit => "audit",
+            Request::Audit { .. } => "audit",
+            Request::Rebuild => "rebuild",
         }
     }
 }
@@ -243,6 +251,10 @@ pub enum Reply {
     Amended(ProposalId),
     /// The content follows in this many messages, on the lane of a result's share.
     Long(usize),
+    /// If the log leads up to the head that was named, its later lines follow in batches, on that same lane.
+    Log {
+        follows: bool,
+    },
     Failed(Error),
 }
 
@@ -302,6 +314,8 @@ pub struct Holdings {
     pub memory_limit: u64,
     pub workers: usize,
     pub jobs: usize,
+    /// If it cannot write to its store, this says why.
+    pub write_fault: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use super::snapshot::Snapshot;
 use super::{links, migration};
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
-use crate::store::{PermutationKey, Store, StoredPermutation};
+use crate::store::{PermutationKey, Store, StoredPermutation, describe_position};
 
 /// What each party tells the others of itself.
 #[derive(Serialize, Deserialize)]
@@ -169,11 +169,11 @@ fn common_permutations(
 fn disagreement(federation: &Federation, reports: &[PartyReport]) -> Error {
     let mut positions = Vec::new();
     for (party, report) in reports.iter().enumerate() {
-        let manifest = report.manifest.to_string();
-        positions.push(format!("{} is at change {} ({manifest:.8})", federation.name(party), report.changes));
+        positions.push(describe_position(federation.name(party), report.changes, report.manifest));
     }
     Error::failed(format!(
-        "the parties' stores disagree: {}. Was one lost, or restored from an old backup?",
+        "the parties' stores disagree: {}. If one was lost, or restored from an old backup, start that party with \
+         --rebuild",
         positions.join(", ")
     ))
 }

@@ -7,9 +7,6 @@ use super::snapshot::Snapshot;
 use crate::state::context::RequestContext;
 use crate::store::{BlockReader, Folder, Manifest, ShareFile, UploadFile, UploadPart};
 
-/// An order's file is verified in ranges of so many bytes.
-const VERIFIED_BYTES: usize = 1 << 20;
-
 /// One folder of a committed upload. An error in reading it says who can mend it.
 pub(crate) struct CommittedPart<'a> {
     context: &'a RequestContext<'a>,
@@ -66,11 +63,7 @@ impl<'a> CommittedPart<'a> {
         for place in 0..self.part.upload.orders.len() {
             self.context.job.check()?;
             let order = self.order(place);
-            let advised = |error: Error| order.advised(error);
-            let reader = BlockReader::open(&order.file).map_err(advised)?;
-            for start in (0..reader.length()).step_by(VERIFIED_BYTES) {
-                reader.bytes(start..reader.length().min(start + VERIFIED_BYTES)).map_err(advised)?;
-            }
+            BlockReader::open(&order.file).and_then(|file| file.verify()).map_err(|error| order.advised(error))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod consent;
 mod index;
 mod jobs;
 mod query;
+mod rebuild;
 mod status;
 mod upload;
 mod withdrawal;
@@ -34,7 +35,8 @@ pub(crate) fn dispatch(context: &RequestContext<'_>, request: Request, deputy_fo
         Request::Submit(signed) => consent::submit_statement(context, signed),
         Request::Propose(template, analysts) => consent::add_proposal(context, template, analysts),
         Request::DeleteProposal(id) => consent::delete_proposal(context, id),
-        Request::Audit => audit::show_log(context),
+        Request::Audit { after } => audit::show_log(context, &after),
+        Request::Rebuild => rebuild::serve(context),
         Request::Time => {
             context.reply(Reply::Time(units::now()));
             Ok(())

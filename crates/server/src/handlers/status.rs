@@ -27,6 +27,7 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
         memory_limit: context.party.memory_limit,
         workers: context.party.worker_count(),
         jobs: context.process.jobs.listed().len(),
+        write_fault: context.party.store.reserve.check_writable().err().map(|error| error.to_string()),
     };
     drop(snapshot);
     index::reply_and_build(&joint, Reply::Holdings(holdings))

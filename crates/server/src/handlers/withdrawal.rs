@@ -16,6 +16,7 @@ pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
     let place = context.federation.table(table)?;
     let table = &context.table(place).name;
     context.job.list_as(format!("withdrawal from {table}"));
+    let room = context.party.store.reserve.lend();
     let joint = JointRequest::open(context)?;
     let transaction = Transaction::begin(&joint)?;
     let snapshot = &transaction.snapshot;
@@ -31,6 +32,7 @@ pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
     audit::end(context, None)?;
     // The shares are deleted once nothing holds them, which should be before the owner is told.
     drop(next);
+    drop(room);
     tracing::info!(job = %context.job.id, table, owner, rows = before, "withdrawn");
     index::reply_and_build(&joint, Reply::Changed(RowChange { rows: 0, before }))
 }

@@ -58,6 +58,7 @@ pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockU
             Err(refusal)
         }
     };
+    party.totals.add(name, &outcome, started.elapsed());
     log_outcome(id, &caller.name, name, started, outcome);
     process.job_ended.notify_one();
 }

@@ -11,4 +11,5 @@ pub(crate) mod process;
 pub(crate) mod rendezvous;
 pub(crate) mod revalidation;
 pub(crate) mod semaphore;
+mod totals;
 mod undelivered;

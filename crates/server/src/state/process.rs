@@ -22,6 +22,7 @@ use super::job::Jobs;
 use super::named_workers::NamedWorkers;
 use super::rendezvous::Rendezvous;
 use super::semaphore::FairSemaphore;
+use super::totals::RequestTotals;
 use super::undelivered::UndeliveredShares;
 use crate::cluster::{Cluster, WorkerSettings};
 use crate::settings::Settings;
@@ -73,6 +74,7 @@ pub(crate) struct PartyState {
     /// For each table, this has the bytes of the uploads that no query's report has counted yet.
     pub unreported_upload_bytes: Mutex<BTreeMap<usize, u64>>,
     pub links: Mutex<Option<MeasuredLinks>>,
+    pub totals: RequestTotals,
     pub peer_workers: Vec<IpNet>,
     pub workers: Option<PartyWorkers>,
 }
@@ -178,6 +180,7 @@ impl PartyState {
             indexed_manifest: Mutex::default(),
             unreported_upload_bytes: Mutex::default(),
             links: Mutex::default(),
+            totals: RequestTotals::default(),
             peer_workers: settings.peer_workers.clone(),
             workers,
         })

@@ -14,9 +14,11 @@ use super::checksummed::{self, CHECKSUM, ChecksummedFile, HEADER, header};
 
 const VERSION: u32 = 2;
 const BLOCK: usize = 1 << 16;
+/// A whole file is verified in ranges of so many bytes.
+const VERIFIED_BYTES: usize = 1 << 20;
 
 /// A file that is being rewritten has this name in its folder.
-const REWRITTEN: &str = "rewritten";
+pub(super) const REWRITTEN: &str = "rewritten";
 
 pub(crate) struct BlockWriter {
     file: ChecksummedFile,
@@ -82,6 +84,14 @@ impl BlockReader {
 
     pub(crate) fn length(&self) -> usize {
         self.length
+    }
+
+    /// Tests every block against its checksum.
+    pub(crate) fn verify(&self) -> Result {
+        for start in (0..self.length).step_by(VERIFIED_BYTES) {
+            self.bytes(start..self.length.min(start + VERIFIED_BYTES))?;
+        }
+        Ok(())
     }
 
     /// Reads a range of the payload, and tests the checksums of its blocks. A range that reaches the end tests the last.

@@ -11,7 +11,7 @@ use super::checksummed::ChecksummedFile;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    place: ChecksummedFile,
+    pub(super) place: ChecksummedFile,
     is_kept: AtomicBool,
 }
 

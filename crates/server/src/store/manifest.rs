@@ -301,6 +301,11 @@ impl Manifest {
     }
 }
 
+/// Says how far a party's store has come, by its manifest's count of changes and its digest.
+pub(crate) fn describe_position(party: &str, changes: u64, manifest: Digest) -> String {
+    format!("{party} is at change {changes} ({:.8})", manifest.to_string())
+}
+
 fn version_of(table: &str, uploads: &[Upload]) -> Id {
     Id::of("version", &(table, Vec::from_iter(uploads.iter().map(|upload| upload.id))))
 }

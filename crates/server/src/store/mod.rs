@@ -4,11 +4,12 @@
 //! | --- | --- |
 //! | `seat` | the protocol, and which of its parties this is |
 //! | `manifest` | the uploads of each table, the owners' policies and the proposals |
-//! | `audit.log` | who asked what, and how it ended |
+//! | `audit.log`, `audit.N.log` | who asked what, and how it ended |
 //! | `pending` | the next manifest, while a change is being committed |
 //! | `uploads/ID/` | the shares of an upload or of one of its blocks, a file for each column and form, and one for each order |
 //! | `permutations/NAME-ID/` | one stored permutation |
 //! | `results/JOB/` | this party's share of a detached query's result |
+//! | `reserve/` | space that is set aside for withdrawals |
 //!
 //! The store is a participant in a two-phase commit. A change is [prepared](Store::prepare) at every party before any
 //! [commits](Store::commit) it. So after a crash, a pending manifest is committed if some party has it as its own, and
@@ -16,12 +17,15 @@
 
 mod block_file;
 mod checksummed;
+mod components;
 mod folder;
 mod layout;
 mod log;
 mod manifest;
 mod permutations;
 mod program_files;
+mod reserve;
+mod restoration;
 mod results;
 #[cfg(test)]
 mod tests;
@@ -40,12 +44,16 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::block_file::{BlockReader, BlockWriter};
 pub(crate) use self::checksummed::ChecksummedFile;
+pub(crate) use self::components::{CommonComponents, ComponentSummary, FileName, FileSummary};
 pub(crate) use self::folder::Folder;
 use self::log::AuditLog;
-pub(crate) use self::manifest::{Manifest, Upload, UploadPart};
+pub(crate) use self::log::{Lines, LogPosition};
+pub(crate) use self::manifest::{Manifest, Upload, UploadPart, describe_position};
 use self::permutations::PermutationStore;
 pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
 pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, Unreadable, UploadFile};
+use self::reserve::Reserve;
+pub(crate) use self::restoration::{Restoration, RestoredState};
 use self::results::ResultStore;
 
 pub(crate) struct Store {
@@ -56,6 +64,7 @@ pub(crate) struct Store {
     pub permutations: PermutationStore,
     pub results: ResultStore,
     pub log: AuditLog,
+    pub reserve: Reserve,
     _lock: File,
 }
 
@@ -95,9 +104,26 @@ struct StoreIdentity {
     party: usize,
 }
 
+impl StoreIdentity {
+    fn check(&self, wanted: &StoreIdentity, root: &Path) -> Result {
+        if self == wanted {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "{} holds the shares of party number {} under {}, but federation.toml makes this party number {} under {}",
+            root.display(),
+            self.party,
+            self.protocol,
+            wanted.party,
+            wanted.protocol
+        )))
+    }
+}
+
 impl Store {
     pub(crate) fn open(root: &Path, federation: &Federation, party: usize, options: &StoreOptions) -> Result<Store> {
         let file_lock = lock_folder(root)?;
+        restoration::refuse_unfinished(root)?;
         let seat = ChecksummedFile::new(root, "seat");
         let manifest = ChecksummedFile::new(root, "manifest");
         let pending = manifest.staging_file("pending");
@@ -107,22 +133,14 @@ impl Store {
         if !manifest.exists()? && folders.is_empty() {
             manifest.write_json(&Manifest::empty())?;
         }
-        let head: Manifest = manifest.read_json()?;
+        let advise =
+            |error: Error| error.with_help("if it is lost or damaged, --rebuild restores it from the other parties");
+        let head: Manifest = manifest.read_json().map_err(advise)?;
         let next: Option<Manifest> = if pending.exists()? { Some(pending.read_json()?) } else { None };
         if head.tables.is_empty() && next.is_none() {
             seat.write_json(&wanted)?;
         }
-        let found: StoreIdentity = seat.read_json()?;
-        if found != wanted {
-            return Err(Error::failed(format!(
-                "{} holds the shares of party number {} under {}, but federation.toml makes this party number {party} \
-                 under {}",
-                root.display(),
-                found.party,
-                found.protocol,
-                wanted.protocol
-            )));
-        }
+        seat.read_json::<StoreIdentity>()?.check(&wanted, root)?;
         if !options.discard_unlisted {
             refuse_unlisted(&head, federation)?;
             if let Some(next) = &next {
@@ -140,7 +158,8 @@ impl Store {
                 options.permutation_bytes,
             )?,
             results: ResultStore::open(ChecksummedFile::new(root, "results"), options.result_life)?,
-            log: AuditLog::open(&root.join("audit.log"))?,
+            log: AuditLog::open(root)?,
+            reserve: Reserve::open(root.join("reserve"), &manifest.path),
             state: Mutex::new(StoreState { head: Arc::new(head), pending: next.map(Arc::new), folders }),
             manifest,
             pending,
@@ -173,6 +192,13 @@ impl Store {
         lock(&self.state).pending.as_deref().map(Manifest::digest)
     }
 
+    /// Returns the folder of an upload or a block that a committed or prepared manifest lists.
+    pub(crate) fn upload_folder(&self, id: Id) -> Option<Arc<Folder>> {
+        let state = lock(&self.state);
+        let mut listed = [&state.head].into_iter().chain(&state.pending).flat_map(|manifest| manifest.folders());
+        if listed.any(|folder| folder == id) { state.folders.get(&id).cloned() } else { None }
+    }
+
     /// Creates a folder for the shares of an upload. It is deleted again unless a prepared manifest lists it.
     pub(crate) fn new_upload(&self, id: Id) -> Result<Arc<Folder>> {
         Folder::create(&self.uploads, &id.to_string()).map(Arc::new)
@@ -201,6 +227,8 @@ impl Store {
         state.pending = None;
         files::sync_parent(path).map_err(Error::of_file("write", path))?;
         self.sweep(&mut state);
+        // The manifest may have grown.
+        self.reserve.top_up();
         Ok(())
     }
 

@@ -21,6 +21,34 @@ impl NewLine {
     }
 }
 
+/// A number of lines from the start of a log, and the hash of the last of them.
+pub type LogHead = (usize, Digest);
+
+/// Verifies a chain, one line at a time.
+#[derive(Clone, Copy)]
+pub struct Chain {
+    pub head: LogHead,
+    /// The number of the first line whose hash is wrong, counted from 1.
+    pub first_break: Option<usize>,
+}
+
+impl Chain {
+    pub const EMPTY: Chain = Chain::after((0, Digest::ZERO));
+
+    pub const fn after(head: LogHead) -> Chain {
+        Chain { head, first_break: None }
+    }
+
+    /// Takes the next line's hash, and the digest of its JSON.
+    pub fn add(&mut self, hash: Digest, content: Digest) {
+        let (lines, previous) = self.head;
+        self.head = (lines + 1, hash);
+        if chain_hash(previous, content) != hash {
+            self.first_break.get_or_insert(lines + 1);
+        }
+    }
+}
+
 /// A line as a reader is given it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LogLine {
@@ -51,6 +79,6 @@ pub fn json_digest(json: &[u8]) -> Digest {
 }
 
 /// Returns the hash of the line after one whose hash is `previous`. That of the line before the first is zero.
-pub(super) fn chain_hash(previous: Digest, content: Digest) -> Digest {
+fn chain_hash(previous: Digest, content: Digest) -> Digest {
     Hex(blake3::hash(&[previous.0, content.0].concat()).into())
 }

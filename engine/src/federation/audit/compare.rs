@@ -1,118 +1,116 @@
-//! Verifies each party's chain, and compares the copies with each other.
+//! Judges the parties' logs: their chains, whether they agree, and whether they still begin as they did.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
+use orq_error::Error;
+use serde::{Deserialize, Serialize};
 
-use super::chain::{LineContent, LogLine, chain_hash};
-use super::record::{Body, Ending, Entry, Record};
-use crate::federation::id::{Digest, Id};
+use super::chain::LogHead;
+use super::merge::{Audited, Merged, PartyLog, merge};
+use super::record::VERSION;
 
-#[derive(Debug, Serialize)]
+/// Only so many entries that are missing somewhere are named.
+const MAX_NAMED_ENTRIES: usize = 20;
+
+#[derive(Debug, Default, Serialize)]
 pub struct Audit {
-    /// The oldest comes first.
-    pub entries: Vec<Audited>,
+    /// How many entries it has shown.
+    #[serde(skip)]
+    pub shown: usize,
+    /// It went on from the last audit, and has shown only what has happened since.
+    pub resumed: bool,
     /// For each party, this has the number of lines in its log and the hash of the last.
-    pub heads: BTreeMap<String, (usize, Digest)>,
+    pub heads: BTreeMap<String, LogHead>,
+    /// The parties whose logs are copies of other parties', which rebuilds have made since the last audit.
+    pub rebuilt: Vec<String>,
     /// This is empty if the logs are whole and agree.
     pub faults: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Audited {
-    #[serde(flatten)]
-    pub entry: Entry,
-    /// The parties that have it.
-    pub parties: BTreeSet<String>,
-    /// The keys are the parties' names. There is none while it runs, nor at a party that crashed.
-    pub endings: BTreeMap<String, Ending>,
+/// Where an audit without faults has ended. Even all parties together cannot take that back.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub version: u32,
+    pub heads: BTreeMap<String, LogHead>,
+    /// The entries that some party had not ended. The first release did not keep them, so no audit resumes after it.
+    #[serde(default)]
+    pub open: Option<Vec<Merged>>,
 }
 
-/// One party's log, as the reader was given it.
-pub(crate) struct PartyLog<'a> {
-    pub party: &'a str,
-    pub lines: Vec<LogLine>,
+impl Checkpoint {
+    pub(crate) fn none() -> Checkpoint {
+        Checkpoint { version: VERSION, heads: BTreeMap::new(), open: None }
+    }
 }
 
-/// Merges the parties' logs, one at a time.
-struct Merger {
-    audit: Audit,
-    /// Each version of each entry has a place in `audit.entries`.
-    places: BTreeMap<(Id, Digest), usize>,
-    /// The places of the entries that some party has ended, by which it vouches that all others have them.
-    vouched: BTreeSet<usize>,
-}
+/// Audits the logs, and gives `show` each entry of which they say something. They go on from the `last` checkpoint if
+/// that has its open entries, and are whole otherwise. Returns the next checkpoint too.
+pub(crate) fn compare<E: From<Error>>(
+    logs: &mut [PartyLog<'_>],
+    last: Checkpoint,
+    mut show: impl FnMut(&Audited) -> Result<(), E>,
+) -> Result<(Audit, Checkpoint), E> {
+    let parties = Vec::from_iter(logs.iter().map(|log| log.party));
+    for log in &mut *logs {
+        log.seek(last.heads.values().copied().collect());
+    }
+    let mut audit = Audit { resumed: last.open.is_some(), ..Audit::default() };
+    let mut open = Vec::new();
+    let mut missing = Vec::new();
+    let mut unnamed = 0;
+    merge(logs, last.open.unwrap_or_default(), |merged| -> Result<(), E> {
+        if merged.is_new {
+            show(&merged.audited)?;
+            audit.shown += 1;
+        }
+        match missing_entry(&merged, &parties) {
+            Some(fault) if missing.len() < MAX_NAMED_ENTRIES => missing.push(fault),
+            Some(_) => unnamed += 1,
+            None if merged.audited.endings.len() < parties.len() => open.push(merged),
+            None => {}
+        }
+        Ok(())
+    })?;
 
-/// Audits the logs. `earlier_heads` are those that the reader's last audit found.
-pub(crate) fn compare(logs: &[PartyLog<'_>], earlier_heads: &BTreeMap<String, (usize, Digest)>) -> Audit {
-    let audit = Audit { entries: Vec::new(), heads: BTreeMap::new(), faults: Vec::new() };
-    let mut merger = Merger { audit, places: BTreeMap::new(), vouched: BTreeSet::new() };
     for log in logs {
-        merger.verify_chain(log, earlier_heads.get(log.party));
-        merger.add_records(log);
+        judge_log(log, last.heads.get(log.party), &mut audit);
     }
-    merger.find_missing_entries(logs);
-    merger.audit.entries.sort_by_key(|audited| audited.entry.time);
-    merger.audit
+    audit.faults.extend(missing);
+    if unnamed > 0 {
+        audit.faults.push(format!("{unnamed} more entries are missing or different at some party"));
+    }
+    let next = Checkpoint { version: VERSION, heads: audit.heads.clone(), open: Some(open) };
+    Ok((audit, next))
 }
 
-impl Merger {
-    fn verify_chain(&mut self, log: &PartyLog<'_>, earlier_head: Option<&(usize, Digest)>) {
-        let PartyLog { party, lines } = log;
-        // At each place, this has the hash after so many lines.
-        let mut hashes = vec![Digest::ZERO];
-        hashes.extend(lines.iter().map(|line| line.hash));
-        let is_broken = |&at: &usize| chain_hash(hashes[at], lines[at].content.digest()) != lines[at].hash;
-        if let Some(at) = (0..lines.len()).find(is_broken) {
-            self.audit.faults.push(format!("the chain of {party} breaks at line {}", at + 1));
-        }
-        if let Some((count, hash)) = earlier_head
-            && hashes.get(*count) != Some(hash)
-        {
-            let fault = format!("the log of {party} no longer begins with the {count} lines of the last audit");
-            self.audit.faults.push(fault);
-        }
-        self.audit.heads.insert(party.to_string(), (lines.len(), hashes[lines.len()]));
+fn judge_log(log: &PartyLog<'_>, earlier_head: Option<&LogHead>, audit: &mut Audit) {
+    let party = log.party;
+    if let Some(line) = log.chain.first_break {
+        audit.faults.push(format!("the chain of {party} breaks at line {line}"));
     }
+    if let Some(head @ (count, _)) = earlier_head
+        && !log.passed.contains(head)
+    {
+        // A rebuilt log must begin with one that was audited. So no series of rebuilds takes back an audited entry.
+        if log.is_rebuilt {
+            audit.rebuilt.push(party.into());
+        } else {
+            audit.faults.push(format!("the log of {party} no longer begins with the {count} lines of the last audit"));
+        }
+    }
+    if let Some(line) = log.first_stray {
+        audit.faults.push(format!("line {line} of the log of {party} is no entry, and ends none"));
+    }
+    audit.heads.insert(party.into(), log.chain.head);
+}
 
-    fn add_records(&mut self, log: &PartyLog<'_>) {
-        let party = log.party;
-        let entries = &mut self.audit.entries;
-        let mut own_places: BTreeMap<Id, usize> = BTreeMap::new();
-        for (number, line) in (1..).zip(&log.lines) {
-            let LineContent::Json(json) = &line.content else { continue };
-            match serde_json::from_str(json) {
-                Ok(Record { id, body: Body::Entry(entry), .. }) => {
-                    let place = *self.places.entry((id, line.content.digest())).or_insert(entries.len());
-                    if place == entries.len() {
-                        entries.push(Audited { entry, parties: BTreeSet::new(), endings: BTreeMap::new() });
-                    }
-                    entries[place].parties.insert(party.into());
-                    own_places.insert(id, place);
-                }
-                Ok(Record { id, body: Body::Ending(ending), .. }) if own_places.contains_key(&id) => {
-                    let place = own_places[&id];
-                    entries[place].endings.insert(party.into(), ending);
-                    if line.is_settled {
-                        self.vouched.insert(place);
-                    }
-                }
-                _ => self.audit.faults.push(format!("line {number} of the log of {party} is no entry, and ends none")),
-            }
-        }
+/// Says where the entry is missing, if some party has vouched for it.
+fn missing_entry(merged: &Merged, all_parties: &[&str]) -> Option<String> {
+    let Audited { entry, parties, .. } = &merged.audited;
+    let lacking = Vec::from_iter(all_parties.iter().copied().filter(|&party| !parties.contains(party)));
+    if !merged.is_vouched || lacking.is_empty() {
+        return None;
     }
-
-    fn find_missing_entries(&mut self, logs: &[PartyLog<'_>]) {
-        for &place in &self.vouched {
-            let Audited { entry, parties, .. } = &self.audit.entries[place];
-            let lacking = Vec::from_iter(logs.iter().map(|log| log.party).filter(|&party| !parties.contains(party)));
-            if lacking.is_empty() {
-                continue;
-            }
-            let job = entry.job;
-            let having = Vec::from_iter(parties.iter().cloned()).join(", ");
-            let lacking = lacking.join(", ");
-            self.audit.faults.push(format!("the entry of job {job} at {having} is missing or different at {lacking}"));
-        }
-    }
+    let having = Vec::from_iter(parties.iter().cloned()).join(", ");
+    Some(format!("the entry of job {} at {having} is missing or different at {}", entry.job, lacking.join(", ")))
 }

@@ -5,12 +5,14 @@
 
 mod chain;
 mod compare;
+mod merge;
 mod open_entry;
 mod record;
 
-pub use chain::{LineContent, LogLine, NewLine, json_digest};
-pub use compare::{Audit, Audited};
-pub(crate) use compare::{PartyLog, compare};
+pub use chain::{Chain, LineContent, LogHead, LogLine, NewLine, json_digest};
+pub use compare::Audit;
+pub(crate) use compare::{Checkpoint, compare};
+pub use merge::{Audited, Merged, PartyLog, merge};
 pub use open_entry::OpenEntry;
 pub(crate) use record::VERSION;
 pub use record::{AuditEvent, Ending, Entry, Record};

@@ -91,6 +91,14 @@ pub enum AuditEvent {
     Upgrade {
         policies: Vec<String>,
     },
+    /// The party that is the entry's member restored its store from the others.
+    Rebuild {
+        /// How many changes its manifest had before, unless that was lost.
+        from_change: Option<u64>,
+        to_change: u64,
+        /// The party whose log it went on with. That is itself if its own lacked nothing.
+        log_of: String,
+    },
 }
 
 impl AuditEvent {

@@ -29,6 +29,21 @@ pub struct PartyStatus {
 impl Client {
     /// Has the parties recover any interrupted change and compare their tables. With `verify` they test every checksum.
     pub fn status(&self, verify: bool) -> Status {
+        let mut status = self.survey(verify);
+        let mut write_faults = Vec::new();
+        for PartyStatus { name, holdings, .. } in &status.parties {
+            let fault = holdings.as_ref().and_then(|holdings| holdings.write_fault.as_ref());
+            write_faults.extend(fault.map(|fault| Error::failed(fault).told_by(name).to_string()));
+        }
+        if status.failure.is_none() && !write_faults.is_empty() {
+            let help = "free some space there. Meanwhile owners can still withdraw their rows";
+            status.failure = Some(Error::failed(write_faults.join("\n  ")).with_help(help));
+        }
+        status
+    }
+
+    /// Does what [`Client::status`] does, but takes a party that cannot write for no failure.
+    fn survey(&self, verify: bool) -> Status {
         let warnings = self.home.expiry_warnings();
         let dialled = Call::dial(self);
         let mut parties = Vec::new();
@@ -57,7 +72,7 @@ impl Client {
 
     /// Returns this member's uploads, as all parties list them.
     pub(super) fn own_uploads(&self) -> Result<Vec<UploadInfo>> {
-        let Status { mut uploads, failure, .. } = self.status(false);
+        let Status { mut uploads, failure, .. } = self.survey(false);
         if let Some(failure) = failure {
             return Err(failure);
         }

@@ -60,6 +60,17 @@ impl ConsentRegistry {
         self.spent.get(owner).copied().unwrap_or_default()
     }
 
+    /// Says what this registry has forgotten of an `earlier` one, if it cannot have followed from that.
+    pub fn setback_from(&self, earlier: &ConsentRegistry) -> Option<String> {
+        for (owner, &spent) in &earlier.spent {
+            if !self.spent_by(owner).covers(spent) {
+                return Some(format!("more is spent of the budget of {owner}"));
+            }
+        }
+        let is_behind = |owner: &&String| self.next_serial(owner) < earlier.next_serial(owner);
+        earlier.serials.keys().find(is_behind).map(|owner| format!("it has a later policy or ruling of {owner}"))
+    }
+
     /// Returns the owner's budget, if its policy has noise.
     pub fn budget_of(&self, owner: &str, federation: &Federation) -> Option<PrivacyLoss> {
         self.policies.get(owner)?.rules(federation)?.budget()

@@ -69,8 +69,11 @@ impl Channel {
 
     pub fn receive<T: DeserializeOwned>(&self, lane: Lane) -> Result<T> {
         let fault = || self.blame(NetError::Protocol { peer: self.peer, fault: "a message is malformed".into() });
-        let limit = if matches!(lane, Lane::Replies) { MAX_REPLY } else { MAX_MESSAGE };
-        decode(&self.receive_at_most(lane, limit)?).ok_or_else(fault)
+        decode(&self.receive_bytes(lane)?).ok_or_else(fault)
+    }
+
+    pub fn receive_bytes(&self, lane: Lane) -> Result<Vec<u8>> {
+        self.receive_at_most(lane, if matches!(lane, Lane::Requests) { MAX_MESSAGE } else { MAX_REPLY })
     }
 
     pub(crate) fn receive_at_most(&self, lane: Lane, limit: usize) -> Result<Vec<u8>> {

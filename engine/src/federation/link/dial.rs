@@ -68,7 +68,8 @@ async fn open_socket(home: &Home, peer: usize) -> Result<TcpStream> {
     TcpStream::connect(address).await.map_err(unreachable)
 }
 
-async fn handshake(home: &Home, transport: impl Transport, peer: usize, purpose: Purpose) -> Result<Connection> {
+/// Calls `peer` over a transport that leads to it.
+pub async fn handshake(home: &Home, transport: impl Transport, peer: usize, purpose: Purpose) -> Result<Connection> {
     let tls = connect(transport, &home.identity, &home.federation.members[peer].certificate).await;
     let mut connection = tls.map_err(|error| explain_to_caller(home, peer, error))?;
     greeting::say_hello(&mut connection, home, peer, purpose).await?;

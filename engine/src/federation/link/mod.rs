@@ -14,6 +14,6 @@ pub use accept::{DeputyCertificate, IncomingCall, accept_call};
 pub use agent_links::AgentLinks;
 pub use channel::{Channel, Lane};
 pub use crowding::caller_to_displace;
-pub use dial::{LEADER, REDIAL, dial, dial_worker};
+pub use dial::{LEADER, REDIAL, dial, dial_worker, handshake};
 pub use greeting::answer;
 pub use runtime::{POLL, failure_of, runtime};

@@ -25,6 +25,7 @@ use orq_cost::{Keep, Route};
 pub(crate) use cost::{Rep3Costs, charge_start};
 use party::{NEXT, PREVIOUS, packed_length, read_all};
 pub(crate) use party::{Rep3, SHARING};
+pub(crate) use permute::outsider;
 
 use crate::bundle::Bundle;
 use crate::error::Result;

@@ -37,6 +37,7 @@ pub(crate) use cost::{Rep4Costs, charge_start};
 use joint::{HALVES, JointSend, OPENINGS, constant_time_eq};
 use party::SLOTS;
 pub(crate) use party::{Rep4, SHARING};
+pub(crate) use permute::outsider;
 use reshare::zero_components;
 
 use crate::bundle::{Bundle, xor};

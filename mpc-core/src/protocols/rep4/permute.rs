@@ -21,7 +21,7 @@ use crate::share::{Bits, Numbers};
 type Components = [Option<Bundle>; PARTIES];
 
 /// Returns the party that does not know a factor. It rotates with the number of rows, which spreads the heavier roles.
-pub(super) fn outsider(rows: usize, factor: usize) -> usize {
+pub(crate) fn outsider(rows: usize, factor: usize) -> usize {
     (rows + factor) % PARTIES
 }
 
