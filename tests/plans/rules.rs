@@ -61,6 +61,10 @@ fn examples(rule: Rule) -> [&'static str; 2] {
             "SELECT tier, visitor, count(*) FROM people JOIN visits ON town = day GROUP BY tier, visitor",
             "SELECT visitor, count(*) FROM people JOIN visits ON town = day GROUP BY visitor",
         ],
+        Rule::DeferRepeats => [
+            "SELECT price FROM sales JOIN visits ON buyer = visitor ORDER BY price LIMIT 9",
+            "SELECT price, age FROM sales JOIN people ON buyer = id ORDER BY price LIMIT 9",
+        ],
         Rule::JoinOrder => [
             "SELECT price, credit FROM sales, people, cards WHERE buyer = id AND town = person",
             "SELECT sum(price) FROM sales, people WHERE buyer = id",

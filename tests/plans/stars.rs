@@ -49,7 +49,7 @@ fn filled(options: Options) -> Engine {
 }
 
 /// Each query comes with words that its plan must have.
-const QUERIES: [(&str, &str); 12] = [
+const QUERIES: [(&str, &str); 16] = [
     (
         "keys by rank",
         "SELECT brand, class, year, count(*) FROM (SELECT brand, class, year FROM sales JOIN items i ON item = i.id
@@ -101,6 +101,26 @@ const QUERIES: [(&str, &str); 12] = [
         "keys by rank",
         "SELECT about, year, sum(paid) FROM sales JOIN items i ON item = i.id
          GROUP BY ROLLUP (about, year) ORDER BY 1 NULLS FIRST, 2, 3 LIMIT 30",
+    ),
+    (
+        "Group join",
+        "SELECT tag, class, sum(gain), avg(gain), count(*), max(class) FROM (
+         SELECT 'pairs' AS tag, class, paid - class AS gain FROM sales, items WHERE paid > 140 UNION ALL
+         SELECT 'stores', size, id * 0.5 FROM stores UNION ALL SELECT 'none', NULL, NULL) t GROUP BY 1, 2 ORDER BY 1, 2",
+    ),
+    (
+        "Group join",
+        "SELECT class, sum(paid) FROM sales JOIN items ON paid = class
+         WHERE year >= (SELECT 2000 + size FROM stores WHERE city = 'city 2') + 1 GROUP BY 1 ORDER BY 1",
+    ),
+    (
+        "Result",
+        "SELECT id, paid * 1.0 / 7 FROM sales ORDER BY id DESC, 2 LIMIT 9",
+    ),
+    (
+        "Window",
+        "SELECT * FROM (SELECT id, abs(sum(paid) OVER w - avg(paid) OVER (PARTITION BY year)) AS gap FROM sales
+         WINDOW w AS (PARTITION BY item)) t WHERE gap > 500 ORDER BY 1",
     ),
 ];
 
@@ -161,6 +181,11 @@ fn a_join_of_groupings_is_bounded_by_their_domains() {
     let sql = "WITH t AS (SELECT item, paid > 0 AS gains, count(*) AS n FROM sales GROUP BY 1, 2)
                SELECT a.n, b.n FROM t a JOIN t b ON a.item = b.item";
     assert!(explain(SCHEMA, &LARGE, rep3(), sql).text().contains("3000000"));
+
+    // A stated bound that is far higher must not size the result.
+    let sql = "SET max_join_rows = 9000000;
+               SELECT n FROM (SELECT item, paid > 0, count(*) AS n FROM sales GROUP BY 1, 2) t JOIN items ON item = class";
+    assert!(!explain(SCHEMA, &LARGE, rep3(), sql).text().contains("9000000"));
 }
 
 #[test]
@@ -188,4 +213,89 @@ fn a_cross_join_of_few_valid_rows_fits_a_stated_bound() {
     let years = [2000.into(), 2001.into(), 2002.into(), Value::Null];
     assert_eq!(rows, Vec::from_iter(years.iter().flat_map(|a| years.iter().map(|b| vec![a.clone(), b.clone()]))));
     assert!(engine.run(&format!("SET max_join_rows = 15; {sql}")).is_err());
+}
+
+#[test]
+fn rows_that_a_table_only_repeats_are_copied_last() {
+    let join = "FROM sales JOIN items i ON paid = class JOIN stores t ON year - 2000 = size";
+    assert!(plans_without_a_bound(&format!("SELECT sales.id {join} ORDER BY item LIMIT 1000")));
+    assert!(!plans_without_a_bound(&format!("SELECT sales.id {join} ORDER BY item")));
+
+    let mut plain = options(Scheme::Clear);
+    plain.disabled.push(Rule::DeferRepeats);
+    let mut plain = filled(plain);
+    let mut engine = filled(rep3());
+    let last = |engine: &mut Engine, sql: &str| engine.run(sql).map(|mut answers| answers.pop().unwrap().rows);
+    let query = |bound: usize, limit: &str| {
+        format!("SET max_join_rows = {bound}; SELECT item, paid * 1.0 / year {join} ORDER BY 1 DESC, 2 {limit}")
+    };
+    let all = last(&mut plain, &query(20_000, "")).unwrap();
+    for (limit, rows) in [("", 0..all.len()), ("LIMIT 400 OFFSET 150", 150..550), ("LIMIT 1", 0..1)] {
+        let sql = query(all.len(), limit);
+        assert!(engine.explain(&sql).unwrap()[0].rules().contains(&Rule::DeferRepeats), "{sql}");
+        assert!(last(&mut engine, &sql).unwrap() == all[rows], "{sql}");
+    }
+    assert!(last(&mut engine, &query(all.len() - 1, "")).unwrap_err().to_string().contains("max_join_rows"));
+}
+
+#[test]
+fn a_key_that_has_found_a_tiny_table_bounds_a_later_join() {
+    assert!(plans_without_a_bound(
+        "WITH t AS (SELECT item, city, n FROM (SELECT item, store, count(*) AS n FROM sales GROUP BY 1, 2) g
+         JOIN stores ON store = id) SELECT a.n, b.n FROM t a JOIN t b ON a.item = b.item + 1 AND a.city = b.city"
+    ));
+}
+
+#[test]
+fn a_text_tag_picks_its_branch_of_a_union() {
+    let sql = "SELECT id FROM (SELECT 'sale' AS tag, id FROM sales UNION ALL SELECT 'item', id FROM items
+               UNION ALL SELECT 'store', id FROM stores) t WHERE tag = 'store'";
+    assert_eq!(explain(SCHEMA, &LARGE, rep3(), sql).text().matches("Scan").count(), 1);
+    assert_eq!(filled(options(Scheme::Clear)).run(sql).unwrap()[0].rows.len(), 5);
+}
+
+#[test]
+fn a_grouping_forms_no_pairs_below_a_union_or_a_scalar_subquery() {
+    assert!(plans_without_a_bound(
+        "SELECT k, sum(v) FROM (SELECT year AS k, paid - class AS v FROM sales, items
+         UNION ALL SELECT id, size FROM stores) t GROUP BY k"
+    ));
+    let sums = |condition: &str| {
+        format!(
+            "SELECT class, sum(paid) FROM sales JOIN items ON paid = class
+             WHERE {condition} AND year = (SELECT 2000 + size FROM stores) GROUP BY 1 HAVING sum(paid) > 1000000"
+        )
+    };
+    assert!(plans_without_a_bound(&sums("paid > 0")));
+
+    // The subquery has several rows, which is an error just if some joined row meets it.
+    let mut engine = filled(options(Scheme::Clear));
+    assert!(engine.run(&sums("paid > 0")).unwrap_err().to_string().contains("more than one row"));
+    assert!(engine.run(&sums("paid > 2")).unwrap()[0].rows.is_empty());
+}
+
+#[test]
+fn a_sort_key_that_breaks_no_tie_is_computed_after_the_limit() {
+    let bytes = |sql: &str| explain(SCHEMA, &LARGE, rep3(), sql).bytes();
+    let first = |order: &str| bytes(&format!("SELECT id, paid * 1.0 / year FROM sales ORDER BY {order} LIMIT 9"));
+    assert!(first("id, 2") < first("id") * 1.1);
+}
+
+#[test]
+fn a_difference_from_a_mean_costs_little_beside_the_division() {
+    let bytes = |test: &str| {
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT sum(paid) OVER (PARTITION BY item) AS total,
+             avg(paid) OVER (PARTITION BY year) AS mean FROM sales) t WHERE {test}"
+        );
+        explain(SCHEMA, &LARGE, rep3(), &sql).bytes()
+    };
+    assert!(bytes("abs(total - mean) > 5") < bytes("abs(total) > abs(mean)") * 1.1);
+}
+
+#[test]
+fn a_table_with_many_joins_is_still_looked_up_by_its_key() {
+    let joins = String::from_iter((0..7).map(|n| format!(" JOIN items i{n} ON s.paid + {n} = i{n}.id")));
+    let sql = format!("SELECT s.year FROM sales s JOIN stores t ON size = s.id {joins}");
+    assert!(explain(SCHEMA, &LARGE, rep3(), &sql).bytes() < 300.0 * LARGE[2].1 as f64);
 }

@@ -104,6 +104,11 @@ impl Aggregate {
         !self.distinct.is_empty() || matches!(self.reducer, Reducer::Min | Reducer::Max)
     }
 
+    /// Whether the same reducer combines its values over parts of the rows into that over all of them.
+    pub fn is_decomposable(&self) -> bool {
+        matches!(self.reducer, Reducer::Sum | Reducer::Count | Reducer::Min | Reducer::Max) && self.distinct.is_empty()
+    }
+
     /// Returns the aggregate over at most one row, which exists where `exists` is true.
     pub fn over_one_row(&self, exists: &Expr) -> Expr {
         let counted = Expr::all([exists.clone(), self.filter.clone()]);

@@ -5,16 +5,19 @@ use orq_catalog::SqlError;
 use super::aggregate::aggregate_operator;
 use super::finest_set;
 use super::join::{FirstRows, group_join_operator, join_operator, join_tree, keeps_only_first};
+use super::joined_subqueries::{UncheckedConditions, failing_on};
 use super::lowering::Lowering;
 use super::materialized_view::view_operator;
 use super::privacy::{cap_operator, draw_operator, release_operator};
 use super::relation::Relation;
 use super::scalar::{compute_operator, filter_operator};
 use super::scan::values;
-use super::sort::{describe_selection, independent_keys, most_groups, select_rows};
+use super::sort::{independent_keys, limit_operator, most_groups};
 use super::union::{UnionInput, union_operator};
 use super::window::window_operator;
-use crate::logical::{ColumnId, ColumnSet, Constant, Expr, JoinKind, Plan, PrivacyStep, WindowCall, columns_of};
+use crate::logical::{
+    Aggregate, Aggregates, ColumnId, ColumnSet, Constant, Expr, JoinKind, Plan, PrivacyStep, WindowCall, columns_of,
+};
 use crate::physical::{Demand, OperatorKind};
 use crate::rewrite::Rule;
 use crate::value::Column;
@@ -27,7 +30,7 @@ pub fn lower(cx: &mut Lowering<'_>, plan: Plan, wanted: &ColumnSet) -> Result<Re
 
 /// A relation that meets the demand, which may be rewritten to read columns that have been computed on the way.
 pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> Result<Relation, SqlError> {
-    if matches!(plan, Plan::Join { kind: JoinKind::Inner, .. }) {
+    if is_inner_join(&plan) {
         return lower_inner_joins(cx, plan, demand);
     }
     let wanted = demand.columns();
@@ -74,29 +77,14 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
             let right = lower_for(cx, *right, &mut inner)?;
             group_join_operator(cx, left, right, &inner.exprs, &inner.aggregates.unwrap_or_default(), &wanted)
         }
-        Plan::Aggregate { input, keys, aggregates } => {
-            let (ids, exprs): (Vec<ColumnId>, Vec<Expr>) = keys.into_iter().unzip();
-            let is_of_a_set = matches!(*input, Plan::Union { .. })
-                && aggregates.iter().all(|(_, aggregate)| aggregate.ignores_repeats())
-                && cx.rules.allows(Rule::PreAggregate);
-            let mut inner = Demand::groups(exprs, aggregates);
-            let input = if is_of_a_set {
-                lower_as_set(cx, *input, &mut Vec::new())?
-            } else {
-                lower_for(cx, *input, &mut inner)?
-            };
-            let keys = Vec::from_iter(ids.into_iter().zip(inner.exprs));
-            aggregate_operator(cx, input, &keys, &inner.aggregates.unwrap_or_default(), &wanted)
-        }
+        Plan::Aggregate { input, keys, aggregates } => lower_grouping(cx, *input, keys, aggregates, &wanted),
         Plan::Window { input, partition, order, calls } => {
             let input = lower(cx, *input, &needed)?;
             window_operator(cx, input, &partition, &order, &calls, &wanted)
         }
         Plan::Limit { input, selection } => {
             let input = lower(cx, *input, &needed)?;
-            cx.recorder.begin(OperatorKind::Limit(describe_selection(&cx.evaluator.names, &selection)), &[&input]);
-            let selected = select_rows(&mut cx.sorter, &mut cx.evaluator, input, &selection, &wanted)?;
-            Ok(cx.recorder.end(selected.relation.keeping(&wanted)))
+            limit_operator(&mut cx.sorter, &mut cx.evaluator, input, &selection, &wanted)
         }
         Plan::Union { columns, inputs } => {
             let lowered = lower_branches(cx, inputs)?;
@@ -114,6 +102,92 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
             release_operator(cx, &release, |cx| lower(cx, *input, &needed))
         }
     }
+}
+
+fn lower_grouping(
+    cx: &mut Lowering<'_>,
+    input: Plan,
+    keys: Vec<(ColumnId, Expr)>,
+    aggregates: Aggregates,
+    wanted: &ColumnSet,
+) -> Result<Relation, SqlError> {
+    let (ids, exprs): (Vec<ColumnId>, Vec<Expr>) = keys.into_iter().unzip();
+    let ignores_repeats = aggregates.iter().all(|(_, aggregate)| aggregate.ignores_repeats());
+    let mut demand = Demand::groups(exprs, aggregates);
+    let mut faults = None;
+    let may_reduce = cx.rules.allows(Rule::PreAggregate);
+    let rows = match input {
+        Plan::Union { .. } if may_reduce && ignores_repeats => lower_as_set(cx, input, &mut Vec::new())?,
+        Plan::Filter { input: joins, conditions }
+            if may_reduce
+                && is_inner_join(&joins)
+                && !demand.may_fail()
+                && let Some(unchecked) = UncheckedConditions::of(&conditions) =>
+        {
+            let (tables, mut on) = lower_tables(cx, *joins, &(&demand.columns() | &columns_of(&conditions)))?;
+            let has_several = unchecked.has_several(&tables);
+            on.extend(unchecked.or(&has_several));
+            if has_several != Expr::FALSE {
+                let id = *faults.insert(cx.evaluator.names.fresh("faults"));
+                demand.aggregates.get_or_insert_default().push((id, Aggregate::count().filtered(has_several)));
+            }
+            join_tree(cx, tables, on, &mut demand)?
+        }
+        _ => lower_for_groups(cx, input, &mut demand)?,
+    };
+    let keys = Vec::from_iter(ids.into_iter().zip(demand.exprs));
+    let with_faults = wanted.iter().copied().chain(faults).collect();
+    let groups = aggregate_operator(cx, rows, &keys, &demand.aggregates.unwrap_or_default(), &with_faults)?;
+    match faults {
+        Some(faults) => filter_operator(cx.recorder, &mut cx.evaluator, groups, &[failing_on(faults)], wanted),
+        None => Ok(groups),
+    }
+}
+
+/// The rows that a grouping reads. A union hands the grouping's demand on to its branches, so that a join among them can
+/// be pre-aggregated. Each of its rows then has the keys, and its own part of each aggregate.
+fn lower_for_groups(cx: &mut Lowering<'_>, plan: Plan, demand: &mut Demand) -> Result<Relation, SqlError> {
+    let aggregates = demand.aggregates.clone().unwrap_or_default();
+    let may_split = aggregates.iter().all(|(_, aggregate)| aggregate.is_decomposable())
+        && !demand.may_fail()
+        && cx.rules.allows(Rule::PreAggregate)
+        && is_union_with_joins(&plan);
+    let (columns, inputs) = match plan {
+        Plan::Union { columns, inputs } if may_split => (columns, inputs),
+        _ => return lower_for(cx, plan, demand),
+    };
+    let mut branches = Vec::new();
+    for (input, exprs) in inputs {
+        let definitions = Vec::from_iter(columns.iter().copied().zip(exprs));
+        let mut own = demand.substitute(&definitions);
+        let relation = lower_for_groups(cx, input, &mut own)?;
+        let mut exprs = own.exprs;
+        exprs.extend(own.aggregates.iter().flatten().map(|(_, aggregate)| aggregate.over_one_row(&Expr::TRUE)));
+        branches.push(UnionInput { relation, exprs });
+    }
+    let mut outputs = Vec::new();
+    for key in &mut demand.exprs {
+        let id = cx.evaluator.names.holding(key);
+        outputs.push(id);
+        *key = id.into();
+    }
+    for (_, aggregate) in demand.aggregates.iter_mut().flatten() {
+        let id = cx.evaluator.names.aggregating(aggregate);
+        outputs.push(id);
+        *aggregate = Aggregate::of(aggregate.reducer, id.into());
+    }
+    union_operator(cx.recorder, &mut cx.evaluator, &outputs, branches)
+}
+
+fn is_inner_join(plan: &Plan) -> bool {
+    matches!(plan, Plan::Join { kind: JoinKind::Inner, .. })
+}
+
+/// Whether it is a union with an inner join among its branches, of whose columns none can fail.
+fn is_union_with_joins(plan: &Plan) -> bool {
+    let Plan::Union { inputs, .. } = plan else { return false };
+    inputs.iter().any(|(input, _)| is_inner_join(input) || is_union_with_joins(input))
+        && !inputs.iter().flat_map(|(_, exprs)| exprs).any(Expr::may_fail)
 }
 
 /// The plan's rows, of which some that fail the conditions may be missing. That spares a join its pairs, if they are

@@ -2,7 +2,7 @@
 //!
 //! The rule is sound because each coarse group is a union of fine ones, over which sums and counts add up and extremes combine.
 
-use crate::logical::{Aggregate, Plan, Reducer};
+use crate::logical::{Aggregate, Plan};
 use crate::rewrite::{Rules, eager_projection};
 
 /// The `coarse` grouping as one of the `fine` grouping's rows, if they group the same rows and that can be done.
@@ -17,8 +17,7 @@ pub fn regrouped(coarse: &Plan, fine: &Plan, rules: &Rules) -> Option<Plan> {
     let mut combined = Vec::new();
     for (id, aggregate) in aggregates {
         let (partial, _) = partials.iter().find(|(_, partial)| partial == aggregate)?;
-        let combines = matches!(aggregate.reducer, Reducer::Sum | Reducer::Count | Reducer::Min | Reducer::Max);
-        if !combines || !aggregate.distinct.is_empty() {
+        if !aggregate.is_decomposable() {
             return None;
         }
         combined.push((*id, Aggregate::of(aggregate.reducer, (*partial).into())));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use orq_catalog::Schema;
-use orq_circuit::Graph;
+use orq_circuit::{Bit, Graph};
 
 use super::derived_table::DerivedTable;
 use super::recorder::Recorder;
@@ -36,6 +36,8 @@ pub struct Lowering<'a> {
     pub releases: BTreeMap<usize, (Relation, Vec<Column>)>,
     /// These are the materialized views so far.
     pub views: Vec<StoredView>,
+    /// Each of these is set if some join has more rows than the stated bound.
+    pub overflows: Vec<Bit>,
 }
 
 impl<'a> Lowering<'a> {
@@ -62,6 +64,7 @@ impl<'a> Lowering<'a> {
             sorter: Sorter::new(recorder, optimizer, schema, context, has_agent),
             releases: BTreeMap::new(),
             views: Vec::new(),
+            overflows: Vec::new(),
         }
     }
 }

@@ -13,6 +13,7 @@ mod driver;
 mod encoding;
 mod finest_set;
 mod join;
+mod joined_subqueries;
 mod limits;
 mod lowering;
 mod materialized_view;

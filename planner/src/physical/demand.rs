@@ -34,8 +34,27 @@ impl Demand {
     }
 
     pub fn columns(&self) -> ColumnSet {
-        let arguments = self.aggregates.iter().flatten().flat_map(|(_, aggregate)| aggregate.exprs());
-        columns_of(self.exprs.iter().chain(arguments))
+        columns_of(self.all_exprs())
+    }
+
+    pub fn may_fail(&self) -> bool {
+        self.all_exprs().any(Expr::may_fail)
+    }
+
+    /// The same demand on what these definitions read.
+    pub fn substitute(&self, definitions: &[(ColumnId, Expr)]) -> Demand {
+        let mut demand = self.clone();
+        for expr in &mut demand.exprs {
+            *expr = expr.substitute(definitions);
+        }
+        for (_, aggregate) in demand.aggregates.iter_mut().flatten() {
+            *aggregate = aggregate.map(&mut |expr| expr.substitute(definitions));
+        }
+        demand
+    }
+
+    fn all_exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.exprs.iter().chain(self.aggregates.iter().flatten().flat_map(|(_, aggregate)| aggregate.exprs()))
     }
 }
 

@@ -365,6 +365,11 @@ pub(super) fn expansion_price(optimizer: &Optimizer<'_>, rows: [usize; 2], bound
     pairs * GATES_FOR_EXPANDED_PAIR * optimizer.prices.gate
 }
 
+/// The price of repeating rows into so many slots, which takes one of an expansion's two sorts.
+pub fn repeating_price(optimizer: &Optimizer<'_>, slots: usize) -> f64 {
+    expansion_price(optimizer, [0, 0], slots) / 2.0
+}
+
 /// How a sort matches what a condition asks beyond equal keys.
 #[derive(Debug)]
 pub enum ResidualMatch {

@@ -44,7 +44,7 @@ pub use grouping::{
 };
 pub use join::{
     JoinAlgorithm, JoinFacts, KeyTraits, Pairing, PairingAlgorithm, PairingFacts, Payload, ResidualMatch, Sweep,
-    choose_join, choose_pairing, choose_residual, prefers_merge, prefers_several_sorts,
+    choose_join, choose_pairing, choose_residual, prefers_merge, prefers_several_sorts, repeating_price,
 };
 pub use join_graph::{ClassMember, JoinGraph, JoinInput};
 pub use join_order::{JoinOrder, JoinTree, OrderLookup, choose_join_order};

@@ -6,7 +6,7 @@
 
 use super::filter_pushdown;
 use super::rule::{Rule, Rules};
-use crate::logical::{ColumnId, Expr, Func, Plan};
+use crate::logical::{ColumnId, Constant, Expr, Func, Plan};
 
 pub fn apply(mut plan: Plan, rules: &Rules) -> Plan {
     if !rules.allows(Rule::ConstantPushdown) {
@@ -32,7 +32,26 @@ fn fixed_column(condition: &Expr) -> Option<ColumnId> {
 fn translated(conditions: &[Expr], definitions: &[(ColumnId, Expr)]) -> Expr {
     let is_defined = |id| definitions.iter().any(|(own, expr)| *own == id && !expr.may_fail());
     let known = conditions.iter().filter(|condition| fixed_column(condition).is_some_and(is_defined));
-    Expr::all(known.map(|condition| condition.substitute(definitions))).as_condition()
+    Expr::all(known.map(|condition| with_texts_compared(condition.substitute(definitions)))).as_condition()
+}
+
+/// A branch is often tagged by a text, and of constants only numbers are compared as a call is made.
+fn with_texts_compared(condition: Expr) -> Expr {
+    match condition.as_call() {
+        Some((Func::Equal, [Expr::Constant(Constant::Text(a)), Expr::Constant(Constant::Text(b))])) => {
+            Expr::Constant(Constant::Boolean(a == b))
+        }
+        _ => condition,
+    }
+}
+
+/// The conditions on a union's `columns`, as one on a branch. It is false if that is a union of which no branch stays.
+fn on_branch(conditions: &[Expr], columns: &[ColumnId], branch: &Plan, exprs: &[Expr]) -> Expr {
+    let own = translated(conditions, &Vec::from_iter(columns.iter().copied().zip(exprs.iter().cloned())));
+    let Plan::Union { columns, inputs } = branch else { return own };
+    let terms = own.terms(Func::And);
+    let goes = |(input, exprs): &(Plan, Vec<Expr>)| on_branch(&terms, columns, input, exprs) == Expr::FALSE;
+    if inputs.iter().all(goes) { Expr::FALSE } else { own }
 }
 
 fn filtered(plan: Plan, condition: Expr, rules: &Rules) -> Plan {
@@ -49,8 +68,7 @@ fn push_into(plan: Plan, conditions: &[Expr], rules: &Rules) -> Plan {
             filtered(*input, translated(conditions, &keys), rules).aggregate(keys, aggregates)
         }
         Plan::Union { columns, inputs } => {
-            let definitions = |exprs: &[Expr]| Vec::from_iter(columns.iter().copied().zip(exprs.iter().cloned()));
-            let own = Vec::from_iter(inputs.iter().map(|(_, exprs)| translated(conditions, &definitions(exprs))));
+            let own = Vec::from_iter(inputs.iter().map(|(input, exprs)| on_branch(conditions, &columns, input, exprs)));
             let some_stay = own.iter().any(|condition| *condition != Expr::FALSE);
             let mut kept = Vec::new();
             for ((input, exprs), condition) in inputs.into_iter().zip(own) {

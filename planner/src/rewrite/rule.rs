@@ -41,6 +41,7 @@ rules! {
     CommonSubplans "common-subplans" "What two parts of a query compute alike is computed once.",
     PreAggregate "pre-aggregate" "A side of a join that is only aggregated is summed for each row of the other.",
     GroupBothSides "group-both-sides" "A group key with a small domain moves across a many-to-many join.",
+    DeferRepeats "defer-repeats" "A table that only repeats a join's rows is counted, and the copies are made last.",
     JoinOrder "join-order" "Joins are ordered by cost, over bushy trees.",
     EvaluateAtSource "evaluate-at-source" "An expression on one table is computed before that table is joined.",
     PullUpPredicates "pull-up-predicates" "Equalities beyond those that find one row are tested after the join.",

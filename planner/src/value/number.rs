@@ -15,6 +15,9 @@ pub type Range = (BigInt, BigInt);
 const BIT_CONVERSION_GATES: f64 = 0.3;
 /// A product in a ring, with its conversion back to bits, costs this many for each bit of the ring.
 const RING_PRODUCT_GATES: f64 = 2.4;
+/// Taking bits to a ring costs the square of their number. So a sum with a wider term, such as a quotient, is offered in
+/// bits even if the other term must be converted.
+const MAX_CHEAPLY_CONVERTED_BITS: usize = 64;
 
 /// Comparisons want bits, and sums and products want a ring. An operation gives every form that is cheap to give;
 /// the one that nothing reads is never computed, and a missing one is converted when it is asked for.
@@ -190,9 +193,15 @@ impl Number {
         let a = self.at_scale(graph, other.scale);
         let b = other.at_scale(graph, self.scale);
         let range = if subtract { (&a.low - &b.high, &a.high - &b.low) } else { (&a.low + &b.low, &a.high + &b.high) };
-        let ints = a.int.as_ref().zip(b.int.as_ref());
-        let int = ints.map(|(a, b)| if subtract { a.subtract(graph, b) } else { a.add(graph, b) });
-        let in_ring = int.is_none() || (a.has_num() && b.has_num());
+        let have_bits = a.has_int() && b.has_int();
+        let is_dear_in_ring = |term: &Number| !term.has_num() && term.width() > MAX_CHEAPLY_CONVERTED_BITS;
+        let mut int = None;
+        if have_bits || is_dear_in_ring(&a) || is_dear_in_ring(&b) {
+            let first = a.int(graph);
+            let second = b.int(graph);
+            int = Some(if subtract { first.subtract(graph, &second) } else { first.add(graph, &second) });
+        }
+        let in_ring = !have_bits || (a.has_num() && b.has_num());
         let num = in_ring.then(|| {
             if subtract { graph.subtract(a.num(graph), b.num(graph)) } else { graph.add(a.num(graph), b.num(graph)) }
         });

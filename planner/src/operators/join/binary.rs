@@ -10,6 +10,7 @@ use super::group_join::group_join;
 use super::look_up::{LookedUp, look_up};
 use super::many_to_many::many_to_many;
 use crate::logical::{Aggregate, ColumnSet, Expr, JoinKind, Reducer, columns_of};
+use crate::operators::dependencies::KeyDomain;
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::Relation;
 use crate::operators::scalar::{assume, filter};
@@ -109,6 +110,9 @@ fn inner_lookup(
     for id in condition.key_columns(LEFT) {
         if let Some(key) = joined.columns.get_mut(&id) {
             key.distinct = key.distinct.min(right.bound);
+            if right.bound < joined.bound {
+                joined.dependencies.domains.push(KeyDomain { column: id, size: right.bound });
+            }
         }
     }
     for term in &condition.across() {

@@ -12,9 +12,12 @@ use crate::logical::{Aggregate, Expr, Selection, columns_of};
 use crate::operators::lowering::Lowering;
 use crate::operators::relation::Relation;
 use crate::operators::scalar::filter_operator;
-use crate::operators::sort::{describe_selection, select_rows};
-use crate::physical::{LEFT, OperatorKind, RIGHT};
+use crate::operators::sort::limit_operator;
+use crate::physical::{LEFT, PairingAlgorithm, RIGHT};
 use crate::rewrite::Rule;
+
+/// A cut takes a join of its own, so it must leave an expansion at most one slot in so many.
+const MIN_SHRINKAGE: usize = 16;
 
 /// The sides of an inner join of whose rows only those of the `selection` are read.
 pub fn limit_before_pairs(
@@ -23,11 +26,14 @@ pub fn limit_before_pairs(
     on: &[Expr],
     selection: &Selection,
 ) -> Result<[Relation; 2], SqlError> {
-    if on.iter().any(Expr::may_fail) || !is_past_the_limit(cx, sides.clone(), on)? {
+    if on.iter().any(Expr::may_fail) {
         return Ok(sides);
     }
+    let worthwhile = worthwhile_cuts(cx, sides.clone(), on)?;
     for [side, other] in [[LEFT, RIGHT], [RIGHT, LEFT]] {
-        let Some(first) = first_rows_of(&sides[side], on, selection) else { continue };
+        let Some(most_rows) = worthwhile[side] else { continue };
+        let first = first_rows_of(&sides[side], on, selection);
+        let Some(first) = first.filter(|first| first.count <= Some(most_rows)) else { continue };
         if !cx.rules.fire(Rule::TopK) {
             break;
         }
@@ -38,19 +44,31 @@ pub fn limit_before_pairs(
         let counted = group_join_operator(cx, sides[side].clone(), sides[other].clone(), on, &count, &with_count)?;
         let has_match = [Expr::from(matches).is_positive()];
         let matched = filter_operator(cx.recorder, &mut cx.evaluator, counted, &has_match, &own)?;
-        cx.recorder.begin(OperatorKind::Limit(describe_selection(&cx.evaluator.names, &first)), &[&matched]);
-        let selected = select_rows(&mut cx.sorter, &mut cx.evaluator, matched, &first, &own)?;
-        sides[side] = cx.recorder.end(selected.relation.keeping(&own));
+        sides[side] = limit_operator(&mut cx.sorter, &mut cx.evaluator, matched, &first, &own)?;
         break;
     }
     Ok(sides)
 }
 
-fn is_past_the_limit(cx: &mut Lowering<'_>, sides: [Relation; 2], on: &[Expr]) -> Result<bool, SqlError> {
+/// For each side, the most rows that are worth cutting it to. A join that is past the limit is worth any cut, and a
+/// large expansion one after which its keys allow far fewer pairs.
+fn worthwhile_cuts(cx: &mut Lowering<'_>, sides: [Relation; 2], on: &[Expr]) -> Result<[Option<usize>; 2], SqlError> {
     let [mut left, mut right] = sides;
     let condition = cx.graph.tentatively(|| JoinCondition::analyse(&mut cx.evaluator, &mut left, &mut right, on))?;
-    let forms_pairs = !condition.finds_one(&left, LEFT) && !condition.finds_one(&right, RIGHT);
-    Ok(forms_pairs && PairingPlan::new(cx, &left, &right, &condition).pairing.algorithm.is_none())
+    if condition.finds_one(&left, LEFT) || condition.finds_one(&right, RIGHT) {
+        return Ok([None; 2]);
+    }
+    let pairing = PairingPlan::new(cx, &left, &right, &condition).pairing;
+    Ok(match pairing.algorithm {
+        None => [Some(usize::MAX); 2],
+        Some(PairingAlgorithm::Expansion)
+            if condition.residual.is_empty() && pairing.bound >= left.rows.min(right.rows) =>
+        {
+            let matches = [condition.most_matches(&right, RIGHT), condition.most_matches(&left, LEFT)];
+            matches.map(|matches| Some(pairing.bound / matches / MIN_SHRINKAGE))
+        }
+        Some(_) => [None; 2],
+    })
 }
 
 /// The selection of a side's matched rows that is enough for that of the join, if there is one.

@@ -2,18 +2,19 @@
 
 use num_bigint::BigInt;
 use orq_catalog::SqlError;
-use orq_circuit::{Bit, Int, Num, Vector};
+use orq_circuit::{Bit, Vector};
 use orq_cost::{Keep, Pattern, bits_for};
 
 use super::condition::JoinCondition;
-use super::matcher::{BandWords, EndWord, JoinSide, Matcher, align, encode_band, encode_keys};
+use super::matcher::{JoinSide, Matcher, align, encode_band, encode_keys};
+use super::slots::{SlotRuns, require_at_most};
 use super::split_or::BranchJoins;
 use crate::logical::{ColumnSet, Names, columns_of};
 use crate::operators::limits::within_row_limit;
 use crate::operators::lowering::Lowering;
 use crate::operators::reduce::Partial;
 use crate::operators::relation::Relation;
-use crate::operators::scalar::{Evaluator, assume, filter};
+use crate::operators::scalar::{assume, filter};
 use crate::operators::sort::{cut_to_bound, trimmed};
 use crate::physical::{
     Band, Disjunction, LEFT, Method, Pairing, PairingAlgorithm, PairingFacts, Payload, RIGHT, Sweep, choose_pairing,
@@ -91,7 +92,7 @@ pub fn many_to_many(
 pub fn cut_to_stated_bound(cx: &mut Lowering<'_>, mut joined: Relation, bound: usize) -> Result<Relation, SqlError> {
     let graph = cx.graph;
     let matches = graph.total(graph.bits_to_arithmetic(&[joined.valid]), joined.rows);
-    require_at_most(&mut cx.evaluator, matches, &joined.rows.into(), bound);
+    require_at_most(cx, matches, &joined.rows.into(), bound);
     joined.bound = joined.bound.min(bound);
     cut_to_bound(&mut cx.sorter, &joined)
 }
@@ -105,15 +106,6 @@ fn too_many_pairs(names: &Names, condition: &JoinCondition, facts: &PairingFacts
         "join on an equality, or allow that many pairs with SET max_join_rows = N"
     };
     SqlError::limit(format!("{join} would form {} pairs of rows, over the limit of {limit}", facts.pairs())).help(help)
-}
-
-/// Fails the query if the count of `matches`, which cannot pass `most`, is above `bound`.
-fn require_at_most(evaluator: &mut Evaluator<'_>, matches: Num, most: &BigInt, bound: usize) {
-    let graph = evaluator.graph;
-    let matches = Int::from_num(graph, matches, &BigInt::ZERO, most);
-    let message =
-        format!("a join has more rows than max_join_rows allows ({bound}); raise it with SET max_join_rows = N");
-    evaluator.fail_if(Int::constant(bound).less(graph, &matches), SqlError::limit(message));
 }
 
 /// A relation, as yet without columns, of `rows` rows that are each a left and a right row.
@@ -176,24 +168,15 @@ fn expand(
     let run_end = graph.running_sum(matches, left.rows);
     let run_start = graph.subtract(run_end, matches);
     let most = BigInt::from(left.bound) * condition.most_matches(right, RIGHT);
-    require_at_most(&mut cx.evaluator, graph.total(matches, left.rows), &most, slots);
+    require_at_most(cx, graph.total(matches, left.rows), &most, slots);
 
-    // Each slot finds the left row in whose run it lies, by a band join.
-    let to_word = |num: Num, highest: usize| graph.arithmetic_to_bits(num, bits_for(highest + 1) as usize);
-    let low = EndWord { word: to_word(run_start, slots), is_strict: false };
-    let high = EndWord { word: to_word(run_end, slots), is_strict: true };
-    let has_run = graph.less_words(&low.word, &high.word);
-    let mut point = graph.row_bits(slots);
-    point.resize(low.word.len(), Bit::ZERO);
-    let keyless = |rows, usable| JoinSide { rows, word: Vec::new(), usable };
-    let slots_and_runs = [keyless(slots, Bit::ONE), keyless(left.rows, has_run)];
-    let runs = align(&mut cx.sorter, &slots_and_runs, None, Sweep::Spread, Some(&BandWords { point, low, high }))?;
-    let from_left = Matcher::along(runs, slots_and_runs);
+    let from_left = SlotRuns { rows: left.rows, lengths: matches, last_end: slots }.fill(&mut cx.sorter, slots)?;
 
     // Each slot finds its right row by that row's number.
     let offset = from_left.sum(graph, &Partial::of_sum(graph.subtract(before_matches, run_start))).sum;
     let wanted_number = graph.shift(graph.add(graph.row_numbers(slots), offset), &BigInt::from(1));
-    let numbered = |number, rows, usable| JoinSide { rows, word: to_word(number, right.rows), usable };
+    let width = bits_for(right.rows + 1) as usize;
+    let numbered = |number, rows, usable| JoinSide { rows, word: graph.arithmetic_to_bits(number, width), usable };
     let by_number = [numbered(wanted_number, slots, Bit::ONE), numbered(right_number, right.rows, right_counts)];
     let from_right = Matcher::on_words(cx, by_number, None, Payload::Sums)?;
 

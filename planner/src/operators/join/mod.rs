@@ -6,6 +6,7 @@
 mod best_match;
 mod binary;
 mod condition;
+mod defer_repeats;
 mod equivalence;
 mod evaluate_at_source;
 mod group_both_sides;
@@ -15,6 +16,7 @@ mod look_up;
 mod many_to_many;
 mod matcher;
 mod rank_text;
+mod slots;
 mod split_or;
 mod tree;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use orq_catalog::SqlError;
 
 use super::binary::join_operator;
+use super::defer_repeats::CountedJoin;
 use super::equivalence::{add_condition, best_order};
 use super::evaluate_at_source::evaluate_at_source;
 use super::group_both_sides::group_both_sides;
@@ -40,6 +41,10 @@ pub fn join_tree(
         add_condition(&mut cx.evaluator, &mut joins, condition)?;
     }
     let order = best_order(&cx.sorter, &joins, demand);
+    if let Some(mut counted) = CountedJoin::plan(cx, &joins, demand, &order) {
+        let rows = emit(cx, &mut joins, &counted.order.tree, &mut counted.demand)?.relation;
+        return counted.repeat(cx, rows, demand);
+    }
     let order = group_both_sides(cx, &mut joins, demand, order)?;
     Ok(emit(cx, &mut joins, &order.tree, demand)?.relation)
 }

@@ -79,7 +79,7 @@ fn select(
     for expr in exprs {
         *expr = expr.replace(&mut |part| {
             let key = selection.order.iter().position(|key| key.expr == *part)?;
-            Some(selected.keys[key].into())
+            selected.keys[key].map(Expr::from)
         });
     }
     Ok(selected.relation)

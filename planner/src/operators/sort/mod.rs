@@ -18,5 +18,5 @@ pub use ranks::{most_groups, ranked_group_word, ranked_order_word, ranks_along};
 pub use reduce_keys::{group_word, independent_keys, order_word};
 pub use runs::{run_ends, run_starts, secret_planes, starts_of_runs};
 pub use sorter::{FullSort, Gathered, HasAgent, Sorter};
-pub use top_k::{describe_selection, select_rows};
+pub use top_k::{describe_selection, limit_operator, select_rows};
 pub use trim::{cut_to_bound, trimmed};

@@ -12,14 +12,27 @@ use super::sorter::Sorter;
 use crate::logical::{ColumnId, ColumnSet, Names, Selection, SortKey};
 use crate::operators::relation::Relation;
 use crate::operators::scalar::Evaluator;
-use crate::physical::RowSelection;
+use crate::physical::{OperatorKind, RowSelection};
 use crate::rewrite::Rule;
 use crate::value::Movement;
 
 pub struct SelectedRows {
     pub relation: Relation,
-    /// The columns that hold the sort keys, which the relation keeps.
-    pub keys: Vec<ColumnId>,
+    /// The columns that hold the sort keys, which the relation keeps. A key that the sort has not needed has none, since
+    /// it is cheaper to compute on the selected rows.
+    pub keys: Vec<Option<ColumnId>>,
+}
+
+pub fn limit_operator(
+    sorter: &mut Sorter<'_>,
+    evaluator: &mut Evaluator<'_>,
+    input: Relation,
+    selection: &Selection,
+    wanted: &ColumnSet,
+) -> Result<Relation, SqlError> {
+    sorter.recorder.begin(OperatorKind::Limit(describe_selection(&evaluator.names, selection)), &[&input]);
+    let selected = select_rows(sorter, evaluator, input, selection, wanted)?;
+    Ok(sorter.recorder.end(selected.relation.keeping(wanted)))
 }
 
 /// The selected rows in their order. Valid rows come first, and ties in the order of a fresh shuffle.
@@ -36,8 +49,9 @@ pub fn select_rows(
     let start = selection.offset.min(end);
     let count = end - start;
     let by_keys = order_word(evaluator, &mut input, &[], &selection.order)?;
-    let keys = by_keys.columns.clone();
-    let input = input.keeping(&wanted.iter().chain(&keys).copied().collect());
+    let is_sorted_by = |id: &ColumnId| by_keys.parts.iter().any(|part| part.column == *id);
+    let keys = Vec::from_iter(by_keys.columns.iter().map(|&id| Some(id).filter(is_sorted_by)));
+    let input = input.keeping(&wanted.iter().chain(keys.iter().flatten()).copied().collect());
     if rows <= 1 || count == 0 {
         let slice = Movement::Take(Pattern::Stride { start, step: 1, count });
         return Ok(SelectedRows { relation: input.moved(graph, slice, count), keys });

@@ -22,7 +22,7 @@ use crate::rewrite::Rule;
 
 /// The steps of planning that it takes to price one candidate.
 const STEPS_FOR_CANDIDATE: usize = 60;
-/// A key of more classes than this is not taken apart.
+/// Of a table in more classes than this, one key is sought and not all.
 const MAX_KEY_CLASSES: u32 = 6;
 /// A guess at the bits of one partial sum.
 const SUM_BITS: usize = 40;
@@ -45,6 +45,17 @@ pub enum JoinTree {
     Join(Rc<JoinTree>, Rc<JoinTree>),
     /// The result has the left side's rows, with partial aggregates over the right side.
     Reduce(Rc<JoinTree>, Rc<JoinTree>),
+}
+
+impl JoinTree {
+    /// Whether some step reduces a side.
+    pub fn reduces(&self) -> bool {
+        match self {
+            JoinTree::Table(_) => false,
+            JoinTree::Join(left, right) => left.reduces() || right.reduces(),
+            JoinTree::Reduce(..) => true,
+        }
+    }
 }
 
 /// One way to join some of the tables.
@@ -372,16 +383,20 @@ impl<'a, T: JoinInput> Estimator<'a, T> {
 
     fn keys_of(&self, table: usize) -> Vec<Mask> {
         let all = self.classes_of(1 << table);
-        let mut keys = Vec::new();
-        if all.count_ones() <= MAX_KEY_CLASSES {
-            keys.extend(proper_subsets(all));
-        }
-        keys.extend([0, all]);
-        keys.sort_by_key(|key| key.count_ones());
-        keys.retain(|&key| {
+        let is_key = |key: Mask| {
             let ids = Vec::from_iter(members(key).filter_map(|class| self.joins.classes[class].column_in(table)));
             self.joins.tables[table].is_unique(&ids, &ids)
-        });
+        };
+        let mut keys = vec![0];
+        if all.count_ones() <= MAX_KEY_CLASSES {
+            keys.extend(proper_subsets(all));
+        } else {
+            let without = |key: Mask, class: usize| Some(key & !(1 << class)).filter(|&rest| is_key(rest));
+            keys.push(members(all).fold(all, |key, class| without(key, class).unwrap_or(key)));
+        }
+        keys.push(all);
+        keys.sort_by_key(|key| key.count_ones());
+        keys.retain(|&key| is_key(key));
         keys
     }
 
