@@ -69,17 +69,32 @@ fn a_view_serves_other_queries_until_its_rows_change() {
     assert!(bytes(&mut kept, sql) < 2 * stored);
 }
 
-#[test]
-fn a_view_that_has_passed_its_bound_fails_each_time_that_it_is_read() {
-    let schema = "CREATE TABLE t (k INTEGER NOT NULL, v INTEGER NOT NULL);
-        CREATE MATERIALIZED VIEW pairs AS SELECT a.v AS x, b.v AS y FROM t a JOIN t b ON a.k = b.k";
+/// Each of 200 rows has a key in common with itself and one other.
+fn with_pairs(view: &str) -> Engine {
+    let schema =
+        format!("CREATE TABLE t (k INTEGER NOT NULL, v INTEGER NOT NULL); CREATE MATERIALIZED VIEW m AS {view}");
     let data = Vec::from_iter((0..200).map(|row| vec![Value::from(row / 2), Value::from(row)]));
-    let mut engine = engine_with(schema, &[("t", data)], options(Scheme::Rep3));
+    engine_with(&schema, &[("t", data)], options(Scheme::Rep3))
+}
+
+#[test]
+fn a_bound_holds_only_for_the_pairs_that_the_plain_view_would_form() {
+    let mut engine = with_pairs("SELECT a.v AS x, b.v AS y FROM t a JOIN t b ON a.k = b.k");
+    let mut within_five = |sql: &str| engine.run(&format!("SET max_join_rows = 5; {sql}"));
+    assert_eq!(rows(within_five("SELECT max(x * y) FROM m WHERE x < 2")), "1");
+    assert_eq!(rows(within_five("SELECT count(*) FROM m")), "400");
+    fails(within_five("SELECT max(x * y) FROM m"), ErrorKind::Refused, "max_join_rows");
+}
+
+#[test]
+fn a_view_whose_pairs_each_query_needs_is_kept_with_its_failure() {
+    let mut engine = with_pairs("SELECT a.v AS x, max(a.v * b.v) AS best FROM t a JOIN t b ON a.k = b.k GROUP BY a.v");
+    let within = |bound: usize| format!("SET max_join_rows = {bound}; SELECT sum(best) FROM m WHERE x < 3");
     for _ in 0..2 {
-        let within = |bound: usize| format!("SET max_join_rows = {bound}; SELECT max(x * y) FROM pairs WHERE x <> y");
         fails(engine.run(&within(399)), ErrorKind::Refused, "max_join_rows");
-        assert_eq!(rows(engine.run(&within(400))), (198 * 199).to_string());
+        assert_eq!(rows(engine.run(&within(400))), "7");
     }
+    assert!(engine.explain(&within(400)).unwrap()[0].text().contains("m (materialized)"));
 }
 
 #[test]
@@ -105,13 +120,10 @@ fn on_files_a_view_has_its_other_columns_read_and_is_judged_as_a_plain_one() {
 
 #[test]
 fn a_join_that_the_query_does_not_use_cannot_fail_it() {
-    let schema = "CREATE TABLE t (k INTEGER NOT NULL, v INTEGER NOT NULL);
-        CREATE MATERIALIZED VIEW y AS
-            SELECT v, (SELECT count(DISTINCT a.v + b.v) FROM t a JOIN t b ON a.k = b.k) AS n FROM t";
-    let data = Vec::from_iter((0..200).map(|row| vec![Value::from(row / 2), Value::from(row)]));
-    let mut engine = engine_with(schema, &[("t", data)], options(Scheme::Rep3));
-    assert_eq!(rows(engine.run("SET max_join_rows = 5; SELECT sum(v) FROM y")), "19900");
-    fails(engine.run("SET max_join_rows = 5; SELECT max(n) FROM y"), ErrorKind::Refused, "max_join_rows");
+    let mut engine =
+        with_pairs("SELECT v, (SELECT count(DISTINCT a.v + b.v) FROM t a JOIN t b ON a.k = b.k) AS n FROM t");
+    assert_eq!(rows(engine.run("SET max_join_rows = 5; SELECT sum(v) FROM m")), "19900");
+    fails(engine.run("SET max_join_rows = 5; SELECT max(n) FROM m"), ErrorKind::Refused, "max_join_rows");
 }
 
 #[test]

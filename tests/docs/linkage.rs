@@ -43,3 +43,23 @@ fn the_example_links_the_same_people_and_forms_no_cross_product() {
     let plan = engine.explain(&query.text).unwrap().pop().unwrap();
     assert!(plan.rules().contains(&Rule::SplitOr) && !plan.text().contains("all pairs"), "{}", plan.text());
 }
+
+#[test]
+fn as_a_materialized_view_the_example_links_once() {
+    let [schema, query] = &blocks_of(BlockKind::Linkage)[..] else { panic!("the page has a schema and a query") };
+    let (bound, links) = query.text.split_once(';').unwrap();
+    let (candidates, _) = links.split_once("SELECT DISTINCT ON").unwrap();
+    let best = "QUALIFY row_number() OVER (PARTITION BY patient ORDER BY score DESC) = 1";
+    let view = format!("{candidates} SELECT patient, member FROM candidates WHERE score >= 1.8 {best}");
+    let schema = format!("{} CREATE MATERIALIZED VIEW links AS {view}", schema.text);
+    let mut engine = Engine::new(&schema, options(Scheme::Rep3)).unwrap();
+    for table in ["patients", "insured"] {
+        engine.assume_rows(table, 5000).unwrap();
+    }
+    for sql in
+        ["SELECT count(*) FROM links", "SELECT postcode FROM links JOIN insured ON id = member WHERE patient < 'm'"]
+    {
+        let plan = engine.explain(&format!("{bound}; {sql}")).unwrap().pop().unwrap().text();
+        assert!(plan.contains("links (materialized)"), "{plan}");
+    }
+}

@@ -12,6 +12,4 @@ pub struct MaterializedView {
     pub outputs: Vec<Expr>,
     /// Uses with the same meaning give the same rows of the same tables, in whichever query they stand.
     pub meaning: [u8; 32],
-    /// Whether the policies have judged all its joins. One that they have not must not fail the query by its size.
-    pub may_overflow: bool,
 }

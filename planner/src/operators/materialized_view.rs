@@ -28,9 +28,6 @@ pub fn view_operator(
     first_fault: usize,
     columns: &[(ColumnId, usize)],
 ) -> Result<Relation, SqlError> {
-    if cx.evaluator.faults.len() > first_fault && !view.may_overflow {
-        return Err(SqlError::new(format!("the view {} has a join that the query does not use", view.name)));
-    }
     let graph = cx.graph;
     let scanned = OperatorKind::Scan { table: usize::MAX, name: format!("{} (materialized)", view.name) };
     cx.recorder.begin(scanned, &[&rows]);

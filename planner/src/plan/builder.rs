@@ -1,7 +1,7 @@
 //! Builds one plan: lowers it to gates, schedules those and explains them.
 
 use orq_catalog::{Schema, SqlError};
-use orq_circuit::{Bit, Fingerprint, Graph, Permutation};
+use orq_circuit::{Bit, Fingerprint, Graph, Permutation, Vector};
 
 use super::stage_plan::Plan;
 use crate::context::Context;
@@ -114,6 +114,11 @@ impl<'a> PlanBuilder<'a> {
         if let Some(key) = variant.only_key {
             delivery = Delivery::of_planes(key, graph.rows_of(key).unwrap_or(0));
         }
+        let mut overflows = Vec::new();
+        if self.schema.views.iter().any(|view| view.is_materialized) {
+            // They are compared only with those of a plan on the same rows, so any version will do.
+            overflows.extend(lowering.overflows.iter().map(|bit| graph.nodes().fingerprint(bit.id(), &|_| 0)));
+        }
         let names = lowering.evaluator.names;
         let views = lowering.views;
         let sorts = lowering.sorter.full_sorts;
@@ -132,7 +137,7 @@ impl<'a> PlanBuilder<'a> {
         }
 
         let explanation = Explanation::new(physical, &program, rules.fired(), context.options.network);
-        let plan = Plan { program, delivery, explanation };
+        let plan = Plan { program, delivery, explanation, overflows };
         Ok(Built { plan, table, sorts, names, round_share: variant.round_share })
     }
 

@@ -15,6 +15,8 @@ pub struct Plan {
     /// How the analyst reads what the parties send.
     pub delivery: Delivery,
     pub explanation: Explanation,
+    /// These name its tests of whether a join has passed the stated bound, if the schema has materialized views.
+    pub(crate) overflows: Vec<Fingerprint>,
 }
 
 impl Plan {

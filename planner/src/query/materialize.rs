@@ -38,33 +38,14 @@ fn pruned(query: &Query) -> Query {
     Query { plan, ..query.clone() }
 }
 
-/// Counts the steps that could form pairs. Pruning only ever takes such steps away.
-fn pairing_steps(plan: &Plan) -> usize {
-    let own = match plan {
-        Plan::Join { .. } => 1,
-        Plan::GroupJoin { aggregates, .. } => aggregates.len(),
-        Plan::Window { calls, .. } => calls.len(),
-        _ => 0,
-    };
-    own + plan.inputs().into_iter().map(pairing_steps).sum::<usize>()
-}
-
-/// Gives `None` if the query reads no view that can be kept. The policies have judged it as it is `written`, less
-/// what it does not use.
-pub(super) fn with_views(
-    schema: &Schema,
-    query: &script::Query,
-    written: &Query,
-    rules: &Rules,
-) -> Result<Option<WithViews>, SqlError> {
+/// Gives `None` if the query reads no view that can be kept.
+pub(super) fn with_views(schema: &Schema, query: &script::Query, rules: &Rules) -> Result<Option<WithViews>, SqlError> {
     let mut query = bind_variant(schema, query, &Variant { marks_materialized: true, ..Variant::default() })?;
     let mut cut = Vec::new();
     query.plan = query.plan.rewrite(&mut |plan| cut_out(plan, schema, &query.names, &mut cut));
     if cut.is_empty() {
         return Ok(None);
     }
-    let in_views: usize = cut.iter().map(|view| pairing_steps(&view.plan)).sum();
-    let may_overflow = in_views + pairing_steps(&pruned(&query).plan) == pairing_steps(&pruned(written).plan);
     let mut views = Vec::new();
     for mut view in cut {
         let meaning = meaning_of(schema, &mut view);
@@ -76,13 +57,7 @@ pub(super) fn with_views(
             rewrite(Query { plan: view.plan, outputs, selection: Selection::default(), names }, rules)?;
         query.names = names;
         let outputs = outputs.into_iter().map(|output| output.expr).collect();
-        views.push(MaterializedView {
-            name: schema.views[view.place].name.clone(),
-            plan,
-            outputs,
-            meaning,
-            may_overflow,
-        });
+        views.push(MaterializedView { name: schema.views[view.place].name.clone(), plan, outputs, meaning });
     }
     let mut query = rewrite(query, rules)?;
     let mut reads = reads_of_all(views.iter().map(|view| &view.plan).chain([&query.plan]));

@@ -102,9 +102,7 @@ impl Bound {
             let may_keep_views = has_views && verdict.noise.is_none() && is_unchanged(&self.logical, &allowed);
             let logical = rewrite(allowed, &rules)?;
             let reads = reads_of(&logical.plan);
-            let cut = || {
-                with_views(&self.schema, &self.query, &self.logical, &Rules::without(&options.disabled)).ok().flatten()
-            };
+            let cut = || with_views(&self.schema, &self.query, &Rules::without(&options.disabled)).ok().flatten();
             let tables = |reads: &[TableRead]| Vec::from_iter(reads.iter().map(|read| read.table));
             // The checks of keys and the owners that are online are found by the tables that the query reads.
             let with_views = may_keep_views.then(|| orq_meter::optional(cut)).flatten().flatten();

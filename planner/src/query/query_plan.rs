@@ -111,6 +111,24 @@ fn plan_with_views(
     orq_meter::optional(|| StageSearch { members, context, query: &cut.query, rules: &cut.rules, checks }.best())?.ok()
 }
 
+/// A whole view may pass `max_join_rows` where the part that the query asks for does not. So the plan with its views
+/// written out is given unless it makes each test of that bound which the `kept` one makes, and so fails whenever that does.
+fn plain_if_safer(
+    kept: &StagedPlan,
+    written_out: impl FnOnce() -> Result<StagedPlan, SqlError>,
+) -> Option<Result<StagedPlan, SqlError>> {
+    let overflows = |plan: &StagedPlan| -> BTreeSet<Fingerprint> {
+        plan.stages.iter().filter_map(|stage| stage.result()).flat_map(|plan| plan.overflows.clone()).collect()
+    };
+    let tested = overflows(kept);
+    if tested.is_empty() {
+        return None;
+    }
+    let plain = written_out();
+    let fails_alike = plain.as_ref().is_ok_and(|plain| tested.is_subset(&overflows(plain)));
+    (!fails_alike).then_some(plain)
+}
+
 /// Whether a plan may take a materialized view whole.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Views {
@@ -129,14 +147,20 @@ impl QueryPlan {
         let facts = QueryFacts { prepared: prepared.clone(), costs: costs.clone(), inputs: inputs.clone() };
         let mut reads = prepared.reads.clone();
         let (best, permitted) = facts.with(|members, context| {
-            if let Some(cut) = prepared.with_views.as_ref().filter(|_| views == Views::Kept)
-                && let Some(best) = plan_with_views(cut, members, context, checks)
-            {
-                reads.clone_from(&cut.reads);
-                return (Ok(best), members.permitted.take());
-            }
-            let best =
-                StageSearch { members, context, query: &prepared.logical, rules: &prepared.rules, checks }.best();
+            let written_out =
+                || StageSearch { members, context, query: &prepared.logical, rules: &prepared.rules, checks }.best();
+            let cut = prepared.with_views.as_ref().filter(|_| views == Views::Kept);
+            let kept = cut.and_then(|cut| Some((cut, plan_with_views(cut, members, context, checks)?)));
+            let best = match kept {
+                None => written_out(),
+                Some((cut, kept)) => match plain_if_safer(&kept, written_out) {
+                    Some(plain) => plain,
+                    None => {
+                        reads.clone_from(&cut.reads);
+                        Ok(kept)
+                    }
+                },
+            };
             (best, members.permitted.take())
         });
         let StagedPlan { mut progress, mut stages, mut explanation, .. } = best?;
