@@ -1,6 +1,7 @@
 //! End-to-end tests: the engine with real parties, and the binary as a user runs it.
 
 mod api;
+mod banks;
 mod command;
 mod differential;
 mod docs;

@@ -35,8 +35,8 @@ mod value;
 
 pub use budget::Budget;
 pub use context::{
-    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PartyMemory, PlanMemory, PlanningInputs,
-    Settled, StoredPart, TableParts, TableRead, TableSize, UnverifiedKey,
+    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PartLabel, PartyMemory, PlanMemory,
+    PlanningInputs, Settled, StoredPart, TableParts, TableRead, TableSize, UnverifiedKey,
 };
 pub use explain::{Explanation, Measured};
 pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};
@@ -46,8 +46,8 @@ pub use orq_meter::{CountingAllocator, Usage};
 pub use plan::Plan;
 pub use policy::Verdict;
 pub use query::{
-    Bound, Prepared, QueryPlan, check_schema, check_view_grants, plan_checks, plan_formula, plan_index, plan_key_check,
-    plan_order_check, view_definition,
+    Bound, Prepared, QueryPlan, Scans, check_schema, check_view_grants, partitions_where, plan_checks, plan_formula,
+    plan_index, plan_key_check, plan_order_check, view_definition,
 };
 pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, BlockPlan, BlockStep, BlockWork, Ending, Instruction, Pipeline, Program};

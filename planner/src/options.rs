@@ -62,6 +62,8 @@ pub struct Options {
     pub epsilon: Option<Epsilon>,
     /// In a noisy query so many rows of each person count, in place of what the owners' rules say.
     pub max_rows_per_person: Option<u32>,
+    /// A query is refused while an owner that is granted `INSERT` by name has none of the rows that it asks for.
+    pub require_all_owners: bool,
     /// The optimiser leaves these rules out.
     pub disabled: Vec<Rule>,
 }

@@ -12,6 +12,7 @@ mod faults;
 mod identity;
 mod jobs;
 mod orders;
+mod partitions;
 mod protocols;
 mod reload;
 mod reports;

@@ -4,6 +4,7 @@ mod asof;
 mod generated;
 mod grants;
 mod noise;
+mod own_rows;
 mod shorthands;
 mod staff;
 mod steps;

@@ -1,5 +1,7 @@
 //! `status`, `jobs` and `cancel`: what the parties hold and what they are working on.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use clap::Args;
 use indicatif::HumanCount;
 use orq_engine::federation::{JobId, JobInfo, PartyStatus, Status, UploadInfo};
@@ -8,7 +10,7 @@ use serde_json::json;
 use super::home::HomeArgs;
 use super::report::{ReportFormat, time};
 use crate::failure::Result;
-use crate::output::{listing, note, print, sized, tell};
+use crate::output::{counted, listing, note, print, sized, tell};
 use crate::progress::ClientProgress;
 
 #[derive(Args)]
@@ -54,7 +56,7 @@ fn describe(status: &Status) -> String {
     let mut text =
         listing(["party", "state", "jobs", "memory limit", "permutations"], status.parties.iter().map(party_row));
     if status.failure.is_none() {
-        text += &listing(["table", "owner", "rows", "uploaded (UTC)"], status.uploads.iter().map(upload_row));
+        text += &listing(["table", "owner", "rows", "uploaded (UTC)"], upload_rows(&status.uploads));
     }
     text
 }
@@ -74,6 +76,26 @@ fn party_row(party: &PartyStatus) -> [String; 5] {
         workers => format!("{} at each of {workers} workers", sized(holdings.memory_limit)),
     };
     [name, state, holdings.jobs.to_string(), memory_limit, permutations]
+}
+
+/// Gives each upload a line, but all partitions of one owner in a table only one, which has the time of the last.
+fn upload_rows(uploads: &[UploadInfo]) -> Vec<[String; 4]> {
+    let mut lines = Vec::new();
+    let mut partitioned: BTreeMap<_, Vec<&UploadInfo>> = BTreeMap::new();
+    for upload in uploads {
+        match upload.partition {
+            Some(_) => partitioned.entry((&upload.table, &upload.owner)).or_default().push(upload),
+            None => lines.push(upload_row(upload)),
+        }
+    }
+    for parts in partitioned.values() {
+        let rows = parts.iter().map(|part| part.rows).sum();
+        let padded = parts.iter().any(|part| part.padded);
+        let partitions = BTreeSet::from_iter(parts.iter().map(|part| &part.partition)).len();
+        let [table, owner, rows, time] = upload_row(&UploadInfo { rows, padded, ..parts[parts.len() - 1].clone() });
+        lines.push([table, owner, format!("{rows} in {}", counted(partitions, "partition")), time]);
+    }
+    lines
 }
 
 fn upload_row(upload: &UploadInfo) -> [String; 4] {

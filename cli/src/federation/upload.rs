@@ -25,7 +25,10 @@ pub struct UploadArgs {
     /// Add these rows to this owner's earlier ones
     #[arg(long)]
     append: bool,
-    /// Fill up to this many rows with dummies [default: outside a trial, to at least 256 and then by at most 7%]
+    /// Replace this owner's rows in the partitions that the file has rows in, and keep the other partitions
+    #[arg(long, conflicts_with_all = ["replace", "append"])]
+    replace_partitions: bool,
+    /// Fill each part up to this many rows with dummies [default: outside a trial, to at least 256 and then by at most 7%]
     #[arg(long, value_name = "ROWS", value_parser = row_count)]
     pad: Option<usize>,
     /// Add no dummies, so that the true count becomes public
@@ -52,7 +55,8 @@ pub fn upload(args: UploadArgs) -> Result {
     let federation = client.home().federation();
     let position = federation.table(&args.table)?;
     let table = &federation.schema().tables[position];
-    let mode = chosen_mode(args.replace, args.append).unwrap_or(UploadMode::First);
+    let otherwise = if args.replace_partitions { UploadMode::ReplacePartitions } else { UploadMode::First };
+    let mode = chosen_mode(args.replace, args.append).unwrap_or(otherwise);
     let padding = Padding::of(args.pad, args.no_pad)?;
     let (sent, rows) = progress.after(client.upload_file(position, &args.file, &args.read.options(), mode, padding))?;
     let sent = counted(sent, "row");
@@ -67,11 +71,18 @@ pub struct WithdrawArgs {
     table: String,
     #[command(flatten)]
     home: HomeArgs,
+    /// Delete only the partitions that meet this condition on the partition column, such as "day < DATE '2026-01-01'"
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    condition: Option<String>,
 }
 
 pub fn withdraw(args: WithdrawArgs) -> Result {
     let mut client = args.home.client()?;
-    let rows = ClientProgress::watching(&mut client).after(client.withdraw(&args.table))?;
+    let progress = ClientProgress::watching(&mut client);
+    let rows = progress.after(match &args.condition {
+        Some(condition) => client.withdraw_where(&args.table, condition),
+        None => client.withdraw(&args.table),
+    })?;
     tell(format!("withdrew {} from {}", counted(rows, "row"), args.table));
     Ok(())
 }

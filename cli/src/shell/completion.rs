@@ -11,7 +11,7 @@ const KEYWORDS: &str = "\
     \\d \\format \\i \\q \\timing ALL ANALYZE AND AVG BETWEEN BY CASE CAST COALESCE COUNT DESC DISTINCT ELSE END \
     EXCEPT EXISTS EXPLAIN EXTRACT FILTER FROM FULL GROUP HAVING INTERSECT INTERVAL JOIN LEFT LIKE LIMIT MAX MIN NOT \
     NULL OFFSET ORDER OVER PARTITION RIGHT SELECT SET SUM THEN UNION USING WHEN WHERE WITH epsilon max_join_rows \
-    max_rows_per_person";
+    max_rows_per_person require_all_owners";
 
 /// All the words that completion can offer.
 pub struct Completions(BTreeSet<String>);

@@ -106,6 +106,15 @@ impl ColumnData {
         self.nulls.extend_from_slice(&other.nulls);
     }
 
+    /// Copies these rows.
+    pub(crate) fn picked(&self, rows: &[usize]) -> ColumnData {
+        let mut picked = Self::new(&self.column);
+        for &row in rows {
+            picked.push_padded(self.code_bytes(row), self.nulls[row]);
+        }
+        picked
+    }
+
     /// Appends dummies up to `rows` rows. Their codes are zero, and they are not NULL.
     pub fn pad(&mut self, rows: usize) {
         self.nulls.resize(rows.max(self.rows()), false);

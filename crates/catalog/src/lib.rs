@@ -13,6 +13,7 @@ mod decimal;
 mod error;
 mod limits;
 mod order;
+mod partition;
 mod schema;
 mod spelling;
 mod sql;
@@ -32,9 +33,10 @@ pub use limits::{
     MAX_CHAIN, MAX_COLUMNS, MAX_NESTED_TOKENS, MAX_NESTING, MAX_PRECISION, MAX_SQL_BYTES, MAX_TEXT_BYTES,
 };
 pub use order::{MAX_ORDER_BITS, OrderForm, RowOrder};
-pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, Schema, Table, View};
+pub use partition::Partition;
+pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, OWNER, Schema, Table, View};
 pub use spelling::closest;
-pub use sql::{normalize, parse_located, parse_sql, with_deep_stack};
+pub use sql::{normalize, parse_expression, parse_located, parse_sql, with_deep_stack};
 pub use table_data::{DataError, Origin, RepeatedKey, TableData};
 pub use tokenizer::tokenizer;
 pub use types::{DOUBLE_SCALE, SqlType};

@@ -65,7 +65,9 @@ impl RowOrder {
 
     /// Whether a part of so many rows can have this order. One that another member names is tested before it is used.
     pub fn fits(&self, table: &Table, rows: usize) -> bool {
-        let has_planes = |&place: &usize| table.columns.get(place).is_some_and(|column| column.encoding.width() > 0);
+        let has_planes = |&place: &usize| {
+            !table.is_owner(place) && table.columns.get(place).is_some_and(|column| column.encoding.width() > 0)
+        };
         if self.columns.is_empty() || !self.columns.iter().all(has_planes) || self.bits(table) > MAX_ORDER_BITS {
             return false;
         }
@@ -154,7 +156,8 @@ impl Schema {
         }
         let mut distinct = Vec::new();
         for columns in all {
-            if !distinct.contains(&columns) {
+            let columns = table.within_owner(&columns);
+            if !columns.is_empty() && !distinct.contains(&columns) {
                 distinct.push(columns);
             }
         }
@@ -165,7 +168,7 @@ impl Schema {
 /// The bits that an owner sends for one row, under replicated sharing among three.
 fn row_traffic(table: &Table) -> u128 {
     let mut bits = 0;
-    for column in &table.columns {
+    for (_, column) in table.columns.iter().enumerate().filter(|(place, _)| !table.is_owner(*place)) {
         let number = if column.has_arithmetic_form() { u128::BITS as usize } else { 0 };
         bits += column.encoding.width() + usize::from(column.nullable) + number;
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use orq_error::ErrorCode;
-use sqlparser::ast::{Ident, Statement};
+use sqlparser::ast::{Expr, Ident, SelectItem, Statement};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
@@ -42,13 +42,36 @@ pub fn parse_sql(sql: &str) -> Result<Vec<Statement>, SqlError> {
 
 /// Parses statements, and returns each with the span of its first word.
 pub fn parse_located(sql: &str) -> Result<Vec<(Statement, Span)>, SqlError> {
+    let tokens = checked_tokens(sql)?;
+    with_deep_stack(|| parse_statements(tokens))
+}
+
+/// Parses one expression, with nothing after it.
+pub fn parse_expression(sql: &str) -> Result<Expr, SqlError> {
+    let mut tokens = checked_tokens(sql)?;
+    // The limits on a tree are those on a statement. The brackets keep any clause from following.
+    tokens.splice(0..0, [Token::make_keyword("SELECT"), Token::LParen].map(TokenWithSpan::wrap));
+    tokens.push(TokenWithSpan::wrap(Token::RParen));
+    with_deep_stack(|| {
+        if let [(Statement::Query(query), _)] = &parse_statements(tokens)?[..]
+            && let Some(select) = query.body.as_select()
+            && let [SelectItem::UnnamedExpr(expr @ Expr::Nested(_))] = &select.projection[..]
+            && query.to_string() == format!("SELECT {expr}")
+        {
+            return Ok(expr.clone());
+        }
+        Err(SqlError::new("syntax error: expected one expression").code(ErrorCode::Syntax))
+    })
+}
+
+fn checked_tokens(sql: &str) -> Result<Vec<TokenWithSpan>, SqlError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(SqlError::limit(format!("{} bytes of SQL are past the limit of {MAX_SQL_BYTES}", sql.len())));
     }
     let tokens = mark_asof_joins(move_null_treatments(spell_out_isnull(tokenize(sql)?)));
     limits::check_tokens(&tokens)?;
     orq_meter::hold(limits::parsing_bytes(&tokens));
-    with_deep_stack(|| parse_statements(tokens))
+    Ok(tokens)
 }
 
 fn parse_statements(tokens: Vec<TokenWithSpan>) -> Result<Vec<(Statement, Span)>, SqlError> {

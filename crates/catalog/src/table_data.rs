@@ -1,5 +1,6 @@
 //! One owner's part of a table, and the check of its keys.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use orq_error::excerpt;
@@ -100,11 +101,15 @@ impl TableData {
         Self { rows: 0, columns, origin: Origin::new(format!("table {}", table.name), "row") }
     }
 
-    /// Checks each value, then the keys. The table's `checks` are left to the engine.
+    /// Checks each value, then the keys. A row may leave the owner's column out. The table's `checks` are left to the engine.
     pub fn from_rows<R: AsRef<[Value]>>(table: &Table, rows: impl IntoIterator<Item = R>) -> Result<Self, DataError> {
         let mut data = Self::empty(table);
         for row in rows {
-            data.push_row(row.as_ref())?;
+            let mut row = Cow::Borrowed(row.as_ref());
+            if let Some(place) = table.owner_column.filter(|_| row.len() + 1 == table.columns.len()) {
+                row.to_mut().insert(place, table.known_owner().unwrap_or_default().into());
+            }
+            data.push_row(table, &row)?;
         }
         match data.repeated_keys(table).first() {
             Some(repeat) => Err(DataError(format!("{}: {}", data.place(repeat.row), data.describe(table, repeat)))),
@@ -113,19 +118,30 @@ impl TableData {
     }
 
     /// Appends a row to a part that holds all its columns.
-    fn push_row(&mut self, values: &[Value]) -> Result<(), DataError> {
+    fn push_row(&mut self, table: &Table, values: &[Value]) -> Result<(), DataError> {
         let wanted = self.columns.len();
         if values.len() != wanted {
             return Err(DataError(format!("{}: {} values for {wanted} columns", self.place(self.rows), values.len())));
         }
-        for (column, value) in self.columns.iter_mut().flatten().zip(values) {
+        for (place, (column, value)) in self.columns.iter_mut().flatten().zip(values).enumerate() {
             if let Err(misfit) = column.push_value(value) {
                 let name = column.column().name.clone();
-                return Err(DataError(format!("{}, column {name}: {misfit}", self.place(self.rows))));
+                let why = table.explain_misfit(place, misfit);
+                return Err(DataError(format!("{}, column {name}: {why}", self.place(self.rows))));
             }
         }
         self.rows += 1;
         Ok(())
+    }
+
+    /// Copies these rows.
+    pub(crate) fn picked(&self, rows: &[usize]) -> TableData {
+        let mut origin = Origin::new(&self.origin.source, self.origin.unit);
+        for (position, &row) in rows.iter().enumerate() {
+            origin.record(position, self.origin.line(row));
+        }
+        let columns = self.columns.iter().map(|column| Some(column.as_ref()?.picked(rows))).collect();
+        TableData { rows: rows.len(), columns, origin }
     }
 
     /// Says where a row came from, such as "pay.csv, line 3".
@@ -137,6 +153,7 @@ impl TableData {
     pub fn repeated_keys(&self, table: &Table) -> Vec<RepeatedKey> {
         let mut repeats = Vec::new();
         for (key, positions) in table.keys.iter().enumerate() {
+            let positions = table.within_owner(positions);
             let held: Option<Vec<_>> = positions.iter().map(|position| self.columns[*position].as_ref()).collect();
             if let Some(columns) = held {
                 find_repeats(&columns, self.rows, key, &mut repeats);
@@ -150,7 +167,7 @@ impl TableData {
     pub fn describe(&self, table: &Table, repeat: &RepeatedKey) -> String {
         let mut names = Vec::new();
         let mut values = Vec::new();
-        for &position in &table.keys[repeat.key] {
+        for position in table.within_owner(&table.keys[repeat.key]) {
             if let Some(data) = &self.columns[position] {
                 names.push(data.column().name.as_str());
                 values.push(excerpt(&data.value(repeat.row).to_string()));
@@ -158,6 +175,9 @@ impl TableData {
         }
         let unit = self.origin.unit;
         let line = self.origin.line(repeat.first_row);
+        if names.is_empty() {
+            return format!("the owner is a key, so it may have only one row, and it has one on {unit} {line}");
+        }
         format!("the key ({}) = ({}) must be unique, but is also on {unit} {line}", names.join(", "), values.join(", "))
     }
 }

@@ -41,6 +41,7 @@ pub(crate) fn gather(
         rows += 1;
         for ((column, output), &cell) in columns.iter_mut().zip(outputs).zip(row) {
             if let Err(why) = push(column, cell, output.format) {
+                let why = table.explain_misfit(output.position, why);
                 let error = invalid(format!("{origin}, row {rows}, column {}: {why}", column.column().name));
                 refused_value = Some(error.clone());
                 return Err(error);

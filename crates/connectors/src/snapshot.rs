@@ -95,8 +95,14 @@ impl Snapshot {
         let relation = connection.describe(name)?;
         let constrained = table.keys.iter().chain(table.checks.iter().map(|check| &check.columns)).flatten();
         let mut stored = BTreeMap::new();
-        for &column in columns.iter().chain(constrained) {
+        for &column in columns.iter().chain(constrained).filter(|&&column| !table.is_owner(column)) {
             stored.insert(column, find_column(&relation.columns, &table.columns[column].name)?.clone());
+        }
+        // The database need not have the owner's column. One that it has is checked like any other.
+        if let Some(column) = table.owner_column
+            && let Ok(found) = find_column(&relation.columns, &table.columns[column].name)
+        {
+            stored.insert(column, found.clone());
         }
         let mut snapshot = Snapshot {
             origin: origin.to_owned(),
@@ -195,6 +201,10 @@ impl Snapshot {
     /// Whether the database finds no key repeated.
     fn keys_are_unique(&mut self, columns: &BTreeMap<usize, CanonicalColumn>) -> Result<bool> {
         for key in self.table.keys.clone() {
+            let key = self.table.within_owner(&key);
+            if key.is_empty() {
+                return Ok(false);
+            }
             let values = Vec::from_iter(key.iter().map(|position| columns[position].value.as_str()));
             let present = Vec::from_iter(values.iter().map(|value| format!("{value} IS NOT NULL"))).join(" AND ");
             let repeats = format!(

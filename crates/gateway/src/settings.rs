@@ -55,6 +55,7 @@ const KNOWN: &[Definition] = &[
     unreported(Setting::MAX_JOIN_ROWS, DEFAULT, Rule::OfEngine),
     unreported(Setting::EPSILON, DEFAULT, Rule::OfEngine),
     unreported(Setting::MAX_ROWS_PER_PERSON, DEFAULT, Rule::OfEngine),
+    unreported(Setting::REQUIRE_ALL_OWNERS, DEFAULT, Rule::OfEngine),
     unreported(
         STATEMENT_TIMEOUT,
         "0",
@@ -181,7 +182,7 @@ impl Settings {
         let mut sql = "RESET ALL;".to_owned();
         for name in Setting::NAMES {
             if let Some(value) = self.0.get(name).filter(|value| *value != DEFAULT) {
-                // The value has been checked to be a number, perhaps in quotes.
+                // The value has been checked to be a number or a word, perhaps in quotes.
                 sql += &format!(" SET {name} = '{}';", value.trim_matches('\''));
             }
         }

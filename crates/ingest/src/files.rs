@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use orq_catalog::Table;
 
 use crate::error::{FileLocation, IngestError};
 use crate::formats::FileReader;
 use crate::layout::{Layout, WantedColumns};
 use crate::options::ReadOptions;
-use crate::parts::{DataFile, data_files};
+use crate::parts::{DataFile, PartitionColumn, data_files};
 use crate::recipe::Recipe;
+
+/// This stands for an owner whose name is not known, and fits any text.
+const SOME_OWNER: &str = "?";
 
 /// One owner's files of a table, with the recipe by which they are read.
 pub(crate) struct OwnerFiles<'a> {
@@ -41,6 +45,16 @@ impl<'a> OwnerFiles<'a> {
             is_folder: false,
             totals: vec![BTreeSet::new()],
             in_memory: Some(bytes.into()),
+        }
+    }
+
+    /// Fills in the column that names the owner, for each file that lacks it.
+    pub fn fill_in_owner(&mut self, table: &Table) {
+        let Some(place) = table.owner_column else { return };
+        let name = &table.columns[place].name;
+        let value = Some(table.known_owner().unwrap_or(SOME_OWNER).to_owned());
+        for file in &mut self.list {
+            file.partition_columns.push(PartitionColumn { name: name.clone(), value: value.clone() });
         }
     }
 

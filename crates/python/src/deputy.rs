@@ -19,8 +19,8 @@ pub struct Checker {
 #[pymethods]
 impl Checker {
     #[new]
-    fn new(schema: &str, text_bytes: u32, table: usize) -> Result<Checker> {
-        let schema = Schema::parse(schema, text_bytes).map_err(Failure::invalid)?;
+    fn new(schema: &str, text_bytes: u32, table: usize, owner: &str) -> Result<Checker> {
+        let schema = Schema::parse(schema, text_bytes).map_err(Failure::invalid)?.of_owner(owner).into_owned();
         if table >= schema.tables.len() {
             return Err(Failure::invalid("the schema has no such table"));
         }

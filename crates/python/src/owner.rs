@@ -50,16 +50,32 @@ impl Owner {
     }
 
     /// Returns the arguments of a `Checker` of the table.
-    fn definition(&self, table: &str) -> Result<(String, u32, usize)> {
+    fn definition(&self, table: &str) -> Result<(String, u32, usize, String)> {
         let federation = self.client.home().federation();
-        Ok((federation.schema_sql().into(), federation.schema().text_bytes, federation.table(table)?))
+        Ok((
+            federation.schema_sql().into(),
+            federation.schema().text_bytes,
+            federation.table(table)?,
+            self.client.home().member().name.clone(),
+        ))
     }
 
-    /// Returns the names of the table's columns, and about how many bytes a party gets for a row.
-    fn layout(&self, table: &str) -> Result<(Vec<String>, usize)> {
+    /// Returns the names of the columns to take from a frame that has these, and about how many bytes a party gets for
+    /// a row. The frame need not have the column that names the owner.
+    fn layout(&self, table: &str, present: Vec<String>) -> Result<(Vec<String>, usize)> {
         let federation = self.client.home().federation();
-        let columns = &federation.schema().tables[federation.table(table)?].columns;
-        Ok((columns.iter().map(|column| column.name.clone()).collect(), columns.iter().map(share_bytes).sum()))
+        let table = &federation.schema().tables[federation.table(table)?];
+        let mut names = Vec::new();
+        let mut bytes = 0;
+        for (place, column) in table.columns.iter().enumerate() {
+            if !table.is_owner(place) {
+                bytes += share_bytes(column);
+            } else if present.iter().all(|name| name.to_lowercase() != column.name.to_lowercase()) {
+                continue;
+            }
+            names.push(column.name.clone());
+        }
+        Ok((names, bytes))
     }
 
     /// Fails unless all parties are up, and agree.

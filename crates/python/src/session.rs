@@ -185,14 +185,20 @@ impl Session {
         no_pad: bool,
     ) -> Result<usize> {
         let mut options = UploadOptions::default();
-        options.mode = upload_mode::parse(mode, UploadMode::Replace, UploadMode::Append)?.unwrap_or_default();
+        options.mode = match mode {
+            Some("replace_partitions") => UploadMode::ReplacePartitions,
+            _ => upload_mode::parse(mode, UploadMode::Replace, UploadMode::Append)?.unwrap_or_default(),
+        };
         options.pad = pad;
         options.no_pad = no_pad;
         self.with(py, |inner| inner.client()?.upload(table, data.rows(), options))
     }
 
-    fn withdraw(&self, py: Python<'_>, table: &str) -> Result<usize> {
-        self.with(py, |inner| inner.client()?.withdraw(table))
+    fn withdraw(&self, py: Python<'_>, table: &str, condition: Option<&str>) -> Result<usize> {
+        self.with(py, |inner| match condition {
+            Some(condition) => inner.client()?.withdraw_where(table, condition),
+            None => inner.client()?.withdraw(table),
+        })
     }
 
     fn propose(

@@ -84,7 +84,7 @@ def test_a_failed_upload_leaves_nothing_and_keeps_the_old_rows(trial, eventually
 
 
 def test_a_checker_names_no_row_of_its_batch():
-    checker = _native.Checker("CREATE TABLE t (id INT PRIMARY KEY, cost SMALLINT, CHECK (id <= cost))", 64, 0)
+    checker = _native.Checker("CREATE TABLE t (id INT PRIMARY KEY, cost SMALLINT, CHECK (id <= cost))", 64, 0, "north")
     for columns, message in [
         ({"id": [1, 1], "cost": [5, 5]}, r"the key \(id\) = \(1\) must be unique, but is in several rows$"),
         ({"id": [1, 2], "cost": [5, 40_000]}, "column cost: .*outside the range"),

@@ -55,6 +55,8 @@ pub enum UploadMode {
     Replace,
     /// They stay.
     Append,
+    /// The new rows take their place in the partitions that they have values in, and the other partitions stay.
+    ReplacePartitions,
 }
 
 /// How a federation stands.
@@ -163,6 +165,7 @@ impl Client {
             UploadMode::First => federation::UploadMode::First,
             UploadMode::Replace => federation::UploadMode::Replace,
             UploadMode::Append => federation::UploadMode::Append,
+            UploadMode::ReplacePartitions => federation::UploadMode::ReplacePartitions,
         };
         self.request(|client| {
             let table = client.inner.home().federation().table(table)?;
@@ -173,7 +176,7 @@ impl Client {
                 let (_, rows) = client.inner.upload_file(table, path, &client.read, mode, padding)?;
                 return Ok(rows);
             }
-            let data = rows.read(client.schema(), table, &client.read, &client.listener)?;
+            let data = rows.read(client.schema(), table, client.inner.home().name(), &client.read, &client.listener)?;
             client.inner.upload(table, &data, mode, padding)
         })
     }
@@ -181,6 +184,12 @@ impl Client {
     /// Deletes this owner's rows from the table at all parties. Gives their number, with dummies.
     pub fn withdraw(&mut self, table: &str) -> Result<usize> {
         self.request(|client| client.inner.withdraw(table))
+    }
+
+    /// Deletes this owner's partitions of the table whose values meet a condition in SQL, such as
+    /// `day < DATE '2026-01-01'`. Gives the number of their rows, with dummies.
+    pub fn withdraw_where(&mut self, table: &str, condition: &str) -> Result<usize> {
+        self.request(|client| client.inner.withdraw_where(table, condition))
     }
 
     /// Has the parties settle any interrupted change, and compare their tables.

@@ -57,6 +57,8 @@ pub struct TableColumn {
     pub ty: SqlType,
     /// Whether it may hold NULL. A view's columns all may.
     pub is_nullable: bool,
+    /// Whether it is `GENERATED ALWAYS AS (CURRENT_USER)`, and so names each row's owner.
+    pub names_owner: bool,
 }
 
 pub(crate) fn statements(
@@ -96,8 +98,14 @@ pub(crate) fn tables(schema: &Schema) -> Vec<Table> {
     let mut tables = Vec::new();
     for table in &schema.tables {
         let mut columns = Vec::new();
-        for column in &table.columns {
-            columns.push(TableColumn { name: column.name.clone(), ty: column.ty, is_nullable: column.nullable });
+        for (place, column) in table.columns.iter().enumerate() {
+            let names_owner = table.is_owner(place);
+            columns.push(TableColumn {
+                name: column.name.clone(),
+                ty: column.ty,
+                is_nullable: column.nullable,
+                names_owner,
+            });
         }
         tables.push(Table { name: table.name.clone(), is_view: false, columns, keys: table.keys.clone() });
     }
@@ -107,7 +115,7 @@ pub(crate) fn tables(schema: &Schema) -> Vec<Table> {
         let described = statements(schema, &Functions::default(), &sql, &[]).unwrap_or_default();
         let mut columns = Vec::new();
         for column in described.into_iter().flat_map(|description| description.columns) {
-            columns.push(TableColumn { name: column.name, ty: column.ty, is_nullable: true });
+            columns.push(TableColumn { name: column.name, ty: column.ty, is_nullable: true, names_owner: false });
         }
         tables.push(Table { name: view.name.clone(), is_view: true, columns, keys: Vec::new() });
     }

@@ -1,13 +1,14 @@
 //! All members of a trial in one process.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
 use orq_catalog::{Schema, SqlType, TableData, Value};
-use orq_error::{Error, ErrorKind, Result, lock};
-use orq_ingest::Report;
+use orq_error::{Error, ErrorKind, Result, excerpt, lock};
+use orq_ingest::{ColumnSummary, Report};
 use orq_mpc::Observer;
 use orq_net::Mesh;
 use orq_planner::{Explanation, Functions, Prepared, QueryPlan, TableRead};
@@ -100,7 +101,7 @@ impl Engine {
     /// Sets an owner's part of a table, in place of any earlier one. The rows are checked against the schema.
     pub fn add(&mut self, table: &str, owner: &str, rows: Rows<'_>) -> Result<()> {
         let table = find_table(self.schema(), table)?;
-        let data = rows.read(self.schema(), table, &self.owners.options, &self.listener)?;
+        let data = rows.read(self.schema(), table, owner, &self.owners.options, &self.listener)?;
         self.owners.give(table, owner, data);
         Ok(())
     }
@@ -141,8 +142,24 @@ impl Engine {
     /// Lists the faults of a file as a part of `table`, and sends nothing.
     #[doc(hidden)]
     pub fn validate(&self, table: &str, path: impl AsRef<Path>) -> Result<(Report, Vec<String>)> {
-        let schema = self.schema();
-        let table = find_table(schema, table)?;
+        self.validate_for(table, None, path)
+    }
+
+    /// Does the same for a file whose `owner` may be known.
+    #[doc(hidden)]
+    pub fn validate_for(
+        &self,
+        table: &str,
+        owner: Option<&str>,
+        path: impl AsRef<Path>,
+    ) -> Result<(Report, Vec<String>)> {
+        let table = find_table(self.schema(), table)?;
+        let mut schema = Cow::Borrowed(self.schema());
+        if let Some(owner) = owner {
+            schema.tables[table].check_owner_name(owner)?;
+            schema = self.schema().of_owner(owner);
+        }
+        let schema = &*schema;
         if orq_connectors::is_source(path.as_ref()) {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
             let rows = Holding::open(path.as_ref(), schema, &read, &self.owners.options, true)?.0.count();
@@ -151,10 +168,18 @@ impl Engine {
                 Report { rows, faults: Vec::new(), unlisted_faults: 0, notes: Vec::new(), columns: Vec::new(), data };
             return Ok((report, Vec::new()));
         }
-        let report =
+        let mut report =
             orq_ingest::validate(path.as_ref(), &schema.tables[table], &self.owners.options, evaluate_formula)?;
         let failures = failed_checks(schema, table, &report.data, usize::MAX)?;
-        Ok((report, failures.into_iter().map(|(_, message)| message).collect()))
+        let mut faults = Vec::from_iter(failures.into_iter().map(|(_, message)| message));
+        if let Some(place) = schema.tables[table].owner_column {
+            let ColumnSummary { name, least, greatest, .. } = report.columns.remove(place);
+            if least != greatest {
+                let names = format!("'{}' and '{}'", excerpt(&least.to_string()), excerpt(&greatest.to_string()));
+                faults.push(format!("column {name} names each row's owner, and one file cannot have both {names}"));
+            }
+        }
+        Ok((report, faults))
     }
 
     #[doc(hidden)]
@@ -179,7 +204,7 @@ impl Engine {
 
     fn plan(&self, ledger: &Ledger, task: &Task, prepared: &Arc<Prepared>) -> Result<Arc<QueryPlan>> {
         let memory = self.limits.for_plans(self.limits_of(0).memory);
-        task.plan(prepared, ledger.inputs(&self.membership, prepared, memory))
+        task.plan(prepared, ledger.inputs(&self.membership, prepared, memory)?)
     }
 
     /// Reports what is opened to one party.
@@ -198,6 +223,7 @@ impl Engine {
             schema: &membership.schema,
             functions: &self.functions,
             budget: &budget,
+            analyst: ANALYST,
             time: units::now(),
         };
         let script = parse_script(sql, goal, context, &self.options)?;

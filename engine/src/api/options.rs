@@ -81,6 +81,7 @@ impl Options {
             max_join_rows: None,
             epsilon: None,
             max_rows_per_person: None,
+            require_all_owners: false,
         }
     }
 

@@ -177,9 +177,12 @@ impl Owners {
             }
         }
         let space = SpoolSpace::new(limits.store_bytes(), &limits.temp_dir, &self.options);
-        let open = |path: &Path, read: &TableRead| match stay_online {
-            true => Holding::open(path, &self.schema, read, &self.options, true),
-            false => Holding::open_to_share(path, &self.schema, read, &self.options, &space, Ok),
+        let open = |file: &OwnerFile, read: &TableRead| {
+            let schema = &self.schema.of_owner(&file.owner);
+            match stay_online {
+                true => Holding::open(&file.path, schema, read, &self.options, true),
+                false => Holding::open_to_share(&file.path, schema, read, &self.options, &space, Ok),
+            }
         };
         for batch in files.chunks(thread::available_parallelism().map_or(1, usize::from)) {
             let opened = thread::scope(|scope| {
@@ -189,7 +192,7 @@ impl Owners {
                         table: self.schema.tables[read.table].name.clone(),
                         path: file.path.clone(),
                     });
-                    threads.push(scope.spawn(move || open(&file.path, read)));
+                    threads.push(scope.spawn(move || open(file, read)));
                 }
                 Vec::from_iter(threads.into_iter().map(|thread| thread.join()))
             });

@@ -15,7 +15,7 @@ use crate::owner::Holding;
 /// An owner's part of a table. A value that does not fit the schema is refused with its place, and nothing is sent.
 #[non_exhaustive]
 pub enum Rows<'a> {
-    /// Each row has the table's columns, in the schema's order.
+    /// Each row has the table's columns, in the schema's order. It may leave out the one that names the owner.
     Values(&'a [Vec<Value>]),
     /// A file of any kind that the command line reads. Columns are matched by name.
     File(&'a Path),
@@ -29,9 +29,12 @@ impl Rows<'_> {
         self,
         schema: &Schema,
         table: usize,
+        owner: &str,
         options: &ReadOptions,
         listener: &Listener,
     ) -> Result<Arc<TableData>> {
+        schema.tables[table].check_owner_name(owner)?;
+        let schema = &*schema.of_owner(owner);
         let definition = &schema.tables[table];
         let checked = |data: TableData| match failed_checks(schema, table, &data, 1)?.pop() {
             Some((_, message)) => Err(Error::new(ErrorKind::Invalid, message)),

@@ -24,7 +24,18 @@ pub fn with_context<T>(
 ) -> T {
     let Costs { model, start, .. } = costs_of(scheme);
     let budget = &Budget::default();
-    plan(&Context { model: &*model, start: &start, options, budget, memory, tables, parts: &[], parties: &[], stored })
+    plan(&Context {
+        model: &*model,
+        start: &start,
+        options,
+        budget,
+        memory,
+        tables,
+        parts: &[],
+        labels: &[],
+        parties: &[],
+        stored,
+    })
 }
 
 /// Calls `plan` with the context of a plan that one member runs alone, on tables of these sizes.

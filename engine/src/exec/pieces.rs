@@ -26,13 +26,13 @@ pub enum Piece {
     Numbers(usize),
 }
 
-/// Lists the pieces of these columns, in the order in which they are sent.
+/// Lists the pieces of these columns, in the order in which they are sent. The owner's column has none.
 pub fn pieces(table: &Table, columns: impl IntoIterator<Item = usize>, padded: bool) -> Vec<Piece> {
     let mut pieces = Vec::new();
     if padded {
         pieces.push(Piece::Valid);
     }
-    for place in columns {
+    for place in columns.into_iter().filter(|&place| !table.is_owner(place)) {
         let column = &table.columns[place];
         pieces.push(Piece::Codes(place));
         if column.nullable {

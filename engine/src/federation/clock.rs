@@ -43,7 +43,7 @@ mod tests {
         let schema = Arc::new(Schema::parse(schema, 8).unwrap());
         let is_accepted = |sql: &str, time: u64| {
             let request = QueryRequest::new(sql, 0, &Options::default(), time);
-            check_time(&request.task(Scheme::Rep3, &schema, &Budget::default(), true).unwrap(), AGREED).is_ok()
+            check_time(&request.task(Scheme::Rep3, &schema, &Budget::default(), "study", true).unwrap(), AGREED).is_ok()
         };
         for sql in ["SELECT now()", "SELECT count(*) FROM past", "SELECT 1 FROM t WHERE now() > '2020-01-01'"] {
             let times = [0, AGREED - 3601, AGREED - 3600, AGREED + 300, AGREED + 301, u64::MAX];

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_catalog::{RowOrder, Schema, Table};
+use orq_catalog::{Partition, RowOrder, Schema, Table};
 use orq_circuit::Fingerprint;
 use orq_cost::Network;
 use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PartyMemory, PlanMemory, PlanningInputs, QueryPlan, Script, Settled, Statement,
-    StoredPart, TableParts, TableSize, UnverifiedKey, spelled_bytes,
+    Budget, Context, Options, PartLabel, PartyMemory, PlanMemory, PlanningInputs, QueryPlan, Script, Settled,
+    Statement, StoredPart, TableParts, TableSize, UnverifiedKey, spelled_bytes,
 };
 use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,8 @@ pub struct QueryRequest {
     epsilon: Option<Epsilon>,
     #[serde(default)]
     max_rows_per_person: Option<u32>,
+    #[serde(default)]
+    require_all_owners: bool,
     /// This is what `now()` gives, in seconds since 1970.
     #[serde(default)]
     pub time: u64,
@@ -56,6 +58,7 @@ impl QueryRequest {
             max_join_rows: options.max_join_rows,
             epsilon: options.epsilon,
             max_rows_per_person: options.max_rows_per_person,
+            require_all_owners: options.require_all_owners,
             time,
             invocation: None,
         }
@@ -89,11 +92,19 @@ impl QueryRequest {
             max_join_rows: self.max_join_rows.map(|rows| rows.min(orq_cost::MAX_ROWS)),
             epsilon: self.epsilon.map(|epsilon| epsilon.max(Epsilon(1))),
             max_rows_per_person: self.max_rows_per_person.map(|rows| rows.clamp(1, MAX_ROWS_PER_PERSON)),
+            require_all_owners: self.require_all_owners,
         })
     }
 
-    /// Binds the query. Unless it `runs`, it is only explained.
-    pub fn task(&self, scheme: Scheme, schema: &Arc<Schema>, budget: &Budget, runs: bool) -> Result<Task> {
+    /// Binds the query as `analyst` asks it. Unless it `runs`, it is only explained.
+    pub fn task(
+        &self,
+        scheme: Scheme,
+        schema: &Arc<Schema>,
+        budget: &Budget,
+        analyst: &str,
+        runs: bool,
+    ) -> Result<Task> {
         let options = self.options()?;
         let script = Script::parse_within(&self.sql, budget).map_err(|error| error.in_source(&self.sql))?;
         let arguments = match &self.invocation {
@@ -106,7 +117,7 @@ impl QueryRequest {
             _ => return Err(Error::invalid("the statement is not a query")),
         };
         let mode = if runs { mode_if_run } else { Mode::Explain };
-        let context = BindContext { scheme, schema, functions: &Default::default(), budget, time: self.time };
+        let context = BindContext { scheme, schema, functions: &Default::default(), budget, analyst, time: self.time };
         let mut task = Task::new(context, self.sql.as_str().into(), query, mode, options)?;
         task.excerpt.statement = self.statement;
         Ok(task)
@@ -132,12 +143,29 @@ pub struct PublicFacts {
     /// For each table of a query, these owners are granted `INSERT` by name and have no rows there.
     #[serde(default)]
     pub absent_owners: BTreeMap<usize, Vec<String>>,
+    /// For a query, these are the owners' rows that it reads and that could be withdrawn a partition at a time.
+    #[serde(default)]
+    pub partitions_read: Vec<PartitionsRead>,
+    /// The analyst is told these beside the answer.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// The parties have measured their links as this profile.
     #[serde(default)]
     pub network: Option<String>,
     /// This has every party if one of them has workers.
     #[serde(default)]
     pub parties: Vec<PartyMemory>,
+}
+
+/// The partitions of one owner that a query reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartitionsRead {
+    pub table: String,
+    pub owner: String,
+    /// The owner had so many times withdrawn partitions of the table.
+    pub withdrawals: u32,
+    /// `None` stands for all of them.
+    pub partitions: Option<BTreeSet<Partition>>,
 }
 
 /// An [`UnverifiedKey`], by its place among its table's keys.
@@ -168,6 +196,17 @@ pub struct TableFacts {
     pub parts: Vec<PartFacts>,
     #[serde(default)]
     pub settled: Option<SettledRows>,
+    /// These cover all the rows, or none if the table is not read.
+    #[serde(default)]
+    pub labels: Vec<LabelFacts>,
+}
+
+/// Consecutive rows of one owner, with their partition if they have one and it may be shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelFacts {
+    pub rows: u32,
+    pub owner: String,
+    pub partition: Option<Partition>,
 }
 
 /// An upload or one of its blocks, with the orders that the parties have verified.
@@ -186,6 +225,22 @@ pub struct SettledRows {
 }
 
 impl TableFacts {
+    /// Leaves out where one part ends and the next begins. A plan then counts on no owner's order.
+    pub fn forget_parts(&mut self) {
+        self.parts = Vec::new();
+        self.settled = None;
+    }
+
+    /// Gives the labels as the planner takes them, if they fit the rows.
+    fn labels_of(&self, table: &Table) -> Option<Vec<PartLabel>> {
+        let mut labels = Vec::new();
+        for LabelFacts { rows, owner, partition } in &self.labels {
+            labels.push(PartLabel::new(*rows as usize, owner).in_partition(table, partition.as_ref()));
+        }
+        let rows: u64 = self.labels.iter().map(|label| u64::from(label.rows)).sum();
+        (labels.is_empty() || rows == u64::from(self.rows)).then_some(labels)
+    }
+
     /// Gives the parts as the planner takes them, if they fit the table.
     fn parts_of(&self, table: &Table) -> Option<TableParts> {
         let mut parts = Vec::new();
@@ -219,7 +274,7 @@ impl PublicFacts {
         let options = Options::default().on_links(inputs.measured_network);
         let is_stored = |name: &Fingerprint| inputs.stored.contains(name);
         with_context(scheme, &options, inputs.memory, &inputs.sizes, &is_stored, |context| {
-            plan(&Context { parts: &inputs.parts, parties: &inputs.parties, ..*context })
+            plan(&Context { parts: &inputs.parts, labels: &inputs.labels, parties: &inputs.parties, ..*context })
         })
     }
 
@@ -246,6 +301,9 @@ impl PublicFacts {
         inputs.parties.clone_from(&self.parties);
         let parts = self.tables.iter().zip(&schema.tables).map(|(facts, table)| facts.parts_of(table));
         inputs.parts = parts.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
+        let labels = self.tables.iter().zip(&schema.tables).map(|(facts, table)| facts.labels_of(table));
+        inputs.labels = labels.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
+        inputs.notes.clone_from(&self.notes);
         let network = self.network.as_deref().map(str::parse::<Network>);
         inputs.measured_network = network.transpose().map_err(Error::failed)?;
         inputs.stored = self.stored.iter().map(|name| Fingerprint(name.0)).collect();

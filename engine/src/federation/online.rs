@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use orq_catalog::Schema;
 use orq_error::{Error, Result};
-use orq_planner::{LivePart, PlanningInputs};
+use orq_planner::{LivePart, PartLabel, PlanningInputs};
 use serde::{Deserialize, Serialize};
 
 use super::config::{Federation, schema_mismatch};
@@ -83,6 +83,7 @@ impl OnlineAgents {
             }
             size.rows = total as usize;
             size.padded |= padded;
+            inputs.labels[table].push(PartLabel::new(rows as usize, &self.agents[agent]));
             inputs.online.parts[table].push(LivePart { agent, rows: rows as usize, padded });
         }
         inputs.online.agents.clone_from(&self.agents);

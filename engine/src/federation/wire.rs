@@ -6,7 +6,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use orq_catalog::{RowOrder, Schema};
+use orq_catalog::{Partition, RowOrder, Schema};
 use orq_error::Error;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,8 @@ pub(super) const MAX_REPLY: usize = 1 << 30;
 pub const CHUNK: usize = 1 << 20;
 /// How many permutations a party stores, and so how many a message lists.
 pub const MAX_PERMUTATIONS: usize = 1024;
+/// How many parts with a partition an owner may have in a table.
+pub const MAX_PARTITIONS: usize = 10_000;
 
 /// The first message each way. Its layout never changes, so that any two releases can name each other.
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,7 +91,7 @@ pub enum Request {
     /// Answered by `Facts`, and then as the mode says.
     Query(QueryRequest, RunMode),
     /// Answered by `Ready`. The shares follow, and are answered by `Changed`. For an upload in blocks, the id of one
-    /// attempt at each block takes their place.
+    /// attempt at each block takes their place. Each partition has a `Ready` and shares of its own.
     Upload(UploadOffer),
     /// The one request of a deputy. Answered by `Ready`. The shares follow, and are answered by `Kept`.
     Block {
@@ -101,6 +103,8 @@ pub enum Request {
     /// Answered by `Changed`.
     Withdraw {
         table: String,
+        /// `None` stands for all of the owner's rows.
+        partitions: Option<BTreeSet<Partition>>,
     },
     /// Answered by `Holdings`. With `verify`, every checksum is tested first.
     Status {
@@ -159,6 +163,15 @@ pub struct UploadOffer {
     pub live: bool,
     #[serde(rename = "spread")]
     pub in_blocks: Option<BlockOffer>,
+    /// If the rows come in partitions, these have all of them.
+    pub partitions: Vec<PartitionOffer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartitionOffer {
+    pub partition: Partition,
+    /// The count includes dummies.
+    pub rows: usize,
 }
 
 /// How an upload comes in blocks.
@@ -188,6 +201,8 @@ pub enum UploadMode {
     First,
     Replace,
     Append,
+    /// They go from the partitions that the upload has rows in, and stay in the others.
+    ReplacePartitions,
 }
 
 impl Request {
@@ -233,7 +248,7 @@ impl Request {
 pub enum Reply {
     /// This may come at any time before the last reply.
     Progress(JobState),
-    Facts(PublicFacts),
+    Facts(Box<PublicFacts>),
     Detached,
     Record(Box<QueryRecord>),
     /// The share of the result follows, on a lane of its own.
@@ -329,6 +344,8 @@ pub struct UploadInfo {
     pub live: bool,
     /// The time of the upload, in seconds since 1970.
     pub time: u64,
+    /// A member that may not see an upload's partitions is shown them as one, with none.
+    pub partition: Option<Partition>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -41,7 +41,7 @@ impl<'a> MemoryHost<'a> {
     fn grounds(&self, task: &Task) -> BTreeMap<String, String> {
         let mut grounds = BTreeMap::new();
         for &table in task.tables() {
-            for held in &self.node.ledger.tables[table].parts {
+            for held in self.node.ledger.tables[table].read_parts(task.scans()) {
                 let has_policy = self.node.membership.policies[held.member].is_some();
                 let ground = if has_policy { "policy 1" } else { "its own program" };
                 grounds.insert(held.part.owner.clone(), ground.to_owned());
@@ -88,7 +88,7 @@ impl Host for MemoryHost<'_> {
     }
 
     fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
-        Ok(self.node.ledger.inputs(&self.node.membership, prepared, self.node.plan_memory))
+        self.node.ledger.inputs(&self.node.membership, prepared, self.node.plan_memory)
     }
 
     fn digest(&self) -> Digest {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orq_circuit::{Fingerprint, OwnerOrder};
 use orq_error::{Error, Result};
-use orq_planner::QueryPlan;
+use orq_planner::{QueryPlan, Scans};
 use serde::{Deserialize, Serialize};
 
 use super::membership::Membership;
@@ -40,8 +40,9 @@ pub(crate) struct Ledger {
 pub(super) struct HeldTable {
     pub parts: Vec<HeldPart>,
     pub version: u64,
-    /// The parties have these columns. It is `None` until they have anything, even which rows are real.
-    pub shared: Option<BTreeSet<usize>>,
+    /// The parties have these columns of each part, by its place. A part is missing until they have anything of it,
+    /// even which rows are real.
+    pub shared: BTreeMap<usize, BTreeSet<usize>>,
     pub verified_keys: BTreeSet<Vec<usize>>,
     /// The parties have these owners' orders, each by its part's place and its own.
     pub verified_orders: BTreeSet<(u32, u32)>,
@@ -63,6 +64,10 @@ pub(super) struct KeptPermutation {
 impl TablePart {
     pub fn rows(&self) -> usize {
         usize::try_from(self.rows).unwrap_or(usize::MAX)
+    }
+
+    pub fn is_read_by(&self, scans: &Scans) -> bool {
+        scans.reads_owner(self.table, &self.owner)
     }
 }
 
@@ -104,13 +109,20 @@ impl Ledger {
             return;
         }
         for read in &plan.reads {
-            self.tables[read.table].shared.get_or_insert_default().extend(&read.columns);
+            let HeldTable { parts, shared, .. } = &mut self.tables[read.table];
+            for (place, _) in parts.iter().enumerate().filter(|(_, held)| held.part.is_read_by(plan.scans())) {
+                shared.entry(place).or_default().extend(&read.columns);
+            }
         }
         for order in &plan.orders {
             self.tables[order.table as usize].verified_orders.insert((order.part, order.order));
         }
         for key in plan.checked_keys() {
-            self.tables[key.table].verified_keys.insert(key.columns.clone());
+            // The check has covered only the parts that the query reads.
+            let held = &mut self.tables[key.table];
+            if held.parts.iter().all(|held| held.part.is_read_by(plan.scans())) {
+                held.verified_keys.insert(key.columns.clone());
+            }
         }
         self.clock += 1;
         for (name, rows) in plan.kept_permutations() {
@@ -140,10 +152,10 @@ impl Ledger {
         plan.orders.iter().filter(|order| !is_held(order)).copied().collect()
     }
 
-    /// Says whether the parties have these columns of the table.
+    /// Says whether the parties have these columns of all parts of the table.
     pub fn has_shared(&self, table: usize, columns: &BTreeSet<usize>) -> bool {
-        let shared = self.tables.get(table).and_then(|held| held.shared.as_ref());
-        shared.is_some_and(|shared| shared.is_superset(columns))
+        let Some(HeldTable { parts, shared, .. }) = self.tables.get(table) else { return false };
+        (0..parts.len()).all(|place| shared.get(&place).is_some_and(|shared| shared.is_superset(columns)))
     }
 }
 
@@ -160,6 +172,9 @@ fn sort_into_tables(membership: &Membership, parts_by_member: Vec<Vec<TablePart>
             let is_own = membership.is_trial || part.owner == *name;
             if !is_own || others.iter().any(|other| other.part.owner == part.owner) {
                 return Err(impossible());
+            }
+            if part.rows > 0 {
+                tables[part.table].check_owner_name(&part.owner)?;
             }
             others.push(HeldPart { member, part });
         }

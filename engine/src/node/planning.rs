@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_circuit::Fingerprint;
+use orq_error::Result;
 use orq_mpc::SharedInput;
-use orq_planner::{LivePart, PlanMemory, PlanningInputs, Prepared, QueryPlan, StoredPart, TableSize, UnverifiedKey};
+use orq_planner::{
+    LivePart, PartLabel, PlanMemory, PlanningInputs, Prepared, QueryPlan, Scans, StoredPart, TableSize, UnverifiedKey,
+};
 use orq_policy::{ColumnRef, Governance, Leak, Owner};
 
 use super::budgets::Spent;
@@ -12,17 +15,27 @@ use super::ledger::{HeldPart, HeldTable, Ledger};
 use super::limits::{Limits, Needs};
 use super::membership::Membership;
 use crate::exec::pieces;
-use crate::query::Unread;
+use crate::query::{Hex, Unread};
 
 /// A row of a stored permutation takes about this much at a party.
 const STORED_ROW_BYTES: u64 = 16;
 
 impl HeldTable {
-    fn size(&self) -> TableSize {
+    pub(super) fn read_parts<'a>(&'a self, scans: &'a Scans) -> impl Iterator<Item = &'a HeldPart> {
+        self.parts.iter().filter(|held| held.part.is_read_by(scans))
+    }
+
+    /// The size is that of the parts that are read. Other parts give another version.
+    fn size(&self, scans: &Scans) -> TableSize {
+        let owners = Vec::from_iter(self.read_parts(scans).map(|held| &held.part.owner));
+        let mut version = self.version.into();
+        if owners.len() < self.parts.len() {
+            version = u128::from_le_bytes(Hex::of("some parts", &(self.version, owners)).0);
+        }
         TableSize {
-            rows: self.parts.iter().map(|held| held.part.rows()).sum(),
-            padded: self.parts.iter().any(|held| held.part.padded),
-            version: self.version.into(),
+            rows: self.read_parts(scans).map(|held| held.part.rows()).sum(),
+            padded: self.read_parts(scans).any(|held| held.part.padded),
+            version,
         }
     }
 }
@@ -47,24 +60,29 @@ impl Ledger {
         Some(Governance { analyst, owners: owners.into_values().collect() })
     }
 
-    pub fn inputs(&self, membership: &Membership, prepared: &Prepared, memory: PlanMemory) -> PlanningInputs {
-        let mut inputs = PlanningInputs::new(self.tables.iter().map(HeldTable::size).collect());
+    pub fn inputs(&self, membership: &Membership, prepared: &Prepared, memory: PlanMemory) -> Result<PlanningInputs> {
+        let scans = &*prepared.scans;
+        let mut inputs = PlanningInputs::new(self.tables.iter().map(|table| table.size(scans)).collect());
         inputs.memory = memory;
         inputs.stored = self.permutations.keys().map(|&name| Fingerprint(name)).collect();
         for read in &prepared.reads {
-            let owners = self.tables[read.table].parts.iter().map(|held| held.part.owner.as_str());
-            let absent = membership.schema.tables[read.table].inserters.named_except(owners);
-            inputs.absent_owners[read.table] = absent.into_iter().map(String::from).collect();
+            let read_parts = self.tables[read.table].read_parts(scans);
+            let labels = Vec::from_iter(read_parts.map(|held| PartLabel::new(held.part.rows(), &held.part.owner)));
+            let absent = scans.absent_owners(read.table, &membership.schema.tables[read.table], &labels);
+            inputs.absent_owners[read.table] = absent.map_err(|error| error.in_source(""))?;
+            inputs.labels[read.table] = labels;
             for part in self.stored_parts(membership, read.table) {
-                let orders = membership.schema.orders(read.table, part.rows());
-                inputs.parts[read.table].parts.push(StoredPart { rows: part.rows(), orders });
+                // A part that is not read keeps its place, by which the store knows the others' orders.
+                let rows = if part.is_read_by(scans) { part.rows() } else { 0 };
+                let orders = membership.schema.orders(read.table, rows);
+                inputs.parts[read.table].parts.push(StoredPart { rows, orders });
             }
             inputs.unverified_keys.extend(self.unverified_keys(membership, prepared, read.table));
         }
         if membership.is_federated {
             self.put_owners_online(membership, prepared, &mut inputs);
         }
-        inputs
+        Ok(inputs)
     }
 
     /// Estimates what a member with these limits holds while it takes its part in the plan.
@@ -85,10 +103,10 @@ impl Ledger {
         let mut held = stored_rows as u64 * STORED_ROW_BYTES;
         let mut added = 0u64;
         for (place, table) in membership.schema.tables.iter().enumerate() {
-            let shared = self.tables[place].shared.clone().unwrap_or_default();
-            let read = plan.reads.iter().filter(|read| read.table == place).flat_map(|read| &read.columns);
-            let lacking = &BTreeSet::from_iter(read.copied()) - &shared;
-            for part in self.stored_parts(membership, place) {
+            for (at, part) in self.stored_parts(membership, place).enumerate() {
+                let shared = self.tables[place].shared.get(&at).cloned().unwrap_or_default();
+                let reads = plan.reads.iter().filter(|read| read.table == place && part.is_read_by(plan.scans()));
+                let lacking = &BTreeSet::from_iter(reads.flat_map(|read| &read.columns).copied()) - &shared;
                 for (bytes, columns, has_valid) in [(&mut held, &shared, part.padded), (&mut added, &lacking, false)] {
                     for piece in pieces(table, columns.iter().copied(), has_valid) {
                         let length = SharedInput::byte_length(scheme, member, part.rows(), piece.form(table));
@@ -121,11 +139,12 @@ impl Ledger {
         let held = &self.tables[table];
         let mut unverified = Vec::new();
         // Each owner has checked its own part.
-        if held.parts.iter().filter(|held| held.part.rows > 0).count() < 2 {
+        if held.read_parts(&prepared.scans).filter(|held| held.part.rows > 0).count() < 2 {
             return unverified;
         }
-        for columns in &membership.schema.tables[table].keys {
-            if held.verified_keys.contains(columns) {
+        let definition = &membership.schema.tables[table];
+        for columns in &definition.keys {
+            if held.verified_keys.contains(columns) || definition.tells_owners_apart(columns) {
                 continue;
             }
             let may_reveal_collision = match &prepared.governance {
@@ -144,7 +163,8 @@ impl Ledger {
     }
 
     fn put_owners_online(&self, membership: &Membership, prepared: &Prepared, inputs: &mut PlanningInputs) {
-        let parts = Vec::from_iter(prepared.reads.iter().flat_map(|read| &self.tables[read.table].parts));
+        let parts =
+            Vec::from_iter(prepared.reads.iter().flat_map(|read| self.tables[read.table].read_parts(&prepared.scans)));
         let mut agents = prepared.trusted();
         agents.extend(parts.iter().map(|held| held.part.owner.as_str()));
         let online = &mut inputs.online;

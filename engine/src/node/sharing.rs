@@ -40,8 +40,12 @@ fn loads<'a>(ledger: &'a Ledger, membership: &Membership, plan: &QueryPlan) -> V
     }
     for read in &plan.reads {
         let HeldTable { parts, shared, .. } = &ledger.tables[read.table];
-        let lacking = &read.columns - shared.as_ref().unwrap_or(&BTreeSet::new());
         for (place, HeldPart { member, part }) in parts.iter().enumerate() {
+            if !part.is_read_by(plan.scans()) {
+                continue;
+            }
+            let shared = shared.get(&place);
+            let lacking = &read.columns - shared.unwrap_or(&BTreeSet::new());
             let needs_valid = part.padded && shared.is_none();
             for piece in pieces(&membership.schema.tables[read.table], lacking.iter().copied(), needs_valid) {
                 loads.push(Load { member: *member, part, place, piece });

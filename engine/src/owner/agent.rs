@@ -7,7 +7,7 @@ use orq_catalog::TableData;
 use orq_cost::bits_for;
 use orq_error::{Error, Result};
 use orq_mpc::{Scheme, SharedInput, planes_from_rows};
-use orq_planner::{AgentSort, LocalStage, MatchStage, MpcStage, PublishStage, QueryPlan, Stage};
+use orq_planner::{AgentSort, LocalStage, MatchStage, MpcStage, PublishStage, QueryPlan, Stage, Work};
 
 use super::held::{Register, Supply};
 use super::holding::{Holdings, part_of};
@@ -78,6 +78,11 @@ impl Agent<'_> {
 }
 
 impl Run<'_> {
+    fn compute(&self, work: &Work) -> Result<Rows> {
+        let schema = self.plan.schema();
+        local::compute(schema, &work.at(schema, &self.plan.inputs().online.agents[self.me]), self.tables)
+    }
+
     fn announce(&self, sizes: &[usize], links: &mut dyn Links) -> Result<()> {
         for party in 0..self.scheme.parties() {
             links.send(party, encode_sizes(sizes))?;
@@ -88,7 +93,7 @@ impl Run<'_> {
     fn local(&mut self, step: &LocalStage, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(part) = step.parts.iter().position(|part| part.agent == self.me) else { return Ok(()) };
         let rows = self.pace.hold(|| {
-            let rows = local::compute(self.plan.schema(), &step.work, self.tables)?;
+            let rows = self.compute(&step.work)?;
             let bound = step.parts[part].rows;
             if step.disclosure.is_none() && rows.count == bound {
                 return Ok(rows);
@@ -105,7 +110,7 @@ impl Run<'_> {
 
     fn matched(&mut self, step: &MatchStage, table: usize, links: &mut dyn Links) -> Result<()> {
         let Some(side) = step.sides.iter().position(|side| side.part.agent == self.me) else { return Ok(()) };
-        let compute = || local::compute(self.plan.schema(), &step.sides[side].work, self.tables);
+        let compute = || self.compute(&step.sides[side].work);
         let rows = matching::joined(step, side, compute, links, self.scheme.parties(), self.pace)?;
         if step.padded_to.is_none() {
             self.announce(&[rows.count], links)?;
@@ -122,7 +127,7 @@ impl Run<'_> {
             let mut own = publishing::Parts::new();
             for (at, side) in step.sides.iter().enumerate() {
                 let Some(part) = side.parts.iter().position(|part| part.agent == self.me) else { continue };
-                let rows = local::compute(self.plan.schema(), &side.work, self.tables)?;
+                let rows = self.compute(&side.work)?;
                 own.insert((at, part), publishing::in_key_order(side, &rows)?);
             }
             Result::Ok(own)

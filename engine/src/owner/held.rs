@@ -143,8 +143,8 @@ pub(crate) struct KeptTable {
 /// A party's store, with what one query adds to it.
 pub(crate) struct Held<'a> {
     store: &'a dyn Store,
-    /// The schema has so many tables.
-    stored_tables: usize,
+    /// Each table of the schema has the parts that the store holds. One that the plan does not read has no rows here.
+    uploads: Vec<Vec<(usize, bool)>>,
     pub register: Register,
     pub pieces: BTreeMap<(usize, usize, Piece), Arc<SharedInput>>,
     pub kept: BTreeMap<usize, KeptTable>,
@@ -154,11 +154,19 @@ pub(crate) struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    pub fn new(store: &'a dyn Store, register: Register) -> Held<'a> {
+    pub fn new(store: &'a dyn Store, plan: &QueryPlan) -> Held<'a> {
+        let mut uploads = Vec::new();
+        for (table, planned) in plan.inputs().parts.iter().enumerate() {
+            let mut parts = store.parts(table);
+            for (part, _) in parts.iter_mut().zip(&planned.parts).filter(|(_, planned)| planned.rows == 0) {
+                *part = (0, false);
+            }
+            uploads.push(parts);
+        }
         Held {
             store,
-            stored_tables: register.next(),
-            register,
+            uploads,
+            register: Register::new(plan),
             pieces: BTreeMap::new(),
             kept: BTreeMap::new(),
             has_later_stage: true,
@@ -170,8 +178,8 @@ impl<'a> Held<'a> {
         lock(&self.permutations)
     }
 
-    fn uploads(&self, table: usize) -> Vec<(usize, bool)> {
-        if table < self.stored_tables { self.store.parts(table) } else { Vec::new() }
+    fn uploads(&self, table: usize) -> &[(usize, bool)] {
+        self.uploads.get(table).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -179,7 +187,8 @@ impl Store for Held<'_> {
     fn parts(&self, table: usize) -> Vec<(usize, bool)> {
         let live = self.register.0[table].parts.iter().map(|part| (part.rows, part.padded));
         self.uploads(table)
-            .into_iter()
+            .iter()
+            .copied()
             .chain(live)
             .chain(self.kept.get(&table).map(|kept| (kept.rows, false)))
             .collect()
@@ -212,7 +221,7 @@ impl Store for Held<'_> {
     fn keep(&self, name: Fingerprint, tables: &[LeadingRows], permutation: &Arc<Permutation>) -> Result {
         if tables
             .iter()
-            .all(|&LeadingRows { table, .. }| table < self.stored_tables && self.register.0[table].parts.is_empty())
+            .all(|&LeadingRows { table, .. }| table < self.uploads.len() && self.register.0[table].parts.is_empty())
         {
             self.store.keep(name, tables, permutation)?;
         }

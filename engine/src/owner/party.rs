@@ -12,7 +12,7 @@ use orq_mpc::{
 use orq_net::Stream;
 use orq_planner::{AgentSort, Disclosure, MpcStage, Plan, Purpose, QueryPlan, Stage, planes_of};
 
-use super::held::{Held, KeptTable, Register, Supply};
+use super::held::{Held, KeptTable, Supply};
 use super::links::{Links, agreed, carry, encode_sizes, receive_sizes, vouch};
 use super::rows::{bytes_of, set_rows};
 use super::{matching, publishing};
@@ -64,7 +64,7 @@ impl Party<'_> {
         protocol: &mut dyn Protocol,
         store: &dyn Store,
     ) -> Result<std::result::Result<Outcome, Collision>> {
-        let mut held = Held::new(store, Register::new(self.plan));
+        let mut held = Held::new(store, self.plan);
         let mut opened: Vec<Vec<usize>> = Vec::new();
         loop {
             if opened.len() == self.plan.checked_keys().len() {

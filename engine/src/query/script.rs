@@ -108,6 +108,7 @@ mod tests {
             schema: &schema,
             functions: &Functions::default(),
             budget: &Budget::default(),
+            analyst: "study",
             time: 0,
         };
         let sql = "\u{feff}-- é\r\nSELECT 'é;'; SET max_join_rows = 5;\r\n;EXPLAIN SELECT a FROM t; (SELECT 1) -- end";

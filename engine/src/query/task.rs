@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use orq_catalog::Schema;
 use orq_error::{Error, Result, lock};
 use orq_mpc::Scheme;
-use orq_planner::{Bound, Budget, Functions, Location, Options, PlanningInputs, Prepared, Query, QueryPlan};
+use orq_planner::{Bound, Budget, Functions, Location, Options, PlanningInputs, Prepared, Query, QueryPlan, Scans};
 use orq_policy::Governance;
 
 use crate::exec::costs_of;
@@ -38,12 +38,18 @@ pub struct Task {
     pub excerpt: Excerpt,
     /// This is what `now()` gives, in seconds since 1970.
     pub time: u64,
+    analyst: String,
     scheme: Scheme,
     script: Arc<str>,
     bound: Bound,
     budget: Budget,
-    prepared: Mutex<Option<Arc<Prepared>>>,
+    judged: Mutex<Option<Judged>>,
     planned: Mutex<Option<Planned>>,
+}
+
+struct Judged {
+    governance: Option<Governance>,
+    prepared: Arc<Prepared>,
 }
 
 struct Planned {
@@ -79,6 +85,8 @@ pub struct BindContext<'a> {
     pub schema: &'a Arc<Schema>,
     pub functions: &'a Functions,
     pub budget: &'a Budget,
+    /// This is what `current_user` gives.
+    pub analyst: &'a str,
     /// This is what `now()` gives, in seconds since 1970.
     pub time: u64,
 }
@@ -86,18 +94,19 @@ pub struct BindContext<'a> {
 impl Task {
     /// Binds a query that was parsed from `script`.
     pub fn new(context: BindContext<'_>, script: Arc<str>, query: Query, mode: Mode, options: Options) -> Result<Task> {
-        let bound = Bound::new(context.schema, query.at_time(context.time).with_budget(context.budget.clone()));
-        let bound = bound.map_err(|error| error.in_source(&script))?;
+        let query = query.at_time(context.time).for_analyst(context.analyst).with_budget(context.budget.clone());
+        let bound = Bound::new(context.schema, query).map_err(|error| error.in_source(&script))?;
         Ok(Task {
             mode,
             options,
             excerpt: Excerpt { bytes: 0..script.len(), start: Location::new(1, 1), statement: 0 },
             time: context.time,
+            analyst: context.analyst.to_owned(),
             scheme: context.scheme,
             script,
             bound,
             budget: context.budget.clone(),
-            prepared: Mutex::default(),
+            judged: Mutex::default(),
             planned: Mutex::default(),
         })
     }
@@ -115,6 +124,11 @@ impl Task {
         &self.bound.tables
     }
 
+    /// Says which parts of those tables it reads.
+    pub fn scans(&self) -> &Scans {
+        &self.bound.scans
+    }
+
     /// Whether the query depends on its [`time`](Task::time).
     pub fn reads_clock(&self) -> bool {
         self.bound.reads_clock()
@@ -127,8 +141,10 @@ impl Task {
 
     /// Whether its query is this one, but for spacing, comments and the case of keywords and names.
     pub fn asks(&self, query: Query) -> bool {
-        let bind =
-            |query: Query| Bound::new(self.bound.schema(), query.at_time(self.time).with_budget(self.budget.clone()));
+        let bind = |query: Query| {
+            let query = query.at_time(self.time).for_analyst(&self.analyst).with_budget(self.budget.clone());
+            Bound::new(self.bound.schema(), query)
+        };
         // Comparing the texts first saves binding every other query.
         query.text().eq_ignore_ascii_case(&self.text())
             && bind(query).is_ok_and(|other| other.computes_same_as(&self.bound))
@@ -146,15 +162,15 @@ impl Task {
 
     /// Refuses the query unless these policies allow it.
     pub fn prepare(&self, governance: Option<Governance>) -> Result<Arc<Prepared>> {
-        let mut last = lock(&self.prepared);
-        if let Some(prepared) = &*last
-            && prepared.governance == governance
+        let mut last = lock(&self.judged);
+        if let Some(judged) = &*last
+            && judged.governance == governance
         {
-            return Ok(prepared.clone());
+            return Ok(judged.prepared.clone());
         }
-        let prepared = self.bound.prepare(&self.options, governance).map_err(|error| error.in_source(&self.script))?;
-        let prepared = Arc::new(prepared);
-        *last = Some(prepared.clone());
+        let prepared = self.bound.prepare(&self.options, governance.clone());
+        let prepared = Arc::new(prepared.map_err(|error| error.in_source(&self.script))?);
+        *last = Some(Judged { governance, prepared: prepared.clone() });
         Ok(prepared)
     }
 

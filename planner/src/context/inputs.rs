@@ -7,6 +7,7 @@ use orq_circuit::Fingerprint;
 use orq_cost::{Cost, CostModel, Network};
 
 use super::keys::UnverifiedKey;
+use super::labels::PartLabel;
 use super::parts::TableParts;
 use super::plan_context::{PartyMemory, PlanMemory, TableSize};
 
@@ -26,12 +27,16 @@ pub struct PlanningInputs {
     /// The sizes count the rows of online owners too.
     pub sizes: Vec<TableSize>,
     pub parts: Vec<TableParts>,
+    /// Each table's labels cover all its rows in their order, with those of online owners last.
+    pub labels: Vec<Vec<PartLabel>>,
     /// A query whose network is left open is planned for these links, if the parties have measured them.
     pub measured_network: Option<Network>,
     /// The permutations that every party has.
     pub stored: BTreeSet<Fingerprint>,
-    /// For each table, the owners that are granted `INSERT` by name and have no part of it.
+    /// For each table, the owners that are granted `INSERT` by name and have no part that a scan of it asks for.
     pub absent_owners: Vec<Vec<String>>,
+    /// The analyst is told these beside the answer.
+    pub notes: Vec<String>,
     pub unverified_keys: Vec<UnverifiedKey>,
     pub online: OnlineOwners,
     pub memory: PlanMemory,
@@ -67,9 +72,11 @@ impl PlanningInputs {
         let parts = vec![Vec::new(); sizes.len()];
         PlanningInputs {
             parts: vec![TableParts::default(); sizes.len()],
+            labels: vec![Vec::new(); sizes.len()],
             measured_network: None,
             stored: BTreeSet::new(),
             absent_owners: vec![Vec::new(); sizes.len()],
+            notes: Vec::new(),
             unverified_keys: Vec::new(),
             online: OnlineOwners { agents: Vec::new(), parts, onlookers: Vec::new(), approved: None },
             memory: PlanMemory::UNLIMITED,

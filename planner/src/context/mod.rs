@@ -3,6 +3,7 @@
 mod disclosure;
 mod inputs;
 mod keys;
+mod labels;
 mod noise;
 mod parts;
 mod plan_context;
@@ -12,6 +13,8 @@ pub use disclosure::Disclosure;
 pub use inputs::{Costs, LivePart, OnlineOwners, PlanningInputs};
 pub(crate) use keys::KeyChecks;
 pub use keys::UnverifiedKey;
+pub use labels::PartLabel;
+pub(crate) use labels::{holds_of, value_of};
 pub use noise::{Margin, Noise};
 pub use parts::{Settled, StoredPart, TableParts};
 pub(crate) use plan_context::StoredName;

@@ -4,6 +4,7 @@ use orq_circuit::{Fingerprint, LeadingRows, Nodes, Permutation};
 use orq_cost::{Cost, CostModel};
 use serde::{Deserialize, Serialize};
 
+use super::labels::PartLabel;
 use super::parts::TableParts;
 use crate::budget::Budget;
 use crate::options::Options;
@@ -56,6 +57,8 @@ pub struct Context<'a> {
     pub tables: &'a [TableSize],
     /// The first tables may have their parts here.
     pub parts: &'a [TableParts],
+    /// The first tables may have their labels here. Every scan reads all rows of a table that has none.
+    pub labels: &'a [Vec<PartLabel>],
     /// Whether the parties hold the permutation of this name.
     pub stored: &'a (dyn Fn(&Fingerprint) -> bool + Sync),
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orq_catalog::OWNER;
+
 use crate::logical::Plan;
 
 /// The columns that a query needs of one table, by their places in the schema.
@@ -20,8 +22,11 @@ pub(crate) fn reads_of_all<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Vec
     let mut reads: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
     let mut unvisited = Vec::from_iter(plans);
     while let Some(plan) = unvisited.pop() {
-        if let Plan::Scan { table, columns } = plan {
-            reads.entry(*table).or_default().extend(columns.iter().map(|(_, place)| *place));
+        if let Plan::Scan { table, columns, .. } = plan {
+            reads
+                .entry(*table)
+                .or_default()
+                .extend(columns.iter().map(|(_, place)| *place).filter(|&place| place != OWNER));
         }
         unvisited.extend(plan.inputs());
     }

@@ -36,6 +36,9 @@ const SCALAR_NAMES: &str = "coalesce ifnull nullif greatest least abs sign round
 /// These give the time at which a script starts.
 const CLOCK_NAMES: &str = "now current_timestamp current_date localtimestamp transaction_timestamp statement_timestamp";
 
+/// These give the analyst's name.
+const USER_NAMES: &str = "current_user session_user";
+
 const AGGREGATE_NAMES: &str = "count sum avg min max any_value bool_and bool_or every variance var_samp var_pop \
     stddev stddev_samp stddev_pop covar_pop covar_samp corr regr_count regr_avgx regr_avgy regr_sxx regr_syy regr_sxy \
     regr_slope regr_intercept regr_r2 percentile_cont percentile_disc median mode";
@@ -49,7 +52,7 @@ const WINDOW_NAMES: &str =
 pub const NULL_CHECK: &str = "null check";
 
 pub fn known_names() -> Vec<&'static str> {
-    let lists = [SCALAR_NAMES, CLOCK_NAMES, AGGREGATE_NAMES, ARG_EXTREME_NAMES, WINDOW_NAMES]
+    let lists = [SCALAR_NAMES, CLOCK_NAMES, USER_NAMES, AGGREGATE_NAMES, ARG_EXTREME_NAMES, WINDOW_NAMES]
         .into_iter()
         .flat_map(str::split_whitespace);
     lists.chain(MATH_FUNCTIONS.map(|(name, _)| name)).collect()
@@ -62,6 +65,10 @@ pub fn is_built_in(name: &str) -> bool {
 
 pub fn reads_clock(name: &str) -> bool {
     CLOCK_NAMES.split_whitespace().any(|known| known == name)
+}
+
+pub fn reads_user(name: &str) -> bool {
+    USER_NAMES.split_whitespace().any(|known| known == name)
 }
 
 pub fn is_aggregate(name: &str) -> bool {

@@ -12,10 +12,12 @@ mod func;
 mod materialized;
 mod names;
 mod order;
+mod part_filter;
 mod plan;
 #[cfg(test)]
 mod print;
 mod privacy;
+mod pruning;
 mod query;
 mod range;
 mod range_analysis;
@@ -27,7 +29,7 @@ mod window;
 pub use aggregate::{Aggregate, Aggregates, Estimate, Reducer};
 pub use built_in::{
     MATH_FUNCTIONS, NULL_CHECK, is_aggregate, is_arg_extreme, is_built_in, is_ordered_set, is_window, known_names,
-    reads_clock,
+    reads_clock, reads_user,
 };
 pub use constant::{Constant, DOUBLE_DIGITS, MONTHS_RADIX, power_of_ten};
 pub use emptiness::is_always_empty;
@@ -36,10 +38,12 @@ pub use func::{FallibleStep, Func, Rounding, Statistic, TextFunc};
 pub use materialized::MaterializedView;
 pub use names::{Names, SqlCall, ViewUse};
 pub use order::{Selection, SortKey};
+pub use part_filter::{OwnerSet, PartFilter};
 pub use plan::{JoinKind, Plan};
 #[cfg(test)]
 pub use print::print;
 pub use privacy::{Cap, Distribution, Draw, PrivacyStep, Release};
+pub use pruning::prune_parts;
 pub use query::{Output, Query, Variant};
 pub use range::{Limit, NumericRange};
 pub use range_analysis::RangeAnalysis;

@@ -9,6 +9,7 @@ use super::constant::Constant;
 use super::expr::{ColumnId, ColumnSet, Expr, columns_of};
 use super::func::Func;
 use super::order::{Selection, SortKey};
+use super::part_filter::PartFilter;
 use super::privacy::PrivacyStep;
 use super::window::WindowCall;
 
@@ -27,6 +28,7 @@ pub enum Plan {
     Scan {
         table: usize,
         columns: Vec<(ColumnId, usize)>,
+        parts: PartFilter,
     },
     Values {
         columns: Vec<ColumnId>,
@@ -93,6 +95,11 @@ impl Default for Plan {
 }
 
 impl Plan {
+    /// Reads all parts of a table.
+    pub fn scan(table: usize, columns: Vec<(ColumnId, usize)>) -> Plan {
+        Plan::Scan { table, columns, parts: PartFilter::ALL }
+    }
+
     pub fn filter(self, conditions: impl IntoIterator<Item = Expr>) -> Plan {
         let conditions = Expr::all(conditions).as_condition().terms(Func::And);
         if conditions.is_empty() { self } else { Plan::Filter { input: Box::new(self), conditions } }

@@ -134,9 +134,9 @@ impl RangeAnalysis {
             self.add_columns(input, schema);
         }
         match plan {
-            Plan::Scan { table, columns } => {
+            Plan::Scan { table, columns, .. } => {
                 for &(id, position) in columns {
-                    self.define(id, self.of_stored(&schema.tables[*table].columns[position]));
+                    self.define(id, self.of_stored(schema.tables[*table].column_at(position)));
                 }
             }
             Plan::Values { columns, rows } => {

@@ -152,6 +152,8 @@ pub fn unnamed_table(columns: Vec<orq_catalog::Column>) -> Table {
         checks: Vec::new(),
         foreign_keys: Vec::new(),
         inserters: Default::default(),
+        owner_column: None,
+        partition_column: None,
     }
 }
 

@@ -36,16 +36,16 @@ pub fn lower_for(cx: &mut Lowering<'_>, mut plan: Plan, demand: &mut Demand) -> 
     let wanted = demand.columns();
     let needed = &plan.reads() | &wanted;
     match plan {
-        Plan::Scan { table, columns } if table >= cx.scanner.schema.tables.len() => {
+        Plan::Scan { table, columns, .. } if table >= cx.scanner.schema.tables.len() => {
             let views = cx.evaluator.names.materialized.clone();
             let view = &views[table - cx.scanner.schema.tables.len()];
             let first_fault = cx.evaluator.faults.len();
             let rows = lower(cx, view.plan.clone(), &columns_of(&view.outputs))?;
             view_operator(cx, view, rows, first_fault, &columns)
         }
-        Plan::Scan { table, columns } => {
+        Plan::Scan { table, columns, parts } => {
             cx.recorder.begin(OperatorKind::Scan { table, name: cx.scanner.schema.tables[table].name.clone() }, &[]);
-            Ok(cx.recorder.end(cx.scanner.scan(&mut cx.evaluator.names, table, &columns)))
+            Ok(cx.recorder.end(cx.scanner.scan_parts(&mut cx.evaluator.names, table, &columns, &parts)))
         }
         Plan::Values { columns, rows } => {
             cx.recorder.begin(OperatorKind::Values, &[]);

@@ -59,7 +59,7 @@ impl<'a> Lowering<'a> {
             rules,
             optimizer,
             recorder,
-            scanner: Scanner::new(graph, rules, schema, context.tables, derived),
+            scanner: Scanner::new(graph, rules, schema, context, derived),
             evaluator: Evaluator { graph, rules, schema, names: names.knowing_dates(schema), faults: Vec::new() },
             sorter: Sorter::new(recorder, optimizer, schema, context, has_agent),
             releases: BTreeMap::new(),

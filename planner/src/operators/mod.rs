@@ -24,6 +24,7 @@ mod reduce;
 mod relation;
 mod scalar;
 mod scan;
+mod scanned_rows;
 mod sort;
 mod union;
 mod window;

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::{Encoding, Schema, Table};
-use orq_circuit::{Bit, Graph, Input, InputVector, Op, Text, Vector};
+use orq_circuit::{Bit, Graph, Input, InputVector, Num, Op, Text, Vector};
 
 use super::dependencies::KeyDomain;
 use super::derived_table::DerivedTable;
 use super::encoding::stored_data;
 use super::relation::Relation;
-use crate::context::TableSize;
-use crate::logical::{ColumnId, Constant, Names, Plan};
+use super::scanned_rows::ScannedRows;
+use crate::context::{Context, PartLabel, TableSize};
+use crate::logical::{ColumnId, Constant, Names, PartFilter, Plan};
 use crate::rewrite::{Rule, Rules};
 use crate::value::{Column, Data, Number, Origin};
 
@@ -19,6 +20,7 @@ pub struct Scanner<'a> {
     rules: &'a Rules,
     pub schema: &'a Schema,
     pub sizes: &'a [TableSize],
+    labels: &'a [Vec<PartLabel>],
     /// The schema's last tables, which earlier stages of the query have made.
     derived: &'a [DerivedTable],
     scanned: BTreeSet<usize>,
@@ -33,14 +35,15 @@ impl<'a> Scanner<'a> {
         graph: &'a Graph,
         rules: &'a Rules,
         schema: &'a Schema,
-        sizes: &'a [TableSize],
+        context: &Context<'a>,
         derived: &'a [DerivedTable],
     ) -> Scanner<'a> {
         Scanner {
             graph,
             rules,
             schema,
-            sizes,
+            sizes: context.tables,
+            labels: context.labels,
             derived,
             scanned: BTreeSet::new(),
             largest_table: 0,
@@ -50,19 +53,35 @@ impl<'a> Scanner<'a> {
 
     /// The rows of a table. Each of the `columns` comes with its place in the table.
     pub fn scan(&mut self, names: &mut Names, table: usize, columns: &[(ColumnId, usize)]) -> Relation {
+        self.scan_parts(names, table, columns, &PartFilter::ALL)
+    }
+
+    /// Gives the rows of those parts of a table that pass the filter.
+    pub fn scan_parts(
+        &mut self,
+        names: &mut Names,
+        table: usize,
+        columns: &[(ColumnId, usize)],
+        filter: &PartFilter,
+    ) -> Relation {
         self.share_with_earlier_scans(table);
+        let graph = self.graph;
         let size = self.sizes[table];
-        let mut relation = Relation::new(names, size.rows);
+        let scanned = ScannedRows::passing(graph, size.rows, self.labels_of(table), filter);
+        let rows = scanned.count();
+        let mut relation = Relation::new(names, rows);
         if size.padded {
-            relation.valid = stored_valid(self.graph, table, size);
+            relation.valid = scanned.of(graph, stored_valid(graph, table, size));
         }
-        if let Some(&repeats) = self.repeats.get(&table) {
-            relation.valid = self.graph.and_not(relation.valid, repeats);
+        relation.valid = graph.and(relation.valid, scanned.wanted);
+        // The analyst would see which of its own rows were dropped for another owner's key.
+        if let Some(&repeats) = self.repeats.get(&table).filter(|_| !filter.is_own) {
+            relation.valid = graph.and_not(relation.valid, scanned.of(graph, repeats));
         }
         for &(id, place) in columns {
-            relation.add(id, Column { distinct: size.rows, ..self.stored_column(table, place) });
+            relation.add(id, Column { distinct: rows, ..self.scanned_column(table, place, &scanned) });
         }
-        self.add_keys(names, &mut relation, table, columns);
+        self.add_keys(names, &mut relation, table, columns, filter);
         let first_derived = self.schema.tables.len() - self.derived.len();
         if let Some(index) = table.checked_sub(first_derived) {
             let derived = &self.derived[index];
@@ -72,7 +91,7 @@ impl<'a> Scanner<'a> {
             derived.restore(self.graph, &mut relation, columns);
         }
         for column in relation.columns.values_mut() {
-            column.origin = Origin::at(column, size.rows);
+            column.origin = Origin::at(column, rows);
         }
         relation
     }
@@ -94,9 +113,16 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn add_keys(&self, names: &mut Names, relation: &mut Relation, table: usize, columns: &[(ColumnId, usize)]) {
+    fn add_keys(
+        &self,
+        names: &mut Names,
+        relation: &mut Relation,
+        table: usize,
+        columns: &[(ColumnId, usize)],
+        filter: &PartFilter,
+    ) {
         let definition = &self.schema.tables[table];
-        for key in &definition.keys {
+        for key in &filter.keys_of(definition) {
             let mut ids = Vec::new();
             let mut nullable = Vec::new();
             for &place in key {
@@ -116,21 +142,34 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    fn labels_of(&self, table: usize) -> &'a [PartLabel] {
+        self.labels.get(table).map_or(&[], Vec::as_slice)
+    }
+
     pub fn stored_column(&self, table: usize, place: usize) -> Column {
+        self.scanned_column(table, place, &ScannedRows::all(self.sizes[table].rows, self.labels_of(table)))
+    }
+
+    fn scanned_column(&self, table: usize, place: usize, scanned: &ScannedRows<'_>) -> Column {
         let graph = self.graph;
+        if self.schema.tables[table].is_owner(place) {
+            return scanned.owners(graph);
+        }
         let rows = self.sizes[table].rows;
         let definition = &self.schema.tables[table].columns[place];
         let column = place as u32;
         let input = |part| Input { table: table as u32, part };
         let planes = stored_planes(graph, &self.schema.tables[table], table, place, rows);
-        let mut data = stored_data(graph, definition, planes);
+        let mut data =
+            stored_data(graph, definition, planes.into_iter().map(|plane| scanned.of(graph, plane)).collect());
         if let Data::Number(number) = &mut data
             && definition.has_arithmetic_form()
             && self.rules.fire(Rule::DualSharing)
         {
-            *number = with_arithmetic_shares(graph, number.clone(), input(InputVector::Number { column }), rows);
+            let shares = graph.input_num(input(InputVector::Number { column }), rows);
+            *number = with_arithmetic_shares(graph, number.clone(), scanned.of(graph, shares));
         }
-        Column::new(data, stored_nulls(graph, &self.schema.tables[table], table, place, rows))
+        Column::new(data, scanned.of(graph, stored_nulls(graph, &self.schema.tables[table], table, place, rows)))
     }
 
     /// Whether the word has all the planes of a key that is never NULL, as its owners shared them, in a table without
@@ -192,8 +231,8 @@ pub fn stored_valid(graph: &Graph, table: usize, size: TableSize) -> Bit {
 ///
 /// The rule is sound because both forms hold the same value, modulo the input's ring. A reader that needs a wider ring
 /// converts the bits after all.
-fn with_arithmetic_shares(graph: &Graph, number: Number, input: Input, rows: usize) -> Number {
-    let num = graph.widen(graph.input_num(input, rows), number.num(graph));
+fn with_arithmetic_shares(graph: &Graph, number: Number, shares: Num) -> Number {
+    let num = graph.widen(shares, number.num(graph));
     number.with_num(num)
 }
 

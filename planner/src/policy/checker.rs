@@ -403,7 +403,7 @@ impl<'a> PolicyChecker<'a> {
 
 pub(super) fn scanned_columns(plan: &Plan) -> BTreeSet<ColumnRef> {
     match plan {
-        Plan::Scan { table, columns } => {
+        Plan::Scan { table, columns, .. } => {
             columns.iter().map(|&(_, column)| ColumnRef { table: *table, column }).collect()
         }
         _ => plan.inputs().into_iter().flat_map(scanned_columns).collect(),

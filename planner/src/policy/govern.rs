@@ -1,4 +1,4 @@
-//! The one entry to the policy pass.
+//! Tries the ways in which the owners release an answer.
 
 use orq_catalog::SqlError;
 
@@ -12,7 +12,7 @@ use crate::logical::{Aggregate, ColumnSet, Plan, Query, RangeAnalysis, Variant};
 use crate::rewrite::{Rules, eager_projection};
 
 /// Refuses the query, or gives it back with its thresholds or its noise in place. An exact answer is tried first.
-pub(crate) fn govern(query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
+pub(super) fn govern_scans(query: Query, request: &Request<'_>) -> Result<(Query, Verdict), SqlError> {
     let query = pruned(query);
     match exact(query.clone(), request) {
         Err(_) if Terms::apply_to(&query.plan, request.governance) => noisy(query, request),

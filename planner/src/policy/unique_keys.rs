@@ -7,9 +7,9 @@ use crate::logical::{ColumnSet, Expr, Plan, PrivacyStep};
 /// Returns the sets of columns in which no two of the plan's rows agree, NULLs aside.
 pub(super) fn unique_keys(plan: &Plan, schema: &Schema) -> Vec<ColumnSet> {
     match plan {
-        Plan::Scan { table, columns } => {
+        Plan::Scan { table, columns, parts } => {
             let id = |position: &usize| columns.iter().find(|(_, at)| at == position).map(|(id, _)| *id);
-            schema.tables[*table].keys.iter().filter_map(|key| key.iter().map(id).collect()).collect()
+            parts.keys_of(&schema.tables[*table]).iter().filter_map(|key| key.iter().map(id).collect()).collect()
         }
         Plan::Aggregate { keys, .. } => vec![keys.iter().map(|(id, _)| *id).collect()],
         Plan::Values { rows, .. } if rows.len() <= 1 => vec![ColumnSet::new()],

@@ -77,7 +77,7 @@ impl StandIns<'_> {
             let table = self.table_for(used, input);
             // Only the view's own order can read its inner columns.
             let inner = input.outputs().into_iter().chain([*mark]).map(|id| (id, Expr::NULL));
-            return Plan::Scan { table, columns: read }.extend(inner.collect());
+            return Plan::scan(table, read).extend(inner.collect());
         }
         plan.map_inputs(&mut |input| self.replace_views(input, views))
     }

@@ -18,6 +18,7 @@ use crate::context::{Costs, KeyChecks, PlanningInputs, UnverifiedKey};
 impl Prepared {
     /// Plans the query for what the members hold.
     pub fn plan(self: &Arc<Self>, costs: Costs, inputs: PlanningInputs) -> Result<QueryPlan, SqlError> {
+        self.check_parts(&inputs)?;
         self.query.budget.within(|| plan_with_key_checks(self.clone(), &costs, &Arc::new(inputs)))
     }
 }

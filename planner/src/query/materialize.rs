@@ -78,8 +78,7 @@ fn cut_out(plan: Plan, schema: &Schema, names: &Names, cut: &mut Vec<CutView>) -
         return *input;
     }
     let columns = Vec::from_iter(used.columns.iter().map(|(id, _)| *id));
-    let scan =
-        Plan::Scan { table: schema.tables.len() + cut.len(), columns: columns.iter().copied().zip(1..).collect() };
+    let scan = Plan::scan(schema.tables.len() + cut.len(), columns.iter().copied().zip(1..).collect());
     cut.push(CutView { place: used.view, plan: *input, columns });
     scan
 }
@@ -94,7 +93,7 @@ fn meaning_of(schema: &Schema, view: &mut CutView) -> [u8; 32] {
     }
     for read in reads_of(&view.plan) {
         let table = &schema.tables[read.table];
-        add(format!("{:?} {:?} {:?}", table.name, table.columns, table.keys));
+        add(format!("{:?} {:?} {:?} {:?}", table.name, table.columns, table.keys, table.owner_column));
     }
     for_each_expr(&mut view.plan, &mut |expr| {
         let mut unvisited = vec![expr];

@@ -6,6 +6,7 @@ mod keys;
 mod materialize;
 mod prepare;
 mod query_plan;
+mod scans;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -13,5 +14,6 @@ mod views;
 
 pub use prepare::{Bound, Prepared, check_schema};
 pub use query_plan::QueryPlan;
+pub use scans::{Scans, partitions_where};
 pub use upkeep::{plan_checks, plan_formula, plan_index, plan_key_check, plan_order_check};
 pub use views::{check_view_grants, view_definition};

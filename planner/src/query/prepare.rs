@@ -8,11 +8,12 @@ use orq_policy::{Audience, ColumnRef, Governance, Leak};
 
 use super::deep::Deep;
 use super::materialize::{WithViews, is_unchanged, with_views};
+use super::scans::Scans;
 use crate::budget::Budget;
-use crate::context::{TableRead, reads_of};
+use crate::context::{PlanningInputs, TableRead, reads_of};
 use crate::logical;
 use crate::options::Options;
-use crate::policy::{Request, Verdict, govern};
+use crate::policy::{Request, Verdict, among_owners_read, govern};
 use crate::rewrite::{Rule, Rules, rewrite};
 use crate::sql::script::Query;
 use crate::sql::{bind_checks, bind_query, bind_variant, bind_view};
@@ -24,6 +25,7 @@ pub struct Bound {
     logical: Deep<logical::Query>,
     /// The places in the schema of the tables that it names, also through views.
     pub tables: Vec<usize>,
+    pub scans: Arc<Scans>,
 }
 
 /// A query that the owners' policies allow, with their thresholds or noise in place.
@@ -36,6 +38,8 @@ pub struct Prepared {
     pub(super) rules: Vec<Rule>,
     /// This is the same query for when its materialized views can be kept.
     pub(super) with_views: Option<WithViews>,
+    pub scans: Arc<Scans>,
+    /// Each owner is bound here only to the tables in which the query reads its rows.
     pub governance: Option<Governance>,
     /// The verdict is empty where no owner has a policy.
     pub verdict: Verdict,
@@ -63,9 +67,10 @@ impl Bound {
 
     fn of_shared(schema: Arc<Schema>, query: Arc<Query>) -> Result<Bound, SqlError> {
         query.budget.within(|| {
-            let logical = bind_query(&schema, &query)?;
+            let mut logical = bind_query(&schema, &query)?;
+            let scans = Arc::new(Scans::of(&mut logical.plan, &schema, &query.budget));
             let tables = reads_of(&logical.plan).iter().map(|read| read.table).collect();
-            Ok(Bound { schema: schema.clone(), query: query.clone(), logical: Deep::new(logical), tables })
+            Ok(Bound { schema: schema.clone(), query: query.clone(), logical: Deep::new(logical), tables, scans })
         })
     }
 
@@ -90,16 +95,25 @@ impl Bound {
     pub fn prepare(&self, options: &Options, governance: Option<Governance>) -> Result<Prepared, SqlError> {
         self.query.budget.within(|| {
             let bound = self.logical.clone();
+            let reads_owner = |table, owner: &str| self.scans.reads_owner(table, owner);
+            let governance = governance.map(|governance| among_owners_read(governance, &reads_owner));
             let (allowed, verdict) = match &governance {
                 Some(governance) => {
-                    let rebind = &|variant: &logical::Variant| bind_variant(&self.schema, &self.query, variant);
+                    let rebind = &|variant: &logical::Variant| {
+                        let mut query = bind_variant(&self.schema, &self.query, variant)?;
+                        Scans::of(&mut query.plan, &self.schema, &self.query.budget);
+                        Ok(query)
+                    };
                     govern(bound, &Request { schema: &self.schema, governance, options, rebind })?
                 }
                 None => (bound, Verdict::default()),
             };
             let rules = Rules::without(&options.disabled);
             let has_views = self.schema.views.iter().any(|view| view.is_materialized);
-            let may_keep_views = has_views && verdict.noise.is_none() && is_unchanged(&self.logical, &allowed);
+            // The scans in a kept view read all owners' rows, whatever the query around it filters.
+            let skips_owners = self.tables.iter().any(|&table| self.scans.skips_owners(table));
+            let may_keep_views =
+                has_views && !skips_owners && verdict.noise.is_none() && is_unchanged(&self.logical, &allowed);
             let logical = rewrite(allowed, &rules)?;
             let reads = reads_of(&logical.plan);
             let cut = || with_views(&self.schema, &self.query, &Rules::without(&options.disabled)).ok().flatten();
@@ -115,6 +129,7 @@ impl Bound {
                 with_views,
                 logical: Deep::new(logical),
                 rules: rules.fired(),
+                scans: self.scans.clone(),
                 governance,
                 verdict,
             })
@@ -155,6 +170,36 @@ impl Prepared {
     /// Whether the two give the same answer on the same rows, although other policies may have allowed them.
     pub fn computes_same_as(&self, other: &Prepared) -> bool {
         with_deep_stack(|| self.logical.computes_same_as(&other.logical))
+    }
+
+    /// Names the granted owners whose rows the answer lacks, in a line for each table.
+    pub(super) fn absences(&self, inputs: &PlanningInputs) -> Vec<String> {
+        let mut lines = Vec::new();
+        for read in &self.reads {
+            let absent = &inputs.absent_owners[read.table];
+            if !absent.is_empty() {
+                let table = &self.schema.tables[read.table].name;
+                let scope = if self.scans.skips_partitions(read.table) { " that pass the query's filters" } else { "" };
+                lines.push(format!("{table} has no rows from {}{scope}", absent.join(", ")));
+            }
+        }
+        lines
+    }
+
+    /// Refuses inputs that lack an owner whom the analyst requires, or the labels that a scan must obey.
+    pub(super) fn check_parts(&self, inputs: &PlanningInputs) -> Result<(), SqlError> {
+        for &TableRead { table, .. } in &self.reads {
+            let labelled_rows: usize = inputs.labels[table].iter().map(|label| label.rows).sum();
+            if self.scans.skips_owners(table) && labelled_rows != inputs.sizes[table].rows {
+                return Err(SqlError::new(format!("the owners of {} are not known", self.schema.tables[table].name)));
+            }
+        }
+        let absences = self.absences(inputs);
+        if !self.options.require_all_owners || absences.is_empty() {
+            return Ok(());
+        }
+        Err(SqlError::policy(format!("refused by require_all_owners: {}", absences.join("; ")))
+            .help("ask again once they have uploaded; no run or budget was spent"))
     }
 
     pub(super) fn reads_column(&self, column: ColumnRef) -> bool {

@@ -11,6 +11,7 @@ use super::advice::advice;
 use super::deep::Deep;
 use super::materialize::WithViews;
 use super::prepare::Prepared;
+use super::scans::Scans;
 use crate::context::{Context, Costs, KeyChecks, PlanningInputs, TableRead, UnverifiedKey};
 use crate::context::{TableSize, reads_of};
 use crate::explain::Explanation;
@@ -74,6 +75,7 @@ impl QueryFacts {
             parties: &inputs.parties,
             tables: &inputs.sizes,
             parts,
+            labels: &inputs.labels,
             stored: &|name| inputs.stored.contains(name),
         };
         work(members, context)
@@ -81,13 +83,8 @@ impl QueryFacts {
 
     fn notes(&self) -> Vec<String> {
         let mut notes = self.prepared.verdict.notices.clone();
-        for read in &self.prepared.reads {
-            let table = &self.prepared.schema.tables[read.table];
-            let absent = &self.inputs.absent_owners[read.table];
-            if !absent.is_empty() {
-                notes.push(format!("{} has no rows from {}", table.name, absent.join(", ")));
-            }
-        }
+        notes.extend(self.prepared.absences(&self.inputs));
+        notes.extend_from_slice(&self.inputs.notes);
         notes
     }
 }
@@ -214,6 +211,10 @@ impl QueryPlan {
 
     pub(super) fn prepared(&self) -> &Arc<Prepared> {
         &self.facts.prepared
+    }
+
+    pub fn scans(&self) -> &Scans {
+        &self.facts.prepared.scans
     }
 
     pub fn schema(&self) -> &Schema {

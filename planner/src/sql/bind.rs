@@ -12,7 +12,7 @@ use super::functions::text::to_text;
 use super::scope::{Binder, Relation, Scope};
 use super::script;
 use super::types::{Type, Typed, UnboundParameter};
-use crate::logical::{Output, Query, Selection, Variant};
+use crate::logical::{ColumnId, Expr, Output, Query, Selection, Variant};
 use crate::rewrite::faults;
 
 /// Resolves a query's names and types, and returns its logical plan.
@@ -57,6 +57,7 @@ fn describe_query(
 
 fn bind_with<'a>(mut binder: Binder<'a>, query: &'a script::Query) -> Result<Query, SqlError> {
     binder.arguments = Some(&query.arguments);
+    binder.analyst = query.analyst.as_deref();
     binder.functions = Some(&query.functions);
     binder.names.functions = query.functions.clone();
     let (Relation { plan, fields }, selection) = binder.query(query.tree())?;
@@ -90,6 +91,25 @@ pub fn bind_checks(schema: &Schema, table: usize) -> Result<Query, SqlError> {
     let mut query = finish(Query { plan, outputs, selection: Selection::default(), names: binder.names }, schema);
     faults::fail_conditions(&mut query)?;
     Ok(query)
+}
+
+/// Binds a condition on a table's rows, and returns it with the table's columns. `now()` gives `time`.
+pub fn bind_row_condition(
+    schema: &Schema,
+    table: usize,
+    sql: &str,
+    time: u64,
+) -> Result<(Expr, Vec<ColumnId>), SqlError> {
+    let mut binder = Binder { clock: Some(Clock::at(time)), ..Binder::new(schema) };
+    let fields = binder.named(&schema.tables[table].name)?.fields;
+    let columns = fields.iter().filter_map(|field| field.value.expr.as_column()).collect();
+    let written = orq_catalog::parse_expression(sql)?;
+    let (condition, scope) =
+        binder.inside(Scope::over(fields, "WHERE"), |binder| binder.condition(&written, "WHERE"))?;
+    if !scope.subqueries.is_empty() || binder.reads_user {
+        return Err(SqlError::new("this condition can have neither a subquery nor current_user"));
+    }
+    Ok((condition, columns))
 }
 
 /// Returns a query over a schema's first table, whose one output is this expression of a row.

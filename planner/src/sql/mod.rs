@@ -20,4 +20,4 @@ mod syntax;
 pub(crate) mod tests;
 mod types;
 
-pub use bind::{bind_checks, bind_formula, bind_query, bind_variant, bind_view};
+pub use bind::{bind_checks, bind_formula, bind_query, bind_row_condition, bind_variant, bind_view};

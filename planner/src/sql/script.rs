@@ -39,6 +39,7 @@ pub struct Query {
     tree: Vec<ast::Query>,
     pub(crate) arguments: Arguments,
     pub(crate) clock: Option<Clock>,
+    pub(crate) analyst: Option<String>,
     pub(crate) functions: Functions,
     pub(crate) budget: Budget,
 }
@@ -92,6 +93,12 @@ impl Query {
         self
     }
 
+    /// Sets the name that `current_user` gives. Without one, it stands for any analyst.
+    pub fn for_analyst(mut self, name: &str) -> Query {
+        self.analyst = Some(name.to_owned());
+        self
+    }
+
     /// Has its time stand for any other, so that no part of the query is dropped because of it.
     pub fn with_open_time(mut self) -> Query {
         self.clock = self.clock.map(|clock| Clock { is_open: true, ..clock });
@@ -123,6 +130,7 @@ fn statement(parsed: ast::Statement) -> Result<Statement, SqlError> {
             tree: vec![*query],
             arguments: Arguments::new(),
             clock: None,
+            analyst: None,
             functions: Functions::default(),
             budget: Budget::default(),
         })),

@@ -14,6 +14,7 @@ pub enum Setting {
     MaxJoinRows(Option<usize>),
     Epsilon(Option<Epsilon>),
     MaxRowsPerPerson(Option<u32>),
+    RequireAllOwners(bool),
     ResetAll,
 }
 
@@ -21,7 +22,9 @@ impl Setting {
     pub const MAX_JOIN_ROWS: &str = "max_join_rows";
     pub const EPSILON: &str = "epsilon";
     pub const MAX_ROWS_PER_PERSON: &str = "max_rows_per_person";
-    pub const NAMES: [&str; 3] = [Setting::MAX_JOIN_ROWS, Setting::EPSILON, Setting::MAX_ROWS_PER_PERSON];
+    pub const REQUIRE_ALL_OWNERS: &str = "require_all_owners";
+    pub const NAMES: [&str; 4] =
+        [Setting::MAX_JOIN_ROWS, Setting::EPSILON, Setting::MAX_ROWS_PER_PERSON, Setting::REQUIRE_ALL_OWNERS];
 
     pub(super) fn parse(name: &ast::ObjectName, values: &[ast::Expr]) -> Result<Setting, SqlError> {
         let text = values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -39,6 +42,7 @@ impl Setting {
             Setting::MAX_JOIN_ROWS => Ok(Setting::MaxJoinRows(value.map(join_rows).transpose()?)),
             Setting::EPSILON => Ok(Setting::Epsilon(value.map(epsilon).transpose()?)),
             Setting::MAX_ROWS_PER_PERSON => Ok(Setting::MaxRowsPerPerson(value.map(rows_per_person).transpose()?)),
+            Setting::REQUIRE_ALL_OWNERS => Ok(Setting::RequireAllOwners(is_on(name, value.unwrap_or("off"))?)),
             _ => Err(SqlError::new(format!("there is no setting {}", excerpt(name)))
                 .help(format!("the settings are {}", Setting::NAMES.join(", ")))),
         }
@@ -49,7 +53,9 @@ impl Setting {
             Setting::MaxJoinRows(rows) => options.max_join_rows = rows,
             Setting::Epsilon(epsilon) => options.epsilon = epsilon,
             Setting::MaxRowsPerPerson(rows) => options.max_rows_per_person = rows,
+            Setting::RequireAllOwners(is_on) => options.require_all_owners = is_on,
             Setting::ResetAll => {
+                options.require_all_owners = false;
                 options.max_join_rows = None;
                 options.epsilon = None;
                 options.max_rows_per_person = None;
@@ -60,6 +66,14 @@ impl Setting {
 
 fn digits(text: &str) -> String {
     text.trim_matches('\'').replace('_', "")
+}
+
+fn is_on(name: &str, text: &str) -> Result<bool, SqlError> {
+    match &*text.trim_matches('\'').to_ascii_lowercase() {
+        "on" | "true" | "yes" | "1" => Ok(true),
+        "off" | "false" | "no" | "0" => Ok(false),
+        _ => Err(SqlError::new(format!("{name} must be on or off, not {}", excerpt(text)))),
+    }
 }
 
 fn join_rows(text: &str) -> Result<usize, SqlError> {

@@ -32,7 +32,7 @@ impl Lineage {
             }
         }
         match plan {
-            Plan::Scan { table, columns } => return scan(*table, columns),
+            Plan::Scan { table, columns, .. } => return scan(*table, columns),
             // A noisy query is never cut into fragments.
             Plan::Values { .. } | Plan::Privacy { .. } => {}
             Plan::Filter { conditions, .. } | Plan::Join { on: conditions, .. } => all.rows = all.behind(conditions),

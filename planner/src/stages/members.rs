@@ -70,7 +70,7 @@ impl Members<'_> {
         let mut names = Vec::new();
         for source in sources.iter().filter(|source| source.column != PADDING) {
             let table = &self.schema.tables[source.table];
-            names.push(format!("{}.{}", table.name, table.columns[source.column].name));
+            names.push(format!("{}.{}", table.name, table.column_at(source.column).name));
         }
         let disclosure = Disclosure { what, to: to.to_vec(), about: format!("{about}, from {}", names.join(", ")) };
         let printed = disclosure.to_string();

@@ -52,7 +52,13 @@ fn plan_work(planner: &mut StagePlanner<'_>, task: &OwnerTask) -> Result<Planned
     if let Site::Parts(table) = task.site {
         any_subset[table].padded = true;
     }
-    let alone = Alone { schema: members.schema, sizes: &any_subset, clear: members.clear, max_join_rows };
+    let alone = Alone {
+        schema: members.schema,
+        sizes: &any_subset,
+        labels: planner.context.labels,
+        clear: members.clear,
+        max_join_rows,
+    };
     let (mut table, later_names) = alone
         .with_builder(&planner.progress.names, |builder| builder.describe_rows(task.plan.clone(), &task.columns))?;
     let names = std::mem::replace(&mut planner.progress.names, later_names);
@@ -69,7 +75,8 @@ fn plan_work(planner: &mut StagePlanner<'_>, task: &OwnerTask) -> Result<Planned
         if let Site::Parts(table) = task.site {
             own_sizes[table] = TableSize { rows, padded, version: 0 };
         }
-        let built = work.build(members.schema, &own_sizes, members.clear)?;
+        let built =
+            work.at(members.schema, &members.online.agents[agent]).build(members.schema, &own_sizes, members.clear)?;
         work.table.all_valid &= built.table.all_valid;
         parts.push(LivePart { agent, rows: built.table.bound, padded: false });
         if slowest.as_ref().is_none_or(|slowest| slowest.seconds() < built.plan.explanation.seconds()) {

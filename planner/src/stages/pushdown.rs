@@ -28,7 +28,7 @@ struct Chain {
 impl Chain {
     fn of(plan: &Plan) -> Option<Chain> {
         match plan {
-            Plan::Scan { table, columns } => {
+            Plan::Scan { table, columns, .. } => {
                 let columns = columns.iter().map(|&(id, place)| (id, ColumnId(place as u32).into())).collect();
                 Some(Chain { table: *table, columns, conditions: Vec::new() })
             }
@@ -86,10 +86,10 @@ impl Work {
             let (chain, node) = grouping_of(&mut rest.plan, table)?;
             let Plan::Aggregate { keys, aggregates, .. } = node.clone() else { return None };
             let ids = Vec::from_iter(keys.iter().map(|(id, _)| *id).chain(aggregates.iter().map(|(id, _)| *id)));
-            let scan = Plan::Scan { table: schema.tables.len(), columns: ids.iter().copied().zip(1..).collect() };
+            let scan = Plan::scan(schema.tables.len(), ids.iter().copied().zip(1..).collect());
             let sizes = vec![TableSize { rows, padded: true, version: 0 }; schema.tables.len()];
             let grouping = std::mem::replace(node, scan);
-            let alone = Alone { schema, sizes: &sizes, clear, max_join_rows: None };
+            let alone = Alone { schema, sizes: &sizes, labels: &[], clear, max_join_rows: None };
             let (groups, _) = alone.with_builder(&self.names, |builder| builder.describe_rows(grouping, &ids)).ok()?;
             if !groups.is_typed() {
                 return None;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use orq_catalog::{Schema, SqlError, Table};
+use orq_catalog::{Schema, SqlError, Table, with_deep_stack};
 use orq_cost::{Cost, CostModel, Network};
 
 use crate::budget::Budget;
-use crate::context::{Context, PlanMemory, TableRead, TableSize, reads_of};
-use crate::logical::{self, Names};
+use crate::context::{Context, PartLabel, PlanMemory, TableRead, TableSize, reads_of};
+use crate::logical::{self, Expr, Names, OwnerSet, PartFilter};
 use crate::operators::{DerivedTable, owner_rows};
 use crate::options::{Options, SortChoice};
 use crate::plan::{Built, Plan, PlanBuilder};
@@ -27,6 +27,7 @@ pub struct Work {
 pub(super) struct Alone<'a> {
     pub schema: &'a Schema,
     pub sizes: &'a [TableSize],
+    pub labels: &'a [Vec<PartLabel>],
     pub clear: &'a dyn CostModel,
     pub max_join_rows: Option<usize>,
 }
@@ -48,6 +49,7 @@ impl Alone<'_> {
             parties: &[],
             tables: self.sizes,
             parts: &[],
+            labels: self.labels,
             stored: &|_| false,
         };
         build(&PlanBuilder::standalone(self.schema, &context, &Rules::default(), names))
@@ -57,6 +59,23 @@ impl Alone<'_> {
 impl Work {
     pub fn definition(&self) -> &Table {
         &self.table.definition
+    }
+
+    /// Returns the work as one owner does it. All rows are then its own, so the owner's column is a constant.
+    pub fn at(&self, schema: &Schema, owner: &str) -> Work {
+        let mut of_own_rows = |plan| {
+            let logical::Plan::Scan { table, mut columns, parts } = plan else { return plan };
+            let names_owner = columns.extract_if(.., |(_, place)| schema.tables[table].is_owner(*place));
+            let constants = names_owner.map(|(id, _)| (id, Expr::text(owner))).collect();
+            let is_read = if parts.owners.contains(owner) { Expr::TRUE } else { Expr::FALSE };
+            let parts = PartFilter { owners: OwnerSet::of(owner), ..PartFilter::ALL };
+            logical::Plan::Scan { table, columns, parts }.extend(constants).filter([is_read])
+        };
+        with_deep_stack(|| {
+            let mut work = self.clone();
+            work.plan = work.plan.rewrite(&mut of_own_rows);
+            work
+        })
     }
 
     pub fn reads(&self) -> Vec<TableRead> {
@@ -76,9 +95,12 @@ impl Work {
         sizes: &[TableSize],
         clear: &dyn CostModel,
     ) -> Result<Built<DerivedTable>, SqlError> {
-        Alone { schema, sizes, clear, max_join_rows: self.max_join_rows }.with_builder(&self.names, |builder| {
-            builder.fastest(Ending::Deliver, &|cx| Ok(owner_rows(cx, self.plan.clone(), &self.table)?.into()))
-        })
+        Alone { schema, sizes, labels: &[], clear, max_join_rows: self.max_join_rows }.with_builder(
+            &self.names,
+            |builder| {
+                builder.fastest(Ending::Deliver, &|cx| Ok(owner_rows(cx, self.plan.clone(), &self.table)?.into()))
+            },
+        )
     }
 }
 

@@ -28,6 +28,10 @@ pub struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     /// These owners may add rows. No share, plan or approval depends on them.
     pub inserters: Inserters,
+    /// This column is `GENERATED ALWAYS AS (CURRENT_USER) STORED`, and has no shares.
+    pub owner_column: Option<usize>,
+    /// This column is named by `PARTITION BY LIST`.
+    pub partition_column: Option<usize>,
 }
 
 /// A conjunct of a `CHECK` that the encodings do not enforce. A row passes unless it is false.

@@ -6,8 +6,10 @@ mod domain;
 mod grant;
 mod intervals;
 mod literal;
+mod owner;
 mod predicate;
 mod table_builder;
 
 pub use definition::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Schema, Table, View};
 pub use grant::Inserters;
+pub use owner::OWNER;

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use orq_error::excerpt;
 use sqlparser::ast::{
-    BinaryOperator, ColumnDef, ColumnOption, CreateTable, DataType, Expr, ForeignKeyConstraint, Ident, IndexColumn,
-    NullsDistinctOption, Spanned, TableConstraint, TimezoneInfo, UniqueConstraint,
+    BinaryOperator, ColumnDef, ColumnOption, CreateTable, DataType, Expr, ForeignKeyConstraint, FunctionArg,
+    FunctionArgExpr, FunctionArguments, Ident, IndexColumn, NullsDistinctOption, Spanned, TableConstraint,
+    TimezoneInfo, UniqueConstraint,
 };
 use sqlparser::tokenizer::Span;
 
@@ -28,6 +29,8 @@ pub(super) struct TableBuilder {
     pub primary_key: Option<Vec<usize>>,
     pub foreign_keys: Vec<UnresolvedForeignKey>,
     pub inserters: Inserters,
+    owner_column: Option<usize>,
+    partition_column: Option<usize>,
     column_spans: Vec<Span>,
     unique: Vec<Vec<usize>>,
     conjuncts: Vec<Check>,
@@ -64,6 +67,9 @@ impl TableBuilder {
         for constraint in &create.constraints {
             table.constrain(constraint)?;
         }
+        if let Some(clause) = &create.partition_by {
+            table.partition_by(clause).map_err(|error| error.at(clause.span()))?;
+        }
         Ok(table)
     }
 
@@ -90,13 +96,49 @@ impl TableBuilder {
             ColumnOption::Unique(unique) => self.add_unique(vec![position], nulls_are_distinct(unique))?,
             ColumnOption::ForeignKey(key) => self.add_foreign_key(vec![position], key),
             ColumnOption::Check(check) => self.add_check(&check.expr)?,
-            // Files carry every column, so nothing is ever filled in.
+            ColumnOption::Generated { generation_expr: Some(expr), .. } => self.set_owner_column(position, expr)?,
+            // Files carry every other column, so nothing is ever filled in.
             ColumnOption::Null
             | ColumnOption::Default(_)
             | ColumnOption::Comment(_)
             | ColumnOption::Generated { generation_expr: None, .. } => {}
             other => return Err(unsupported(other)),
         }
+        Ok(())
+    }
+
+    fn set_owner_column(&mut self, position: usize, generated_as: &Expr) -> Result<(), SqlError> {
+        let column = &mut self.columns[position];
+        if !is_current_user(generated_as) {
+            return Err(SqlError::new(format!("column \"{}\" can be generated only as CURRENT_USER", column.name))
+                .help("an owner computes other columns with a recipe"));
+        }
+        if !column.ty.is_text() {
+            return Err(SqlError::new(format!(
+                "column \"{}\" names each row's owner, so it must be text",
+                column.name
+            )));
+        }
+        if self.owner_column.replace(position).is_some() {
+            return Err(SqlError::new(format!("table \"{}\" has two columns that name the owner", self.name)));
+        }
+        column.nullable = false;
+        Ok(())
+    }
+
+    /// Reads `LIST (column)`. PostgreSQL's other ways to partition change no answer, and are passed over.
+    fn partition_by(&mut self, clause: &Expr) -> Result<(), SqlError> {
+        let Expr::Function(call) = clause else { return Ok(()) };
+        if !call.name.to_string().eq_ignore_ascii_case("list") {
+            return Ok(());
+        }
+        let arguments = if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
+        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(key))] = arguments else {
+            return Err(SqlError::new("PARTITION BY LIST takes one column"));
+        };
+        let Expr::Identifier(ident) = key else { return Ok(()) };
+        // Each owner's rows are a part of their own anyway.
+        self.partition_column = Some(self.position(ident)?).filter(|&position| self.owner_column != Some(position));
         Ok(())
     }
 
@@ -206,6 +248,14 @@ impl TableBuilder {
     }
 
     pub fn finish(&self, foreign_keys: Vec<ForeignKey>) -> Result<Table, SqlError> {
+        if let Some(position) = self.owner_column
+            && let Some(check) = self.conjuncts.iter().find(|check| check.columns.contains(&position))
+        {
+            let name = &self.columns[position].name;
+            return Err(SqlError::new(format!("column \"{name}\" names each row's owner, so no CHECK can use it"))
+                .at(check.expr.span())
+                .help("GRANT INSERT says who may add rows"));
+        }
         let mut columns = self.columns.clone();
         let mut checks = Vec::new();
         for (position, column) in columns.iter_mut().enumerate() {
@@ -215,7 +265,16 @@ impl TableBuilder {
         }
         checks.extend(self.conjuncts.iter().filter(|check| check.columns.len() != 1).cloned());
         let keys = self.distinct_keys();
-        Ok(Table { name: self.name.clone(), columns, keys, checks, foreign_keys, inserters: self.inserters.clone() })
+        Ok(Table {
+            name: self.name.clone(),
+            columns,
+            keys,
+            checks,
+            foreign_keys,
+            inserters: self.inserters.clone(),
+            owner_column: self.owner_column,
+            partition_column: self.partition_column,
+        })
     }
 
     /// Lists the primary key and then the unique ones. Keys of the same columns in another order count as one.
@@ -229,6 +288,14 @@ impl TableBuilder {
             }
         }
         keys
+    }
+}
+
+fn is_current_user(expr: &Expr) -> bool {
+    match expr {
+        Expr::Nested(inner) => is_current_user(inner),
+        Expr::Function(call) => call.to_string().eq_ignore_ascii_case("current_user"),
+        _ => false,
     }
 }
 

@@ -31,13 +31,14 @@ INSERT INTO "information_schema.views" SELECT datname, nspname, relname, _defini
 INSERT INTO "information_schema.columns" (
   table_catalog, table_schema, table_name, column_name, ordinal_position, is_nullable, data_type,
   character_maximum_length, character_octet_length, numeric_precision, numeric_precision_radix, numeric_scale,
-  datetime_precision, udt_catalog, udt_name)
+  datetime_precision, udt_catalog, udt_name, is_generated, generation_expression)
 SELECT datname, nspname, relname, attname, attnum, iif(attnotnull, 'NO', 'YES'), format_type(atttypid, -1),
   iif(typname = 'varchar', size, NULL), iif(typname = 'varchar', size, NULL),
   CASE WHEN typname = 'numeric' THEN size >> 16 WHEN typname = 'float8' THEN 53 WHEN is_whole THEN 8 * typlen END,
   CASE WHEN typname = 'numeric' THEN 10 WHEN typname = 'float8' OR is_whole THEN 2 END,
   CASE WHEN typname = 'numeric' THEN size & 65535 WHEN is_whole THEN 0 END,
-  CASE typname WHEN 'date' THEN 0 WHEN 'timestamp' THEN 6 END, datname, typname
+  CASE typname WHEN 'date' THEN 0 WHEN 'timestamp' THEN 6 END, datname, typname,
+  iif(attgenerated = 's', 'ALWAYS', 'NEVER'), iif(attgenerated = 's', 'CURRENT_USER', NULL)
 FROM (SELECT *, nullif(atttypmod, -1) - 4 AS size, atttypid IN (20, 21, 23) AS is_whole FROM pg_attribute)
 JOIN relations r ON r.oid = attrelid JOIN pg_type t ON t.oid = atttypid
 WHERE relkind <> 'i' ORDER BY attrelid, attnum;

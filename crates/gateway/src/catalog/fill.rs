@@ -40,6 +40,7 @@ struct NumberedTable<'a> {
 struct Attribute {
     field: Field,
     is_not_null: bool,
+    names_owner: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +72,11 @@ pub fn all(database: &mut Connection, schema: &Schema, tables: &[orq_engine::Tab
     for table in tables {
         let mut attributes = Vec::new();
         for column in &table.columns {
-            attributes.push(Attribute { field: Field::of(&column.name, column.ty), is_not_null: !column.is_nullable });
+            attributes.push(Attribute {
+                field: Field::of(&column.name, column.ty),
+                is_not_null: !column.is_nullable,
+                names_owner: column.names_owner,
+            });
         }
         let kind = if table.is_view { RelationKind::View } else { RelationKind::Table };
         let definition = schema.view(&table.name).map(|view| format!("{};", view.query));
@@ -132,7 +137,8 @@ impl Filler<'_> {
                 None => (PG_CATALOG, stored.as_str()),
             };
             let fields = stored_fields(self.database, stored)?;
-            let attributes = fields.into_iter().map(|field| Attribute { field, is_not_null: false }).collect();
+            let attributes =
+                fields.into_iter().map(|field| Attribute { field, is_not_null: false, names_owner: false }).collect();
             self.relation(namespace, name, RelationKind::Table, attributes, None)?;
         }
         Ok(())
@@ -158,8 +164,10 @@ impl Filler<'_> {
         self.insert(into, params![oid, namespace, name, letter, access_method, attributes.len() as u32, definition])?;
         for (number, attribute) in (1..).zip(attributes) {
             let Field { name, ty, modifier } = attribute.field;
-            let into = "pg_attribute (attrelid, attnum, attname, atttypid, attlen, atttypmod, attnotnull)";
-            self.insert(into, params![oid, number, name, ty.0, ty.size(), modifier, attribute.is_not_null])?;
+            let into =
+                "pg_attribute (attrelid, attnum, attname, atttypid, attlen, atttypmod, attnotnull, attgenerated)";
+            let generated = if attribute.names_owner { "s" } else { "" };
+            self.insert(into, params![oid, number, name, ty.0, ty.size(), modifier, attribute.is_not_null, generated])?;
         }
         Ok(oid)
     }
@@ -178,7 +186,11 @@ impl Filler<'_> {
         let mut attributes = Vec::new();
         for &position in key {
             let column = &on.table.columns[position];
-            attributes.push(Attribute { field: Field::of(&column.name, column.ty), is_not_null: false });
+            attributes.push(Attribute {
+                field: Field::of(&column.name, column.ty),
+                is_not_null: false,
+                names_owner: false,
+            });
         }
         let oid = self.relation(PUBLIC, name, RelationKind::Index, attributes, Some(definition))?;
         let count = key.len() as u32;

@@ -18,9 +18,13 @@ pub fn answers(text: &StatementText, tables: &[Table]) -> bool {
     if !is_query {
         return false;
     }
-    let names_catalog = (0..words.len()).any(|at| starts_with_catalog_name(&tokens[at..], &words[at..], tables));
+    let names_table = tables.iter().any(|table| words.contains(&table.name));
+    // Beside a table these are the analyst's name, which the engine knows.
+    let is_analyst = |word: &str| names_table && matches!(word, "current_user" | "session_user");
+    let names_catalog = (0..words.len())
+        .any(|at| !is_analyst(&words[at]) && starts_with_catalog_name(&tokens[at..], &words[at..], tables));
     let calls_helper = (1..words.len()).any(|at| *tokens[at] == Token::LParen && is_helper_function(&words[at - 1]));
-    names_catalog || (calls_helper && !tables.iter().any(|table| words.contains(&table.name)))
+    names_catalog || (calls_helper && !names_table)
 }
 
 fn starts_with_catalog_name(tokens: &[&Token], words: &[String], tables: &[Table]) -> bool {

@@ -109,11 +109,12 @@ pub fn count_rows(
     evaluator: Evaluator,
 ) -> Result<usize, IngestError> {
     let recipe = Recipe::of_file(path, options)?;
-    let files = OwnerFiles::at(path, &recipe)?;
+    let mut files = OwnerFiles::at(path, &recipe)?;
     let mapping = ColumnMapping::new(table, &recipe)?;
     if recipe.totals == Some(RowAction::Skip) || !mapping.inputs.is_empty() {
         return Ok(validate_files(files, table, evaluator)?.rows);
     }
+    files.fill_in_owner(table);
     let leaves_rows_out = !recipe.skip_rows.is_empty() || recipe.footer.is_some();
     let mut rows: usize = 0;
     for index in 0..files.list.len() {
@@ -138,6 +139,7 @@ fn load(
     task: LoadTask<'_>,
     mut sink: Option<&mut dyn BatchSink>,
 ) -> Result<Report, IngestError> {
+    files.fill_in_owner(task.table);
     let mapping = ColumnMapping::new(task.table, files.recipe)?;
     let mut conventions = Conventions::new(files.recipe, &files.location);
     let mut seeks_totals = files.recipe.totals != Some(RowAction::Keep);

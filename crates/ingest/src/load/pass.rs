@@ -205,8 +205,9 @@ impl<'a> LoadPass<'a> {
         // A row is dropped if a column that is held has a fault in it.
         let mut is_held = true;
         let mut has_first_null = false;
-        for (converter, field) in self.converters.iter_mut().zip(&file.fields) {
+        for (place, (converter, field)) in self.converters.iter_mut().zip(&file.fields).enumerate() {
             if let Err(why) = converter.take(record, *field, unpad && *field > 0, self.conventions) {
+                let why = self.task.table.explain_misfit(place, why);
                 self.faults.add(|| file.location.error(why).at_line(record.line).in_column(&converter.column.name));
                 is_held &= converter.data.is_none();
             }

@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from . import _native
 from ._calls import LOG, Calls, Progress
@@ -97,7 +97,7 @@ class Client(_Session):
         table: str,
         rows: Table,
         *,
-        mode: Mode = None,
+        mode: Mode | Literal["replace_partitions"] = None,
         pad: int | None = None,
         no_pad: bool = False,
         progress: Progress | None = None,
@@ -112,9 +112,12 @@ class Client(_Session):
         total = None if pad is None else count_of(pad, "pad")
         return self._call(lambda: self._native.upload(table, data, mode, total, no_pad), progress)
 
-    def withdraw(self, table: str) -> int:
-        """Deletes this owner's part of the table, and returns its number of rows, with dummies."""
-        return self._call(lambda: self._native.withdraw(table))
+    def withdraw(self, table: str, *, where: str | None = None) -> int:
+        """Deletes this owner's part of the table, and returns its number of rows, with dummies.
+
+        With `where`, only the partitions that meet that condition in SQL are deleted.
+        """
+        return self._call(lambda: self._native.withdraw(table, where))
 
     def propose(self, sql: str, parameters: Mapping[str, str] | None = None, *, analysts: Sequence[str] = ()) -> str:
         """Asks the owners to approve a query or a script, and returns the proposal's id.

@@ -97,6 +97,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         id: Id::of("snapshot", &Vec::from_iter(reports.iter().map(|report| report.nonce))),
         time: times[times.len() / 2],
         tables: store.tables(),
+        narrowed: BTreeSet::new(),
         permutations,
         memory_limit: limits.min().unwrap_or_default(),
         parties: parties_with_workers(context.federation, &reports),

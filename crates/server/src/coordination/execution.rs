@@ -48,13 +48,17 @@ pub(crate) fn queue_for_memory<'a>(joint: &JointRequest<'a>, snapshot: &Snapshot
 pub(crate) struct ExecutionEnvironment<'a> {
     joint: &'a JointRequest<'a>,
     snapshot: &'a Snapshot,
+    /// These are the parts of each table of the schema.
+    parts: Vec<Vec<UploadPart<'a>>>,
     started: Instant,
     built: Mutex<Vec<StoredPermutation>>,
 }
 
 impl<'a> ExecutionEnvironment<'a> {
     pub(crate) fn new(joint: &'a JointRequest<'a>, snapshot: &'a Snapshot) -> ExecutionEnvironment<'a> {
-        ExecutionEnvironment { joint, snapshot, started: Instant::now(), built: Mutex::default() }
+        let tables = joint.context.federation.schema.tables.iter();
+        let parts = tables.map(|table| snapshot.manifest().parts(&table.name).collect()).collect();
+        ExecutionEnvironment { joint, snapshot, parts, started: Instant::now(), built: Mutex::default() }
     }
 
     /// Returns the permutations that the plan has built.
@@ -67,11 +71,11 @@ impl<'a> ExecutionEnvironment<'a> {
     }
 
     fn upload_parts(&self, table: usize) -> impl Iterator<Item = UploadPart<'_>> {
-        self.snapshot.manifest().parts(self.table_name(table))
+        self.parts[table].iter().copied()
     }
 
     fn part(&self, table: usize, place: usize) -> Result<CommittedPart<'_>> {
-        let part = self.upload_parts(table).nth(place).ok_or_else(|| Error::failed("a part of a table is missing"))?;
+        let part = *self.parts[table].get(place).ok_or_else(|| Error::failed("a part of a table is missing"))?;
         CommittedPart::new(self.joint.context, self.snapshot, table, part)
     }
 
@@ -82,12 +86,17 @@ impl<'a> ExecutionEnvironment<'a> {
     /// Makes the folder for a new permutation of so many bytes. The plan goes on without one that cannot be stored.
     fn create(&self, name: Fingerprint, tables: &[LeadingRows], bytes: usize) -> Option<StoredPermutation> {
         let key = PermutationKey { name: Hex(name.0), build: self.snapshot.id };
+        let manifest = self.snapshot.manifest();
         let mut versions = BTreeMap::new();
+        let mut uploads = BTreeMap::new();
         for &LeadingRows { table, rows } in tables {
             let name = self.table_name(table);
-            versions.insert(name.to_owned(), self.snapshot.manifest().version_of_first(name, rows));
+            versions.insert(name.to_owned(), manifest.version_of_first(name, rows));
+            if self.snapshot.narrowed.contains(name) {
+                uploads.insert(name.to_owned(), manifest.uploads(name).iter().map(|upload| upload.id).collect());
+            }
         }
-        let created = self.joint.context.party.store.permutations.create(key, versions, bytes as u64);
+        let created = self.joint.context.party.store.permutations.create(key, versions, uploads, bytes as u64);
         created.inspect_err(|error| self.warn_not_stored(error)).ok()?
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod execution;
 pub(crate) mod joint;
 mod links;
 mod migration;
+pub(crate) mod partitions;
 pub(crate) mod peers;
 pub(crate) mod shares;
 pub(crate) mod snapshot;

@@ -1,16 +1,16 @@
 //! What the parties held at one moment, as they have agreed on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use orq_catalog::Table;
 use orq_cost::Network;
 use orq_engine::federation::config::Federation;
-use orq_engine::federation::facts::{MemoryLimit, PartFacts, PublicFacts, TableFacts};
+use orq_engine::federation::facts::{MemoryLimit, PublicFacts};
 use orq_engine::federation::id::{Digest, Id};
 use orq_planner::PartyMemory;
 
-use crate::store::{Manifest, StoredPermutation, Tables};
+use super::partitions::table_facts;
+use crate::store::{Manifest, StoredPermutation, Tables, Upload};
 
 /// A snapshot is the same at all parties, but for the shares behind it.
 pub(crate) struct Snapshot {
@@ -19,6 +19,8 @@ pub(crate) struct Snapshot {
     /// The median of the parties' clocks, in seconds since 1970.
     pub time: u64,
     pub tables: Tables,
+    /// The parties hold more uploads of these tables, which the job does not read.
+    pub narrowed: BTreeSet<String>,
     /// The permutations that every party has, by name.
     pub permutations: BTreeMap<Digest, Arc<StoredPermutation>>,
     pub memory_limit: MemoryLimit,
@@ -39,11 +41,27 @@ impl Snapshot {
     pub(crate) fn with_tables(&self, tables: Tables) -> Snapshot {
         Snapshot {
             tables,
+            narrowed: self.narrowed.clone(),
             permutations: self.permutations.clone(),
             memory_limit: self.memory_limit.clone(),
             parties: self.parties.clone(),
             ..*self
         }
+    }
+
+    /// Leaves out the uploads of a table that the job does not read. All that follows from the snapshot then treats them
+    /// as absent, so it must not become the parties' next manifest.
+    pub(crate) fn narrow(&mut self, table: &str, is_read: impl Fn(&Upload) -> bool) {
+        if self.manifest().uploads(table).iter().all(&is_read) {
+            return;
+        }
+        // Shares that the job does not read must not stay on disk for its sake.
+        let Tables { manifest, folders } = &mut self.tables;
+        for part in manifest.parts(table).filter(|part| !is_read(part.upload)) {
+            folders.remove(&part.folder);
+        }
+        Arc::make_mut(manifest).remove(|name, upload| name == table && !is_read(upload));
+        self.narrowed.insert(table.to_owned());
     }
 
     /// Lets go of the files, and keeps the public facts.
@@ -63,30 +81,25 @@ impl Snapshot {
         tables
     }
 
-    /// Returns the public facts that hold for any query.
+    /// Returns the public facts that hold for any query. They have the size of each partition, and are for the parties.
     pub(crate) fn facts(&self, federation: &Federation) -> PublicFacts {
         PublicFacts {
-            tables: federation.schema.tables.iter().map(|table| self.table_facts(table)).collect(),
+            tables: federation
+                .schema
+                .tables
+                .iter()
+                .map(|table| table_facts(self.manifest(), table, |_| None))
+                .collect(),
             stored: self.permutations.keys().copied().collect(),
             memory_limit: self.memory_limit.clone(),
             rules: None,
             online: None,
             unverified_keys: Vec::new(),
             absent_owners: BTreeMap::new(),
+            partitions_read: Vec::new(),
+            notes: Vec::new(),
             parties: self.parties.clone(),
             network: Some(self.network.to_string()),
-        }
-    }
-
-    fn table_facts(&self, table: &Table) -> TableFacts {
-        let uploads = self.manifest().uploads(&table.name);
-        let parts = self.manifest().parts(&table.name);
-        TableFacts {
-            parts: parts.map(|part| PartFacts { rows: part.rows as u32, orders: part.upload.orders.clone() }).collect(),
-            settled: self.manifest().settled(&table.name),
-            rows: uploads.iter().map(|upload| upload.rows as u32).sum(),
-            padded: uploads.iter().any(|upload| upload.padded),
-            version: self.manifest().version(&table.name),
         }
     }
 

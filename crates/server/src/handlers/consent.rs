@@ -43,6 +43,10 @@ pub(super) fn show_registry(context: &RequestContext<'_>) -> Result {
     }
     let mut facts = snapshot.facts(federation);
     for (table, definition) in schema.tables.iter().enumerate() {
+        // Any member may ask for this view, and the sizes of partitions are not for all.
+        if manifest.uploads(&definition.name).iter().any(|upload| upload.partition.is_some()) {
+            facts.tables[table].forget_parts();
+        }
         for key in manifest.unverified_keys(definition) {
             // A review knows who asks, and supposes that no owner lets a collision show.
             let key = UncheckedKey { table, key, may_reveal_collision: false, analyst_may_upload: false };

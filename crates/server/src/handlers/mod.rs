@@ -29,7 +29,7 @@ pub(crate) fn dispatch(context: &RequestContext<'_>, request: Request, deputy_fo
         Request::Fetch(job) => query::fetch(context, job),
         Request::Upload(offer) => upload::serve(context, &offer),
         Request::Block { .. } => Err(Error::refused("only a deputy may send a block")),
-        Request::Withdraw { table } => withdrawal::serve(context, &table),
+        Request::Withdraw { table, partitions } => withdrawal::serve(context, &table, partitions.as_ref()),
         Request::Status { verify } => status::serve(context, verify),
         Request::Registry => consent::show_registry(context),
         Request::Submit(signed) => consent::submit_statement(context, signed),

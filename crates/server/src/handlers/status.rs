@@ -6,10 +6,11 @@ use orq_error::Result;
 use super::index;
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::partitions::PartitionView;
 use crate::coordination::shares::CommittedPart;
 use crate::coordination::snapshot::Snapshot;
 use crate::state::context::RequestContext;
-use crate::store::Upload;
+use crate::store::{Manifest, Upload};
 
 pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
     let joint = JointRequest::open(context)?;
@@ -21,7 +22,7 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
     let usage = context.party.store.permutations.usage();
     let holdings = Holdings {
         fingerprint: context.federation.fingerprint(),
-        uploads: snapshot.manifest().all_uploads().map(|(table, upload)| describe(table, upload)).collect(),
+        uploads: list_uploads(context, snapshot.manifest()),
         permutations: usage.count,
         permutation_bytes: usage.bytes,
         memory_limit: context.party.memory_limit,
@@ -33,9 +34,28 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
     index::reply_and_build(&joint, Reply::Holdings(holdings))
 }
 
-fn describe(table: &str, upload: &Upload) -> UploadInfo {
-    let Upload { rows, padded, live, time, .. } = *upload;
-    UploadInfo { table: table.into(), owner: upload.owner.clone(), rows, padded, live, time }
+/// Lists the uploads. The partitions of one that the caller may not see count as one part.
+fn list_uploads(context: &RequestContext<'_>, manifest: &Manifest) -> Vec<UploadInfo> {
+    let mut listed: Vec<UploadInfo> = Vec::new();
+    for table in manifest.tables.keys() {
+        let Some((place, _)) = context.federation.schema.table(table) else { continue };
+        let view = PartitionView::of(context.federation, manifest, place, &[&*context.caller.name].into());
+        let is_hidden = |upload: &Upload| upload.partition.is_some() && view.partition_of(upload).is_none();
+        let are_one = |a: &Upload, b: &Upload| is_hidden(a) && is_hidden(b) && a.owner == b.owner;
+        for uploads in manifest.uploads(table).chunk_by(are_one) {
+            let last = &uploads[uploads.len() - 1];
+            listed.push(UploadInfo {
+                table: table.clone(),
+                owner: last.owner.clone(),
+                rows: uploads.iter().map(|upload| upload.rows).sum(),
+                padded: uploads.iter().any(|upload| upload.padded),
+                live: last.live,
+                time: last.time,
+                partition: view.partition_of(last).cloned(),
+            });
+        }
+    }
+    listed
 }
 
 /// Reads every file of every upload.

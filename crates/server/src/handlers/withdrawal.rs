@@ -1,5 +1,8 @@
-//! Deletes an owner's rows from a table, with the results that were made from them.
+//! Deletes an owner's rows from a table, or some partitions of them, with the results that were made from them.
 
+use std::collections::BTreeSet;
+
+use orq_catalog::Partition;
 use orq_engine::federation::audit::AuditEvent;
 use orq_engine::federation::wire::{Reply, RowChange};
 use orq_error::{Error, Result};
@@ -7,11 +10,12 @@ use orq_error::{Error, Result};
 use super::index;
 use crate::coordination::audit;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::partitions::check_all_partitioned;
 use crate::coordination::transaction::Transaction;
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
 
-pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
+pub(super) fn serve(context: &RequestContext<'_>, table: &str, partitions: Option<&BTreeSet<Partition>>) -> Result {
     let owner = &context.caller.name;
     let place = context.federation.table(table)?;
     let table = &context.table(place).name;
@@ -24,7 +28,18 @@ pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
         return Err(Error::invalid(format!("{owner} has no rows in {table}")));
     }
     let before = snapshot.manifest().rows_of(table, owner);
-    let next = snapshot.next_tables(|manifest| manifest.remove_uploads_of(table, owner));
+    let next = match partitions {
+        None => snapshot.next_tables(|manifest| manifest.remove_uploads_of(table, owner)),
+        Some(partitions) => {
+            check_all_partitioned(snapshot.manifest(), context.table(place), owner)?;
+            if partitions.is_empty() {
+                context.reply(Reply::Changed(RowChange { rows: before, before }));
+                return Ok(());
+            }
+            snapshot.next_tables(|manifest| manifest.withdraw_partitions(table, owner, partitions))
+        }
+    };
+    let rows = next.manifest.rows_of(table, owner);
     audit::begin(&joint, snapshot, &[place], AuditEvent::Withdrawal { table: table.clone() }, None)?;
     transaction.commit(&next)?;
     revalidation::stop_disallowed_jobs(context);
@@ -33,6 +48,6 @@ pub(super) fn serve(context: &RequestContext<'_>, table: &str) -> Result {
     // The shares are deleted once nothing holds them, which should be before the owner is told.
     drop(next);
     drop(room);
-    tracing::info!(job = %context.job.id, table, owner, rows = before, "withdrawn");
-    index::reply_and_build(&joint, Reply::Changed(RowChange { rows: 0, before }))
+    tracing::info!(job = %context.job.id, table, owner, rows = before - rows, "withdrawn");
+    index::reply_and_build(&joint, Reply::Changed(RowChange { rows, before }))
 }

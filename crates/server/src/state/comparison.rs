@@ -63,7 +63,7 @@ impl KeyComparison {
 
     /// Returns the keys that nobody will have compared across owners, once the upload has passed.
     pub(crate) fn unverified_keys(&self, table: &Table) -> BTreeSet<usize> {
-        (0..table.keys.len()).filter(|key| !self.keys.contains(key)).collect()
+        &keys_across_owners(table) - &self.keys
     }
 
     /// Refuses the upload if an owner has since taken back its consent, or the rows that are compared.
@@ -93,12 +93,17 @@ impl KeyComparison {
         learners.extend(manifest.uploads(&table.name).iter().map(|upload| upload.owner.as_str()));
 
         let concerned: BTreeSet<&String> = self.others.values().chain([&self.owner]).collect();
-        let mut keys: BTreeSet<usize> = (0..table.keys.len()).collect();
+        let mut keys = keys_across_owners(table);
         for owner in concerned {
             keys = &keys & &manifest.registry.revealable_keys(federation, owner, self.table, &learners);
         }
         keys
     }
+}
+
+/// Returns the places of the keys in which two owners' rows could agree.
+fn keys_across_owners(table: &Table) -> BTreeSet<usize> {
+    (0..table.keys.len()).filter(|&key| !table.tells_owners_apart(&table.keys[key])).collect()
 }
 
 impl RunningComparisons {

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use orq_engine::federation::config::{Federation, parse_schema};
 use orq_engine::federation::consent::QueryRules;
+use orq_engine::federation::facts::PartitionsRead;
 use orq_engine::federation::wire::QueryRecord;
 use orq_engine::query::Task;
 use orq_error::{Error, ErrorKind, Result};
@@ -46,9 +47,10 @@ pub(crate) fn delete_results_of_withdrawn_rows(context: &RequestContext<'_>, man
     let results = &context.party.store.results;
     for stored in results.list() {
         let Ok(finished) = stored.finished() else { continue };
-        let Ok(task) = bind_again(context.federation, &finished.query_record) else { continue };
-        let Some(rules) = &finished.query_record.facts.rules else { continue };
-        if check_no_withdrawal(&task, rules, manifest).is_err() {
+        let query = &finished.query_record;
+        let Some(rules) = &query.facts.rules else { continue };
+        let Ok(task) = bind_again(context.federation, query, rules) else { continue };
+        if check_no_withdrawal(&task, rules, manifest).and(check_partitions_remain(query, manifest)).is_err() {
             tracing::info!(job = %stored.info.id, "a result is deleted, since its rows were withdrawn");
             results.remove(stored.info.id);
         }
@@ -62,6 +64,7 @@ pub(crate) fn check_query(context: &RequestContext<'_>, query: &QueryRecord, pha
 
 fn check_against(federation: &Federation, manifest: &Manifest, query: &QueryRecord, phase: QueryPhase) -> Result {
     let Some(old_rules) = &query.facts.rules else { return Ok(()) };
+    check_partitions_remain(query, manifest)?;
     // A result that the first release stored names its proposal only in the request.
     let invoked = query.query_request.invocation.as_ref().map(|invocation| invocation.proposal);
     let new_rules = old_rules.renewed(&manifest.registry, old_rules.proposal.or(invoked));
@@ -77,7 +80,7 @@ fn check_against(federation: &Federation, manifest: &Manifest, query: &QueryReco
         return Ok(());
     }
 
-    let task = bind_again(federation, query)?;
+    let task = bind_again(federation, query, old_rules)?;
     check_no_withdrawal(&task, old_rules, manifest)?;
     if new_rules.over(task.tables()).eq(old_rules.over(task.tables())) {
         return Ok(());
@@ -103,9 +106,9 @@ fn refused_by_new_rules(error: Error) -> Error {
 }
 
 /// Binds the query to the schema that it ran on. It has been bound within a party's limits before.
-fn bind_again(federation: &Federation, query: &QueryRecord) -> Result<Task> {
+fn bind_again(federation: &Federation, query: &QueryRecord, rules: &QueryRules) -> Result<Task> {
     let schema = parse_schema(&query.schema_sql, query.text_bytes)?;
-    query.query_request.task(federation.scheme, &schema, &Budget::default(), true)
+    query.query_request.task(federation.scheme, &schema, &Budget::default(), rules.analyst(), true)
 }
 
 /// Refuses the task if an owner has withdrawn from one of its tables.
@@ -118,6 +121,20 @@ fn check_no_withdrawal(task: &Task, old_rules: &QueryRules, manifest: &Manifest)
                     "{owner} has withdrawn its rows from {name} since this query began"
                 )));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses the query if an owner has withdrawn a partition that it reads.
+fn check_partitions_remain(query: &QueryRecord, manifest: &Manifest) -> Result {
+    for PartitionsRead { table, owner, withdrawals, partitions } in &query.facts.partitions_read {
+        if manifest.withdrawals_of(table, owner) == *withdrawals {
+            continue;
+        }
+        let present = BTreeSet::from_iter(manifest.uploads_of(table, owner).flat_map(|upload| &upload.partition));
+        if partitions.as_ref().is_none_or(|read| read.iter().any(|partition| !present.contains(partition))) {
+            return Err(Error::refused(format!("{owner} has withdrawn rows from {table} since this query began")));
         }
     }
     Ok(())

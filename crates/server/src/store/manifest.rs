@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use orq_catalog::{Column, RowOrder, Schema, Table};
+use orq_catalog::{Column, Partition, RowOrder, Schema, Table};
 use orq_engine::federation::config::{Federation, Role, table_digest};
 use orq_engine::federation::consent::{ConsentRegistry, Holders};
 use orq_engine::federation::facts::SettledRows;
@@ -32,6 +32,9 @@ pub(crate) struct Manifest {
     pub tables: BTreeMap<String, TableContents>,
     /// For each owner, this counts how often its rows met another owner's key.
     key_collisions: BTreeMap<String, u32>,
+    /// For each table and owner, this counts the withdrawals of some of its partitions.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    withdrawals: BTreeMap<String, BTreeMap<String, u32>>,
     #[serde(default, rename = "docket")]
     pub registry: ConsentRegistry,
 }
@@ -71,6 +74,9 @@ pub(crate) struct Upload {
     /// Each folder has a permutation for each of these, which the parties have verified.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<RowOrder>,
+    /// All its rows are in this partition. Only the parties and those whom the owner's policy names may see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Partition>,
 }
 
 /// The rows of an upload that one folder holds.
@@ -95,6 +101,12 @@ impl fmt::Display for UnlistedUpload<'_> {
 }
 
 impl Upload {
+    /// Whether its rows have one known value in the column by which the table is partitioned now.
+    pub(crate) fn is_partition_of(&self, table: &Table) -> bool {
+        let column = table.partition_column.map(|place| &table.columns[place].name);
+        self.partition.as_ref().is_some_and(|partition| Some(&partition.column) == column)
+    }
+
     pub(crate) fn parts(&self) -> impl ExactSizeIterator<Item = UploadPart<'_>> {
         let folders = if self.blocks.is_empty() { std::slice::from_ref(&self.id) } else { &self.blocks };
         (0..folders.len()).map(move |block| {
@@ -121,6 +133,7 @@ impl Manifest {
             last_change: Id::ZERO,
             tables: BTreeMap::new(),
             key_collisions: BTreeMap::new(),
+            withdrawals: BTreeMap::new(),
             registry: ConsentRegistry::default(),
         }
     }
@@ -151,9 +164,14 @@ impl Manifest {
     /// shown. Nobody has compared an agent's rows with the table's other parts.
     pub(crate) fn unverified_keys(&self, table: &Table) -> Vec<usize> {
         let Some(contents) = self.tables.get(&table.name) else { return Vec::new() };
-        let live = contents.uploads.iter().filter(|upload| upload.live).count();
-        let has_unseen_rows = live > 0 && live + self.stored_uploads(&table.name).count() > 1;
-        (0..table.keys.len()).filter(|key| has_unseen_rows || contents.unverified_keys.contains(key)).collect()
+        let live = Vec::from_iter(contents.uploads.iter().filter(|upload| upload.live).map(|upload| &upload.owner));
+        let has_unseen_rows = !live.is_empty() && live.len() + self.stored_uploads(&table.name).count() > 1;
+        let has_unseen_own_rows = self.stored_uploads(&table.name).any(|upload| live.contains(&&upload.owner));
+        let is_unverified = |key: &usize| match table.tells_owners_apart(&table.keys[*key]) {
+            true => has_unseen_own_rows,
+            false => has_unseen_rows || contents.unverified_keys.contains(key),
+        };
+        (0..table.keys.len()).filter(is_unverified).collect()
     }
 
     pub(crate) fn key_collisions_of(&self, owner: &str) -> u32 {
@@ -162,6 +180,18 @@ impl Manifest {
 
     pub(crate) fn count_key_collision(&mut self, owner: &str) {
         *self.key_collisions.entry(owner.into()).or_default() += 1;
+    }
+
+    pub(crate) fn withdrawals_of(&self, table: &str, owner: &str) -> u32 {
+        self.withdrawals.get(table).and_then(|counts| counts.get(owner)).copied().unwrap_or(0)
+    }
+
+    /// Removes the owner's parts in these partitions.
+    pub(crate) fn withdraw_partitions(&mut self, table: &str, owner: &str, partitions: &BTreeSet<Partition>) {
+        let is_picked = |upload: &Upload| upload.partition.as_ref().is_some_and(|own| partitions.contains(own));
+        self.remove(|name, upload| name == table && upload.owner == owner && is_picked(upload));
+        let count = self.withdrawals.entry(table.into()).or_default().entry(owner.into()).or_default();
+        *count = count.wrapping_add(1);
     }
 
     pub(crate) fn parts(&self, table: &str) -> impl Iterator<Item = UploadPart<'_>> {

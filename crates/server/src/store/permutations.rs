@@ -1,6 +1,6 @@
 //! Permutations and materialized views that earlier queries built. They are a cache: any of them may be lost at any party.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -55,6 +55,9 @@ struct Label {
     build: Id,
     /// The version of each table that it follows from.
     tables: BTreeMap<String, Id>,
+    /// Where it follows from only some uploads of a table, it is of use for as long as those stay.
+    #[serde(default)]
+    uploads: BTreeMap<String, Vec<Id>>,
     bytes: u64,
     /// Another release may mean another order by the same name.
     release: String,
@@ -120,6 +123,7 @@ impl PermutationStore {
         &self,
         key: PermutationKey,
         tables: BTreeMap<String, Id>,
+        uploads: BTreeMap<String, Vec<Id>>,
         bytes: u64,
     ) -> Result<Option<StoredPermutation>> {
         let PermutationKey { name, build } = key;
@@ -127,7 +131,10 @@ impl PermutationStore {
             return Ok(None);
         }
         let folder = Folder::create(&self.parent, &format!("{name}-{build}"))?;
-        Ok(Some(StoredPermutation { label: Label { name, build, tables, bytes, release: RELEASE.into() }, folder }))
+        Ok(Some(StoredPermutation {
+            label: Label { name, build, tables, uploads, bytes, release: RELEASE.into() },
+            folder,
+        }))
     }
 
     /// A permutation that cannot be read is forgotten, so that the next query builds it again.
@@ -172,8 +179,13 @@ impl PermutationStore {
             stored.folder.keep();
             entries.push(Arc::new(stored));
         }
-        let is_stale =
-            |label: &Label| label.tables.iter().any(|(table, version)| !manifest.has_version(table, *version));
+        let present: HashSet<Id> = manifest.all_uploads().map(|(_, upload)| upload.id).collect();
+        let is_stale = |label: &Label| {
+            label.tables.iter().any(|(table, version)| match label.uploads.get(table) {
+                Some(uploads) => !uploads.iter().all(|id| present.contains(id)),
+                None => !manifest.has_version(table, *version),
+            })
+        };
         for stored in entries.extract_if(.., |stored| is_stale(&stored.label)) {
             stored.folder.release();
         }

@@ -123,8 +123,8 @@ impl Member {
         let membership = &self.node.membership;
         membership.check_owner(self.node.me)?;
         let table = find_table(&membership.schema, table)?;
-        let data = rows.read(&membership.schema, table, &self.read, &self.node.listener)?;
         let owner = self.name().to_owned();
+        let data = rows.read(&membership.schema, table, &owner, &self.read, &self.node.listener)?;
         let rows = orq_cost::padded_rows(data.rows);
         self.node.prepare_orders(table, &data, rows)?;
         self.changes += 1;
@@ -194,6 +194,7 @@ impl Member {
                 schema: &membership.schema,
                 functions: &self.functions,
                 budget: &budget,
+                analyst: &membership.names[membership.analyst],
                 time: lock(&node.audit).agreed_time(),
             };
             let script = parse_script(&sql, goal, context, self.settings.options())?;
@@ -263,12 +264,27 @@ fn read_results(results: Vec<Unread>, take: &mut dyn FnMut(Answer) -> Result) ->
 
 fn agree_on_settings(peers: &NodePeers, settings: &mut Settings) -> Result {
     settings.level_with(peers.gather(&settings.call())?.into_iter());
-    let orq_planner::Options { network, sort, max_join_rows, epsilon, max_rows_per_person, disabled } =
-        settings.options();
+    let orq_planner::Options {
+        network,
+        sort,
+        max_join_rows,
+        epsilon,
+        max_rows_per_person,
+        require_all_owners,
+        disabled,
+    } = settings.options();
     let disabled = Vec::from_iter(disabled.iter().map(|rule| rule.name()));
     peers.agree_on(
         "the options",
-        &(network.to_string(), sort.to_string(), max_join_rows, epsilon, max_rows_per_person, disabled),
+        &(
+            network.to_string(),
+            sort.to_string(),
+            max_join_rows,
+            epsilon,
+            max_rows_per_person,
+            require_all_owners,
+            disabled,
+        ),
     )
 }
 

@@ -89,7 +89,7 @@ impl Client {
     /// Reads every source once, and returns how many rows the others will be told of.
     fn check_sources(&self, settings: &AgentSettings) -> Result<u64> {
         let federation = &self.home.federation;
-        let schema = &federation.schema;
+        let schema = &*federation.schema.of_owner(self.home.name());
         let mut shown_rows = 0;
         for (&table, path) in &settings.sources {
             let read = TableRead { table, columns: (0..schema.tables[table].columns.len()).collect() };
@@ -242,7 +242,6 @@ impl Client {
         let federation = &self.home.federation;
         let name = self.home.name();
         let AgentBriefing { query_request, runs, mut facts } = receive_unanimous(channels)?;
-        let task = self.task_of(&query_request, runs)?;
         let mut online = facts.online.take().ok_or_else(|| Error::failed("the parties name no agents"))?;
         let Some(me) = online.agents.iter().position(|agent| agent == name) else {
             return Err(Error::failed("this agent is not wanted"));
@@ -255,6 +254,7 @@ impl Client {
         if !rules.protect(federation, name, &tables, settings.policy.as_deref()) {
             return Err(other_policy());
         }
+        let task = self.task_of(&query_request, rules.analyst(), runs)?;
         check_time(&task, units::now())?;
         let prepared = rules.prepare(&task)?;
         tracing::info!(%ticket, analyst = rules.analyst(), sql = task.text(), runs, "allowed");
@@ -301,8 +301,10 @@ impl Client {
         holdings: &mut Holdings,
     ) -> Result<RowCount> {
         let federation = &self.home.federation;
-        let schema = &federation.schema;
-        let Some(mut read) = prepared.reads.iter().find(|read| read.table == table).cloned() else {
+        let schema = &*federation.schema.of_owner(self.home.name());
+        let read = prepared.reads.iter().find(|read| read.table == table).cloned();
+        // This owner's policy has not judged a query that leaves its rows out.
+        let Some(mut read) = read.filter(|_| prepared.scans.reads_owner(table, self.home.name())) else {
             return Err(Error::failed("the parties ask for a table that the query does not read"));
         };
         let definition = &schema.tables[table];

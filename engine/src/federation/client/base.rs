@@ -80,8 +80,8 @@ impl Client {
     }
 
     /// Binds the query to this member's copy of the schema. Unless it `runs`, it is only explained.
-    pub(super) fn task_of(&self, query_request: &QueryRequest, runs: bool) -> Result<Task> {
+    pub(super) fn task_of(&self, query_request: &QueryRequest, analyst: &str, runs: bool) -> Result<Task> {
         let federation = &self.home.federation;
-        query_request.task(federation.scheme, &federation.schema, &self.budget(), runs)
+        query_request.task(federation.scheme, &federation.schema, &self.budget(), analyst, runs)
     }
 }

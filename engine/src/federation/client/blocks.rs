@@ -65,7 +65,15 @@ impl Client {
         let certificate = &certificate.to_pem();
         let ticket = Ticket { release: RELEASE, federation, owner: self.home.me, key: &key, certificate, blocks };
         let in_blocks = Some(BlockOffer { blocks: blocks.count, certificate: certificate.clone() });
-        let offer = UploadOffer { table, mode, rows: blocks.rows, padded: blocks.padded, live: false, in_blocks };
+        let offer = UploadOffer {
+            table,
+            mode,
+            rows: blocks.rows,
+            padded: blocks.padded,
+            live: false,
+            in_blocks,
+            partitions: Vec::new(),
+        };
         let mut call = Call::open(self, Request::Upload(offer))?;
         call.gather(reply_of!(Reply::Ready => ()))?;
         let attempts = delegate(&Zeroizing::new(encode(&ticket)))?;
@@ -82,6 +90,8 @@ impl Client {
 pub struct Deputy {
     client: Client,
     blocks: Blocks,
+    /// The table as the owner's rows must keep it.
+    table: Table,
 }
 
 impl Deputy {
@@ -95,11 +105,12 @@ impl Deputy {
         if blocks.table >= home.federation.schema.tables.len() {
             return Err(unreadable());
         }
-        Ok(Deputy { client: Client::new(home)?, blocks })
+        let table = home.federation.schema.of_owner(home.name()).tables[blocks.table].clone();
+        Ok(Deputy { client: Client::new(home)?, blocks, table })
     }
 
     pub fn table(&self) -> &Table {
-        &self.client.home.federation.schema.tables[self.blocks.table]
+        &self.table
     }
 
     /// Shares `data`, which holds every column, under fresh seeds. It returns once all parties have it on disk.
@@ -120,7 +131,7 @@ impl Deputy {
         let attempt = AttemptId::random();
         let owner = self.client.home.name().into();
         let mut call = Call::open(&self.client, Request::Block { owner, block, attempt })?;
-        self.client.send_shares(&mut call, &prepared)?;
+        self.client.send_shares(&mut call, &[prepared])?;
         call.gather(reply_of!(Reply::Kept => ()))?;
         Ok(attempt)
     }

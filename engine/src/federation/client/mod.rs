@@ -7,6 +7,7 @@ mod blocks;
 mod budget;
 mod call;
 mod consent;
+mod partitions;
 mod proposal_run;
 mod query;
 mod review;

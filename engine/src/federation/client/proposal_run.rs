@@ -57,7 +57,7 @@ impl Client {
         let steps_at = |time: u64| -> Result<Vec<Step>> {
             let mut steps = Vec::new();
             for (request, excerpt) in QueryRequest::of_proposal(proposal, values, &self.options, time)? {
-                let mut task = self.task_of(&request, runs).map_err(|error| excerpt.locate(error))?;
+                let mut task = self.task_of(&request, self.home.name(), runs).map_err(|error| excerpt.locate(error))?;
                 task.excerpt.start = excerpt.start;
                 steps.push(Step { task, request });
             }

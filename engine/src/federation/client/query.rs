@@ -57,7 +57,7 @@ impl Client {
         let all = call.gather(reply_of!(Reply::Record(record) => *record))?;
         let QueryRecord { query_request, schema_sql, text_bytes, facts } = call.unanimous(all, "what was asked")?;
         let schema = parse_schema(&schema_sql, text_bytes)?;
-        let task = query_request.task(self.home.federation.scheme, &schema, &self.budget(), true)?;
+        let task = query_request.task(self.home.federation.scheme, &schema, &self.budget(), self.home.name(), true)?;
         let unread = self.receive(&mut call, &task, &facts)?;
         // The parties see the call end, and must not learn from that how long the result takes to read.
         drop(call);
@@ -72,6 +72,7 @@ impl Client {
             schema: &federation.schema,
             functions: &Default::default(),
             budget: &self.budget(),
+            analyst: self.home.name(),
             time: units::now(),
         };
         let mut script = parse_script(sql, goal, context, &self.options)?;
@@ -94,7 +95,7 @@ impl Client {
     /// Sends the query, and waits for the public facts that all parties plan it from.
     pub(super) fn ask(&self, query_request: &QueryRequest, run_mode: RunMode) -> Result<(Call<'_>, PublicFacts)> {
         let mut call = Call::open(self, Request::Query(query_request.clone(), run_mode))?;
-        let all = call.gather(reply_of!(Reply::Facts(facts) => facts))?;
+        let all = call.gather(reply_of!(Reply::Facts(facts) => *facts))?;
         let facts = call.unanimous(all, "the tables")?;
         Ok((call, facts))
     }

@@ -175,7 +175,11 @@ impl Reviewer<'_> {
                 add_once(review.uses.entry(column.clone()).or_default(), usage);
             }
         }
-        for (owner, _) in self.rules.over(&tables) {
+        for (owner, consent) in self.rules.over(&tables) {
+            let is_read = |table: &usize| consent.tables.contains(table) && prepared.scans.reads_owner(*table, owner);
+            if for_all_values && !tables.iter().any(is_read) {
+                continue;
+            }
             let stance = findings.stances.entry(owner.clone()).or_insert(Stance::Allows);
             if *stance != Stance::NeedsApproval && !self.proposal.decisions.contains_key(owner) {
                 *stance = self.stance_of(owner, for_all_values).min(*stance);
@@ -246,7 +250,12 @@ impl Reviewer<'_> {
     }
 
     fn plan(&self, governance: Governance) -> Result<QueryPlan> {
-        let prepared = Arc::new(self.prepare(governance, false)?);
+        let mut prepared = self.prepare(governance.clone(), false)?;
+        // A sample value in a filter on the owner's column names no owner, and would leave the plan no rows.
+        if prepared.reads.iter().any(|read| prepared.scans.skips_owners(read.table)) {
+            prepared = self.prepare(governance, true)?;
+        }
+        let prepared = Arc::new(prepared);
         let mut inputs = self.facts_with_all_agents(&prepared)?.inputs(&self.federation.schema)?;
         // This member's copy of the federation may be old, so any analyst that it does not know could be an owner.
         let analyst = self.federation.member_named(self.rules.analyst());
@@ -260,6 +269,7 @@ impl Reviewer<'_> {
     fn facts_with_all_agents(&self, prepared: &Prepared) -> Result<PublicFacts> {
         let mut live = self.view.live_parts.clone();
         live.retain(|part| prepared.reads.iter().any(|read| read.table == part.table));
+        live.retain(|part| prepared.scans.reads_owner(part.table, &part.owner));
         if live.is_empty() {
             return Ok(self.view.facts.clone());
         }

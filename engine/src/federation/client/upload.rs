@@ -1,15 +1,17 @@
 //! An owner's uploads and withdrawals.
 
 use std::path::Path;
+use std::slice::from_ref;
 
 use orq_catalog::{RowOrder, Schema, Table, TableData};
 use orq_error::{Error, ErrorKind, Result};
 use orq_ingest::ReadOptions;
+use orq_mpc::Scheme;
 use orq_planner::TableRead;
 
 use super::base::{Client, Event};
 use super::call::{Call, reply_of};
-use crate::exec::{PlainPiece, Spool, failed_checks, pieces, shared_bytes};
+use crate::exec::{Piece, PlainPiece, Spool, failed_checks, pieces, shared_bytes};
 use crate::federation::link::Lane;
 use crate::federation::wire::{Reply, Request, RowChange, UploadMode, UploadOffer, upload_orders};
 use crate::owner::{Holding, SpoolSpace};
@@ -75,9 +77,7 @@ impl<'a> PreparedRows<'a> {
         total: Option<usize>,
         orders: &[RowOrder],
     ) -> Result<PreparedRows<'a>> {
-        if let Some((_, message)) = failed_checks(schema, place, data, 1)?.pop() {
-            return Err(Error::invalid(message));
-        }
+        check_rows(schema, place, data)?;
         PreparedRows::of_checked(&schema.tables[place], data, None, total, orders)
     }
 
@@ -94,23 +94,50 @@ impl<'a> PreparedRows<'a> {
         Ok(PreparedRows { table, data, spool, rows, padded: total.is_some(), orders })
     }
 
-    fn offer(&self, mode: UploadMode) -> UploadOffer {
-        let PreparedRows { table, rows, padded, .. } = *self;
-        UploadOffer { table: table.name.clone(), mode, rows, padded, live: false, in_blocks: None }
+    fn pieces(&self) -> Vec<Piece> {
+        pieces(self.table, 0..self.table.columns.len(), self.padded)
     }
+
+    fn shared_bytes(&self, scheme: Scheme) -> u64 {
+        let columns = self.pieces().into_iter().map(|piece| shared_bytes(scheme, self.rows, piece.form(self.table)));
+        columns.chain(self.orders.iter().map(|order| order.shared_bytes(scheme))).sum()
+    }
+
+    pub(super) fn offer(&self, mode: UploadMode) -> UploadOffer {
+        let PreparedRows { table, rows, padded, .. } = *self;
+        UploadOffer {
+            table: table.name.clone(),
+            mode,
+            rows,
+            padded,
+            live: false,
+            in_blocks: None,
+            partitions: Vec::new(),
+        }
+    }
+}
+
+/// Fails at the first row that breaks one of the table's general `CHECK`s.
+fn check_rows(schema: &Schema, place: usize, data: &TableData) -> Result {
+    failed_checks(schema, place, data, 1)?.pop().map_or(Ok(()), |(_, message)| Err(Error::invalid(message)))
 }
 
 impl Client {
     /// Shares `data`, which holds every column, as this owner's part of the table at that place in the schema. Gives
     /// the owner's rows in the table afterwards, with dummies.
     pub fn upload(&self, table: usize, data: &TableData, mode: UploadMode, padding: Padding) -> Result<usize> {
+        let schema = &self.home.federation.schema;
+        if let Some(column) = schema.tables[table].partition_column {
+            check_rows(schema, table, data)?;
+            return self.upload_partitions(table, column, data, mode, padding);
+        }
         let prepared = self.prepare_upload(table, data, padding)?;
         self.check_erasure(table, data.rows, mode)?;
         self.send_prepared(&prepared, mode)
     }
 
-    /// Uploads a file, which may be larger than memory. It is read and checked before any party is contacted. Gives
-    /// the file's rows, and then the owner's rows in the table afterwards, with dummies.
+    /// Uploads a file, which may be larger than memory unless the table has partitions. It is read and checked before
+    /// any party is contacted. Gives the file's rows, and then the owner's rows in the table afterwards, with dummies.
     pub fn upload_file(
         &self,
         table: usize,
@@ -119,19 +146,23 @@ impl Client {
         mode: UploadMode,
         padding: Padding,
     ) -> Result<(usize, usize)> {
-        let schema = &self.home.federation.schema;
+        let schema = &*self.home.federation.schema.of_owner(self.home.name());
         let definition = &schema.tables[table];
         let read = TableRead { table, columns: (0..definition.columns.len()).collect() };
         let space = SpoolSpace::of_system(SPOOL_BYTES, options);
         let padded = |rows| Ok(self.padded_total(rows, padding)?.unwrap_or(rows));
-        let (holding, notes) = Holding::open_to_share(path, schema, &read, options, &space, padded)?;
+        let (holding, notes) = match definition.partition_column {
+            Some(_) => Holding::open(path, schema, &read, options, false)?,
+            None => Holding::open_to_share(path, schema, &read, options, &space, padded)?,
+        };
         for note in notes {
             self.note(note);
         }
         let data = holding.rows(&[])?;
-        let total = self.padded_total(data.rows, padding)?;
-        let orders = upload_orders(schema, table, total.unwrap_or(data.rows), 1);
-        let prepared = PreparedRows::of_checked(definition, &data, holding.spool(), total, &orders)?;
+        if let Some(column) = definition.partition_column {
+            return Ok((data.rows, self.upload_partitions(table, column, &data, mode, padding)?));
+        }
+        let prepared = self.prepare_checked(table, &data, holding.spool(), padding)?;
         self.check_erasure(table, data.rows, mode)?;
         Ok((data.rows, self.send_prepared(&prepared, mode)?))
     }
@@ -143,9 +174,21 @@ impl Client {
         data: &'a TableData,
         padding: Padding,
     ) -> Result<PreparedRows<'a>> {
+        check_rows(&self.home.federation.schema, table, data)?;
+        self.prepare_checked(table, data, None, padding)
+    }
+
+    pub(super) fn prepare_checked<'a>(
+        &'a self,
+        table: usize,
+        data: &'a TableData,
+        spool: Option<&'a Spool>,
+        padding: Padding,
+    ) -> Result<PreparedRows<'a>> {
         let schema = &self.home.federation.schema;
         let total = self.padded_total(data.rows, padding)?;
-        PreparedRows::new(schema, table, data, total, &upload_orders(schema, table, total.unwrap_or(data.rows), 1))
+        let orders = upload_orders(schema, table, total.unwrap_or(data.rows), 1);
+        PreparedRows::of_checked(&schema.tables[table], data, spool, total, &orders)
     }
 
     /// Gives the count with dummies that stands for so many rows, or `None` if there are no dummies.
@@ -160,7 +203,7 @@ impl Client {
 
     #[doc(hidden)]
     pub fn send_prepared(&self, prepared: &PreparedRows<'_>, mode: UploadMode) -> Result<usize> {
-        self.send_upload(prepared.offer(mode), prepared)
+        self.send_upload(prepared.offer(mode), from_ref(prepared))
     }
 
     /// Refuses to put no rows in the place of earlier ones, which is more often a failed export than a wish. Dummies
@@ -186,44 +229,46 @@ impl Client {
         let schema = &self.home.federation.schema;
         let no_rows = TableData::empty(&schema.tables[table]);
         let prepared = PreparedRows::new(schema, table, &no_rows, None, &[])?;
-        self.send_upload(UploadOffer { live: true, ..prepared.offer(mode) }, &prepared)?;
+        self.send_upload(UploadOffer { live: true, ..prepared.offer(mode) }, from_ref(&prepared))?;
         Ok(())
     }
 
-    fn send_upload(&self, offer: UploadOffer, prepared: &PreparedRows<'_>) -> Result<usize> {
+    pub(super) fn send_upload(&self, offer: UploadOffer, parts: &[PreparedRows<'_>]) -> Result<usize> {
         let mut call = Call::open(self, Request::Upload(offer))?;
-        self.send_shares(&mut call, prepared)?;
+        self.send_shares(&mut call, parts)?;
         Ok(self.await_commit(&mut call)?.rows)
     }
 
-    /// Once all parties are ready, sends each its shares of the columns, and then of the orders.
-    pub(super) fn send_shares(&self, call: &mut Call<'_>, prepared: &PreparedRows<'_>) -> Result {
-        let PreparedRows { table, data, spool, rows, padded, ref orders } = *prepared;
+    /// Once all parties are ready for a part, sends each its shares of the columns, and then of the orders.
+    pub(super) fn send_shares(&self, call: &mut Call<'_>, parts: &[PreparedRows<'_>]) -> Result {
         let scheme = self.home.federation.scheme;
-        let pieces = pieces(table, 0..table.columns.len(), padded);
-        call.gather(reply_of!(Reply::Ready => ()))?;
-        let column_bytes = pieces.iter().map(|piece| shared_bytes(scheme, rows, piece.form(table)));
-        let total = column_bytes.chain(orders.iter().map(|order| order.shared_bytes(scheme))).sum();
+        let total = parts.iter().map(|part| part.shared_bytes(scheme)).sum();
         let mut done = 0;
-        let mut send = |party: usize, message: Vec<u8>| {
-            self.check_cancelled()?;
-            done += message.len() as u64;
-            if let Err(error) = call.channel(party).send_bytes(Lane::Requests, message) {
-                return Err(call.failure(error));
+        for part in parts {
+            call.gather(reply_of!(Reply::Ready => ()))?;
+            let mut send = |party: usize, message: Vec<u8>| {
+                self.check_cancelled()?;
+                done += message.len() as u64;
+                if let Err(error) = call.channel(party).send_bytes(Lane::Requests, message) {
+                    return Err(call.failure(error));
+                }
+                self.emit(Event::Sent { done, total });
+                Ok(())
+            };
+            for piece in part.pieces() {
+                PlainPiece::of_part(part.data, part.spool, piece, part.rows)?.send(scheme, &mut send)?;
             }
-            self.emit(Event::Sent { done, total });
-            Ok(())
-        };
-        for piece in pieces {
-            PlainPiece::of_part(data, spool, piece, rows)?.send(scheme, &mut send)?;
+            for order in &part.orders {
+                order.send(scheme, &mut send)?;
+            }
         }
-        orders.iter().try_for_each(|order| order.send(scheme, &mut send))
+        Ok(())
     }
 
     /// Deletes this owner's rows from the table at all parties. Returns their number, with dummies.
     pub fn withdraw(&self, table: &str) -> Result<usize> {
         self.home.federation.table(table)?;
-        let mut call = Call::open(self, Request::Withdraw { table: table.into() })?;
+        let mut call = Call::open(self, Request::Withdraw { table: table.into(), partitions: None })?;
         Ok(self.await_commit(&mut call)?.before)
     }
 

@@ -41,7 +41,8 @@ pub fn table_digest(table: &Table) -> Digest {
         columns.push((&column.name, column.ty.to_string(), column.nullable, describe_encoding(&column.encoding)));
     }
     let checks: Vec<String> = with_deep_stack(|| table.checks.iter().map(|check| check.expr.to_string()).collect());
-    Digest::of("table", &(columns, &table.keys, checks))
+    let digest = Digest::of("table", &(columns, &table.keys, checks));
+    table.owner_column.map_or(digest, |place| Digest::of("table with owners", &(digest, place)))
 }
 
 /// Returns the kind of an encoding, and its parameters.
@@ -61,6 +62,9 @@ pub(super) fn object_digests(schema: &Schema) -> BTreeMap<String, Digest> {
     for (place, table) in schema.tables.iter().enumerate() {
         let hints: Vec<_> = table.foreign_keys.iter().map(|key| (&key.columns, key.table, &key.referred)).collect();
         digests.insert(format!("table {}", table.name), Digest::of("object", &(place, table_digest(table), hints)));
+        if let Some(column) = table.partition_column {
+            digests.insert(format!("partitions of {}", table.name), Digest::of("object", &table.columns[column].name));
+        }
     }
     for view in &schema.views {
         let query = with_deep_stack(|| view.query.to_string());

@@ -1,10 +1,10 @@
-//! Who may add rows to a table, and whose keys the parties may compare when one does.
+//! Who may add rows to a table, whose keys the parties may compare when one does, and whose rows come in partitions.
 
 use std::collections::BTreeSet;
 
 use orq_catalog::Table;
 use orq_error::{Error, ErrorCode, Result};
-use orq_policy::{ColumnRef, Leak};
+use orq_policy::{Audience, ColumnRef, Leak};
 
 use super::registry::ConsentRegistry;
 use crate::federation::config::Federation;
@@ -12,6 +12,7 @@ use crate::federation::config::Federation;
 impl ConsentRegistry {
     /// Refuses an owner that may not upload or serve the table now. Outside a trial, it needs a grant and a policy.
     pub fn check_may_insert(&self, federation: &Federation, owner: &str, table: &Table) -> Result {
+        table.check_owner_name(owner)?;
         if federation.is_trial {
             return Ok(());
         }
@@ -54,5 +55,28 @@ impl ConsentRegistry {
             learners.iter().all(|&member| member == owner || audience.includes(member))
         };
         (0..keys.len()).filter(|&key| keys[key].iter().all(is_revealable)).collect()
+    }
+
+    /// Returns the members whom `owner` lets see the values of the table's partition column.
+    pub fn partition_audience(&self, federation: &Federation, owner: &str, table: usize) -> Audience {
+        let Some(column) = federation.schema.tables[table].partition_column else { return Audience::NOBODY };
+        let policy = self.policies.get(owner).and_then(|installed| installed.rules(federation));
+        policy.map_or(Audience::NOBODY, |policy| policy.audience(Leak::Values, ColumnRef { table, column }))
+    }
+
+    /// Refuses an upload in partitions, unless its owner lets the parties see them.
+    pub fn check_may_partition(&self, federation: &Federation, owner: &str, table: usize) -> Result {
+        let audience = self.partition_audience(federation, owner, table);
+        if federation.server_names().all(|server| server == owner || audience.includes(server)) {
+            return Ok(());
+        }
+        let definition = &federation.schema.tables[table];
+        let Some(column) = definition.partition_column else {
+            return Err(Error::invalid(format!("{} has no PARTITION BY LIST", definition.name)));
+        };
+        let column = ColumnRef { table, column }.name(&federation.schema);
+        let help = format!("add a [[relax]] with columns = [\"{column}\"], reveal = \"values\" and to = [\"*\"]");
+        let message = format!("the policy of {owner} does not make {column} public");
+        Err(Error::refused(message).with_code(ErrorCode::Policy).with_help(help))
     }
 }

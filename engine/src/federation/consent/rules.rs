@@ -124,7 +124,7 @@ impl QueryRules {
         renewed
     }
 
-    pub(crate) fn analyst(&self) -> &str {
+    pub fn analyst(&self) -> &str {
         &self.analyst
     }
 

@@ -104,13 +104,23 @@ impl ProposedQuery<'_> {
     }
 
     /// Binds the query with sample values. With `for_all_values`, the uses that it makes hold for any others too.
-    fn bind_sample(&self, schema: &Arc<Schema>, budget: &Budget, for_all_values: bool) -> Result<Bound> {
+    fn bind_sample(
+        &self,
+        schema: &Arc<Schema>,
+        budget: &Budget,
+        analyst: Option<&str>,
+        for_all_values: bool,
+    ) -> Result<Bound> {
         let samples = self.template.arguments(|_, ty| {
             let sample = Argument::sample(ty)?;
             Ok(if for_all_values { sample.opened() } else { sample })
         })?;
         let query = self.parse()?.with_arguments(samples).at_time(units::now()).with_budget(budget.clone());
         let query = if for_all_values { query.with_open_time() } else { query };
+        let query = match analyst {
+            Some(analyst) => query.for_analyst(analyst),
+            None => query,
+        };
         Bound::new(schema, query).map_err(|error| self.locate(error))
     }
 
@@ -122,14 +132,14 @@ impl ProposedQuery<'_> {
         governance: Governance,
         for_all_values: bool,
     ) -> Result<Prepared> {
-        let bound = self.bind_sample(schema, budget, for_all_values)?;
+        let bound = self.bind_sample(schema, budget, Some(&governance.analyst), for_all_values)?;
         bound.prepare(&self.options, Some(governance)).map_err(|error| self.locate(error))
     }
 
     /// Returns the tables that the query reads. Fails if it is no valid query.
     pub fn tables(&self, schema: &Arc<Schema>, budget: &Budget) -> Result<Vec<usize>> {
         let tables_read = |for_all_values| -> Result<Vec<usize>> {
-            let bound = self.bind_sample(schema, budget, for_all_values)?;
+            let bound = self.bind_sample(schema, budget, None, for_all_values)?;
             bound.prepare(&self.options, None).map_err(|error| self.locate(error))?;
             Ok(bound.tables)
         };

@@ -13,7 +13,7 @@ fn decode_as_everything(bytes: &[u8]) {
     _ = (decode::<Greeting>(bytes), decode::<Hello>(bytes), decode::<Reply>(bytes), decode::<orq_error::Result>(bytes));
     if let Some(Envelope { request: Request::Query(query_request, _), .. }) = decode(bytes) {
         let schema = parse_schema("CREATE TABLE t (a INTEGER)", 8).unwrap();
-        _ = query_request.task(orq_mpc::Scheme::Rep3, &schema, &Default::default(), true);
+        _ = query_request.task(orq_mpc::Scheme::Rep3, &schema, &Default::default(), "study", true);
     }
 }
 
@@ -23,6 +23,7 @@ fn samples() -> [Vec<u8>; 3] {
     let offer = UploadOffer {
         table: "claims".into(),
         mode: UploadMode::Append,
+        partitions: Vec::new(),
         rows: 70_000,
         padded: true,
         live: false,

@@ -219,7 +219,7 @@ impl Split {
             columns.push(column);
         }
         if !reader.formulas.is_empty() {
-            let plan = logical::Plan::Scan { table: 0, columns: ids.into_iter().zip(0..).collect() };
+            let plan = logical::Plan::scan(0, ids.into_iter().zip(0..).collect());
             let query = logical::Query { plan, outputs: reader.formulas, selection: Selection::default(), names };
             delivery.finish.formulas = Some(Box::new(Formulas { table: unnamed_table(columns), operands, query }));
         }

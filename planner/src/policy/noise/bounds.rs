@@ -89,7 +89,7 @@ fn without_own_clamp(value: &Expr) -> Expr {
 /// Returns the table that the column is read from, if it is a stored one.
 fn table_of(plan: &Plan, column: ColumnId) -> Option<usize> {
     match plan {
-        Plan::Scan { table, columns } => columns.iter().any(|(id, _)| *id == column).then_some(*table),
+        Plan::Scan { table, columns, .. } => columns.iter().any(|(id, _)| *id == column).then_some(*table),
         _ => plan.inputs().into_iter().find_map(|input| table_of(input, column)),
     }
 }

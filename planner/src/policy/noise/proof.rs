@@ -12,7 +12,8 @@ use orq_meter::spend;
 use super::person::{Equality, PersonPart, Personal, equalities_in, without_idle_casts};
 use super::terms::Terms;
 use crate::logical::{
-    Aggregates, ColumnId, ColumnSet, Expr, Names, Plan, PrivacyStep, Query, Reducer, Release, WindowCall, exprs_of,
+    Aggregates, ColumnId, ColumnSet, Expr, Names, PartFilter, Plan, PrivacyStep, Query, Reducer, Release, WindowCall,
+    exprs_of,
 };
 use crate::rewrite::{Rules, factor_or, filter_pushdown};
 
@@ -74,7 +75,7 @@ impl Prover<'_> {
             _ => ColumnSet::new(),
         };
         let mut proven = match plan {
-            Plan::Scan { table, columns } => self.scan(table, columns),
+            Plan::Scan { table, columns, parts } => self.scan(table, columns, parts),
             Plan::Values { .. } => Proven { plan, people: None },
             Plan::Filter { input, conditions } => {
                 let enforced = [enforced, &equalities_in(&conditions)].concat();
@@ -116,9 +117,9 @@ impl Prover<'_> {
         Ok(proven)
     }
 
-    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>) -> Proven {
+    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>, filter: PartFilter) -> Proven {
         let Some(rule) = self.terms.rules.get(&table) else {
-            return Proven { plan: Plan::Scan { table, columns }, people: None };
+            return Proven { plan: Plan::Scan { table, columns, parts: filter }, people: None };
         };
         let definition = &self.terms.schema.tables[table];
         let mut parts = Vec::new();
@@ -140,7 +141,7 @@ impl Prover<'_> {
         }
         let has_one_row_each = definition.keys.iter().any(|key| key.iter().all(|column| rule.person.contains(column)));
         let people = Personal { parts, has_one_row_each, may_outlive: false };
-        Proven { plan: Plan::Scan { table, columns }.filter(conditions), people: Some(people) }
+        Proven { plan: Plan::Scan { table, columns, parts: filter }.filter(conditions), people: Some(people) }
     }
 
     /// Refuses a step that works on all rows that agree in `keys`, unless those are one person's.

@@ -51,7 +51,7 @@ impl Restrictions {
             all.merge(below);
         }
         match plan {
-            Plan::Scan { table, columns } => {
+            Plan::Scan { table, columns, .. } => {
                 for &(id, position) in columns {
                     all.add_stored(id.into(), &schema.tables[*table].columns[position]);
                 }

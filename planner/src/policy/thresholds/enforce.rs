@@ -8,7 +8,7 @@ use orq_catalog::Schema;
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::rollup;
 use super::unit::PrivacyUnit;
-use crate::logical::{ColumnId, ColumnSet, Expr, Func, Plan, Query};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, PartFilter, Plan, Query};
 use crate::policy::checker::PolicyChecker;
 
 pub struct Enforced {
@@ -68,7 +68,7 @@ impl ThresholdEnforcer<'_, '_> {
     pub(super) fn relation(&mut self, plan: Plan) -> GuardedRelation {
         match plan {
             Plan::Privacy { .. } => unreachable!("a noisy answer has no thresholds"),
-            Plan::Scan { table, columns } => self.scan(table, columns),
+            Plan::Scan { table, columns, parts } => self.scan(table, columns, parts),
             Plan::Values { columns, rows } => {
                 for &id in &columns {
                     self.define(id, Expr::TRUE, false);
@@ -103,7 +103,7 @@ impl ThresholdEnforcer<'_, '_> {
     }
 
     /// Has the scan read the columns that name people, whether or not the query does.
-    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>) -> GuardedRelation {
+    fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>, parts: PartFilter) -> GuardedRelation {
         let definition = &self.schema.tables[table];
         let mut units = Vec::new();
         for (person, &at_least) in self.thresholds.iter().filter(|(person, _)| person.table == table) {
@@ -125,7 +125,7 @@ impl ThresholdEnforcer<'_, '_> {
         for &(id, _) in &columns {
             self.define(id, Expr::TRUE, true);
         }
-        let plan = Plan::Scan { table, columns };
+        let plan = Plan::Scan { table, columns, parts };
         for key in self.unique_keys(&plan).into_iter().filter(|key| self.are_never_null(key)) {
             for unit in &mut units {
                 unit.learn_key(&key);

@@ -11,7 +11,7 @@ use crate::logical::{Aggregate, Bound, ColumnId, Expr, Frame, Func, JoinKind, Pl
 impl UseFinder<'_, '_> {
     pub(super) fn plan(&mut self, plan: &mut Plan) -> RowFacts {
         match plan {
-            Plan::Scan { table, columns } => self.scan(*table, columns),
+            Plan::Scan { table, columns, .. } => self.scan(*table, columns),
             Plan::Values { columns, rows } => {
                 for (position, &id) in columns.iter().enumerate() {
                     let has_chosen = rows.iter().any(|row| row[position] != rows[0][position]);

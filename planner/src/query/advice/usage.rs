@@ -90,8 +90,9 @@ impl Usage {
             self.note_plan(input, schema);
         }
         match &*plan {
-            Plan::Scan { table, columns } => {
-                self.origins.extend(columns.iter().map(|&(id, column)| (id, ColumnRef { table: *table, column })));
+            Plan::Scan { table, columns, .. } => {
+                let shared = columns.iter().filter(|(_, column)| !schema.tables[*table].is_owner(*column));
+                self.origins.extend(shared.map(|&(id, column)| (id, ColumnRef { table: *table, column })));
             }
             Plan::Extend { columns, .. } => {
                 for (id, expr) in columns {

@@ -127,12 +127,15 @@ impl Binder<'_> {
             let is_materialized = |name: &String| schema.view(name).is_some_and(|view| view.is_materialized);
             let is_outermost = view.is_materialized && !self.open_views.iter().any(is_materialized);
             let has_read_clock = std::mem::take(&mut self.names.reads_clock);
+            let has_read_user = std::mem::take(&mut self.reads_user);
             self.open_views.push(view.name.clone());
             let relation = self.in_outer_scope(0, 0, |binder| binder.derived(&view.query)).map_err(in_view)?;
             self.open_views.pop();
             let relation = rename(relation, name, &view.columns).map_err(in_view)?;
-            // A kept view has neither a time nor an order.
-            let can_be_kept = is_outermost && !self.names.reads_clock && order_of(&relation.plan).is_empty();
+            // A kept view has no time, no analyst and no order.
+            let is_same_for_all = !self.names.reads_clock && !self.reads_user;
+            self.reads_user |= has_read_user;
+            let can_be_kept = is_outermost && is_same_for_all && order_of(&relation.plan).is_empty();
             self.names.reads_clock |= has_read_clock;
             let is_marked = self.variant.marks_views || self.variant.marks_materialized && can_be_kept;
             return Ok(if is_marked { self.marked(relation, place) } else { relation });
@@ -149,7 +152,7 @@ impl Binder<'_> {
             columns.push((id, position));
             fields.push(Field::new(&column.name, Typed::new(id, column.ty.into())));
         }
-        rename(Relation { plan: Plan::Scan { table: index, columns }, fields }, name, &[])
+        rename(Relation { plan: Plan::scan(index, columns), fields }, name, &[])
     }
 
     /// Gives a view columns of its own, and a mark. A filter reads the mark, so that no pruning removes it.

@@ -289,7 +289,7 @@ impl Binder<'_> {
 /// Finds the scan that reads the column, and returns its table and its columns.
 fn scan_of(plan: &Plan, column: ColumnId) -> Option<(usize, &[(ColumnId, usize)])> {
     match plan {
-        Plan::Scan { table, columns } => columns.iter().any(|(id, _)| *id == column).then_some((*table, columns)),
+        Plan::Scan { table, columns, .. } => columns.iter().any(|(id, _)| *id == column).then_some((*table, columns)),
         _ => plan.inputs().into_iter().find_map(|input| scan_of(input, column)),
     }
 }

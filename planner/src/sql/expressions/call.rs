@@ -6,7 +6,7 @@ use sqlparser::ast;
 
 use super::call_syntax::{CallSyntax, fields};
 use super::{arg_extreme, percentile};
-use crate::logical::{Expr, Function, FunctionKind, is_aggregate, is_arg_extreme, is_window, reads_clock};
+use crate::logical::{Expr, Function, FunctionKind, is_aggregate, is_arg_extreme, is_window, reads_clock, reads_user};
 use crate::sql::functions::aggregate::AggregateCall;
 use crate::sql::functions::unknown::unknown;
 use crate::sql::functions::{scalar, user};
@@ -44,6 +44,7 @@ impl<'a> Binder<'a> {
                 let value = match self.user_function(name) {
                     Some((position, function)) => user::scalar(position, function, &args)?,
                     None if args.is_empty() && reads_clock(name) => self.current_time(name)?,
+                    None if args.is_empty() && reads_user(name) => self.current_user(name)?,
                     None => scalar::call(name, args)?,
                 };
                 if modified { Err(SqlError::new(format!("{name} is not an aggregate"))) } else { Ok(value) }

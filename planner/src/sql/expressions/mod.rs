@@ -8,6 +8,7 @@ mod expr;
 mod parameter;
 mod percentile;
 mod subquery;
+mod user;
 mod window;
 
 pub use expr::listed;

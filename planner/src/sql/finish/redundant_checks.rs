@@ -35,7 +35,7 @@ struct CheckRemover<'a> {
 
 impl<'a> CheckRemover<'a> {
     fn add_lists(&mut self, plan: &Plan, schema: &'a Schema) {
-        if let Plan::Scan { table, columns } = plan {
+        if let Plan::Scan { table, columns, .. } = plan {
             for &(id, position) in columns {
                 if let Encoding::Texts(texts) = &schema.tables[*table].columns[position].encoding {
                     self.listed.insert(id, texts);

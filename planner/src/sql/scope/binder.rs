@@ -20,6 +20,10 @@ pub struct Binder<'a> {
     pub schema: &'a Schema,
     pub arguments: Option<&'a Arguments>,
     pub clock: Option<Clock>,
+    /// Without a name, `current_user` stands for any analyst.
+    pub analyst: Option<&'a str>,
+    /// Whether what has been bound reads `current_user`.
+    pub reads_user: bool,
     /// So many constants that stand for any value have been bound.
     pub open_values: usize,
     pub functions: Option<&'a Functions>,
@@ -63,6 +67,8 @@ impl<'a> Binder<'a> {
             schema,
             arguments: None,
             clock: None,
+            analyst: None,
+            reads_user: false,
             open_values: 0,
             functions: None,
             unbound_parameters: &[],

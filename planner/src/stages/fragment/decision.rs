@@ -61,7 +61,7 @@ impl Decision {
 }
 
 fn collect_scans(plan: &Plan, scans: &mut Vec<ScanId>) {
-    if let Plan::Scan { table, columns } = plan {
+    if let Plan::Scan { table, columns, .. } = plan {
         scans.push(ScanId { table: *table, first_column: columns.first().map(|(id, _)| *id) });
     }
     for input in plan.inputs() {

@@ -77,7 +77,7 @@ impl Fragmenter<'_> {
         let table = self.members.schema.tables.len() + self.fragments.len();
         let columns = fragment.columns.iter().copied().zip(1..).collect();
         self.fragments.push(fragment);
-        Plan::Scan { table, columns }
+        Plan::scan(table, columns)
     }
 
     /// The plan with those parts of `reads` as columns that its owners can compute.

@@ -44,7 +44,7 @@ class Rows:
     def __init__(self, owner: _native.Owner, table: str, frame: DataFrame) -> None:
         if not isinstance(frame, DataFrame):
             raise TypeError(f"expected a Spark DataFrame, not {type(frame)}")
-        self.names, self.bytes_per_row = owner.layout(table)
+        self.names, self.bytes_per_row = owner.layout(table, frame.columns)
         self.definition = owner.definition(table)
         # Plain names need no quoting, and cannot be those of the columns that jobs add.
         numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
@@ -115,7 +115,7 @@ def cells_of(rows: pa.Table, names: list[str]) -> bytes:
     return parquet_of(pa.table(rows.columns[: len(names)], names=names))
 
 
-def fault_in(cells: bytes, definition: tuple[str, int, int]) -> str | None:
+def fault_in(cells: bytes, definition: tuple[str, int, int, str]) -> str | None:
     """Returns what is wrong with some rows, without a row's number, which counts only within them."""
     try:
         _native.Checker(*definition).check(cells)

@@ -17,6 +17,7 @@ use orq_error::{Error, Result};
 use orq_planner::{Disclosure, PlanningInputs, Prepared, QueryPlan, Verdict};
 use orq_policy::Governance;
 
+use super::pruning::{PartitionPruner, skip_owners};
 use super::{agents, consent};
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
@@ -54,8 +55,14 @@ impl<'a> ServerHost<'a> {
         run_mode: RunMode,
         task: &'a Task,
     ) -> Result<ServerHost<'a>> {
-        let snapshot = take_snapshot(joint, task.tables())?;
-        let facts = snapshot.facts(joint.context.federation);
+        let mut snapshot = take_snapshot(joint, task.tables())?;
+        skip_owners(&mut snapshot, task);
+        // The tables that the query reads get their parts once it is allowed.
+        let mut facts = snapshot.facts(joint.context.federation);
+        for table in &mut facts.tables {
+            table.forget_parts();
+            table.labels = Vec::new();
+        }
         Ok(ServerHost {
             joint,
             query_request,
@@ -118,19 +125,24 @@ impl<'a> ServerHost<'a> {
         self.uploads(table).iter().filter(|upload| upload.live).map(|upload| &upload.owner).collect()
     }
 
-    /// Returns the keys of the table in which two owners' rows may agree.
-    fn unchecked_keys(&self, table: usize, prepared: &Prepared) -> Vec<UncheckedKey> {
+    /// Returns all who take part in the query, or read of it in the audit log.
+    fn learners(&self, prepared: &Prepared) -> BTreeSet<String> {
         let RequestContext { federation, caller, .. } = *self.joint.context;
-        let manifest = self.snapshot.manifest();
-        let definition = &federation.schema.tables[table];
-        let owners = self.owners_of(table);
-
-        // Whoever takes part in the query, or reads of it in the audit log, sees it stop at a collision.
         let mut learners = prepared.trusted();
         let logged_tables = prepared.reads.iter().map(|read| read.table).chain(self.tables.iter().copied());
         learners.extend(logged_tables.flat_map(|table| self.owners_of(table)));
         learners.extend(federation.server_names());
         learners.insert(&caller.name);
+        learners.into_iter().map(String::from).collect()
+    }
+
+    /// Returns the keys of the table in which two owners' rows may agree. The `learners` would see the query stop at a
+    /// collision.
+    fn unchecked_keys(&self, table: usize, learners: &BTreeSet<&str>) -> Vec<UncheckedKey> {
+        let RequestContext { federation, caller, .. } = *self.joint.context;
+        let manifest = self.snapshot.manifest();
+        let definition = &federation.schema.tables[table];
+        let owners = self.owners_of(table);
 
         // Uploads are compared when they come, if their owners allow that. A query compares only an agent's rows.
         let is_live = self.uploads(table).iter().any(|upload| upload.live);
@@ -139,7 +151,7 @@ impl<'a> ServerHost<'a> {
         let mut keys = Vec::new();
         for key in manifest.unverified_keys(definition) {
             let allows = |owner: &&str| {
-                let revealable = manifest.registry.revealable_keys(federation, owner, table, &learners);
+                let revealable = manifest.registry.revealable_keys(federation, owner, table, learners);
                 revealable.contains(&key)
             };
             let may_reveal_collision = is_live && (owners.len() == 1 || owners.iter().all(allows));
@@ -243,10 +255,12 @@ impl Host for ServerHost<'_> {
 
     fn inputs(&mut self, prepared: &Prepared) -> Result<PlanningInputs> {
         let context = self.joint.context;
+        let learners = self.learners(prepared);
+        let learners = &learners.iter().map(String::as_str).collect();
+        let pruner = PartitionPruner { federation: context.federation, scans: &prepared.scans, learners };
         for read in &prepared.reads {
-            let absent = context.table(read.table).inserters.named_except(self.owners_of(read.table));
-            self.facts.absent_owners.insert(read.table, absent.into_iter().map(String::from).collect());
-            let unchecked = self.unchecked_keys(read.table, prepared);
+            pruner.prune(&mut self.snapshot, read.table, &mut self.facts)?;
+            let unchecked = self.unchecked_keys(read.table, learners);
             self.facts.unverified_keys.extend(unchecked);
         }
         self.watch_consent()?;
@@ -255,7 +269,7 @@ impl Host for ServerHost<'_> {
             self.connect_agents(prepared, &live)?;
             self.watch_consent()?;
         }
-        context.reply(Reply::Facts(self.facts.clone()));
+        context.reply(Reply::Facts(Box::new(self.facts.clone())));
         self.facts.inputs(&context.federation.schema)
     }
 

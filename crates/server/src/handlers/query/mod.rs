@@ -3,6 +3,7 @@
 mod agents;
 mod consent;
 mod host;
+mod pruning;
 
 use orq_engine::federation::facts::QueryRequest;
 use orq_engine::federation::id::JobId;
@@ -28,7 +29,8 @@ pub(super) fn serve(context: &RequestContext<'_>, query_request: QueryRequest, r
         check_room_for_result(context)?;
     }
     let runs = run_mode.runs();
-    let task = query_request.task(federation.scheme, &federation.schema, &context.planning_budget(), runs)?;
+    let budget = &context.planning_budget();
+    let task = query_request.task(federation.scheme, &federation.schema, budget, &context.caller.name, runs)?;
     if runs {
         context.job.list_as(excerpt(&task.text()));
     }

@@ -7,11 +7,13 @@ use orq_catalog::Table;
 use orq_error::{Error, ErrorCode, Result};
 use orq_planner::plan_key_check;
 
+use super::portions::OfferedPartitions;
 use crate::coordination::execution::run_internal_plan;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::partitions::PartitionView;
 use crate::coordination::snapshot::Snapshot;
 use crate::state::comparison::KeyComparison;
-use crate::store::StoredPermutation;
+use crate::store::{StoredPermutation, Upload};
 
 /// Runs the checks of one upload.
 pub(super) struct KeyChecker<'a> {
@@ -19,6 +21,7 @@ pub(super) struct KeyChecker<'a> {
     /// The tables as they would be with the upload.
     pub candidate: &'a Snapshot,
     pub comparison: &'a KeyComparison,
+    pub partitions: &'a OfferedPartitions<'a>,
 }
 
 #[derive(Default)]
@@ -30,20 +33,23 @@ pub(super) struct KeyCheckOutcome {
 }
 
 impl KeyChecker<'_> {
-    /// Checks the owner's uploads against each other. Its client has checked the keys within each.
-    pub(super) fn check_own_rows(&self) -> Result<KeyCheckOutcome> {
+    /// Checks the owner's uploads against each other. Its client has checked the keys within each, and across the
+    /// `new` ones, so many of which it has sent together.
+    pub(super) fn check_own_rows(&self, new: usize) -> Result<KeyCheckOutcome> {
         let table = self.table();
         let owner = &self.comparison.owner;
         let mut own = self.candidate.tables.clone();
-        Arc::make_mut(&mut own.manifest).remove(|name, upload| name == table.name && upload.owner != *owner);
-        if table.keys.is_empty() || own.manifest.stored_uploads(&table.name).count() < 2 {
+        let is_apart = |upload: &Upload| upload.owner != *owner || self.partitions.rule_out_collision_with(upload);
+        Arc::make_mut(&mut own.manifest).remove(|name, upload| name == table.name && is_apart(upload));
+        if table.keys.is_empty() || own.manifest.stored_uploads(&table.name).count() <= new {
             return Ok(KeyCheckOutcome::default());
         }
         self.find_repeat(&self.candidate.with_tables(own), Vec::from_iter(0..table.keys.len()))
     }
 
-    /// Checks all owners' rows against each other, in the keys that they have agreed to.
-    pub(super) fn compare_owners(&self) -> Result<KeyCheckOutcome> {
+    /// Checks all owners' rows against each other, in the keys that they have agreed to. If the earlier rows
+    /// `are_verified`, partitions that cannot hold a new row's key are skipped, where this owner may see them.
+    pub(super) fn compare_owners(&self, are_verified: bool) -> Result<KeyCheckOutcome> {
         let context = self.joint.context;
         let comparison = self.comparison;
         if !comparison.reveals() {
@@ -54,7 +60,16 @@ impl KeyChecker<'_> {
         comparison.check_still_allowed(context.federation, &context.party.store.manifest())?;
         // An owner who could hang up in time would learn the verdict from the clock, and not have it counted.
         context.job.make_uncancellable();
-        self.find_repeat(self.candidate, comparison.keys().iter().copied().collect())
+        let mut compared = self.candidate.tables.clone();
+        if are_verified {
+            let learners = [&*comparison.owner].into();
+            let view = PartitionView::of(context.federation, self.candidate.manifest(), comparison.table, &learners);
+            let is_apart = |upload: &Upload| {
+                view.partition_of(upload).is_some() && self.partitions.rule_out_collision_with(upload)
+            };
+            Arc::make_mut(&mut compared.manifest).remove(|name, upload| name == self.table().name && is_apart(upload));
+        }
+        self.find_repeat(&self.candidate.with_tables(compared), comparison.keys().iter().copied().collect())
     }
 
     fn table(&self) -> &Table {

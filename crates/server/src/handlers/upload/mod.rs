@@ -3,33 +3,35 @@
 
 mod keys;
 mod orders;
+mod portions;
 mod receive;
 
-use orq_catalog::{RowOrder, Table};
+use orq_catalog::Table;
 use orq_engine::exec::{check_disk, pieces};
 use orq_engine::federation::audit::AuditEvent;
-use orq_engine::federation::id::Id;
-use orq_engine::federation::wire::{Reply, RowChange, UploadMode, UploadOffer, upload_orders};
+use orq_engine::federation::wire::{MAX_PARTITIONS, Reply, RowChange, UploadMode, UploadOffer};
 use orq_error::{Error, Result, lock};
 use orq_mpc::{InputCheck, SharedInput};
 
 use self::keys::{KeyCheckOutcome, KeyChecker, repeated_key};
 use self::orders::verify_orders;
+use self::portions::{OfferedPartitions, Portion};
 pub(super) use self::receive::receive_block;
 use self::receive::{gather_blocks, receive_shares, share_files};
 use super::index;
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::audit;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::partitions::check_all_partitioned;
 use crate::coordination::snapshot::Snapshot;
 use crate::coordination::transaction::Transaction;
 use crate::state::block_upload::UploadShape;
 use crate::state::comparison::KeyComparison;
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
-use crate::store::{Manifest, ReceivedShares, Tables, Upload};
+use crate::store::{Manifest, Tables, Upload};
 
-/// Every upload, or each of its blocks, is in the manifest and is opened by every query of its table.
+/// Every upload, or each of its blocks, is in the manifest and without a partition is opened by every query of its table.
 const UPLOADS_PER_OWNER: usize = 1000;
 
 /// An entry of an order takes at most this much of a party's disk, while it is verified and afterwards.
@@ -39,6 +41,7 @@ const ORDER_ENTRY_BYTES: u64 = 24;
 struct IncomingUpload<'a> {
     joint: &'a JointRequest<'a>,
     offer: &'a UploadOffer,
+    partitions: &'a OfferedPartitions<'a>,
     /// The table's place in the schema.
     place: usize,
     table: &'a Table,
@@ -51,7 +54,8 @@ pub(super) fn serve(context: &RequestContext<'_>, offer: &UploadOffer) -> Result
     let table = context.table(place);
     context.job.list_as(format!("upload to {}", table.name));
     let joint = JointRequest::open(context)?;
-    let change = IncomingUpload { joint: &joint, offer, place, table, owner }.receive_and_commit()?;
+    let partitions = &OfferedPartitions::of(offer, table)?;
+    let change = IncomingUpload { joint: &joint, offer, partitions, place, table, owner }.receive_and_commit()?;
     tracing::info!(job = %context.job.id, table = table.name, owner, rows = offer.rows, "uploaded");
     index::reply_and_build(&joint, Reply::Changed(change))
 }
@@ -63,31 +67,34 @@ impl IncomingUpload<'_> {
         peers.agree("the upload", &(offer, owner))?;
         // This snapshot only spares the owner a transfer that would be refused. No lock is held while shares arrive.
         let early = take_snapshot(joint, &[])?;
-        let id = early.id;
         self.check_allowed(early.manifest())?;
         // An upload that is replaced meanwhile must not stay on disk for this one's sake.
-        let early = early.without_shares();
-        let blocks = offer.in_blocks.as_ref().map_or(1, |in_blocks| in_blocks.blocks.max(1));
-        let orders = upload_orders(&context.federation.schema, place, offer.rows, blocks);
-        self.check_room(&orders, blocks)?;
+        let mut early = early.without_shares();
+        // The checks of orders read no earlier upload, and are planned once for each part.
+        early.narrow(&self.table.name, |_| false);
+        let mut portions = Portion::all_of(offer, early.id, &context.federation.schema, place);
+        self.check_room(&portions)?;
 
-        let shape = UploadShape { table: place, rows: offer.rows, padded: offer.padded };
-        let mut parts = match &offer.in_blocks {
-            Some(blocks) => gather_blocks(context, id, shape, offer.live, blocks)?,
-            None => vec![receive_shares(context, id, shape, &orders)?],
-        };
-        let folders = Vec::from_iter(parts.iter().map(|part| part.id));
+        for Portion { id, shape, orders, shares, .. } in &mut portions {
+            *shares = match &offer.in_blocks {
+                Some(blocks) => gather_blocks(context, *id, *shape, offer.live, blocks)?,
+                None => vec![receive_shares(context, *id, *shape, orders)?],
+            };
+        }
+        let folders = Vec::from_iter(portions.iter().flat_map(|portion| &portion.shares).map(|shares| shares.id));
         // Until the owner has served every party, it could keep one waiting that holds a lock.
         peers.agree("the parts of the upload", &folders)?;
-        self.check_share_consistency(&parts, shape, &orders)?;
-        let orders = verify_orders(self, &early, &mut parts, &orders)?;
-        self.check_keys_and_commit(id, &parts, orders)
+        self.check_share_consistency(&portions)?;
+        for Portion { orders, shares, .. } in &mut portions {
+            *orders = verify_orders(self, &early, shares, orders)?;
+        }
+        self.check_keys_and_commit(&portions)
     }
 
     /// Only other uploads to this table wait for the checks of keys. Policies and withdrawals go ahead meanwhile, so
     /// what the checks relied on is tested again before anything is committed or told.
-    fn check_keys_and_commit(&self, id: Id, parts: &[ReceivedShares], orders: Vec<RowOrder>) -> Result<RowChange> {
-        let IncomingUpload { joint, offer, place, table, owner } = *self;
+    fn check_keys_and_commit(&self, portions: &[Portion]) -> Result<RowChange> {
+        let IncomingUpload { joint, offer, partitions, place, table, owner } = *self;
         let JointRequest { context, peers } = joint;
         let _key_check_lock = peers.lock(context.party.key_check_lock(&table.name))?;
         let snapshot = take_snapshot(joint, &[])?;
@@ -95,27 +102,18 @@ impl IncomingUpload<'_> {
         let event = AuditEvent::Upload { table: table.name.clone(), rows: offer.rows };
         audit::begin(joint, &snapshot, &[place], event, None)?;
 
-        let upload = Upload {
-            id,
-            owner: owner.into(),
-            rows: offer.rows,
-            padded: offer.padded,
-            live: offer.live,
-            time: snapshot.time,
-            blocks: if offer.in_blocks.is_some() { parts.iter().map(|part| part.id).collect() } else { Vec::new() },
-            layout: None,
-            orders,
-        };
+        let time = snapshot.time;
         let comparison = self.comparison(snapshot.manifest());
         let had_unverified_keys = !snapshot.manifest().unverified_keys(table).is_empty();
-        let candidate = snapshot.with_tables(self.tables_with(&snapshot, &upload, parts, &comparison));
-        let checker = KeyChecker { joint, candidate: &candidate, comparison: &comparison };
-        let within_owner = if offer.rows > 0 { checker.check_own_rows()? } else { KeyCheckOutcome::default() };
+        let candidate = snapshot.with_tables(self.tables_with(&snapshot, portions, time, &comparison));
+        let checker = KeyChecker { joint, candidate: &candidate, comparison: &comparison, partitions };
+        let within_owner =
+            if offer.rows > 0 { checker.check_own_rows(portions.len())? } else { KeyCheckOutcome::default() };
         if let Some(key) = within_owner.repeated_key {
             let repeat = repeated_key(table, key, &format!("this upload has a value that {owner} uploaded before"));
             return Err(repeat.with_help("leave those rows out, or send all rows with --replace"));
         }
-        let across_owners = checker.compare_owners()?;
+        let across_owners = checker.compare_owners(!had_unverified_keys)?;
         // The shares that this upload replaces are deleted once nothing holds them.
         drop(snapshot);
         drop(candidate);
@@ -127,35 +125,40 @@ impl IncomingUpload<'_> {
             return Err(self.collision_error(key, count, had_unverified_keys));
         }
         let before = transaction.snapshot.manifest().rows_of(&table.name, owner);
-        let next = self.tables_with(&transaction.snapshot, &upload, parts, &comparison);
+        let next = self.tables_with(&transaction.snapshot, portions, time, &comparison);
         transaction.commit(&next)?;
         revalidation::stop_disallowed_jobs(context);
         audit::end(context, None)?;
 
         context.party.store.publish(within_owner.built.into_iter().chain(across_owners.built).collect());
-        let wire_bytes: u64 = parts.iter().map(|part| part.wire_bytes).sum();
+        let wire_bytes: u64 = portions.iter().flat_map(|portion| &portion.shares).map(|shares| shares.wire_bytes).sum();
         *lock(&context.party.unreported_upload_bytes).entry(place).or_default() += wire_bytes;
         Ok(RowChange { rows: next.manifest.rows_of(&table.name, owner), before })
     }
 
     /// Returns the tables of `base` as they would be with the upload.
-    fn tables_with(
-        &self,
-        base: &Snapshot,
-        upload: &Upload,
-        parts: &[ReceivedShares],
-        comparison: &KeyComparison,
-    ) -> Tables {
+    fn tables_with(&self, base: &Snapshot, portions: &[Portion], time: u64, comparison: &KeyComparison) -> Tables {
         let mut next = base.next_tables(|manifest| {
-            if self.offer.mode == UploadMode::Replace {
-                manifest.remove_uploads_of(&self.table.name, self.owner);
+            manifest.remove(|name, upload| name == self.table.name && self.replaces(upload));
+            for portion in portions {
+                let upload = portion.as_upload(self.offer, self.owner, time);
+                manifest.add(self.table, upload, comparison.unverified_keys(self.table));
             }
-            manifest.add(self.table, upload.clone(), comparison.unverified_keys(self.table));
         });
-        for part in parts {
-            next.folders.insert(part.id, part.folder.clone());
+        for shares in portions.iter().flat_map(|portion| &portion.shares) {
+            next.folders.insert(shares.id, shares.folder.clone());
         }
         next
+    }
+
+    /// Whether an earlier upload to the table goes when this one comes.
+    fn replaces(&self, earlier: &Upload) -> bool {
+        match self.offer.mode {
+            _ if earlier.owner != self.owner => false,
+            UploadMode::First | UploadMode::Append => false,
+            UploadMode::Replace => true,
+            UploadMode::ReplacePartitions => self.partitions.include(earlier),
+        }
     }
 
     fn comparison(&self, manifest: &Manifest) -> KeyComparison {
@@ -166,7 +169,11 @@ impl IncomingUpload<'_> {
     }
 
     fn check_allowed(&self, manifest: &Manifest) -> Result {
-        manifest.registry.check_may_insert(self.joint.context.federation, self.owner, self.table)?;
+        let federation = self.joint.context.federation;
+        manifest.registry.check_may_insert(federation, self.owner, self.table)?;
+        if !self.offer.partitions.is_empty() {
+            manifest.registry.check_may_partition(federation, self.owner, self.place)?;
+        }
         self.check_mode(manifest)?;
         self.check_size(manifest)?;
         self.check_collision_limit(manifest)
@@ -183,6 +190,9 @@ impl IncomingUpload<'_> {
                 "{owner} may have one live part in {name}, with no uploaded rows in it"
             )));
         }
+        if offer.mode == UploadMode::ReplacePartitions {
+            return check_all_partitioned(manifest, self.table, owner);
+        }
         if offer.mode != UploadMode::First || own.is_empty() {
             return Ok(());
         }
@@ -197,15 +207,22 @@ impl IncomingUpload<'_> {
     fn check_size(&self, manifest: &Manifest) -> Result {
         let IncomingUpload { offer, owner, .. } = *self;
         let name = &self.table.name;
-        let mut own_parts = offer.in_blocks.as_ref().map_or(1, |in_blocks| in_blocks.blocks);
+        let mut own_partitions = offer.partitions.len();
+        let mut own_parts = offer.in_blocks.as_ref().map_or(usize::from(own_partitions == 0), |offer| offer.blocks);
         let mut rows = offer.rows;
-        for upload in manifest.uploads(name) {
-            if upload.owner != owner {
-                rows = rows.saturating_add(upload.rows);
-            } else if offer.mode == UploadMode::Append {
-                rows = rows.saturating_add(upload.rows);
+        for upload in manifest.uploads(name).iter().filter(|upload| !self.replaces(upload)) {
+            rows = rows.saturating_add(upload.rows);
+            if upload.owner == owner && upload.partition.is_some() {
+                own_partitions += 1;
+            } else if upload.owner == owner {
                 own_parts = own_parts.saturating_add(upload.parts().len());
             }
+        }
+        if own_partitions > MAX_PARTITIONS {
+            return Err(Error::refused(format!(
+                "{owner} would pass the limit of {MAX_PARTITIONS} parts in the partitions of {name}: withdraw old ones, \
+                 or send each as one, with --replace-partitions"
+            )));
         }
         if own_parts > UPLOADS_PER_OWNER {
             return Err(Error::refused(format!(
@@ -220,10 +237,13 @@ impl IncomingUpload<'_> {
     }
 
     /// Refuses an upload whose shares this party's disk has no room for.
-    fn check_room(&self, orders: &[RowOrder], blocks: usize) -> Result {
+    fn check_room(&self, portions: &[Portion]) -> Result {
         let RequestContext { federation, process, .. } = *self.joint.context;
-        let block_rows = self.offer.rows.div_ceil(blocks);
-        let entries: usize = orders.iter().map(|order| blocks * order.length(self.table, block_rows)).sum();
+        let mut entries = 0;
+        for Portion { shape, blocks, orders, .. } in portions {
+            let block_rows = shape.rows.div_ceil(*blocks);
+            entries += orders.iter().map(|order| blocks * order.length(self.table, block_rows)).sum::<usize>();
+        }
         let mut bytes = entries as u64 * ORDER_ENTRY_BYTES;
         for piece in pieces(self.table, 0..self.table.columns.len(), self.offer.padded) {
             let length =
@@ -247,13 +267,15 @@ impl IncomingUpload<'_> {
     }
 
     /// Checks that the parties' replicated shares agree, which the checks of orders rely on.
-    fn check_share_consistency(&self, parts: &[ReceivedShares], shape: UploadShape, orders: &[RowOrder]) -> Result {
+    fn check_share_consistency(&self, portions: &[Portion]) -> Result {
         let JointRequest { context, peers } = self.joint;
         let mut check = InputCheck::new(context.federation.scheme, context.process.home.me);
-        for part in parts {
-            let shape = UploadShape { rows: part.rows, ..shape };
-            for shares in share_files(context, &part.folder, shape, orders) {
-                check.add(&context.open(&shares)?)?;
+        for portion in portions {
+            for part in &portion.shares {
+                let shape = UploadShape { rows: part.rows, ..portion.shape };
+                for shares in share_files(context, &part.folder, shape, &portion.orders) {
+                    check.add(&context.open(&shares)?)?;
+                }
             }
         }
         check.finish(&mut peers.control()).map_err(|error| peers.fail(error))
