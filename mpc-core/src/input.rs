@@ -142,6 +142,16 @@ pub struct SharedInput {
     seeds: Zeroizing<Vec<u8>>,
     /// These are all of the party's bytes, wherever they are kept.
     bytes: SharedRows<'static, Vec<u8>>,
+    filler: Option<Filler>,
+}
+
+/// What stands in for the part of a column that was added after its rows were shared. It is public.
+#[derive(Clone, Copy)]
+struct Filler {
+    /// So many planes were shared.
+    shared_planes: usize,
+    /// Every row has this in the later planes. Numbers are zero.
+    bit: bool,
 }
 
 impl fmt::Debug for SharedInput {
@@ -192,7 +202,23 @@ impl SharedInput {
             return Err(Error::Malformed("shares of a column"));
         }
         let seeds = Zeroizing::new(bytes.read(0..SharedInput::seed_bytes(scheme, party))?.into_owned());
-        Ok(SharedInput { scheme, party, rows, form, seeds, bytes })
+        Ok(SharedInput { scheme, party, rows, form, seeds, bytes, filler: None })
+    }
+
+    /// Makes shares of a column that nobody has sent, whose planes all have this bit and whose numbers are zero.
+    pub fn constant(scheme: Scheme, party: usize, rows: usize, form: Form, bit: bool) -> SharedInput {
+        let filler = Some(Filler { shared_planes: 0, bit });
+        SharedInput { scheme, party, rows, form, seeds: Zeroizing::default(), bytes: Arc::new(Vec::new()), filler }
+    }
+
+    /// Adds planes of zeros at the top, until there are so many.
+    pub fn with_planes(self, planes: usize) -> SharedInput {
+        match self.form {
+            Form::Planes(shared_planes) if shared_planes < planes => {
+                SharedInput { form: Form::Planes(planes), filler: Some(Filler { shared_planes, bit: false }), ..self }
+            }
+            _ => self,
+        }
     }
 
     /// Reads all bytes once, so that damage to any of them shows.
@@ -219,6 +245,9 @@ impl SharedInput {
     /// Expands the shares of some rows of one plane.
     pub fn plane(&self, index: usize, rows: Range<usize>) -> Result<Bits> {
         assert!(matches!(self.form, Form::Planes(count) if index < count), "the input has no such plane");
+        if let Some(filler) = self.filler.filter(|filler| index >= filler.shared_planes) {
+            return Ok(Bits::constant(self.scheme.layout(self.party), rows.len(), filler.bit));
+        }
         let components = self.components();
         let first = self.seeds.len() + index * self.rows.div_ceil(8);
         let last = if holds_last(self.scheme, self.party) {
@@ -240,6 +269,9 @@ impl SharedInput {
         assert!(self.form == Form::Numbers && width <= INPUT_RING_BITS, "the input has no such numbers");
         let components = self.components();
         let mut numbers = Numbers::zero(components.len(), rows.len(), width);
+        if self.filler.is_some() {
+            return Ok(numbers);
+        }
         for (slot, seed) in components.iter().enumerate() {
             with_word!(width, W => match seed {
                 Some(seed) => expand::<W>(Prg::at(seed, 0, rows.start * WORD_BYTES), numbers.component_mut(slot)),

@@ -46,8 +46,8 @@ pub use orq_meter::{CountingAllocator, Usage};
 pub use plan::Plan;
 pub use policy::Verdict;
 pub use query::{
-    Bound, Prepared, QueryPlan, Scans, check_schema, check_view_grants, partitions_where, plan_checks, plan_formula,
-    plan_index, plan_key_check, plan_order_check, view_definition,
+    Bound, Prepared, QueryPlan, Scans, check_schema, check_view_grants, footprint, partitions_where, plan_checks,
+    plan_formula, plan_index, plan_key_check, plan_order_check, view_definition,
 };
 pub use rewrite::Rule;
 pub use schedule::{Batch, BatchKind, BlockPlan, BlockStep, BlockWork, Ending, Instruction, Pipeline, Program};

@@ -87,7 +87,7 @@ fn a_query_needs_every_owner_and_keeps_their_thresholds() {
     change_schema(&mut cluster, SCHEMA);
     let id = propose(&cluster, TOTAL);
     approve(&cluster, &["south"], &id, "");
-    run(&cluster, &id).fails(3, "the policy of south no longer fits the schema");
+    assert_eq!(run(&cluster, &id).ok(), "count,sum\n");
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn a_changed_client_gets_no_further() {
     cluster.edit("f/press/federation.toml", "version = 1", "version = 1\ntrial = true");
     cluster.call(&format!("query --home f/press {TOTAL}")).fails(1, "trial");
 
-    change_schema(&mut cluster, &format!("{SCHEMA}CREATE VIEW dear AS SELECT * FROM claims;"));
+    change_schema(&mut cluster, &SCHEMA.replace("cost INTEGER", "cost BIGINT"));
     run(&cluster, &format!("{id} --param least=1")).fails(3, "the schema has changed");
 }
 

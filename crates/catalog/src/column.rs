@@ -1,9 +1,11 @@
 //! A column's public domain, and the check that a value lies in it.
 
 use orq_error::excerpt;
+use serde::{Deserialize, Serialize};
 
 use crate::types::SqlType;
 use crate::value::Value;
+use crate::widening::WrittenColumn;
 
 /// How values become bits. Codes keep the order of the values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +43,8 @@ impl Encoding {
 }
 
 /// A column of the public schema.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "WrittenColumn", try_from = "WrittenColumn")]
 pub struct Column {
     pub name: String,
     pub ty: SqlType,

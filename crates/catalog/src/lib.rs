@@ -14,6 +14,7 @@ mod error;
 mod limits;
 mod order;
 mod partition;
+mod positional;
 mod schema;
 mod spelling;
 mod sql;
@@ -22,6 +23,7 @@ mod tokenizer;
 mod types;
 mod value;
 mod walk;
+mod widening;
 
 pub use asof::{ASOF_INNER, ASOF_LEFT};
 pub use calendar::{MICROS_PER_DAY, date_from_parts, day_of_month, parse_date, parse_timestamp};
@@ -34,7 +36,8 @@ pub use limits::{
 };
 pub use order::{MAX_ORDER_BITS, OrderForm, RowOrder};
 pub use partition::Partition;
-pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, OWNER, Schema, Table, View};
+pub use positional::takes_columns_by_position;
+pub use schema::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Inserters, OWNER, Schema, Table, TableVersion, View};
 pub use spelling::closest;
 pub use sql::{normalize, parse_expression, parse_located, parse_sql, with_deep_stack};
 pub use table_data::{DataError, Origin, RepeatedKey, TableData};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use orq_error::ErrorCode;
+use serde::{Deserialize, Serialize};
 use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 
 use crate::calendar::{FIRST_DAY, LAST_DAY, MICROS_PER_DAY};
@@ -14,7 +15,8 @@ pub const DOUBLE_SCALE: u32 = 12;
 const DOUBLE_WHOLE_DIGITS: u32 = 15;
 
 /// The type of a column. It displays as SQL writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SqlType {
     /// `BOOLEAN`.

@@ -57,6 +57,11 @@ impl Delta {
 }
 
 impl PrivacyLoss {
+    /// Takes the lesser epsilon and the lesser delta.
+    pub(crate) fn least(self, other: PrivacyLoss) -> PrivacyLoss {
+        PrivacyLoss { epsilon: self.epsilon.min(other.epsilon), delta: self.delta.min(other.delta) }
+    }
+
     pub fn plus(self, other: PrivacyLoss) -> PrivacyLoss {
         let epsilon = Epsilon(self.epsilon.0.saturating_add(other.epsilon.0));
         let delta = Delta(self.delta.0.saturating_add(other.delta.0));

@@ -26,12 +26,21 @@ type Result<T> = std::result::Result<T, PolicyError>;
 impl Policy {
     /// Reads a policy file. Unknown keys, words, tables and columns are errors: a misspelt rule must not be no rule.
     pub fn parse(text: &str, schema: &Schema) -> Result<Policy> {
+        Policy::read(text, schema, false)
+    }
+
+    /// Reads a policy that fitted an earlier schema. What it says of tables and columns that are gone is left out.
+    pub fn parse_signed(text: &str, schema: &Schema) -> Result<Policy> {
+        Policy::read(text, schema, true)
+    }
+
+    fn read(text: &str, schema: &Schema, skips_dropped: bool) -> Result<Policy> {
         if text.len() > MAX_BYTES {
             return Err(PolicyError(format!("a policy may have up to {MAX_BYTES} bytes")));
         }
         let text = text.trim_start_matches('\u{feff}');
         let document = Document::parse(text).map_err(|error| error_at(text, error.span(), error.message()))?;
-        let file = Section { text, schema, table: document.as_table(), name: "a policy" };
+        let file = Section { text, schema, table: document.as_table(), name: "a policy", skips_dropped };
         if let Some(version) = file.table.get("version")
             && version.as_integer() != Some(VERSION)
         {
@@ -46,6 +55,7 @@ impl Policy {
             thresholds: file.rules("threshold", &["table", "distinct", "at_least", "to"], read_threshold)?,
             noise: read_noise_rules(&file)?,
             relaxations: file.rules("relax", &["columns", "reveal", "to"], read_relaxation)?,
+            dropped_budget: read_dropped_budget(&file)?,
         })
     }
 }
@@ -123,12 +133,26 @@ fn read_noise(rule: &Section<'_>) -> Result<NoiseRule> {
         }
     };
     let epsilon = rule.amount("epsilon", Epsilon::new, Epsilon::ALLOWED)?;
-    let mut budget =
-        PrivacyLoss { epsilon: rule.amount("budget", Epsilon::new, Epsilon::ALLOWED)?, delta: Delta::DEFAULT };
-    if rule.table.contains_key("delta") {
-        budget.delta = rule.amount("delta", Delta::new, Delta::ALLOWED)?;
+    Ok(NoiseRule { table, person, max_rows, epsilon, budget: read_budget(rule)? })
+}
+
+fn read_budget(rule: &Section<'_>) -> Result<PrivacyLoss> {
+    let epsilon = rule.amount("budget", Epsilon::new, Epsilon::ALLOWED)?;
+    let has_delta = rule.table.contains_key("delta");
+    let delta = if has_delta { rule.amount("delta", Delta::new, Delta::ALLOWED)? } else { Delta::DEFAULT };
+    Ok(PrivacyLoss { epsilon, delta })
+}
+
+/// Only a signed policy may raise a budget, so that of a dropped table's rule still counts.
+fn read_dropped_budget(file: &Section<'_>) -> Result<Option<PrivacyLoss>> {
+    let mut budgets = Vec::new();
+    for table in file.table.get("noise").and_then(Item::as_array_of_tables).into_iter().flatten() {
+        let rule = Section { table, ..*file };
+        if rule.is_on_dropped_table() {
+            budgets.push(read_budget(&rule)?);
+        }
     }
-    Ok(NoiseRule { table, person, max_rows, epsilon, budget })
+    Ok(budgets.into_iter().reduce(PrivacyLoss::least))
 }
 
 fn line_of(text: &str, span: Option<Range<usize>>) -> usize {
@@ -149,6 +173,8 @@ struct Section<'a> {
     schema: &'a Schema,
     table: &'a Table,
     name: &'a str,
+    /// Whether a name that the schema lacks is that of something dropped, and no mistake.
+    skips_dropped: bool,
 }
 
 impl<'a> Section<'a> {
@@ -182,9 +208,16 @@ impl<'a> Section<'a> {
         for table in tables {
             let rule = Section { table, name: &name, ..*self };
             rule.check_keys(keys)?;
-            rules.push(read(&rule)?);
+            if !rule.is_on_dropped_table() {
+                rules.push(read(&rule)?);
+            }
         }
         Ok(rules)
+    }
+
+    fn is_on_dropped_table(&self) -> bool {
+        let Some(item) = self.table.get("table").filter(|_| self.skips_dropped) else { return false };
+        item.as_str().is_some_and(|name| self.find_table(item, name).is_err())
     }
 
     fn item(&self, key: &str) -> Result<&'a Item> {
@@ -276,23 +309,26 @@ impl<'a> Section<'a> {
 
     fn stored_columns(&self, names: Vec<&str>) -> Result<BTreeSet<ColumnRef>> {
         let item = self.item("columns")?;
-        let all_columns =
-            |table: usize| (0..self.schema.tables[table].columns.len()).map(move |column| ColumnRef { table, column });
         let mut columns = BTreeSet::new();
         for name in names {
-            match self.split_qualified(name) {
-                None if name == "*" => columns.extend((0..self.schema.tables.len()).flat_map(all_columns)),
-                None => {
-                    return Err(self.error_at(item, format!("write `{}` as table.column or table.*", excerpt(name))));
-                }
-                Some((table, "*")) => columns.extend(all_columns(self.find_table(item, table)?)),
-                Some((table, column)) => {
-                    let table = self.find_table(item, table)?;
-                    columns.insert(self.find_column(item, table, column)?);
-                }
+            match self.columns_named(item, name) {
+                Ok(named) => columns.extend(named),
+                Err(_) if self.skips_dropped => {}
+                Err(fault) => return Err(fault),
             }
         }
         Ok(columns)
+    }
+
+    fn columns_named(&self, item: &Item, name: &str) -> Result<Vec<ColumnRef>> {
+        let all_columns =
+            |table: usize| (0..self.schema.tables[table].columns.len()).map(move |column| ColumnRef { table, column });
+        match self.split_qualified(name) {
+            None if name == "*" => Ok((0..self.schema.tables.len()).flat_map(all_columns).collect()),
+            None => Err(self.error_at(item, format!("write `{}` as table.column or table.*", excerpt(name)))),
+            Some((table, "*")) => Ok(all_columns(self.find_table(item, table)?).collect()),
+            Some((table, column)) => Ok(vec![self.find_column(item, self.find_table(item, table)?, column)?]),
+        }
     }
 
     /// Splits `table.column`. A quoted name may itself hold a dot, so the first dot after a table's name is preferred.

@@ -149,6 +149,8 @@ pub struct Policy {
     pub thresholds: Vec<Threshold>,
     pub noise: Vec<NoiseRule>,
     pub relaxations: Vec<Relaxation>,
+    /// The least budget among the noise rules on tables that the schema has dropped.
+    pub(crate) dropped_budget: Option<PrivacyLoss>,
 }
 
 impl Policy {
@@ -191,9 +193,8 @@ impl Policy {
 
     /// Returns what all noisy queries together may spend. An owner has one ledger, so the least of its rules holds.
     pub fn budget(&self) -> Option<PrivacyLoss> {
-        let epsilon = self.noise.iter().map(|rule| rule.budget.epsilon).min()?;
-        let delta = self.noise.iter().map(|rule| rule.budget.delta).min()?;
-        Some(PrivacyLoss { epsilon, delta })
+        let least = self.noise.iter().map(|rule| rule.budget).reduce(PrivacyLoss::least)?;
+        Some(self.dropped_budget.map_or(least, |dropped| least.least(dropped)))
     }
 
     /// Returns who may learn `leak` of the column, by the rules that name this very leak.

@@ -2,6 +2,7 @@
 
 mod advice;
 mod deep;
+mod footprint;
 mod keys;
 mod materialize;
 mod prepare;
@@ -12,6 +13,7 @@ mod tests;
 mod upkeep;
 mod views;
 
+pub use footprint::footprint;
 pub use prepare::{Bound, Prepared, check_schema};
 pub use query_plan::QueryPlan;
 pub use scans::{Scans, partitions_where};

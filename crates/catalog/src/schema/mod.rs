@@ -9,7 +9,9 @@ mod literal;
 mod owner;
 mod predicate;
 mod table_builder;
+mod version;
 
 pub use definition::{Check, DEFAULT_TEXT_BYTES, ForeignKey, Index, Schema, Table, View};
 pub use grant::Inserters;
 pub use owner::OWNER;
+pub use version::TableVersion;

@@ -88,6 +88,7 @@ pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template, mad
         return Err(Error::invalid(format!("the federation has no analyst {}", excerpt(stranger))));
     }
     let tables = template.tables(&context.federation.schema, &context.planning_budget())?;
+    let footprint = template.footprint(&context.federation.schema);
     let analyst = context.caller.name.clone();
     amend(context, |registry, snapshot| {
         let id = new_proposal_id(snapshot);
@@ -103,7 +104,8 @@ pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template, mad
         let time = snapshot.time;
         let schema = context.federation.schema_digest();
         let decisions = Default::default();
-        registry.proposals.insert(id, Proposal { id, analyst, made_for, time, sql, parameters, schema, decisions });
+        let proposal = Proposal { id, analyst, made_for, time, sql, parameters, schema, footprint, decisions };
+        registry.proposals.insert(id, proposal);
         Amendment { event, tables, outcome: Ok(()) }
     })
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use orq_catalog::{Column, Table};
-use orq_engine::federation::config::describe_encoding;
 use orq_engine::federation::id::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +30,7 @@ struct StoredColumn {
 
 impl StoredColumn {
     fn of(id: u32, column: &Column) -> StoredColumn {
-        let (kind, parameters) = describe_encoding(&column.encoding);
+        let (kind, parameters) = column.encoding.describe();
         StoredColumn { id, ty: column.ty.to_string(), nullable: column.nullable, encoding: kind.into(), parameters }
     }
 }

@@ -77,8 +77,8 @@ impl Client {
         let queries = template.sample_queries()?;
         let analysts = proposal.analysts();
         let mut findings = Findings::default();
-        if proposal.schema != federation.schema_digest() {
-            findings.remarks.push("the schema has changed since it was made, so it can no longer run".into());
+        if !proposal.means_the_same(federation) {
+            findings.remarks.push("the schema has changed what it reads, so it can no longer run".into());
         }
         let mut reviews = Vec::new();
         for (place, query) in queries.iter().enumerate() {

@@ -13,6 +13,6 @@ pub use federation::Federation;
 pub(crate) use federation::{DEFAULT_MAX_KEY_COLLISIONS, FILE_NAME};
 pub(crate) use member::check_name;
 pub use member::{Member, Role};
-pub use schema::{describe_encoding, parse_schema, table_digest};
 pub(crate) use schema::{find_table, schema_mismatch};
+pub use schema::{parse_schema, table_digest};
 pub(crate) use summary::ConfigSummary;

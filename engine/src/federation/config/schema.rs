@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orq_catalog::{Encoding, Schema, SqlError, Table, closest, with_deep_stack};
+use orq_catalog::{Schema, SqlError, Table, closest, with_deep_stack};
 use orq_error::{Error, Result, excerpt};
 
 use crate::federation::id::Digest;
@@ -38,21 +38,11 @@ pub(crate) fn schema_mismatch() -> Error {
 pub fn table_digest(table: &Table) -> Digest {
     let mut columns = Vec::new();
     for column in &table.columns {
-        columns.push((&column.name, column.ty.to_string(), column.nullable, describe_encoding(&column.encoding)));
+        columns.push((&column.name, column.ty.to_string(), column.nullable, column.encoding.describe()));
     }
     let checks: Vec<String> = with_deep_stack(|| table.checks.iter().map(|check| check.expr.to_string()).collect());
     let digest = Digest::of("table", &(columns, &table.keys, checks));
     table.owner_column.map_or(digest, |place| Digest::of("table with owners", &(digest, place)))
-}
-
-/// Returns the kind of an encoding, and its parameters.
-pub fn describe_encoding(encoding: &Encoding) -> (&'static str, Vec<String>) {
-    match encoding {
-        Encoding::Range { low, high } => ("range", vec![low.to_string(), high.to_string()]),
-        Encoding::Numbers(values) => ("numbers", values.iter().map(i128::to_string).collect()),
-        Encoding::Texts(texts) => ("texts", texts.clone()),
-        Encoding::Text { max_bytes } => ("text", vec![max_bytes.to_string()]),
-    }
 }
 
 /// Hashes each object of the schema, under a name such as "table people". The place of a table or an index counts too,

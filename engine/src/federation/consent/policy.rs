@@ -26,7 +26,7 @@ pub struct InstalledPolicy {
 impl InstalledPolicy {
     /// Returns the rules as they hold, with each `*` that allows something covering only what the owner signed for.
     pub(super) fn parse(&self, schema: &Schema, is_trial: bool) -> std::result::Result<Policy, PolicyError> {
-        let mut policy = Policy::parse(&self.text, schema)?;
+        let mut policy = Policy::parse_signed(&self.text, schema)?;
         if let Some(scope) = &self.scope {
             scope.narrow(&mut policy, schema, is_trial);
         }
@@ -47,7 +47,7 @@ impl InstalledPolicy {
 
     pub(super) fn uncovered_among(&self, schema: &Schema, tables: &[usize], members: &BTreeSet<String>) -> Vec<String> {
         let Some(scope) = &self.scope else { return Vec::new() };
-        let Ok(policy) = Policy::parse(&self.text, schema) else { return Vec::new() };
+        let Ok(policy) = Policy::parse_signed(&self.text, schema) else { return Vec::new() };
         let columns = scope.later_columns(&policy, schema).into_iter().filter(|column| tables.contains(&column.table));
         let members = members.iter().filter(|member| scope.is_later_member(&policy, member));
         let views = scope.changed_views(&policy, schema).into_iter();

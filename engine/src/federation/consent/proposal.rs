@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decision::{Decision, Ruling, RunStep};
 use super::template::{Template, arguments};
+use crate::federation::config::Federation;
 use crate::federation::id::{Digest, Hex};
 use crate::query::Task;
 
@@ -32,6 +33,9 @@ pub struct Proposal {
     pub parameters: BTreeMap<String, String>,
     /// The schema's digest, since under another schema the same SQL may mean something else.
     pub schema: Digest,
+    /// The digest of what its queries take from that schema. It outlasts the changes that leave this alone.
+    #[serde(default)]
+    pub footprint: Option<Digest>,
     /// The keys are the owners' names.
     pub decisions: BTreeMap<String, Decision>,
 }
@@ -45,6 +49,12 @@ impl Proposal {
 
     pub fn template(&self) -> Template {
         Template { sql: self.sql.clone(), parameters: self.parameters.clone() }
+    }
+
+    /// Whether its SQL means in this federation what it did when it was made.
+    pub fn means_the_same(&self, federation: &Federation) -> bool {
+        self.schema == federation.schema_digest()
+            || self.footprint.is_some_and(|footprint| self.template().footprint(&federation.schema) == Some(footprint))
     }
 
     /// Returns the analysts who may run it.

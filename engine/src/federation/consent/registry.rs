@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orq_catalog::Schema;
 use orq_error::{Error, Result};
 use orq_planner::Noise;
 use orq_policy::{Policy, PrivacyLoss};
@@ -102,11 +103,13 @@ impl ConsentRegistry {
         federation: &Federation,
         time: u64,
     ) -> Option<(&Proposal, RunStep)> {
-        let schema = federation.schema_digest();
         let mut candidates = Vec::new();
         for proposal in self.proposals.values() {
-            if proposal.is_for(analyst) && proposal.schema == schema && !proposal.decisions.is_empty() {
-                candidates.extend(proposal.steps_like(task).into_iter().map(|step| (proposal, step)));
+            if proposal.is_for(analyst) && !proposal.decisions.is_empty() {
+                let steps = proposal.steps_like(task);
+                if !steps.is_empty() && proposal.means_the_same(federation) {
+                    candidates.extend(steps.into_iter().map(|step| (proposal, step)));
+                }
             }
         }
         candidates.into_iter().max_by_key(|(proposal, step)| {
@@ -127,6 +130,26 @@ impl ConsentRegistry {
     pub fn scope_policies(&mut self, federation: &Federation) {
         for policy in self.policies.values_mut().filter(|policy| policy.scope.is_none()) {
             policy.scope = Some(WildcardScope::of(&policy.text, &federation.schema, federation.member_names()));
+        }
+    }
+
+    /// Records what the proposals of the first release take from the schema, if it is still theirs.
+    pub fn record_footprints(&mut self, federation: &Federation) {
+        let schema = federation.schema_digest();
+        for proposal in self.proposals.values_mut().filter(|proposal| proposal.schema == schema) {
+            proposal.footprint = proposal.template().footprint(&federation.schema);
+        }
+    }
+
+    /// Returns the owners whose policies cover something that the schema has dropped.
+    pub fn owners_covering_dropped(&self, schema: &Schema) -> BTreeSet<String> {
+        let covers = |policy: &InstalledPolicy| policy.scope.as_ref().is_some_and(|scope| scope.has_dropped(schema));
+        self.policies.iter().filter(|(_, policy)| covers(policy)).map(|(owner, _)| owner.clone()).collect()
+    }
+
+    pub fn forget_dropped(&mut self, schema: &Schema) {
+        for scope in self.policies.values_mut().filter_map(|policy| policy.scope.as_mut()) {
+            scope.forget_dropped(schema);
         }
     }
 

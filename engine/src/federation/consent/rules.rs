@@ -236,7 +236,7 @@ impl QueryRules {
                 }
                 continue;
             };
-            if let Err(fault) = Policy::parse(&policy.text, schema) {
+            if let Err(fault) = Policy::parse_signed(&policy.text, schema) {
                 remarks.push(format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}"));
             }
             let later = policy.uncovered_among(schema, tables, &analysts);

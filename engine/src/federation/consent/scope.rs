@@ -25,7 +25,7 @@ pub(crate) struct WildcardScope {
 impl WildcardScope {
     /// Returns what the policy covers in a federation with this schema and these members.
     pub(crate) fn of(text: &str, schema: &Schema, members: BTreeSet<String>) -> WildcardScope {
-        let policy = Policy::parse(text, schema).ok();
+        let policy = Policy::parse_signed(text, schema).ok();
         let covered = policy.as_ref().map(allowed_columns);
         let mut columns: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (table, definition) in schema.tables.iter().enumerate() {
@@ -51,6 +51,21 @@ impl WildcardScope {
             columns.retain(|column| other.has_column(table, column));
         }
         self
+    }
+
+    /// Whether it covers a column or a view that the schema has dropped.
+    pub(super) fn has_dropped(&self, schema: &Schema) -> bool {
+        let mut kept = self.clone();
+        kept.forget_dropped(schema);
+        kept != *self
+    }
+
+    /// A column or a view that is dropped and added again is a later one.
+    pub(super) fn forget_dropped(&mut self, schema: &Schema) {
+        self.views.retain(|view, _| schema.view(view).is_some());
+        for (table, columns) in &mut self.columns {
+            columns.retain(|column| schema.table(table).is_some_and(|(_, table)| table.column(column).is_some()));
+        }
     }
 
     /// Takes later columns out of the policy's grants and relaxations, and outside a trial later members too.

@@ -9,6 +9,7 @@ use orq_planner::{Argument, Arguments, Bound, Budget, Options, Prepared, Query, 
 use orq_policy::Governance;
 use serde::{Deserialize, Serialize};
 
+use crate::federation::id::Digest;
 use crate::federation::units;
 use crate::query::{Excerpt, Task, excerpts};
 
@@ -84,6 +85,15 @@ impl Template {
         Ok(tables)
     }
 
+    /// Hashes what the queries take from the schema, if that is the same for all values of the parameters.
+    pub fn footprint(&self, schema: &Schema) -> Option<Digest> {
+        let mut footprints = Vec::new();
+        for query in self.sample_queries().ok()? {
+            footprints.push(orq_planner::footprint(schema, &query.sample(&Budget::default(), true).ok()?).ok()?);
+        }
+        Some(Digest::of("footprint", &footprints))
+    }
+
     fn arguments(&self, value: impl Fn(&str, &str) -> std::result::Result<Argument, String>) -> Result<Arguments> {
         arguments(&self.parameters, value)
     }
@@ -103,7 +113,16 @@ impl ProposedQuery<'_> {
         self.options == task.options && self.parse().is_ok_and(|query| task.asks(query))
     }
 
-    /// Binds the query with sample values. With `for_all_values`, the uses that it makes hold for any others too.
+    /// Gives the query sample values. With `for_all_values`, the uses that it makes hold for any others too.
+    fn sample(&self, budget: &Budget, for_all_values: bool) -> Result<Query> {
+        let samples = self.template.arguments(|_, ty| {
+            let sample = Argument::sample(ty)?;
+            Ok(if for_all_values { sample.opened() } else { sample })
+        })?;
+        let query = self.parse()?.with_arguments(samples).at_time(units::now()).with_budget(budget.clone());
+        Ok(if for_all_values { query.with_open_time() } else { query })
+    }
+
     fn bind_sample(
         &self,
         schema: &Arc<Schema>,
@@ -111,12 +130,7 @@ impl ProposedQuery<'_> {
         analyst: Option<&str>,
         for_all_values: bool,
     ) -> Result<Bound> {
-        let samples = self.template.arguments(|_, ty| {
-            let sample = Argument::sample(ty)?;
-            Ok(if for_all_values { sample.opened() } else { sample })
-        })?;
-        let query = self.parse()?.with_arguments(samples).at_time(units::now()).with_budget(budget.clone());
-        let query = if for_all_values { query.with_open_time() } else { query };
+        let query = self.sample(budget, for_all_values)?;
         let query = match analyst {
             Some(analyst) => query.for_analyst(analyst),
             None => query,

@@ -47,8 +47,8 @@ fn invoked_proposal<'s>(
 ) -> Result<(&'s Proposal, RunStep)> {
     let id = invocation.proposal;
     let proposal = snapshot.manifest().registry.proposal_for(&context.caller.name, id)?;
-    if proposal.schema != context.federation.schema_digest() {
-        return Err(Error::refused(format!("the schema has changed since proposal {id} was made: propose it again")));
+    if !proposal.means_the_same(context.federation) {
+        return Err(Error::refused(format!("the schema has changed what proposal {id} reads: propose it again")));
     }
     let proposed = QueryRequest::of_proposal(proposal, &invocation.values, &query.options()?, query.time)?;
     if proposed.get(invocation.query).is_none_or(|(request, _)| request != query) {
