@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, TOTAL};
+use super::cluster::{Cluster, Outcome, SLOW, TOTAL, eventually};
 use super::consent::{SUMS, approve, governed, propose, run};
 
 const LOG: &str = "f/party1/store/audit.log";
@@ -40,7 +40,7 @@ fn an_owner_reads_who_asked_what_of_its_tables() {
 }
 
 /// Returns the log with its hash chain recomputed, as the docs define it.
-fn rechained(log: &str) -> String {
+pub fn rechained(log: &str) -> String {
     let mut hash = blake3::Hash::from_bytes([0; 32]);
     let mut rechained = String::new();
     for line in log.lines() {
@@ -103,4 +103,60 @@ fn a_script_is_logged_once() {
     let logged =
         Vec::from_iter(queries(&cluster, "north").into_iter().map(|entry| entry["act"]["query"]["sql"].clone()));
     assert_eq!((logged.len(), String::from_iter(logged.iter().filter_map(Value::as_str))), (3, script));
+}
+
+#[test]
+fn an_audit_goes_on_from_the_last_and_still_finds_an_edit_before_that() {
+    let cluster = Cluster::loaded();
+    let audit = || cluster.call("audit --home f/north --format json").json();
+    assert_eq!(audit()["entries"].as_array().unwrap().len(), 4);
+    assert_eq!((&audit()["entries"], &audit()["resumed"]), (&json!([]), &json!(true)));
+
+    // An entry that is open at one audit is shown again once it has ended.
+    cluster.make_slow();
+    let query = cluster.spawn(&format!("query --home f/study {SLOW}"));
+    let job = cluster.job_that_is("running");
+    let entries = audit()["entries"].clone();
+    assert_eq!((&entries[1]["job"], &entries[1]["endings"]), (&json!(job), &json!({})), "{entries}");
+    assert_eq!(audit()["entries"], json!([]));
+    cluster.call(&format!("cancel --home f/study {job}")).ok();
+    Outcome::of(query);
+    eventually("it has ended at all parties", || {
+        let entries = audit()["entries"].clone();
+        entries[0]["job"] == job && entries[0]["endings"].as_object().unwrap().len() == 3
+    });
+
+    let log = fs::read_to_string(cluster.path(LOG)).unwrap();
+    fs::write(cluster.path(LOG), log.replacen("people", "PEOPLE", 1)).unwrap();
+    cluster.call("audit --home f/north").fails(1, "the chain of party1 breaks at line 1");
+}
+
+#[test]
+fn one_chain_runs_through_the_segments_and_a_rebuild_copies_them_all() {
+    let mut cluster = Cluster::loaded();
+    cluster.query(TOTAL).ok();
+    cluster.kill_all();
+    // White space in the last ending fills the first segment.
+    for party in ["party0", "party1", "party2"] {
+        let path = cluster.path(&format!("f/{party}/store/audit.log"));
+        let log = fs::read_to_string(&path).unwrap();
+        fs::write(&path, rechained(&format!("{}{}", log.trim_end(), " ".repeat(16 << 20)))).unwrap();
+    }
+    // A crash may leave a new segment empty.
+    fs::write(cluster.path("f/party2/store/audit.1.log"), "").unwrap();
+    cluster.start();
+    cluster.query(TOTAL).ok();
+    let second_segment = cluster.path("f/party1/store/audit.1.log");
+    assert_eq!(fs::read_to_string(&second_segment).unwrap().lines().count(), 2);
+    assert_eq!(queries(&cluster, "north").len(), 2);
+
+    cluster.kill("party1");
+    fs::remove_file(cluster.path(LOG)).unwrap();
+    cluster.start();
+    cluster.call("audit --home f/north").fails(1, "the chain of party1 breaks at line 1");
+    cluster.kill("party1");
+    cluster.start_with("party1", "--rebuild");
+    cluster.start();
+    assert_eq!(fs::read_to_string(&second_segment).unwrap().lines().count(), 4);
+    assert_eq!(queries(&cluster, "north").len(), 2);
 }

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, GRANTS, Outcome, SCHEMA, copy_folder, eventually};
 use super::consent::{OPEN, approve, change_schema, governed, propose, set_policy};
 
-const COUNT: &str = "SELECT count(*) AS n FROM claims";
+pub const COUNT: &str = "SELECT count(*) AS n FROM claims";
 const PARTIES: [&str; 3] = ["party0", "party1", "party2"];
 
-fn noisy(budget: u32) -> String {
+pub fn noisy(budget: u32) -> String {
     format!("{OPEN}[[noise]]\ntable = 'claims'\nperson = 'person'\nmax_rows = 2\nepsilon = 1\nbudget = {budget}\n")
 }
 
 /// Returns what north and south have spent.
-fn spent(cluster: &Cluster) -> Value {
+pub fn spent(cluster: &Cluster) -> Value {
     let accounts = cluster.call("budget --home f/north --format json").json();
     accounts.as_array().unwrap().iter().map(|account| account["spent"].clone()).collect()
 }

@@ -6,13 +6,11 @@ use super::cluster::{Cluster, SCHEMA, TOTAL};
 
 const HEADER_BYTES: usize = 8;
 
-#[test]
-fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
-    let cluster = Cluster::made(SCHEMA, "rep4").load();
-    assert_eq!(cluster.row(TOTAL), "4,100");
-    for upload in cluster.list("f/party2/store/uploads") {
+/// Changes every component of the costs that a party holds.
+pub fn alter_shares(cluster: &Cluster, party: &str) {
+    for upload in cluster.list(&format!("f/{party}/store/uploads")) {
         let name = format!("uploads/{upload}/1.numbers");
-        let path = cluster.path(&format!("f/party2/store/{name}"));
+        let path = cluster.path(&format!("f/{party}/store/{name}"));
         // Only `claims` has such a file.
         let Ok(mut bytes) = fs::read(&path) else { continue };
         bytes.truncate(bytes.len() - blake3::OUT_LEN);
@@ -25,6 +23,13 @@ fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
         bytes.extend(blake3::keyed_hash(key.as_bytes(), block).as_bytes());
         fs::write(&path, bytes).unwrap();
     }
+}
+
+#[test]
+fn a_party_that_rewrites_its_store_ends_the_query_with_status_4() {
+    let cluster = Cluster::made(SCHEMA, "rep4").load();
+    assert_eq!(cluster.row(TOTAL), "4,100");
+    alter_shares(&cluster, "party2");
     let outcome = cluster.query(TOTAL);
     assert_eq!(outcome.out, "");
     outcome.fails(4, "caught cheating");
