@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use orq_catalog::{Schema, Table, Value};
+use orq_engine::federation::Home;
 use orq_engine::federation::files::folder;
 use orq_engine::{Engine, Options};
 use orq_error::{escape_controls, excerpt};
@@ -14,7 +15,11 @@ use crate::options::{ReadArgs, SchemaArgs, table_named};
 use crate::output::{counted, note, print, tell};
 
 #[derive(Args)]
-#[command(override_usage = "orq-sql validate --schema <FILE> [OPTIONS] ([TABLE] <FILE> | --data <DIR>)")]
+#[command(
+    override_usage = "orq-sql validate (--schema <FILE> | --home <DIR>) [OPTIONS] ([TABLE] <FILE> | --data <DIR>)"
+)]
+#[command(group = ArgGroup::new("source").required(true))]
+#[command(mut_arg("schema", |schema| schema.required(false).group("source")))]
 pub struct ValidateArgs {
     /// The table and its file. Without the table, it is named like the file or its folder, or is the schema's only one
     #[arg(value_name = "[TABLE] FILE", num_args = 1..=2, required_unless_present = "data", conflicts_with = "data")]
@@ -22,19 +27,33 @@ pub struct ValidateArgs {
     /// Check the files of all tables in this folder, each on its own
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Take the schema from this member's folder
+    #[arg(long, value_name = "DIR", group = "source", conflicts_with = "text_bytes")]
+    home: Option<PathBuf>,
     #[command(flatten)]
-    schema: SchemaArgs,
+    schema: Option<SchemaArgs>,
     #[command(flatten)]
     read: ReadArgs,
 }
 
 pub fn main(args: ValidateArgs) -> Result {
-    let engine = args.schema.engine(Options::default(), &args.read)?;
+    let mut options = Options::default();
+    let home = args.home.as_deref().map(Home::open).transpose()?;
+    let owner = home.as_ref().map(Home::name);
+    let engine = match (&home, &args.schema) {
+        (Some(Home { federation, .. }), _) => {
+            options.read = args.read.options();
+            options.text_bytes = federation.schema.text_bytes;
+            Engine::new(&federation.schema_sql, options)?
+        }
+        (None, Some(schema)) => schema.engine(options, &args.read)?,
+        (None, None) => return Err(Failure::invalid("pass --home or --schema")),
+    };
     let schema = engine.schema();
     let faults = match (&args.data, &args.target[..]) {
         (Some(data), _) => validate_folder(&engine, data)?,
-        (None, [table, file]) => validate_file(&engine, table_named(schema, &table.to_string_lossy())?, file)?,
-        (None, files) => validate_file(&engine, table_of(schema, &files[0])?, &files[0])?,
+        (None, [table, file]) => validate_file(&engine, table_named(schema, &table.to_string_lossy())?, owner, file)?,
+        (None, files) => validate_file(&engine, table_of(schema, &files[0])?, owner, &files[0])?,
     };
     if faults > 0 {
         return Err(Failure::invalid(format!("found {}", counted(faults, "fault"))));
@@ -65,7 +84,7 @@ fn validate_folder(engine: &Engine, data: &Path) -> Result<usize> {
         match orq_ingest::find_parts(folder(data)?, &table.name) {
             Ok(parts) => {
                 for part in parts {
-                    faults += validate_file(engine, table, &part.path)?;
+                    faults += validate_file(engine, table, Some(&part.owner), &part.path)?;
                 }
             }
             Err(missing) => {
@@ -78,8 +97,8 @@ fn validate_folder(engine: &Engine, data: &Path) -> Result<usize> {
 }
 
 /// Prints what is wrong with the file, and returns the number of faults.
-fn validate_file(engine: &Engine, table: &Table, file: &Path) -> Result<usize> {
-    let (report, failed_checks) = match engine.validate(&table.name, file) {
+fn validate_file(engine: &Engine, table: &Table, owner: Option<&str>, file: &Path) -> Result<usize> {
+    let (report, failed_checks) = match engine.validate_for(&table.name, owner, file) {
         Ok(found) => found,
         Err(unreadable) => {
             print(&format!("{unreadable}\n"))?;

@@ -6,9 +6,8 @@ use std::thread;
 
 use super::cluster::{Cluster, JOIN, SCHEMA, TOTAL, eventually};
 
-/// Passes connections on from one port to another, as a router does.
-fn forward(from: u16, to: u16) {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, from)).unwrap();
+/// Passes bytes on between two connections, in both directions.
+pub fn splice(outer: TcpStream, inner: TcpStream) {
     let pump = |mut from: TcpStream, mut to: TcpStream| {
         _ = to.set_nodelay(true);
         thread::spawn(move || {
@@ -16,11 +15,17 @@ fn forward(from: u16, to: u16) {
             _ = to.shutdown(Shutdown::Both);
         });
     };
+    pump(outer.try_clone().unwrap(), inner.try_clone().unwrap());
+    pump(inner, outer);
+}
+
+/// Passes connections on from one port to another, as a router does.
+fn forward(from: u16, to: u16) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, from)).unwrap();
     thread::spawn(move || {
         for outer in listener.incoming().flatten() {
             if let Ok(inner) = TcpStream::connect((Ipv4Addr::LOCALHOST, to)) {
-                pump(outer.try_clone().unwrap(), inner.try_clone().unwrap());
-                pump(inner, outer);
+                splice(outer, inner);
             }
         }
     });

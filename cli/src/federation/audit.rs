@@ -113,6 +113,7 @@ fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
         }
         AuditEvent::Deletion { id } => format!("the deletion of proposal {id}"),
         AuditEvent::Consent(signed) => describe_consent(signed),
+        AuditEvent::Join { certificate } => format!("a join, with the certificate {certificate}"),
         AuditEvent::Discard { uploads } => {
             for upload in uploads {
                 details.add("rows", upload);

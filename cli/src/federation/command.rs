@@ -4,7 +4,7 @@ use clap::Subcommand;
 use orq_server::{PartyArgs, ServerArgs};
 
 use super::home::HomeArgs;
-use super::{agent, analyst, audit, budget, policy, proposal, serve, setup, status, upload};
+use super::{agent, analyst, audit, budget, membership, policy, proposal, serve, setup, status, upload};
 use crate::failure::Result;
 
 #[derive(Subcommand)]
@@ -16,6 +16,10 @@ pub enum Command {
     /// Write, change or show a federation.toml
     #[command(subcommand)]
     Federation(setup::FileCommand),
+    /// Become the member that a token invites, with a key of its own
+    Join(membership::JoinArgs),
+    /// Show how the parties' federation.toml differs from this member's, and take it
+    Sync(membership::SyncArgs),
     /// Serve as a party until stopped
     Party(PartyArgs),
     /// Serve as the dealer until stopped
@@ -55,6 +59,8 @@ pub fn main(command: Command) -> Result {
         Command::Init(args) => setup::init(args),
         Command::Keygen(args) => setup::keygen(args),
         Command::Federation(command) => setup::file(command),
+        Command::Join(args) => membership::join(args),
+        Command::Sync(args) => membership::sync(args),
         Command::Party(args) => serve::party(args),
         Command::Dealer(args) => serve::dealer(args),
         Command::Reload(args) => serve::reload(args),

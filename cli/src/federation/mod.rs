@@ -6,6 +6,7 @@ mod audit;
 mod budget;
 mod command;
 mod home;
+mod membership;
 mod policy;
 mod proposal;
 mod report;

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use orq_engine::federation::{Draft, Federation, Home, Member, Role, Trial};
 use orq_error::{escape_controls, excerpt};
 
+use super::membership::{InviteArgs, invite};
 use crate::failure::{Failure, Result};
 use crate::options::{ProtocolArgs, SchemaArgs, read_sql};
 use crate::output::{listing, note, print, tell};
@@ -98,6 +99,8 @@ pub enum FileCommand {
         #[arg(long, value_name = "HOST:PORT")]
         address: Option<String>,
     },
+    /// Add an owner or an analyst that has no key yet, and print the secret token with which it joins
+    Invite(InviteArgs),
     /// Remove a member
     Remove {
         /// The federation.toml
@@ -140,6 +143,7 @@ pub fn file(command: FileCommand) -> Result {
             }
             save(&draft, &file)
         }
+        FileCommand::Invite(args) => invite(args),
         FileCommand::Remove { file, name } => {
             let mut draft = Draft::read(&file)?;
             draft.remove_member(&name)?;
@@ -200,6 +204,9 @@ fn show(draft: &Draft, file: &Path) -> Result {
     let (federation, _) = draft.check().map_err(|error| Failure::from(error).in_file(file))?;
     let row = |member: &Member| {
         let address = member.address.clone().unwrap_or_default();
+        if member.invitation.is_some() {
+            return [member.name.clone(), member.role_names(), address, "by invitation".into(), String::new()];
+        }
         [member.name.clone(), member.role_names(), address, member.fingerprint(), member.expiry()]
     };
     let tables: Vec<&str> = federation.schema().tables.iter().map(|table| &*table.name).collect();

@@ -3,7 +3,6 @@
 //! A running job keeps the file that it began with, and later calls get the new one. Whoever has lost a role or its key
 //! loses its jobs and connections too.
 
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,7 +22,8 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(crate) fn reload(process: &Process) -> Result<String> {
     let earlier = process.latest();
     match take_file(&earlier) {
-        Ok(home) => {
+        Ok(()) => {
+            let home = process.latest().home;
             shut_out(&earlier, &home.federation);
             let fingerprint = home.federation.fingerprint();
             tracing::info!(fingerprint, "reloaded");
@@ -40,22 +40,19 @@ pub(crate) fn reload(process: &Process) -> Result<String> {
     }
 }
 
-fn take_file(process: &Process) -> Result<Arc<Home>> {
-    let home = Arc::new(Home::open(&process.home.path)?);
+fn take_file(process: &Process) -> Result {
+    let home = Home::open(&process.home.path)?;
     check_needs_no_restart(&process.home, &home)?;
-    let Some(party) = &process.party else {
-        process.set_latest(home.clone());
-        return Ok(home);
-    };
+    let Some(party) = &process.party else { return process.set_latest(&home) };
     // No change is committed between the check and the switch. A later one is checked against the new file.
     let _manifest_lock = party.manifest_lock.acquire(1, 1, || Ok(()))?;
     for manifest in party.store.manifests() {
         refuse_unlisted(&manifest, &home.federation)?;
     }
-    process.set_latest(home.clone());
+    process.set_latest(&home)?;
     // These counts go by the tables' places, which may have changed.
     lock(&party.unreported_upload_bytes).clear();
-    Ok(home)
+    Ok(())
 }
 
 /// Refuses a change to the protocol or the parties' places, which the store depends on, or to the open port.

@@ -65,6 +65,7 @@ impl Server {
         };
         let monitor = settings.metrics.as_ref().map(|address| runtime.block_on(monitor::bind(address))).transpose()?;
         let process = Process::new(home, runtime.handle().clone(), party);
+        process.learn_joined_keys()?;
         Ok(Server { process, hangups, listener, monitor, runtime })
     }
 

@@ -1,6 +1,7 @@
 //! A member's folder: its key, its certificate, its copy of `federation.toml` and, for a party, its store.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -8,7 +9,7 @@ use orq_error::{Error, ErrorKind, Result};
 use orq_net::{Identity, generate_key};
 use zeroize::Zeroizing;
 
-use super::config::{ConfigSummary, FILE_NAME, Federation, Member, check_name};
+use super::config::{ConfigSummary, FILE_NAME, Federation, KeyBinding, KeyBindings, Member, check_name};
 use super::files::{self, read_text};
 use super::units::DAY;
 
@@ -16,6 +17,8 @@ const KEY: &str = "key.pem";
 /// After a renewal, this holds the key that `federation.toml` may still pin.
 const PREVIOUS_KEY: &str = "previous-key.pem";
 const CERTIFICATE: &str = "certificate.pem";
+/// An invited member keeps here the proof that its key has taken the place of its token's.
+const BINDING: &str = "joined.json";
 const EXPIRY_WARNING_DAYS: u32 = 30;
 
 pub struct Home {
@@ -32,17 +35,22 @@ impl Home {
         let shown = path.display();
         let file = path.join(FILE_NAME);
         if !path.join(CERTIFICATE).exists() {
-            return Err(Error::invalid(format!("{shown} is no member's home: `orq-sql keygen` or `init` makes one")));
+            return Err(Error::invalid(format!(
+                "{shown} is no member's home: `orq-sql join`, `keygen` or `init` makes one"
+            )));
         }
         if !file.exists() {
             return Err(Error::invalid(format!("{shown} has no {FILE_NAME} yet: copy the federation's file there")));
         }
         let name = Member::from_certificate(&path.join(CERTIFICATE))?.name;
-        let federation = Federation::read(&file)?;
+        let federation = read_federation(path)?;
         let me = federation.member(&name).ok_or_else(|| {
             Error::failed(format!("{} does not list {name}: its certificate must be added", file.display()))
         })?;
         let member = &federation.members[me];
+        if !member.has_key() {
+            return Err(Error::invalid(format!("{name} has yet to join: run `orq-sql join` with its token")));
+        }
         if member.certificate.has_expired() {
             return Err(Error::failed(format!(
                 "the certificate of {name} expired on {}: make a new one with `orq-sql keygen --renew`, and have it \
@@ -55,7 +63,27 @@ impl Home {
             identity = load_key(&path.join(PREVIOUS_KEY), member)?;
         }
         let identity = identity.ok_or_else(|| wrong_key(path, &federation, member))?;
-        Ok(Home { path: path.into(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
+        Ok(Home { path: path.into(), ..Home::without_folder(federation, me, identity) })
+    }
+
+    /// Opens a home under the key that a renewal has made, if its `federation.toml` does not list that yet.
+    pub(super) fn with_renewed_key(path: &Path) -> Option<Home> {
+        let renewed = Member::from_certificate(&path.join(CERTIFICATE)).ok()?;
+        let federation = read_federation(path).ok()?;
+        let me =
+            federation.member(&renewed.name).filter(|&me| federation.members[me].certificate != renewed.certificate)?;
+        let identity = load_key(&path.join(KEY), &renewed).ok()??;
+        Some(Home::without_folder(federation, me, identity))
+    }
+
+    pub(super) fn without_folder(federation: Federation, me: usize, identity: Identity) -> Home {
+        Home { path: PathBuf::new(), config_summary: ConfigSummary::of(&federation), federation, me, identity }
+    }
+
+    /// Returns this home as it is once it knows the keys of the members that have joined.
+    pub fn with_keys(&self, bindings: &KeyBindings) -> Result<Home> {
+        let federation = self.federation.with_keys(bindings)?;
+        Ok(Home { path: self.path.clone(), ..Home::without_folder(federation, self.me, self.identity.clone()) })
     }
 
     /// Makes the home of one who acts for member `me` under a key of its own, such as a deputy or a worker. It has no
@@ -65,7 +93,7 @@ impl Home {
         if me >= federation.members.len() {
             return Err(Error::invalid(format!("{FILE_NAME} has no member number {me}")));
         }
-        Ok(Home { path: PathBuf::new(), config_summary: ConfigSummary::of(&federation), federation, me, identity })
+        Ok(Home::without_folder(federation, me, identity))
     }
 
     /// Makes a home with a new key, and returns the path of its certificate.
@@ -77,10 +105,52 @@ impl Home {
         write_key(path, name, days)
     }
 
+    /// Makes the home of the member that a token invites, and returns the binding of its new key. That is written last,
+    /// so a home without one can be made again. An earlier key is kept.
+    pub(super) fn create_invited(
+        path: &Path,
+        token: &Identity,
+        federation: &Federation,
+        days: u32,
+    ) -> Result<KeyBinding> {
+        let name = token.certificate().name();
+        let occupied =
+            |by: &str| Error::invalid(format!("{} is the home of {by}: pass another --home", path.display()));
+        if let Ok(other) = Member::from_certificate(&path.join(CERTIFICATE))
+            && other.name != name
+        {
+            return Err(occupied(&other.name));
+        }
+        let file = path.join(FILE_NAME);
+        if file.exists() && Federation::read(&file)?.trust_digest() != federation.trust_digest() {
+            return Err(occupied("a member of another federation"));
+        }
+        if path.join(KEY).exists() {
+            files::rename(&path.join(KEY), &path.join(PREVIOUS_KEY)).map_err(Error::of_file("write to", path))?;
+        }
+        let member = Member::from_certificate(&write_key(path, name, days)?)?;
+        let own = load_key(&path.join(KEY), &member)?.ok_or_else(|| wrong_key(path, federation, &member))?;
+        let binding = KeyBinding::sign(token, &own)?;
+        Home::write_federation(path, federation)?;
+        let json = serde_json::to_vec(&binding).map_err(Error::failed)?;
+        files::replace(&path.join(BINDING), &json).map_err(Error::of_file("write to", path))?;
+        Ok(binding)
+    }
+
+    /// Reads the binding that a join has left in the home.
+    pub(super) fn binding(path: &Path) -> Option<KeyBinding> {
+        serde_json::from_slice(&fs::read(path.join(BINDING)).ok()?).ok()
+    }
+
+    pub(super) fn write_federation(path: &Path, federation: &Federation) -> Result {
+        let file = path.join(FILE_NAME);
+        files::replace(&file, federation.text.as_bytes()).map_err(Error::of_file("write", &file))
+    }
+
     /// Makes a new key. The one that the home's `federation.toml` pins serves until that lists the new certificate.
     pub fn renew(path: &Path, days: u32) -> Result<PathBuf> {
         let name = Member::from_certificate(&path.join(CERTIFICATE))?.name;
-        let federation = Federation::read(&path.join(FILE_NAME)).ok();
+        let federation = read_federation(path).ok();
         let previous_is_pinned = match federation.as_ref().and_then(|federation| federation.member_named(&name)) {
             Some(member) => load_key(&path.join(PREVIOUS_KEY), member)?.is_some(),
             None => false,
@@ -106,8 +176,20 @@ impl Home {
     /// Returns a line for each certificate that has expired or soon will.
     pub fn expiry_warnings(&self) -> Vec<String> {
         let soon = SystemTime::now() + DAY * EXPIRY_WARNING_DAYS;
-        let ending = self.federation.members.iter().filter(|member| member.certificate.expires() < soon);
+        let ending =
+            self.federation.members.iter().filter(|member| member.has_key() && member.certificate.expires() < soon);
         ending.map(|member| format!("the certificate of {} ends on {}", member.name, member.expiry())).collect()
+    }
+}
+
+/// Reads a home's `federation.toml`, with its member's own key if that has joined by an invitation there.
+fn read_federation(home: &Path) -> Result<Federation> {
+    let federation = Federation::read(&home.join(FILE_NAME))?;
+    let Some(binding) = Home::binding(home) else { return Ok(federation) };
+    let mut invitations = federation.members.iter().flat_map(|member| &member.invitation);
+    match invitations.find(|invitation| binding.verify(&invitation.certificate).is_ok()) {
+        Some(invitation) => federation.with_keys(&KeyBindings::from([(invitation.id(), binding)])),
+        None => Ok(federation.clone()),
     }
 }
 
@@ -156,6 +238,8 @@ fn write_key(home: &Path, name: &str, days: u32) -> Result<PathBuf> {
     let unwritable = |why| Error::of_file("write to", home)(why).with_kind(ErrorKind::Invalid);
     files::create_private_dir(home).map_err(unwritable)?;
     files::replace(&home.join(KEY), key.as_bytes()).map_err(unwritable)?;
-    fs::write(home.join(CERTIFICATE), certificate.to_pem()).map_err(unwritable)?;
+    // The certificate gets the usual mode, since it is made to be handed around.
+    let mut file = fs::File::create(home.join(CERTIFICATE)).map_err(unwritable)?;
+    file.write_all(certificate.to_pem().as_bytes()).and_then(|()| file.sync_all()).map_err(unwritable)?;
     Ok(home.join(CERTIFICATE))
 }

@@ -13,13 +13,14 @@ pub mod id;
 pub mod link;
 pub mod online;
 pub(crate) mod spending;
+mod token;
 mod trial;
 pub mod units;
 pub mod wire;
 
 pub use audit::{Audit, AuditEvent, Audited, Ending, Entry};
 pub use client::{
-    Account, AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, QueryReview, Review, Status,
+    Account, AgentSettings, Blocks, Client, Deputy, Event, Padding, PartyStatus, QueryReview, Review, Status, Update,
 };
 pub use config::{Draft, Federation, Member, Role};
 pub use consent::{
@@ -28,5 +29,6 @@ pub use consent::{
 };
 pub use home::{Home, check_private};
 pub use id::{AttemptId, JobId};
+pub use token::Token;
 pub use trial::Trial;
 pub use wire::{Holdings, JobInfo, JobState, UploadInfo, UploadMode};

@@ -11,7 +11,7 @@ use orq_error::Error;
 use serde::{Deserialize, Serialize};
 
 use super::audit::LogHead;
-use super::config::{ConfigSummary, Role};
+use super::config::{ConfigSummary, KeyBinding, Role};
 use super::consent::{ConsentRegistry, Holders, ProposalId, SignedStatement, Template};
 use super::facts::{PublicFacts, QueryRequest};
 use super::id::{AttemptId, Id, JobId};
@@ -66,6 +66,8 @@ pub enum Purpose {
     Agent,
     /// An agent comes for the query that it was told of.
     Attend(JobId),
+    /// The caller wants the party's `federation.toml`, which follows the answer.
+    File,
 }
 
 impl Purpose {
@@ -73,7 +75,7 @@ impl Purpose {
     pub fn is_between_servers(self) -> bool {
         match self {
             Purpose::Job(_) | Purpose::Standby | Purpose::Callback(_) => true,
-            Purpose::Request | Purpose::Relay | Purpose::Agent | Purpose::Attend(_) => false,
+            Purpose::Request | Purpose::File | Purpose::Relay | Purpose::Agent | Purpose::Attend(_) => false,
         }
     }
 }
@@ -110,6 +112,8 @@ pub enum Request {
     Status {
         verify: bool,
     },
+    /// The one request of a token's holder. Answered by `Joined`.
+    Join(KeyBinding),
     /// Answered by `Time`.
     Time,
     /// Answered by `Jobs`.
@@ -216,7 +220,7 @@ impl Request {
             Request::Submit(_) => Some((Role::Owner, "set a policy or rule on a proposal")),
             Request::Propose(..) | Request::DeleteProposal(_) => Some((Role::Analyst, "make or delete proposals")),
             Request::Rebuild => Some((Role::Party, "rebuild a store")),
-            Request::Registry | Request::Audit { .. } | Request::Time => None,
+            Request::Registry | Request::Audit { .. } | Request::Time | Request::Join(_) => None,
             Request::Status { .. } | Request::Jobs | Request::Cancel(_) => None,
         }
     }
@@ -230,6 +234,7 @@ impl Request {
             Request::Block { .. } => "block",
             Request::Withdraw { .. } => "withdraw",
             Request::Status { .. } => "status",
+            Request::Join(_) => "join",
             Request::Time => "time",
             Request::Jobs => "jobs",
             Request::Cancel(_) => "cancel",
@@ -255,6 +260,7 @@ pub enum Reply {
     Answered(Report),
     Ready,
     Kept,
+    Joined,
     Changed(RowChange),
     Holdings(Holdings),
     /// This party's clock, in seconds since 1970.

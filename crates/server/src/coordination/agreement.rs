@@ -80,6 +80,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
     if let Some(pending) = pending {
         recover_in_doubt(context, pending == agreed)?;
     }
+    context.process.learn_joined_keys()?;
 
     let network = match measured {
         Some(network) if reports.iter().all(|report| report.network == reports[0].network) => network,

@@ -13,7 +13,8 @@ pub(super) fn two_phase_commit(joint: &JointRequest<'_>, next: &Tables) -> Resul
     check_fits_latest_file(joint, next)?;
     store.prepare(next)?;
     joint.peers.agree("the change", &next.manifest.digest())?;
-    store.commit()
+    store.commit()?;
+    joint.context.process.learn_joined_keys()
 }
 
 /// A job that began before a reload must not leave rows that the new file has no place for. No party prepares such a

@@ -4,6 +4,7 @@ mod audit;
 mod consent;
 mod index;
 mod jobs;
+mod join;
 mod query;
 mod rebuild;
 mod status;
@@ -37,6 +38,7 @@ pub(crate) fn dispatch(context: &RequestContext<'_>, request: Request, deputy_fo
         Request::DeleteProposal(id) => consent::delete_proposal(context, id),
         Request::Audit { after } => audit::show_log(context, &after),
         Request::Rebuild => rebuild::serve(context),
+        Request::Join(binding) => join::serve(context, binding),
         Request::Time => {
             context.reply(Reply::Time(units::now()));
             Ok(())

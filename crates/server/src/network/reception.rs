@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use orq_engine::federation::config::Role;
-use orq_engine::federation::link::{self, Channel, DeputyCertificate, IncomingCall, LEADER, answer};
+use orq_engine::federation::link::{self, Channel, DeputyCertificate, IncomingCall, LEADER, answer, send_file};
 use orq_engine::federation::wire::Purpose;
 use orq_error::{Error, Result, lock};
 use orq_net::{Connection, Transport};
@@ -19,9 +19,9 @@ use crate::coordination::dealer;
 use crate::listener;
 use crate::state::block_upload::BlockUpload;
 use crate::state::connections::Switch;
-use crate::state::limits::CONNECTIONS_PER_MEMBER;
+use crate::state::limits::{CONNECTIONS_PER_MEMBER, CONNECTIONS_PER_TOKEN};
 use crate::state::named_workers::NamedWorker;
-use crate::state::process::{Process, lost_access};
+use crate::state::process::{Process, lost_access, used_token};
 
 /// A stranger can make calls fail at will, so only this many are logged in each [`LOG_WINDOW`].
 const REFUSALS_LOGGED: u32 = 20;
@@ -40,12 +40,14 @@ struct ConnectionQuotas {
     own: Arc<Semaphore>,
     /// This counts the calls that it makes as a party.
     as_party: Arc<Semaphore>,
+    /// This counts the calls that are made with its token.
+    by_token: Arc<Semaphore>,
 }
 
 impl Default for ConnectionQuotas {
     fn default() -> ConnectionQuotas {
         let quota = || Arc::new(Semaphore::new(CONNECTIONS_PER_MEMBER));
-        ConnectionQuotas { own: quota(), as_party: quota() }
+        ConnectionQuotas { own: quota(), as_party: quota(), by_token: Arc::new(Semaphore::new(CONNECTIONS_PER_TOKEN)) }
     }
 }
 
@@ -63,6 +65,8 @@ struct Caller {
     deputy_for: Option<Arc<BlockUpload>>,
     /// A worker calls in the name of its party, for one run.
     worker: Option<NamedWorker>,
+    /// It has shown only the key of the member's token, with which it may join and do nothing else.
+    is_invitee: bool,
 }
 
 /// Takes all calls that come to the party's or the dealer's port.
@@ -108,7 +112,7 @@ impl Reception {
             answer(&mut connection, Ok(())).await?;
         }
 
-        let Caller { process, member, deputy_for, .. } = caller;
+        let Caller { process, member, deputy_for, is_invitee, .. } = caller;
         let home = process.home.clone();
         let federation = &home.federation;
         let runtime = &self.process.runtime;
@@ -117,7 +121,11 @@ impl Reception {
             Purpose::Relay => relay::pass_on(&process, connection).await?,
             Purpose::Request => {
                 let channel = channel(connection);
-                spawn_thread(move || request::serve(&process, member, deputy_for.as_deref(), channel))?;
+                spawn_thread(move || request::serve(&process, member, deputy_for.as_deref(), is_invitee, channel))?;
+            }
+            Purpose::File => {
+                let sent = timeout(federation.timeout, send_file(&mut connection, &federation.text)).await;
+                sent.map_err(|_| federation.timed_out("a caller has not read federation.toml"))??;
             }
             Purpose::Standby => {
                 tracing::info!(party = federation.name(member), "passing callers on to a party");
@@ -157,12 +165,22 @@ impl Reception {
         if !self.roles_allow(caller, purpose) {
             return Err(Error::refused(format!("the roles of {name} and {me} do not allow that call")));
         }
+        if caller.is_invitee && purpose == Purpose::File && member.has_key() {
+            return Err(used_token(name));
+        }
         let mut all_quotas = lock(&self.quotas);
         let quotas = all_quotas.entry(name.clone()).or_default();
-        let quota = if purpose.is_between_servers() { &quotas.as_party } else { &quotas.own };
-        quota.clone().try_acquire_owned().map_err(|_| {
-            Error::refused(format!("{name} has {CONNECTIONS_PER_MEMBER} connections to {me}, which is the limit"))
-        })
+        let (quota, limit) = if caller.is_invitee {
+            (&quotas.by_token, CONNECTIONS_PER_TOKEN)
+        } else if purpose.is_between_servers() {
+            (&quotas.as_party, CONNECTIONS_PER_MEMBER)
+        } else {
+            (&quotas.own, CONNECTIONS_PER_MEMBER)
+        };
+        quota
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Error::refused(format!("{name} has {limit} connections to {me}, which is the limit")))
     }
 
     fn roles_allow(&self, caller: &Caller, purpose: Purpose) -> bool {
@@ -172,12 +190,15 @@ impl Reception {
         if caller.deputy_for.is_some() && !matches!(purpose, Purpose::Request | Purpose::Relay) {
             return false;
         }
+        if caller.is_invitee && !matches!(purpose, Purpose::Request | Purpose::Relay | Purpose::File) {
+            return false;
+        }
         let home = &caller.process.home;
         let member = &home.federation.members[caller.member];
         let is_relay = home.me == home.federation.relay();
         match purpose {
             Purpose::Agent => home.me == LEADER,
-            Purpose::Request | Purpose::Attend(_) => self.process.party.is_some(),
+            Purpose::Request | Purpose::File | Purpose::Attend(_) => self.process.party.is_some(),
             Purpose::Relay => is_relay,
             Purpose::Job(_) => member.has(Role::Party),
             Purpose::Standby | Purpose::Callback(_) => is_relay && member.has(Role::Party) && member.address.is_none(),
@@ -213,10 +234,10 @@ async fn identify(process: &Process, transport: impl Transport) -> Result<(Calle
     let running = Vec::from_iter(process.jobs.all().iter().map(|job| job.home.clone()));
     let switch = Arc::new(Switch::default());
     let call = link::accept_call(&process.home, switch.over(transport), &deputies, &running).await?;
-    let IncomingCall { member, deputy, purpose, connection } = call;
+    let IncomingCall { member, deputy, is_invitee, purpose, connection } = call;
     process.connections.add(&federation.members[member], &switch);
 
-    let mut caller = Caller { process: process.clone(), member, deputy_for: None, worker: None };
+    let mut caller = Caller { process: process.clone(), member, deputy_for: None, worker: None, is_invitee };
     if let Some(upload) = deputy.and_then(|place| uploads.get(place)) {
         caller.process = process.with_home(upload.home.clone());
         caller.member = upload.owner;

@@ -19,8 +19,14 @@ use crate::state::job::{Job, RunningJob, loggable};
 use crate::state::limits::JOBS_PER_MEMBER;
 use crate::state::process::Process;
 
-/// Reads the request of the member at the place `caller`, or of its deputy, and serves it as a job.
-pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockUpload>, channel: Channel) {
+/// Reads the request of the member at the place `caller`, of its deputy or of its token's holder, and serves it as a job.
+pub(super) fn serve(
+    process: &Process,
+    caller: usize,
+    deputy_for: Option<&BlockUpload>,
+    is_invitee: bool,
+    channel: Channel,
+) {
     let _deputy = match deputy_for {
         Some(upload) => match upload.connect_deputy(&channel) {
             Ok(deputy) => Some(deputy),
@@ -32,6 +38,10 @@ pub(super) fn serve(process: &Process, caller: usize, deputy_for: Option<&BlockU
     let caller = &federation.members[caller];
     let Ok(Envelope { nonce, request }) = channel.receive(Lane::Requests) else { return };
     let Some(party) = &process.party else { return };
+    if is_invitee != matches!(request, Request::Join(_)) {
+        _ = channel.send(Lane::Replies, &Reply::Failed(Error::refused("a token serves only to join, which needs one")));
+        return;
+    }
     let id = JobId::of("job", &(&caller.name, nonce));
     let name = request.name();
     let started = Instant::now();

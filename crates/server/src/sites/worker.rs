@@ -211,7 +211,7 @@ async fn greet(home: Arc<Home>, socket: TcpStream, named: Arc<Vec<NamedWorker>>,
     let patience = home.federation.timeout;
     let workers = Vec::from_iter(named.iter().map(NamedWorker::as_deputy));
     let Ok(Ok(call)) = timeout(patience, accept_call(&home, socket, &workers, &[])).await else { return };
-    let IncomingCall { member, deputy, purpose, mut connection } = call;
+    let IncomingCall { member, deputy, purpose, mut connection, .. } = call;
     let is_allowed =
         member < home.federation.scheme.parties() && deputy.is_none_or(|place| named[place].may_call(purpose));
     if let Purpose::Job(id) = purpose

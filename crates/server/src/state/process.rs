@@ -124,8 +124,23 @@ impl Process {
         Process { home, ..self.clone() }
     }
 
-    pub(crate) fn set_latest(&self, home: Arc<Home>) {
-        *lock(&self.latest_home) = home;
+    /// Has later calls served under `home`. A party's caller holds the manifest's lock, or does not serve yet.
+    pub(crate) fn set_latest(&self, home: &Home) -> Result {
+        let manifest = self.party.as_ref().map(|party| party.store.manifest());
+        let joined = manifest.map(|manifest| manifest.registry.joined.clone()).unwrap_or_default();
+        *lock(&self.latest_home) = Arc::new(home.with_keys(&joined)?);
+        Ok(())
+    }
+
+    /// Lets in the invited members whose keys the committed manifest has. The caller holds the manifest's lock.
+    pub(crate) fn learn_joined_keys(&self) -> Result {
+        let home = self.latest().home;
+        match &self.party {
+            Some(party) if home.federation.lacks_keys_in(&party.store.manifest().registry.joined) => {
+                self.set_latest(&home)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether no other `federation.toml` has been taken since this handle's. That cannot change while a party's
@@ -148,6 +163,11 @@ impl Process {
 /// Returns the refusal for a member that a reload has shut out.
 pub(crate) fn lost_access(member: &str) -> Error {
     Error::refused(format!("{member} has lost a role or its key in federation.toml"))
+}
+
+pub(crate) fn used_token(member: &str) -> Error {
+    let used = Error::refused(format!("the token of {member} has been used"));
+    used.with_help("if that was not you, tell the inviter at once, who removes that member and invites it anew")
 }
 
 impl PartyState {

@@ -33,7 +33,10 @@ impl OpenEntry {
                 AuditEvent::Query { sql, .. } | AuditEvent::Proposal { sql, .. } => shorten(sql),
                 AuditEvent::Consent(signed) => shorten(&mut signed.text),
                 AuditEvent::Upload { .. } | AuditEvent::Withdrawal { .. } | AuditEvent::Deletion { .. } => {}
-                AuditEvent::Discard { .. } | AuditEvent::Upgrade { .. } | AuditEvent::Rebuild { .. } => {}
+                AuditEvent::Join { .. }
+                | AuditEvent::Discard { .. }
+                | AuditEvent::Upgrade { .. }
+                | AuditEvent::Rebuild { .. } => {}
             }
         }
         Record { version: VERSION, id: self.id, readers: self.readers.clone(), body: Body::Entry(entry) }

@@ -83,6 +83,10 @@ pub enum AuditEvent {
     },
     #[serde(rename = "paper")]
     Consent(SignedStatement),
+    /// An invited member bound the key whose certificate has this fingerprint.
+    Join {
+        certificate: String,
+    },
     /// The parties deleted uploads for which `federation.toml` has no place.
     Discard {
         uploads: Vec<String>,

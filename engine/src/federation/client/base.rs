@@ -58,6 +58,22 @@ impl Client {
         self.listener = Box::new(listener);
     }
 
+    /// Runs a task for each party, all at once, and returns their outcomes in the parties' order.
+    pub(super) fn at_each_party<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        work: impl Fn(Arc<Home>, usize) -> Work,
+    ) -> Vec<Result<T>> {
+        let parties = 0..self.home.federation.scheme.parties();
+        let tasks = Vec::from_iter(parties.map(|party| self.runtime.spawn(work(self.home.clone(), party))));
+        link::wait_for(&self.runtime, async {
+            let mut outcomes = Vec::new();
+            for task in tasks {
+                outcomes.push(task.await.unwrap_or_else(|why| Err(Error::failed(why))));
+            }
+            outcomes
+        })
+    }
+
     pub(super) fn emit(&self, event: Event) {
         (self.listener)(event);
     }

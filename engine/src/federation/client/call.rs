@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use orq_error::{Error, Result};
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 
 use super::base::{Client, Event};
 use crate::federation::id::{Id, JobId};
@@ -96,18 +97,10 @@ impl<'a> Call<'a> {
 
     /// Dials all parties at once.
     pub(super) fn dial(client: &Client) -> Dialled {
-        let mut calls = Vec::new();
-        for party in 0..client.home.federation.scheme.parties() {
-            let home = client.home.clone();
-            let runtime = client.runtime.handle().clone();
-            calls.push(client.runtime.spawn(async move {
-                let connection = dial(&home, party, Purpose::Request).await?;
-                Ok(Channel::new(&home, party, connection, &runtime, None))
-            }));
-        }
-        // The caller's thread may be in a task of its own runtime, where `block_on` panics.
-        let wait = || calls.into_iter().map(|call| client.runtime.block_on(call).map_err(Error::failed)?).collect();
-        thread::scope(|scope| scope.spawn(wait).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        client.at_each_party(|home, party| async move {
+            let connection = dial(&home, party, Purpose::Request).await?;
+            Ok(Channel::new(&home, party, connection, &Handle::current(), None))
+        })
     }
 
     /// Sends the request over these channels. It sends nothing unless every one is open.
@@ -236,7 +229,7 @@ fn listen(inbox: usize, channel: &Channel, arrivals: &SyncSender<Arrival>) {
 }
 
 /// Makes one error with a line for each distinct message.
-fn combine(errors: Vec<Error>) -> Option<Error> {
+pub(super) fn combine(errors: Vec<Error>) -> Option<Error> {
     let kind = errors.iter().map(Error::kind).max_by_key(|kind| kind.rank())?;
     let mut distinct: Vec<Error> = Vec::new();
     for error in errors {

@@ -16,7 +16,10 @@ impl Client {
     pub(super) fn registry_view(&self) -> Result<RegistryView> {
         let mut call = Call::open(self, Request::Registry)?;
         let views = call.gather_long()?;
-        call.unanimous(views, "the policies and proposals")
+        let view: RegistryView = call.unanimous(views, "the policies and proposals")?;
+        // Even all parties together cannot put a key of their own in an invited member's place.
+        self.home.federation.with_keys(&view.registry.joined)?;
+        Ok(view)
     }
 
     /// Returns each owner's policy.

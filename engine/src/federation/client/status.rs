@@ -63,7 +63,7 @@ impl Client {
             party.holdings = Some(holdings.clone());
         }
         if all[0].fingerprint != self.home.federation.fingerprint() {
-            let warning = "the parties' federation.toml has other members or certificates than this copy";
+            let warning = "the parties' federation.toml has other members or certificates than this copy: `orq-sql sync` takes it";
             status.warnings.push(warning.into());
         }
         status.uploads = call.unanimous(all.into_iter().map(|holdings| holdings.uploads).collect(), "the tables")?;

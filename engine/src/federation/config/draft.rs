@@ -53,7 +53,12 @@ impl Draft {
             if let Some(address) = &member.address {
                 entry["address"] = value(address);
             }
-            entry["certificate"] = value(member.certificate.to_pem());
+            let key = if member.invitation.is_some() { "invitation" } else { "certificate" };
+            entry.retain(|other, _| other == key || !["certificate", "invitation", "proposed_policy"].contains(&other));
+            entry[key] = value(member.listed_certificate().to_pem());
+            if let Some(policy) = member.invitation.as_ref().and_then(|invitation| invitation.policy.as_ref()) {
+                entry["proposed_policy"] = value(policy);
+            }
         }
         Ok(is_listed)
     }

@@ -17,10 +17,10 @@ use crate::federation::id::Digest;
 
 pub(crate) const FILE_NAME: &str = "federation.toml";
 pub(super) const VERSION: u32 = 1;
-pub(super) const DEFAULT_TIMEOUT_SECONDS: u64 = 20;
+pub(crate) const DEFAULT_TIMEOUT_SECONDS: u64 = 20;
 pub(crate) const DEFAULT_MAX_KEY_COLLISIONS: u32 = 10;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Federation {
     pub scheme: Scheme,
     pub schema: Arc<Schema>,
@@ -149,7 +149,9 @@ impl Federation {
     /// Whether a member of an earlier copy has kept its key and all its roles in this one.
     pub fn still_lists(&self, earlier: &Member) -> bool {
         let Some(member) = self.member_named(&earlier.name) else { return false };
-        member.roles.is_superset(&earlier.roles) && member.certificate == earlier.certificate
+        // An earlier copy may not have had the key that an invited member has bound since.
+        let keys = [&member.certificate, member.listed_certificate()];
+        member.roles.is_superset(&earlier.roles) && keys.contains(&&earlier.certificate)
     }
 
     /// Returns the names of the parties and the dealer.

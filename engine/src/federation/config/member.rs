@@ -12,6 +12,7 @@ use orq_mpc::Scheme;
 use orq_net::Certificate;
 use serde::{Deserialize, Serialize};
 
+use super::invitation::Invitation;
 use crate::federation::files::{in_file, read_text};
 use crate::federation::id::Hex;
 use crate::federation::units;
@@ -48,7 +49,9 @@ pub struct Member {
     pub roles: BTreeSet<Role>,
     /// `host:port`, where the others reach a party or the dealer.
     pub address: Option<String>,
+    /// For an invited member, this is its token's certificate until its own is [known](Member::has_key).
     pub certificate: Certificate,
+    pub invitation: Option<Invitation>,
 }
 
 /// A `[[member]]` table of the file, before it is checked.
@@ -58,7 +61,9 @@ pub(super) struct Entry {
     name: String,
     roles: BTreeSet<Role>,
     address: Option<String>,
-    certificate: String,
+    certificate: Option<String>,
+    invitation: Option<String>,
+    proposed_policy: Option<String>,
 }
 
 impl Member {
@@ -69,7 +74,17 @@ impl Member {
     }
 
     pub fn of(certificate: Certificate) -> Member {
-        Member { name: certificate.name().into(), roles: BTreeSet::new(), address: None, certificate }
+        Member { name: certificate.name().into(), roles: BTreeSet::new(), address: None, certificate, invitation: None }
+    }
+
+    /// Returns the certificate that the file has for this member, which for an invited one is its token's.
+    pub fn listed_certificate(&self) -> &Certificate {
+        self.invitation.as_ref().map_or(&self.certificate, |invitation| &invitation.certificate)
+    }
+
+    /// Whether `certificate` is the member's own.
+    pub fn has_key(&self) -> bool {
+        self.invitation.as_ref().is_none_or(|invitation| invitation.certificate != self.certificate)
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -114,11 +129,19 @@ pub(crate) fn check_name(name: &str) -> Result {
 /// Checks the entries, and puts the parties first and the dealer next.
 pub(super) fn read(entries: Vec<Entry>, scheme: Scheme) -> Result<Vec<Member>> {
     let mut members: Vec<Member> = Vec::new();
-    for Entry { name, roles, address, certificate } in entries {
+    for Entry { name, roles, address, certificate, invitation, proposed_policy } in entries {
         check_name(&name)?;
         let fault = |what: &dyn fmt::Display| Error::invalid(format!("member {name}: {what}"));
-        let certificate = Certificate::from_pem(&certificate).map_err(|why| fault(&why))?;
-        let member = Member { name: name.clone(), roles, address, certificate };
+        let is_invited = invitation.is_some();
+        let Some(pem) = certificate.xor(invitation) else {
+            return Err(fault(&"it needs either a certificate or an invitation"));
+        };
+        if proposed_policy.is_some() && !(is_invited && roles.contains(&Role::Owner)) {
+            return Err(fault(&"only the invitation of an owner can propose a policy"));
+        }
+        let certificate = Certificate::from_pem(&pem).map_err(|why| fault(&why))?;
+        let invitation = is_invited.then(|| Invitation { certificate: certificate.clone(), policy: proposed_policy });
+        let member = Member { name: name.clone(), roles, address, certificate, invitation };
         check_identity(&member, &members).map_err(|why| fault(&why))?;
         check_roles(&member, &members, scheme).map_err(|why| fault(&why))?;
         check_address(&member, &members).map_err(|why| fault(&why))?;
@@ -145,6 +168,9 @@ fn check_roles(member: &Member, earlier: &[Member], scheme: Scheme) -> std::resu
     let is_dealer = member.has(Role::Dealer);
     if member.roles.is_empty() {
         return Err("it has no role: choose from party, dealer, owner and analyst".into());
+    }
+    if (is_party || is_dealer) && member.invitation.is_some() {
+        return Err("only an owner or an analyst can be invited: add a party's or a dealer's certificate".into());
     }
     if is_party && is_dealer {
         return Err("a dealer that is also a party would see the other parties' secrets".into());

@@ -1,7 +1,9 @@
 //! `federation.toml`: all that the members agree on. Nothing in it is secret.
 
+mod changes;
 mod draft;
 mod federation;
+mod invitation;
 mod member;
 mod schema;
 mod summary;
@@ -10,7 +12,8 @@ mod tests;
 
 pub use draft::Draft;
 pub use federation::Federation;
-pub(crate) use federation::{DEFAULT_MAX_KEY_COLLISIONS, FILE_NAME};
+pub(crate) use federation::{DEFAULT_MAX_KEY_COLLISIONS, DEFAULT_TIMEOUT_SECONDS, FILE_NAME};
+pub use invitation::{Invitation, KeyBinding, KeyBindings};
 pub(crate) use member::check_name;
 pub use member::{Member, Role};
 pub(crate) use schema::{find_table, schema_mismatch};

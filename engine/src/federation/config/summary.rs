@@ -10,9 +10,9 @@ use super::member::format_fingerprint;
 use super::schema::object_digests;
 use crate::federation::id::{Digest, Hex};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ConfigSummary {
-    settings: BTreeMap<String, String>,
+    pub(super) settings: BTreeMap<String, String>,
     /// The names of the parties in their order, and of the dealer.
     servers: Vec<String>,
     schema: BTreeMap<String, Digest>,
@@ -43,7 +43,10 @@ impl ConfigSummary {
         ];
         let mut members = BTreeMap::new();
         for member in &federation.members {
-            let digest = Digest::of("member", &(&member.roles, &member.address, member.certificate.der()));
+            let mut digest = Digest::of("member", &(&member.roles, &member.address, member.listed_certificate().der()));
+            if let Some(invitation) = &member.invitation {
+                digest = Digest::of("invited member", &(digest, &invitation.policy));
+            }
             members.insert(format!("member {}", member.name), digest);
         }
         for table in federation.schema.tables.iter().filter(|table| !table.inserters.is_empty()) {

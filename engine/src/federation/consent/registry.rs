@@ -13,7 +13,7 @@ use super::policy::InstalledPolicy;
 use super::proposal::{Proposal, ProposalId};
 use super::scope::WildcardScope;
 use super::statement::{ConsentAction, ConsentStatement};
-use crate::federation::config::Federation;
+use crate::federation::config::{Federation, KeyBindings};
 use crate::federation::spending::total_within;
 use crate::query::Task;
 
@@ -28,6 +28,9 @@ pub struct ConsentRegistry {
     /// What noisy queries have taken of each owner's budget. Nothing ever lowers it.
     #[serde(default)]
     spent: BTreeMap<String, PrivacyLoss>,
+    /// The keys that invited members have bound. None is ever removed, so a used token stays used.
+    #[serde(default)]
+    pub joined: KeyBindings,
 }
 
 impl ConsentRegistry {

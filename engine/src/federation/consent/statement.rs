@@ -104,6 +104,10 @@ impl SignedStatement {
 
     /// Returns the statement, if `owner` signed it for this federation.
     pub fn check(&self, owner: &Member, federation: &Federation) -> Result<ConsentStatement> {
+        // A token signs only its member's key.
+        if !owner.has_key() {
+            return Err(Error::refused(format!("the key of {}, who was invited, is not known", owner.name)));
+        }
         self.verify(&owner.name, &owner.certificate, parties_digest(federation))
     }
 

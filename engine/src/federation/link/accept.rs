@@ -22,6 +22,8 @@ pub struct IncomingCall {
     pub member: usize,
     /// If the caller is a deputy, this is the place of its certificate among the deputies'.
     pub deputy: Option<usize>,
+    /// The caller has shown the key of the member's token, and is not known to be that member.
+    pub is_invitee: bool,
     pub purpose: Purpose,
     pub connection: Connection,
 }
@@ -35,13 +37,22 @@ pub async fn accept_call(
 ) -> Result<IncomingCall> {
     let members = &home.federation.members;
     let mut pinned = Vec::from_iter(members.iter().map(|member| member.certificate.clone()));
+    // A used token is still let in, so that a join that was cut off can end.
+    let joined =
+        Vec::from_iter((0..members.len()).filter(|&at| members[at].invitation.is_some() && members[at].has_key()));
+    pinned.extend(joined.iter().map(|&member| members[member].listed_certificate().clone()));
+    let first_deputy = pinned.len();
     pinned.extend(deputies.iter().map(|deputy| deputy.certificate.clone()));
     let tls = accept(transport, &home.identity, &pinned).await;
     let (place, mut connection) = tls.map_err(|error| explain_to_answerer(home, error))?;
-    let deputy = place.checked_sub(members.len());
-    let member = deputy.map_or(place, |deputy| deputies[deputy].member);
+    let deputy = place.checked_sub(first_deputy);
+    let (member, is_invitee) = match (deputy, place.checked_sub(members.len())) {
+        (Some(deputy), _) => (deputies[deputy].member, false),
+        (None, Some(token)) => (joined[token], true),
+        (None, None) => (place, !members[place].has_key()),
+    };
     match read_purpose(home, running, &mut connection, &members[member].name, deputy.is_some()).await {
-        Ok(purpose) => Ok(IncomingCall { member, deputy, purpose, connection }),
+        Ok(purpose) => Ok(IncomingCall { member, deputy, is_invitee, purpose, connection }),
         Err(refusal) => {
             _ = answer(&mut connection, Err(refusal.clone())).await;
             Err(refusal)
@@ -58,8 +69,8 @@ async fn read_purpose(
     is_deputy: bool,
 ) -> Result<Purpose> {
     let Hello { config, purpose } = read_hello(connection, home.name(), caller).await?;
-    // These only carry another connection, whose own two ends compare their copies.
-    if matches!(purpose, Purpose::Relay | Purpose::Callback(_)) {
+    // The first is how a copy that differs is mended. The others carry a connection whose own ends compare theirs.
+    if matches!(purpose, Purpose::File | Purpose::Relay | Purpose::Callback(_)) {
         return Ok(purpose);
     }
     let difference =

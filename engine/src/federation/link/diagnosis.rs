@@ -21,6 +21,9 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
     let me = home.name();
     let name = home.federation.name(peer);
     let there = describe_peer(home, peer);
+    if !home.member().has_key() {
+        return explain_to_invitee(&there, error);
+    }
     let holder = |shown: &Certificate| home.federation.members.iter().find(|member| member.certificate == *shown);
     Error::failed(match error {
         HandshakeError::Unknown(shown) => match (shown.as_ref().and_then(holder), shown.as_ref()) {
@@ -28,8 +31,8 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
                 format!("{there} shows the certificate of {}: have two addresses been swapped?", other.name)
             }
             (None, shown) => format!(
-                "{there} shows a certificate{} that the {FILE_NAME} of {me} does not list: it has a new one, or belongs \
-                 to another federation",
+                "{there} shows a certificate{} that the {FILE_NAME} of {me} does not list: it has a new one, which \
+                 `orq-sql sync` takes, or belongs to another federation",
                 shown.map(|shown| format!(" for \"{}\"", shown.name())).unwrap_or_default()
             ),
         },
@@ -40,6 +43,11 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
         HandshakeError::WeAreUnknown if *home.identity.certificate() != home.member().certificate => {
             format!("{name} no longer takes this key of {me}: the upload or the run that it was for has ended")
         }
+        HandshakeError::WeAreUnknown if home.member().invitation.is_some() => {
+            format!(
+                "{name} does not know the certificate of {me}: it has been removed, or must run `orq-sql join` again"
+            )
+        }
         HandshakeError::WeAreUnknown => {
             format!("{name} does not know the certificate of {me}: its {FILE_NAME} lists none for {me}, or another")
         }
@@ -47,6 +55,20 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
         HandshakeError::NotTls(why) => format!("what answers for {there} is no orq-sql party: {why}"),
         HandshakeError::Broken(why) => format!("cannot reach {there}: {why}"),
     })
+}
+
+/// `there` names the party that a token's holder has called.
+pub(super) fn explain_to_invitee(there: &str, error: HandshakeError) -> Error {
+    match error {
+        HandshakeError::WeAreUnknown => Error::refused(format!(
+            "{there} has no invitation for this token: that has been taken back, or the party has yet to reload {FILE_NAME}"
+        )),
+        HandshakeError::WeAreExpired => Error::refused(format!("by the clock of {there}, the token has expired")),
+        HandshakeError::Unknown(_) | HandshakeError::WithoutKey(_) => {
+            Error::failed(format!("what answers for {there} has not the key that the token names"))
+        }
+        other => Error::failed(format!("cannot reach {there}: {other}")),
+    }
 }
 
 pub(super) fn explain_to_answerer(home: &Home, error: HandshakeError) -> Error {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use orq_error::{Error, Result, excerpt};
-use orq_net::{Certificate, Connection, Transport, connect};
+use orq_net::{Certificate, Connection, Identity, Transport, connect};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::diagnosis::{describe_peer, explain_to_caller};
-use super::greeting;
+use super::diagnosis::{describe_peer, explain_to_caller, explain_to_invitee};
+use super::{greeting, proxy};
+use crate::federation::config::{ConfigSummary, DEFAULT_TIMEOUT_SECONDS};
 use crate::federation::home::Home;
 use crate::federation::id::JobId;
 use crate::federation::wire::Purpose;
@@ -28,7 +29,7 @@ pub async fn dial(home: &Home, peer: usize, purpose: Purpose) -> Result<Connecti
     }
 }
 
-/// Reaches a worker of the party `peer`, which has this address and certificate for one run.
+/// Reaches a worker of the party `peer`, which has this address and certificate for one run. No proxy is used.
 pub async fn dial_worker(
     home: &Home,
     peer: usize,
@@ -50,6 +51,32 @@ pub async fn dial_worker(
     outcome.map_err(|_| home.federation.timed_out(format!("{name} at {shown} has not answered")))?
 }
 
+/// Returns the text of a party's `federation.toml`, however that differs from this member's.
+pub(crate) async fn fetch_file(home: &Home, party: usize) -> Result<String> {
+    let federation = &home.federation;
+    let name = federation.name(party);
+    let mut connection = dial(home, party, Purpose::File).await?;
+    let outcome = timeout(federation.timeout, greeting::read_file(&mut connection, home.name(), name)).await;
+    outcome.map_err(|_| federation.timed_out(format!("{name} has not sent federation.toml")))?
+}
+
+/// Does what [`fetch_file`] does for the holder of a token, which knows only one party's address and certificate.
+pub(crate) async fn fetch_first_file(token: &Identity, address: &str, party: &Certificate) -> Result<String> {
+    let us = token.certificate().name();
+    let them = party.name();
+    let there = format!("{them} at {address}");
+    let explain = |error| explain_to_invitee(&there, error);
+    let fetch = async {
+        let socket =
+            proxy::connect(address).await.map_err(|why| Error::failed(format!("cannot reach {there}: {why}")))?;
+        let mut connection = connect(socket, token, party).await.map_err(explain)?;
+        greeting::greet(&mut connection, ConfigSummary::default(), Purpose::File, us, them, explain).await?;
+        greeting::read_file(&mut connection, us, them).await
+    };
+    let outcome = timeout(Duration::from_secs(DEFAULT_TIMEOUT_SECONDS), fetch).await;
+    outcome.map_err(|_| Error::failed(format!("{there} has not answered for {DEFAULT_TIMEOUT_SECONDS} s")))?
+}
+
 async fn reach(home: &Home, peer: usize, purpose: Purpose) -> Result<Connection> {
     if home.federation.members[peer].address.is_some() {
         let socket = open_socket(home, peer).await?;
@@ -65,7 +92,7 @@ async fn open_socket(home: &Home, peer: usize) -> Result<TcpStream> {
     let member = &home.federation.members[peer];
     let address = member.address.as_deref().unwrap_or_default();
     let unreachable = |why| Error::failed(format!("cannot reach {} at {address}: {why}", member.name));
-    TcpStream::connect(address).await.map_err(unreachable)
+    proxy::connect(address).await.map_err(unreachable)
 }
 
 /// Calls `peer` over a transport that leads to it.

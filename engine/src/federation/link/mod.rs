@@ -8,6 +8,7 @@ mod crowding;
 mod diagnosis;
 mod dial;
 mod greeting;
+mod proxy;
 mod runtime;
 
 pub use accept::{DeputyCertificate, IncomingCall, accept_call};
@@ -15,5 +16,7 @@ pub use agent_links::AgentLinks;
 pub use channel::{Channel, Lane};
 pub use crowding::caller_to_displace;
 pub use dial::{LEADER, REDIAL, dial, dial_worker, handshake};
-pub use greeting::answer;
+pub(crate) use dial::{fetch_file, fetch_first_file};
+pub use greeting::{answer, send_file};
+pub(crate) use runtime::wait_for;
 pub use runtime::{POLL, failure_of, runtime};

@@ -13,6 +13,12 @@ pub fn runtime() -> Result<Runtime> {
     runtime.map_err(|why| Error::failed(format!("cannot start the network's thread: {why}")))
 }
 
+/// Blocks until `work` is done. The caller's thread may be in a task of its own runtime, where `block_on` panics.
+pub(crate) fn wait_for<T: Send>(runtime: &Runtime, work: impl Future<Output = T> + Send) -> T {
+    let outcome = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Waits until `check` fails.
 pub async fn failure_of(check: impl Fn() -> Result) -> Error {
     loop {
