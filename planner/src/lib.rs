@@ -35,8 +35,8 @@ mod value;
 
 pub use budget::Budget;
 pub use context::{
-    Context, Costs, Disclosure, LivePart, Margin, Noise, OnlineOwners, PartLabel, PartyMemory, PlanMemory,
-    PlanningInputs, Settled, StoredPart, TableParts, TableRead, TableSize, UnverifiedKey,
+    Context, Costs, Disclosure, EarlierCodes, LivePart, Margin, Noise, OnlineOwners, PartLabel, PartyMemory,
+    PlanMemory, PlanningInputs, Settled, StoredPart, TableParts, TableRead, TableSize, UnverifiedKey,
 };
 pub use explain::{Explanation, Measured};
 pub use logical::{Aggregate, Constant, Expr, Func, Function, Functions, Reducer};

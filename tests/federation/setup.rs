@@ -97,11 +97,10 @@ fn a_new_member_table_or_certificate_loses_no_rows() {
     assert_eq!(cluster.row(JOIN), "4,61");
 
     cluster.call(&format!("federation remove {file} south")).ok();
-    cluster.edit(file, "VARCHAR(8)", "VARCHAR(9)");
+    cluster.edit(file, "VARCHAR(8)", "VARCHAR(7)");
     cluster.distribute(file);
     cluster.kill_all();
     cluster.call("party --home f/party0").fails(2, "2 rows of south in claims, but that member is no longer an owner");
-    cluster.call("party --home f/party0").fails(2, "2 rows of north in people, but its definition has changed");
     for name in ["party0", "party1", "party2"] {
         cluster.start_with(name, "--discard-unlisted");
     }

@@ -114,6 +114,12 @@ fn describe_event(event: &AuditEvent, details: &mut Details) -> String {
         AuditEvent::Deletion { id } => format!("the deletion of proposal {id}"),
         AuditEvent::Consent(signed) => describe_consent(signed),
         AuditEvent::Join { certificate } => format!("a join, with the certificate {certificate}"),
+        AuditEvent::Schema { tables } => {
+            for table in tables {
+                details.add("table", table);
+            }
+            "a change of the schema".into()
+        }
         AuditEvent::Discard { uploads } => {
             for upload in uploads {
                 details.add("rows", upload);

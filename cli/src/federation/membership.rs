@@ -167,7 +167,7 @@ fn ask_for_token() -> Result<String> {
 }
 
 /// Asks on standard error. Anything but a yes is a no, and so is the end of the input.
-fn confirm(question: &str) -> Result<bool> {
+pub(super) fn confirm(question: &str) -> Result<bool> {
     _ = write!(io::stderr(), "{question} [y/N] ");
     let answer = read_line()?;
     if !io::stdin().is_terminal() {

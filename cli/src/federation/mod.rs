@@ -10,6 +10,7 @@ mod membership;
 mod policy;
 mod proposal;
 mod report;
+mod schema;
 mod serve;
 mod setup;
 mod status;

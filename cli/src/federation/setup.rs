@@ -7,6 +7,7 @@ use orq_engine::federation::{Draft, Federation, Home, Member, Role, Trial};
 use orq_error::{escape_controls, excerpt};
 
 use super::membership::{InviteArgs, invite};
+use super::schema::{self, ChangeArgs};
 use crate::failure::{Failure, Result};
 use crate::options::{ProtocolArgs, SchemaArgs, read_sql};
 use crate::output::{listing, note, print, tell};
@@ -108,13 +109,8 @@ pub enum FileCommand {
         /// The member
         name: String,
     },
-    /// Replace the schema, such as to add a table
-    Schema {
-        /// The federation.toml
-        file: PathBuf,
-        /// The whole new schema
-        schema: PathBuf,
-    },
+    /// Replace the schema, and say what that keeps and loses
+    Schema(ChangeArgs),
     /// List the members, and print the fingerprint that all should compare
     Show {
         /// The federation.toml
@@ -149,16 +145,12 @@ pub fn file(command: FileCommand) -> Result {
             draft.remove_member(&name)?;
             save(&draft, &file)
         }
-        FileCommand::Schema { file, schema } => {
-            let mut draft = Draft::read(&file)?;
-            draft.set_schema(&read_sql(&schema)?);
-            save(&draft, &file)
-        }
+        FileCommand::Schema(args) => schema::change(args),
         FileCommand::Show { file } => show(&Draft::read(&file)?, &file),
     }
 }
 
-fn save(draft: &Draft, file: &Path) -> Result {
+pub(super) fn save(draft: &Draft, file: &Path) -> Result {
     draft.write(file)?;
     print_fingerprint(draft)
 }

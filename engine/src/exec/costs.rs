@@ -33,6 +33,7 @@ pub fn with_context<T>(
         tables,
         parts: &[],
         labels: &[],
+        earlier_codes: &[],
         parties: &[],
         stored,
     })

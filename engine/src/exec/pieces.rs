@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice::from_ref;
 
-use orq_catalog::{ColumnData, RowOrder, Table, TableData};
+use orq_catalog::{Column, ColumnData, RowOrder, Table, TableData};
 use orq_circuit::InputVector;
 use orq_cost::bits_for;
 use orq_error::{Error, Result};
@@ -33,19 +33,24 @@ pub fn pieces(table: &Table, columns: impl IntoIterator<Item = usize>, padded: b
         pieces.push(Piece::Valid);
     }
     for place in columns.into_iter().filter(|&place| !table.is_owner(place)) {
-        let column = &table.columns[place];
-        pieces.push(Piece::Codes(place));
+        pieces.extend(Piece::all_of(place, &table.columns[place]));
+    }
+    pieces
+}
+
+impl Piece {
+    /// Lists the pieces of the column at this place.
+    pub fn all_of(place: usize, column: &Column) -> Vec<Piece> {
+        let mut pieces = vec![Piece::Codes(place)];
         if column.nullable {
             pieces.push(Piece::Nulls(place));
         }
         if column.has_arithmetic_form() {
             pieces.push(Piece::Numbers(place));
         }
+        pieces
     }
-    pieces
-}
 
-impl Piece {
     pub fn form(self, table: &Table) -> Form {
         match self {
             Piece::Valid | Piece::Nulls(_) => Form::Planes(1),

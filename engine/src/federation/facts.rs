@@ -9,8 +9,8 @@ use orq_cost::Network;
 use orq_error::{Error, Result, excerpt};
 use orq_mpc::Scheme;
 use orq_planner::{
-    Budget, Context, Options, PartLabel, PartyMemory, PlanMemory, PlanningInputs, QueryPlan, Script, Settled,
-    Statement, StoredPart, TableParts, TableSize, UnverifiedKey, spelled_bytes,
+    Budget, Context, EarlierCodes, Options, PartLabel, PartyMemory, PlanMemory, PlanningInputs, QueryPlan, Script,
+    Settled, Statement, StoredPart, TableParts, TableSize, UnverifiedKey, spelled_bytes,
 };
 use orq_policy::{Epsilon, MAX_ROWS_PER_PERSON};
 use serde::{Deserialize, Serialize};
@@ -199,6 +199,8 @@ pub struct TableFacts {
     /// These cover all the rows, or none if the table is not read.
     #[serde(default)]
     pub labels: Vec<LabelFacts>,
+    #[serde(default)]
+    pub earlier_codes: Vec<EarlierCodes>,
 }
 
 /// Consecutive rows of one owner, with their partition if they have one and it may be shown.
@@ -274,7 +276,13 @@ impl PublicFacts {
         let options = Options::default().on_links(inputs.measured_network);
         let is_stored = |name: &Fingerprint| inputs.stored.contains(name);
         with_context(scheme, &options, inputs.memory, &inputs.sizes, &is_stored, |context| {
-            plan(&Context { parts: &inputs.parts, labels: &inputs.labels, parties: &inputs.parties, ..*context })
+            plan(&Context {
+                parts: &inputs.parts,
+                labels: &inputs.labels,
+                earlier_codes: &inputs.earlier_codes,
+                parties: &inputs.parties,
+                ..*context
+            })
         })
     }
 
@@ -303,6 +311,12 @@ impl PublicFacts {
         inputs.parts = parts.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
         let labels = self.tables.iter().zip(&schema.tables).map(|(facts, table)| facts.labels_of(table));
         inputs.labels = labels.collect::<Option<_>>().ok_or_else(schema_mismatch)?;
+        for (facts, table) in self.tables.iter().zip(&schema.tables) {
+            if !EarlierCodes::all_fit(&facts.earlier_codes, table, facts.rows as usize) {
+                return Err(schema_mismatch());
+            }
+            inputs.earlier_codes.push(facts.earlier_codes.clone());
+        }
         inputs.notes.clone_from(&self.notes);
         let network = self.network.as_deref().map(str::parse::<Network>);
         inputs.measured_network = network.transpose().map_err(Error::failed)?;

@@ -337,6 +337,8 @@ pub struct Holdings {
     pub jobs: usize,
     /// If it cannot write to its store, this says why.
     pub write_fault: Option<String>,
+    /// Each of these says who must upload a table again, since it has been narrowed.
+    pub misfits: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

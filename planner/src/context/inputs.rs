@@ -6,6 +6,7 @@ use std::sync::Arc;
 use orq_circuit::Fingerprint;
 use orq_cost::{Cost, CostModel, Network};
 
+use super::earlier::EarlierCodes;
 use super::keys::UnverifiedKey;
 use super::labels::PartLabel;
 use super::parts::TableParts;
@@ -29,6 +30,7 @@ pub struct PlanningInputs {
     pub parts: Vec<TableParts>,
     /// Each table's labels cover all its rows in their order, with those of online owners last.
     pub labels: Vec<Vec<PartLabel>>,
+    pub earlier_codes: Vec<Vec<EarlierCodes>>,
     /// A query whose network is left open is planned for these links, if the parties have measured them.
     pub measured_network: Option<Network>,
     /// The permutations that every party has.
@@ -73,6 +75,7 @@ impl PlanningInputs {
         PlanningInputs {
             parts: vec![TableParts::default(); sizes.len()],
             labels: vec![Vec::new(); sizes.len()],
+            earlier_codes: Vec::new(),
             measured_network: None,
             stored: BTreeSet::new(),
             absent_owners: vec![Vec::new(); sizes.len()],

@@ -1,6 +1,7 @@
 //! The public facts that a plan follows from, besides the schema, the SQL and the policies.
 
 mod disclosure;
+mod earlier;
 mod inputs;
 mod keys;
 mod labels;
@@ -10,6 +11,7 @@ mod plan_context;
 mod reads;
 
 pub use disclosure::Disclosure;
+pub use earlier::EarlierCodes;
 pub use inputs::{Costs, LivePart, OnlineOwners, PlanningInputs};
 pub(crate) use keys::KeyChecks;
 pub use keys::UnverifiedKey;

@@ -4,6 +4,7 @@ use orq_circuit::{Fingerprint, LeadingRows, Nodes, Permutation};
 use orq_cost::{Cost, CostModel};
 use serde::{Deserialize, Serialize};
 
+use super::earlier::EarlierCodes;
 use super::labels::PartLabel;
 use super::parts::TableParts;
 use crate::budget::Budget;
@@ -59,6 +60,8 @@ pub struct Context<'a> {
     pub parts: &'a [TableParts],
     /// The first tables may have their labels here. Every scan reads all rows of a table that has none.
     pub labels: &'a [Vec<PartLabel>],
+    /// The first tables may have rows that were shared before a column was widened.
+    pub earlier_codes: &'a [Vec<EarlierCodes>],
     /// Whether the parties hold the permutation of this name.
     pub stored: &'a (dyn Fn(&Fingerprint) -> bool + Sync),
 }

@@ -19,6 +19,7 @@ mod lowering;
 mod materialized_view;
 mod output;
 mod privacy;
+mod recode;
 mod recorder;
 mod reduce;
 mod relation;

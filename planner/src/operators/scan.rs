@@ -8,9 +8,10 @@ use orq_circuit::{Bit, Graph, Input, InputVector, Num, Op, Text, Vector};
 use super::dependencies::KeyDomain;
 use super::derived_table::DerivedTable;
 use super::encoding::stored_data;
+use super::recode::{has_same_numbers, recoded};
 use super::relation::Relation;
 use super::scanned_rows::ScannedRows;
-use crate::context::{Context, PartLabel, TableSize};
+use crate::context::{Context, EarlierCodes, PartLabel, TableSize};
 use crate::logical::{ColumnId, Constant, Names, PartFilter, Plan};
 use crate::rewrite::{Rule, Rules};
 use crate::value::{Column, Data, Number, Origin};
@@ -21,6 +22,7 @@ pub struct Scanner<'a> {
     pub schema: &'a Schema,
     pub sizes: &'a [TableSize],
     labels: &'a [Vec<PartLabel>],
+    earlier_codes: &'a [Vec<EarlierCodes>],
     /// The schema's last tables, which earlier stages of the query have made.
     derived: &'a [DerivedTable],
     scanned: BTreeSet<usize>,
@@ -44,6 +46,7 @@ impl<'a> Scanner<'a> {
             schema,
             sizes: context.tables,
             labels: context.labels,
+            earlier_codes: context.earlier_codes,
             derived,
             scanned: BTreeSet::new(),
             largest_table: 0,
@@ -159,11 +162,17 @@ impl<'a> Scanner<'a> {
         let definition = &self.schema.tables[table].columns[place];
         let column = place as u32;
         let input = |part| Input { table: table as u32, part };
-        let planes = stored_planes(graph, &self.schema.tables[table], table, place, rows);
+        let mut planes = stored_planes(graph, &self.schema.tables[table], table, place, rows);
+        let earlier =
+            Vec::from_iter(self.earlier_codes.get(table).into_iter().flatten().filter(|run| run.place == place));
+        if !earlier.is_empty() {
+            planes = recoded(graph, definition, &planes, rows, &earlier);
+        }
         let mut data =
             stored_data(graph, definition, planes.into_iter().map(|plane| scanned.of(graph, plane)).collect());
         if let Data::Number(number) = &mut data
             && definition.has_arithmetic_form()
+            && earlier.iter().all(|run| has_same_numbers(definition, run))
             && self.rules.fire(Rule::DualSharing)
         {
             let shares = graph.input_num(input(InputVector::Number { column }), rows);

@@ -76,6 +76,7 @@ impl QueryFacts {
             tables: &inputs.sizes,
             parts,
             labels: &inputs.labels,
+            earlier_codes: &inputs.earlier_codes,
             stored: &|name| inputs.stored.contains(name),
         };
         work(members, context)
@@ -271,6 +272,7 @@ impl QueryPlan {
         let bytes_under = |schema: Schema| {
             // The owners would upload again, with the orders that this schema asks for.
             let mut inputs = PlanningInputs::clone(inputs);
+            inputs.earlier_codes.clear();
             for (table, parts) in inputs.parts.iter_mut().enumerate() {
                 for part in &mut parts.parts {
                     part.orders = schema.orders(table, part.rows);

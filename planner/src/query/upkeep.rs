@@ -74,7 +74,7 @@ pub fn plan_order_check(
     let sources = Column { name: "source".to_owned(), ty: SqlType::BigInt, nullable: false, encoding };
     let schema = schema_of(vec![table.clone(), unnamed_table(vec![sources])]);
     let tables = &[size, TableSize { rows: length, ..TableSize::default() }];
-    let context = &Context { tables, parts: &[], labels: &[], stored: &|_| false, ..*context };
+    let context = &Context { tables, parts: &[], labels: &[], earlier_codes: &[], stored: &|_| false, ..*context };
     context.budget.within(|| {
         let rules = Rules::default();
         let names = Names::default();

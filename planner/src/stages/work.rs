@@ -50,6 +50,7 @@ impl Alone<'_> {
             tables: self.sizes,
             parts: &[],
             labels: self.labels,
+            earlier_codes: &[],
             stored: &|_| false,
         };
         build(&PlanBuilder::standalone(self.schema, &context, &Rules::default(), names))

@@ -13,8 +13,9 @@ use orq_planner::PartyMemory;
 use serde::{Deserialize, Serialize};
 
 use super::joint::JointRequest;
+use super::links;
+use super::migration::Migration;
 use super::snapshot::Snapshot;
-use super::{links, migration};
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
 use crate::store::{PermutationKey, Store, StoredPermutation, describe_position};
@@ -27,6 +28,7 @@ struct PartyReport {
     /// The fingerprint of the job's `federation.toml`. A greeting may have been checked against another.
     fingerprint: String,
     has_latest_file: bool,
+    discards_unlisted: bool,
     /// The digest of the manifest that it has committed.
     manifest: Digest,
     changes: u64,
@@ -41,14 +43,28 @@ struct PartyReport {
 
 /// Takes a snapshot. It has those stored permutations that follow from `tables` alone.
 pub(crate) fn take_snapshot(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot> {
-    loop {
+    let party = joint.context.party;
+    {
         // While every party holds the lock, none is in the middle of a commit.
+        let _manifest_lock = joint.peers.lock(&party.manifest_lock)?;
+        let snapshot = compare_stores(joint, tables)?;
+        if Migration::due(joint.context, &snapshot).is_none() {
+            return Ok(snapshot);
+        }
+    }
+    // A transaction that began before a reload would undo the migration when it commits.
+    let _transaction_lock = joint.peers.lock(&party.transaction_lock)?;
+    take_snapshot_for_transaction(joint, tables)
+}
+
+/// Takes a snapshot for a caller who holds the lock of transactions.
+pub(super) fn take_snapshot_for_transaction(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot> {
+    loop {
         let _manifest_lock = joint.peers.lock(&joint.context.party.manifest_lock)?;
         let snapshot = compare_stores(joint, tables)?;
-        // A job that began before a reload would fit the store to a file that no longer holds.
-        let has_migrated = snapshot.has_latest_file && migration::migrate_once(joint, &snapshot)?;
-        if !has_migrated {
-            return Ok(snapshot);
+        match Migration::due(joint.context, &snapshot) {
+            Some(migration) => migration.commit(joint, &snapshot)?,
+            None => return Ok(snapshot),
         }
     }
 }
@@ -65,6 +81,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         time: units::now(),
         fingerprint: context.federation.fingerprint(),
         has_latest_file: context.process.is_latest(),
+        discards_unlisted: store.discards_unlisted,
         manifest: manifest.digest(),
         changes: manifest.changes,
         pending,
@@ -80,6 +97,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
     if let Some(pending) = pending {
         recover_in_doubt(context, pending == agreed)?;
     }
+    store.delete_leftovers();
     context.process.learn_joined_keys()?;
 
     let network = match measured {
@@ -104,6 +122,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         parties: parties_with_workers(context.federation, &reports),
         network,
         has_latest_file: reports.iter().all(|report| report.has_latest_file),
+        discards_unlisted: reports.iter().all(|report| report.discards_unlisted),
     })
 }
 

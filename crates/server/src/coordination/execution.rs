@@ -134,7 +134,7 @@ impl<'a> ExecutionEnvironment<'a> {
         for order in program.owner_orders() {
             files
                 .orders
-                .insert(order, self.part(order.table as usize, order.part as usize)?.order(order.order as usize));
+                .insert(order, self.part(order.table as usize, order.part as usize)?.order(order.order as usize)?);
         }
         let views = program.views.iter().filter(|view| view.is_stored).map(|view| view.name);
         for name in program.loaded().filter_map(|sort| program.stored_name(sort)).chain(views) {
@@ -150,12 +150,13 @@ impl Store for ExecutionEnvironment<'_> {
     }
 
     fn piece(&self, table: usize, part: usize, piece: Piece) -> Result<Arc<SharedInput>> {
-        self.joint.context.open(&self.part(table, part)?.piece(piece)?).map(Arc::new)
+        let context = self.joint.context;
+        self.part(table, part)?.piece(piece)?.open(context.federation.scheme, context.process.home.me).map(Arc::new)
     }
 
     fn order(&self, order: OwnerOrder, space: &Space) -> Result<Arc<Permutation>> {
         self.part(order.table as usize, order.part as usize)?
-            .order(order.order as usize)
+            .order(order.order as usize)?
             .read_order(space)
             .map(Arc::new)
     }

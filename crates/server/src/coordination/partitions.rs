@@ -83,14 +83,19 @@ pub(crate) fn table_facts<'a>(
             _ => labels.push(LabelFacts { rows, owner: upload.owner.clone(), partition: partition.cloned() }),
         }
     }
-    let parts = manifest.parts(&table.name);
+    let mut parts = Vec::new();
+    for part in manifest.parts(&table.name) {
+        let orders = manifest.usable_orders(table, part.upload).into_iter().map(|usable| usable.order).collect();
+        parts.push(PartFacts { rows: part.rows as u32, orders });
+    }
     TableFacts {
-        parts: parts.map(|part| PartFacts { rows: part.rows as u32, orders: part.upload.orders.clone() }).collect(),
+        parts,
         settled: manifest.settled(&table.name),
         rows: uploads.iter().map(|upload| upload.rows as u32).sum(),
         padded: uploads.iter().any(|upload| upload.padded),
         version: manifest.version(&table.name),
         labels,
+        earlier_codes: manifest.earlier_codes(table),
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct Snapshot {
     pub network: Network,
     /// Whether the job's `federation.toml` is still the latest at every party.
     pub has_latest_file: bool,
+    /// Whether every party was started with `--discard-unlisted`.
+    pub discards_unlisted: bool,
 }
 
 impl Snapshot {

@@ -2,7 +2,7 @@
 
 use orq_error::Result;
 
-use super::agreement::take_snapshot;
+use super::agreement::take_snapshot_for_transaction;
 use super::commit::two_phase_commit;
 use super::joint::JointRequest;
 use super::snapshot::Snapshot;
@@ -20,7 +20,7 @@ pub(crate) struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(joint: &'a JointRequest<'a>) -> Result<Transaction<'a>> {
         let lock = joint.peers.lock(&joint.context.party.transaction_lock)?;
-        let snapshot = take_snapshot(joint, &[])?;
+        let snapshot = take_snapshot_for_transaction(joint, &[])?;
         Ok(Transaction { joint, snapshot, _lock: lock })
     }
 

@@ -1,7 +1,8 @@
 //! Builds the permutations that `CREATE INDEX` asks for, once the request that found them missing has been answered.
 
+use std::collections::BTreeSet;
+
 use orq_engine::federation::config::Federation;
-use orq_engine::federation::facts::PublicFacts;
 use orq_engine::federation::id::Digest;
 use orq_engine::federation::wire::Reply;
 use orq_error::{ErrorKind, Result, lock};
@@ -10,6 +11,7 @@ use orq_planner::{Plan, plan_index};
 use crate::coordination::agreement::take_snapshot;
 use crate::coordination::execution::run_internal_plan;
 use crate::coordination::joint::JointRequest;
+use crate::coordination::snapshot::Snapshot;
 
 /// Sends the last reply to a request, and goes on to build the indexes without its caller.
 pub(super) fn reply_and_build(joint: &JointRequest<'_>, reply: Reply) -> Result {
@@ -51,7 +53,7 @@ fn build(joint: &JointRequest<'_>, index: usize) -> Result {
     let name = &federation.schema.indexes[index].name;
     let all_tables = Vec::from_iter(0..federation.schema.tables.len());
     let snapshot = take_snapshot(joint, &all_tables)?;
-    let plan = match plan_within_limit(federation, &snapshot.facts(federation), index) {
+    let plan = match plan_within_limit(federation, &snapshot, index) {
         Ok(plan) => plan,
         Err(error) => {
             tracing::warn!(index = name, %error, "an index is not built");
@@ -69,11 +71,15 @@ fn build(joint: &JointRequest<'_>, index: usize) -> Result {
     Ok(())
 }
 
-fn plan_within_limit(federation: &Federation, facts: &PublicFacts, index: usize) -> Result<Plan> {
+fn plan_within_limit(federation: &Federation, snapshot: &Snapshot, index: usize) -> Result<Plan> {
     let schema = &federation.schema;
+    let facts = snapshot.facts(federation);
     let plan = facts.plan_internal(federation.scheme, schema, |planning| {
         plan_index(schema, index, planning).map_err(|error| error.in_source(""))
     })?;
     facts.memory_limit.check(plan.memory(), "it")?;
+    for table in BTreeSet::from_iter(plan.program.inputs().map(|input| input.table as usize)) {
+        snapshot.manifest().check_readable(&schema.tables[table])?;
+    }
     Ok(plan)
 }

@@ -20,6 +20,7 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
         joint.peers.barrier()?;
     }
     let usage = context.party.store.permutations.usage();
+    let tables = context.federation.schema.tables.iter();
     let holdings = Holdings {
         fingerprint: context.federation.fingerprint(),
         uploads: list_uploads(context, snapshot.manifest()),
@@ -28,6 +29,7 @@ pub(super) fn serve(context: &RequestContext<'_>, verify: bool) -> Result {
         memory_limit: context.party.memory_limit,
         workers: context.party.worker_count(),
         jobs: context.process.jobs.listed().len(),
+        misfits: tables.filter_map(|table| snapshot.manifest().describe_misfits(table)).collect(),
         write_fault: context.party.store.reserve.check_writable().err().map(|error| error.to_string()),
     };
     drop(snapshot);

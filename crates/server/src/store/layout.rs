@@ -1,77 +1,77 @@
-//! How an upload's files hold its table's columns, so that they can be read without the schema of that day.
+//! How an upload's files hold its table's columns, so that they can be read after the schema has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use orq_catalog::{Column, Table};
-use orq_engine::federation::id::Digest;
+use orq_catalog::{OrderForm, RowOrder, Table, TableVersion};
 use serde::{Deserialize, Serialize};
 
-/// A table's columns, and the layouts that its uploads have.
+/// Names one of a table's layouts.
+pub(crate) type LayoutId = u32;
+
+/// The definitions that a table has had. An upload's files and orders name a column by its place in one of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Layouts {
-    /// A column keeps its id for as long as the table has rows.
-    ids: BTreeMap<String, u32>,
-    next_id: u32,
-    /// An upload names its layout by the digest. Its files and orders name a column by its place in that layout.
-    layouts: BTreeMap<Digest, Vec<StoredColumn>>,
+    /// The table has this layout now. No other definition ever gets its id while the table has rows.
+    current: LayoutId,
+    versions: BTreeMap<LayoutId, TableVersion>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StoredColumn {
-    id: u32,
-    #[serde(rename = "type")]
-    ty: String,
-    nullable: bool,
-    encoding: String,
-    parameters: Vec<String>,
-}
-
-impl StoredColumn {
-    fn of(id: u32, column: &Column) -> StoredColumn {
-        let (kind, parameters) = column.encoding.describe();
-        StoredColumn { id, ty: column.ty.to_string(), nullable: column.nullable, encoding: kind.into(), parameters }
-    }
+/// An order of an upload that still serves.
+pub(crate) struct UsableOrder {
+    /// Its place among the upload's orders, which names its file.
+    pub stored: usize,
+    /// Its columns go by their places in the table as it is now.
+    pub order: RowOrder,
 }
 
 impl Layouts {
-    /// Records the layout of rows that are shared as the table is now, and returns its name.
-    pub(super) fn record(&mut self, table: &Table) -> Digest {
-        let mut columns = Vec::new();
-        for column in &table.columns {
-            let id = *self.ids.entry(column.name.clone()).or_insert(self.next_id);
-            self.next_id = self.next_id.max(id + 1);
-            columns.push(StoredColumn::of(id, column));
-        }
-        let name = Digest::of("layout", &columns);
-        self.layouts.insert(name, columns);
-        name
+    pub(super) fn of(table: &Table) -> Layouts {
+        Layouts { current: 0, versions: BTreeMap::from([(0, TableVersion::of(table))]) }
     }
 
-    /// Finds the place of a column in a layout, if it is encoded there as it is now.
-    pub(super) fn place_of(&self, layout: Digest, column: &Column) -> Option<usize> {
-        let wanted = StoredColumn::of(*self.ids.get(&column.name)?, column);
-        self.layouts.get(&layout)?.iter().position(|stored| *stored == wanted)
+    pub(super) fn current_id(&self) -> LayoutId {
+        self.current
+    }
+
+    /// The first format has no layouts, until the parties have migrated it.
+    pub(super) fn current(&self) -> Option<&TableVersion> {
+        self.get(self.current)
+    }
+
+    pub(super) fn get(&self, id: LayoutId) -> Option<&TableVersion> {
+        self.versions.get(&id)
+    }
+
+    /// Makes the table's definition the current layout. Of the others it keeps those that are `used`, less the columns
+    /// that the table has dropped.
+    pub(super) fn change_to(&mut self, table: &Table, used: &BTreeSet<LayoutId>) {
+        let next = self.versions.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.versions.retain(|id, _| used.contains(id));
+        for version in self.versions.values_mut() {
+            version.drop_columns(table);
+        }
+        self.current = next;
+        self.versions.insert(next, TableVersion::of(table));
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use orq_catalog::Schema;
-
-    use super::*;
-
-    #[test]
-    fn a_column_is_found_by_its_id_in_an_earlier_layout() {
-        let table = |columns: &str| Schema::parse(&format!("CREATE TABLE t ({columns})"), 8).unwrap().tables.remove(0);
-        let first = table("a DATE, b SMALLINT, c SMALLINT");
-        let second = table("added DATE, c SMALLINT, b BIGINT");
-        let mut layouts = Layouts::default();
-        let earlier = layouts.record(&first);
-        let later = layouts.record(&second);
-        let places = |layout| Vec::from_iter(second.columns.iter().map(|column| layouts.place_of(layout, column)));
-        assert_eq!(places(earlier), [None, Some(2), None]);
-        assert_eq!(places(later), [Some(0), Some(1), Some(2)]);
+impl UsableOrder {
+    /// Returns those of an upload's orders whose columns have not changed. Each was verified on those very codes.
+    pub(super) fn all(layout: &TableVersion, orders: &[RowOrder], table: &Table) -> Vec<UsableOrder> {
+        let place_now = |&place: &usize| {
+            let (_, earlier) = layout.columns().find(|(stored, _)| *stored == place)?;
+            let (place, column) = table.column(&earlier.name)?;
+            (column.has_codes_of(earlier) && column.nullable == earlier.nullable).then_some(place)
+        };
+        let mut usable = Vec::new();
+        for (stored, order) in orders.iter().enumerate() {
+            let Some(columns) = order.columns.iter().map(place_now).collect() else { continue };
+            let order = RowOrder { columns, form: order.form };
+            if order.form != OrderForm::Slots || order.is_key(table) {
+                usable.push(UsableOrder { stored, order });
+            }
+        }
+        usable
     }
 }

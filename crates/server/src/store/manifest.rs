@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use orq_catalog::{Column, Partition, RowOrder, Schema, Table};
+use orq_catalog::{Partition, RowOrder, Schema, Table};
 use orq_engine::federation::config::{Federation, Role, table_digest};
 use orq_engine::federation::consent::{ConsentRegistry, Holders};
 use orq_engine::federation::facts::SettledRows;
@@ -12,7 +12,8 @@ use orq_engine::federation::online::{LivePartId, LiveParts};
 use orq_engine::federation::wire::block_rows;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layouts;
+use super::definitions::Misfit;
+use super::layout::{LayoutId, Layouts};
 
 /// Rows that were appended stay apart from the settled ones while those are this many times as many.
 const SETTLED_FOR_RECENT: usize = 8;
@@ -42,11 +43,11 @@ pub(crate) struct Manifest {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TableContents {
-    /// The digest of the table as the schema had it when the rows were shared.
+    /// The digest of the table as the schema had it at the last request.
     pub definition: Digest,
     pub uploads: Vec<Upload>,
     #[serde(default)]
-    columns: Layouts,
+    pub(super) layouts: Layouts,
     /// The places among the table's keys of those in which two owners' uploads may agree, since nobody compared them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unverified_keys: BTreeSet<usize>,
@@ -70,7 +71,7 @@ pub(crate) struct Upload {
     pub blocks: Vec<Id>,
     /// The first format does not say this, until the parties have migrated it.
     #[serde(default)]
-    pub layout: Option<Digest>,
+    pub layout: Option<LayoutId>,
     /// Each folder has a permutation for each of these, which the parties have verified.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<RowOrder>,
@@ -118,7 +119,7 @@ impl Upload {
 
 impl TableContents {
     /// Each owner's own uploads are always checked, so only the rows of two owners can leave a key in doubt.
-    fn verify_keys_of_lone_owner(&mut self) {
+    pub(super) fn verify_keys_of_lone_owner(&mut self) {
         let stored = self.uploads.iter().filter(|upload| upload.rows > 0);
         if BTreeSet::from_iter(stored.map(|upload| &upload.owner)).len() < 2 {
             self.unverified_keys.clear();
@@ -227,9 +228,14 @@ impl Manifest {
         parts
     }
 
-    /// Returns an id that changes whenever the table's rows do.
+    /// Returns an id that changes whenever the table's rows or its definition do.
     pub(crate) fn version(&self, table: &str) -> Id {
-        version_of(table, self.uploads(table))
+        self.version_of(table, self.uploads(table))
+    }
+
+    fn version_of(&self, table: &str, uploads: &[Upload]) -> Id {
+        let layout = self.tables.get(table).map(|contents| contents.layouts.current_id());
+        Id::of("version", &(table, layout, Vec::from_iter(uploads.iter().map(|upload| upload.id))))
     }
 
     /// Returns the first uploads of a table, if only a few rows have come after them.
@@ -247,7 +253,7 @@ impl Manifest {
                 count = place + 1;
             }
         }
-        let settled = SettledRows { rows: rows as u32, version: version_of(table, &uploads[..count]) };
+        let settled = SettledRows { rows: rows as u32, version: self.version_of(table, &uploads[..count]) };
         (count < uploads.len() && rows >= MIN_SETTLED_ROWS).then_some(settled)
     }
 
@@ -264,36 +270,22 @@ impl Manifest {
         self.version(table) == version || self.settled(table).is_some_and(|settled| settled.version == version)
     }
 
-    /// Adds an upload. `unverified_keys` are those in which its rows were not compared with all other owners'.
+    /// Adds an upload to a table whose definition has been [checked](Self::check_definition). `unverified_keys` are
+    /// those in which its rows were not compared with all other owners'.
     pub(crate) fn add(&mut self, table: &Table, mut upload: Upload, unverified_keys: BTreeSet<usize>) {
         let contents = self.tables.entry(table.name.clone()).or_insert_with(|| TableContents {
             definition: table_digest(table),
             uploads: Vec::new(),
-            columns: Layouts::default(),
+            layouts: Layouts::of(table),
             unverified_keys: BTreeSet::new(),
         });
-        upload.layout = Some(contents.columns.record(table));
+        upload.layout = Some(contents.layouts.current_id());
         // A comparison covers all of the table's rows, so it settles earlier doubts too.
         if upload.rows > 0 {
             contents.unverified_keys = unverified_keys;
         }
         contents.uploads.push(upload);
         contents.verify_keys_of_lone_owner();
-    }
-
-    /// Gives each upload without a layout that of its table, whose definition the schema still has.
-    pub(crate) fn record_layouts(&mut self, schema: &Schema) {
-        for table in &schema.tables {
-            let Some(contents) = self.tables.get_mut(&table.name) else { continue };
-            for upload in contents.uploads.iter_mut().filter(|upload| upload.layout.is_none()) {
-                upload.layout = Some(contents.columns.record(table));
-            }
-        }
-    }
-
-    /// Finds the place by which an upload's files name a column.
-    pub(crate) fn stored_place(&self, table: &str, upload: &Upload, column: &Column) -> Option<usize> {
-        self.tables.get(table)?.columns.place_of(upload.layout?, column)
     }
 
     /// Removes the uploads that `unwanted` picks, by their table's name and themselves.
@@ -309,13 +301,15 @@ impl Manifest {
         self.remove(|name, upload| name == table && upload.owner == owner);
     }
 
-    /// Returns the uploads that `federation` has no place for.
+    /// Returns the uploads with which a party may not take `federation`, unless it agrees to delete them.
     pub(crate) fn unlisted(&self, federation: &Federation) -> Vec<UnlistedUpload<'_>> {
         let mut unlisted = Vec::new();
         for (table, contents) in &self.tables {
+            // The first format says only whether a table is the same, and not how it differs.
             let table_fault = match federation.schema.table(table) {
+                _ if contents.layouts.current().is_some() => None,
                 None => Some("the schema no longer has that table"),
-                Some((_, now)) if table_digest(now) != contents.definition => Some("its definition has changed"),
+                Some((_, now)) if !self.has_definition(now) => Some("its definition changed along with the release"),
                 Some(_) => None,
             };
             for upload in &contents.uploads {
@@ -329,13 +323,24 @@ impl Manifest {
         }
         unlisted
     }
+
+    /// Returns the uploads that a narrowing has left unreadable.
+    pub(crate) fn narrowed_out<'a>(&'a self, schema: &'a Schema) -> Vec<UnlistedUpload<'a>> {
+        let mut unlisted = Vec::new();
+        for table in &schema.tables {
+            for Misfit { upload, .. } in self.misfits(table) {
+                unlisted.push(UnlistedUpload {
+                    table: &table.name,
+                    upload,
+                    reason: "its definition has been narrowed",
+                });
+            }
+        }
+        unlisted
+    }
 }
 
 /// Says how far a party's store has come, by its manifest's count of changes and its digest.
 pub(crate) fn describe_position(party: &str, changes: u64, manifest: Digest) -> String {
     format!("{party} is at change {changes} ({:.8})", manifest.to_string())
-}
-
-fn version_of(table: &str, uploads: &[Upload]) -> Id {
-    Id::of("version", &(table, Vec::from_iter(uploads.iter().map(|upload| upload.id))))
 }

@@ -18,6 +18,7 @@
 mod block_file;
 mod checksummed;
 mod components;
+mod definitions;
 mod folder;
 mod layout;
 mod log;
@@ -48,10 +49,10 @@ pub(crate) use self::components::{CommonComponents, ComponentSummary, FileName, 
 pub(crate) use self::folder::Folder;
 use self::log::AuditLog;
 pub(crate) use self::log::{Lines, LogPosition};
-pub(crate) use self::manifest::{Manifest, Upload, UploadPart, describe_position};
+pub(crate) use self::manifest::{Manifest, UnlistedUpload, Upload, UploadPart, describe_position};
 use self::permutations::PermutationStore;
 pub(crate) use self::permutations::{PermutationKey, StoredPermutation};
-pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, Unreadable, UploadFile};
+pub(crate) use self::program_files::{FileStore, ProgramFiles, ShareFile, StoredPiece, Unreadable, UploadFile};
 use self::reserve::Reserve;
 pub(crate) use self::restoration::{Restoration, RestoredState};
 use self::results::ResultStore;
@@ -64,6 +65,8 @@ pub(crate) struct Store {
     pub permutations: PermutationStore,
     pub results: ResultStore,
     pub log: AuditLog,
+    /// Whether its operator agrees to delete the rows that `federation.toml` has no place for.
+    pub discards_unlisted: bool,
     pub reserve: Reserve,
     _lock: File,
 }
@@ -164,6 +167,7 @@ impl Store {
             manifest,
             pending,
             uploads,
+            discards_unlisted: options.discard_unlisted,
             _lock: file_lock,
         };
         // This drops the permutations that are stale or over the budget.

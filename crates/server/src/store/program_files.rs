@@ -34,13 +34,27 @@ pub(crate) struct ShareFile {
     pub form: Form,
 }
 
+/// Where a plan gets one piece of a part, whose rows may be older than the column's definition.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum StoredPiece {
+    Shared(ShareFile),
+    /// The codes have become so many planes wide.
+    Widened(ShareFile, usize),
+    /// The part has no such piece, and all its rows have this bit there.
+    Constant {
+        rows: usize,
+        form: Form,
+        bit: bool,
+    },
+}
+
 /// Whoever lists the files keeps them from being deleted while the program runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ProgramFiles {
     /// Each table has the rows of each part, and whether that is padded.
     pub parts: BTreeMap<usize, Vec<(usize, bool)>>,
     /// The pieces go by table and part.
-    pub pieces: BTreeMap<(usize, usize, Piece), ShareFile>,
+    pub pieces: BTreeMap<(usize, usize, Piece), StoredPiece>,
     pub orders: BTreeMap<OwnerOrder, UploadFile>,
     pub stored: BTreeMap<Fingerprint, ChecksummedFile>,
     pub to_write: BTreeMap<Fingerprint, ChecksummedFile>,
@@ -94,6 +108,16 @@ impl ShareFile {
             return Ok(SharedInput::from_bytes(scheme, party, rows, form, read(0..length)?)?);
         }
         Ok(SharedInput::open(scheme, party, rows, form, computed(length, move |range| Ok(read(range)?)))?)
+    }
+}
+
+impl StoredPiece {
+    pub(crate) fn open(&self, scheme: Scheme, party: usize) -> Result<SharedInput> {
+        match self {
+            StoredPiece::Shared(file) => file.open(scheme, party),
+            StoredPiece::Widened(file, planes) => Ok(file.open(scheme, party)?.with_planes(*planes)),
+            &StoredPiece::Constant { rows, form, bit } => Ok(SharedInput::constant(scheme, party, rows, form, bit)),
+        }
     }
 }
 

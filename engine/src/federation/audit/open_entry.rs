@@ -35,6 +35,7 @@ impl OpenEntry {
                 AuditEvent::Upload { .. } | AuditEvent::Withdrawal { .. } | AuditEvent::Deletion { .. } => {}
                 AuditEvent::Join { .. }
                 | AuditEvent::Discard { .. }
+                | AuditEvent::Schema { .. }
                 | AuditEvent::Upgrade { .. }
                 | AuditEvent::Rebuild { .. } => {}
             }

@@ -91,6 +91,10 @@ pub enum AuditEvent {
     Discard {
         uploads: Vec<String>,
     },
+    /// The parties took a new schema. This says what became of each table with rows that it has changed.
+    Schema {
+        tables: Vec<String>,
+    },
     /// The parties fixed what `*` stands for in the policies that these owners signed under the first release.
     Upgrade {
         policies: Vec<String>,

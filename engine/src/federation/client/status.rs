@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orq_error::{Error, Result};
+use orq_error::{Error, Result, escape_controls};
 
 use super::base::Client;
 use super::call::{Call, Dialled, reply_of};
@@ -66,6 +66,7 @@ impl Client {
             let warning = "the parties' federation.toml has other members or certificates than this copy: `orq-sql sync` takes it";
             status.warnings.push(warning.into());
         }
+        status.warnings.extend(all[0].misfits.iter().map(|misfits| escape_controls(misfits).into()));
         status.uploads = call.unanimous(all.into_iter().map(|holdings| holdings.uploads).collect(), "the tables")?;
         Ok(())
     }

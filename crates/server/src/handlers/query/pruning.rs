@@ -50,6 +50,7 @@ impl PartitionPruner<'_> {
         }
 
         let manifest = snapshot.manifest();
+        manifest.check_readable(table)?;
         let view = PartitionView::of(federation, manifest, place, learners);
         facts.tables[place] = view.facts(skips);
         let mut by_owner = BTreeMap::new();

@@ -119,6 +119,7 @@ impl IncomingUpload<'_> {
         drop(candidate);
 
         let transaction = Transaction::begin(joint)?;
+        transaction.snapshot.manifest().check_definition(table)?;
         comparison.check_still_allowed(context.federation, transaction.snapshot.manifest())?;
         if let Some(key) = across_owners.repeated_key {
             let count = self.count_collision(transaction)?;
@@ -162,7 +163,9 @@ impl IncomingUpload<'_> {
     }
 
     fn comparison(&self, manifest: &Manifest) -> KeyComparison {
-        if self.offer.rows == 0 {
+        // Rows that no longer fit cannot be compared. The keys stay in doubt until the last of them are replaced.
+        let has_misfits = manifest.misfits(self.table).iter().any(|misfit| misfit.upload.owner != self.owner);
+        if self.offer.rows == 0 || has_misfits {
             return KeyComparison::none(self.place, self.owner);
         }
         KeyComparison::allowed(self.joint.context.federation, manifest, self.place, self.owner)
@@ -175,6 +178,7 @@ impl IncomingUpload<'_> {
             manifest.registry.check_may_partition(federation, self.owner, self.place)?;
         }
         self.check_mode(manifest)?;
+        self.check_definition(manifest)?;
         self.check_size(manifest)?;
         self.check_collision_limit(manifest)
     }
@@ -201,6 +205,23 @@ impl IncomingUpload<'_> {
         }
         let rows = manifest.rows_of(name, owner);
         Err(Error::invalid(format!("{owner} has {rows} rows in {name} already: pass --replace or --append")))
+    }
+
+    /// Refuses an offer for an earlier definition of the table, or one that would leave the owner's unreadable rows.
+    fn check_definition(&self, manifest: &Manifest) -> Result {
+        let IncomingUpload { table, owner, .. } = *self;
+        manifest.check_definition(table)?;
+        match manifest
+            .misfits(table)
+            .iter()
+            .find(|misfit| misfit.upload.owner == owner && !self.replaces(misfit.upload))
+        {
+            Some(misfit) => Err(Error::invalid(format!(
+                "the rows of {owner} no longer fit {}, since {}: send all rows with --replace",
+                table.name, misfit.reason
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Refuses an offer that would leave the owner with too many parts, or the table with too many rows.

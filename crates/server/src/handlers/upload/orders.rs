@@ -11,7 +11,7 @@ use super::IncomingUpload;
 use crate::coordination::execution::ExecutionEnvironment;
 use crate::coordination::snapshot::Snapshot;
 use crate::coordination::spread::SpreadRun;
-use crate::store::{FileStore, ProgramFiles, ReceivedShares, ShareFile};
+use crate::store::{FileStore, ProgramFiles, ReceivedShares, ShareFile, StoredPiece};
 
 /// Returns the orders that each part now has a permutation for. One whose check does not fit the memory is left out,
 /// since queries can do without it. The bytes of the checks are added to those of the parts.
@@ -78,12 +78,12 @@ fn verify(
     files.parts.insert(CHECKED_PART, vec![(part.rows, upload.offer.padded)]);
     for piece in pieces(table, 0..table.columns.len(), upload.offer.padded) {
         let shares = ShareFile::received(part.folder.file(&piece.name()), part.rows, piece.form(table));
-        files.pieces.insert((CHECKED_PART, 0, piece), shares);
+        files.pieces.insert((CHECKED_PART, 0, piece), StoredPiece::Shared(shares));
     }
     let length = order.length(table, part.rows);
     let sources = ShareFile::received(part.folder.offered_order(places.offered), length, order_form(length));
     files.parts.insert(SOURCES, vec![(length, false)]);
-    files.pieces.insert((SOURCES, 0, Piece::Codes(0)), sources);
+    files.pieces.insert((SOURCES, 0, Piece::Codes(0)), StoredPiece::Shared(sources));
     // If the order is false, this file goes with the upload's folder.
     let kept = part.folder.order(places.kept);
     files.to_write.extend(check.plan.kept_permutations().into_iter().map(|(name, _)| (name, kept.clone())));
