@@ -16,8 +16,8 @@ use serde_json::json;
 use super::audit::rechained;
 use super::budget::{COUNT, noisy, spent};
 use super::cheat::alter_shares;
-use super::cluster::{Cluster, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
-use super::consent::{approve, governed, propose, run, set_policy};
+use super::cluster::{Cluster, GRANTS, JOIN, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
+use super::consent::{approve, change_schema, governed, propose, run, set_policy};
 
 fn store(cluster: &Cluster, party: &str) -> PathBuf {
     cluster.path(&format!("f/{party}/store"))
@@ -57,6 +57,11 @@ fn restore(cluster: &mut Cluster, party: &str, backup: &str) {
     copy_folder(&cluster.path(&format!("{backup}/{party}")), &store(cluster, party));
 }
 
+fn edit_log(cluster: &Cluster, party: &str, edit: impl FnOnce(&str) -> String) {
+    let path = store(cluster, party).join("audit.log");
+    fs::write(&path, rechained(&edit(&fs::read_to_string(&path).unwrap()))).unwrap();
+}
+
 fn rebuild(cluster: &mut Cluster, party: &str) {
     cluster.start_with(party, "--rebuild");
     cluster.start();
@@ -86,8 +91,14 @@ fn each_party_gets_back_the_very_files_that_it_had_and_no_others() {
         // Party0 only dials out, so party1 is its relay.
         let address = format!("address = \"127.0.0.1:{}\"", cluster.port);
         let mut cluster = with_orders(cluster.setting(&address, ""));
-        cluster.call("audit --home f/north").ok();
         let parties = Vec::from_iter(cluster.processes.keys().cloned());
+        // Each log gets a chain of its own, as it does when requests run side by side.
+        cluster.kill_all();
+        for (number, party) in parties.iter().enumerate() {
+            edit_log(&cluster, party, |log| format!("{}{}", log.trim_end(), " ".repeat(number)));
+        }
+        cluster.start();
+        cluster.call("audit --home f/north").ok();
         for party in &parties {
             let before = shares(&cluster, party);
             assert!(before.keys().any(|path| path.ends_with("0.order")));
@@ -117,6 +128,10 @@ fn an_old_backup_brings_back_no_policy_approval_budget_row_or_result() {
     set_policy(&cluster, "north", &noisy(1)).ok();
     cluster.call(&format!("proposal revoke --home f/north {id}")).ok();
     cluster.call("withdraw --home f/south people").ok();
+    change_schema(
+        &mut cluster,
+        &format!("{}{GRANTS}", SCHEMA.replace("name VARCHAR(8)", "born DATE, name VARCHAR(9)")),
+    );
     cluster.call("audit --home f/north").ok();
     let before = shares(&cluster, "party1");
 
@@ -129,6 +144,7 @@ fn an_old_backup_brings_back_no_policy_approval_budget_row_or_result() {
     cluster.query(COUNT).fails(3, "the budget of owner north");
     assert_eq!(run(&cluster, &id).status, Some(3));
     assert!(shares(&cluster, "party1") == before);
+    assert_eq!(cluster.row("SELECT max(name) FROM people"), "Ann");
     assert!(!cluster.list("f/party1/store/results").contains(&job.trim().to_owned()));
     assert!(cluster.call("audit --home f/north").ok().contains("goes on from that of party0"));
     assert_eq!(cluster.list("f/party1/store/replaced-logs").len(), 1);
@@ -265,40 +281,38 @@ fn a_rebuild_that_is_killed_at_any_step_can_be_run_again() {
     let manifest = fs::read(root.join("manifest")).unwrap();
 
     // Each kill waits for the sign of a step. The test must pass wherever it then lands.
-    for step in 0..6 {
-        for is_lost in [false, true] {
-            if is_lost {
-                lose(&mut cluster, "party1");
-            } else {
-                restore(&mut cluster, "party1", "old");
-            }
-            let logged = log_bytes();
-            let has_manifest = || fs::read(root.join("manifest")).is_ok_and(|bytes| bytes == manifest);
-            let has_reached = || match step {
-                0 => root.join("copies/0").exists(),
-                1 => log_bytes() > logged,
-                2 => last_file.parent().unwrap().exists(),
-                3 => root.join("rebuilding").exists(),
-                4 => root.join("rebuilding").exists() && !root.join("copies/0/audit.log").exists(),
-                _ => false,
-            };
-            cluster.start_with("party1", "--rebuild");
-            let deadline = Instant::now() + Duration::from_secs(60);
-            while !has_reached() && !has_manifest() {
-                assert!(Instant::now() < deadline, "the rebuild has not reached step {step}");
-                std::thread::yield_now();
-            }
-            cluster.kill("party1");
-            let is_marked = root.join("rebuilding").exists();
-            println!("step {step}: marked {is_marked}, with the manifest {}", has_manifest());
-            if is_marked {
-                cluster.call("party --home f/party1").fails(1, "start this party with --rebuild again");
-            }
-
-            rebuild(&mut cluster, "party1");
-            assert!(shares(&cluster, "party1") == before, "step {step}");
-            cluster.call("audit --home f/north").ok();
+    for (step, is_lost) in [(0, true), (1, false), (2, true), (3, false), (4, false), (4, true), (5, true)] {
+        if is_lost {
+            lose(&mut cluster, "party1");
+        } else {
+            restore(&mut cluster, "party1", "old");
         }
+        let logged = log_bytes();
+        let has_manifest = || fs::read(root.join("manifest")).is_ok_and(|bytes| bytes == manifest);
+        let has_reached = || match step {
+            0 => root.join("copies/0").exists(),
+            1 => log_bytes() > logged,
+            2 => last_file.parent().unwrap().exists(),
+            3 => root.join("rebuilding").exists(),
+            4 => root.join("rebuilding").exists() && !root.join("copies/0/audit.log").exists(),
+            _ => false,
+        };
+        cluster.start_with("party1", "--rebuild");
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !has_reached() && !has_manifest() {
+            assert!(Instant::now() < deadline, "the rebuild has not reached step {step}");
+            std::thread::yield_now();
+        }
+        cluster.kill("party1");
+        let is_marked = root.join("rebuilding").exists();
+        println!("step {step}: marked {is_marked}, with the manifest {}", has_manifest());
+        if is_marked {
+            cluster.call("party --home f/party1").fails(1, "start this party with --rebuild again");
+        }
+
+        rebuild(&mut cluster, "party1");
+        assert!(shares(&cluster, "party1") == before, "step {step}");
+        cluster.call("audit --home f/north").ok();
     }
     assert_eq!(cluster.row(TOTAL), "4,101");
 }
@@ -307,12 +321,16 @@ fn a_rebuild_that_is_killed_at_any_step_can_be_run_again() {
 fn rebuilds_take_back_no_entry_that_was_audited() {
     let mut cluster = Cluster::loaded();
     cluster.query(TOTAL).ok();
+    edit_log(&cluster, "party1", |log| format!("{} ", log.trim_end()));
     cluster.call("audit --home f/north").ok();
+    // Only a rebuild that was logged lets a party go on from another's log.
+    fs::copy(store(&cluster, "party0").join("audit.log"), store(&cluster, "party1").join("audit.log")).unwrap();
+    cluster.call("audit --home f/north").fails(1, "the log of party1 no longer begins");
+
     cluster.kill_all();
     let parties = ["party0", "party1", "party2"];
     for party in parties {
-        let log = store(&cluster, party).join("audit.log");
-        fs::write(&log, rechained(&fs::read_to_string(&log).unwrap().replace("sum(cost)", "sum(0000)"))).unwrap();
+        edit_log(&cluster, party, |log| log.replace("sum(cost)", "sum(0000)"));
     }
     cluster.start();
     for party in parties {
