@@ -12,6 +12,7 @@ use crate::federation::cluster::{BINARY, copy_folder, eventually, free_ports};
 use crate::support::root;
 
 const DEPLOYMENT: &str = "docs/deployment.md";
+const JOINING: &str = "docs/joining.md";
 const POLICY: &str = "docs/policy.md";
 /// `cargo run` has built the binary already. Cargo's other commands are only checked, as they would build again.
 const PRELUDE: &str = r#"set -eu
@@ -57,7 +58,7 @@ fn run(script: &str) -> String {
 #[test]
 fn the_scripts_of_each_page_run() {
     let pages = BTreeSet::from_iter(blocks_of(BlockKind::Script).into_iter().map(|block| block.page));
-    for page in pages.iter().filter(|page| ![DEPLOYMENT, POLICY].contains(&page.as_str())) {
+    for page in pages.iter().filter(|page| ![DEPLOYMENT, JOINING, POLICY].contains(&page.as_str())) {
         let printed = run(&texts(page, BlockKind::Script).concat());
         assert!(page != "docs/federation.md" || printed.contains("7 ┆  5092"), "{printed}");
     }
@@ -73,59 +74,69 @@ fn the_study_gives_the_result_and_the_audit_that_are_shown() {
     assert!(steady(&printed).contains(&steady(&texts(POLICY, BlockKind::PartOfScript).concat())), "{printed}");
 }
 
-/// Each member's machine is a folder. What needs root is stood in for, and the unit's command starts each party.
+/// Stands in for what needs root. `$home` is the party whose machine this is, and `$serve` and `$reload` are its unit's.
+const SYSTEM: &str = r#"
+sudo() {
+  case "$1 $2" in
+    "-u orq-sql") shift 2; "$@" ;;
+    "install -d") mkdir -m 700 "${!#}" ;;
+    "install -m") "$@" ;;
+    "systemctl enable") $serve 2>/dev/null & echo $! > $home.pid ;;
+    "systemctl reload") $reload ;;
+    "systemctl stop") kill $(cat $home.pid); wait $(cat $home.pid) ;;
+    *) [ $1 = useradd ] ;;
+  esac
+}
+journalctl() { :; }
+cp examples/schema.sql examples/policy.toml .
+"#;
+
+/// Each member's machine is a folder. Whoever is asked for a token types its own, and says yes to all else.
 #[test]
-fn the_deployment_answers_a_query() {
-    let [key, party_key, write, check, start, work] = &texts(DEPLOYMENT, BlockKind::Script)[..] else {
+fn the_deployment_answers_changes_and_survives_a_lost_store() {
+    let [key, write, check, start, ask, invite, reload, sync, rebuild] = &texts(DEPLOYMENT, BlockKind::Script)[..]
+    else {
         panic!("other steps")
     };
     let unit = texts(DEPLOYMENT, BlockKind::PartOfScript).concat();
-    let serve = unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/")).unwrap();
+    let command =
+        |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)).unwrap().replace("/usr/local/bin/", "");
     let port = free_ports();
-    let clients = ["north", "south", "study"];
     let parties = [("alpha", Some(port)), ("beta", Some(port + 1)), ("gamma", None)];
-    let on = |member: &str, text: &str| {
-        text.replace("~/orq", &format!("./{member}")).replace("/var/lib/orq-sql", &format!("./{member}"))
+    let as_party = |(name, port): (&str, Option<u16>), text: &str| {
+        let listen = port.map_or(String::new(), |port| format!("--listen 127.0.0.1:{port}"));
+        let text = format!("home={name} serve='{}' reload='{}'\n{text}", command("ExecStart="), command("ExecReload="));
+        text.replace("alpha", name)
+            .replace("/var/lib/orq-sql", &format!("./{name}"))
+            .replace("--listen 0.0.0.0:7400", &listen)
     };
-    let mut script = r#"
-        sudo() {
-          case $1 in
-            -u) shift 2; "$@" ;;
-            install) mkdir -m 700 "${!#}" ;;
-            systemctl) $serve 2>/dev/null & ;;
-            *) [ $1 = useradd ] ;;
-          esac
-        }
-        journalctl() { :; }
-        cp examples/schema.sql examples/policy.toml . && cp examples/staff/north.csv staff.csv
-    "#
-    .to_owned();
-    for name in clients {
-        script += &on(name, &key.replace("north", name));
-    }
-    for (name, _) in parties {
-        script += &on(name, &party_key.replace("alpha", name));
-    }
-    let members = || clients.into_iter().chain(parties.map(|(name, _)| name));
-    for name in members() {
-        script += &format!("cp {name}/certificate.pem {name}.pem\n");
-    }
+    let as_each_party = |text: &str| parties.map(|party| as_party(party, text)).concat();
+    let as_client = |name: &str, text: &str, typed: &str| {
+        format!("{{\n{}}} < <({typed}; echo yes)\n", text.replace("~/orq", &format!("./{name}")))
+    };
+    let joining = |name: &str, text: &str| as_client(name, text, &format!("cat {name}.token"));
+    let until_ready = "until orq-sql status --home beta; do sleep 0.1; done\n";
+
+    let mut script = SYSTEM.to_owned();
+    script += &as_each_party(&format!("{key}cp alpha/certificate.pem alpha.pem\n"));
     let write = write.replace("alpha.example:7400", &format!("127.0.0.1:{port}"));
     script += &write.replace("beta.example:7400", &format!("127.0.0.1:{}", port + 1));
-    for name in members() {
-        script += &on(name, check);
+    script += &as_each_party(&format!("{check}{start}"));
+    script += until_ready;
+    for owner in ["north", "south"] {
+        script += &format!("cp examples/staff/{owner}.csv staff.csv\n");
+        script += &joining(owner, &texts(JOINING, BlockKind::Script).concat());
     }
-    for (name, port) in parties {
-        let listen = port.map_or(String::new(), |port| format!("--listen 127.0.0.1:{port}"));
-        script += &format!("serve='{}'\n{start}", on(name, &serve.replace("--listen 0.0.0.0:7400", &listen)));
-    }
-    script += "until orq-sql status --home north; do sleep 0.1; done\n";
-    for line in work.lines() {
-        let member = if line.contains(" query ") { "study" } else { "north" };
-        script += &on(member, line);
-        script += "\n";
-    }
+    script += &joining("study", ask);
+    script += invite;
+    script += &as_each_party(reload);
+    script += &as_client("north", sync, ":");
+    script += "rm -r alpha/store/uploads\n";
+    script += &as_party(parties[0], &format!("{} &\n", rebuild.trim_end()));
+    script += until_ready;
+    script += &joining("study", ask);
     assert!(!script.contains(".example") && !script.contains("0.0.0.0"), "{script}");
     let printed = run(&script);
-    assert!(printed.contains("4 ┆  4734"), "{printed}");
+    assert!(printed.contains("press is a new member: analyst"), "{printed}");
+    assert_eq!(printed.matches("7 ┆  5092").count(), 2, "{printed}");
 }

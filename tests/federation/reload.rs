@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use orq_catalog::{TableData, Value};
+use orq_engine::federation::{Blocks, Client, Deputy, Home, UploadMode};
+
 use super::cluster::{Cluster, JOIN, Outcome, SCHEMA, SLOW, TOTAL, eventually, signal};
 
 pub const FILE: &str = "f/party0/federation.toml";
@@ -53,6 +56,43 @@ fn a_job_outlives_a_reload_unless_its_member_is_removed() {
     spread(&cluster);
     Outcome::of(slow).fails(3, "study has lost a role or its key");
     cluster.call(&format!("fetch --home f/study {result}")).fails(3, "that needs the role analyst");
+}
+
+#[test]
+fn an_upload_ends_under_the_file_that_it_began_with_and_undoes_nothing_newer() {
+    let cluster = Cluster::loaded();
+    let south = Client::new(Home::open(&cluster.path("f/south")).unwrap()).unwrap();
+    let blocks = Blocks { table: 1, rows: 1, padded: false, count: 1 };
+    let uploaded = south.upload_blocks(blocks, UploadMode::Append, |ticket| {
+        cluster.call("keygen --home f/east east").ok();
+        cluster.call(&format!("federation add {FILE} f/east/certificate.pem --roles owner")).ok();
+        add_table(&cluster);
+        spread(&cluster);
+        cluster.distribute(FILE);
+        cluster.upload("east", "notes", "7,7").ok();
+        let deputy = Deputy::new(ticket)?;
+        let data = TableData::from_rows(deputy.table(), [[Value::from(2), 5.into()]]).unwrap();
+        deputy.send(0, &data).map(|attempt| vec![attempt])
+    });
+    // Its file has no place for the rows of east, which must neither fail it nor be discarded.
+    assert_eq!(uploaded.unwrap(), 3);
+    assert_eq!((cluster.row(JOIN), cluster.row("SELECT sum(cost) FROM notes")), ("4,65".into(), "7".into()));
+}
+
+#[test]
+fn an_agent_serves_on_when_its_place_changes_and_is_cut_off_when_it_is_removed() {
+    let mut cluster = Cluster::made(SCHEMA, "rep3");
+    cluster.start();
+    cluster.write("claims.csv", "person,cost\n2,100\n");
+    cluster.start_agent("south", "claims=claims.csv");
+    cluster.call(&format!("federation remove {FILE} north")).ok();
+    spread(&cluster);
+    assert_eq!(cluster.row(TOTAL), "1,100");
+    assert!(!cluster.log("south").contains("dialling again"));
+    cluster.call("withdraw --home f/south claims").ok();
+    cluster.call(&format!("federation remove {FILE} south")).ok();
+    spread(&cluster);
+    eventually("the agent is refused", || cluster.log("south").contains("does not know the certificate of south"));
 }
 
 #[test]
