@@ -34,6 +34,7 @@ fn sample(word: &str) -> &str {
         "N" | "ROWS" | "SECONDS" => "3",
         "JOB" | "$id" => "0123456789abcdef",
         "LEVEL" => "info",
+        "ROLES" => "owner",
         "SHELL" => "bash",
         "TABLE=N,..." | "TABLE=ROWS" => "staff=3",
         _ => word.split('|').next().unwrap(),
