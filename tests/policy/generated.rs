@@ -1,6 +1,7 @@
 //! Under a threshold, each cell of a generated query is the true one or withheld, and none stands on too few people.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use orq_engine::{Engine, ErrorKind, Scheme, Value};
 use rand::seq::IndexedRandom;
@@ -8,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rusqlite::Connection;
 
+use super::owners::on_owners;
 use super::{every_use, threshold};
 use crate::differential::generator::Generator;
 use crate::differential::{Table, seeds_or};
@@ -357,8 +359,15 @@ fn what_is_computed_from_cells_is_true_or_withheld() {
 
 #[test]
 fn any_query_is_refused_or_true_or_withheld() {
-    let thresholds = ["a", "b", "c"].map(|table| threshold(table, "id", 2)).concat();
-    let seeds = seeds_or(0..150);
+    check_any_query(&["a", "b", "c"].map(|table| threshold(table, "id", 2)).concat(), seeds_or(0..150));
+}
+
+#[test]
+fn so_it_is_under_thresholds_on_owners() {
+    check_any_query(&["a", "b", "c"].map(|table| on_owners(table, "max_share = 0.9")).concat(), seeds_or(0..100));
+}
+
+fn check_any_query(thresholds: &str, seeds: Range<u64>) {
     let mut cells = 0;
     for seed in seeds.clone() {
         let mut generator = Generator::new(seed);
@@ -367,7 +376,7 @@ fn any_query_is_refused_or_true_or_withheld() {
         // The last LIMIT chooses among the rows that are shown.
         let sql = if query.is_ordered { query.sql.rsplit_once(" ORDER BY ").unwrap().0 } else { &query.sql };
         let context = format!("seed {seed}: {sql}");
-        match governed(&schema, &tables, &thresholds, seed).run(sql) {
+        match governed(&schema, &tables, thresholds, seed).run(sql) {
             Ok(shown) => {
                 let truth = engine_with(&schema, &tables, options(Scheme::Clear)).run(sql).unwrap().remove(0);
                 cells += assert_true_or_withheld(&shown[0].rows, &truth.rows, &context);

@@ -2,9 +2,11 @@
 
 mod asof;
 mod generated;
+mod generated_owners;
 mod grants;
 mod noise;
 mod own_rows;
+mod owners;
 mod shorthands;
 mod staff;
 mod steps;

@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use orq_engine::federation::{Home, Role};
 use orq_engine::{ErrorKind, Options};
 use orq_error::escape_controls;
-use orq_policy::starter_policy;
+use orq_policy::{rivals_policy, starter_policy};
 
 use super::home::HomeArgs;
 use super::report::{escaped_lines, time};
@@ -49,6 +49,9 @@ pub struct NewArgs {
     home: Option<PathBuf>,
     #[command(flatten)]
     schema: Option<SchemaArgs>,
+    /// Write one for benchmarking among rivals instead: exact totals, where enough other owners stand behind them
+    #[arg(long)]
+    rivals: bool,
 }
 
 pub fn main(command: Command) -> Result {
@@ -60,15 +63,17 @@ pub fn main(command: Command) -> Result {
 }
 
 fn new(args: NewArgs) -> Result {
+    let policy_for = if args.rivals { rivals_policy } else { starter_policy };
     let text = match (&args.home, &args.schema) {
-        (Some(home), _) => starter_policy(Home::open(home)?.federation().schema()),
-        (None, Some(schema)) => starter_policy(schema.engine_with(Options::default())?.schema()),
+        (Some(home), _) => policy_for(Home::open(home)?.federation().schema()),
+        (None, Some(schema)) => policy_for(schema.engine_with(Options::default())?.schema()),
         (None, None) => return Err(Failure::invalid("pass --home or --schema")),
     };
     let Some(path) = args.file else { return print(&text) };
     let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.map_err(|why| Failure::invalid(format!("cannot write {}: {why}", path.display())))?;
-    tell(format!("wrote {}: check the `person` of each table before you set it", path.display()));
+    let guess = if args.rivals { "the `columns` of each grant" } else { "the `person` of each table" };
+    tell(format!("wrote {}: check {guess} before you set it", path.display()));
     Ok(())
 }
 

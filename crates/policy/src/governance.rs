@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::audience::Audience;
 use crate::budget::PrivacyLoss;
 use crate::keywords::{Leak, Operation, Use};
-use crate::policy::{ColumnRef, Consent, Policy, Threshold};
+use crate::policy::{ColumnRef, Consent, Policy};
+use crate::threshold::Threshold;
 
 /// An analyst, and the owners whose policies its query must satisfy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ impl Owner {
     /// Lists the owner's thresholds on the table that hold for this query.
     pub fn thresholds(&self, analyst: &str, table: usize) -> impl Iterator<Item = &Threshold> {
         let rules: &[Threshold] = if self.waives_thresholds { &[] } else { &self.policy.thresholds };
-        rules.iter().filter(move |rule| rule.person.table == table && rule.to.includes(analyst))
+        rules.iter().filter(move |rule| rule.counted.table() == table && rule.to.includes(analyst))
     }
 
     /// Returns whether this owner lets the analyst see single values of the column.

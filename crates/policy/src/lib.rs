@@ -10,7 +10,9 @@ mod governance;
 mod keywords;
 mod parse;
 mod policy;
+mod rivals_starter;
 mod starter;
+mod threshold;
 mod words;
 
 pub use audience::Audience;
@@ -20,6 +22,8 @@ pub use governance::{Governance, Owner};
 pub use keywords::{Leak, Operation, Step, Use};
 pub use policy::{
     BlockRule, ColumnRef, Consent, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement,
-    Threshold, ViewColumns,
+    ViewColumns,
 };
+pub use rivals_starter::rivals_policy;
 pub use starter::starter_policy;
+pub use threshold::{Counted, Share, Strictness, Threshold};

@@ -13,13 +13,14 @@ use crate::budget::{Delta, Epsilon, PrivacyLoss};
 use crate::error::PolicyError;
 use crate::keywords::Keyword;
 use crate::policy::{
-    BlockRule, ColumnRef, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement, Threshold,
-    ViewColumns,
+    BlockRule, ColumnRef, Grant, MAX_ROWS_PER_PERSON, NoiseRule, Person, Policy, Relaxation, Requirement, ViewColumns,
 };
+use crate::threshold::{Counted, Share, Strictness, Threshold};
 
 const VERSION: i64 = 1;
 const MAX_BYTES: usize = 256 << 10;
 const MAX_STEPS: usize = 8;
+const THRESHOLD_KEYS: &[&str] = &["table", "distinct", "at_least", "other_owners", "max_share", "to"];
 
 type Result<T> = std::result::Result<T, PolicyError>;
 
@@ -52,7 +53,7 @@ impl Policy {
             grants: file.rules("grant", &["columns", "to", "uses", "exact"], read_grant)?,
             blocks: file.rules("block", &["columns", "to", "operations"], read_block)?,
             requirements: file.rules("require", &["columns", "to", "steps"], read_requirement)?,
-            thresholds: file.rules("threshold", &["table", "distinct", "at_least", "to"], read_threshold)?,
+            thresholds: file.rules("threshold", THRESHOLD_KEYS, read_thresholds)?.concat(),
             noise: read_noise_rules(&file)?,
             relaxations: file.rules("relax", &["columns", "reveal", "to"], read_relaxation)?,
             dropped_budget: read_dropped_budget(&file)?,
@@ -92,13 +93,28 @@ fn read_relaxation(rule: &Section<'_>) -> Result<Relaxation> {
     Ok(Relaxation { columns: rule.columns()?, reveal, to: rule.audience()? })
 }
 
-fn read_threshold(rule: &Section<'_>) -> Result<Threshold> {
+/// One rule may set a threshold on people, on owners, or on both.
+fn read_thresholds(rule: &Section<'_>) -> Result<Vec<Threshold>> {
     let table = rule.find_table(rule.item("table")?, rule.text_of("table")?)?;
-    let person = Person { table, columns: rule.person("distinct", table)?.into_iter().collect() };
-    let item = rule.item("at_least")?;
-    let at_least = item.as_integer().and_then(|number| u32::try_from(number).ok()).filter(|&number| number > 0);
-    let at_least = at_least.ok_or_else(|| rule.error_at(item, "at_least is a whole number of people, from 1"))?;
-    Ok(Threshold { person, at_least, to: rule.audience_or_everyone()? })
+    let to = rule.audience_or_everyone()?;
+    let has = |key: &str| rule.table.contains_key(key);
+    let is_on_owners = has("other_owners") || has("max_share");
+    let mut thresholds = Vec::new();
+    if has("distinct") || has("at_least") || !is_on_owners {
+        let person = Person { table, columns: rule.person("distinct", table)?.into_iter().collect() };
+        let strictness = Strictness { at_least: rule.count("at_least", "people")?, max_share: None };
+        thresholds.push(Threshold { counted: Counted::People(person), strictness, to: to.clone() });
+    }
+    if is_on_owners {
+        let max_share = has("max_share").then(|| rule.amount("max_share", Share::new, Share::ALLOWED)).transpose()?;
+        let at_least = match max_share {
+            Some(share) if !has("other_owners") => share.fewest_owners(),
+            _ => rule.count("other_owners", "owners")?,
+        };
+        let strictness = Strictness { at_least, max_share };
+        thresholds.push(Threshold { counted: Counted::Owners { table }, strictness, to });
+    }
+    Ok(thresholds)
 }
 
 fn read_noise_rules(file: &Section<'_>) -> Result<Vec<NoiseRule>> {
@@ -235,6 +251,13 @@ impl<'a> Section<'a> {
     fn text_of(&self, key: &str) -> Result<&'a str> {
         let item = self.item(key)?;
         item.as_str().ok_or_else(|| self.error_at(item, format!("{key} is one name in quotes")))
+    }
+
+    /// Reads a positive number of people or owners.
+    fn count(&self, key: &str, what: &str) -> Result<u32> {
+        let item = self.item(key)?;
+        let count = item.as_integer().and_then(|number| u32::try_from(number).ok()).filter(|&number| number > 0);
+        count.ok_or_else(|| self.error_at(item, format!("{key} is a whole number of {what}, from 1")))
     }
 
     /// Reads a number, which `new` takes if it is as `allowed` says.

@@ -7,6 +7,7 @@ use orq_catalog::Schema;
 use crate::audience::Audience;
 use crate::budget::{Epsilon, PrivacyLoss};
 use crate::keywords::{Leak, Operation, Step, Use};
+use crate::threshold::Threshold;
 
 /// A column by its table's place in the schema and its own place in the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,14 +97,6 @@ impl Person {
             _ => format!("{} ({})", table.name, columns.join(", ")),
         }
     }
-}
-
-/// An aggregation threshold: each aggregate over the table of `person` must stand on so many distinct people.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Threshold {
-    pub person: Person,
-    pub at_least: u32,
-    pub to: Audience,
 }
 
 /// The highest cap on one person's rows.

@@ -8,6 +8,7 @@ use crate::audience::Audience;
 use crate::budget::Epsilon;
 use crate::keywords::Use;
 use crate::policy::{ColumnRef, Grant, NoiseRule, Policy};
+use crate::threshold::Threshold;
 
 /// Above this, the guarantee says little.
 const HIGH_BUDGET: Epsilon = Epsilon(5 * Epsilon::ONE.0);
@@ -25,10 +26,7 @@ impl Policy {
         }
         lines.extend(self.noise.iter().map(|rule| noise_in_words(rule, schema)));
         lines.extend(self.budget_in_words());
-        for rule in &self.thresholds {
-            let people = format!("{} distinct {}", rule.at_least, rule.person.name(schema));
-            lines.push(format!("An exact number for {} must stand on {people} or more.", members(&rule.to)));
-        }
+        lines.extend(self.thresholds.iter().map(|rule| threshold_in_words(rule, schema)));
         for rule in &self.blocks {
             let what = format!("{} on {}", listed(&rule.operations), listed(column_names(&rule.columns, schema)));
             lines.push(format!("Even with an approval, {} is refused {what}.", members(&rule.to)));
@@ -84,6 +82,18 @@ impl Policy {
         };
         format!("Queries of {} may use {} to {}. {answers}.", members(&grant.to), listed(names), listed(&grant.uses))
     }
+}
+
+fn threshold_in_words(rule: &Threshold, schema: &Schema) -> String {
+    let enough = rule.counted.in_words(rule.strictness.at_least, schema);
+    let mut text = format!("An exact number for {} must stand on {enough} or more.", members(&rule.to));
+    if let Some(share) = rule.strictness.max_share {
+        text += &format!(" None of them may have over {share} of what they contribute together.");
+    }
+    if rule.counted.is_owners() {
+        text += " The analyst's own rows do not count, and a noisy answer is refused.";
+    }
+    text
 }
 
 fn noise_in_words(rule: &NoiseRule, schema: &Schema) -> String {

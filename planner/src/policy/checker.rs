@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::{Schema, SqlError};
-use orq_policy::{ColumnRef, Consent, Governance, Operation, Owner, Person, Requirement, Step, Use};
+use orq_policy::{ColumnRef, Consent, Counted, Governance, Operation, Owner, Requirement, Step, Strictness, Use};
 
 use super::refusal::{RefusalReason, notice, refusal};
 use super::verdict::Verdict;
@@ -55,7 +55,7 @@ pub(super) struct PolicyChecker<'a> {
     /// The columns that are shown before they have passed their required steps.
     shown_early: BTreeSet<(ColumnRef, PendingRule)>,
     /// The thresholds that cannot hold, each with the cause.
-    unprotected: BTreeSet<(Person, String)>,
+    unprotected: BTreeSet<(Counted, String)>,
     /// A column whose lineage is unknown. Its uses cannot be checked, so the query is refused.
     unknown_lineage: Option<String>,
 }
@@ -178,6 +178,10 @@ impl<'a> PolicyChecker<'a> {
         tables.iter().flat_map(|&table| self.governance.owners_of(table)).map(|owner| &*owner.name).collect()
     }
 
+    pub fn analyst(&self) -> &'a str {
+        &self.governance.analyst
+    }
+
     pub fn has_requirements(&self) -> bool {
         !self.requirements.is_empty()
     }
@@ -218,28 +222,34 @@ impl<'a> PolicyChecker<'a> {
         self.shown_early.extend(pending.iter().map(|&progress| (column, progress)));
     }
 
-    /// Returns each way of naming people in the tables that are read, with the largest threshold on it.
-    pub fn thresholds(&self) -> BTreeMap<Person, u32> {
-        // A later entry replaces an earlier one, and the largest comes last.
-        self.threshold_owners().into_keys().collect()
+    /// Returns all that thresholds count in the tables that are read, each with the strictest terms on it.
+    pub fn thresholds(&self) -> BTreeMap<Counted, Strictness> {
+        let mut strictest = BTreeMap::new();
+        for (counted, strictness) in self.threshold_owners().into_keys() {
+            let known = strictest.entry(counted).or_insert(strictness);
+            *known = known.and(strictness);
+        }
+        strictest
     }
 
-    /// Returns the thresholds in rising order, each with the owners that have set it.
-    fn threshold_owners(&self) -> BTreeMap<(Person, u32), BTreeSet<&'a str>> {
+    /// Returns the thresholds, each with the owners that have set it. Noise takes the place only of those on people.
+    fn threshold_owners(&self) -> BTreeMap<(Counted, Strictness), BTreeSet<&'a str>> {
         let mut thresholds: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
         for &table in &self.tables {
-            for owner in self.governance.owners_of(table).filter(|owner| !self.is_under_noise(owner, table)) {
+            for owner in self.governance.owners_of(table) {
                 for rule in owner.thresholds(&self.governance.analyst, table) {
-                    thresholds.entry((rule.person.clone(), rule.at_least)).or_default().insert(&owner.name);
+                    if rule.counted.is_owners() || !self.is_under_noise(owner, table) {
+                        thresholds.entry((rule.counted.clone(), rule.strictness)).or_default().insert(&owner.name);
+                    }
                 }
             }
         }
         thresholds
     }
 
-    /// Records that the query does something under which the threshold on these people would not hold.
-    pub fn forbid(&mut self, person: &Person, why: &str) {
-        self.unprotected.insert((person.clone(), why.to_owned()));
+    /// Records that the query does something under which the threshold on these people or owners would not hold.
+    pub fn forbid(&mut self, counted: &Counted, why: &str) {
+        self.unprotected.insert((counted.clone(), why.to_owned()));
     }
 
     /// An error tells of one row, so no threshold holds in a query with a step that could fail.
@@ -247,10 +257,10 @@ impl<'a> PolicyChecker<'a> {
         let why = format!(
             "{step} could fail, which would tell of one row; use TRY_CAST, or bound the value with least and greatest"
         );
-        if let Some(person) = self.thresholds().keys().next()
+        if let Some(counted) = self.thresholds().keys().next()
             && self.answer == AnswerKind::Exact
         {
-            self.forbid(person, &why);
+            self.forbid(counted, &why);
         }
     }
 
@@ -258,9 +268,13 @@ impl<'a> PolicyChecker<'a> {
     pub fn verdict(mut self, through_views: &ThroughViews<'_>) -> Result<Verdict, SqlError> {
         let uses = self.settled_uses();
         if self.answer == AnswerKind::Noisy {
-            let why = "the answer must be noisy, and only the same owner's [[noise]] on that table takes its place";
-            for person in self.thresholds().into_keys() {
-                self.forbid(&person, why);
+            for counted in self.thresholds().into_keys() {
+                let why = if counted.is_owners() {
+                    "the answer must be noisy, and noise hides a person but not an owner; it needs an approval, or exact = true"
+                } else {
+                    "the answer must be noisy, and only the same owner's [[noise]] on that table takes its place"
+                };
+                self.forbid(&counted, why);
             }
         }
         let mut reasons: BTreeMap<RefusalReason<'_>, BTreeSet<&str>> = BTreeMap::new();
@@ -274,8 +288,8 @@ impl<'a> PolicyChecker<'a> {
             return Err(refusal(self.schema, &self.governance.analyst, &reasons));
         }
         let mut notices = Vec::new();
-        for ((person, at_least), owners) in self.threshold_owners() {
-            notices.push(notice(self.schema, &person, at_least, &owners));
+        for ((counted, strictness), owners) in self.threshold_owners() {
+            notices.push(notice(self.schema, &counted, strictness, &owners));
         }
         Ok(Verdict { tables: self.tables, uses, notices, noise: None })
     }
@@ -390,10 +404,11 @@ impl<'a> PolicyChecker<'a> {
             let reason = RefusalReason::ShownEarly { column, steps: &rule.steps, passed, line: rule.line };
             reasons.push((reason, &*owner.name));
         }
-        for (person, why) in &self.unprotected {
+        for (counted, why) in &self.unprotected {
             for ((protected, _), owners) in self.threshold_owners() {
-                if protected == *person {
-                    reasons.extend(owners.into_iter().map(|owner| (RefusalReason::Unprotected { person, why }, owner)));
+                if protected == *counted {
+                    reasons
+                        .extend(owners.into_iter().map(|owner| (RefusalReason::Unprotected { counted, why }, owner)));
                 }
             }
         }

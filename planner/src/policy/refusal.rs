@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::{Schema, SqlError};
-use orq_policy::{ColumnRef, Consent, Operation, Person, Step, Use};
+use orq_policy::{ColumnRef, Consent, Counted, Operation, Step, Strictness, Use};
 
 const MAX_REASONS: usize = 12;
 
@@ -50,7 +50,7 @@ pub(super) enum RefusalReason<'a> {
     },
     /// A threshold cannot hold.
     Unprotected {
-        person: &'a Person,
+        counted: &'a Counted,
         why: &'a str,
     },
     /// The lineage of the column with this name is unknown.
@@ -77,13 +77,15 @@ pub(super) fn refusal(
     SqlError::policy(format!("refused by policy:\n  {}", lines.join("\n  ")))
 }
 
-pub(super) fn notice(schema: &Schema, person: &Person, at_least: u32, owners: &BTreeSet<&str>) -> String {
+pub(super) fn notice(schema: &Schema, counted: &Counted, strictness: Strictness, owners: &BTreeSet<&str>) -> String {
     let owners = named(owners);
-    let person = person.name(schema);
-    format!(
-        "a threshold of {owners} applies: groups of fewer than {at_least} distinct {person} are withheld, \
-         and such cells are NULL"
-    )
+    let enough = counted.in_words(strictness.at_least, schema);
+    let mut notice =
+        format!("a threshold of {owners} applies: groups of fewer than {enough} are withheld, and such cells are NULL");
+    if let Some(share) = strictness.max_share {
+        notice += &format!(", as are cells in which one of those owners has over {share}");
+    }
+    notice
 }
 
 impl RefusalReason<'_> {
@@ -135,8 +137,8 @@ impl RefusalReason<'_> {
                     list(*steps, ", then "),
                 )
             }
-            RefusalReason::Unprotected { person, why } => {
-                format!("{}: the threshold of {owners} cannot hold: {why}", person.name(schema))
+            RefusalReason::Unprotected { counted, why } => {
+                format!("{}: the threshold of {owners} cannot hold: {why}", counted.name(schema))
             }
             RefusalReason::UnknownLineage(name) => format!("the uses of {name} cannot be followed"),
         }

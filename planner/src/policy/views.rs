@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use orq_catalog::{Column, Schema, Table};
 use orq_policy::{
-    Audience, BlockRule, ColumnRef, Governance, NoiseRule, Operation, Owner, Person, Policy, Threshold, Use,
+    Audience, BlockRule, ColumnRef, Counted, Governance, NoiseRule, Operation, Owner, Policy, Threshold, Use,
 };
 
 use super::checker::{AnswerKind, PolicyChecker, scanned_columns};
@@ -118,9 +118,9 @@ impl StandIns<'_> {
         if let Some(rule) = self.policy.noise_on(self.table) {
             self.policy.noise.push(NoiseRule { table: place, ..rule.clone() });
         }
-        for rule in self.policy.thresholds.clone().into_iter().filter(|rule| rule.person.table == self.table) {
-            let person = Person { table: place, columns: BTreeSet::new() };
-            self.policy.thresholds.push(Threshold { person, ..rule });
+        // Only whether the table has a threshold matters here, and not what it counts.
+        for rule in self.policy.thresholds.clone().into_iter().filter(|rule| rule.counted.table() == self.table) {
+            self.policy.thresholds.push(Threshold { counted: Counted::Owners { table: place }, ..rule });
         }
         place
     }

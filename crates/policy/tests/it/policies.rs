@@ -28,7 +28,7 @@ fn a_grant_holds_for_its_columns_members_and_uses_alone() {
 fn a_person_is_one_column_or_several() {
     let person = |distinct: &str| {
         let text = format!("[[threshold]]\ntable = 'claims'\ndistinct = {distinct}\nat_least = 5");
-        Policy::parse(&text, &schema()).unwrap().thresholds[0].person.name(&schema())
+        Policy::parse(&text, &schema()).unwrap().thresholds[0].counted.name(&schema())
     };
     assert_eq!(person("'patient'"), "claims.patient");
     assert_eq!(person("['patient']"), "claims.patient");

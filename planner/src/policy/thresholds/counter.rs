@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
+use super::dominance::Measure;
 use super::many_to_many::JoinGraph;
 use super::row_numbers::is_first;
-use super::unit::{Contribution, Multiplicity, PrivacyUnit};
+use super::unit::{Contribution, Multiplicity, PrivacyUnit, one_if};
 use crate::logical::{Aggregate, ColumnId, Expr, Frame, Func, Names, Plan, Reducer, WindowCall};
 
 /// Where the counts of a group end up.
@@ -16,6 +17,22 @@ pub(super) enum CounterOutput {
     Totals,
     /// They are in each of the group's own rows.
     Windows,
+}
+
+/// What a group's row or one of its cells stands on.
+pub(super) struct Backing {
+    pub rows: Expr,
+    /// No owner may dominate the rows by any of these.
+    pub measures: Vec<Measure>,
+    /// Each unit has here the condition under which its threshold does not apply.
+    pub exemptions: Vec<Expr>,
+}
+
+impl Backing {
+    /// Returns a backing for which all the units count these rows, and none is exempt.
+    pub fn of_rows(rows: &Expr, units: &[PrivacyUnit]) -> Backing {
+        Backing { rows: rows.clone(), measures: Vec::new(), exemptions: vec![Expr::FALSE; units.len()] }
+    }
 }
 
 /// Gathers aggregates over the groups of some rows.
@@ -32,6 +49,10 @@ pub(super) struct GroupCounter<'a> {
 impl<'a> GroupCounter<'a> {
     pub fn new(names: &'a RefCell<Names>, rows: Plan, keys: Vec<Expr>, output: CounterOutput) -> GroupCounter<'a> {
         GroupCounter { names, output, keys, rows, aggregates: Vec::new(), join: None }
+    }
+
+    pub fn keys(&self) -> &[Expr] {
+        &self.keys
     }
 
     /// Returns the rows, each with the aggregates of its group.
@@ -70,16 +91,31 @@ impl<'a> GroupCounter<'a> {
     /// Returns the sum of `weight` over one of the `rows` for each identity, or a lower bound on it.
     pub fn distinct(&mut self, weight: &Expr, identity: &[Expr], rows: &Expr) -> Expr {
         let sum = Aggregate::of(Reducer::Count, weight.clone()).filtered(rows.clone());
-        if self.output == CounterOutput::Windows {
-            let partition = [&self.keys, identity].concat();
-            let first = is_first(&mut self.rows, self.names, partition, rows, &[]);
-            return self.add(sum.filtered(first));
-        }
-        let sum = Aggregate { distinct: identity.to_vec(), ..sum };
+        let sum = self.without_repeats(sum, identity, rows);
         match self.join.as_mut().and_then(|join| join.lower_bounds(&mut self.rows, self.names, &sum)) {
             Some(bounds) => greatest_of(bounds.into_iter().map(|bound| self.add(bound)).collect()),
             None => self.add(sum),
         }
+    }
+
+    /// Returns the exact sum of `weight` over the `rows`, or over one of them for each identity if there is one.
+    pub fn total(&mut self, weight: &Expr, identity: &[Expr], rows: &Expr) -> Expr {
+        let is_count = *weight == Expr::integer(1);
+        let reducer = if is_count { Reducer::Count } else { Reducer::Sum };
+        let mut sum = Aggregate::of(reducer, weight.clone()).filtered(rows.clone());
+        if !identity.is_empty() {
+            sum = self.without_repeats(sum, identity, rows);
+        }
+        let sum = self.add(sum);
+        if is_count { sum } else { sum.with(Func::Coalesce, &Expr::integer(0)) }
+    }
+
+    fn without_repeats(&mut self, sum: Aggregate, identity: &[Expr], rows: &Expr) -> Aggregate {
+        if self.output != CounterOutput::Windows {
+            return Aggregate { distinct: identity.to_vec(), ..sum };
+        }
+        let partition = [&self.keys, identity].concat();
+        sum.filtered(is_first(&mut self.rows, self.names, partition, rows, &[]))
     }
 
     /// Returns the condition that the group's `rows` meet the unit's threshold.
@@ -91,6 +127,7 @@ impl<'a> GroupCounter<'a> {
             let rows = Expr::all([contribution.counts.clone(), rows.clone()]);
             match &contribution.multiplicity {
                 Multiplicity::Enough => ways.push(self.any(&rows)),
+                Multiplicity::Owner => people = people.with(Func::Add, &one_if(&self.any(&rows))),
                 Multiplicity::One => {
                     people = people.with(Func::Add, &self.distinct(&one, &contribution.identity, &rows))
                 }
@@ -111,13 +148,18 @@ impl<'a> GroupCounter<'a> {
         Expr::any(ways)
     }
 
-    /// Returns the condition that the group's `rows` meet the thresholds of all the units. A branch of a union may have
-    /// no rows there, as long as some unit has enough people.
-    pub fn enough(&mut self, units: &[PrivacyUnit], rows: &Expr) -> Expr {
+    /// Returns the condition that the backing meets the thresholds of all the units. A branch of a union may have no
+    /// rows there, as long as some unit has enough people.
+    pub fn enough(&mut self, units: &[PrivacyUnit], backing: &Backing) -> Expr {
+        let Backing { rows, measures, exemptions } = backing;
         let mut conditions = Vec::new();
         let mut some = Vec::new();
-        for unit in units {
-            let has_enough = self.has_enough(unit, rows);
+        for (unit, is_exempt) in units.iter().zip(exemptions) {
+            let mut has_enough = is_exempt.clone();
+            if *is_exempt != Expr::TRUE {
+                let is_met = Expr::all([self.has_enough(unit, rows), self.has_no_dominant_owner(unit, rows, measures)]);
+                has_enough = Expr::any([has_enough, is_met]);
+            }
             some.push(has_enough.clone());
             conditions.push(match &unit.branch {
                 None => has_enough,
@@ -135,6 +177,10 @@ impl<'a> GroupCounter<'a> {
         let mut carried = unit.clone();
         for contribution in &mut carried.contributions {
             let rows = Expr::all([contribution.counts.clone(), certain.clone()]);
+            if matches!(contribution.multiplicity, Multiplicity::Owner) {
+                *contribution = self.owner_among(&rows);
+                continue;
+            }
             for part in &mut contribution.identity {
                 *part = self.greatest(part, &rows);
             }
@@ -162,6 +208,7 @@ impl<'a> GroupCounter<'a> {
             let rows = Expr::all([contribution.counts.clone(), certain.clone()]);
             contributions.push(match contribution.multiplicity {
                 Multiplicity::Enough => Contribution::enough(self.any(&rows)),
+                Multiplicity::Owner => self.owner_among(&rows),
                 Multiplicity::One | Multiplicity::Many { .. } => {
                     let multiplicity = self.multiplicity_of(contribution, &rows, is_unique(&contribution.identity));
                     Contribution { counts: self.any(&Expr::TRUE), identity: identity.to_vec(), multiplicity }
@@ -171,6 +218,11 @@ impl<'a> GroupCounter<'a> {
         // A key that has no match tells of every branch of a union.
         let branch = unit.branch.as_ref().map(|branch| Expr::any([self.any(branch), self.any(&Expr::TRUE).negated()]));
         unit.with_contributions(contributions, branch)
+    }
+
+    /// Returns an owner's contribution to a group, given its `rows`. The first term shows that `NOT EXISTS` has none.
+    fn owner_among(&mut self, rows: &Expr) -> Contribution {
+        Contribution::owner(Expr::all([self.any(&Expr::TRUE), self.any(rows)]))
     }
 
     /// Returns how many people a group stands for. Each person counts as the own of just one group: the one with the
@@ -203,6 +255,6 @@ impl<'a> GroupCounter<'a> {
     }
 }
 
-fn greatest_of(mut values: Vec<Expr>) -> Expr {
+pub(super) fn greatest_of(mut values: Vec<Expr>) -> Expr {
     if values.len() == 1 { values.remove(0) } else { Expr::call(Func::Greatest, values) }
 }

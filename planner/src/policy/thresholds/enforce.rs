@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use orq_catalog::Schema;
+use orq_catalog::{OWNER, Schema};
+use orq_policy::Counted;
 
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::rollup;
 use super::unit::PrivacyUnit;
-use crate::logical::{ColumnId, ColumnSet, Expr, Func, PartFilter, Plan, Query};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, PartFilter, Plan, Query, RangeAnalysis};
 use crate::policy::checker::PolicyChecker;
 
 pub struct Enforced {
@@ -23,12 +24,15 @@ pub fn enforce(mut query: Query, schema: &Schema, checker: &mut PolicyChecker<'_
     if thresholds.is_empty() {
         return Enforced { query, personal: ColumnSet::new() };
     }
+    let has_dominance_rule = thresholds.values().any(|strictness| strictness.max_share.is_some());
+    let ranges = has_dominance_rule.then(|| RangeAnalysis::of_plan(&query.plan, schema));
     let names = RefCell::new(std::mem::take(&mut query.names));
     let mut enforcer = ThresholdEnforcer {
         schema,
         names: &names,
         checker,
         thresholds,
+        ranges,
         shown: BTreeMap::new(),
         stored: ColumnSet::new(),
         head_counts: BTreeMap::new(),
@@ -49,9 +53,12 @@ impl ThresholdEnforcer<'_, '_> {
         let ranked = self.shown_of(query.selection.order.iter().map(|key| &key.expr));
         let mut conditions = vec![relation.certain, ranked];
         for unit in &relation.units {
-            if unit.is_of_single_people() {
-                let why = "the result has rows about single people; aggregate them, or use DISTINCT";
-                self.checker.forbid(&unit.person, why);
+            if unit.is_of_individuals() {
+                let why = format!(
+                    "the result has rows about single {}; aggregate them, or use DISTINCT",
+                    unit.counted.plural()
+                );
+                self.checker.forbid(&unit.counted, &why);
             }
             conditions.push(unit.has_enough_in_row());
         }
@@ -102,24 +109,44 @@ impl ThresholdEnforcer<'_, '_> {
         }
     }
 
-    /// Has the scan read the columns that name people, whether or not the query does.
+    /// Has the scan read the columns that name people and owners, whether or not the query does.
     fn scan(&mut self, table: usize, mut columns: Vec<(ColumnId, usize)>, parts: PartFilter) -> GuardedRelation {
         let definition = &self.schema.tables[table];
-        let mut units = Vec::new();
-        for (person, &at_least) in self.thresholds.iter().filter(|(person, _)| person.table == table) {
-            let mut identity = Vec::new();
-            for &position in &person.columns {
-                let id = match columns.iter().find(|(_, at)| *at == position) {
-                    Some((id, _)) => *id,
-                    None => {
-                        let id = self.names.borrow_mut().stored(&definition.columns[position].name, table, position);
-                        columns.push((id, position));
-                        id
-                    }
+        let id_at = |columns: &[(ColumnId, usize)], position: usize| {
+            columns.iter().find(|(_, at)| *at == position).map(|(id, _)| *id)
+        };
+        let declared_owner = definition.owner_column.and_then(|position| id_at(&columns, position));
+        let mut read = |position: usize| {
+            id_at(&columns, position).unwrap_or_else(|| {
+                let mut names = self.names.borrow_mut();
+                let id = match position {
+                    OWNER => names.fresh("owner"),
+                    _ => names.stored(&definition.columns[position].name, table, position),
                 };
-                identity.push(id);
-            }
-            units.push(PrivacyUnit::new(person.clone(), at_least, &identity));
+                columns.push((id, position));
+                id
+            })
+        };
+        let mut units = Vec::new();
+        for (counted, &strictness) in self.thresholds.iter().filter(|(counted, _)| counted.table() == table) {
+            let mut unit = match counted {
+                Counted::People(person) => {
+                    let identity = Vec::from_iter(person.columns.iter().map(|&position| read(position)));
+                    PrivacyUnit::of_people(counted.clone(), strictness, &identity)
+                }
+                Counted::Owners { .. } => {
+                    let mut others = Vec::from_iter(self.checker.owners(&[table].into()));
+                    others.retain(|name| *name != self.checker.analyst() && parts.owners.contains(name));
+                    let owner = read(OWNER);
+                    let mut unit = PrivacyUnit::of_owners(counted.clone(), strictness, owner, &others);
+                    if let Some(declared) = declared_owner {
+                        unit.learn_alias(declared, &owner.into());
+                    }
+                    unit
+                }
+            };
+            unit.owner_columns.extend(declared_owner);
+            units.push(unit);
         }
         columns.sort_by_key(|(_, position)| *position);
         for &(id, _) in &columns {

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use orq_catalog::Schema;
-use orq_policy::Person;
+use orq_policy::{Counted, Strictness};
 
 use super::unit::PrivacyUnit;
-use crate::logical::{ColumnId, ColumnSet, Expr, Func, Names, Plan, columns_of};
+use crate::logical::{ColumnId, ColumnSet, Expr, Func, Names, Plan, RangeAnalysis, columns_of};
 use crate::policy::checker::PolicyChecker;
 use crate::policy::unique_keys::unique_keys;
 
@@ -16,7 +16,9 @@ pub(super) struct ThresholdEnforcer<'a, 'b> {
     pub schema: &'a Schema,
     pub names: &'a RefCell<Names>,
     pub checker: &'a mut PolicyChecker<'b>,
-    pub thresholds: BTreeMap<Person, u32>,
+    pub thresholds: BTreeMap<Counted, Strictness>,
+    /// Only the dominance rule needs the ranges of the query's columns.
+    pub ranges: Option<RangeAnalysis>,
     /// Each column that may be withheld has here the condition under which it is shown.
     pub shown: BTreeMap<ColumnId, Expr>,
     /// The columns whose values an owner stored. The query has neither written nor computed any.
@@ -96,7 +98,12 @@ impl ThresholdEnforcer<'_, '_> {
         *certain = Expr::all([certain.clone(), self.shown_of(conditions)]);
         let relaxed: Vec<Expr> = conditions.iter().map(|condition| self.relaxed(condition)).collect();
         for unit in units {
+            let had_owners = unit.has_owners();
             unit.learn(&relaxed);
+            if had_owners && !unit.has_owners() {
+                let why = "rows that are kept for having no match stand on no owner; count those that have one";
+                self.checker.forbid(&unit.counted, why);
+            }
         }
         relaxed
     }

@@ -1,6 +1,8 @@
 //! Groupings: which groups and which of their cells stand on enough people.
 
-use super::counter::{CounterOutput, GroupCounter};
+use orq_policy::Share;
+
+use super::counter::{Backing, CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::many_to_many::JoinGraph;
 use super::unit::{Contribution, Multiplicity, PrivacyUnit};
@@ -56,22 +58,23 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         }
         // A total is there whatever its rows are. It stays in a subquery, with its cells withheld.
         let is_kept = keys.is_empty() && (self.is_aggregated_later || members.units.is_empty());
-        let certain = if is_kept { Expr::TRUE } else { members.has_certain_group(&mut counter) };
+        let certain = if is_kept { Expr::TRUE } else { self.is_certain_group(&mut counter, &members, &aggregates) };
         let cells: Vec<Expr> =
             aggregates.iter().map(|(id, call)| self.cell(&mut counter, &members, *id, call)).collect();
         self.define_groups(&keys, &certain, &aggregates, cells);
 
         let mut units = Vec::new();
         for unit in &personal {
-            let mut carried = counter.carry(unit, &members.certain);
-            for (id, key) in &masked {
-                carried.learn_alias(*id, key);
-            }
-            units.push(carried);
+            units.push(counter.carry(unit, &members.certain));
         }
         for unit in &deferred {
             let is_unique = |identity: &[Expr]| covers_a_key(identity, &unique);
             units.push(counter.summarise(unit, &members.certain, &exprs_of(&key_ids), is_unique));
+        }
+        for unit in &mut units {
+            for (id, key) in &masked {
+                unit.learn_alias(*id, key);
+            }
         }
         if is_set_operation {
             self.count_missing_sides(&mut units, &key_ids);
@@ -129,6 +132,34 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         }
     }
 
+    /// Returns the condition under which a group's row is certain.
+    pub(super) fn is_certain_group(
+        &self,
+        counter: &mut GroupCounter<'_>,
+        members: &GroupedRows,
+        aggregates: &Aggregates,
+    ) -> Expr {
+        let GroupedRows { certain, units, .. } = members;
+        if units.is_empty() {
+            return counter.any(certain);
+        }
+        let exemptions = units.iter().map(|unit| self.is_own_row(counter, unit, certain, aggregates)).collect();
+        counter.enough(units, &Backing { exemptions, ..Backing::of_rows(certain, units) })
+    }
+
+    /// Returns the condition that these of an aggregate's rows meet the units' thresholds.
+    pub(super) fn is_backed(
+        &self,
+        counter: &mut GroupCounter<'_>,
+        units: &[PrivacyUnit],
+        id: ColumnId,
+        call: &Aggregate,
+        rows: Expr,
+    ) -> Expr {
+        let exemptions = units.iter().map(|unit| self.is_own_cell(counter, unit, id, call)).collect();
+        counter.enough(units, &Backing { rows, measures: self.measures(call), exemptions })
+    }
+
     /// Returns the condition under which a group's aggregate is shown.
     pub(super) fn cell(
         &mut self,
@@ -142,16 +173,11 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         }
         let are_all_placed =
             if members.are_all_placed == Expr::TRUE { Expr::TRUE } else { counter.any(&members.are_all_placed) };
-        let Some(counted) = self.counted_rows(id, call) else {
+        let Some((counted, read)) = self.counted_rows(id, call).zip(self.read_rows(id, call)) else {
             return Expr::all([are_all_placed, self.is_true_value(counter, &members.certain, call, &call.filter)]);
         };
-        // A zero adds nothing to a sum, but it decides whether the sum is NULL.
-        let read = match call.reducer {
-            Reducer::Sum => Expr::all([call.filter.clone(), call.argument.is_present()]),
-            _ => counted.clone(),
-        };
         let is_true = self.is_true_value(counter, &members.certain, call, &read);
-        Expr::all([are_all_placed, is_true, counter.enough(&members.units, &counted)])
+        Expr::all([are_all_placed, is_true, self.is_backed(counter, &members.units, id, call, counted)])
     }
 
     /// Whether every row that the aggregate might count is certain, and has its arguments shown.
@@ -168,7 +194,8 @@ impl<'a> ThresholdEnforcer<'a, '_> {
 
     pub(super) fn forbid_user_aggregate(&mut self, units: &[PrivacyUnit]) {
         for unit in units.iter().filter(|unit| !unit.is_of_groups()) {
-            self.checker.forbid(&unit.person, "a user-defined aggregate could single out one person");
+            let why = format!("a user-defined aggregate could single out one {}", unit.counted.singular());
+            self.checker.forbid(&unit.counted, &why);
         }
     }
 
@@ -184,13 +211,24 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         (call.reducer != Reducer::Count || is_shown).then(|| contributing_rows(call))
     }
 
+    /// Returns the rows that decide a cell. A zero adds nothing to a sum, but it decides whether the sum is NULL.
+    pub(super) fn read_rows(&self, id: ColumnId, call: &Aggregate) -> Option<Expr> {
+        match call.reducer {
+            Reducer::Sum => Some(Expr::all([call.filter.clone(), call.argument.is_present()])),
+            _ => self.counted_rows(id, call),
+        }
+    }
+
     /// Records which of the analyst's counts are counts of people, so that a `HAVING` on them may drop small groups.
     fn note_head_counts(&mut self, rows: &Plan, members: &GroupedRows, aggregates: &Aggregates) {
         let [unit] = &members.units[..] else { return };
-        let [Contribution { identity, multiplicity: Multiplicity::One, .. }] = &unit.contributions[..] else { return };
         if unit.branch.is_some() || members.certain != Expr::TRUE {
             return;
         }
+        if unit.has_owners() {
+            return self.note_owner_counts(unit, aggregates);
+        }
+        let [Contribution { identity, multiplicity: Multiplicity::One, .. }] = &unit.contributions[..] else { return };
         let columns: ColumnSet = identity.iter().filter_map(Expr::as_column).collect();
         let is_a_row_a_person = covers_a_key(identity, &self.unique_keys(rows)) && self.are_never_null(&columns);
         for (id, call) in aggregates {
@@ -198,7 +236,25 @@ impl<'a> ThresholdEnforcer<'a, '_> {
             let is_plain = call.distinct.is_empty() || call.distinct == *identity;
             if call.reducer == Reducer::Count && counts_people && is_plain && self.shown_of(call.exprs()) == Expr::TRUE
             {
-                self.head_counts.insert(*id, unit.at_least);
+                self.head_counts.insert(*id, unit.strictness.at_least);
+            }
+        }
+    }
+
+    /// Records which of the analyst's counts are counts of owners, with the least that is sure to be shown.
+    fn note_owner_counts(&mut self, unit: &PrivacyUnit, aggregates: &Aggregates) {
+        let table = unit.counted.table();
+        let Some(position) = self.schema.tables[table].owner_column else { return };
+        let others = unit.strictness.at_least.max(unit.strictness.max_share.map_or(1, Share::fewest_owners));
+        let is_among_them = self.checker.owners(&[table].into()).contains(self.checker.analyst());
+        for (id, call) in aggregates {
+            if let [Expr::Column(column)] = call.distinct[..]
+                && call.reducer == Reducer::Count
+                && unit.owner_columns.contains(&column)
+                && self.names.borrow().source(column) == Some((table, position))
+                && self.shown_of(call.exprs()) == Expr::TRUE
+            {
+                self.head_counts.insert(*id, others.saturating_add(is_among_them.into()));
             }
         }
     }
@@ -213,13 +269,6 @@ impl<'a> ThresholdEnforcer<'a, '_> {
                 unit.count_unmatched(&stored, &is_there);
             }
         }
-    }
-}
-
-impl GroupedRows {
-    /// Returns the condition under which a group's row is certain.
-    pub fn has_certain_group(&self, counter: &mut GroupCounter<'_>) -> Expr {
-        if self.units.is_empty() { counter.any(&self.certain) } else { counter.enough(&self.units, &self.certain) }
     }
 }
 

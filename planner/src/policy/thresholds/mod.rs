@@ -9,14 +9,17 @@
 //!   filtered by a withheld cell, which stays whatever the filter says. So the rows are always the true ones and
 //!   perhaps more, and an aggregate or a window is true, and shown, where all its rows are certain.
 //!
+//! A threshold on owners follows the same rules, with a unit that has a contribution for each owner but the analyst.
 //! The conditions are ordinary expressions, so no party learns what they withheld.
 
 mod counter;
+mod dominance;
 mod enforce;
 mod enforcer;
 mod grouping;
 mod join;
 mod many_to_many;
+mod own_cells;
 mod rollup;
 mod row_numbers;
 mod subquery;

@@ -36,9 +36,12 @@ impl ThresholdEnforcer<'_, '_> {
         }
         let relation = self.union(columns, inputs);
         for unit in &relation.units {
-            let why = "grouping sets that are not nested in each other, as in CUBE, can be subtracted down to one \
-                       person; use ROLLUP, or ask for an approval that waives the threshold";
-            self.checker.forbid(&unit.person, why);
+            let why = format!(
+                "grouping sets that are not nested in each other, as in CUBE, can be subtracted down to one {}; use \
+                 ROLLUP, or ask for an approval that waives the threshold",
+                unit.counted.singular()
+            );
+            self.checker.forbid(&unit.counted, &why);
         }
         relation
     }
@@ -55,7 +58,7 @@ impl ThresholdEnforcer<'_, '_> {
             let keys = self.masked(&level.keys);
             let partition = keys.iter().map(|(_, key)| key.clone()).collect();
             let mut window = GroupCounter::new(self.names, rows, partition, CounterOutput::Windows);
-            let certain = members.has_certain_group(&mut window);
+            let certain = self.is_certain_group(&mut window, &members, &level.aggregates);
             let mut cells = Vec::new();
             for (position, covered) in covered.iter_mut().enumerate() {
                 let cell = self.subtotal(&mut window, &members, &level, position, covered);
@@ -94,7 +97,8 @@ impl ThresholdEnforcer<'_, '_> {
         let counted = self.counted_rows(*id, call).filter(|_| *covered != Expr::FALSE && !members.units.is_empty());
         let Some(counted) = counted else { return cell };
         let rest = Expr::all([counted, covered.is_not_true()]);
-        Expr::all([cell, Expr::any([counter.any(&rest).negated(), counter.enough(&members.units, &rest)])])
+        let has_no_rest = counter.any(&rest).negated();
+        Expr::all([cell, Expr::any([has_no_rest, self.is_backed(counter, &members.units, *id, call, rest)])])
     }
 }
 

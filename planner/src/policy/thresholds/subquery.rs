@@ -1,6 +1,6 @@
 //! Subqueries. One that looks up keys hands its people on to the rows that use it. Any other is a cell of those rows.
 
-use super::counter::{CounterOutput, GroupCounter};
+use super::counter::{Backing, CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::grouping::contributing_rows;
 use super::join::{Equality, equalities};
@@ -82,9 +82,12 @@ impl ThresholdEnforcer<'_, '_> {
         let keys = self.stored_equalities(on, &right.outputs());
         if keys.is_empty() || !right.outer_columns().is_empty() {
             for unit in units.iter().filter(|unit| !unit.is_of_groups()) {
-                let why = "the people behind a subquery cannot be counted; match its rows on equal stored columns, \
-                           or aggregate inside it";
-                self.checker.forbid(&unit.person, why);
+                let why = format!(
+                    "the {} behind a subquery cannot be counted; match its rows on equal stored columns, or aggregate \
+                     inside it",
+                    unit.counted.plural()
+                );
+                self.checker.forbid(&unit.counted, &why);
             }
         }
         keys
@@ -107,7 +110,10 @@ impl ThresholdEnforcer<'_, '_> {
             is_true = Expr::any([is_true, counter.any(&known)]);
         }
         // A count of NULLs is a part of ANY or ALL, which stand on all the rows.
-        let behind = if call.reducer == Reducer::Count { certain } else { &known };
-        Expr::all([is_true, counter.enough(units, behind)])
+        let backing = match call.reducer {
+            Reducer::Count => Backing::of_rows(certain, units),
+            _ => Backing { measures: self.measures(call), ..Backing::of_rows(&known, units) },
+        };
+        Expr::all([is_true, counter.enough(units, &backing)])
     }
 }

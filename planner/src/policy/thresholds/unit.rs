@@ -1,17 +1,19 @@
-//! Privacy units: the people that a relation's rows are about.
+//! Privacy units: the people or the owners that a relation's rows are about.
 //!
 //! People are counted for each scan apart. Otherwise a self-join or a union could hide one person's rows among others'
 //! that add nothing.
 
-use orq_policy::Person;
+use orq_policy::{Counted, Strictness};
 
 use crate::logical::{ColumnId, ColumnSet, Expr, Func, exprs_of};
 
-/// Follows the people of one scan of a table that has a threshold.
+/// Follows the people or the owners of one scan of a table that has a threshold.
 #[derive(Clone, Debug)]
 pub(super) struct PrivacyUnit {
-    pub person: Person,
-    pub at_least: u32,
+    pub counted: Counted,
+    pub strictness: Strictness,
+    /// These columns name the owner of all that a row holds or tells of the scan.
+    pub owner_columns: ColumnSet,
     /// The people of some rows are those of all the contributions, added up.
     pub contributions: Vec<Contribution>,
     /// In a branch of a union, this is true on the rows that tell of that branch. A group may well have none of them.
@@ -46,6 +48,8 @@ pub(super) enum Multiplicity {
     },
     /// A group that has met the threshold, if its row is certain.
     Enough,
+    /// The rows that hold something of one owner. Each owner but the analyst has such a contribution.
+    Owner,
 }
 
 impl Contribution {
@@ -63,6 +67,10 @@ impl Contribution {
         Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Enough }
     }
 
+    pub fn owner(counts: Expr) -> Contribution {
+        Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Owner }
+    }
+
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         let mut exprs = vec![&mut self.counts];
         exprs.extend(&mut self.identity);
@@ -75,29 +83,55 @@ impl Contribution {
 }
 
 impl PrivacyUnit {
-    pub fn new(person: Person, at_least: u32, identity: &[ColumnId]) -> PrivacyUnit {
-        let determinants = vec![identity.iter().map(|&column| [column].into()).collect()];
-        PrivacyUnit { person, at_least, contributions: vec![Contribution::named(identity)], branch: None, determinants }
+    /// Returns the unit of a scan, whose `identity` columns name each row's person.
+    pub fn of_people(counted: Counted, strictness: Strictness, identity: &[ColumnId]) -> PrivacyUnit {
+        PrivacyUnit {
+            counted,
+            strictness,
+            owner_columns: ColumnSet::new(),
+            contributions: vec![Contribution::named(identity)],
+            branch: None,
+            determinants: vec![identity.iter().map(|&column| [column].into()).collect()],
+        }
+    }
+
+    /// Returns the unit of a scan, whose column `owner` names each row's owner. Only the `others` count.
+    pub fn of_owners(counted: Counted, strictness: Strictness, owner: ColumnId, others: &[&str]) -> PrivacyUnit {
+        let contribution = |name: &&str| Contribution::owner(Expr::from(owner).with(Func::Equal, &Expr::text(*name)));
+        let contributions = others.iter().map(contribution).collect();
+        PrivacyUnit { contributions, ..PrivacyUnit::of_people(counted, strictness, &[owner]) }
     }
 
     /// Returns the unit of groups that were held against these units' thresholds.
     pub fn of_groups(checked: &[PrivacyUnit]) -> Option<PrivacyUnit> {
-        let strictest = checked.iter().max_by_key(|unit| unit.at_least)?;
-        Some(strictest.with_contributions(vec![Contribution::enough(Expr::TRUE)], None))
+        let strictest = checked.iter().max_by_key(|unit| unit.strictness.at_least)?;
+        let mut groups = strictest.with_contributions(vec![Contribution::enough(Expr::TRUE)], None);
+        groups.owner_columns.clear();
+        Some(groups)
     }
 
     /// Returns the same unit on rows that each stand for several people.
     pub fn with_contributions(&self, contributions: Vec<Contribution>, branch: Option<Expr>) -> PrivacyUnit {
         PrivacyUnit {
-            person: self.person.clone(),
-            at_least: self.at_least,
+            counted: self.counted.clone(),
+            strictness: self.strictness,
+            owner_columns: self.owner_columns.clone(),
             contributions,
             branch,
             determinants: Vec::new(),
         }
     }
 
-    pub fn is_of_single_people(&self) -> bool {
+    /// Whether it counts owners, and some rows may have one.
+    pub fn has_owners(&self) -> bool {
+        self.contributions.iter().any(|contribution| matches!(contribution.multiplicity, Multiplicity::Owner))
+    }
+
+    /// Whether each row has at most one person or owner.
+    pub fn is_of_individuals(&self) -> bool {
+        if self.counted.is_owners() {
+            return !self.determinants.is_empty();
+        }
         self.contributions.iter().all(|contribution| matches!(contribution.multiplicity, Multiplicity::One))
     }
 
@@ -109,18 +143,21 @@ impl PrivacyUnit {
     /// Returns the condition under which one row by itself meets the threshold.
     pub fn has_enough_in_row(&self) -> Expr {
         let mut ways = Vec::from_iter(self.branch.as_ref().map(Expr::is_not_true));
-        for contribution in &self.contributions {
-            ways.push(match &contribution.multiplicity {
-                Multiplicity::One => Expr::FALSE,
-                Multiplicity::Many { all, .. } => Expr::all([contribution.counts.clone(), self.is_met_by(all)]),
-                Multiplicity::Enough => contribution.counts.clone(),
-            });
+        let mut owners = Expr::integer(0);
+        for Contribution { counts, multiplicity, .. } in &self.contributions {
+            match multiplicity {
+                Multiplicity::One => {}
+                Multiplicity::Many { all, .. } => ways.push(Expr::all([counts.clone(), self.is_met_by(all)])),
+                Multiplicity::Enough => ways.push(counts.clone()),
+                Multiplicity::Owner => owners = owners.with(Func::Add, &one_if(counts)),
+            }
         }
+        ways.push(self.is_met_by(&owners));
         Expr::any(ways)
     }
 
     pub fn is_met_by(&self, people: &Expr) -> Expr {
-        people.with(Func::Less, &Expr::integer(self.at_least)).negated()
+        people.with(Func::Less, &Expr::integer(self.strictness.at_least)).negated()
     }
 
     /// Whether rows that agree in these columns have at most one person.
@@ -140,7 +177,8 @@ impl PrivacyUnit {
     /// Records that the column `id` holds `expr` wherever there is a person.
     pub fn learn_alias(&mut self, id: ColumnId, expr: &Expr) {
         let Some(column) = expr.as_column() else { return };
-        for aliases in self.determinants.iter_mut().flatten().filter(|aliases| aliases.contains(&column)) {
+        let known = self.determinants.iter_mut().flatten().chain([&mut self.owner_columns]);
+        for aliases in known.filter(|aliases| aliases.contains(&column)) {
             aliases.insert(id);
         }
     }
@@ -170,8 +208,11 @@ impl PrivacyUnit {
     }
 
     /// If rows look up the person by some of these `stored` columns, has those name the person, with a match or
-    /// without. Returns whether they do.
+    /// without. Returns whether they do. An owner counts only where it has a match.
     pub fn name_by(&mut self, stored: &ColumnSet) -> bool {
+        if self.counted.is_owners() {
+            return false;
+        }
         let Some(identity) = self.determinants.first().and_then(|person| among(person, stored)) else { return false };
         self.contributions = vec![Contribution::named(&identity)];
         // Other aliases are NULL where there is no match.
@@ -183,14 +224,19 @@ impl PrivacyUnit {
     }
 
     /// That a key has no match is a fact about somebody too. So where `matched` is false, each key counts as a person.
+    /// It does not count as an owner, since any one of them may be all that decides which keys have a match.
     pub fn count_unmatched(&mut self, keys: &[ColumnId], matched: &Expr) {
-        if !keys.is_empty() {
+        if !keys.is_empty() && !self.counted.is_owners() {
             let named = Contribution::named(keys);
             let counts = Expr::all([matched.negated(), named.counts.clone()]);
             self.contributions.push(Contribution { counts, ..named });
             self.determinants.clear();
         }
     }
+}
+
+pub(super) fn one_if(condition: &Expr) -> Expr {
+    Expr::when(condition.clone(), Expr::integer(1), Expr::integer(0))
 }
 
 /// Returns one of `columns` for each value of the determinant, if there is one for all.

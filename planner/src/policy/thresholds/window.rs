@@ -1,6 +1,6 @@
 //! Windows and limits, whose outcome for one row depends on the others.
 
-use super::counter::{CounterOutput, GroupCounter};
+use super::counter::{Backing, CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::unit::PrivacyUnit;
 use crate::logical::{Aggregate, ColumnId, ColumnSet, Expr, Plan, Reducer, Selection, SortKey, WindowCall};
@@ -15,16 +15,22 @@ impl ThresholdEnforcer<'_, '_> {
         order: Vec<SortKey>,
         calls: Calls,
     ) -> GuardedRelation {
-        let input = self.relation(input);
+        let mut input = self.relation(input);
         if calls.iter().all(|(id, _)| self.names.borrow().is_ordered_set(*id)) {
             // Only the aggregates of a median read these, and they are held against the threshold.
             return GuardedRelation { plan: input.plan.window(partition, order, calls), ..input };
         }
         let fixed: ColumnSet = partition.iter().filter_map(Expr::as_column).chain(self.outer.clone()).collect();
         for unit in input.units.iter().filter(|unit| !unit.is_of_groups() && !unit.is_fixed_by(&fixed)) {
-            let why = "a window carries values from one person's rows to another's; partition it by the person, or \
-                       aggregate first";
-            self.checker.forbid(&unit.person, why);
+            let one = unit.counted.singular();
+            let why = format!(
+                "a window carries values from one {one}'s rows to another's; partition it by the {one}, or aggregate first"
+            );
+            self.checker.forbid(&unit.counted, &why);
+        }
+        // Unless it keeps the owners apart, the analyst's own rows now tell of others'.
+        for unit in input.units.iter_mut().filter(|unit| unit.owner_columns.is_disjoint(&fixed)) {
+            unit.owner_columns.clear();
         }
         self.over_partitions(input, partition, order, calls)
     }
@@ -43,7 +49,8 @@ impl ThresholdEnforcer<'_, '_> {
         let groups: Vec<PrivacyUnit> = members.units.iter().filter(|unit| unit.is_of_groups()).cloned().collect();
         let mut counter = GroupCounter::new(self.names, rows, partition.clone(), CounterOutput::Windows);
         let has_doubt = counter.any(&certain.is_not_true());
-        let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), counter.enough(&groups, &Expr::TRUE)]);
+        let has_groups = counter.enough(&groups, &Backing::of_rows(&Expr::TRUE, &groups));
+        let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), has_groups]);
 
         let mut added = Calls::new();
         for (id, call) in &calls {
@@ -68,7 +75,11 @@ impl ThresholdEnforcer<'_, '_> {
     }
 
     pub(super) fn limit(&mut self, input: Plan, selection: Selection) -> GuardedRelation {
-        let input = self.relation(input);
+        let mut input = self.relation(input);
+        // Which of the analyst's own rows are chosen tells of others'.
+        for unit in &mut input.units {
+            unit.owner_columns.clear();
+        }
         let is_ordered = self.shown_of(selection.order.iter().map(|key| &key.expr)) == Expr::TRUE;
         if input.certain == Expr::TRUE && is_ordered {
             return GuardedRelation { plan: Plan::Limit { input: Box::new(input.plan), selection }, ..input };

@@ -1,0 +1,242 @@
+//! Tests of thresholds on owners: what they withhold, what of the analyst's own they show, and what they refuse.
+
+use orq_catalog::Decimal;
+use orq_engine::{Engine, Scheme, SortChoice, Value};
+
+use super::{all_uses, assert_refused, every_use, inexact_grant, rows, threshold};
+use crate::support::options;
+
+const SCHEMA: &str =
+    "CREATE TABLE loans (bank TEXT GENERATED ALWAYS AS (CURRENT_USER) STORED, customer INTEGER NOT NULL,
+      kind VARCHAR(5) NOT NULL, amount DECIMAL(8,2), rate DOUBLE PRECISION, day DATE);
+    CREATE TABLE customers (id INTEGER PRIMARY KEY);
+    CREATE VIEW book AS SELECT bank AS lender, kind, amount FROM loans";
+
+/// Gamma lends most for ships, and the analyst has one rival for cars and none for boats. Beta's swaps cancel out,
+/// gamma has most of the rows for bikes, and its one debt is large.
+const LOANS: &[(&str, &[(&str, i64)])] = &[
+    ("analyst", &[("home", 9000), ("car", 10), ("boat", 5), ("ship", 900)]),
+    ("beta", &[("home", 30), ("car", 20), ("ship", 20), ("swap", 50), ("swap", -49), ("debt", -10), ("bike", 9)]),
+    ("gamma", &[("home", 70), ("ship", 900), ("swap", 100), ("debt", -900), ("bike", 3), ("bike", 3), ("bike", 3)]),
+];
+
+pub(super) fn on_owners(table: &str, terms: &str) -> String {
+    format!("[[threshold]]\ntable = '{table}'\n{terms}\n")
+}
+
+fn market() -> String {
+    every_use() + &on_owners("loans", "other_owners = 2\nmax_share = 0.7")
+}
+
+fn banks_on(protocol: Scheme, policy: &str) -> Engine {
+    let mut options = options(protocol);
+    options.sort = SortChoice::Radix;
+    options.policy = Some(policy.into());
+    let mut engine = Engine::new(SCHEMA, options).unwrap();
+    engine.over(orq_net::memory(protocol.members() + 1));
+    for (bank, loans) in LOANS {
+        let mut rows: Vec<Vec<Value>> = Vec::new();
+        for (customer, &(kind, amount)) in (0i64..).zip(*loans) {
+            let cents = Decimal::new(100 * amount, 2);
+            rows.push(vec![customer.into(), kind.into(), cents.into(), amount.into(), Value::Date(amount as i32)]);
+        }
+        engine.add_rows("loans", bank, &rows).unwrap();
+    }
+    engine.add_rows("customers", "state", &Vec::from_iter((0..9i64).map(|id| vec![id.into()]))).unwrap();
+    engine
+}
+
+fn banks(policy: &str) -> Engine {
+    banks_on(Scheme::Clear, policy)
+}
+
+fn assert_shown(policy: &str, cases: &[(&str, &[&str])]) {
+    let mut engine = banks(policy);
+    for (sql, wanted) in cases {
+        assert_eq!(rows(&mut engine, sql), *wanted, "{sql}");
+    }
+}
+
+#[test]
+fn a_cell_needs_enough_rivals_and_no_dominant_one() {
+    let by_kind = |calls: &str| format!("SELECT kind, {calls} FROM loans GROUP BY kind");
+    assert_shown(
+        &market(),
+        &[
+            (
+                &by_kind("sum(amount), count(*)"),
+                &["bike 18.00 NULL", "debt NULL 2", "home 9100.00 3", "ship NULL 3", "swap NULL 3"],
+            ),
+            (
+                &by_kind("max(amount), median(amount) > 0, min(day) IS NULL"),
+                &[
+                    "bike NULL NULL NULL",
+                    "debt NULL NULL false",
+                    "home 9000.00 true false",
+                    "ship NULL NULL false",
+                    "swap 100.00 true false",
+                ],
+            ),
+            // The squares of 30 and 70 are further apart than they are.
+            ("SELECT avg(rate) > 0, stddev(rate) FROM loans WHERE kind = 'home'", &["true NULL"]),
+            ("SELECT sum(amount) FROM loans WHERE bank <> 'gamma'", &[]),
+            ("SELECT count(*), count(*) FILTER (WHERE bank = 'gamma') FROM loans", &["18 NULL"]),
+            ("SELECT count(*), sum(CASE WHEN bank = 'gamma' THEN 1 ELSE 0 END) FROM loans", &["18 NULL"]),
+            ("SELECT sum(amount) FROM book WHERE kind = 'car'", &[]),
+            ("SELECT DISTINCT kind FROM loans", &["bike", "debt", "home", "ship", "swap"]),
+            ("SELECT count(*) FROM (SELECT DISTINCT kind FROM loans) t", &["7"]),
+            (
+                "SELECT kind, sum(amount) FROM loans WHERE kind IN ('home', 'ship', 'bike') GROUP BY ROLLUP (kind)",
+                &["NULL NULL", "bike 18.00", "home 9100.00", "ship NULL"],
+            ),
+            (
+                "SELECT kind, median(amount) > 0 FROM loans WHERE kind = 'home' GROUP BY ROLLUP (kind)",
+                &["NULL true", "home true"],
+            ),
+        ],
+    );
+    let only_counted = every_use() + &on_owners("loans", "other_owners = 2");
+    assert_shown(&only_counted, &[("SELECT sum(amount) FROM loans WHERE kind = 'ship'", &["1820.00"])]);
+    let only_shares = every_use() + &on_owners("loans", "max_share = 0.69");
+    assert_shown(&only_shares, &[("SELECT sum(amount) FROM loans WHERE kind = 'home'", &["NULL"])]);
+    assert_shown(&only_shares, &[("SELECT DISTINCT kind FROM loans WHERE kind IN ('car', 'boat')", &[])]);
+}
+
+#[test]
+fn a_query_may_first_group_by_the_owner() {
+    let each =
+        |kind: &str| format!("(SELECT bank, sum(amount) AS total FROM loans WHERE kind = '{kind}' GROUP BY bank) t");
+    let wide = "(SELECT kind, count(*) AS n FROM loans GROUP BY kind HAVING count(DISTINCT bank) >= 3) t";
+    assert_shown(
+        &market(),
+        &[
+            (&format!("SELECT count(*), sum(total) FROM {}", each("home")), &["3 9100.00"]),
+            (&format!("SELECT count(*), sum(total), max(total) FROM {}", each("ship")), &["3 NULL NULL"]),
+            (&format!("SELECT bank, sum(total) FROM {} GROUP BY bank", each("home")), &["analyst 9000.00"]),
+            (&format!("SELECT bank, rank() OVER (ORDER BY total) FROM {}", each("home")), &["analyst NULL"]),
+            (&format!("SELECT sum(n) FROM {wide}"), &["6"]),
+            (&format!("SELECT sum(n) FROM {}", wide.replace('3', "2")), &["NULL"]),
+        ],
+    );
+}
+
+#[test]
+fn what_by_the_sql_is_the_analysts_own_has_no_threshold() {
+    let own = "FILTER (WHERE bank = current_user)";
+    let few = "FROM loans WHERE kind IN ('car', 'boat', 'home')";
+    let people = every_use() + &threshold("loans", "customer", 50);
+    let both = market() + "distinct = 'customer'\nat_least = 50\n";
+    for policy in [market(), people, both] {
+        assert_shown(
+            &policy,
+            &[
+                ("SELECT bank, sum(amount) FROM loans GROUP BY bank", &["analyst 9915.00"]),
+                ("SELECT lender, kind, max(amount) FROM book WHERE kind = 'car' GROUP BY 1, 2", &["analyst car 10.00"]),
+                ("SELECT amount FROM loans WHERE bank = current_user AND kind = 'boat'", &["5.00"]),
+                (&format!("SELECT sum(amount) {own}, sum(amount) FROM loans WHERE kind = 'car'"), &["10.00 NULL"]),
+                (&format!("SELECT kind, count(*) {own} {few} GROUP BY kind"), &["boat 1", "car 1", "home 1"]),
+                (&format!("SELECT sum(CASE WHEN bank = current_user THEN amount ELSE 0 END) {few}"), &["9015.00"]),
+                ("SELECT bank, count(*) FROM loans WHERE kind = 'car' GROUP BY ROLLUP (bank)", &["analyst 1"]),
+                // These hold only the analyst's rows by chance, or tell of others' through them.
+                ("SELECT kind, sum(amount) FROM loans WHERE kind = 'boat' GROUP BY kind", &[]),
+                ("SELECT avg(CASE WHEN bank = current_user THEN 1 ELSE 0 END) FROM loans WHERE kind = 'car'", &[]),
+                (
+                    "SELECT (SELECT sum(CASE WHEN bank = current_user THEN 1 ELSE 0 END) FROM loans WHERE kind = 'debt')",
+                    &["NULL"],
+                ),
+                (
+                    "SELECT count(*) FILTER (WHERE bank = current_user OR amount = 20) FROM loans WHERE kind = 'car'",
+                    &[],
+                ),
+                (
+                    "SELECT bank, count(*) FROM (SELECT bank FROM loans ORDER BY amount DESC LIMIT 2) t GROUP BY bank",
+                    &[],
+                ),
+                (
+                    "SELECT a.bank, sum(b.amount) FROM loans a JOIN loans b USING (kind) WHERE kind = 'car' GROUP BY 1",
+                    &[],
+                ),
+                (
+                    "SELECT count(*) FILTER (WHERE (bank = current_user) IS NULL) FROM customers LEFT JOIN loans ON customer = id AND kind = 'car'",
+                    &[],
+                ),
+            ],
+        );
+    }
+    let shared = "(SELECT bank, max(amount) OVER (PARTITION BY customer) AS most FROM loans) t";
+    let people = every_use() + &threshold("loans", "customer", 50);
+    assert_shown(&people, &[(&format!("SELECT bank, sum(most) FROM {shared} GROUP BY bank"), &[])]);
+}
+
+#[test]
+fn owners_are_counted_through_subqueries() {
+    let with = |kind: &str| format!("(SELECT 1 FROM loans WHERE customer = id AND kind = '{kind}')");
+    assert_shown(
+        &market(),
+        &[
+            (&format!("SELECT count(*) FROM customers WHERE EXISTS {}", with("home")), &["1"]),
+            (&format!("SELECT count(*) FROM customers WHERE EXISTS {}", with("car")), &[]),
+            (&format!("SELECT id FROM customers WHERE EXISTS {}", with("home")), &["0"]),
+            (&format!("SELECT id FROM customers WHERE EXISTS {}", with("ship")), &[]),
+            (&format!("SELECT count(*) FILTER (WHERE NOT EXISTS {}) FROM customers", with("home")), &["NULL"]),
+            ("SELECT count(*) FROM customers LEFT JOIN loans ON customer = id WHERE kind IS NULL", &[]),
+            ("SELECT id FROM customers EXCEPT SELECT customer FROM loans", &[]),
+            ("SELECT 800 < ANY (SELECT amount FROM loans WHERE kind = 'ship')", &["NULL"]),
+        ],
+    );
+}
+
+#[test]
+fn a_query_whose_owners_cannot_be_counted_is_refused() {
+    let mut engine = banks(&market());
+    for (why, sql) in [
+        ("single owners", "SELECT amount FROM loans"),
+        ("one owner's rows", "SELECT max(s) FROM (SELECT sum(amount) OVER (PARTITION BY customer) AS s FROM loans) t"),
+        ("no match", "SELECT count(*) FROM customers WHERE NOT EXISTS (SELECT 1 FROM loans WHERE customer = id)"),
+        ("no match", "SELECT count(*) FROM customers WHERE id NOT IN (SELECT customer FROM loans)"),
+        ("cannot be counted", "SELECT count(*) FROM customers WHERE EXISTS (SELECT 1 FROM loans WHERE amount > id)"),
+        ("not nested", "SELECT count(*) FROM loans GROUP BY CUBE (kind, customer)"),
+        ("could fail", "SELECT sum(CAST(amount AS SMALLINT)) FROM loans"),
+    ] {
+        assert_refused(&mut engine, sql, "loans: the threshold of owners");
+        assert_refused(&mut engine, sql, why);
+    }
+    let granted = inexact_grant("*", &all_uses()) + &on_owners("loans", "other_owners = 2");
+    assert_refused(&mut banks(&granted), "SELECT count(*) FROM loans", "has exact = true");
+    let noise = "[[noise]]\ntable = 'loans'\nperson = 'customer'\nmax_rows = 3\nepsilon = 1\nbudget = 3\n";
+    assert_refused(
+        &mut banks(&(granted + noise)),
+        "SELECT count(*) FROM loans",
+        "noise hides a person but not an owner",
+    );
+}
+
+#[test]
+fn a_misspelt_threshold_is_an_error() {
+    for (terms, why) in [
+        ("other_owners = 0", "whole number of owners"),
+        ("max_share = 70", "up to 1"),
+        ("max_share = 0", "above 0"),
+        ("max_share = nan", "above 0"),
+        ("other_owners = 2\nat_least = 5", "needs `distinct`"),
+        ("", "needs `distinct`"),
+    ] {
+        let mut options = options(Scheme::Clear);
+        options.policy = Some(on_owners("loans", terms));
+        let error = Engine::new(SCHEMA, options).err().expect(terms).to_string();
+        assert!(error.contains(why), "{error}");
+    }
+}
+
+#[test]
+fn traffic_is_the_same_whatever_is_withheld() {
+    let observe = |kind: &str| {
+        let sql = format!("SELECT sum(amount) FROM loans WHERE kind = '{kind}'");
+        let answer = banks_on(Scheme::Rep3, &market()).run(&sql).unwrap().remove(0);
+        (answer.rows, answer.stats.bytes_sent)
+    };
+    let (shown, bytes) = observe("home");
+    assert_eq!(shown, [[Decimal::new(910_000, 2).into()]]);
+    assert_eq!(observe("ship"), (vec![vec![Value::Null]], bytes.clone()));
+    assert_eq!(observe("boat"), (Vec::new(), bytes));
+}
