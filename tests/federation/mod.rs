@@ -20,6 +20,7 @@ mod proxy;
 mod rebuild;
 mod reload;
 mod reports;
+mod schema;
 mod setup;
 mod shell;
 #[cfg(target_os = "linux")]
