@@ -59,7 +59,7 @@ fn kind(block: &Block) -> Option<BlockKind> {
         (_, "toml") => BlockKind::Policy,
         ("docs/benchmarks.md", "" | "sh") if commands > 0 => BlockKind::Parsed,
         (_, "sh") => BlockKind::Script,
-        ("docs/policy.md", "text") | ("docs/deployment.md", "ini") => BlockKind::PartOfScript,
+        ("docs/policy.md" | "docs/rivals.md", "text") | ("docs/deployment.md", "ini") => BlockKind::PartOfScript,
         (_, "") if commands == block.text.lines().count() => {
             let is_slow = block.text.contains("bench") || block.text.contains("cargo");
             if has_placeholders || is_slow { BlockKind::Parsed } else { BlockKind::Script }
@@ -119,6 +119,7 @@ fn the_schemas_and_policies_are_accepted() {
     for block in blocks_of(BlockKind::Schema) {
         Engine::new(&(schema.clone() + &block.text), Options::default()).unwrap();
     }
+    schema += &example_file("banks/schema.sql");
     let others = [("north_sales", "amount"), ("south_sales", "amount"), ("people", "id"), ("cards", "holder")];
     for (table, column) in others {
         schema += &format!(" CREATE TABLE {table} ({column} INT);");
@@ -140,6 +141,17 @@ fn validated(schema: &str, file: &str, text: &str) -> String {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_orq-sql"));
     command.env_clear().current_dir(&folder).args(["validate", "--schema", "schema.sql", file]);
     String::from_utf8(command.output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn the_banks_files_are_those_that_are_shown() {
+    let files = ["schema.sql", "market.toml", "screening.toml"].map(|name| example_file(&format!("banks/{name}")));
+    let shown = [blocks_of(BlockKind::Schema), blocks_of(BlockKind::Policy)].into_iter().flatten();
+    let shown = Vec::from_iter(shown.filter(|block| block.page == "docs/rivals.md"));
+    assert_eq!(shown.len(), files.len());
+    for (file, block) in files.iter().zip(shown) {
+        assert!(file.ends_with(&block.text), "{}", block.text);
+    }
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::support::root;
 const DEPLOYMENT: &str = "docs/deployment.md";
 const JOINING: &str = "docs/joining.md";
 const POLICY: &str = "docs/policy.md";
+const RIVALS: &str = "docs/rivals.md";
 /// `cargo run` has built the binary already. Cargo's other commands are only checked, as they would build again.
 const PRELUDE: &str = r#"set -eu
 cargo() { if [ "${1-} ${2-} ${3-}" = "run --release --" ]; then shift 3; orq-sql "$@"; fi; }
@@ -58,7 +59,7 @@ fn run(script: &str) -> String {
 #[test]
 fn the_scripts_of_each_page_run() {
     let pages = BTreeSet::from_iter(blocks_of(BlockKind::Script).into_iter().map(|block| block.page));
-    for page in pages.iter().filter(|page| ![DEPLOYMENT, JOINING, POLICY].contains(&page.as_str())) {
+    for page in pages.iter().filter(|page| ![DEPLOYMENT, JOINING, POLICY, RIVALS].contains(&page.as_str())) {
         let printed = run(&texts(page, BlockKind::Script).concat());
         assert!(page != "docs/federation.md" || printed.contains("7 ┆  5092"), "{printed}");
     }
@@ -90,6 +91,20 @@ sudo() {
 journalctl() { :; }
 cp examples/schema.sql examples/policy.toml .
 "#;
+
+#[test]
+fn the_banks_get_the_answers_that_are_shown() {
+    // The draft is a policy too, under which the market's total is the one that the page compares with.
+    let draft = "orq-sql run --schema examples/banks/schema.sql --data examples/banks --policy draft.toml --format csv \
+                 'SELECT sum(amount) FROM loans'";
+    let printed = run(&(texts(RIVALS, BlockKind::Script).concat() + draft));
+    let answers = printed.lines().filter(|line| !line.starts_with("note: "));
+    let answers = Vec::from_iter(answers).join("\n") + "\n";
+    for shown in texts(RIVALS, BlockKind::PartOfScript) {
+        assert!(answers.contains(&shown), "{shown}\n{printed}");
+    }
+    assert!(answers.ends_with("sum\n2010\n"), "{printed}");
+}
 
 /// Each member's machine is a folder. Whoever is asked for a token types its own, and says yes to all else.
 #[test]

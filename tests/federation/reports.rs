@@ -70,6 +70,21 @@ fn a_script_that_is_refused_spends_nothing() {
 }
 
 #[test]
+fn a_threshold_on_owners_holds_under_an_approval_until_all_waive_it() {
+    let cluster = governed("[[threshold]]\ntable = 'claims'\nother_owners = 2\nmax_share = 0.7\n");
+    let shown = cluster.call("policy show --home f/study north").ok();
+    assert!(shown.contains("2 other owners of claims or more. None of them may have over 70%"), "{shown}");
+    let id =
+        file(&cluster, "", "SELECT count(*), sum(cost) FILTER (WHERE cost = 40) FROM claims").ok().trim().to_owned();
+    approve(&cluster, &["north", "south"], &id, "--runs 2");
+    assert!(run(&cluster, &format!("{id} --explain")).ok().contains("one of those owners has over 70%"));
+    approve(&cluster, &["south"], &id, "--waive-thresholds --runs 2");
+    assert_eq!(run(&cluster, &id).ok(), "count,sum\n4,\n");
+    approve(&cluster, &["north"], &id, "--waive-thresholds");
+    assert_eq!(run(&cluster, &id).ok(), "count,sum\n4,40\n");
+}
+
+#[test]
 fn a_parameter_may_bound_a_join() {
     let cluster = governed("");
     let script = "SET max_join_rows = $most; SELECT a.cost, b.cost FROM claims a JOIN claims b ON a.person = b.person";

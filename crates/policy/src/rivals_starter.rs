@@ -12,8 +12,9 @@ const OPENING: &str = r#"# A policy to start from, for owners who compete. Read 
 #
 # A threshold judges each number alone. An analyst who compares answers can learn more: a total, less the groups that another
 # query shows, is the groups that were withheld. So nothing below grants "filter" or "join", which would let it choose the rows,
-# nor "min", "max" or "median", which are one owner's value. If you do not trust your rivals not to compare, put
-# `require_approval = true` above the first rule, and approve fixed reports.
+# nor "min", "max" or "median", which are one owner's value, nor anything on an owner's column. An analyst needs no grant
+# for its own rows. If you do not trust your rivals not to compare, put `require_approval = true` above the first rule, and
+# approve fixed reports.
 #
 # To protect people too, add `distinct` and `at_least` to a threshold.
 "#;
@@ -32,7 +33,7 @@ pub fn rivals_policy(schema: &Schema) -> String {
         let mut segments = Array::new();
         for (place, column) in table.columns.iter().enumerate() {
             let list = if column.ty.is_numeric() { &mut measures } else { &mut segments };
-            if !is_identifier(table, place) {
+            if !is_identifier(table, place) && table.owner_column != Some(place) {
                 list.push(format!("{}.{}", table.name, column.name));
             }
         }

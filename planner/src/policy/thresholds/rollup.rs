@@ -66,6 +66,10 @@ impl ThresholdEnforcer<'_, '_> {
                 cells.push(cell);
             }
             rows = window.into_window();
+            if members.units.iter().any(PrivacyUnit::has_owners) {
+                // These conditions have a term for each owner, and the next level repeats them for each owner.
+                rows = self.with_columns_for(rows, &mut covered);
+            }
 
             *source_of(&mut level.input, &self.names.borrow()) = rows.clone();
             let mut groups = self.counter(level.input, &keys, level.aggregates.clone());
@@ -80,6 +84,16 @@ impl ThresholdEnforcer<'_, '_> {
             units: Vec::from_iter(PrivacyUnit::of_groups(&members.units)),
             ..self.unite(columns, branches)
         }
+    }
+
+    /// Adds a column for each condition that is no constant, and puts the column in the condition's place.
+    fn with_columns_for(&self, rows: Plan, conditions: &mut [Expr]) -> Plan {
+        let mut columns = Vec::new();
+        for condition in conditions.iter_mut().filter(|condition| !condition.is_constant()) {
+            let id = self.names.borrow_mut().fresh("covered");
+            columns.push((id, std::mem::replace(condition, id.into())));
+        }
+        rows.extend(columns)
     }
 
     /// Returns the condition under which a level's aggregate is shown. `covered` is true on the rows of finer cells
