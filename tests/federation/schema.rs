@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::cluster::{Cluster, JOIN, SCHEMA, TOTAL, eventually, signal};
+use super::cluster::{Cluster, GRANTS, JOIN, SCHEMA, TOTAL, eventually, signal};
 use super::consent::{approve, governed, propose, run, set_policy};
 
 const FILE: &str = "f/party0/federation.toml";
@@ -140,7 +140,9 @@ fn a_dropped_table_is_deleted_and_a_partial_schema_is_refused() {
     fs::write(cluster.path("more.sql"), "CREATE TABLE notes (x INT);").unwrap();
     let file = fs::read(cluster.path(FILE)).unwrap();
     cluster.call(&format!("federation schema {FILE} more.sql")).fails(2, "drops every table");
-    assert!(cluster.call(&format!("federation schema {FILE} more.sql --dry-run")).err.contains("loses the table claims"));
+    assert!(
+        cluster.call(&format!("federation schema {FILE} more.sql --dry-run")).err.contains("loses the table claims")
+    );
     assert_eq!(fs::read(cluster.path(FILE)).unwrap(), file);
 
     change(&cluster, SCHEMA.lines().next().unwrap());
@@ -161,12 +163,14 @@ fn approvals_and_policies_outlast_what_does_not_touch_them() {
     }
     let schema = SCHEMA.replace(", name VARCHAR(8)", "").replace("id INTEGER", "id BIGINT");
     let schema = format!("CREATE TABLE first (x INT);\n{}", schema.replace("cost INTEGER", "note TEXT, cost INTEGER"));
-    change(&cluster, &(schema + super::cluster::GRANTS));
+    change(&cluster, &(schema + GRANTS));
     assert_eq!(run(&cluster, &ids[0]).ok(), "count,sum\n4,100\n");
     assert_eq!(cluster.row(TOTAL), "4,100");
     run(&cluster, &ids[1]).fails(3, "the schema has changed");
     run(&cluster, &ids[2]).fails(3, "the schema has changed");
     cluster.query(everything).fails(3, "refused by policy");
+    change(&cluster, &format!("{SCHEMA}{GRANTS}"));
+    run(&cluster, &ids[1]).fails(3, "the schema has changed");
 }
 
 #[test]
@@ -186,6 +190,8 @@ fn a_drop_raises_no_budget_and_lifts_no_rule() {
 
     change(&cluster, "CREATE TABLE claims (cost INTEGER NOT NULL);");
     cluster.query(count).fails(3, "the policy of north no longer fits the schema");
+    change(&cluster, "CREATE TABLE claims (person INTEGER, cost INTEGER NOT NULL);");
+    cluster.query(count).fails(3, "it has lapsed");
 }
 
 #[test]
@@ -195,6 +201,41 @@ fn a_column_that_comes_back_is_not_covered_by_an_earlier_policy() {
     change(&cluster, &SCHEMA.replace(", name VARCHAR(8)", ""));
     change(&cluster, SCHEMA);
     cluster.query("SELECT name FROM people").fails(3, "came later");
+}
+
+#[test]
+fn a_later_definition_neither_draws_a_block_away_nor_inherits_a_grant() {
+    let table = |columns: &str| format!("CREATE TABLE t (pay INT, {columns});");
+    let owner = "o TEXT GENERATED ALWAYS AS (CURRENT_USER) STORED";
+    let mut cluster = Cluster::made(&table(owner), "rep3");
+    cluster.start();
+    let policy = "[[grant]]\ncolumns = ['t.*']\nto = ['*']\nuses = ['select']\n\
+                  [[block]]\ncolumns = ['t.Pay']\noperations = ['select']\n";
+    set_policy(&cluster, "north", policy).ok();
+    upload(&cluster, "north", "t", "pay\n7\n");
+    assert_eq!(cluster.row("SELECT o FROM t"), "north");
+    change(&cluster, &table(&format!("{owner}, \"Pay\" INT")));
+    cluster.query("SELECT pay FROM t").fails(3, "could be taken for t.Pay");
+    change(&cluster, &table("o TEXT"));
+    cluster.query("SELECT o FROM t").fails(3, "came later");
+    assert!(change(&cluster, &table(owner)).contains("loses the column t.o"));
+}
+
+#[test]
+fn consent_to_discard_covers_only_the_file_of_that_day() {
+    let mut cluster = Cluster::loaded();
+    let restart = |cluster: &mut Cluster| {
+        cluster.kill_all();
+        for party in ["party0", "party1", "party2"] {
+            cluster.start_with(party, "--discard-unlisted");
+        }
+        cluster.start();
+    };
+    restart(&mut cluster);
+    change(&cluster, &SCHEMA.replace("VARCHAR(8)", "VARCHAR(3)"));
+    cluster.query(JOIN).fails(3, "north, south must upload people again");
+    restart(&mut cluster);
+    assert_eq!(cluster.row(JOIN), "0,");
 }
 
 /// A kill leaves each party before the change, with it prepared, or with it committed. None commits before all have

@@ -35,22 +35,29 @@ struct Effects {
     kept: Vec<String>,
     lost: Vec<String>,
     adds_columns: bool,
+    drops_keys: bool,
 }
 
 pub fn change(args: ChangeArgs) -> Result {
     let mut draft = Draft::read(&args.file)?;
-    // A file whose schema has a fault must still be mendable.
-    let before = draft.check().ok().map(|(federation, _)| federation);
+    let before = draft.check().map(|(federation, _)| federation);
     draft.set_schema(&read_sql(&args.schema)?);
     let (after, _) = draft.check()?;
-    let effects = before.as_ref().map(|before| Effects::of(before, &after, &args.file)).unwrap_or_default();
+    let before = match before {
+        Ok(before) => before,
+        Err(_) if args.yes && !args.dry_run => return save(&draft, &args.file),
+        Err(fault) => {
+            let help = "what this change would lose cannot be told from a faulty file; --yes writes it all the same";
+            return Err(Failure::from(fault.with_help(help)).in_file(&args.file));
+        }
+    };
+    let effects = Effects::of(&before, &after, &args.file);
     effects.tell();
     if args.dry_run {
         return Ok(());
     }
     if !effects.lost.is_empty() && !args.yes {
-        let tables = before.iter().flat_map(|before| &before.schema().tables);
-        if !tables.into_iter().any(|table| after.schema().table(&table.name).is_some()) {
+        if !before.schema().tables.iter().any(|table| after.schema().table(&table.name).is_some()) {
             return Err(Failure::invalid(
                 "this drops every table: give the whole schema, with the tables that stay, or pass --yes",
             ));
@@ -80,13 +87,17 @@ impl Effects {
 
     fn add_table(&mut self, old: &Table, new: &Table, owners: impl FnOnce() -> String) {
         let name = &old.name;
-        for dropped in old.columns.iter().filter(|column| new.column(&column.name).is_none()) {
+        let mut kept = TableVersion::of(old);
+        kept.drop_columns(new);
+        for (_, dropped) in TableVersion::of(old).columns().filter(|(_, column)| kept.column(&column.name).is_none()) {
             self.lost.push(format!(
                 "the column {name}.{}: its values can never be read again, and a policy that takes it for the person \
                  must be set anew",
                 dropped.name
             ));
         }
+        let version = TableVersion::of(new);
+        self.drops_keys |= old.keys.iter().any(|key| version.keys_within(old, key).is_empty());
         let mut changes = Vec::new();
         for column in &new.columns {
             match old.column(&column.name) {
@@ -113,6 +124,9 @@ impl Effects {
             tell(format!("loses {}", escape_controls(line)));
         }
         tell("keeps all other rows, the policies and budgets, and the approvals of queries that read nothing changed");
+        if self.drops_keys {
+            tell("a policy whose [[noise]] took a dropped key for the person must be set anew, with max_rows");
+        }
         if self.adds_columns {
             tell("a * in an owner's policy covers the new columns once that owner runs `orq-sql policy set` again");
         }

@@ -23,11 +23,15 @@ const INHERITED: &str = "OICI";
 
 /// Creates the folder and those above it, unless they exist.
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    if path.is_dir() {
+    if path.is_dir() || path.as_os_str().is_empty() {
         return Ok(());
     }
-    fs::create_dir_all(path)?;
-    restrict(path, INHERITED)
+    if let Some(parent) = path.parent() {
+        create_dir(parent)?;
+    }
+    fs::create_dir(path)?;
+    // A folder that stayed would pass for a private one at the next attempt.
+    restrict(path, INHERITED).inspect_err(|_| _ = fs::remove_dir(path))
 }
 
 pub(crate) fn create_new(path: &Path) -> io::Result<File> {
@@ -44,7 +48,7 @@ pub(crate) fn create_new(path: &Path) -> io::Result<File> {
 
 /// Gives one file the access rights of another.
 pub fn copy_access(from: &Path, to: &Path) -> io::Result<()> {
-    let descriptor = GetNamedSecurityInfo(from, SE_FILE_OBJECT, SecurityInformation::Dacl)?;
+    let descriptor = GetNamedSecurityInfo(&fs::canonicalize(from)?, SE_FILE_OBJECT, SecurityInformation::Dacl)?;
     set_acl(to, &descriptor)
 }
 
@@ -60,7 +64,7 @@ pub fn command_to_restrict(path: &Path) -> String {
 
 fn admits_others(path: &Path) -> io::Result<bool> {
     let wanted = SecurityInformation::Owner | SecurityInformation::Dacl;
-    let descriptor = GetNamedSecurityInfo(path, SE_FILE_OBJECT, wanted)?;
+    let descriptor = GetNamedSecurityInfo(&fs::canonicalize(path)?, SE_FILE_OBJECT, wanted)?;
     let Some(acl) = acl_of(&descriptor)? else { return Ok(true) };
     let mut admitted = Vec::from(TRUSTED.map(String::from));
     admitted.push(OWNER_RIGHTS.into());
@@ -87,7 +91,8 @@ fn restrict(path: &Path, flags: &str) -> io::Result<()> {
 
 fn set_acl(path: &Path, descriptor: &SecurityDescriptor) -> io::Result<()> {
     let parts = SecurityInformation::Dacl | SecurityInformation::ProtectedDacl;
-    SetNamedSecurityInfo(path, SE_FILE_OBJECT, parts, None, None, acl_of(descriptor)?, None)
+    // A canonical path has the prefix that lifts the limit of 260 characters.
+    SetNamedSecurityInfo(&fs::canonicalize(path)?, SE_FILE_OBJECT, parts, None, None, acl_of(descriptor)?, None)
 }
 
 /// A file without an ACL, as on FAT, is open to everyone.

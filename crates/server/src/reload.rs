@@ -3,6 +3,7 @@
 //! A running job keeps the file that it began with, and later calls get the new one. Whoever has lost a role or its key
 //! loses its jobs and connections too.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -48,6 +49,10 @@ fn take_file(process: &Process) -> Result {
     let _manifest_lock = party.manifest_lock.acquire(1, 1, || Ok(()))?;
     for manifest in party.store.manifests() {
         refuse_unlisted(&manifest, &home.federation)?;
+    }
+    // The operator agreed to delete what the file of that day had no place for.
+    if home.federation.fingerprint() != process.home.federation.fingerprint() {
+        party.store.discards_unlisted.store(false, SeqCst);
     }
     process.set_latest(&home)?;
     // These counts go by the tables' places, which may have changed.

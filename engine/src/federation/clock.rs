@@ -25,6 +25,15 @@ pub fn check_time(task: &Task, trusted: u64) -> Result {
     ))
 }
 
+/// Refuses an `agreed` time that is far ahead of this party's `own`. Of two parties, one alone can move it forward.
+pub fn check_not_ahead(agreed: u64, own: u64) -> Result {
+    if agreed <= own.saturating_add(MAX_SECONDS_AHEAD) {
+        return Ok(());
+    }
+    let message = format!("one party takes the time to be {}, and the other {}", moment(agreed), moment(own));
+    Err(Error::refused(message).with_help("runs are renewed by the calendar, so the parties' clocks must agree"))
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -35,6 +44,12 @@ mod tests {
 
     use super::*;
     use crate::federation::facts::QueryRequest;
+
+    #[test]
+    fn one_clock_cannot_start_the_next_period() {
+        assert!(check_not_ahead(1300, 1000).is_ok());
+        assert!(check_not_ahead(1301, 1000).is_err());
+    }
 
     #[test]
     fn only_a_query_that_reads_the_time_needs_one_near_the_agreed() {

@@ -143,7 +143,7 @@ impl Prepared {
         self.reads.iter().chain(self.with_views.iter().flat_map(|cut| &cut.reads))
     }
 
-    /// The members whom an owner trusts by name with values that the query reads.
+    /// The members whom an owner trusts by name with values of its own that the query reads.
     pub fn trusted(&self) -> BTreeSet<&str> {
         let mut trusted = BTreeSet::new();
         if self.verdict.noise.is_some() {
@@ -153,7 +153,10 @@ impl Prepared {
             for relaxation in &owner.policy.relaxations {
                 if let Audience::Only(members) = &relaxation.to
                     && relaxation.reveal == Leak::Values
-                    && relaxation.columns.iter().any(|&column| self.reads_column(column))
+                    && relaxation
+                        .columns
+                        .iter()
+                        .any(|&column| owner.tables.contains(&column.table) && self.reads_column(column))
                 {
                     trusted.extend(members.iter().map(String::as_str));
                 }

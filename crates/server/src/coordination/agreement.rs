@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use orq_engine::federation::config::Federation;
 use orq_engine::federation::facts::MemoryLimit;
@@ -81,7 +82,7 @@ fn compare_stores(joint: &JointRequest<'_>, tables: &[usize]) -> Result<Snapshot
         time: units::now(),
         fingerprint: context.federation.fingerprint(),
         has_latest_file: context.process.is_latest(),
-        discards_unlisted: store.discards_unlisted,
+        discards_unlisted: store.discards_unlisted.load(SeqCst),
         manifest: manifest.digest(),
         changes: manifest.changes,
         pending,

@@ -80,7 +80,7 @@ fn change_schema(context: &RequestContext<'_>, snapshot: &Snapshot) -> Option<Mi
     if changed.is_empty() && readers.is_empty() {
         return None;
     }
-    let next = snapshot.next_tables(|manifest| manifest.change_schema(schema));
+    let next = snapshot.next_tables(|manifest| manifest.change_schema(context.federation));
     let mut tables = Vec::new();
     for name in changed {
         readers.extend(manifest.uploads(name).iter().map(|upload| upload.owner.clone()));

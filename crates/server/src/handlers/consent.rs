@@ -46,6 +46,7 @@ pub(super) fn show_registry(context: &RequestContext<'_>) -> Result {
         // Any member may ask for this view, and the sizes of partitions are not for all.
         if manifest.uploads(&definition.name).iter().any(|upload| upload.partition.is_some()) {
             facts.tables[table].forget_parts();
+            facts.tables[table].earlier_codes.clear();
         }
         for key in manifest.unverified_keys(definition) {
             // A review knows who asks, and supposes that no owner lets a collision show.
@@ -104,7 +105,8 @@ pub(super) fn add_proposal(context: &RequestContext<'_>, template: Template, mad
         let time = snapshot.time;
         let schema = context.federation.schema_digest();
         let decisions = Default::default();
-        let proposal = Proposal { id, analyst, made_for, time, sql, parameters, schema, footprint, decisions };
+        let proposal =
+            Proposal { id, analyst, made_for, time, sql, parameters, schema, footprint, is_lapsed: false, decisions };
         registry.proposals.insert(id, proposal);
         Amendment { event, tables, outcome: Ok(()) }
     })

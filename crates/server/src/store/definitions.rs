@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::{Column, Partition, Schema, Table, TableVersion};
-use orq_engine::federation::config::table_digest;
+use orq_engine::federation::config::{Federation, table_digest};
 use orq_error::{Error, Result};
 use orq_planner::EarlierCodes;
 
@@ -55,7 +55,8 @@ impl Manifest {
     }
 
     /// Deletes the rows of dropped tables, and forgets dropped columns.
-    pub(crate) fn change_schema(&mut self, schema: &Schema) {
+    pub(crate) fn change_schema(&mut self, federation: &Federation) {
+        let schema = federation.schema();
         self.remove(|name, _| schema.table(name).is_none());
         for table in &schema.tables {
             if let Some(contents) = self.tables.get_mut(&table.name)
@@ -64,7 +65,7 @@ impl Manifest {
                 contents.change_to(table);
             }
         }
-        self.registry.forget_dropped(schema);
+        self.registry.change_schema(federation);
     }
 
     /// Gives the uploads of the first format the layout of their table, whose definition the schema still has.

@@ -34,6 +34,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -65,8 +66,8 @@ pub(crate) struct Store {
     pub permutations: PermutationStore,
     pub results: ResultStore,
     pub log: AuditLog,
-    /// Whether its operator agrees to delete the rows that `federation.toml` has no place for.
-    pub discards_unlisted: bool,
+    /// Whether its operator agrees to delete the rows that `federation.toml` has no place for. That ends with a reload.
+    pub discards_unlisted: AtomicBool,
     pub reserve: Reserve,
     _lock: File,
 }
@@ -167,7 +168,7 @@ impl Store {
             manifest,
             pending,
             uploads,
-            discards_unlisted: options.discard_unlisted,
+            discards_unlisted: options.discard_unlisted.into(),
             _lock: file_lock,
         };
         // This drops the permutations that are stale or over the budget.
@@ -290,7 +291,7 @@ pub(crate) fn refuse_unlisted(manifest: &Manifest, federation: &Federation) -> R
         return Ok(());
     }
     Err(Error::invalid(format!("the store holds {}", unlisted.join("; and "))).with_help(
-        "go back to the earlier federation.toml and withdraw those rows, or start every party with --discard-unlisted \
-         and run `orq-sql status` to delete them",
+        "go back to the earlier federation.toml and run `orq-sql status`. A table may then change, and an owner may \
+         withdraw. To delete those rows instead, start every party with --discard-unlisted",
     ))
 }

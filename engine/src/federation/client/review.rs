@@ -252,8 +252,11 @@ impl Reviewer<'_> {
     fn plan(&self, governance: Governance) -> Result<QueryPlan> {
         let mut prepared = self.prepare(governance.clone(), false)?;
         // A sample value in a filter on the owner's column names no owner, and would leave the plan no rows.
-        if prepared.reads.iter().any(|read| prepared.scans.skips_owners(read.table)) {
-            prepared = self.prepare(governance, true)?;
+        // Some parameters, such as that of a `LIMIT`, cannot be left open.
+        if prepared.reads.iter().any(|read| prepared.scans.skips_owners(read.table))
+            && let Ok(open) = self.prepare(governance, true)
+        {
+            prepared = open;
         }
         let prepared = Arc::new(prepared);
         let mut inputs = self.facts_with_all_agents(&prepared)?.inputs(&self.federation.schema)?;

@@ -21,13 +21,20 @@ pub struct InstalledPolicy {
     /// Only a policy that the first release stored has none, until the parties next take a snapshot.
     #[serde(default)]
     pub(super) scope: Option<WildcardScope>,
+    /// It allows nothing until it is set again, whatever the schema becomes.
+    #[serde(default)]
+    pub(super) is_lapsed: bool,
 }
 
 impl InstalledPolicy {
     /// Returns the rules as they hold, with each `*` that allows something covering only what the owner signed for.
     pub(super) fn parse(&self, schema: &Schema, is_trial: bool) -> std::result::Result<Policy, PolicyError> {
         let mut policy = Policy::parse_signed(&self.text, schema)?;
+        if self.is_lapsed {
+            return Err(PolicyError("it has lapsed, and must be set again".into()));
+        }
         if let Some(scope) = &self.scope {
+            scope.check_names(schema)?;
             scope.narrow(&mut policy, schema, is_trial);
         }
         Ok(policy)

@@ -36,6 +36,9 @@ pub struct Proposal {
     /// The digest of what its queries take from that schema. It outlasts the changes that leave this alone.
     #[serde(default)]
     pub footprint: Option<Digest>,
+    /// A change of the schema has touched it. No later change revives it, since a column that comes back is another.
+    #[serde(default)]
+    pub is_lapsed: bool,
     /// The keys are the owners' names.
     pub decisions: BTreeMap<String, Decision>,
 }
@@ -53,8 +56,18 @@ impl Proposal {
 
     /// Whether its SQL means in this federation what it did when it was made.
     pub fn means_the_same(&self, federation: &Federation) -> bool {
+        if self.is_lapsed {
+            return false;
+        }
         self.schema == federation.schema_digest()
             || self.footprint.is_some_and(|footprint| self.template().footprint(&federation.schema) == Some(footprint))
+    }
+
+    /// Whether an owner's approval renews its runs by the calendar.
+    pub fn is_periodic(&self) -> bool {
+        let renews =
+            |decision: &Decision| matches!(decision.ruling, Ruling::Approved(approval) if approval.per.is_some());
+        self.decisions.values().any(renews)
     }
 
     /// Returns the analysts who may run it.

@@ -150,9 +150,17 @@ impl ConsentRegistry {
         self.policies.iter().filter(|(_, policy)| covers(policy)).map(|(owner, _)| owner.clone()).collect()
     }
 
-    pub fn forget_dropped(&mut self, schema: &Schema) {
-        for scope in self.policies.values_mut().filter_map(|policy| policy.scope.as_mut()) {
-            scope.forget_dropped(schema);
+    /// Ends for good whatever consent a new schema has touched, so that none covers what takes its place later.
+    pub fn change_schema(&mut self, federation: &Federation) {
+        for policy in self.policies.values_mut() {
+            policy.is_lapsed |= Policy::parse_signed(&policy.text, &federation.schema).is_err();
+            if let Some(scope) = &mut policy.scope {
+                scope.forget_dropped(&federation.schema);
+                scope.forget_changed_views(&federation.schema);
+            }
+        }
+        for proposal in self.proposals.values_mut() {
+            proposal.is_lapsed = !proposal.means_the_same(federation);
         }
     }
 
@@ -187,7 +195,7 @@ impl ConsentRegistry {
                 };
                 let present_scope = WildcardScope::of(&text, &federation.schema, federation.member_names());
                 let scope = Some(present_scope.intersection(&signed_scope));
-                self.policies.insert(owner.clone(), InstalledPolicy { serial, time, text, scope });
+                self.policies.insert(owner.clone(), InstalledPolicy { serial, time, text, scope, is_lapsed: false });
             }
             ConsentAction::Ruling { proposal: id, digest, analyst, ruling, leaks } => {
                 let mut proposal = self.proposal(id)?.clone();

@@ -236,7 +236,7 @@ impl QueryRules {
                 }
                 continue;
             };
-            if let Err(fault) = Policy::parse_signed(&policy.text, schema) {
+            if let Err(fault) = policy.parse(schema, self.is_trial) {
                 remarks.push(format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}"));
             }
             let later = policy.uncovered_among(schema, tables, &analysts);

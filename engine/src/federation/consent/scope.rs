@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orq_catalog::Schema;
-use orq_policy::{Audience, ColumnRef, Policy};
+use orq_error::excerpt;
+use orq_policy::{Audience, ColumnRef, Policy, PolicyError};
 use serde::{Deserialize, Serialize};
 
 use crate::federation::id::Digest;
@@ -20,6 +21,12 @@ pub(crate) struct WildcardScope {
     /// Each view that a grant names has the digest of its definition.
     #[serde(default)]
     views: BTreeMap<String, Digest>,
+    /// Each of these tables named its rows' owners in this column, which was then no secret.
+    #[serde(default)]
+    owner_columns: BTreeMap<String, String>,
+    /// These names of the schema could already be taken for others.
+    #[serde(default)]
+    confusable_names: BTreeSet<String>,
 }
 
 impl WildcardScope {
@@ -40,12 +47,19 @@ impl WildcardScope {
         for view in policy.iter().flat_map(Policy::granted_views) {
             views.extend(view_digest(schema, view).map(|digest| (schema.views[view].name.clone(), digest)));
         }
-        WildcardScope { columns, members, views }
+        let mut owner_columns = BTreeMap::new();
+        for table in &schema.tables {
+            owner_columns
+                .extend(table.owner_column.map(|place| (table.name.clone(), table.columns[place].name.clone())));
+        }
+        WildcardScope { columns, members, views, owner_columns, confusable_names: confusable_names(schema) }
     }
 
     /// Returns what both cover.
     pub(super) fn intersection(mut self, other: &WildcardScope) -> WildcardScope {
         self.members.retain(|member| other.members.contains(member));
+        self.owner_columns.extend(other.owner_columns.clone());
+        self.confusable_names.retain(|name| other.confusable_names.contains(name));
         self.views.retain(|view, digest| other.views.get(view) == Some(digest));
         for (table, columns) in &mut self.columns {
             columns.retain(|column| other.has_column(table, column));
@@ -65,6 +79,23 @@ impl WildcardScope {
         self.views.retain(|view, _| schema.view(view).is_some());
         for (table, columns) in &mut self.columns {
             columns.retain(|column| schema.table(table).is_some_and(|(_, table)| table.column(column).is_some()));
+        }
+    }
+
+    pub(super) fn forget_changed_views(&mut self, schema: &Schema) {
+        self.views.retain(|name, signed| {
+            let place = schema.views.iter().position(|view| view.name == *name);
+            place.and_then(|place| view_digest(schema, place)) == Some(*signed)
+        });
+    }
+
+    /// Fails if the schema has gained a name that could draw a rule away from what its owner meant it for.
+    pub(super) fn check_names(&self, schema: &Schema) -> Result<(), PolicyError> {
+        match confusable_names(schema).difference(&self.confusable_names).next() {
+            Some(name) => {
+                Err(PolicyError(format!("the schema has gained a name that could be taken for {}", excerpt(name))))
+            }
+            None => Ok(()),
         }
     }
 
@@ -105,7 +136,9 @@ impl WildcardScope {
 
     fn covers(&self, schema: &Schema, column: ColumnRef) -> bool {
         let table = &schema.tables[column.table];
-        self.has_column(&table.name, &table.columns[column.column].name)
+        let name = &table.columns[column.column].name;
+        let has_become_secret = self.owner_columns.get(&table.name) == Some(name) && !table.is_owner(column.column);
+        self.has_column(&table.name, name) && !has_become_secret
     }
 
     fn has_column(&self, table: &str, column: &str) -> bool {
@@ -127,4 +160,29 @@ fn allowed_columns(policy: &Policy) -> BTreeSet<ColumnRef> {
 
 fn view_digest(schema: &Schema, view: usize) -> Option<Digest> {
     orq_planner::view_definition(schema, view).ok().map(|definition| Digest::of("view", &definition))
+}
+
+/// Lists the names that a policy could resolve in two ways: it may write one in another case, and a dot ends a table's.
+fn confusable_names(schema: &Schema) -> BTreeSet<String> {
+    let mut confusable = BTreeSet::new();
+    let tables = schema.tables.iter().map(|table| table.name.as_str());
+    let relations = BTreeSet::from_iter(tables.chain(schema.views.iter().map(|view| view.name.as_str())));
+    for &name in &relations {
+        let lower = name.to_ascii_lowercase();
+        let has_prefix = name
+            .match_indices('.')
+            .any(|(dot, _)| relations.contains(&name[..dot]) || relations.contains(&lower[..dot]));
+        if has_prefix || (lower != name && relations.contains(&*lower)) {
+            confusable.insert(name.to_owned());
+        }
+    }
+    for table in &schema.tables {
+        for column in &table.columns {
+            let lower = column.name.to_ascii_lowercase();
+            if lower != column.name && table.column(&lower).is_some() {
+                confusable.insert(format!("{}.{}", table.name, column.name));
+            }
+        }
+    }
+    confusable
 }

@@ -1,6 +1,6 @@
 //! Finds what the owners allow of one query, and counts its run against their approvals and budgets.
 
-use orq_engine::federation::clock::check_time;
+use orq_engine::federation::clock::{check_not_ahead, check_time};
 use orq_engine::federation::consent::{Invocation, Proposal, QueryRules, RunStep};
 use orq_engine::federation::facts::QueryRequest;
 use orq_engine::federation::units;
@@ -75,6 +75,9 @@ pub(super) fn charge(
     if let Some((id, step)) = planned_rules.proposal.zip(planned_rules.step) {
         let run = registry.proposals.get(&id).map(|proposal| (proposal, step));
         let present_rules = rules_with(joint.context, snapshot, run);
+        if joint.context.federation.scheme.parties() == 2 && run.is_some_and(|(proposal, _)| proposal.is_periodic()) {
+            check_not_ahead(snapshot.time, units::now())?;
+        }
         for (owner, planned) in approvers {
             if present_rules.owners.get(owner).and_then(|consent| consent.approval) != planned.approval {
                 return Err(Error::refused(format!(
