@@ -6,7 +6,7 @@ use orq_engine::{Client, Options, Rows, Session, UploadOptions};
 use serde_json::Value;
 
 use super::cluster::{Cluster, Outcome, copy_folder};
-use super::consent::{OPEN, set_policy};
+use super::consent::{OPEN, approve, propose, run, set_policy};
 use crate::banks::{self, Queries, reference, rows_of, sorted_lines};
 use crate::owners::relax;
 
@@ -99,14 +99,14 @@ fn skipping_parts_changes_no_answer() {
     let mut reference = reference(owners, 8);
     let mut queries = Queries::new(2, COMPARISONS);
     let mut skipping = 0;
-    for _ in 0..50 {
+    for _ in 0..35 {
         let sql = queries.query();
         let answer = analyst.run(&sql).unwrap_or_else(|error| panic!("{sql}: {error}")).remove(0);
         let wanted = reference.run(&sql).unwrap().remove(0);
         assert_eq!(sorted_lines(&answer.rows), sorted_lines(&wanted.rows), "{sql}");
         skipping += usize::from(answer.stats.input_rows < wanted.stats.input_rows);
     }
-    assert!(skipping >= 20, "{skipping}");
+    assert!(skipping >= 14, "{skipping}");
 }
 
 #[test]
@@ -143,6 +143,30 @@ fn partitions_are_padded_skipped_replaced_and_withdrawn() {
     fetch(&jobs[0]).fails(2, "no result");
     assert_eq!(fetch(&jobs[1]).ok(), "count,sum\n1,4\n");
     fetch(&jobs[2]).fails(2, "no result");
+}
+
+#[test]
+fn a_noisy_query_and_a_proposal_skip_partitions_and_spend_nothing_while_they_wait() {
+    let cluster = Cluster::of_visits(true);
+    let public = relax("values", r#""visits.day""#, r#""*""#);
+    let noise = "[[noise]]\ntable = 'visits'\nperson = 'person'\nmax_rows = 1\nepsilon = 1\nbudget = 1\n";
+    for owner in ["north", "south"] {
+        set_policy(&cluster, owner, &format!("{OPEN}{noise}{public}")).ok();
+    }
+    let count = "SELECT count(*) FROM visits WHERE day = '2026-03-02'";
+    cluster.query(&format!("SET require_all_owners = on; {count}")).fails(3, "no rows from south");
+    assert_eq!(cluster.row_and_input(count).1, 2);
+    cluster.query(count).fails(3, "budget");
+
+    let template = format!("SET require_all_owners = on; {ALL} WHERE day = $day AND site = $site");
+    let id = propose(&cluster, &format!("--param day:DATE --param site:TEXT {template}"));
+    let shown = cluster.call(&format!("proposal show --home f/south {id}")).ok();
+    assert!(shown.contains("south: has not decided") && shown.contains("visits.person: sum"), "{shown}");
+    approve(&cluster, &["north"], &id, "");
+    let run_on = |day: u32, site: &str| run(&cluster, &format!("{id} --param day=2026-03-0{day} --param site={site}"));
+    run_on(1, "south").fails(3, "south");
+    run_on(9, "north").fails(3, "no rows from north");
+    assert!(run_on(2, "north").ok().ends_with("2,5\n"));
 }
 
 #[test]

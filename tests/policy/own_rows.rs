@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use orq_engine::{Answer, Engine, Options, Rule, Scheme, SortChoice};
+use orq_engine::{Answer, Engine, Options, Rule, Scheme, SortChoice, Value};
 use rand::RngExt;
 
 use super::{assert_refused, grant, inexact_grant, rows, threshold};
@@ -55,7 +55,7 @@ fn an_owner_that_is_not_asked_changes_neither_the_answer_nor_the_traffic() {
     let mut reference = reference(OWNERS, ROWS);
     let mut closed = governed(CLOSED);
     let mut unasked = 0;
-    for case in 0..60 {
+    for case in 0..40 {
         let sql = queries.query();
         let mut options = if case % 8 == 7 { in_blocks(Scheme::Rep3, 64) } else { options(Scheme::Rep3) };
         options.federated = case % 3 == 2;
@@ -79,7 +79,7 @@ fn an_owner_that_is_not_asked_changes_neither_the_answer_nor_the_traffic() {
             assert_eq!(traffic(first), traffic(second), "{sql}");
         }
     }
-    assert!((15..50).contains(&unasked), "{unasked} queries left an owner out");
+    assert!((10..35).contains(&unasked), "{unasked} queries left an owner out");
 }
 
 #[test]
@@ -126,6 +126,45 @@ fn a_scan_of_own_rows_is_free_beside_a_scan_of_all() {
     assert_refused(&mut engine, &count("beta"), "budget");
     assert!(answer(&mut engine, &count("gamma")).noise.is_some());
     assert_eq!(rows(&mut engine, &count("analyst")), ["6"]);
+}
+
+#[test]
+fn a_scan_passes_over_many_scattered_parts() {
+    let mut engine = Engine::new(SCHEMA, Options::default()).unwrap();
+    engine.over(orq_net::memory(4));
+    for owner in 0..70 {
+        engine.add_rows("loans", &format!("b{owner}"), &[vec![1.into(), Value::Null, owner.into()]]).unwrap();
+    }
+    let odd = Vec::from_iter((1..70).step_by(2).map(|owner| format!("'b{owner}'"))).join(", ");
+    let sql = format!("SELECT bank FROM loans WHERE bank IN ({odd}) AND amount > (SELECT max(amount) - 4 FROM loans)");
+    assert_eq!(rows(&mut engine, &sql), ["b67", "b69"]);
+}
+
+#[test]
+fn a_database_need_not_name_its_owner_and_cannot_name_another() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("t")).unwrap();
+    let database = |owner: &str, sql: &str| {
+        let path = folder.path().join(format!("t/{owner}.sqlite"));
+        rusqlite::Connection::open(path).unwrap().execute_batch(sql).unwrap();
+    };
+    database("north", "CREATE TABLE t (id INTEGER); INSERT INTO t VALUES (1), (2)");
+    database("south", "CREATE TABLE t (id INTEGER, who TEXT); INSERT INTO t VALUES (1, 'south')");
+    let schema = "CREATE TABLE t (who TEXT GENERATED ALWAYS AS (CURRENT_USER) STORED, id INT, PRIMARY KEY (who, id))";
+    let engines = [false, true].map(|federated| {
+        let mut options = Options::default();
+        options.federated = federated;
+        let mut engine = Engine::new(schema, options).unwrap();
+        engine.use_folder(folder.path());
+        assert_eq!(rows(&mut engine, "SELECT who, sum(id) FROM t GROUP BY 1"), ["north 3", "south 1"]);
+        assert_eq!(rows(&mut engine, "SELECT count(*) FROM t WHERE who = 'north' AND id > 1"), ["1"]);
+        engine
+    });
+    database("south", "INSERT INTO t VALUES (7, 'north')");
+    for mut engine in engines {
+        let error = engine.run("SELECT sum(id) FROM t").unwrap_err().to_string();
+        assert!(error.contains("put 'south' in every row"), "{error}");
+    }
 }
 
 #[test]

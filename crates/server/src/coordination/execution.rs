@@ -91,8 +91,10 @@ impl<'a> ExecutionEnvironment<'a> {
         let mut uploads = BTreeMap::new();
         for &LeadingRows { table, rows } in tables {
             let name = self.table_name(table);
-            versions.insert(name.to_owned(), manifest.version_of_first(name, rows));
-            if self.snapshot.narrowed.contains(name) {
+            if !self.snapshot.narrowed.contains(name) {
+                versions.insert(name.to_owned(), manifest.version_of_first(name, rows));
+            } else {
+                versions.insert(name.to_owned(), manifest.version(name));
                 uploads.insert(name.to_owned(), manifest.uploads(name).iter().map(|upload| upload.id).collect());
             }
         }

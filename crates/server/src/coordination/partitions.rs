@@ -88,14 +88,21 @@ pub(crate) fn table_facts<'a>(
         let orders = manifest.usable_orders(table, part.upload).into_iter().map(|usable| usable.order).collect();
         parts.push(PartFacts { rows: part.rows as u32, orders });
     }
+    let settled = manifest.settled(&table.name);
+    TableFacts { parts, settled, labels, earlier_codes: manifest.earlier_codes(table), ..table_size(manifest, table) }
+}
+
+/// Returns the facts of a table that a plan does not read, which say nothing of its parts.
+pub(crate) fn table_size(manifest: &Manifest, table: &Table) -> TableFacts {
+    let uploads = manifest.uploads(&table.name);
     TableFacts {
-        parts,
-        settled: manifest.settled(&table.name),
+        parts: Vec::new(),
+        settled: None,
         rows: uploads.iter().map(|upload| upload.rows as u32).sum(),
         padded: uploads.iter().any(|upload| upload.padded),
         version: manifest.version(&table.name),
-        labels,
-        earlier_codes: manifest.earlier_codes(table),
+        labels: Vec::new(),
+        earlier_codes: Vec::new(),
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use orq_cost::Network;
 use orq_engine::federation::config::Federation;
-use orq_engine::federation::facts::{MemoryLimit, PublicFacts};
+use orq_engine::federation::facts::{MemoryLimit, PublicFacts, TableFacts};
 use orq_engine::federation::id::{Digest, Id};
 use orq_planner::PartyMemory;
 
-use super::partitions::table_facts;
+use super::partitions::{table_facts, table_size};
 use crate::store::{Manifest, StoredPermutation, Tables, Upload};
 
 /// A snapshot is the same at all parties, but for the shares behind it.
@@ -85,13 +85,18 @@ impl Snapshot {
 
     /// Returns the public facts that hold for any query. They have the size of each partition, and are for the parties.
     pub(crate) fn facts(&self, federation: &Federation) -> PublicFacts {
+        let tables = federation.schema.tables.iter().map(|table| table_facts(self.manifest(), table, |_| None));
+        self.facts_with(tables.collect())
+    }
+
+    /// Returns the same facts, with only the size of each table.
+    pub(crate) fn facts_without_parts(&self, federation: &Federation) -> PublicFacts {
+        self.facts_with(federation.schema.tables.iter().map(|table| table_size(self.manifest(), table)).collect())
+    }
+
+    fn facts_with(&self, tables: Vec<TableFacts>) -> PublicFacts {
         PublicFacts {
-            tables: federation
-                .schema
-                .tables
-                .iter()
-                .map(|table| table_facts(self.manifest(), table, |_| None))
-                .collect(),
+            tables,
             stored: self.permutations.keys().copied().collect(),
             memory_limit: self.memory_limit.clone(),
             rules: None,

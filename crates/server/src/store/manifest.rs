@@ -234,8 +234,13 @@ impl Manifest {
     }
 
     fn version_of(&self, table: &str, uploads: &[Upload]) -> Id {
+        self.version_with(table, &Vec::from_iter(uploads.iter().map(|upload| upload.id)))
+    }
+
+    /// Returns the version that the table would have with these uploads alone.
+    pub(super) fn version_with(&self, table: &str, uploads: &[Id]) -> Id {
         let layout = self.tables.get(table).map(|contents| contents.layouts.current_id());
-        Id::of("version", &(table, layout, Vec::from_iter(uploads.iter().map(|upload| upload.id))))
+        Id::of("version", &(table, layout, uploads))
     }
 
     /// Returns the first uploads of a table, if only a few rows have come after them.

@@ -182,7 +182,9 @@ impl PermutationStore {
         let present: HashSet<Id> = manifest.all_uploads().map(|(_, upload)| upload.id).collect();
         let is_stale = |label: &Label| {
             label.tables.iter().any(|(table, version)| match label.uploads.get(table) {
-                Some(uploads) => !uploads.iter().all(|id| present.contains(id)),
+                Some(uploads) => {
+                    !uploads.iter().all(|id| present.contains(id)) || manifest.version_with(table, uploads) != *version
+                }
                 None => !manifest.has_version(table, *version),
             })
         };

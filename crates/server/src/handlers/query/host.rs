@@ -58,11 +58,7 @@ impl<'a> ServerHost<'a> {
         let mut snapshot = take_snapshot(joint, task.tables())?;
         skip_owners(&mut snapshot, task);
         // The tables that the query reads get their parts once it is allowed.
-        let mut facts = snapshot.facts(joint.context.federation);
-        for table in &mut facts.tables {
-            table.forget_parts();
-            table.labels = Vec::new();
-        }
+        let facts = snapshot.facts_without_parts(joint.context.federation);
         Ok(ServerHost {
             joint,
             query_request,

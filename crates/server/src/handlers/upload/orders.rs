@@ -55,7 +55,7 @@ fn plan_check(
     order: &RowOrder,
 ) -> Result<OrderCheck> {
     let federation = upload.joint.context.federation;
-    snapshot.facts(federation).plan_internal(federation.scheme, &federation.schema, |planning| {
+    snapshot.facts_without_parts(federation).plan_internal(federation.scheme, &federation.schema, |planning| {
         OrderCheck::new(upload.table, part.rows, upload.offer.padded, order, planning)
     })
 }
