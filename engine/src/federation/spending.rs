@@ -1,6 +1,5 @@
 //! What an owner has spent of its privacy budget: the rule for one more charge, and the owner's own record.
 
-use std::fs::OpenOptions;
 use std::path::PathBuf;
 
 use orq_error::{Error, ErrorCode, Result};
@@ -55,7 +54,7 @@ impl SpendingFile {
     pub fn raise(&self, next: impl FnOnce(PrivacyLoss) -> Result<PrivacyLoss>) -> Result<PrivacyLoss> {
         // The file itself is replaced, so it cannot hold the lock.
         let path = self.0.with_added_extension("lock");
-        let lock = OpenOptions::new().create(true).append(true).open(&path).map_err(Error::of_file("write", &path))?;
+        let lock = files::create_private(&path).map_err(Error::of_file("write", &path))?;
         lock.lock().map_err(Error::of_file("lock", &path))?;
         let known = self.read()?;
         let spent = next(known)?.highest(known);
