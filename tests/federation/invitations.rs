@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use orq_engine::federation::{AuditEvent, Client, Draft, Home, Role, Token};
 
 use super::cluster::{Cluster, Outcome, SCHEMA, TOTAL, copy_folder, eventually};
-use super::consent::SUMS;
+use super::consent::{OPEN, SUMS, approve, governed, propose, run, set_policy};
 use super::reload::{FILE, spread};
 
 fn invite(cluster: &Cluster, name_and_options: &str) -> String {
@@ -112,6 +112,44 @@ fn a_used_expired_altered_or_withdrawn_token_is_refused() {
     cluster.edit(FILE, "trial = true", "");
     spread(&cluster);
     join(&cluster, "other", &unused).fails(3, "not those that the token was made for");
+}
+
+#[test]
+fn nothing_that_a_thief_has_allowed_outlasts_a_new_invitation() {
+    let cluster = governed(SUMS);
+    cluster.call("withdraw --home f/south claims").ok();
+    fs::write(cluster.path("proposed.toml"), SUMS).unwrap();
+    let invite_anew = || {
+        cluster.call(&format!("federation remove {FILE} north")).ok();
+        invite(&cluster, "north --roles owner --policy proposed.toml")
+    };
+    join(&cluster, "f/thief", &invite_anew()).ok();
+    set_policy(&cluster, "thief", OPEN).ok();
+    let costs = "SELECT cost FROM claims";
+    let id = propose(&cluster, costs);
+    approve(&cluster, &["thief"], &id, "--runs 9");
+    cluster.upload("thief --append", "claims", "7,7\n8,8\n9,9").ok();
+    run(&cluster, &id).ok();
+    let job = cluster.call(&format!("query --home f/study --detach {costs}")).ok();
+    cluster.job_that_is("done");
+
+    let token = invite_anew();
+    let joined = join(&cluster, "f/real", &token);
+    assert!(joined.err.contains("has lapsed") && joined.err.matches("rows in claims").count() == 2, "{joined:?}");
+    assert!(joined.ok().contains("The invitation proposes"));
+    cluster.upload("real --replace", "claims", "1,5").fails(3, "its policy has lapsed");
+    cluster.query(costs).fails(3, "has lapsed");
+    run(&cluster, &id).fails(3, "north: has not decided");
+    cluster.call(&format!("fetch --home f/study {job}")).fails(3, "rules have changed");
+
+    // A join that is run again leaves the new key's own policy in force.
+    for _ in 0..2 {
+        join(&cluster, "f/real --yes", &token).ok();
+        cluster.upload("real --replace", "claims", "1,5").ok();
+    }
+    assert_eq!(cluster.row(TOTAL), "1,5");
+    cluster.query(costs).fails(3, "no grant");
+    run(&cluster, &id).fails(3, "north: has not decided");
 }
 
 #[test]

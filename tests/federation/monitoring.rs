@@ -51,11 +51,12 @@ fn metrics_are_off_until_asked_for_and_name_nobody() {
 /// The store of party1 is a small tmpfs in a mount namespace of that process's own.
 #[cfg(target_os = "linux")]
 #[test]
-fn on_a_full_disk_status_fails_and_owners_can_still_withdraw() {
+fn on_a_full_disk_status_fails_and_owners_can_still_withdraw_rows_and_consent() {
     use std::fs::{self, File};
     use std::process::Command;
 
     use super::cluster::BINARY;
+    use super::consent::{SUMS, approve, propose, set_policy};
 
     let mut cluster = Cluster::loaded();
     let in_namespace = |script: &str| {
@@ -77,6 +78,8 @@ fn on_a_full_disk_status_fails_and_owners_can_still_withdraw() {
     cluster.start_as("party1", party);
     cluster.start();
 
+    let id = propose(&cluster, TOTAL);
+    approve(&cluster, &["north"], &id, "");
     let filler = format!("/proc/{}/cwd/f/party1/store/filler", cluster.processes["party1"].id());
     let mut file = File::create(&filler).unwrap();
     let mut fill = || assert!((0..1000).any(|_| file.write_all(&[0; 4096]).is_err()));
@@ -86,6 +89,12 @@ fn on_a_full_disk_status_fails_and_owners_can_still_withdraw() {
     status.fails(1, "party1: cannot write to f/party1/store: No space left");
     assert!(get(port, "/health").starts_with("HTTP/1.1 503"));
     assert!(get(port, "/metrics").contains("\norq_store_writable 0\n"));
+    cluster.call(&format!("proposal revoke --home f/north {id}")).ok();
+    fill();
+    set_policy(&cluster, "north", SUMS).ok();
+    fill();
+    // A long statement would take the part of the reserve that is kept for withdrawals.
+    set_policy(&cluster, "north", &format!("{SUMS}{}", "# filler\n".repeat(12_000))).fails(1, "No space left");
     for table in ["people", "claims"] {
         cluster.call(&format!("withdraw --home f/south {table}")).ok();
         fill();

@@ -341,6 +341,53 @@ fn rebuilds_take_back_no_entry_that_was_audited() {
 }
 
 #[test]
+fn no_one_helper_forces_its_log_on_a_party() {
+    let read_log =
+        |cluster: &Cluster, party: &str| fs::read_to_string(store(cluster, party).join("audit.log")).unwrap();
+    for protocol in ["rep3", "rep4"] {
+        let mut cluster = Cluster::made(SCHEMA, protocol).load();
+        cluster.query(TOTAL).ok();
+        let true_log = read_log(&cluster, "party1");
+        let lines = Vec::from_iter(true_log.lines());
+        let [earlier @ .., entry, ending] = &lines[..] else { panic!("the query has two lines") };
+        let record: serde_json::Value = serde_json::from_str(entry.split_once(' ').unwrap().1).unwrap();
+        let made_up = |line: &str| line.replace(record["id"].as_str().unwrap(), &Id::ZERO.to_string());
+        // A query is made up, one is dropped, an ending is altered, and an entry without an ending is made up.
+        let lies = [
+            format!("{true_log}{}\n{}", made_up(entry), made_up(ending)),
+            earlier.join("\n"),
+            true_log.replace("to study", "to press"),
+            format!("{true_log}{}", made_up(entry)),
+        ];
+        for (number, lie) in lies.iter().enumerate() {
+            for is_lost in [false, true] {
+                // Two helpers' accounts of an ending may differ honestly, and nothing tells which is true.
+                if is_lost && protocol == "rep3" && number == 2 {
+                    continue;
+                }
+                let parties = Vec::from_iter(cluster.processes.keys().cloned());
+                cluster.kill_all();
+                for party in &parties {
+                    edit_log(&cluster, party, |_| if party == "party0" { lie.clone() } else { true_log.clone() });
+                    if party != "party1" {
+                        cluster.start_with(party, "");
+                    }
+                }
+                if is_lost {
+                    lose(&mut cluster, "party1");
+                }
+                if is_lost && protocol == "rep3" && number < 2 {
+                    refused_rebuild(&cluster, "party1").fails(1, "the other parties' audit logs disagree");
+                    fs::write(store(&cluster, "party1").join("audit.log"), read_log(&cluster, "party2")).unwrap();
+                }
+                rebuild(&mut cluster, "party1");
+                assert!(read_log(&cluster, "party1").starts_with(&true_log), "{protocol} {number} {is_lost}");
+            }
+        }
+    }
+}
+
+#[test]
 fn without_replicated_shares_it_restores_the_rules_and_names_the_rows_to_upload() {
     let mut cluster = Cluster::made(SCHEMA, "two").load();
     set_policy(&cluster, "north", &noisy(3)).ok();
@@ -363,7 +410,7 @@ fn without_replicated_shares_it_restores_the_rules_and_names_the_rows_to_upload(
 
 /// The steps are written as tuples, which have the encoding of the server's own types.
 #[test]
-fn a_helper_sends_only_to_a_party_and_only_what_that_has_held() {
+fn a_helper_sends_a_party_only_what_that_has_held_and_vouches_for_nothing() {
     let cluster = Cluster::loaded();
     let runtime = link::runtime().unwrap();
     let ask_party0 = |member: &str| {
@@ -392,4 +439,15 @@ fn a_helper_sends_only_to_a_party_and_only_what_that_has_held() {
     assert!(to_party1.len() == 1 && to_party2.len() == 1 && to_party1 != to_party2, "{to_party1:?} {to_party2:?}");
     assert!(fetch("party1", to_party1[0], false).unwrap_err().to_string().contains("out of turn"));
     assert!(cluster.call("audit --home f/north").ok().contains("party2: a rebuild of its store"));
+
+    // A helper that alone is told of a rebuild and its end blames no other party, in this audit or the next.
+    let channel = ask_party0("party2").unwrap();
+    while !channel.receive_bytes(Lane::ResultShare).unwrap().is_empty() {}
+    channel.send(Lane::Requests, &(0u32, units::now(), None::<u64>, 0u64, 0usize)).unwrap();
+    channel.receive::<()>(Lane::ResultShare).unwrap();
+    channel.send(Lane::Requests, &3u32).unwrap();
+    channel.receive::<()>(Lane::ResultShare).unwrap();
+    let entries = cluster.call("audit --home f/north").ok();
+    assert!(entries.contains("only at   party0") && entries.contains("ended     done"), "{entries}");
+    assert_eq!(cluster.call("audit --home f/north").ok(), "");
 }

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::Args;
-use orq_engine::federation::units::DAY;
-use orq_engine::federation::{Client, Draft, Role, Token, Update, files};
+use orq_engine::federation::units::{DAY, moment};
+use orq_engine::federation::{Client, Draft, Role, Token, Update, UploadInfo, files};
 use orq_error::{escape_controls, excerpt};
 use orq_policy::Policy;
 
 use super::home::HomeArgs;
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
-use crate::output::{note, print, tell};
+use crate::output::{counted, note, print, tell};
 use crate::progress::ClientProgress;
 
 /// `join` leaves here the policy that an invitation proposes.
@@ -81,11 +81,41 @@ pub fn join(args: JoinArgs) -> Result {
     if federation.is_trial() {
         note("this is a trial, in which an owner without a policy allows any query");
     }
-    match member.invitation.and_then(|invitation| invitation.policy) {
-        // An owner that joins again keeps the policy that it has set.
-        Some(text) if !client.policies()?.contains_key(&member.name) => offer_policy(&mut client, &text, args.yes),
-        _ => Ok(()),
+    if !member.has(Role::Owner) {
+        return Ok(());
     }
+    match client.policies()?.get(&member.name) {
+        // This key has signed it, so the join is only being run again.
+        Some(policy) if !policy.is_lapsed => return Ok(()),
+        Some(policy) => note(format!(
+            "policy {} of {} has lapsed, as do all policies and approvals of an earlier key. Nothing is allowed until you \
+             sign a policy",
+            policy.serial, member.name
+        )),
+        None => {}
+    }
+    note_inherited_rows(&client)?;
+    match member.invitation.and_then(|invitation| invitation.policy) {
+        Some(text) => offer_policy(&mut client, &text, args.yes),
+        None => Ok(()),
+    }
+}
+
+/// Lists what the parties hold under this owner's name, which a thief of an earlier token may have put there.
+fn note_inherited_rows(client: &Client) -> Result {
+    let uploads = client.own_uploads()?;
+    for upload in &uploads {
+        let rows = match upload {
+            UploadInfo { live: true, .. } => "an agent's rows".to_owned(),
+            UploadInfo { padded: true, .. } => format!("up to {}", counted(upload.rows, "row")),
+            _ => counted(upload.rows, "row"),
+        };
+        note(format!("{} already has {rows} in {}, from {}", upload.owner, upload.table, moment(upload.time)));
+    }
+    if !uploads.is_empty() {
+        note("your next policy covers those rows too: `orq-sql withdraw` deletes any that are not yours");
+    }
+    Ok(())
 }
 
 /// Shows the proposed policy in words, and signs it on a yes.
@@ -150,7 +180,9 @@ fn note_uncovered(client: &Client) {
     };
     let Some(policy) = policies.get(home.name()) else { return };
     let uncovered = policy.uncovered(home.federation());
-    if policy.rules(home.federation()).is_none() {
+    if policy.is_lapsed {
+        note("your policy has lapsed, and allows nothing until you run `orq-sql policy set` again");
+    } else if policy.rules(home.federation()).is_none() {
         note("your policy no longer fits the schema, and allows nothing until you run `orq-sql policy set` again");
     } else if !uncovered.is_empty() {
         let names = excerpt(&uncovered.join(", "));

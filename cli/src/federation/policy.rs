@@ -110,6 +110,9 @@ fn show(wanted: Option<&str>, home: &HomeArgs) -> Result {
             }
             let words = match policy.rules(federation) {
                 Some(rules) => rules.in_words(federation.schema()),
+                None if policy.is_lapsed => {
+                    vec!["It has lapsed, so it allows nothing until it is set again.".to_owned()]
+                }
                 None => vec!["It no longer fits the schema, so it allows nothing.".to_owned()],
             };
             for sentence in words {

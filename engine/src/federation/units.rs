@@ -6,7 +6,7 @@ use orq_catalog::Value;
 
 pub const DAY: Duration = Duration::from_secs(86_400);
 
-fn unix_seconds(time: SystemTime) -> u64 {
+pub fn unix_seconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())
 }
 

@@ -47,6 +47,8 @@ impl Migration {
     pub(super) fn commit(self, joint: &JointRequest<'_>, snapshot: &Snapshot) -> Result {
         let context = joint.context;
         let Migration { event, readers, next } = self;
+        // No withdrawal can pass a migration that is due, so this too must work on a full disk.
+        let _room = context.party.store.reserve.lend();
         let open = OpenEntry::new(snapshot.id, Vec::from_iter(readers));
         let entry = Entry { job: context.job.id, time: snapshot.time, member: ACTOR.into(), event, refusal: None };
         audit::append_everywhere(joint, "the migration", &open.first_record(entry))?;

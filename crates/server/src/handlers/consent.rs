@@ -132,12 +132,19 @@ fn amend(context: &RequestContext<'_>, edit: impl FnOnce(&mut ConsentRegistry, &
     let id = new_proposal_id(snapshot);
     let mut registry = snapshot.manifest().registry.clone();
     let Amendment { event, tables, outcome } = edit(&mut registry, snapshot);
+    let room = match &event {
+        AuditEvent::Consent(signed) if outcome.is_ok() => {
+            context.party.store.reserve.lend_for_statement(signed.text.len())
+        }
+        _ => None,
+    };
     audit::begin(&joint, snapshot, &tables, event, outcome.as_ref().err())?;
     outcome?;
     let next = snapshot.next_tables(|manifest| manifest.registry = registry);
     transaction.commit(&next)?;
     revalidation::stop_disallowed_jobs(context);
     audit::end(context, None)?;
+    drop(room);
     context.reply(Reply::Amended(id));
     Ok(())
 }

@@ -52,7 +52,7 @@ impl Rebuild<'_> {
                 Step::Begin(_) => return Err(out_of_turn()),
             }
         }
-        // An ending vouches that all parties have the entry, so a rebuild that fails is left without one.
+        // This party has not compared the entry with the other helpers, so its ending vouches for nothing.
         context.party.store.log.append(&open.last_record(None))?;
         *lock(&context.party.indexed_manifest) = None;
         channel.send(Lane::ResultShare, &())

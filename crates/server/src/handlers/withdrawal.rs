@@ -14,13 +14,13 @@ use crate::coordination::partitions::check_all_partitioned;
 use crate::coordination::transaction::Transaction;
 use crate::state::context::RequestContext;
 use crate::state::revalidation;
+use crate::store::Manifest;
 
 pub(super) fn serve(context: &RequestContext<'_>, table: &str, partitions: Option<&BTreeSet<Partition>>) -> Result {
     let owner = &context.caller.name;
     let place = context.federation.table(table)?;
     let table = &context.table(place).name;
     context.job.list_as(format!("withdrawal from {table}"));
-    let room = context.party.store.reserve.lend();
     let joint = JointRequest::open(context)?;
     let transaction = Transaction::begin(&joint)?;
     let snapshot = &transaction.snapshot;
@@ -40,6 +40,9 @@ pub(super) fn serve(context: &RequestContext<'_>, table: &str, partitions: Optio
         }
     };
     let rows = next.manifest.rows_of(table, owner);
+    // Others may fill the space that is freed, so a request that deletes nothing gets none.
+    let parts = |manifest: &Manifest| manifest.uploads_of(table, owner).count();
+    let room = (parts(&next.manifest) < parts(snapshot.manifest())).then(|| context.party.store.reserve.lend());
     audit::begin(&joint, snapshot, &[place], AuditEvent::Withdrawal { table: table.clone() }, None)?;
     transaction.commit(&next)?;
     revalidation::stop_disallowed_jobs(context);

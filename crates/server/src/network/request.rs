@@ -42,6 +42,12 @@ pub(super) fn serve(
         _ = channel.send(Lane::Replies, &Reply::Failed(Error::refused("a token serves only to join, which needs one")));
         return;
     }
+    // A caller may have held back its request since the handshake. The parties judge a token's time together.
+    if !is_invitee && caller.certificate.has_expired() {
+        let expired = Error::refused(format!("the certificate of {} expired on {}", caller.name, caller.expiry()));
+        _ = channel.send(Lane::Replies, &Reply::Failed(expired));
+        return;
+    }
     let id = JobId::of("job", &(&caller.name, nonce));
     let name = request.name();
     let started = Instant::now();

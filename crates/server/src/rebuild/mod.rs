@@ -1,7 +1,7 @@
 //! Restores this party's store from the other parties, its *helpers*, before it serves.
 //!
 //! 1. Each helper sends its manifests and its audit log, which any party may see. From those this party chooses the
-//!    state to take, or refuses to go back (`choice`).
+//!    state to take, or refuses to go back (`choice` and `logs`).
 //! 2. The helpers log the rebuild.
 //! 3. For each upload, they summarise the components that they hold in common with this party, and send those that it
 //!    lacks (`shares`).
@@ -11,6 +11,7 @@
 
 mod choice;
 mod helpers;
+mod logs;
 pub(crate) mod messages;
 mod shares;
 
@@ -24,8 +25,9 @@ use orq_engine::federation::units;
 use orq_error::{Error, Result};
 use tokio::runtime::Runtime;
 
-use self::choice::{LogVerdict, agreed_manifest, check_no_setback, judge_logs, party_log};
+use self::choice::{agreed_manifest, check_no_setback};
 use self::helpers::Helper;
+use self::logs::{LogVerdict, judge_logs, party_log};
 use self::messages::{Decision, Step};
 use crate::settings::Settings;
 use crate::store::{Manifest, Restoration, RestoredState};

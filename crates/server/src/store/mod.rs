@@ -9,7 +9,7 @@
 //! | `uploads/ID/` | the shares of an upload or of one of its blocks, a file for each column and form, and one for each order |
 //! | `permutations/NAME-ID/` | one stored permutation |
 //! | `results/JOB/` | this party's share of a detached query's result |
-//! | `reserve/` | space that is set aside for withdrawals |
+//! | `reserve/` | space that is set aside for withdrawals and owners' statements |
 //!
 //! The store is a participant in a two-phase commit. A change is [prepared](Store::prepare) at every party before any
 //! [commits](Store::commit) it. So after a crash, a pending manifest is committed if some party has it as its own, and

@@ -1,4 +1,4 @@
-//! Disk space that a party sets aside, so that owners can still withdraw their rows once the disk is full.
+//! Disk space that a party sets aside, so that owners can still withdraw their rows and consent once the disk is full.
 
 use std::fs;
 use std::io::{self, Write};
@@ -12,7 +12,11 @@ use orq_error::{Error, Result, lock};
 /// The reserve is a folder of files of this size, so that it can grow, and be refilled in part.
 const BLOCK_BYTES: u64 = 64 << 10;
 /// This is for lines of the audit log and the filesystem's own records. The rest is for the next manifest.
-const SPARE_BYTES: u64 = 256 << 10;
+const SPARE_BYTES: u64 = 512 << 10;
+/// Owners' statements can come without end, so they leave withdrawals this much of the spare bytes.
+const WITHDRAWAL_BYTES: u64 = 256 << 10;
+/// A statement takes up to so many times its length, as escaped JSON in the log and the manifest.
+const STATEMENT_GROWTH: u64 = 4;
 const PROBE: &str = "probe";
 
 pub(crate) struct Reserve {
@@ -54,6 +58,14 @@ impl Reserve {
             _ = fs::remove_file(block.path());
         }
         Loan(self)
+    }
+
+    /// Lends the reserve for an owner's statement of so many bytes, if the disk is full and withdrawals keep their part.
+    pub(crate) fn lend_for_statement(&self, bytes: usize) -> Option<Loan<'_>> {
+        let needed = fs::metadata(&self.manifest).ok()?.len() + STATEMENT_GROWTH * bytes as u64 + BLOCK_BYTES;
+        let free = orq_spill::free_bytes(&self.folder).ok()?;
+        let held = fs::read_dir(&self.folder).ok()?.count() as u64 * BLOCK_BYTES;
+        (free < needed && held >= needed + WITHDRAWAL_BYTES).then(|| self.lend())
     }
 
     /// Takes what space it lacks, as far as there is any.

@@ -34,9 +34,9 @@ pub struct Merged {
     /// The length of its lines.
     bytes: usize,
     pub audited: Audited,
-    /// Some party has ended it, by which it vouches that all others have it.
+    /// Some party's ending vouches that all others have it.
     #[serde(skip)]
-    pub is_vouched: bool,
+    pub(super) is_vouched: bool,
     /// This merge has read a line of it.
     #[serde(skip)]
     pub(super) is_new: bool,
@@ -112,7 +112,8 @@ pub fn merge<E: From<Error>>(
 ) -> std::result::Result<(), E> {
     let mut merger = Merger::default();
     for mut merged in open {
-        merged.is_vouched = !merged.audited.endings.is_empty();
+        let Audited { entry, endings, .. } = &merged.audited;
+        merged.is_vouched = endings.keys().any(|party| entry.is_vouched_by_ending_of(party));
         merger.hold(merged);
     }
     let mut next_sweep = WINDOW_BYTES;
@@ -187,7 +188,7 @@ impl Merger {
             return None;
         }
         endings.insert(log.party.into(), ending);
-        merged.is_vouched |= is_settled;
+        merged.is_vouched |= is_settled && entry.is_vouched_by_ending_of(log.party);
         let is_own_rebuild = matches!(entry.event, AuditEvent::Rebuild { .. }) && entry.member == log.party;
         log.is_rebuilt |= is_own_rebuild && is_settled && !log.passed.is_empty();
         Some(place)

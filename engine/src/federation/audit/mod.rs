@@ -1,7 +1,8 @@
 //! The audit log. Each party keeps its own, as lines of `HASH JSON`, where each hash covers all the lines so far.
 //!
 //! A request has two lines. Its [`Entry`] is on every party's disk before any party acts on it, and is the same at all.
-//! Each party then adds how it ended. So whoever has an ending vouches that all the others have the entry.
+//! Each party then adds how it ended. So whoever has an ending vouches that all the others have the entry. Of a
+//! rebuild, only the rebuilt party does.
 
 mod chain;
 mod compare;

@@ -109,6 +109,13 @@ pub enum AuditEvent {
     },
 }
 
+impl Entry {
+    /// Whether a party that ends it knows that all others have it. A rebuild's helpers hear only from the rebuilt party.
+    pub fn is_vouched_by_ending_of(&self, party: &str) -> bool {
+        !matches!(self.event, AuditEvent::Rebuild { .. }) || self.member == party
+    }
+}
+
 impl AuditEvent {
     /// Returns the event of a query. A query that was refused has an empty verdict.
     pub fn query(

@@ -36,7 +36,7 @@ impl Client {
             write_faults.extend(fault.map(|fault| Error::failed(fault).told_by(name).to_string()));
         }
         if status.failure.is_none() && !write_faults.is_empty() {
-            let help = "free some space there. Meanwhile owners can still withdraw their rows";
+            let help = "free some space there. Meanwhile owners can still withdraw their rows and their consent";
             status.failure = Some(Error::failed(write_faults.join("\n  ")).with_help(help));
         }
         status
@@ -72,7 +72,7 @@ impl Client {
     }
 
     /// Returns this member's uploads, as all parties list them.
-    pub(super) fn own_uploads(&self) -> Result<Vec<UploadInfo>> {
+    pub fn own_uploads(&self) -> Result<Vec<UploadInfo>> {
         let Status { mut uploads, failure, .. } = self.survey(false);
         if let Some(failure) = failure {
             return Err(failure);

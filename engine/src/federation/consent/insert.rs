@@ -26,8 +26,9 @@ impl ConsentRegistry {
                 table.grant_statement(owner)
             ));
         }
-        if !self.policies.contains_key(owner) {
-            lacks.push("it has set no policy");
+        let policy = self.policies.get(owner);
+        if policy.is_none_or(|policy| policy.is_lapsed) {
+            lacks.push(if policy.is_some() { "its policy has lapsed" } else { "it has set no policy" });
             steps.push("set a policy with `orq-sql policy set`".into());
         }
         if lacks.is_empty() {

@@ -21,9 +21,9 @@ pub struct InstalledPolicy {
     /// Only a policy that the first release stored has none, until the parties next take a snapshot.
     #[serde(default)]
     pub(super) scope: Option<WildcardScope>,
-    /// It allows nothing until it is set again, whatever the schema becomes.
+    /// It allows nothing until it is set again, since the schema or its owner's key has changed.
     #[serde(default)]
-    pub(super) is_lapsed: bool,
+    pub is_lapsed: bool,
 }
 
 impl InstalledPolicy {

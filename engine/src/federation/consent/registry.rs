@@ -8,12 +8,13 @@ use orq_planner::Noise;
 use orq_policy::{Policy, PrivacyLoss};
 use serde::{Deserialize, Serialize};
 
-use super::decision::{Decision, RunStep};
+use super::decision::{Decision, Ruling, RunStep};
 use super::policy::InstalledPolicy;
 use super::proposal::{Proposal, ProposalId};
 use super::scope::WildcardScope;
 use super::statement::{ConsentAction, ConsentStatement};
-use crate::federation::config::{Federation, KeyBindings};
+use crate::federation::config::{Federation, KeyBinding, KeyBindings};
+use crate::federation::id::Digest;
 use crate::federation::spending::total_within;
 use crate::query::Task;
 
@@ -161,6 +162,21 @@ impl ConsentRegistry {
         }
         for proposal in self.proposals.values_mut() {
             proposal.is_lapsed = !proposal.means_the_same(federation);
+        }
+    }
+
+    /// Takes the key that a member has bound with an invitation. An earlier key of that name may have been a thief's, so
+    /// nothing that it allowed holds any longer.
+    pub fn bind_key(&mut self, member: &str, invitation: Digest, binding: KeyBinding) {
+        self.joined.insert(invitation, binding);
+        // Without a policy, an approval or a trial would open the rows that its limits have protected.
+        if let Some(policy) = self.policies.get_mut(member) {
+            policy.is_lapsed = true;
+        }
+        for proposal in self.proposals.values_mut() {
+            proposal
+                .decisions
+                .retain(|owner, decision| owner != member || !matches!(decision.ruling, Ruling::Approved(_)));
         }
     }
 

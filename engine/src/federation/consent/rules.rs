@@ -237,7 +237,10 @@ impl QueryRules {
                 continue;
             };
             if let Err(fault) = policy.parse(schema, self.is_trial) {
-                remarks.push(format!("the policy of {owner} no longer fits the schema, so it allows nothing: {fault}"));
+                let or_key = if policy.is_lapsed { " or its owner's key" } else { "" };
+                remarks.push(format!(
+                    "the policy of {owner} no longer fits the schema{or_key}, so it allows nothing: {fault}"
+                ));
             }
             let later = policy.uncovered_among(schema, tables, &analysts);
             if !later.is_empty() {
