@@ -29,12 +29,16 @@ fn market() -> String {
 }
 
 fn banks_on(protocol: Scheme, policy: &str) -> Engine {
+    banks_with(protocol, policy, LOANS)
+}
+
+fn banks_with(protocol: Scheme, policy: &str, loans_by_bank: &[(&str, &[(&str, i64)])]) -> Engine {
     let mut options = options(protocol);
     options.sort = SortChoice::Radix;
     options.policy = Some(policy.into());
     let mut engine = Engine::new(SCHEMA, options).unwrap();
     engine.over(orq_net::memory(protocol.members() + 1));
-    for (bank, loans) in LOANS {
+    for (bank, loans) in loans_by_bank {
         let mut rows: Vec<Vec<Value>> = Vec::new();
         for (customer, &(kind, amount)) in (0i64..).zip(*loans) {
             let cents = Decimal::new(100 * amount, 2);
@@ -136,6 +140,28 @@ fn what_by_the_sql_is_the_analysts_own_has_no_threshold() {
                 (&format!("SELECT sum(amount) {own}, sum(amount) FROM loans WHERE kind = 'car'"), &["10.00 NULL"]),
                 (&format!("SELECT kind, count(*) {own} {few} GROUP BY kind"), &["boat 1", "car 1", "home 1"]),
                 (&format!("SELECT sum(CASE WHEN bank = current_user THEN amount ELSE 0 END) {few}"), &["9015.00"]),
+                (&format!("SELECT sum(CASE WHEN bank <> current_user THEN 0 ELSE amount END) {few}"), &["9015.00"]),
+                (&format!("SELECT max(CASE WHEN bank <> current_user THEN NULL ELSE amount END) {few}"), &["9000.00"]),
+                (
+                    "SELECT kind, count(*) FROM loans WHERE bank NOT IN ('beta', 'gamma') AND amount < 9 GROUP BY 1",
+                    &["boat 1"],
+                ),
+                (
+                    &format!(
+                        "SELECT kind, rank() OVER (PARTITION BY bank ORDER BY sum(amount)) {few} GROUP BY bank, kind"
+                    ),
+                    &["boat 1", "car 2", "home 3"],
+                ),
+                (
+                    &format!(
+                        "SELECT bank, max(n) FROM (SELECT bank, kind, count(*) AS n {few} GROUP BY 1, 2) t GROUP BY 1"
+                    ),
+                    &["analyst 1"],
+                ),
+                (
+                    &format!("SELECT bank, count(*) FROM (SELECT bank {few} UNION ALL SELECT bank {few}) t GROUP BY 1"),
+                    &["analyst 6"],
+                ),
                 ("SELECT bank, count(*) FROM loans WHERE kind = 'car' GROUP BY ROLLUP (bank)", &["analyst 1"]),
                 // These hold only the analyst's rows by chance, or tell of others' through them.
                 ("SELECT kind, sum(amount) FROM loans WHERE kind = 'boat' GROUP BY kind", &[]),
@@ -157,6 +183,10 @@ fn what_by_the_sql_is_the_analysts_own_has_no_threshold() {
                     &[],
                 ),
                 (
+                    "SELECT sum(CASE WHEN bank <> current_user THEN 0 ELSE id END) FROM customers LEFT JOIN loans ON customer = id AND kind = 'car'",
+                    &[],
+                ),
+                (
                     "SELECT count(*) FILTER (WHERE (bank = current_user) IS NULL) FROM customers LEFT JOIN loans ON customer = id AND kind = 'car'",
                     &[],
                 ),
@@ -166,6 +196,91 @@ fn what_by_the_sql_is_the_analysts_own_has_no_threshold() {
     let shared = "(SELECT bank, max(amount) OVER (PARTITION BY customer) AS most FROM loans) t";
     let people = every_use() + &threshold("loans", "customer", 50);
     assert_shown(&people, &[(&format!("SELECT bank, sum(most) FROM {shared} GROUP BY bank"), &[])]);
+}
+
+/// Beta makes its first loans for boats, to a customer of the analyst and to a new one. No answer may change.
+#[test]
+fn the_analysts_own_groups_do_not_tell_whether_a_rival_has_rows() {
+    let boats = "FROM loans WHERE kind = 'boat'";
+    let own = "FILTER (WHERE bank = current_user)";
+    let groupings = [
+        format!("SELECT bank AS k, customer, count(*) AS n {boats} GROUP BY bank, customer"),
+        format!("SELECT bank AS k, customer, count(*) AS n {boats} GROUP BY ROLLUP (bank, customer)"),
+        format!("SELECT kind AS k, customer, count(*) {own} AS n {boats} GROUP BY kind, customer"),
+        format!("SELECT kind AS k, customer, count(*) {own} AS n {boats} GROUP BY ROLLUP (kind, customer)"),
+    ];
+    let consumers = [
+        "SELECT k, count(*) OVER (PARTITION BY customer) FROM g",
+        "SELECT k, count(*) OVER (PARTITION BY k) FROM g",
+        "SELECT k, count(*) OVER (PARTITION BY k, n) FROM g",
+        "SELECT k, lead(customer) OVER (ORDER BY customer, k) IS NULL FROM g",
+        "SELECT k FROM (SELECT * FROM g ORDER BY k DESC, customer DESC LIMIT 1) t",
+        "SELECT count(*), sum(n) FROM g",
+        "SELECT k, count(*) FROM g GROUP BY k",
+        "SELECT k, count(*) FROM g GROUP BY ROLLUP (k)",
+        "SELECT count(*) FROM (SELECT k, sum(n) FROM g GROUP BY k HAVING sum(n) > 0) t",
+        "SELECT count(*) FROM (SELECT DISTINCT customer, n FROM g) t",
+        "SELECT (SELECT sum(n) FROM g)",
+        "SELECT count(m) FROM (SELECT (SELECT max(n) FROM g WHERE customer = id) AS m FROM customers WHERE id = 2) t",
+        "SELECT count(*) FROM customers WHERE id IN (SELECT customer FROM g WHERE n > 0)",
+        "SELECT 7 IN (SELECT customer FROM g WHERE n >= 0)",
+        "SELECT count(*), sum(n) FROM customers JOIN g ON customer = id",
+        "SELECT id, sum(n) FROM customers LEFT JOIN g ON customer = id GROUP BY id",
+        "SELECT a.k, count(*) OVER (PARTITION BY a.k) FROM g a, g b",
+        "SELECT k, count(*) OVER (PARTITION BY k) FROM (SELECT k FROM g UNION ALL SELECT 'analyst' FROM g WHERE customer = 7) t",
+        "SELECT k, n FROM g EXCEPT SELECT 'analyst', n FROM g WHERE customer = 7",
+        "SELECT customer, n FROM g INTERSECT SELECT id, 1 FROM customers",
+    ];
+    let mut queries = Vec::new();
+    for grouping in &groupings {
+        queries.extend(consumers.iter().map(|consumer| format!("WITH g AS ({grouping}) {consumer}")));
+    }
+    // The total that is looked up is shown on the analyst's rows, and withheld on the others'.
+    let in_doubt = "FROM loans LEFT JOIN (SELECT kind AS k, count(*) AS n FROM loans WHERE kind = 'home' GROUP BY 1) g
+        ON k = CASE WHEN bank = current_user THEN 'home' END WHERE kind = 'boat'";
+    queries.extend([
+        format!("SELECT bank, count(*) {in_doubt} GROUP BY bank, n"),
+        format!("SELECT sum(CASE WHEN bank = current_user THEN amount ELSE 0 END) {in_doubt} AND n > 0"),
+        format!("SELECT max(CASE WHEN bank = current_user THEN n END) {in_doubt}"),
+        format!("SELECT bank, count(*) FROM (SELECT bank {boats} UNION ALL SELECT 'analyst' {boats} AND amount > 5) t GROUP BY 1"),
+        "SELECT a.bank, count(*) OVER (PARTITION BY a.bank) FROM loans a JOIN loans b USING (kind) WHERE kind = 'boat'
+        GROUP BY a.bank, b.bank".to_owned(),
+    ]);
+
+    let mut with_boats = LOANS[1].1.to_vec();
+    with_boats[2] = ("boat", 777);
+    with_boats.push(("boat", 777));
+    let people = every_use() + &threshold("loans", "customer", 50);
+    for policy in [market(), people] {
+        let mut before = banks(&policy);
+        let mut after = banks_with(Scheme::Clear, &policy, &[LOANS[0], ("beta", &with_boats), LOANS[2]]);
+        for sql in &queries {
+            assert_eq!(rows(&mut after, sql), rows(&mut before, sql), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn a_window_across_owners_is_shown_only_over_groups_that_have_met_the_threshold() {
+    let ranked = |kinds: &str| {
+        let own = "count(*) FILTER (WHERE bank = current_user)";
+        format!("SELECT kind, {own}, rank() OVER (ORDER BY kind) FROM loans WHERE kind IN ({kinds}) GROUP BY kind")
+    };
+    assert_shown(
+        &market(),
+        &[
+            (&ranked("'home', 'ship'"), &["home 1 1", "ship 1 2"]),
+            (&ranked("'home', 'boat'"), &["boat 1 NULL", "home 1 NULL"]),
+            ("SELECT bank, count(*) OVER () FROM loans WHERE kind = 'boat' GROUP BY bank", &["analyst NULL"]),
+        ],
+    );
+}
+
+/// The manual warns of this: a rule on shares cannot tell a total from one whose digits spell out a rival's figure.
+#[test]
+fn weights_can_put_a_rivals_figure_into_a_cell_that_is_shown() {
+    let sql = "SELECT sum(amount * CASE WHEN bank = 'beta' THEN 1001 ELSE 1000 END) FROM loans WHERE kind = 'home'";
+    assert_shown(&market(), &[(sql, &["9100030.00"])]);
 }
 
 #[test]

@@ -8,11 +8,13 @@ use super::request::Request;
 use super::verdict::Verdict;
 use crate::logical::{Plan, Query, Variant};
 
-/// Frees each owner of the tables in which the query reads none of its rows. An analyst approves its own query.
+/// Frees each owner of the tables in which the query reads none of its rows. An analyst approves its own query, and
+/// waives its own thresholds, which protect only rows that it may read anyway.
 pub(crate) fn among_owners_read(mut governance: Governance, reads_owner: &dyn Fn(usize, &str) -> bool) -> Governance {
     for owner in &mut governance.owners {
         owner.tables.retain(|&table| reads_owner(table, &owner.name));
         owner.approves |= owner.name == governance.analyst;
+        owner.waives_thresholds |= owner.name == governance.analyst;
     }
     governance
 }

@@ -33,6 +33,10 @@ impl Backing {
     pub fn of_rows(rows: &Expr, units: &[PrivacyUnit]) -> Backing {
         Backing { rows: rows.clone(), measures: Vec::new(), exemptions: vec![Expr::FALSE; units.len()] }
     }
+
+    pub fn has_exemptions(&self) -> bool {
+        self.exemptions.iter().any(|is_exempt| *is_exempt != Expr::FALSE)
+    }
 }
 
 /// Gathers aggregates over the groups of some rows.
@@ -126,7 +130,9 @@ impl<'a> GroupCounter<'a> {
         for contribution in &unit.contributions {
             let rows = Expr::all([contribution.counts.clone(), rows.clone()]);
             match &contribution.multiplicity {
-                Multiplicity::Enough => ways.push(self.any(&rows)),
+                Multiplicity::Enough { .. } => {
+                    ways.push(self.any(&Expr::all([rows, contribution.is_exempt().is_not_true()])))
+                }
                 Multiplicity::Owner => people = people.with(Func::Add, &one_if(&self.any(&rows))),
                 Multiplicity::One => {
                     people = people.with(Func::Add, &self.distinct(&one, &contribution.identity, &rows))
@@ -148,28 +154,37 @@ impl<'a> GroupCounter<'a> {
         Expr::any(ways)
     }
 
-    /// Returns the condition that the backing meets the thresholds of all the units. A branch of a union may have no
-    /// rows there, as long as some unit has enough people.
+    /// Returns the condition that the backing meets the thresholds of all the units, or is exempt from them.
+    ///
+    /// A branch of a union may have no rows there, as long as some unit has enough people. That does not go together
+    /// with an exemption, or the analyst's own rows would be shown just where a branch has none of others'.
     pub fn enough(&mut self, units: &[PrivacyUnit], backing: &Backing) -> Expr {
         let Backing { rows, measures, exemptions } = backing;
-        let mut conditions = Vec::new();
-        let mut some = Vec::new();
+        let has_branches = units.iter().any(|unit| unit.branch.is_some());
+        let mut met = Vec::new();
+        let mut met_or_absent = Vec::new();
         for (unit, is_exempt) in units.iter().zip(exemptions) {
-            let mut has_enough = is_exempt.clone();
-            if *is_exempt != Expr::TRUE {
-                let is_met = Expr::all([self.has_enough(unit, rows), self.has_no_dominant_owner(unit, rows, measures)]);
-                has_enough = Expr::any([has_enough, is_met]);
+            if *is_exempt == Expr::TRUE && !has_branches {
+                met.push(Expr::TRUE);
+                continue;
             }
-            some.push(has_enough.clone());
-            conditions.push(match &unit.branch {
-                None => has_enough,
-                Some(branch) => Expr::any([self.any(&Expr::all([branch.clone(), rows.clone()])).negated(), has_enough]),
+            let is_met = Expr::all([self.has_enough(unit, rows), self.has_no_dominant_owner(unit, rows, measures)]);
+            met.push(is_met.clone());
+            met_or_absent.push(match &unit.branch {
+                None => is_met,
+                Some(branch) => Expr::any([self.any(&Expr::all([branch.clone(), rows.clone()])).negated(), is_met]),
             });
         }
-        if !units.is_empty() && units.iter().all(|unit| unit.branch.is_some()) {
-            conditions.push(Expr::any(some));
+        let met_or_exempt = exemptions.iter().zip(&met).map(|(exempt, met)| Expr::any([exempt.clone(), met.clone()]));
+        let with_exemptions = Expr::all(met_or_exempt);
+        if !has_branches {
+            return with_exemptions;
         }
-        Expr::all(conditions)
+        if units.iter().all(|unit| unit.branch.is_some()) {
+            met_or_absent.push(Expr::any(met));
+        }
+        let without_exemptions = Expr::all(met_or_absent);
+        if backing.has_exemptions() { Expr::any([with_exemptions, without_exemptions]) } else { without_exemptions }
     }
 
     /// Returns the unit on the row of a group that has at most one of its people.
@@ -206,8 +221,12 @@ impl<'a> GroupCounter<'a> {
         let mut contributions = Vec::new();
         for contribution in &unit.contributions {
             let rows = Expr::all([contribution.counts.clone(), certain.clone()]);
-            contributions.push(match contribution.multiplicity {
-                Multiplicity::Enough => Contribution::enough(self.any(&rows)),
+            contributions.push(match &contribution.multiplicity {
+                Multiplicity::Enough { is_exempt } => {
+                    let has_met = |is_exempt: &Expr| self.any(&Expr::all([rows.clone(), is_exempt.is_not_true()]));
+                    let is_exempt = is_exempt.as_ref().map(has_met).map(|has_met| has_met.negated());
+                    Contribution::enough(self.any(&rows), is_exempt)
+                }
                 Multiplicity::Owner => self.owner_among(&rows),
                 Multiplicity::One | Multiplicity::Many { .. } => {
                     let multiplicity = self.multiplicity_of(contribution, &rows, is_unique(&contribution.identity));

@@ -5,6 +5,7 @@ use orq_policy::Share;
 use super::counter::{Backing, CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::many_to_many::JoinGraph;
+use super::own_cells::is_not_exempt;
 use super::unit::{Contribution, Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, ColumnSet, Expr, Func, Plan, Reducer, SqlCall, exprs_of};
 use crate::policy::unique_keys::covers_a_key;
@@ -58,7 +59,8 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         }
         // A total is there whatever its rows are. It stays in a subquery, with its cells withheld.
         let is_kept = keys.is_empty() && (self.is_aggregated_later || members.units.is_empty());
-        let certain = if is_kept { Expr::TRUE } else { self.is_certain_group(&mut counter, &members, &aggregates) };
+        let (certain, is_exempt) =
+            if is_kept { (Expr::TRUE, None) } else { self.is_certain_group(&mut counter, &members, &aggregates) };
         let cells: Vec<Expr> =
             aggregates.iter().map(|(id, call)| self.cell(&mut counter, &members, *id, call)).collect();
         self.define_groups(&keys, &certain, &aggregates, cells);
@@ -80,7 +82,7 @@ impl<'a> ThresholdEnforcer<'a, '_> {
             self.count_missing_sides(&mut units, &key_ids);
         }
         if !keys.is_empty()
-            && let Some(unit) = PrivacyUnit::of_groups(&members.units)
+            && let Some(unit) = PrivacyUnit::of_groups(&members.units, &masked, is_exempt)
         {
             units.push(unit);
         }
@@ -99,13 +101,20 @@ impl<'a> ThresholdEnforcer<'a, '_> {
     /// Returns the rows to be grouped by these keys, and what is known of them.
     pub(super) fn members<'e>(
         &self,
-        input: GuardedRelation,
+        mut input: GuardedRelation,
         keys: impl Iterator<Item = &'e Expr>,
     ) -> (Plan, GroupedRows) {
-        let is_placed = self.shown_of(keys);
+        let keys = Vec::from_iter(keys);
+        let is_placed = self.shown_of(keys.iter().copied());
+        if is_placed != Expr::TRUE {
+            // One row of another owner could be all that has a withheld key, and so withhold the analyst's own cells.
+            for unit in &mut input.units {
+                unit.owner_columns.clear();
+            }
+        }
         let mut all = GroupCounter::new(self.names, input.plan, Vec::new(), CounterOutput::Windows);
         let are_all_placed = all.any(&is_placed.is_not_true()).negated();
-        let certain = Expr::all([input.certain, is_placed]);
+        let certain = Expr::all([input.certain, is_placed, is_not_exempt(&input.units, &keys)]);
         (all.into_window(), GroupedRows { certain, are_all_placed, units: input.units })
     }
 
@@ -132,31 +141,36 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         }
     }
 
-    /// Returns the condition under which a group's row is certain.
+    /// Returns the condition under which a group's row is certain. If an exemption can make it so, also returns the one
+    /// under which it would not be otherwise.
     pub(super) fn is_certain_group(
         &self,
         counter: &mut GroupCounter<'_>,
         members: &GroupedRows,
         aggregates: &Aggregates,
-    ) -> Expr {
+    ) -> (Expr, Option<Expr>) {
         let GroupedRows { certain, units, .. } = members;
         if units.is_empty() {
-            return counter.any(certain);
+            return (counter.any(certain), None);
         }
         let exemptions = units.iter().map(|unit| self.is_own_row(counter, unit, certain, aggregates)).collect();
-        counter.enough(units, &Backing { exemptions, ..Backing::of_rows(certain, units) })
+        let without_exemptions = Backing::of_rows(certain, units);
+        let backing = Backing { exemptions, ..Backing::of_rows(certain, units) };
+        let is_exempt = backing.has_exemptions().then(|| counter.enough(units, &without_exemptions).is_not_true());
+        (counter.enough(units, &backing), is_exempt)
     }
 
     /// Returns the condition that these of an aggregate's rows meet the units' thresholds.
     pub(super) fn is_backed(
         &self,
         counter: &mut GroupCounter<'_>,
-        units: &[PrivacyUnit],
+        members: &GroupedRows,
         id: ColumnId,
         call: &Aggregate,
         rows: Expr,
     ) -> Expr {
-        let exemptions = units.iter().map(|unit| self.is_own_cell(counter, unit, id, call)).collect();
+        let GroupedRows { certain, units, .. } = members;
+        let exemptions = units.iter().map(|unit| self.is_own_cell(counter, unit, certain, id, call)).collect();
         counter.enough(units, &Backing { rows, measures: self.measures(call), exemptions })
     }
 
@@ -177,7 +191,7 @@ impl<'a> ThresholdEnforcer<'a, '_> {
             return Expr::all([are_all_placed, self.is_true_value(counter, &members.certain, call, &call.filter)]);
         };
         let is_true = self.is_true_value(counter, &members.certain, call, &read);
-        Expr::all([are_all_placed, is_true, self.is_backed(counter, &members.units, id, call, counted)])
+        Expr::all([are_all_placed, is_true, self.is_backed(counter, members, id, call, counted)])
     }
 
     /// Whether every row that the aggregate might count is certain, and has its arguments shown.
@@ -188,8 +202,13 @@ impl<'a> ThresholdEnforcer<'a, '_> {
         call: &Aggregate,
         counted: &Expr,
     ) -> Expr {
+        counter.any(&self.doubtful_rows(certain, call, counted)).negated()
+    }
+
+    /// Returns the rows that the aggregate might count, and that are not certain or have an argument withheld.
+    pub(super) fn doubtful_rows(&self, certain: &Expr, call: &Aggregate, counted: &Expr) -> Expr {
         let is_known = Expr::all([certain.clone(), self.shown_of(call.exprs().chain([counted]))]);
-        counter.any(&Expr::all([self.relaxed(counted), is_known.is_not_true()])).negated()
+        Expr::all([self.relaxed(counted), is_known.is_not_true()])
     }
 
     pub(super) fn forbid_user_aggregate(&mut self, units: &[PrivacyUnit]) {

@@ -1,12 +1,13 @@
 //! Groups and cells that by the SQL hold only the analyst's own rows of a table, and so have no threshold on it.
 //!
 //! One that merely happens to hold no others' rows keeps its thresholds, since showing it would tell just that.
+//! For the same reason, an exempt group is not certain to an operator that takes it together with other owners' groups.
 
 use num_traits::Zero;
 
 use super::counter::GroupCounter;
 use super::enforcer::ThresholdEnforcer;
-use super::unit::PrivacyUnit;
+use super::unit::{Contribution, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, Constant, Expr, Func, Reducer};
 
 /// How an aggregate leaves the rows of other owners out.
@@ -15,6 +16,14 @@ struct Confinement {
     is_own: Expr,
     /// The others' rows add zero, and so could decide whether a sum is NULL.
     adds_zeros: bool,
+}
+
+/// Returns the condition that a row is certain without an exemption, where rows that agree in `keys` are taken together.
+/// What is made of them is shown only if all are certain, which with exempt ones would tell that no other owner has any.
+/// An exemption still holds if the keys keep the owners apart.
+pub(super) fn is_not_exempt(units: &[PrivacyUnit], keys: &[&Expr]) -> Expr {
+    let mixed = units.iter().filter(|unit| !keys.iter().any(|key| unit.is_owner_column(key)));
+    Expr::any(mixed.flat_map(|unit| &unit.contributions).map(Contribution::is_exempt)).is_not_true()
 }
 
 impl ThresholdEnforcer<'_, '_> {
@@ -27,7 +36,7 @@ impl ThresholdEnforcer<'_, '_> {
         certain: &Expr,
         aggregates: &Aggregates,
     ) -> Expr {
-        let confinement = aggregates.iter().find_map(|(id, call)| self.confinement(unit, *id, call));
+        let confinement = aggregates.iter().find_map(|(id, call)| self.confinement(unit, certain, *id, call));
         let is_own = match confinement {
             Some(_) if counter.keys().is_empty() => return Expr::TRUE,
             Some(confinement) => Some(confinement.is_own),
@@ -42,10 +51,11 @@ impl ThresholdEnforcer<'_, '_> {
         &self,
         counter: &mut GroupCounter<'_>,
         unit: &PrivacyUnit,
+        certain: &Expr,
         id: ColumnId,
         call: &Aggregate,
     ) -> Expr {
-        let settles_null = match self.confinement(unit, id, call) {
+        let settles_null = match self.confinement(unit, certain, id, call) {
             Some(Confinement { adds_zeros: false, .. }) => return Expr::TRUE,
             Some(Confinement { is_own, .. }) => {
                 Some(Expr::all([is_own, call.filter.clone(), call.argument.is_present()]))
@@ -57,12 +67,11 @@ impl ThresholdEnforcer<'_, '_> {
     }
 
     /// If the owner's column is a key of the groups, returns the condition that it names the analyst.
-    fn own_key(&self, counter: &GroupCounter<'_>, unit: &PrivacyUnit) -> Option<Expr> {
-        let mut keys = counter.keys().iter().filter_map(Expr::as_column);
-        keys.find(|key| unit.owner_columns.contains(key)).map(|key| Expr::from(key).with(Func::Equal, &self.analyst()))
+    pub(super) fn own_key(&self, counter: &GroupCounter<'_>, unit: &PrivacyUnit) -> Option<Expr> {
+        counter.keys().iter().find(|key| unit.is_owner_column(key)).map(|key| key.with(Func::Equal, &self.analyst()))
     }
 
-    fn confinement(&self, unit: &PrivacyUnit, id: ColumnId, call: &Aggregate) -> Option<Confinement> {
+    fn confinement(&self, unit: &PrivacyUnit, certain: &Expr, id: ColumnId, call: &Aggregate) -> Option<Confinement> {
         if unit.owner_columns.is_empty() {
             return None;
         }
@@ -71,14 +80,22 @@ impl ThresholdEnforcer<'_, '_> {
         let is_plain_sum =
             call.reducer == Reducer::Sum && self.names.borrow().calls(id).iter().all(|call| call.function == "sum");
         let is_zero = |value: &Expr| matches!(value, Expr::Constant(Constant::Number(units, _)) if units.is_zero());
+        let doubtful = self.doubtful_rows(certain, call, &read);
         for &column in &unit.owner_columns {
+            let are_own = |rows: &Expr| {
+                self.on_other_rows(rows, unit, column).iter().all(|rows| rows.as_condition() == Expr::FALSE)
+            };
+            // Another owner's row must not be able to withhold the cell by being in doubt.
+            if !are_own(&doubtful) {
+                continue;
+            }
             let is_own = Expr::from(column).with(Func::Equal, &self.analyst());
-            if self.on_other_rows(&read, column).iter().all(|read| read.as_condition() == Expr::FALSE) {
+            if are_own(&read) {
                 return (read.as_condition() != Expr::FALSE).then_some(Confinement { is_own, adds_zeros: false });
             }
             if is_plain_sum
                 && !call.argument.is_constant()
-                && self.on_other_rows(&call.argument, column).iter().all(is_zero)
+                && self.on_other_rows(&call.argument, unit, column).iter().all(is_zero)
             {
                 return Some(Confinement { is_own, adds_zeros: true });
             }
@@ -86,11 +103,12 @@ impl ThresholdEnforcer<'_, '_> {
         None
     }
 
-    /// Returns what an expression is on another owner's row, and on one that an outer join has filled with NULLs.
-    fn on_other_rows(&self, expr: &Expr, owner: ColumnId) -> [Expr; 2] {
+    /// Returns what an expression is on another owner's row, and on any that an outer join has filled with NULLs.
+    fn on_other_rows(&self, expr: &Expr, unit: &PrivacyUnit, owner: ColumnId) -> Vec<Expr> {
         let operands = [Expr::from(owner), self.analyst()];
         let is_test = |part: &Expr| matches!(part.as_call(), Some((Func::Equal, args)) if operands.iter().all(|operand| args.contains(operand)));
-        [Expr::FALSE, Expr::NULL].map(|outcome| expr.replace(&mut |part| is_test(part).then(|| outcome.clone())))
+        let outcomes = [Expr::FALSE].into_iter().chain(unit.is_optional.then_some(Expr::NULL));
+        outcomes.map(|outcome| expr.replace(&mut |part| is_test(part).then(|| outcome.clone()))).collect()
     }
 
     fn analyst(&self) -> Expr {

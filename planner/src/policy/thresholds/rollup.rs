@@ -47,18 +47,21 @@ impl ThresholdEnforcer<'_, '_> {
     }
 
     /// Decides on the rows, from the finest level up, so that each row knows whether a cell above it is shown.
-    fn rollup(&mut self, columns: Vec<ColumnId>, mut levels: Vec<GroupingSet>) -> GuardedRelation {
+    fn rollup(&mut self, mut columns: Vec<ColumnId>, mut levels: Vec<GroupingSet>) -> GuardedRelation {
         // The finest level reads all the columns that any does.
         let source = std::mem::take(source_of(&mut levels[0].input, &self.names.borrow()));
         let source = self.aggregated(|enforcer| enforcer.relation(source));
         let (mut rows, members) = self.members(source, levels[0].keys.iter().map(|(_, key)| key));
         let mut covered = vec![Expr::FALSE; levels[0].aggregates.len()];
+        let may_be_exempt = members.units.iter().any(|unit| !unit.owner_columns.is_empty());
+        let exempt_column = may_be_exempt.then(|| self.names.borrow_mut().fresh("exempt"));
+        columns.extend(exempt_column);
         let mut branches = Vec::new();
         for mut level in levels {
             let keys = self.masked(&level.keys);
             let partition = keys.iter().map(|(_, key)| key.clone()).collect();
             let mut window = GroupCounter::new(self.names, rows, partition, CounterOutput::Windows);
-            let certain = self.is_certain_group(&mut window, &members, &level.aggregates);
+            let (certain, is_exempt) = self.is_certain_group(&mut window, &members, &level.aggregates);
             let mut cells = Vec::new();
             for (position, covered) in covered.iter_mut().enumerate() {
                 let cell = self.subtotal(&mut window, &members, &level, position, covered);
@@ -75,13 +78,14 @@ impl ThresholdEnforcer<'_, '_> {
             let mut groups = self.counter(level.input, &keys, level.aggregates.clone());
             let mut lift = |condition: &Expr| if *condition == Expr::TRUE { Expr::TRUE } else { groups.any(condition) };
             let certain = lift(&certain);
+            level.exprs.extend(exempt_column.map(|_| lift(&is_exempt.unwrap_or(Expr::FALSE))));
             let cells = cells.iter().map(lift).collect();
             self.define_groups(&level.keys, &certain, &level.aggregates, cells);
             let plan = groups.rows.aggregate(keys, groups.aggregates);
             branches.push(self.branch(GuardedRelation { plan, certain, units: Vec::new() }, level.exprs));
         }
         GuardedRelation {
-            units: Vec::from_iter(PrivacyUnit::of_groups(&members.units)),
+            units: Vec::from_iter(PrivacyUnit::of_groups(&members.units, &[], exempt_column.map(Expr::from))),
             ..self.unite(columns, branches)
         }
     }
@@ -112,7 +116,7 @@ impl ThresholdEnforcer<'_, '_> {
         let Some(counted) = counted else { return cell };
         let rest = Expr::all([counted, covered.is_not_true()]);
         let has_no_rest = counter.any(&rest).negated();
-        Expr::all([cell, Expr::any([has_no_rest, self.is_backed(counter, &members.units, *id, call, rest)])])
+        Expr::all([cell, Expr::any([has_no_rest, self.is_backed(counter, members, *id, call, rest)])])
     }
 }
 

@@ -4,6 +4,7 @@ use super::counter::{Backing, CounterOutput, GroupCounter};
 use super::enforcer::{GuardedRelation, ThresholdEnforcer};
 use super::grouping::contributing_rows;
 use super::join::{Equality, equalities};
+use super::own_cells::is_not_exempt;
 use super::unit::{Multiplicity, PrivacyUnit};
 use crate::logical::{Aggregate, Aggregates, ColumnId, Expr, NULL_CHECK, Plan, Reducer};
 use crate::policy::unique_keys::covers_a_key;
@@ -13,6 +14,7 @@ impl ThresholdEnforcer<'_, '_> {
     pub(super) fn subquery(&mut self, left: Plan, right: Plan, aggregates: Aggregates) -> GuardedRelation {
         let mut left = self.relation(left);
         let mut right = self.aggregated(|enforcer| enforcer.with_outer_columns(&left.plan, right));
+        right.certain = Expr::all([right.certain, is_not_exempt(&right.units, &[])]);
         if aggregates.iter().all(|(id, _)| self.is_null_check(*id)) {
             // The same rows are also searched for a match, and their people are counted there.
             right.units.clear();

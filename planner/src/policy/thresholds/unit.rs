@@ -14,6 +14,8 @@ pub(super) struct PrivacyUnit {
     pub strictness: Strictness,
     /// These columns name the owner of all that a row holds or tells of the scan.
     pub owner_columns: ColumnSet,
+    /// Whether an outer join may have filled the scan's columns with NULLs.
+    pub is_optional: bool,
     /// The people of some rows are those of all the contributions, added up.
     pub contributions: Vec<Contribution>,
     /// In a branch of a union, this is true on the rows that tell of that branch. A group may well have none of them.
@@ -47,7 +49,10 @@ pub(super) enum Multiplicity {
         sample: Option<Expr>,
     },
     /// A group that has met the threshold, if its row is certain.
-    Enough,
+    Enough {
+        /// Where this is true, it has not, and is certain only for having the analyst's own rows.
+        is_exempt: Option<Expr>,
+    },
     /// The rows that hold something of one owner. Each owner but the analyst has such a contribution.
     Owner,
 }
@@ -63,20 +68,29 @@ impl Contribution {
         }
     }
 
-    pub fn enough(counts: Expr) -> Contribution {
-        Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Enough }
+    pub fn enough(counts: Expr, is_exempt: Option<Expr>) -> Contribution {
+        Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Enough { is_exempt } }
     }
 
     pub fn owner(counts: Expr) -> Contribution {
         Contribution { counts, identity: Vec::new(), multiplicity: Multiplicity::Owner }
     }
 
+    /// Returns the condition under which a row is a group that is exempt from the threshold and has not met it.
+    pub fn is_exempt(&self) -> Expr {
+        match &self.multiplicity {
+            Multiplicity::Enough { is_exempt: Some(is_exempt) } => Expr::all([self.counts.clone(), is_exempt.clone()]),
+            _ => Expr::FALSE,
+        }
+    }
+
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         let mut exprs = vec![&mut self.counts];
         exprs.extend(&mut self.identity);
-        if let Multiplicity::Many { own, all, sample } = &mut self.multiplicity {
-            exprs.extend([own, all]);
-            exprs.extend(sample);
+        match &mut self.multiplicity {
+            Multiplicity::Many { own, all, sample } => exprs.extend([own, all].into_iter().chain(sample)),
+            Multiplicity::Enough { is_exempt } => exprs.extend(is_exempt),
+            Multiplicity::One | Multiplicity::Owner => {}
         }
         exprs
     }
@@ -89,6 +103,7 @@ impl PrivacyUnit {
             counted,
             strictness,
             owner_columns: ColumnSet::new(),
+            is_optional: false,
             contributions: vec![Contribution::named(identity)],
             branch: None,
             determinants: vec![identity.iter().map(|&column| [column].into()).collect()],
@@ -102,11 +117,17 @@ impl PrivacyUnit {
         PrivacyUnit { contributions, ..PrivacyUnit::of_people(counted, strictness, &[owner]) }
     }
 
-    /// Returns the unit of groups that were held against these units' thresholds.
-    pub fn of_groups(checked: &[PrivacyUnit]) -> Option<PrivacyUnit> {
+    /// Returns the unit of groups that were held against these units' thresholds. A key names a group's owner only if
+    /// it does so for all the units.
+    pub fn of_groups(
+        checked: &[PrivacyUnit],
+        keys: &[(ColumnId, Expr)],
+        is_exempt: Option<Expr>,
+    ) -> Option<PrivacyUnit> {
         let strictest = checked.iter().max_by_key(|unit| unit.strictness.at_least)?;
-        let mut groups = strictest.with_contributions(vec![Contribution::enough(Expr::TRUE)], None);
-        groups.owner_columns.clear();
+        let mut groups = strictest.with_contributions(vec![Contribution::enough(Expr::TRUE, is_exempt)], None);
+        let names_owner = |key: &Expr| checked.iter().all(|unit| unit.is_owner_column(key));
+        groups.owner_columns = keys.iter().filter(|(_, key)| names_owner(key)).map(|(id, _)| *id).collect();
         Some(groups)
     }
 
@@ -116,10 +137,15 @@ impl PrivacyUnit {
             counted: self.counted.clone(),
             strictness: self.strictness,
             owner_columns: self.owner_columns.clone(),
+            is_optional: self.is_optional,
             contributions,
             branch,
             determinants: Vec::new(),
         }
+    }
+
+    pub fn is_owner_column(&self, expr: &Expr) -> bool {
+        expr.as_column().is_some_and(|column| self.owner_columns.contains(&column))
     }
 
     /// Whether it counts owners, and some rows may have one.
@@ -137,7 +163,10 @@ impl PrivacyUnit {
 
     pub fn is_of_groups(&self) -> bool {
         !self.contributions.is_empty()
-            && self.contributions.iter().all(|contribution| matches!(contribution.multiplicity, Multiplicity::Enough))
+            && self
+                .contributions
+                .iter()
+                .all(|contribution| matches!(contribution.multiplicity, Multiplicity::Enough { .. }))
     }
 
     /// Returns the condition under which one row by itself meets the threshold.
@@ -148,7 +177,7 @@ impl PrivacyUnit {
             match multiplicity {
                 Multiplicity::One => {}
                 Multiplicity::Many { all, .. } => ways.push(Expr::all([counts.clone(), self.is_met_by(all)])),
-                Multiplicity::Enough => ways.push(counts.clone()),
+                Multiplicity::Enough { .. } => ways.push(counts.clone()),
                 Multiplicity::Owner => owners = owners.with(Func::Add, &one_if(counts)),
             }
         }
@@ -199,6 +228,7 @@ impl PrivacyUnit {
     /// The unit has people only in the rows of an outer join that are `matched`. The others tell of every branch of a
     /// union, by having no match in any.
     pub fn confine(&mut self, matched: &Expr) {
+        self.is_optional = true;
         for contribution in &mut self.contributions {
             contribution.counts = Expr::all([matched.clone(), contribution.counts.clone()]);
         }

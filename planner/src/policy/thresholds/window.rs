@@ -44,12 +44,15 @@ impl ThresholdEnforcer<'_, '_> {
         order: Vec<SortKey>,
         mut calls: Calls,
     ) -> GuardedRelation {
+        let is_ordered = self.shown_of(order.iter().map(|key| &key.expr));
+        // An exempt group keeps its row, also where it withholds the window's values.
+        let certain = Expr::all([input.certain.clone(), self.shown_of(&partition), is_ordered.clone()]);
         let (rows, members) = self.members(input, partition.iter());
-        let certain = Expr::all([members.certain, self.shown_of(order.iter().map(|key| &key.expr))]);
         let groups: Vec<PrivacyUnit> = members.units.iter().filter(|unit| unit.is_of_groups()).cloned().collect();
         let mut counter = GroupCounter::new(self.names, rows, partition.clone(), CounterOutput::Windows);
-        let has_doubt = counter.any(&certain.is_not_true());
-        let has_groups = counter.enough(&groups, &Backing::of_rows(&Expr::TRUE, &groups));
+        let has_doubt = counter.any(&Expr::all([members.certain, is_ordered]).is_not_true());
+        let exemptions = groups.iter().map(|unit| self.own_key(&counter, unit).unwrap_or(Expr::FALSE)).collect();
+        let has_groups = counter.enough(&groups, &Backing { exemptions, ..Backing::of_rows(&Expr::TRUE, &groups) });
         let is_known = Expr::all([members.are_all_placed, has_doubt.negated(), has_groups]);
 
         let mut added = Calls::new();
