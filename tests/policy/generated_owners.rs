@@ -114,6 +114,10 @@ fn select(sqlite: &Connection, sql: &str) -> Vec<Row> {
     rows.unwrap().map(Result::unwrap).collect()
 }
 
+fn as_texts(row: &[Value]) -> Row {
+    row.iter().map(|value| (!value.is_null()).then(|| value.to_string())).collect()
+}
+
 #[derive(Clone, Copy)]
 enum Function {
     Count,
@@ -232,7 +236,7 @@ fn check_against_sqlite(seed: u64) -> Vec<bool> {
     let answer = engine.run(&sql).unwrap_or_else(|error| panic!("{context}: {error}")).remove(0);
     let mut shown = BTreeMap::new();
     for row in &answer.rows {
-        let row = Row::from_iter(row.iter().map(|value| (!value.is_null()).then(|| value.to_string())));
+        let row = as_texts(row);
         // The keys that a level leaves out are the last ones, and each has a bit in `grouping`.
         let level = key_count - row[0].as_ref().unwrap().parse::<u32>().unwrap().count_ones() as usize;
         assert!(shown.insert(row[1..=level].to_vec(), row[key_count + 1].clone()).is_none(), "{context}");
@@ -295,4 +299,29 @@ fn a_cell_is_shown_just_if_it_stands_on_enough_other_owners_and_no_dominant_one(
     let outcomes = Vec::from_iter(seeds.clone().flat_map(check_against_sqlite));
     let shown = outcomes.iter().filter(|is_shown| **is_shown).count();
     assert!(shown.min(outcomes.len() - shown) >= seeds.count() / 2, "{shown} of {} cells were shown", outcomes.len());
+}
+
+/// Own groups keep their rows, but a window over them needs what it would need if they were anybody's.
+#[test]
+fn a_window_is_shown_just_if_all_its_groups_have_enough_other_owners() {
+    let mut outcomes = BTreeSet::new();
+    for seed in seeds_or(0..8) {
+        let (mut engine, sqlite) = databases(&mut ChaCha8Rng::seed_from_u64(seed), false);
+        let own = format!("count(*) FILTER (WHERE {OWN})");
+        let groups = "FROM loans l GROUP BY kind, customer < 3";
+        let sql = format!("SELECT kind, {own}, count(*) OVER (PARTITION BY kind) {groups}");
+        let truth = format!(
+            "WITH g AS (SELECT kind, {own} AS own, count(DISTINCT bank) FILTER (WHERE NOT {OWN}) AS others {groups}),
+             w AS (SELECT *, count(*) OVER p AS n, min(others) OVER p AS fewest FROM g WINDOW p AS (PARTITION BY kind))
+             SELECT kind, own, CASE WHEN fewest >= {OTHER_OWNERS} THEN n END FROM w
+             WHERE own > 0 OR others >= {OTHER_OWNERS}"
+        );
+        let mut shown = Vec::from_iter(engine.run(&sql).unwrap()[0].rows.iter().map(|row| as_texts(row)));
+        let mut wanted = select(&sqlite, &truth);
+        shown.sort();
+        wanted.sort();
+        assert_eq!(shown, wanted, "seed {seed}");
+        outcomes.extend(shown.iter().map(|row| row[2].is_some()));
+    }
+    assert_eq!(outcomes.len(), 2, "some windows are shown, and some withheld");
 }

@@ -1,7 +1,11 @@
 //! Tests of thresholds on owners: what they withhold, what of the analyst's own they show, and what they refuse.
 
-use orq_catalog::Decimal;
+use std::sync::Arc;
+
+use orq_catalog::{Decimal, Schema};
 use orq_engine::{Engine, Scheme, SortChoice, Value};
+use orq_planner::{Bound, Script, Statement};
+use orq_policy::{Governance, Owner, Policy};
 
 use super::{all_uses, assert_refused, every_use, inexact_grant, rows, threshold};
 use crate::support::options;
@@ -274,6 +278,26 @@ fn a_window_across_owners_is_shown_only_over_groups_that_have_met_the_threshold(
             ("SELECT bank, count(*) OVER () FROM loans WHERE kind = 'boat' GROUP BY bank", &["analyst NULL"]),
         ],
     );
+}
+
+#[test]
+fn once_all_rivals_have_waived_the_analysts_own_threshold_does_not_bind_it() {
+    let schema = Arc::new(Schema::parse(SCHEMA, 8).unwrap());
+    let policy = Arc::new(Policy::parse(&market(), &schema).unwrap());
+    let shows_single_loans = |waivers: &[&str]| {
+        let owner = |name: &str| Owner {
+            waives_thresholds: waivers.contains(&name),
+            ..Owner::new(name, [0].into(), policy.clone())
+        };
+        let owners = LOANS.iter().map(|(name, _)| owner(name)).collect();
+        let governance = Governance { analyst: "analyst".into(), owners };
+        let Statement::Query(query) = Script::parse("SELECT amount FROM loans").unwrap().statements.remove(0) else {
+            panic!("it is a query")
+        };
+        Bound::new(&schema, query).unwrap().prepare(&Default::default(), Some(governance)).is_ok()
+    };
+    assert!(shows_single_loans(&["beta", "gamma"]));
+    assert!(!shows_single_loans(&["beta"]));
 }
 
 /// The manual warns of this: a rule on shares cannot tell a total from one whose digits spell out a rival's figure.
