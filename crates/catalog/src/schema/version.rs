@@ -107,12 +107,7 @@ impl TableVersion {
     /// Whether a part of the check is sure not to be false in any row of this version.
     fn passes(&self, table: &Table, check: &Check, expr: &Expr) -> bool {
         let earlier = |&place: &usize| self.shared_as(table, place).map(|(_, column)| column);
-        let owner = self.owner_column.and_then(|place| self.columns.get(place)?.as_ref());
-        let is_same = |&place: &usize| match table.is_owner(place) {
-            true => owner.is_some_and(|owner| owner.name == table.columns[place].name),
-            false => earlier(&place).is_some(),
-        };
-        if check.columns.iter().all(is_same) && self.checks.contains(&expr.to_string()) {
+        if check.columns.iter().all(|place| earlier(place).is_some()) && self.checks.contains(&expr.to_string()) {
             return true;
         }
         if let [place] = check.columns[..]
@@ -221,7 +216,6 @@ mod tests {
         assert_eq!(narrowing("a INT PRIMARY KEY", &format!("{owner}, a INT, PRIMARY KEY (o, a)")), None);
         assert_eq!(narrowing(&format!("{owner}, a INT, PRIMARY KEY (o, a)"), "a INT PRIMARY KEY"), None);
         assert!(narrowing("o TEXT, a INT, UNIQUE (o, a)", &format!("{owner}, a INT, UNIQUE (o, a)")).is_some());
-        assert!(narrowing("a INT", &format!("{owner}, a INT, CHECK (o <> 'x' OR a = 1)")).is_some());
     }
 
     #[test]
