@@ -10,7 +10,7 @@ use super::consent::{SUMS, approve, governed, propose, run};
 const LOG: &str = "f/party1/store/audit.log";
 
 fn queries(cluster: &Cluster, member: &str) -> Vec<Value> {
-    let entries = cluster.call(&format!("audit --home f/{member} --all --format json")).json()["entries"].clone();
+    let entries = cluster.call(&format!("audit --home f/{member} --format json")).json()["entries"].clone();
     entries.as_array().unwrap().iter().filter(|entry| entry["act"]["query"].is_object()).cloned().collect()
 }
 
@@ -35,7 +35,7 @@ fn an_owner_reads_who_asked_what_of_its_tables() {
     for (member, count) in [("south", 2), ("press", 1), ("tax", 0), ("party0", 3)] {
         assert_eq!(queries(&cluster, member).len(), count, "{member}");
     }
-    let text = cluster.call("audit --home f/north --all").ok();
+    let text = cluster.call("audit --home f/north").ok();
     assert!(text.contains("south: a withdrawal from people") && !text.contains('\x1b'), "{text}");
 }
 
@@ -108,9 +108,10 @@ fn a_script_is_logged_once() {
 #[test]
 fn an_audit_goes_on_from_the_last_and_still_finds_an_edit_before_that() {
     let cluster = Cluster::loaded();
-    let audit = || cluster.call("audit --home f/north --format json").json();
+    let audit = || cluster.call("audit --home f/north --new --format json").json();
     assert_eq!(audit()["entries"].as_array().unwrap().len(), 4);
     assert_eq!((&audit()["entries"], &audit()["resumed"]), (&json!([]), &json!(true)));
+    assert_eq!(cluster.call("audit --home f/north --format json").json()["entries"].as_array().unwrap().len(), 4);
 
     // An entry that is open at one audit is shown again once it has ended.
     cluster.make_slow();
@@ -128,7 +129,7 @@ fn an_audit_goes_on_from_the_last_and_still_finds_an_edit_before_that() {
 
     let log = fs::read_to_string(cluster.path(LOG)).unwrap();
     fs::write(cluster.path(LOG), log.replacen("people", "PEOPLE", 1)).unwrap();
-    cluster.call("audit --home f/north").fails(1, "the chain of party1 breaks at line 1");
+    cluster.call("audit --home f/north --new").fails(1, "the chain of party1 breaks at line 1");
 }
 
 #[test]

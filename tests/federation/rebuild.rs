@@ -98,7 +98,7 @@ fn each_party_gets_back_the_very_files_that_it_had_and_no_others() {
             edit_log(&cluster, party, |log| format!("{}{}", log.trim_end(), " ".repeat(number)));
         }
         cluster.start();
-        cluster.call("audit --home f/north").ok();
+        cluster.call("audit --home f/north --new").ok();
         for party in &parties {
             let before = shares(&cluster, party);
             assert!(before.keys().any(|path| path.ends_with("0.order")));
@@ -108,7 +108,7 @@ fn each_party_gets_back_the_very_files_that_it_had_and_no_others() {
         }
         assert_eq!(cluster.row(JOIN), "3,60");
 
-        let audit = cluster.call("audit --home f/north");
+        let audit = cluster.call("audit --home f/north --new");
         assert!(audit.err.contains("party2 has been rebuilt"), "{audit:?}");
         let entries = audit.ok();
         assert_eq!(entries.matches("a rebuild of its store").count(), parties.len(), "{entries}");
@@ -132,7 +132,7 @@ fn an_old_backup_brings_back_no_policy_approval_budget_row_or_result() {
         &mut cluster,
         &format!("{}{GRANTS}", SCHEMA.replace("name VARCHAR(8)", "born DATE, name VARCHAR(9)")),
     );
-    cluster.call("audit --home f/north").ok();
+    cluster.call("audit --home f/north --new").ok();
     let before = shares(&cluster, "party1");
 
     restore(&mut cluster, "party1", "old");
@@ -146,13 +146,13 @@ fn an_old_backup_brings_back_no_policy_approval_budget_row_or_result() {
     assert!(shares(&cluster, "party1") == before);
     assert_eq!(cluster.row("SELECT max(name) FROM people"), "Ann");
     assert!(!cluster.list("f/party1/store/results").contains(&job.trim().to_owned()));
-    assert!(cluster.call("audit --home f/north").ok().contains("goes on from that of party0"));
+    assert!(cluster.call("audit --home f/north --new").ok().contains("goes on from that of party0"));
     assert_eq!(cluster.list("f/party1/store/replaced-logs").len(), 1);
 
     // A store that lacks nothing keeps its own log.
     cluster.kill("party1");
     rebuild(&mut cluster, "party1");
-    assert!(cluster.call("audit --home f/north").ok().contains("goes on from that of party1"));
+    assert!(cluster.call("audit --home f/north --new").ok().contains("goes on from that of party1"));
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn an_altered_copy_is_caught_wherever_there_are_two() {
     rebuild(&mut cluster, "party2");
     assert!(shares(&cluster, "party2") == before);
     assert_eq!(cluster.row(TOTAL), "4,100");
-    cluster.call("audit --home f/north").ok();
+    cluster.call("audit --home f/north --new").ok();
 
     let mut cluster = Cluster::loaded();
     let before = shares(&cluster, "party1");
@@ -270,7 +270,7 @@ fn a_rebuild_that_is_killed_at_any_step_can_be_run_again() {
     back_up(&cluster, "party1", "old");
     cluster.upload("north --append --pad 2000", "people", "").ok();
     cluster.upload("south --replace --pad 5000", "claims", "3,30\n9,41").ok();
-    cluster.call("audit --home f/north").ok();
+    cluster.call("audit --home f/north --new").ok();
     let before = shares(&cluster, "party1");
     let root = store(&cluster, "party1");
     let last_file =
@@ -312,7 +312,7 @@ fn a_rebuild_that_is_killed_at_any_step_can_be_run_again() {
 
         rebuild(&mut cluster, "party1");
         assert!(shares(&cluster, "party1") == before, "step {step}");
-        cluster.call("audit --home f/north").ok();
+        cluster.call("audit --home f/north --new").ok();
     }
     assert_eq!(cluster.row(TOTAL), "4,101");
 }
@@ -322,10 +322,10 @@ fn rebuilds_take_back_no_entry_that_was_audited() {
     let mut cluster = Cluster::loaded();
     cluster.query(TOTAL).ok();
     edit_log(&cluster, "party1", |log| format!("{} ", log.trim_end()));
-    cluster.call("audit --home f/north").ok();
+    cluster.call("audit --home f/north --new").ok();
     // Only a rebuild that was logged lets a party go on from another's log.
     fs::copy(store(&cluster, "party0").join("audit.log"), store(&cluster, "party1").join("audit.log")).unwrap();
-    cluster.call("audit --home f/north").fails(1, "the log of party1 no longer begins");
+    cluster.call("audit --home f/north --new").fails(1, "the log of party1 no longer begins");
 
     cluster.kill_all();
     let parties = ["party0", "party1", "party2"];
@@ -337,7 +337,7 @@ fn rebuilds_take_back_no_entry_that_was_audited() {
         lose(&mut cluster, party);
         rebuild(&mut cluster, party);
     }
-    cluster.call("audit --home f/north").fails(1, "no longer begins with the 10 lines of the last audit");
+    cluster.call("audit --home f/north --new").fails(1, "no longer begins with the 10 lines of the last audit");
 }
 
 #[test]
@@ -402,7 +402,7 @@ fn without_replicated_shares_it_restores_the_rules_and_names_the_rows_to_upload(
     }
     cluster.upload("south", "people", "3,Cy").ok();
     assert_eq!(cluster.row("SELECT sum(id) FROM people"), "3");
-    cluster.call("audit --home f/north").ok();
+    cluster.call("audit --home f/north --new").ok();
 
     cluster.kill_all();
     cluster.call("party --home f/party1 --rebuild").fails(1, "must be uploaded again");
@@ -438,7 +438,7 @@ fn a_helper_sends_a_party_only_what_that_has_held_and_vouches_for_nothing() {
     let [to_party1, to_party2] = ["party1", "party2"].map(given);
     assert!(to_party1.len() == 1 && to_party2.len() == 1 && to_party1 != to_party2, "{to_party1:?} {to_party2:?}");
     assert!(fetch("party1", to_party1[0], false).unwrap_err().to_string().contains("out of turn"));
-    assert!(cluster.call("audit --home f/north").ok().contains("party2: a rebuild of its store"));
+    assert!(cluster.call("audit --home f/north --new").ok().contains("party2: a rebuild of its store"));
 
     // A helper that alone is told of a rebuild and its end blames no other party, in this audit or the next.
     let channel = ask_party0("party2").unwrap();
@@ -447,7 +447,7 @@ fn a_helper_sends_a_party_only_what_that_has_held_and_vouches_for_nothing() {
     channel.receive::<()>(Lane::ResultShare).unwrap();
     channel.send(Lane::Requests, &3u32).unwrap();
     channel.receive::<()>(Lane::ResultShare).unwrap();
-    let entries = cluster.call("audit --home f/north").ok();
+    let entries = cluster.call("audit --home f/north --new").ok();
     assert!(entries.contains("only at   party0") && entries.contains("ended     done"), "{entries}");
-    assert_eq!(cluster.call("audit --home f/north").ok(), "");
+    assert_eq!(cluster.call("audit --home f/north --new").ok(), "");
 }

@@ -16,9 +16,9 @@ use crate::output::{counted, note, print, tell};
 pub struct AuditArgs {
     #[command(flatten)]
     home: HomeArgs,
-    /// Fetch, check and show all entries, and not only those since the last audit
+    /// Fetch and show only the entries since the last audit that found no fault
     #[arg(long)]
-    all: bool,
+    new: bool,
     /// How it is printed
     #[arg(long, value_enum, default_value = "table")]
     format: ReportFormat,
@@ -28,8 +28,8 @@ pub fn main(args: AuditArgs) -> Result {
     let client = args.home.client()?;
     let parties = client.home().federation().scheme().parties();
     let audit = match args.format {
-        ReportFormat::Json => print_json(&client, args.all)?,
-        ReportFormat::Table => client.audit(args.all, |entry| print(&describe(entry, parties)))?,
+        ReportFormat::Json => print_json(&client, !args.new)?,
+        ReportFormat::Table => client.audit(!args.new, |entry| print(&describe(entry, parties)))?,
     };
     for party in &audit.rebuilt {
         note(format_args!("{party} has been rebuilt, and its log now goes on from one that the last audit saw"));
@@ -37,7 +37,7 @@ pub fn main(args: AuditArgs) -> Result {
     if !audit.faults.is_empty() {
         return Err(Failure::failed(format!("the audit found faults:\n  {}", audit.faults.join("\n  "))));
     }
-    let since = if audit.resumed { " since the last audit (--all shows the earlier ones)" } else { "" };
+    let since = if audit.resumed { " since the last audit" } else { "" };
     tell(format!("{}{since}; the parties' chains are whole, and they agree", counted(audit.shown, "request")));
     Ok(())
 }
