@@ -91,6 +91,7 @@ fn a_used_expired_altered_or_withdrawn_token_is_refused() {
         altered.replace_range(place..=place, if &token[place..=place] == "A" { "B" } else { "A" });
         assert!(altered.parse::<Token>().is_err() && token[..place].parse::<Token>().is_err());
     }
+    assert!(format!("\u{feff}{token}\r\n").parse::<Token>().is_ok());
     join(&cluster, "other", &token[..token.len() - 1]).fails(2, "has been altered");
     join(&cluster, "f/north", &token).fails(2, "is the home of north");
     join(&cluster, "f/west", &token).ok();

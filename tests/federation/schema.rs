@@ -143,6 +143,10 @@ fn a_dropped_table_is_deleted_and_a_partial_schema_is_refused() {
     assert!(
         cluster.call(&format!("federation schema {FILE} more.sql --dry-run")).err.contains("loses the table claims")
     );
+    fs::write(cluster.path("slip.sql"), SCHEMA.replace("claims", "claim") + "GRANT INSERT ON claim TO nort;").unwrap();
+    let slip = cluster.call(&format!("federation schema {FILE} slip.sql"));
+    assert!(slip.err.contains("to nort, who is no owner"), "{slip:?}");
+    slip.fails(2, "claim has the columns of claims");
     assert_eq!(fs::read(cluster.path(FILE)).unwrap(), file);
 
     change(&cluster, SCHEMA.lines().next().unwrap());
@@ -168,6 +172,7 @@ fn approvals_and_policies_outlast_what_does_not_touch_them() {
     assert_eq!(cluster.row(TOTAL), "4,100");
     run(&cluster, &ids[1]).fails(3, "the schema has changed");
     run(&cluster, &ids[2]).fails(3, "the schema has changed");
+    assert!(cluster.call("proposal list --home f/north").ok().contains("approved, but the schema has changed"));
     cluster.query(everything).fails(3, "refused by policy");
     change(&cluster, &format!("{SCHEMA}{GRANTS}"));
     run(&cluster, &ids[1]).fails(3, "the schema has changed");

@@ -5,12 +5,12 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use orq_catalog::{Table, TableVersion};
+use orq_catalog::{Schema, Table, TableVersion};
 use orq_engine::federation::{Client, Draft, Federation, Home, Role};
 use orq_error::escape_controls;
 
 use super::membership::confirm;
-use super::setup::save;
+use super::setup::{note_grants_to_strangers, save};
 use crate::failure::{Failure, Result};
 use crate::options::read_sql;
 use crate::output::tell;
@@ -24,7 +24,7 @@ pub struct ChangeArgs {
     /// Only say what the change would keep and lose
     #[arg(long)]
     dry_run: bool,
-    /// Ask nothing, and allow a schema that drops every table
+    /// Ask nothing, and allow a schema that drops every table or renames one
     #[arg(long)]
     yes: bool,
 }
@@ -32,6 +32,7 @@ pub struct ChangeArgs {
 /// What a change does to the stored rows, in sentences.
 #[derive(Default)]
 struct Effects {
+    added: Vec<String>,
     kept: Vec<String>,
     lost: Vec<String>,
     adds_columns: bool,
@@ -53,6 +54,7 @@ pub fn change(args: ChangeArgs) -> Result {
     };
     let effects = Effects::of(&before, &after, &args.file);
     effects.tell();
+    note_grants_to_strangers(&after);
     if args.dry_run {
         return Ok(());
     }
@@ -62,11 +64,27 @@ pub fn change(args: ChangeArgs) -> Result {
                 "this drops every table: give the whole schema, with the tables that stay, or pass --yes",
             ));
         }
+        if let Some((old, new)) = renamed_table(before.schema(), after.schema()) {
+            return Err(Failure::invalid(format!(
+                "{new} has the columns of {old}, but a table with a new name has no rows: keep the name, or pass --yes"
+            )));
+        }
         if std::io::stdin().is_terminal() && !confirm("Write this schema?")? {
             return Err(Failure::invalid(format!("{} is unchanged", args.file.display())));
         }
     }
     save(&draft, &args.file)
+}
+
+/// Finds a dropped table and a new one with the same columns, which is more likely a slip or a renaming than a drop.
+fn renamed_table<'a>(before: &'a Schema, after: &'a Schema) -> Option<(&'a str, &'a str)> {
+    for old in before.tables.iter().filter(|old| after.table(&old.name).is_none()) {
+        let is_twin = |new: &&Table| before.table(&new.name).is_none() && new.columns == old.columns;
+        if let Some(new) = after.tables.iter().find(is_twin) {
+            return Some((&old.name, &new.name));
+        }
+    }
+    None
 }
 
 impl Effects {
@@ -79,7 +97,7 @@ impl Effects {
             }
         }
         for new in after.schema().tables.iter().filter(|new| before.schema().table(&new.name).is_none()) {
-            effects.kept.push(format!("everything beside the new table {}", new.name));
+            effects.added.push(format!("the table {}", new.name));
             effects.adds_columns = true;
         }
         effects
@@ -117,6 +135,9 @@ impl Effects {
     }
 
     fn tell(&self) {
+        for line in &self.added {
+            tell(format!("adds {}", escape_controls(line)));
+        }
         for line in &self.kept {
             tell(format!("keeps {}", escape_controls(line)));
         }

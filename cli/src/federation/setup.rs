@@ -175,20 +175,28 @@ fn note_missing_grants(federation: &Federation) {
     }
 }
 
-/// Says who may upload to each table, with a note on any name that is no owner's.
-fn print_grants(federation: &Federation) -> Result {
-    let owners = Vec::from_iter(
-        federation.members().iter().filter(|member| member.has(Role::Owner)).map(|member| &*member.name),
-    );
-    for table in federation.schema().tables.iter().filter(|table| !table.inserters.is_empty()) {
+fn owner_names(federation: &Federation) -> Vec<&str> {
+    federation.members().iter().filter(|member| member.has(Role::Owner)).map(|member| &*member.name).collect()
+}
+
+pub(super) fn note_grants_to_strangers(federation: &Federation) {
+    for table in &federation.schema().tables {
         let name = escape_controls(&table.name);
-        let granted = Vec::from_iter(owners.iter().copied().filter(|owner| table.may_insert(owner))).join(", ");
-        let uploaders = if table.inserters.is_public { "every owner" } else { &granted };
-        print(&format!("may upload to {name}: {uploaders}\n"))?;
-        for grantee in table.inserters.named_except(owners.iter().copied()) {
+        for grantee in table.inserters.named_except(owner_names(federation)) {
             note(format!("the schema grants INSERT on {name} to {}, who is no owner", excerpt(grantee)));
         }
     }
+}
+
+/// Says who may upload to each table, with a note on any name that is no owner's.
+fn print_grants(federation: &Federation) -> Result {
+    let owners = owner_names(federation);
+    for table in federation.schema().tables.iter().filter(|table| !table.inserters.is_empty()) {
+        let granted = Vec::from_iter(owners.iter().copied().filter(|owner| table.may_insert(owner))).join(", ");
+        let uploaders = if table.inserters.is_public { "every owner" } else { &granted };
+        print(&format!("may upload to {}: {uploaders}\n", escape_controls(&table.name)))?;
+    }
+    note_grants_to_strangers(federation);
     Ok(())
 }
 

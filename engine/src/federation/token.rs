@@ -124,7 +124,7 @@ impl FromStr for Token {
 
     /// Reads a token, also one that a mail program has broken into lines. The error never quotes it.
     fn from_str(text: &str) -> Result<Token> {
-        let text = Zeroizing::new(String::from_iter(text.split_whitespace()));
+        let text = Zeroizing::new(String::from_iter(text.trim_start_matches('\u{feff}').split_whitespace()));
         let read = || {
             let bytes = Zeroizing::new(URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX)?).ok()?);
             let (content, found) = bytes.split_last_chunk()?;

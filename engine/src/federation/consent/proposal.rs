@@ -82,7 +82,11 @@ impl Proposal {
     /// Describes the decision of each owner that has made one, as it stands at `time`.
     pub fn rulings(&self, time: u64) -> BTreeMap<String, String> {
         let analysts = self.analysts();
-        self.decisions.iter().map(|(owner, decision)| (owner.clone(), decision.describe(&analysts, time))).collect()
+        let describe = |decision: &Decision| match decision.ruling {
+            Ruling::Approved(_) if self.is_lapsed => "approved, but the schema has changed what it reads".into(),
+            _ => decision.describe(&analysts, time),
+        };
+        self.decisions.iter().map(|(owner, decision)| (owner.clone(), describe(decision))).collect()
     }
 
     /// Returns the steps of its script that are the very query of the task. A template with parameters has none.

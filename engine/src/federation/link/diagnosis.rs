@@ -45,7 +45,8 @@ pub(super) fn explain_to_caller(home: &Home, peer: usize, error: HandshakeError)
         }
         HandshakeError::WeAreUnknown if home.member().invitation.is_some() => {
             format!(
-                "{name} does not know the certificate of {me}: it has been removed, or must run `orq-sql join` again"
+                "{name} does not know the certificate of {me}: it has been removed, or must run `orq-sql join` \
+                 again. Or {name} has lost its store, and needs --rebuild"
             )
         }
         HandshakeError::WeAreUnknown => {

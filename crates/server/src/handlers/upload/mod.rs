@@ -204,7 +204,13 @@ impl IncomingUpload<'_> {
             return Err(Error::invalid(format!("{owner} serves {name} from its agent: pass --replace or --append")));
         }
         let rows = manifest.rows_of(name, owner);
-        Err(Error::invalid(format!("{owner} has {rows} rows in {name} already: pass --replace or --append")))
+        let choices = if own.iter().any(|upload| upload.is_partition_of(self.table)) {
+            "--replace-partitions to replace only the partitions that this file has rows for, --append to add its rows, \
+             or --replace to delete all earlier ones"
+        } else {
+            "--replace or --append"
+        };
+        Err(Error::invalid(format!("{owner} has {rows} rows in {name} already: pass {choices}")))
     }
 
     /// Refuses an offer for an earlier definition of the table, or one that would leave the owner's unreadable rows.
