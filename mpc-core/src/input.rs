@@ -221,15 +221,6 @@ impl SharedInput {
         }
     }
 
-    /// Reads all bytes once, so that damage to any of them shows.
-    pub fn verify(&self) -> Result<()> {
-        let end = self.bytes.row_count();
-        for start in (0..end).step_by(SEGMENT_BYTES) {
-            self.bytes.read(start..end.min(start + SEGMENT_BYTES))?;
-        }
-        Ok(())
-    }
-
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         Ok(self.bytes.read_all()?.into_owned())
     }

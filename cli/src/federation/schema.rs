@@ -105,17 +105,18 @@ impl Effects {
 
     fn add_table(&mut self, old: &Table, new: &Table, owners: impl FnOnce() -> String) {
         let name = &old.name;
-        let mut kept = TableVersion::of(old);
+        let before = TableVersion::of(old);
+        let after = TableVersion::of(new);
+        let mut kept = before.clone();
         kept.drop_columns(new);
-        for (_, dropped) in TableVersion::of(old).columns().filter(|(_, column)| kept.column(&column.name).is_none()) {
+        for (_, dropped) in before.columns().filter(|(_, column)| kept.column(&column.name).is_none()) {
             self.lost.push(format!(
                 "the column {name}.{}: its values can never be read again, and a policy that takes it for the person \
                  must be set anew",
                 dropped.name
             ));
         }
-        let version = TableVersion::of(new);
-        self.drops_keys |= old.keys.iter().any(|key| version.keys_within(old, key).is_empty());
+        self.drops_keys |= old.keys.iter().any(|key| after.keys_within(old, key).is_empty());
         let mut changes = Vec::new();
         for column in &new.columns {
             match old.column(&column.name) {
@@ -125,11 +126,11 @@ impl Effects {
             }
         }
         self.adds_columns |= new.columns.iter().any(|column| old.column(&column.name).is_none());
-        if let Some(why) = TableVersion::of(old).narrowing(new) {
+        if let Some(why) = before.narrowing(new) {
             self.lost.push(format!("the rows of {name}, since {why}: {}", owners()));
         } else if !changes.is_empty() {
             self.kept.push(format!("the rows of {name}, with {}", changes.join(", ")));
-        } else if TableVersion::of(old) != TableVersion::of(new) {
+        } else if before != after {
             self.kept.push(format!("the rows of {name}"));
         }
     }
